@@ -1,0 +1,120 @@
+"""What the ops of both dialects share: syntax, construction and ways to refuse."""
+
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from typing import Any, ClassVar, NoReturn, Self
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntAttr, IntegerAttr, StringAttr, UnitAttr
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.irdl import IRDLOperation, PropertyDef
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from pypto_mlir.dialects import syntax
+from pypto_mlir.dialects.dtypes import DataType, DTypes, listing
+from pypto_mlir.errors import CompileError, InvalidArgument, InvalidType
+
+
+class Violation(VerifyException):
+    """A broken rule, and the class of `CompileError` that reports it to a kernel's author."""
+
+    def __init__(self, message: str, category: type[CompileError] = InvalidArgument) -> None:
+        super().__init__(message)
+        self.category = category
+
+
+class Op(IRDLOperation):
+    """An op of `vf` or `pl`."""
+
+    DTYPES: ClassVar[DTypes] = ()
+    """The element types that the op takes, if it is restricted to some."""
+
+    @classmethod
+    def make(
+        cls, *operands: Any, to: Attribute | list[Attribute] | None = None, **named: Any
+    ) -> Self:
+        """Builds the op with result type(s) `to`.
+
+        Operands go by position or name, properties by name and as plain Python values.
+        """
+        definition = cls.get_irdl_definition()
+        rest = [named.pop(name, None) for name, _ in definition.operands[len(operands) :]]
+        return cls.build(
+            operands=[*operands, *rest],
+            result_types=to if isinstance(to, list) else [] if to is None else [to],
+            properties={
+                name: _as_attribute(value, definition.properties[name])
+                for name, value in named.items()
+                if value is not None and value is not False
+            },
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return syntax.parse_op(cls, parser)
+
+    def print(self, printer: Printer) -> None:
+        syntax.print_op(self, printer)
+
+    def reject(self, complaint: str, category: type[CompileError] = InvalidArgument) -> NoReturn:
+        raise Violation(f"'{self.name}' {complaint}", category)
+
+    def check_dtype(self, dtype: DataType, allowed: DTypes = ()) -> None:
+        allowed = allowed or self.DTYPES
+        if dtype not in allowed:
+            self.reject(
+                f"does not take {dtype.keyword} ({dtype!r}); use one of {listing(allowed)}",
+                InvalidType,
+            )
+
+    def check_type(self, role: str, value: SSAValue, expected: Attribute) -> None:
+        if value.type != expected:
+            self.reject(f"needs {expected} for its {role}, but got {value.type}", InvalidType)
+
+
+def _as_attribute(value: Any, definition: PropertyDef) -> Attribute:
+    match value:
+        case Attribute():
+            return value
+        case True:
+            return UnitAttr()
+        case Enum():
+            return syntax.attribute_class_of(definition)(value)  # pyright: ignore[reportCallIssue]
+        case int():
+            return IntAttr(value)
+        case str():
+            return StringAttr(value)
+        case _:
+            return syntax.integers(value)
+
+
+def constant_int(value: SSAValue) -> int | None:
+    """The signed value of an integer `arith.constant`."""
+    owner = value.owner
+    if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, IntegerAttr):
+        return owner.value.value.data
+    return None
+
+
+def ancestors(op: Operation) -> Iterator[Operation]:
+    """The ops around `op`, innermost first."""
+    parent = op.parent_op()
+    while parent is not None:
+        yield parent
+        parent = parent.parent_op()
+
+
+def gather_dialect(name: str, namespace: Mapping[str, Any]) -> Dialect:
+    """The dialect made of the classes in `namespace` whose names start with `name.`."""
+    members = [
+        member
+        for member in dict.fromkeys(m for m in namespace.values() if isinstance(m, type))
+        if str(vars(member).get("name", "")).startswith(f"{name}.")
+    ]
+    return Dialect(
+        name,
+        [member for member in members if issubclass(member, Operation)],
+        [member for member in members if issubclass(member, Attribute)],
+    )

@@ -1,0 +1,35 @@
+"""Limits on the size and nesting of input, all far above what real kernels need."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+MAX_IR_CHARACTERS = 32 << 20
+MAX_REGION_DEPTH = 256
+MAX_NESTING = 200
+"""Regions around an op that the frontend emits. Each `elif` is one, and so is a helper call."""
+MAX_CALL_DEPTH = 64
+MAX_STATEMENTS = 100_000
+"""Statements compiled for one kernel, counting a helper's once per call."""
+MAX_SEQUENCE_LENGTH = 65_536
+MAX_RANK = 32
+MAX_GROUP_DEPTH = 8192
+
+_PYTHON_FRAMES = 6000
+_lock = threading.Lock()
+_saved_limits: list[int] = []
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Gives recursive walks enough Python stack for input at the limits above."""
+    with _lock:
+        _saved_limits.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_saved_limits[-1], _PYTHON_FRAMES))
+    try:
+        yield
+    finally:
+        # One stack for all threads: the original limit returns when the last of them leaves.
+        with _lock:
+            sys.setrecursionlimit(_saved_limits.pop())

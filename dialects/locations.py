@@ -1,0 +1,39 @@
+"""Conversion between source positions and MLIR locations."""
+
+from functools import lru_cache
+
+from xdsl.dialects.builtin import (
+    CallSiteLoc,
+    FileLineColLoc,
+    IntAttr,
+    LocationAttr,
+    StringAttr,
+)
+from xdsl.ir import Attribute, Operation
+
+from pypto_mlir.errors import Position
+
+
+@lru_cache(maxsize=256)
+def location_of(position: Position) -> LocationAttr:
+    here = FileLineColLoc(
+        StringAttr(position.file), IntAttr(position.line), IntAttr(position.column)
+    )
+    return CallSiteLoc(here, location_of(position.caller)) if position.caller else here
+
+
+def position_in(location: Attribute) -> Position | None:
+    if isinstance(location, FileLineColLoc):
+        return Position(location.filename.data, location.line.data, location.column.data)
+    if isinstance(location, CallSiteLoc) and (callee := position_in(location.callee)):
+        return callee._replace(caller=position_in(location.caller))
+    return None
+
+
+def position_of(op: Operation | None) -> Position | None:
+    """Where `op` came from, or failing that the nearest op around it."""
+    while op is not None:
+        if position := position_in(op.location):
+            return position
+        op = op.parent_op()
+    return None

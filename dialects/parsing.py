@@ -1,0 +1,121 @@
+"""Reading and writing IR text, with a location on every op and errors that point at it."""
+
+import bisect
+import importlib
+import io
+import re
+from collections.abc import Sequence
+from functools import cache, partial
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.ir import Dialect, Operation, Region
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import ParseError
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from pypto_mlir.dialects import pl, upstream, vf
+from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS, MAX_REGION_DEPTH, deep_recursion
+from pypto_mlir.dialects.locations import location_of
+from pypto_mlir.errors import CompileError, Position, suggestion
+
+_UPSTREAM = {
+    "builtin": "Builtin",
+    "arith": "Arith",
+    "func": "Func",
+    "llvm": "LLVM",
+    "math": "Math",
+    "scf": "Scf",
+    "vector": "Vector",
+}
+
+
+@cache
+def _upstream_dialect(name: str) -> Dialect:
+    dialect: Dialect = getattr(importlib.import_module(f"xdsl.dialects.{name}"), _UPSTREAM[name])
+    ours = [op for op in upstream.REPLACEMENTS if op.dialect_name() == name]
+    ops = {op.name: op for op in (*dialect.operations, *ours)}
+    return Dialect(name, list(ops.values()), list(dialect.attributes))
+
+
+def new_context(*, allow_unregistered: bool = False) -> Context:
+    """A context that knows `vf`, `pl` and the upstream dialects that they lower to."""
+    context = Context(allow_unregistered=allow_unregistered)
+    context.load_dialect(vf.VF)
+    context.load_dialect(pl.PL)
+    for name in _UPSTREAM:
+        context.register_dialect(name, partial(_upstream_dialect, name))
+    return context
+
+
+class _LocatingParser(Parser):
+    def __init__(self, context: Context, text: str, file: str) -> None:
+        self._file = file
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._depth = 0
+        try:
+            super().__init__(context, text, file)
+        except ParseError as error:
+            raise self.error_at(error.span.start, error.msg) from None
+
+    def position_at(self, offset: int) -> Position:
+        line = bisect.bisect_right(self._line_starts, offset)
+        return Position(self._file, line, offset - self._line_starts[line - 1] + 1)
+
+    def error_at(self, offset: int, message: str) -> CompileError:
+        return CompileError(message, self.position_at(offset))
+
+    def parse_file(self) -> ModuleOp:
+        if self._current_token.kind == MLIRTokenKind.EOF:
+            return ModuleOp([])
+        try:
+            return self.parse_module()
+        except ParseError as error:
+            raise self.error_at(error.span.start, error.msg) from None
+        except RecursionError:
+            raise self.error_at(self.pos, "attributes or types are nested too deeply") from None
+        except Exception as error:
+            # xDSL's op and attribute constructors refuse bad input with assorted exceptions.
+            reason = str(error).strip().partition("\n")[0] or "malformed operation"
+            raise self.error_at(self.pos, reason) from None
+
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        op = super().parse_operation()
+        if isinstance(op.location, UnknownLoc):
+            op.location = location_of(self.position_at(start))
+        return op
+
+    def parse_optional_region(
+        self, arguments: Sequence[Parser.Argument] | None = None
+    ) -> Region | None:
+        self._depth += 1
+        if self._depth > MAX_REGION_DEPTH:
+            self.raise_error(f"regions may nest at most {MAX_REGION_DEPTH} deep")
+        region = super().parse_optional_region(arguments)
+        self._depth -= 1
+        return region
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        op = self.ctx.get_optional_op(name, dialect_stack=["builtin", "func"])
+        if op is None:
+            hint = suggestion(name, (known.name for known in self.ctx.loaded_ops))
+            start = self.lexer.input.content.rfind(name, 0, self.pos)
+            self.raise_error(f"unknown op '{name}'{hint}", max(start, 0))
+        return op
+
+
+def parse_module(text: str, file: str = "<string>", context: Context | None = None) -> ModuleOp:
+    """Parses IR text without verifying it. Raises `CompileError`."""
+    if len(text) > MAX_IR_CHARACTERS:
+        raise CompileError(f"IR is limited to {MAX_IR_CHARACTERS} characters", Position(file, 1))
+    with deep_recursion():
+        return _LocatingParser(context or new_context(), text, file).parse_file()
+
+
+def print_module(module: ModuleOp, *, generic: bool = False, locations: bool = False) -> str:
+    stream = io.StringIO()
+    with deep_recursion():
+        Printer(stream, print_generic_format=generic, print_debuginfo=locations).print_op(module)
+    return stream.getvalue() + "\n"

@@ -1,0 +1,15 @@
+"""The `pl` dialect: kernels, control flow, scalars, and tiles in on-chip memory."""
+
+from pypto_mlir.dialects.base import gather_dialect
+
+from .arithmetic import *
+from .cells import *
+from .control import *
+from .kernel import *
+from .memory import *
+from .scalar import *
+from .sync import *
+from .tiles import *
+from .types import *
+
+PL = gather_dialect("pl", globals())

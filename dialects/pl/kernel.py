@@ -1,0 +1,275 @@
+"""Kernels, vector functions, sections and the position of a core."""
+
+from abc import ABC
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, i64
+from xdsl.ir import Attribute, Block, Region
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    HasParent,
+    IsolatedFromAbove,
+    NoTerminator,
+    Pure,
+    SymbolOpInterface,
+    SymbolTable,
+)
+
+from pypto_mlir.dialects.attributes import KeywordAttr, keyword_of, parse_keyword
+from pypto_mlir.dialects.base import Op, ancestors
+from pypto_mlir.dialects.dtypes import scalar_dtype
+from pypto_mlir.dialects.pl.types import MemorySpace, TensorType, TileGroupType, TileType
+from pypto_mlir.dialects.placement import Core, InKernel, core_of
+from pypto_mlir.dialects.syntax import parse_value
+from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
+
+ASCEND_950 = ("a5", "3510")
+
+
+@irdl_attr_definition
+class CoreAttr(KeywordAttr[Core]):
+    name = "pl.core"
+
+
+def parse_body(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Region:
+    """A single-block region with no terminator."""
+    return parser.parse_region(arguments)
+
+
+def print_body(printer: Printer, region: Region) -> None:
+    printer.print_string(" ")
+    printer.print_region(region, print_entry_block_args=False, print_empty_block=False)
+
+
+def _parse_parameter(parser: Parser) -> Parser.Argument:
+    parameter = parser.parse_argument()
+    parameter.location = parser.parse_optional_location()
+    return parameter
+
+
+class FunctionOp(Op, ABC):
+    """A named body whose parameters are its block's arguments. It returns nothing."""
+
+    sym_name = prop_def(StringAttr)
+    arch = opt_prop_def(StringAttr)
+    body = region_def("single_block")
+
+    traits = traits_def(
+        HasParent(ModuleOp), IsolatedFromAbove(), NoTerminator(), SymbolOpInterface()
+    )
+
+    @classmethod
+    def declare(cls, name: str, types: Sequence[Attribute], arch: str | None = None) -> Self:
+        return cls.build(
+            properties={"sym_name": StringAttr(name), "arch": StringAttr(arch) if arch else None},
+            regions=[Region(Block(arg_types=types))],
+        )
+
+    def verify_(self) -> None:
+        if self.arch and self.arch.data.lower() not in ASCEND_950:
+            self.reject(
+                f"targets '{self.arch.data}', but only the Ascend 950 ('a5') is supported: "
+                "A2 and A3 chips have neither these register ops nor this kernel language",
+                NotSupported,
+            )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties: dict[str, Attribute] = {"sym_name": parser.parse_symbol_name()}
+        arguments = parser.parse_comma_separated_list(
+            parser.Delimiter.PAREN, lambda: _parse_parameter(parser)
+        )
+        if parser.parse_optional_keyword("arch"):
+            with parser.in_parens():
+                properties["arch"] = StringAttr(parser.parse_str_literal())
+        attributes = parser.parse_optional_attr_dict_with_keyword()
+        return cls.create(
+            properties=properties,
+            attributes=attributes.data if attributes else {},
+            regions=[parse_body(parser, arguments)],
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_symbol_name(self.sym_name)
+        with printer.in_parens():
+            printer.print_list(self.body.block.args, printer.print_block_argument)
+        if self.arch:
+            printer.print_string(f" arch({self.arch})")
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        print_body(printer, self.body)
+
+
+@irdl_op_definition
+class KernelOp(FunctionOp):
+    """A function that the host launches. Every core of every block runs its body from the top.
+
+    The sections in the body decide which cores start; with none, vector cores do. Parameters
+    are tensors and scalars.
+
+    ```mlir
+    pl.kernel @scale(%x: !pl.tensor<?x64xf16>, %n: i32) arch("a5") { }
+    ```
+    """
+
+    name = "pl.kernel"
+
+    @property
+    def cores(self) -> list[Core]:
+        """The kinds of core that a launch starts."""
+        present = {op.core.data for op in self.walk() if isinstance(op, SectionOp)}
+        return [core for core in Core if core in present] or [Core.VECTOR]
+
+    def verify_(self) -> None:
+        super().verify_()
+        for parameter in self.body.block.args:
+            if not (isinstance(parameter.type, TensorType) or scalar_dtype(parameter.type)):
+                self.reject(f"takes tensors and scalars, not {parameter.type}", InvalidType)
+
+
+@irdl_op_definition
+class VectorFunctionOp(FunctionOp):
+    """A function that computes on registers. It takes Vec tiles and scalars, and answers in tiles.
+
+    ```mlir
+    pl.vector_function @body(%src: !pl.tile<1x128xui16, vec>, %count: i64) { }
+    ```
+    """
+
+    name = "pl.vector_function"
+
+    def verify_(self) -> None:
+        super().verify_()
+        for type_ in self.body.block.arg_types:
+            if isinstance(type_, TensorType | TileGroupType) or (
+                isinstance(type_, TileType) and type_.space is not MemorySpace.Vec
+            ):
+                self.reject(
+                    f"takes Vec tiles and scalars, not {type_}; pass a tile in Vec memory",
+                    InvalidType,
+                )
+
+
+@irdl_op_definition
+class CallOp(Op):
+    """Runs a vector function, as one op on pipe V.
+
+    ```mlir
+    pl.call @body(%tile, %count)
+    ```
+    """
+
+    name = "pl.call"
+
+    callee = prop_def(SymbolRefAttr)
+    arguments = var_operand_def()
+
+    traits = traits_def(InKernel(Core.VECTOR))
+
+    def verify_(self) -> None:
+        function = SymbolTable.lookup_symbol(self, self.callee)
+        if not isinstance(function, VectorFunctionOp) or not function.body.blocks:
+            self.reject(f"names {self.callee}, which is not a vector function")
+        if (expected := function.body.block.arg_types) != tuple(self.operand_types):
+            self.reject(
+                f"passes ({', '.join(map(str, self.operand_types))}), but {self.callee} takes "
+                f"({', '.join(map(str, expected))})",
+                InvalidType,
+            )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        callee = SymbolRefAttr(parser.parse_symbol_name())
+        arguments = parser.parse_comma_separated_list(
+            parser.Delimiter.PAREN, lambda: parse_value(parser)
+        )
+        return cls.make(arguments, callee=callee)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.callee}")
+        printer.print_operands(self.arguments)
+
+
+@irdl_op_definition
+class SectionOp(Op):
+    """Code that only one kind of core, `vector` or `cube`, runs. Sections do not nest.
+
+    ```mlir
+    pl.section vector { }
+    ```
+    """
+
+    name = "pl.section"
+
+    core = prop_def(CoreAttr)
+    body = region_def("single_block")
+
+    traits = traits_def(InKernel(), NoTerminator())
+
+    @classmethod
+    def on(cls, core: Core, body: Region | None = None) -> Self:
+        return cls.create(properties={"core": CoreAttr(core)}, regions=[body or Region(Block())])
+
+    def verify_(self) -> None:
+        if core_of(self):
+            self.reject("cannot stand inside another section", InvalidOperation)
+        if not any(isinstance(parent, KernelOp) for parent in ancestors(self)):
+            self.reject("belongs in a 'pl.kernel'", InvalidOperation)
+        if self.body.block.args:
+            self.reject("takes no block arguments")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.on(parse_keyword(parser, Core), parse_body(parser))
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {keyword_of(self.core.data)}")
+        print_body(printer, self.body)
+
+
+class CoreIndexOp(Op, ABC):
+    """A number that tells the running core where it stands in the launch."""
+
+    result = result_def(i64)
+
+    traits = traits_def(InKernel(), Pure())
+
+
+@irdl_op_definition
+class GetBlockIdxOp(CoreIndexOp):
+    """The block's number; for vector core `s` of a mixed kernel's block `b`, `2*b + s`."""
+
+    name = "pl.get_block_idx"
+
+
+@irdl_op_definition
+class GetBlockNumOp(CoreIndexOp):
+    """The number of blocks launched."""
+
+    name = "pl.get_block_num"
+
+
+@irdl_op_definition
+class GetSubblockIdxOp(CoreIndexOp):
+    """0 or 1 on the vector cores of a mixed kernel, otherwise 0."""
+
+    name = "pl.get_subblock_idx"
+
+
+@irdl_op_definition
+class GetSubblockNumOp(CoreIndexOp):
+    """2 on the vector cores of a mixed kernel, otherwise 1."""
+
+    name = "pl.get_subblock_num"

@@ -1,0 +1,165 @@
+"""Synchronisation between the pipes of one core.
+
+The host runs each core's ops in program order, which satisfies every one of these. They stay
+in the IR because they say what the device would wait for.
+"""
+
+from abc import ABC
+from enum import Enum, auto
+
+from xdsl.dialects.builtin import i64
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, prop_def, traits_def
+
+from pypto_mlir.dialects.attributes import KeywordAttr
+from pypto_mlir.dialects.base import Op, constant_int
+from pypto_mlir.dialects.pl.tiles import MUTEX_COUNT
+from pypto_mlir.dialects.placement import Core, InKernel, WrongCore, core_of
+from pypto_mlir.errors import InvalidOperation, OutOfRange
+
+EVENT_COUNT = 16
+
+
+class PipeType(Enum):
+    S = auto()
+    V = auto()
+    M = auto()
+    MTE1 = auto()
+    MTE2 = auto()
+    MTE3 = auto()
+    FIX = auto()
+    ALL = auto()
+
+
+@irdl_attr_definition
+class PipeAttr(KeywordAttr[PipeType]):
+    name = "pl.pipe"
+
+
+def _pipes(names: str) -> tuple[PipeType, ...]:
+    return tuple(PipeType[name] for name in names.split())
+
+
+_VECTOR_PIPES = _pipes("S V MTE2 MTE3")
+_WAITERS = {
+    Core.VECTOR: dict.fromkeys(_VECTOR_PIPES, _VECTOR_PIPES),
+    Core.CUBE: {
+        PipeType.MTE1: _pipes("MTE2 MTE3 M FIX"),
+        PipeType.MTE2: _pipes("MTE1 MTE3 M FIX S"),
+        PipeType.MTE3: _pipes("MTE1 MTE2 S"),
+        PipeType.M: _pipes("MTE1 MTE2 FIX S"),
+        PipeType.FIX: _pipes("MTE1 MTE2 MTE3 M S"),
+        PipeType.S: _pipes("MTE2 MTE3"),
+    },
+}
+"""For each kind of core, the pipes that can wait for a flag that a given pipe sets."""
+
+
+class SyncOp(Op, ABC):
+    """Orders work between pipes."""
+
+    traits = traits_def(InKernel())
+
+    def check_pipe(self, pipe: PipeType) -> None:
+        core = core_of(self)
+        if core and pipe is not PipeType.ALL and pipe not in _WAITERS[core]:
+            raise WrongCore(
+                f"'{self.name}' names pipe {pipe.name}, which a {core.name.lower()} core lacks; "
+                f"it has {', '.join(known.name for known in _WAITERS[core])}",
+                InvalidOperation,
+            )
+
+    def check_id(self, role: str, count: int, *pipes: PipeType) -> None:
+        if PipeType.ALL in pipes:
+            self.reject("needs a single pipe, not ALL")
+        if (value := constant_int(self.operands[0])) is not None and not 0 <= value < count:
+            self.reject(f"has {role} {value}, but it must be in [0, {count - 1}]", OutOfRange)
+        for pipe in pipes:
+            self.check_pipe(pipe)
+
+
+class FlagOp(SyncOp, ABC):
+    """Works on the one-bit flag named by two pipes and an event id."""
+
+    event_id = operand_def(i64)
+    set_pipe = prop_def(PipeAttr)
+    wait_pipe = prop_def(PipeAttr)
+
+    def verify_(self) -> None:
+        setter, waiter = self.set_pipe.data, self.wait_pipe.data
+        self.check_id("event_id", EVENT_COUNT, setter, waiter)
+        if setter is waiter:
+            self.reject(f"has {setter.name} on both sides; set_pipe and wait_pipe must differ")
+        if (core := core_of(self)) and waiter not in _WAITERS[core][setter]:
+            raise WrongCore(
+                f"'{self.name}' has no flag from {setter.name} to {waiter.name} on a "
+                f"{core.name.lower()} core",
+                InvalidOperation,
+            )
+
+
+@irdl_op_definition
+class SyncSrcOp(FlagOp):
+    """Sets a flag once the earlier work on `set_pipe` is done.
+
+    ```mlir
+    pl.sync_src %event set_pipe(mte2) wait_pipe(v)
+    ```
+    """
+
+    name = "pl.sync_src"
+
+
+@irdl_op_definition
+class SyncDstOp(FlagOp):
+    """Holds back later work on `wait_pipe` until the flag is set, and clears it.
+
+    With no set pending the device would hang, so that faults.
+    """
+
+    name = "pl.sync_dst"
+
+
+@irdl_op_definition
+class BarrierOp(SyncOp):
+    """Makes later work on a pipe, or on `all`, wait for its earlier work.
+
+    ```mlir
+    pl.barrier pipe(mte3)
+    ```
+    """
+
+    name = "pl.barrier"
+
+    pipe = prop_def(PipeAttr)
+
+    def verify_(self) -> None:
+        self.check_pipe(self.pipe.data)
+
+
+class MutexOp(SyncOp, ABC):
+    """Works on one of a core's 32 mutexes, which are granted in program order."""
+
+    mutex_id = operand_def(i64)
+    pipe = prop_def(PipeAttr)
+
+    def verify_(self) -> None:
+        self.check_id("mutex_id", MUTEX_COUNT, self.pipe.data)
+
+
+@irdl_op_definition
+class MutexLockOp(MutexOp):
+    """Holds back later work on the pipe until earlier holders have released the mutex.
+
+    ```mlir
+    pl.mutex_lock %id pipe(v)
+    ```
+    """
+
+    name = "pl.mutex_lock"
+
+
+@irdl_op_definition
+class MutexUnlockOp(MutexOp):
+    """Releases the mutex once the pipe's earlier work is done."""
+
+    name = "pl.mutex_unlock"

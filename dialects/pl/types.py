@@ -1,0 +1,313 @@
+"""Tensors in global memory, tiles in on-chip memory, and mutable cells."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntAttr
+from xdsl.ir import Attribute, Data, ParametrizedAttribute, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from pypto_mlir.dialects.attributes import keyword_of, parse_keyword
+from pypto_mlir.dialects.base import Violation
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.limits import MAX_GROUP_DEPTH, MAX_RANK
+from pypto_mlir.errors import InvalidFormat, InvalidShape, InvalidTile, InvalidType, OutOfRange
+
+KIB = 1024
+BLOCK_BYTES = 32
+"""The unit that vector memory is addressed and aligned in."""
+USABLE_VEC_BYTES = 248 * KIB
+
+Extents = tuple[int | None, ...]
+"""One extent per axis; None where only the run can tell."""
+
+
+class MemorySpace(Enum):
+    DDR = auto()
+    Vec = auto()
+    Mat = auto()
+    Left = auto()
+    Right = auto()
+    Acc = auto()
+    Bias = auto()
+    Scaling = auto()
+    ScaleLeft = auto()
+    ScaleRight = auto()
+
+
+class TensorLayout(Enum):
+    ND = auto()
+    DN = auto()
+    NZ = auto()
+    ZN = auto()
+    NN = auto()
+    ZZ = auto()
+
+
+class TilePad(Enum):
+    null = 0
+    zero = 1
+    max = 2
+    min = 3
+
+
+class SpaceFacts(NamedTuple):
+    capacity: int
+    alignment: int
+    default_layout: TensorLayout
+
+
+SPACES = {
+    MemorySpace.Vec: SpaceFacts(256 * KIB, 32, TensorLayout.ND),
+    MemorySpace.Mat: SpaceFacts(512 * KIB, 32, TensorLayout.NZ),
+    MemorySpace.Left: SpaceFacts(64 * KIB, 512, TensorLayout.NZ),
+    MemorySpace.Right: SpaceFacts(64 * KIB, 512, TensorLayout.ZN),
+    MemorySpace.Acc: SpaceFacts(256 * KIB, 64, TensorLayout.NZ),
+    MemorySpace.Bias: SpaceFacts(4 * KIB, 64, TensorLayout.ND),
+    MemorySpace.Scaling: SpaceFacts(4 * KIB, 128, TensorLayout.ND),
+    MemorySpace.ScaleLeft: SpaceFacts(4 * KIB, 32, TensorLayout.ZZ),
+    MemorySpace.ScaleRight: SpaceFacts(4 * KIB, 32, TensorLayout.NN),
+}
+
+
+def _parse_shaped(parser: AttrParser) -> tuple[Extents, DataType]:
+    extents: list[int | None] = []
+    while (dimension := _parse_optional_dimension(parser)) is not None:
+        extents.append(None if dimension == DYNAMIC_INDEX else dimension)
+        parser.parse_shape_delimiter()
+    return tuple(extents), parse_keyword(parser, DataType)
+
+
+def _parse_optional_dimension(parser: AttrParser) -> int | None:
+    next_character = parser.lexer.input.content[parser.pos : parser.pos + 1]
+    if next_character == "?" or next_character.isdigit():
+        return parser.parse_shape_dimension()
+    return None
+
+
+def _shaped(extents: Extents, dtype: DataType) -> str:
+    return "x".join(
+        [*("?" if extent is None else str(extent) for extent in extents), dtype.keyword]
+    )
+
+
+class TensorSpec(NamedTuple):
+    shape: Extents
+    dtype: DataType
+    layout: TensorLayout = TensorLayout.ND
+
+
+@irdl_attr_definition
+class TensorType(Data[TensorSpec], TypeAttribute):
+    """A row-major array in global memory: `!pl.tensor<?x64xf16>`. `?` is a run-time extent."""
+
+    name = "pl.tensor"
+
+    @property
+    def shape(self) -> Extents:
+        return self.data.shape
+
+    @property
+    def dtype(self) -> DataType:
+        return self.data.dtype
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> TensorSpec:
+        with parser.in_angle_brackets():
+            shape, dtype = _parse_shaped(parser)
+            if parser.parse_optional_punctuation(","):
+                return TensorSpec(shape, dtype, parse_keyword(parser, TensorLayout))
+            return TensorSpec(shape, dtype)
+
+    def print_parameter(self, printer: Printer) -> None:
+        layout = self.data.layout
+        suffix = "" if layout is TensorLayout.ND else f", {keyword_of(layout)}"
+        printer.print_string(f"<{_shaped(self.shape, self.dtype)}{suffix}>")
+
+    def verify(self) -> None:
+        if len(self.shape) > MAX_RANK:
+            raise Violation(f"a tensor has at most {MAX_RANK} axes", InvalidShape)
+        for extent in self.shape:
+            if extent is not None and not 0 < extent < 1 << 63:
+                raise Violation(f"a tensor's extent must be positive, not {extent}", InvalidShape)
+
+
+@dataclass(frozen=True)
+class TileSpec:
+    """All that is fixed about a tile but its address. `pl.TileType(...)` makes one."""
+
+    shape: tuple[int, ...]
+    dtype: DataType
+    target_memory: MemorySpace = MemorySpace.Vec
+    valid_shape: tuple[int, ...] = (-1, -1)
+    layout: TensorLayout | None = None
+    fractal: int | None = None
+    pad: TilePad = TilePad.null
+    compact: int = 0
+
+    @property
+    def footprint(self) -> int:
+        """The bytes reserved. A 4-bit element reserves a whole byte."""
+        return self.shape[0] * self.shape[1] * self.dtype.size
+
+    @property
+    def initial_valid_shape(self) -> tuple[int, ...]:
+        pairs = zip(self.valid_shape, self.shape, strict=True)
+        return tuple(declared if valid == -1 else valid for valid, declared in pairs)
+
+    @property
+    def effective_layout(self) -> TensorLayout:
+        if self.layout:
+            return self.layout
+        if self.target_memory is MemorySpace.Vec and self.shape[1] == 1:
+            return TensorLayout.DN
+        return SPACES[self.target_memory].default_layout
+
+    @property
+    def strides(self) -> tuple[int, int]:
+        """The elements between neighbouring rows and columns of an ND or DN tile."""
+        rows, columns = self.shape
+        return (1, rows) if self.effective_layout is TensorLayout.DN else (columns, 1)
+
+
+_TILE_OPTIONS = ("valid_shape", "layout", "fractal", "pad", "compact")
+
+
+def _parse_tile_option(parser: AttrParser, option: str) -> Any:
+    if option == "valid_shape":
+        return tuple(
+            parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
+        )
+    if enum := {"layout": TensorLayout, "pad": TilePad}.get(option):
+        return parse_keyword(parser, enum)
+    return parser.parse_integer()
+
+
+@irdl_attr_definition
+class TileType(Data[TileSpec], TypeAttribute):
+    """A typed window on on-chip bytes: `!pl.tile<64x64xf16, vec>`.
+
+    A value of this type is a reference: an address, mutex ids and a mutable valid shape. The
+    options `valid_shape = [r, c]`, `layout`, `fractal`, `pad` and `compact` may follow the space.
+    """
+
+    name = "pl.tile"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape
+
+    @property
+    def dtype(self) -> DataType:
+        return self.data.dtype
+
+    @property
+    def space(self) -> MemorySpace:
+        return self.data.target_memory
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> TileSpec:
+        with parser.in_angle_brackets():
+            shape, dtype = _parse_shaped(parser)
+            parser.parse_punctuation(",", " and a memory space")
+            space = parse_keyword(parser, MemorySpace)
+            options: dict[str, Any] = {}
+            while parser.parse_optional_punctuation(","):
+                option = next(filter(parser.parse_optional_keyword, _TILE_OPTIONS), None)
+                if option is None:
+                    parser.raise_error(f"expected one of {', '.join(_TILE_OPTIONS)}")
+                parser.parse_punctuation("=")
+                options[option] = _parse_tile_option(parser, option)
+            return TileSpec(tuple(extent or 0 for extent in shape), dtype, space, **options)
+
+    def print_parameter(self, printer: Printer) -> None:
+        parts = [_shaped(self.shape, self.dtype), keyword_of(self.space)]
+        for option in _TILE_OPTIONS:
+            value = getattr(self.data, option)
+            if value != getattr(TileSpec, option):
+                text = list(value) if isinstance(value, tuple) else value
+                parts.append(f"{option} = {keyword_of(value) if isinstance(value, Enum) else text}")
+        printer.print_string(f"<{', '.join(parts)}>")
+
+    def verify(self) -> None:
+        spec = self.data
+        if len(spec.shape) != 2 or min(spec.shape) <= 0:
+            raise Violation(
+                f"a tile's shape is two positive constants, not {list(spec.shape)}", InvalidShape
+            )
+        if self.space is MemorySpace.DDR:
+            raise Violation(
+                "a tile cannot live in DDR; use a tensor or an on-chip space", InvalidTile
+            )
+        if self.dtype in (DataType.FP64, DataType.FP8):
+            raise Violation(f"a tile cannot hold {self.dtype.keyword}", InvalidType)
+        if len(spec.valid_shape) != 2 or not all(
+            valid == -1 or 1 <= valid <= declared
+            for valid, declared in zip(spec.valid_shape, spec.shape, strict=True)
+        ):
+            raise Violation(
+                f"valid shape {list(spec.valid_shape)} does not fit shape {list(spec.shape)}; "
+                "each entry is -1 or from 1 to the declared extent",
+                InvalidShape,
+            )
+        if spec.compact not in (0, 1, 2):
+            raise Violation(f"compact is 0, 1 or 2, not {spec.compact}")
+        if spec.footprint > (capacity := SPACES[self.space].capacity):
+            raise Violation(
+                f"a tile of {spec.footprint} bytes exceeds the capacity of {self.space.name}, "
+                f"{capacity} bytes",
+                OutOfRange,
+            )
+        if self.space is MemorySpace.Vec:
+            self._verify_vec_layout()
+
+    def _verify_vec_layout(self) -> None:
+        layout = self.data.effective_layout
+        if layout in (TensorLayout.NN, TensorLayout.ZZ):
+            raise Violation(f"a Vec tile is ND, DN, NZ or ZN, not {layout.name}", InvalidFormat)
+        if layout in (TensorLayout.ND, TensorLayout.DN):
+            line, axis = ("row", 1) if layout is TensorLayout.ND else ("column", 0)
+            if (bits := self.shape[axis] * self.dtype.width) % (8 * BLOCK_BYTES):
+                raise Violation(
+                    f"a {line} of this tile is {bits / 8:g} bytes, which is not 32-byte aligned; "
+                    f"make its length a multiple of {8 * BLOCK_BYTES // self.dtype.width}",
+                    InvalidShape,
+                )
+
+
+@irdl_attr_definition
+class TileGroupType(ParametrizedAttribute, TypeAttribute):
+    """A ring of tiles with a cursor: `!pl.tile_group<2, !pl.tile<64x64xf16, vec>>`."""
+
+    name = "pl.tile_group"
+
+    depth: IntAttr
+    tile: TileType
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> list[Attribute]:
+        with parser.in_angle_brackets():
+            depth = parser.parse_integer()
+            parser.parse_punctuation(",")
+            return [IntAttr(depth), parser.parse_type()]
+
+    def print_parameters(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.depth.data}, {self.tile}>")
+
+    def verify(self) -> None:
+        if not 1 <= self.depth.data <= MAX_GROUP_DEPTH:
+            raise Violation(
+                f"a tile group's depth is 1 to {MAX_GROUP_DEPTH}, not {self.depth.data}"
+            )
+
+
+@irdl_attr_definition
+class CellType(ParametrizedAttribute, TypeAttribute):
+    """A mutable variable: `!pl.cell<i64>`. `pl-promote-cells` turns cells into SSA values."""
+
+    name = "pl.cell"
+
+    content: Attribute

@@ -1,0 +1,195 @@
+"""Upstream ops that xDSL lacks or restricts to scalars, under their upstream names.
+
+They replace xDSL's definitions in this project's private `Context` only.
+"""
+
+from abc import ABC
+from typing import ClassVar, Self
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntegerAttr, VectorType, i1, i64
+from xdsl.ir import Attribute, Operation
+from xdsl.irdl import (
+    AnyAttr,
+    IRDLOperation,
+    VarConstraint,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+
+def booleans_like(type_: Attribute) -> Attribute:
+    return VectorType(i1, type_.get_shape()) if isinstance(type_, VectorType) else i1
+
+
+class _CompareOp(IRDLOperation, ABC):
+    PREDICATES: ClassVar[list[str]]
+    T: ClassVar = VarConstraint("T", AnyAttr())
+
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    predicate = prop_def(IntegerAttr)
+    result = result_def()
+
+    traits = traits_def(Pure())
+
+    @classmethod
+    def predicate_named(cls, name: str) -> dict[str, Attribute]:
+        return {"predicate": IntegerAttr(cls.PREDICATES.index(name), i64)}
+
+    def verify_(self) -> None:
+        if not 0 <= self.predicate.value.data < len(self.PREDICATES):
+            raise VerifyException(f"'{self.name}' has no predicate {self.predicate.value.data}")
+        if self.result.type != booleans_like(self.lhs.type):
+            raise VerifyException(f"'{self.name}' gives {booleans_like(self.lhs.type)}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        predicate = parser.parse_identifier()
+        if predicate not in cls.PREDICATES:
+            parser.raise_error(f"expected one of {', '.join(cls.PREDICATES)}")
+        parser.parse_punctuation(",")
+        operands = parser.parse_comma_separated_list(
+            parser.Delimiter.NONE, parser.parse_unresolved_operand
+        )
+        parser.parse_punctuation(":")
+        type_ = parser.parse_type()
+        return cls.create(
+            operands=parser.resolve_operands(operands, [type_] * 2, parser.pos),
+            result_types=[booleans_like(type_)],
+            properties=cls.predicate_named(predicate),
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.PREDICATES[self.predicate.value.data]}, ")
+        printer.print_list(self.operands, printer.print_ssa_value)
+        printer.print_string(" : ")
+        printer.print_attribute(self.lhs.type)
+
+
+@irdl_op_definition
+class CmpIOp(_CompareOp):
+    name = "arith.cmpi"
+    PREDICATES: ClassVar = arith.CMPI_COMPARISON_OPERATIONS
+
+
+@irdl_op_definition
+class CmpFOp(_CompareOp):
+    name = "arith.cmpf"
+    PREDICATES: ClassVar = arith.CMPF_COMPARISON_OPERATIONS
+
+    fastmath = opt_prop_def(arith.FastMathFlagsAttr)
+
+
+@irdl_op_definition
+class SelectOp(IRDLOperation):
+    name = "arith.select"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+
+    condition = operand_def()
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    result = result_def(T)
+
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        if self.condition.type not in (i1, booleans_like(self.result.type)):
+            raise VerifyException(f"'{self.name}' cannot choose by {self.condition.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = parser.parse_comma_separated_list(
+            parser.Delimiter.NONE, parser.parse_unresolved_operand
+        )
+        parser.parse_punctuation(":")
+        types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        condition = types[0] if len(types) > 1 else i1
+        return cls.create(
+            operands=parser.resolve_operands(operands, [condition, *types[-1:] * 2], parser.pos),
+            result_types=types[-1:],
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.operands, printer.print_ssa_value)
+        printer.print_string(" : ")
+        shown = [self.condition.type] if self.condition.type != i1 else []
+        printer.print_list([*shown, self.result.type], printer.print_attribute)
+
+
+class _CastOp(IRDLOperation, ABC):
+    input = operand_def()
+    result = result_def()
+
+    traits = traits_def(Pure())
+    assembly_format = "$input attr-dict `:` type($input) `to` type($result)"
+
+
+@irdl_op_definition
+class ExtSIOp(_CastOp):
+    name = "arith.extsi"
+
+
+@irdl_op_definition
+class ExtUIOp(_CastOp):
+    name = "arith.extui"
+
+
+@irdl_op_definition
+class TruncIOp(_CastOp):
+    name = "arith.trunci"
+
+
+@irdl_op_definition
+class SIToFPOp(_CastOp):
+    name = "arith.sitofp"
+
+
+@irdl_op_definition
+class UIToFPOp(_CastOp):
+    name = "arith.uitofp"
+
+
+@irdl_op_definition
+class FPToSIOp(_CastOp):
+    name = "arith.fptosi"
+
+
+@irdl_op_definition
+class FPToUIOp(_CastOp):
+    name = "arith.fptoui"
+
+
+@irdl_op_definition
+class AtomicRMWOp(IRDLOperation):
+    name = "llvm.atomicrmw"
+
+    address = operand_def()
+    value = operand_def()
+    bin_op = prop_def(IntegerAttr)
+    ordering = prop_def(IntegerAttr)
+    result = result_def()
+
+
+REPLACEMENTS: tuple[type[Operation], ...] = (
+    CmpIOp,
+    CmpFOp,
+    SelectOp,
+    ExtSIOp,
+    ExtUIOp,
+    TruncIOp,
+    SIToFPOp,
+    UIToFPOp,
+    FPToSIOp,
+    FPToUIOp,
+    AtomicRMWOp,
+)

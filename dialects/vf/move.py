@@ -1,0 +1,46 @@
+"""Filling registers."""
+
+from enum import Enum, auto
+from typing import ClassVar
+
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    prop_def,
+)
+
+from pypto_mlir.dialects.attributes import KeywordAttr
+from pypto_mlir.dialects.dtypes import STORABLE
+from pypto_mlir.dialects.vf.base import AnyMask, LanewiseOp
+from pypto_mlir.dialects.vf.types import RegType
+
+
+class DuplicatePos(Enum):
+    LOWEST = auto()
+    HIGHEST = auto()
+
+
+@irdl_attr_definition
+class DuplicatePosAttr(KeywordAttr[DuplicatePos]):
+    name = "vf.pos"
+
+
+@irdl_op_definition
+class FullOp(LanewiseOp):
+    """A scalar, or the lowest or highest lane of a register, in every active lane.
+
+    ```mlir
+    %ones = vf.full %one, %mask : !vf.reg<f32>
+    ```
+    """
+
+    name = "vf.full"
+    DTYPES: ClassVar = STORABLE
+    MERGES: ClassVar = True
+
+    src = operand_def()
+    mask = opt_operand_def(AnyMask)
+    merge = opt_operand_def(RegType)
+    pos = prop_def(DuplicatePosAttr, default_value=DuplicatePosAttr(DuplicatePos.LOWEST))

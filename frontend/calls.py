@@ -1,0 +1,269 @@
+"""Calls: of operations, of helpers, which are inlined, of vector functions, and of host code."""
+
+import ast
+import inspect
+import sysconfig
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, update_wrapper
+from itertools import count
+from types import FunctionType
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.limits import MAX_CALL_DEPTH
+from pypto_mlir.dialects.locations import location_of
+from pypto_mlir.dialects.placement import Core
+from pypto_mlir.errors import (
+    CompileError,
+    InvalidArgument,
+    InvalidOperation,
+    InvalidType,
+    NameNotFound,
+    NotSupported,
+    Position,
+)
+from pypto_mlir.frontend import kinds
+from pypto_mlir.frontend.emission import Emitter
+from pypto_mlir.frontend.expressions import on_host
+from pypto_mlir.frontend.operation import OPERATIONS, current_target
+from pypto_mlir.frontend.source import Source
+from pypto_mlir.frontend.values import describe, from_host, is_constant
+from pypto_mlir.frontend.variables import Unassigned, Variable
+from pypto_mlir.frontend.walker import RESULT, Frame, handles
+
+PYTHON_BUILTINS: dict[Callable[..., Any], Callable[..., Any]] = {}
+"""The Python builtins that also work on run-time values, and what they then mean."""
+
+
+class VectorFunction:
+    """A function under `@pl.vector_function`."""
+
+    def __init__(self, function: FunctionType) -> None:
+        update_wrapper(self, function)
+        self.source = Source(function, just_defined=True)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> None:
+        raise InvalidOperation(
+            f"the vector function '{self.source.name}' can only be called from a @pl.jit kernel"
+        )
+
+
+@dataclass(frozen=True)
+class Method:
+    """An operation bound to a run-time value, such as `group.next`."""
+
+    run: Callable[..., Any]
+
+
+@dataclass
+class _Target:
+    frame: Frame
+    node: ast.expr | None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        if self.node is None:
+            return ()
+        return tuple(map(ast.unparse, getattr(self.node, "elts", [self.node])))
+
+    def old_value(self, complaint: str | None = None) -> Any:
+        if not isinstance(self.node, ast.Name):
+            if complaint:
+                raise InvalidOperation(f"{complaint}, so its result must be assigned to a name")
+            return None
+        try:
+            return self.frame.read_local(self.node.id)
+        except Unassigned as cause:
+            if not complaint:
+                return None
+            name = self.node.id
+            error = NameNotFound(
+                f"{complaint}, but '{name}' has no value yet; initialise it first, for example "
+                f"with `{name} = vf.full(0, dtype=...)`"
+            )
+            raise self.frame.missing(cause, error) from None
+        except InvalidType:
+            if complaint:
+                raise
+            return None
+
+
+@handles(ast.Call)
+def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
+    callee = frame.evaluate(node.func)
+    arguments = [frame.evaluate(argument) for argument in node.args]
+    if any(keyword.arg is None for keyword in node.keywords):
+        raise NotSupported("** unpacking is not supported in a kernel")
+    keywords = {str(keyword.arg): frame.evaluate(keyword.value) for keyword in node.keywords}
+    constant = is_constant((*arguments, *keywords.values()))
+
+    if isinstance(callee, Method):
+        return callee.run(*arguments, **keywords)
+    if isinstance(callee, FunctionType) and callee in OPERATIONS:
+        token = current_target.set(_Target(frame, target))
+        try:
+            return callee(*arguments, **keywords)
+        finally:
+            current_target.reset(token)
+    if isinstance(callee, VectorFunction):
+        return _call_vector_function(callee.source, node, frame, arguments, keywords)
+    if isinstance(callee, FunctionType) and not (constant and _is_library_code(callee)):
+        if frame.emitter.in_vector_function:
+            raise InvalidOperation(
+                f"a vector function cannot call non-vector inline function '{callee.__name__}'; "
+                "decorate it with @pl.vector_function"
+            )
+        return _inline(Source(callee), node, frame, arguments, keywords)
+    label = ast.unparse(node.func)
+    if not callable(callee):
+        raise InvalidType(f"'{label}' is {describe(callee)}, which cannot be called")
+    if getattr(callee, "is_kernel", False):
+        raise NotSupported(f"a kernel cannot call the kernel '{label}'; make it a plain helper")
+    if (
+        inspect.isbuiltin(callee)
+        and callee in PYTHON_BUILTINS
+        and (len(arguments) == 2 or not constant)
+    ):
+        return PYTHON_BUILTINS[callee](*arguments, **keywords)
+    if callee is range and not constant:
+        raise NotSupported("`for` runs only over pl.range(...), not over the builtin range")
+    if not constant or callee is print:
+        raise NotSupported(
+            f"'{label}' is host code, which a kernel can use only to compute constants"
+        )
+    return on_host(callee, *arguments, **keywords)
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    return tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def _is_library_code(function: FunctionType) -> bool:
+    """Whether the function is installed, and from a module that knows nothing of kernels."""
+    file = function.__code__.co_filename
+    if not file.startswith((*_library_folders(), "<frozen")):
+        return False
+    modules = (value.__name__ for value in function.__globals__.values() if inspect.ismodule(value))
+    return not any(name.startswith("pypto") for name in modules)
+
+
+def _bind(
+    source: Source, frame: Frame, arguments: list[Any], keywords: dict[str, Any]
+) -> dict[str, Any]:
+    if source.function in frame.stack:
+        raise NotSupported(f"recursion is not supported: '{source.name}' calls itself")
+    if len(frame.stack) > MAX_CALL_DEPTH:
+        raise NotSupported(f"calls may nest at most {MAX_CALL_DEPTH} deep")
+    if source.node.args.vararg or source.node.args.kwarg:
+        raise NotSupported(f"'{source.name}' has * or ** parameters, which kernels do not support")
+    try:
+        given = source.signature.bind(*arguments, **keywords).arguments
+    except TypeError as error:
+        raise InvalidArgument(f"wrong arguments for '{source.name}': {error}") from None
+    return {
+        name: given[name] if name in given else from_host(parameter.default)
+        for name, parameter in source.signature.parameters.items()
+    }
+
+
+def run_body(frame: Frame) -> None:
+    with frame.scope("return"):
+        frame.execute(frame.source.node.body)
+        if frame.reachable:
+            frame.variables.assign(frame.variable(RESULT), None)
+
+
+def _inline(
+    source: Source, node: ast.Call, caller: Frame, arguments: list[Any], keywords: dict[str, Any]
+) -> Any:
+    values = _bind(source, caller, arguments, keywords)
+    # A register passed by name is the caller's own cell.
+    nodes = source.signature.bind(
+        *node.args, **{str(k.arg): k.value for k in node.keywords}
+    ).arguments
+    before = dict(caller.variables.live)
+    frame = Frame(source, caller.emitter, (caller.namespace.path, id(node)), caller, caller.stack)
+    for name, value in values.items():
+        argument = nodes.get(name)
+        same_as: Variable | None = (
+            caller.variable(argument.id) if isinstance(argument, ast.Name) else None
+        )
+        frame.assign(name, value, same_as)
+    run_body(frame)
+    if not frame.reachable:  # It loops for ever; what follows is compiled but never runs.
+        frame.variables.state = before
+        return None
+    try:
+        return frame.read_local(RESULT, f"what '{source.name}' returns")
+    except Unassigned as cause:
+        raise frame.missing(
+            cause, NameNotFound(f"'{source.name}' returns an undefined value")
+        ) from None
+    finally:
+        frame.variables.forget(frame.namespace)
+
+
+def _call_vector_function(
+    source: Source, node: ast.Call, caller: Frame, arguments: list[Any], keywords: dict[str, Any]
+) -> None:
+    for statement in ast.walk(source.node):
+        if isinstance(statement, ast.Return):
+            raise InvalidOperation(
+                f"the vector function '{source.name}' cannot contain return; write results to a tile",
+                source.position(statement, caller.emitter.position),
+            )
+    if caller.emitter.in_vector_function:
+        _inline(source, node, caller, arguments, keywords)
+        return
+    values = _bind(source, caller, arguments, keywords)
+    kind = kinds.Composite(tuple(map(kinds.kind_of, values.values())), tuple(values))
+    compiled = caller.emitter.attempt.vector_functions
+    if (key := (source.function, kind)) not in compiled:
+        compiled[key] = _compile_vector_function(source, kind, node, caller)
+    operands = kinds.split(tuple(values.values()), kind)
+    caller.emitter.op(pl.CallOp, operands, callee=SymbolRefAttr(compiled[key].sym_name))
+
+
+def _compile_vector_function(
+    source: Source, kind: kinds.Composite, node: ast.Call, caller: Frame
+) -> pl.VectorFunctionOp:
+    """Compiles one version for each combination of argument types and constant arguments."""
+    attempt = caller.emitter.attempt
+    function = pl.VectorFunctionOp.declare(
+        unused_name(source.name, attempt.module), kinds.part_types(kind)
+    )
+    body = attempt.module.body.block
+    assert body.last_op is not None
+    body.insert_op_before(function, body.last_op)
+    function.verify_()
+    position = source.position(source.node)
+    function.location = location_of(position)
+    emitter = Emitter(attempt, function.body.block, Core.VECTOR, position)
+    frame = Frame(source, emitter, (caller.namespace.path, id(node)), stack=caller.stack)
+    try:
+        with emitter.active():
+            parameters = kinds.join(kind, iter(function.body.block.args))
+            for name, value in zip(parameters.names, parameters, strict=True):
+                frame.assign(name, value)
+            run_body(frame)
+    except CompileError as error:
+        # The ops' own locations name no caller, since several calls may share them.
+        error.position = _called_from(error.position or position, caller.emitter.position)
+        raise
+    return function
+
+
+def _called_from(position: Position, caller: Position) -> Position:
+    return position._replace(
+        caller=_called_from(position.caller, caller) if position.caller else caller
+    )
+
+
+def unused_name(name: str, module: ModuleOp, reserved: Iterable[str] = ()) -> str:
+    taken = {*reserved, *(op.sym_name.data for op in module.ops if isinstance(op, pl.FunctionOp))}
+    candidates = (f"{name}_{number}" if number else name for number in count())
+    return next(candidate for candidate in candidates if candidate not in taken)

@@ -1,0 +1,124 @@
+"""The builder that the frontend writes IR with. Each op is verified as it is inserted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from xdsl.dialects.builtin import IntegerType, ModuleOp, i64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.exceptions import VerifyException
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.base import Op, ancestors
+from pypto_mlir.dialects.builder import Builder, OpT, constant_op
+from pypto_mlir.dialects.limits import MAX_NESTING
+from pypto_mlir.dialects.locations import location_of
+from pypto_mlir.dialects.placement import Core, WrongCore
+from pypto_mlir.dialects.verification import as_compile_error
+from pypto_mlir.errors import CompileError, InvalidOperation, KernelWarning, NotSupported, Position
+
+
+class Marker(Operation):
+    """Holds a place where ops may be inserted later. None is left in the finished IR."""
+
+    name = "pypto.marker"
+
+
+@dataclass
+class Attempt:
+    """One pass over a kernel. What a loop carries is known only at its end, so a pass that
+    assumed too little at the top records what it learnt and is repeated."""
+
+    module: ModuleOp
+    lessons: dict[Any, Any]
+    key_names: dict[str, Any]
+    learnt: bool = False
+    unresolved: CompileError | None = None
+    """The first read of a variable whose type was not yet known."""
+    statements: int = 0
+    cores: list[Core] = field(default_factory=list)
+    warnings: dict[tuple[str, Position], KernelWarning] = field(default_factory=dict)
+    vector_functions: dict[Any, pl.VectorFunctionOp] = field(default_factory=dict)
+
+
+_current = ContextVar["Emitter"]("emitter")
+
+
+def emitter() -> "Emitter":
+    """The builder of the function being compiled."""
+    try:
+        return _current.get()
+    except LookupError:
+        raise InvalidOperation("this operation works only inside a @pl.jit kernel") from None
+
+
+class Emitter(Builder):
+    """Fills one kernel section or one vector function."""
+
+    def __init__(self, attempt: Attempt, body: Block, core: Core, position: Position) -> None:
+        super().__init__(InsertPoint.at_end(body))
+        self.attempt = attempt
+        self.core = core
+        self.position = position
+        self.in_vector_function = isinstance(body.parent_op(), pl.VectorFunctionOp)
+        self.in_section = self.in_vector_function
+        self._constants: dict[tuple[str, Attribute], SSAValue] = {}
+        self._markers: list[Marker] = []
+        self._prologue = self.mark()
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+        for marker in self._markers:
+            marker.detach()
+
+    def mark(self) -> Marker:
+        marker = super().insert(Marker())
+        self._markers.append(marker)
+        return marker
+
+    def sees(self, marker: Marker) -> bool:
+        """Whether values that exist at an earlier marker can be used here."""
+        block = self.point.block
+        while block is not None and block is not marker.parent:
+            block = block.parent_block()
+        return block is not None
+
+    def insert(self, op: OpT) -> OpT:
+        self.location = location_of(self.position)
+        super().insert(op)
+        if op.regions and sum(1 for _ in ancestors(op)) > MAX_NESTING:
+            raise NotSupported(f"loops, branches and helpers may nest at most {MAX_NESTING} deep")
+        if isinstance(op, Op):
+            try:
+                op.verify_()
+            except VerifyException as error:
+                if not isinstance(error, WrongCore) or self.in_section:
+                    raise as_compile_error(error, op) from None
+                return self._skip(op)
+        return op
+
+    def _skip(self, op: Any) -> Any:
+        """Outside sections, an op runs only on the cores that can execute it."""
+        op.detach()
+        op.drop_all_references()
+        return self.op(pl.ZeroOp, to=op.results[0].type) if op.results else op
+
+    def constant(self, value: int | float, type_: Attribute = i64) -> SSAValue:
+        if (key := (repr(value), type_)) not in self._constants:
+            with self.at(InsertPoint.before(self._prologue)):
+                constant = self._constants[key] = self.insert(constant_op(value, type_)).result
+            if isinstance(type_, IntegerType):
+                constant.name_hint = f"c{value:d}" + ("" if type_ == i64 else f"_{type_}")
+        return self._constants[key]
+
+    def warn(self, message: str) -> None:
+        warning = KernelWarning(message, self.position)
+        self.attempt.warnings.setdefault((message, self.position), warning)

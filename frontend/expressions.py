@@ -1,0 +1,350 @@
+"""Python expressions, except calls, and assignment targets."""
+
+import ast
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from itertools import islice
+from typing import Any, NoReturn
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.limits import MAX_SEQUENCE_LENGTH
+from pypto_mlir.errors import (
+    CompileError,
+    InvalidArgument,
+    InvalidOperation,
+    InvalidType,
+    InvalidVal,
+    NameNotFound,
+    NotSupported,
+    OutOfRange,
+    suggestion,
+)
+from pypto_mlir.frontend import kinds, scalars
+from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.values import (
+    Constant,
+    Dynamic,
+    NamedValues,
+    Number,
+    Range,
+    Scalar,
+    add_offset,
+    describe,
+    from_host,
+    get_attribute,
+    get_item,
+    is_constant,
+    is_same,
+    no_attribute,
+    set_attribute,
+    set_item,
+    to_host,
+)
+from pypto_mlir.frontend.variables import Variable
+from pypto_mlir.frontend.walker import Frame, assigned_names, handles
+
+_BINARY = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
+    ast.LShift: "<<",
+    ast.RShift: ">>",
+}
+_UNARY = {ast.USub: "-", ast.UAdd: "+", ast.Invert: "~"}
+_RELATIONS = {
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+}
+
+
+def on_host(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Lets Python compute a compile-time value."""
+    try:
+        keywords = {name: to_host(value) for name, value in keywords.items()}
+        return from_host(function(*map(to_host, arguments), **keywords))
+    except CompileError:
+        raise
+    except Exception as error:
+        raise InvalidVal(
+            f"this constant expression raised {type(error).__name__}: {error}"
+        ) from None
+
+
+@handles(ast.Constant)
+def _constant(node: ast.Constant, frame: Frame) -> Any:
+    return node.value
+
+
+@handles(ast.Name)
+def _name(node: ast.Name, frame: Frame) -> Any:
+    return frame.look_up(node.id)
+
+
+@handles(ast.Tuple, ast.List)
+def _tuple(node: ast.Tuple | ast.List, frame: Frame) -> tuple[Any, ...]:
+    return tuple(frame.evaluate(element) for element in node.elts)
+
+
+@handles(ast.Slice)
+def _slice(node: ast.Slice, frame: Frame) -> slice:
+    return slice(*(part and frame.evaluate(part) for part in (node.lower, node.upper, node.step)))
+
+
+@handles(ast.Attribute)
+def _attribute(node: ast.Attribute, frame: Frame) -> Any:
+    owner = frame.evaluate(node.value)
+    if isinstance(owner, Dynamic | NamedValues | Constant):
+        return get_attribute(owner, node.attr)
+    try:
+        return from_host(getattr(owner, node.attr))
+    except AttributeError as error:
+        if isinstance(error, CompileError):
+            raise
+        label = ast.unparse(node.value)
+        known = (name for name in dir(owner) if not name.startswith("_"))
+        hint = suggestion(node.attr, known, f"{label}.")
+        raise NameNotFound(f"'{label}' has no attribute '{node.attr}'{hint}") from None
+
+
+@get_attribute.register
+def _field(value: NamedValues, name: str) -> Any:
+    if name not in value.names:
+        raise no_attribute(value, name, value.names)
+    return value[value.names.index(name)]
+
+
+@set_attribute.register
+def _set_field(value: NamedValues, name: str, item: Any) -> None:
+    raise InvalidOperation(f"cannot assign to the immutable named tuple field '{name}'")
+
+
+@handles(ast.Subscript)
+def _subscript(node: ast.Subscript, frame: Frame) -> Any:
+    owner, index = frame.evaluate(node.value), frame.evaluate(node.slice)
+    if isinstance(owner, Dynamic | tuple | Number):
+        return get_item(owner, index)
+    if not is_constant(index):
+        raise InvalidType(f"{describe(owner)} needs a constant index; a list takes a run-time one")
+    return on_host(operator.getitem, owner, index)
+
+
+@get_item.register
+def _element(items: tuple, index: Any) -> Any:  # pyright: ignore[reportMissingTypeArgument]
+    if isinstance(index, Scalar):
+        return _pick(items, index)
+    if isinstance(index, slice):
+        bounds = (index.start, index.stop, index.step)
+        if not is_constant(bounds):
+            _bad_index(index)
+        return tuple(items[i] for i in on_host(lambda *b: range(len(items))[slice(*b)], *bounds))
+    if not isinstance(position := to_host(index), int):
+        _bad_index(index)
+    if not -len(items) <= position < len(items):
+        raise OutOfRange(f"index {position} is out of range for {describe(items)}")
+    return from_host(items[position])
+
+
+def _bad_index(index: Any) -> NoReturn:
+    raise InvalidType(
+        f"a sequence takes an integer or a constant slice as its index, not {describe(index)}"
+    )
+
+
+def _pick(items: Sequence[Any], index: Scalar) -> Any:
+    if not items:
+        raise OutOfRange("an empty sequence cannot be indexed")
+    try:
+        kind = reduce(kinds.unify, map(kinds.kind_of, items))
+    except kinds.Conflict as conflict:
+        raise conflict.explain("the elements under a run-time index") from None
+    builder = emitter()
+    position = scalars.index(
+        scalars.binary("+", index, 0) if index.dtype is DataType.BOOL else index, "an index"
+    )
+    builder.op(pl.CheckIndexOp, position, builder.constant(len(items)))
+    chosen = kinds.split(items[0], kind)
+    for number, item in enumerate(items[1:], 1):
+        here = builder.compare("eq", position, builder.constant(number))
+        chosen = [
+            builder.select(here, *pair)
+            for pair in zip(kinds.split(item, kind), chosen, strict=True)
+        ]
+    return kinds.join(kind, iter(chosen))
+
+
+def arithmetic(op: ast.operator, lhs: Any, rhs: Any) -> Any:
+    if (symbol := _BINARY.get(type(op))) is None:
+        raise NotSupported("the @ operator is not supported in a kernel")
+    if isinstance(lhs, Number) and isinstance(rhs, Number):
+        return scalars.binary(symbol, lhs, rhs)
+    other, number = (rhs, lhs) if isinstance(lhs, Number) else (lhs, rhs)
+    if symbol == "+" and type(lhs) is type(rhs) and isinstance(lhs, tuple | str):
+        _check_length(len(lhs) + len(rhs))
+        return lhs + rhs
+    if (
+        symbol == "*"
+        and isinstance(other, tuple | str)
+        and isinstance(count := to_host(number), int)
+    ):
+        _check_length(len(other) * count)
+        return other * count
+    scalars.check_not_host_data(other)
+    if symbol == "+":
+        return add_offset(other, number)
+    if symbol == "-" and other is lhs and isinstance(rhs, Number):
+        return add_offset(lhs, scalars.unary("-", rhs))
+    return add_offset.dispatch(object)(other, number)
+
+
+def _check_length(length: int) -> None:
+    if length > MAX_SEQUENCE_LENGTH:
+        raise NotSupported(f"a sequence is limited to {MAX_SEQUENCE_LENGTH} items")
+
+
+@handles(ast.BinOp)
+def _binary(node: ast.BinOp, frame: Frame) -> Any:
+    return arithmetic(node.op, frame.evaluate(node.left), frame.evaluate(node.right))
+
+
+@handles(ast.UnaryOp)
+def _unary(node: ast.UnaryOp, frame: Frame) -> Any:
+    operand = frame.evaluate(node.operand)
+    if isinstance(node.op, ast.Not):
+        return scalars.negate(operand)
+    return scalars.unary(_UNARY[type(node.op)], operand)
+
+
+def _short_circuit(frame: Frame, conditions: Sequence[Callable[[], Any]], decisive: bool) -> Any:
+    """`or` if the decisive truth is True, `and` if it is False. The result is a BOOL."""
+    result = scalars.truth(conditions[0]())
+    for condition in conditions[1:]:
+
+        def rest(condition: Callable[[], Any] = condition) -> Any:
+            return scalars.truth(condition())
+
+        arms = (lambda: decisive, rest)
+        result = frame.choose(result, *(arms if decisive else reversed(arms)))
+    return result
+
+
+@handles(ast.BoolOp)
+def _boolean(node: ast.BoolOp, frame: Frame) -> Any:
+    conditions = [lambda value=value: frame.evaluate(value) for value in node.values]
+    return _short_circuit(frame, conditions, isinstance(node.op, ast.Or))
+
+
+@handles(ast.IfExp)
+def _conditional(node: ast.IfExp, frame: Frame) -> Any:
+    condition = scalars.truth(frame.evaluate(node.test))
+    return frame.choose(
+        condition, lambda: frame.evaluate(node.body), lambda: frame.evaluate(node.orelse)
+    )
+
+
+@handles(ast.Compare)
+def _compare(node: ast.Compare, frame: Frame) -> Any:
+    def chain(lhs: Any, position: int) -> Any:
+        rhs = frame.evaluate(node.comparators[position])
+        holds = _relation(node.ops[position], lhs, rhs)
+        if position + 1 == len(node.ops):
+            return holds
+        return frame.choose(holds, lambda: chain(rhs, position + 1), lambda: False)
+
+    return chain(frame.evaluate(node.left), 0)
+
+
+def _relation(op: ast.cmpop, lhs: Any, rhs: Any) -> bool | Scalar:
+    if isinstance(op, ast.In | ast.NotIn):
+        found = _contains(rhs, lhs)
+        return found if isinstance(op, ast.In) else scalars.negate(found)
+    if isinstance(op, ast.Is | ast.IsNot):
+        same = is_same(lhs, rhs) if not isinstance(rhs, Dynamic) else is_same(rhs, lhs)
+        return same if isinstance(op, ast.Is) else scalars.negate(same)
+    relation = _RELATIONS[type(op)]
+    if isinstance(lhs, Number) and isinstance(rhs, Number):
+        return scalars.compare(relation, lhs, rhs)
+    if is_constant((lhs, rhs)):
+        return bool(on_host(getattr(operator, relation), lhs, rhs))
+    raise InvalidType(f"cannot compare {describe(lhs)} with {describe(rhs)}")
+
+
+def _contains(collection: Any, item: Any) -> bool | Scalar:
+    def combine(symbol: str, conditions: Iterable[Any], initial: bool) -> bool | Scalar:
+        return scalars.truth(reduce(lambda a, b: scalars.binary(symbol, a, b), conditions, initial))
+
+    if isinstance(collection, Range):
+        start, stop, step = collection.bounds
+        off_step = scalars.binary("%", scalars.binary("-", item, start), step)
+        tests = (("le", start, item), ("lt", item, stop), ("eq", off_step, 0))
+        return combine("&", (scalars.compare(*test) for test in tests), True)
+    if is_constant((collection, item)):
+        return bool(on_host(operator.contains, collection, item))
+    if not isinstance(collection, tuple | set | frozenset):
+        raise InvalidType(f"`in` takes a sequence or a pl.range, not {describe(collection)}")
+    return combine("|", (scalars.compare("eq", item, member) for member in collection), False)
+
+
+def assign(target: ast.expr, value: Any, frame: Frame, same_as: Variable | None = None) -> None:
+    match target:
+        case ast.Name():
+            frame.assign(target.id, value, same_as)
+        case ast.Tuple() | ast.List():
+            if not isinstance(value, tuple) or len(value) != len(target.elts):
+                raise InvalidArgument(
+                    f"cannot unpack {describe(value)} into {len(target.elts)} names"
+                )
+            for element, item in zip(target.elts, value, strict=True):
+                assign(element, item, frame)
+        case ast.Attribute():
+            set_attribute(frame.evaluate(target.value), target.attr, value)
+        case ast.Subscript():
+            set_item(frame.evaluate(target.value), frame.evaluate(target.slice), value)
+        case _:
+            raise NotSupported("* unpacking is not supported in a kernel")
+
+
+@handles(ast.ListComp, ast.GeneratorExp)
+def _comprehension(node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> tuple[Any, ...]:
+    """Unrolled, so it can range only over constants."""
+    items: list[Any] = []
+
+    def constant(value: Any) -> Any:
+        if not is_constant(value):
+            raise NotSupported("a comprehension over run-time values is not supported in a kernel")
+        return value
+
+    def expand(generators: list[ast.comprehension]) -> None:
+        if not generators:
+            items.append(frame.evaluate(node.elt))
+            return _check_length(len(items))
+        first = generators[0]
+        iterable = constant(frame.evaluate(first.iter))
+        values = on_host(lambda: list(islice(iterable, MAX_SEQUENCE_LENGTH + 1)))
+        _check_length(len(values))
+        for value in values:
+            assign(first.target, value, frame)
+            if all(constant(scalars.truth(frame.evaluate(test))) for test in first.ifs):
+                expand(generators[1:])
+
+    targets = [frame.variable(name) for name in assigned_names(node.generators)]
+    hidden = {
+        target: frame.variables.live[target] for target in targets if target in frame.variables.live
+    }
+    expand(node.generators)
+    for target in targets:
+        frame.variables.live.pop(target, None)
+    frame.variables.live.update(hidden)
+    return tuple(items)

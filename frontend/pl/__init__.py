@@ -1,0 +1,1 @@
+"""The `pl.*` operations, by topic. `pypto_mlir.language` gathers them."""

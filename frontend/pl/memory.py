@@ -1,0 +1,147 @@
+"""Transfers between tensors and tiles, and single elements."""
+
+from enum import Enum, auto
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import SCALAR_TYPES
+from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType, NotSupported
+from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.operation import pl_operation
+from pypto_mlir.frontend.pl.tiles import constants
+from pypto_mlir.frontend.values import Number, Scalar, Tensor, Tile, get_item, set_item
+
+__all__ = ["AtomicType", "getval", "load", "load_tile", "setval", "store", "store_tile"]
+
+Offsets = tuple[Any, ...]
+
+
+class AtomicType(Enum):
+    AtomicNone = auto()
+    AtomicAdd = auto()
+
+
+def _transfer(
+    cls: type[pl.TransferOp], tile: Tile, tensor: Tensor, offsets: Offsets | None, order: Any
+) -> None:
+    rank = len(tensor.type.shape)
+    if order is not None:
+        order = [axis + rank if axis < 0 else axis for axis in constants(order, "order")]
+    starts = scalars.indices((0,) * rank if offsets is None else offsets, "the offsets")
+    emitter().op(cls, tile.ssa, tensor.ssa, starts, order=order)
+
+
+def _check_store_options(atomic: AtomicType, **acc_options: Any) -> None:
+    if atomic is not AtomicType.AtomicNone:
+        raise NotSupported("atomic stores are not supported")
+    for name, value in acc_options.items():
+        if value is not None:
+            raise InvalidArgument(f"{name}= belongs to a store from an Acc tile")
+
+
+@pl_operation(tile_dims="order")
+def load(
+    dst_tile: Tile, src_tensor: Tensor, offsets: Offsets | None = None, *, order: Any = None
+) -> None:
+    """Copies the tile's valid shape from the tensor, starting at one offset per axis.
+
+    `order` names the two axes that the tile's rows and columns run along: by default, the last.
+    """
+    _transfer(pl.LoadOp, dst_tile, src_tensor, offsets, order)
+
+
+@pl_operation(tile_dims="order")
+def load_tile(
+    dst_tile: Tile, src_tensor: Tensor, tile_offsets: Offsets | None = None, *, order: Any = None
+) -> None:
+    """As `load`, with the offsets of the tile's two axes counted in whole tiles."""
+    _transfer(pl.LoadTileOp, dst_tile, src_tensor, tile_offsets, order)
+
+
+@pl_operation(tile_dims="order")
+def store(
+    dst_tensor: Tensor,
+    src_tile: Tile,
+    offsets: Offsets | None = None,
+    *,
+    relu_pre_mode: Any = None,
+    scale: Any = None,
+    order: Any = None,
+    atomic: AtomicType = AtomicType.AtomicNone,
+    phase: Any = None,
+) -> None:
+    """Copies the tile's valid shape to the tensor, starting at one offset per axis."""
+    _check_store_options(atomic, relu_pre_mode=relu_pre_mode, scale=scale, phase=phase)
+    _transfer(pl.StoreOp, src_tile, dst_tensor, offsets, order)
+
+
+@pl_operation(tile_dims="order")
+def store_tile(
+    dst_tensor: Tensor,
+    src_tile: Tile,
+    tile_offsets: Offsets | None = None,
+    *,
+    relu_pre_mode: Any = None,
+    scale: Any = None,
+    order: Any = None,
+    atomic: AtomicType = AtomicType.AtomicNone,
+    phase: Any = None,
+) -> None:
+    """As `store`, with the offsets of the tile's two axes counted in whole tiles."""
+    _check_store_options(atomic, relu_pre_mode=relu_pre_mode, scale=scale, phase=phase)
+    _transfer(pl.StoreTileOp, src_tile, dst_tensor, tile_offsets, order)
+
+
+def _check_has_scalars(container: Tile | Tensor) -> None:
+    if container.dtype not in SCALAR_TYPES:
+        raise InvalidType(
+            f"{container.dtype!r} is a storage type, whose elements cannot be scalars"
+        )
+
+
+def _read(container: Tile | Tensor, indices: list[SSAValue]) -> Scalar:
+    _check_has_scalars(container)
+    element = SCALAR_TYPES[container.dtype]
+    return Scalar(emitter().value(pl.GetValOp, container.ssa, indices, to=element), container.dtype)
+
+
+def _write(container: Tile | Tensor, indices: list[SSAValue], value: Any) -> None:
+    _check_has_scalars(container)
+    emitter().op(pl.SetValOp, container.ssa, indices, scalars.materialize(value, container.dtype))
+
+
+@pl_operation(tile="container", tensor="container", index="offset")
+def getval(container: Tile | Tensor, offset: Number) -> Scalar:
+    """The element at a flat offset of a Vec tile or a tensor."""
+    return _read(container, [scalars.index(offset, "the offset")])
+
+
+@pl_operation(tile="container", tensor="container", index="offset")
+def setval(container: Tile | Tensor, offset: Number, value: Number) -> None:
+    """Writes the element at a flat offset, converting the value as C does."""
+    _write(container, [scalars.index(offset, "the offset")], value)
+
+
+def _subscripts(container: Tile | Tensor, index: Any) -> list[SSAValue]:
+    items = index if isinstance(index, tuple) else (index,)
+    if any(isinstance(item, slice) for item in items):
+        raise NotSupported(f"slices of {container.NOUN} are not supported")
+    rank = 2 if isinstance(container, Tile) else len(container.type.shape)
+    if len(items) != rank:
+        raise InvalidShape(
+            f"{container.NOUN} of rank {rank} takes {rank} indices, not {len(items)}"
+        )
+    return scalars.indices(items, "the indices")
+
+
+@get_item.register
+def _get_element(container: Tile | Tensor, index: Any) -> Scalar:
+    return _read(container, _subscripts(container, index))
+
+
+@set_item.register
+def _set_element(container: Tile | Tensor, index: Any, value: Any) -> None:
+    _write(container, _subscripts(container, index), value)

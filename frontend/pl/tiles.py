@@ -1,0 +1,177 @@
+"""Tile types, tiles, tile groups and their shapes."""
+
+from typing import Any
+
+from xdsl.dialects.builtin import IntAttr, i64
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.base import Violation
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.pl import MemorySpace, TensorLayout, TilePad, TileSpec
+from pypto_mlir.errors import InvalidArgument, InvalidType, InvalidVal, NotSupported
+from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend.calls import Method
+from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.operation import Domain, pl_operation
+from pypto_mlir.frontend.values import (
+    Scalar,
+    Tensor,
+    Tile,
+    TileGroup,
+    describe,
+    from_host,
+    get_attribute,
+    get_item,
+    no_attribute,
+    to_host,
+)
+
+__all__ = [
+    "MemorySpace",
+    "TensorLayout",
+    "TilePad",
+    "TileType",
+    "make_tile",
+    "make_tile_group",
+    "set_validshape",
+]
+
+
+def constants(items: Any, role: str) -> tuple[int, ...]:
+    """A list of compile-time integers."""
+    items = to_host(from_host(items))
+    for item in items if isinstance(items, tuple) else [None]:
+        if type(item) is not int:
+            found = describe(item if isinstance(items, tuple) else items)
+            raise InvalidType(
+                f"{role} must be a list of compile-time constant integers, but got {found}"
+            )
+    return items
+
+
+@pl_operation(Domain.ANYWHERE)
+def TileType(
+    shape: Any,
+    dtype: DataType,
+    target_memory: MemorySpace = MemorySpace.Vec,
+    valid_shape: Any = (-1, -1),
+    layout: TensorLayout | None = None,
+    fractal: int | None = None,
+    pad: TilePad | int = TilePad.null,
+    compact: int = 0,
+) -> TileSpec:
+    """Describes a tile: two constant extents, a dtype and an on-chip space. It owns no memory.
+
+    An entry of `valid_shape` is the extent that the tile starts with, or -1 for the full one.
+    """
+    if isinstance(pad, int) and not 0 <= pad < len(TilePad):
+        raise InvalidVal(f"pad is a pl.TilePad or 0 to 3, not {pad}")
+    shape, valid_shape = constants(shape, "a tile's shape"), constants(valid_shape, "valid_shape")
+    spec = TileSpec(
+        shape, dtype, target_memory, valid_shape, layout, fractal, TilePad(pad), compact
+    )
+    try:
+        return pl.TileType(spec).data
+    except Violation as violation:
+        raise violation.category(str(violation)) from None
+
+
+def _warn_of_reserved_bytes(spec: TileSpec, addresses: tuple[int, ...]) -> None:
+    if (
+        spec.target_memory is MemorySpace.Vec
+        and max(addresses) + spec.footprint > pl.USABLE_VEC_BYTES
+    ):
+        emitter().warn("this tile ends beyond 248 KiB; the device reserves the rest of Vec memory")
+
+
+@pl_operation()
+def make_tile(tile_type: TileSpec, *, addr: int, size: int | None = None) -> Tile:
+    """A tile at the constant byte address `addr`. `size` reserves bytes and affects nothing."""
+    if size is not None and size <= 0:
+        raise InvalidVal(f"the size of a tile must be positive, not {size}")
+    tile = Tile(emitter().value(pl.MakeTileOp, addr=addr, to=pl.TileType(tile_type)))
+    _warn_of_reserved_bytes(tile_type, (addr,))
+    return tile
+
+
+@pl_operation()
+def make_tile_group(
+    *,
+    type: TileSpec,
+    addrs: int | tuple[Any, ...],
+    mutex_ids: tuple[Any, ...] | str = (),
+    depth: int | None = None,
+    fwd_ids: Any = None,
+    bwd_ids: Any = None,
+) -> TileGroup:
+    """A ring of tiles, stepped with `.next()`, `.current()`, `.previous()` or indexed.
+
+    `addrs` is the first of consecutive slots, or one address per slot. `mutex_ids` has an id or a
+    list of ids per slot, and gives the depth unless `depth` does.
+    """
+    if isinstance(mutex_ids, str):
+        raise NotSupported(f"mutex_ids={mutex_ids!r} is not supported; list an id for each slot")
+    ids = [
+        constants(slot if isinstance(slot, tuple) else (slot,), "mutex_ids") for slot in mutex_ids
+    ]
+    if depth is None and not ids:
+        raise InvalidArgument("pl.make_tile_group needs a depth when it has no mutex_ids")
+    group = pl.TileGroupType(IntAttr(len(ids) if depth is None else depth), pl.TileType(type))
+    if isinstance(addrs, int):
+        addrs = tuple(addrs + slot * type.footprint for slot in range(group.depth.data))
+    addrs = constants(addrs, "addrs")
+    result = emitter().value(pl.MakeTileGroupOp, addrs=addrs, mutex_ids=ids or None, to=group)
+    _warn_of_reserved_bytes(type, addrs)
+    return TileGroup(result)
+
+
+@pl_operation(tile_or_group="tile")
+def set_validshape(tile: Tile | TileGroup, shape: tuple[Any, ...]) -> None:
+    """Sets the `[rows, columns]` that later ops on a tile, or on each slot of a group, cover."""
+    emitter().op(pl.SetValidShapeOp, tile.ssa, scalars.indices(shape, "the valid extents"))
+
+
+_GROUP_METHODS = {"next": pl.NextOp, "current": pl.CurrentOp, "previous": pl.PreviousOp}
+
+
+@get_attribute.register
+def _group_method(group: TileGroup, name: str) -> Method:
+    if name not in _GROUP_METHODS:
+        raise no_attribute(group, name, _GROUP_METHODS)
+
+    def run(*arguments: Any, **keywords: Any) -> Tile:
+        if arguments or keywords:
+            raise InvalidArgument(f"a tile group's {name}() takes no arguments")
+        return Tile(emitter().value(_GROUP_METHODS[name], group.ssa, to=pl.tile_type_of(group.ssa)))
+
+    return Method(run)
+
+
+@get_item.register
+def _slot(group: TileGroup, index: Any) -> Tile:
+    position = scalars.index(index, "a tile group's index")
+    return Tile(emitter().value(pl.SlotOp, group.ssa, position, to=pl.tile_type_of(group.ssa)))
+
+
+def _extent(cls: type[pl.ExtentOp], owner: Tile | Tensor, axis: int) -> Scalar:
+    return Scalar(emitter().value(cls, owner.ssa, axis=axis, to=i64), DataType.INT64)
+
+
+@get_attribute.register
+def _tile_attribute(tile: Tile, name: str) -> Any:
+    if name == "valid_shape":
+        return tuple(_extent(pl.ValidShapeOp, tile, axis) for axis in range(2))
+    known = {"shape": tile.spec.shape, "type": tile.spec, "dtype": tile.dtype}
+    if name not in known:
+        raise no_attribute(tile, name, [*known, "valid_shape"])
+    return known[name]
+
+
+@get_attribute.register
+def _tensor_attribute(tensor: Tensor, name: str) -> Any:
+    if name == "shape":
+        extents = enumerate(tensor.type.shape)
+        return tuple(extent or _extent(pl.DimOp, tensor, axis) for axis, extent in extents)
+    if name != "dtype":
+        raise no_attribute(tensor, name, ["shape", "dtype"])
+    return tensor.dtype

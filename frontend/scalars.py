@@ -1,0 +1,301 @@
+"""Scalar arithmetic: promotion, constant folding, and the ops for the rest."""
+
+import math
+import operator
+import struct
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import f32
+from xdsl.ir import Operation, SSAValue
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
+from pypto_mlir.errors import InvalidType, InvalidVal, NotSupported, OutOfRange
+from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.values import Constant, Dynamic, Number, Scalar, describe, to_host
+
+_MAX_FOLDED_BITS = 4096
+"""Folding `<<` and `**` stops here, far above 64 bits and far below what takes Python long."""
+
+
+def dtype_of(value: Any) -> DataType:
+    """A scalar's dtype. Literals are BOOL, INT64 (UINT64 from 2**63) and FP32."""
+    match value:
+        case Scalar() | Constant():
+            return value.dtype
+        case bool():
+            return DataType.BOOL
+        case float():
+            return DataType.FP32
+        case int() if -(1 << 63) <= value < 1 << 64:
+            return DataType.INT64 if value < 1 << 63 else DataType.UINT64
+        case int():
+            raise OutOfRange(f"{describe(value)} is out of range: integers have 64 bits")
+    check_not_host_data(value)
+    raise InvalidType(f"expected a scalar, but got {describe(value)}")
+
+
+def check_not_host_data(value: Any) -> None:
+    if isinstance(value, dict | set | str):
+        raise InvalidType(f"Unsupported closure variable type: {type(value).__name__}")
+
+
+def promote(lhs: DataType, rhs: DataType) -> DataType:
+    """The type in which two scalars meet."""
+    if lhs is rhs:
+        return lhs
+    if lhs.is_float() or rhs.is_float():
+        return DataType.FP32
+    lhs, rhs = (DataType.INT64 if dtype is DataType.BOOL else dtype for dtype in (lhs, rhs))
+    return rhs if rhs.width > lhs.width else lhs
+
+
+def _round(value: int | float, dtype: DataType) -> float:
+    """The nearest FP16, BF16 or FP32 value. A float becomes FP32 before anything narrower."""
+    if isinstance(value, int):
+        # Round to the target's precision first, exactly; the steps below then change nothing.
+        dropped = max(abs(value).bit_length() - (8 if dtype is DataType.BF16 else 24), 0)
+        quotient, rest = divmod(value, 1 << dropped)
+        quotient += (2 * rest, quotient & 1) > (1 << dropped, 0)
+        value = float(quotient << dropped)
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+        if dtype is DataType.FP16:
+            return float(single.astype(np.float16))
+    if dtype is DataType.FP32 or math.isnan(single):
+        return float(single)
+    bits = int(single.view(np.uint32))
+    return struct.unpack("<f", struct.pack("<I", (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000))[
+        0
+    ]
+
+
+def fold_conversion(value: int | float, dtype: DataType) -> Constant:
+    """What `pl.convert` makes of a number."""
+    if dtype is DataType.BOOL:
+        return Constant(bool(value), dtype)
+    if dtype.is_float():
+        return Constant(_round(value, dtype), dtype)
+    if isinstance(value, float):
+        highest = (DataType.UINT64 if dtype is DataType.UINT64 else DataType.INT64).limits[1]
+        value = 0 if math.isnan(value) else int(min(max(value, -(1 << 63)), highest))
+    return Constant(dtype.wrap(value), dtype)
+
+
+def convert(value: Any, dtype: DataType) -> Scalar | Constant:
+    """Converts as C does. A constant stays constant."""
+    source = dtype_of(value)
+    if dtype not in SCALAR_TYPES:
+        raise InvalidType(f"{dtype!r} is a storage type, and has no scalars")
+    if not isinstance(value, Scalar):
+        return fold_conversion(to_host(value), dtype)
+    if SCALAR_TYPES[source] == SCALAR_TYPES[dtype]:
+        return Scalar(value.ssa, dtype)
+    unsigned = (dtype if source.is_float() else source).is_unsigned()
+    result = emitter().value(pl.ConvertOp, value.ssa, unsigned=unsigned, to=SCALAR_TYPES[dtype])
+    return Scalar(result, dtype)
+
+
+def materialize(value: Any, dtype: DataType) -> SSAValue:
+    """The SSA value of a scalar, converted to `dtype`."""
+    converted = convert(value, dtype)
+    if isinstance(converted, Scalar):
+        return converted.ssa
+    if not dtype.is_float():
+        return emitter().constant(converted.value, SCALAR_TYPES[dtype])
+    single = Scalar(emitter().constant(converted.value, f32), DataType.FP32)
+    return materialize(single, dtype)
+
+
+def check_fits(value: Any, dtype: DataType) -> None:
+    """Refuses a constant that an integer dtype cannot hold."""
+    number = to_host(value)
+    if isinstance(value, Scalar) or dtype_of(value) is dtype or dtype.is_float():
+        return
+    if isinstance(number, float) and not number.is_integer():
+        raise InvalidVal(f"the constant {number} is not a whole number, as {dtype!r} needs")
+    lowest, highest = dtype.limits
+    if not lowest <= number <= highest:
+        raise OutOfRange(
+            f"the constant {number} is out of range for {dtype!r}, [{lowest}, {highest}]"
+        )
+
+
+def lane_scalar(value: Any, dtype: DataType) -> SSAValue:
+    """A scalar operand of an op on registers or tiles of `dtype`."""
+    if dtype in SCALAR_TYPES:
+        check_fits(value, dtype)
+    return materialize(value, dtype)
+
+
+def index(value: Any, role: str) -> SSAValue:
+    """An integer scalar as `i64`."""
+    if not isinstance(value, Number) or not dtype_of(value).is_int():
+        raise InvalidType(f"{role} must be an integer scalar, but got {describe(value)}")
+    if isinstance(value, Scalar) and value.dtype is DataType.UINT64:
+        # From 2**63 it would turn negative; keep it large instead.
+        value = binary("min", value, DataType.INT64.limits[1])
+    elif not isinstance(value, Scalar) and to_host(value) >= 1 << 63:
+        raise OutOfRange(f"{role} is {to_host(value)}, which is out of range for a 64-bit integer")
+    return materialize(value, DataType.INT64)
+
+
+def indices(values: Any, role: str) -> list[SSAValue]:
+    if not isinstance(values, tuple):
+        raise InvalidType(f"{role} must be a list of integers, but got {describe(values)}")
+    return [index(value, f"each of {role}") for value in values]
+
+
+def truth(value: Any) -> bool | Scalar:
+    """A condition: Python's truth for a compile-time value, `!= 0` for a scalar."""
+    if isinstance(value, Scalar):
+        return Scalar(materialize(value, DataType.BOOL), DataType.BOOL)
+    if isinstance(value, Dynamic):
+        raise InvalidType(f"a condition must be a scalar, but got {describe(value)}")
+    return bool(to_host(value))
+
+
+class _Operator(NamedTuple):
+    fold: Callable[[Any, Any], Any]
+    signed: type[Operation] | None
+    floating: type[Operation] | None = None
+    unsigned: type[Operation] | None = None
+
+
+def _extreme(pick: Callable[..., Any]) -> Callable[[Any, Any], Any]:
+    def fold(lhs: Any, rhs: Any) -> Any:
+        if isinstance(lhs, int) and isinstance(rhs, int):
+            return pick(lhs, rhs)
+        if math.isnan(lhs) or math.isnan(rhs):
+            return math.nan
+        return float(pick(lhs, rhs, key=lambda value: (value, math.copysign(1, value))))
+
+    return fold
+
+
+_OPERATORS = {
+    "+": _Operator(operator.add, arith.AddiOp, arith.AddfOp),
+    "-": _Operator(operator.sub, arith.SubiOp, arith.SubfOp),
+    "*": _Operator(operator.mul, arith.MuliOp, arith.MulfOp),
+    "/": _Operator(operator.truediv, None, arith.DivfOp),
+    "//": _Operator(operator.floordiv, pl.FloorDivOp, pl.FloorDivOp),
+    "%": _Operator(operator.mod, pl.ModOp, pl.ModOp),
+    "&": _Operator(operator.and_, arith.AndIOp),
+    "|": _Operator(operator.or_, arith.OrIOp),
+    "^": _Operator(operator.xor, arith.XOrIOp),
+    "<<": _Operator(operator.lshift, pl.LShiftOp),
+    ">>": _Operator(operator.rshift, pl.RShiftOp),
+    "min": _Operator(_extreme(min), arith.MinSIOp, arith.MinimumfOp, arith.MinUIOp),
+    "max": _Operator(_extreme(max), arith.MaxSIOp, arith.MaximumfOp, arith.MaxUIOp),
+}
+
+
+def _is_literal(value: Any) -> bool:
+    return isinstance(value, int | float)
+
+
+def _operand_dtype(lhs: Any, rhs: Any) -> DataType:
+    dtype = promote(dtype_of(lhs), dtype_of(rhs))
+    return DataType.INT64 if dtype is DataType.BOOL else dtype
+
+
+def _fold(symbol: str, lhs: Any, rhs: Any, width: int) -> Any:
+    """None where Python would raise: the fault is then left to the run."""
+    if symbol in ("<<", ">>") and not 0 <= rhs < width:
+        return None
+    try:
+        return _OPERATORS[symbol].fold(+lhs, +rhs)
+    except ArithmeticError:
+        return None
+
+
+def binary(symbol: str, lhs: Any, rhs: Any) -> Number:
+    if symbol == "**":
+        return _power(lhs, rhs)
+    ops = _OPERATORS[symbol]
+    if not ops.floating and any(
+        isinstance(v, float) or (not _is_literal(v) and dtype_of(v).is_float()) for v in (lhs, rhs)
+    ):
+        raise InvalidType(f"'{symbol}' takes integers, but got {describe(lhs)} and {describe(rhs)}")
+    if _is_literal(lhs) and _is_literal(rhs):
+        folded = _fold(symbol, lhs, rhs, _MAX_FOLDED_BITS)
+        if isinstance(folded, float) or (
+            folded is not None and folded.bit_length() <= _MAX_FOLDED_BITS
+        ):
+            return folded
+    dtype = _operand_dtype(lhs, rhs)
+    if not ops.signed and not dtype.is_float():
+        dtype = DataType.FP32
+    lhs, rhs = convert(lhs, dtype), convert(rhs, dtype)
+    if isinstance(lhs, Constant) and isinstance(rhs, Constant):
+        folded = _fold(symbol, lhs.value, rhs.value, dtype.width)
+        if folded is not None:
+            return fold_conversion(folded, dtype)
+    # 16-bit floats are computed in FP32, which is wide enough to round only once.
+    working = DataType.FP32 if dtype.is_float() else dtype
+    operands = materialize(lhs, working), materialize(rhs, working)
+    cls = ops.floating if dtype.is_float() else (dtype.is_unsigned() and ops.unsigned) or ops.signed
+    assert cls is not None
+    if issubclass(cls, Op):
+        result = emitter().value(cls, *operands, unsigned=dtype.is_unsigned(), to=operands[0].type)
+    else:
+        result = emitter().arith(cls, *operands)
+    return convert(Scalar(result, working), dtype)
+
+
+def _power(base: Any, exponent: Any) -> Number:
+    exponent = to_host(exponent)
+    if _is_literal(base) and _is_literal(exponent):
+        if isinstance(base, int) and (abs(base).bit_length() - 1) * exponent > _MAX_FOLDED_BITS:
+            raise OutOfRange("this power is out of range: integers have 64 bits")
+        try:
+            return base**exponent if isinstance(base**exponent, int | float) else math.nan
+        except ArithmeticError as error:
+            raise InvalidVal(f"this power cannot be computed: {error}") from None
+    if not isinstance(exponent, int) or exponent < 0:
+        raise NotSupported("'**' at run time needs a constant, non-negative integer exponent")
+    result: Number = convert(1, _operand_dtype(base, base))
+    for bit in f"{exponent:b}":
+        result = binary("*", result, result)
+        result = binary("*", result, base) if bit == "1" else result
+    return result
+
+
+def unary(symbol: str, value: Any) -> Number:
+    if symbol == "~":
+        if isinstance(value, int):
+            return ~int(value)
+        return binary("^", value, convert(-1, _operand_dtype(value, value)))
+    if _is_literal(value):
+        return -value if symbol == "-" else value
+    dtype = _operand_dtype(value, value)
+    if symbol == "+":
+        return value
+    return binary("-", convert(-0.0 if dtype.is_float() else 0, dtype), value)
+
+
+def negate(value: Any) -> bool | Scalar:
+    condition = truth(value)
+    if isinstance(condition, bool):
+        return not condition
+    return Scalar(emitter().negate(condition.ssa), DataType.BOOL)
+
+
+def compare(relation: str, lhs: Any, rhs: Any) -> bool | Scalar:
+    """`relation` is `eq`, `ne`, `lt`, `le`, `gt` or `ge`."""
+    if _is_literal(lhs) and _is_literal(rhs):
+        return getattr(operator, relation)(lhs, rhs)
+    dtype = _operand_dtype(lhs, rhs)
+    lhs, rhs = convert(lhs, dtype), convert(rhs, dtype)
+    if isinstance(lhs, Constant) and isinstance(rhs, Constant):
+        return getattr(operator, relation)(lhs.value, rhs.value)
+    if dtype.is_float():
+        dtype, prefix = DataType.FP32, "u" if relation == "ne" else "o"
+    else:
+        prefix = "" if relation in ("eq", "ne") else "s" if dtype.is_signed() else "u"
+    result = emitter().compare(prefix + relation, materialize(lhs, dtype), materialize(rhs, dtype))
+    return Scalar(result, DataType.BOOL)

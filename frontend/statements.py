@@ -1,0 +1,178 @@
+"""Python statements."""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from xdsl.ir import Block, Region
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
+from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend.calls import call
+from pypto_mlir.frontend.expressions import arithmetic, assign
+from pypto_mlir.frontend.values import (
+    Number,
+    Range,
+    RegisterValue,
+    Scalar,
+    Section,
+    describe,
+    get_attribute,
+    get_item,
+    set_attribute,
+    set_item,
+)
+from pypto_mlir.frontend.walker import RESULT, Frame, assigned_names, handles
+
+
+class OtherCoreFirst(Exception):
+    """The kernel's first section is for the other kind of core, which may be the only kind."""
+
+
+@handles(ast.Pass)
+def _pass(node: ast.Pass, frame: Frame) -> None:
+    pass
+
+
+@handles(ast.Expr)
+def _expression(node: ast.Expr, frame: Frame) -> None:
+    value = frame.evaluate(node.value)
+    first = value[0] if isinstance(value, tuple) and value else value
+    if isinstance(node.value, ast.Call) and isinstance(first, RegisterValue):
+        name = ast.unparse(node.value.func)
+        raise InvalidOperation(f"the result of {name} must be assigned: write `y = {name}(...)`")
+
+
+def _right_side(node: ast.expr, target: ast.expr, frame: Frame) -> Any:
+    """Evaluates an assignment's value. Some ops also read the name that they are assigned to."""
+    if isinstance(node, ast.Call):
+        return frame.evaluate(node, lambda *_: call(node, frame, target))
+    value = frame.evaluate(node)
+    if isinstance(node, ast.Name) and frame.variable(node.id) not in frame.variables.live:
+        scalars.check_not_host_data(value)
+    return value
+
+
+@handles(ast.Assign)
+def _assign(node: ast.Assign, frame: Frame) -> None:
+    value = _right_side(node.value, node.targets[0], frame)
+    same_as = frame.variable(node.value.id) if isinstance(node.value, ast.Name) else None
+    for target in node.targets:
+        assign(target, value, frame, same_as)
+
+
+@handles(ast.AnnAssign)
+def _annotated_assign(node: ast.AnnAssign, frame: Frame) -> None:
+    if node.value is None:
+        return
+    value = _right_side(node.value, node.target, frame)
+    if isinstance(value, Number) and isinstance(dtype := frame.evaluate(node.annotation), DataType):
+        value = scalars.convert(value, dtype)
+    assign(node.target, value, frame)
+
+
+@handles(ast.AugAssign)
+def _augmented_assign(node: ast.AugAssign, frame: Frame) -> None:
+    def updated(old: Any) -> Any:
+        return arithmetic(node.op, old, frame.evaluate(node.value))
+
+    target = node.target
+    if isinstance(target, ast.Name):
+        frame.assign(target.id, updated(frame.look_up(target.id)))
+    elif isinstance(target, ast.Attribute):
+        owner = frame.evaluate(target.value)
+        set_attribute(owner, target.attr, updated(get_attribute(owner, target.attr)))
+    else:
+        owner, index = frame.evaluate(target.value), frame.evaluate(target.slice)
+        set_item(owner, index, updated(get_item(owner, index)))
+
+
+@handles(ast.If)
+def _if(node: ast.If, frame: Frame) -> None:
+    condition = scalars.truth(frame.evaluate(node.test))
+    frame.branch(condition, lambda: frame.execute(node.body), lambda: frame.execute(node.orelse))
+
+
+def _loop(
+    node: ast.For | ast.While,
+    frame: Frame,
+    make_op: Callable[[], pl.ForOp | pl.LoopOp],
+    begin_trip: Callable[[Block], None],
+) -> None:
+    if node.orelse:
+        raise NotSupported("`else` on a loop is not supported in a kernel")
+    variables, key = frame.variables, (frame.namespace.path, id(node))
+    with frame.scope("break"):
+        op = frame.emitter.insert(make_op())
+        top = variables.enter_loop(key, map(frame.variable, assigned_names([node])))
+        with frame.run_time_construct(op.body.block):
+            begin_trip(op.body.block)
+            if frame.reachable:
+                with frame.scope("continue"):
+                    frame.execute(node.body)
+        variables.close_loop(key, top)
+        variables.state = dict(top) if isinstance(op, pl.ForOp) else None
+
+
+@handles(ast.For)
+def _for(node: ast.For, frame: Frame) -> None:
+    iterable = frame.evaluate(node.iter)
+    if not isinstance(iterable, Range):
+        raise NotSupported(f"`for` runs only over pl.range(...), not over {describe(iterable)}")
+    roles = ("the start of pl.range", "the stop of pl.range", "the step of pl.range")
+    bounds = list(map(scalars.index, iterable.bounds, roles))
+    _loop(
+        node,
+        frame,
+        lambda: pl.ForOp.over(bounds),
+        lambda body: assign(node.target, Scalar(body.args[0], DataType.INT64), frame),
+    )
+
+
+@handles(ast.While)
+def _while(node: ast.While, frame: Frame) -> None:
+    def test(_: Block) -> None:
+        condition = scalars.truth(frame.evaluate(node.test))
+        frame.branch(condition, lambda: None, lambda: frame.leave("break"))
+
+    _loop(node, frame, lambda: pl.LoopOp.create(regions=[Region(Block())]), test)
+
+
+@handles(ast.Break, ast.Continue)
+def _jump(node: ast.Break | ast.Continue, frame: Frame) -> None:
+    frame.leave("break" if isinstance(node, ast.Break) else "continue")
+
+
+@handles(ast.Return)
+def _return(node: ast.Return, frame: Frame) -> None:
+    value = frame.evaluate(node.value) if node.value else None
+    if frame.parent is None and value is not None:
+        raise InvalidOperation("a kernel cannot return a value; write results to a tensor argument")
+    frame.variables.assign(frame.variable(RESULT), value)
+    frame.leave("return")
+
+
+@handles(ast.With)
+def _with(node: ast.With, frame: Frame) -> None:
+    emitter, attempt = frame.emitter, frame.emitter.attempt
+    section = frame.evaluate(node.items[0].context_expr)
+    if not isinstance(section, Section) or node.items[1:] or node.items[0].optional_vars:
+        raise InvalidType(
+            "`with` takes only pl.section_vector() or pl.section_cube(), alone and without `as`"
+        )
+    if emitter.in_section:
+        raise InvalidOperation("sections cannot be nested")
+    if section.core not in attempt.cores:
+        attempt.cores.append(section.core)
+        if attempt.cores == [section.core] and section.core is not emitter.core:
+            raise OtherCoreFirst
+    if section.core is not emitter.core:
+        frame.foreign_names.update(assigned_names(node.body))
+        return
+    emitter.in_section = True
+    try:
+        frame.execute(node.body)
+    finally:
+        emitter.in_section = False

@@ -1,0 +1,233 @@
+"""Variables under run-time control flow.
+
+Each variable maps to the assignments that can reach the current point. A read that sees a single
+assignment takes its value directly, so constants stay constant. A read that sees several unifies
+their kinds, has each of them write a cell, and reads that. Assignments that no read sees together
+are never compared, so a name may be reused for anything.
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from xdsl.ir import SSAValue
+from xdsl.rewriter import InsertPoint
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.builder import suggest_name
+from pypto_mlir.errors import Position
+from pypto_mlir.frontend import kinds
+from pypto_mlir.frontend.emission import Emitter, Marker
+from pypto_mlir.frontend.kinds import Kind
+from pypto_mlir.frontend.values import Handle
+
+
+@dataclass(eq=False)
+class Namespace:
+    """The variables of one call of a function."""
+
+    path: Hashable
+    """Identifies the call, and is the same in every attempt."""
+    start: Marker
+    cells: dict[tuple[str, Kind], list[SSAValue]] = field(default_factory=dict)
+
+
+class Variable(NamedTuple):
+    namespace: Namespace
+    name: str
+
+
+@dataclass(eq=False)
+class Reaching:
+    """One assignment, or the union of several inputs. Among those, None stands for unassigned."""
+
+    inputs: list["Reaching | None"] = field(default_factory=list)
+    kind: Kind | None = None
+    stored: dict[Kind, Position] = field(default_factory=dict)
+    """The kinds whose cells hold the variable at this point, and the read that asked for each."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Assignment(Reaching):
+    value: Any
+    marker: Marker
+    alias: str | None = None
+    """The other name of the same register, if the assignment was made through that."""
+
+
+@dataclass(eq=False, kw_only=True)
+class LoopHead(Reaching):
+    """The variable at the top of a loop. The back edge is added when the loop ends."""
+
+    lesson: tuple[Hashable, Hashable, str]
+    """The loop and the variable, as a key of `Attempt.lessons`."""
+    is_open: bool = True
+    type_wanted: bool = False
+
+
+class Skipped(Reaching):
+    """Assigned by a statement that this attempt could not compile."""
+
+
+class Unassigned(Exception):
+    """No assignment reaches the read."""
+
+
+class NotYetKnown(Unassigned):
+    """None has reached it so far, but one later in an enclosing loop may."""
+
+
+State = dict[Variable, Reaching]
+
+
+class Variables:
+    def __init__(self, emitter: Emitter) -> None:
+        self._emitter = emitter
+        self.state: State | None = {}
+        """None where the code cannot be reached."""
+
+    @property
+    def live(self) -> State:
+        assert self.state is not None
+        return self.state
+
+    def assign(self, variable: Variable, value: Any, alias: str | None = None) -> None:
+        if isinstance(value, Handle):
+            suggest_name(value.ssa, variable.name)
+        self.live[variable] = Assignment(value=value, marker=self._emitter.mark(), alias=alias)
+
+    def read(self, variable: Variable) -> Any:
+        """Raises `Unassigned`, or `kinds.Conflict`."""
+        reaching = self.live.get(variable)
+        if isinstance(reaching, Assignment) and self._emitter.sees(reaching.marker):
+            return reaching.value
+        kind = self._kind(reaching)
+        self._store(variable, reaching, kind, self._emitter.position)
+        parts = [self._emitter.get(cell) for cell in self._cells(variable, kind)]
+        for part in parts:
+            suggest_name(part, variable.name)
+        return kinds.join(kind, iter(parts))
+
+    def _kind(self, root: Reaching | None) -> Kind:
+        found: list[Kind] = []
+        heads: list[LoopHead] = []
+        varies = skipped = False
+        pending, seen = [root], set[Reaching | None]()
+        while pending:
+            if (node := pending.pop()) in seen:
+                continue
+            seen.add(node)
+            if node is None:
+                varies = True
+            elif isinstance(node, Assignment):
+                found.append(kinds.kind_of(node.value))
+            elif node.kind:
+                found.append(node.kind)
+            else:
+                skipped |= isinstance(node, Skipped)
+                heads += [node] if isinstance(node, LoopHead) else []
+                pending += reversed(node.inputs)
+        lessons = self._emitter.attempt.lessons
+        found += filter(None, (lessons.get(head.lesson) for head in heads))
+        if root is None or not found:
+            for head in heads:
+                head.type_wanted = True
+            raise NotYetKnown if skipped or any(head.is_open for head in heads) else Unassigned
+        kind = found[0]
+        for other in found[1:]:
+            kind = kinds.unify(kind, other)
+        root.kind = kinds.at_run_time(kind) if varies or heads else kind
+        return root.kind
+
+    def _cells(self, variable: Variable, kind: Kind) -> list[SSAValue]:
+        namespace, name = variable
+        if (name, kind) not in namespace.cells:
+            with self._emitter.at(InsertPoint.before(namespace.start)):
+                namespace.cells[name, kind] = list(map(self._emitter.cell, kinds.part_types(kind)))
+            for cell in namespace.cells[name, kind]:
+                suggest_name(cell, name)
+        return namespace.cells[name, kind]
+
+    def _store(
+        self, variable: Variable, root: Reaching | None, kind: Kind, reader: Position
+    ) -> None:
+        pending = [root]
+        while pending:
+            if (node := pending.pop()) is None or kind in node.stored:
+                continue
+            node.stored[kind] = reader
+            pending += node.inputs
+            if isinstance(node, Assignment):
+                cells = self._cells(variable, kind)
+                with self._emitter.at(InsertPoint.before(node.marker)):
+                    for cell, part in zip(cells, kinds.split(node.value, kind), strict=True):
+                        self._emitter.op(pl.SetOp, cell, part)
+
+    def merge(self, states: Iterable[State | None]) -> None:
+        """Continues from the point where paths with these states meet."""
+        paths = [state for state in states if state is not None]
+        self.state = dict(paths[0]) if paths else None
+        changed = {
+            variable for path in paths[1:] for variable, _ in path.items() ^ paths[0].items()
+        }
+        for variable in changed:
+            self.live[variable] = Reaching(
+                list(dict.fromkeys(path.get(variable) for path in paths))
+            )
+
+    def forget(self, namespace: Namespace) -> None:
+        if self.state is not None:
+            self.state = {
+                key: value for key, value in self.state.items() if key[0] is not namespace
+            }
+
+    def enter_loop(self, loop: Hashable, assigned: Iterable[Variable]) -> State:
+        """Gives the state at the top of a loop, in which `assigned` may come from the last trip."""
+        lessons = self._emitter.attempt.lessons
+        surprises = lessons.get(loop, ())
+        learnt = (
+            [v for v in self.live if (v.namespace.path, v.name) in surprises] if surprises else []
+        )
+        for variable in dict.fromkeys([*assigned, *learnt]):
+            lesson = (loop, variable.namespace.path, variable.name)
+            self.live[variable] = LoopHead([self.live.get(variable)], lesson=lesson)
+        return dict(self.live)
+
+    def close_loop(self, loop: Hashable, top: State) -> None:
+        """Connects the current state back to the top, and checks what reads there assumed."""
+        attempt, bottom = self._emitter.attempt, self.state or top
+        for variable, head in top.items():
+            if isinstance(head, LoopHead) and head.lesson[0] == loop:
+                head.is_open = False
+                if bottom[variable] is not head:
+                    head.inputs.append(bottom[variable])
+                    self._check_back_edge(variable, head)
+            elif bottom[variable] is not head:  # It was assigned through another name.
+                attempt.lessons.setdefault(loop, set()).add(
+                    (variable.namespace.path, variable.name)
+                )
+                attempt.learnt = True
+
+    def _check_back_edge(self, variable: Variable, head: LoopHead) -> None:
+        if not head.stored and not head.type_wanted:
+            return
+        attempt, back = self._emitter.attempt, head.inputs[-1]
+        known = attempt.lessons.get(head.lesson)
+        reader = self._emitter.position
+        try:
+            arriving = self._kind(back)
+            assumed_enough = bool(head.stored) or known is not None
+            for kind, reader in head.stored.items():
+                if kinds.unify(kind, arriving) == kind:
+                    self._store(variable, back, kind, reader)
+                else:
+                    assumed_enough = False
+            if not assumed_enough:
+                attempt.lessons[head.lesson] = kinds.unify(known or arriving, arriving)
+                attempt.learnt = True
+        except Unassigned:
+            return
+        except kinds.Conflict as conflict:
+            error = conflict.explain(f"'{variable.name}', which a loop carries,")
+            error.position = reader
+            raise error from None

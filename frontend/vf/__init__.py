@@ -1,0 +1,1 @@
+"""The `vf.*` operations, by topic. `namespace` gathers them."""

@@ -1,0 +1,48 @@
+"""Making and combining masks."""
+
+from collections.abc import Sequence
+
+from pypto_mlir.dialects import vf
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.vf import MaskPattern
+from pypto_mlir.errors import InvalidType
+from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.operation import vf_operation
+from pypto_mlir.frontend.values import Mask, Number, Register
+
+__all__ = ["create_mask", "update_mask"]
+
+
+def _mask_for(dtype: DataType) -> vf.MaskType:
+    return vf.mask_type(vf.RegType(dtype).dtype.size)
+
+
+@vf_operation()
+def create_mask(pattern: MaskPattern = MaskPattern.ALL, dtype: DataType = DataType.FP32) -> Mask:
+    """A fixed pattern over the lanes of `dtype`."""
+    return Mask(emitter().value(vf.CreateMaskOp, pattern=pattern, to=_mask_for(dtype)), dtype)
+
+
+@vf_operation()
+def update_mask(scalar: Number, dtype: DataType = DataType.FP32) -> Mask:
+    """The first `scalar` lanes of `dtype`. The count is read as 32 unsigned bits."""
+    count = scalars.materialize(scalar, DataType.UINT32)
+    return Mask(emitter().value(vf.UpdateMaskOp, count, to=_mask_for(dtype)), dtype)
+
+
+def one_kind(name: str, sources: Sequence[Register | Mask]) -> tuple[list[Register], list[Mask]]:
+    """The sources as registers or as masks; the other list is empty."""
+    registers = [source for source in sources if isinstance(source, Register)]
+    masks = [source for source in sources if isinstance(source, Mask)]
+    if registers and masks:
+        raise InvalidType(f"{name} takes two data registers or two masks, but got one of each")
+    return registers, masks
+
+
+def combine_masks(cls: type[vf.MaskLogicOp], sources: list[Mask], preg: Mask) -> Mask:
+    """The result has the granularity that the sources share, if they do."""
+    spacings = {source.spacing for source in sources}
+    result_type = vf.mask_type(spacings.pop() if len(spacings) == 1 else 0)
+    operands = (mask.ssa for mask in (*sources, preg))
+    return Mask(emitter().value(cls, *operands, to=result_type), sources[0].nominal)

@@ -1,0 +1,296 @@
+"""The state of one function call under compilation, and the two entry points of the walk."""
+
+import ast
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Block, Region
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.base import Violation
+from pypto_mlir.dialects.limits import MAX_STATEMENTS
+from pypto_mlir.errors import CompileError, NameNotFound, NotSupported, Position, suggestion
+from pypto_mlir.frontend.emission import Emitter
+from pypto_mlir.frontend.kinds import Conflict
+from pypto_mlir.frontend.source import MISSING, Source
+from pypto_mlir.frontend.values import RegisterValue, Scalar, from_host
+from pypto_mlir.frontend.variables import (
+    Assignment,
+    Namespace,
+    NotYetKnown,
+    Skipped,
+    State,
+    Unassigned,
+    Variable,
+    Variables,
+)
+
+RESULT = "<result>"
+"""The variable that `return` assigns."""
+
+HANDLERS: dict[type[ast.AST], Callable[[Any, "Frame"], Any]] = {}
+
+_CONSTRUCT_NAMES = {
+    "FunctionDef": "a nested def",
+    "ClassDef": "a nested class",
+    "JoinedStr": "an f-string",
+    "Starred": "* unpacking",
+    "NamedExpr": "the := operator",
+    "ImportFrom": "import",
+    "Delete": "del",
+    "Dict": "a dict",
+    "DictComp": "a dict",
+    "Set": "a set",
+    "SetComp": "a set",
+}
+
+
+def handles(*node_types: type[ast.AST]) -> Callable[[Any], Any]:
+    def register(handler: Any) -> Any:
+        HANDLERS.update((node_type, handler) for node_type in node_types)
+        return handler
+
+    return register
+
+
+class Postponed(Exception):
+    """A statement reads a variable whose type only the rest of the loop will show."""
+
+    def __init__(self, error: CompileError) -> None:
+        self.error = error
+
+
+@dataclass
+class Scope:
+    """A region that `break`, `continue` or `return` leaves."""
+
+    op: pl.ScopeOp
+    departures: list[State] = field(default_factory=list)
+    has_exits: bool = False
+
+
+@dataclass
+class Aliases:
+    """Which names share a register, and the run-time construct in which each was first bound."""
+
+    groups: dict[Variable, frozenset[Variable]] = field(default_factory=dict)
+    born_in: dict[Variable, object] = field(default_factory=dict)
+    construct: object = None
+
+
+class Frame:
+    def __init__(
+        self,
+        source: Source,
+        emitter: Emitter,
+        path: Hashable,
+        parent: "Frame | None" = None,
+        stack: tuple[Any, ...] = (),
+    ) -> None:
+        """`parent` is the frame that this call is inlined into; `stack` lists all the callers."""
+        self.source = source
+        self.emitter = emitter
+        self.parent = parent
+        self.stack = (*stack, source.function)
+        self.caller: Position | None = emitter.position if parent else None
+        self.variables: Variables = parent.variables if parent else Variables(emitter)
+        self.aliases: Aliases = parent.aliases if parent else Aliases()
+        self.namespace = Namespace(path, emitter.mark())
+        self.scopes: list[Scope] = []
+        self.foreign_names = set[str]()
+        """Names that only the other kind of core assigns. In common code they read as zero."""
+
+    @property
+    def reachable(self) -> bool:
+        return self.variables.state is not None
+
+    def variable(self, name: str) -> Variable:
+        return Variable(self.namespace, name)
+
+    # The walk
+
+    def evaluate(self, node: ast.AST, handler: Callable[[Any, "Frame"], Any] | None = None) -> Any:
+        """Compiles one node. Whatever goes wrong inside it without a position gets the node's."""
+        emitter = self.emitter
+        outer, emitter.position = emitter.position, self.source.position(node, self.caller)
+        try:
+            handler = handler or HANDLERS.get(type(node))
+            if handler is None:
+                kind = type(node).__name__
+                raise NotSupported(
+                    f"{_CONSTRUCT_NAMES.get(kind, kind.lower())} is not supported in a kernel"
+                )
+            return handler(node, self)
+        except Violation as violation:
+            raise violation.category(str(violation), emitter.position) from None
+        except CompileError as error:
+            error.position = error.position or emitter.position
+            raise
+        finally:
+            emitter.position = outer
+
+    def execute(self, statements: Sequence[ast.stmt]) -> None:
+        attempt = self.emitter.attempt
+        for statement in statements:
+            if (before := self.variables.state) is None:
+                return
+            attempt.statements += 1
+            if attempt.statements > MAX_STATEMENTS:
+                raise NotSupported(
+                    f"a kernel is limited to {MAX_STATEMENTS} statements, helpers included"
+                )
+            try:
+                self.evaluate(statement)
+            except Postponed as postponed:
+                attempt.unresolved = attempt.unresolved or postponed.error
+                names = assigned_names([statement]) + [RESULT] * isinstance(statement, ast.Return)
+                self.variables.state = before | {self.variable(name): Skipped() for name in names}
+
+    # Names
+
+    @cached_property
+    def _outer_scopes(self) -> tuple[Mapping[str, Any], ...]:
+        return (self.emitter.attempt.key_names, *self.source.scopes, IMPLICIT_NAMES)
+
+    def read_local(self, name: str, subject: str = "") -> Any:
+        """Raises `Unassigned`."""
+        variable = self.variable(name)
+        reaching = self.variables.live.get(variable)
+        if isinstance(reaching, Assignment) and reaching.alias:
+            self.emitter.warn(
+                f"'{name}' was overwritten through '{reaching.alias}': a plain assignment gives a "
+                "register a second name and does not copy it; use vf.move for a copy"
+            )
+        try:
+            return self.variables.read(variable)
+        except Conflict as conflict:
+            raise conflict.explain(subject or f"'{name}', where paths meet,") from None
+
+    def missing(self, cause: Unassigned, error: CompileError) -> Exception:
+        """What to raise for a read that found no assignment."""
+        error.position = self.emitter.position
+        return Postponed(error) if isinstance(cause, NotYetKnown) else error
+
+    def look_up(self, name: str) -> Any:
+        try:
+            return self.read_local(name)
+        except Unassigned as cause:
+            scope = next((scope for scope in self._outer_scopes if name in scope), {})
+            is_pending_builtin = isinstance(cause, NotYetKnown) and scope is self._outer_scopes[-2]
+            if (value := scope.get(name, MISSING)) is not MISSING and not is_pending_builtin:
+                return from_host(value)
+            if name in self.foreign_names and not self.emitter.in_section:
+                return 0
+            known = [v.name for v in self.variables.live if v.namespace is self.namespace]
+            known += [key for scope in self._outer_scopes[:-2] for key in scope]
+            hint = suggestion(name, set(known) - {name})
+            raise self.missing(cause, NameNotFound(f"Undefined variable '{name}'{hint}")) from None
+
+    def assign(self, name: str, value: Any, same_as: Variable | None = None) -> None:
+        """Binds a name. `same_as` is the variable that a plain `name = other` reads."""
+        variable, aliases = self.variable(name), self.aliases
+        is_register = isinstance(value, RegisterValue)
+        born_here = aliases.born_in.setdefault(variable, aliases.construct) is aliases.construct
+        shares = is_register and same_as is not None and born_here
+        others = aliases.groups.get(variable, frozenset()) - {variable}
+        if shares or not is_register:
+            aliases.groups.update(dict.fromkeys(others, others))
+            aliases.groups.pop(variable, None)
+        else:
+            for other in others & self.variables.live.keys():
+                self.variables.assign(
+                    other, value, name if other.namespace is self.namespace else None
+                )
+        if shares and same_as is not None:
+            group = aliases.groups.get(same_as, frozenset({same_as})) | {variable}
+            aliases.groups.update(dict.fromkeys(group, group))
+        self.variables.assign(variable, value)
+
+    # Control flow
+
+    @contextmanager
+    def run_time_construct(self, point: InsertPoint | Block) -> Iterator[None]:
+        """Compiles the body of a loop or branch. Names made aliases inside are not so after it."""
+        aliases = self.aliases
+        saved = dict(aliases.groups), aliases.construct
+        aliases.construct = object()
+        try:
+            with self.emitter.at(point):
+                yield
+        finally:
+            aliases.groups, aliases.construct = saved
+
+    def branch(
+        self, condition: bool | Scalar, then: Callable[[], Any], otherwise: Callable[[], Any]
+    ) -> None:
+        if isinstance(condition, bool):
+            (then if condition else otherwise)()
+            return
+        before, outcomes = self.variables.live, list[State | None]()
+        for point, arm in zip(self.emitter.branch(condition.ssa), (then, otherwise), strict=True):
+            self.variables.state = dict(before)
+            with self.run_time_construct(point):
+                arm()
+            outcomes.append(self.variables.state)
+        self.variables.merge(outcomes)
+
+    def choose(
+        self, condition: bool | Scalar, then: Callable[[], Any], otherwise: Callable[[], Any]
+    ) -> Any:
+        """The value of one of two expressions, of which only that one is evaluated."""
+        if isinstance(condition, bool):
+            return then() if condition else otherwise()
+        # A namespace of its own keeps the cell local, and out of what loops carry.
+        result = Variable(Namespace(None, self.emitter.mark()), "choice")
+        self.branch(
+            condition,
+            lambda: self.variables.assign(result, then()),
+            lambda: self.variables.assign(result, otherwise()),
+        )
+        try:
+            return self.variables.read(result)
+        except Conflict as conflict:
+            raise conflict.explain("the arms of a conditional expression") from None
+        finally:
+            del self.variables.live[result]
+
+    @contextmanager
+    def scope(self, label: str) -> Iterator[None]:
+        """A region that `leave(label)` jumps to the end of. It vanishes if nothing does."""
+        op = pl.ScopeOp.create(properties={"label": StringAttr(label)}, regions=[Region(Block())])
+        scope = Scope(self.emitter.insert(op))
+        self.scopes.append(scope)
+        try:
+            with self.emitter.at(op.body.block):
+                yield
+        finally:
+            self.scopes.pop()
+        self.variables.merge([self.variables.state, *scope.departures])
+        if not scope.has_exits:
+            Rewriter.inline_block(op.body.block, InsertPoint.before(op))
+            op.detach()
+
+    def leave(self, label: str) -> None:
+        scope = next(scope for scope in reversed(self.scopes) if scope.op.label.data == label)
+        if self.emitter.point.block is not scope.op.body.block:
+            self.emitter.op(pl.ExitOp, label=label)
+            scope.has_exits = True
+        scope.departures.append(self.variables.live)
+        self.variables.state = None
+
+
+IMPLICIT_NAMES: dict[str, Any] = {}
+"""Names that need no import."""
+
+
+def assigned_names(statements: Sequence[ast.AST]) -> list[str]:
+    nodes = (node for statement in statements for node in ast.walk(statement))
+    stores = (
+        node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    )
+    return list(dict.fromkeys(node.id for node in stores))

@@ -1,0 +1,1 @@
+"""From `vf` and `pl` to the vector, arith, scf and llvm dialects, and on to MLIR."""

@@ -1,0 +1,257 @@
+"""The state that lowering rules work in: the new module, and the function being filled."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.dialects.placement import Core
+from pypto_mlir.errors import CompileError, NotSupported
+from pypto_mlir.lowering import abi, values
+from pypto_mlir.lowering.emitter import POINTER, Emitter, Operand, Val
+from pypto_mlir.lowering.target import HOST, Target
+from pypto_mlir.passes.rewriting import RuleTable
+
+rules = RuleTable[Callable[..., Any]]()
+"""A rule takes the context, the op and its lowered operands, and returns the lowered results.
+
+There is one argument per declared operand: None for an absent one, a list for a variadic one.
+"""
+
+_CORE_ATTRIBUTES = DictionaryAttr({"llvm.align": IntegerAttr(64, i64), "llvm.noalias": UnitAttr()})
+
+
+class ModuleContext:
+    def __init__(self, source: ModuleOp, target: Target) -> None:
+        self.target = target
+        self.functions: dict[str, llvm.FuncOp] = {}
+        self.sites: dict[abi.Site, int] = {}
+        self.reshaped_tiles = {
+            pl.tile_type_of(op.target) for op in source.walk() if isinstance(op, pl.SetValidShapeOp)
+        }
+        """Tiles of any other type keep their initial valid shape, which is then a constant."""
+
+    def declare(
+        self,
+        name: str,
+        parameters: Sequence[Attribute],
+        result: Attribute | None = None,
+        *,
+        attributes: Sequence[str] = (),
+        body: Block | None = None,
+        public: bool = False,
+    ) -> llvm.FuncOp:
+        """Adds a function. With no body it is one of libc's."""
+        properties: dict[str, Attribute | None] = {}
+        if attributes:
+            properties["passthrough"] = ArrayAttr(map(StringAttr, attributes))
+        if body and self.target.cpu != HOST:
+            properties["target_cpu"] = StringAttr(self.target.cpu)
+            # Without a list of its own, a function would inherit the host's features.
+            properties["target_features"] = llvm.TargetFeaturesAttr(
+                ArrayAttr([StringAttr("+sse2")])
+            )
+        function = llvm.FuncOp(
+            name,
+            llvm.LLVMFunctionType(parameters, result),
+            llvm.LinkageAttr("internal" if body and not public else "external"),
+            body=Region(body or ()),
+            other_props=properties,
+        )
+        self.functions[name] = function
+        return function
+
+    def define(
+        self,
+        name: str,
+        parameters: Sequence[Attribute],
+        result: Attribute | None = None,
+        **options: Any,
+    ) -> tuple["FunctionContext", list[Val]]:
+        """Adds a function whose first parameter, before those given, is the core."""
+        entry = Block(arg_types=[POINTER, *parameters])
+        self.declare(name, entry.arg_types, result, body=entry, **options)
+        context = FunctionContext(self, entry)
+        return context, [Val(context, argument) for argument in entry.args[1:]]
+
+
+class FunctionContext(Emitter):
+    def __init__(self, module: ModuleContext, entry: Block) -> None:
+        super().__init__(entry)
+        self.module = module
+        self.target = module.target
+        self.core = Val(self, entry.args[0])
+        self.core_kind = Core.VECTOR
+        self.op: Operation | None = None
+        self.lowered: dict[SSAValue, Any] = {}
+
+    # Converting ops
+
+    def lower_ops(self, ops: Iterable[Operation]) -> None:
+        outer = self.op, self.location
+        for op in ops:
+            self.op, self.location = op, op.location
+            try:
+                self._lower(op)
+            except CompileError as error:
+                error.position = error.position or position_of(op)
+                raise
+        self.op, self.location = outer
+
+    def _lower(self, op: Any) -> None:
+        rule = rules.find(type(op))
+        if rule is None:
+            raise NotSupported(
+                f"'{op.name}' cannot be lowered: host-pipeline takes vf and pl ops, scalar arith "
+                "ops, scf.if, scf.for and scf.while"
+            )
+        fields = (getattr(op, name) for name, _ in op.get_irdl_definition().operands)
+        results = rule(self, op, *map(self._look_up, fields))
+        if len(op.results) == 1 and not isinstance(results, list):
+            results = [results]
+        self.lowered.update(zip(op.results, results or (), strict=True))
+
+    def _look_up(self, field: Any) -> Any:
+        if isinstance(field, tuple):
+            return [self.lowered[value] for value in field]
+        return None if field is None else self.lowered[field]
+
+    def parts(self, originals: Iterable[SSAValue]) -> list[Val]:
+        return [
+            part for value in originals for part in values.split(value.type, self.lowered[value])
+        ]
+
+    def joined(self, originals: Iterable[SSAValue], parts: Iterable[Val]) -> list[Any]:
+        remaining = iter(parts)
+        return [values.join(value.type, remaining) for value in originals]
+
+    def bind(self, originals: Sequence[SSAValue], parts: Iterable[Val]) -> None:
+        self.lowered.update(zip(originals, self.joined(originals, parts), strict=True))
+
+    # Calls
+
+    def call(self, name: str, *arguments: Operand, result: Attribute | None = None) -> Any:
+        op = llvm.CallOp(name, *(self.index(value).ssa for value in arguments), return_type=result)
+        self.insert(op)
+        return Val(self, op.results[0]) if result else None
+
+    def call_libc(
+        self,
+        name: str,
+        *arguments: Val,
+        result: Attribute | None = None,
+        attributes: Sequence[str] = (),
+    ) -> Any:
+        if name not in self.module.functions:
+            self.module.declare(
+                name, [value.type for value in arguments], result, attributes=attributes
+            )
+        return self.call(name, *arguments, result=result)
+
+    def finish(self, result: Val | None = None) -> None:
+        self.insert(llvm.ReturnOp(None if result is None else result.ssa))
+
+    def promise_core_is_unshared(self, name: str) -> None:
+        """Tells LLVM that no argument of function `name` points into the core's memory."""
+        others = [DictionaryAttr({})] * (len(self.entry.args) - 1)
+        self.module.functions[name].arg_attrs = ArrayAttr([_CORE_ATTRIBUTES, *others])
+
+    # The core
+
+    def field(self, word: int) -> Val:
+        return self.core.at(word * abi.WORD_BYTES)
+
+    def vec(self, address: Operand) -> Val:
+        """The pointer for an address in Vec memory, which the caller has checked."""
+        return self.core.at(self.index(address) + abi.VEC_OFFSET)
+
+    # Faults and warnings
+
+    def site(self, message: str) -> Val:
+        """The number under which the host finds `message` and the current op's position."""
+        site = abi.Site(message, position_of(self.op))
+        return self.constant(self.module.sites.setdefault(site, len(self.module.sites) + 1))
+
+    def require(
+        self, condition: Val, message: str | Val, first: Operand = 0, second: Operand = 0
+    ) -> None:
+        """Ends the launch unless `condition` holds. The two `i64` values go into the message."""
+
+        def fail() -> None:
+            _fault(self, self.site(message) if isinstance(message, str) else message, first, second)
+
+        self.branch(~condition, fail)
+
+    def warn(self, site: Val, first: Operand = 0, second: Operand = 0) -> None:
+        _warn(self, site, first, second)
+
+
+def support(*attributes: str) -> Callable[[Callable[..., Val | None]], Callable[..., Any]]:
+    """Makes a Python function that emits code into a function of the module, emitted once.
+
+    Positional arguments become its parameters. Keyword arguments stay compile-time values, and
+    each combination of them gets a function of its own.
+    """
+
+    def decorate(emit_body: Callable[..., Val | None]) -> Callable[..., Any]:
+        def call(context: FunctionContext, *arguments: Operand, **options: Any) -> Any:
+            module, operands = context.module, [context.index(value) for value in arguments]
+            name = ".".join(["pypto", emit_body.__name__.lstrip("_"), *map(str, options.values())])
+            if name not in module.functions:
+                types = [value.type for value in operands]
+                inner, parameters = module.define(name, types, attributes=attributes)
+                result = emit_body(inner, *parameters, **options)
+                inner.finish(result)
+                if result is not None:
+                    signature = llvm.LLVMFunctionType(inner.entry.arg_types, result.type)
+                    module.functions[name].function_type = signature
+            output = module.functions[name].function_type.output
+            result_type = None if isinstance(output, llvm.LLVMVoidType) else output
+            return context.call(name, context.core, *operands, result=result_type)
+
+        return call
+
+    return decorate
+
+
+def _write_record(cx: FunctionContext, record: Val, site: Val, first: Val, second: Val) -> None:
+    for word, value in enumerate((site, cx.field(abi.Core.BLOCK_IDX).load(), first, second)):
+        record.at(word * abi.WORD_BYTES).store(value)
+
+
+@support("noreturn", "cold", "noinline")
+def _fault(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
+    """Jumps back to the entry point, so that the code around a check stays structured."""
+    _write_record(cx, cx.field(abi.Core.FAULT), site, first, second)
+    buffer = cx.field(abi.Core.JUMP_BUFFER)
+    cx.call_libc("_longjmp", buffer, cx.constant(1, i32), attributes=["noreturn"])
+
+
+@support("cold", "noinline")
+def _warn(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
+    """Keeps the first record of each site."""
+    counter, records = cx.field(abi.Core.WARNING_COUNT), cx.field(abi.Core.WARNINGS)
+    count, size = counter.load(), abi.RECORD_WORDS * abi.WORD_BYTES
+    has_room = count < abi.MAX_WARNINGS
+    (is_new,) = cx.loop(
+        0, count, 1, lambda i, new: [new & records.at(i * size).load().ne(site)], [has_room]
+    )
+
+    def append() -> None:
+        _write_record(cx, records.at(count * size), site, first, second)
+        counter.store(count + 1)
+
+    cx.branch(is_new, append)

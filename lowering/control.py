@@ -1,0 +1,123 @@
+"""Structured control flow, whose carried values change type, and the checks of `pl.range`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from xdsl.dialects import arith, llvm, scf
+from xdsl.ir import Block, Operation
+
+from pypto_mlir.dialects import pl, vf
+from pypto_mlir.errors import NotSupported
+from pypto_mlir.lowering import tiles, values
+from pypto_mlir.lowering.context import FunctionContext, rules
+from pypto_mlir.lowering.emitter import POINTER, Val
+from pypto_mlir.passes.flow import terminator
+
+
+def _lower_block(cx: FunctionContext, block: Block, arguments: Iterable[Val] = ()) -> list[Val]:
+    """Lowers a body, and gives the operands of its terminator."""
+    cx.bind(block.args, arguments)
+    end = terminator(block)
+    cx.lower_ops(op for op in block.ops if op is not end)
+    return cx.parts(end.operands)
+
+
+@rules.on(scf.IfOp)
+def _if(cx: FunctionContext, op: scf.IfOp, condition: Val) -> list[Any]:
+    then, otherwise = op.true_region.block, op.false_region.first_block
+    has_else = otherwise is not None and (op.results or otherwise.first_op is not otherwise.last_op)
+    results = cx.branch(
+        condition,
+        lambda: _lower_block(cx, then),
+        (lambda: _lower_block(cx, op.false_region.block)) if has_else else None,
+    )
+    return cx.joined(op.results, results)
+
+
+@rules.on(scf.ForOp)
+def _for(cx: FunctionContext, op: scf.ForOp, start: Val, stop: Val, step: Val, _: Any) -> list[Any]:
+    cx.require(
+        step > 0, "a loop's step must be positive, but it is {0}", step.resize(64, signed=True)
+    )
+    results = cx.loop(
+        start,
+        stop,
+        step,
+        lambda *arguments: _lower_block(cx, op.body.block, arguments),
+        cx.parts(op.iter_args),
+    )
+    return cx.joined(op.results, results)
+
+
+@rules.on(scf.WhileOp)
+def _while(cx: FunctionContext, op: scf.WhileOp, _: Any) -> list[Any]:
+    def test(*arguments: Val) -> tuple[Val, list[Val]]:
+        condition, *passed = _lower_block(cx, op.before_region.block, arguments)
+        return condition, passed
+
+    def body(*arguments: Val) -> list[Val]:
+        return _lower_block(cx, op.after_region.block, arguments)
+
+    return cx.joined(op.results, cx.repeat(test, body, cx.parts(op.arguments)))
+
+
+@rules.on("arith.select")
+def _select(cx: FunctionContext, op: Operation, condition: Val, *_: Any) -> list[Any]:
+    pairs = zip(cx.parts([op.operands[1]]), cx.parts([op.operands[2]]), strict=True)
+    return cx.joined(op.results, [condition.select(lhs, rhs) for lhs, rhs in pairs])
+
+
+@rules.on(pl.ZeroOp)
+def _zero(cx: FunctionContext, op: pl.ZeroOp) -> values.Lowered:
+    type_ = op.result.type
+    if isinstance(type_, pl.TileType | pl.TileGroupType):
+        return tiles.empty(cx, type_)
+    parts = (
+        cx.value(llvm.ZeroOp, [], part) if part == POINTER else cx.constant(0, part)
+        for part in values.part_types(type_)
+    )
+    return values.join(type_, parts)
+
+
+@rules.on(pl.CheckRangeOp)
+def _check_range(
+    cx: FunctionContext, op: pl.CheckRangeOp, start: Val, stop: Val, step: Val
+) -> None:
+    lowest, highest = op.counter_limits
+    for role, value, least in (("start", start, lowest), ("stop", stop, lowest), ("step", step, 1)):
+        if least >= 0:
+            cx.require(
+                (value - least).compare("ule", highest - least),
+                f"pl.range has {role} {{0}}, but {op.domain} it must be in [{least}, {highest}]",
+                value,
+            )
+
+    def check_last_increment() -> None:
+        last = stop - 1 - (stop - 1 - start).apply(arith.RemUIOp, step)
+        cx.require(
+            last <= highest - step,
+            f"pl.range overflows: {op.domain} its counter cannot go above {highest}, but the last "
+            "increment adds {1} to {0}",
+            last,
+            step,
+        )
+
+    if step.known != 1:
+        cx.branch((start < stop) & (stop > highest - step), check_last_increment)
+
+
+_LEGALIZED_BY: dict[str, tuple[type[Operation], ...]] = {
+    "pl-structure-control": (pl.ForOp, pl.LoopOp, pl.ScopeOp, pl.ExitOp),
+    "pl-promote-cells": (pl.CellOp, pl.GetOp, pl.SetOp),
+    "vf-legalize-histograms": (vf.HistogramsOp,),
+    "vf-legalize-masks": (vf.MaskLogicOp, vf.MaskCastOp),
+}
+
+
+def needs_pass(op: Operation, name: str) -> NotSupported:
+    return NotSupported(f"this '{op.name}' is not legal for lowering; run {name} first")
+
+
+@rules.on(*(cls for classes in _LEGALIZED_BY.values() for cls in classes))
+def _illegal(cx: FunctionContext, op: Operation, *_: Any) -> None:
+    raise needs_pass(op, next(name for name, ops in _LEGALIZED_BY.items() if isinstance(op, ops)))

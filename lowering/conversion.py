@@ -1,0 +1,67 @@
+"""`convert-to-vector-llvm`: the driver over the rule table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import UNKNOWN_LOC, ArrayAttr, ModuleOp, StringAttr
+from xdsl.passes import ModulePass
+
+from pypto_mlir.dialects.locations import location_of, position_in, position_of
+from pypto_mlir.errors import CompileError
+from pypto_mlir.lowering import (  # noqa: F401  (importing a topic registers its rules)
+    abi,
+    arithmetic,
+    compare,
+    control,
+    convert,
+    histogram,
+    kernel,
+    logic,
+    mask,
+    memory,
+    move,
+    scalar,
+    sync,
+    tiles,
+    transfer,
+)
+from pypto_mlir.lowering.context import ModuleContext
+from pypto_mlir.lowering.target import HOST, target_named
+from pypto_mlir.passes.rewriting import erase
+
+
+@dataclass(frozen=True)
+class ConvertToVectorLLVMPass(ModulePass):
+    """Lower legalised `vf` and `pl` to the vector, arith, scf and llvm dialects.
+
+    `cpu` is `host` or an x86-64 level such as `x86-64-v3`.
+    """
+
+    name = "convert-to-vector-llvm"
+
+    cpu: str = HOST
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if abi.SITES_ATTRIBUTE in op.attributes and all(isinstance(f, llvm.FuncOp) for f in op.ops):
+            return
+        module = ModuleContext(op, target_named(self.cpu))
+        for function in op.ops:
+            try:
+                kernel.lower_function(module, function)
+            except CompileError as error:
+                error.position = error.position or position_of(function)
+                raise
+        for function in list(op.ops):
+            erase(function)
+        op.body.block.add_ops(module.functions.values())
+        op.attributes[abi.SITES_ATTRIBUTE] = ArrayAttr(
+            ArrayAttr([StringAttr(message), location_of(position) if position else UNKNOWN_LOC])
+            for message, position in module.sites
+        )
+
+
+def sites_of(lowered: ModuleOp) -> list[abi.Site]:
+    entries: Any = lowered.attributes[abi.SITES_ATTRIBUTE]
+    return [abi.Site(message.data, position_in(location)) for message, location in entries]

@@ -1,0 +1,79 @@
+"""The lane arithmetic that register ops and tile ops share.
+
+A lane function takes `Lanes` and values of any one shape, as `values.lane_type` stores them.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NamedTuple
+
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering import floats
+from pypto_mlir.lowering.context import FunctionContext
+from pypto_mlir.lowering.emitter import Val
+
+
+class Lanes(NamedTuple):
+    """What a lane function needs to know about its operands."""
+
+    cx: FunctionContext
+    dtype: DataType
+
+    def numeric(self, value: Val) -> Val:
+        """Floats as FP32, integers as they are."""
+        return floats.widen(self.cx, value, self.dtype) if self.dtype.is_float() else value
+
+    def stored(self, value: Val) -> Val:
+        """The inverse of `numeric`, which rounds."""
+        return floats.narrow(self.cx, value, self.dtype) if self.dtype.is_float() else value
+
+
+LaneFunction = Callable[..., Val]
+
+
+def numeric(function: Callable[..., Val]) -> LaneFunction:
+    """Lifts a function of integers or FP32 values to every numeric dtype."""
+
+    @wraps(function)
+    def lifted(lanes: Lanes, *operands: Val) -> Val:
+        return lanes.stored(function(*map(lanes.numeric, operands)))
+
+    return lifted
+
+
+def bitwise(function: Callable[..., Any]) -> LaneFunction:
+    """Lifts a function of integers to the bits of every dtype."""
+
+    def lifted(lanes: Lanes, *operands: Val) -> Val:
+        return function(*(operand.bits() for operand in operands)).bitcast(operands[0].type)
+
+    return lifted
+
+
+add = numeric(Val.__add__)
+
+
+def absolute(lanes: Lanes, value: Val) -> Val:
+    if lanes.dtype.is_float():
+        return (value.bits() & (1 << value.width - 1) - 1).bitcast(value.type)
+    return value.smax(-value)
+
+
+def compare(lanes: Lanes, relation: str, lhs: Val, rhs: Val) -> Val:
+    """Booleans for `eq`, `ne`, `lt`, `le`, `gt` or `ge`."""
+    if lanes.dtype.is_float():
+        prefix = "u" if relation == "ne" else "o"
+    else:
+        prefix = "" if relation in ("eq", "ne") else "s" if lanes.dtype.is_signed() else "u"
+    return lanes.numeric(lhs).compare(prefix + relation, lanes.numeric(rhs))
+
+
+def shift_left(lanes: Lanes, value: Val, count: Val) -> Val:
+    """Shifts by the count modulo the width."""
+    return value << (count & value.width - 1)
+
+
+def shift_right(lanes: Lanes, value: Val, count: Val) -> Val:
+    """Shifts by the count modulo the width."""
+    count = count & value.width - 1
+    return value >> count if lanes.dtype.is_signed() else value.lshr(count)

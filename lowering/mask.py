@@ -1,0 +1,44 @@
+"""Masks, as vectors of booleans. One of `256 / g` lanes holds every `g`-th bit; the rest are 0."""
+
+from xdsl.ir import SSAValue
+
+from pypto_mlir.dialects import vf
+from pypto_mlir.lowering.context import FunctionContext, rules
+from pypto_mlir.lowering.emitter import Val
+
+
+def respace(mask: Val, spacing: int) -> Val:
+    """The mask as one boolean for each lane of `spacing` bytes."""
+    assert mask.lanes
+    have, want = mask.lanes, vf.REGISTER_BYTES // spacing
+    if have == want:
+        return mask
+    if have > want:
+        return mask.shuffle(range(0, have, have // want))
+    ratio = want // have
+    return mask.shuffle([have if lane % ratio else lane // ratio for lane in range(want)], 0)
+
+
+def as_result(mask: Val, result: SSAValue) -> Val:
+    """The mask in the form that `result`'s type calls for."""
+    return respace(mask, vf.stored_spacing(result))
+
+
+@rules.on(vf.CreateMaskOp)
+def _create_mask(cx: FunctionContext, op: vf.CreateMaskOp) -> Val:
+    bits = vf.known_bits(op.result) or ()
+    positions = range(0, vf.REGISTER_BYTES, vf.stored_spacing(op.result))
+    return cx.table([position in bits for position in positions], 1)
+
+
+@rules.on(vf.UpdateMaskOp)
+def _update_mask(cx: FunctionContext, op: vf.UpdateMaskOp, count: Val) -> Val:
+    # Comparing at the lanes' own width gives the mask in the shape that a blend wants.
+    lanes, width = vf.REGISTER_BYTES // op.mask_spacing, 8 * op.mask_spacing
+    below = cx.table(range(lanes), width).compare("ult", count.resize(width))
+    return as_result(count.compare("uge", lanes).select(below.like(1), below), op.result)
+
+
+@rules.on(vf.RespaceOp)
+def _respace(cx: FunctionContext, op: vf.RespaceOp, src: Val) -> Val:
+    return as_result(src, op.result)

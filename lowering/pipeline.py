@@ -1,0 +1,59 @@
+"""`host-pipeline`, and the list of all passes."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from pypto_mlir.dialects.limits import deep_recursion
+from pypto_mlir.lowering.conversion import ConvertToVectorLLVMPass
+from pypto_mlir.lowering.target import HOST
+from pypto_mlir.passes.canonicalize import CanonicalizePass
+from pypto_mlir.passes.cells import PromoteCellsPass
+from pypto_mlir.passes.control import StructureControlPass
+from pypto_mlir.passes.histogram import FuseHistogramsPass, LegalizeHistogramsPass
+from pypto_mlir.passes.masks import LegalizeMasksPass
+from pypto_mlir.passes.sections import SplitSectionsPass
+from pypto_mlir.passes.shifts import LegalizeShiftsPass
+
+_REWRITES: tuple[type[ModulePass], ...] = (
+    SplitSectionsPass,
+    StructureControlPass,
+    PromoteCellsPass,
+    CanonicalizePass,
+    LegalizeHistogramsPass,
+    FuseHistogramsPass,
+    LegalizeShiftsPass,
+    LegalizeMasksPass,
+)
+_OPTIMIZATIONS = (CanonicalizePass, FuseHistogramsPass)
+
+
+@dataclass(frozen=True)
+class HostPipelinePass(ModulePass):
+    """Run every pass that a launch uses, from `vf` and `pl` down to upstream dialects.
+
+    `optimize=false` leaves out the passes that only make the code faster. `cpu` is as for
+    `convert-to-vector-llvm`.
+    """
+
+    name = "host-pipeline"
+
+    optimize: bool = True
+    cpu: str = HOST
+
+    @property
+    def passes(self) -> list[ModulePass]:
+        rewrites = [cls() for cls in _REWRITES if self.optimize or cls not in _OPTIMIZATIONS]
+        return [*rewrites, ConvertToVectorLLVMPass(self.cpu)]
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        with deep_recursion():
+            for step in self.passes:
+                step.apply(ctx, op)
+
+
+PASSES: dict[str, type[ModulePass]] = {
+    cls.name: cls for cls in (*_REWRITES, ConvertToVectorLLVMPass, HostPipelinePass)
+}

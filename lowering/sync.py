@@ -1,0 +1,41 @@
+"""Synchronisation inside a core. Program order satisfies it, so only what would hang is checked."""
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.context import FunctionContext, rules
+from pypto_mlir.lowering.emitter import Val, int_type
+
+_PIPES = [pipe for pipe in pl.PipeType if pipe is not pl.PipeType.ALL]
+
+
+@rules.on(pl.FlagOp)
+def _flag(cx: FunctionContext, op: pl.FlagOp, event: Val) -> None:
+    setter, waiter = op.set_pipe.data, op.wait_pipe.data
+    limit = f"event_id {{0}} is out of range [0, {pl.EVENT_COUNT - 1}]"
+    cx.require(event.compare("ult", pl.EVENT_COUNT), limit, event)
+    # Each pair of pipes has 16 bits, one per event.
+    pair = _PIPES.index(setter) * len(_PIPES) + _PIPES.index(waiter)
+    pointer = cx.field(abi.Core.PIPE_FLAGS).at(2 * pair)
+    flags = pointer.load(int_type(16))
+    bit = flags.like(1) << (event & pl.EVENT_COUNT - 1).resize(16)
+    if isinstance(op, pl.SyncSrcOp):
+        pointer.store(flags | bit)
+    else:
+        cx.require(
+            (flags & bit).ne(0),
+            f"sync_dst waits for event {{0}} from {setter.name} to {waiter.name}, but no sync_src "
+            "has set it; the device would hang here",
+            event,
+        )
+        pointer.store(flags & ~bit)
+
+
+@rules.on(pl.MutexOp)
+def _mutex(cx: FunctionContext, op: pl.MutexOp, mutex: Val) -> None:
+    limit = f"mutex_id {{0}} is out of range [0, {pl.MUTEX_COUNT - 1}]"
+    cx.require(mutex.compare("ult", pl.MUTEX_COUNT), limit, mutex)
+
+
+@rules.on(pl.BarrierOp)
+def _barrier(cx: FunctionContext, op: pl.BarrierOp) -> None:
+    """Earlier work is always done."""

@@ -1,0 +1,240 @@
+"""Tiles, tile groups, and loops over a tile's valid region."""
+
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import i64
+from xdsl.ir import SSAValue
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.context import FunctionContext, rules
+from pypto_mlir.lowering.emitter import Val, shaped
+from pypto_mlir.lowering.lanes import LaneFunction, Lanes
+from pypto_mlir.lowering.values import Tensor, Tile, TileGroup, lane_type
+
+_FAR = 1 << 40
+"""An offset so far outside on-chip memory that it stands for all larger ones, and cannot wrap."""
+_STRIP_BYTES = 128
+_WORD = abi.WORD_BYTES
+_SLOT_BYTES = 3 * _WORD
+"""A group's state is its cursor, then an address, valid rows and valid columns per slot."""
+
+
+def displace(address: Val, offset: Val, element_size: int) -> Val:
+    return address + offset.clamp(-_FAR, _FAR) * element_size
+
+
+def _store_shape(pointer: Val, shape: Any) -> None:
+    for axis, extent in enumerate(shape):
+        pointer.at(axis * _WORD).store(extent)
+
+
+def _new_tile(cx: FunctionContext, type_: pl.TileType, address: int) -> Tile:
+    tile = Tile(cx.constant(address), cx.stack(2 * _WORD))
+    if type_ in cx.module.reshaped_tiles:
+        _store_shape(tile.valid_shape, type_.data.initial_valid_shape)
+    return tile
+
+
+def _new_group(cx: FunctionContext, type_: pl.TileGroupType, addresses: list[int]) -> TileGroup:
+    state = cx.stack(_WORD + len(addresses) * _SLOT_BYTES)
+    slots = [(address, *type_.tile.data.initial_valid_shape) for address in addresses]
+    for word, value in enumerate([len(addresses) - 1, *(word for slot in slots for word in slot)]):
+        if word % 3 == 1 or not word or type_.tile in cx.module.reshaped_tiles:
+            state.at(word * _WORD).store(value)
+    return TileGroup(state)
+
+
+def empty(cx: FunctionContext, type_: pl.TileType | pl.TileGroupType) -> Tile | TileGroup:
+    """What a variable holds before its first assignment: tiles at address 0."""
+    if isinstance(type_, pl.TileType):
+        return _new_tile(cx, type_, 0)
+    return _new_group(cx, type_, [0] * type_.depth.data)
+
+
+@rules.on(pl.MakeTileOp)
+def _make_tile(cx: FunctionContext, op: pl.MakeTileOp) -> Tile:
+    return _new_tile(cx, op.result.type, op.addr.data)
+
+
+@rules.on(pl.MakeTileGroupOp)
+def _make_tile_group(cx: FunctionContext, op: pl.MakeTileGroupOp) -> TileGroup:
+    return _new_group(cx, op.result.type, [address.data for address in op.addrs])
+
+
+def _slot(cx: FunctionContext, original: SSAValue, index: Val) -> Tile:
+    slot = cx.lowered[original].state.at(index * _SLOT_BYTES + _WORD)
+    if not isinstance(maker := original.owner, pl.MakeTileGroupOp):
+        return Tile(slot.load(), slot.at(_WORD))
+    # As arithmetic on the index, the address has a range and alignment that LLVM can see.
+    addresses = [address.data for address in maker.addrs]
+    step = addresses[1] - addresses[0] if len(addresses) > 1 else 0
+    if addresses == [addresses[0] + step * k for k in range(len(addresses))]:
+        return Tile(
+            index * step + addresses[0] if step else index.like(addresses[0]), slot.at(_WORD)
+        )
+    return Tile(slot.load(), slot.at(_WORD))
+
+
+@rules.on(pl.NextOp, pl.CurrentOp, pl.PreviousOp)
+def _step_group(cx: FunctionContext, op: pl.GroupAccessOp, group: TileGroup) -> Tile:
+    last = op.depth - 1
+    cursor = group.state.load() if last else cx.constant(0)
+    if isinstance(op, pl.NextOp):
+        cursor = cursor.compare("uge", last).select(0, cursor + 1)
+        group.state.store(cursor)
+    elif isinstance(op, pl.PreviousOp):
+        cursor = cursor.eq(0).select(last, cursor - 1)
+    return _slot(cx, op.group, cursor)
+
+
+@rules.on(pl.SlotOp)
+def _index_group(cx: FunctionContext, op: pl.SlotOp, group: TileGroup, index: Val) -> Tile:
+    type_: Any = op.group.type
+    depth = type_.depth.data
+    message = f"tile group index {{0}} is out of range; the slots are 0 to {depth - 1}"
+    cx.require(index.compare("ult", depth), message, index)
+    return _slot(cx, op.group, index)
+
+
+@rules.on(pl.SetValidShapeOp)
+def _set_valid_shape(
+    cx: FunctionContext, op: pl.SetValidShapeOp, target: Tile | TileGroup, shape: list[Val]
+) -> None:
+    if isinstance(target, Tile):
+        _store_shape(target.valid_shape, shape)
+    else:
+        type_: Any = op.target.type
+        cx.loop(
+            0,
+            type_.depth.data,
+            1,
+            lambda k: _store_shape(_slot(cx, op.target, k).valid_shape, shape),
+        )
+
+
+def valid_shape(cx: FunctionContext, tile: SSAValue) -> list[Val]:
+    type_ = pl.tile_type_of(tile)
+    if type_ not in cx.module.reshaped_tiles:
+        return [cx.constant(extent) for extent in type_.data.initial_valid_shape]
+    return [cx.lowered[tile].valid_shape.at(axis * _WORD).load(i64) for axis in range(2)]
+
+
+@rules.on(pl.ValidShapeOp)
+def _valid_extent(cx: FunctionContext, op: pl.ValidShapeOp, tile: Tile) -> Val:
+    return valid_shape(cx, op.tile)[op.axis.data]
+
+
+@rules.on(pl.DimOp)
+def _dim(cx: FunctionContext, op: pl.DimOp, tensor: Tensor) -> Val:
+    return tensor.extents[op.axis.data]
+
+
+class Window(NamedTuple):
+    """A non-empty part of a tile as lines of consecutive elements: ND rows or DN columns."""
+
+    address: Val
+    lines: Val
+    length: Val
+    pitch: int
+    element_size: int
+
+    @property
+    def size(self) -> Val:
+        """The bytes from the first element to the last."""
+        return ((self.lines - 1) * self.pitch + self.length) * self.element_size
+
+
+def is_column_major(tile: SSAValue) -> bool:
+    return pl.tile_type_of(tile).data.effective_layout is pl.TensorLayout.DN
+
+
+def checked_window(cx: FunctionContext, tile: SSAValue, rows: Val, columns: Val) -> Window:
+    """The first `rows` by `columns` elements of `tile`. Faults if they leave Vec memory."""
+    assert cx.op is not None
+    spec = pl.tile_type_of(tile).data
+    lines, length = (columns, rows) if is_column_major(tile) else (rows, columns)
+    window = Window(
+        cx.lowered[tile].address,
+        lines.smin(_FAR),
+        length.smin(_FAR),
+        spec.shape[not is_column_major(tile)],
+        spec.dtype.size,
+    )
+    cx.require(
+        (window.address >= 0) & (window.address + window.size <= abi.VEC_BYTES),
+        f"{cx.op.name} on valid shape [{{0}}, {{1}}] runs outside on-chip memory; the tile is "
+        f"declared {list(spec.shape)}",
+        rows,
+        columns,
+    )
+    return window
+
+
+def _readable(cx: FunctionContext, source: Window, out: Window, area: int) -> Val:
+    """A pointer to `source`, or to a copy of it if writing `out` would change it too early."""
+    apart = (source.address + source.size <= out.address) | (
+        out.address + out.size <= source.address
+    )
+    if (source.pitch, source.element_size) == (out.pitch, out.element_size):
+        apart |= source.address.eq(out.address) & (out.length <= out.pitch)
+
+    def copy() -> list[Val]:
+        scratch = cx.vec((area + 1) * abi.AREA_BYTES)
+        cx.copy(scratch, cx.vec(source.address), source.size)
+        return [scratch]
+
+    return cx.branch(apart, lambda: [cx.vec(source.address)], copy)[0]
+
+
+def map_elements(cx: FunctionContext, op: pl.ElementwiseOp, function: LaneFunction) -> None:
+    """Applies `function` over the valid region of the op's first operand, a strip at a time."""
+    out, *sources = op.operands
+    dtype = pl.tile_type_of(out).dtype
+    strip = _STRIP_BYTES // dtype.size
+    strip_type = shaped(lane_type(dtype), strip)
+    rows, columns = valid_shape(cx, out)
+
+    def run() -> None:
+        target = checked_window(cx, out, rows, columns)
+        windows = {
+            source: checked_window(cx, source, rows, columns)
+            for source in sources
+            if isinstance(source.type, pl.TileType)
+        }
+        pointers = {
+            source: _readable(cx, window, target, area)
+            for area, (source, window) in enumerate(windows.items())
+        }
+        lines, length = target.lines, target.length
+        if all(window.pitch == target.pitch for window in windows.values()):
+            gapless = length.eq(target.pitch)
+            lines, length = gapless.select(1, lines), gapless.select(lines * length, length)
+
+        def compute(line: Val, start: Val, count: Val | None = None) -> None:
+            def strip_of(base: Val, window: Window) -> Val:
+                return base.at((line * window.pitch + start) * dtype.size)
+
+            operands = [
+                strip_of(pointers[source], windows[source]).load(strip_type)
+                if source in windows
+                else cx.lowered[source].splat(strip)
+                for source in sources
+            ]
+            result = function(Lanes(cx, dtype), *operands)
+            destination = strip_of(cx.vec(target.address), target)
+            if count is not None:
+                active = cx.table(range(strip), dtype.width).compare(
+                    "ult", count.resize(dtype.width)
+                )
+                result = active.select(result, destination.load(strip_type))
+            destination.store(result)
+
+        def compute_line(line: Val) -> None:
+            whole = length & -strip
+            cx.loop(0, whole, strip, lambda start: compute(line, start))
+            cx.branch(whole < length, lambda: compute(line, whole, length - whole))
+
+        cx.loop(0, lines, 1, compute_line)
+
+    cx.branch((rows > 0) & (columns > 0), run)

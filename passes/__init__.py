@@ -1,0 +1,1 @@
+"""Rewrites within `vf` and `pl`: legalisation and optimisation."""

@@ -1,0 +1,79 @@
+"""How values travel through `scf` ops, selects and cells."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation, SSAValue
+
+from pypto_mlir.dialects import pl
+
+
+class Channel(NamedTuple):
+    """Values that take on, unchanged, whichever of some operands reaches them."""
+
+    receivers: list[SSAValue]
+    senders: list[tuple[Operation, int]]
+    """Each is an op and the index of its operand."""
+
+    @property
+    def sent(self) -> list[SSAValue]:
+        return [op.operands[index] for op, index in self.senders]
+
+
+def terminator(block: Block) -> Operation:
+    assert block.last_op is not None
+    return block.last_op
+
+
+def channels(op: Operation) -> Iterator[Channel]:
+    if isinstance(op, scf.IfOp):
+        for index, result in enumerate(op.results):
+            yield Channel([result], [(terminator(region.block), index) for region in op.regions])
+    elif isinstance(op, scf.ForOp):
+        body = op.body.block
+        for index, result in enumerate(op.results):
+            senders = [(op, index + 3), (terminator(body), index)]
+            yield Channel([body.args[index + 1], result], senders)
+    elif isinstance(op, scf.WhileOp):
+        before, after = (region.block for region in op.regions)
+        for index, argument in enumerate(before.args):
+            yield Channel([argument], [(op, index), (terminator(after), index)])
+        for index, result in enumerate(op.results):
+            yield Channel([after.args[index], result], [(terminator(before), index + 1)])
+    elif op.name == "arith.select":
+        yield Channel([op.results[0]], [(op, 1), (op, 2)])
+    elif isinstance(op, pl.CellOp):
+        users = [use.operation for use in op.result.uses]
+        yield Channel(
+            [user.result for user in users if isinstance(user, pl.GetOp)],
+            [(user, 1) for user in users if isinstance(user, pl.SetOp)],
+        )
+
+
+def written_parameters(kernel: pl.KernelOp) -> set[int]:
+    """The positions of the tensor parameters that some path through the kernel may write."""
+    return accessed_parameters(kernel, [op for op in kernel.walk() if _writes_tensor(op)])
+
+
+def _writes_tensor(op: Operation) -> bool:
+    return isinstance(op, pl.SetValOp) or (isinstance(op, pl.TransferOp) and op.WRITES_TENSOR)
+
+
+def accessed_parameters(kernel: pl.KernelOp, ops: list[Operation]) -> set[int]:
+    """The positions of the parameters that may reach a tensor operand of one of `ops`."""
+    sources = {
+        receiver: channel.sent
+        for op in kernel.walk()
+        for channel in channels(op)
+        for receiver in channel.receivers
+    }
+    pending = [
+        value for op in ops for value in op.operands if isinstance(value.type, pl.TensorType)
+    ]
+    reached: set[SSAValue] = set()
+    while pending:
+        if (value := pending.pop()) not in reached:
+            reached.add(value)
+            pending += sources.get(value, ())
+    return {parameter.index for parameter in kernel.body.block.args if parameter in reached}

@@ -1,0 +1,1 @@
+"""Launching kernels: arguments, host threads, and stand-ins for the device's packages."""

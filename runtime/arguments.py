@@ -1,0 +1,131 @@
+"""Checking a launch's arguments against a kernel's parameters, and packing them into words."""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.ir import BlockArgument
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
+from pypto_mlir.errors import ArgumentMismatch, InvalidType
+from pypto_mlir.frontend.scalars import fold_conversion
+from pypto_mlir.runtime.arrays import as_array
+
+Packer = Callable[[Any, list[int], list[Any]], None]
+"""Appends an argument's words to the first list, and what must outlive the launch to the second.
+
+The text of its errors completes "argument 'x' ...".
+"""
+
+_WORD_MASK = (1 << 64) - 1
+
+HOST_DTYPES = {
+    DataType.FP16: ("float16",),
+    DataType.BF16: ("bfloat16",),
+    DataType.FP32: ("float32",),
+    DataType.FP64: ("float64",),
+    DataType.INT8: ("int8",),
+    DataType.INT16: ("int16",),
+    DataType.INT32: ("int32",),
+    DataType.INT64: ("int64",),
+    DataType.UINT8: ("uint8",),
+    DataType.UINT64: ("uint64", "int64"),
+    DataType.BOOL: ("bool",),
+    DataType.HF8: ("uint8",),
+}
+"""What the host's dtype must be. For the other dtypes only the width counts."""
+
+
+def logical_shape(shape: tuple[int, ...], dtype: DataType) -> tuple[int, ...]:
+    """4-bit elements arrive two to a byte along the last axis."""
+    return (*shape[:-1], 2 * shape[-1]) if dtype.width < 8 and shape else shape
+
+
+def check_shape(expected: pl.Extents, shape: Sequence[int]) -> None:
+    if len(shape) != len(expected):
+        problem = f"rank {len(shape)}"
+    elif any(e is not None and e != extent for e, extent in zip(expected, shape, strict=True)):
+        problem = "a mismatched extent"
+    elif 0 in shape:
+        raise ArgumentMismatch(f"has shape {list(shape)}, but every extent must be positive")
+    else:
+        return
+    wanted = ", ".join("DYNAMIC" if extent is None else str(extent) for extent in expected)
+    raise ArgumentMismatch(
+        f"has {problem}: its shape is {list(shape)}, but the kernel expects [{wanted}] "
+        f"(rank {len(expected)})"
+    )
+
+
+def _tensor_packer(type_: pl.TensorType, written: bool) -> Packer:
+    expected, dtype = type_.shape, type_.dtype
+    dynamic_axes = [axis for axis, extent in enumerate(expected) if extent is None]
+    names = HOST_DTYPES.get(dtype)
+    accepted_shape: tuple[int, ...] | None = None
+
+    def pack(value: Any, words: list[int], owners: list[Any]) -> None:
+        nonlocal accepted_shape
+        if value is None:
+            words += [0] * (2 + len(dynamic_axes))
+            return
+        address, shape, host_dtype, item_size, contiguous, writable, owner = as_array(value)
+        size = math.prod(shape) * item_size
+        shape = logical_shape(shape, dtype)
+        if shape != accepted_shape:
+            check_shape(expected, shape)
+            accepted_shape = shape
+        if item_size != dtype.size or (names and host_dtype not in names):
+            wanted = names[0] if names else f"any {8 * dtype.size}-bit dtype"
+            raise InvalidType(
+                f"has a dtype mismatch: it is {host_dtype}, but {dtype!r} takes {wanted}"
+            )
+        if not contiguous:
+            raise ArgumentMismatch(
+                "is not contiguous; pass .contiguous() or np.ascontiguousarray(...)"
+            )
+        if written and not writable:
+            raise ArgumentMismatch(
+                "is read-only, but the kernel writes to it; pass a writable array"
+            )
+        words += (address, size, *(shape[axis] for axis in dynamic_axes))
+        owners.append(owner)
+
+    return pack
+
+
+def _float_bits(value: float, dtype: DataType) -> int:
+    rounded = fold_conversion(value, dtype).value
+    if dtype is DataType.FP16:
+        return int.from_bytes(struct.pack("<e", rounded), "little")
+    return int.from_bytes(struct.pack("<f", rounded), "little") >> 32 - dtype.width
+
+
+def _scalar_packer(dtype: DataType) -> Packer:
+    if dtype.is_float():
+        noun, classes = "a float", (float, np.floating)
+    elif dtype is DataType.BOOL:
+        noun, classes = "a bool", (bool, np.bool_)
+    else:
+        noun, classes = "an int", (int, np.integer, np.bool_)
+
+    def pack(value: Any, words: list[int], owners: list[Any]) -> None:
+        if not isinstance(value, classes):
+            raise InvalidType(
+                f"must be {noun} for a scalar of {dtype.keyword}, not {type(value).__name__}"
+            )
+        words.append(
+            _float_bits(float(value), dtype) if dtype.is_float() else int(value) & _WORD_MASK
+        )
+
+    return pack
+
+
+def packer_for(parameter: BlockArgument, written: bool) -> Packer:
+    if isinstance(parameter.type, pl.TensorType):
+        return _tensor_packer(parameter.type, written)
+    dtype = scalar_dtype(parameter.type)
+    assert dtype is not None
+    return _scalar_packer(dtype)

@@ -1,0 +1,172 @@
+"""`@pl.jit` and `@pl.vector_function`."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from functools import cached_property, partial, update_wrapper
+from types import FunctionType
+from typing import Any
+
+from pypto_mlir.errors import (
+    CompileError,
+    InvalidArgument,
+    InvalidType,
+    NotSupported,
+)
+from pypto_mlir.frontend import annotations
+from pypto_mlir.frontend.calls import VectorFunction
+from pypto_mlir.frontend.kernel import KernelSource
+from pypto_mlir.frontend.source import MISSING
+from pypto_mlir.runtime.arguments import check_shape, logical_shape
+from pypto_mlir.runtime.arrays import as_array
+from pypto_mlir.runtime.device import Stream
+from pypto_mlir.runtime.executable import Executable, about_argument, checked_block_count
+
+_compile_lock = threading.RLock()
+
+
+class Kernel:
+    """A kernel. `k(args)`, `k[blocks](args)` and `k[stream, blocks](args)` launch it.
+
+    It is compiled at its first launch, once for each set of STATIC extents.
+    """
+
+    is_kernel = True
+
+    def __init__(self, definition: KernelSource) -> None:
+        update_wrapper(self, definition.source.function)
+        self.definition = definition
+        self._variants: dict[tuple[Any, ...], Executable] = {}
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
+        self._launch(1, *arguments, **keywords)
+
+    def __getitem__(self, configuration: Any) -> Callable[..., None]:
+        stream, blocks, *keys = (
+            configuration
+            if type(configuration) is tuple and len(configuration) > 1
+            else (None, configuration)
+        )
+        if stream is not None and not isinstance(stream, Stream):
+            raise InvalidType(
+                f"the stream must be None or a torch.npu.Stream, not {type(stream).__name__}",
+                self.definition.position,
+            )
+        if keys:
+            raise InvalidArgument(
+                "this kernel declares no tiling key or datatype key", self.definition.position
+            )
+        if type(blocks) is not int or blocks < 1:
+            blocks = checked_block_count(blocks, self.definition.position)
+        return partial(self._launch, blocks)
+
+    @cached_property
+    def _static_positions(self) -> list[int]:
+        return [
+            i for i, parameter in enumerate(self.definition.parameters) if parameter.static_axes
+        ]
+
+    def _launch(self, blocks: int, /, *arguments: Any, **keywords: Any) -> None:
+        if keywords or len(arguments) != len(self.definition.parameters):
+            arguments = self._bind(arguments, keywords)
+        key = tuple(self._shape(index, arguments[index]) for index in self._static_positions)
+        (self._variants.get(key) or self._compile(key)).launch(arguments, blocks)
+
+    def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        try:
+            bound = self.definition.source.signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            expected, given = len(self.definition.parameters), len(arguments) + len(keywords)
+            count = f"Expected {expected} args, got {given}: " if expected != given else ""
+            raise InvalidType(f"{count}{error}", self.definition.position) from None
+        bound.apply_defaults()
+        return tuple(bound.arguments.values())
+
+    def _shape(self, index: int, argument: Any) -> tuple[int, ...]:
+        parameter = self.definition.parameters[index]
+        assert isinstance(parameter.annotation, annotations.Tensor)
+        try:
+            shape = logical_shape(as_array(argument).shape, parameter.annotation.dtype)
+            check_shape(parameter.extents_for(shape), shape)
+        except CompileError as error:
+            raise about_argument(error, parameter.name, parameter.position) from None
+        return shape
+
+    def _compile(self, key: tuple[Any, ...]) -> Executable:
+        parameters = self.definition.parameters
+        shapes = {
+            parameters[index].name: shape
+            for index, shape in zip(self._static_positions, key, strict=True)
+        }
+        with _compile_lock:
+            if key not in self._variants:
+                module, kernel, notices = self.definition.translate(shapes)
+                for notice in notices:
+                    notice.issue()
+                self._variants[key] = Executable(module, kernel, names=[p.name for p in parameters])
+        return self._variants[key]
+
+
+def jit(
+    target: Any = None,
+    *,
+    arch: Any = None,
+    auto_mutex: bool = True,
+    name: str | None = None,
+    pipeline: Any = None,
+    tiling_key: Any = None,
+    datatype: Any = None,
+    compile_timeout: float | None = None,
+    sanitizer: bool = False,
+) -> Any:
+    """Makes a function a kernel, unless none of its parameters is a tensor or a typed scalar.
+
+    `arch` may name only the Ascend 950. `auto_mutex` changes no result on a host, which runs each
+    core's ops in order. `name` and `compile_timeout` concern the device's toolchain.
+    """
+    options = {
+        "pipeline": pipeline,
+        "tiling_key": tiling_key,
+        "datatype": datatype,
+        "sanitizer": sanitizer,
+    }
+
+    def decorate(function: Any) -> Any:
+        if isinstance(function, Kernel):
+            return function
+        if not isinstance(function, FunctionType):
+            raise InvalidType(f"@pl.jit decorates a function, not {type(function).__name__}")
+        unsupported = [option for option, value in options.items() if value]
+        definition = KernelSource(function, None if arch is None else str(arch), unsupported)
+        return Kernel(definition) if definition.is_kernel() else function
+
+    return decorate if target is None else decorate(target)
+
+
+def vector_function(
+    function: Any = None, /, *, mode: str = MISSING, max_threads: int | None = None
+) -> Any:
+    """Makes a function a vector function: kernels call it, and it computes with `vf.*`."""
+    if mode == "simt":
+        raise NotSupported("SIMT functions (mode='simt') are not supported")
+    if mode not in ("simd", MISSING):
+        raise InvalidArgument(f"the mode of a vector function is 'simd' or 'simt', not {mode!r}")
+    if max_threads is not None:
+        raise InvalidArgument("max_threads belongs to mode='simt'")
+    if function is None:
+        if mode is MISSING:
+            raise NotSupported("@pl.vector_function() is not supported; leave out the parentheses")
+        return VectorFunction
+    if not isinstance(function, FunctionType | VectorFunction):
+        raise InvalidType(
+            f"@pl.vector_function decorates a function, not {type(function).__name__}"
+        )
+    return function if isinstance(function, VectorFunction) else VectorFunction(function)
+
+
+def inline(function: Any) -> Any:
+    """Deprecated: every plain function that a kernel calls is inlined."""
+    warnings.warn(
+        "@pl.inline is deprecated: helpers are always inlined", DeprecationWarning, stacklevel=2
+    )
+    return function

@@ -1,0 +1,121 @@
+"""Makes `npu` a name for the CPU in torch.
+
+A `TorchFunctionMode` would be tidier, but it is per thread and slows every small op. So only the
+functions that take a device are wrapped.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from types import ModuleType
+from typing import Any
+
+from pypto_mlir.runtime import device
+
+_FACTORIES = """
+    arange as_tensor asarray bartlett_window blackman_window empty empty_like empty_permuted
+    empty_strided eye full full_like hamming_window hann_window kaiser_window linspace logspace
+    normal ones ones_like rand rand_like randint randint_like randn randn_like randperm range
+    scalar_tensor tensor tril_indices triu_indices zeros zeros_like
+"""
+_METHODS = "new_empty new_empty_strided new_full new_ones new_tensor new_zeros"
+
+_ON_DEVICE = "_pypto_on_npu"
+"""Set on the storage of a tensor that a script placed on the device."""
+
+
+def _is_npu(value: Any) -> bool:
+    if isinstance(value, str):
+        return value == "npu" or value.startswith("npu:")
+    return type(value).__name__ == "device" and value.type == "npu"
+
+
+def _storage(tensor: Any) -> Any:
+    return tensor.untyped_storage() if str(tensor.layout) == "torch.strided" else tensor
+
+
+def _placed(tensor: Any) -> Any:
+    setattr(_storage(tensor), _ON_DEVICE, True)
+    return tensor
+
+
+def _is_placed(tensor: Any) -> bool:
+    return hasattr(_storage(tensor), _ON_DEVICE)
+
+
+def _factory(original: Callable[..., Any], may_share: bool) -> Callable[..., Any]:
+    @wraps(original)
+    def create(*arguments: Any, **keywords: Any) -> Any:
+        if not _is_npu(keywords.get("device")):
+            return original(*arguments, **keywords)
+        tensor = original(*arguments, **keywords | {"device": "cpu"})
+        return _placed(tensor.clone() if may_share and not _is_placed(tensor) else tensor)
+
+    return create
+
+
+def _patch_transfers(torch: Any) -> None:
+    """A transfer copies, so that a kernel cannot change the host's reference through it."""
+    original_to, original_cpu = torch.Tensor.to, torch.Tensor.cpu
+
+    @wraps(original_to)
+    def to(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        target = keywords.get("device", arguments[0] if arguments else None)
+        to_npu = _is_npu(target)
+        if to_npu and "device" in keywords:
+            keywords["device"] = "cpu"
+        elif to_npu:
+            arguments = ("cpu", *arguments[1:])
+        result = original_to(self, *arguments, **keywords)
+        # A tensor on the device reports `cpu` as its own, so naming that may be a transfer too.
+        if (
+            result is self
+            and isinstance(target, str | torch.device)
+            and not (to_npu and _is_placed(self))
+        ):
+            result = self.clone()
+        return _placed(result) if to_npu else result
+
+    @wraps(original_cpu)
+    def cpu(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        result = original_cpu(self, *arguments, **keywords)
+        return self.clone() if result is self else result
+
+    def npu(self: Any, device: Any = None, non_blocking: bool = False) -> Any:
+        return to(self, "npu")
+
+    torch.Tensor.to, torch.Tensor.cpu, torch.Tensor.npu = to, cpu, npu
+
+
+def _patch_generator(torch: Any) -> None:
+    original = torch.Generator
+
+    class AnyGenerator(type(original)):
+        def __instancecheck__(self, instance: Any) -> bool:
+            return isinstance(instance, original)
+
+        def __call__(self, device: Any = "cpu") -> Any:
+            return original("cpu" if _is_npu(device) else device)
+
+    torch.Generator = AnyGenerator("Generator", (original,), {"__module__": original.__module__})
+
+
+def install(torch: Any) -> None:
+    """Does nothing if torch already has an `npu`, be it the real one or this."""
+    if hasattr(torch, "npu"):
+        return
+    torch.utils.rename_privateuse1_backend("npu")
+    torch._register_device_module("npu", device)
+    for name in _FACTORIES.split():
+        setattr(torch, name, _factory(getattr(torch, name), name in ("as_tensor", "asarray")))
+    for name in _METHODS.split():
+        setattr(torch.Tensor, name, _factory(getattr(torch.Tensor, name), False))
+    _patch_transfers(torch)
+    _patch_generator(torch)
+
+
+def fill_torch_npu(module: ModuleType) -> None:
+    """Importing `torch_npu` imports torch, as the real one does."""
+    import torch  # pyright: ignore[reportMissingImports]
+
+    install(torch)
+    vars(module).update(npu=device)

@@ -1,0 +1,5 @@
+"""An MLIR compiler that runs PyPTO Pro kernels on any CPU. Importing it patches nothing."""
+
+from pypto_mlir.errors import CompileError, KernelError, KernelWarning
+
+__all__ = ["CompileError", "KernelError", "KernelWarning"]

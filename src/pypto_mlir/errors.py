@@ -1,0 +1,136 @@
+"""Source positions, and the errors and warnings that point at them."""
+
+import difflib
+import linecache
+import warnings
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_LONGEST_QUOTED_LINE = 400
+
+
+class Position(NamedTuple):
+    """A place in the user's source. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int = 1
+    caller: "Position | None" = None
+    """Where the function holding this place was called from."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+    def describe(self, severity: str, message: str) -> str:
+        """The message in compiler form: position, source line, and the calls that led here."""
+        lines = [f"{self}: {severity}: {message}"]
+        text = linecache.getline(self.file, self.line).rstrip()
+        if text and len(text) <= _LONGEST_QUOTED_LINE:
+            indent = "".join(c if c == "\t" else " " for c in text[: max(self.column - 1, 0)])
+            lines += [text, indent + "^"]
+        if self.caller:
+            lines.append(self.caller.describe("note", "called from here"))
+        return "\n".join(lines)
+
+
+class Diagnostic(Exception):
+    """A message about a kernel, with the place that caused it where that is known."""
+
+    severity = "error"
+
+    def __init__(self, message: str, position: Position | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.position = position
+
+    def __str__(self) -> str:
+        if self.position is None:
+            return self.message
+        return self.position.describe(self.severity, self.message)
+
+
+class CompileError(Diagnostic):
+    """A kernel, an IR file or a launch was refused before anything ran."""
+
+
+class KernelError(Diagnostic, RuntimeError):
+    """A running kernel did something that would fault or hang the device."""
+
+
+class KernelWarning(Diagnostic, UserWarning):
+    """A kernel did something irregular and carried on."""
+
+    severity = "warning"
+
+    def issue(self) -> None:
+        """Hands the warning to Python's filters, attributed to the kernel's own line."""
+        file, line = self.position[:2] if self.position else ("<kernel>", 0)
+        warnings.warn_explicit(self, KernelWarning, file, line)
+
+
+# The language's own error classes. Scripts catch them by name or by their builtin base.
+
+
+class InvalidArgument(CompileError, ValueError): ...
+
+
+class InvalidOperation(CompileError, ValueError): ...
+
+
+class InvalidShape(CompileError, ValueError): ...
+
+
+class InvalidVal(CompileError, ValueError): ...
+
+
+class OutOfRange(CompileError, ValueError): ...
+
+
+class InvalidFormat(CompileError, ValueError): ...
+
+
+class InvalidTile(CompileError, ValueError): ...
+
+
+class CommonExternal(CompileError, ValueError): ...
+
+
+class InvalidType(CompileError, TypeError): ...
+
+
+class NotSupported(CompileError, NotImplementedError): ...
+
+
+class DynamicShapeUnsupported(CompileError, NotImplementedError): ...
+
+
+class RuntimeFailure(CompileError, RuntimeError): ...
+
+
+class CommonInner(CompileError, RuntimeError): ...
+
+
+class PassInner(CompileError, RuntimeError): ...
+
+
+class CodegenInner(CompileError, RuntimeError): ...
+
+
+class NameNotFound(CompileError, NameError): ...
+
+
+class KeyNotFound(CompileError, KeyError): ...
+
+
+class BadFd(CompileError, OSError): ...
+
+
+class ArgumentMismatch(InvalidShape, InvalidType):
+    """An argument's shape or storage is wrong: the language raises either base for that."""
+
+
+def suggestion(name: str, known: Iterable[str], prefix: str = "") -> str:
+    """A clause naming the closest of `known`, or nothing if none is close."""
+    by_folded_name = {candidate.lower(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name.lower(), by_folded_name, n=1)
+    return f"; did you mean '{prefix}{by_folded_name[matches[0]]}'?" if matches else ""

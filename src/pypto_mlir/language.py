@@ -1,0 +1,61 @@
+"""The kernel language: `import pypto_mlir.language as pl`."""
+
+from typing import Any as _Any
+
+from pypto_mlir import vendor_errors as parser
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.pl import PipeType
+from pypto_mlir.dialects.vf import BinType, DuplicatePos, HistType, MaskPattern
+from pypto_mlir.frontend import annotations as _annotations
+from pypto_mlir.frontend.annotations import MemRef, Tensor, Tile
+from pypto_mlir.frontend.operation import missing_name as _missing_name
+from pypto_mlir.frontend.pl import system
+from pypto_mlir.frontend.pl.arithmetic import *
+from pypto_mlir.frontend.pl.control import *
+from pypto_mlir.frontend.pl.memory import *
+from pypto_mlir.frontend.pl.scalar import *
+from pypto_mlir.frontend.pl.tiles import *
+from pypto_mlir.frontend.pl.tiles import TensorLayout
+from pypto_mlir.frontend.values import Scalar
+from pypto_mlir.frontend.vf import namespace as Vf
+from pypto_mlir.frontend.vf.memory import DataCopyMode, LoadDist, StoreDist
+from pypto_mlir.frontend.vf.operands import MergeMode
+from pypto_mlir.runtime.jit import inline, jit, vector_function
+
+vf = Vf
+
+DYNAMIC, STATIC = _annotations.Extent
+Input, Output = _annotations.Direction
+ND, DN, NZ, ZN, NN, ZZ = TensorLayout
+
+DT_BOOL = DataType.BOOL
+DT_INT4, DT_UINT4 = DataType.INT4, DataType.UINT4
+DT_INT8, DT_UINT8 = DataType.INT8, DataType.UINT8
+DT_INT16, DT_UINT16 = DataType.INT16, DataType.UINT16
+DT_INT32, DT_UINT32 = DataType.INT32, DataType.UINT32
+DT_INT64, DT_UINT64 = DataType.INT64, DataType.UINT64
+DT_FP16, DT_BF16, DT_FP32 = DataType.FP16, DataType.BF16, DataType.FP32
+DT_FP8E4M3FN, DT_FP8E5M2, DT_FP8E8M0 = DataType.FP8E4M3FN, DataType.FP8E5M2, DataType.FP8E8M0
+DT_FP4, DT_FP4E2M1, DT_FP4E1M2 = DataType.FP4, DataType.FP4E2M1, DataType.FP4E1M2
+DT_HF8, DT_HF4 = DataType.HF8, DataType.HF4
+
+_UNSUPPORTED = """
+    AccPhase AccToVecMode CacheLine CastLayout CrossCoreSyncMode DcciDst FillPadMode IndexOrder
+    MaskWidth MemBarMode PackPart Ptr QuantMode ReluPreMode RoundMode STPhase SaturateMode
+    SaturationFlagMode SqueezeMode SyncAllMode SyncCoreType VFRoundMode
+    abs add_relu add_relu_cast addc addptr adds and_ argmax argmin axpy cast col_expand_div
+    col_expand_mul col_expand_sub col_max col_min col_sum dequant div divs dump_data eq exp
+    expand_div expand_max expand_min expand_mul expand_sub expands fill_index fillpad fused_mul_add
+    fused_mul_add_relu gather gatherb gathermask ge get_ctrl_spr get_saturation_flag get_spr gt
+    histogram init_output insert le log lt make_ptr make_tensor matmul matmul_acc matmul_mx
+    matmul_mx_acc maximum minimum move mrgsort mrgsort2 mul mul_add_dst mul_cast muls mutex ne neg
+    partadd partmax partmin partmul pipeline printf pto_assert quant recip reinterpret relu
+    reset_ctrl_spr reset_mask row_expand_div row_expand_mul row_expand_sub row_max row_min row_sum
+    rsqrt scatter select set_ctrl_spr set_mask_count set_mask_norm set_saturation_flag set_stride
+    set_vec_mask shl shr simt sort32 sqrt ssbuf_load ssbuf_store struct struct_array sub sub_relu
+    sub_relu_cast subs sum transpose trap xor
+"""
+
+
+def __getattr__(name: str) -> _Any:
+    raise _missing_name("pl", name, globals(), _UNSUPPORTED)

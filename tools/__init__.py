@@ -1,0 +1,1 @@
+"""The commands: `pypto-opt`, `pypto-translate` and `pypto-run`."""

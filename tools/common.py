@@ -1,0 +1,125 @@
+"""What the commands share: reading input, writing output, and ending without a traceback."""
+
+import argparse
+import codecs
+import importlib.metadata
+import linecache
+import os
+import shutil
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from xdsl.dialects.builtin import ModuleOp
+
+from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS
+from pypto_mlir.dialects.parsing import parse_module
+from pypto_mlir.dialects.verification import verify_module
+from pypto_mlir.errors import CompileError, Diagnostic, KernelWarning
+
+STDIO = "-"
+
+
+class ArgumentParser(argparse.ArgumentParser):
+    """Exits with status 1, as MLIR's tools do."""
+
+    def __init__(self, program: str, description: str | None) -> None:
+        super().__init__(
+            program,
+            description=description,
+            allow_abbrev=False,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        self.add_argument(
+            "--version", action="version", version=importlib.metadata.version("pypto-mlir")
+        )
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(1, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def display_name(path: str) -> str:
+    return "<stdin>" if path == STDIO else path
+
+
+def read_text(path: str) -> str:
+    """The text of a file or of standard input, with plain newlines and no byte order mark."""
+    name = display_name(path)
+    with open(sys.stdin.fileno() if path == STDIO else path, "rb", closefd=path != STDIO) as file:
+        data = file.read(MAX_IR_CHARACTERS + 1)
+    if len(data) > MAX_IR_CHARACTERS:
+        raise CompileError(f"{name}: input is limited to {MAX_IR_CHARACTERS >> 20} MiB")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise CompileError(f"{name}:{line}: the file is not UTF-8 text; save it as UTF-8") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Diagnostics quote their line from here, so it is the line that was parsed.
+    linecache.cache[name] = (len(text), None, [f"{line}\n" for line in text.split("\n")], name)
+    return text
+
+
+def read_module(path: str) -> ModuleOp:
+    module = parse_module(read_text(path), display_name(path))
+    verify_module(module)
+    return module
+
+
+def write_output(path: str, data: bytes) -> None:
+    """Replaces a file whole or not at all."""
+    if path == STDIO:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+        return
+    if os.path.exists(path) and not os.path.isfile(path):  # A device or a pipe.
+        Path(path).write_bytes(data)
+        return
+    target = Path(path).resolve()
+    partial = target.with_name(f".pypto-{os.getpid()}.partial")
+    try:
+        partial.write_bytes(data)
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def print_diagnostic(program: str, diagnostic: Diagnostic) -> None:
+    prefix = "" if diagnostic.position else f"{program}: {diagnostic.severity}: "
+    print(f"{prefix}{diagnostic}", file=sys.stderr)
+
+
+def _show_kernel_warnings_plainly(program: str) -> None:
+    show_others = warnings.showwarning
+
+    def show(message: Warning | str, *details: Any, **named: Any) -> None:
+        if isinstance(message, KernelWarning):
+            print_diagnostic(program, message)
+        else:
+            show_others(message, *details, **named)
+
+    warnings.showwarning = show
+
+
+def run_command(program: str, body: Callable[[], int]) -> int:
+    _show_kernel_warnings_plainly(program)
+    try:
+        return body()
+    except Diagnostic as error:
+        print_diagnostic(program, error)
+    except BrokenPipeError:
+        # The reader has gone. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        subject = f"{error.filename}: " if error.filename else ""
+        print(f"{program}: error: {subject}{error.strerror or error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    return 1

@@ -1,0 +1,153 @@
+"""Runs a script, a module or an IR file on the host, even beside the device's own packages.
+
+    pypto-run script.py [ARGUMENT ...]
+    pypto-run -m pytest [ARGUMENT ...]
+    pypto-run kernel.mlir x.npy out.npy 3 [--blocks N] [--kernel NAME] [--print]
+
+An IR kernel takes a .npy file for each tensor and a number for each scalar. The files of the
+tensors that it writes are replaced when it has finished. Such a file need not exist beforehand if
+the tensor's shape is constant: it then starts as zeros.
+"""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.ir import BlockArgument
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
+from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.errors import CompileError, InvalidType, NotSupported
+from pypto_mlir.passes.flow import written_parameters
+from pypto_mlir.runtime.arguments import HOST_DTYPES
+from pypto_mlir.runtime.arrays import as_array
+from pypto_mlir.runtime.executable import Executable, checked_block_count, kernels_of, pick_kernel
+from pypto_mlir.tools import common, scripts
+
+_PROGRAM = "pypto-run"
+_IR_SUFFIXES = (".mlir", ".ir", ".xdsl")
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+
+def _load_tensor(path: str, type_: pl.TensorType, written: bool) -> np.ndarray[Any, Any]:
+    dtype = type_.dtype
+    try:
+        if written and not os.path.exists(path) and None not in type_.shape and dtype.width >= 8:
+            name = (
+                f"uint{dtype.width}"
+                if dtype is DataType.BF16
+                else HOST_DTYPES.get(dtype, (f"uint{dtype.width}",))[0]
+            )
+            return np.zeros(np.array(type_.shape, int), name)
+        with open(path, "rb") as file:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+        return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
+    except OSError:
+        raise
+    except Exception as error:  # A damaged header fails in many ways.
+        raise CompileError(f"{path} cannot be read as a .npy array: {error}") from None
+
+
+def _tensor_argument(array: np.ndarray[Any, Any], dtype: DataType) -> Any:
+    """A .npy file cannot name BF16, and holds it as raw or unsigned 16-bit items."""
+    if dtype is DataType.BF16 and array.dtype.kind in "Vu":
+        return as_array(array)._replace(dtype="bfloat16")
+    return array
+
+
+def _scalar_argument(text: str, parameter: BlockArgument) -> bool | int | float:
+    dtype = scalar_dtype(parameter.type)
+    assert dtype is not None
+    try:
+        if dtype is DataType.BOOL:
+            return _BOOLEANS[text.lower()]
+        return float(text) if dtype.is_float() else int(text, 0)
+    except (KeyError, ValueError):
+        raise InvalidType(
+            f"argument {parameter.index + 1} must be a scalar of {dtype.keyword}, not '{text}'"
+        ) from None
+
+
+def _run_ir(path: str, options: Any) -> None:
+    module = common.read_module(path)
+    kernels = kernels_of(module)
+    kernel = kernels[pick_kernel(list(kernels), options.kernel, common.display_name(path))]
+    parameters, texts = kernel.body.block.args, options.arguments
+    if len(texts) != len(parameters):
+        raise InvalidType(f"Expected {len(parameters)} args, got {len(texts)}", position_of(kernel))
+    written = written_parameters(kernel)
+    arrays: dict[str, np.ndarray[Any, Any]] = {}
+    arguments: list[Any] = []
+    for parameter, text in zip(parameters, texts, strict=True):
+        if not isinstance(parameter.type, pl.TensorType):
+            arguments.append(_scalar_argument(text, parameter))
+            continue
+        if (file := os.path.realpath(text)) not in arrays:  # One file given twice is one tensor.
+            arrays[file] = _load_tensor(text, parameter.type, parameter.index in written)
+        arguments.append(_tensor_argument(arrays[file], parameter.type.dtype))
+    Executable(module, kernel).launch(arguments, checked_block_count(options.blocks, None))
+    for text in dict.fromkeys(texts[index] for index in sorted(written)):
+        array, contents = arrays[os.path.realpath(text)], io.BytesIO()
+        np.save(contents, array)
+        common.write_output(text, contents.getvalue())
+        if options.print:
+            print(f"{os.path.basename(text)} = {array.tolist()}")
+
+
+def _argument_parser(rest: str) -> argparse.ArgumentParser:
+    parser = common.ArgumentParser(_PROGRAM, __doc__)
+    parser.add_argument("-m", dest="module", nargs=rest, help="run a module, as python -m does")
+    parser.add_argument("--check", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--kernel", metavar="NAME", help="IR: the kernel to run, if there are several"
+    )
+    parser.add_argument(
+        "--blocks", type=int, default=1, metavar="N", help="IR: how many blocks to launch"
+    )
+    parser.add_argument("--print", action="store_true", help="IR: also print the tensors written")
+    parser.add_argument(
+        "file",
+        nargs="?",
+        metavar="FILE",
+        help="a Python script, or IR (.mlir, or '-' for standard input)",
+    )
+    parser.add_argument("arguments", nargs=rest, metavar="ARGUMENT")
+    return parser
+
+
+def _run(arguments: Sequence[str]) -> int:
+    parser = _argument_parser(argparse.REMAINDER)
+    options = parser.parse_args(arguments)
+    is_ir = options.file is not None and (
+        options.file == common.STDIO or options.file.endswith(_IR_SUFFIXES)
+    )
+    if is_ir:  # Options may follow the file, since there is no script to pass them to.
+        options = _argument_parser(argparse.ZERO_OR_MORE).parse_intermixed_args(arguments)
+    if options.check:
+        raise NotSupported("--check (checked mode) is not supported")
+    try:
+        if options.module:
+            scripts.run(options.module[0], options.module[1:], is_module=True)
+        elif options.file is None:
+            parser.error("name a FILE, or a module with -m")
+        elif options.file.endswith(".asc"):
+            raise NotSupported("Ascend C programs (.asc) are not supported")
+        elif is_ir:
+            _run_ir(options.file, options)
+        else:
+            scripts.run(options.file, options.arguments)
+    except scripts.ScriptFailed as failure:
+        failure.print_traceback()
+        return 1
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return common.run_command(
+        _PROGRAM, lambda: _run(sys.argv[1:] if arguments is None else arguments)
+    )

@@ -1,0 +1,73 @@
+"""Running a user's Python file with this compiler as `pypto_pro`."""
+
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any
+
+from pypto_mlir import vendor
+from pypto_mlir.errors import CompileError, Diagnostic, Position
+
+_OWN_FILES = ("<frozen", os.path.dirname(__file__))
+
+
+class ScriptFailed(Exception):
+    """The user's own code raised the exception that is this one's `__cause__`."""
+
+    def print_traceback(self) -> None:
+        """Prints what Python would have, without the frames that started the script."""
+        error = self.__cause__
+        assert error is not None
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename.startswith(_OWN_FILES):
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
+
+    def as_error(self, path: str) -> CompileError:
+        error = self.__cause__
+        assert error is not None
+        lines = [
+            frame.lineno
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == path
+        ]
+        return CompileError(
+            f"loading the script raised {type(error).__name__}: {error}",
+            Position(path, lines[-1] or 1 if lines else 1),
+        )
+
+
+def _locate(error: Diagnostic, path: str) -> None:
+    """An error raised outside a kernel, such as by a decorator, points at the script's line."""
+    for frame in traceback.extract_tb(error.__traceback__) if error.position is None else ():
+        if frame.filename == path:
+            error.position = Position(path, frame.lineno or 1, (frame.colno or 0) + 1)
+
+
+def run(
+    target: str, arguments: Sequence[str], *, name: str = "__main__", is_module: bool = False
+) -> dict[str, Any]:
+    """Runs a file or a module as `python` would, and gives its globals."""
+    if not is_module:
+        open(target, "rb").close()  # A missing file is the command's error, not the script's.
+    vendor.install(force=True)
+    sys.argv = [target, *arguments]
+    sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(target))
+    try:
+        if is_module:
+            return runpy.run_module(target, run_name=name, alter_sys=True)
+        return runpy.run_path(target, run_name=name)
+    except SyntaxError as error:
+        raise CompileError(
+            error.msg, Position(error.filename or target, error.lineno or 1, error.offset or 1)
+        ) from None
+    except Diagnostic as error:
+        _locate(error, target)
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        if all(frame.filename.startswith(_OWN_FILES) for frame in frames):
+            raise CompileError(f"cannot run '{target}': {error}") from None
+        raise ScriptFailed from error

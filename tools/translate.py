@@ -1,0 +1,126 @@
+"""Translates the kernels of a Python file, or an IR file, to IR, LLVM IR or assembly.
+
+A script's top level is run to find its kernels, but not its `__main__` block.
+"""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.parsing import print_module
+from pypto_mlir.errors import CompileError, NotSupported
+from pypto_mlir.frontend.calls import unused_name
+from pypto_mlir.lowering import bridge
+from pypto_mlir.lowering.pipeline import HostPipelinePass
+from pypto_mlir.lowering.target import HOST
+from pypto_mlir.passes.rewriting import erase
+from pypto_mlir.runtime.executable import kernels_of, pick_kernel
+from pypto_mlir.runtime.jit import Kernel
+from pypto_mlir.tools import common, scripts
+
+_PROGRAM = "pypto-translate"
+_BACK_ENDS = {"llvm": bridge.to_llvm_ir, "asm": bridge.to_assembly}
+
+
+def _script_kernels(path: str) -> dict[str, Kernel]:
+    try:
+        with redirect_stdout(sys.stderr):
+            namespace = scripts.run(path, [], name="__pypto_translate__")
+    except scripts.ScriptFailed as failure:
+        raise failure.as_error(path) from None
+    except SystemExit:
+        raise CompileError(
+            f"{path} exits while it loads; move that under `if __name__ == '__main__':`"
+        ) from None
+    return {name: value for name, value in namespace.items() if isinstance(value, Kernel)}
+
+
+def _from_python(path: str, wanted: str | None) -> ModuleOp:
+    kernels = _script_kernels(path)
+    if wanted is not None or not kernels:
+        kernels = {kernel.definition.source.name: kernel for kernel in kernels.values()} | kernels
+        name = pick_kernel(list(kernels), wanted, path)
+        kernels = {name: kernels[name]}
+    merged = ModuleOp([])
+    for name, kernel in kernels.items():
+        module, op, notices = kernel.definition.translate()
+        op.sym_name = StringAttr(name)
+        for notice in notices:
+            notice.issue()
+        _move_functions(module, merged, reserved=list(kernels))
+    return merged
+
+
+def _move_functions(source: ModuleOp, destination: ModuleOp, reserved: list[str]) -> None:
+    """Vector functions whose names are taken get new ones."""
+    renamed: dict[str, SymbolRefAttr] = {}
+    for function in list(source.ops):
+        if isinstance(function, pl.VectorFunctionOp):
+            new_name = unused_name(function.sym_name.data, destination, reserved)
+            renamed[function.sym_name.data] = SymbolRefAttr(new_name)
+            function.sym_name = StringAttr(new_name)
+        for op in function.walk():
+            if isinstance(op, pl.CallOp):
+                op.callee = renamed[op.callee.string_value()]
+        function.detach()
+        destination.body.block.add_op(function)
+
+
+def _from_ir(path: str, wanted: str | None) -> ModuleOp:
+    module = common.read_module(path)
+    if wanted is not None:
+        kernels = kernels_of(module)
+        del kernels[pick_kernel(list(kernels), wanted, common.display_name(path))]
+        for other in kernels.values():
+            erase(other)
+    return module
+
+
+def _run(options: Any) -> int:
+    if options.emit in ("object", "header"):
+        raise NotSupported(f"--emit {options.emit} is not supported; use ir, llvm or asm")
+    module = (_from_python if options.input.endswith(".py") else _from_ir)(
+        options.input, options.kernel
+    )
+    if options.emit == "ir":
+        text = print_module(module, locations=options.print_debuginfo)
+    else:
+        HostPipelinePass(cpu=options.cpu).apply(Context(), module)
+        text = _BACK_ENDS[options.emit](module)
+    common.write_output(options.output, text.encode())
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = common.ArgumentParser(_PROGRAM, __doc__)
+    parser.add_argument("input", metavar="FILE", help="a .py file, or IR ('-' for standard input)")
+    parser.add_argument(
+        "--kernel", metavar="NAME", help="translate only this kernel (default: all)"
+    )
+    parser.add_argument(
+        "--emit",
+        choices=["ir", *_BACK_ENDS, "object", "header"],
+        default="ir",
+        metavar="{ir,llvm,asm}",
+        help="the vf/pl form (default), LLVM IR before optimisation, or optimised assembly",
+    )
+    parser.add_argument(
+        "--cpu", default=HOST, help="host (default), x86-64, or x86-64-v2 to x86-64-v4"
+    )
+    parser.add_argument(
+        "--print-debuginfo", action="store_true", help="print source locations in the IR"
+    )
+    parser.add_argument(
+        "-o",
+        dest="output",
+        default=common.STDIO,
+        metavar="OUT",
+        help="where to write (default: standard output)",
+    )
+    options = parser.parse_args(arguments)
+    return common.run_command(_PROGRAM, lambda: _run(options))
