@@ -213,7 +213,7 @@ def _call_vector_function(
     for statement in ast.walk(source.node):
         if isinstance(statement, ast.Return):
             raise InvalidOperation(
-                f"the vector function '{source.name}' cannot contain return; write results to a tile",
+                f"the vector function '{source.name}' cannot contain return; it answers in tiles",
                 source.position(statement, caller.emitter.position),
             )
     if caller.emitter.in_vector_function:

@@ -36,6 +36,7 @@ from pypto_mlir.dialects.builder import constant_op
 POINTER = llvm.LLVMPointerType()
 
 Operand: TypeAlias = Union["Val", int, float]
+OpClass: TypeAlias = type[Operation]
 
 
 @cache
@@ -104,12 +105,12 @@ class Val:
             return self.emitter.constant(other, self.type)
         return other.splat(self.lanes) if self.lanes and not other.lanes else other
 
-    def apply(self, cls: type[Operation], *others: Operand) -> "Val":
+    def apply(self, cls: OpClass, *others: Operand) -> "Val":
         return self.emitter.value(cls, [self, *map(self.like, others)], self.type)
 
     def _integer(
         self,
-        cls: type[Operation],
+        cls: OpClass,
         other: Operand,
         fold: Callable[[int, int], int],
         unit: int | None = None,
@@ -122,7 +123,7 @@ class Val:
         return other.like(self).apply(cls, other)
 
     def _commutative(
-        self, cls: type[Operation], other: Operand, fold: Callable[[int, int], int], unit: int
+        self, cls: OpClass, other: Operand, fold: Callable[[int, int], int], unit: int
     ) -> "Val":
         lhs, rhs = (self.like(other), self) if self.known is not None else (self, other)
         return lhs._integer(cls, rhs, fold, unit)
@@ -223,7 +224,7 @@ class Val:
             return choices[not self.known]
         return self.emitter.value(upstream.SelectOp, [self, *choices], model.type)
 
-    def cast(self, cls: type[Operation], element: Attribute) -> "Val":
+    def cast(self, cls: OpClass, element: Attribute) -> "Val":
         """Converts every lane with an `arith` cast."""
         return self.emitter.value(cls, [self], shaped(element, self.lanes))
 
@@ -314,7 +315,7 @@ class Emitter:
 
     def value(
         self,
-        cls: type[Operation],
+        cls: OpClass,
         operands: Sequence[Val],
         type_: Attribute,
         properties: Mapping[str, Attribute] | None = None,
