@@ -12,6 +12,24 @@ from hypothesis import strategies as st
 import pypto_mlir.language as pl
 from reference.formats import numpy_dtype
 
+# The specification's dtype lists, written out here so that the compiler's own tables are tested.
+U8 = pl.DT_UINT8
+INTEGERS = [pl.DataType[f"{u}INT{width}"] for width in (8, 16, 32, 64) for u in ("", "U")]
+FLOATS = [pl.DT_FP16, pl.DT_BF16, pl.DT_FP32]
+NUMBERS = [*INTEGERS, *FLOATS]
+FLOAT8 = [pl.DT_FP8E4M3FN, pl.DT_FP8E5M2, pl.DT_FP8E8M0, pl.DT_HF8]
+ANY_DTYPE = [*NUMBERS, *FLOAT8, pl.DT_FP4E2M1, pl.DT_FP4E1M2, pl.DT_FP4, pl.DT_INT4, pl.DT_BOOL]
+
+MASK = "mask = vf.ne(vf.load_align(m), 0, everything)\n"
+"""Starts a body: makes the UINT8 tile `m`, one byte per bit, into `mask`."""
+
+
+def show_mask(mask, tile, offset=0):
+    """A line of a body that writes a mask's 256 bits to a UINT8 tile, one byte each."""
+    raw = f"vf.or_({mask}, vf.create_mask(pl.MaskPattern.ALLF, pl.DT_UINT8), everything)"
+    return f"vf.store_align({tile}, vf.full(1, {raw}, dtype=pl.DT_UINT8), everything, {offset})\n"
+
+
 _file_numbers = itertools.count()
 
 
