@@ -27,15 +27,22 @@ from pypto_mlir.errors import (
 )
 from pypto_mlir.frontend import kinds
 from pypto_mlir.frontend.emission import Emitter
-from pypto_mlir.frontend.expressions import on_host
 from pypto_mlir.frontend.operation import OPERATIONS, current_target
 from pypto_mlir.frontend.source import Source
-from pypto_mlir.frontend.values import describe, from_host, is_constant
+from pypto_mlir.frontend.values import describe, from_host, is_constant, on_host
 from pypto_mlir.frontend.variables import Unassigned, Variable
 from pypto_mlir.frontend.walker import RESULT, Frame, handles
 
 PYTHON_BUILTINS: dict[Callable[..., Any], Callable[..., Any]] = {}
 """The Python builtins that also work on run-time values, and what they then mean."""
+
+_INSTEAD_OF_HOST_CODE = {
+    **dict.fromkeys(("int", "float", "bool"), "convert with pl.astype(x, dtype)"),
+    "abs": "use pl.max(x, -x)",
+    "len": "use .shape[0]",
+    "print": "write the value to a tensor argument",
+    "<lambda>": "write it with `def` to have it inlined",
+}
 
 
 class VectorFunction:
@@ -110,7 +117,7 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
             current_target.reset(token)
     if isinstance(callee, VectorFunction):
         return _call_vector_function(callee.source, node, frame, arguments, keywords)
-    if isinstance(callee, FunctionType) and not (constant and _is_library_code(callee)):
+    if isinstance(callee, FunctionType) and _is_helper(callee, constant):
         if frame.emitter.in_vector_function:
             raise InvalidOperation(
                 f"a vector function cannot call non-vector inline function '{callee.__name__}'; "
@@ -128,13 +135,23 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
         and (len(arguments) == 2 or not constant)
     ):
         return PYTHON_BUILTINS[callee](*arguments, **keywords)
+    if callee is len and len(arguments) == 1 and isinstance(arguments[0], tuple):
+        return len(arguments[0])
     if callee is range and not constant:
         raise NotSupported("`for` runs only over pl.range(...), not over the builtin range")
     if not constant or callee is print:
+        advice = _INSTEAD_OF_HOST_CODE.get(getattr(callee, "__name__", ""))
         raise NotSupported(
             f"'{label}' is host code, which a kernel can use only to compute constants"
+            + (f"; {advice}" if advice else "")
         )
     return on_host(callee, *arguments, **keywords)
+
+
+def _is_helper(function: FunctionType, constant_arguments: bool) -> bool:
+    if function.__code__.co_name == "<lambda>":
+        return False
+    return not (constant_arguments and _is_library_code(function))
 
 
 @cache

@@ -119,6 +119,6 @@ class Emitter(Builder):
                 constant.name_hint = f"c{value:d}" + ("" if type_ == i64 else f"_{type_}")
         return self._constants[key]
 
-    def warn(self, message: str) -> None:
-        warning = KernelWarning(message, self.position)
-        self.attempt.warnings.setdefault((message, self.position), warning)
+    def warn(self, message: str, position: Position | None = None) -> None:
+        position = position or self.position
+        self.attempt.warnings.setdefault((message, position), KernelWarning(message, position))

@@ -15,7 +15,6 @@ from pypto_mlir.errors import (
     InvalidArgument,
     InvalidOperation,
     InvalidType,
-    InvalidVal,
     NameNotFound,
     NotSupported,
     OutOfRange,
@@ -38,6 +37,7 @@ from pypto_mlir.frontend.values import (
     is_constant,
     is_same,
     no_attribute,
+    on_host,
     set_attribute,
     set_item,
     to_host,
@@ -70,19 +70,6 @@ _RELATIONS = {
 }
 
 
-def on_host(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    """Lets Python compute a compile-time value."""
-    try:
-        keywords = {name: to_host(value) for name, value in keywords.items()}
-        return from_host(function(*map(to_host, arguments), **keywords))
-    except CompileError:
-        raise
-    except Exception as error:
-        raise InvalidVal(
-            f"this constant expression raised {type(error).__name__}: {error}"
-        ) from None
-
-
 @handles(ast.Constant)
 def _constant(node: ast.Constant, frame: Frame) -> Any:
     return node.value
@@ -108,15 +95,19 @@ def _attribute(node: ast.Attribute, frame: Frame) -> Any:
     owner = frame.evaluate(node.value)
     if isinstance(owner, Dynamic | NamedValues | Constant):
         return get_attribute(owner, node.attr)
-    try:
-        return from_host(getattr(owner, node.attr))
-    except AttributeError as error:
-        if isinstance(error, CompileError):
+
+    def look_up() -> Any:
+        try:
+            return getattr(owner, node.attr)
+        except CompileError:
             raise
-        label = ast.unparse(node.value)
-        known = (name for name in dir(owner) if not name.startswith("_"))
-        hint = suggestion(node.attr, known, f"{label}.")
-        raise NameNotFound(f"'{label}' has no attribute '{node.attr}'{hint}") from None
+        except AttributeError:
+            label = ast.unparse(node.value)
+            known = (name for name in dir(owner) if not name.startswith("_"))
+            hint = suggestion(node.attr, known, f"{label}.")
+            raise NameNotFound(f"'{label}' has no attribute '{node.attr}'{hint}") from None
+
+    return on_host(look_up)
 
 
 @get_attribute.register
@@ -277,7 +268,7 @@ def _relation(op: ast.cmpop, lhs: Any, rhs: Any) -> bool | Scalar:
     if isinstance(lhs, Number) and isinstance(rhs, Number):
         return scalars.compare(relation, lhs, rhs)
     if is_constant((lhs, rhs)):
-        return bool(on_host(getattr(operator, relation), lhs, rhs))
+        return scalars.truth(on_host(getattr(operator, relation), lhs, rhs))
     raise InvalidType(f"cannot compare {describe(lhs)} with {describe(rhs)}")
 
 
@@ -287,6 +278,9 @@ def _contains(collection: Any, item: Any) -> bool | Scalar:
 
     if isinstance(collection, Range):
         start, stop, step = collection.bounds
+        # Nothing counts here, so of a loop's rules only those for the step apply.
+        zero = emitter().constant(0)
+        emitter().op(pl.CheckRangeOp, zero, zero, scalars.range_bounds(collection)[2])
         off_step = scalars.binary("%", scalars.binary("-", item, start), step)
         tests = (("le", start, item), ("lt", item, stop), ("eq", off_step, 0))
         return combine("&", (scalars.compare(*test) for test in tests), True)

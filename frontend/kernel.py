@@ -35,6 +35,8 @@ IMPLICIT_NAMES.update(vf=namespace, Vf=namespace)
 
 _MAX_ATTEMPTS = 200
 
+Shapes = Mapping[str, Sequence[int | None]]
+
 
 class Parameter(NamedTuple):
     name: str
@@ -47,7 +49,7 @@ class Parameter(NamedTuple):
         shape = getattr(self.annotation, "shape", ())
         return Ellipsis in shape or annotations.Extent.STATIC in shape
 
-    def extents_for(self, actual: Sequence[int] | None) -> pl.Extents:
+    def extents_for(self, actual: Sequence[int | None] | None) -> pl.Extents:
         """The extents that the IR has for an argument of this shape, or of any if None is given."""
         assert isinstance(self.annotation, annotations.Tensor)
         declared = list(self.annotation.shape)
@@ -96,7 +98,7 @@ class KernelSource:
 
     def is_kernel(self) -> bool:
         """False for a function, such as a test, that has no parameter of a kernel's kind."""
-        for name in self.source.signature.parameters:
+        for name in inspect.signature(self.source.function).parameters:
             try:
                 if isinstance(self._annotation(name), annotations.Tensor | DataType):
                     return True
@@ -149,7 +151,7 @@ class KernelSource:
             )
         return annotation
 
-    def translate(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Translation:
+    def translate(self, shapes: Shapes | None = None) -> Translation:
         """`shapes` gives the shape of each argument that has STATIC extents."""
         lessons: dict[Any, Any] = {}
         first_core = Core.VECTOR
@@ -178,9 +180,7 @@ class KernelSource:
                     return Translation(attempt.module, kernel, list(attempt.warnings.values()))
         raise NotSupported("the types that this kernel's loops carry do not settle", self.position)
 
-    def _attempt(
-        self, attempt: Attempt, shapes: Mapping[str, Sequence[int]], first_core: Core
-    ) -> pl.KernelOp:
+    def _attempt(self, attempt: Attempt, shapes: Shapes, first_core: Core) -> pl.KernelOp:
         types = [_ir_type(parameter, shapes.get(parameter.name)) for parameter in self.parameters]
         kernel = pl.KernelOp.declare(self.source.name, types, self.arch)
         kernel.location = location_of(self.position)
@@ -213,7 +213,7 @@ class KernelSource:
             run_body(frame)
 
 
-def _ir_type(parameter: Parameter, shape: Sequence[int] | None) -> Attribute:
+def _ir_type(parameter: Parameter, shape: Sequence[int | None] | None) -> Attribute:
     annotation = parameter.annotation
     if isinstance(annotation, DataType):
         return SCALAR_TYPES[annotation]

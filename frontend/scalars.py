@@ -16,7 +16,16 @@ from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.errors import InvalidType, InvalidVal, NotSupported, OutOfRange
 from pypto_mlir.frontend.emission import emitter
-from pypto_mlir.frontend.values import Constant, Dynamic, Number, Scalar, describe, to_host
+from pypto_mlir.frontend.values import (
+    Constant,
+    Dynamic,
+    Number,
+    Range,
+    Scalar,
+    describe,
+    on_host,
+    to_host,
+)
 
 _MAX_FOLDED_BITS = 4096
 """Folding `<<` and `**` stops here, far above 64 bits and far below what takes Python long."""
@@ -150,13 +159,18 @@ def indices(values: Any, role: str) -> list[SSAValue]:
     return [index(value, f"each of {role}") for value in values]
 
 
+def range_bounds(value: Range) -> list[SSAValue]:
+    roles = (f"the {role} of pl.range" for role in ("start", "stop", "step"))
+    return list(map(index, value.bounds, roles))
+
+
 def truth(value: Any) -> bool | Scalar:
     """A condition: Python's truth for a compile-time value, `!= 0` for a scalar."""
     if isinstance(value, Scalar):
         return Scalar(materialize(value, DataType.BOOL), DataType.BOOL)
     if isinstance(value, Dynamic):
         raise InvalidType(f"a condition must be a scalar, but got {describe(value)}")
-    return bool(to_host(value))
+    return on_host(bool, value)
 
 
 class _Operator(NamedTuple):

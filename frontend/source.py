@@ -26,16 +26,16 @@ def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
 
 
 def _defining_locals(code: CodeType) -> dict[str, Any]:
-    """A copy of the locals of the running function that defines `code`, if there is one."""
+    """A copy of the locals of the running functions whose text encloses `code`."""
+    found: dict[str, Any] = {}
     frame = sys._getframe(1)
     while frame is not None:
         if any(constant is code for constant in frame.f_code.co_consts):
-            is_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED
-            return (
-                dict(frame.f_locals) if is_function or frame.f_locals is not frame.f_globals else {}
-            )
+            if frame.f_locals is frame.f_globals:
+                break
+            found, code = {**frame.f_locals, **found}, frame.f_code
         frame = frame.f_back
-    return {}
+    return found
 
 
 class Source:
@@ -75,7 +75,7 @@ class Source:
 
     @cached_property
     def signature(self) -> inspect.Signature:
-        return inspect.signature(self.function)
+        return inspect.signature(self.function, follow_wrapped=False)
 
     def _closure(self) -> Iterator[tuple[str, Any]]:
         cells = self.function.__closure__ or ()

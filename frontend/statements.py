@@ -121,8 +121,7 @@ def _for(node: ast.For, frame: Frame) -> None:
     iterable = frame.evaluate(node.iter)
     if not isinstance(iterable, Range):
         raise NotSupported(f"`for` runs only over pl.range(...), not over {describe(iterable)}")
-    roles = ("the start of pl.range", "the stop of pl.range", "the step of pl.range")
-    bounds = list(map(scalars.index, iterable.bounds, roles))
+    bounds = scalars.range_bounds(iterable)
     _loop(
         node,
         frame,

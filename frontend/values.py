@@ -5,6 +5,7 @@ the rest. Topic modules give them attributes, subscripts and operators through t
 functions at the end.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from functools import singledispatch
@@ -16,7 +17,7 @@ from xdsl.ir import SSAValue
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.placement import Core
-from pypto_mlir.errors import InvalidType, NameNotFound, suggestion
+from pypto_mlir.errors import CompileError, InvalidType, InvalidVal, NameNotFound, suggestion
 
 
 class Dynamic:
@@ -168,6 +169,19 @@ def to_host(value: Any) -> Any:
     return value.value if isinstance(value, Constant) else value
 
 
+def on_host(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Lets Python compute a compile-time value."""
+    try:
+        keywords = {name: to_host(value) for name, value in keywords.items()}
+        return from_host(function(*map(to_host, arguments), **keywords))
+    except CompileError:
+        raise
+    except Exception as error:
+        raise InvalidVal(
+            f"this constant expression raised {type(error).__name__}: {error}"
+        ) from None
+
+
 def describe(value: Any) -> str:
     if isinstance(value, Scalar | Constant | Register):
         return f"{value.NOUN} of {value.dtype!r}"
@@ -177,6 +191,8 @@ def describe(value: Any) -> str:
         return value.NOUN
     if isinstance(value, tuple):
         return f"a sequence of {len(value)}"
+    if isinstance(value, range):
+        return "the builtin range"
     if isinstance(value, Enum) and not isinstance(value, DataType):
         return f"pl.{type(value).__name__}.{value.name}"
     if value is None or isinstance(value, bool | float | DataType):

@@ -45,14 +45,14 @@ class Reaching:
     kind: Kind | None = None
     stored: dict[Kind, Position] = field(default_factory=dict)
     """The kinds whose cells hold the variable at this point, and the read that asked for each."""
+    alias: str | None = None
+    """Another name of the same register, if on some path the assignment was made through that."""
 
 
 @dataclass(eq=False, kw_only=True)
 class Assignment(Reaching):
     value: Any
     marker: Marker
-    alias: str | None = None
-    """The other name of the same register, if the assignment was made through that."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -80,6 +80,10 @@ class NotYetKnown(Unassigned):
 State = dict[Variable, Reaching]
 
 
+def _alias_of(inputs: Iterable[Reaching | None]) -> str | None:
+    return next((node.alias for node in inputs if node and node.alias), None)
+
+
 class Variables:
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
@@ -99,6 +103,8 @@ class Variables:
     def read(self, variable: Variable) -> Any:
         """Raises `Unassigned`, or `kinds.Conflict`."""
         reaching = self.live.get(variable)
+        if reaching and reaching.alias:
+            self._warn_of_alias(variable, reaching.alias, self._emitter.position)
         if isinstance(reaching, Assignment) and self._emitter.sees(reaching.marker):
             return reaching.value
         kind = self._kind(reaching)
@@ -107,6 +113,13 @@ class Variables:
         for part in parts:
             suggest_name(part, variable.name)
         return kinds.join(kind, iter(parts))
+
+    def _warn_of_alias(self, variable: Variable, alias: str, reader: Position) -> None:
+        self._emitter.warn(
+            f"'{variable.name}' was overwritten through '{alias}': a plain assignment gives a "
+            "register a second name and does not copy it; use vf.move for a copy",
+            reader,
+        )
 
     def _kind(self, root: Reaching | None) -> Kind:
         found: list[Kind] = []
@@ -171,9 +184,8 @@ class Variables:
             variable for path in paths[1:] for variable, _ in path.items() ^ paths[0].items()
         }
         for variable in changed:
-            self.live[variable] = Reaching(
-                list(dict.fromkeys(path.get(variable) for path in paths))
-            )
+            inputs = list(dict.fromkeys(path.get(variable) for path in paths))
+            self.live[variable] = Reaching(inputs, alias=_alias_of(inputs))
 
     def forget(self, namespace: Namespace) -> None:
         if self.state is not None:
@@ -190,7 +202,8 @@ class Variables:
         )
         for variable in dict.fromkeys([*assigned, *learnt]):
             lesson = (loop, variable.namespace.path, variable.name)
-            self.live[variable] = LoopHead([self.live.get(variable)], lesson=lesson)
+            inputs = [self.live.get(variable)]
+            self.live[variable] = LoopHead(inputs, alias=_alias_of(inputs), lesson=lesson)
         return dict(self.live)
 
     def close_loop(self, loop: Hashable, top: State) -> None:
@@ -201,6 +214,9 @@ class Variables:
                 head.is_open = False
                 if bottom[variable] is not head:
                     head.inputs.append(bottom[variable])
+                    head.alias = _alias_of(head.inputs)
+                    for reader in head.stored.values() if head.alias else ():
+                        self._warn_of_alias(variable, str(head.alias), reader)
                     self._check_back_edge(variable, head)
             elif bottom[variable] is not head:  # It was assigned through another name.
                 attempt.lessons.setdefault(loop, set()).add(

@@ -20,7 +20,6 @@ from pypto_mlir.frontend.kinds import Conflict
 from pypto_mlir.frontend.source import MISSING, Source
 from pypto_mlir.frontend.values import RegisterValue, Scalar, from_host
 from pypto_mlir.frontend.variables import (
-    Assignment,
     Namespace,
     NotYetKnown,
     Skipped,
@@ -35,19 +34,23 @@ RESULT = "<result>"
 
 HANDLERS: dict[type[ast.AST], Callable[[Any, "Frame"], Any]] = {}
 
-_CONSTRUCT_NAMES = {
-    "FunctionDef": "a nested def",
-    "ClassDef": "a nested class",
-    "JoinedStr": "an f-string",
-    "Starred": "* unpacking",
-    "NamedExpr": "the := operator",
-    "ImportFrom": "import",
-    "Delete": "del",
-    "Dict": "a dict",
-    "DictComp": "a dict",
-    "Set": "a set",
-    "SetComp": "a set",
+_MOVE_IT_OUT = "move it out of the kernel"
+_REFUSED: dict[type[ast.AST], tuple[str, str]] = {
+    ast.FunctionDef: ("a nested def", "define the helper outside the kernel"),
+    ast.Lambda: ("lambda", "define a helper outside the kernel"),
+    ast.ClassDef: ("a nested class", _MOVE_IT_OUT),
+    ast.JoinedStr: ("an f-string", _MOVE_IT_OUT),
+    ast.Starred: ("* unpacking", "write out each item"),
+    ast.NamedExpr: ("the := operator", "assign in a statement of its own"),
+    ast.ImportFrom: ("import", _MOVE_IT_OUT),
+    ast.Delete: ("del", "leave it out: a name can be assigned again"),
+    ast.Match: ("match", "use if and elif"),
+    **dict.fromkeys((ast.Assert, ast.Raise), ("", "check before the launch, or return early")),
+    **dict.fromkeys((ast.Global, ast.Nonlocal), ("", "outer names can be read without it")),
+    **dict.fromkeys((ast.Dict, ast.DictComp), ("a dict", "use pl.make_tuple, or " + _MOVE_IT_OUT)),
+    **dict.fromkeys((ast.Set, ast.SetComp), ("a set", "use a list")),
 }
+"""What to call a construct that has no handler, if not its keyword, and what to do instead."""
 
 
 def handles(*node_types: type[ast.AST]) -> Callable[[Any], Any]:
@@ -76,11 +79,12 @@ class Scope:
 
 @dataclass
 class Aliases:
-    """Which names share a register, and the run-time construct in which each was first bound."""
+    """Which names share a register, and the order in which names were first bound."""
 
     groups: dict[Variable, frozenset[Variable]] = field(default_factory=dict)
-    born_in: dict[Variable, object] = field(default_factory=dict)
-    construct: object = None
+    births: dict[Variable, int] = field(default_factory=dict)
+    older: int = 0
+    """How many names were bound before the innermost run-time loop or branch began."""
 
 
 class Frame:
@@ -121,10 +125,9 @@ class Frame:
         try:
             handler = handler or HANDLERS.get(type(node))
             if handler is None:
-                kind = type(node).__name__
-                raise NotSupported(
-                    f"{_CONSTRUCT_NAMES.get(kind, kind.lower())} is not supported in a kernel"
-                )
+                noun, advice = _REFUSED.get(type(node), ("", _MOVE_IT_OUT))
+                noun = noun or type(node).__name__.lower()
+                raise NotSupported(f"{noun} is not supported in a kernel; {advice}")
             return handler(node, self)
         except Violation as violation:
             raise violation.category(str(violation), emitter.position) from None
@@ -159,15 +162,8 @@ class Frame:
 
     def read_local(self, name: str, subject: str = "") -> Any:
         """Raises `Unassigned`."""
-        variable = self.variable(name)
-        reaching = self.variables.live.get(variable)
-        if isinstance(reaching, Assignment) and reaching.alias:
-            self.emitter.warn(
-                f"'{name}' was overwritten through '{reaching.alias}': a plain assignment gives a "
-                "register a second name and does not copy it; use vf.move for a copy"
-            )
         try:
-            return self.variables.read(variable)
+            return self.variables.read(self.variable(name))
         except Conflict as conflict:
             raise conflict.explain(subject or f"'{name}', where paths meet,") from None
 
@@ -195,7 +191,7 @@ class Frame:
         """Binds a name. `same_as` is the variable that a plain `name = other` reads."""
         variable, aliases = self.variable(name), self.aliases
         is_register = isinstance(value, RegisterValue)
-        born_here = aliases.born_in.setdefault(variable, aliases.construct) is aliases.construct
+        born_here = aliases.births.setdefault(variable, len(aliases.births)) >= aliases.older
         shares = is_register and same_as is not None and born_here
         others = aliases.groups.get(variable, frozenset()) - {variable}
         if shares or not is_register:
@@ -217,13 +213,13 @@ class Frame:
     def run_time_construct(self, point: InsertPoint | Block) -> Iterator[None]:
         """Compiles the body of a loop or branch. Names made aliases inside are not so after it."""
         aliases = self.aliases
-        saved = dict(aliases.groups), aliases.construct
-        aliases.construct = object()
+        saved = dict(aliases.groups), aliases.older
+        aliases.older = len(aliases.births)
         try:
             with self.emitter.at(point):
                 yield
         finally:
-            aliases.groups, aliases.construct = saved
+            aliases.groups, aliases.older = saved
 
     def branch(
         self, condition: bool | Scalar, then: Callable[[], Any], otherwise: Callable[[], Any]

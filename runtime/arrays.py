@@ -140,8 +140,9 @@ def as_array(value: Any) -> Array:
             return _from_numpy(np.asarray(memoryview(value)))
     except InvalidType:
         raise
-    except (TypeError, ValueError, BufferError):
-        pass
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        if hasattr(value, "__dlpack__"):
+            raise InvalidType(f"cannot be shared through DLPack: {error}") from None
     raise InvalidType(
         "must be a NumPy array, a torch CPU tensor, or a DLPack or buffer object, but is of type "
         f"{type(value).__name__}"

@@ -89,8 +89,15 @@ def run_blocks(entry: Entry, launch: int, blocks: int) -> list[Outcome]:
     if not helpers:
         outcome = _run_here(entry, launch)
         return [outcome] if outcome else []
-    futures = [_pool().submit(_run_here, entry, launch) for _ in range(helpers)]
+    futures: list[Future[Outcome | None]] = []
     try:
+        try:
+            for _ in range(helpers):
+                futures.append(_pool().submit(_run_here, entry, launch))
+        except RuntimeError as error:
+            # Once Python has begun to exit the pool takes no work; this thread runs every block.
+            if "shutdown" not in str(error):
+                raise
         own = _run_here(entry, launch)
     finally:
         # The arguments may be freed once this returns, so not even Ctrl-C may cut the wait short.

@@ -80,6 +80,14 @@ def manual_seed(seed: int) -> None:
 manual_seed_all = manual_seed
 
 
+def get_rng_state(device: Any = None) -> Any:
+    return sys.modules["torch"].get_rng_state()
+
+
+def set_rng_state(new_state: Any, device: Any = None) -> None:
+    sys.modules["torch"].set_rng_state(new_state)
+
+
 def _is_in_bad_fork() -> bool:
     """`torch.manual_seed` asks every back end."""
     return False

@@ -3,6 +3,7 @@
 import array
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from xdsl.context import Context
@@ -39,9 +40,10 @@ class InvalidBlockCount(InvalidVal, InvalidType):
 
 
 def checked_block_count(blocks: Any, position: Position | None) -> int:
-    if isinstance(blocks, bool) or not hasattr(blocks, "__index__") or operator.index(blocks) < 1:
-        raise InvalidBlockCount(f"block_dim must be a positive integer, not {blocks!r}", position)
-    return operator.index(blocks)
+    with suppress(TypeError):
+        if not isinstance(blocks, bool) and (count := operator.index(blocks)) > 0:
+            return count
+    raise InvalidBlockCount(f"block_dim must be a positive integer, not {blocks!r}", position)
 
 
 def pick_kernel(names: Sequence[str], wanted: str | None, file: str) -> str:

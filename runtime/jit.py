@@ -1,5 +1,6 @@
 """`@pl.jit` and `@pl.vector_function`."""
 
+import os
 import threading
 import warnings
 from collections.abc import Callable
@@ -23,6 +24,12 @@ from pypto_mlir.runtime.device import Stream
 from pypto_mlir.runtime.executable import Executable, about_argument, checked_block_count
 
 _compile_lock = threading.RLock()
+# A child forked in the middle of another thread's compilation would find the lock held for ever.
+os.register_at_fork(
+    before=_compile_lock.acquire,
+    after_in_parent=_compile_lock.release,
+    after_in_child=_compile_lock.release,
+)
 
 
 class Kernel:
@@ -36,6 +43,7 @@ class Kernel:
     def __init__(self, definition: KernelSource) -> None:
         update_wrapper(self, definition.source.function)
         self.definition = definition
+        self._has_keyword_only = definition.source.function.__code__.co_kwonlyargcount > 0
         self._variants: dict[tuple[Any, ...], Executable] = {}
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
@@ -67,9 +75,10 @@ class Kernel:
         ]
 
     def _launch(self, blocks: int, /, *arguments: Any, **keywords: Any) -> None:
-        if keywords or len(arguments) != len(self.definition.parameters):
+        count = len(self.definition.parameters)
+        if keywords or len(arguments) != count or self._has_keyword_only:
             arguments = self._bind(arguments, keywords)
-        key = tuple(self._shape(index, arguments[index]) for index in self._static_positions)
+        key = tuple(self._extents(index, arguments[index]) for index in self._static_positions)
         (self._variants.get(key) or self._compile(key)).launch(arguments, blocks)
 
     def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
@@ -82,15 +91,16 @@ class Kernel:
         bound.apply_defaults()
         return tuple(bound.arguments.values())
 
-    def _shape(self, index: int, argument: Any) -> tuple[int, ...]:
+    def _extents(self, index: int, argument: Any) -> tuple[int | None, ...]:
+        """The argument's shape without its DYNAMIC extents, which select no variant."""
         parameter = self.definition.parameters[index]
         assert isinstance(parameter.annotation, annotations.Tensor)
         try:
             shape = logical_shape(as_array(argument).shape, parameter.annotation.dtype)
-            check_shape(parameter.extents_for(shape), shape)
+            check_shape(extents := parameter.extents_for(shape), shape)
         except CompileError as error:
             raise about_argument(error, parameter.name, parameter.position) from None
-        return shape
+        return extents
 
     def _compile(self, key: tuple[Any, ...]) -> Executable:
         parameters = self.definition.parameters

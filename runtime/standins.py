@@ -8,18 +8,20 @@ import importlib.machinery
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import ContextDecorator
 from types import ModuleType
 from typing import Any
 
 from pypto_mlir.runtime import device, torch_standin
 
 
-class options(ContextDecorator):
+class options:
     """`pypto.options`: settings for the device's compiler, as a decorator or a context manager."""
 
     def __init__(self, name: str = "", **settings: Any) -> None:
         pass
+
+    def __call__(self, function: Any) -> Any:
+        return function
 
     def __enter__(self) -> "options":
         return self

@@ -5,7 +5,9 @@ functions that take a device are wrapped.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -50,12 +52,19 @@ def _factory(original: Callable[..., Any], may_share: bool) -> Callable[..., Any
         tensor = original(*arguments, **keywords | {"device": "cpu"})
         return _placed(tensor.clone() if may_share and not _is_placed(tensor) else tensor)
 
+    create.__qualname__ = original.__name__  # Pickle finds a function by this name.
     return create
 
 
 def _patch_transfers(torch: Any) -> None:
     """A transfer copies, so that a kernel cannot change the host's reference through it."""
     original_to, original_cpu = torch.Tensor.to, torch.Tensor.cpu
+
+    def to_host(tensor: Any) -> Any:
+        # A tensor on the device reports `cpu` as its own, so naming that may be a transfer too.
+        # A leaf of autograd that was never placed is surely on the host, and must stay a leaf.
+        stays = tensor.requires_grad and tensor.is_leaf and not _is_placed(tensor)
+        return tensor if stays else tensor.clone()
 
     @wraps(original_to)
     def to(self: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -66,19 +75,15 @@ def _patch_transfers(torch: Any) -> None:
         elif to_npu:
             arguments = ("cpu", *arguments[1:])
         result = original_to(self, *arguments, **keywords)
-        # A tensor on the device reports `cpu` as its own, so naming that may be a transfer too.
-        if (
-            result is self
-            and isinstance(target, str | torch.device)
-            and not (to_npu and _is_placed(self))
-        ):
-            result = self.clone()
-        return _placed(result) if to_npu else result
+        if to_npu:
+            return _placed(self.clone() if result is self and not _is_placed(self) else result)
+        names_device = isinstance(target, str | torch.device)
+        return to_host(self) if result is self and names_device else result
 
     @wraps(original_cpu)
     def cpu(self: Any, *arguments: Any, **keywords: Any) -> Any:
         result = original_cpu(self, *arguments, **keywords)
-        return self.clone() if result is self else result
+        return to_host(self) if result is self else result
 
     def npu(self: Any, device: Any = None, non_blocking: bool = False) -> Any:
         return to(self, "npu")
@@ -105,8 +110,14 @@ def install(torch: Any) -> None:
         return
     torch.utils.rename_privateuse1_backend("npu")
     torch._register_device_module("npu", device)
+    # `with torch.device(...)` and TorchScript know the factories by identity. The first is handed
+    # the originals, so it must list them before they are replaced; the second sees the wrappers.
+    with suppress(ImportError, AttributeError):
+        import_module("torch.utils._device")._device_constructors()
     for name in _FACTORIES.split():
         setattr(torch, name, _factory(getattr(torch, name), name in ("as_tensor", "asarray")))
+        with suppress(AttributeError):
+            torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
     for name in _METHODS.split():
         setattr(torch.Tensor, name, _factory(getattr(torch.Tensor, name), False))
     _patch_transfers(torch)

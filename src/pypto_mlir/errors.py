@@ -2,11 +2,22 @@
 
 import difflib
 import linecache
+import unicodedata
 import warnings
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _LONGEST_QUOTED_LINE = 400
+
+_warning_registries: dict[str, dict[Any, Any]] = {}
+"""By file. With these, Python's default filter shows a warning once and not at every launch."""
+
+
+def _blank(character: str) -> str:
+    """White space that a terminal shows as wide as the character."""
+    if character == "\t":
+        return character
+    return "  " if unicodedata.east_asian_width(character) in ("W", "F") else " "
 
 
 class Position(NamedTuple):
@@ -26,7 +37,7 @@ class Position(NamedTuple):
         lines = [f"{self}: {severity}: {message}"]
         text = linecache.getline(self.file, self.line).rstrip()
         if text and len(text) <= _LONGEST_QUOTED_LINE:
-            indent = "".join(c if c == "\t" else " " for c in text[: max(self.column - 1, 0)])
+            indent = "".join(map(_blank, text[: max(self.column - 1, 0)]))
             lines += [text, indent + "^"]
         if self.caller:
             lines.append(self.caller.describe("note", "called from here"))
@@ -65,7 +76,8 @@ class KernelWarning(Diagnostic, UserWarning):
     def issue(self) -> None:
         """Hands the warning to Python's filters, attributed to the kernel's own line."""
         file, line = self.position[:2] if self.position else ("<kernel>", 0)
-        warnings.warn_explicit(self, KernelWarning, file, line)
+        registry = _warning_registries.setdefault(file, {})
+        warnings.warn_explicit(self, KernelWarning, file, line, registry=registry)
 
 
 # The language's own error classes. Scripts catch them by name or by their builtin base.
