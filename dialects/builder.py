@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     LocationAttr,
+    Signedness,
     i1,
     i64,
 )
@@ -75,7 +76,7 @@ class Builder:
         return self.insert(constant_op(value, type_)).result
 
     def zero(self, type_: Attribute) -> SSAValue:
-        if isinstance(type_, IntegerType):
+        if isinstance(type_, IntegerType) and type_.signedness.data is Signedness.SIGNLESS:
             return self.constant(0, type_)
         return self.value(pl.ZeroOp, to=type_)
 

@@ -4,13 +4,14 @@ import bisect
 import importlib
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
+from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
-from xdsl.ir import Dialect, Operation, Region
-from xdsl.parser import Parser
+from xdsl.ir import Attribute, Dialect, Operation, Region, SSAValue, TypeAttribute
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.mlir_lexer import MLIRTokenKind
@@ -18,7 +19,10 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from pypto_mlir.dialects import pl, upstream, vf
 from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS, MAX_REGION_DEPTH, deep_recursion
 from pypto_mlir.dialects.locations import location_of
+from pypto_mlir.dialects.syntax import defined_value
 from pypto_mlir.errors import CompileError, Position, suggestion
+
+ResultT = TypeVar("ResultT")
 
 _UPSTREAM = {
     "builtin": "Builtin",
@@ -70,19 +74,47 @@ class _LocatingParser(Parser):
         if self._current_token.kind == MLIRTokenKind.EOF:
             return ModuleOp([])
         try:
-            return self.parse_module()
+            return self._located(self.parse_module)
         except ParseError as error:
-            raise self.error_at(error.span.start, error.msg) from None
+            raise self.error_at(self._where_due(error), error.msg) from None
         except RecursionError:
             raise self.error_at(self.pos, "attributes or types are nested too deeply") from None
+
+    def _where_due(self, error: ParseError) -> int:
+        """As in MLIR, what is missing from the end of a line is reported there, not on the next."""
+        offset = error.span.start
+        if not re.match(r"[Ee]xpected '[:,=>)\]]'", error.msg):
+            return offset
+        text, line = self.lexer.input.content, self.position_at(offset).line - 1
+        end = offset
+        while (
+            not (code := text[self._line_starts[line] : end].partition("//")[0].rstrip()) and line
+        ):
+            end, line = self._line_starts[line], line - 1
+        return offset if end == offset else self._line_starts[line] + len(code)
+
+    def _located(self, parse: Callable[[], ResultT]) -> ResultT:
+        """Blames the start of what `parse` reads: the parser may be on the next line by then."""
+        start = self.pos
+        try:
+            return parse()
+        except (ParseError, RecursionError):
+            raise
         except Exception as error:
             # xDSL's op and attribute constructors refuse bad input with assorted exceptions.
-            reason = str(error).strip().partition("\n")[0] or "malformed operation"
-            raise self.error_at(self.pos, reason) from None
+            self.raise_error(" ".join(str(error).split()) or "malformed operation", start)
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        return self._located(super().parse_optional_type)
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue:
+        # xDSL would wait for a later definition, and report its absence at the end of the file.
+        defined_value(self, operand)
+        return super().resolve_operand(operand, type)
 
     def parse_operation(self) -> Operation:
         start = self.pos
-        op = super().parse_operation()
+        op = self._located(super().parse_operation)
         if isinstance(op.location, UnknownLoc):
             op.location = location_of(self.position_at(start))
         return op

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from xdsl.dialects.builtin import ArrayAttr, IntAttr, UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import IRDLOperation, OptionalDef, PropertyDef, VariadicDef
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from pypto_mlir.dialects.attributes import KeywordAttr, keyword_of, parse_keyword
@@ -24,14 +24,16 @@ OpT = TypeVar("OpT", bound=IRDLOperation)
 _SEGMENT_SIZES = "operandSegmentSizes"
 
 
-def parse_optional_value(parser: Parser) -> SSAValue | None:
-    operand = parser.parse_optional_unresolved_operand()
-    if operand is None:
-        return None
+def defined_value(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
     values = parser.ssa_values.get(operand.operand_name, ())
     if operand.index >= len(values):
         parser.raise_error(f"%{operand.operand_name} is not defined at this point", operand.span)
     return values[operand.index]
+
+
+def parse_optional_value(parser: Parser) -> SSAValue | None:
+    operand = parser.parse_optional_unresolved_operand()
+    return None if operand is None else defined_value(parser, operand)
 
 
 def parse_value(parser: Parser) -> SSAValue:
@@ -97,7 +99,7 @@ def _parse_operands(cls: type[IRDLOperation], parser: Parser) -> dict[str, Any]:
 
 
 def parse_op(cls: type[OpT], parser: Parser) -> OpT:
-    definition = cls.get_irdl_definition()
+    definition, start = cls.get_irdl_definition(), parser.pos
     operands = _parse_operands(cls, parser)
     properties: dict[str, Attribute] = {}
     options = [name for name, d in definition.operands if isinstance(d, OptionalDef)]
@@ -116,7 +118,7 @@ def parse_op(cls: type[OpT], parser: Parser) -> OpT:
         parser.parse_punctuation(":", f" and the result type{known}")
         types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
     if len(types) != len(definition.results):
-        parser.raise_error(f"'{cls.name}' has {len(definition.results)} result(s)")
+        parser.raise_error(f"'{cls.name}' has {len(definition.results)} result(s)", start)
     return cls.build(
         operands=[operands.get(name) for name, _ in definition.operands],
         result_types=types,

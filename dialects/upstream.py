@@ -3,11 +3,11 @@
 They replace xDSL's definitions in this project's private `Context` only.
 """
 
-from abc import ABC
+from abc import ABC, abstractmethod
 from typing import ClassVar, Self
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr, VectorType, i1, i64
+from xdsl.dialects.builtin import AnyFloat, IntegerAttr, IntegerType, VectorType, i1, i64
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import (
     AnyAttr,
@@ -133,14 +133,52 @@ class _CastOp(IRDLOperation, ABC):
     traits = traits_def(Pure())
     assembly_format = "$input attr-dict `:` type($input) `to` type($result)"
 
+    @abstractmethod
+    def converts(self, source: Attribute, target: Attribute) -> bool:
+        """Whether the op takes lanes of one type to the other."""
+
+    def verify_(self) -> None:
+        source, target = self.input.type, self.result.type
+        if booleans_like(source) != booleans_like(target) or not self.converts(
+            _lane_type(source), _lane_type(target)
+        ):
+            raise VerifyException(f"'{self.name}' cannot turn {source} into {target}")
+
+
+def _lane_type(type_: Attribute) -> Attribute:
+    return type_.element_type if isinstance(type_, VectorType) else type_
+
+
+def _is_wider(wide: Attribute, narrow: Attribute) -> bool:
+    return (
+        isinstance(wide, IntegerType)
+        and isinstance(narrow, IntegerType)
+        and wide.bitwidth > narrow.bitwidth
+    )
+
+
+class _ExtendOp(_CastOp, ABC):
+    def converts(self, source: Attribute, target: Attribute) -> bool:
+        return _is_wider(target, source)
+
+
+class _ToFloatOp(_CastOp, ABC):
+    def converts(self, source: Attribute, target: Attribute) -> bool:
+        return isinstance(source, IntegerType) and isinstance(target, AnyFloat)
+
+
+class _FromFloatOp(_CastOp, ABC):
+    def converts(self, source: Attribute, target: Attribute) -> bool:
+        return isinstance(source, AnyFloat) and isinstance(target, IntegerType)
+
 
 @irdl_op_definition
-class ExtSIOp(_CastOp):
+class ExtSIOp(_ExtendOp):
     name = "arith.extsi"
 
 
 @irdl_op_definition
-class ExtUIOp(_CastOp):
+class ExtUIOp(_ExtendOp):
     name = "arith.extui"
 
 
@@ -148,24 +186,27 @@ class ExtUIOp(_CastOp):
 class TruncIOp(_CastOp):
     name = "arith.trunci"
 
+    def converts(self, source: Attribute, target: Attribute) -> bool:
+        return _is_wider(source, target)
+
 
 @irdl_op_definition
-class SIToFPOp(_CastOp):
+class SIToFPOp(_ToFloatOp):
     name = "arith.sitofp"
 
 
 @irdl_op_definition
-class UIToFPOp(_CastOp):
+class UIToFPOp(_ToFloatOp):
     name = "arith.uitofp"
 
 
 @irdl_op_definition
-class FPToSIOp(_CastOp):
+class FPToSIOp(_FromFloatOp):
     name = "arith.fptosi"
 
 
 @irdl_op_definition
-class FPToUIOp(_CastOp):
+class FPToUIOp(_FromFloatOp):
     name = "arith.fptoui"
 
 

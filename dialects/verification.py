@@ -1,14 +1,14 @@
 """Verifying IR as MLIR does, and reporting the first broken rule at its source position."""
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.limits import deep_recursion
 from pypto_mlir.dialects.locations import position_of
-from pypto_mlir.errors import CompileError, InvalidType
+from pypto_mlir.errors import CompileError, InvalidArgument, InvalidType
 
 
 def verify_module(module: ModuleOp) -> None:
@@ -32,7 +32,16 @@ def _verify_tree(op: Operation, visible: set[SSAValue]) -> None:
         _verify_structure(op, visible)
         op.verify_()
     except Exception as error:  # Upstream verifiers also index and assert their way out.
+        if not isinstance(error, Violation):
+            # xDSL blames an op for some faults inside it. Those have a better place and message.
+            _verify_regions(op, visible)
         raise as_compile_error(error, op) from None
+    _verify_regions(op, visible)
+
+
+def _verify_regions(op: Operation, visible: set[SSAValue]) -> None:
+    if isinstance(op, ModuleOp):
+        _verify_symbols(op)
     if op.has_trait(IsolatedFromAbove, value_if_unregistered=False):
         visible = set()
     for region in op.regions:
@@ -45,6 +54,16 @@ def _verify_tree(op: Operation, visible: set[SSAValue]) -> None:
                 defined += inner.results
                 visible.update(inner.results)
         visible.difference_update(defined)
+
+
+def _verify_symbols(module: ModuleOp) -> None:
+    first: dict[Attribute, Operation] = {}
+    for op in (op for block in module.body.blocks for op in block.ops):
+        name = op.get_attr_or_prop("sym_name")
+        if isinstance(name, StringAttr) and first.setdefault(name, op) is not op:
+            raise InvalidArgument(
+                f"@{name.data} is already defined; rename one of them", position_of(op)
+            )
 
 
 def _verify_structure(op: Operation, visible: set[SSAValue]) -> None:
