@@ -5,6 +5,7 @@ import codecs
 import importlib.metadata
 import linecache
 import os
+import re
 import shutil
 import sys
 import warnings
@@ -17,7 +18,7 @@ from xdsl.dialects.builtin import ModuleOp
 from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS
 from pypto_mlir.dialects.parsing import parse_module
 from pypto_mlir.dialects.verification import verify_module
-from pypto_mlir.errors import CompileError, Diagnostic, KernelWarning
+from pypto_mlir.errors import CompileError, Diagnostic, KernelWarning, suggestion
 
 STDIO = "-"
 
@@ -37,6 +38,9 @@ class ArgumentParser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
+        if unknown := re.match(r"unrecognized arguments: --([\w-]+)", message):
+            flags = (flag[2:] for flag in self._option_string_actions if flag.startswith("--"))
+            message += suggestion(unknown[1], flags, "--")
         self.exit(1, f"{self.prog}: error: {message} (see --help)\n")
 
 

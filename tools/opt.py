@@ -1,6 +1,7 @@
 """Parses, verifies and transforms IR in the vf and pl dialects."""
 
 import argparse
+import dataclasses
 import inspect
 import re
 import sys
@@ -102,7 +103,8 @@ def _parse_passes(pipelines: Sequence[str]) -> list[ModulePass]:
                     raise CompileError(
                         f"unknown pass '{spec.name}'{suggestion(spec.name, _PASSES)}"
                     )
-                passes.append(_PASSES[spec.name].from_spec(spec))
+                cls = _PASSES[spec.name]
+                passes.append(cls.from_spec(dataclasses.replace(spec, name=cls.name)))
         except (ArgSpecParseError, ValueError) as error:
             raise CompileError(f"invalid pass pipeline '{pipeline}': {error}") from None
     return passes

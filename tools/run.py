@@ -12,6 +12,7 @@ the tensor's shape is constant: it then starts as zeros.
 import argparse
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -66,7 +67,9 @@ def _scalar_argument(text: str, parameter: BlockArgument) -> bool | int | float:
     try:
         if dtype is DataType.BOOL:
             return _BOOLEANS[text.lower()]
-        return float(text) if dtype.is_float() else int(text, 0)
+        if dtype.is_float():
+            return float(text)
+        return int(text, 10 if text.lstrip("+-").isdigit() else 0)
     except (KeyError, ValueError):
         raise InvalidType(
             f"argument {parameter.index + 1} must be a scalar of {dtype.keyword}, not '{text}'"
@@ -101,6 +104,8 @@ def _run_ir(path: str, options: Any) -> None:
 
 def _argument_parser(rest: str) -> argparse.ArgumentParser:
     parser = common.ArgumentParser(_PROGRAM, __doc__)
+    # argparse takes only -1 and -1.5 for numbers, and the other spellings for options.
+    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
     parser.add_argument("-m", dest="module", nargs=rest, help="run a module, as python -m does")
     parser.add_argument("--check", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument(
@@ -140,7 +145,10 @@ def _run(arguments: Sequence[str]) -> int:
         elif is_ir:
             _run_ir(options.file, options)
         else:
-            scripts.run(options.file, options.arguments)
+            # argparse drops a `--` that follows the script's name.
+            start = len(arguments) - len(options.arguments)
+            dropped = ["--"] if arguments[start - 1] == "--" else []
+            scripts.run(options.file, [*dropped, *options.arguments])
     except scripts.ScriptFailed as failure:
         failure.print_traceback()
         return 1
