@@ -1,0 +1,28 @@
+# ruff: noqa: F821  (lit provides `config`)
+"""Run with `lit test/lit`."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import lit.formats
+
+here = Path(__file__).resolve().parent
+
+config.name = "pypto-mlir"
+# lit's own shell has `not` built in, and fails a pipeline if any part of it fails.
+config.test_format = lit.formats.ShTest(execute_external=False)
+config.suffixes = [".mlir", ".py"]
+config.excludes = ["lit.cfg.py", "Inputs"]
+config.test_source_root = str(here)
+config.test_exec_root = str(here.parents[1] / "build" / "lit")
+
+config.environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+
+python = shlex.quote(sys.executable)
+config.substitutions += [
+    ("%python", python),
+    ("%arrays", f"{python} {shlex.quote(str(here / 'Inputs' / 'arrays.py'))}"),
+    ("%upstream-parse", f"{python} {shlex.quote(str(here / 'Inputs' / 'upstream_parse.py'))}"),
+]
