@@ -31,6 +31,9 @@ rules = RuleTable[Callable[..., Any]]()
 There is one argument per declared operand: None for an absent one, a list for a variadic one.
 """
 
+COLD = ("cold", "noinline", "minsize", "optsize")
+"""For support functions that rarely run, so that LLVM spends no time on them."""
+
 _CORE_ATTRIBUTES = DictionaryAttr({"llvm.align": IntegerAttr(64, i64), "llvm.noalias": UnitAttr()})
 
 
@@ -232,7 +235,7 @@ def _write_record(cx: FunctionContext, record: Val, site: Val, first: Val, secon
         record.at(word * abi.WORD_BYTES).store(value)
 
 
-@support("noreturn", "cold", "noinline")
+@support("noreturn", *COLD)
 def _fault(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
     """Jumps back to the entry point, so that the code around a check stays structured."""
     _write_record(cx, cx.field(abi.Core.FAULT), site, first, second)
@@ -240,7 +243,7 @@ def _fault(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
     cx.call_libc("_longjmp", buffer, cx.constant(1, i32), attributes=["noreturn"])
 
 
-@support("cold", "noinline")
+@support(*COLD)
 def _warn(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
     """Keeps the first record of each site."""
     counter, records = cx.field(abi.Core.WARNING_COUNT), cx.field(abi.Core.WARNINGS)

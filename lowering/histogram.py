@@ -1,7 +1,7 @@
 """Tallies of byte values.
 
 The general way counts byte by byte into several tables, so that equal neighbours do not wait for
-each other's stores. That is bound by one store per byte. A CPU that can compress bytes does
+each other's stores. That is bound by one store per byte. A CPU with AVX-512 VBMI2 does
 better: it sorts them into four queues by their top two bits, turns each queued byte into one bit
 of a 64-bit word, and adds those words bit position by bit position with carry-save adders.
 """
@@ -9,7 +9,7 @@ of a 64-bit word, and adds those words bit position by bit position with carry-s
 import operator
 from functools import reduce
 
-from xdsl.dialects.builtin import i1, i8, i16, i64
+from xdsl.dialects.builtin import i1, i8, i16, i32, i64
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.lowering.context import FunctionContext, rules, support
@@ -25,14 +25,20 @@ _QUEUES = 4
 _CHUNK = 64
 """The bytes sorted at once, and the values that one queue covers."""
 _WORDS = shaped(i64, 8)
+_PLANES = 16
+"""Plane `k` of a queue holds bit `k` of eight partial counts for each of its values."""
 _LEVELS = 5
 _BATCH = 8 << _LEVELS
 """The queued bytes that one pass through the adder tree takes."""
 _QUEUE_LIMIT = 8 * _BATCH
 _QUEUE_BYTES = _QUEUE_LIMIT + 2 * vf.REGISTER_BYTES + _CHUNK
 _LENGTHS = _TABLE_BYTES
-_FIRST_QUEUE = _LENGTHS + _CHUNK
-"""A sorting tally is one table, the length of each queue, and the queues."""
+_HAS_PLANES = _LENGTHS + 8 * _QUEUES
+_FIRST_PLANE = _LENGTHS + _CHUNK
+_FIRST_QUEUE = _FIRST_PLANE + _QUEUES * _PLANES * _CHUNK
+"""A sorting tally is one table, the queues' lengths, a flag, the planes and the queues."""
+
+_MAJORITY, _PARITY = 0xE8, 0x96
 
 
 @rules.on(vf.TallyOp)
@@ -109,62 +115,99 @@ def _enqueue(cx: FunctionContext, tally: Val, src: Val, active: Val | None) -> N
             lengths[number] += chosen.bitcast(i64).intrinsic("ctpop")
     for (pointer, _), length in zip(queues, lengths, strict=True):
         pointer.store(length)
-    cx.branch(reduce(operator.or_, lengths) >= _QUEUE_LIMIT, lambda: _drain(cx, tally, _BATCH))
+    cx.branch(reduce(operator.or_, lengths) >= _QUEUE_LIMIT, lambda: _drain(cx, tally))
 
 
-def _add_bits(cx: FunctionContext, words: Val, weight: int, counts: Val) -> Val:
-    """Adds `weight` to counter `k` for each word whose bit `k` is set."""
-    for lane in range(8):
-        counts = words.lane(lane).bitcast(shaped(i1, _CHUNK)).select(counts + weight, counts)
-    return counts
+def _ternary(a: Val, b: Val, c: Val, truth_table: int) -> Val:
+    """One instruction; from the same function written with `&` and `|`, LLVM makes two."""
+    operands = [a, b, c, a.emitter.constant(truth_table, i32)]
+    return a.emitter.intrinsic("x86.avx512.pternlog.q.512", operands, a.type)
+
+
+def _plane(tally: Val, number: Val, level: Val | int) -> Val:
+    return tally.at((number * _PLANES + level) * _CHUNK + _FIRST_PLANE)
 
 
 @support("noinline")
-def _drain(cx: FunctionContext, tally: Val, keep_below: Val) -> None:
-    """Moves bytes from the queues to the table, until each holds fewer than `keep_below`."""
+def _drain(cx: FunctionContext, tally: Val) -> None:
+    """Moves all whole batches from the ends of the queues to the planes."""
+
+    def add_batch(batch: Val, planes: list[Val]) -> list[Val]:
+        def carry_out(level: int, first: int) -> Val:
+            if level < 0:
+                # A rotation reads only the low six bits of each word, so eight loads that each
+                # start one byte later cover 64 bytes with no unpacking.
+                values = batch.at(first // 8 * _CHUNK + first % 8).load(_WORDS)
+                one = values.like(1)
+                return one.intrinsic("fshl", one, values)
+            a, b = carry_out(level - 1, first), carry_out(level - 1, first + (1 << level))
+            carry = _ternary(planes[level], a, b, _MAJORITY)
+            planes[level] = _ternary(planes[level], a, b, _PARITY)
+            return carry
+
+        carry = carry_out(_LEVELS - 1, 0)
+        for level in range(_LEVELS, _PLANES):
+            planes[level], carry = planes[level] ^ carry, planes[level] & carry
+        return planes
 
     def drain_queue(number: Val) -> None:
         length_pointer, queue = _queue(tally, number)
-        length, table = length_pointer.load(), tally.at(number * 2 * _CHUNK)
+        length = length_pointer.load()
         rest = length & _BATCH - 1
 
-        def add_batch(start: Val, counts: Val, *sums: Val) -> list[Val]:
-            """`sums[k]` holds, for every bit position, bit `k` of a running count."""
-            batch, sums_out = queue.at(start), list(sums)
-
-            def carry_out(level: int, offset: int) -> Val:
-                if level < 0:
-                    values = batch.at(offset).load(shaped(i8, 8)).resize(64)
-                    one = values.like(1)
-                    return one.intrinsic("fshl", one, values)
-                a, b = carry_out(level - 1, offset), carry_out(level - 1, offset + (8 << level))
-                total = sums_out[level]
-                sums_out[level] = total ^ a ^ b
-                return total & a | (total | a) & b
-
-            counts = _add_bits(cx, carry_out(_LEVELS - 1, 0), 1 << _LEVELS, counts)
-            return [counts, *sums_out]
-
         def add_batches() -> None:
-            initial = [table.load(shaped(i16, _CHUNK)), *[cx.constant(0, _WORDS)] * _LEVELS]
-            counts, *sums = cx.loop(rest, length, _BATCH, add_batch, initial)
-            for level, words in enumerate(sums):
-                counts = _add_bits(cx, words, 1 << level, counts)
-            table.store(counts)
+            pointers = [_plane(tally, number, level) for level in range(_PLANES)]
+            planes = cx.loop(
+                rest,
+                length,
+                _BATCH,
+                lambda start, *planes: add_batch(queue.at(start), list(planes)),
+                [pointer.load(_WORDS) for pointer in pointers],
+            )
+            for pointer, plane in zip(pointers, planes, strict=True):
+                pointer.store(plane)
+            length_pointer.store(rest)
+            tally.at(_HAS_PLANES).store(1)
 
         cx.branch(length >= _BATCH, add_batches)
-        kept = (rest < keep_below).select(rest, 0)
-        cx.loop(kept, rest, 1, lambda index: _increment(tally, queue.at(index).load(i8), 1))
-        length_pointer.store(kept)
 
     cx.loop(0, _QUEUES, 1, drain_queue)
+
+
+@support("noinline", "optsize")
+def _settle(cx: FunctionContext, tally: Val) -> None:
+    """Moves everything in the queues and the planes to the table."""
+
+    def settle_plane(number: Val, level: Val) -> None:
+        plane, table = _plane(tally, number, level), tally.at(number * 2 * _CHUNK)
+        weight = (cx.constant(1) << level).resize(16)
+
+        def add_words() -> None:
+            counts = table.load(shaped(i16, _CHUNK))
+            for word in range(0, _CHUNK, 8):
+                counts = plane.at(word).load(shaped(i1, _CHUNK)).select(counts + weight, counts)
+            table.store(counts)
+            cx.clear(plane, _CHUNK)
+
+        cx.branch(cx.intrinsic("vector.reduce.or", [plane.load(_WORDS)], i64).ne(0), add_words)
+
+    def settle_queue(number: Val) -> None:
+        length, queue = _queue(tally, number)
+        cx.loop(0, length.load(), 1, lambda index: _increment(tally, queue.at(index).load(i8), 1))
+        length.store(0)
+        cx.loop(0, planes, 1, lambda level: settle_plane(number, level))
+
+    _drain(cx, tally)
+    planes = tally.at(_HAS_PLANES).load() * _PLANES
+    cx.loop(0, _QUEUES, 1, settle_queue)
+    tally.at(_HAS_PLANES).store(0)
 
 
 @rules.on(vf.TallyReadOp)
 def _read(cx: FunctionContext, op: vf.TallyReadOp, tally: Val, acc: Val) -> Val:
     half, upper = _VALUES // 2, op.bin_type.data is vf.BinType.BIN1
     if cx.target.compresses_bytes:
-        _drain(cx, tally, 0)
+        _settle(cx, tally)
     tables = range(1 if cx.target.compresses_bytes else _TABLES)
 
     def counts(first_value: int) -> Val:

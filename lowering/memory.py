@@ -4,7 +4,7 @@ from xdsl.dialects.builtin import i1
 
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.context import FunctionContext, rules, support
+from pypto_mlir.lowering.context import COLD, FunctionContext, rules, support
 from pypto_mlir.lowering.emitter import Val, int_type
 from pypto_mlir.lowering.mask import respace
 from pypto_mlir.lowering.tiles import displace
@@ -66,7 +66,7 @@ def store_lanes(
     pointer.store(active.select(data, pointer.load(data.type)))
 
 
-@support("cold", "noinline")
+@support(*COLD)
 def _edge_address(
     cx: FunctionContext, site: Val, address: Val, bits: Val, unit: Val, alignment: Val
 ) -> Val:

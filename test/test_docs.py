@@ -1,0 +1,48 @@
+"""The manual's generated pages are current, and its examples work."""
+
+import re
+import runpy
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import load
+from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects.parsing import parse_module, print_module
+from pypto_mlir.dialects.verification import verify_module
+from pypto_mlir.runtime.executable import Executable, kernels_of
+
+ROOT = Path(__file__).parent.parent
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+def test_generated_pages_are_current():
+    for path, text in runpy.run_path(ROOT / "docs/generate.py")["pages"]().items():
+        assert path.read_text("utf-8") == text, f"{path.name} is stale; run `make docs`"
+
+
+@pytest.mark.parametrize("op", [*vf.VF.operations, *pl.PL.operations], ids=lambda op: op.name)
+def test_every_op_is_described(op):
+    assert vars(op).get("__doc__")
+
+
+def test_the_readme_kernel_runs_and_has_the_ir_shown():
+    source = code_blocks("README.md", "python")[0].replace("pypto_pro", "pypto_mlir")
+    kernel, data = load(source).kernel, np.full((1, 128), 0x1234, np.uint16)
+    kernel(data)
+    assert (data == 0x12).all()
+    shown = textwrap.indent(code_blocks("README.md", "mlir")[0], "  ")
+    assert shown in print_module(kernel.definition.translate().module)
+
+
+def test_the_ir_example_runs():
+    module = parse_module(code_blocks("docs/ir.md", "mlir")[0])
+    verify_module(module)
+    x, y = np.ones((2, 64), np.float32), np.zeros((3, 64), np.float32)
+    Executable(module, kernels_of(module)["first_rows"]).launch([x, y, 3])
+    assert y.sum(axis=1).tolist() == [64, 64, 0]
