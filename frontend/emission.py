@@ -40,6 +40,8 @@ class Attempt:
     """The first read of a variable whose type was not yet known."""
     statements: int = 0
     cores: list[Core] = field(default_factory=list)
+    left_from_section: bool = False
+    """A section never runs to its end, so the walk missed code that the other core reaches."""
     warnings: dict[tuple[str, Position], KernelWarning] = field(default_factory=dict)
     vector_functions: dict[Any, pl.VectorFunctionOp] = field(default_factory=dict)
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -181,6 +182,20 @@ class KernelSource:
         raise NotSupported("the types that this kernel's loops carry do not settle", self.position)
 
     def _attempt(self, attempt: Attempt, shapes: Shapes, first_core: Core) -> pl.KernelOp:
+        kernel = self._declare(attempt, shapes)
+        self._compile_for(first_core, kernel, attempt)
+        if attempt.left_from_section and len(attempt.cores) == 1:
+            # This walk only looks for sections. If it finds one, the real one meets its errors.
+            trial = Attempt(ModuleOp([]), attempt.lessons, attempt.key_names, cores=attempt.cores)
+            other = Core.CUBE if first_core is Core.VECTOR else Core.VECTOR
+            with suppress(CompileError):
+                self._compile_for(other, self._declare(trial, shapes), trial)
+            attempt.learnt |= trial.learnt
+        for core in attempt.cores[1:]:
+            self._compile_for(core, kernel, attempt)
+        return kernel
+
+    def _declare(self, attempt: Attempt, shapes: Shapes) -> pl.KernelOp:
         types = [_ir_type(parameter, shapes.get(parameter.name)) for parameter in self.parameters]
         kernel = pl.KernelOp.declare(self.source.name, types, self.arch)
         kernel.location = location_of(self.position)
@@ -189,9 +204,6 @@ class KernelSource:
         for parameter, argument in zip(self.parameters, kernel.body.block.args, strict=True):
             suggest_name(argument, parameter.name)
             argument.location = location_of(parameter.position)
-        self._compile_for(first_core, kernel, attempt)
-        for core in attempt.cores[1:]:
-            self._compile_for(core, kernel, attempt)
         return kernel
 
     def _compile_for(self, core: Core, kernel: pl.KernelOp, attempt: Attempt) -> None:

@@ -175,3 +175,4 @@ def _with(node: ast.With, frame: Frame) -> None:
         frame.execute(node.body)
     finally:
         emitter.in_section = False
+    attempt.left_from_section |= not frame.reachable

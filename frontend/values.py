@@ -194,7 +194,8 @@ def describe(value: Any) -> str:
     if isinstance(value, range):
         return "the builtin range"
     if isinstance(value, Enum) and not isinstance(value, DataType):
-        return f"pl.{type(value).__name__}.{value.name}"
+        prefix = "pl." if type(value).__module__.startswith("pypto_mlir") else ""
+        return f"{prefix}{type(value).__name__}.{value.name}"
     if value is None or isinstance(value, bool | float | DataType):
         return repr(value)
     if isinstance(value, int):

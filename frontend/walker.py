@@ -152,7 +152,12 @@ class Frame:
             except Postponed as postponed:
                 attempt.unresolved = attempt.unresolved or postponed.error
                 names = assigned_names([statement]) + [RESULT] * isinstance(statement, ast.Return)
-                self.variables.state = before | {self.variable(name): Skipped() for name in names}
+                # A loop or branch may leave a variable as it was, so its earlier type still counts.
+                may_keep = isinstance(statement, ast.If | ast.For | ast.While)
+                self.variables.state = before | {
+                    variable: Skipped([before.get(variable), None] if may_keep else [])
+                    for variable in map(self.variable, names)
+                }
 
     # Names
 

@@ -142,7 +142,10 @@ PROGRAMS = {
         for i in pl.range(a):
             if i: total = total + i
             else: total = b
-            out[1] = total""",
+            out[1] = total
+        for i in pl.range(a):
+            if i > 0 and last > 3: b = b - 2
+            out[2] = last = b + i""",
     "helpers": """
         out[0], out[1] = find(a)
         out[2], out[3] = find(wanted=b, limit=a, step=2)
@@ -343,6 +346,24 @@ def test_unassigned_names_read_as_zero():
             out[3 + k] = kept""")
     assert run(0, 0)[:6] == [0, 0, 0, 10, 10, 10]
     assert run(1, 3)[:6] == [7, 7, 2, 0, 11, 11]
+
+
+@pytest.mark.parametrize(("first", "second"), [("vector", "cube"), ("cube", "vector")])
+def test_return_in_a_section_ends_only_that_core(first, second):
+    run = compiled(f"""
+        x = 1
+        with pl.section_{first}():
+            x = out[0] = 2
+            return
+        for i in pl.range(2):
+            with pl.section_{second}(): out[1] = x
+        with pl.section_{first}(): out[2] = 3""")
+    assert run()[:3] == [2, 1, 0]
+
+
+def test_return_in_the_only_section_starts_no_other_core():
+    run = compiled("with pl.section_vector():\n  out[0] += 1\n  return\nout[1] = 1")
+    assert run()[:2] == [1, 0]
 
 
 def test_tiles_chosen_at_run_time():

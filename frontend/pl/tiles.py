@@ -41,12 +41,12 @@ def constants(items: Any, role: str) -> tuple[int, ...]:
     """A list of compile-time integers."""
     items = to_host(from_host(items))
     for item in items if isinstance(items, tuple) else [None]:
-        if type(item) is not int:
+        if not isinstance(item, int) or isinstance(item, bool):
             found = describe(item if isinstance(items, tuple) else items)
             raise InvalidType(
                 f"{role} must be a list of compile-time constant integers, but got {found}"
             )
-    return items
+    return tuple(map(int, items))
 
 
 @pl_operation(Domain.ANYWHERE)
