@@ -78,7 +78,7 @@ def _dialect_page(dialect: Dialect, package: Any) -> Iterator[str]:
 
 def _passes_page() -> Iterator[str]:
     yield "# Passes"
-    yield "Each is a flag of `pypto-opt` and a name for its `-p`. `host-pipeline` runs them in this order."
+    yield "Each is a flag of `pypto-opt`. `host-pipeline` runs them in this order."
     for name, cls in PASSES.items():
         yield f"## `{name}`\n\n{_doc(cls)}"
 

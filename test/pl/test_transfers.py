@@ -106,7 +106,8 @@ def test_a_valid_shape_that_leaves_vec_memory_faults(shape):
 def _run(body, x, y, tile="[4, 8]", n=0):
     load(f"""
         @pl.jit
-        def kernel(x: pl.Tensor[{list(x.shape)}, pl.DT_INT32], y: pl.Tensor[{list(y.shape)}, pl.DT_INT32], n: pl.DT_INT64):
+        def kernel(x: pl.Tensor[{list(x.shape)}, pl.DT_INT32],
+                   y: pl.Tensor[{list(y.shape)}, pl.DT_INT32], n: pl.DT_INT64):
             t = pl.make_tile(pl.TileType({tile}, pl.DT_INT32), addr=0)
             with pl.section_vector():
                 {body}

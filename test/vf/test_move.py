@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-import pypto_mlir.language as pl
 from harness import (
     ANY_DTYPE,
     MASK,
