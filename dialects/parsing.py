@@ -68,6 +68,7 @@ class _LocatingParser(Parser):
         return Position(self._file, line, offset - self._line_starts[line - 1] + 1)
 
     def error_at(self, offset: int, message: str) -> CompileError:
+        message = "".join(c if c.isprintable() or c == "\n" else f"U+{ord(c):04X}" for c in message)
         return CompileError(message, self.position_at(offset))
 
     def parse_file(self) -> ModuleOp:

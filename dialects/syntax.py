@@ -8,6 +8,7 @@ and all properties are options, left out when absent or at their default. Operan
 repeated: every value is defined before it is used.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -18,10 +19,12 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from pypto_mlir.dialects.attributes import KeywordAttr, keyword_of, parse_keyword
+from pypto_mlir.errors import suggestion
 
 OpT = TypeVar("OpT", bound=IRDLOperation)
 
 _SEGMENT_SIZES = "operandSegmentSizes"
+_OPTION = re.compile(r"(?!loc\()(\w+)\(")
 
 
 def defined_value(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
@@ -111,6 +114,10 @@ def parse_op(cls: type[OpT], parser: Parser) -> OpT:
         else:
             with parser.in_parens():
                 operands[name] = parse_value(parser)
+    # After an op without results, a misspelt option would pass for the name of the next op.
+    if unknown := _OPTION.match(parser.lexer.input.content, parser.pos):
+        hint = suggestion(unknown[1], options)
+        parser.raise_error(f"'{cls.name}' takes no option '{unknown[1]}' here{hint}")
     attributes = parser.parse_optional_attr_dict()
     types: list[Attribute] = []
     if definition.results:

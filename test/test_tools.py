@@ -232,7 +232,7 @@ def test_how_a_file_was_saved_does_not_matter(call, contents):
     ("contents", "message"),
     [
         (bytes(range(255, -1, -1)), "not UTF-8"),
-        (b"\0\1\2", "input.mlir:1:1: error"),
+        (b"\0\1\2", "input.mlir:1:1: error: Unexpected character: U+0000"),
         (SHIFT[:200], "error"),
         ("pl.kernel @k() {" + "pl.loop {" * 5000, "nest at most"),
         ("pl.kernel @k() attributes {a = " + "[" * 50000, "nested too deeply"),
@@ -266,7 +266,7 @@ def test_translate_takes_a_script_without_running_its_main_block():
 
 
 def test_translate_picks_kernels():
-    script = saved(SCRIPT + "print('loading')", "two kernels.py")
+    script = saved(SCRIPT + "print('loading')", "two kernels.PY")
     both = spawn("pypto-translate", script).out
     assert re.findall(r"pl.kernel @(\w+)", both) == ["first", "second"]
     assert "loading" not in both

@@ -129,7 +129,7 @@ def _run(arguments: Sequence[str]) -> int:
     parser = _argument_parser(argparse.REMAINDER)
     options = parser.parse_args(arguments)
     is_ir = options.file is not None and (
-        options.file == common.STDIO or options.file.endswith(_IR_SUFFIXES)
+        options.file == common.STDIO or options.file.lower().endswith(_IR_SUFFIXES)
     )
     if is_ir:  # Options may follow the file, since there is no script to pass them to.
         options = _argument_parser(argparse.ZERO_OR_MORE).parse_intermixed_args(arguments)

@@ -84,9 +84,8 @@ def _from_ir(path: str, wanted: str | None) -> ModuleOp:
 def _run(options: Any) -> int:
     if options.emit in ("object", "header"):
         raise NotSupported(f"--emit {options.emit} is not supported; use ir, llvm or asm")
-    module = (_from_python if options.input.endswith(".py") else _from_ir)(
-        options.input, options.kernel
-    )
+    read = _from_python if options.input.lower().endswith(".py") else _from_ir
+    module = read(options.input, options.kernel)
     if options.emit == "ir":
         text = print_module(module, locations=options.print_debuginfo)
     else:

@@ -25,7 +25,7 @@ func.func @misspelt_keyword() {
 // -----
 
 func.func @misspelt_option(%u8: !vf.reg<ui8>) {
-  // expected-error @+1 {{and the result type or an option (mask, merge)}}
+  // expected-error @+1 {{'vf.add' takes no option 'merging' here; did you mean 'merge'?}}
   %r = vf.add %u8, %u8 merging(%u8) : !vf.reg<ui8>
   func.return
 }
@@ -33,7 +33,7 @@ func.func @misspelt_option(%u8: !vf.reg<ui8>) {
 // -----
 
 func.func @misspelt_last_option(%tile: !pl.tile<2x64xf32, vec>, %x: !pl.tensor<?x64xf32>, %n: i64) {
-  // expected-error @+1 {{ordr}}
+  // expected-error @+1 {{'pl.load' takes no option 'ordr' here; did you mean 'order'?}}
   pl.load %tile, %x[%n, %n] ordr([0, 1])
   func.return
 }
@@ -41,7 +41,7 @@ func.func @misspelt_last_option(%tile: !pl.tile<2x64xf32, vec>, %x: !pl.tensor<?
 // -----
 
 func.func @type_left_out(%u8: !vf.reg<ui8>) {
-  // expected-error @+1 {{and the result type}}
+  // expected-error @+1 {{and the result type or an option (mask, merge)}}
   %r = vf.not %u8
   func.return
 }
