@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+from xdsl.dialects.builtin import i8
+
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import abi, tiles
 from pypto_mlir.lowering.context import FunctionContext, rules, support
-from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.emitter import Val, shaped
 from pypto_mlir.lowering.values import Tensor, Tile, lane_type
 
+_CHUNK_BYTES = 128
 _FAR = 1 << 56
 """An element number beyond every buffer, small enough that adding a tile's span cannot wrap."""
 
@@ -59,23 +62,43 @@ def _copy(
     cx.copy(*((on_chip, in_tensor) if direction == "load" else (in_tensor, on_chip)), size)
 
 
-@support("alwaysinline")
+@support("noinline", "no-builtins", "optsize")
+def _copy_lines(
+    cx: FunctionContext, to: Val, to_step: Val, source: Val, source_step: Val, lines: Val, size: Val
+) -> None:
+    """For lines of a tile's size, plain vector moves are faster than libc's `rep movsb`."""
+
+    def move(line: Val, start: Val) -> None:
+        data = source.at(line * source_step + start).load(shaped(i8, _CHUNK_BYTES))
+        to.at(line * to_step + start).store(data)
+
+    def long_line(line: Val) -> None:
+        cx.loop(0, size - _CHUNK_BYTES, _CHUNK_BYTES, lambda start: move(line, start))
+        move(line, size - _CHUNK_BYTES)  # The last chunk may overlap the one before it.
+
+    def short_line(line: Val) -> None:
+        cx.copy(to.at(line * to_step), source.at(line * source_step), size)
+
+    cx.branch(
+        size >= _CHUNK_BYTES,
+        lambda: cx.loop(0, lines, 1, long_line),
+        lambda: cx.loop(0, lines, 1, short_line),
+    )
+
+
+@support("noinline")
 def _copy_window(cx: FunctionContext, *arguments: Val, size: int, direction: str) -> None:
     """Copies whole lines when they are contiguous and inside the buffer."""
     _, tile, pitch, lines, length, base, buffer_size, start, line_step, step = arguments
     end = _flat_index(cx, [start + length, lines - 1], [cx.constant(1), line_step])
     simple = step.eq(1) & (line_step >= 0) & (start >= 0) & (end * size <= buffer_size)
 
-    def copy_line(line: Val, count: Val) -> None:
-        in_tensor = base.at((start + line * line_step) * size)
-        _copy(cx, tile.at(line * pitch * size), in_tensor, count * size, direction)
-
     def copy_lines() -> None:
-        cx.branch(
-            length.eq(pitch) & length.eq(line_step),
-            lambda: copy_line(cx.constant(0), lines * length),
-            lambda: cx.loop(0, lines, 1, lambda line: copy_line(line, length)),
-        )
+        gapless = length.eq(pitch) & length.eq(line_step)
+        sides = [(tile, pitch * size), (base.at(start * size), line_step * size)]
+        destination, source = sides if direction == "load" else reversed(sides)
+        line_bytes = gapless.select(lines * length, length) * size
+        _copy_lines(cx, *destination, *source, gapless.select(1, lines), line_bytes)
 
     cx.branch(
         simple, copy_lines, lambda: _copy_elements(cx, *arguments, size=size, direction=direction)

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -64,19 +65,13 @@ def _tensor_packer(type_: pl.TensorType, written: bool) -> Packer:
     expected, dtype = type_.shape, type_.dtype
     dynamic_axes = [axis for axis, extent in enumerate(expected) if extent is None]
     names = HOST_DTYPES.get(dtype)
-    accepted_shape: tuple[int, ...] | None = None
 
-    def pack(value: Any, words: list[int], owners: list[Any]) -> None:
-        nonlocal accepted_shape
-        if value is None:
-            words += [0] * (2 + len(dynamic_axes))
-            return
-        address, shape, host_dtype, item_size, contiguous, writable, owner = as_array(value)
-        size = math.prod(shape) * item_size
-        shape = logical_shape(shape, dtype)
-        if shape != accepted_shape:
-            check_shape(expected, shape)
-            accepted_shape = shape
+    @lru_cache(maxsize=64)
+    def checked_words(
+        shape: tuple[int, ...], host_dtype: str, item_size: int, contiguous: bool, writable: bool
+    ) -> tuple[int, ...]:
+        size, shape = math.prod(shape) * item_size, logical_shape(shape, dtype)
+        check_shape(expected, shape)
         if item_size != dtype.size or (names and host_dtype not in names):
             wanted = names[0] if names else f"any {8 * dtype.size}-bit dtype"
             raise InvalidType(
@@ -90,8 +85,16 @@ def _tensor_packer(type_: pl.TensorType, written: bool) -> Packer:
             raise ArgumentMismatch(
                 "is read-only, but the kernel writes to it; pass a writable array"
             )
-        words += (address, size, *(shape[axis] for axis in dynamic_axes))
-        owners.append(owner)
+        return size, *(shape[axis] for axis in dynamic_axes)
+
+    def pack(value: Any, words: list[int], owners: list[Any]) -> None:
+        if value is None:
+            words += [0] * (2 + len(dynamic_axes))
+            return
+        array = as_array(value)
+        words.append(array.address)
+        words += checked_words(*array[1:-1])
+        owners.append(array.owner)
 
     return pack
 

@@ -25,13 +25,16 @@ class Array(NamedTuple):
 _DTYPE_NAMES: dict[Any, str] = {}
 
 
-def _from_numpy(array: np.ndarray[Any, Any]) -> Array:
+def _from_numpy(array: Any) -> Array:
     dtype, flags = array.dtype, array.flags
     if dtype not in _DTYPE_NAMES:
         if dtype.hasobject or not dtype.isnative:
             raise InvalidType(f"has dtype {dtype}, which is not plain little-endian data")
         _DTYPE_NAMES[dtype] = dtype.name
-    address = array.__array_interface__["data"][0]
+    try:
+        address = ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError, BufferError):  # Slower, but it works for every array.
+        address = array.__array_interface__["data"][0]
     return Array(
         address,
         array.shape,

@@ -78,7 +78,7 @@ class Kernel:
         count = len(self.definition.parameters)
         if keywords or len(arguments) != count or self._has_keyword_only:
             arguments = self._bind(arguments, keywords)
-        key = tuple(self._extents(index, arguments[index]) for index in self._static_positions)
+        key = tuple([self._extents(index, arguments[index]) for index in self._static_positions])
         (self._variants.get(key) or self._compile(key)).launch(arguments, blocks)
 
     def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
