@@ -42,7 +42,15 @@ class Core(IntEnum):
     STATE = JUMP_BUFFER + 64
     """From here to `STATE_END`, what a core remembers between ops. Each block starts it at zero."""
     PIPE_FLAGS = STATE
-    STATE_END = PIPE_FLAGS + 16
+    CTRL_CHANGES = PIPE_FLAGS + 16
+    """CTRL, exclusive-or its value at launch."""
+    VEC_MASK_CLEARED = CTRL_CHANGES + 1
+    """Two words, low then high: the complement of the mask that `pl.set_vec_mask` sets."""
+    SQUEEZED_BYTES = VEC_MASK_CLEARED + 2
+    """The AR register."""
+    PENDING_SQUEEZE = SQUEEZED_BYTES + 1
+    """One more than the bytes that the next squeeze store writes; 0 if none is pending."""
+    STATE_END = PENDING_SQUEEZE + 1
 
 
 VEC_BYTES = pl.SPACES[pl.MemorySpace.Vec].capacity

@@ -42,6 +42,7 @@ class ModuleContext:
         self.target = target
         self.functions: dict[str, llvm.FuncOp] = {}
         self.sites: dict[abi.Site, int] = {}
+        self.op_names = {op.name for op in source.walk()}
         self.reshaped_tiles = {
             pl.tile_type_of(op.target) for op in source.walk() if isinstance(op, pl.SetValidShapeOp)
         }

@@ -8,6 +8,7 @@ from .control import *
 from .kernel import *
 from .memory import *
 from .scalar import *
+from .special import *
 from .sync import *
 from .tiles import *
 from .types import *

@@ -5,12 +5,19 @@ from pypto_mlir.dialects.base import gather_dialect
 from .arithmetic import *
 from .base import *
 from .compare import *
+from .composite import *
 from .convert import *
+from .gather import *
 from .histogram import *
 from .logic import *
 from .mask import *
+from .math import *
 from .memory import *
 from .move import *
+from .rearrange import *
+from .reduce import *
+from .special import *
 from .types import *
+from .unaligned import *
 
 VF = gather_dialect("vf", globals())

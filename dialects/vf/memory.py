@@ -5,6 +5,7 @@ one that leaves Vec memory, or breaks the op's alignment, faults.
 """
 
 from abc import ABC
+from enum import Enum, auto
 from typing import ClassVar
 
 from xdsl.dialects.builtin import i64
@@ -18,6 +19,74 @@ from pypto_mlir.dialects.vf.types import PtrType, RegType, dtype_of
 from pypto_mlir.errors import InvalidType
 
 Address = TileType | PtrType
+
+
+class LoadDist(Enum):
+    NORM = auto()
+    BRC = auto()
+    BRC_B8 = auto()
+    BRC_B16 = auto()
+    BRC_B32 = auto()
+    US = auto()
+    US_B8 = auto()
+    US_B16 = auto()
+    DS = auto()
+    DS_B8 = auto()
+    DS_B16 = auto()
+    UNPK = auto()
+    UNPK_B8 = auto()
+    UNPK_B16 = auto()
+    UNPK_B32 = auto()
+    UNPK4 = auto()
+    BLK = auto()
+    E2B = auto()
+    E2B_B16 = auto()
+    E2B_B32 = auto()
+    DINTLV_B8 = auto()
+    DINTLV_B16 = auto()
+    DINTLV_B32 = auto()
+
+
+class StoreDist(Enum):
+    NORM = auto()
+    NORM_B8 = auto()
+    NORM_B16 = auto()
+    NORM_B32 = auto()
+    FIRST_ELEMENT = auto()
+    FIRST_ELEMENT_B8 = auto()
+    FIRST_ELEMENT_B16 = auto()
+    FIRST_ELEMENT_B32 = auto()
+    PACK = auto()
+    PACK_B16 = auto()
+    PACK_B32 = auto()
+    PACK_B64 = auto()
+    PACK4 = auto()
+    PACK4_B32 = auto()
+    INTLV = auto()
+    INTLV_B8 = auto()
+    INTLV_B16 = auto()
+    INTLV_B32 = auto()
+
+
+class DataCopyMode(Enum):
+    NORM = auto()
+    DATA_BLOCK_LOAD = auto()
+    DATA_BLOCK_COPY = auto()
+
+
+class MemBarMode(Enum):
+    VST_VLD = auto()
+    VLD_VST = auto()
+    VST_VST = auto()
+    VST_LD = auto()
+    VST_ST = auto()
+    VLD_ST = auto()
+    ST_VLD = auto()
+    ST_VST = auto()
+    LD_VST = auto()
+    VV_ALL = auto()
+    VS_ALL = auto()
+    SV_ALL = auto()
 
 
 class AddressingOp(RegisterOp, ABC):

@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.vf import DataCopyMode, LoadDist, StoreDist
 from pypto_mlir.errors import InvalidArgument, InvalidOperation, NotSupported
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
@@ -15,19 +16,6 @@ from pypto_mlir.frontend.values import Mask, Number, Pointer, Register, Tile, ad
 from pypto_mlir.frontend.vf.operands import retag
 
 __all__ = ["load_align", "store_align"]
-
-LoadDist = Enum(
-    "LoadDist",
-    "NORM BRC BRC_B8 BRC_B16 BRC_B32 US US_B8 US_B16 DS DS_B8 DS_B16 UNPK UNPK_B8 UNPK_B16 "
-    "UNPK_B32 UNPK4 BLK E2B E2B_B16 E2B_B32 DINTLV_B8 DINTLV_B16 DINTLV_B32",
-)
-StoreDist = Enum(
-    "StoreDist",
-    "NORM NORM_B8 NORM_B16 NORM_B32 FIRST_ELEMENT FIRST_ELEMENT_B8 FIRST_ELEMENT_B16 "
-    "FIRST_ELEMENT_B32 PACK PACK_B16 PACK_B32 PACK_B64 PACK4 PACK4_B32 INTLV INTLV_B8 INTLV_B16 "
-    "INTLV_B32",
-)
-DataCopyMode = Enum("DataCopyMode", "NORM DATA_BLOCK_LOAD DATA_BLOCK_COPY")
 
 Address = Tile | Pointer
 Offset = Number | tuple[Any, ...]

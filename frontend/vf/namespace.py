@@ -6,12 +6,19 @@ from pypto_mlir.frontend.operation import missing_name as _missing_name
 
 from .arithmetic import *
 from .compare import *
+from .composite import *
 from .convert import *
+from .gather import *
 from .histogram import *
 from .logic import *
 from .mask import *
+from .math import *
 from .memory import *
 from .move import *
+from .rearrange import *
+from .reduce import *
+from .special import *
+from .unaligned import *
 
 _UNSUPPORTED = """
     abs_sub addc adds arange astype axpy axpy_acc clear_spr create_addr_reg de_interleave div exp

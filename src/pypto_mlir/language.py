@@ -4,8 +4,24 @@ from typing import Any as _Any
 
 from pypto_mlir import vendor_errors as parser
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.dialects.pl import PipeType
-from pypto_mlir.dialects.vf import BinType, DuplicatePos, HistType, MaskPattern
+from pypto_mlir.dialects.pl import PipeType, SaturationFlagMode
+from pypto_mlir.dialects.vf import (
+    BinType,
+    CastLayout,
+    DataCopyMode,
+    DuplicatePos,
+    HistType,
+    IndexOrder,
+    LoadDist,
+    MaskPattern,
+    MaskWidth,
+    MemBarMode,
+    PackPart,
+    SaturateMode,
+    SqueezeMode,
+    StoreDist,
+    VFRoundMode,
+)
 from pypto_mlir.frontend import annotations as _annotations
 from pypto_mlir.frontend.annotations import MemRef, Tensor, Tile
 from pypto_mlir.frontend.operation import missing_name as _missing_name
@@ -14,11 +30,11 @@ from pypto_mlir.frontend.pl.arithmetic import *
 from pypto_mlir.frontend.pl.control import *
 from pypto_mlir.frontend.pl.memory import *
 from pypto_mlir.frontend.pl.scalar import *
+from pypto_mlir.frontend.pl.special import *
 from pypto_mlir.frontend.pl.tiles import *
 from pypto_mlir.frontend.pl.tiles import TensorLayout
 from pypto_mlir.frontend.values import Scalar
 from pypto_mlir.frontend.vf import namespace as Vf
-from pypto_mlir.frontend.vf.memory import DataCopyMode, LoadDist, StoreDist
 from pypto_mlir.frontend.vf.operands import MergeMode
 from pypto_mlir.runtime.jit import inline, jit, vector_function
 

@@ -1,0 +1,1 @@
+"""Ops that do several steps of arithmetic, and wide integer arithmetic."""

@@ -1,0 +1,3 @@
+"""A core's special registers."""
+
+__all__ = []

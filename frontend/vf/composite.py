@@ -1,0 +1,3 @@
+"""Ops that do several steps of arithmetic, and wide integer arithmetic."""
+
+__all__ = []

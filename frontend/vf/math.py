@@ -1,0 +1,3 @@
+"""Exponentials, logarithms, square roots and division."""
+
+__all__ = []

@@ -1,0 +1,3 @@
+"""Moving lanes about, in registers and in masks."""
+
+__all__ = []

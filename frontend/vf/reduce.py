@@ -1,0 +1,3 @@
+"""Reductions over the lanes of a register."""
+
+__all__ = []

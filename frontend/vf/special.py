@@ -1,0 +1,3 @@
+"""Reading and clearing a core's special registers."""
+
+__all__ = []

@@ -1,0 +1,3 @@
+"""Unaligned access, and the squeeze chain."""
+
+__all__ = []

@@ -1,0 +1,1 @@
+"""Exponentials, logarithms, square roots and division."""

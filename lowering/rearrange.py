@@ -1,0 +1,1 @@
+"""Moving lanes about, in registers and in masks."""

@@ -1,0 +1,1 @@
+"""Reductions over the lanes of a register."""

@@ -1,0 +1,1 @@
+"""Unaligned access, and the squeeze chain."""
