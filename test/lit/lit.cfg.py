@@ -26,3 +26,6 @@ config.substitutions += [
     ("%arrays", f"{python} {shlex.quote(str(here / 'Inputs' / 'arrays.py'))}"),
     ("%upstream-parse", f"{python} {shlex.quote(str(here / 'Inputs' / 'upstream_parse.py'))}"),
 ]
+
+# Test this checkout, whichever one the environment has installed.
+config.environment["PYTHONPATH"] = os.path.join(os.path.dirname(__file__), "..", "..", "src")
