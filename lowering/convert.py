@@ -1,11 +1,106 @@
-"""Changing the dtype of a register."""
+"""Changing the dtype of a register: which lanes go where, and what CTRL says of saturation."""
+
+from xdsl.dialects.builtin import i8, i16
 
 from pypto_mlir.dialects import vf
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering import floats
+from pypto_mlir.lowering.casts import convert_lanes
 from pypto_mlir.lowering.context import FunctionContext, rules
-from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.emitter import Val, int_type
+from pypto_mlir.lowering.lanes import Lanes
+from pypto_mlir.lowering.lanewise import register_lanewise
+from pypto_mlir.lowering.mask import respace
+from pypto_mlir.lowering.rounding import round_to_whole
+from pypto_mlir.lowering.special import ctrl_bit
 from pypto_mlir.lowering.values import register_type
+
+# Bits of CTRL.
+_FLOATS_OVERFLOW = 48
+_FP8_KEEPS_NAN = 50
+_INTEGERS_WRAP = 59
+_CTRL_DECIDES = 60
+
+
+def unpack_nibbles(packed: Val) -> Val:
+    """Two 4-bit codes in each byte, the first in the low half, to one in each byte."""
+    wide = packed.resize(16)
+    return ((wide | wide << 4) & 0x0F0F).view(i8)
+
+
+def pack_nibbles(codes: Val) -> Val:
+    """The inverse of `unpack_nibbles`."""
+    pairs = codes.view(i16)
+    return (pairs | pairs.lshr(4)).resize(8)
+
+
+def _chosen_lanes(op: vf.ConvertingOp, src: Val) -> Val:
+    """The lanes of the source that are converted."""
+    if op.dtype.width >= op.target.width:
+        return src
+    # A shift within the wide lane is cheaper than a shuffle across the register.
+    chosen = src.view(int_type(src.width * op.ratio)).lshr(src.width * op.position)
+    chosen = chosen.resize(src.width)
+    return unpack_nibbles(chosen) if op.dtype.width == 4 else chosen
+
+
+def _deciding_lanes(op: vf.ConvertingOp) -> list[int]:
+    """For each value converted, the lane of the source whose mask bit governs it."""
+    lanes = vf.REGISTER_BYTES // op.dtype.size
+    if op.target.width == 4:
+        return [lane & ~1 for lane in range(lanes)]
+    if op.dtype.width >= op.target.width:
+        return list(range(lanes))
+    values_per_lane = 2 if op.dtype.width == 4 else 1
+    return [lane for lane in range(op.position, lanes, op.ratio) for _ in range(values_per_lane)]
+
+
+def _as_register(op: vf.ConvertingOp, converted: Val, mask: Val | None) -> Val:
+    if mask is not None:
+        converted = respace(mask, op.mask_spacing).shuffle(_deciding_lanes(op)).select(converted, 0)
+    if op.dtype.width <= op.target.width:
+        return converted
+    narrow = pack_nibbles(converted) if op.target.width == 4 else converted.bits()
+    spread = narrow.resize(narrow.width * op.ratio) << narrow.width * op.position
+    return spread.bitcast(register_type(op.target))
+
+
+def _saturates(cx: FunctionContext, op: vf.AsTypeOp) -> Val | bool:
+    asked = op.saturate is not None
+    if not op.conversion.selects_saturation:
+        # These integer targets hold every finite value, but for the negatives that must give 0.
+        return op.target.is_int()
+    if op.target.is_int():
+        return ctrl_bit(cx, _CTRL_DECIDES).select(~ctrl_bit(cx, _INTEGERS_WRAP), asked)
+    return asked or ctrl_bit(cx, _CTRL_DECIDES) & ~ctrl_bit(cx, _FLOATS_OVERFLOW)
+
+
+@rules.on(vf.AsTypeOp)
+def _astype(cx: FunctionContext, op: vf.AsTypeOp, src: Val, mask: Val | None) -> Val:
+    keep_nan = op.target in (DataType.FP8E4M3FN, DataType.FP8E5M2) and ctrl_bit(cx, _FP8_KEEPS_NAN)
+    converted = convert_lanes(
+        cx, _chosen_lanes(op, src), op.dtype, op.target, op.rounding, _saturates(cx, op), keep_nan
+    )
+    return _as_register(op, converted, mask)
+
+
+@rules.on(vf.MulsCastOp)
+def _muls_cast(
+    cx: FunctionContext, op: vf.MulsCastOp, src: Val, scalar: Val, mask: Val | None
+) -> Val:
+    rounding, saturate = vf.VFRoundMode.CAST_ROUND, ~ctrl_bit(cx, _FLOATS_OVERFLOW)
+    converted = convert_lanes(cx, src * scalar, op.dtype, op.target, rounding, saturate)
+    return _as_register(op, converted, mask)
 
 
 @rules.on(vf.BitCastOp)
 def _bit_cast(cx: FunctionContext, op: vf.BitCastOp, src: Val) -> Val:
     return src.bitcast(register_type(op.result.type.dtype))
+
+
+def _truncate(lanes: Lanes, value: Val) -> Val:
+    whole = round_to_whole(floats.widen(lanes.cx, value, lanes.dtype), vf.VFRoundMode.CAST_TRUNC)
+    return floats.narrow(lanes.cx, whole, lanes.dtype)
+
+
+register_lanewise({vf.TruncateOp: _truncate})

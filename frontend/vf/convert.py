@@ -1,11 +1,83 @@
 """Changing the dtype of a register."""
 
+from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.vf import CastLayout, SaturateMode, VFRoundMode
+from pypto_mlir.errors import NotSupported
+from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
-from pypto_mlir.frontend.values import Register
-from pypto_mlir.frontend.vf.operands import reinterpret
+from pypto_mlir.frontend.values import Mask, Number, Register
+from pypto_mlir.frontend.vf.operands import (
+    ZEROING,
+    MergeMode,
+    governing,
+    on_registers,
+    reinterpret,
+    retag,
+)
 
-__all__ = ["bit_cast"]
+__all__ = ["astype", "bit_cast", "muls_cast", "truncate"]
+
+
+@vf_operation()
+def astype(
+    src: Register,
+    preg: Mask,
+    /,
+    *,
+    dtype: DataType,
+    layout: CastLayout = CastLayout.ZERO,
+    round_mode: VFRoundMode | None = None,
+    saturate: SaturateMode = SaturateMode.OFF,
+    mode: MergeMode = ZEROING,
+) -> Register:
+    """The values of `src` as `dtype`. The mask governs the lanes of `src`; the rest are 0.
+
+    Narrow values are interleaved, one to each wide lane, at the place that `layout` names.
+    `round_mode` defaults to `CAST_RINT`, or for HF8 to `CAST_ROUND`. Unless the kernel changes
+    CTRL, integer results saturate whatever `saturate` says.
+    """
+    if mode is not ZEROING:
+        raise NotSupported(
+            "'vf.astype' does not support MERGING; inactive lanes are zeroed (ZEROING)"
+        )
+    return Register(
+        emitter().value(
+            vf.AsTypeOp,
+            src.ssa,
+            # Kernels pass masks made for either width, so none is suspicious.
+            retag(preg, src.dtype.size),
+            layout=layout,
+            round_mode=round_mode,
+            saturate=saturate is SaturateMode.ON,
+            to=vf.RegType(dtype),
+        )
+    )
+
+
+@vf_operation()
+def muls_cast(
+    src: Register,
+    scalar: Number,
+    preg: Mask,
+    /,
+    dtype: DataType,
+    *,
+    layout: CastLayout = CastLayout.ZERO,
+) -> Register:
+    """FP32 `src * scalar` as FP16, ties away from zero, in the even or (`ONE`) the odd lanes."""
+    factor = scalars.lane_scalar(scalar, DataType.FP32)
+    mask = governing(preg, src.dtype, vf.MulsCastOp.name)
+    return Register(
+        emitter().value(vf.MulsCastOp, src.ssa, factor, mask, layout=layout, to=vf.RegType(dtype))
+    )
+
+
+@vf_operation()
+def truncate(src: Register, preg: Mask, /, *, mode: MergeMode = ZEROING) -> Register:
+    """Floats rounded toward zero to whole numbers of the same dtype. Inactive lanes are 0."""
+    return on_registers(vf.TruncateOp, preg, mode, src)
 
 
 @vf_operation()

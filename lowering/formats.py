@@ -1,0 +1,180 @@
+"""The float formats narrower than FP32, and their codes to and from FP32.
+
+Codes are handled in 32-bit lanes. Encoding never saturates: for that, clamp to `largest` first.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from xdsl.dialects.builtin import f32
+
+from pypto_mlir.dialects import upstream
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.vf import VFRoundMode
+from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.rounding import (
+    F32_BIAS,
+    F32_INFINITY,
+    F32_MANTISSA,
+    drop_bits,
+    rounds_outward,
+    sign_and_magnitude,
+    with_sign,
+)
+
+_F32_NAN = 0x7FC0_0000
+
+
+def _power_of_two(exponent: int) -> int:
+    """The FP32 bits of `2**exponent`."""
+    return exponent + F32_BIAS << F32_MANTISSA
+
+
+@dataclass(frozen=True)
+class BinaryFormat:
+    """A sign, a biased exponent and a mantissa, with subnormals. Codes are given without sign."""
+
+    width: int
+    mantissa: int
+    bias: int
+    last_finite: int
+    """The next code is what overflow gives: infinity, or failing that NaN."""
+    nan: int | None
+
+    @property
+    def largest(self) -> int:
+        """The FP32 bits of the largest finite value."""
+        return (self.last_finite << F32_MANTISSA - self.mantissa) + _power_of_two(-self.bias)
+
+    def decode(self, code: Val) -> Val:
+        sign = 1 << self.width - 1
+        magnitude = code & sign - 1
+        normal = (magnitude << F32_MANTISSA - self.mantissa) + _power_of_two(-self.bias)
+        subnormal = magnitude.cast(upstream.SIToFPOp, f32) * 2.0 ** (1 - self.bias - self.mantissa)
+        bits = (magnitude < 1 << self.mantissa).select(subnormal.bits(), normal)
+        if self.nan is not None:
+            bits = (magnitude > self.last_finite).select(_F32_NAN, bits)
+            if self.nan != self.last_finite + 1:
+                bits = magnitude.eq(self.last_finite + 1).select(F32_INFINITY, bits)
+        return (bits | (code & sign) << 32 - self.width).view(f32)
+
+    def encode(self, value: Val, mode: VFRoundMode) -> Val:
+        negative, magnitude = sign_and_magnitude(value)
+        code = self._round(magnitude, mode, negative)
+        if self.nan is not None:
+            overflows = rounds_outward(mode, negative) | magnitude.eq(F32_INFINITY)
+            code = code.smin(overflows.select(code.like(self.last_finite + 1), self.last_finite))
+            code = (magnitude > F32_INFINITY).select(self.nan, code)
+        return negative.select(code | 1 << self.width - 1, code)
+
+    def _round(self, magnitude: Val, mode: VFRoundMode, negative: Val) -> Val:
+        """The code that the magnitude would have if exponents had no upper limit."""
+        dropped = F32_MANTISSA - self.mantissa
+        if self.bias == F32_BIAS:
+            return drop_bits(magnitude, dropped, mode, negative)
+        if mode is VFRoundMode.CAST_RINT:
+            normal = drop_bits(magnitude - _power_of_two(-self.bias), dropped, mode, negative)
+            # The last bit of this number is worth one subnormal, so adding it does the rounding.
+            anchor = magnitude.like(_power_of_two(1 - self.bias + dropped))
+            subnormal = (magnitude.view(f32) + anchor.view(f32)).bits() - anchor
+            return (magnitude < _power_of_two(1 - self.bias)).select(subnormal, normal)
+        # Each exponent below the first normal one costs a bit more, until all of them are gone.
+        first_normal = F32_BIAS + 1 - self.bias
+        exponent = magnitude.lshr(F32_MANTISSA).clamp(1, first_normal)
+        count = (dropped + first_normal - exponent).smin(F32_MANTISSA + 2)
+        return drop_bits(magnitude - (exponent - 1 << F32_MANTISSA), count, mode, negative)
+
+
+class ExponentFormat:
+    """FP8E8M0: the exponent field of an FP32 alone. Encoding drops the rest, whatever the mode."""
+
+    largest: ClassVar = _power_of_two(F32_BIAS)
+
+    def decode(self, code: Val) -> Val:
+        # Code 0 is 2**-127, which FP32 holds as a subnormal.
+        bits = (code << F32_MANTISSA).smax(1 << F32_MANTISSA - 1)
+        return code.eq(0xFF).select(_F32_NAN, bits).view(f32)
+
+    def encode(self, value: Val, mode: VFRoundMode) -> Val:
+        _, magnitude = sign_and_magnitude(value)
+        return (magnitude > F32_INFINITY).select(0xFF, magnitude.lshr(F32_MANTISSA).smin(0xFE))
+
+
+class _Tier(NamedTuple):
+    """The HF8 codes that share a prefix."""
+
+    prefix: int
+    least_exponent: int
+    """In magnitude. The bits between the exponent's sign and the mantissa add to it."""
+    exponent_sign: int
+    mantissa: int
+
+
+class TaperedFormat:
+    """HF8, whose mantissa shrinks as the exponent moves from 0. Ties always go away from zero."""
+
+    largest: ClassVar = _power_of_two(15)
+
+    _TIERS: ClassVar = (
+        _Tier(0x08, 0, 0x00, 3),
+        _Tier(0x10, 1, 0x08, 3),
+        _Tier(0x20, 2, 0x10, 3),
+        _Tier(0x40, 4, 0x10, 2),
+        _Tier(0x60, 8, 0x10, 1),
+    )
+    _LEAST_TIERED: ClassVar = -15
+    _TINY_BIAS: ClassVar = 23
+    """Codes 1 to 7 are in no tier: they are the powers of two `code - _TINY_BIAS`."""
+    _INFINITY: ClassVar = 0x6F
+    _SIGN: ClassVar = 0x80
+    """Alone, this is NaN: there is no negative zero."""
+
+    def decode(self, code: Val) -> Val:
+        magnitude = code & self._SIGN - 1
+        bits = magnitude.eq(0).select(0, (magnitude << F32_MANTISSA) + _power_of_two(-self._TINY_BIAS))
+        for tier in self._TIERS:
+            fields = (magnitude - tier.prefix & ~tier.exponent_sign) << F32_MANTISSA - tier.mantissa
+            distance = fields.lshr(F32_MANTISSA) + tier.least_exponent
+            exponent = (magnitude & tier.exponent_sign).eq(0).select(distance, -distance)
+            tiered = exponent + F32_BIAS << F32_MANTISSA | fields & (1 << F32_MANTISSA) - 1
+            bits = (magnitude >= tier.prefix).select(tiered, bits)
+        bits = magnitude.eq(self._INFINITY).select(F32_INFINITY, bits)
+        return with_sign(code.eq(self._SIGN).select(_F32_NAN, bits), code > self._SIGN)
+
+    def encode(self, value: Val, mode: VFRoundMode) -> Val:
+        negative, magnitude = sign_and_magnitude(value)
+        # Rounding may carry into another tier, so it comes before the choice of one.
+        rounded = self._round(magnitude, negative)
+        exponent = rounded.lshr(F32_MANTISSA) - F32_BIAS
+        distance, is_small, code = exponent.smax(-exponent), exponent < 0, exponent.like(0)
+        for tier in self._TIERS:
+            mantissa = rounded.lshr(F32_MANTISSA - tier.mantissa) & (1 << tier.mantissa) - 1
+            tiered = distance - tier.least_exponent << tier.mantissa | mantissa | tier.prefix
+            tiered = is_small.select(tiered | tier.exponent_sign, tiered)
+            code = (distance >= tier.least_exponent).select(tiered, code)
+        code = (exponent < self._LEAST_TIERED).select((exponent + self._TINY_BIAS).smax(1), code)
+        code = (rounded > self.largest).select(self._INFINITY, code)
+        code = negative.select(code | self._SIGN, code)
+        code = (magnitude < _power_of_two(-self._TINY_BIAS)).select(0, code)
+        return (magnitude > F32_INFINITY).select(self._SIGN, code)
+
+    def _round(self, magnitude: Val, negative: Val) -> Val:
+        """The FP32 bits of the nearest value that has no more mantissa than its tier."""
+        exponent = magnitude.lshr(F32_MANTISSA) - F32_BIAS
+        distance, count = exponent.smax(-exponent), exponent.like(F32_MANTISSA)
+        for tier in self._TIERS:
+            count = (distance >= tier.least_exponent).select(F32_MANTISSA - tier.mantissa, count)
+        count = (exponent < self._LEAST_TIERED).select(F32_MANTISSA, count)
+        return drop_bits(magnitude, count, VFRoundMode.CAST_ROUND, negative) << count
+
+
+FORMATS: dict[DataType, BinaryFormat | ExponentFormat | TaperedFormat] = {
+    DataType.FP16: BinaryFormat(16, mantissa=10, bias=15, last_finite=0x7BFF, nan=0x7E00),
+    DataType.BF16: BinaryFormat(16, mantissa=7, bias=127, last_finite=0x7F7F, nan=0x7FC0),
+    DataType.FP8E4M3FN: BinaryFormat(8, mantissa=3, bias=7, last_finite=0x7E, nan=0x7F),
+    DataType.FP8E5M2: BinaryFormat(8, mantissa=2, bias=15, last_finite=0x7B, nan=0x7F),
+    DataType.FP4E2M1: BinaryFormat(4, mantissa=1, bias=1, last_finite=7, nan=None),
+    DataType.FP4E1M2: BinaryFormat(4, mantissa=2, bias=1, last_finite=7, nan=None),
+    DataType.FP8E8M0: ExponentFormat(),
+    DataType.HF8: TaperedFormat(),
+}
