@@ -40,7 +40,9 @@ def convert_lanes(
     """
     assert DataType.UINT64 not in (source, target)
     flags = [f if isinstance(f, Val) else cx.constant(f, i1) for f in (saturate, keep_nan)]
-    is_plain_float = target in FLOATS and rounding is _RINT and (source in FLOATS or source.is_int())
+    is_plain_float = (
+        target in FLOATS and rounding is _RINT and (source in FLOATS or source.is_int())
+    )
     if is_plain_float or (source.is_int() and target.is_int()):
         return _convert(cx, value, source, target, rounding, *flags)
     return _shared_conversion(

@@ -131,7 +131,9 @@ class TaperedFormat:
 
     def decode(self, code: Val) -> Val:
         magnitude = code & self._SIGN - 1
-        bits = magnitude.eq(0).select(0, (magnitude << F32_MANTISSA) + _power_of_two(-self._TINY_BIAS))
+        bits = magnitude.eq(0).select(
+            0, (magnitude << F32_MANTISSA) + _power_of_two(-self._TINY_BIAS)
+        )
         for tier in self._TIERS:
             fields = (magnitude - tier.prefix & ~tier.exponent_sign) << F32_MANTISSA - tier.mantissa
             distance = fields.lshr(F32_MANTISSA) + tier.least_exponent

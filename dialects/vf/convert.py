@@ -159,7 +159,7 @@ class AsTypeOp(ConvertingOp):
     `bf16`, with 0xFE for infinity.
 
     ```mlir
-    %odd = vf.astype %floats, %mask layout(one) round_mode(cast_floor) saturate : !vf.reg<f16>
+    %odd = vf.astype %floats, %mask round_mode(cast_floor) saturate layout(one) : !vf.reg<f16>
     ```
     """
 

@@ -11,8 +11,7 @@ import numpy as np
 import pypto_mlir.language as pl
 from reference.formats import bits, numpy_dtype
 from reference.mask import zeroing
-
-CTRL_AT_LAUNCH = 0x1001_0000_0000_0008
+from reference.special import CTRL_AT_LAUNCH
 
 _FP4 = {pl.DT_FP4E2M1: [0, 0.5, 1, 1.5, 2, 3, 4, 6], pl.DT_FP4E1M2: np.arange(8) / 4}
 _HF8_PREFIXES = {"11": (8, 3), "10": (4, 2), "01": (2, 1), "001": (1, 0)}
@@ -89,7 +88,9 @@ def _to_integer(values, dtype, mode, saturate):
         too_high = values >= float(highest + 1)
     else:
         low, too_high = values, values > highest
-    result = np.where(saturate & too_high, highest, np.where(saturate & (values < lowest), lowest, low))
+    result = np.where(
+        saturate & too_high, highest, np.where(saturate & (values < lowest), lowest, low)
+    )
     return (result % 16 if dtype is pl.DT_INT4 else result).astype(numpy_dtype(dtype))
 
 
@@ -109,6 +110,8 @@ def _to_narrow_float(values, dtype, mode, saturate, keep_nan):
     exact = np.minimum(np.abs(np.where(is_nan, 0, values)), np.nextafter(steps[-1], 0))
     rung = np.searchsorted(steps, exact, "right") - 1
     rung += _goes_up(mode, negative, exact, steps[rung], steps[rung + 1], rung % 2 == 1)
+    if mode == "ODD":
+        rung = np.minimum(rung, last)
     rung[np.isinf(values)] = last + 1
     if dtype in _FP4:
         saturate, keep_nan = True, False
@@ -127,7 +130,8 @@ def convert(lanes, source, dtype, mode="RINT", saturate=False, keep_nan=False):
     if dtype is pl.DT_FP32:
         if source.is_int():
             return _integer_to_fp32(values, mode)
-        return (whole(values, mode) if source is dtype else values).astype(np.float32)
+        with np.errstate(invalid="ignore"):
+            return (whole(values, mode) if source is dtype else values).astype(np.float32)
     if dtype is pl.DT_FP8E8M0:
         exponents = np.frexp(np.clip(np.abs(values), 2.0**-127, 2.0**127))[1] + 126
         return np.where(np.isnan(values), 255, exponents).astype(np.uint8).view(numpy_dtype(dtype))
