@@ -1,1 +1,136 @@
-"""Gathers and scatters."""
+"""Gathers and scatters, as loops over registers that are spilled to the stack.
+
+LLVM would unroll most of them into a branch per lane. One loop serves all ops of the same widths.
+"""
+
+from xdsl.dialects.builtin import i8
+
+from pypto_mlir.dialects import pl, vf
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.context import FunctionContext, rules, support
+from pypto_mlir.lowering.emitter import Val, int_type, shaped
+from pypto_mlir.lowering.mask import respace
+from pypto_mlir.lowering.memory import fits
+from pypto_mlir.lowering.values import Tile, register_type
+
+_FAR_INDEX = 1 << 59
+"""Outside Vec memory from any base, yet small enough to scale without wrapping."""
+
+
+def _spill(cx: FunctionContext, values: Val) -> Val:
+    assert values.lanes
+    pointer = cx.stack(values.lanes * values.width // 8)
+    pointer.store(values)
+    return pointer
+
+
+def _element(array: Val, position: Val, size: int) -> Val:
+    return array.at(position * size).load(int_type(8 * size)).resize(64)
+
+
+@support("noinline")
+def _move_indexed(
+    cx: FunctionContext,
+    site: Val,
+    base: Val,
+    register: Val,
+    indices: Val,
+    active: Val,
+    *,
+    stores: bool,
+    size: int,
+    stride: int,
+    index_size: int,
+    scale: int,
+) -> None:
+    """Moves `size` bytes for each active lane, of which `register` has one every `stride` bytes."""
+
+    def move(lane: Val) -> None:
+        index = _element(indices, lane, index_size)
+        address = base + index.intrinsic("umin", _FAR_INDEX) * scale
+        cx.require(fits(address, size, size if scale < size else 1), site, lane, address)
+        memory, slot = cx.vec(address), register.at(lane * stride)
+        source, destination = (slot, memory) if stores else (memory, slot)
+        destination.store(source.load(shaped(i8, size)))
+
+    def visit(lane: Val) -> None:
+        cx.branch(_element(active, lane, 1).ne(0), lambda: move(lane))
+
+    cx.loop(0, vf.REGISTER_BYTES // stride, 1, visit)
+
+
+def _access(
+    cx: FunctionContext, op: vf.IndexedOp, base: Tile | Val, index: Val, data: Val, mask: Val | None
+) -> Val:
+    """Runs the op on a copy of `data`, and gives the pointer to that."""
+    address = base.address if isinstance(base, Tile) else base
+    cx.require(
+        (address & pl.BLOCK_BYTES - 1).eq(0),
+        f"{op.name} at byte address {{0}} is misaligned: "
+        f"its tile pointer must be a multiple of {pl.BLOCK_BYTES}",
+        address,
+    )
+    if isinstance(op, vf.GatherBlocksOp):
+        size, stride, scale = pl.BLOCK_BYTES, pl.BLOCK_BYTES, 1
+        fault = (
+            f"misaligned or outside on-chip memory: a block must start at a multiple of {size} and"
+        )
+    else:
+        size, stride, scale = op.dtype.size, op.mask_spacing, op.dtype.size
+        fault = "outside on-chip memory: an element must"
+    site = cx.site(
+        f"{op.name} with the index in lane {{0}} reaches byte address {{1}}, which is {fault} "
+        f"lie within the {abi.VEC_BYTES} bytes of Vec"
+    )
+    if mask is None:
+        active = cx.table([1] * (vf.REGISTER_BYTES // stride), 8)
+    else:
+        active = respace(mask, op.mask_spacing).resize(8, signed=True)
+    register = _spill(cx, data)
+    _move_indexed(
+        cx,
+        site,
+        address,
+        register,
+        _spill(cx, index),
+        _spill(cx, active),
+        stores=isinstance(op, vf.ScatterOp),
+        size=size,
+        stride=stride,
+        index_size=index.width // 8,
+        scale=scale,
+    )
+    return register
+
+
+@rules.on(vf.IndexedLoadOp)
+def _gather(
+    cx: FunctionContext, op: vf.IndexedLoadOp, base: Tile | Val, index: Val, mask: Val | None
+) -> Val:
+    zeros = cx.constant(0, register_type(op.result.type.dtype))
+    return _access(cx, op, base, index, zeros, mask).load(zeros.type)
+
+
+@rules.on(vf.ScatterOp)
+def _scatter(
+    cx: FunctionContext, op: vf.ScatterOp, base: Tile | Val, index: Val, src: Val, mask: Val | None
+) -> None:
+    _access(cx, op, base, index, src, mask)
+
+
+@support("noinline")
+def _look_up(cx: FunctionContext, table: Val, indices: Val, *, size: int) -> None:
+    """Replaces each index by the lane of `table` that it names."""
+
+    def replace(lane: Val) -> None:
+        found = table.at(_element(indices, lane, size) * size).load(int_type(8 * size))
+        indices.at(lane * size).store(found)
+
+    cx.loop(0, vf.REGISTER_BYTES // size, 1, replace)
+
+
+@rules.on(vf.GatherLanesOp)
+def _gather_lanes(cx: FunctionContext, op: vf.GatherLanesOp, src: Val, index: Val) -> Val:
+    indices = _spill(cx, index & op.result.type.lanes - 1)
+    _look_up(cx, _spill(cx, src), indices, size=op.dtype.size)
+    return indices.load(src.type)

@@ -1,5 +1,6 @@
 """Masks, as vectors of booleans. One of `256 / g` lanes holds every `g`-th bit; the rest are 0."""
 
+from xdsl.dialects.builtin import i1, i8
 from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import vf
@@ -37,6 +38,14 @@ def _update_mask(cx: FunctionContext, op: vf.UpdateMaskOp, count: Val) -> Val:
     lanes, width = vf.REGISTER_BYTES // op.mask_spacing, 8 * op.mask_spacing
     below = cx.table(range(lanes), width).compare("ult", count.resize(width))
     return as_result(count.compare("uge", lanes).select(below.like(1), below), op.result)
+
+
+@rules.on(vf.MaskGenWithRegTensorOp)
+def _mask_from_bits(cx: FunctionContext, op: vf.MaskGenWithRegTensorOp, src: Val) -> Val:
+    size = vf.REGISTER_BYTES // op.dtype.width
+    start = op.offset.data * size
+    truths = src.view(i8).shuffle(range(start, start + size)).view(i1)
+    return truths.shuffle([bit // op.dtype.size for bit in range(vf.REGISTER_BYTES)])
 
 
 @rules.on(vf.RespaceOp)

@@ -1,11 +1,13 @@
-"""Filling registers."""
+"""Filling and copying registers."""
 
 from typing import Any
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
-from pypto_mlir.lowering.lanewise import unmasked_sources
+from pypto_mlir.lowering.lanewise import register_lanewise, unmasked_sources
+
+register_lanewise({vf.MoveOp: lambda lanes, src: src})
 
 
 @rules.on(vf.FullOp)

@@ -1,1 +1,115 @@
-"""Moving lanes about, in registers and in masks."""
+"""Moving lanes about, in registers and in masks, and numbering them."""
+
+from xdsl.dialects.builtin import f32
+
+from pypto_mlir.dialects import upstream, vf
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering import floats
+from pypto_mlir.lowering.context import FunctionContext, rules
+from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.mask import as_result, respace
+
+_BEYOND_FP16 = 1 << 20
+"""Infinite as FP16, yet small enough for FP32 to count exactly."""
+
+
+def _weave(op: vf.RegisterOp, lhs: Val, rhs: Val, group: int = 1) -> list[Val]:
+    """Interleaves or de-interleaves, moving `group` neighbouring lanes as one."""
+    assert lhs.lanes
+    count = lhs.lanes // group
+    if isinstance(op, vf.InterleaveOp | vf.MaskInterleaveOp):
+        order = [i // 2 + i % 2 * count for i in range(2 * count)]
+    else:
+        order = [*range(0, 2 * count, 2), *range(1, 2 * count, 2)]
+    lanes = [i * group + j for i in order for j in range(group)]
+    return [lhs.shuffle(lanes[: lhs.lanes], rhs), lhs.shuffle(lanes[lhs.lanes :], rhs)]
+
+
+def _half(values: Val, part: vf.PackPartAttr) -> Val:
+    assert values.lanes
+    start = 0 if part.data is vf.PackPart.LOWER else values.lanes // 2
+    return values.shuffle(range(start, start + values.lanes // 2))
+
+
+def _as_half(values: Val, part: vf.PackPartAttr) -> Val:
+    """Twice as many lanes, with zeros in the other half."""
+    assert values.lanes
+    kept, zeros = range(values.lanes), range(values.lanes, 2 * values.lanes)
+    return values.shuffle([*kept, *zeros] if part.data is vf.PackPart.LOWER else [*zeros, *kept], 0)
+
+
+@rules.on(vf.WeaveOp)
+def _weave_registers(cx: FunctionContext, op: vf.WeaveOp, lhs: Val, rhs: Val) -> list[Val]:
+    return _weave(op, lhs, rhs)
+
+
+@rules.on(vf.PackOp)
+def _pack(cx: FunctionContext, op: vf.PackOp, src: Val) -> Val:
+    return _as_half(src.bits().resize(src.width // 2), op.part)
+
+
+@rules.on(vf.UnpackOp)
+def _unpack(cx: FunctionContext, op: vf.UnpackOp, src: Val) -> Val:
+    return _half(src, op.part).resize(2 * src.width, signed=op.dtype.is_signed())
+
+
+def _spacing(op: vf.MaskShuffleOp) -> int:
+    """The widest lanes that hold every bit of the results."""
+    return op.spacing_from(*map(vf.stored_spacing, op.operands))
+
+
+@rules.on(vf.MaskWeaveOp)
+def _weave_masks(cx: FunctionContext, op: vf.MaskWeaveOp, lhs: Val, rhs: Val) -> list[Val]:
+    spacing = _spacing(op)
+    halves = _weave(op, respace(lhs, spacing), respace(rhs, spacing), op.width.data // 8 // spacing)
+    return list(map(as_result, halves, op.results))
+
+
+@rules.on(vf.MaskPackOp)
+def _pack_mask(cx: FunctionContext, op: vf.MaskPackOp, src: Val) -> Val:
+    return as_result(_as_half(respace(src, 2 * _spacing(op)), op.part), op.result)
+
+
+@rules.on(vf.MaskUnpackOp)
+def _unpack_mask(cx: FunctionContext, op: vf.MaskUnpackOp, src: Val) -> Val:
+    return as_result(_half(respace(src, _spacing(op) // 2), op.part), op.result)
+
+
+@rules.on(vf.UnsqueezeOp)
+def _unsqueeze(cx: FunctionContext, op: vf.UnsqueezeOp, src: Val) -> Val:
+    """A prefix sum by doubling steps, in bytes: no lane has more than 255 below it."""
+    lanes = op.result.type.lanes
+    counts = ones = respace(src, op.mask_spacing).resize(8)
+    for level in range(lanes.bit_length() - 1):
+        counts += counts.like(0).shuffle(
+            range(lanes - (1 << level), 2 * lanes - (1 << level)), counts
+        )
+    return (counts - ones).resize(op.dtype.width)
+
+
+def _add_rounding_to_odd(a: Val, b: Val) -> Val:
+    """An FP32 sum that can be narrowed as if it were exact."""
+    total = a + b
+    from_b = total - a
+    error = (a - (total - from_b)) + (b - from_b)
+    bits = total.bits()
+    toward_zero = bits + ((error.bits() ^ bits) >> 31)
+    return error.compare("one", 0).select(toward_zero | 1, bits).view(f32)
+
+
+@rules.on(vf.ArangeOp)
+def _arange(cx: FunctionContext, op: vf.ArangeOp, start: Val) -> Val:
+    lanes = op.result.type.lanes
+    order = range(lanes)[:: 1 if op.order.data is vf.IndexOrder.INCREASE_ORDER else -1]
+    if op.dtype.is_int():
+        return cx.table(order, op.dtype.width) + start
+    if start.is_float:
+        steps = cx.table(order, 32).cast(upstream.SIToFPOp, f32)
+        is_half = op.dtype is DataType.FP16
+        values = _add_rounding_to_odd(steps, steps.like(start)) if is_half else steps + start
+    else:
+        # Neither limit changes what a sum rounds to, and both keep it from wrapping.
+        width, limit = (32, _BEYOND_FP16) if op.dtype is DataType.FP16 else (64, (1 << 63) - lanes)
+        sums = cx.table(order, width) + start.clamp(-limit, limit).resize(width)
+        values = sums.cast(upstream.SIToFPOp, f32)
+    return floats.narrow(cx, values, op.dtype)

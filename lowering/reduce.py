@@ -1,1 +1,105 @@
 """Reductions over the lanes of a register."""
+
+from collections.abc import Callable
+from functools import partial
+
+from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering.context import FunctionContext, rules
+from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.lanes import Lanes, numeric
+from pypto_mlir.lowering.mask import respace
+from pypto_mlir.lowering.values import register_type
+
+_BLOCKS = vf.REGISTER_BYTES // pl.BLOCK_BYTES
+_INFINITY_BITS = {DataType.FP16: 0x7C00, DataType.FP32: 0x7F80_0000}
+
+_add = numeric(Val.__add__)
+"""Not the lane function of `vf.add`: no CTRL bit affects a reduction."""
+
+
+def pairwise_tree(values: Val, combine: Callable[[Val, Val], Val], runs: int = 1) -> Val:
+    """Reduces each of `runs` equal runs of a vector to one lane of the result.
+
+    Lanes (0, 1), (2, 3) and so on are combined, then neighbouring results. The last lane of a run
+    of odd length moves up a level unchanged.
+    """
+    assert values.lanes
+    length = values.lanes // runs
+    while length > 1:
+        lefts = [run * length + i for run in range(runs) for i in range(0, length, 2)]
+        alone = [lane % length == length - 1 for lane in lefts]
+        left = values.shuffle(lefts)
+        right = values.shuffle([lane + (not odd) for lane, odd in zip(lefts, alone, strict=True)])
+        values = combine(left, right)
+        if any(alone):
+            values = values.shuffle([i + odd * len(lefts) for i, odd in enumerate(alone)], left)
+        length = (length + 1) // 2
+    return values
+
+
+def _reduce_integers(cx: FunctionContext, values: Val, kind: str, runs: int = 1) -> Val:
+    """`kind` is LLVM's name for the operation. Order does not matter, so LLVM may choose it."""
+    if runs == 1:
+        return cx.intrinsic(f"vector.reduce.{kind}", [values], values.element).splat(1)
+    return pairwise_tree(
+        values, lambda a, b: a + b if kind == "add" else a.intrinsic(kind, b), runs
+    )
+
+
+def _runs(op: vf.CrossLaneOp) -> int:
+    if isinstance(op, vf.ReduceOp):
+        return 1 if op.datablock is None else _BLOCKS
+    return op.result.type.lanes // 2
+
+
+def _in_low_lanes(op: vf.CrossLaneOp, values: Val) -> Val:
+    assert values.lanes
+    padded = values.shuffle([min(lane, values.lanes) for lane in range(op.result.type.lanes)], 0)
+    return padded.bitcast(register_type(op.result.type.dtype))
+
+
+@rules.on(vf.ReduceSumOp, vf.PairReduceSumOp)
+def _sum(cx: FunctionContext, op: vf.CrossLaneOp, src: Val, mask: Val | None) -> Val:
+    if mask is not None:
+        src = respace(mask, op.mask_spacing).select(src, 0)
+    if op.dtype.is_float():
+        return _in_low_lanes(op, pairwise_tree(src, partial(_add, Lanes(cx, op.dtype)), _runs(op)))
+    wide = src.resize(op.result.type.dtype.width, signed=op.dtype.is_signed())
+    return _in_low_lanes(op, _reduce_integers(cx, wide, "add", _runs(op)))
+
+
+def _flip_negatives(bits: Val) -> Val:
+    """Turns the bits of floats into signed integers of the same order, and back."""
+    return bits ^ (bits >> bits.width - 1).lshr(1)
+
+
+@rules.on(vf.ReduceMaxOp, vf.ReduceMinOp)
+def _extreme(cx: FunctionContext, op: vf.ReduceOp, src: Val, mask: Val | None) -> Val:
+    """Floats are compared as integers, which orders the zeros and needs no conversion of FP16."""
+    dtype, is_max, keys = op.dtype, isinstance(op, vf.ReduceMaxOp), src.bits()
+    if dtype.is_float():
+        infinity, magnitude = _INFINITY_BITS[dtype], (1 << dtype.width - 1) - 1
+        is_nan = (keys & magnitude) > infinity
+        keys = is_nan.select(magnitude if is_max else ~magnitude, _flip_negatives(keys))
+        lowest, highest = ~infinity, infinity
+    else:
+        lowest, highest = dtype.limits
+    active = None if mask is None else respace(mask, op.mask_spacing)
+    if active is not None:
+        keys = active.select(keys, lowest if is_max else highest)
+    kind = ("u" if dtype.is_unsigned() else "s") + ("max" if is_max else "min")
+    best = _reduce_integers(cx, keys, kind, _runs(op))
+    result = _flip_negatives(best) if dtype.is_float() else best
+    if op.datablock is None:
+        holders = keys.eq(best.lane(0))
+        first = _first_lane(cx, holders if active is None else holders & active, dtype.width)
+        result = result.shuffle([0, 1], first)
+    return _in_low_lanes(op, result)
+
+
+def _first_lane(cx: FunctionContext, truths: Val, width: int) -> Val:
+    """The number of the first true lane, or 0."""
+    assert truths.lanes
+    numbers = truths.select(cx.table(range(truths.lanes), width), truths.lanes)
+    return _reduce_integers(cx, numbers, "smin") & truths.lanes - 1

@@ -68,6 +68,9 @@ def _find_spacings(ops: list[Operation], carried: list[Channel]) -> dict[SSAValu
         masks: list[SSAValue] = [result for result in op.results if _is_raw(result)]
         if rule := _LOGIC_SPACING.get(type(op)):
             derived.append((masks, list(op.operands), rule))
+        elif isinstance(op, vf.MaskShuffleOp):
+            if masks:
+                derived.append((masks, list(op.operands), op.spacing_from))
         elif isinstance(op, pl.ZeroOp):
             spacings.update(dict.fromkeys(masks, _WIDEST))
         elif masks and isinstance(op, vf.RegisterOp) and not isinstance(op, vf.RespaceOp):
@@ -90,7 +93,7 @@ def _narrow(ops: list[Operation], carried: list[Channel], spacings: dict[SSAValu
     needed: dict[tuple[Operation, int], Attribute] = {}
     for op in ops:
         for index, operand in enumerate(op.operands):
-            if not _is_raw(operand) or isinstance(op, vf.RespaceOp):
+            if not _is_raw(operand) or isinstance(op, vf.AnyFormOp):
                 continue
             if type(op) in _LOGIC_SPACING:
                 needed[op, index] = vf.lane_booleans(spacings[op.results[0]])

@@ -2,8 +2,9 @@
 
 from abc import ABC
 from enum import Enum, auto
+from typing import ClassVar
 
-from xdsl.dialects.builtin import VectorType, i32
+from xdsl.dialects.builtin import IntAttr, VectorType, i32
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     irdl_attr_definition,
@@ -17,10 +18,11 @@ from xdsl.traits import Pure
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.base import constant_int
+from pypto_mlir.dialects.dtypes import FLOATS, X16, X32
 from pypto_mlir.dialects.pl.cells import ZeroOp
-from pypto_mlir.dialects.vf.base import AnyMask, RegisterOp
-from pypto_mlir.dialects.vf.types import REGISTER_BYTES, MaskType, spacing_of
-from pypto_mlir.errors import InvalidType
+from pypto_mlir.dialects.vf.base import AnyMask, DataOp, RegisterOp
+from pypto_mlir.dialects.vf.types import REGISTER_BYTES, MaskType, RegType, spacing_of
+from pypto_mlir.errors import InvalidType, OutOfRange
 
 
 class MaskPattern(Enum):
@@ -101,6 +103,40 @@ class UpdateMaskOp(MaskSourceOp):
 
 
 @irdl_op_definition
+class MaskGenWithRegTensorOp(DataOp):
+    """Lane `i` of `L` is bit `offset * L + i` of `src`, counted from the lowest bit of byte 0.
+
+    Every bit of a true lane is set, not only the first. `offset` is below the width of a lane.
+
+    ```mlir
+    %mask = vf.mask_gen_with_reg_tensor %bits offset(1) : !vf.mask<b32>
+    ```
+    """
+
+    name = "vf.mask_gen_with_reg_tensor"
+    DTYPES: ClassVar = (*X16, *X32, *FLOATS)
+
+    src = operand_def(RegType)
+    result = result_def(AnyMask)
+    offset = prop_def(IntAttr, default_value=IntAttr(0))
+
+    traits = traits_def(Pure())
+
+    @property
+    def result_spacing(self) -> int:
+        return 1
+
+    def check(self) -> None:
+        self.check_dtype(self.dtype)
+        if not 0 <= self.offset.data < self.dtype.width:
+            self.reject(
+                f"needs an offset from 0 to {self.dtype.width - 1} for {self.dtype.keyword}, "
+                f"but got {self.offset.data}",
+                OutOfRange,
+            )
+
+
+@irdl_op_definition
 class MaskCastOp(RegisterOp):
     """The same 256 bits under another tag.
 
@@ -117,8 +153,20 @@ class MaskCastOp(RegisterOp):
     traits = traits_def(Pure())
 
 
+class AnyFormOp(RegisterOp, ABC):
+    """Takes and gives masks in any form: raw bits under any tag, or booleans for any lanes."""
+
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        self.check()
+        for value in (*self.operands, *self.results):
+            if spacing_of(value.type) is None:
+                self.reject(f"needs a mask, but got {value.type}", InvalidType)
+
+
 @irdl_op_definition
-class RespaceOp(RegisterOp):
+class RespaceOp(AnyFormOp):
     """Converts between the forms of a mask: raw bits, or one boolean per lane of some width.
 
     Going to wider lanes drops the bits between them; going to narrower ones clears those bits.
@@ -132,13 +180,6 @@ class RespaceOp(RegisterOp):
 
     src = operand_def(AnyMask)
     result = result_def(AnyMask)
-
-    traits = traits_def(Pure())
-
-    def verify_(self) -> None:
-        for value in (self.src, self.result):
-            if spacing_of(value.type) is None:
-                self.reject(f"needs a mask, but got {value.type}", InvalidType)
 
 
 class MaskLogicOp(RegisterOp, ABC):

@@ -1,4 +1,4 @@
-"""Filling registers."""
+"""Filling and copying registers."""
 
 from enum import Enum, auto
 from typing import ClassVar
@@ -12,8 +12,8 @@ from xdsl.irdl import (
 )
 
 from pypto_mlir.dialects.attributes import KeywordAttr
-from pypto_mlir.dialects.dtypes import STORABLE
-from pypto_mlir.dialects.vf.base import AnyMask, LanewiseOp
+from pypto_mlir.dialects.dtypes import NUMBERS, STORABLE, DataType
+from pypto_mlir.dialects.vf.base import AnyMask, LanewiseOp, UnaryOp
 from pypto_mlir.dialects.vf.types import RegType
 
 
@@ -44,3 +44,17 @@ class FullOp(LanewiseOp):
     mask = opt_operand_def(AnyMask)
     merge = opt_operand_def(RegType)
     pos = prop_def(DuplicatePosAttr, default_value=DuplicatePosAttr(DuplicatePos.LOWEST))
+
+
+@irdl_op_definition
+class MoveOp(UnaryOp):
+    """A copy of `src`.
+
+    ```mlir
+    %updated = vf.move %x, %mask merge(%old) : !vf.reg<f32>
+    ```
+    """
+
+    name = "vf.move"
+    DTYPES: ClassVar = (*NUMBERS, DataType.BOOL)
+    MERGES: ClassVar = True

@@ -11,24 +11,32 @@ from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Number, Register
 
-__all__ = ["create_mask", "update_mask"]
+__all__ = ["create_mask", "mask_gen_with_reg_tensor", "update_mask"]
 
 
-def _mask_for(dtype: DataType) -> vf.MaskType:
+def mask_for(dtype: DataType) -> vf.MaskType:
+    """The mask for lanes of `dtype`, which must be one that a register can hold."""
     return vf.mask_type(vf.RegType(dtype).dtype.size)
 
 
 @vf_operation()
 def create_mask(pattern: MaskPattern = MaskPattern.ALL, dtype: DataType = DataType.FP32) -> Mask:
     """A fixed pattern over the lanes of `dtype`."""
-    return Mask(emitter().value(vf.CreateMaskOp, pattern=pattern, to=_mask_for(dtype)), dtype)
+    return Mask(emitter().value(vf.CreateMaskOp, pattern=pattern, to=mask_for(dtype)), dtype)
 
 
 @vf_operation()
 def update_mask(scalar: Number, dtype: DataType = DataType.FP32) -> Mask:
     """The first `scalar` lanes of `dtype`. The count is read as 32 unsigned bits."""
     count = scalars.materialize(scalar, DataType.UINT32)
-    return Mask(emitter().value(vf.UpdateMaskOp, count, to=_mask_for(dtype)), dtype)
+    return Mask(emitter().value(vf.UpdateMaskOp, count, to=mask_for(dtype)), dtype)
+
+
+@vf_operation()
+def mask_gen_with_reg_tensor(src: Register, /, *, offset: int = 0) -> Mask:
+    """A mask over the `L` lanes of `src`, read from its bits `offset * L` and up."""
+    cls, result_type = vf.MaskGenWithRegTensorOp, mask_for(src.dtype)
+    return Mask(emitter().value(cls, src.ssa, offset=offset, to=result_type), src.dtype)
 
 
 def one_kind(name: str, sources: Sequence[Register | Mask]) -> tuple[list[Register], list[Mask]]:

@@ -30,3 +30,8 @@ def create_mask(pattern, lanes):
 
 def update_mask(count, lanes):
     return from_lanes(np.arange(lanes) < count % 2**32)
+
+
+def mask_gen_with_reg_tensor(src, offset=0):
+    rows = np.unpackbits(src.view(np.uint8), bitorder="little").reshape(-1, src.size)
+    return rows[offset].astype(bool).repeat(src.itemsize)

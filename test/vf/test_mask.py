@@ -4,16 +4,19 @@ from hypothesis import given
 
 import pypto_mlir.language as pl
 from harness import (
+    FLOATS,
+    INTEGERS,
     U8,
     VectorProgram,
     compiled_with,
     generators,
     line_of,
     program,
+    random_lanes,
     random_mask,
     show_mask,
 )
-from pypto_mlir import KernelWarning
+from pypto_mlir import CompileError, KernelWarning
 from reference import compare, logic, mask
 
 WIDTHS = [U8, pl.DT_BF16, pl.DT_FP32, pl.DT_INT64]
@@ -109,3 +112,63 @@ def test_a_suspicious_granularity_works_and_warns(made, dtype, lanes, warning):
         out = VectorProgram(body, {"out": dtype})().out
     assert np.flatnonzero(out).tolist() == list(lanes)
     assert [line_of(record.message) for record in caught] == [line]
+
+
+@pytest.mark.parametrize("dtype", [*INTEGERS[2:6], *FLOATS], ids=str)
+@given(rng=generators)
+def test_mask_gen_with_reg_tensor(dtype, rng):
+    offsets, a = [0, 5, dtype.width - 1], random_lanes(rng, dtype)
+    body = "".join(
+        show_mask(f"vf.mask_gen_with_reg_tensor(vf.load_align(a), {offset})", "out", 256 * row)
+        for row, offset in enumerate(offsets)
+    )
+    out = program(body, tile_bytes=768, a=dtype, out=U8)(a=a).out.reshape(3, 256)
+    np.testing.assert_array_equal(out, [mask.mask_gen_with_reg_tensor(a, k) for k in offsets])
+
+
+@pytest.mark.parametrize(("option", "lanes"), [("", [0, 2]), ("offset=1", range(8))])
+def test_a_generated_mask_governs_lanes_of_its_source(option, lanes):
+    made = f"vf.mask_gen_with_reg_tensor(vf.load_align(a), {option})"
+    run = program(f"vf.store_align(a, vf.full(1, {made}), everything)", a=pl.DT_UINT32)
+    assert np.flatnonzero(run(a=np.uint32([5, 0, 0xFF])).a).tolist() == list(lanes)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offset", "message"),
+    [
+        (U8, 0, "does not take ui8"),
+        (pl.DT_INT64, 0, "does not take i64"),
+        (pl.DT_FP16, 16, "offset from 0 to 15"),
+        (pl.DT_FP32, -1, "offset from 0 to 31"),
+        (pl.DT_FP32, "n", "needs a constant integer"),
+    ],
+)
+def test_mask_gen_refusals(dtype, offset, message):
+    with pytest.raises(CompileError, match=message):
+        program(f"m = vf.mask_gen_with_reg_tensor(vf.load_align(a), offset={offset})", a=dtype)()
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "vf.mask_gen_with_reg_tensor(vf.full(1))",
+        "vf.move(vf.create_mask(), everything)",
+        "vf.pack(vf.create_mask(dtype=pl.DT_INT64))",
+        "vf.unpack(vf.create_mask(dtype=pl.DT_INT16))",
+        "vf.interleave(vf.create_mask(), everything)[0]",
+        "vf.de_interleave(everything, everything, dtype=pl.DT_FP32)[1]",
+    ],
+)
+def test_each_of_these_is_b32(made):
+    line = f"y = vf.full(1, {made}, dtype=pl.DT_INT16)"
+    with pytest.warns(KernelWarning, match="its mask is b32") as caught:
+        VectorProgram(line, {"out": U8})()
+    assert [line_of(record.message) for record in caught] == [line]
+
+
+def test_granularity_is_unknown_past_either_end():
+    body = """
+        x = vf.full(1, vf.unpack(vf.create_mask(dtype=pl.DT_INT64)), dtype=pl.DT_INT8)
+        y = vf.full(1, vf.unpack(vf.pack(everything)), dtype=pl.DT_INT8)
+    """
+    program(body, out=U8)()

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
+import pypto_mlir.language as pl
 from harness import (
     ANY_DTYPE,
     MASK,
@@ -12,9 +13,10 @@ from harness import (
     program,
     random_lanes,
     random_mask,
+    show_mask,
 )
 from pypto_mlir import CompileError
-from reference.mask import zeroing
+from reference import move
 
 
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)
@@ -28,8 +30,8 @@ def test_full_of_a_scalar(dtype, rng):
     )
     old, mask, n = random_lanes(rng, dtype), random_mask(rng), int(rng.integers(-60000, 60000))
     result = program(body, out=dtype, old=dtype, m=U8)(old=old, m=mask, n=n)
-    assert_same_bits(result.out, zeroing(np.full(old.size, n).astype(old.dtype), mask))
-    assert_same_bits(result.old, zeroing(np.full(old.size, 7, old.dtype), mask, old))
+    assert_same_bits(result.out, move.full(np.array(n).astype(old.dtype), mask))
+    assert_same_bits(result.old, move.full(old.dtype.type(7), mask, old=old))
 
 
 @pytest.mark.parametrize("dtype", ANY_DTYPE, ids=str)
@@ -42,8 +44,8 @@ def test_full_of_a_register(dtype, rng):
     )
     a, mask = random_lanes(rng, dtype), random_mask(rng)
     result = program(body, a=dtype, b=dtype, m=U8)(a=a, m=mask)
-    assert_same_bits(result.a, zeroing(a[:1].repeat(a.size), mask))
-    assert_same_bits(result.b, zeroing(a[-1:].repeat(a.size), mask))
+    assert_same_bits(result.a, move.full(a, mask))
+    assert_same_bits(result.b, move.full(a, mask, "HIGHEST"))
 
 
 @pytest.mark.parametrize(
@@ -77,3 +79,67 @@ def test_scalars_convert_by_value(call, expected):
 def test_full_refusals(call, message):
     with pytest.raises(CompileError, match=message):
         program(f"y = vf.full({call})", a=U8)()
+
+
+@pytest.mark.parametrize("dtype", [*NUMBERS, pl.DT_BOOL], ids=str)
+@given(rng=generators)
+def test_move(dtype, rng):
+    body = MASK + (
+        "x = vf.load_align(a)\n"
+        "kept = vf.load_align(old)\n"
+        "kept = vf.move(x, mask)\n"
+        "vf.store_align(old, kept, everything)\n"
+        "kept = vf.move(x)\n"
+        "vf.store_align(whole, kept, everything)"
+    )
+    a, old, mask = random_lanes(rng, dtype), random_lanes(rng, dtype), random_mask(rng)
+    result = program(body, a=dtype, old=dtype, whole=dtype, m=U8)(a=a, old=old, m=mask)
+    assert_same_bits(result.old, move.move(a, mask, old))
+    assert_same_bits(result.whole, move.move(a))
+
+
+@pytest.mark.parametrize(
+    "before",
+    ["", "y = vf.create_mask()", "y = vf.full(1.0)", "y = vf.full(1)\nif n:\n    y = vf.full(1.0)"],
+)
+def test_move_copies_every_lane_if_there_is_nothing_to_keep(before):
+    body = f"{before}\ny = vf.move(vf.full(7), vf.update_mask(1))\nvf.store_align(a, y, everything)"
+    assert (program(body, a=pl.DT_INT32)().a == 7).all()
+
+
+def test_a_loop_carries_the_target_of_a_move():
+    body = """
+        y = vf.full(9)
+        for i in pl.range(n):
+            y = vf.move(vf.full(i), vf.update_mask(n - i))
+        vf.store_align(a, y, everything)
+    """
+    assert program(body, a=pl.DT_INT32)(n=3).a[:4].tolist() == [2, 1, 0, 9]
+
+
+@given(rng=generators)
+def test_move_of_a_mask_is_an_independent_copy(rng):
+    body = MASK + (
+        "guarded = vf.move(mask, vf.ne(vf.load_align(a), 0, everything))\n"
+        "copy = vf.move(mask)\n"
+        "mask = vf.create_mask()\n"
+    )
+    body += show_mask("guarded", "a") + show_mask("copy", "m")
+    mask, guard = random_mask(rng), random_mask(rng)
+    result = program(body, a=U8, m=U8)(a=guard, m=mask)
+    assert_same_bits(result.a, move.move(mask, guard))
+    assert_same_bits(result.m, move.move(mask))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("vf.full(1), everything, mode=pl.MergeMode.ZEROING", "does not support ZEROING"),
+        ("everything, mode=pl.MergeMode.ZEROING", "does not support ZEROING"),
+        ("vf.load_align(a)", "does not take hf8"),
+        ("1.0", "needs a data register or a mask"),
+    ],
+)
+def test_move_refusals(call, message):
+    with pytest.raises(CompileError, match=message):
+        program(f"y = vf.move({call})", a=pl.DT_HF8)()

@@ -69,3 +69,19 @@ func.func @respace_to_no_mask(%b8: !vf.mask<b8>) {
   %r = vf.respace %b8 : vector<3xi1>
   func.return
 }
+
+// -----
+
+func.func @generated_from_bytes(%ui8: !vf.reg<ui8>) {
+  // expected-error @+1 {{does not take ui8}}
+  %r = vf.mask_gen_with_reg_tensor %ui8 : !vf.mask<b8>
+  func.return
+}
+
+// -----
+
+func.func @offset_past_the_register(%f16: !vf.reg<f16>) {
+  // expected-error @+1 {{needs an offset from 0 to 15 for f16, but got 16}}
+  %r = vf.mask_gen_with_reg_tensor %f16 offset(16) : !vf.mask<b16>
+  func.return
+}
