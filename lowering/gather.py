@@ -63,13 +63,6 @@ def _access(
     cx: FunctionContext, op: vf.IndexedOp, base: Tile | Val, index: Val, data: Val, mask: Val | None
 ) -> Val:
     """Runs the op on a copy of `data`, and gives the pointer to that."""
-    address = base.address if isinstance(base, Tile) else base
-    cx.require(
-        (address & pl.BLOCK_BYTES - 1).eq(0),
-        f"{op.name} at byte address {{0}} is misaligned: "
-        f"its tile pointer must be a multiple of {pl.BLOCK_BYTES}",
-        address,
-    )
     if isinstance(op, vf.GatherBlocksOp):
         size, stride, scale = pl.BLOCK_BYTES, pl.BLOCK_BYTES, 1
         fault = (
@@ -86,14 +79,22 @@ def _access(
         active = cx.table([1] * (vf.REGISTER_BYTES // stride), 8)
     else:
         active = respace(mask, op.mask_spacing).resize(8, signed=True)
-    register = _spill(cx, data)
+    # Spilling comes before the check: LLVM scalarises booleans that live across a branch.
+    register, indices, active = (_spill(cx, values) for values in (data, index, active))
+    address = base.address if isinstance(base, Tile) else base
+    cx.require(
+        (address & pl.BLOCK_BYTES - 1).eq(0),
+        f"{op.name} at byte address {{0}} is misaligned: "
+        f"its tile pointer must be a multiple of {pl.BLOCK_BYTES}",
+        address,
+    )
     _move_indexed(
         cx,
         site,
         address,
         register,
-        _spill(cx, index),
-        _spill(cx, active),
+        indices,
+        active,
         stores=isinstance(op, vf.ScatterOp),
         size=size,
         stride=stride,

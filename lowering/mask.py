@@ -34,10 +34,11 @@ def _create_mask(cx: FunctionContext, op: vf.CreateMaskOp) -> Val:
 
 @rules.on(vf.UpdateMaskOp)
 def _update_mask(cx: FunctionContext, op: vf.UpdateMaskOp, count: Val) -> Val:
-    # Comparing at the lanes' own width gives the mask in the shape that a blend wants.
-    lanes, width = vf.REGISTER_BYTES // op.mask_spacing, 8 * op.mask_spacing
-    below = cx.table(range(lanes), width).compare("ult", count.resize(width))
-    return as_result(count.compare("uge", lanes).select(below.like(1), below), op.result)
+    # Comparing at the lanes' own width gives the mask in the shape that a blend wants, but a byte
+    # cannot hold 256. Choosing between two masks instead would make LLVM branch and scalarise.
+    lanes, width = vf.REGISTER_BYTES // op.mask_spacing, max(8 * op.mask_spacing, 16)
+    limit = count.intrinsic("umin", lanes).resize(width)
+    return as_result(cx.table(range(lanes), width) < limit, op.result)
 
 
 @rules.on(vf.MaskGenWithRegTensorOp)

@@ -1,21 +1,19 @@
 """Reductions over the lanes of a register."""
 
 from collections.abc import Callable
-from functools import partial
+
+from xdsl.dialects.builtin import f32
 
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering import floats
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
-from pypto_mlir.lowering.lanes import Lanes, numeric
 from pypto_mlir.lowering.mask import respace
 from pypto_mlir.lowering.values import register_type
 
 _BLOCKS = vf.REGISTER_BYTES // pl.BLOCK_BYTES
 _INFINITY_BITS = {DataType.FP16: 0x7C00, DataType.FP32: 0x7F80_0000}
-
-_add = numeric(Val.__add__)
-"""Not the lane function of `vf.add`: no CTRL bit affects a reduction."""
 
 
 def pairwise_tree(values: Val, combine: Callable[[Val, Val], Val], runs: int = 1) -> Val:
@@ -36,6 +34,22 @@ def pairwise_tree(values: Val, combine: Callable[[Val, Val], Val], runs: int = 1
             values = values.shuffle([i + odd * len(lefts) for i, odd in enumerate(alone)], left)
         length = (length + 1) // 2
     return values
+
+
+def _add_as_fp16(lhs: Val, rhs: Val) -> Val:
+    """Adds FP16 values that are held as FP32, and rounds without leaving FP32.
+
+    A subnormal sum is exact, so it is enough to drop 13 bits of mantissa and to overflow at 2**16.
+    """
+    bits = (lhs + rhs).bits()
+    rounded = (bits + 0xFFF + (bits.lshr(13) & 1)) & ~0x1FFF
+    return rounded.view(f32) * 2.0**112 * 2.0**-112
+
+
+def sum_floats(cx: FunctionContext, values: Val, dtype: DataType, runs: int = 1) -> Val:
+    """The `pairwise_tree` of FP16 or FP32 additions, each rounded in `dtype`."""
+    add = {DataType.FP16: _add_as_fp16, DataType.FP32: Val.__add__}[dtype]
+    return floats.narrow(cx, pairwise_tree(floats.widen(cx, values, dtype), add, runs), dtype)
 
 
 def _reduce_integers(cx: FunctionContext, values: Val, kind: str, runs: int = 1) -> Val:
@@ -64,7 +78,7 @@ def _sum(cx: FunctionContext, op: vf.CrossLaneOp, src: Val, mask: Val | None) ->
     if mask is not None:
         src = respace(mask, op.mask_spacing).select(src, 0)
     if op.dtype.is_float():
-        return _in_low_lanes(op, pairwise_tree(src, partial(_add, Lanes(cx, op.dtype)), _runs(op)))
+        return _in_low_lanes(op, sum_floats(cx, src, op.dtype, _runs(op)))
     wide = src.resize(op.result.type.dtype.width, signed=op.dtype.is_signed())
     return _in_low_lanes(op, _reduce_integers(cx, wide, "add", _runs(op)))
 
