@@ -8,7 +8,9 @@ from pypto_mlir.lowering import floats
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.mask import as_result, respace
+from pypto_mlir.lowering.values import register_type
 
+_STRIP_LANES = 8
 _BEYOND_FP16 = 1 << 20
 """Infinite as FP16, yet small enough for FP32 to count exactly."""
 
@@ -97,19 +99,34 @@ def _add_rounding_to_odd(a: Val, b: Val) -> Val:
     return error.compare("one", 0).select(toward_zero | 1, bits).view(f32)
 
 
-@rules.on(vf.ArangeOp)
-def _arange(cx: FunctionContext, op: vf.ArangeOp, start: Val) -> Val:
-    lanes = op.result.type.lanes
-    order = range(lanes)[:: 1 if op.order.data is vf.IndexOrder.INCREASE_ORDER else -1]
-    if op.dtype.is_int():
-        return cx.table(order, op.dtype.width) + start
+def _float_sums(cx: FunctionContext, start: Val, steps: Val, dtype: DataType) -> Val:
+    """`start + steps`, rounded once."""
+    is_half = dtype is DataType.FP16
     if start.is_float:
-        steps = cx.table(order, 32).cast(upstream.SIToFPOp, f32)
-        is_half = op.dtype is DataType.FP16
-        values = _add_rounding_to_odd(steps, steps.like(start)) if is_half else steps + start
+        steps = steps.cast(upstream.SIToFPOp, f32)
+        sums = _add_rounding_to_odd(steps, steps.like(start)) if is_half else steps + start
     else:
         # Neither limit changes what a sum rounds to, and both keep it from wrapping.
-        width, limit = (32, _BEYOND_FP16) if op.dtype is DataType.FP16 else (64, (1 << 63) - lanes)
-        sums = cx.table(order, width) + start.clamp(-limit, limit).resize(width)
-        values = sums.cast(upstream.SIToFPOp, f32)
-    return floats.narrow(cx, values, op.dtype)
+        width, limit = (32, _BEYOND_FP16) if is_half else (64, (1 << 63) - vf.REGISTER_BYTES)
+        exact = steps.resize(width) + start.clamp(-limit, limit).resize(width)
+        sums = exact.cast(upstream.SIToFPOp, f32)
+    return floats.narrow(cx, sums, dtype)
+
+
+@rules.on(vf.ArangeOp)
+def _arange(cx: FunctionContext, op: vf.ArangeOp, start: Val) -> Val:
+    lanes, dtype = op.result.type.lanes, op.dtype
+    order = range(lanes)[:: 1 if op.order.data is vf.IndexOrder.INCREASE_ORDER else -1]
+    if dtype.is_int():
+        return cx.table(order, dtype.width) + start
+    if dtype is DataType.FP32 or cx.target.converts_half:
+        return _float_sums(cx, start, cx.table(order, 32), dtype)
+    # Rounding a whole register to FP16 in software takes thousands of instructions, so loop.
+    result = cx.stack(vf.REGISTER_BYTES)
+
+    def fill(lane: Val) -> None:
+        steps = cx.table(order[:_STRIP_LANES], 32) + (lane * order.step).resize(32)
+        result.at(lane * dtype.size).store(_float_sums(cx, start, steps, dtype))
+
+    cx.loop(0, lanes, _STRIP_LANES, fill)
+    return result.load(register_type(dtype))

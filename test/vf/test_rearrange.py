@@ -10,6 +10,7 @@ from harness import (
     NUMBERS,
     U8,
     assert_same_bits,
+    compiled_with,
     generators,
     program,
     random_lanes,
@@ -162,6 +163,13 @@ def test_arange(dtype, rng):
             rearrange.arange(s, numpy_dtype(dtype), o) for s in given_starts for o in ORDERS
         ]
         assert_rows(run(n=n, f=f).out, expected)
+
+
+def test_arange_without_fp16_instructions():
+    values = [f"vf.arange({s}, pl.DT_FP16, pl.IndexOrder.{o})" for s in "nf" for o in ORDERS]
+    run, starts = program(show_registers(values), tile_bytes=1024, out=U8), (2001, 2**-5 + 2**-28)
+    out = run(*starts, launch=compiled_with(run.kernel, cpu="x86-64")).out
+    assert_rows(out, [rearrange.arange(s, np.float16, o) for s in starts for o in ORDERS])
 
 
 @pytest.mark.parametrize(

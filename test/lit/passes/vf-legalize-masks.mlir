@@ -67,3 +67,15 @@ pl.vector_function @loop_carries_the_finest_mask(%n: i64, %u16: !vf.reg<ui16>, %
   }
   vf.store_align %ptr, %n, %f32, %r
 }
+
+// A shuffle reads masks in the form they have, and its results stay as narrow as it allows.
+// CHECK-LABEL: @shuffles(
+pl.vector_function @shuffles(%count: i32, %tile: !vf.ptr<ui8>, %n: i64, %u8: !vf.reg<ui8>) {
+  // CHECK: %tail = vf.update_mask %count : vector<64xi1>
+  %tail = vf.update_mask %count : !vf.mask<b32>
+  // CHECK-NEXT: vf.mask_de_interleave %tail, %tail width(16) : vector<128xi1>, vector<128xi1>
+  %joined, %rest = vf.mask_de_interleave %tail, %tail width(16) : !vf.mask<b16>, !vf.mask<b16>
+  // CHECK-NEXT: vf.mask_pack %joined : vector<256xi1>
+  %packed = vf.mask_pack %joined : !vf.mask<b8>
+  vf.store_align %tile, %n, %u8, %packed
+}
