@@ -46,10 +46,7 @@ def full(
 
 
 def _target_holds(dtype: DataType) -> bool:
-    try:
-        old = current_target.get().old_value()
-    except InvalidType:  # Its type depends on the path taken, so there is nothing to keep.
-        return False
+    old = current_target.get().old_value()
     return isinstance(old, Register) and old.dtype is dtype
 
 
