@@ -109,11 +109,11 @@ class _Binder:
         given: dict[str, Any] = {}
         rest: list[Any] = []
         for value in arguments:
-            # The order of options changed between releases, so enums find theirs by type.
+            # The order of options changed between releases, so enums and bools go by type.
             typed = (
                 n for n in free if n not in given and type(value) in _classes(self.parameters[n])
             )
-            if self.loose and isinstance(value, Enum) and (name := next(typed, None)):
+            if self.loose and isinstance(value, Enum | bool) and (name := next(typed, None)):
                 given[name] = value
             else:
                 rest.append(value)

@@ -19,6 +19,15 @@ class Lanes(NamedTuple):
     cx: FunctionContext
     dtype: DataType
 
+    @property
+    def sign_prefix(self) -> str:
+        """The letter by which LLVM tells signed integer operations from unsigned ones."""
+        return "s" if self.dtype.is_signed() else "u"
+
+    def doubled(self, value: Val) -> Val:
+        """Integers at twice their width, where products are exact."""
+        return value.resize(2 * value.width, signed=self.dtype.is_signed())
+
     def numeric(self, value: Val) -> Val:
         """Floats as FP32, integers as they are."""
         return floats.widen(self.cx, value, self.dtype) if self.dtype.is_float() else value
@@ -51,6 +60,24 @@ def bitwise(function: Callable[..., Any]) -> LaneFunction:
 
 
 add = numeric(Val.__add__)
+subtract = numeric(Val.__sub__)
+multiply = numeric(Val.__mul__)
+
+
+def _extreme(lanes: Lanes, kind: str, lhs: Val, rhs: Val) -> Val:
+    if lanes.dtype.is_float():
+        return lanes.stored(lanes.numeric(lhs).intrinsic(f"{kind}imum", lanes.numeric(rhs)))
+    return lhs.intrinsic(lanes.sign_prefix + kind, rhs)
+
+
+def maximum(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    """NaN wins, and +0 is above -0."""
+    return _extreme(lanes, "max", lhs, rhs)
+
+
+def minimum(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    """NaN wins, and -0 is below +0."""
+    return _extreme(lanes, "min", lhs, rhs)
 
 
 def absolute(lanes: Lanes, value: Val) -> Val:
@@ -59,12 +86,30 @@ def absolute(lanes: Lanes, value: Val) -> Val:
     return value.smax(-value)
 
 
+def negate(lanes: Lanes, value: Val) -> Val:
+    if lanes.dtype.is_float():
+        return (value.bits() ^ 1 << value.width - 1).bitcast(value.type)
+    return -value
+
+
+def absolute_difference(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    return absolute(lanes, subtract(lanes, lhs, rhs))
+
+
+def relu(lanes: Lanes, value: Val) -> Val:
+    return compare(lanes, "le", value, value.like(0)).select(0, value)
+
+
+def leaky_relu(lanes: Lanes, value: Val, slope: Val) -> Val:
+    return compare(lanes, "ge", value, value.like(0)).select(value, multiply(lanes, value, slope))
+
+
 def compare(lanes: Lanes, relation: str, lhs: Val, rhs: Val) -> Val:
     """Booleans for `eq`, `ne`, `lt`, `le`, `gt` or `ge`."""
     if lanes.dtype.is_float():
         prefix = "u" if relation == "ne" else "o"
     else:
-        prefix = "" if relation in ("eq", "ne") else "s" if lanes.dtype.is_signed() else "u"
+        prefix = "" if relation in ("eq", "ne") else lanes.sign_prefix
     return lanes.numeric(lhs).compare(prefix + relation, lanes.numeric(rhs))
 
 

@@ -1,0 +1,74 @@
+"""What CTRL bits 48 and 53 do to arithmetic on registers. Tile ops are not affected."""
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering import special
+from pypto_mlir.lowering.context import FunctionContext, support
+from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.lanes import LaneFunction, Lanes
+
+_F16_INFINITY = 0x7C00
+
+
+def under_ctrl(function: LaneFunction, clamped: LaneFunction | None = None) -> LaneFunction:
+    """`function`, obeying CTRL. `clamped` is its saturating form, if integers can overflow."""
+
+    def lifted(lanes: Lanes, *operands: Val) -> Val:
+        if lanes.dtype is DataType.FP16:
+            result = function(lanes, *operands)
+            mode, arms = pl.SaturationFlagMode.FLOAT, (lambda: [_finite(result)], lambda: [result])
+        elif lanes.dtype.is_int() and clamped:
+            mode = pl.SaturationFlagMode.INT
+            arms = lambda: [clamped(lanes, *operands)], lambda: [function(lanes, *operands)]
+        else:
+            return function(lanes, *operands)
+        bit, enabled = pl.SATURATION_FLAGS[mode]
+        return lanes.cx.branch(special.ctrl_bit(lanes.cx, bit).eq(enabled), *arms)[0]
+
+    return lifted
+
+
+def _finite(half: Val) -> Val:
+    """The largest finite FP16 value has the bits of infinity, less one."""
+    magnitude = half & 0x7FFF
+    return (magnitude > _F16_INFINITY).select(0, half - magnitude.eq(_F16_INFINITY).resize(16))
+
+
+def add(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    return lhs.intrinsic(f"{lanes.sign_prefix}add.sat", rhs)
+
+
+def subtract(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    return lhs.intrinsic(f"{lanes.sign_prefix}sub.sat", rhs)
+
+
+def negate(lanes: Lanes, value: Val) -> Val:
+    return subtract(lanes, value.like(0), value)
+
+
+def absolute(lanes: Lanes, value: Val) -> Val:
+    return value.smax(negate(lanes, value))
+
+
+def absolute_difference(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    return subtract(lanes, lhs.smax(rhs), lhs.smin(rhs))
+
+
+def multiply(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    return multiply_add(lanes, lhs, rhs, lhs.like(0))
+
+
+def multiply_add(lanes: Lanes, lhs: Val, rhs: Val, addend: Val) -> Val:
+    return _clamped_multiply_add(lanes.cx, lhs, rhs, addend, dtype=lanes.dtype, count=lhs.lanes)
+
+
+@support("noinline")
+def _clamped_multiply_add(
+    cx: FunctionContext, lhs: Val, rhs: Val, addend: Val, *, dtype: DataType, count: int | None
+) -> Val:
+    doubled, (lowest, highest) = Lanes(cx, dtype).doubled, dtype.limits
+    exact = doubled(lhs) * doubled(rhs) + doubled(addend)
+    wrapped = exact.resize(dtype.width)
+    kept = doubled(wrapped)
+    limit = (exact < kept).select(wrapped.like(lowest), highest) if dtype.is_signed() else highest
+    return exact.eq(kept).select(wrapped, limit)
