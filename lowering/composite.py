@@ -63,7 +63,7 @@ def _zeroing(value: Val, mask: Val | None) -> Val:
 @rules.on(vf.ExpSubOp)
 def _exp_sub(cx: FunctionContext, op: vf.ExpSubOp, lhs: Val, rhs: Val, mask: Val | None) -> Val:
     if op.dtype is DataType.FP16:
-        read = range(op.layout.data is vf.CastLayout.ONE, op.lhs.type.lanes, 2)
+        read = range(op.layout.data is vf.CastLayout.ONE, vf.RegType(op.dtype).lanes, 2)
         lhs, rhs = (Lanes(cx, op.dtype).numeric(value.shuffle(read)) for value in (lhs, rhs))
         mask = None if mask is None else respace(mask, 2).shuffle(read)
     return _zeroing(math.exp(Lanes(cx, DataType.FP32), lhs - rhs, precise=False), mask)

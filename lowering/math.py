@@ -164,7 +164,7 @@ def _log(cx: FunctionContext, x: Val, *, base: float, subnormals: bool, count: i
     n = exponent.cast(upstream.SIToFPOp, f32)
     # The small terms are summed first, so that only the last steps round at the result's size.
     slope = 1 / math.log(base)
-    slope_head, slope_rest = _split(slope, 24)
+    slope_head, slope_rest = _split(slope, 1)  # A power of two multiplies exactly.
     step_head, step_rest = _split(math.log(2, base), 24 - _EXPONENT_BITS)
     series = _polynomial(f, [slope * coefficient for coefficient in _LOG_SERIES])
     series = _mul_add(series, f, slope_rest) if slope_rest else series * f

@@ -10,20 +10,27 @@ from pypto_mlir.lowering.lanes import LaneFunction, Lanes
 _F16_INFINITY = 0x7C00
 
 
+def _is_enabled(cx: FunctionContext, mode: pl.SaturationFlagMode) -> Val:
+    bit, enabled = pl.SATURATION_FLAGS[mode]
+    return special.ctrl_bit(cx, bit).eq(enabled)
+
+
 def under_ctrl(function: LaneFunction, clamped: LaneFunction | None = None) -> LaneFunction:
     """`function`, obeying CTRL. `clamped` is its saturating form, if integers can overflow."""
 
     def lifted(lanes: Lanes, *operands: Val) -> Val:
-        if lanes.dtype is DataType.FP16:
-            result = function(lanes, *operands)
-            mode, arms = pl.SaturationFlagMode.FLOAT, (lambda: [_finite(result)], lambda: [result])
-        elif lanes.dtype.is_int() and clamped:
-            mode = pl.SaturationFlagMode.INT
-            arms = lambda: [clamped(lanes, *operands)], lambda: [function(lanes, *operands)]
-        else:
-            return function(lanes, *operands)
-        bit, enabled = pl.SATURATION_FLAGS[mode]
-        return lanes.cx.branch(special.ctrl_bit(lanes.cx, bit).eq(enabled), *arms)[0]
+        cx = lanes.cx
+        if lanes.dtype.is_int() and clamped:
+            return cx.branch(
+                _is_enabled(cx, pl.SaturationFlagMode.INT),
+                lambda: [clamped(lanes, *operands)],
+                lambda: [function(lanes, *operands)],
+            )[0]
+        result = function(lanes, *operands)
+        if lanes.dtype is not DataType.FP16:
+            return result
+        saturates = _is_enabled(cx, pl.SaturationFlagMode.FLOAT)
+        return cx.branch(saturates, lambda: [_finite(result)], lambda: [result])[0]
 
     return lifted
 
