@@ -20,10 +20,10 @@ def under_ctrl(function: LaneFunction, clamped: LaneFunction | None = None) -> L
 
     def lifted(lanes: Lanes, *operands: Val) -> Val:
         cx = lanes.cx
-        if lanes.dtype.is_int() and clamped:
+        if lanes.dtype.is_int() and (on_integers := clamped):
             return cx.branch(
                 _is_enabled(cx, pl.SaturationFlagMode.INT),
-                lambda: [clamped(lanes, *operands)],
+                lambda: [on_integers(lanes, *operands)],
                 lambda: [function(lanes, *operands)],
             )[0]
         result = function(lanes, *operands)
