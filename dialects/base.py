@@ -23,6 +23,8 @@ class Violation(VerifyException):
     def __init__(self, message: str, category: type[CompileError] = InvalidArgument) -> None:
         super().__init__(message)
         self.category = category
+        self.op: Operation | None = None
+        """The op at fault, which need not be the one being verified."""
 
 
 class Op(IRDLOperation):
@@ -59,7 +61,12 @@ class Op(IRDLOperation):
         syntax.print_op(self, printer)
 
     def reject(self, complaint: str, category: type[CompileError] = InvalidArgument) -> NoReturn:
-        raise Violation(f"'{self.name}' {complaint}", category)
+        violation = Violation(f"'{self.name}' {complaint}", category)
+        violation.op = self
+        raise violation
+
+    def verify_in_kernel(self, kernel: Any) -> None:
+        """Checks the rules that depend on the whole of the finished kernel."""
 
     def check_dtype(self, dtype: DataType, allowed: DTypes = ()) -> None:
         allowed = allowed or self.DTYPES

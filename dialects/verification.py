@@ -19,7 +19,7 @@ def verify_module(module: ModuleOp) -> None:
 
 def as_compile_error(error: Exception, op: Operation) -> CompileError:
     if isinstance(error, Violation):
-        return error.category(str(error), position_of(op))
+        return error.category(str(error), position_of(error.op) or position_of(op))
     if isinstance(error, VerifyException):
         # A declarative constraint failed: its text names no op, and may run over several lines.
         reason = " ".join(str(error).split())

@@ -15,7 +15,7 @@ from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.builder import suggest_name
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.dialects.limits import deep_recursion
-from pypto_mlir.dialects.locations import location_of
+from pypto_mlir.dialects.locations import location_of, position_of
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import (
     CompileError,
@@ -170,7 +170,9 @@ class KernelSource:
                     error.position = error.position or self.position
                     raise error.with_traceback(None) from None
                 except Violation as violation:
-                    raise violation.category(str(violation), self.position) from None
+                    raise violation.category(
+                        str(violation), position_of(violation.op) or self.position
+                    ) from None
                 except RecursionError:
                     raise NotSupported(
                         "an expression is nested too deeply", self.position
@@ -193,6 +195,7 @@ class KernelSource:
             attempt.learnt |= trial.learnt
         for core in attempt.cores[1:]:
             self._compile_for(core, kernel, attempt)
+        kernel.verify_()
         return kernel
 
     def _declare(self, attempt: Attempt, shapes: Shapes) -> pl.KernelOp:

@@ -1,8 +1,9 @@
 """The contract between compiled kernels and the host that launches them.
 
 A kernel's entry point is `void (Core *, Launch *)`. Every host thread of a launch calls it with
-the same launch and a core of its own, and it runs blocks until none is left. Both are arrays of
-64-bit words.
+the same launch and memory of its own, and it runs blocks until none is left. That memory holds the
+cores that the thread keeps alive at once, then their stacks. A launch, and the header of a core,
+are arrays of 64-bit words.
 """
 
 from enum import IntEnum
@@ -12,6 +13,8 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.errors import Position
 
 WORD_BYTES = 8
+SCHEDULES_ATTRIBUTE = "pypto.schedules"
+"""The module attribute that gives the `Schedule` of each entry point."""
 SITES_ATTRIBUTE = "pypto.sites"
 """The module attribute that lists a `Site` for each number that a record can hold."""
 
@@ -22,7 +25,9 @@ class Launch(IntEnum):
 
     NEXT_BLOCK = 0
     BLOCK_COUNT = 1
-    ARGUMENTS = 2
+    CANCELLED = 2
+    """Once this is set, every `pl.poll` ends its thread's share of the launch."""
+    ARGUMENTS = 3
 
 
 RECORD_WORDS = 4
@@ -30,18 +35,54 @@ RECORD_WORDS = 4
 MAX_WARNINGS = 32
 
 
-class Core(IntEnum):
+_JUMP_BUFFER_WORDS = 64
+
+
+class Worker(IntEnum):
+    """What the cores of one host thread share. It lies in the header of the first of them."""
+
     FAULT = 0
     WARNING_COUNT = FAULT + RECORD_WORDS
-    BLOCK_IDX = WARNING_COUNT + 1
+    OUTPUT = WARNING_COUNT + 1
+    """Three words: the address of what the cores have printed, its size and its capacity."""
+    ACTIVITY = OUTPUT + 3
+    CORE_COUNT = ACTIVITY + 1
+    BARRIERS = CORE_COUNT + 1
+    """For each `SyncCoreType`, the arrivals so far and how often the barrier has opened."""
+    WARNINGS = 16
+    EXIT_JUMP = WARNINGS + MAX_WARNINGS * RECORD_WORDS
+    SCHEDULER_JUMP = EXIT_JUMP + _JUMP_BUFFER_WORDS
+    END = SCHEDULER_JUMP + _JUMP_BUFFER_WORDS
+
+
+class Status(IntEnum):
+    NEW = 0
+    SUSPENDED = 1
+    FINISHED = 2
+
+
+class Core(IntEnum):
+    WORKER = Worker.END
+    LAUNCH = WORKER + 1
+    BLOCK = LAUNCH + 1
+    """Points at the block's first core. A mixed block is a cube core, then its vector cores."""
+    BLOCK_IDX = BLOCK + 1
     BLOCK_NUM = BLOCK_IDX + 1
     SUBBLOCK_IDX = BLOCK_NUM + 1
     SUBBLOCK_NUM = SUBBLOCK_IDX + 1
-    WARNINGS = 16
-    JUMP_BUFFER = WARNINGS + MAX_WARNINGS * RECORD_WORDS
-    STATE = JUMP_BUFFER + 64
+    RESUME_JUMP = Worker.END + 8
+    STATE = RESUME_JUMP + _JUMP_BUFFER_WORDS
     """From here to `STATE_END`, what a core remembers between ops. Each block starts it at zero."""
-    PIPE_FLAGS = STATE
+    STATUS = STATE
+    WAIT = STATUS + 1
+    """A record of what the core is waiting for."""
+    POLLS = WAIT + RECORD_WORDS
+    TRANSFERS = POLLS + 1
+    BLOCK_BARRIER = TRANSFERS + 1
+    """Two words, as in `Worker.BARRIERS`, in the block's first core."""
+    EVENTS = BLOCK_BARRIER + 2
+    """Six tables of 16 counters; see `lowering.cores`."""
+    PIPE_FLAGS = EVENTS + 6 * pl.EVENT_COUNT
     CTRL_CHANGES = PIPE_FLAGS + 16
     """CTRL, exclusive-or its value at launch."""
     VEC_MASK_CLEARED = CTRL_CHANGES + 1
@@ -56,11 +97,33 @@ class Core(IntEnum):
 VEC_BYTES = pl.SPACES[pl.MemorySpace.Vec].capacity
 PADDING_BYTES = 4096
 """Around each memory, so that a partial store may read and write back a whole vector."""
-VEC_OFFSET = 2 * PADDING_BYTES
+VEC_OFFSET = 3 * PADDING_BYTES
 SCRATCH_AREAS = 3
 """Stand-ins for Vec memory, which hold the sources of an op while it overwrites them."""
 AREA_BYTES = VEC_BYTES + PADDING_BYTES
 CORE_BYTES = VEC_OFFSET + (1 + SCRATCH_AREAS) * AREA_BYTES
+
+
+class Schedule(NamedTuple):
+    """How a kernel's cores share a host thread."""
+
+    cores_per_block: int
+    together: bool
+    """Blocks wait for each other, so one thread keeps all of them alive."""
+    stack_bytes: int
+    """Of each core. With 0, cores never wait, and run on the thread's own stack."""
+    polls: bool
+    """It has a loop that only cancelling the launch may end."""
+
+    def core_count(self, blocks: int) -> int:
+        return self.cores_per_block * (blocks if self.together else 1)
+
+    def memory_bytes(self, blocks: int) -> int:
+        return self.core_count(blocks) * (CORE_BYTES + self.stack_bytes)
+
+
+DEADLOCK = "deadlock: every core that has not finished is waiting"
+"""The message of the fault after which each such core's `WAIT` record says for what."""
 
 
 class Site(NamedTuple):

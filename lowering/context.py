@@ -42,6 +42,7 @@ class ModuleContext:
         self.target = target
         self.functions: dict[str, llvm.FuncOp] = {}
         self.sites: dict[abi.Site, int] = {}
+        self.schedules: dict[str, abi.Schedule] = {}
         self.op_names = {op.name for op in source.walk()}
         self.reshaped_tiles = {
             pl.tile_type_of(op.target) for op in source.walk() if isinstance(op, pl.SetValidShapeOp)
@@ -99,6 +100,8 @@ class FunctionContext(Emitter):
         self.target = module.target
         self.core = Val(self, entry.args[0])
         self.core_kind = Core.VECTOR
+        self.schedule = abi.Schedule(1, together=False, stack_bytes=0, polls=False)
+        """That of the kernel being lowered. Other functions never suspend their core."""
         self.op: Operation | None = None
         self.lowered: dict[SSAValue, Any] = {}
 
@@ -178,6 +181,17 @@ class FunctionContext(Emitter):
     def field(self, word: int) -> Val:
         return self.core.at(word * abi.WORD_BYTES)
 
+    def worker(self, word: int) -> Val:
+        """A word of what this host thread's cores share."""
+        return self.field(abi.Core.WORKER).load(POINTER).at(word * abi.WORD_BYTES)
+
+    def set_jump(self, buffer: Val) -> Val:
+        """False at first; true when `long_jump` comes back here."""
+        return self.call_libc("_setjmp", buffer, result=i32, attributes=["returns_twice"]).ne(0)
+
+    def long_jump(self, buffer: Val) -> None:
+        self.call_libc("_longjmp", buffer, self.constant(1, i32), attributes=["noreturn"])
+
     def vec(self, address: Operand) -> Val:
         """The pointer for an address in Vec memory, which the caller has checked."""
         return self.core.at(self.index(address) + abi.VEC_OFFSET)
@@ -231,7 +245,7 @@ def support(*attributes: str) -> Callable[[Callable[..., Val | None]], Callable[
     return decorate
 
 
-def _write_record(cx: FunctionContext, record: Val, site: Val, first: Val, second: Val) -> None:
+def write_record(cx: FunctionContext, record: Val, site: Val, first: Val, second: Val) -> None:
     for word, value in enumerate((site, cx.field(abi.Core.BLOCK_IDX).load(), first, second)):
         record.at(word * abi.WORD_BYTES).store(value)
 
@@ -239,15 +253,14 @@ def _write_record(cx: FunctionContext, record: Val, site: Val, first: Val, secon
 @support("noreturn", *COLD)
 def _fault(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
     """Jumps back to the entry point, so that the code around a check stays structured."""
-    _write_record(cx, cx.field(abi.Core.FAULT), site, first, second)
-    buffer = cx.field(abi.Core.JUMP_BUFFER)
-    cx.call_libc("_longjmp", buffer, cx.constant(1, i32), attributes=["noreturn"])
+    write_record(cx, cx.worker(abi.Worker.FAULT), site, first, second)
+    cx.long_jump(cx.worker(abi.Worker.EXIT_JUMP))
 
 
 @support(*COLD)
 def _warn(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
     """Keeps the first record of each site."""
-    counter, records = cx.field(abi.Core.WARNING_COUNT), cx.field(abi.Core.WARNINGS)
+    counter, records = cx.worker(abi.Worker.WARNING_COUNT), cx.worker(abi.Worker.WARNINGS)
     count, size = counter.load(), abi.RECORD_WORDS * abi.WORD_BYTES
     has_room = count < abi.MAX_WARNINGS
     (is_new,) = cx.loop(
@@ -255,7 +268,7 @@ def _warn(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
     )
 
     def append() -> None:
-        _write_record(cx, records.at(count * size), site, first, second)
+        write_record(cx, records.at(count * size), site, first, second)
         counter.store(count + 1)
 
     cx.branch(is_new, append)

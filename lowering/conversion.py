@@ -5,9 +5,18 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import UNKNOWN_LOC, ArrayAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    ArrayAttr,
+    DenseArrayBase,
+    DictionaryAttr,
+    ModuleOp,
+    StringAttr,
+    i64,
+)
 from xdsl.passes import ModulePass
 
+from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.locations import location_of, position_in, position_of
 from pypto_mlir.errors import CompileError
 from pypto_mlir.lowering import (  # noqa: F401  (importing a topic registers its rules)
@@ -17,6 +26,7 @@ from pypto_mlir.lowering import (  # noqa: F401  (importing a topic registers it
     composite,
     control,
     convert,
+    cores,
     gather,
     histogram,
     kernel,
@@ -54,7 +64,7 @@ class ConvertToVectorLLVMPass(ModulePass):
         if abi.SITES_ATTRIBUTE in op.attributes and all(isinstance(f, llvm.FuncOp) for f in op.ops):
             return
         module = ModuleContext(op, target_named(self.cpu))
-        for function in op.ops:
+        for function in sorted(op.ops, key=lambda inner: isinstance(inner, pl.KernelOp)):
             try:
                 kernel.lower_function(module, function)
             except CompileError as error:
@@ -63,10 +73,21 @@ class ConvertToVectorLLVMPass(ModulePass):
         for function in list(op.ops):
             erase(function)
         op.body.block.add_ops(module.functions.values())
+        op.attributes[abi.SCHEDULES_ATTRIBUTE] = DictionaryAttr(
+            {
+                symbol: DenseArrayBase.from_list(i64, list(map(int, schedule)))
+                for symbol, schedule in module.schedules.items()
+            }
+        )
         op.attributes[abi.SITES_ATTRIBUTE] = ArrayAttr(
             ArrayAttr([StringAttr(message), location_of(position) if position else UNKNOWN_LOC])
             for message, position in module.sites
         )
+
+
+def schedule_in(lowered: ModuleOp, symbol: str) -> abi.Schedule:
+    schedules: Any = lowered.attributes[abi.SCHEDULES_ATTRIBUTE]
+    return abi.Schedule(*schedules.data[symbol].get_values())
 
 
 def sites_of(lowered: ModuleOp) -> list[abi.Site]:

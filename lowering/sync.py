@@ -36,6 +36,6 @@ def _mutex(cx: FunctionContext, op: pl.MutexOp, mutex: Val) -> None:
     cx.require(mutex.compare("ult", pl.MUTEX_COUNT), limit, mutex)
 
 
-@rules.on(pl.BarrierOp)
-def _barrier(cx: FunctionContext, op: pl.BarrierOp) -> None:
-    """Earlier work is always done."""
+@rules.on(pl.BarrierOp, pl.DcciOp)
+def _already_done(cx: FunctionContext, op: pl.SyncOp, *_: object) -> None:
+    """Earlier work is always finished, and memory is always coherent."""

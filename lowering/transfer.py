@@ -10,6 +10,7 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import abi, tiles
 from pypto_mlir.lowering.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emitter import Val, shaped
+from pypto_mlir.lowering.scheduler import keep_in_step
 from pypto_mlir.lowering.values import Tensor, Tile, lane_type
 
 _CHUNK_BYTES = 128
@@ -39,6 +40,7 @@ def _transfer(
     effect = "are not written" if op.WRITES_TENSOR else "read as zero"
 
     def run() -> None:
+        keep_in_step(cx, is_store=op.WRITES_TENSOR)
         window = tiles.checked_window(cx, op.tile, rows, columns)
         line_step, step = reversed(steps) if tiles.is_column_major(op.tile) else steps
         site = cx.site(

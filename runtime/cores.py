@@ -1,38 +1,50 @@
-"""Host threads, and the memory of the core that each of them plays."""
+"""Host threads, and the memory of the cores that each of them plays."""
 
 import ctypes
 import mmap
 import os
 import threading
+from array import array
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache
+from typing import NamedTuple
 
 from pypto_mlir.errors import InvalidVal
 from pypto_mlir.lowering import abi
 
 Record = tuple[int, ...]
-"""A fault or warning; see `abi.RECORD_WORDS`."""
-Outcome = tuple[Record | None, list[Record]]
+"""A fault, a warning or a wait; see `abi.RECORD_WORDS`."""
 Entry = Callable[[int], None]
 
 _MAX_THREADS = 64
 
 
-class _Core:
+class Outcome(NamedTuple):
+    """What one host thread has to report."""
+
+    fault: Record | None
+    warnings: list[Record]
+    waits: list[Record]
+    """After a fault, the last wait of each core that has not finished."""
+
+
+class _Memory:
     """Reused from launch to launch: pages that no kernel touches are never allocated."""
 
-    def __init__(self) -> None:
-        self._memory = mmap.mmap(-1, abi.CORE_BYTES, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-        self._words = (ctypes.c_int64 * abi.Core.STATE).from_buffer(self._memory)
+    def __init__(self, size: int) -> None:
+        self.size = size
+        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        if size > abi.CORE_BYTES and hasattr(mmap, "MADV_NOHUGEPAGE"):
+            with suppress(OSError):  # Huge pages would allocate the gaps between cores as well.
+                memory.madvise(mmap.MADV_NOHUGEPAGE)
+        self._words = memoryview(memory).cast("q")
         # The ExecutionEngine's wrappers take an array of pointers to the arguments.
         self._call = (ctypes.c_void_p * 4)()
         self._call_address = ctypes.addressof(self._call)
-        self._call[:3] = [
-            self._call_address + 16,
-            self._call_address + 24,
-            ctypes.addressof(self._words),
-        ]
+        start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        self._call[:3] = [self._call_address + 16, self._call_address + 24, start]
 
     def _record(self, start: int) -> Record:
         return tuple(self._words[start : start + abi.RECORD_WORDS])
@@ -40,25 +52,31 @@ class _Core:
     def run(self, entry: Entry, launch: int) -> Outcome | None:
         """Runs blocks until none is left. None means that there is nothing to report."""
         words = self._words
-        words[abi.Core.FAULT] = words[abi.Core.WARNING_COUNT] = 0
+        words[_FAULT] = words[_WARNING_COUNT] = 0
         self._call[3] = launch
         entry(self._call_address)
-        faulted, count = words[abi.Core.FAULT], words[abi.Core.WARNING_COUNT]
+        faulted, count = words[_FAULT], words[_WARNING_COUNT]
         if not faulted and not count:
             return None
-        warnings = [self._record(abi.Core.WARNINGS + i * abi.RECORD_WORDS) for i in range(count)]
-        return self._record(abi.Core.FAULT) if faulted else None, warnings
+        warnings = [self._record(abi.Worker.WARNINGS + i * abi.RECORD_WORDS) for i in range(count)]
+        if not faulted:
+            return Outcome(None, warnings, [])
+        cores = (i * abi.CORE_BYTES // abi.WORD_BYTES for i in range(words[abi.Worker.CORE_COUNT]))
+        waiting = (core for core in cores if words[core + abi.Core.STATUS] == abi.Status.SUSPENDED)
+        return Outcome(
+            self._record(_FAULT), warnings, [self._record(core + abi.Core.WAIT) for core in waiting]
+        )
 
 
+_FAULT, _WARNING_COUNT = abi.Worker.FAULT.value, abi.Worker.WARNING_COUNT.value
 _local = threading.local()
 
 
-def _run_here(entry: Entry, launch: int) -> Outcome | None:
-    try:
-        core = _local.core
-    except AttributeError:
-        core = _local.core = _Core()
-    return core.run(entry, launch)
+def _run_here(entry: Entry, launch: int, size: int) -> Outcome | None:
+    memory = getattr(_local, "memory", None)
+    if memory is None or memory.size < size:
+        memory = _local.memory = _Memory(size)
+    return memory.run(entry, launch)
 
 
 @cache
@@ -83,32 +101,39 @@ def thread_count() -> int:
     return int(setting)
 
 
-def run_blocks(entry: Entry, launch: int, blocks: int) -> list[Outcome]:
-    """Spreads a launch over the calling thread and as many others as it can use."""
-    helpers = min(blocks, thread_count()) - 1 if blocks > 1 else 0
-    if not helpers:
-        outcome = _run_here(entry, launch)
+def run_blocks(entry: Entry, schedule: abi.Schedule, launch: "array[int]") -> list[Outcome]:
+    """Spreads a launch over as many threads as it can use.
+
+    Python sees Ctrl-C only between calls into native code. So the calling thread takes its share
+    only of kernels that are sure to end, and otherwise waits, ready to cancel the launch.
+    """
+    blocks = launch[abi.Launch.BLOCK_COUNT]
+    work = (entry, launch.buffer_info()[0], schedule.memory_bytes(blocks))
+    threads = min(blocks, thread_count()) if blocks > 1 and not schedule.together else 1
+    if threads == 1 and not schedule.polls:
+        outcome = _run_here(*work)
         return [outcome] if outcome else []
     futures: list[Future[Outcome | None]] = []
     try:
         try:
-            for _ in range(helpers):
-                futures.append(_pool().submit(_run_here, entry, launch))
+            for _ in range(threads - (not schedule.polls)):
+                futures.append(_pool().submit(_run_here, *work))
         except RuntimeError as error:
             # Once Python has begun to exit the pool takes no work; this thread runs every block.
             if "shutdown" not in str(error):
                 raise
-        own = _run_here(entry, launch)
-    finally:
-        # The arguments may be freed once this returns, so not even Ctrl-C may cut the wait short.
-        started = [future for future in futures if not future.cancel()]
-        _wait_for(started)
-    return [outcome for outcome in (own, *(future.result() for future in started)) if outcome]
-
-
-def _wait_for(futures: list[Future[Outcome | None]]) -> None:
-    try:
-        wait(futures)
-    except KeyboardInterrupt:
-        _wait_for(futures)
+        own = None if schedule.polls and futures else _run_here(*work)
+        wait(futures if schedule.polls else [future for future in futures if not future.cancel()])
+    except BaseException:
+        # The arguments may be freed once this returns, so every thread must have stopped.
+        launch[abi.Launch.CANCELLED], launch[abi.Launch.NEXT_BLOCK] = 1, blocks
+        _wait_through_interrupts([future for future in futures if not future.cancel()])
         raise
+    results = (future.result() for future in futures if not future.cancelled())
+    return [outcome for outcome in (own, *results) if outcome]
+
+
+def _wait_through_interrupts(futures: list[Future[Outcome | None]]) -> None:
+    while not all(future.done() for future in futures):
+        with suppress(KeyboardInterrupt):
+            wait(futures)

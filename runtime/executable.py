@@ -25,7 +25,7 @@ from pypto_mlir.errors import (
 )
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.bridge import NativeModule
-from pypto_mlir.lowering.conversion import sites_of
+from pypto_mlir.lowering.conversion import schedule_in, sites_of
 from pypto_mlir.lowering.pipeline import HostPipelinePass
 from pypto_mlir.passes.flow import written_parameters
 from pypto_mlir.runtime import cores
@@ -75,7 +75,6 @@ class Executable:
         """Compiles a kernel of a verified module. The module is lowered in place."""
         parameters, written = kernel.body.block.args, written_parameters(kernel)
         self.position = position_of(kernel)
-        self.written = written
         self._packers = [
             packer_for(parameter, parameter.index in written) for parameter in parameters
         ]
@@ -85,6 +84,7 @@ class Executable:
         symbol = abi.entry_symbol(kernel.sym_name.data)
         (pipeline or HostPipelinePass()).apply(Context(), module)
         self._sites = sites_of(module)
+        self._schedule = schedule_in(module, symbol)
         self._code = NativeModule(module)
         self._entry = self._code.function(symbol)
 
@@ -95,14 +95,13 @@ class Executable:
                 f"Expected {len(self._packers)} args, got {len(arguments)}", self.position
             )
         blocks = min(blocks, self._max_blocks)
-        words, owners = [0, blocks], list[Any]()
+        words, owners = [0, blocks, 0], list[Any]()
         for index, pack in enumerate(self._packers):
             try:
                 pack(arguments[index], words, owners)
             except CompileError as error:
                 raise about_argument(error, self._names[index], self._positions[index]) from None
-        packed = array.array("Q", words)
-        if outcomes := cores.run_blocks(self._entry, packed.buffer_info()[0], blocks):
+        if outcomes := cores.run_blocks(self._entry, self._schedule, array.array("Q", words)):
             self._report(outcomes, blocks)
 
     def _report(self, outcomes: list[cores.Outcome], blocks: int) -> None:
@@ -115,14 +114,32 @@ class Executable:
                 message.format(*values) + (f" (block {block})" if blocks > 1 else ""), position
             )
 
-        records = sorted((record for _, warnings in outcomes for record in warnings), reverse=True)
-        faults = [fault for fault, _ in outcomes if fault]
+        records = sorted(
+            (record for outcome in outcomes for record in outcome.warnings), reverse=True
+        )
+        faults = [(outcome.fault, outcome.waits) for outcome in outcomes if outcome.fault]
         try:
             for record in reversed({record[0]: record for record in records}.values()):
                 explain(KernelWarning, record).issue()
         finally:  # A filter may turn a warning into an exception; a fault still comes first.
             if faults:
-                raise explain(KernelError, min(faults, key=lambda fault: fault[1]))
+                fault, waits = min(faults, key=lambda pair: pair[0][1])
+                is_deadlock = self._sites[fault[0] - 1].message == abi.DEADLOCK
+                raise self._deadlock(waits) if is_deadlock else explain(KernelError, fault)
+
+    def _deadlock(self, waits: list[cores.Record]) -> KernelError:
+        """Lists each place where cores wait once, with the first of them."""
+        places: dict[tuple[int, int], list[int]] = {}
+        for site, core, subject, _ in waits:
+            places.setdefault((site, subject), []).append(core)
+        notes: list[str] = []
+        for (site, subject), (first, *others) in places.items():
+            message, position = self._sites[site - 1]
+            text = message.format(subject, first) + (
+                f", and so do {len(others)} more" if others else ""
+            )
+            notes.append(position.describe("note", text) if position else text)
+        return KernelError(abi.DEADLOCK, self._sites[waits[0][0] - 1].position, notes)
 
 
 def about_argument(error: CompileError, name: str, position: Position | None) -> CompileError:

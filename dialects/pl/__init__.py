@@ -5,6 +5,7 @@ from pypto_mlir.dialects.base import gather_dialect
 from .arithmetic import *
 from .cells import *
 from .control import *
+from .cores import *
 from .kernel import *
 from .memory import *
 from .scalar import *

@@ -129,14 +129,17 @@ class KernelOp(FunctionOp):
     @property
     def cores(self) -> list[Core]:
         """The kinds of core that a launch starts."""
-        present = {op.core.data for op in self.walk() if isinstance(op, SectionOp)}
-        return [core for core in Core if core in present] or [Core.VECTOR]
+        present = [op.properties.get("core") for op in self.walk() if isinstance(op, SectionOp)]
+        return [core for core in Core if CoreAttr(core) in present] or [Core.VECTOR]
 
     def verify_(self) -> None:
         super().verify_()
         for parameter in self.body.block.args:
             if not (isinstance(parameter.type, TensorType) or scalar_dtype(parameter.type)):
                 self.reject(f"takes tensors and scalars, not {parameter.type}", InvalidType)
+        for op in self.body.walk():
+            if isinstance(op, Op):
+                op.verify_in_kernel(self)
 
 
 @irdl_op_definition

@@ -6,13 +6,23 @@ in the IR because they say what the device would wait for.
 
 from abc import ABC
 from enum import Enum, auto
+from typing import cast
 
-from xdsl.dialects.builtin import i64
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, prop_def, traits_def
+from xdsl.dialects.builtin import UnitAttr, i64
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    traits_def,
+    var_operand_def,
+)
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.pl.tiles import MUTEX_COUNT
+from pypto_mlir.dialects.pl.types import MemorySpace, TensorType, TileType
 from pypto_mlir.dialects.placement import Core, InKernel, WrongCore, core_of
 from pypto_mlir.errors import InvalidOperation, OutOfRange
 
@@ -163,3 +173,28 @@ class MutexUnlockOp(MutexOp):
     """Releases the mutex once the pipe's earlier work is done."""
 
     name = "pl.mutex_unlock"
+
+
+@irdl_op_definition
+class DcciOp(SyncOp):
+    """Flushes the scalar unit's data cache, or with `single_line` the line that holds an element.
+
+    It orders nothing, and the element need not exist.
+
+    ```mlir
+    pl.dcci %x[%offset] single_line
+    ```
+    """
+
+    name = "pl.dcci"
+
+    target = operand_def(TensorType | TileType)
+    offsets = var_operand_def(i64)
+    single_line = opt_prop_def(UnitAttr)
+
+    def verify_(self) -> None:
+        target = cast(TensorType | TileType, self.target.type)
+        if isinstance(target, TileType) and target.space is not MemorySpace.Vec:
+            self.reject(f"takes a tensor or a Vec tile, not a {target.space.name} tile")
+        if len(self.offsets) not in (1, len(target.shape)):
+            self.reject(f"has {len(self.offsets)} offsets; give one per axis, or one flat offset")

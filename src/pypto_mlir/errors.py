@@ -49,15 +49,19 @@ class Diagnostic(Exception):
 
     severity = "error"
 
-    def __init__(self, message: str, position: Position | None = None) -> None:
+    def __init__(
+        self, message: str, position: Position | None = None, notes: Iterable[str] = ()
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.position = position
+        self.notes = list(notes)
 
     def __str__(self) -> str:
-        if self.position is None:
-            return self.message
-        return self.position.describe(self.severity, self.message)
+        text = (
+            self.position.describe(self.severity, self.message) if self.position else self.message
+        )
+        return "\n".join([text, *self.notes])
 
 
 class CompileError(Diagnostic):

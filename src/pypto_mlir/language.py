@@ -4,7 +4,7 @@ from typing import Any as _Any
 
 from pypto_mlir import vendor_errors as parser
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.dialects.pl import PipeType, SaturationFlagMode
+from pypto_mlir.dialects.pl import CrossCoreSyncMode, PipeType, SaturationFlagMode, SyncCoreType
 from pypto_mlir.dialects.vf import (
     BinType,
     CastLayout,
@@ -31,6 +31,7 @@ from pypto_mlir.frontend.pl.control import *
 from pypto_mlir.frontend.pl.memory import *
 from pypto_mlir.frontend.pl.scalar import *
 from pypto_mlir.frontend.pl.special import *
+from pypto_mlir.frontend.pl.system import CacheLine, DcciDst, SyncAllMode
 from pypto_mlir.frontend.pl.tiles import *
 from pypto_mlir.frontend.pl.tiles import TensorLayout
 from pypto_mlir.frontend.values import Scalar

@@ -1,0 +1,279 @@
+"""A kernel's entry point, and the coroutines that let its cores wait for each other.
+
+A core that can wait has a stack of its own, and control passes by `_setjmp` and `_longjmp`. So it
+can be suspended at any depth of loops and calls, and the code around a wait stays structured.
+One host thread runs a whole block, or all blocks if they wait for each other, in a fixed order.
+"""
+
+from collections.abc import Callable
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import IntegerAttr, i64
+from xdsl.ir import Attribute, Operation
+
+from pypto_mlir.dialects import pl, upstream
+from pypto_mlir.dialects.base import constant_int
+from pypto_mlir.dialects.placement import Core
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.context import (
+    COLD,
+    FunctionContext,
+    ModuleContext,
+    rules,
+    support,
+    write_record,
+)
+from pypto_mlir.lowering.emitter import POINTER, Operand, Val
+
+_ATOMIC_ADD, _MONOTONIC = IntegerAttr(1, i64), IntegerAttr(2, i64)
+
+_PROGRESS, _ALIVE = 1, 2
+"""Bits of `Worker.ACTIVITY`: a core got further; a core is in a loop that may yet end."""
+_TURNS_PER_BLOCK = 1024
+"""A block keeps the thread while it makes progress, which suits the cache, but not for ever."""
+_TRIPS_PER_YIELD = 32
+
+_BASE_STACK_BYTES = 1 << 20
+_STACK_BYTES_PER_OP = 256
+"""As if LLVM spilled a whole register for every op."""
+
+
+def _waits_for_other_blocks(op: Operation) -> bool:
+    if isinstance(op, pl.WaitCrossCoreOp):
+        return op.sync_mode.data is pl.CrossCoreSyncMode.INTER_BLOCK
+    return isinstance(op, pl.SyncAllOp) or (isinstance(op, pl.PollOp) and bool(op.across_blocks))
+
+
+def _stack_bytes(module: ModuleContext) -> int:
+    """Enough for every function of the module at once. Pages that are not touched cost nothing."""
+    ops = [op for function in module.functions.values() for op in function.walk()]
+    sizes = (constant_int(op.size) for op in ops if isinstance(op, llvm.AllocaOp))
+    total = _BASE_STACK_BYTES + len(ops) * _STACK_BYTES_PER_OP + sum(size or 0 for size in sizes)
+    return total + -total % abi.PADDING_BYTES
+
+
+def schedule_of(kernel: pl.KernelOp, module: ModuleContext) -> abi.Schedule:
+    together = any(map(_waits_for_other_blocks, kernel.walk()))
+    cores = 3 if len(kernel.cores) > 1 else 1
+    stack_bytes = _BASE_STACK_BYTES if together or cores > 1 else 0
+    return abi.Schedule(cores, together, stack_bytes, "pl.poll" in module.op_names)
+
+
+def field_of(core: Val, word: int) -> Val:
+    return core.at(word * abi.WORD_BYTES)
+
+
+# What a running core does
+
+
+@support("noinline")
+def _suspend(cx: FunctionContext) -> None:
+    cx.field(abi.Core.STATUS).store(abi.Status.SUSPENDED)
+    resumed = cx.set_jump(cx.field(abi.Core.RESUME_JUMP))
+    cx.branch(~resumed, lambda: cx.long_jump(cx.worker(abi.Worker.SCHEDULER_JUMP)))
+
+
+def _note(cx: FunctionContext, activity: int) -> None:
+    word = cx.worker(abi.Worker.ACTIVITY)
+    word.store(word.load() | activity)
+
+
+def wait_until(cx: FunctionContext, ready: Callable[[], Val], site: Val, subject: Val) -> None:
+    """Suspends the core until `ready` holds. In the site's message, `{0}` is the subject of the
+    wait and `{1}` the core's index."""
+
+    def wait() -> None:
+        write_record(cx, cx.field(abi.Core.WAIT), site, subject, cx.constant(0))
+        _note(cx, _PROGRESS)
+        cx.repeat(lambda: (~ready(), []), lambda: _suspend(cx))
+
+    cx.branch(~ready(), wait)
+
+
+def keep_in_step(cx: FunctionContext, *, is_store: bool) -> None:
+    """Comes before each transfer of a core to or from global memory.
+
+    The two vector cores of a block advance nearly in step on the device, and kernels count on both
+    loading a place before either stores it. So a store first lets a partner that is behind run,
+    which it does until it waits, ends or is ahead itself.
+    """
+    if cx.schedule.cores_per_block > 1 and cx.core_kind is Core.VECTOR:
+        _count_transfer(cx, is_store=is_store)
+
+
+@support("noinline")
+def _count_transfer(cx: FunctionContext, *, is_store: bool) -> None:
+    counter = cx.field(abi.Core.TRANSFERS)
+    if is_store:
+        partner = cx.core.at((1 - 2 * cx.field(abi.Core.SUBBLOCK_IDX).load()) * abi.CORE_BYTES)
+        behind = field_of(partner, abi.Core.TRANSFERS).load() < counter.load()
+        cx.branch(behind, lambda: _note(cx, _PROGRESS) or _suspend(cx))
+    counter.store(counter.load() + 1)
+
+
+@rules.on(pl.PollOp)
+def _poll(cx: FunctionContext, op: pl.PollOp) -> None:
+    cancelled = field_of(cx.field(abi.Core.LAUNCH).load(POINTER), abi.Launch.CANCELLED)
+    properties: dict[str, Attribute] = {"alignment": IntegerAttr(8, i64), "ordering": _MONOTONIC}
+    cx.branch(cx.value(llvm.LoadOp, [cancelled], i64, properties).ne(0), lambda: _give_up(cx))
+    if op.yields and cx.schedule.stack_bytes:
+        counter = cx.field(abi.Core.POLLS)
+        counter.store(trips := counter.load() + 1)
+        cx.branch((trips & _TRIPS_PER_YIELD - 1).eq(0), lambda: _note(cx, _ALIVE) or _suspend(cx))
+
+
+@support("noreturn", *COLD)
+def _give_up(cx: FunctionContext) -> None:
+    cx.long_jump(cx.worker(abi.Worker.EXIT_JUMP))
+
+
+# What the host thread does
+
+
+class _Entry:
+    def __init__(self, module: ModuleContext, symbol: str, kinds: list[Core]) -> None:
+        self.module, self.symbol, self.kinds = module, symbol, kinds
+        self.schedule = module.schedules[symbol]
+        self.cx, (self.launch,) = module.define(symbol, [POINTER], public=True)
+        self.block_count = field_of(self.launch, abi.Launch.BLOCK_COUNT).load()
+        self.blocks_alive = self.block_count if self.schedule.together else self.cx.constant(1)
+        self.core_count = self.blocks_alive * self.schedule.cores_per_block
+
+    def emit(self) -> None:
+        cx = self.cx
+        cx.field(abi.Worker.CORE_COUNT).store(self.core_count)
+        if self.schedule.stack_bytes:
+            self._define_resume()
+
+        def claim() -> tuple[Val, list[Val]]:
+            first = self._add(abi.Launch.NEXT_BLOCK, self.blocks_alive)
+            return first < self.block_count, [first]
+
+        def cancel() -> None:
+            self._add(abi.Launch.NEXT_BLOCK, self.block_count)
+            self._add(abi.Launch.CANCELLED, cx.constant(1))
+
+        def run() -> None:
+            cx.repeat(claim, self._run_blocks)
+
+        cx.branch(cx.set_jump(cx.field(abi.Worker.EXIT_JUMP)), cancel, run)
+        cx.finish()
+
+    def _add(self, word: int, amount: Val) -> Val:
+        properties: dict[str, Attribute] = {"bin_op": _ATOMIC_ADD, "ordering": _MONOTONIC}
+        return self.cx.value(
+            upstream.AtomicRMWOp, [field_of(self.launch, word), amount], i64, properties
+        )
+
+    def _core(self, block: Val, member: Operand) -> Val:
+        return self.cx.core.at((block * self.schedule.cores_per_block + member) * abi.CORE_BYTES)
+
+    def _run_blocks(self, first: Val) -> None:
+        cx = self.cx
+        cx.loop(0, self.blocks_alive, 1, lambda block: self._reset(block, first + block))
+        if not self.schedule.stack_bytes:
+            cx.call(self._body(self.kinds[0]), cx.core, self.launch)
+            return
+        cx.clear(cx.field(abi.Worker.BARRIERS), 2 * len(pl.SyncCoreType) * abi.WORD_BYTES)
+        cx.repeat(lambda: (self._run_round(), []), lambda: None)
+
+    def _reset(self, block: Val, number: Val) -> None:
+        # Each is (subblock, subblocks): a lone core, or the cube core and then the vector cores.
+        for member, (subblock, count) in enumerate(
+            [(0, 1), (0, 2), (1, 2)][: self.schedule.cores_per_block]
+        ):
+            core = self._core(block, member)
+            state_bytes = (abi.Core.STATE_END - abi.Core.STATE) * abi.WORD_BYTES
+            self.cx.clear(field_of(core, abi.Core.STATE), state_bytes)
+            for word, value in {
+                abi.Core.WORKER: self.cx.core,
+                abi.Core.LAUNCH: self.launch,
+                abi.Core.BLOCK: self._core(block, 0),
+                abi.Core.BLOCK_IDX: number * count + subblock,
+                abi.Core.BLOCK_NUM: self.block_count,
+                abi.Core.SUBBLOCK_IDX: subblock,
+                abi.Core.SUBBLOCK_NUM: count,
+            }.items():
+                field_of(core, word).store(value)
+
+    def _run_round(self) -> Val:
+        """Gives every block its turn, and tells whether any core is left."""
+        cx, members = self.cx, self.schedule.cores_per_block
+        activity = cx.field(abi.Worker.ACTIVITY)
+
+        def run_core(block: Val, member: Val, unfinished: Val) -> list[Val]:
+            core = self._core(block, member)
+            stacks = cx.core.at(self.core_count * abi.CORE_BYTES)
+            top = stacks.at((block * members + member + 1) * self.schedule.stack_bytes - 256)
+
+            def is_running() -> Val:
+                return field_of(core, abi.Core.STATUS).load().ne(abi.Status.FINISHED)
+
+            cx.branch(is_running(), lambda: cx.call(f"{self.symbol}.resume", core, top))
+            return [unfinished | is_running().resize(64)]
+
+        def run_block(block: Val, active: Val, unfinished: Val) -> list[Val]:
+            def take_turn(turn: Val, active: Val) -> tuple[Val, list[Val]]:
+                activity.store(0)
+                (left,) = cx.loop(0, members, 1, lambda *state: run_core(block, *state), [zero])
+                again = (activity.load() & _PROGRESS).ne(0) & (turn < _TURNS_PER_BLOCK) & left.ne(0)
+                return again, [turn + 1, active | activity.load(), left]
+
+            _, active, left = cx.repeat(take_turn, lambda *state: state[:2], [zero, active])
+            return [active, unfinished | left]
+
+        zero = cx.constant(0)
+        active, unfinished = cx.loop(0, self.blocks_alive, 1, run_block, [zero, zero])
+        cx.require(active.ne(0) | unfinished.eq(0), abi.DEADLOCK)
+        return unfinished.ne(0)
+
+    def _body(self, kind: Core) -> str:
+        return f"{self.symbol}.{kind.name.lower()}"
+
+    def _define_resume(self) -> None:
+        cx, _ = self.module.define(f"{self.symbol}.start", [], attributes=["noinline"])
+
+        def run(kind: Core) -> Callable[[], None]:
+            return lambda: cx.call(
+                self._body(kind), cx.core, cx.field(abi.Core.LAUNCH).load(POINTER)
+            )
+
+        if len(self.kinds) == 1:
+            run(self.kinds[0])()
+        else:
+            cx.branch(
+                cx.field(abi.Core.SUBBLOCK_NUM).load().eq(1), run(Core.CUBE), run(Core.VECTOR)
+            )
+        cx.field(abi.Core.STATUS).store(abi.Status.FINISHED)
+        _note(cx, _PROGRESS)
+        cx.long_jump(cx.worker(abi.Worker.SCHEDULER_JUMP))
+        cx.finish()
+
+        # A function of its own, with nothing on the stack that it leaves behind.
+        cx, (top,) = self.module.define(
+            f"{self.symbol}.switch_stack", [POINTER], attributes=["noinline"]
+        )
+        cx.perform("stackrestore", top)
+        cx.call(f"{self.symbol}.start", cx.core)
+        cx.finish()
+
+        cx, (top,) = self.module.define(f"{self.symbol}.resume", [POINTER], attributes=["noinline"])
+
+        def enter() -> None:
+            cx.branch(
+                cx.field(abi.Core.STATUS).load().eq(abi.Status.NEW),
+                lambda: cx.call(f"{self.symbol}.switch_stack", cx.core, top),
+                lambda: cx.long_jump(cx.field(abi.Core.RESUME_JUMP)),
+            )
+
+        cx.branch(~cx.set_jump(cx.worker(abi.Worker.SCHEDULER_JUMP)), enter)
+        cx.finish()
+
+
+def emit_entry(module: ModuleContext, symbol: str, kinds: list[Core]) -> None:
+    """Call it once all that the kernel calls is lowered, since that decides the size of a stack."""
+    if module.schedules[symbol].stack_bytes:
+        module.schedules[symbol] = module.schedules[symbol]._replace(
+            stack_bytes=_stack_bytes(module)
+        )
+    _Entry(module, symbol, kinds).emit()
