@@ -13,6 +13,7 @@ MAX_CALL_DEPTH = 64
 MAX_STATEMENTS = 100_000
 """Statements compiled for one kernel, counting a helper's once per call."""
 MAX_SEQUENCE_LENGTH = 65_536
+MAX_STRUCT_BYTES = 256 << 10
 MAX_RANK = 32
 MAX_GROUP_DEPTH = 8192
 

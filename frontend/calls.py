@@ -127,8 +127,8 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
     label = ast.unparse(node.func)
     if not callable(callee):
         raise InvalidType(f"'{label}' is {describe(callee)}, which cannot be called")
-    if getattr(callee, "is_kernel", False):
-        raise NotSupported(f"a kernel cannot call the kernel '{label}'; make it a plain helper")
+    if isinstance(refusal := getattr(callee, "refusal", None), str):
+        raise NotSupported(refusal.format(label))
     if (
         inspect.isbuiltin(callee)
         and callee in PYTHON_BUILTINS

@@ -43,6 +43,7 @@ class Attempt:
     left_from_section: bool = False
     """A section never runs to its end, so the walk missed code that the other core reaches."""
     warnings: dict[tuple[str, Position], KernelWarning] = field(default_factory=dict)
+    structs: dict[str, pl.StructType] = field(default_factory=dict)
     vector_functions: dict[Any, pl.VectorFunctionOp] = field(default_factory=dict)
 
 

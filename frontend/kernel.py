@@ -8,25 +8,26 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.builder import suggest_name
-from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
+from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.limits import deep_recursion
 from pypto_mlir.dialects.locations import location_of, position_of
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import (
     CompileError,
+    InvalidArgument,
     InvalidType,
     KernelWarning,
     NotSupported,
     Position,
 )
-from pypto_mlir.frontend import annotations, values
+from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.calls import run_body
 from pypto_mlir.frontend.emission import Attempt, Emitter
+from pypto_mlir.frontend.parameters import Parameter, checked_annotation
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.statements import OtherCoreFirst
 from pypto_mlir.frontend.vf import namespace
@@ -37,39 +38,6 @@ IMPLICIT_NAMES.update(vf=namespace, Vf=namespace)
 _MAX_ATTEMPTS = 200
 
 Shapes = Mapping[str, Sequence[int | None]]
-
-
-class Parameter(NamedTuple):
-    name: str
-    annotation: annotations.Tensor | DataType
-    position: Position
-
-    @property
-    def static_axes(self) -> bool:
-        """Whether the argument's shape selects a variant."""
-        shape = getattr(self.annotation, "shape", ())
-        return Ellipsis in shape or annotations.Extent.STATIC in shape
-
-    def extents_for(self, actual: Sequence[int | None] | None) -> pl.Extents:
-        """The extents that the IR has for an argument of this shape, or of any if None is given."""
-        assert isinstance(self.annotation, annotations.Tensor)
-        declared = list(self.annotation.shape)
-        if actual is None and self.static_axes:
-            raise NotSupported(
-                f"'{self.name}' has STATIC extents, which are known only at a launch",
-                self.position,
-            )
-        actual = actual or ()
-        if Ellipsis in declared:
-            declared[-1:] = [annotations.Extent.STATIC] * (len(actual) - len(declared) + 1)
-        return tuple(
-            extent
-            if type(extent) is int
-            else actual[axis]
-            if extent is annotations.Extent.STATIC and axis < len(actual)
-            else None
-            for axis, extent in enumerate(declared)
-        )
 
 
 class Translation(NamedTuple):
@@ -128,9 +96,15 @@ class KernelSource:
             except CompileError as error:
                 error.position = position
                 raise
+        for parameter in parameters[:-1]:
+            if isinstance(parameter.annotation, pl.StructType):
+                raise InvalidArgument(
+                    "a kernel has at most one tiling parameter, which must be the last",
+                    parameter.position,
+                )
         return parameters
 
-    def _checked_annotation(self, name: str) -> annotations.Tensor | DataType:
+    def _checked_annotation(self, name: str) -> Any:
         if self.source.signature.parameters[name].annotation is inspect.Parameter.empty:
             raise InvalidType(
                 f"parameter '{name}' is missing type annotation: a pl.Tensor or a dtype"
@@ -143,22 +117,17 @@ class KernelSource:
             raise InvalidType(
                 f"the annotation of '{name}' raised {type(error).__name__}: {error}"
             ) from None
-        if isinstance(annotation, annotations.Tensor):
-            annotation.check()
-        elif not (isinstance(annotation, DataType) and annotation in SCALAR_TYPES):
-            raise NotSupported(
-                f"parameter '{name}' must be a pl.Tensor or a scalar dtype such as pl.DT_INT32; "
-                f"{annotation!r} is not supported"
-            )
-        return annotation
+        return checked_annotation(name, annotation)
 
-    def translate(self, shapes: Shapes | None = None) -> Translation:
-        """`shapes` gives the shape of each argument that has STATIC extents."""
+    def translate(
+        self, shapes: Shapes | None = None, keys: Mapping[str, Any] | None = None
+    ) -> Translation:
+        """`shapes` has the shape of each argument with STATIC extents, and `keys` the key names."""
         lessons: dict[Any, Any] = {}
         first_core = Core.VECTOR
         with deep_recursion():
             for _ in range(_MAX_ATTEMPTS):
-                attempt = Attempt(ModuleOp([]), lessons, {})
+                attempt = Attempt(ModuleOp([]), lessons, dict(keys or {}))
                 try:
                     kernel = self._attempt(attempt, shapes or {}, first_core)
                 except OtherCoreFirst:
@@ -199,7 +168,7 @@ class KernelSource:
         return kernel
 
     def _declare(self, attempt: Attempt, shapes: Shapes) -> pl.KernelOp:
-        types = [_ir_type(parameter, shapes.get(parameter.name)) for parameter in self.parameters]
+        types = [parameter.ir_type(shapes.get(parameter.name)) for parameter in self.parameters]
         kernel = pl.KernelOp.declare(self.source.name, types, self.arch)
         kernel.location = location_of(self.position)
         attempt.module.body.block.add_op(kernel)
@@ -217,21 +186,6 @@ class KernelSource:
         emitter = Emitter(attempt, section.body.block, core, self.position)
         frame = Frame(self.source, emitter, core)
         with emitter.active():
-            for (name, annotation, _), argument in zip(
-                self.parameters, kernel.body.block.args, strict=True
-            ):
-                is_scalar = isinstance(annotation, DataType)
-                frame.assign(
-                    name,
-                    values.Scalar(argument, annotation) if is_scalar else values.Tensor(argument),
-                )
+            for parameter, argument in zip(self.parameters, kernel.body.block.args, strict=True):
+                frame.assign(parameter.name, parameter.value(argument))
             run_body(frame)
-
-
-def _ir_type(parameter: Parameter, shape: Sequence[int | None] | None) -> Attribute:
-    annotation = parameter.annotation
-    if isinstance(annotation, DataType):
-        return SCALAR_TYPES[annotation]
-    return pl.TensorType(
-        pl.TensorSpec(parameter.extents_for(shape), annotation.dtype, annotation.layout)
-    )

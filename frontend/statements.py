@@ -104,14 +104,17 @@ def _loop(
     if node.orelse:
         raise NotSupported("`else` on a loop is not supported in a kernel")
     variables, key = frame.variables, (frame.namespace.path, id(node))
+    assigned = list(map(frame.variable, assigned_names([node])))
+    structs = variables.own_structs(assigned)
     with frame.scope("break"):
         op = frame.emitter.insert(make_op())
-        top = variables.enter_loop(key, map(frame.variable, assigned_names([node])))
+        top = variables.enter_loop(key, assigned)
         with frame.run_time_construct(op.body.block):
             begin_trip(op.body.block)
             if frame.reachable:
                 with frame.scope("continue"):
                     frame.execute(node.body)
+            variables.carry_structs(structs)
         variables.close_loop(key, top)
         variables.state = dict(top) if isinstance(op, pl.ForOp) else None
 

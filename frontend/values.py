@@ -94,6 +94,17 @@ class Pointer(Handle):
         return vf.dtype_of(self.ssa)
 
 
+@dataclass(frozen=True)
+class Struct(Handle):
+    NOUN = "a struct"
+
+    read_only: bool = False
+
+    @property
+    def spec(self) -> pl.StructSpec:
+        return cast(pl.StructType, self.ssa.type).data
+
+
 class RegisterValue(Handle):
     """Lives in a register. A name for one is a storage cell, which other names may share."""
 

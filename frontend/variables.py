@@ -7,6 +7,7 @@ are never compared, so a name may be reused for anything.
 """
 
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from pypto_mlir.errors import Position
 from pypto_mlir.frontend import kinds
 from pypto_mlir.frontend.emission import Emitter, Marker
 from pypto_mlir.frontend.kinds import Kind
-from pypto_mlir.frontend.values import Handle
+from pypto_mlir.frontend.values import Handle, Struct
 
 
 @dataclass(eq=False)
@@ -78,6 +79,14 @@ class NotYetKnown(Unassigned):
 
 
 State = dict[Variable, Reaching]
+
+
+def _struct_of(reaching: Reaching | None) -> Struct | None:
+    """The struct that a variable holds, if it is sure to hold that one."""
+    while isinstance(reaching, LoopHead):
+        reaching = reaching.inputs[0]
+    value = getattr(reaching, "value", None)
+    return value if isinstance(value, Struct) else None
 
 
 def _alias_of(inputs: Iterable[Reaching | None]) -> str | None:
@@ -186,6 +195,34 @@ class Variables:
         for variable in changed:
             inputs = list(dict.fromkeys(path.get(variable) for path in paths))
             self.live[variable] = Reaching(inputs, alias=_alias_of(inputs))
+        for variable in sorted(changed, key=lambda variable: variable.name):
+            records = [_struct_of(path[variable]) for path in paths if variable in path]
+            if (
+                len(set(records)) > 1
+                and len({r and (r.ssa.type, r.read_only) for r in records}) == 1
+            ):
+                with suppress(kinds.Conflict):  # That is an error only if something reads it.
+                    self.own_struct(variable)
+
+    def own_struct(self, variable: Variable) -> Struct:
+        """Gives a variable a record of its own, as the language does where two structs meet."""
+        original = self.read(variable)
+        copy = Struct(self._emitter.value(pl.MakeStructOp, to=original.ssa.type))
+        self._emitter.op(pl.CopyStructOp, copy.ssa, original.ssa)
+        self.assign(variable, copy)
+        return copy
+
+    def own_structs(self, assigned: Iterable[Variable]) -> dict[Variable, Struct]:
+        """Comes before a loop: a struct that it may replace meets that one at the top."""
+        return {v: self.own_struct(v) for v in assigned if _struct_of(self.live.get(v))}
+
+    def carry_structs(self, owned: dict[Variable, Struct]) -> None:
+        """Comes at the end of the loop's body."""
+        for variable, record in owned.items() if self.state else ():
+            last = _struct_of(self.live[variable])
+            if last and last.ssa.type == record.ssa.type:
+                self._emitter.op(pl.CopyStructOp, record.ssa, self.read(variable).ssa)
+                self.assign(variable, record)
 
     def forget(self, namespace: Namespace) -> None:
         if self.state is not None:

@@ -271,10 +271,10 @@ class Frame:
                 yield
         finally:
             self.scopes.pop()
-        self.variables.merge([self.variables.state, *scope.departures])
         if not scope.has_exits:
             Rewriter.inline_block(op.body.block, InsertPoint.before(op))
             op.detach()
+        self.variables.merge([self.variables.state, *scope.departures])
 
     def leave(self, label: str) -> None:
         scope = next(scope for scope in reversed(self.scopes) if scope.op.label.data == label)

@@ -20,8 +20,8 @@ SITES_ATTRIBUTE = "pypto.sites"
 
 
 class Launch(IntEnum):
-    """After these come the arguments: a scalar's bits, or a tensor's address, its size in bytes
-    and its run-time extents."""
+    """After these come the arguments: a scalar's bits; a struct's bytes; or a tensor's address,
+    its size in bytes and its run-time extents."""
 
     NEXT_BLOCK = 0
     BLOCK_COUNT = 1

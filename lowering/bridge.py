@@ -16,6 +16,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from pypto_mlir.dialects.limits import deep_recursion
 from pypto_mlir.errors import CodegenInner
+from pypto_mlir.lowering.target import HOST
 
 _TO_LLVM_DIALECT = (
     "builtin.module(convert-scf-to-cf,convert-vector-to-llvm,convert-arith-to-llvm,"
@@ -122,9 +123,13 @@ def to_llvm_ir(module: ModuleOp) -> str:
         return _mlir("dialects.llvm").translate_module_to_llvmir(parsed.operation)
 
 
-def to_assembly(module: ModuleOp) -> str:
+def to_assembly(module: ModuleOp, cpu: str = HOST) -> str:
     """The module as assembly, optimised as the ExecutionEngine does it."""
     triple = _run_llvm_tool("llvm-config", "--host-target", text="").strip()
-    flags = (f"-O{_OPTIMIZATION_LEVEL}", f"-mtriple={triple}", "-mcpu=native")
+    flags = (
+        f"-O{_OPTIMIZATION_LEVEL}",
+        f"-mtriple={triple}",
+        f"-mcpu={'native' if cpu == HOST else cpu}",
+    )
     optimized = _run_llvm_tool("opt", "-S", *flags, text=to_llvm_ir(module))
     return _run_llvm_tool("llc", *flags, text=optimized)

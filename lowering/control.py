@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation
 
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.errors import NotSupported
-from pypto_mlir.lowering import tiles, values
+from pypto_mlir.lowering import structs, tiles, values
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import POINTER, Val
 from pypto_mlir.passes.flow import terminator
@@ -72,6 +72,8 @@ def _zero(cx: FunctionContext, op: pl.ZeroOp) -> values.Lowered:
     type_ = op.result.type
     if isinstance(type_, pl.TileType | pl.TileGroupType):
         return tiles.empty(cx, type_)
+    if isinstance(type_, pl.StructType | pl.StructArrayType):
+        return structs.cleared(cx, type_)
     parts = (
         cx.value(llvm.ZeroOp, [], part) if part == POINTER else cx.constant(0, part)
         for part in values.part_types(type_)

@@ -1,5 +1,7 @@
 """The bodies of kernels and of vector functions."""
 
+from collections.abc import Iterator
+
 from xdsl.dialects import func
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute, Block, Operation
@@ -56,17 +58,25 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
         cx, (launch,) = module.define(name, [POINTER], attributes=["noinline"])
         cx.promise_core_is_unshared(name)
         cx.core_kind, cx.schedule = core, schedule
-        types = _parameter_types(kernel.body.block)
-        arguments = (_argument(launch, word, type_) for word, type_ in enumerate(types))
-        cx.bind(kernel.body.block.args, arguments)
+        cx.bind(kernel.body.block.args, _arguments(cx, launch, kernel.body.block))
         cx.lower_ops(section.body.block.ops)
         cx.finish()
     scheduler.emit_entry(module, symbol, list(sections))
 
 
-def _argument(launch: Val, word: int, type_: Attribute) -> Val:
-    address = launch.at((abi.Launch.ARGUMENTS + word) * abi.WORD_BYTES)
-    return address.load(int_type(8)).ne(0) if type_ == i1 else address.load(type_)
+def _arguments(cx: FunctionContext, launch: Val, body: Block) -> Iterator[Val]:
+    word: int = abi.Launch.ARGUMENTS
+    for type_ in body.arg_types:
+        if isinstance(type_, pl.StructType):
+            copy = cx.stack(type_.data.size)
+            cx.copy(copy, launch.at(word * abi.WORD_BYTES), type_.data.size)
+            yield copy
+            word += -(-type_.data.size // abi.WORD_BYTES)
+            continue
+        for part in part_types(type_):
+            address = launch.at(word * abi.WORD_BYTES)
+            yield address.load(int_type(8)).ne(0) if part == i1 else address.load(part)
+            word += 1
 
 
 @rules.on(pl.CallOp)

@@ -64,7 +64,7 @@ def part_types(type_: Attribute) -> list[Attribute]:
             return [POINTER, i64, *[i64] * type_.shape.count(None)]
         case pl.TileType():
             return [i64, POINTER]
-        case pl.TileGroupType():
+        case pl.TileGroupType() | pl.StructType() | pl.StructArrayType():
             return [POINTER]
         case IndexType():
             return [i64]

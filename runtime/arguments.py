@@ -11,7 +11,7 @@ from xdsl.ir import BlockArgument
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
-from pypto_mlir.errors import ArgumentMismatch, InvalidType
+from pypto_mlir.errors import ArgumentMismatch, InvalidType, InvalidVal
 from pypto_mlir.frontend.scalars import fold_conversion
 from pypto_mlir.runtime.arrays import as_array
 
@@ -126,9 +126,58 @@ def _scalar_packer(dtype: DataType) -> Packer:
     return pack
 
 
+def _struct_packer(spec: pl.StructSpec) -> Packer:
+    def item_bytes(field: pl.Field, item: Any) -> bytes:
+        kinds = (
+            int,
+            np.integer,
+            np.bool_,
+            *((float, np.floating) if field.dtype.is_float() else ()),
+        )
+        if not isinstance(item, kinds):
+            raise InvalidType(
+                f"has a {type(item).__name__} in the {field.dtype} field '{field.name}'"
+            )
+        if field.dtype.is_float():
+            bits = _float_bits(float(item), field.dtype)
+        else:
+            bits = int(bool(item) if field.dtype is DataType.BOOL else item)
+        return (bits & _WORD_MASK).to_bytes(8, "little")[: field.dtype.size]
+
+    def items_of(value: Any, field: pl.Field) -> Any:
+        if not hasattr(value, field.name):
+            raise InvalidType(f"must be an instance of {spec.name}, not {type(value).__name__}")
+        items = getattr(value, field.name)
+        if field.length is None:
+            return [items]
+        items = items.tolist() if hasattr(items, "tolist") else items
+        if not isinstance(items, Sequence) or isinstance(items, str):
+            raise InvalidType(
+                f"needs a sequence in the field '{field.name}', not {type(items).__name__}"
+            )
+        if len(items) != field.length:
+            raise InvalidVal(
+                f"has {len(items)} elements in '{field.name}', but its length is {field.length}"
+            )
+        return items
+
+    def pack(value: Any, words: list[int], owners: list[Any]) -> None:
+        data = bytearray(spec.size + -spec.size % 8)
+        for field in spec.fields:
+            start = spec.offsets[field.name]
+            data[start : start + field.size] = b"".join(
+                item_bytes(field, item) for item in items_of(value, field)
+            )
+        words += memoryview(data).cast("Q")
+
+    return pack
+
+
 def packer_for(parameter: BlockArgument, written: bool) -> Packer:
     if isinstance(parameter.type, pl.TensorType):
         return _tensor_packer(parameter.type, written)
+    if isinstance(parameter.type, pl.StructType):
+        return _struct_packer(parameter.type.data)
     dtype = scalar_dtype(parameter.type)
     assert dtype is not None
     return _scalar_packer(dtype)

@@ -3,11 +3,12 @@
 import os
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial, update_wrapper
 from types import FunctionType
 from typing import Any
 
+from pypto_mlir.dialects import pl
 from pypto_mlir.errors import (
     CompileError,
     InvalidArgument,
@@ -17,11 +18,13 @@ from pypto_mlir.errors import (
 from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.calls import VectorFunction
 from pypto_mlir.frontend.kernel import KernelSource
+from pypto_mlir.frontend.pl import simt
 from pypto_mlir.frontend.source import MISSING
 from pypto_mlir.runtime.arguments import check_shape, logical_shape
 from pypto_mlir.runtime.arrays import as_array
 from pypto_mlir.runtime.device import Stream
 from pypto_mlir.runtime.executable import Executable, about_argument, checked_block_count
+from pypto_mlir.runtime.keys import Keys, KeySchema
 
 _compile_lock = threading.RLock()
 # A child forked in the middle of another thread's compilation would find the lock held for ever.
@@ -35,19 +38,20 @@ os.register_at_fork(
 class Kernel:
     """A kernel. `k(args)`, `k[blocks](args)` and `k[stream, blocks](args)` launch it.
 
-    It is compiled at its first launch, once for each set of STATIC extents.
+    It is compiled at its first launch, once for each set of STATIC extents and keys.
     """
 
-    is_kernel = True
+    refusal = "a kernel cannot call the kernel '{}'; make it a plain helper"
 
-    def __init__(self, definition: KernelSource) -> None:
+    def __init__(self, definition: KernelSource, key_schema: KeySchema | None = None) -> None:
         update_wrapper(self, definition.source.function)
         self.definition = definition
+        self.key_schema = key_schema
         self._has_keyword_only = definition.source.function.__code__.co_kwonlyargcount > 0
         self._variants: dict[tuple[Any, ...], Executable] = {}
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
-        self._launch(1, *arguments, **keywords)
+        self._launch(1, self.resolve_keys(()), *arguments, **keywords)
 
     def __getitem__(self, configuration: Any) -> Callable[..., None]:
         stream, blocks, *keys = (
@@ -60,13 +64,18 @@ class Kernel:
                 f"the stream must be None or a torch.npu.Stream, not {type(stream).__name__}",
                 self.definition.position,
             )
-        if keys:
-            raise InvalidArgument(
-                "this kernel declares no tiling key or datatype key", self.definition.position
-            )
         if type(blocks) is not int or blocks < 1:
             blocks = checked_block_count(blocks, self.definition.position)
-        return partial(self._launch, blocks)
+        return partial(self._launch, blocks, self.resolve_keys(keys))
+
+    def resolve_keys(self, given: Sequence[Any]) -> Keys:
+        if self.key_schema is None and not given:
+            return ()
+        try:
+            return (self.key_schema or KeySchema(self.definition.source, None, None)).resolve(given)
+        except CompileError as error:
+            error.position = self.definition.position
+            raise
 
     @cached_property
     def _static_positions(self) -> list[int]:
@@ -74,12 +83,14 @@ class Kernel:
             i for i, parameter in enumerate(self.definition.parameters) if parameter.static_axes
         ]
 
-    def _launch(self, blocks: int, /, *arguments: Any, **keywords: Any) -> None:
+    def _launch(self, blocks: int, keys: Keys, /, *arguments: Any, **keywords: Any) -> None:
         count = len(self.definition.parameters)
         if keywords or len(arguments) != count or self._has_keyword_only:
             arguments = self._bind(arguments, keywords)
-        key = tuple([self._extents(index, arguments[index]) for index in self._static_positions])
-        (self._variants.get(key) or self._compile(key)).launch(arguments, blocks)
+        shapes = tuple([self._extents(index, arguments[index]) for index in self._static_positions])
+        (self._variants.get((keys, shapes)) or self._compile(keys, shapes)).launch(
+            arguments, blocks
+        )
 
     def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -102,15 +113,15 @@ class Kernel:
             raise about_argument(error, parameter.name, parameter.position) from None
         return extents
 
-    def _compile(self, key: tuple[Any, ...]) -> Executable:
-        parameters = self.definition.parameters
+    def _compile(self, keys: Keys, extents: tuple[pl.Extents, ...]) -> Executable:
+        parameters, key = self.definition.parameters, (keys, extents)
         shapes = {
             parameters[index].name: shape
-            for index, shape in zip(self._static_positions, key, strict=True)
+            for index, shape in zip(self._static_positions, extents, strict=True)
         }
         with _compile_lock:
             if key not in self._variants:
-                module, kernel, notices = self.definition.translate(shapes)
+                module, kernel, notices = self.definition.translate(shapes, dict(keys))
                 for notice in notices:
                     notice.issue()
                 self._variants[key] = Executable(module, kernel, names=[p.name for p in parameters])
@@ -132,14 +143,11 @@ def jit(
     """Makes a function a kernel, unless none of its parameters is a tensor or a typed scalar.
 
     `arch` may name only the Ascend 950. `auto_mutex` changes no result on a host, which runs each
-    core's ops in order. `name` and `compile_timeout` concern the device's toolchain.
+    core's ops in order. `tiling_key` (a class of `TilingKeyField`s) and `datatype` (a dict from
+    parameters to names) declare compile-time names that each launch gives values. `name` and
+    `compile_timeout` concern the device's toolchain.
     """
-    options = {
-        "pipeline": pipeline,
-        "tiling_key": tiling_key,
-        "datatype": datatype,
-        "sanitizer": sanitizer,
-    }
+    options = {"pipeline": pipeline, "sanitizer": sanitizer}
 
     def decorate(function: Any) -> Any:
         if isinstance(function, Kernel):
@@ -148,7 +156,13 @@ def jit(
             raise InvalidType(f"@pl.jit decorates a function, not {type(function).__name__}")
         unsupported = [option for option, value in options.items() if value]
         definition = KernelSource(function, None if arch is None else str(arch), unsupported)
-        return Kernel(definition) if definition.is_kernel() else function
+        if tiling_key is None and datatype is None:
+            return Kernel(definition) if definition.is_kernel() else function
+        try:
+            return Kernel(definition, KeySchema(definition.source, tiling_key, datatype))
+        except CompileError as error:
+            error.position = definition.position
+            raise
 
     return decorate if target is None else decorate(target)
 
@@ -158,7 +172,7 @@ def vector_function(
 ) -> Any:
     """Makes a function a vector function: kernels call it, and it computes with `vf.*`."""
     if mode == "simt":
-        raise NotSupported("SIMT functions (mode='simt') are not supported")
+        return simt.function(function)
     if mode not in ("simd", MISSING):
         raise InvalidArgument(f"the mode of a vector function is 'simd' or 'simt', not {mode!r}")
     if max_threads is not None:

@@ -4,17 +4,19 @@
     pypto-run -m pytest [ARGUMENT ...]
     pypto-run kernel.mlir x.npy out.npy 3 [--blocks N] [--kernel NAME] [--print]
 
-An IR kernel takes a .npy file for each tensor and a number for each scalar. The files of the
-tensors that it writes are replaced when it has finished. Such a file need not exist beforehand if
-the tensor's shape is constant: it then starts as zeros.
+An IR kernel takes a .npy file for each tensor, a number for each scalar and a JSON object for
+tiling data. The files of the tensors that it writes are replaced when it has finished. Such a
+file need not exist beforehand if the tensor's shape is constant: it then starts as zeros.
 """
 
 import argparse
 import io
+import json
 import os
 import re
 import sys
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -61,7 +63,14 @@ def _tensor_argument(array: np.ndarray[Any, Any], dtype: DataType) -> Any:
     return array
 
 
-def _scalar_argument(text: str, parameter: BlockArgument) -> bool | int | float:
+def _scalar_argument(text: str, parameter: BlockArgument) -> Any:
+    if isinstance(parameter.type, pl.StructType):
+        try:
+            return SimpleNamespace(**json.loads(text))
+        except (ValueError, TypeError, RecursionError):
+            raise InvalidType(
+                f"argument {parameter.index + 1} must be a JSON object of tiling fields"
+            ) from None
     dtype = scalar_dtype(parameter.type)
     assert dtype is not None
     try:

@@ -12,6 +12,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.parsing import print_module
 from pypto_mlir.errors import CompileError, NotSupported
 from pypto_mlir.frontend.calls import unused_name
@@ -24,7 +25,6 @@ from pypto_mlir.runtime.jit import Kernel
 from pypto_mlir.tools import common, scripts
 
 _PROGRAM = "pypto-translate"
-_BACK_ENDS = {"llvm": bridge.to_llvm_ir, "asm": bridge.to_assembly}
 
 
 def _script_kernels(path: str) -> dict[str, Kernel]:
@@ -40,7 +40,13 @@ def _script_kernels(path: str) -> dict[str, Kernel]:
     return {name: value for name, value in namespace.items() if isinstance(value, Kernel)}
 
 
-def _from_python(path: str, wanted: str | None) -> ModuleOp:
+def _key(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    dtype = DataType.__members__.get(value.upper().removeprefix("PL.").removeprefix("DT_"))
+    return name, dtype or int(value, 0)
+
+
+def _from_python(path: str, wanted: str | None, keys: dict[str, Any]) -> ModuleOp:
     kernels = _script_kernels(path)
     if wanted is not None or not kernels:
         kernels = {kernel.definition.source.name: kernel for kernel in kernels.values()} | kernels
@@ -48,7 +54,8 @@ def _from_python(path: str, wanted: str | None) -> ModuleOp:
         kernels = {name: kernels[name]}
     merged = ModuleOp([])
     for name, kernel in kernels.items():
-        module, op, notices = kernel.definition.translate()
+        given = kernel.key_schema.split(keys) if kernel.key_schema else []
+        module, op, notices = kernel.definition.translate(keys=dict(kernel.resolve_keys(given)))
         op.sym_name = StringAttr(name)
         for notice in notices:
             notice.issue()
@@ -84,13 +91,16 @@ def _from_ir(path: str, wanted: str | None) -> ModuleOp:
 def _run(options: Any) -> int:
     if options.emit in ("object", "header"):
         raise NotSupported(f"--emit {options.emit} is not supported; use ir, llvm or asm")
-    read = _from_python if options.input.lower().endswith(".py") else _from_ir
-    module = read(options.input, options.kernel)
+    if options.input.lower().endswith(".py"):
+        module = _from_python(options.input, options.kernel, dict(options.key))
+    else:
+        module = _from_ir(options.input, options.kernel)
     if options.emit == "ir":
         text = print_module(module, locations=options.print_debuginfo)
     else:
         HostPipelinePass(cpu=options.cpu).apply(Context(), module)
-        text = _BACK_ENDS[options.emit](module)
+        is_llvm = options.emit == "llvm"
+        text = bridge.to_llvm_ir(module) if is_llvm else bridge.to_assembly(module, options.cpu)
     common.write_output(options.output, text.encode())
     return 0
 
@@ -99,11 +109,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = common.ArgumentParser(_PROGRAM, __doc__)
     parser.add_argument("input", metavar="FILE", help="a .py file, or IR ('-' for standard input)")
     parser.add_argument(
+        "--key",
+        action="append",
+        default=[],
+        type=_key,
+        metavar="NAME=VALUE",
+        help="a tiling key's field, or the dtype of a parameter with a datatype key",
+    )
+    parser.add_argument(
         "--kernel", metavar="NAME", help="translate only this kernel (default: all)"
     )
     parser.add_argument(
         "--emit",
-        choices=["ir", *_BACK_ENDS, "object", "header"],
+        choices=["ir", "llvm", "asm", "object", "header"],
         default="ir",
         metavar="{ir,llvm,asm}",
         help="the vf/pl form (default), LLVM IR before optimisation, or optimised assembly",

@@ -10,6 +10,7 @@ from .kernel import *
 from .memory import *
 from .scalar import *
 from .special import *
+from .structs import *
 from .sync import *
 from .tiles import *
 from .types import *

@@ -30,6 +30,7 @@ from xdsl.traits import (
 from pypto_mlir.dialects.attributes import KeywordAttr, keyword_of, parse_keyword
 from pypto_mlir.dialects.base import Op, ancestors
 from pypto_mlir.dialects.dtypes import scalar_dtype
+from pypto_mlir.dialects.pl.structs import StructType
 from pypto_mlir.dialects.pl.types import MemorySpace, TensorType, TileGroupType, TileType
 from pypto_mlir.dialects.placement import Core, InKernel, core_of
 from pypto_mlir.dialects.syntax import parse_value
@@ -117,7 +118,7 @@ class KernelOp(FunctionOp):
     """A function that the host launches. Every core of every block runs its body from the top.
 
     The sections in the body decide which cores start; with none, vector cores do. Parameters
-    are tensors and scalars.
+    are tensors, scalars and structs of tiling data.
 
     ```mlir
     pl.kernel @scale(%x: !pl.tensor<?x64xf16>, %n: i32) arch("a5") { }
@@ -135,7 +136,9 @@ class KernelOp(FunctionOp):
     def verify_(self) -> None:
         super().verify_()
         for parameter in self.body.block.args:
-            if not (isinstance(parameter.type, TensorType) or scalar_dtype(parameter.type)):
+            if not (
+                isinstance(parameter.type, TensorType | StructType) or scalar_dtype(parameter.type)
+            ):
                 self.reject(f"takes tensors and scalars, not {parameter.type}", InvalidType)
         for op in self.body.walk():
             if isinstance(op, Op):

@@ -73,7 +73,7 @@ SPACES = {
 }
 
 
-def _parse_shaped(parser: AttrParser) -> tuple[Extents, DataType]:
+def parse_shaped(parser: AttrParser) -> tuple[Extents, DataType]:
     extents: list[int | None] = []
     while (dimension := _parse_optional_dimension(parser)) is not None:
         extents.append(None if dimension == DYNAMIC_INDEX else dimension)
@@ -88,10 +88,18 @@ def _parse_optional_dimension(parser: AttrParser) -> int | None:
     return None
 
 
-def _shaped(extents: Extents, dtype: DataType) -> str:
+def shaped_text(extents: Extents, dtype: DataType) -> str:
     return "x".join(
         [*("?" if extent is None else str(extent) for extent in extents), dtype.keyword]
     )
+
+
+def parse_counted(parser: AttrParser) -> list[Attribute]:
+    """`<count, type>`."""
+    with parser.in_angle_brackets():
+        count = parser.parse_integer()
+        parser.parse_punctuation(",")
+        return [IntAttr(count), parser.parse_type()]
 
 
 class TensorSpec(NamedTuple):
@@ -117,7 +125,7 @@ class TensorType(Data[TensorSpec], TypeAttribute):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> TensorSpec:
         with parser.in_angle_brackets():
-            shape, dtype = _parse_shaped(parser)
+            shape, dtype = parse_shaped(parser)
             if parser.parse_optional_punctuation(","):
                 return TensorSpec(shape, dtype, parse_keyword(parser, TensorLayout))
             return TensorSpec(shape, dtype)
@@ -125,7 +133,7 @@ class TensorType(Data[TensorSpec], TypeAttribute):
     def print_parameter(self, printer: Printer) -> None:
         layout = self.data.layout
         suffix = "" if layout is TensorLayout.ND else f", {keyword_of(layout)}"
-        printer.print_string(f"<{_shaped(self.shape, self.dtype)}{suffix}>")
+        printer.print_string(f"<{shaped_text(self.shape, self.dtype)}{suffix}>")
 
     def verify(self) -> None:
         if len(self.shape) > MAX_RANK:
@@ -211,7 +219,7 @@ class TileType(Data[TileSpec], TypeAttribute):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> TileSpec:
         with parser.in_angle_brackets():
-            shape, dtype = _parse_shaped(parser)
+            shape, dtype = parse_shaped(parser)
             parser.parse_punctuation(",", " and a memory space")
             space = parse_keyword(parser, MemorySpace)
             options: dict[str, Any] = {}
@@ -224,7 +232,7 @@ class TileType(Data[TileSpec], TypeAttribute):
             return TileSpec(tuple(extent or 0 for extent in shape), dtype, space, **options)
 
     def print_parameter(self, printer: Printer) -> None:
-        parts = [_shaped(self.shape, self.dtype), keyword_of(self.space)]
+        parts = [shaped_text(self.shape, self.dtype), keyword_of(self.space)]
         for option in _TILE_OPTIONS:
             value = getattr(self.data, option)
             if value != getattr(TileSpec, option):
@@ -289,10 +297,7 @@ class TileGroupType(ParametrizedAttribute, TypeAttribute):
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> list[Attribute]:
-        with parser.in_angle_brackets():
-            depth = parser.parse_integer()
-            parser.parse_punctuation(",")
-            return [IntAttr(depth), parser.parse_type()]
+        return parse_counted(parser)
 
     def print_parameters(self, printer: Printer) -> None:
         printer.print_string(f"<{self.depth.data}, {self.tile}>")

@@ -25,12 +25,13 @@ from pypto_mlir.dialects.vf import (
 from pypto_mlir.frontend import annotations as _annotations
 from pypto_mlir.frontend.annotations import MemRef, Tensor, Tile
 from pypto_mlir.frontend.operation import missing_name as _missing_name
-from pypto_mlir.frontend.pl import system
+from pypto_mlir.frontend.pl import simt, system
 from pypto_mlir.frontend.pl.arithmetic import *
 from pypto_mlir.frontend.pl.control import *
 from pypto_mlir.frontend.pl.memory import *
 from pypto_mlir.frontend.pl.scalar import *
 from pypto_mlir.frontend.pl.special import *
+from pypto_mlir.frontend.pl.structs import *
 from pypto_mlir.frontend.pl.system import CacheLine, DcciDst, SyncAllMode
 from pypto_mlir.frontend.pl.tiles import *
 from pypto_mlir.frontend.pl.tiles import TensorLayout

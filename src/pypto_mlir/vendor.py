@@ -4,7 +4,7 @@ import sys
 from types import ModuleType
 
 from pypto_mlir import language, vendor_errors
-from pypto_mlir.runtime import platform, standins
+from pypto_mlir.runtime import keys, platform, standins
 
 
 def _module(name: str, **members: object) -> ModuleType:
@@ -30,6 +30,7 @@ def install(root: ModuleType | None = None, *, force: bool = False) -> None:
         "pypto_pro.language.parser.diagnostics._exceptions": vendor_errors,
         "pypto_pro.runtime": _module("pypto_pro.runtime", jit=language.jit),
         "pypto_pro.runtime.platform": platform,
+        "pypto_pro.runtime.tilingkey": keys,
     }
     sys.modules.update(modules)
     for name, module in modules.items():

@@ -1,0 +1,113 @@
+"""A kernel's parameters: from their annotations to IR types and values."""
+
+import ast
+import dataclasses
+import inspect
+import re
+import textwrap
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from xdsl.ir import Attribute, SSAValue
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.base import Violation
+from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
+from pypto_mlir.errors import InvalidArgument, InvalidType, NotSupported, Position
+from pypto_mlir.frontend import annotations, values
+
+_TILING_DTYPES = {"int": DataType.INT64, "float": DataType.FP32, "bool": DataType.BOOL}
+_MAX_TILING_ARRAY = 2048
+
+
+class Parameter(NamedTuple):
+    name: str
+    annotation: annotations.Tensor | DataType | pl.StructType
+    position: Position
+
+    @property
+    def static_axes(self) -> bool:
+        """Whether the argument's shape selects a variant."""
+        shape = getattr(self.annotation, "shape", ())
+        return Ellipsis in shape or annotations.Extent.STATIC in shape
+
+    def extents_for(self, actual: Sequence[int | None] | None) -> pl.Extents:
+        """The extents that the IR has for an argument of this shape, or of any if None is given."""
+        assert isinstance(self.annotation, annotations.Tensor)
+        declared = list(self.annotation.shape)
+        if actual is None and self.static_axes:
+            raise NotSupported(
+                f"'{self.name}' has STATIC extents, which are known only at a launch",
+                self.position,
+            )
+        actual = actual or ()
+        if Ellipsis in declared:
+            declared[-1:] = [annotations.Extent.STATIC] * (len(actual) - len(declared) + 1)
+        static = dict(enumerate(actual))
+        return tuple(
+            {annotations.Extent.STATIC: static.get(axis), annotations.Extent.DYNAMIC: None}.get(
+                extent, extent
+            )
+            for axis, extent in enumerate(declared)
+        )
+
+    def ir_type(self, shape: Sequence[int | None] | None) -> Attribute:
+        annotation = self.annotation
+        if isinstance(annotation, annotations.Tensor):
+            return pl.TensorType(
+                pl.TensorSpec(self.extents_for(shape), annotation.dtype, annotation.layout)
+            )
+        return SCALAR_TYPES[annotation] if isinstance(annotation, DataType) else annotation
+
+    def value(self, argument: SSAValue) -> values.Handle:
+        if isinstance(self.annotation, DataType):
+            return values.Scalar(argument, self.annotation)
+        if isinstance(self.annotation, pl.StructType):
+            return values.Struct(argument, read_only=True)
+        return values.Tensor(argument)
+
+
+def checked_annotation(name: str, annotation: Any) -> Any:
+    """The annotation as `Parameter` holds it."""
+    if isinstance(annotation, annotations.Tensor):
+        annotation.check()
+    elif isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+        return _tiling_type(annotation)
+    elif not (isinstance(annotation, DataType) and annotation in SCALAR_TYPES):
+        raise NotSupported(
+            f"parameter '{name}' must be a pl.Tensor, a scalar dtype such as pl.DT_INT32, or a "
+            f"dataclass of tiling data; {annotation!r} is not supported"
+        )
+    return annotation
+
+
+def _tiling_field(field: dataclasses.Field[Any]) -> pl.Field:
+    # `int[4]` is no valid Python, so it exists only as text.
+    text = field.type if isinstance(field.type, str) else getattr(field.type, "__qualname__", "")
+    match = re.fullmatch(r"(int|float|bool)(?:\[(\d{1,9})\])?", re.sub(r"[\s'\"]", "", text))
+    if match is None or not 1 <= int(match[2] or 1) <= _MAX_TILING_ARRAY:
+        raise InvalidType(
+            f"tiling field '{field.name}' has the type {field.type}; use int, float, bool, or an "
+            f"array such as int[4] whose length is a literal from 1 to {_MAX_TILING_ARRAY}"
+        )
+    return pl.Field(field.name, _TILING_DTYPES[match[1]], int(match[2]) if match[2] else None)
+
+
+def _tiling_type(cls: type) -> pl.StructType:
+    fields = tuple(map(_tiling_field, dataclasses.fields(cls)))
+    if not fields:
+        raise InvalidArgument(f"the tiling class {cls.__name__} needs at least one field")
+    # Python keeps the last of two fields with one name, so only the source shows the mistake.
+    names: list[str] = []
+    with suppress(OSError, TypeError, SyntaxError):
+        body: Any = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0]
+        names = [ast.unparse(node.target) for node in body.body if isinstance(node, ast.AnnAssign)]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InvalidArgument(
+            f"the tiling class {cls.__name__} has the duplicate field '{repeated[0]}'"
+        )
+    try:
+        return pl.StructType(pl.StructSpec(cls.__name__, fields))
+    except Violation as violation:
+        raise violation.category(str(violation)) from None

@@ -1,0 +1,26 @@
+"""`pl.simt`. Its functions can be defined, so that a file's other kernels work, but not used."""
+
+from typing import Any, NoReturn
+
+from pypto_mlir.errors import NotSupported
+from pypto_mlir.frontend.operation import UnsupportedName
+
+
+class _SimtFunction:
+    refusal = "'{}' is a SIMT function, and those are not supported"
+
+    def __init__(self, function: Any) -> None:
+        self.__name__ = function.__name__
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise NotSupported(self.refusal.format(self.__name__))
+
+    __getitem__ = __call__
+
+
+def function(target: Any = None, /, *, max_threads: int | None = None) -> Any:
+    return _SimtFunction if target is None else _SimtFunction(target)
+
+
+def __getattr__(name: str) -> Any:
+    raise UnsupportedName(f"pl.simt.{name} is not supported: SIMT functions cannot be compiled")
