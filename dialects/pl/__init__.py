@@ -8,6 +8,7 @@ from .control import *
 from .cores import *
 from .kernel import *
 from .memory import *
+from .pipes import *
 from .scalar import *
 from .special import *
 from .structs import *

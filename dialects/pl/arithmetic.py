@@ -5,16 +5,16 @@ from typing import ClassVar
 
 from xdsl.irdl import irdl_op_definition, operand_def, traits_def
 
-from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.dtypes import NUMBERS, SCALAR_TYPES
 from pypto_mlir.dialects.pl.memory import check_plain_vec_tile
+from pypto_mlir.dialects.pl.pipes import PipedOp
 from pypto_mlir.dialects.pl.tiles import tile_type_of
 from pypto_mlir.dialects.pl.types import TileType
 from pypto_mlir.dialects.placement import Core, InKernel
 from pypto_mlir.errors import InvalidFormat, InvalidType
 
 
-class ElementwiseOp(Op, ABC):
+class ElementwiseOp(PipedOp, ABC):
     """Computes each element in the valid region of `out` from the same element of the sources.
 
     Every tile is addressed with its own pitch. All sources are read before `out` is written,

@@ -19,7 +19,8 @@ from xdsl.irdl import (
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.pl.kernel import KernelOp
-from pypto_mlir.dialects.pl.sync import EVENT_COUNT, PipeAttr, PipeType, SyncOp
+from pypto_mlir.dialects.pl.pipes import PipeAttr, PipeType
+from pypto_mlir.dialects.pl.sync import EVENT_COUNT, SyncOp
 from pypto_mlir.dialects.placement import Core, WrongCore, core_of
 from pypto_mlir.errors import InvalidOperation, OutOfRange
 

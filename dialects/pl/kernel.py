@@ -30,6 +30,7 @@ from xdsl.traits import (
 from pypto_mlir.dialects.attributes import KeywordAttr, keyword_of, parse_keyword
 from pypto_mlir.dialects.base import Op, ancestors
 from pypto_mlir.dialects.dtypes import scalar_dtype
+from pypto_mlir.dialects.pl.pipes import PipedOp
 from pypto_mlir.dialects.pl.structs import StructType
 from pypto_mlir.dialects.pl.types import MemorySpace, TensorType, TileGroupType, TileType
 from pypto_mlir.dialects.placement import Core, InKernel, core_of
@@ -169,7 +170,7 @@ class VectorFunctionOp(FunctionOp):
 
 
 @irdl_op_definition
-class CallOp(Op):
+class CallOp(PipedOp):
     """Runs a vector function, as one op on pipe V.
 
     ```mlir

@@ -17,6 +17,7 @@ from xdsl.irdl import (
 
 from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.dtypes import NUMBERS, SCALAR_TYPES, STORABLE, DataType
+from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
 from pypto_mlir.dialects.pl.tiles import tile_type_of
 from pypto_mlir.dialects.pl.types import MemorySpace, TensorLayout, TensorType, TileType
 from pypto_mlir.dialects.placement import Core, InKernel
@@ -36,7 +37,7 @@ def check_plain_vec_tile(op: Op, tile: TileType) -> None:
         op.reject(f"on a tile of layout {layout.name} is not supported; use ND or DN", NotSupported)
 
 
-class TransferOp(Op, ABC):
+class TransferOp(PipedOp, ABC):
     """Copies the bits of a tile's valid region to or from a tensor.
 
     Tile rows run along tensor axis `order[0]` and columns along `order[1]`: by default, the last
@@ -52,6 +53,10 @@ class TransferOp(Op, ABC):
     tensor = operand_def(TensorType)
     offsets = var_operand_def(i64)
     order = opt_prop_def(ArrayAttr[IntAttr])
+
+    @property
+    def runs_on(self) -> PipeType:
+        return PipeType.MTE3 if self.WRITES_TENSOR else PipeType.MTE2
 
     @property
     def tensor_type(self) -> TensorType:
@@ -155,7 +160,7 @@ class StoreTileOp(TransferOp):
     COUNTS_TILES: ClassVar = True
 
 
-class ElementOp(Op, ABC):
+class ElementOp(PipedOp, ABC):
     """Accesses one element of a tensor or Vec tile, by a flat index or by one index per axis.
 
     The valid shape plays no part. Beyond a tensor a read gives zero and a write does nothing,
@@ -165,6 +170,10 @@ class ElementOp(Op, ABC):
     DTYPES: ClassVar = (*NUMBERS, DataType.BOOL)
 
     traits = traits_def(InKernel())
+
+    @property
+    def runs_on(self) -> PipeType:
+        return PipeType.S
 
     @property
     def container_type(self) -> TensorType | TileType:

@@ -5,12 +5,10 @@ in the IR because they say what the device would wait for.
 """
 
 from abc import ABC
-from enum import Enum, auto
 from typing import cast
 
 from xdsl.dialects.builtin import UnitAttr, i64
 from xdsl.irdl import (
-    irdl_attr_definition,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -19,30 +17,14 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
-from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.base import Op, constant_int
+from pypto_mlir.dialects.pl.pipes import PipeAttr, PipeType
 from pypto_mlir.dialects.pl.tiles import MUTEX_COUNT
 from pypto_mlir.dialects.pl.types import MemorySpace, TensorType, TileType
 from pypto_mlir.dialects.placement import Core, InKernel, WrongCore, core_of
 from pypto_mlir.errors import InvalidOperation, OutOfRange
 
 EVENT_COUNT = 16
-
-
-class PipeType(Enum):
-    S = auto()
-    V = auto()
-    M = auto()
-    MTE1 = auto()
-    MTE2 = auto()
-    MTE3 = auto()
-    FIX = auto()
-    ALL = auto()
-
-
-@irdl_attr_definition
-class PipeAttr(KeywordAttr[PipeType]):
-    name = "pl.pipe"
 
 
 def _pipes(names: str) -> tuple[PipeType, ...]:

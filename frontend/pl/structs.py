@@ -81,11 +81,11 @@ def _declare(names: tuple[Any, ...], fields: dict[str, Any]) -> pl.StructType:
         )
     spec = pl.StructSpec(names[0] if names else "", tuple(map(_field_for, fields, fields.values())))
     for name in {spec.name, *fields} & set(_CPP_KEYWORDS.split()):
-        emitter().warn(f"'{name}' is a C++ keyword, which newer releases refuse in a struct")
+        emitter().warn(f"'{name}' is a C++ keyword, which newer releases refuse here")
     type_ = pl.StructType(spec)
     if spec.name and (known := emitter().attempt.structs.setdefault(spec.name, type_)) != type_:
         raise InvalidType(
-            f"struct '{spec.name}' has conflicting layouts, {known} and {type_}; give each its own name"
+            f"struct '{spec.name}' has conflicting layouts, {known} and {type_}; rename one"
         )
     return type_
 

@@ -1,0 +1,33 @@
+"""The pipes of a core, on which the device runs its ops concurrently."""
+
+from abc import ABC
+from enum import Enum, auto
+
+from xdsl.irdl import irdl_attr_definition
+
+from pypto_mlir.dialects.attributes import KeywordAttr
+from pypto_mlir.dialects.base import Op
+
+
+class PipeType(Enum):
+    S = auto()
+    V = auto()
+    M = auto()
+    MTE1 = auto()
+    MTE2 = auto()
+    MTE3 = auto()
+    FIX = auto()
+    ALL = auto()
+
+
+@irdl_attr_definition
+class PipeAttr(KeywordAttr[PipeType]):
+    name = "pl.pipe"
+
+
+class PipedOp(Op, ABC):
+    """An op that touches the data of tiles, and so runs on a pipe."""
+
+    @property
+    def runs_on(self) -> PipeType:
+        return PipeType.V
