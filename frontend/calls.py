@@ -30,7 +30,7 @@ from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.operation import OPERATIONS, current_target
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.values import describe, from_host, is_constant, on_host
-from pypto_mlir.frontend.variables import Unassigned, Variable
+from pypto_mlir.frontend.variables import Unassigned, Variable, assignments
 from pypto_mlir.frontend.walker import RESULT, Frame, handles
 
 PYTHON_BUILTINS: dict[Callable[..., Any], Callable[..., Any]] = {}
@@ -75,6 +75,12 @@ class _Target:
         if self.node is None:
             return ()
         return tuple(map(ast.unparse, getattr(self.node, "elts", [self.node])))
+
+    def held_values(self) -> list[Any]:
+        if not isinstance(self.node, ast.Name):
+            return []
+        reaching = self.frame.variables.live.get(self.frame.variable(self.node.id))
+        return [assignment.value for assignment in assignments(reaching)]
 
     def old_value(self, complaint: str | None = None) -> Any:
         if not isinstance(self.node, ast.Name):

@@ -1,10 +1,10 @@
 """The builder that the frontend writes IR with. Each op is verified as it is inserted."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import IntegerType, ModuleOp, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -19,6 +19,8 @@ from pypto_mlir.dialects.locations import location_of
 from pypto_mlir.dialects.placement import Core, WrongCore
 from pypto_mlir.dialects.verification import as_compile_error
 from pypto_mlir.errors import CompileError, InvalidOperation, KernelWarning, NotSupported, Position
+
+StateT = TypeVar("StateT")
 
 
 class Marker(Operation):
@@ -69,17 +71,28 @@ class Emitter(Builder):
         self.in_section = self.in_vector_function
         self._constants: dict[tuple[str, Attribute], SSAValue] = {}
         self._markers: list[Marker] = []
-        self._prologue = self.mark()
+        self._locals: dict[type, Any] = {}
+        self.deferred: list[Callable[[], None]] = []
+        """Work that needs the whole function. It runs at the end, while the markers still stand."""
+        self.prologue = self.mark()
 
     @contextmanager
     def active(self) -> Iterator[None]:
         token = _current.set(self)
         try:
             yield
+            for work in self.deferred:
+                work()
         finally:
             _current.reset(token)
         for marker in self._markers:
             marker.detach()
+
+    def local(self, cls: type[StateT]) -> StateT:
+        """This function's one instance of `cls`, in which a topic keeps what it has seen."""
+        if cls not in self._locals:
+            self._locals[cls] = cls()
+        return self._locals[cls]
 
     def mark(self) -> Marker:
         marker = super().insert(Marker())
@@ -115,7 +128,7 @@ class Emitter(Builder):
 
     def constant(self, value: int | float, type_: Attribute = i64) -> SSAValue:
         if (key := (repr(value), type_)) not in self._constants:
-            with self.at(InsertPoint.before(self._prologue)):
+            with self.at(InsertPoint.before(self.prologue)):
                 constant = self._constants[key] = self.insert(constant_op(value, type_)).result
             if isinstance(type_, IntegerType):
                 constant.name_hint = f"c{value:d}" + ("" if type_ == i64 else f"_{type_}")

@@ -20,13 +20,14 @@ from pypto_mlir.errors import (
     OutOfRange,
     suggestion,
 )
-from pypto_mlir.frontend import kinds, scalars
+from pypto_mlir.frontend import kinds, origins, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.values import (
     Constant,
     Dynamic,
     NamedValues,
     Number,
+    Pointer,
     Range,
     Scalar,
     add_offset,
@@ -207,7 +208,14 @@ def _check_length(length: int) -> None:
 
 @handles(ast.BinOp)
 def _binary(node: ast.BinOp, frame: Frame) -> Any:
-    return arithmetic(node.op, frame.evaluate(node.left), frame.evaluate(node.right))
+    lhs, rhs = frame.evaluate(node.left), frame.evaluate(node.right)
+    result = arithmetic(node.op, lhs, rhs)
+    if isinstance(result, Pointer):
+        offset = node.left if isinstance(lhs, Number) else node.right
+        names = (name.id for name in ast.walk(offset) if isinstance(name, ast.Name))
+        variables = filter(None, (frame.variables.live.get(frame.variable(n)) for n in names))
+        origins.note_offset(result, (type(node.op), ast.dump(offset)), tuple(variables))
+    return result
 
 
 @handles(ast.UnaryOp)

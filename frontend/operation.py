@@ -45,6 +45,10 @@ class Target(typing.Protocol):
     @property
     def names(self) -> tuple[str, ...]: ...
 
+    def held_values(self) -> list[Any]:
+        """What earlier assignments may have left in the target name. This is no read of it."""
+        ...
+
     def old_value(self, complaint: str | None = None) -> Any:
         """What the target name holds now. If nothing: an error, or with no complaint None."""
 
@@ -198,6 +202,16 @@ def pl_operation(
 def vf_operation(**aliases: str) -> Callable[[FunctionT], FunctionT]:
     """Declares a `vf` operation, whose operands and options may all go by position or keyword."""
     return _declare("vf", Domain.VECTOR_FUNCTION, {"mask": "preg", **aliases})
+
+
+def call_form(name: str, **aliases: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Declares one of several signatures that the operation `name` chooses between."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        binder = _Binder(function, name, aliases, loose=False)
+        return lambda *arguments, **keywords: binder.call(arguments, keywords)
+
+    return decorate
 
 
 class UnknownName(InvalidOperation, AttributeError):

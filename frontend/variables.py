@@ -80,6 +80,20 @@ class NotYetKnown(Unassigned):
 State = dict[Variable, Reaching]
 
 
+class Reads(dict[SSAValue, tuple[Reaching, int]]):
+    """For each value read from a cell: the variable as it stood, and which of its parts it is."""
+
+
+def assignments(root: Reaching | None) -> list[Assignment]:
+    """The assignments that reach a point. Those later in a loop count once it is closed."""
+    nodes, seen = [root], {root}
+    for node in nodes:
+        fresh = [earlier for earlier in node.inputs if earlier not in seen] if node else []
+        seen.update(fresh)
+        nodes += fresh
+    return [node for node in nodes if isinstance(node, Assignment)]
+
+
 def _alias_of(inputs: Iterable[Reaching | None]) -> str | None:
     return next((node.alias for node in inputs if node and node.alias), None)
 
@@ -110,8 +124,10 @@ class Variables:
         kind = self._kind(reaching)
         self._store(variable, reaching, kind, self._emitter.position)
         parts = [self._emitter.get(cell) for cell in self._cells(variable, kind)]
-        for part in parts:
+        assert reaching is not None
+        for number, part in enumerate(parts):
             suggest_name(part, variable.name)
+            self._emitter.local(Reads)[part] = reaching, number
         return kinds.join(kind, iter(parts))
 
     def _warn_of_alias(self, variable: Variable, alias: str, reader: Position) -> None:

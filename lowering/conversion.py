@@ -13,6 +13,7 @@ from pypto_mlir.errors import CompileError
 from pypto_mlir.lowering import (  # noqa: F401  (importing a topic registers its rules)
     abi,
     arithmetic,
+    blocks,
     compare,
     composite,
     control,
@@ -29,6 +30,7 @@ from pypto_mlir.lowering import (  # noqa: F401  (importing a topic registers it
     reduce,
     scalar,
     special,
+    squeeze,
     sync,
     tiles,
     transfer,

@@ -1,12 +1,14 @@
 """Register loads and stores, each checked against Vec memory and its alignment."""
 
+from collections.abc import Callable
+
 from xdsl.dialects.builtin import i1
 
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.context import COLD, FunctionContext, rules, support
-from pypto_mlir.lowering.emitter import Val, int_type
-from pypto_mlir.lowering.mask import respace
+from pypto_mlir.lowering.emitter import Val, int_type, shaped
+from pypto_mlir.lowering.mask import as_result, respace
 from pypto_mlir.lowering.tiles import displace
 from pypto_mlir.lowering.values import Tile, register_type
 
@@ -14,9 +16,12 @@ _DUMP_ADDRESS = abi.VEC_BYTES + 1024
 """Padding, where a store with no active lane goes when its own address is far outside."""
 
 
+def start_of(base: Tile | Val) -> Val:
+    return base.address if isinstance(base, Tile) else base
+
+
 def address_of(op: vf.AddressingOp, base: Tile | Val, offset: Val) -> Val:
-    start = base.address if isinstance(base, Tile) else base
-    return displace(start, offset, vf.dtype_of(op.operands[0]).size)
+    return displace(start_of(base), offset, vf.dtype_of(op.operands[0]).size)
 
 
 def fits(address: Val, size: int, alignment: int) -> Val:
@@ -80,16 +85,78 @@ def _edge_address(
     return bits.eq(0).select(_DUMP_ADDRESS, address)
 
 
+def _load_units(cx: FunctionContext, address: Val, size: int, unit: int) -> Val:
+    """`size` bytes as integers of `unit` bytes. Less than a block is aligned to its own size."""
+    alignment = min(size, pl.BLOCK_BYTES)
+    pointer = checked_pointer(cx, address, size, alignment)
+    return pointer.load(shaped(int_type(8 * unit), size // unit), alignment)
+
+
+def store_mask_bits(cx: FunctionContext, address: Val, mask: Val, spacing: int) -> None:
+    """Writes every `spacing`-th bit of a mask, aligned to the size that this makes."""
+    count = vf.REGISTER_BYTES // spacing
+    pointer = checked_pointer(cx, address, count // 8, count // 8)
+    pointer.store(respace(mask, spacing).bitcast(int_type(count)))
+
+
+def _join(low: Val, high: Val) -> Val:
+    """Lanes of twice the width. LLVM does better with this than with an interleaving shuffle."""
+    return low.resize(2 * low.width) | high.resize(2 * low.width) << low.width
+
+
+def _halves(units: Val) -> list[Val]:
+    """The even and the odd lanes."""
+    pairs = units.view(int_type(2 * units.width))
+    return [pairs.resize(units.width), pairs.lshr(units.width).resize(units.width)]
+
+
+_LOADS: dict[str, tuple[Callable[[int], int], Callable[[Val, int], Val]]] = {
+    "BRC": (lambda unit: unit, lambda units, lanes: units.shuffle([0] * lanes)),
+    "US": (lambda _: 128, lambda units, _: _join(units, units)),
+    "DS": (lambda _: 512, lambda units, _: _halves(units)[0]),
+    "UNPK": (lambda _: 128, lambda units, _: units.resize(2 * units.width)),
+    "UNPK4": (lambda _: 64, lambda units, _: units.resize(32)),
+    "BLK": (lambda _: 32, lambda units, lanes: units.shuffle([*range(lanes // 8)] * 8)),
+    "E2B": (
+        lambda unit: 8 * unit,
+        lambda units, lanes: units.shuffle([8 * lane // lanes for lane in range(lanes)]),
+    ),
+}
+"""By family: the bytes read for a size of unit, and how they fill a register of so many units."""
+
+
 @rules.on(vf.OffsetOp)
 def _offset(cx: FunctionContext, op: vf.OffsetOp, base: Tile | Val, offset: Val) -> Val:
-    return address_of(op, base, offset)
+    if op.bytes is None:
+        return address_of(op, base, offset)
+    return displace(start_of(base), offset, 1)
 
 
 @rules.on(vf.LoadAlignOp)
 def _load_align(cx: FunctionContext, op: vf.LoadAlignOp, base: Tile | Val, offset: Val) -> Val:
-    address = address_of(op, base, offset)
-    pointer = checked_pointer(cx, address, vf.REGISTER_BYTES, pl.BLOCK_BYTES)
-    return pointer.load(register_type(op.result.type.dtype), pl.BLOCK_BYTES)
+    address, dist, dtype = address_of(op, base, offset), op.dist.data, op.result.type.dtype
+    if dist is vf.LoadDist.NORM:
+        pointer = checked_pointer(cx, address, vf.REGISTER_BYTES, pl.BLOCK_BYTES)
+        return pointer.load(register_type(dtype), pl.BLOCK_BYTES)
+    (size, spread), unit = _LOADS[dist.family], dist.unit(dtype)
+    units = _load_units(cx, address, size(unit), unit)
+    return spread(units, vf.REGISTER_BYTES // unit).bitcast(register_type(dtype))
+
+
+@rules.on(vf.LoadPairOp)
+def _load_pair(cx: FunctionContext, op: vf.LoadPairOp, base: Tile | Val, offset: Val) -> list[Val]:
+    address, dtype = address_of(op, base, offset), op.even.type.dtype
+    units = _load_units(cx, address, 2 * vf.REGISTER_BYTES, op.dist.data.unit(dtype))
+    return [half.bitcast(register_type(dtype)) for half in _halves(units)]
+
+
+@rules.on(vf.LoadMaskOp)
+def _load_mask(cx: FunctionContext, op: vf.LoadMaskOp, base: Tile | Val, offset: Val) -> Val:
+    size = {"NORM": 32, "US": 16, "DS": 64}[op.dist.data.name]
+    flags = _load_units(cx, address_of(op, base, offset), size, 1)
+    bits = [bit * 8 * size // vf.REGISTER_BYTES for bit in range(vf.REGISTER_BYTES)]
+    tested = flags.shuffle([bit // 8 for bit in bits]) & cx.table([1 << bit % 8 for bit in bits], 8)
+    return as_result(tested.ne(0), op.result)
 
 
 @rules.on(vf.StoreAlignOp)
@@ -101,5 +168,32 @@ def _store_align(
     src: Val,
     mask: Val | None,
 ) -> None:
-    active = None if mask is None else respace(mask, op.mask_spacing)
-    store_lanes(cx, address_of(op, base, offset), src, active, pl.BLOCK_BYTES)
+    address, family, unit = address_of(op, base, offset), op.dist.data.family, op.mask_spacing
+    units = src if src.width == 8 * unit and family == "NORM" else src.view(int_type(8 * unit))
+    if family == "FIRST_ELEMENT":
+        checked_pointer(cx, address, unit, unit).store(units.lane(0))
+        return
+    kept = units.resize(units.width // {"NORM": 1, "PACK": 2, "PACK4": 4}[family])
+    store_lanes(cx, address, kept, None if mask is None else respace(mask, unit), pl.BLOCK_BYTES)
+
+
+@rules.on(vf.StorePairOp)
+def _store_pair(
+    cx: FunctionContext, op: vf.StorePairOp, base: Tile | Val, offset: Val, even: Val, odd: Val
+) -> None:
+    unit = int_type(8 * op.dist.data.unit(vf.dtype_of(op.even)))
+    pairs = _join(even.view(unit), odd.view(unit))
+    store_lanes(cx, address_of(op, base, offset), pairs, None, pl.BLOCK_BYTES)
+
+
+@rules.on(vf.StoreMaskOp)
+def _store_mask(
+    cx: FunctionContext, op: vf.StoreMaskOp, base: Tile | Val, offset: Val, src: Val
+) -> None:
+    spacing = 2 if op.dist.data is vf.StoreDist.PACK else 1
+    store_mask_bits(cx, address_of(op, base, offset), src, spacing)
+
+
+@rules.on(vf.MemBarOp)
+def _mem_bar(cx: FunctionContext, op: vf.MemBarOp) -> None:
+    pass

@@ -17,6 +17,7 @@ from .move import *
 from .rearrange import *
 from .reduce import *
 from .special import *
+from .squeeze import *
 from .types import *
 from .unaligned import *
 

@@ -1,55 +1,59 @@
-"""Loading and storing registers."""
+"""Aligned loads and stores of registers and masks."""
 
-from enum import Enum
 from typing import Any
 
 from xdsl.ir import SSAValue
 
-from pypto_mlir.dialects import vf
+from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.dialects.vf import DataCopyMode, LoadDist, StoreDist
-from pypto_mlir.errors import InvalidArgument, InvalidOperation, NotSupported
+from pypto_mlir.dialects.vf import DataCopyMode, LoadDist, MemBarMode, StoreDist
+from pypto_mlir.errors import InvalidArgument, InvalidType
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
-from pypto_mlir.frontend.operation import current_target, vf_operation
-from pypto_mlir.frontend.values import Mask, Number, Pointer, Register, Tile, add_offset
+from pypto_mlir.frontend.operation import call_form, current_target, vf_operation
+from pypto_mlir.frontend.values import Mask, Number, Register, describe
+from pypto_mlir.frontend.vf.addressing import Address, Offset, Place, advance, locate
 from pypto_mlir.frontend.vf.operands import retag
 
-__all__ = ["load_align", "store_align"]
-
-Address = Tile | Pointer
-Offset = Number | tuple[Any, ...]
+__all__ = ["load_align", "mem_bar", "store_align"]
 
 
-@add_offset.register
-def _offset(base: Tile | Pointer, offset: Any) -> Pointer:
-    if not emitter().in_vector_function:
-        raise InvalidOperation("`tile + offset` can only be used inside @pl.vector_function")
-    count = scalars.index(offset, "a pointer's offset")
-    result = emitter().value(vf.OffsetOp, base.ssa, count, to=vf.PtrType(base.dtype))
-    return Pointer(result, base.columns)
+def _stride(value: Number, role: str) -> Number:
+    """A count of blocks, which has 16 unsigned bits."""
+    if not scalars.dtype_of(value).is_int():
+        raise InvalidType(f"{role} must be an integer scalar, but got {describe(value)}")
+    scalars.check_fits(value, DataType.UINT16)
+    return scalars.convert(value, DataType.UINT16)
 
 
-def _elements(base: Address, offset: Offset) -> SSAValue:
-    if isinstance(offset, tuple):
-        if len(offset) != 2:
-            raise InvalidArgument(
-                f"an offset is a number or [row, column], not {len(offset)} values"
-            )
-        row, column = offset
-        offset = scalars.binary("+", scalars.binary("*", row, base.columns), column)
-    return scalars.index(offset, "the offset")
+def _locate_blocks(
+    tile: Address, block_stride: Number, repeat_stride: Number, post_update: bool
+) -> tuple[Place, SSAValue]:
+    stride = scalars.materialize(_stride(block_stride, "block_stride"), DataType.UINT16)
+    if not post_update:
+        return locate(tile), stride
+    return advance(tile, _stride(repeat_stride, "repeat_stride"), pl.BLOCK_BYTES), stride
 
 
-def _check_plain(name: str, dist: Enum, post_update: bool, data_copy_mode: Enum) -> None:
-    for keyword, member in (("dist", dist), ("data_copy_mode", data_copy_mode)):
-        if member.name != "NORM":
-            raise NotSupported(f"{name} with {keyword}={member.name} is not supported")
-    if post_update:
-        raise NotSupported(f"{name} with post_update=True is not supported")
+def _nominal_of_loaded_mask(dist: LoadDist | None) -> DataType | None:
+    """None if the load that is being assigned gives data."""
+    held = current_target.get().held_values()
+    if any(isinstance(value, Register) for value in held):
+        return None
+    nominals = {value.nominal for value in held if isinstance(value, Mask)}
+    if not nominals and dist not in (LoadDist.US, LoadDist.DS):
+        return None
+    return nominals.pop() if len(nominals) == 1 else DataType.UINT32
 
 
-@vf_operation()
+def _check_targets(count: int, mode: str) -> None:
+    names = current_target.get().names
+    if (len(names) or 1) != count or len(set(names)) != len(names):
+        wanted = "two registers: assign them to two different names" if count > 1 else "one result"
+        raise InvalidArgument(f"vf.load_align with {mode} gives {wanted}")
+
+
+@vf_operation(mask="offset", preg="offset")
 def load_align(
     tile: Address,
     offset: Offset | Mask = 0,
@@ -57,24 +61,51 @@ def load_align(
     dist: LoadDist = LoadDist.NORM,
     dtype: DataType | None = None,
     post_update: bool = False,
-    block_stride: Number | None = None,
-    repeat_stride: Number | None = None,
+    block_stride: Number = 0,
+    repeat_stride: Number = 0,
     data_copy_mode: DataCopyMode = DataCopyMode.NORM,
-) -> Register:
-    """The 256 bytes at a 32-byte aligned place. `offset` counts the tile's elements."""
-    _check_plain("vf.load_align", dist, post_update, data_copy_mode)
+) -> Register | Mask | tuple[Register, Register]:
+    """A register filled from memory as `dist` says; two for `DINTLV_*`. `dtype` relabels the bits.
+
+    `offset` counts the tile's elements, or is `[row, column]` or an address register. With
+    `post_update` the load works at the pointer's cursor, and `offset` is the cursor's step.
+
+    In block mode the second argument is a mask. Blocks lie `block_stride` blocks apart, and the
+    cursor's step is `repeat_stride` blocks.
+
+    The result is a mask if the target name holds one, or if it is new and `dist` is `US` or `DS`.
+    """
+    builder, register = emitter(), vf.RegType(dtype or tile.dtype)
+    if data_copy_mode is not DataCopyMode.NORM:
+        _check_targets(1, data_copy_mode.name)
+        if _nominal_of_loaded_mask(None):
+            raise InvalidArgument(
+                "vf.load_align cannot load a mask in block mode, and its target holds a mask; "
+                "assign the data to another name"
+            )
+        if not isinstance(offset, Mask):
+            raise InvalidArgument(
+                "vf.load_align in block mode takes a mask as its second argument, not an offset; "
+                "move the start with `tile + n`"
+            )
+        place, stride = _locate_blocks(tile, block_stride, repeat_stride, post_update)
+        return Register(builder.value(vf.LoadBlocksOp, *place, stride, offset.ssa, to=register))
     if isinstance(offset, Mask):
         raise InvalidArgument("vf.load_align takes a mask only in block mode")
-    if isinstance(current_target.get().old_value(), Mask):
-        raise NotSupported("vf.load_align into a name that holds a mask is not supported")
-    result_type = vf.RegType(dtype or tile.dtype)
-    return Register(
-        emitter().value(vf.LoadAlignOp, tile.ssa, _elements(tile, offset), to=result_type)
-    )
+    place = locate(tile, offset, post_update)
+    if nominal := _nominal_of_loaded_mask(dist):
+        mask = builder.value(vf.LoadMaskOp, *place, dist=dist, to=vf.mask_type(0))
+        return Mask(mask, dtype or nominal)
+    if dist.family == "DINTLV":
+        _check_targets(2, dist.name)
+        even, odd = builder.op(vf.LoadPairOp, *place, dist=dist, to=[register, register]).results
+        return Register(even), Register(odd)
+    _check_targets(1, dist.name)
+    return Register(builder.value(vf.LoadAlignOp, *place, dist=dist, to=register))
 
 
-@vf_operation()
-def store_align(
+@call_form("vf.store_align", mask="preg")
+def _store_register(
     tile: Address,
     src: Register,
     preg: Mask,
@@ -82,11 +113,94 @@ def store_align(
     *,
     dist: StoreDist = StoreDist.NORM,
     post_update: bool = False,
-    data_copy_mode: DataCopyMode = DataCopyMode.NORM,
+) -> None:
+    mask = None if dist.family == "FIRST_ELEMENT" else retag(preg, dist.unit(src.dtype))
+    emitter().op(vf.StoreAlignOp, *locate(tile, offset, post_update), src.ssa, mask, dist=dist)
+
+
+@call_form("vf.store_align of two registers", mask="preg")
+def _store_pair(
+    tile: Address,
+    src0: Register,
+    src1: Register,
+    preg: Mask,
+    offset: Offset = 0,
+    *,
+    dist: StoreDist = StoreDist.NORM,
+    post_update: bool = False,
+) -> None:
+    emitter().op(vf.StorePairOp, *locate(tile, offset, post_update), src0.ssa, src1.ssa, dist=dist)
+
+
+@call_form("vf.store_align of a mask")
+def _store_mask(
+    tile: Address,
+    src: Mask,
+    offset: Offset = 0,
+    *,
+    dist: StoreDist = StoreDist.NORM,
+    post_update: bool = False,
+) -> None:
+    emitter().op(vf.StoreMaskOp, *locate(tile, offset, post_update), src.ssa, dist=dist)
+
+
+@call_form("vf.store_align in block mode", mask="preg")
+def _store_blocks(
+    tile: Address,
+    src: Register,
+    preg: Mask,
+    block_stride: Number = 0,
+    repeat_stride: Number = 0,
+    *,
+    dist: StoreDist = StoreDist.NORM,
+    post_update: bool = False,
+) -> None:
+    place, stride = _locate_blocks(tile, block_stride, repeat_stride, post_update)
+    emitter().op(vf.StoreBlocksOp, *place, src.ssa, stride, retag(preg, src.dtype.size))
+
+
+@vf_operation()
+def store_align(
+    tile: Address,
+    src: Register | Mask | None = None,
+    *operands: Register | Mask | Offset,
+    dist: StoreDist = StoreDist.NORM,
+    post_update: bool = False,
+    data_copy_mode: DataCopyMode | None = DataCopyMode.NORM,
     block_stride: Number | None = None,
     repeat_stride: Number | None = None,
+    **named_operands: Any,
 ) -> None:
-    """Writes the active lanes at a 32-byte aligned place, and leaves the other bytes alone."""
-    _check_plain("vf.store_align", dist, post_update, data_copy_mode)
-    mask = retag(preg, src.dtype.size)
-    emitter().op(vf.StoreAlignOp, tile.ssa, _elements(tile, offset), src.ssa, mask)
+    """Writes active lanes as `dist` says, and leaves the other bytes alone. The forms are:
+
+    - `(tile, src, preg, offset=0)`;
+    - `(tile, src0, src1, preg, offset=0)`, with an `INTLV` distribution, which ignores `preg`;
+    - `(tile, mask, offset=0)`, which writes the mask's bits;
+    - `(tile, src, preg, block_stride=0, repeat_stride=0)`, in `DATA_BLOCK_COPY` mode.
+
+    Offsets, strides and `post_update` are as for `load_align`.
+    """
+    keywords = {"dist": dist, "post_update": post_update, **named_operands}
+    if src is None:
+        src = keywords.pop("src0" if "src0" in keywords else "mask", None)
+    is_pair = "src1" in keywords or (bool(operands) and isinstance(operands[0], Register))
+    if data_copy_mode in (None, DataCopyMode.NORM):
+        form = _store_mask if isinstance(src, Mask) else _store_pair if is_pair else _store_register
+        return form(tile, src, *operands, **keywords)
+    if data_copy_mode is not DataCopyMode.DATA_BLOCK_COPY:
+        raise InvalidArgument(
+            "vf.store_align takes NORM or DATA_BLOCK_COPY as its data_copy_mode, "
+            f"but got {describe(data_copy_mode)}"
+        )
+    if is_pair or isinstance(src, Mask):
+        found = "two" if is_pair else "a mask"
+        raise InvalidArgument(f"vf.store_align in block mode writes one data register, not {found}")
+    strides = {"block_stride": block_stride, "repeat_stride": repeat_stride}
+    keywords |= {name: stride for name, stride in strides.items() if stride is not None}
+    return _store_blocks(tile, src, *operands, **keywords)
+
+
+@vf_operation()
+def mem_bar(*, mode: MemBarMode = MemBarMode.VST_VLD) -> None:
+    """Orders earlier accesses of one kind before later ones of another, as a CPU does anyway."""
+    emitter().op(vf.MemBarOp, mode=mode)

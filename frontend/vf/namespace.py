@@ -4,6 +4,7 @@ from typing import Any as _Any
 
 from pypto_mlir.frontend.operation import missing_name as _missing_name
 
+from .addressing import *
 from .arithmetic import *
 from .compare import *
 from .composite import *
@@ -18,6 +19,7 @@ from .move import *
 from .rearrange import *
 from .reduce import *
 from .special import *
+from .squeeze import *
 from .unaligned import *
 
 _UNSUPPORTED = """

@@ -29,3 +29,67 @@ func.func @load_from_tensor(%x: !pl.tensor<?x64xf32>, %n: i64) {
   %r = vf.load_align %x, %n : !vf.reg<f32>
   func.return
 }
+
+// -----
+
+func.func @pair_without_dintlv(%t: !pl.tile<2x64xf32, vec>, %n: i64) {
+  // expected-error @+1 {{moves two registers, which NORM does not; use DINTLV_B8, DINTLV_B16 or DINTLV_B32}}
+  %a, %b = vf.load_pair %t, %n dist(norm) : !vf.reg<f32>, !vf.reg<f32>
+  func.return
+}
+
+// -----
+
+func.func @pair_of_two_dtypes(%t: !pl.tile<2x64xf32, vec>, %n: i64, %x: !vf.reg<f32>, %u8: !vf.reg<ui8>) {
+  // expected-error @+1 {{needs registers of one dtype, but got ui8 and f32}}
+  vf.store_pair %t, %n, %x, %u8 dist(intlv)
+  func.return
+}
+
+// -----
+
+func.func @intlv_of_one_register(%t: !pl.tile<2x64xf32, vec>, %n: i64, %x: !vf.reg<f32>) {
+  // expected-error @+1 {{moves one register, but INTLV_B32 needs two}}
+  vf.store_align %t, %n, %x dist(intlv_b32)
+  func.return
+}
+
+// -----
+
+func.func @upsample_without_width(%t: !pl.tile<2x64xf32, vec>, %n: i64) {
+  // expected-error @+1 {{has no US for 32-bit data; name the width with US_B8 or US_B16}}
+  %r = vf.load_align %t, %n dist(us) : !vf.reg<f32>
+  func.return
+}
+
+// -----
+
+func.func @broadcast_a_mask(%t: !pl.tile<2x64xf32, vec>, %n: i64) {
+  // expected-error @+1 {{cannot move a mask with BRC; use one of NORM, US, DS}}
+  %r = vf.load_mask %t, %n dist(brc) : !vf.mask<any>
+  func.return
+}
+
+// -----
+
+func.func @pack4_a_mask(%t: !pl.tile<2x64xf32, vec>, %n: i64, %b32: !vf.mask<b32>) {
+  // expected-error @+1 {{cannot move a mask with PACK4; use one of NORM, PACK}}
+  vf.store_mask %t, %n, %b32 dist(pack4)
+  func.return
+}
+
+// -----
+
+func.func @masked_first_element(%t: !pl.tile<2x64xf32, vec>, %n: i64, %x: !vf.reg<f32>, %b32: !vf.mask<b32>) {
+  // expected-error @+1 {{always writes with FIRST_ELEMENT; leave the mask out}}
+  vf.store_align %t, %n, %x, %b32 dist(first_element)
+  func.return
+}
+
+// -----
+
+func.func @pack4_under_the_registers_lanes(%t: !pl.tile<2x64xf32, vec>, %n: i64, %u8: !vf.reg<ui8>, %b8: !vf.mask<b8>) {
+  // expected-error @+1 {{needs a b32 mask, but got b8}}
+  vf.store_align %t, %n, %u8, %b8 dist(pack4)
+  func.return
+}

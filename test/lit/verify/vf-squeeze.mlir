@@ -1,0 +1,15 @@
+// RUN: pypto-opt %s --split-input-file --verify-diagnostics
+
+func.func @squeeze_bf16(%bf16: !vf.reg<bf16>) {
+  // expected-error @+1 {{'vf.squeeze' does not take bf16}}
+  %r = vf.squeeze %bf16 : !vf.reg<bf16>
+  func.return
+}
+
+// -----
+
+func.func @squeeze_changes_dtype(%x: !vf.reg<f32>) {
+  // expected-error @+1 {{needs registers of one dtype, but got f32 and i32}}
+  %r = vf.squeeze %x : !vf.reg<i32>
+  func.return
+}

@@ -1,0 +1,128 @@
+import platform
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+import pypto_mlir.language as pl
+from harness import (
+    INTEGERS,
+    MASK,
+    U8,
+    assert_same_bits,
+    compiled_with,
+    generators,
+    load,
+    program,
+    random_lanes,
+    random_mask,
+)
+from pypto_mlir import CompileError, KernelError
+from reference import squeeze as model
+from reference.mask import active
+
+CHAIN = f"""{MASK}u = vf.unalign_reg_for_store()
+x = vf.squeeze(vf.load_align(a), mask)
+vf.store_align(kept, x, everything)
+y = vf.squeeze(x, everything, gather_mode=pl.SqueezeMode.NO_STORE_REG)
+vf.squeeze_store_unalign(out, y, u)
+vf.store_unalign(out, vf.squeeze(vf.load_align(a), everything), u, post_update=True)
+vf.squeeze_store_unalign_post(out, u)"""
+
+
+def check_chain(dtype, rng, launch=None):
+    a, mask, old = random_lanes(rng, dtype), random_mask(rng), random_lanes(rng, U8, 512)
+    result = chain(dtype)(a=a, m=mask, out=old, launch=launch)
+    kept = model.squeeze(a, mask)
+    assert_same_bits(result.kept[: len(a)], kept)
+    ar = model.squeeze_store_unalign(old, kept, active(mask, a).sum() * dtype.size, 0)
+    model.squeeze_store_unalign(old, a, 256, ar)
+    assert_same_bits(result.out, old)
+
+
+def chain(dtype):
+    return program(CHAIN, 512, a=dtype, m=U8, kept=dtype, out=pl.DT_UINT16)
+
+
+@cache
+def baseline(dtype):
+    return compiled_with(chain(dtype).kernel, cpu="x86-64")
+
+
+@pytest.mark.parametrize("dtype", [*INTEGERS[:6], pl.DT_FP16, pl.DT_FP32], ids=str)
+@given(rng=generators)
+def test_squeezed_lanes_are_appended(dtype, rng):
+    check_chain(dtype, rng)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 CPU")
+@pytest.mark.parametrize("dtype", [U8, pl.DT_FP16, pl.DT_FP32], ids=str)
+@given(rng=generators)
+def test_a_cpu_that_cannot_compress_agrees(dtype, rng):
+    check_chain(dtype, rng, baseline(dtype))
+
+
+def test_dtype_reinterprets_the_source():
+    body = MASK + "vf.store(a, vf.squeeze(vf.load_align(a), mask, dtype=pl.DT_UINT32))"
+    mask = np.isin(np.arange(256), [4, 12])
+    out = program(body, a=pl.DT_INT32, m=U8)(a=np.int32([10, 11, 12, 13]), m=mask).a
+    assert out[:4].tolist() == [11, 13, 0, 0]
+
+
+def test_ar_and_the_pending_count_outlive_a_vector_function():
+    kernel = load("""
+        @pl.vector_function
+        def keep(count):
+            x = vf.squeeze(vf.full(0), vf.update_mask(9))
+            x = vf.squeeze(vf.full(0), vf.update_mask(count))
+
+        @pl.vector_function
+        def append(tile, value):
+            u = vf.unalign_reg_for_store()
+            vf.squeeze_store_unalign(tile, vf.full(value, dtype=pl.DT_UINT32), u)
+            vf.store_unalign_post(tile, u)
+
+        @pl.jit
+        def kernel(out: pl.Tensor[[1, 8], pl.DT_UINT32]):
+            tile = pl.make_tile(pl.TileType([1, 8], pl.DT_UINT32), addr=0)
+            pl.load(tile, out, [0, 0])
+            for i in pl.range(3):
+                keep([3, 0, 2][i])
+                append(tile, i + 1)
+            keep(1)
+            append(tile, pl.get_spr())
+            pl.store(out, tile, [0, 0])
+    """).kernel
+    kernel(out := np.zeros((1, 8), np.uint32))
+    assert out[0].tolist() == [1, 1, 1, 3, 3, 20, 0, 0]
+
+
+def test_a_store_needs_a_pending_count_and_room():
+    body = """
+        u, x = vf.unalign_reg_for_store(), vf.squeeze(vf.full(1), vf.update_mask(2))
+        for i in pl.range(pl.astype(f, pl.DT_INT64)):
+            vf.squeeze_store_unalign(a + n, x, u)
+        vf.squeeze_store_unalign_post(a, u)
+    """
+    run, end = program(body, a=U8), 256 * 1024
+    run(n=end - 8, f=1.0)
+    with pytest.raises(KernelError, match="nothing pending"):
+        run(f=2.0)
+    for offset in (end - 4, 1, -4, 2**63 - 4):
+        with pytest.raises(KernelError, match="misaligned or outside on-chip memory"):
+            run(n=offset, f=1.0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("x, everything, dtype=pl.DT_BF16", "does not take bf16"),
+        ("x, everything, dtype=pl.DT_INT64", "does not take i64"),
+        ("x, everything, mode=pl.SqueezeMode.STORE_REG", "unknown keyword 'mode'"),
+        ("everything, everything", "needs a data register"),
+    ],
+)
+def test_illegal_squeezes_are_refused(arguments, message):
+    with pytest.raises(CompileError, match=message):
+        program(f"x = vf.full(1)\ny = vf.squeeze({arguments})", a=U8)()
