@@ -27,15 +27,16 @@ def _site(cx: FunctionContext, op: vf.AccessOp) -> Val:
     )
 
 
+def _active_blocks(mask: Val) -> Val:
+    return respace(mask, 1).view(i32).ne(0)
+
+
 @support(*COLD)
-def _check_blocks(
-    cx: FunctionContext, site: Val, address: Val, step: Val, bits: Val, per_block: Val
-) -> None:
-    """Faults unless the blocks with a bit set lie in Vec memory."""
+def _check_blocks(cx: FunctionContext, site: Val, address: Val, step: Val, bits: Val) -> None:
+    """Faults unless the blocks whose bit is set lie in Vec memory."""
 
     def check(block: Val) -> None:
-        own = bits.lshr((block * per_block).resize(bits.width)).resize(64)
-        is_skipped, start = (own << 64 - per_block).eq(0), address + block * step
+        is_skipped, start = (bits >> block & 1).eq(0), address + block * step
         cx.require(is_skipped | fits(start, _BLOCK, _BLOCK), site, start)
 
     cx.require((address & _BLOCK - 1).eq(0), site, address)
@@ -44,12 +45,12 @@ def _check_blocks(
 
 def _pointers(cx: FunctionContext, site: Val, address: Val, stride: Val, mask: Val) -> list[Val]:
     """One per block. That of a skipped block outside Vec memory points into the padding."""
-    lanes, step = mask.lanes or 0, stride.resize(64) * _BLOCK
+    step = stride.resize(64) * _BLOCK
     starts = [address + step * block for block in range(_BLOCKS)]
 
     def at_the_edge() -> None:
-        bits = mask.bitcast(int_type(lanes)).resize(vf.REGISTER_BYTES)
-        _check_blocks(cx, site, address, step, bits, lanes // _BLOCKS)
+        bits = _active_blocks(mask).bitcast(int_type(_BLOCKS)).resize(64)
+        _check_blocks(cx, site, address, step, bits)
 
     cx.branch(~(fits(starts[0], _BLOCK, _BLOCK) & (starts[-1] < abi.VEC_BYTES)), at_the_edge)
     return [cx.vec(start.apply(arith.MinUIOp, abi.VEC_BYTES)) for start in starts]
@@ -63,7 +64,7 @@ def _load_blocks(cx: FunctionContext, site: Val, address: Val, stride: Val, mask
         both = range(2 * (parts[0].lanes or 0))
         parts = [low.shuffle(both, high) for low, high in zip(parts[::2], parts[1::2], strict=True)]
     words = range(_BLOCKS * _BLOCK_WORDS)
-    return mask.view(i32).ne(0).shuffle([w // _BLOCK_WORDS for w in words]).select(parts[0], 0)
+    return _active_blocks(mask).shuffle([w // _BLOCK_WORDS for w in words]).select(parts[0], 0)
 
 
 @support("alwaysinline")

@@ -118,7 +118,6 @@ IN_VECTOR_FUNCTION = {
     "y = pl.get_block_idx()": "is not supported inside @pl.vector_function",
     "with pl.section_vector(): pass": "is not supported inside @pl.vector_function",
     "y = vf.load_aling(t, 0)": "did you mean 'vf.load_align'",
-    "y = vf.squeeze(t)": "vf.squeeze is not supported",
     "vf.load_align(t, 0)": "must be assigned",
     "y = vf.load_align(t, 0) + 1": "use the vf.* ops",
     "inner(t, n)": "recursion",

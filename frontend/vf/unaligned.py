@@ -5,7 +5,7 @@ from pypto_mlir.errors import InvalidArgument, OutOfRange
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
-from pypto_mlir.frontend.values import Mask, Number, Register, Scalar
+from pypto_mlir.frontend.values import Mask, Number, Register, Scalar, to_host
 from pypto_mlir.frontend.vf.addressing import (
     Address,
     AddressRegister,
@@ -47,7 +47,7 @@ def _lanes(src: Register) -> int:
 def _append(tile: Address, src: Register, count: Number) -> None:
     lanes = scalars.index(count, "the count of lanes")
     if not isinstance(count, Scalar) and scalars.compare("lt", count, 0):
-        raise OutOfRange(f"the count of lanes to store cannot be negative, but is {count}")
+        raise OutOfRange(f"the count of lanes to store cannot be negative, but is {to_host(count)}")
     emitter().op(vf.StoreUnalignOp, *advance(tile, count, src.dtype.size), src.ssa, lanes)
 
 
@@ -84,7 +84,7 @@ def store(
     if not isinstance(count, Scalar) and scalars.compare("gt", count, _lanes(src)):
         raise OutOfRange(
             f"vf.store writes at most the {_lanes(src)} lanes of a register of {src.dtype!r}, "
-            f"but its count is {count}"
+            f"but its count is {to_host(count)}"
         )
     _append(tile, src, count)
 

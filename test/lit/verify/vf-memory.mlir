@@ -41,7 +41,7 @@ func.func @pair_without_dintlv(%t: !pl.tile<2x64xf32, vec>, %n: i64) {
 // -----
 
 func.func @pair_of_two_dtypes(%t: !pl.tile<2x64xf32, vec>, %n: i64, %x: !vf.reg<f32>, %u8: !vf.reg<ui8>) {
-  // expected-error @+1 {{needs registers of one dtype, but got ui8 and f32}}
+  // expected-error @+1 {{needs registers of one dtype, but got f32 and ui8}}
   vf.store_pair %t, %n, %x, %u8 dist(intlv)
   func.return
 }
