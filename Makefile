@@ -18,6 +18,7 @@ lint: .venv/.has-lint
 
 bench: .venv/.has-bench
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/compile_time.py
 
 docs: .venv/.has-base
 	$(BIN)/python docs/generate.py

@@ -39,8 +39,9 @@ _UPSTREAM = {
 def _upstream_dialect(name: str) -> Dialect:
     dialect: Dialect = getattr(importlib.import_module(f"xdsl.dialects.{name}"), _UPSTREAM[name])
     ours = [op for op in upstream.REPLACEMENTS if op.dialect_name() == name]
+    added = [upstream.LeaveLoopAttr] if name == "llvm" else []
     ops = {op.name: op for op in (*dialect.operations, *ours)}
-    return Dialect(name, list(ops.values()), list(dialect.attributes))
+    return Dialect(name, list(ops.values()), [*dialect.attributes, *added])
 
 
 def new_context(*, allow_unregistered: bool = False) -> Context:

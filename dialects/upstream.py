@@ -8,11 +8,12 @@ from typing import ClassVar, Self
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, IntegerAttr, IntegerType, VectorType, i1, i64
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, ParametrizedAttribute
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
     VarConstraint,
+    irdl_attr_definition,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -20,7 +21,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.parser import Parser
+from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
@@ -219,6 +220,22 @@ class AtomicRMWOp(IRDLOperation):
     bin_op = prop_def(IntegerAttr)
     ordering = prop_def(IntegerAttr)
     result = result_def()
+
+
+@irdl_attr_definition
+class LeaveLoopAttr(ParametrizedAttribute):
+    """The one loop annotation in use: LLVM is not to unroll or vectorise the loop."""
+
+    name = "llvm.loop_annotation"
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> list[Attribute]:
+        for token in ("<", "disableNonforced", "=", "true", ">"):
+            parser.parse_characters(token)
+        return []
+
+    def print_parameters(self, printer: Printer) -> None:
+        printer.print_string("<disableNonforced = true>")
 
 
 REPLACEMENTS: tuple[type[Operation], ...] = (

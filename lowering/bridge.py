@@ -36,6 +36,10 @@ def _text(attribute: Attribute) -> str:
     return str(attribute)
 
 
+def _entries(dictionary: dict[str, Attribute]) -> str:
+    return ",".join(f"{name}={_text(value)}" for name, value in dictionary.items())
+
+
 class _GenericPrinter:
     """MLIR's generic form, several times faster than xDSL's printer writes it."""
 
@@ -49,7 +53,7 @@ class _GenericPrinter:
     def op(self, op: Operation) -> None:
         results = ",".join(map(self._define, op.results))
         operands = ",".join(self._names[operand] for operand in op.operands)
-        properties = ",".join(f"{name}={_text(value)}" for name, value in op.properties.items())
+        properties = _entries(op.properties)
         self.lines.append(f'{results and results + "="}"{op.name}"({operands})')
         self.lines.append(properties and f"<{{{properties}}}>")
         for index, region in enumerate(op.regions):
@@ -57,6 +61,8 @@ class _GenericPrinter:
             for block in region.blocks:
                 self._block(block)
             self.lines.append("})" if index == len(op.regions) - 1 else "}")
+        if op.attributes:
+            self.lines.append(f"{{{_entries(op.attributes)}}}")
         inputs, outputs = (",".join(_text(v.type) for v in vs) for vs in (op.operands, op.results))
         self.lines.append(f":({inputs})->({outputs})")
 

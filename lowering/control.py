@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.dialects import arith, llvm, scf
 from xdsl.ir import Block, Operation
 
-from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects import pl, upstream, vf
 from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering import tiles, values
 from pypto_mlir.lowering.context import FunctionContext, rules
@@ -20,6 +20,13 @@ def _lower_block(cx: FunctionContext, block: Block, arguments: Iterable[Val] = (
     end = terminator(block)
     cx.lower_ops(op for op in block.ops if op is not end)
     return cx.parts(end.operands)
+
+
+def _leave_as_it_is(loop: Operation | None) -> None:
+    """A kernel's loops work on whole registers and tiles already. LLVM's vectoriser would gain
+    nothing on them, and takes time that grows with the square of their number."""
+    if isinstance(loop, scf.ForOp | scf.WhileOp):
+        loop.attributes["loop_annotation"] = upstream.LeaveLoopAttr()
 
 
 @rules.on(scf.IfOp)
@@ -46,6 +53,7 @@ def _for(cx: FunctionContext, op: scf.ForOp, start: Val, stop: Val, step: Val, _
         lambda *arguments: _lower_block(cx, op.body.block, arguments),
         cx.parts(op.iter_args),
     )
+    _leave_as_it_is(cx.block.last_op)
     return cx.joined(op.results, results)
 
 
@@ -58,7 +66,9 @@ def _while(cx: FunctionContext, op: scf.WhileOp, _: Any) -> list[Any]:
     def body(*arguments: Val) -> list[Val]:
         return _lower_block(cx, op.after_region.block, arguments)
 
-    return cx.joined(op.results, cx.repeat(test, body, cx.parts(op.arguments)))
+    results = cx.repeat(test, body, cx.parts(op.arguments))
+    _leave_as_it_is(cx.block.last_op)
+    return cx.joined(op.results, results)
 
 
 @rules.on("arith.select")
