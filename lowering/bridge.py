@@ -37,6 +37,10 @@ def _text(attribute: Attribute) -> str:
     return str(attribute)
 
 
+def _entries(dictionary: dict[str, Attribute]) -> str:
+    return ",".join(f"{name}={_text(value)}" for name, value in dictionary.items())
+
+
 class _GenericPrinter:
     """MLIR's generic form, several times faster than xDSL's printer writes it."""
 
@@ -50,7 +54,7 @@ class _GenericPrinter:
     def op(self, op: Operation) -> None:
         results = ",".join(map(self._define, op.results))
         operands = ",".join(self._names[operand] for operand in op.operands)
-        properties = ",".join(f"{name}={_text(value)}" for name, value in op.properties.items())
+        properties = _entries(op.properties)
         self.lines.append(f'{results and results + "="}"{op.name}"({operands})')
         self.lines.append(properties and f"<{{{properties}}}>")
         for index, region in enumerate(op.regions):
@@ -58,6 +62,8 @@ class _GenericPrinter:
             for block in region.blocks:
                 self._block(block)
             self.lines.append("})" if index == len(op.regions) - 1 else "}")
+        if op.attributes:
+            self.lines.append(f"{{{_entries(op.attributes)}}}")
         inputs, outputs = (",".join(_text(v.type) for v in vs) for vs in (op.operands, op.results))
         self.lines.append(f":({inputs})->({outputs})")
 
