@@ -27,7 +27,7 @@ from pypto_mlir.errors import (
 )
 from pypto_mlir.frontend import kinds
 from pypto_mlir.frontend.emission import Emitter
-from pypto_mlir.frontend.operation import OPERATIONS, current_target
+from pypto_mlir.frontend.operation import OPERATIONS, current_call, current_target
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.values import describe, from_host, is_constant, on_host
 from pypto_mlir.frontend.variables import Unassigned, Variable, assignments
@@ -104,6 +104,16 @@ class _Target:
             return None
 
 
+@dataclass
+class _Call:
+    source: Source
+    node: ast.Call
+
+    def argument_text(self, position: int, keyword: str) -> str:
+        named = (argument.value for argument in self.node.keywords if argument.arg == keyword)
+        return self.source.text(next(named, None) or self.node.args[position])
+
+
 @handles(ast.Call)
 def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
     callee = frame.evaluate(node.func)
@@ -117,9 +127,11 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
         return callee.run(*arguments, **keywords)
     if isinstance(callee, FunctionType) and callee in OPERATIONS:
         token = current_target.set(_Target(frame, target))
+        call_token = current_call.set(_Call(frame.source, node))
         try:
             return callee(*arguments, **keywords)
         finally:
+            current_call.reset(call_token)
             current_target.reset(token)
     if isinstance(callee, VectorFunction):
         return _call_vector_function(callee.source, node, frame, arguments, keywords)

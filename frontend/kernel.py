@@ -7,7 +7,7 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Violation
@@ -28,6 +28,7 @@ from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.calls import run_body
 from pypto_mlir.frontend.emission import Attempt, Emitter
 from pypto_mlir.frontend.parameters import Parameter, checked_annotation
+from pypto_mlir.frontend.pl import mutex
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.statements import OtherCoreFirst
 from pypto_mlir.frontend.vf import namespace
@@ -54,9 +55,12 @@ class KernelSource:
         function: FunctionType,
         arch: str | None = None,
         unsupported_options: Sequence[str] = (),
+        *,
+        auto_mutex: bool = True,
     ) -> None:
         self.source = Source(function, just_defined=True)
         self.arch = arch
+        self.auto_mutex = auto_mutex
         self._unsupported_options = unsupported_options
 
     def _annotation(self, name: str) -> Any:
@@ -164,12 +168,14 @@ class KernelSource:
             attempt.learnt |= trial.learnt
         for core in attempt.cores[1:]:
             self._compile_for(core, kernel, attempt)
+        mutex.assign_ids(kernel)
         kernel.verify_()
         return kernel
 
     def _declare(self, attempt: Attempt, shapes: Shapes) -> pl.KernelOp:
         types = [parameter.ir_type(shapes.get(parameter.name)) for parameter in self.parameters]
         kernel = pl.KernelOp.declare(self.source.name, types, self.arch)
+        kernel.auto_mutex = UnitAttr() if self.auto_mutex else None
         kernel.location = location_of(self.position)
         attempt.module.body.block.add_op(kernel)
         kernel.verify_()

@@ -56,6 +56,17 @@ class Target(typing.Protocol):
 current_target = ContextVar[Target]("target")
 
 
+class Call(typing.Protocol):
+    """The call of the running operation, as it is written."""
+
+    def argument_text(self, position: int, keyword: str) -> str:
+        """The source of the argument that was given at this position or under this keyword."""
+        ...
+
+
+current_call = ContextVar[Call]("call")
+
+
 class _Binder:
     def __init__(
         self, function: Callable[..., Any], name: str, aliases: Mapping[str, str], loose: bool

@@ -73,6 +73,12 @@ class Source:
         )
         return Position(self.file, node.lineno, column + 1, caller)
 
+    def text(self, node: ast.expr) -> str:
+        """An expression as it is written, or put on one line if it has several."""
+        if node.end_lineno != node.lineno:
+            return ast.unparse(node)
+        return self._lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset].decode()
+
     @cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function, follow_wrapped=False)

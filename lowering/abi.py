@@ -45,11 +45,12 @@ class Worker(IntEnum):
     WARNING_COUNT = FAULT + RECORD_WORDS
     OUTPUT = WARNING_COUNT + 1
     """Three words: the address of what the cores have printed, its size and its capacity."""
-    ACTIVITY = OUTPUT + 3
+    OUTPUT_CUT = OUTPUT + 3
+    ACTIVITY = OUTPUT_CUT + 1
     CORE_COUNT = ACTIVITY + 1
     BARRIERS = CORE_COUNT + 1
     """For each `SyncCoreType`, the arrivals so far and how often the barrier has opened."""
-    WARNINGS = 16
+    WARNINGS = BARRIERS + 2 * len(pl.SyncCoreType)
     EXIT_JUMP = WARNINGS + MAX_WARNINGS * RECORD_WORDS
     SCHEDULER_JUMP = EXIT_JUMP + _JUMP_BUFFER_WORDS
     END = SCHEDULER_JUMP + _JUMP_BUFFER_WORDS
@@ -78,7 +79,8 @@ class Core(IntEnum):
     """A record of what the core is waiting for."""
     POLLS = WAIT + RECORD_WORDS
     TRANSFERS = POLLS + 1
-    BLOCK_BARRIER = TRANSFERS + 1
+    PRINTED_BYTES = TRANSFERS + 1
+    BLOCK_BARRIER = PRINTED_BYTES + 1
     """Two words, as in `Worker.BARRIERS`, in the block's first core."""
     EVENTS = BLOCK_BARRIER + 2
     """Six tables of 16 counters; see `lowering.cores`."""
@@ -127,7 +129,10 @@ DEADLOCK = "deadlock: every core that has not finished is waiting"
 
 
 class Site(NamedTuple):
-    """A place that can fault or warn. The message is a format with fields `{0}` and `{1}`."""
+    """A place that can fault or warn. The message is a format with fields `{0}` and `{1}`.
+
+    For a place that prints, it is an encoded `output.Template` instead.
+    """
 
     message: str
     position: Position | None

@@ -14,12 +14,14 @@ from pypto_mlir.passes.cells import PromoteCellsPass
 from pypto_mlir.passes.control import StructureControlPass
 from pypto_mlir.passes.histogram import FuseHistogramsPass, LegalizeHistogramsPass
 from pypto_mlir.passes.masks import LegalizeMasksPass
+from pypto_mlir.passes.mutex import AutoMutexPass
 from pypto_mlir.passes.polls import InsertPollsPass
 from pypto_mlir.passes.sections import SplitSectionsPass
 from pypto_mlir.passes.shifts import LegalizeShiftsPass
 
 _REWRITES: tuple[type[ModulePass], ...] = (
     SplitSectionsPass,
+    AutoMutexPass,
     InsertPollsPass,
     StructureControlPass,
     PromoteCellsPass,

@@ -30,6 +30,16 @@ class Outcome(NamedTuple):
     """After a fault, the last wait of each core that has not finished."""
 
 
+class Printed(NamedTuple):
+    """What the cores of one host thread have printed; see `lowering.output`."""
+
+    entries: bytes
+    was_cut: bool
+
+
+_free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
+
+
 class _Memory:
     """Reused from launch to launch: pages that no kernel touches are never allocated."""
 
@@ -49,12 +59,24 @@ class _Memory:
     def _record(self, start: int) -> Record:
         return tuple(self._words[start : start + abi.RECORD_WORDS])
 
-    def run(self, entry: Entry, launch: int) -> Outcome | None:
+    def _take_output(self, printed: list[Printed]) -> None:
+        address, size, _, was_cut = self._words[_OUTPUT : _OUTPUT_CUT + 1]
+        try:
+            printed.append(Printed(ctypes.string_at(address, size), bool(was_cut)))
+        finally:
+            self._words[_OUTPUT : _OUTPUT_CUT + 1] = _NO_OUTPUT
+            _free(address)
+
+    def run(self, entry: Entry, launch: int, printed: list[Printed]) -> Outcome | None:
         """Runs blocks until none is left. None means that there is nothing to report."""
         words = self._words
         words[_FAULT] = words[_WARNING_COUNT] = 0
         self._call[3] = launch
-        entry(self._call_address)
+        try:
+            entry(self._call_address)
+        finally:  # A Ctrl-C that came during the call is raised as it returns.
+            if words[_OUTPUT] or words[_OUTPUT_CUT]:
+                self._take_output(printed)
         faulted, count = words[_FAULT], words[_WARNING_COUNT]
         if not faulted and not count:
             return None
@@ -69,14 +91,16 @@ class _Memory:
 
 
 _FAULT, _WARNING_COUNT = abi.Worker.FAULT.value, abi.Worker.WARNING_COUNT.value
+_OUTPUT, _OUTPUT_CUT = abi.Worker.OUTPUT.value, abi.Worker.OUTPUT_CUT.value
+_NO_OUTPUT = memoryview(array("q", [0, 0, 0, 0]))
 _local = threading.local()
 
 
-def _run_here(entry: Entry, launch: int, size: int) -> Outcome | None:
+def _run_here(entry: Entry, launch: int, size: int, printed: list[Printed]) -> Outcome | None:
     memory = getattr(_local, "memory", None)
     if memory is None or memory.size < size:
         memory = _local.memory = _Memory(size)
-    return memory.run(entry, launch)
+    return memory.run(entry, launch, printed)
 
 
 @cache
@@ -101,14 +125,16 @@ def thread_count() -> int:
     return int(setting)
 
 
-def run_blocks(entry: Entry, schedule: abi.Schedule, launch: "array[int]") -> list[Outcome]:
-    """Spreads a launch over as many threads as it can use.
+def run_blocks(
+    entry: Entry, schedule: abi.Schedule, launch: "array[int]", printed: list[Printed]
+) -> list[Outcome]:
+    """Spreads a launch over as many threads as it can use. `printed` is filled however it ends.
 
     Python sees Ctrl-C only between calls into native code. So the calling thread takes its share
     only of kernels that are sure to end, and otherwise waits, ready to cancel the launch.
     """
     blocks = launch[abi.Launch.BLOCK_COUNT]
-    work = (entry, launch.buffer_info()[0], schedule.memory_bytes(blocks))
+    work = (entry, launch.buffer_info()[0], schedule.memory_bytes(blocks), printed)
     threads = min(blocks, thread_count()) if blocks > 1 and not schedule.together else 1
     if threads == 1 and not schedule.polls:
         outcome = _run_here(*work)

@@ -8,6 +8,20 @@ DEVICE_NAME = "Ascend950 (pypto-mlir on the host CPU)"
 SOC_VERSION = 260
 
 
+class NoStandIn(NotImplementedError, AttributeError):
+    """A part of the device's torch that has none. As an `AttributeError`, it fails `hasattr`."""
+
+    def __init__(self, feature: str) -> None:
+        super().__init__(
+            f"{feature} is not supported by pypto-mlir, whose stand-in for the device covers "
+            "tensors, transfers and streams, but no profiling, graph capture or NPU operators"
+        )
+
+
+def __getattr__(name: str) -> Any:
+    raise NoStandIn(f"torch.npu.{name}")
+
+
 class Stream:
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         pass

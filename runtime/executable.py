@@ -28,7 +28,7 @@ from pypto_mlir.lowering.bridge import NativeModule
 from pypto_mlir.lowering.conversion import schedule_in, sites_of
 from pypto_mlir.lowering.pipeline import HostPipelinePass
 from pypto_mlir.passes.flow import written_parameters
-from pypto_mlir.runtime import cores
+from pypto_mlir.runtime import cores, debug
 from pypto_mlir.runtime.arguments import packer_for
 
 CUBE_CORES = 32
@@ -101,7 +101,15 @@ class Executable:
                 pack(arguments[index], words, owners)
             except CompileError as error:
                 raise about_argument(error, self._names[index], self._positions[index]) from None
-        if outcomes := cores.run_blocks(self._entry, self._schedule, array.array("Q", words)):
+        printed: list[cores.Printed] = []
+        try:
+            outcomes = cores.run_blocks(
+                self._entry, self._schedule, array.array("Q", words), printed
+            )
+        finally:  # After Ctrl-C, the output tells where the kernel was stuck.
+            if printed:
+                debug.show(printed, self._sites)
+        if outcomes:
             self._report(outcomes, blocks)
 
     def _report(self, outcomes: list[cores.Outcome], blocks: int) -> None:

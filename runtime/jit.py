@@ -155,7 +155,8 @@ def jit(
         if not isinstance(function, FunctionType):
             raise InvalidType(f"@pl.jit decorates a function, not {type(function).__name__}")
         unsupported = [option for option, value in options.items() if value]
-        definition = KernelSource(function, None if arch is None else str(arch), unsupported)
+        chip = None if arch is None else str(arch)
+        definition = KernelSource(function, chip, unsupported, auto_mutex=bool(auto_mutex))
         if tiling_key is None and datatype is None:
             return Kernel(definition) if definition.is_kernel() else function
         try:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
-from pypto_mlir.runtime import device, torch_standin
+from pypto_mlir.runtime import device, torch_npu_standin, torch_standin
 
 
 class options:
@@ -31,7 +31,7 @@ class options:
 
 
 def _fill_torch_npu(module: ModuleType) -> None:
-    torch_standin.fill_torch_npu(module)
+    torch_npu_standin.fill(module)
     sys.modules["torch_npu.npu"] = device
 
 
@@ -45,6 +45,10 @@ class _StandIns(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(
         self, fullname: str, path: Any = None, target: Any = None
     ) -> importlib.machinery.ModuleSpec | None:
+        package = sys.modules.get(fullname.rpartition(".")[0])
+        if fullname.startswith("torch_npu.") and getattr(package, "__loader__", None) is self:
+            # `from torch_npu import x` would replace the text of a ModuleNotFoundError.
+            raise ImportError(str(device.NoStandIn(fullname)), name=fullname)
         if fullname not in _STAND_INS:
             return None
         return importlib.machinery.ModuleSpec(fullname, self, is_package=True)

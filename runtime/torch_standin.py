@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 from pypto_mlir.runtime import device
@@ -35,7 +34,7 @@ def _storage(tensor: Any) -> Any:
     return tensor.untyped_storage() if str(tensor.layout) == "torch.strided" else tensor
 
 
-def _placed(tensor: Any) -> Any:
+def placed(tensor: Any) -> Any:
     setattr(_storage(tensor), _ON_DEVICE, True)
     return tensor
 
@@ -50,7 +49,7 @@ def _factory(original: Callable[..., Any], may_share: bool) -> Callable[..., Any
         if not _is_npu(keywords.get("device")):
             return original(*arguments, **keywords)
         tensor = original(*arguments, **keywords | {"device": "cpu"})
-        return _placed(tensor.clone() if may_share and not _is_placed(tensor) else tensor)
+        return placed(tensor.clone() if may_share and not _is_placed(tensor) else tensor)
 
     create.__qualname__ = original.__name__  # Pickle finds a function by this name.
     return create
@@ -76,7 +75,7 @@ def _patch_transfers(torch: Any) -> None:
             arguments = ("cpu", *arguments[1:])
         result = original_to(self, *arguments, **keywords)
         if to_npu:
-            return _placed(self.clone() if result is self and not _is_placed(self) else result)
+            return placed(self.clone() if result is self and not _is_placed(self) else result)
         names_device = isinstance(target, str | torch.device)
         return to_host(self) if result is self and names_device else result
 
@@ -104,6 +103,19 @@ def _patch_generator(torch: Any) -> None:
     torch.Generator = AnyGenerator("Generator", (original,), {"__module__": original.__module__})
 
 
+def _refuse_npu_operators(torch: Any) -> None:
+    """Such an operator would never be chosen, since every tensor is on the CPU."""
+    original = torch.library.Library.impl
+
+    @wraps(original)
+    def impl(self: Any, op_name: Any, fn: Any, dispatch_key: Any = "", **options: Any) -> Any:
+        if (dispatch_key or self.dispatch_key) == "NPU":
+            raise device.NoStandIn("torch.library with the 'NPU' dispatch key")
+        return original(self, op_name, fn, dispatch_key, **options)
+
+    torch.library.Library.impl = impl
+
+
 def install(torch: Any) -> None:
     """Does nothing if torch already has an `npu`, be it the real one or this."""
     if hasattr(torch, "npu"):
@@ -122,11 +134,4 @@ def install(torch: Any) -> None:
         setattr(torch.Tensor, name, _factory(getattr(torch.Tensor, name), False))
     _patch_transfers(torch)
     _patch_generator(torch)
-
-
-def fill_torch_npu(module: ModuleType) -> None:
-    """Importing `torch_npu` imports torch, as the real one does."""
-    import torch  # pyright: ignore[reportMissingImports]
-
-    install(torch)
-    vars(module).update(npu=device)
+    _refuse_npu_operators(torch)

@@ -36,6 +36,23 @@ from pypto_pro.language.parser.diagnostics._exceptions import ParserTypeError
 from pypto_pro.runtime import jit
 from pypto_pro.runtime.platform import NpuArch, get_platform_info
 
+from pypto_pro.runtime.tilingkey import TilingKeyField
+from pypto_pro.language import DN, ND, NN, ZN, ZZ, Tensor, inline, mutex, parser, simt
+import pypto_pro._errors as newer
+import pypto_pro.language.parser.diagnostics._exceptions as older
+
+for base, names in {
+    ValueError: "InvalidArgument InvalidOperation InvalidShape InvalidVal OutOfRange "
+    "InvalidFormat InvalidTile CommonExternal",
+    NotImplementedError: "NotSupported DynamicShapeUnsupported",
+    RuntimeError: "RuntimeFailure CommonInner PassInner CodegenInner",
+    NameError: "NameNotFound", KeyError: "KeyNotFound", OSError: "BadFd",
+}.items():
+    for name in names.split():
+        assert {base, PyptoProError} < set(getattr(newer, name).__mro__)
+names = "FinalRejection UnsupportedFeature InvalidOperation SSAViolation ScopeIsolation"
+for name in names.split():
+    assert issubclass(getattr(older, name + "Error"), older.ParserError)
 assert pl is pypto_pro.language is pypto_mlir.language and jit is pl.jit
 assert DT_FP16 is DataType.FP16 is pl.DT_FP16 and str(DT_FP16) == "fp16"
 assert issubclass(InvalidType, TypeError) and issubclass(InvalidType, ParserTypeError)
@@ -92,6 +109,50 @@ assert torch_npu.npu is torch.npu and torch.npu.get_soc_version() == 260
 assert "Ascend950" in torch.npu.get_device_name(0)
 assert torch.npu.is_available() and torch.npu.device_count() == 1
 kernel[torch.npu.current_stream(), 1](x)
+"""
+
+TORCH_NPU = """
+import pytest
+
+scale = torch.tensor([[1.0, -2.0, 1.0009999]], device="npu")
+words = torch_npu.npu_trans_quant_param(scale)
+assert words.dtype is torch.int64
+assert words.tolist() == [[0x4000_3F80_0000, 0x4000_C000_0000, 0x4000_3F80_2000]]
+
+plain = torch.zeros(16, 16, device="npu")
+fractal = torch_npu.npu_format_cast(plain, 29)
+assert [torch_npu.get_npu_format(t) for t in (plain, fractal, fractal.npu())] == [2, 29, 29]
+assert torch_npu.get_npu_format(torch_npu.npu_format_cast(fractal, 2)) == 2
+
+values = [0, 1, -1, 1.0625, 2, 0.5, 16, 32768, 40960, 2**-22, 2**-23, -2**-24, float("nan")]
+codes = torch_npu.npu_dtype_cast(torch.tensor([values]).npu(), torch_npu.hifloat8)
+assert codes.dtype is torch.uint8
+assert codes.tolist() == [[0, 8, 0x88, 9, 0x10, 0x18, 0x40, 0x6E, 0x6F, 1, 1, 0, 0x80]]
+assert torch_npu.npu_dtype_cast(torch.tensor(1.0).bfloat16(), torch_npu.hifloat8).item() == 8
+assert torch_npu.npu_dtype_cast(plain, torch.float16).dtype is torch.float16
+
+for attempt in (
+    "torch_npu.profiler", "import torch_npu.profiler", "from torch_npu import profiler",
+    "torch.npu.NPUGraph()", "torch.library.Library('mine', 'FRAGMENT').impl('f', abs, 'NPU')",
+):
+    with pytest.raises((NotImplementedError, ImportError), match="not supported by pypto-mlir"):
+        exec(attempt)
+assert not hasattr(torch.npu, "NPUGraph")
+
+for name, dtype, columns in [
+    ("float8_e4m3fn", pl.DT_FP8E4M3FN, 32), ("float8_e5m2", pl.DT_FP8E5M2, 32),
+    ("float8_e8m0fnu", pl.DT_FP8E8M0, 32), ("float4_e2m1fn_x2", pl.DT_FP4E2M1, 64),
+]:
+    @pl.jit
+    def copy(x: pl.Tensor[[1, columns], dtype], y: pl.Tensor[[1, columns], dtype]):
+        tile = pl.make_tile(pl.TileType([1, columns], dtype), addr=0)
+        pl.load(tile, x, [0, 0])
+        pl.store(y, tile, [0, 0])
+
+    x = torch.arange(32, dtype=torch.uint8).view(1, 32).view(getattr(torch, name)).npu()
+    y = torch.empty(1, 32, dtype=x.dtype, device="npu")
+    copy(x, y)
+    assert y.cpu().view(torch.uint8).tolist() == [list(range(32))]
 """
 
 ORDINARY = """
@@ -166,10 +227,10 @@ def test_marker_and_options(python):
 def test_torch_imported_first(python):
     python(
         "import torch, pypto_mlir.language\nassert not hasattr(torch, 'npu')\n"
-        f"import pypto_pro.language as pl\n{DEVICE}{ORDINARY}"
+        f"import pypto_pro.language as pl\n{DEVICE}{TORCH_NPU}{ORDINARY}"
     )
 
 
 @needs_torch
 def test_torch_imported_later(python):
-    python(f"import pypto_pro.language as pl\nimport torch\n{DEVICE}{ORDINARY}")
+    python(f"import pypto_pro.language as pl\nimport torch\n{DEVICE}{TORCH_NPU}{ORDINARY}")

@@ -97,7 +97,7 @@ def write_output(path: str, data: bytes) -> None:
 
 def print_diagnostic(program: str, diagnostic: Diagnostic) -> None:
     prefix = "" if diagnostic.position else f"{program}: {diagnostic.severity}: "
-    print(f"{prefix}{diagnostic}", file=sys.stderr)
+    print(f"{prefix}{diagnostic.report()}", file=sys.stderr)
 
 
 def _show_kernel_warnings_plainly(program: str) -> None:

@@ -6,8 +6,10 @@ from .arithmetic import *
 from .cells import *
 from .control import *
 from .cores import *
+from .debug import *
 from .kernel import *
 from .memory import *
+from .mutex import *
 from .pipes import *
 from .scalar import *
 from .special import *

@@ -4,7 +4,7 @@ from abc import ABC
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, i64
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, UnitAttr, i64
 from xdsl.ir import Attribute, Block, Region
 from xdsl.irdl import (
     irdl_attr_definition,
@@ -96,6 +96,8 @@ class FunctionOp(Op, ABC):
         if parser.parse_optional_keyword("arch"):
             with parser.in_parens():
                 properties["arch"] = StringAttr(parser.parse_str_literal())
+        if cls is KernelOp and parser.parse_optional_keyword("auto_mutex"):
+            properties["auto_mutex"] = UnitAttr()
         attributes = parser.parse_optional_attr_dict_with_keyword()
         return cls.create(
             properties=properties,
@@ -110,6 +112,8 @@ class FunctionOp(Op, ABC):
             printer.print_list(self.body.block.args, printer.print_block_argument)
         if self.arch:
             printer.print_string(f" arch({self.arch})")
+        if "auto_mutex" in self.properties:
+            printer.print_string(" auto_mutex")
         printer.print_op_attributes(self.attributes, print_keyword=True)
         print_body(printer, self.body)
 
@@ -121,12 +125,17 @@ class KernelOp(FunctionOp):
     The sections in the body decide which cores start; with none, vector cores do. Parameters
     are tensors, scalars and structs of tiling data.
 
+    With `auto_mutex`, each op on tiles holds their mutex ids while it runs; `pl-auto-mutex` spells
+    that out.
+
     ```mlir
-    pl.kernel @scale(%x: !pl.tensor<?x64xf16>, %n: i32) arch("a5") { }
+    pl.kernel @scale(%x: !pl.tensor<?x64xf16>, %n: i32) arch("a5") auto_mutex { }
     ```
     """
 
     name = "pl.kernel"
+
+    auto_mutex = opt_prop_def(UnitAttr)
 
     @property
     def cores(self) -> list[Core]:

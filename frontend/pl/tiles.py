@@ -8,11 +8,12 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import MemorySpace, TensorLayout, TilePad, TileSpec
-from pypto_mlir.errors import InvalidArgument, InvalidType, InvalidVal, NotSupported
+from pypto_mlir.errors import InvalidArgument, InvalidType, InvalidVal
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.calls import Method
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import Domain, pl_operation
+from pypto_mlir.frontend.pl import mutex
 from pypto_mlir.frontend.values import (
     Scalar,
     Tensor,
@@ -107,10 +108,13 @@ def make_tile_group(
     """A ring of tiles, stepped with `.next()`, `.current()`, `.previous()` or indexed.
 
     `addrs` is the first of consecutive slots, or one address per slot. `mutex_ids` has an id or a
-    list of ids per slot, and gives the depth unless `depth` does.
+    list of ids per slot, and gives the depth unless `depth` does; with "auto" the compiler chooses.
     """
     if isinstance(mutex_ids, str):
-        raise NotSupported(f"mutex_ids={mutex_ids!r} is not supported; list an id for each slot")
+        mutex.check_request(mutex_ids, depth)
+        ring = make_tile_group(type=type, addrs=addrs, depth=depth)
+        mutex.request_ids(ring.ssa)
+        return ring
     ids = [
         constants(slot if isinstance(slot, tuple) else (slot,), "mutex_ids") for slot in mutex_ids
     ]

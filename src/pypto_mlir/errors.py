@@ -2,6 +2,7 @@
 
 import difflib
 import linecache
+import threading
 import unicodedata
 import warnings
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ _LONGEST_QUOTED_LINE = 400
 
 _warning_registries: dict[str, dict[Any, Any]] = {}
 """By file. With these, Python's default filter shows a warning once and not at every launch."""
+_formatter_lock = threading.RLock()
 
 
 def _blank(character: str) -> str:
@@ -32,15 +34,15 @@ class Position(NamedTuple):
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
 
-    def describe(self, severity: str, message: str) -> str:
+    def describe(self, severity: str, message: str, *, quote: bool = True) -> str:
         """The message in compiler form: position, source line, and the calls that led here."""
         lines = [f"{self}: {severity}: {message}"]
         text = linecache.getline(self.file, self.line).rstrip()
-        if text and len(text) <= _LONGEST_QUOTED_LINE:
+        if quote and text and len(text) <= _LONGEST_QUOTED_LINE:
             indent = "".join(map(_blank, text[: max(self.column - 1, 0)]))
             lines += [text, indent + "^"]
         if self.caller:
-            lines.append(self.caller.describe("note", "called from here"))
+            lines.append(self.caller.describe("note", "called from here", quote=quote))
         return "\n".join(lines)
 
 
@@ -57,11 +59,15 @@ class Diagnostic(Exception):
         self.position = position
         self.notes = list(notes)
 
-    def __str__(self) -> str:
-        text = (
-            self.position.describe(self.severity, self.message) if self.position else self.message
-        )
+    def report(self, *, quote: bool = True) -> str:
+        """The whole text, with or without the source lines."""
+        text = self.message
+        if self.position:
+            text = self.position.describe(self.severity, text, quote=quote)
         return "\n".join([text, *self.notes])
+
+    def __str__(self) -> str:
+        return self.report()
 
 
 class CompileError(Diagnostic):
@@ -77,11 +83,30 @@ class KernelWarning(Diagnostic, UserWarning):
 
     severity = "warning"
 
+    def __str__(self) -> str:
+        """Whatever shows a warning, pytest for one, adds the source line itself."""
+        return self.report(quote=False)
+
     def issue(self) -> None:
         """Hands the warning to Python's filters, attributed to the kernel's own line."""
         file, line = self.position[:2] if self.position else ("<kernel>", 0)
         registry = _warning_registries.setdefault(file, {})
-        warnings.warn_explicit(self, KernelWarning, file, line, registry=registry)
+        # Python's formatter would put the position before a text that starts with it, and offers
+        # no hook but this global one. It is replaced only while this warning is shown.
+        with _formatter_lock:
+            usual = warnings.formatwarning
+
+            def format_once(message: Any, *details: Any, **named: Any) -> str:
+                return (
+                    f"{self.report()}\n" if message is self else usual(message, *details, **named)
+                )
+
+            if self.position and getattr(usual, "__module__", "") in ("warnings", "_py_warnings"):
+                warnings.formatwarning = format_once
+            try:
+                warnings.warn_explicit(self, KernelWarning, file, line, registry=registry)
+            finally:
+                warnings.formatwarning = usual
 
 
 # The language's own error classes. Scripts catch them by name or by their builtin base.

@@ -25,9 +25,10 @@ from pypto_mlir.dialects.vf import (
 from pypto_mlir.frontend import annotations as _annotations
 from pypto_mlir.frontend.annotations import MemRef, Tensor, Tile
 from pypto_mlir.frontend.operation import missing_name as _missing_name
-from pypto_mlir.frontend.pl import simt, system
+from pypto_mlir.frontend.pl import mutex, simt, system
 from pypto_mlir.frontend.pl.arithmetic import *
 from pypto_mlir.frontend.pl.control import *
+from pypto_mlir.frontend.pl.debug import *
 from pypto_mlir.frontend.pl.memory import *
 from pypto_mlir.frontend.pl.scalar import *
 from pypto_mlir.frontend.pl.special import *

@@ -1,0 +1,71 @@
+"""Turns what the cores of a launch have recorded into text on standard output."""
+
+import struct
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from pypto_mlir.dialects.conversions import Conversion, parse_format
+from pypto_mlir.errors import Position
+from pypto_mlir.lowering import abi, output
+from pypto_mlir.lowering.output import Template
+from pypto_mlir.runtime.cores import Printed
+
+_HEADER = struct.Struct(f"={len(output.Header)}q")
+_WORD_CODES = {"d": "q", "i": "q", "u": "Q", "x": "Q", "p": "Q", "f": "f4x"}
+_CUT = (
+    f"=> Output was cut: a core keeps {output.MAX_BYTES >> 20} MiB of printed values per launch\n"
+)
+
+_Entry = tuple[Template, Position | None, memoryview]
+
+
+def show(printed: Sequence[Printed], sites: Sequence[abi.Site]) -> None:
+    stream = sys.stdout
+    if stream is None:
+        return
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    line_is_open = False
+    for text, starts_line in _pieces(printed, sites):
+        if starts_line and line_is_open:
+            text = "\n" + text
+        if text:
+            stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+            line_is_open = not text.endswith("\n")
+    stream.flush()
+
+
+def _pieces(printed: Sequence[Printed], sites: Sequence[abi.Site]) -> Iterator[tuple[str, bool]]:
+    """Pieces of text, and whether each must start a line."""
+    for (_, is_vector, index), entries in sorted(_by_core(printed, sites).items()):
+        yield f"=> {'Vec' if is_vector else 'Cube'} {index}\n", True
+        for template, position, payload in entries:
+            where = f"[{position.file}:{position.line}] " if template.located and position else ""
+            yield where + template.heading + _body(template, payload), bool(template.heading)
+    if any(buffer.was_cut for buffer in printed):
+        yield _CUT, True
+
+
+def _by_core(
+    printed: Sequence[Printed], sites: Sequence[abi.Site]
+) -> dict[tuple[int, bool, int], list[_Entry]]:
+    """A core runs on one thread, so its entries are in one buffer, in program order."""
+    template_of = cache(lambda site: Template.decode(sites[site - 1].message))
+    cores: dict[tuple[int, bool, int], list[_Entry]] = defaultdict(list)
+    for buffer in printed:
+        data, end = memoryview(buffer.entries), 0
+        while end < len(data):
+            site, index, subblocks, size = _HEADER.unpack_from(data, end)
+            end += _HEADER.size + size
+            template = template_of(site)
+            entry = (template, sites[site - 1].position, data[end - size : end])
+            cores[index // subblocks, not template.on_cube, index].append(entry)
+    return cores
+
+
+def _body(template: Template, payload: memoryview) -> str:
+    pieces = parse_format(template.format)
+    codes = (_WORD_CODES[piece.letter] for piece in pieces if isinstance(piece, Conversion))
+    values = iter(struct.unpack("=" + "".join(codes), payload))
+    return "".join(p if isinstance(p, str) else p.render(next(values)) for p in pieces)

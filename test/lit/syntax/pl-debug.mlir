@@ -1,0 +1,15 @@
+// RUN: pypto-opt %s | pypto-opt | filecheck %s
+// RUN: pypto-opt %s --print-op-generic | pypto-opt | filecheck %s
+
+pl.kernel @printing(%n: i32, %f: f32, %fits: i1) {
+  // CHECK: pl.printf [%n, %f] format("%d: %8.3f\n") located
+  pl.printf [%n, %f] format("%d: %8.3f\n") located
+  // CHECK: pl.printf [] format("caf{{.+}}")
+  pl.printf [] format("café")
+  // CHECK: pl.pto_assert %fits[] source("n < 4")
+  pl.pto_assert %fits[] source("n < 4")
+  // CHECK: pl.pto_assert %fits[%n] source("n < 4") format("%d") located
+  pl.pto_assert %fits[%n] source("n < 4") format("%d") located
+  // CHECK: pl.trap
+  pl.trap
+}

@@ -1,0 +1,111 @@
+"""`auto_mutex`, and the ids that `mutex_ids="auto"` chooses."""
+
+import textwrap
+
+import numpy as np
+import pytest
+from xdsl.context import Context
+
+from harness import line_of, load
+from pypto_mlir import CompileError
+from pypto_mlir.dialects import pl as dialect
+from pypto_mlir.dialects.verification import verify_module
+from pypto_mlir.lowering.pipeline import HostPipelinePass
+from pypto_mlir.passes.mutex import AutoMutexPass
+
+COPY = """
+ring = group(0, "auto", 2)
+plain = pl.make_tile(KIND, addr=512)
+for i in pl.range(2):
+    tile = ring.next() if i else plain
+    pl.load(tile, x, [i, 0])
+    pl.store(x, tile, [i + 2, 0])
+plain[0, 0] = 1
+"""
+
+
+def kernel_with(body, options=""):
+    return load(
+        "KIND = pl.TileType([1, 8], pl.DT_INT32)\n"
+        "def group(addrs, ids, depth=None, kind=KIND):\n"
+        "    return pl.make_tile_group(type=kind, addrs=addrs, mutex_ids=ids, depth=depth)\n"
+        f"@pl.jit({options})\ndef kernel(x: pl.Tensor[[4, 8], pl.DT_INT32]):\n"
+        + textwrap.indent(body, "    ")
+    ).kernel
+
+
+def ids_in(body):
+    module = kernel_with(body).definition.translate().module
+    verify_module(module)
+    assert "wants_ids" not in str(module)
+    groups = (op for op in module.walk() if isinstance(op, dialect.MakeTileGroupOp))
+    return [[id_.data for slot in op.mutex_ids or () for id_ in slot] for op in groups]
+
+
+def test_locks_surround_only_ops_that_may_hold_a_slot():
+    module = kernel_with(COPY).definition.translate().module
+    AutoMutexPass().apply(Context(), module)
+    verify_module(module)
+    locks = [op for op in module.walk() if isinstance(op, dialect.LockTilesOp)]
+    assert [(op.pipe.data.name, op.next_op.name, op.next_op.next_op.name) for op in locks] == [
+        ("MTE2", "pl.load", "pl.unlock_tiles"),
+        ("MTE3", "pl.store", "pl.unlock_tiles"),
+    ]
+
+
+def test_locks_cost_nothing():
+    lowered = []
+    for options in ("", "auto_mutex=False"):
+        kernel = kernel_with(COPY.replace('"auto"', "[0, 1]"), options)
+        module, op, _ = kernel.definition.translate()
+        assert bool(op.auto_mutex) == (not options)
+        HostPipelinePass().apply(Context(), module)
+        lowered.append([inner.name for inner in module.walk()])
+    assert lowered[0] == lowered[1]
+
+
+def test_a_kernel_with_automatic_ids_runs():
+    x = np.repeat(np.int32([[5], [6], [0], [0]]), 8, axis=1)
+    kernel_with(COPY)(x)
+    assert x[:, 7].tolist() == [5, 6, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("group(0, 'auto', 2); group(64, [0, 2])", [[1, 3], [0, 2]]),
+        ("group(0, 'auto', 2); group(32, [7])", [[0, 7], [7]]),
+        ("group([0, 32, 0], 'auto', 3); group(32, 'auto', 2)", [[0, 1, 0], [1, 2]]),
+        ("group(0, 'auto', 1); group(0, None, 1); pl.make_tile(KIND, addr=0)", [[0], []]),
+        ("group(0, 'auto', 34)", [[*range(32), 0, 1]]),
+        (
+            "group(0, 'auto', 1); group(0, [0], 1, pl.TileType([16, 16], pl.DT_FP16, "
+            "pl.MemorySpace.Mat))",
+            [[1], [0]],
+        ),
+    ],
+)
+def test_automatic_ids(body, expected):
+    assert ids_in(body) == expected
+
+
+WIDE = "pl.TileType([4, 8], pl.DT_INT32)"
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "message"),
+    [
+        ("group(0, 'auto')", "", "needs a depth"),
+        ("group(0, 'any', 1)", "", "a list of ids or 'auto', not 'any'"),
+        ("group(0, 'auto', 1)", "auto_mutex=False", r"needs @pl.jit\(auto_mutex=True\)"),
+        ("group(0, 'auto', 1); group(0, [[1, 2]])", "", r"several, \[1, 2\]"),
+        ("group(0, [1]); group(0, 'auto', 1); group(0, [2])", "", r"several, \[1, 2\]"),
+        (f"group(0, [0], 1, {WIDE}); group(32, [1]); group(96, 'auto', 1)", "", "overlaps"),
+        (f"group(0, 'auto', 1, {WIDE}); pl.make_tile(KIND, addr=64)", "", "overlaps"),
+        (f"group([0, 64], 'auto', 2, {WIDE})", "", r"\[0x40, 0xc0\) partially overlaps"),
+    ],
+)
+def test_refusals(body, options, message):
+    with pytest.raises(CompileError, match=message) as caught:
+        kernel_with(body, options).definition.translate()
+    assert "make_tile_group" in line_of(caught.value)
