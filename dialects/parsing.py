@@ -5,6 +5,7 @@ import importlib
 import io
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import TypeVar
 
@@ -14,7 +15,7 @@ from xdsl.ir import Attribute, Dialect, Operation, Region, SSAValue, TypeAttribu
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
 from pypto_mlir.dialects import pl, upstream, vf
 from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS, MAX_REGION_DEPTH, deep_recursion
@@ -71,6 +72,16 @@ class _LocatingParser(Parser):
     def error_at(self, offset: int, message: str) -> CompileError:
         message = "".join(c if c.isprintable() or c == "\n" else f"U+{ord(c):04X}" for c in message)
         return CompileError(message, self.position_at(offset))
+
+    def parse_optional_str_literal(self) -> str | None:
+        """xDSL prints text beyond ASCII as escaped UTF-8, but would read that back as bytes."""
+        token = self._current_token
+        if token.kind == MLIRTokenKind.BYTES_LIT:
+            with suppress(UnicodeDecodeError):
+                text = StringLiteral.from_span(token.span).bytes_contents.decode()
+                self._consume_token()
+                return text
+        return super().parse_optional_str_literal()
 
     def parse_file(self) -> ModuleOp:
         if self._current_token.kind == MLIRTokenKind.EOF:

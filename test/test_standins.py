@@ -139,9 +139,16 @@ for attempt in (
         exec(attempt)
 assert not hasattr(torch.npu, "NPUGraph")
 
+@pl.jit
+def count(x: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP4E2M1], n: pl.Tensor[[1], pl.DT_INT64]):
+    n[0] = x.shape[1]
+
+count(torch.empty(1, 32, dtype=torch.float4_e2m1fn_x2).npu(), n := torch.tensor([0]))
+assert n.item() == 64
+
 for name, dtype, columns in [
     ("float8_e4m3fn", pl.DT_FP8E4M3FN, 32), ("float8_e5m2", pl.DT_FP8E5M2, 32),
-    ("float8_e8m0fnu", pl.DT_FP8E8M0, 32), ("float4_e2m1fn_x2", pl.DT_FP4E2M1, 64),
+    ("float8_e8m0fnu", pl.DT_FP8E8M0, 32),
 ]:
     @pl.jit
     def copy(x: pl.Tensor[[1, columns], dtype], y: pl.Tensor[[1, columns], dtype]):

@@ -2,9 +2,9 @@
 // RUN: pypto-opt %s --print-op-generic | pypto-opt | filecheck %s
 
 pl.kernel @printing(%n: i32, %f: f32, %fits: i1) {
-  // CHECK: pl.printf [%n, %f] format("%d: %8.3f\n") located
+  // CHECK: pl.printf [%n, %f] format("%d: %8.3f\0A") located
   pl.printf [%n, %f] format("%d: %8.3f\n") located
-  // CHECK: pl.printf [] format("caf{{.+}}")
+  // CHECK: pl.printf [] format("caf\C3\A9")
   pl.printf [] format("café")
   // CHECK: pl.pto_assert %fits[] source("n < 4")
   pl.pto_assert %fits[] source("n < 4")
