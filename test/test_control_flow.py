@@ -1,5 +1,6 @@
 """Loops, branches, helpers and captured names, mostly against CPython running the same text."""
 
+import copy
 import itertools
 import os
 import random
@@ -15,7 +16,14 @@ from pypto_mlir import CompileError, KernelError, KernelWarning
 
 MAX = 2**63 - 1
 SLOTS = 8
-PYTHON = SimpleNamespace(range=range, min=min, max=max, constexpr=lambda value: value)
+PYTHON = SimpleNamespace(
+    range=range,
+    min=min,
+    max=max,
+    constexpr=lambda value: value,
+    struct=lambda name, **fields: SimpleNamespace(**copy.deepcopy(fields)),
+    struct_array=lambda n, name, **fields: [PYTHON.struct(name, **fields) for _ in range(n)],
+)
 PARAMETERS = f"out: pl.Tensor[[{SLOTS}], pl.DT_INT64], a: pl.DT_INT64, b: pl.DT_INT64"
 
 
@@ -186,8 +194,13 @@ class Generator:
         x, y = self.value(names, depth - 1), self.value(names, depth - 1)
         forms = [f"({x} {rng.choice('+-*^&')} {y})", f"({x} // 3)", f"pl.min({x}, {y})"]
         forms.append(f"({x} if {self.condition(names, 0)} else {y})")
-        forms += [f"{helper}(out, {x}, {y})" for helper in self.helpers[-1:]]
+        forms += [f"{helper}(out, {x}, {y}, r[{y} % 3], r)" for helper in self.helpers[-1:]]
+        forms.append(self.field(names))
         return rng.choice(forms)
+
+    def field(self, names):
+        index = self.value(names, 0)
+        return self.rng.choice(["s.n", f"s.xs[{index} % 2]", f"r[{index} % 3].n"])
 
     def condition(self, names, depth=1):
         rng = self.rng
@@ -204,10 +217,14 @@ class Generator:
             return ["  " + line for line in self.block([*names, *more], depth - 1, loop, in_helper)]
 
         for _ in range(rng.randint(1, 3)):
-            kind = rng.choice(["set", "set", "out", *["if", "if", "for", "while"] * (depth > 0)])
+            kind = rng.choice(
+                ["set", "set", "out", "field", *["if", "if", "for", "while"] * (depth > 0)]
+            )
             if kind == "set":
                 lines.append(f"{(name := rng.choice('abxyz'))} = {self.value(names)} % 101")
                 names.append(name)
+            elif kind == "field":
+                lines.append(f"{self.field(names)} = {self.value(names)} % 101")
             elif kind == "out":
                 lines.append(f"out[0] = (out[0] * 31 + {self.value(names)}) % 1000003")
             elif kind == "if":
@@ -228,12 +245,17 @@ class Generator:
         return lines
 
     def program(self):
-        lines = ["def h(out, a, b):", "  x = 1"]
+        lines = ["def h(out, a, b, s, r):", "  x = 1"]
         lines += ["  " + line for line in self.block("abx", 2, False, True)] + [
             "  return a % 7 + x"
         ]
         self.helpers.append("h")
-        body = ["x, y = 0, 1", *self.block("abxy", 3, False, False)]
+        records = [
+            "s = pl.struct('S', n=1, xs=[2, 3])",
+            "r = pl.struct_array(3, 'S', n=4, xs=[5, 6])",
+        ]
+        body = ["x, y = 0, 1", *records, *self.block("abxy", 3, False, False)]
+        body.append("out[5], out[6] = s.n + 101 * s.xs[1], r[0].n + 101 * r[2].xs[0]")
         return "\n".join([*body, "out[1], out[2], out[3], out[4] = a, b, x, y"]), "\n".join(lines)
 
 
