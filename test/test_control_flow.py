@@ -22,7 +22,7 @@ PYTHON = SimpleNamespace(
     max=max,
     constexpr=lambda value: value,
     struct=lambda name, **fields: SimpleNamespace(**copy.deepcopy(fields)),
-    struct_array=lambda n, name, **fields: [PYTHON.struct(name, **fields) for _ in range(n)],
+    struct_array=lambda n, name, /, **fields: [PYTHON.struct(name, **fields) for _ in range(n)],
 )
 PARAMETERS = f"out: pl.Tensor[[{SLOTS}], pl.DT_INT64], a: pl.DT_INT64, b: pl.DT_INT64"
 
