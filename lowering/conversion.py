@@ -44,6 +44,7 @@ from pypto_mlir.lowering import (  # noqa: F401  (importing a topic registers it
     special,
     squeeze,
     sync,
+    tile_reduce,
     tiles,
     transfer,
     unaligned,

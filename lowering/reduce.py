@@ -13,7 +13,7 @@ from pypto_mlir.lowering.mask import respace
 from pypto_mlir.lowering.values import register_type
 
 _BLOCKS = vf.REGISTER_BYTES // pl.BLOCK_BYTES
-_INFINITY_BITS = {DataType.FP16: 0x7C00, DataType.FP32: 0x7F80_0000}
+INFINITY_BITS = {DataType.FP16: 0x7C00, DataType.BF16: 0x7F80, DataType.FP32: 0x7F80_0000}
 
 
 def pairwise_tree(values: Val, combine: Callable[[Val, Val], Val], runs: int = 1) -> Val:
@@ -83,7 +83,7 @@ def _sum(cx: FunctionContext, op: vf.CrossLaneOp, src: Val, mask: Val | None) ->
     return _in_low_lanes(op, _reduce_integers(cx, wide, "add", _runs(op)))
 
 
-def _flip_negatives(bits: Val) -> Val:
+def flip_negatives(bits: Val) -> Val:
     """Turns the bits of floats into signed integers of the same order, and back."""
     return bits ^ (bits >> bits.width - 1).lshr(1)
 
@@ -93,9 +93,9 @@ def _extreme(cx: FunctionContext, op: vf.ReduceOp, src: Val, mask: Val | None) -
     """Floats are compared as integers, which orders the zeros and needs no conversion of FP16."""
     dtype, is_max, keys = op.dtype, isinstance(op, vf.ReduceMaxOp), src.bits()
     if dtype.is_float():
-        infinity, magnitude = _INFINITY_BITS[dtype], (1 << dtype.width - 1) - 1
+        infinity, magnitude = INFINITY_BITS[dtype], (1 << dtype.width - 1) - 1
         is_nan = (keys & magnitude) > infinity
-        keys = is_nan.select(magnitude if is_max else ~magnitude, _flip_negatives(keys))
+        keys = is_nan.select(magnitude if is_max else ~magnitude, flip_negatives(keys))
         lowest, highest = ~infinity, infinity
     else:
         lowest, highest = dtype.limits
@@ -104,7 +104,7 @@ def _extreme(cx: FunctionContext, op: vf.ReduceOp, src: Val, mask: Val | None) -
         keys = active.select(keys, lowest if is_max else highest)
     kind = ("u" if dtype.is_unsigned() else "s") + ("max" if is_max else "min")
     best = _reduce_integers(cx, keys, kind, _runs(op))
-    result = _flip_negatives(best) if dtype.is_float() else best
+    result = flip_negatives(best) if dtype.is_float() else best
     if op.datablock is None:
         holders = keys.eq(best.lane(0))
         first = _first_lane(cx, holders if active is None else holders & active, dtype.width)

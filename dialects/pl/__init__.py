@@ -11,6 +11,7 @@ from .kernel import *
 from .memory import *
 from .mutex import *
 from .pipes import *
+from .reduce import *
 from .scalar import *
 from .special import *
 from .structs import *

@@ -30,6 +30,7 @@ from pypto_mlir.frontend.pl.arithmetic import *
 from pypto_mlir.frontend.pl.control import *
 from pypto_mlir.frontend.pl.debug import *
 from pypto_mlir.frontend.pl.memory import *
+from pypto_mlir.frontend.pl.reduce import *
 from pypto_mlir.frontend.pl.scalar import *
 from pypto_mlir.frontend.pl.special import *
 from pypto_mlir.frontend.pl.structs import *

@@ -1,0 +1,83 @@
+"""Reductions of each row or each column of a tile. `dim` is the reverse of NumPy's `axis`."""
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.operation import pl_operation
+from pypto_mlir.frontend.values import Tile
+
+__all__ = [
+    "argmax",
+    "argmin",
+    "col_max",
+    "col_min",
+    "col_sum",
+    "row_max",
+    "row_min",
+    "row_sum",
+    "sum",
+]
+
+_EXTREMES = {"maximum": pl.ReduceMaxOp, "minimum": pl.ReduceMinOp}
+
+
+def _reduce(cls: type[pl.ReductionOp], out: Tile, src: Tile, tmp: Tile, dim: int) -> None:
+    emitter().op(cls, out.ssa, src.ssa, tmp.ssa, dim=dim)
+
+
+def reduce_extreme(name: str, out: Tile, src: Tile, tmp: Tile, dim: int) -> None:
+    """What `pl.maximum` or `pl.minimum` does when it is given `dim`."""
+    _reduce(_EXTREMES[name], out, src, tmp, dim)
+
+
+@pl_operation()
+def sum(out: Tile, src: Tile, tmp: Tile, *, dim: int = 0) -> None:
+    """Sums each valid row of `src` into `out[i, 0]`, or with `dim=1` each column."""
+    _reduce(pl.ReduceSumOp, out, src, tmp, dim)
+
+
+@pl_operation()
+def argmax(out: Tile, src: Tile, tmp: Tile, *, dim: int = 0) -> None:
+    """The first index of the largest element in each valid row, or with `dim=1` column."""
+    _reduce(pl.ArgMaxOp, out, src, tmp, dim)
+
+
+@pl_operation()
+def argmin(out: Tile, src: Tile, tmp: Tile, *, dim: int = 0) -> None:
+    """The first index of the smallest element in each valid row, or with `dim=1` column."""
+    _reduce(pl.ArgMinOp, out, src, tmp, dim)
+
+
+@pl_operation()
+def row_sum(out: Tile, src: Tile, tmp: Tile) -> None:
+    """`pl.sum` with `dim=0`."""
+    _reduce(pl.ReduceSumOp, out, src, tmp, 0)
+
+
+@pl_operation()
+def row_max(out: Tile, src: Tile, tmp: Tile) -> None:
+    """`pl.maximum` with `dim=0`."""
+    _reduce(pl.ReduceMaxOp, out, src, tmp, 0)
+
+
+@pl_operation()
+def row_min(out: Tile, src: Tile, tmp: Tile) -> None:
+    """`pl.minimum` with `dim=0`."""
+    _reduce(pl.ReduceMinOp, out, src, tmp, 0)
+
+
+@pl_operation()
+def col_sum(out: Tile, src: Tile, tmp: Tile) -> None:
+    """`pl.sum` with `dim=1`."""
+    _reduce(pl.ReduceSumOp, out, src, tmp, 1)
+
+
+@pl_operation()
+def col_max(out: Tile, src: Tile, tmp: Tile) -> None:
+    """`pl.maximum` with `dim=1`."""
+    _reduce(pl.ReduceMaxOp, out, src, tmp, 1)
+
+
+@pl_operation()
+def col_min(out: Tile, src: Tile, tmp: Tile) -> None:
+    """`pl.minimum` with `dim=1`."""
+    _reduce(pl.ReduceMinOp, out, src, tmp, 1)
