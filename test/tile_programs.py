@@ -54,7 +54,9 @@ class TileProgram:
         ).kernel
 
     def views(self, memory):
-        return SimpleNamespace(**{name: tile.view(memory) for name, tile in self.tiles.items()})
+        return SimpleNamespace(
+            **{name: tile.view(memory) for name, tile in self.tiles.items()}, memory=memory
+        )
 
     def run(self, statement, memory, shape=(0, 0)):
         """The memory afterwards."""
@@ -63,12 +65,12 @@ class TileProgram:
         return result
 
     def check(self, statement, memory, shape, model, nan_of=None):
-        """`model(old, new)` updates the tiles in `new`; every other byte must stay as it was.
+        """`model(old, new, shape)` updates the tiles in `new`; no other byte may change.
 
         NaNs of the dtype `nan_of` stand for each other.
         """
         expected = memory.copy()
-        model(self.views(memory), self.views(expected))
+        model(self.views(memory), self.views(expected), shape)
         seen_as = numpy_dtype(nan_of or pl.DT_UINT8)
         actual = self.run(statement, memory, shape)
         try:
@@ -98,3 +100,12 @@ def region(tile, shape):
 
 def compile_only(statement, **tiles):
     TileProgram([statement], **tiles).kernel.definition.translate()
+
+
+def zeroed_memory():
+    return np.zeros(MEMORY_BYTES, np.uint8)
+
+
+def in_vec(memory):
+    """`memory` followed by the rest of Vec memory, which starts as zeros."""
+    return np.pad(memory, (0, 256 * 1024 - memory.size))

@@ -7,12 +7,16 @@ from .cells import *
 from .control import *
 from .cores import *
 from .debug import *
+from .gather import *
+from .histogram import *
 from .kernel import *
 from .memory import *
 from .mutex import *
 from .pipes import *
+from .rearrange import *
 from .reduce import *
 from .scalar import *
+from .sort import *
 from .special import *
 from .structs import *
 from .sync import *

@@ -29,9 +29,13 @@ from pypto_mlir.frontend.pl import mutex, simt, system
 from pypto_mlir.frontend.pl.arithmetic import *
 from pypto_mlir.frontend.pl.control import *
 from pypto_mlir.frontend.pl.debug import *
+from pypto_mlir.frontend.pl.gather import *
+from pypto_mlir.frontend.pl.histogram import *
 from pypto_mlir.frontend.pl.memory import *
+from pypto_mlir.frontend.pl.rearrange import *
 from pypto_mlir.frontend.pl.reduce import *
 from pypto_mlir.frontend.pl.scalar import *
+from pypto_mlir.frontend.pl.sort import *
 from pypto_mlir.frontend.pl.special import *
 from pypto_mlir.frontend.pl.structs import *
 from pypto_mlir.frontend.pl.system import CacheLine, DcciDst, SyncAllMode

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 from tile_programs import (
-    MEMORY_BYTES,
     At,
     TileProgram,
     compile_only,
     random_memory,
     region,
     valid_shapes,
+    zeroed_memory,
 )
 
 import pypto_mlir.language as pl
@@ -57,7 +57,7 @@ def test_reductions(dtype, out):
     for statement, (name, dim, target) in cases(dtype).items():
         for shape in valid_shapes(7, 160):
 
-            def model(old, new, name=name, dim=dim, target=target, shape=shape):
+            def model(old, new, shape, name=name, dim=dim, target=target):
                 if min(shape) > 0:
                     results = REDUCTIONS[name](region(old.src, shape), dim)
                     tile = getattr(new, target)
@@ -72,7 +72,7 @@ def small(statement, dtype, values, out_dtype=None):
     program = TileProgram(
         [statement], "src", src=At(0, (8, 16), dtype), out=At(1024, (8, 16), out_dtype or dtype)
     )
-    memory = np.zeros(MEMORY_BYTES, np.uint8)
+    memory = zeroed_memory()
     region(program.views(memory).src, np.shape(values))[:] = values
     return program.views(program.run(statement, memory, np.shape(values))).out
 
@@ -96,7 +96,7 @@ def test_leaving_vec_memory_is_an_error(shape):
     statement = "pl.row_sum(src, src, src)"
     program = TileProgram([statement], "src", src=At(0, (8, 64), F32))
     with pytest.raises(KernelError, match=rf"\[{shape[0]}, {shape[1]}\] runs outside on-chip"):
-        program.run(statement, np.zeros(MEMORY_BYTES, np.uint8), shape)
+        program.run(statement, zeroed_memory(), shape)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,169 @@
+"""Sorting and merging records."""
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from xdsl.dialects.builtin import i32, i64
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.pl import MERGE_WAYS, RECORD_BYTES, SORT_GROUP
+from pypto_mlir.lowering.context import FunctionContext, rules
+from pypto_mlir.lowering.emitter import Val, int_type
+from pypto_mlir.lowering.ranks import rank
+from pypto_mlir.lowering.routines import (
+    Place,
+    Routine,
+    bounded,
+    first_lanes,
+    load_bits,
+    place_of,
+    tile_routine,
+)
+from pypto_mlir.lowering.tiles import valid_shape
+from pypto_mlir.lowering.values import Tile
+
+_INDEX_BYTES = 4
+_USED_UP = -1 << 63
+"""Below the rank of every record."""
+
+
+@tile_routine()
+def _sort_groups(routine: Routine, dst: Place, src: Place, idx: Place, *, dtype: DataType) -> None:
+    """A record's place is the number of records that beat it, which needs no branch to find."""
+    cx, rows, columns, size = routine.cx, routine.rows, routine.columns, dtype.size
+    length = (columns * RECORD_BYTES).smin(dst.pitch)
+    target = routine.span(dst, rows, length)
+    source = routine.apart(routine.span(src, rows, columns * size), target, 0)
+    indices = routine.apart(routine.span(idx, rows, columns * _INDEX_BYTES), target, 1)
+    all_keys, records, ordered = (cx.stack(SORT_GROUP * RECORD_BYTES) for _ in range(3))
+
+    def sort_group(row: Val, start: Val) -> None:
+        count = (columns - start).smin(SORT_GROUP)
+        values = load_bits(source.at(row, start * size), size, SORT_GROUP)
+        numbers = load_bits(indices.at(row, start * _INDEX_BYTES), _INDEX_BYTES, SORT_GROUP)
+        keys = rank(values, dtype, one_zero=True).resize(64, signed=True) << 32
+        keys = first_lanes(count, keys).select(keys | (~numbers).resize(64), _USED_UP)
+        all_keys.store(keys)
+        records.store(values.resize(64) | numbers.resize(64) << 32)
+
+        def place(lane: Val) -> None:
+            key = all_keys.at(lane * RECORD_BYTES).load()
+            earlier = (cx.constant(1, i32) << lane.resize(32)) - 1
+            ahead = (keys > key).bitcast(i32) | keys.eq(key).bitcast(i32) & earlier
+            position = ahead.intrinsic("ctpop").resize(64)
+            ordered.at(position * RECORD_BYTES).store(records.at(lane * RECORD_BYTES).load())
+
+        cx.loop(0, count, 1, place)
+        offset = start * RECORD_BYTES
+        cx.copy(target.at(row, offset), ordered, (length - offset).clamp(0, count * RECORD_BYTES))
+
+    def sort_row(row: Val) -> None:
+        cx.loop(0, columns, SORT_GROUP, lambda start: sort_group(row, start))
+
+    routine.each_row(sort_row)
+
+
+@rules.on(pl.Sort32Op)
+def _lower_sort(cx: FunctionContext, op: pl.Sort32Op, *_: Tile | None) -> None:
+    idx = place_of(cx, op.idx)
+    if pl.tile_type_of(op.idx).shape[0] == 1:
+        idx = idx._replace(pitch=cx.constant(0))
+    _sort_groups(cx, op.src, op.dst, op.src, idx, dtype=pl.tile_type_of(op.src).dtype)
+
+
+def _merge(
+    cx: FunctionContext,
+    out: Val,
+    limit: Val,
+    runs: Sequence[tuple[Val, Val]],
+    dtype: DataType,
+    *,
+    exhausted: bool = False,
+) -> Val:
+    """Merges runs, each a Vec address and a size, until `limit` bytes; gives the bytes written."""
+    ends = [start + size for start, size in runs]
+
+    def goes_on(written: Val, *heads: Val) -> tuple[Val, Sequence[Val]]:
+        left = [head < end for head, end in zip(heads, ends, strict=True)] if exhausted else []
+        return reduce(operator.and_, left, written < limit), [written, *heads]
+
+    def merit(head: Val, end: Val) -> Val:
+        value = cx.vec(head).load(int_type(dtype.width))
+        ranked = rank(value, dtype, one_zero=True).resize(64, signed=True)
+        return (head < end).select(ranked, _USED_UP)
+
+    def take(written: Val, *heads: Val) -> list[Val]:
+        best, chosen, address = merit(heads[0], ends[0]), cx.constant(0), heads[0]
+        for way in range(1, len(heads)):
+            contender = merit(heads[way], ends[way])
+            wins = contender > best
+            best, chosen = best.smax(contender), wins.select(way, chosen)
+            address = wins.select(heads[way], address)
+        out.at(written).store(cx.vec(address).load(i64))
+        moved = (head + chosen.eq(way).select(RECORD_BYTES, 0) for way, head in enumerate(heads))
+        return [written + RECORD_BYTES, *moved]
+
+    return cx.repeat(goes_on, take, [cx.constant(0), *(start for start, _ in runs)])[0]
+
+
+@tile_routine()
+def _merge_blocks(routine: Routine, dst: Place, src: Place, run: Val, *, dtype: DataType) -> None:
+    cx, group, valid = routine.cx, run * MERGE_WAYS, routine.columns * dtype.size
+    source = routine.span(src, 1, valid)
+
+    def merge_group(start: Val, _: Val) -> list[Val]:
+        runs = [(source.address + start + run * way, run) for way in range(MERGE_WAYS)]
+        return [start + _merge(cx, routine.scratch().at(start), group, runs, dtype)]
+
+    (merged,) = cx.loop(0, valid - group + 1, group, merge_group, [cx.constant(0)])
+    cx.copy(routine.span(dst, 1, merged).base, routine.scratch(), merged)
+
+
+@rules.on(pl.MergeSortOp)
+def _lower_merge_blocks(cx: FunctionContext, op: pl.MergeSortOp, *_: Tile) -> None:
+    dtype = pl.tile_type_of(op.src).dtype
+    _merge_blocks(cx, op.src, op.dst, op.src, op.block_len.data * dtype.size, dtype=dtype)
+
+
+@tile_routine()
+def _merge_runs(
+    routine: Routine,
+    dst: Place,
+    tmp: Place,
+    *sources: Any,
+    dtype: DataType,
+    ways: int,
+    exhausted: bool,
+) -> None:
+    """`sources` is a place, valid rows and valid columns for each."""
+    cx, runs = routine.cx, list[tuple[Val, Val]]()
+    for way in range(ways):
+        place, rows, columns = sources[3 * way : 3 * way + 3]
+        span = routine.span(place, rows.smin(1), bounded(columns) * dtype.size & -RECORD_BYTES)
+        runs.append((span.address, span.size))
+    total = reduce(operator.add, (size for _, size in runs))
+    targets = [
+        routine.span(tmp, 1, total.smin(tmp.pitch)),
+        routine.span(dst, 1, total.smin(routine.columns * dtype.size)),
+    ]
+    limit = targets[0].size.smax(targets[1].size)
+    merged = _merge(cx, routine.scratch(), limit, runs, dtype, exhausted=exhausted)
+    for target in targets:
+        cx.copy(target.base, routine.scratch(), target.size.smin(merged))
+
+
+@rules.on(pl.MergeRunsOp)
+def _lower_merge_runs(cx: FunctionContext, op: pl.MergeRunsOp, *_: Any) -> None:
+    _merge_runs(
+        cx,
+        op.dst,
+        op.dst,
+        op.tmp,
+        *(part for source in op.sources for part in (source, *valid_shape(cx, source))),
+        dtype=pl.tile_type_of(op.dst).dtype,
+        ways=len(op.sources),
+        exhausted=op.exhausted is not None,
+    )

@@ -1,0 +1,167 @@
+import numpy as np
+import pytest
+from tile_programs import (
+    At,
+    TileProgram,
+    compile_only,
+    in_vec,
+    random_memory,
+    region,
+    valid_shapes,
+    zeroed_memory,
+)
+
+import pypto_mlir.language as pl
+from harness import NUMBERS
+from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
+from reference import tile_gather as reference
+
+I16, U16, I32, U32 = pl.DT_INT16, pl.DT_UINT16, pl.DT_INT32, pl.DT_UINT32
+SHAPE, SRC, APART = (4, 64), 1024, 16384
+PLACES = [
+    *((dtype, APART) for dtype in NUMBERS),
+    (pl.DT_FP32, SRC + 32),
+    (I16, 4096),
+    (pl.DT_FP8E5M2, SRC),
+]
+"""The last destinations overlap the source or the indices."""
+
+
+def with_indices(rng, program, dtype, name, highest):
+    """Random memory in which most indices are near the tile, and the rest anywhere."""
+    memory = random_memory(rng, dtype)
+    indices = getattr(program.views(memory), name)
+    near = rng.random(indices.shape) < 0.9
+    indices[near] = rng.integers(-20, highest, near.sum()).astype(indices.dtype)
+    return memory
+
+
+@pytest.mark.parametrize(("dtype", "out"), PLACES, ids=str)
+def test_gathers(dtype, out):
+    rng, size = np.random.default_rng(2), dtype.size
+    by_index = "pl.gather(out, src, idx, tmp, offset=rows)"
+    by_block = "pl.gatherb(out, src, offsets)"
+    by_pattern = {f"pl.gathermask(packed, src, pattern_mode={mode})": mode for mode in range(1, 8)}
+    program = TileProgram(
+        [by_index, *by_pattern, *([by_block] if size < 8 else [])],
+        "out src",
+        out=At(out, (4, 96), dtype),
+        packed=At(out, (8, 32), dtype),
+        src=At(SRC, SHAPE, dtype),
+        idx=At(4096, (4, 80), {1: U16, 2: I16, 4: U32, 8: I32}[size]),
+        offsets=At(8192, (4, 16), U32),
+        tmp=At(12288, SHAPE, I32),
+    )
+
+    def indexed(old, new, shape):
+        offsets = (region(old.idx, shape).astype(np.int64) + shape[0]) * size
+        found = reference.gather(in_vec(old.memory), SRC, offsets, size)
+        region(new.out.view(np.uint8), (shape[0], shape[1] * size))[:] = found
+
+    def blocks(old, new, shape):
+        found = reference.gather(in_vec(old.memory), SRC, old.offsets, 32)
+        extent = (shape[0], shape[1] * size)
+        region(new.out.view(np.uint8), extent)[:] = region(found, extent)
+
+    for shape in valid_shapes(*SHAPE):
+        program.check(by_index, with_indices(rng, program, dtype, "idx", 300), shape, indexed)
+        if size < 8:
+            program.check(
+                by_block, with_indices(rng, program, dtype, "offsets", 900), shape, blocks
+            )
+        for statement, mode in by_pattern.items():
+
+            def packed(old, new, shape, mode=mode):
+                kept = region(old.src, shape)[:, reference.PATTERNS[mode]].ravel()
+                new.packed.ravel()[: kept.size] = kept
+
+            program.check(statement, random_memory(rng, dtype), shape, packed)
+
+
+@pytest.mark.parametrize(("dtype", "out"), PLACES, ids=str)
+def test_scatter(dtype, out):
+    rng, statement = np.random.default_rng(3), "pl.scatter(out, src, idx)"
+    program = TileProgram(
+        [statement],
+        "idx",
+        out=At(out, (4, 96), dtype),
+        src=At(SRC, SHAPE, dtype),
+        idx=At(4096, (4, 80), {1: U16, 2: I16, 4: U32, 8: I32}[dtype.size]),
+    )
+
+    def model(old, new, shape):
+        new.out[:] = 0
+        vec = in_vec(new.memory)
+        reference.scatter(vec, out, region(old.src, shape), region(old.idx, shape))
+        new.memory[:] = vec[: new.memory.size]
+
+    for shape in valid_shapes(*SHAPE):
+        program.check(statement, with_indices(rng, program, dtype, "idx", 400), shape, model)
+
+
+COMPARISONS = {
+    "pl.gather(out, src, k, count, tmp, cmp_mode=4)": (4, 0),
+    "pl.gather(out, src, k=k, count=count, tmp=tmp, offset=100)": (0, 100),
+}
+
+
+def comparer(dtype, out=APART):
+    return TileProgram(
+        COMPARISONS,
+        "src",
+        out=At(out, (4, 72), I32),
+        src=At(SRC, SHAPE, dtype),
+        k=At(4096, (1, 16), U16 if dtype.size == 2 else U32),
+        count=At(8192, (1, 8), U32),
+        tmp=At(12288, SHAPE, I32),
+    )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "out"),
+    [
+        *((dtype, APART) for dtype in (I16, U16, I32, U32, pl.DT_FP16)),
+        (pl.DT_FP32, SRC),
+        (I16, 4096),
+    ],
+    ids=str,
+)
+def test_gather_by_comparison(dtype, out):
+    rng, program = np.random.default_rng(4), comparer(dtype, out)
+    for statement, (mode, offset) in COMPARISONS.items():
+
+        def model(old, new, shape, mode=mode, offset=offset):
+            for i, row in enumerate(region(old.src, shape) if shape[1] > 0 else ()):
+                hits = reference.hits(row, old.k[0, i], mode)
+                new.out[i, : hits.size] = hits + offset + i * SHAPE[1]
+                new.count[0, i] = 4 * hits.size
+
+        for shape in valid_shapes(*SHAPE):
+            memory = random_memory(rng, dtype)
+            tiles = program.views(memory)
+            tiles.k[0, :4] = tiles.src[:, 3].view(tiles.k.dtype)
+            program.check(statement, memory, shape, model)
+
+
+def test_the_count_of_hits_is_in_bytes():
+    program, memory = comparer(I32), zeroed_memory()
+    tiles = program.views(memory)
+    tiles.src[0, :4], tiles.k[0, 0] = [5, 9, 5, 7], 5
+    tiles = program.views(program.run(program.statements[0], memory, (1, 4)))
+    assert (tiles.out[0, :2].tolist(), tiles.count[0, 0]) == ([1, 3], 8)
+
+
+@pytest.mark.parametrize(
+    ("statement", "error", "message"),
+    [
+        ("pl.gather(t, t, t)", InvalidArgument, "missing the required argument 'tmp'"),
+        ("pl.gather(t, t, t, t, offset=0.5)", InvalidType, "must be an integer scalar"),
+        ("pl.gather(t, t, t, t, t, cmp_mode=2)", InvalidArgument, "has cmp_mode 2"),
+        ("pl.gathermask(t, t, pattern_mode=8)", InvalidArgument, "use 1 to 7"),
+        ("pl.gathermask(t, t, pattern_mode=rows)", InvalidType, "a constant integer"),
+        ("pl.gathermask(part, t, pattern_mode=1)", InvalidShape, "all 8 must be valid"),
+    ],
+)
+def test_refusals(statement, error, message):
+    with pytest.raises(error, match=message):
+        compile_only(statement, t=At(0, (8, 8), U32), part=At(0, (8, 8), U32, "valid_shape=[8, 4]"))
