@@ -104,8 +104,3 @@ def compile_only(statement, **tiles):
 
 def zeroed_memory():
     return np.zeros(MEMORY_BYTES, np.uint8)
-
-
-def in_vec(memory):
-    """`memory` followed by the rest of Vec memory, which starts as zeros."""
-    return np.pad(memory, (0, 256 * 1024 - memory.size))

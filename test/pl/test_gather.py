@@ -4,7 +4,6 @@ from tile_programs import (
     At,
     TileProgram,
     compile_only,
-    in_vec,
     random_memory,
     region,
     valid_shapes,
@@ -28,11 +27,14 @@ PLACES = [
 
 
 def with_indices(rng, program, dtype, name, highest):
-    """Random memory in which most indices are near the tile, and the rest anywhere."""
+    """Random memory in which most indices are near the tile, and the rest far away."""
     memory = random_memory(rng, dtype)
     indices = getattr(program.views(memory), name)
     near = rng.random(indices.shape) < 0.9
     indices[near] = rng.integers(-20, highest, near.sum()).astype(indices.dtype)
+    # The rest of Vec memory holds whatever earlier kernels left there.
+    reached = SRC + indices.astype(np.int64) * (1 if name == "offsets" else dtype.size)
+    indices[(reached > memory.size - 64) & (reached < 256 * 1024)] = 0
     return memory
 
 
@@ -55,11 +57,11 @@ def test_gathers(dtype, out):
 
     def indexed(old, new, shape):
         offsets = (region(old.idx, shape).astype(np.int64) + shape[0]) * size
-        found = reference.gather(in_vec(old.memory), SRC, offsets, size)
+        found = reference.gather(old.memory, SRC, offsets, size)
         region(new.out.view(np.uint8), (shape[0], shape[1] * size))[:] = found
 
     def blocks(old, new, shape):
-        found = reference.gather(in_vec(old.memory), SRC, old.offsets, 32)
+        found = reference.gather(old.memory, SRC, old.offsets, 32)
         extent = (shape[0], shape[1] * size)
         region(new.out.view(np.uint8), extent)[:] = region(found, extent)
 
@@ -91,9 +93,7 @@ def test_scatter(dtype, out):
 
     def model(old, new, shape):
         new.out[:] = 0
-        vec = in_vec(new.memory)
-        reference.scatter(vec, out, region(old.src, shape), region(old.idx, shape))
-        new.memory[:] = vec[: new.memory.size]
+        reference.scatter(new.memory, out, region(old.src, shape), region(old.idx, shape))
 
     for shape in valid_shapes(*SHAPE):
         program.check(statement, with_indices(rng, program, dtype, "idx", 400), shape, model)
