@@ -1,6 +1,6 @@
-"""Arithmetic on registers and tiles."""
+"""Arithmetic on registers."""
 
-from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects import vf
 from pypto_mlir.lowering import lanes, saturation
 from pypto_mlir.lowering.lanewise import register_lanewise
 from pypto_mlir.lowering.saturation import under_ctrl
@@ -22,6 +22,5 @@ register_lanewise(
         vf.ReluOp: under_ctrl(lanes.relu),
         vf.LeakyReluOp: under_ctrl(lanes.leaky_relu),
         vf.PreluOp: under_ctrl(lanes.leaky_relu),
-        pl.AddOp: lanes.add,
     }
 )

@@ -1,12 +1,11 @@
-"""Turning a lane function into the rule of a register op or a tile op."""
+"""Turning a lane function into the rule of a register op."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from xdsl.ir import Operation
 
-from pypto_mlir.dialects import pl, vf
-from pypto_mlir.lowering import tiles
+from pypto_mlir.dialects import vf
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.control import needs_pass
 from pypto_mlir.lowering.emitter import Val
@@ -20,13 +19,11 @@ def unmasked_sources(cx: FunctionContext, op: vf.LanewiseOp) -> list[Val]:
 
 
 def register_lanewise(table: Mapping[type[Operation], LaneFunction]) -> None:
-    """Registers members of `vf.LanewiseOp` and `pl.ElementwiseOp`. Scalar sources are broadcast."""
+    """Registers members of `vf.LanewiseOp`. Scalar sources are broadcast."""
 
     @rules.on(*table)
-    def lower(cx: FunctionContext, op: Any, *_: Any) -> Val | None:
+    def lower(cx: FunctionContext, op: Any, *_: Any) -> Val:
         function = table[type(op)]
-        if isinstance(op, pl.ElementwiseOp):
-            return tiles.map_elements(cx, op, function)
         lanes = op.result.type.lanes
         sources = [v if v.lanes else v.splat(lanes) for v in unmasked_sources(cx, op)]
         return function(Lanes(cx, op.dtype), *sources)

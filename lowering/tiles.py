@@ -1,4 +1,4 @@
-"""Tiles, tile groups, and loops over a tile's valid region."""
+"""Tiles, tile groups, and the bounds of a tile's valid region."""
 
 from typing import Any, NamedTuple
 
@@ -8,13 +8,11 @@ from xdsl.ir import SSAValue
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.context import FunctionContext, rules
-from pypto_mlir.lowering.emitter import Val, shaped
-from pypto_mlir.lowering.lanes import LaneFunction, Lanes
-from pypto_mlir.lowering.values import Tensor, Tile, TileGroup, lane_type
+from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.values import Tensor, Tile, TileGroup
 
 _FAR = 1 << 40
 """An offset so far outside on-chip memory that it stands for all larger ones, and cannot wrap."""
-_STRIP_BYTES = 128
 _WORD = abi.WORD_BYTES
 _SLOT_BYTES = 3 * _WORD
 """A group's state is its cursor, then an address, valid rows and valid columns per slot."""
@@ -169,72 +167,3 @@ def checked_window(cx: FunctionContext, tile: SSAValue, rows: Val, columns: Val)
         columns,
     )
     return window
-
-
-def _readable(cx: FunctionContext, source: Window, out: Window, area: int) -> Val:
-    """A pointer to `source`, or to a copy of it if writing `out` would change it too early."""
-    apart = (source.address + source.size <= out.address) | (
-        out.address + out.size <= source.address
-    )
-    if (source.pitch, source.element_size) == (out.pitch, out.element_size):
-        apart |= source.address.eq(out.address) & (out.length <= out.pitch)
-
-    def copy() -> list[Val]:
-        scratch = cx.vec((area + 1) * abi.AREA_BYTES)
-        cx.copy(scratch, cx.vec(source.address), source.size)
-        return [scratch]
-
-    return cx.branch(apart, lambda: [cx.vec(source.address)], copy)[0]
-
-
-def map_elements(cx: FunctionContext, op: pl.ElementwiseOp, function: LaneFunction) -> None:
-    """Applies `function` over the valid region of the op's first operand, a strip at a time."""
-    out, *sources = op.operands
-    dtype = pl.tile_type_of(out).dtype
-    strip = _STRIP_BYTES // dtype.size
-    strip_type = shaped(lane_type(dtype), strip)
-    rows, columns = valid_shape(cx, out)
-
-    def run() -> None:
-        target = checked_window(cx, out, rows, columns)
-        windows = {
-            source: checked_window(cx, source, rows, columns)
-            for source in sources
-            if isinstance(source.type, pl.TileType)
-        }
-        pointers = {
-            source: _readable(cx, window, target, area)
-            for area, (source, window) in enumerate(windows.items())
-        }
-        lines, length = target.lines, target.length
-        if all(window.pitch == target.pitch for window in windows.values()):
-            gapless = length.eq(target.pitch)
-            lines, length = gapless.select(1, lines), gapless.select(lines * length, length)
-
-        def compute(line: Val, start: Val, count: Val | None = None) -> None:
-            def strip_of(base: Val, window: Window) -> Val:
-                return base.at((line * window.pitch + start) * dtype.size)
-
-            operands = [
-                strip_of(pointers[source], windows[source]).load(strip_type)
-                if source in windows
-                else cx.lowered[source].splat(strip)
-                for source in sources
-            ]
-            result = function(Lanes(cx, dtype), *operands)
-            destination = strip_of(cx.vec(target.address), target)
-            if count is not None:
-                active = cx.table(range(strip), dtype.width).compare(
-                    "ult", count.resize(dtype.width)
-                )
-                result = active.select(result, destination.load(strip_type))
-            destination.store(result)
-
-        def compute_line(line: Val) -> None:
-            whole = length & -strip
-            cx.loop(0, whole, strip, lambda start: compute(line, start))
-            cx.branch(whole < length, lambda: compute(line, whole, length - whole))
-
-        cx.loop(0, lines, 1, compute_line)
-
-    cx.branch((rows > 0) & (columns > 0), run)

@@ -3,10 +3,14 @@
 from pypto_mlir.dialects.base import gather_dialect
 
 from .arithmetic import *
+from .broadcast import *
 from .cells import *
+from .compare import *
 from .control import *
+from .convert import *
 from .cores import *
 from .debug import *
+from .fused import *
 from .gather import *
 from .histogram import *
 from .kernel import *

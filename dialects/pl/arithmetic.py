@@ -3,42 +3,88 @@
 from abc import ABC
 from typing import ClassVar
 
-from xdsl.irdl import irdl_op_definition, operand_def, traits_def
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    traits_def,
+)
 
-from pypto_mlir.dialects.dtypes import NUMBERS, SCALAR_TYPES
+from pypto_mlir.dialects.dtypes import (
+    F16_F32,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    SCALAR_TYPES,
+    X8,
+    X16,
+    X32,
+    X64,
+    DataType,
+    DTypes,
+)
 from pypto_mlir.dialects.pl.memory import check_plain_vec_tile
 from pypto_mlir.dialects.pl.pipes import PipedOp
 from pypto_mlir.dialects.pl.tiles import tile_type_of
-from pypto_mlir.dialects.pl.types import TileType
+from pypto_mlir.dialects.pl.types import MemorySpace, TileType
 from pypto_mlir.dialects.placement import Core, InKernel
-from pypto_mlir.errors import InvalidFormat, InvalidType
+from pypto_mlir.errors import InvalidShape, InvalidTile, InvalidType
+
+MULTIPLIABLE: DTypes = (*X16, *X32, *X64, *FLOATS)
+RECTIFIABLE: DTypes = (DataType.INT32, *F16_F32)
+UP_TO_32_BITS: DTypes = (*X8, *X16, *X32)
 
 
 class ElementwiseOp(PipedOp, ABC):
     """Computes each element in the valid region of `out` from the same element of the sources.
 
-    Every tile is addressed with its own pitch. All sources are read before `out` is written,
-    however they overlap. Leaving on-chip memory faults.
+    Tiles are ND or DN in any mix, and each is addressed with its own pitch. All sources are read
+    before `out` is written, however they overlap. Integers wrap, and floats round to nearest even
+    after every step, whatever CTRL holds. No value faults; leaving on-chip memory does.
     """
 
     traits = traits_def(InKernel(Core.VECTOR))
 
     def verify_(self) -> None:
-        out = tile_type_of(self.operands[0])
-        self.check_dtype(out.dtype)
-        for operand in self.operands:
+        self.check_alike(*self.operands)
+
+    def check_tile(self, role: str, value: SSAValue, *allowed: DataType) -> None:
+        """Checks a tile whose dtype does not follow that of the others."""
+        tile = tile_type_of(value)
+        check_plain_vec_tile(self, tile)
+        if tile.dtype not in allowed:
+            self.reject(
+                f"needs {' or '.join(dtype.keyword for dtype in allowed)} for '{role}', "
+                f"but got {tile.dtype.keyword}",
+                InvalidType,
+            )
+
+    def check_alike(self, *operands: SSAValue) -> None:
+        """Checks that tiles and scalars share one of `DTYPES`. The first is a tile."""
+        dtype = tile_type_of(operands[0]).dtype
+        self.check_dtype(dtype)
+        for operand in operands:
             if not isinstance(tile := operand.type, TileType):
-                self.check_type("scalar", operand, SCALAR_TYPES[out.dtype])
+                self.check_type("scalar", operand, SCALAR_TYPES[dtype])
                 continue
             check_plain_vec_tile(self, tile)
-            if tile.dtype is not out.dtype:
+            if tile.dtype is not dtype:
                 self.reject(
-                    f"needs tiles of one dtype, but got {out.dtype.keyword} and "
+                    f"needs tiles of one dtype, but got {dtype.keyword} and "
                     f"{tile.dtype.keyword}; cast one of them",
                     InvalidType,
                 )
-            if tile.data.effective_layout is not out.data.effective_layout:
-                self.reject("needs tiles of one layout, but got ND and DN", InvalidFormat)
+
+    def check_tmp(self, tmp: SSAValue) -> None:
+        if (space := tile_type_of(tmp).space) is not MemorySpace.Vec:
+            self.reject(f"needs a Vec tile for 'tmp', but got a {space.name} tile", InvalidTile)
+
+
+class TileUnaryOp(ElementwiseOp, ABC):
+    """`out = op(src)`."""
+
+    out = operand_def(TileType)
+    src = operand_def(TileType)
 
 
 class TileBinaryOp(ElementwiseOp, ABC):
@@ -49,9 +95,17 @@ class TileBinaryOp(ElementwiseOp, ABC):
     rhs = operand_def()
 
 
+class TilePairOp(ElementwiseOp, ABC):
+    """Its sources, `lhs` and `rhs`, are both tiles."""
+
+    out = operand_def(TileType)
+    lhs = operand_def(TileType)
+    rhs = operand_def(TileType)
+
+
 @irdl_op_definition
 class AddOp(TileBinaryOp):
-    """The sum. Integers wrap; floats round to nearest even.
+    """The sum.
 
     ```mlir
     pl.add %out, %lhs, %rhs
@@ -60,3 +114,183 @@ class AddOp(TileBinaryOp):
 
     name = "pl.add"
     DTYPES: ClassVar = NUMBERS
+
+
+@irdl_op_definition
+class SubOp(TileBinaryOp):
+    """The difference."""
+
+    name = "pl.sub"
+    DTYPES: ClassVar = NUMBERS
+
+
+@irdl_op_definition
+class MulOp(TileBinaryOp):
+    """The product."""
+
+    name = "pl.mul"
+    DTYPES: ClassVar = MULTIPLIABLE
+
+
+@irdl_op_definition
+class DivOp(TileBinaryOp):
+    """The quotient. Integers truncate toward zero, and dividing one by zero gives 0."""
+
+    name = "pl.div"
+    DTYPES: ClassVar = (*X16, *X32, *X64, *F16_F32)
+
+
+@irdl_op_definition
+class MaximumOp(TileBinaryOp):
+    """The larger. NaN wins, and +0 is above -0."""
+
+    name = "pl.maximum"
+    DTYPES: ClassVar = NUMBERS
+
+
+@irdl_op_definition
+class MinimumOp(TileBinaryOp):
+    """The smaller. NaN wins, and -0 is below +0."""
+
+    name = "pl.minimum"
+    DTYPES: ClassVar = NUMBERS
+
+
+@irdl_op_definition
+class AndOp(TileBinaryOp):
+    """The bitwise and."""
+
+    name = "pl.and"
+    DTYPES: ClassVar = UP_TO_32_BITS
+
+
+@irdl_op_definition
+class XorOp(ElementwiseOp):
+    """The bitwise exclusive or. `tmp` is not touched."""
+
+    name = "pl.xor"
+    DTYPES: ClassVar = UP_TO_32_BITS
+
+    out = operand_def(TileType)
+    lhs = operand_def(TileType)
+    rhs = operand_def(TileType)
+    tmp = operand_def(TileType)
+
+    def verify_(self) -> None:
+        self.check_alike(self.out, self.lhs, self.rhs)
+        self.check_tmp(self.tmp)
+
+
+@irdl_op_definition
+class ShlOp(TilePairOp):
+    """Shifts `lhs` left by `rhs` bits. A count outside `[0, width)` gives 0."""
+
+    name = "pl.shl"
+    DTYPES: ClassVar = INTEGERS
+
+
+@irdl_op_definition
+class ShrOp(TilePairOp):
+    """Shifts `lhs` right by `rhs` bits, arithmetically if it is signed.
+
+    A count outside `[0, width)` gives 0, or -1 for a negative value.
+    """
+
+    name = "pl.shr"
+    DTYPES: ClassVar = INTEGERS
+
+
+@irdl_op_definition
+class NegOp(TileUnaryOp):
+    """The negation."""
+
+    name = "pl.neg"
+    DTYPES: ClassVar = MULTIPLIABLE
+
+
+@irdl_op_definition
+class AbsOp(TileUnaryOp):
+    """The absolute value. The lowest integer stays as it is."""
+
+    name = "pl.abs"
+    DTYPES: ClassVar = (DataType.INT8, DataType.INT16, DataType.INT32, *F16_F32)
+
+
+@irdl_op_definition
+class ReluOp(TileUnaryOp):
+    """The larger of `src` and zero. NaN stays NaN."""
+
+    name = "pl.relu"
+    DTYPES: ClassVar = RECTIFIABLE
+
+
+@irdl_op_definition
+class ExpOp(TileUnaryOp):
+    """The exponential, within 2 ulp."""
+
+    name = "pl.exp"
+    DTYPES: ClassVar = F16_F32
+
+
+@irdl_op_definition
+class LogOp(TileUnaryOp):
+    """The natural logarithm, within 2 ulp."""
+
+    name = "pl.log"
+    DTYPES: ClassVar = F16_F32
+
+
+@irdl_op_definition
+class SqrtOp(TileUnaryOp):
+    """The square root."""
+
+    name = "pl.sqrt"
+    DTYPES: ClassVar = F16_F32
+
+
+@irdl_op_definition
+class RsqrtOp(TileUnaryOp):
+    """`1 / sqrt(src)`, with both steps in FP32."""
+
+    name = "pl.rsqrt"
+    DTYPES: ClassVar = F16_F32
+
+
+@irdl_op_definition
+class RecipOp(TileUnaryOp):
+    """`1 / src`."""
+
+    name = "pl.recip"
+    DTYPES: ClassVar = F16_F32
+
+
+class TileFillOp(ElementwiseOp, ABC):
+    """Fills the valid region from one scalar."""
+
+    out = operand_def(TileType)
+    scalar = operand_def()
+
+    def verify_(self) -> None:
+        self.check_alike(self.out)
+        self.check_type("scalar", self.scalar, SCALAR_TYPES[tile_type_of(self.out).dtype])
+
+
+@irdl_op_definition
+class ExpandsOp(TileFillOp):
+    """Sets every valid element to `scalar`."""
+
+    name = "pl.expands"
+    DTYPES: ClassVar = NUMBERS
+
+
+@irdl_op_definition
+class FillIndexOp(TileFillOp):
+    """Sets column `j` of a one-row tile to `scalar + j`."""
+
+    name = "pl.fill_index"
+    DTYPES: ClassVar = (*X16, *X32)
+
+    def verify_(self) -> None:
+        super().verify_()
+        if (rows := tile_type_of(self.out).shape[0]) != 1:
+            self.reject(f"needs a tile of one row, but got {rows} rows", InvalidShape)

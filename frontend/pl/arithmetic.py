@@ -1,20 +1,219 @@
 """Elementwise arithmetic on tiles."""
 
+from typing import Any
+
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.errors import InvalidType, NotSupported
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
-from pypto_mlir.frontend.values import Number, Tile
+from pypto_mlir.frontend.values import Number, Tile, describe
 
-__all__ = ["add"]
+__all__ = [
+    "abs",
+    "add",
+    "adds",
+    "and_",
+    "div",
+    "divs",
+    "exp",
+    "expands",
+    "fill_index",
+    "log",
+    "maximum",
+    "minimum",
+    "mul",
+    "muls",
+    "neg",
+    "recip",
+    "relu",
+    "rsqrt",
+    "shl",
+    "shr",
+    "sqrt",
+    "sub",
+    "subs",
+    "xor",
+]
 
 
-def _binary(cls: type[pl.TileBinaryOp], out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
-    second = rhs.ssa if isinstance(rhs, Tile) else scalars.lane_scalar(rhs, out.dtype)
-    emitter().op(cls, out.ssa, lhs.ssa, second)
+def emit_elementwise(cls: type[pl.ElementwiseOp], *operands: Tile | Number, **options: Any) -> None:
+    """Emits an op on tiles. A scalar is converted to the dtype of the tile just before it."""
+    values, dtype = [], DataType.FP32
+    for operand in operands:
+        if isinstance(operand, Tile):
+            dtype = operand.dtype
+            values.append(operand.ssa)
+        else:
+            # A dtype that the op does not take is left for its verifier to name.
+            values.append(
+                scalars.lane_scalar(operand, dtype if dtype in cls.DTYPES else DataType.FP32)
+            )
+    emitter().op(cls, *values, **options)
+
+
+def _extreme(
+    cls: type[pl.TileBinaryOp], out: Tile, lhs: Tile, rhs: Tile | Number, dim: int | None
+) -> None:
+    if dim is None:
+        emit_elementwise(cls, out, lhs, rhs)
+    elif isinstance(rhs, Tile):
+        raise NotSupported(f"{cls.name} with 'dim' is not supported")
+    else:
+        raise InvalidType(f"{cls.name} with 'dim' needs a tile for 'tmp', but got {describe(rhs)}")
 
 
 @pl_operation()
 def add(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
     """`out = lhs + rhs` over the valid shape of `out`. `rhs` may be a scalar."""
-    _binary(pl.AddOp, out, lhs, rhs)
+    emit_elementwise(pl.AddOp, out, lhs, rhs)
+
+
+@pl_operation()
+def sub(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
+    """`out = lhs - rhs` over the valid shape of `out`. `rhs` may be a scalar."""
+    emit_elementwise(pl.SubOp, out, lhs, rhs)
+
+
+@pl_operation()
+def mul(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
+    """`out = lhs * rhs` over the valid shape of `out`. `rhs` may be a scalar."""
+    emit_elementwise(pl.MulOp, out, lhs, rhs)
+
+
+@pl_operation()
+def div(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
+    """`out = lhs / rhs` over the valid shape of `out`. `rhs` may be a scalar.
+
+    Integers truncate toward zero, and dividing one by zero gives 0.
+    """
+    emit_elementwise(pl.DivOp, out, lhs, rhs)
+
+
+@pl_operation()
+def adds(out: Tile, lhs: Tile, rhs: Number) -> None:
+    """`pl.add` with a scalar `rhs`."""
+    emit_elementwise(pl.AddOp, out, lhs, rhs)
+
+
+@pl_operation()
+def subs(out: Tile, lhs: Tile, rhs: Number) -> None:
+    """`pl.sub` with a scalar `rhs`."""
+    emit_elementwise(pl.SubOp, out, lhs, rhs)
+
+
+@pl_operation()
+def muls(out: Tile, lhs: Tile, rhs: Number) -> None:
+    """`pl.mul` with a scalar `rhs`."""
+    emit_elementwise(pl.MulOp, out, lhs, rhs)
+
+
+@pl_operation()
+def divs(out: Tile, lhs: Tile, rhs: Number) -> None:
+    """`pl.div` with a scalar `rhs`."""
+    emit_elementwise(pl.DivOp, out, lhs, rhs)
+
+
+@pl_operation(src="lhs", tmp="rhs")
+def maximum(out: Tile, lhs: Tile, rhs: Tile | Number, *, dim: int | None = None) -> None:
+    """The larger of `lhs` and `rhs`, which may be a scalar. NaN wins.
+
+    With `dim` it reduces `lhs`, to one value per row for 0 or per column for 1, and `rhs` is a
+    temporary tile.
+    """
+    _extreme(pl.MaximumOp, out, lhs, rhs, dim)
+
+
+@pl_operation(src="lhs", tmp="rhs")
+def minimum(out: Tile, lhs: Tile, rhs: Tile | Number, *, dim: int | None = None) -> None:
+    """The smaller of `lhs` and `rhs`, which may be a scalar. NaN wins.
+
+    With `dim` it reduces `lhs`, to one value per row for 0 or per column for 1, and `rhs` is a
+    temporary tile.
+    """
+    _extreme(pl.MinimumOp, out, lhs, rhs, dim)
+
+
+@pl_operation()
+def and_(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
+    """`out = lhs & rhs` over the valid shape of `out`. `rhs` may be a scalar."""
+    emit_elementwise(pl.AndOp, out, lhs, rhs)
+
+
+@pl_operation()
+def xor(out: Tile, lhs: Tile, rhs: Tile, tmp: Tile) -> None:
+    """`out = lhs ^ rhs`. `tmp` is not touched."""
+    emit_elementwise(pl.XorOp, out, lhs, rhs, tmp)
+
+
+@pl_operation()
+def shl(out: Tile, lhs: Tile, rhs: Tile) -> None:
+    """`out = lhs << rhs`. A count outside `[0, width)` shifts every bit out."""
+    emit_elementwise(pl.ShlOp, out, lhs, rhs)
+
+
+@pl_operation()
+def shr(out: Tile, lhs: Tile, rhs: Tile) -> None:
+    """`out = lhs >> rhs`. A count outside `[0, width)` shifts every bit out."""
+    emit_elementwise(pl.ShrOp, out, lhs, rhs)
+
+
+@pl_operation()
+def neg(out: Tile, src: Tile) -> None:
+    """`out = -src` over the valid shape of `out`."""
+    emit_elementwise(pl.NegOp, out, src)
+
+
+@pl_operation()
+def abs(out: Tile, src: Tile) -> None:
+    """`out = |src|` over the valid shape of `out`."""
+    emit_elementwise(pl.AbsOp, out, src)
+
+
+@pl_operation()
+def relu(out: Tile, src: Tile) -> None:
+    """`out = max(src, 0)` over the valid shape of `out`."""
+    emit_elementwise(pl.ReluOp, out, src)
+
+
+@pl_operation()
+def exp(out: Tile, src: Tile) -> None:
+    """`out = e ** src` over the valid shape of `out`."""
+    emit_elementwise(pl.ExpOp, out, src)
+
+
+@pl_operation()
+def log(out: Tile, src: Tile) -> None:
+    """`out = ln(src)` over the valid shape of `out`."""
+    emit_elementwise(pl.LogOp, out, src)
+
+
+@pl_operation()
+def sqrt(out: Tile, src: Tile) -> None:
+    """`out = sqrt(src)` over the valid shape of `out`."""
+    emit_elementwise(pl.SqrtOp, out, src)
+
+
+@pl_operation()
+def rsqrt(out: Tile, src: Tile) -> None:
+    """`out = 1 / sqrt(src)` over the valid shape of `out`."""
+    emit_elementwise(pl.RsqrtOp, out, src)
+
+
+@pl_operation()
+def recip(out: Tile, src: Tile) -> None:
+    """`out = 1 / src` over the valid shape of `out`."""
+    emit_elementwise(pl.RecipOp, out, src)
+
+
+@pl_operation()
+def expands(out: Tile, scalar: Number) -> None:
+    """Fills the valid region of `out` with `scalar`."""
+    emit_elementwise(pl.ExpandsOp, out, scalar)
+
+
+@pl_operation()
+def fill_index(out: Tile, start: Number) -> None:
+    """`out(0, j) = start + j` over the valid columns of a one-row tile."""
+    emit_elementwise(pl.FillIndexOp, out, start)

@@ -27,8 +27,12 @@ from pypto_mlir.frontend.annotations import MemRef, Tensor, Tile
 from pypto_mlir.frontend.operation import missing_name as _missing_name
 from pypto_mlir.frontend.pl import mutex, simt, system
 from pypto_mlir.frontend.pl.arithmetic import *
+from pypto_mlir.frontend.pl.broadcast import *
+from pypto_mlir.frontend.pl.compare import *
 from pypto_mlir.frontend.pl.control import *
+from pypto_mlir.frontend.pl.convert import *
 from pypto_mlir.frontend.pl.debug import *
+from pypto_mlir.frontend.pl.fused import *
 from pypto_mlir.frontend.pl.gather import *
 from pypto_mlir.frontend.pl.histogram import *
 from pypto_mlir.frontend.pl.memory import *

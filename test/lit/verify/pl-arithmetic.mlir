@@ -24,14 +24,6 @@ func.func @mixed_dtypes(%tile: !pl.tile<2x64xf32, vec>, %halves: !pl.tile<2x64xf
 
 // -----
 
-func.func @mixed_layouts(%tile: !pl.tile<2x64xf32, vec>, %dn: !pl.tile<8x8xf32, vec, layout = dn>) {
-  // expected-error @+1 {{needs tiles of one layout, but got ND and DN}}
-  pl.add %tile, %dn, %tile
-  func.return
-}
-
-// -----
-
 func.func @mat_source(%tile: !pl.tile<2x64xf32, vec>, %mat: !pl.tile<16x16xf32, mat>) {
   // expected-error @+1 {{on a Mat tile is not supported}}
   pl.add %tile, %mat, %tile

@@ -1,0 +1,75 @@
+"""Combining a tile with one value per row or per column."""
+
+from abc import ABC
+from typing import ClassVar
+
+from xdsl.dialects.builtin import IntAttr
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+)
+
+from pypto_mlir.dialects.dtypes import (
+    FLOATS,
+)
+from pypto_mlir.dialects.pl.arithmetic import UP_TO_32_BITS, ElementwiseOp
+from pypto_mlir.dialects.pl.types import TileType
+
+
+class ExpandOp(ElementwiseOp, ABC):
+    """`out(i, j) = src(i, j) op scalar(i, 0)`, or with `dim(1)`, `op scalar(0, j)`."""
+
+    DTYPES: ClassVar = (*UP_TO_32_BITS, *FLOATS)
+
+    out = operand_def(TileType)
+    src = operand_def(TileType)
+    scalar = operand_def(TileType)
+    dim = prop_def(IntAttr, default_value=IntAttr(0))
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.dim.data not in (0, 1):
+            self.reject(
+                f"has dim {self.dim.data}; use 0 for a value per row or 1 for one per column"
+            )
+
+
+@irdl_op_definition
+class ExpandSubOp(ExpandOp):
+    """The difference.
+
+    ```mlir
+    pl.expand_sub %out, %src, %row dim(1)
+    ```
+    """
+
+    name = "pl.expand_sub"
+
+
+@irdl_op_definition
+class ExpandMulOp(ExpandOp):
+    """The product."""
+
+    name = "pl.expand_mul"
+
+
+@irdl_op_definition
+class ExpandDivOp(ExpandOp):
+    """The quotient, as in `pl.div`."""
+
+    name = "pl.expand_div"
+
+
+@irdl_op_definition
+class ExpandMaxOp(ExpandOp):
+    """The larger. NaN wins."""
+
+    name = "pl.expand_max"
+
+
+@irdl_op_definition
+class ExpandMinOp(ExpandOp):
+    """The smaller. NaN wins."""
+
+    name = "pl.expand_min"
