@@ -3,7 +3,7 @@
 import numpy as np
 
 import pypto_mlir.language as pl
-from reference import arithmetic, convert, logic, math
+from reference import arithmetic, composite, convert, logic, math
 from reference.formats import is_integer
 
 
@@ -27,6 +27,7 @@ maximum, minimum = _flat(arithmetic.max), _flat(arithmetic.min)
 neg, abs, relu = map(_flat, (arithmetic.neg, arithmetic.abs, arithmetic.relu))
 shl, shr = _flat(logic.shift_left), _flat(logic.shift_right)
 exp, log, sqrt = (_flat(model, precision=True) for model in (math.exp, math.log, math.sqrt))
+_fused = _flat(composite.mul_add_dst_acc)
 and_, xor = np.bitwise_and, np.bitwise_xor
 eq, ne, lt, le = np.equal, np.not_equal, np.less, np.less_equal
 gt, ge = np.greater, np.greater_equal
@@ -46,8 +47,7 @@ def recip(a):
 
 
 def axpy(out, src, alpha):
-    """Doubles hold the exact sum for the short `alpha` that the tests use."""
-    return (src.astype(float) * alpha + out.astype(float)).astype(out.dtype)
+    return _fused(out, src.astype(out.dtype), np.array(alpha, src.dtype).astype(out.dtype))
 
 
 def partial(operation, old, first, second):
