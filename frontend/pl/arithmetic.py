@@ -4,10 +4,11 @@ from typing import Any
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.errors import InvalidType, NotSupported
+from pypto_mlir.errors import InvalidType
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
+from pypto_mlir.frontend.pl.reduce import reduce_extreme
 from pypto_mlir.frontend.values import Number, Tile, describe
 
 __all__ = [
@@ -59,7 +60,7 @@ def _extreme(
     if dim is None:
         emit_elementwise(cls, out, lhs, rhs)
     elif isinstance(rhs, Tile):
-        raise NotSupported(f"{cls.name} with 'dim' is not supported")
+        reduce_extreme(cls.name.removeprefix("pl."), out, lhs, rhs, dim)
     else:
         raise InvalidType(f"{cls.name} with 'dim' needs a tile for 'tmp', but got {describe(rhs)}")
 

@@ -281,3 +281,13 @@ def test_refusals(statement, message):
     bench = Bench([statement], out=Placed(F32, 0), q=Placed(I8, 0), n=Placed(I32, 0))
     with pytest.raises(CompileError, match=message):
         bench.run(statement, np.zeros(SIZE, np.uint8), (1, 1))
+
+
+def test_maximum_and_minimum_reduce_when_given_dim():
+    a, column, row = Placed(F32, 0), Placed(F32, 4096, (8, 1), "DN"), Placed(F32, 8192, (1, 96))
+    statement = "pl.maximum(column, a, a, dim=0); pl.minimum(row, src=a, tmp=a, dim=1)"
+    memory = np.random.default_rng(0).random(SIZE // 4, np.float32).view(np.uint8)
+    Bench([statement], ["a"], a=a, column=column, row=row).run(statement, memory, (3, 33))
+    values = a.within(memory, (3, 33))
+    np.testing.assert_array_equal(column.within(memory, (3, 1))[:, 0], values.max(axis=1))
+    np.testing.assert_array_equal(row.within(memory, (1, 33))[0], values.min(axis=0))
