@@ -238,6 +238,18 @@ class LeaveLoopAttr(ParametrizedAttribute):
         printer.print_string("<disableNonforced = true>")
 
 
+@irdl_op_definition
+class CmpXchgOp(IRDLOperation):
+    name = "llvm.cmpxchg"
+
+    address = operand_def()
+    expected = operand_def()
+    value = operand_def()
+    success_ordering = prop_def(IntegerAttr)
+    failure_ordering = prop_def(IntegerAttr)
+    result = result_def()
+
+
 REPLACEMENTS: tuple[type[Operation], ...] = (
     CmpIOp,
     CmpFOp,
@@ -250,4 +262,5 @@ REPLACEMENTS: tuple[type[Operation], ...] = (
     FPToSIOp,
     FPToUIOp,
     AtomicRMWOp,
+    CmpXchgOp,
 )

@@ -71,6 +71,20 @@ class Tensor:
                 )
 
 
+@dataclass(frozen=True)
+class Ptr:
+    """`pl.Ptr[dtype]`: the address of a tensor of any dtype and shape, or None."""
+
+    dtype: Any = None
+
+    def __class_getitem__(cls, dtype: Any) -> "Ptr":
+        return cls(dtype)
+
+    def check(self) -> None:
+        if not isinstance(self.dtype, DataType):
+            raise InvalidType("a pointer is annotated pl.Ptr[dtype]")
+
+
 class Tile:
     """`pl.Tile[[rows, columns], dtype]`: documents a helper's parameter, and is not checked."""
 

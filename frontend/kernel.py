@@ -27,7 +27,7 @@ from pypto_mlir.errors import (
 from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.calls import run_body
 from pypto_mlir.frontend.emission import Attempt, Emitter
-from pypto_mlir.frontend.parameters import Parameter, checked_annotation
+from pypto_mlir.frontend.parameters import Parameter, checked_annotation, learn_readings
 from pypto_mlir.frontend.pl import mutex
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.statements import OtherCoreFirst
@@ -73,7 +73,9 @@ class KernelSource:
         """False for a function, such as a test, that has no parameter of a kernel's kind."""
         for name in inspect.signature(self.source.function).parameters:
             try:
-                if isinstance(self._annotation(name), annotations.Tensor | DataType):
+                if isinstance(
+                    self._annotation(name), annotations.Tensor | annotations.Ptr | DataType
+                ):
                     return True
             except Exception:  # The launch will report it.
                 return True
@@ -169,11 +171,12 @@ class KernelSource:
         for core in attempt.cores[1:]:
             self._compile_for(core, kernel, attempt)
         mutex.assign_ids(kernel)
+        learn_readings(attempt)
         kernel.verify_()
         return kernel
 
     def _declare(self, attempt: Attempt, shapes: Shapes) -> pl.KernelOp:
-        types = [parameter.ir_type(shapes.get(parameter.name)) for parameter in self.parameters]
+        types = [p.ir_type(shapes.get(p.name), attempt) for p in self.parameters]
         kernel = pl.KernelOp.declare(self.source.name, types, self.arch)
         kernel.auto_mutex = UnitAttr() if self.auto_mutex else None
         kernel.location = location_of(self.position)

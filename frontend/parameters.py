@@ -9,13 +9,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, BlockArgument, SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
+from pypto_mlir.dialects.locations import position_in, position_of
 from pypto_mlir.errors import InvalidArgument, InvalidType, NotSupported, Position
 from pypto_mlir.frontend import annotations, values
+from pypto_mlir.frontend.emission import Attempt
+from pypto_mlir.passes.flow import origins
 
 _TILING_DTYPES = {"int": DataType.INT64, "float": DataType.FP32, "bool": DataType.BOOL}
 _MAX_TILING_ARRAY = 2048
@@ -23,7 +26,7 @@ _MAX_TILING_ARRAY = 2048
 
 class Parameter(NamedTuple):
     name: str
-    annotation: annotations.Tensor | DataType | pl.StructType
+    annotation: annotations.Tensor | pl.PtrType | DataType | pl.StructType
     position: Position
 
     @property
@@ -52,11 +55,15 @@ class Parameter(NamedTuple):
             for axis, extent in enumerate(declared)
         )
 
-    def ir_type(self, shape: Sequence[int | None] | None) -> Attribute:
+    def ir_type(self, shape: Sequence[int | None] | None, attempt: Attempt) -> Attribute:
         annotation = self.annotation
         if isinstance(annotation, annotations.Tensor):
+            in_bytes = counts_bytes(attempt, self.position, annotation.dtype)
+            if in_bytes and shape and shape[-1]:  # The launch gave a STATIC extent in elements.
+                shape = [*shape[:-1], shape[-1] // 2]
+            extents = self.extents_for(shape)
             return pl.TensorType(
-                pl.TensorSpec(self.extents_for(shape), annotation.dtype, annotation.layout)
+                pl.TensorSpec(extents, annotation.dtype, annotation.layout, in_bytes)
             )
         return SCALAR_TYPES[annotation] if isinstance(annotation, DataType) else annotation
 
@@ -65,19 +72,45 @@ class Parameter(NamedTuple):
             return values.Scalar(argument, self.annotation)
         if isinstance(self.annotation, pl.StructType):
             return values.Struct(argument, read_only=True)
+        if isinstance(self.annotation, pl.PtrType):
+            return values.GlobalPointer(argument)
         return values.Tensor(argument)
+
+
+def counts_bytes(attempt: Attempt, position: Position, dtype: DataType) -> bool:
+    """Whether the tensor that is declared or made at `position` takes the older 4-bit reading."""
+    return dtype.width < 8 and ("counts bytes", position) in attempt.lessons
+
+
+def learn_readings(attempt: Attempt) -> None:
+    """Notes each 4-bit tensor that reaches `pl.set_stride`, which may come after its other uses."""
+    tensors = [
+        op.tensor
+        for op in attempt.module.walk()
+        if isinstance(op, pl.SetStrideOp) and values.Tensor(op.tensor).dtype.width < 8
+    ]
+    for tensor in origins(attempt.module, tensors, through_views=False) if tensors else ():
+        if isinstance(tensor, BlockArgument):
+            position = position_in(tensor.location)
+        else:
+            position = isinstance(tensor.owner, pl.MakeTensorOp) and position_of(tensor.owner)
+        if position and ("counts bytes", position) not in attempt.lessons:
+            attempt.lessons["counts bytes", position] = attempt.learnt = True
 
 
 def checked_annotation(name: str, annotation: Any) -> Any:
     """The annotation as `Parameter` holds it."""
     if isinstance(annotation, annotations.Tensor):
         annotation.check()
+    elif isinstance(annotation, annotations.Ptr):
+        annotation.check()
+        return pl.PtrType(annotation.dtype)
     elif isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
         return _tiling_type(annotation)
     elif not (isinstance(annotation, DataType) and annotation in SCALAR_TYPES):
         raise NotSupported(
-            f"parameter '{name}' must be a pl.Tensor, a scalar dtype such as pl.DT_INT32, or a "
-            f"dataclass of tiling data; {annotation!r} is not supported"
+            f"parameter '{name}' must be a pl.Tensor, a pl.Ptr, a scalar dtype such as "
+            f"pl.DT_INT32, or a dataclass of tiling data; {annotation!r} is not supported"
         )
     return annotation
 

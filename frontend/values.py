@@ -62,6 +62,14 @@ class Tensor(Handle):
         return self.type.dtype
 
 
+class GlobalPointer(Handle):
+    NOUN = "a pl.Ptr"
+
+    @property
+    def dtype(self) -> DataType:
+        return cast(pl.PtrType, self.ssa.type).dtype
+
+
 class Tile(Handle):
     NOUN = "a tile"
 

@@ -45,9 +45,15 @@ class ModuleContext:
         self.schedules: dict[str, abi.Schedule] = {}
         self.op_names = {op.name for op in source.walk()}
         self.reshaped_tiles = {
-            pl.tile_type_of(op.target) for op in source.walk() if isinstance(op, pl.SetValidShapeOp)
+            pl.tile_type_of(op.operands[0])
+            for op in source.walk()
+            if isinstance(op, pl.SetValidShapeOp | pl.SliceOp)
         }
         """Tiles of any other type keep their initial valid shape, which is then a constant."""
+        self.restrided_tensors = {
+            op.tensor.type for op in source.walk() if isinstance(op, pl.SetStrideOp)
+        }
+        """Tensors of any other type are always stepped through by their own strides."""
 
     def declare(
         self,

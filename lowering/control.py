@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation
 
 from pypto_mlir.dialects import pl, upstream, vf
 from pypto_mlir.errors import NotSupported
-from pypto_mlir.lowering import structs, tiles, values
+from pypto_mlir.lowering import structs, tiles, values, views
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import POINTER, Val
 from pypto_mlir.passes.flow import terminator
@@ -84,6 +84,10 @@ def _zero(cx: FunctionContext, op: pl.ZeroOp) -> values.Lowered:
         return tiles.empty(cx, type_)
     if isinstance(type_, pl.StructType | pl.StructArrayType):
         return structs.cleared(cx, type_)
+    if isinstance(type_, pl.TensorType):
+        zero = cx.constant(0)
+        nothing = values.Memory(cx.value(llvm.ZeroOp, [], POINTER), zero, zero)
+        return views.new_tensor(cx, op.result, nothing, [zero] * len(type_.shape))
     parts = (
         cx.value(llvm.ZeroOp, [], part) if part == POINTER else cx.constant(0, part)
         for part in values.part_types(type_)

@@ -51,12 +51,14 @@ from pypto_mlir.lowering import (  # noqa: F401  (importing a topic registers it
     tile_fused,
     tile_gather,
     tile_histogram,
+    tile_move,
     tile_rearrange,
     tile_reduce,
     tile_sort,
     tiles,
     transfer,
     unaligned,
+    views,
 )
 from pypto_mlir.lowering.context import ModuleContext
 from pypto_mlir.lowering.target import HOST, target_named

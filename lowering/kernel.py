@@ -9,10 +9,10 @@ from xdsl.traits import IsTerminator
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.errors import NotSupported
-from pypto_mlir.lowering import abi, scheduler
+from pypto_mlir.lowering import abi, scheduler, views
 from pypto_mlir.lowering.context import FunctionContext, ModuleContext, rules
 from pypto_mlir.lowering.emitter import POINTER, Val, int_type
-from pypto_mlir.lowering.values import part_types
+from pypto_mlir.lowering.values import Lowered, Memory, part_types
 from pypto_mlir.passes.sections import is_split
 
 
@@ -58,25 +58,37 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
         cx, (launch,) = module.define(name, [POINTER], attributes=["noinline"])
         cx.promise_core_is_unshared(name)
         cx.core_kind, cx.schedule = core, schedule
-        cx.bind(kernel.body.block.args, _arguments(cx, launch, kernel.body.block))
+        body = kernel.body.block
+        cx.lowered.update(zip(body.args, _arguments(cx, launch, body), strict=True))
         cx.lower_ops(section.body.block.ops)
         cx.finish()
     scheduler.emit_entry(module, symbol, list(sections))
 
 
-def _arguments(cx: FunctionContext, launch: Val, body: Block) -> Iterator[Val]:
+def _arguments(cx: FunctionContext, launch: Val, body: Block) -> Iterator[Lowered]:
     word: int = abi.Launch.ARGUMENTS
-    for type_ in body.arg_types:
+
+    def take(words: int = 1) -> Val:
+        nonlocal word
+        word += words
+        return launch.at((word - words) * abi.WORD_BYTES)
+
+    for parameter in body.args:
+        type_ = parameter.type
         if isinstance(type_, pl.StructType):
             copy = cx.stack(type_.data.size)
-            cx.copy(copy, launch.at(word * abi.WORD_BYTES), type_.data.size)
+            cx.copy(copy, take(-(-type_.data.size // abi.WORD_BYTES)), type_.data.size)
             yield copy
-            word += -(-type_.data.size // abi.WORD_BYTES)
-            continue
-        for part in part_types(type_):
-            address = launch.at(word * abi.WORD_BYTES)
-            yield address.load(int_type(8)).ne(0) if part == i1 else address.load(part)
-            word += 1
+        elif isinstance(type_, pl.TensorType | pl.PtrType):
+            memory = Memory(take().load(POINTER), take().load(), cx.constant(0))
+            if isinstance(type_, pl.PtrType):
+                yield memory
+            else:
+                extents = [take().load() for extent in type_.shape if extent is None]
+                yield views.new_tensor(cx, parameter, memory, extents)
+        else:
+            (part,) = part_types(type_)
+            yield take().load(int_type(8)).ne(0) if part == i1 else take().load(part)
 
 
 @rules.on(pl.CallOp)

@@ -9,6 +9,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.state import fresh_state
 from pypto_mlir.lowering.values import Tensor, Tile, TileGroup
 
 _FAR = 1 << 40
@@ -27,20 +28,33 @@ def _store_shape(pointer: Val, shape: Any) -> None:
         pointer.at(axis * _WORD).store(extent)
 
 
-def _new_tile(cx: FunctionContext, type_: pl.TileType, address: int) -> Tile:
-    tile = Tile(cx.constant(address), cx.stack(2 * _WORD))
-    if type_ in cx.module.reshaped_tiles:
-        _store_shape(tile.valid_shape, type_.data.initial_valid_shape)
+def _new_tile(
+    cx: FunctionContext, type_: pl.TileType, address: Val | int, made: SSAValue | None = None
+) -> Tile:
+    if type_ not in cx.module.reshaped_tiles:
+        return Tile(cx.index(address), cx.stack(2 * _WORD))
+    tile = Tile(cx.index(address), fresh_state(cx, 2 * _WORD, made))
+    _store_shape(tile.valid_shape, type_.data.initial_valid_shape)
     return tile
 
 
-def _new_group(cx: FunctionContext, type_: pl.TileGroupType, addresses: list[int]) -> TileGroup:
-    state = cx.stack(_WORD + len(addresses) * _SLOT_BYTES)
-    slots = [(address, *type_.tile.data.initial_valid_shape) for address in addresses]
-    for word, value in enumerate([len(addresses) - 1, *(word for slot in slots for word in slot)]):
-        if word % 3 == 1 or not word or type_.tile in cx.module.reshaped_tiles:
-            state.at(word * _WORD).store(value)
-    return TileGroup(state)
+def _start_slot(
+    cx: FunctionContext, type_: pl.TileType, state: Val, index: Val | int, address: Val | int
+) -> None:
+    slot = state.at(index * _SLOT_BYTES + _WORD)
+    slot.store(address)
+    if type_ in cx.module.reshaped_tiles:
+        _store_shape(slot.at(_WORD), type_.data.initial_valid_shape)
+
+
+def _new_group(
+    cx: FunctionContext, type_: pl.TileGroupType, addresses: list[int], made: SSAValue | None = None
+) -> TileGroup:
+    state = fresh_state(cx, _WORD + len(addresses) * _SLOT_BYTES, made)
+    state.store(len(addresses) - 1)
+    for index, address in enumerate(addresses):
+        _start_slot(cx, type_.tile, state, index, address)
+    return TileGroup(state, state)
 
 
 def empty(cx: FunctionContext, type_: pl.TileType | pl.TileGroupType) -> Tile | TileGroup:
@@ -52,17 +66,56 @@ def empty(cx: FunctionContext, type_: pl.TileType | pl.TileGroupType) -> Tile | 
 
 @rules.on(pl.MakeTileOp)
 def _make_tile(cx: FunctionContext, op: pl.MakeTileOp) -> Tile:
-    return _new_tile(cx, op.result.type, op.addr.data)
+    return _new_tile(cx, op.result.type, op.addr.data, op.result)
 
 
 @rules.on(pl.MakeTileGroupOp)
 def _make_tile_group(cx: FunctionContext, op: pl.MakeTileGroupOp) -> TileGroup:
-    return _new_group(cx, op.result.type, [address.data for address in op.addrs])
+    return _new_group(cx, op.result.type, [address.data for address in op.addrs], op.result)
+
+
+@rules.on(pl.ReinterpretOp)
+def _reinterpret(
+    cx: FunctionContext, op: pl.ReinterpretOp, source: Tile | TileGroup
+) -> Tile | TileGroup:
+    tile = pl.tile_type_of(op.result)
+    if isinstance(source, Tile):
+        return _new_tile(cx, tile, source.address, op.result)
+    type_: Any = op.result.type
+    state = fresh_state(cx, _WORD + type_.depth.data * _SLOT_BYTES, op.result)
+
+    def start(index: Val) -> None:
+        _start_slot(cx, tile, state, index, _slot(cx, op.source, index).address)
+
+    cx.loop(0, type_.depth.data, 1, start)
+    return source._replace(state=state)
+
+
+@rules.on(pl.SliceOp)
+def _slice(
+    cx: FunctionContext, op: pl.SliceOp, source: Tile, starts: list[Val], stops: list[Val]
+) -> Tile:
+    spec = op.result.type.data
+    starts = [start.clamp(-_FAR, _FAR) for start in starts]
+    offset = starts[0] * spec.strides[0] + starts[1] * spec.strides[1]
+    if spec.dtype.width < 8:
+        message = "a slice of 4-bit elements starts at element {0}, in the middle of a byte"
+        cx.require((offset & 1).eq(0), message, offset)
+        offset >>= 1
+    address = displace(source.address, offset, spec.dtype.size).clamp(-_FAR, _FAR)
+    bounds = zip(starts, stops, valid_shape(cx, op.source), strict=True)
+    shape = [stop.smin(valid).clamp(-_FAR, _FAR) - start for start, stop, valid in bounds]
+    tile = Tile(address, fresh_state(cx, 2 * _WORD, op.result))
+    _store_shape(tile.valid_shape, [extent.smax(0) for extent in shape])
+    return tile
 
 
 def _slot(cx: FunctionContext, original: SSAValue, index: Val) -> Tile:
     slot = cx.lowered[original].state.at(index * _SLOT_BYTES + _WORD)
-    if not isinstance(maker := original.owner, pl.MakeTileGroupOp):
+    maker = original.owner
+    while isinstance(maker, pl.ReinterpretOp):
+        maker = maker.source.owner
+    if not isinstance(maker, pl.MakeTileGroupOp):
         return Tile(slot.load(), slot.at(_WORD))
     # As arithmetic on the index, the address has a range and alignment that LLVM can see.
     addresses = [address.data for address in maker.addrs]
@@ -77,10 +130,10 @@ def _slot(cx: FunctionContext, original: SSAValue, index: Val) -> Tile:
 @rules.on(pl.NextOp, pl.CurrentOp, pl.PreviousOp)
 def _step_group(cx: FunctionContext, op: pl.GroupAccessOp, group: TileGroup) -> Tile:
     last = op.depth - 1
-    cursor = group.state.load() if last else cx.constant(0)
+    cursor = group.cursor.load() if last else cx.constant(0)
     if isinstance(op, pl.NextOp):
         cursor = cursor.compare("uge", last).select(0, cursor + 1)
-        group.state.store(cursor)
+        group.cursor.store(cursor)
     elif isinstance(op, pl.PreviousOp):
         cursor = cursor.eq(0).select(last, cursor - 1)
     return _slot(cx, op.group, cursor)

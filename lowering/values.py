@@ -12,18 +12,39 @@ from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering.emitter import POINTER, Val, int_type, shaped
 
 
+class Memory(NamedTuple):
+    """A place in a buffer: a `!pl.ptr`."""
+
+    base: Val
+    size: Val
+    """The bytes of the buffer. Nothing outside them is ever touched."""
+    origin: Val
+    """The bytes from `base` to the place, which may be outside."""
+
+    def elements(self, width: int) -> tuple[Val, Val, Val]:
+        """As elements of `width` bits: the first, their count and the origin's number."""
+        if width < 8:
+            return self.base, self.size * 2, self.origin * 2
+        if width == 8:
+            return self
+        # A pointer that was advanced and then retyped may not be a whole number of elements in.
+        skew, shift = self.origin & width // 8 - 1, width.bit_length() - 4
+        size = self.size if skew.known == 0 else (self.size - skew).smax(0)
+        return self.base.at(skew), size >> shift, self.origin >> shift
+
+
 class Tensor(NamedTuple):
     base: Val
     size: Val
-    """The bytes of the argument's buffer. Nothing outside them is ever touched."""
+    origin: Val
+    steps: Val
+    """Points at what `pl.set_stride` has set: a flag and two steps."""
     extents: tuple[Val, ...]
+    strides: tuple[Val, ...]
 
-    def strides(self) -> list[Val]:
-        """The elements between neighbours along each axis."""
-        strides = [self.size.like(1)]
-        for extent in reversed(self.extents[1:]):
-            strides.insert(0, strides[0] * extent)
-        return strides[: len(self.extents)]
+    @property
+    def memory(self) -> Memory:
+        return Memory(self.base, self.size, self.origin)
 
 
 class Tile(NamedTuple):
@@ -34,10 +55,12 @@ class Tile(NamedTuple):
 
 class TileGroup(NamedTuple):
     state: Val
-    """Points at the cursor, the slots' addresses and their valid shapes; see `lowering.tiles`."""
+    """Points at the slots' addresses and their valid shapes; see `lowering.tiles`."""
+    cursor: Val
+    """Points at a word, which a reinterpreted group shares with its original."""
 
 
-Lowered = Val | Tensor | Tile | TileGroup
+Lowered = Val | Memory | Tensor | Tile | TileGroup
 
 
 def lane_type(dtype: DataType) -> Attribute:
@@ -61,10 +84,20 @@ def part_types(type_: Attribute) -> list[Attribute]:
         case vf.PtrType():
             return [i64]
         case pl.TensorType():
-            return [POINTER, i64, *[i64] * type_.shape.count(None)]
+            return [
+                POINTER,
+                i64,
+                i64,
+                POINTER,
+                *[i64] * (type_.shape.count(None) + len(type_.shape)),
+            ]
+        case pl.PtrType():
+            return [POINTER, i64, i64]
+        case pl.TileGroupType():
+            return [POINTER, POINTER]
         case pl.TileType():
             return [i64, POINTER]
-        case pl.TileGroupType() | pl.StructType() | pl.StructArrayType():
+        case pl.StructType() | pl.StructArrayType():
             return [POINTER]
         case IndexType():
             return [i64]
@@ -76,7 +109,7 @@ def part_types(type_: Attribute) -> list[Attribute]:
 def split(type_: Attribute, value: Any) -> list[Val]:
     if isinstance(type_, pl.TensorType):
         pairs = zip(value.extents, type_.shape, strict=True)
-        return [value.base, value.size, *(extent for extent, fixed in pairs if fixed is None)]
+        return [*value[:4], *(extent for extent, fixed in pairs if fixed is None), *value.strides]
     return [value] if isinstance(value, Val) else list(value)
 
 
@@ -84,11 +117,13 @@ def join(type_: Attribute, parts: Iterator[Val]) -> Lowered:
     first = next(parts)
     match type_:
         case pl.TensorType():
-            size = next(parts)
-            extents = (next(parts) if fixed is None else size.like(fixed) for fixed in type_.shape)
-            return Tensor(first, size, tuple(extents))
+            size, origin, steps = next(parts), next(parts), next(parts)
+            extents = tuple(next(parts) if e is None else size.like(e) for e in type_.shape)
+            return Tensor(first, size, origin, steps, extents, tuple(next(parts) for _ in extents))
+        case pl.PtrType():
+            return Memory(first, next(parts), next(parts))
         case pl.TileType():
             return Tile(first, next(parts))
         case pl.TileGroupType():
-            return TileGroup(first)
+            return TileGroup(first, next(parts))
     return first

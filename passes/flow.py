@@ -52,28 +52,36 @@ def channels(op: Operation) -> Iterator[Channel]:
 
 
 def written_parameters(kernel: pl.KernelOp) -> set[int]:
-    """The positions of the tensor parameters that some path through the kernel may write."""
+    """The positions of the parameters whose buffer some path through the kernel may write."""
     return accessed_parameters(kernel, [op for op in kernel.walk() if _writes_tensor(op)])
 
 
 def _writes_tensor(op: Operation) -> bool:
-    return isinstance(op, pl.SetValOp) or (isinstance(op, pl.TransferOp) and op.WRITES_TENSOR)
+    if isinstance(op, pl.TransferOp):
+        return op.WRITES_TENSOR
+    return isinstance(op, pl.SetValOp | pl.InitOutputOp)
 
 
 def accessed_parameters(kernel: pl.KernelOp, ops: list[Operation]) -> set[int]:
-    """The positions of the parameters that may reach a tensor operand of one of `ops`."""
-    sources = {
-        receiver: channel.sent
-        for op in kernel.walk()
-        for channel in channels(op)
-        for receiver in channel.receivers
-    }
-    pending = [
+    """The positions of the parameters whose buffer may be behind a tensor operand of `ops`."""
+    tensors = [
         value for op in ops for value in op.operands if isinstance(value.type, pl.TensorType)
     ]
-    reached: set[SSAValue] = set()
+    reached = origins(kernel, tensors, through_views=True)
+    return {parameter.index for parameter in kernel.body.block.args if parameter in reached}
+
+
+def origins(root: Operation, values: list[SSAValue], *, through_views: bool) -> set[SSAValue]:
+    """`values`, and every value under `root` that may reach one of them."""
+    sources: dict[SSAValue, list[SSAValue]] = {}
+    for op in root.walk():
+        for channel in channels(op):
+            sources |= dict.fromkeys(channel.receivers, channel.sent)
+        if through_views and isinstance(op, pl.GlobalViewOp):
+            sources[op.results[0]] = [op.operands[0]]
+    pending, reached = list(values), set[SSAValue]()
     while pending:
         if (value := pending.pop()) not in reached:
             reached.add(value)
             pending += sources.get(value, ())
-    return {parameter.index for parameter in kernel.body.block.args if parameter in reached}
+    return reached

@@ -61,6 +61,26 @@ def check_shape(expected: pl.Extents, shape: Sequence[int]) -> None:
     )
 
 
+def _check_access(contiguous: bool, writable: bool, written: bool) -> None:
+    if not contiguous:
+        raise ArgumentMismatch("is not contiguous; pass .contiguous() or np.ascontiguousarray(...)")
+    if written and not writable:
+        raise ArgumentMismatch("is read-only, but the kernel writes to it; pass a writable array")
+
+
+def _pointer_packer(written: bool) -> Packer:
+    def pack(value: Any, words: list[int], owners: list[Any]) -> None:
+        if value is None:
+            words += [0, 0]
+            return
+        address, shape, _, item_size, contiguous, writable, owner = as_array(value)
+        _check_access(contiguous, writable, written)
+        words += [address, math.prod(shape) * item_size]
+        owners.append(owner)
+
+    return pack
+
+
 def _tensor_packer(type_: pl.TensorType, written: bool) -> Packer:
     expected, dtype = type_.shape, type_.dtype
     dynamic_axes = [axis for axis, extent in enumerate(expected) if extent is None]
@@ -70,21 +90,15 @@ def _tensor_packer(type_: pl.TensorType, written: bool) -> Packer:
     def checked_words(
         shape: tuple[int, ...], host_dtype: str, item_size: int, contiguous: bool, writable: bool
     ) -> tuple[int, ...]:
-        size, shape = math.prod(shape) * item_size, logical_shape(shape, dtype)
+        size = math.prod(shape) * item_size
+        shape = shape if type_.data.counts_bytes else logical_shape(shape, dtype)
         check_shape(expected, shape)
         if item_size != dtype.size or (names and host_dtype not in names):
             wanted = names[0] if names else f"any {8 * dtype.size}-bit dtype"
             raise InvalidType(
                 f"has a dtype mismatch: it is {host_dtype}, but {dtype!r} takes {wanted}"
             )
-        if not contiguous:
-            raise ArgumentMismatch(
-                "is not contiguous; pass .contiguous() or np.ascontiguousarray(...)"
-            )
-        if written and not writable:
-            raise ArgumentMismatch(
-                "is read-only, but the kernel writes to it; pass a writable array"
-            )
+        _check_access(contiguous, writable, written)
         return size, *(shape[axis] for axis in dynamic_axes)
 
     def pack(value: Any, words: list[int], owners: list[Any]) -> None:
@@ -176,6 +190,8 @@ def _struct_packer(spec: pl.StructSpec) -> Packer:
 def packer_for(parameter: BlockArgument, written: bool) -> Packer:
     if isinstance(parameter.type, pl.TensorType):
         return _tensor_packer(parameter.type, written)
+    if isinstance(parameter.type, pl.PtrType):
+        return _pointer_packer(written)
     if isinstance(parameter.type, pl.StructType):
         return _struct_packer(parameter.type.data)
     dtype = scalar_dtype(parameter.type)

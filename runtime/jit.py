@@ -108,7 +108,10 @@ class Kernel:
         assert isinstance(parameter.annotation, annotations.Tensor)
         try:
             shape = logical_shape(as_array(argument).shape, parameter.annotation.dtype)
-            check_shape(extents := parameter.extents_for(shape), shape)
+            checked = extents = parameter.extents_for(shape)
+            if parameter.annotation.dtype.width < 8 and extents:
+                checked = (*extents[:-1], None)  # Only compiling tells whether it counts bytes.
+            check_shape(checked, shape)
         except CompileError as error:
             raise about_argument(error, parameter.name, parameter.position) from None
         return extents

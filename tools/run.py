@@ -7,6 +7,7 @@
 An IR kernel takes a .npy file for each tensor, a number for each scalar and a JSON object for
 tiling data. The files of the tensors that it writes are replaced when it has finished. Such a
 file need not exist beforehand if the tensor's shape is constant: it then starts as zeros.
+A pointer takes a .npy file of any dtype and shape, or the word None.
 """
 
 import argparse
@@ -37,16 +38,19 @@ _IR_SUFFIXES = (".mlir", ".ir", ".xdsl")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
-def _load_tensor(path: str, type_: pl.TensorType, written: bool) -> np.ndarray[Any, Any]:
+def _load_tensor(
+    path: str, type_: pl.TensorType | pl.PtrType, written: bool
+) -> np.ndarray[Any, Any]:
     dtype = type_.dtype
     try:
-        if written and not os.path.exists(path) and None not in type_.shape and dtype.width >= 8:
+        shape = type_.shape if isinstance(type_, pl.TensorType) else (None,)
+        if written and not os.path.exists(path) and None not in shape and dtype.width >= 8:
             name = (
                 f"uint{dtype.width}"
                 if dtype is DataType.BF16
                 else HOST_DTYPES.get(dtype, (f"uint{dtype.width}",))[0]
             )
-            return np.zeros(np.array(type_.shape, int), name)
+            return np.zeros(np.array(shape, int), name)
         with open(path, "rb") as file:
             array = np.lib.format.read_array(file, allow_pickle=False)
         return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
@@ -96,7 +100,11 @@ def _run_ir(path: str, options: Any) -> None:
     arrays: dict[str, np.ndarray[Any, Any]] = {}
     arguments: list[Any] = []
     for parameter, text in zip(parameters, texts, strict=True):
-        if not isinstance(parameter.type, pl.TensorType):
+        if isinstance(parameter.type, pl.PtrType) and text == "None":
+            arguments.append(None)
+            written.discard(parameter.index)
+            continue
+        if not isinstance(parameter.type, pl.TensorType | pl.PtrType):
             arguments.append(_scalar_argument(text, parameter))
             continue
         if (file := os.path.realpath(text)) not in arrays:  # One file given twice is one tensor.

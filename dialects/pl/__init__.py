@@ -15,6 +15,7 @@ from .gather import *
 from .histogram import *
 from .kernel import *
 from .memory import *
+from .move import *
 from .mutex import *
 from .pipes import *
 from .rearrange import *
@@ -26,5 +27,6 @@ from .structs import *
 from .sync import *
 from .tiles import *
 from .types import *
+from .views import *
 
 PL = gather_dialect("pl", globals())

@@ -32,7 +32,7 @@ from pypto_mlir.dialects.base import Op, ancestors
 from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.pl.pipes import PipedOp
 from pypto_mlir.dialects.pl.structs import StructType
-from pypto_mlir.dialects.pl.types import MemorySpace, TensorType, TileGroupType, TileType
+from pypto_mlir.dialects.pl.types import MemorySpace, PtrType, TensorType, TileGroupType, TileType
 from pypto_mlir.dialects.placement import Core, InKernel, core_of
 from pypto_mlir.dialects.syntax import parse_value
 from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
@@ -123,7 +123,7 @@ class KernelOp(FunctionOp):
     """A function that the host launches. Every core of every block runs its body from the top.
 
     The sections in the body decide which cores start; with none, vector cores do. Parameters
-    are tensors, scalars and structs of tiling data.
+    are tensors, pointers, scalars and structs of tiling data.
 
     With `auto_mutex`, each op on tiles holds their mutex ids while it runs; `pl-auto-mutex` spells
     that out.
@@ -147,7 +147,8 @@ class KernelOp(FunctionOp):
         super().verify_()
         for parameter in self.body.block.args:
             if not (
-                isinstance(parameter.type, TensorType | StructType) or scalar_dtype(parameter.type)
+                isinstance(parameter.type, TensorType | PtrType | StructType)
+                or scalar_dtype(parameter.type)
             ):
                 self.reject(f"takes tensors and scalars, not {parameter.type}", InvalidType)
         for op in self.body.walk():
@@ -169,7 +170,7 @@ class VectorFunctionOp(FunctionOp):
     def verify_(self) -> None:
         super().verify_()
         for type_ in self.body.block.arg_types:
-            if isinstance(type_, TensorType | TileGroupType) or (
+            if isinstance(type_, TensorType | PtrType | TileGroupType) or (
                 isinstance(type_, TileType) and type_.space is not MemorySpace.Vec
             ):
                 self.reject(

@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC
+from collections.abc import Sequence
 from typing import ClassVar, cast
 
-from xdsl.dialects.builtin import ArrayAttr, IntAttr, i64
+from xdsl.dialects.builtin import ArrayAttr, IntAttr, UnitAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -16,10 +17,16 @@ from xdsl.irdl import (
 )
 
 from pypto_mlir.dialects.base import Op, constant_int
-from pypto_mlir.dialects.dtypes import NUMBERS, SCALAR_TYPES, STORABLE, DataType
+from pypto_mlir.dialects.dtypes import FLOATS, NUMBERS, SCALAR_TYPES, STORABLE, DataType
 from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
 from pypto_mlir.dialects.pl.tiles import tile_type_of
-from pypto_mlir.dialects.pl.types import MemorySpace, TensorLayout, TensorType, TileType
+from pypto_mlir.dialects.pl.types import (
+    FRACTAL_ROWS,
+    MemorySpace,
+    TensorLayout,
+    TensorType,
+    TileType,
+)
 from pypto_mlir.dialects.placement import Core, InKernel
 from pypto_mlir.errors import (
     InvalidFormat,
@@ -29,10 +36,22 @@ from pypto_mlir.errors import (
     OutOfRange,
 )
 
+ATOMIC_DTYPES = (DataType.INT8, DataType.INT16, DataType.INT32, *FLOATS)
 
-def check_plain_vec_tile(op: Op, tile: TileType) -> None:
+
+def check_non_negative(op: Op, offsets: Sequence[SSAValue]) -> None:
+    for offset in map(constant_int, offsets):
+        if offset is not None and offset < 0:
+            op.reject(f"has offset {offset}, but offsets must be non-negative", OutOfRange)
+
+
+def check_vec_tile(op: Op, tile: TileType) -> None:
     if tile.space is not MemorySpace.Vec:
         op.reject(f"on a {tile.space.name} tile is not supported; use a Vec tile", NotSupported)
+
+
+def check_plain_vec_tile(op: Op, tile: TileType) -> None:
+    check_vec_tile(op, tile)
     if (layout := tile.data.effective_layout) not in (TensorLayout.ND, TensorLayout.DN):
         op.reject(f"on a tile of layout {layout.name} is not supported; use ND or DN", NotSupported)
 
@@ -43,6 +62,9 @@ class TransferOp(PipedOp, ABC):
     Tile rows run along tensor axis `order[0]` and columns along `order[1]`: by default, the last
     two. Nothing is clipped to the tensor's shape. Beyond its buffer a load reads zeros and a
     store writes nothing, and either warns. Leaving on-chip memory faults.
+
+    An NZ tensor pairs with an NZ tile. A store with `atomic` adds each element to the tensor, in
+    the tensor's dtype and indivisibly.
     """
 
     DTYPES: ClassVar = STORABLE
@@ -53,6 +75,7 @@ class TransferOp(PipedOp, ABC):
     tensor = operand_def(TensorType)
     offsets = var_operand_def(i64)
     order = opt_prop_def(ArrayAttr[IntAttr])
+    atomic = opt_prop_def(UnitAttr)
 
     @property
     def runs_on(self) -> PipeType:
@@ -72,7 +95,7 @@ class TransferOp(PipedOp, ABC):
 
     def verify_(self) -> None:
         tile, tensor = tile_type_of(self.tile), self.tensor_type
-        check_plain_vec_tile(self, tile)
+        check_vec_tile(self, tile)
         InKernel(Core.VECTOR).verify(self)
         self.check_dtype(tile.dtype)
         if tile.dtype.width != tensor.dtype.width:
@@ -81,12 +104,16 @@ class TransferOp(PipedOp, ABC):
                 f"the tensor {tensor.dtype.keyword}; give them elements of one width",
                 InvalidType,
             )
-        if tile.dtype.width < 8:
-            self.reject("of 4-bit elements is not supported; move them as ui8", NotSupported)
-        if tensor.data.layout not in (TensorLayout.ND, TensorLayout.DN):
-            self.reject(f"on an {tensor.data.layout.name} tensor is not supported", NotSupported)
+        if self.atomic:
+            if not self.WRITES_TENSOR:
+                self.reject("cannot be atomic; only a store can")
+            self.check_dtype(tensor.dtype, ATOMIC_DTYPES)
         self._check_offsets(len(tensor.shape))
-        self._check_order(tile, len(tensor.shape))
+        self._check_order(len(tensor.shape))
+        if tensor.data.layout is TensorLayout.NZ:
+            self._check_fractal(tile, len(tensor.shape))
+        else:
+            self._check_linear(tile, tensor.data.layout)
 
     def _check_offsets(self, rank: int) -> None:
         if not rank:
@@ -96,26 +123,49 @@ class TransferOp(PipedOp, ABC):
                 f"has {len(self.offsets)} offsets for a tensor of rank {rank}; give one per axis",
                 InvalidShape,
             )
-        for offset in map(constant_int, self.offsets):
-            if offset is not None and offset < 0:
-                self.reject(f"has offset {offset}, but offsets must be non-negative", OutOfRange)
+        check_non_negative(self, self.offsets)
 
-    def _check_order(self, tile: TileType, rank: int) -> None:
+    def _check_order(self, rank: int) -> None:
         axes = self.axes
         if self.order is not None and not (
             len(axes) == len(set(axes)) == 2 and all(0 <= axis < rank for axis in axes)
         ):
             self.reject(f"has order {list(axes)}; give two distinct axes below {rank}")
-        transposing = axes[0] > axes[1]
-        if transposing and self.WRITES_TENSOR:
+        if axes[0] > axes[1] and self.WRITES_TENSOR:
             self.reject(f"has order {list(axes)}, but a store's order must be ascending")
-        column_major = tile.data.effective_layout is TensorLayout.DN
-        if transposing != column_major and 1 not in tile.shape:
+
+    def _check_linear(self, tile: TileType, declared: TensorLayout) -> None:
+        if declared not in (TensorLayout.ND, TensorLayout.DN):
+            self.reject(f"takes an ND or NZ tensor, not {declared.name}", InvalidFormat)
+        transposing = self.axes[0] > self.axes[1]
+        fitting = (TensorLayout.DN,) if transposing else (TensorLayout.ND, declared)
+        if tile.data.effective_layout not in fitting and 1 not in tile.shape:
             self.reject(
-                "cannot change the layout: an ND tile takes an ascending order, and a DN tile a "
-                "descending one",
+                "cannot change the layout: an ND tile takes an ascending order, a DN tile a "
+                "descending one, and an NZ tile an NZ tensor; repack with pl.move",
                 InvalidFormat,
             )
+
+    def _check_fractal(self, tile: TileType, rank: int) -> None:
+        spec = tile.data
+        if spec.effective_layout is not TensorLayout.NZ:
+            self.reject(
+                f"on an NZ tensor needs an NZ tile, not {spec.effective_layout.name}", InvalidFormat
+            )
+        if rank < 2 or self.axes != (rank - 2, rank - 1):
+            self.reject("on an NZ tensor runs along its last two axes, in order", InvalidFormat)
+        column = None if self.COUNTS_TILES else constant_int(self.offsets[-1])
+        for role, value, unit in (
+            ("tile rows", spec.shape[0], FRACTAL_ROWS),
+            ("valid rows", spec.initial_valid_shape[0], FRACTAL_ROWS),
+            ("tile columns", spec.shape[1], spec.strip),
+            ("column offset", column or 0, spec.strip),
+        ):
+            if value % unit:
+                self.reject(
+                    f"on an NZ tensor needs a multiple of {unit} for its {role}, not {value}",
+                    InvalidShape,
+                )
 
 
 @irdl_op_definition
@@ -160,14 +210,56 @@ class StoreTileOp(TransferOp):
     COUNTS_TILES: ClassVar = True
 
 
+@irdl_op_definition
+class InitOutputOp(PipedOp):
+    """Sets `size` consecutive elements of a tensor's memory, from element `offset`, to `value`.
+
+    Elements beyond the buffer are not written, which warns.
+
+    ```mlir
+    pl.init_output %y, %offset, %size, %zero
+    ```
+    """
+
+    name = "pl.init_output"
+    DTYPES: ClassVar = NUMBERS
+
+    tensor = operand_def(TensorType)
+    offset = operand_def(i64)
+    size = operand_def(i64)
+    value = operand_def()
+
+    @property
+    def runs_on(self) -> PipeType:
+        return PipeType.MTE3
+
+    def verify_(self) -> None:
+        InKernel(Core.VECTOR).verify(self)
+        tensor = cast(TensorType, self.tensor.type)
+        self.check_dtype(tensor.dtype)
+        self.check_type("value", self.value, SCALAR_TYPES[tensor.dtype])
+        check_non_negative(self, [self.offset])
+        if (size := constant_int(self.size)) is not None and size <= 0:
+            self.reject(f"has size {size}, but the size must be positive", OutOfRange)
+        count = math.prod(extent or 0 for extent in tensor.shape)
+        if 0 < count < (end := (constant_int(self.offset) or 0) + (size or 1)):
+            self.reject(f"ends at element {end}, which exceeds the tensor's {count}", OutOfRange)
+
+
 class ElementOp(PipedOp, ABC):
     """Accesses one element of a tensor or Vec tile, by a flat index or by one index per axis.
+
+    A flat index counts elements as they lie in memory. Indices per axis follow a view's strides,
+    and are row-major in NZ and ZN, whose packing they do not undo. At rank 1, `flat` says that
+    the index ignores the stride.
 
     The valid shape plays no part. Beyond a tensor a read gives zero and a write does nothing,
     and either warns. Leaving on-chip memory faults.
     """
 
     DTYPES: ClassVar = (*NUMBERS, DataType.BOOL)
+
+    flat = opt_prop_def(UnitAttr)
 
     traits = traits_def(InKernel())
 
@@ -183,7 +275,7 @@ class ElementOp(PipedOp, ABC):
         container = self.container_type
         self.check_dtype(container.dtype)
         self.check_type("element", element, SCALAR_TYPES[container.dtype])
-        if len(indices) not in (1, len(container.shape)):
+        if len(indices) not in (1, 1 if self.flat else len(container.shape)):
             self.reject(
                 f"has {len(indices)} indices for rank {len(container.shape)}; give one per axis "
                 "or one flat offset",

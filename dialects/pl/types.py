@@ -19,6 +19,8 @@ from pypto_mlir.errors import InvalidFormat, InvalidShape, InvalidTile, InvalidT
 KIB = 1024
 BLOCK_BYTES = 32
 """The unit that vector memory is addressed and aligned in."""
+FRACTAL_ROWS = 16
+"""The rows of a block in the NZ layout."""
 USABLE_VEC_BYTES = 248 * KIB
 
 Extents = tuple[int | None, ...]
@@ -102,15 +104,45 @@ def parse_counted(parser: AttrParser) -> list[Attribute]:
         return [IntAttr(count), parser.parse_type()]
 
 
+def strip_width(dtype: DataType) -> int:
+    """C0: the elements in a row of an NZ strip."""
+    return 8 * BLOCK_BYTES // dtype.width
+
+
+@irdl_attr_definition
+class PtrType(Data[DataType], TypeAttribute):
+    """An address in global memory: `!pl.ptr<f16>`. It reaches only the argument it comes from."""
+
+    name = "pl.ptr"
+
+    @property
+    def dtype(self) -> DataType:
+        return self.data
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> DataType:
+        with parser.in_angle_brackets():
+            return parse_keyword(parser, DataType)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.dtype.keyword}>")
+
+
 class TensorSpec(NamedTuple):
     shape: Extents
     dtype: DataType
     layout: TensorLayout = TensorLayout.ND
+    counts_bytes: bool = False
+    """The older reading of 4-bit tensors: extents, offsets and strides count pairs."""
 
 
 @irdl_attr_definition
 class TensorType(Data[TensorSpec], TypeAttribute):
-    """A row-major array in global memory: `!pl.tensor<?x64xf16>`. `?` is a run-time extent."""
+    """An array in global memory: `!pl.tensor<?x64xf16>`. `?` is a run-time extent.
+
+    A layout such as `nz` may follow the dtype. So may `bytes`, which says that the last axis of a
+    4-bit tensor counts bytes, in its extent and in offsets.
+    """
 
     name = "pl.tensor"
 
@@ -126,16 +158,24 @@ class TensorType(Data[TensorSpec], TypeAttribute):
     def parse_parameter(cls, parser: AttrParser) -> TensorSpec:
         with parser.in_angle_brackets():
             shape, dtype = parse_shaped(parser)
-            if parser.parse_optional_punctuation(","):
-                return TensorSpec(shape, dtype, parse_keyword(parser, TensorLayout))
-            return TensorSpec(shape, dtype)
+            spec = TensorSpec(shape, dtype)
+            while parser.parse_optional_punctuation(","):
+                if parser.parse_optional_keyword("bytes"):
+                    return spec._replace(counts_bytes=True)
+                spec = spec._replace(layout=parse_keyword(parser, TensorLayout))
+            return spec
 
     def print_parameter(self, printer: Printer) -> None:
         layout = self.data.layout
         suffix = "" if layout is TensorLayout.ND else f", {keyword_of(layout)}"
+        suffix += ", bytes" if self.data.counts_bytes else ""
         printer.print_string(f"<{shaped_text(self.shape, self.dtype)}{suffix}>")
 
     def verify(self) -> None:
+        if self.data.counts_bytes and (
+            self.dtype.width >= 8 or self.data.layout is TensorLayout.NZ
+        ):
+            raise Violation("only an ND tensor of 4-bit elements can count bytes", InvalidType)
         if len(self.shape) > MAX_RANK:
             raise Violation(f"a tensor has at most {MAX_RANK} axes", InvalidShape)
         for extent in self.shape:
@@ -173,6 +213,11 @@ class TileSpec:
         if self.target_memory is MemorySpace.Vec and self.shape[1] == 1:
             return TensorLayout.DN
         return SPACES[self.target_memory].default_layout
+
+    @property
+    def strip(self) -> int:
+        """C0: the width of an NZ strip, or the height of a ZN one."""
+        return 16 if self.target_memory is MemorySpace.Acc else strip_width(self.dtype)
 
     @property
     def strides(self) -> tuple[int, int]:

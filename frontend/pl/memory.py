@@ -7,14 +7,24 @@ from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES
-from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType, NotSupported
+from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
 from pypto_mlir.frontend.pl.tiles import constants
+from pypto_mlir.frontend.pl.views import slice_of
 from pypto_mlir.frontend.values import Number, Scalar, Tensor, Tile, get_item, set_item
 
-__all__ = ["AtomicType", "getval", "load", "load_tile", "setval", "store", "store_tile"]
+__all__ = [
+    "AtomicType",
+    "getval",
+    "init_output",
+    "load",
+    "load_tile",
+    "setval",
+    "store",
+    "store_tile",
+]
 
 Offsets = tuple[Any, ...]
 
@@ -25,21 +35,26 @@ class AtomicType(Enum):
 
 
 def _transfer(
-    cls: type[pl.TransferOp], tile: Tile, tensor: Tensor, offsets: Offsets | None, order: Any
+    cls: type[pl.TransferOp],
+    tile: Tile,
+    tensor: Tensor,
+    offsets: Offsets | None,
+    order: Any,
+    atomic: AtomicType = AtomicType.AtomicNone,
 ) -> None:
     rank = len(tensor.type.shape)
     if order is not None:
         order = [axis + rank if axis < 0 else axis for axis in constants(order, "order")]
     starts = scalars.indices((0,) * rank if offsets is None else offsets, "the offsets")
-    emitter().op(cls, tile.ssa, tensor.ssa, starts, order=order)
+    emitter().op(
+        cls, tile.ssa, tensor.ssa, starts, order=order, atomic=atomic is AtomicType.AtomicAdd
+    )
 
 
-def _check_store_options(atomic: AtomicType, **acc_options: Any) -> None:
-    if atomic is not AtomicType.AtomicNone:
-        raise NotSupported("atomic stores are not supported")
-    for name, value in acc_options.items():
-        if value is not None:
-            raise InvalidArgument(f"{name}= belongs to a store from an Acc tile")
+def check_acc_options(source: Tile, **options: Any) -> None:
+    for name, value in options.items():
+        if value is not None and source.spec.target_memory is not pl.MemorySpace.Acc:
+            raise InvalidArgument(f"{name}= belongs to a store or move from an Acc tile")
 
 
 @pl_operation(tile_dims="order")
@@ -73,9 +88,12 @@ def store(
     atomic: AtomicType = AtomicType.AtomicNone,
     phase: Any = None,
 ) -> None:
-    """Copies the tile's valid shape to the tensor, starting at one offset per axis."""
-    _check_store_options(atomic, relu_pre_mode=relu_pre_mode, scale=scale, phase=phase)
-    _transfer(pl.StoreOp, src_tile, dst_tensor, offsets, order)
+    """Copies the tile's valid shape to the tensor, starting at one offset per axis.
+
+    With `atomic=pl.AtomicType.AtomicAdd` it adds each element instead, indivisibly.
+    """
+    check_acc_options(src_tile, relu_pre_mode=relu_pre_mode, scale=scale, phase=phase)
+    _transfer(pl.StoreOp, src_tile, dst_tensor, offsets, order, atomic)
 
 
 @pl_operation(tile_dims="order")
@@ -91,8 +109,8 @@ def store_tile(
     phase: Any = None,
 ) -> None:
     """As `store`, with the offsets of the tile's two axes counted in whole tiles."""
-    _check_store_options(atomic, relu_pre_mode=relu_pre_mode, scale=scale, phase=phase)
-    _transfer(pl.StoreTileOp, src_tile, dst_tensor, tile_offsets, order)
+    check_acc_options(src_tile, relu_pre_mode=relu_pre_mode, scale=scale, phase=phase)
+    _transfer(pl.StoreTileOp, src_tile, dst_tensor, tile_offsets, order, atomic)
 
 
 def _check_has_scalars(container: Tile | Tensor) -> None:
@@ -102,33 +120,51 @@ def _check_has_scalars(container: Tile | Tensor) -> None:
         )
 
 
-def _read(container: Tile | Tensor, indices: list[SSAValue]) -> Scalar:
+@pl_operation()
+def init_output(tensor: Tensor, *, offset: Number = 0, size: Number, value: Number = 0) -> None:
+    """Sets `size` consecutive elements of a tensor's memory, from element `offset`, to `value`."""
+    _check_has_scalars(tensor)
+    scalars.check_fits(value, tensor.dtype)
+    bounds = scalars.index(offset, "the offset"), scalars.index(size, "the size")
+    emitter().op(pl.InitOutputOp, tensor.ssa, *bounds, scalars.materialize(value, tensor.dtype))
+
+
+def _is_rank_one(container: Tile | Tensor) -> bool:
+    """Only there does a flat offset look like a subscript."""
+    return isinstance(container, Tensor) and len(container.type.shape) == 1
+
+
+def _read(container: Tile | Tensor, indices: list[SSAValue], flat: bool = False) -> Scalar:
     _check_has_scalars(container)
     element = SCALAR_TYPES[container.dtype]
-    return Scalar(emitter().value(pl.GetValOp, container.ssa, indices, to=element), container.dtype)
+    value = emitter().value(pl.GetValOp, container.ssa, indices, flat=flat, to=element)
+    return Scalar(value, container.dtype)
 
 
-def _write(container: Tile | Tensor, indices: list[SSAValue], value: Any) -> None:
+def _write(
+    container: Tile | Tensor, indices: list[SSAValue], value: Any, flat: bool = False
+) -> None:
     _check_has_scalars(container)
-    emitter().op(pl.SetValOp, container.ssa, indices, scalars.materialize(value, container.dtype))
+    element = scalars.materialize(value, container.dtype)
+    emitter().op(pl.SetValOp, container.ssa, indices, element, flat=flat)
 
 
 @pl_operation(tile="container", tensor="container", index="offset")
 def getval(container: Tile | Tensor, offset: Number) -> Scalar:
     """The element at a flat offset of a Vec tile or a tensor."""
-    return _read(container, [scalars.index(offset, "the offset")])
+    return _read(container, [scalars.index(offset, "the offset")], _is_rank_one(container))
 
 
 @pl_operation(tile="container", tensor="container", index="offset")
 def setval(container: Tile | Tensor, offset: Number, value: Number) -> None:
     """Writes the element at a flat offset, converting the value as C does."""
-    _write(container, [scalars.index(offset, "the offset")], value)
+    _write(container, [scalars.index(offset, "the offset")], value, _is_rank_one(container))
 
 
 def _subscripts(container: Tile | Tensor, index: Any) -> list[SSAValue]:
     items = index if isinstance(index, tuple) else (index,)
     if any(isinstance(item, slice) for item in items):
-        raise NotSupported(f"slices of {container.NOUN} are not supported")
+        raise InvalidType(f"cannot assign to a slice of {container.NOUN}; copy with an operation")
     rank = 2 if isinstance(container, Tile) else len(container.type.shape)
     if len(items) != rank:
         raise InvalidShape(
@@ -138,7 +174,10 @@ def _subscripts(container: Tile | Tensor, index: Any) -> list[SSAValue]:
 
 
 @get_item.register
-def _get_element(container: Tile | Tensor, index: Any) -> Scalar:
+def _get_element(container: Tile | Tensor, index: Any) -> Any:
+    items = index if isinstance(index, tuple) else (index,)
+    if any(isinstance(item, slice) for item in items):
+        return slice_of(container, items)
     return _read(container, _subscripts(container, index))
 
 

@@ -23,7 +23,7 @@ from pypto_mlir.dialects.vf import (
     VFRoundMode,
 )
 from pypto_mlir.frontend import annotations as _annotations
-from pypto_mlir.frontend.annotations import MemRef, Tensor, Tile
+from pypto_mlir.frontend.annotations import MemRef, Ptr, Tensor, Tile
 from pypto_mlir.frontend.operation import missing_name as _missing_name
 from pypto_mlir.frontend.pl import mutex, simt, system
 from pypto_mlir.frontend.pl.arithmetic import *
@@ -36,6 +36,7 @@ from pypto_mlir.frontend.pl.fused import *
 from pypto_mlir.frontend.pl.gather import *
 from pypto_mlir.frontend.pl.histogram import *
 from pypto_mlir.frontend.pl.memory import *
+from pypto_mlir.frontend.pl.move import *
 from pypto_mlir.frontend.pl.rearrange import *
 from pypto_mlir.frontend.pl.reduce import *
 from pypto_mlir.frontend.pl.scalar import *
@@ -45,6 +46,7 @@ from pypto_mlir.frontend.pl.structs import *
 from pypto_mlir.frontend.pl.system import CacheLine, DcciDst, SyncAllMode
 from pypto_mlir.frontend.pl.tiles import *
 from pypto_mlir.frontend.pl.tiles import TensorLayout
+from pypto_mlir.frontend.pl.views import *
 from pypto_mlir.frontend.values import Scalar
 from pypto_mlir.frontend.vf import namespace as Vf
 from pypto_mlir.frontend.vf.operands import MergeMode

@@ -1,0 +1,269 @@
+"""Other views of the same bytes: pointers, strided tensors, slices and reinterpreted tiles."""
+
+from abc import ABC
+from typing import ClassVar, cast
+
+from xdsl.dialects.builtin import i1, i64
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    irdl_op_definition,
+    operand_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.traits import MemoryReadEffect, Pure
+
+from pypto_mlir.dialects.base import Op, constant_int
+from pypto_mlir.dialects.pl.tiles import MakeTileOp, tile_type_of
+from pypto_mlir.dialects.pl.types import (
+    MemorySpace,
+    PtrType,
+    TensorLayout,
+    TensorType,
+    TileGroupType,
+    TileType,
+)
+from pypto_mlir.dialects.placement import InKernel
+from pypto_mlir.errors import InvalidFormat, InvalidShape, InvalidTile, InvalidType, OutOfRange
+
+
+class GlobalViewOp(Op, ABC):
+    """Gives a view of the buffer behind its first operand, and never of anything beyond it."""
+
+
+@irdl_op_definition
+class MakePtrOp(GlobalViewOp):
+    """The address of a tensor or pointer, as a pointer to any dtype.
+
+    ```mlir
+    %bytes = pl.make_ptr %x : !pl.ptr<ui8>
+    ```
+    """
+
+    name = "pl.make_ptr"
+
+    source = operand_def(PtrType | TensorType)
+    result = result_def(PtrType)
+
+    traits = traits_def(InKernel(), Pure())
+
+
+@irdl_op_definition
+class AddPtrOp(GlobalViewOp):
+    """A pointer advanced by a number of its own elements. It may leave its buffer and come back.
+
+    ```mlir
+    %next = pl.addptr %p, %count : !pl.ptr<f32>
+    ```
+    """
+
+    name = "pl.addptr"
+
+    source = operand_def(PtrType)
+    offset = operand_def(i64)
+    result = result_def(PtrType)
+
+    traits = traits_def(InKernel(), Pure())
+
+    def verify_(self) -> None:
+        self.check_type("result", self.result, self.source.type)
+        if (dtype := self.result.type.dtype).width < 8:
+            self.reject(
+                f"cannot step by the sub-byte type {dtype.keyword}; advance a ui8 pointer instead",
+                InvalidType,
+            )
+
+
+@irdl_op_definition
+class IsNullOp(Op):
+    """Whether the argument that a pointer comes from is `None`.
+
+    ```mlir
+    %absent = pl.is_null %p : i1
+    ```
+    """
+
+    name = "pl.is_null"
+
+    pointer = operand_def(PtrType)
+    result = result_def(i1)
+
+    traits = traits_def(InKernel(), Pure())
+
+
+@irdl_op_definition
+class MakeTensorOp(GlobalViewOp):
+    """A tensor at the address of a pointer or tensor.
+
+    The first list has an extent for each `?` of the result. The second has a stride in elements
+    for each axis, or is empty for dense row-major storage.
+
+    ```mlir
+    %view = pl.make_tensor %p[%rows][%pitch, %c1] : !pl.tensor<?x64xf16>
+    ```
+    """
+
+    name = "pl.make_tensor"
+
+    source = operand_def(PtrType | TensorType)
+    extents = var_operand_def(i64)
+    strides = var_operand_def(i64)
+    result = result_def(TensorType)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(InKernel(), MemoryReadEffect())
+
+    def verify_(self) -> None:
+        shape, dtype = self.result.type.shape, self.result.type.dtype
+        if len(self.extents) != shape.count(None):
+            self.reject(
+                f"has {len(self.extents)} extents for {self.result.type}; give one for each '?'",
+                InvalidShape,
+            )
+        if len(self.strides) not in (0, len(shape)):
+            self.reject(
+                f"has {len(self.strides)} strides for rank {len(shape)}; give one per axis",
+                InvalidShape,
+            )
+        if dtype.width < 8 and self.strides and constant_int(self.strides[-1]) != 1:
+            self.reject(f"of the sub-byte type {dtype.keyword} needs the constant 1 as last stride")
+
+
+@irdl_op_definition
+class SetStrideOp(Op):
+    """Sets the elements between a tile's rows, and its columns, in later transfers of a tensor.
+
+    Where a transfer starts does not change. The steps belong to this core and to every reference
+    to the tensor, but not to views made of it.
+
+    ```mlir
+    pl.set_stride %x[%row_step, %column_step]
+    ```
+    """
+
+    name = "pl.set_stride"
+
+    tensor = operand_def(TensorType)
+    steps = var_operand_def(i64)
+
+    traits = traits_def(InKernel())
+
+    def verify_(self) -> None:
+        if len(self.steps) != 2:
+            self.reject(
+                f"takes [row_stride, col_stride], not {len(self.steps)} values", InvalidShape
+            )
+        if cast(TensorType, self.tensor.type).data.layout is TensorLayout.NZ:
+            self.reject("cannot change the steps of an NZ tensor; use an ND one", InvalidFormat)
+
+
+class TileViewOp(Op, ABC):
+    """Gives another tile or group on the bytes of its first operand, with the same mutex ids."""
+
+    traits = traits_def(InKernel(), MemoryReadEffect())
+
+
+@irdl_op_definition
+class SliceOp(TileViewOp):
+    """The part of an ND or DN Vec tile from `[row, column]` up to, but not including, another.
+
+    The slice keeps the tile's type, and so its pitch. Its valid shape is what lies inside the
+    tile's at this moment, and is its own from then on. 4-bit elements start at a whole byte.
+
+    ```mlir
+    %part = pl.slice %tile[%r0, %c0][%r1, %c1] : !pl.tile<16x32xf32, vec>
+    ```
+    """
+
+    name = "pl.slice"
+    LAYOUTS: ClassVar = (TensorLayout.ND, TensorLayout.DN)
+
+    source = operand_def(TileType)
+    starts = var_operand_def(i64)
+    stops = var_operand_def(i64)
+    result = result_def(TileType)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    @property
+    def constant_offset(self) -> int | None:
+        """The bits from the tile's first element to the slice's, if they are known."""
+        spec, (row, column) = self.result.type.data, map(constant_int, self.starts)
+        if row is None or column is None:
+            return None
+        return (row * spec.strides[0] + column * spec.strides[1]) * spec.dtype.width
+
+    def verify_(self) -> None:
+        self.check_type("result", self.result, self.source.type)
+        tile = self.result.type
+        if tile.space is not MemorySpace.Vec or tile.data.effective_layout not in self.LAYOUTS:
+            self.reject(f"takes an ND or DN Vec tile, not {tile}", InvalidTile)
+        if (len(self.starts), len(self.stops)) != (2, 2):
+            self.reject("takes two starts and two stops", InvalidShape)
+        starts, stops = map(constant_int, self.starts), map(constant_int, self.stops)
+        for start, stop, extent in zip(starts, stops, tile.shape, strict=True):
+            if (lowest := min(start or 0, stop or 0)) < 0:
+                self.reject(f"has the bound {lowest}, but bounds must be non-negative", OutOfRange)
+            if (start or 0) >= extent:
+                self.reject(f"starts at {start}, which is out of range [0, {extent})", OutOfRange)
+            if start is not None and stop is not None and stop <= start:
+                self.reject(f"has the empty range {start}:{stop}; stop after the start", OutOfRange)
+        if (self.constant_offset or 0) % 8:
+            self.reject("starts in the middle of a byte; start at an even element", InvalidTile)
+
+
+def _constant_address(tile: SSAValue) -> int | None:
+    offset, owner = 0, tile.owner
+    while isinstance(owner, TileViewOp):
+        bits = owner.constant_offset if isinstance(owner, SliceOp) else 0
+        if bits is None:
+            return None
+        offset, owner = offset + bits // 8, owner.operands[0].owner
+    if isinstance(owner, MakeTileOp):
+        return owner.addr.data + offset
+    # A slot's address is not known, but it is aligned to every element.
+    return (
+        offset
+        if isinstance(owner, Op) and TileGroupType in map(type, owner.operand_types)
+        else None
+    )
+
+
+@irdl_op_definition
+class ReinterpretOp(TileViewOp):
+    """A tile, or each slot of a group, seen with another dtype, shape or layout.
+
+    The view starts with the valid shape of its own type. A group shares its cursor with the view.
+
+    ```mlir
+    %halves = pl.reinterpret %tile : !pl.tile<16x64xf16, vec>
+    ```
+    """
+
+    name = "pl.reinterpret"
+
+    source = operand_def(TileType | TileGroupType)
+    result = result_def(TileType | TileGroupType)
+
+    def verify_(self) -> None:
+        old, new = tile_type_of(self.source), tile_type_of(self.result)
+        depths = {getattr(value.type, "depth", None) for value in (self.source, self.result)}
+        if len(depths) > 1 or old.space is not new.space:
+            self.reject(
+                f"cannot turn {self.source.type} into {self.result.type}; keep the memory space, "
+                "and the depth of a group",
+                InvalidType,
+            )
+        if (size := new.shape[0] * new.shape[1] * new.dtype.width // 8) > old.data.footprint:
+            self.reject(
+                f"asks for {size} bytes, which exceeds the original's {old.data.footprint}",
+                OutOfRange,
+            )
+        if (_constant_address(self.source) or 0) % new.dtype.size:
+            self.reject(
+                f"has an address that is not aligned to the {new.dtype.size} bytes of "
+                f"{new.dtype.keyword}; start the slice at a multiple of them",
+                InvalidTile,
+            )

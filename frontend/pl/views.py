@@ -1,0 +1,158 @@
+"""Other views of the same bytes: pointers, strided tensors, slices and reinterpreted tiles."""
+
+import dataclasses
+from typing import Any
+
+from xdsl.dialects.builtin import i1
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.base import Violation
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType, NotSupported
+from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.operation import pl_operation
+from pypto_mlir.frontend.parameters import counts_bytes
+from pypto_mlir.frontend.pl.tiles import constants
+from pypto_mlir.frontend.values import (
+    GlobalPointer,
+    Number,
+    Scalar,
+    Tensor,
+    Tile,
+    TileGroup,
+    add_offset,
+    describe,
+    get_attribute,
+    is_same,
+    no_attribute,
+)
+
+__all__ = ["addptr", "make_ptr", "make_tensor", "reinterpret", "set_stride"]
+
+
+@pl_operation()
+def make_ptr(ptr: GlobalPointer | Tensor, dtype: DataType | None = None) -> GlobalPointer:
+    """The address of a pointer or tensor, as a pointer to `dtype` or to the same elements."""
+    return GlobalPointer(emitter().value(pl.MakePtrOp, ptr.ssa, to=pl.PtrType(dtype or ptr.dtype)))
+
+
+@pl_operation()
+def addptr(ptr: GlobalPointer, offset: Number) -> GlobalPointer:
+    """`ptr` advanced by `offset` of its own elements."""
+    count = scalars.index(offset, "a pointer's offset")
+    return GlobalPointer(emitter().value(pl.AddPtrOp, ptr.ssa, count, to=ptr.ssa.type))
+
+
+add_offset.register(GlobalPointer, addptr)
+
+
+@is_same.register
+def _is_none(pointer: GlobalPointer, other: Any) -> Scalar:
+    if other is not None:
+        raise InvalidType(f"`is` compares a pl.Ptr with None, not with {describe(other)}")
+    return Scalar(emitter().value(pl.IsNullOp, pointer.ssa, to=i1), DataType.BOOL)
+
+
+@get_attribute.register
+def _pointer_attribute(pointer: GlobalPointer, name: str) -> DataType:
+    if name != "dtype":
+        raise no_attribute(pointer, name, ["dtype"])
+    return pointer.dtype
+
+
+@pl_operation(strides="stride")
+def make_tensor(
+    ptr: GlobalPointer | Tensor,
+    shape: tuple[Any, ...],
+    stride: tuple[Any, ...] = (),
+    dtype: DataType | None = None,
+) -> Tensor:
+    """A tensor at the address of a pointer or tensor. It is dense unless `stride` says otherwise.
+
+    Strides count elements. The view reaches the whole of the original argument, and no further.
+    """
+    builder, dtype = emitter(), dtype or ptr.dtype
+    extents = scalars.indices(tuple(e for e in shape if isinstance(e, Scalar)), "the extents")
+    fixed = iter(constants(tuple(e for e in shape if not isinstance(e, Scalar)), "a shape"))
+    spec = pl.TensorSpec(
+        tuple(None if isinstance(extent, Scalar) else next(fixed) for extent in shape),
+        dtype,
+        counts_bytes=counts_bytes(builder.attempt, builder.position, dtype),
+    )
+    strides = scalars.indices(stride, "the strides")
+    try:
+        type_ = pl.TensorType(spec)
+    except Violation as violation:
+        raise violation.category(str(violation)) from None
+    return Tensor(builder.value(pl.MakeTensorOp, ptr.ssa, extents, strides, to=type_))
+
+
+@pl_operation(strides="stride")
+def set_stride(tensor: Tensor, stride: tuple[Any, ...]) -> None:
+    """Sets `[row_stride, col_stride]`, by which later loads and stores step through `tensor`.
+
+    They still start where the tensor's own strides say. The last axis of a 4-bit tensor that is
+    passed here anywhere in the kernel counts bytes.
+    """
+    emitter().op(pl.SetStrideOp, tensor.ssa, scalars.indices(stride, "the strides"))
+
+
+@pl_operation(tile="tile_or_group")
+def reinterpret(
+    tile_or_group: Tile | TileGroup,
+    *,
+    dtype: DataType | None = None,
+    shape: Any = None,
+    layout: pl.TensorLayout | None = None,
+) -> Tile | TileGroup:
+    """The same bytes with another dtype, shape or layout, and with a full valid shape.
+
+    A group shares its cursor with the original.
+    """
+    if dtype is None and shape is None and layout is None:
+        raise InvalidArgument("pl.reinterpret needs at least one of dtype=, shape= and layout=")
+    if dtype is not None and shape is None:
+        raise InvalidArgument("pl.reinterpret needs shape= as well when it is given dtype=")
+    source = tile_or_group.ssa
+    old = pl.tile_type_of(source).data
+    spec = dataclasses.replace(
+        old,
+        shape=old.shape if shape is None else constants(shape, "a tile's shape"),
+        dtype=dtype or old.dtype,
+        layout=layout or old.layout,
+        valid_shape=(-1, -1),
+    )
+    try:
+        tile = pl.TileType(spec)
+    except Violation as violation:
+        raise violation.category(str(violation)) from None
+    if isinstance(source.type, pl.TileGroupType):
+        group = pl.TileGroupType(source.type.depth, tile)
+        return TileGroup(emitter().value(pl.ReinterpretOp, source, to=group))
+    return Tile(emitter().value(pl.ReinterpretOp, source, to=tile))
+
+
+def slice_of(container: Tile | Tensor, items: tuple[Any, ...]) -> Any:
+    """`tile[r0:r1, c0:c1]`."""
+    if isinstance(container, Tensor):
+        raise NotSupported(
+            "slices of a tensor are not supported; give pl.load offsets, or use pl.make_tensor"
+        )
+    if len(items) != 2 or not all(isinstance(item, slice) for item in items):
+        raise InvalidShape("a tile's slice has a range for each axis, as in t[i : i + 1, :]")
+    if any(item.step is not None for item in items):
+        raise NotSupported("a tile's slice cannot have a step")
+    starts = tuple(0 if item.start is None else item.start for item in items)
+    if emitter().in_vector_function:
+        emitter().warn(
+            "a slice inside @pl.vector_function is only a pointer to its first element, and newer "
+            "releases refuse it; slice in the kernel, or write tile + offset"
+        )
+        pairs = zip(starts, container.spec.strides, strict=True)
+        terms = [scalars.binary("*", start, stride) for start, stride in pairs]
+        return add_offset(container, scalars.binary("+", *terms))
+    pairs = zip(items, container.spec.shape, strict=True)
+    stops = tuple(extent if item.stop is None else item.stop for item, extent in pairs)
+    bounds = [scalars.indices(corner, "a slice's bounds") for corner in (starts, stops)]
+    return Tile(emitter().value(pl.SliceOp, container.ssa, *bounds, to=container.ssa.type))
