@@ -70,7 +70,6 @@ IN_KERNEL = {
     "pl.TileType([1, n], pl.DT_FP32)": "compile-time constant",
     "pl.struct('S', a=1)": "pl.struct is not supported",
     "pl.printf('a')": "pl.printf is not supported",
-    "y = t[0:1, :]": "slices of a tile are not supported",
     "y = x[0]": "takes 2 indices, not 1",
     "y = (1, 2)[2]": "index 2 is out of range",
     "y = (t, 1)[n]": "must have one type",
@@ -159,7 +158,6 @@ def test_the_line_that_is_blamed(body, message, line):
     [
         ("", "x", "missing type annotation"),
         ("", "x: int", "must be a pl.Tensor or a scalar dtype"),
-        ("", "x: 'pl.Ptr[pl.DT_FP32]'", "pl.Ptr is not supported"),
         ("", "x: 'pl.Tensor[[M], pl.DT_FP32]'", "'M' is not defined"),
         ("", "x: pl.Tensor[[0, 64], pl.DT_FP32]", "not 0"),
         ("", "x: pl.Tensor[[1.0, 64], pl.DT_FP32]", "not 1.0"),

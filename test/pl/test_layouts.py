@@ -80,7 +80,7 @@ def check(form, dtype, dst, src):
         assert_array_equal(elements(memory, dtype), expected)
 
 
-@pytest.mark.parametrize(("to", "source"), itertools.product([ND, DN, NZ, ZN], repeat=2))
+@pytest.mark.parametrize(("to", "source"), list(itertools.product([ND, DN, NZ, ZN], repeat=2)))
 def test_a_move_is_a_logical_copy(to, source):
     check("plain", F16, ((32, 48), 8192, to, 0), ((32, 48), 0, source, 0))
 

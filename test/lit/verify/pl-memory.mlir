@@ -9,7 +9,7 @@ func.func @load_into_mat(%mat: !pl.tile<16x16xf32, mat>, %x: !pl.tensor<?x64xf32
 // -----
 
 func.func @load_into_fractals(%nz: !pl.tile<16x16xf32, vec, layout = nz>, %x: !pl.tensor<?x64xf32>, %n: i64) {
-  // expected-error @+1 {{on a tile of layout NZ is not supported; use ND or DN}}
+  // expected-error @+1 {{cannot change the layout}}
   pl.load %nz, %x[%n, %n]
   func.return
 }
@@ -32,16 +32,8 @@ func.func @widths_differ(%halves: !pl.tile<2x64xf16, vec>, %x: !pl.tensor<?x64xf
 
 // -----
 
-func.func @four_bit_elements(%nibbles: !pl.tile<1x64xi4, vec>, %x4: !pl.tensor<1x64xi4>, %n: i64) {
-  // expected-error @+1 {{of 4-bit elements is not supported; move them as ui8}}
-  pl.load %nibbles, %x4[%n, %n]
-  func.return
-}
-
-// -----
-
 func.func @fractal_tensor(%tile: !pl.tile<2x64xf32, vec>, %xnz: !pl.tensor<16x16xf32, nz>, %n: i64) {
-  // expected-error @+1 {{on an NZ tensor is not supported}}
+  // expected-error @+1 {{on an NZ tensor needs an NZ tile, not ND}}
   pl.load %tile, %xnz[%n, %n]
   func.return
 }
@@ -152,5 +144,65 @@ func.func @row_past_tile(%tile: !pl.tile<2x64xf32, vec>, %n: i64, %real: f32) {
   %c2 = arith.constant 2 : i64
   // expected-error @+1 {{index 2 is out of range [0, 2)}}
   pl.setval %tile[%c2, %n], %real
+  func.return
+}
+
+// -----
+
+func.func @atomic_load(%t: !pl.tile<16x32xf32, vec>, %x: !pl.tensor<16x32xf32>, %n: i64) {
+  // expected-error @+1 {{cannot be atomic; only a store can}}
+  pl.load %t, %x[%n, %n] atomic
+  func.return
+}
+
+// -----
+
+func.func @atomic_unsigned(%t: !pl.tile<16x32xf32, vec>, %xu: !pl.tensor<16x32xui32>, %n: i64) {
+  // expected-error @+1 {{does not take ui32}}
+  pl.store %t, %xu[%n, %n] atomic
+  func.return
+}
+
+// -----
+
+func.func @zn_tensor(%t: !pl.tile<16x32xf32, vec>, %xzn: !pl.tensor<16x32xf32, zn>, %n: i64) {
+  // expected-error @+1 {{takes an ND or NZ tensor, not ZN}}
+  pl.load %t, %xzn[%n, %n]
+  func.return
+}
+
+// -----
+
+func.func @transposed_nz_tensor(%nz: !pl.tile<16x32xf32, vec, layout = nz>, %xnz: !pl.tensor<16x32xf32, nz>, %n: i64) {
+  // expected-error @+1 {{runs along its last two axes, in order}}
+  pl.load %nz, %xnz[%n, %n] order([1, 0])
+  func.return
+}
+
+// -----
+
+func.func @inside_a_strip(%nz: !pl.tile<16x32xf32, vec, layout = nz>, %xnz: !pl.tensor<16x32xf32, nz>, %n: i64) {
+  %c4 = arith.constant 4 : i64
+  // expected-error @+1 {{needs a multiple of 8 for its column offset, not 4}}
+  pl.load %nz, %xnz[%n, %c4]
+  func.return
+}
+
+// -----
+
+func.func @init_nothing(%x: !pl.tensor<16x32xf32>, %n: i64, %f: f32) {
+  %c0 = arith.constant 0 : i64
+  // expected-error @+1 {{has size 0, but the size must be positive}}
+  pl.init_output %x, %n, %c0, %f
+  func.return
+}
+
+// -----
+
+func.func @init_too_much(%x: !pl.tensor<16x32xf32>, %f: f32) {
+  %c1 = arith.constant 1 : i64
+  %c512 = arith.constant 512 : i64
+  // expected-error @+1 {{ends at element 513, which exceeds the tensor's 512}}
+  pl.init_output %x, %c1, %c512, %f
   func.return
 }
