@@ -64,7 +64,7 @@ def cut(cx: FunctionContext) -> None:
 def append(
     cx: FunctionContext, template: Template, size: Operand, fill: Callable[[Val], None]
 ) -> None:
-    """Adds an entry, if it fits. `fill` writes its `size` bytes of payload, and must not fault."""
+    """Adds an entry, if it fits. `fill` writes its `size` bytes of payload."""
     site = cx.site(json.dumps(template._replace(on_cube=cx.core_kind is Core.CUBE)))
     start = _reserve(cx, site, cx.index(size) + abi.WORD_BYTES - 1 & -abi.WORD_BYTES)
     cx.branch(start.ne(0), lambda: fill(cx.worker(abi.Worker.OUTPUT).load(POINTER).at(start)))

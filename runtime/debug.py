@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from pypto_mlir.dialects.conversions import Conversion, parse_format
+from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import Position
 from pypto_mlir.lowering import abi, output
 from pypto_mlir.lowering.output import Template
 from pypto_mlir.runtime.cores import Printed
+from pypto_mlir.runtime.decoding import decode
 
 _HEADER = struct.Struct(f"={len(output.Header)}q")
 _WORD_CODES = {"d": "q", "i": "q", "u": "Q", "x": "Q", "p": "Q", "f": "f4x"}
@@ -65,7 +67,26 @@ def _by_core(
 
 
 def _body(template: Template, payload: memoryview) -> str:
+    if template.dtype:
+        return "".join(_table(DataType[template.dtype], template.rank, payload))
     pieces = parse_format(template.format)
     codes = (_WORD_CODES[piece.letter] for piece in pieces if isinstance(piece, Conversion))
     values = iter(struct.unpack("=" + "".join(codes), payload))
     return "".join(p if isinstance(p, str) else p.render(next(values)) for p in pieces)
+
+
+def _table(dtype: DataType, rank: int, payload: memoryview) -> Iterator[str]:
+    """Lines: the shape, then the rows. Above rank 2, each matrix has its indices before it."""
+    *shape, count = struct.unpack_from(f"={rank + 1}q", payload)
+    values = decode(payload[(rank + 1) * abi.WORD_BYTES :][: count * dtype.size], dtype)
+    cells = [f"{value:8.4f}" if isinstance(value, float) else f"{value:8d}" for value in values]
+    yield f"Shape: {shape}\n"
+    columns = max(shape[-1], 1) if shape else 1
+    for row, start in enumerate(range(0, count, columns)):
+        if rank > 2 and row % shape[-2] == 0:
+            rest, indices = row // shape[-2], ""
+            for extent in reversed(shape[:-2]):
+                rest, index = divmod(rest, extent)
+                indices = f"{index}, {indices}"
+            yield f"[{indices}:, :]\n"
+        yield " ".join(cells[start : start + columns]) + "\n"

@@ -11,6 +11,13 @@ _HF8_TIERS = ((0x60, 8, 0x10, 1), (0x40, 4, 0x10, 2), (0x20, 2, 0x10, 3), (0x10,
 """The first code, least exponent, exponent's sign bit and mantissa width of codes that go alike."""
 HF8_INFINITY, HF8_NAN = 0x6F, 0x80
 
+_NIBBLES = {
+    DataType.INT4: [*range(8), *range(-8, 0)],
+    DataType.FP4E2M1: [sign * v for sign in (1.0, -1.0) for v in (0, 0.5, 1, 1.5, 2, 3, 4, 6)],
+    DataType.FP4E1M2: [sign * code / 4 for sign in (1.0, -1.0) for code in range(8)],
+}
+"""The other 4-bit types have no defined values, and show their codes."""
+
 
 def hf8_magnitude(code: int) -> float:
     """Of a code below 128. The code for infinity gives the value that it displaces."""
@@ -40,7 +47,9 @@ def _byte_values(dtype: DataType) -> Any:
 
 
 def decode(data: memoryview, dtype: DataType) -> list[Any]:
-    """The Python numbers that `data` holds, for a dtype of at least 8 bits."""
+    """The Python numbers that `data` holds, with a byte for each 4-bit element."""
+    if dtype.width < 8:
+        return [_NIBBLES.get(dtype, range(16))[code] for code in data]
     if dtype is DataType.BF16:
         return (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(np.float32).tolist()
     if dtype.is_float() and dtype.size == 1:

@@ -37,7 +37,7 @@ from pypto_pro.runtime import jit
 from pypto_pro.runtime.platform import NpuArch, get_platform_info
 
 from pypto_pro.runtime.tilingkey import TilingKeyField
-from pypto_pro.language import DN, ND, NN, ZN, ZZ, Tensor, inline, mutex, parser, simt
+from pypto_pro.language import DN, ND, NN, ZN, ZZ, Ptr, Tensor, inline, mutex, parser, simt
 import pypto_pro._errors as newer
 import pypto_pro.language.parser.diagnostics._exceptions as older
 
@@ -148,7 +148,7 @@ assert n.item() == 64
 
 for name, dtype, columns in [
     ("float8_e4m3fn", pl.DT_FP8E4M3FN, 32), ("float8_e5m2", pl.DT_FP8E5M2, 32),
-    ("float8_e8m0fnu", pl.DT_FP8E8M0, 32),
+    ("float8_e8m0fnu", pl.DT_FP8E8M0, 32), ("float4_e2m1fn_x2", pl.DT_FP4E2M1, 64),
 ]:
     @pl.jit
     def copy(x: pl.Tensor[[1, columns], dtype], y: pl.Tensor[[1, columns], dtype]):

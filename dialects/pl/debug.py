@@ -6,10 +6,12 @@ an op's text starts with `[file:line] `.
 
 from abc import ABC
 from collections.abc import Sequence
+from typing import ClassVar, cast
 
-from xdsl.dialects.builtin import StringAttr, UnitAttr, i1
+from xdsl.dialects.builtin import StringAttr, UnitAttr, i1, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
+    AttrSizedOperandSegments,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -18,11 +20,14 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
-from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.conversions import BadFormat, conversions_in
-from pypto_mlir.dialects.dtypes import INTEGERS, DataType, scalar_dtype
-from pypto_mlir.dialects.placement import InKernel
-from pypto_mlir.errors import InvalidType
+from pypto_mlir.dialects.dtypes import INTEGERS, STORABLE, DataType, scalar_dtype
+from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
+from pypto_mlir.dialects.pl.types import MemorySpace, PtrType, TensorType, TileType
+from pypto_mlir.dialects.pl.views import MakeTensorOp
+from pypto_mlir.dialects.placement import Core, InKernel
+from pypto_mlir.errors import InvalidShape, InvalidType, OutOfRange
 
 _TAKES = {
     **dict.fromkeys("diu", ("an integer or a bool", (*INTEGERS, DataType.BOOL))),
@@ -53,7 +58,8 @@ class FormatOp(Op, ABC):
             )
         for number, (conversion, value) in enumerate(zip(conversions, arguments, strict=True), 1):
             noun, dtypes = _TAKES[conversion.letter]
-            if scalar_dtype(value.type) not in dtypes:
+            is_pointer = conversion.letter == "p" and isinstance(value.type, PtrType)
+            if not is_pointer and scalar_dtype(value.type) not in dtypes:
                 self.reject(
                     f"needs {noun} for %{conversion.letter}, but argument {number} is {value.type}",
                     InvalidType,
@@ -119,3 +125,77 @@ class TrapOp(Op):
     name = "pl.trap"
 
     traits = traits_def(InKernel())
+
+
+@irdl_op_definition
+class DumpDataOp(PipedOp):
+    """Prints a tensor or the valid region of a Vec tile, or a window: offsets, then sizes.
+
+    `flag` is a label for a line of its own. `accumulator` says that the tensor holds a copy of an
+    Acc tile. As in a transfer, nothing is clipped to the shape: beyond a tensor's buffer elements
+    read as zero and warn, and leaving on-chip memory faults. A size of zero or less prints no rows.
+
+    ```mlir
+    pl.dump_data %x[%row, %column][%rows, %columns] flag("scores")
+    pl.dump_data %tile[][]
+    ```
+    """
+
+    name = "pl.dump_data"
+    DTYPES: ClassVar = STORABLE
+
+    data = operand_def(TensorType | TileType)
+    offsets = var_operand_def(i64)
+    shapes = var_operand_def(i64)
+    flag = opt_prop_def(StringAttr)
+    accumulator = opt_prop_def(UnitAttr)
+    located = opt_prop_def(UnitAttr)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(InKernel())
+
+    @property
+    def runs_on(self) -> PipeType:
+        return PipeType.S
+
+    @property
+    def data_type(self) -> TensorType | TileType:
+        return cast(TensorType | TileType, self.data.type)
+
+    def verify_(self) -> None:
+        data = self.data_type
+        self.check_dtype(data.dtype)
+        if isinstance(data, TileType):
+            if data.space is not MemorySpace.Vec:
+                self.reject(
+                    f"cannot print a tile in {data.space.name}; it takes a tensor, a Vec tile, or "
+                    "an Acc tile by way of a workspace"
+                )
+            InKernel(Core.VECTOR).verify(self)
+        elif data.dtype.width < 8:
+            self.reject(
+                f"cannot print a tensor of the 4-bit type {data.dtype.keyword}; view it as ui8",
+                InvalidType,
+            )
+        if self.accumulator:
+            InKernel(Core.CUBE).verify(self)
+        if self.offsets or self.shapes:
+            self._check_window(len(data.shape))
+
+    def _check_window(self, rank: int) -> None:
+        if not len(self.offsets) == len(self.shapes) == rank:
+            self.reject(
+                f"has {len(self.offsets)} offsets and {len(self.shapes)} shapes for rank {rank}; "
+                "give both, with one entry per axis, or neither",
+                InvalidShape,
+            )
+        for offset in map(constant_int, self.offsets):
+            if offset is not None and offset < 0:
+                self.reject(f"has offset {offset}, but offsets must be non-negative", OutOfRange)
+        for size in map(constant_int, self.shapes):
+            if size is not None and size <= 0:
+                self.reject(f"has {size} in its shapes, but sizes must be positive", InvalidShape)
+        view = self.data.owner
+        last = view.strides[-1] if isinstance(view, MakeTensorOp) and view.strides else None
+        if last is not None and (stride := constant_int(last)) not in (None, 1):
+            self.reject(f"needs an innermost stride of 1 for a window, not {stride}; dump it whole")

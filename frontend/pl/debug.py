@@ -1,5 +1,6 @@
 """Printing from a kernel, and stopping it."""
 
+import math
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -7,13 +8,23 @@ from xdsl.ir import SSAValue
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.conversions import conversions_in
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.errors import InvalidType
+from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import current_call, pl_operation
-from pypto_mlir.frontend.values import Handle, Number, describe, to_host
+from pypto_mlir.frontend.pl.memory import store
+from pypto_mlir.frontend.pl.views import make_tensor
+from pypto_mlir.frontend.values import (
+    Handle,
+    Number,
+    Tensor,
+    Tile,
+    describe,
+    get_attribute,
+    to_host,
+)
 
-__all__ = ["printf", "pto_assert", "trap"]
+__all__ = ["dump_data", "printf", "pto_assert", "trap"]
 
 
 def _text(value: Any, role: str) -> str:
@@ -88,3 +99,58 @@ def pto_assert(
 def trap() -> None:
     """Aborts the kernel. The launch raises a `KernelError`, which is a `RuntimeError`."""
     emitter().op(pl.TrapOp)
+
+
+def _spill(tile: Tile, workspace: Tensor | None) -> Tensor:
+    """Stores an Acc tile, dense and row-major, at the start of the workspace."""
+    if workspace is None:
+        raise InvalidArgument(
+            "pl.dump_data of an Acc tile needs workspace=, a tensor to copy it to"
+        )
+    if workspace.dtype is not tile.dtype:
+        raise InvalidType(
+            f"the workspace of pl.dump_data needs the tile's dtype, {tile.dtype!r}, not "
+            f"{workspace.dtype!r}"
+        )
+    extents, needed = workspace.type.shape, math.prod(tile.spec.shape)
+    if None not in extents and (room := math.prod(filter(None, extents))) < needed:
+        raise InvalidShape(
+            f"the workspace of pl.dump_data has {room} elements, but the tile needs {needed}"
+        )
+    view = make_tensor(workspace, tile.spec.shape)
+    store(view, tile, (0, 0))
+    return view
+
+
+@pl_operation()
+def dump_data(
+    data: Tensor | Tile,
+    offsets: tuple[Any, ...] | None = None,
+    shapes: tuple[Any, ...] | None = None,
+    *,
+    workspace: Tensor | None = None,
+    loc: bool = False,
+    flag: str | None = None,
+) -> None:
+    """Prints a tensor, a tile's valid region, or the window of `shapes` elements at `offsets`.
+
+    An Acc tile is first written to `workspace`. `flag` is a label for a line of its own.
+    """
+    is_accumulator = isinstance(data, Tile) and data.spec.target_memory is pl.MemorySpace.Acc
+    if isinstance(data, Tile) and is_accumulator:
+        if offsets is None and shapes is None:
+            offsets, shapes = (0, 0), get_attribute(data, "valid_shape")
+        data = _spill(data, workspace)
+    elif workspace is not None:
+        raise InvalidArgument(
+            f"workspace= belongs to pl.dump_data of an Acc tile, not of {describe(data)}"
+        )
+    emitter().op(
+        pl.DumpDataOp,
+        data.ssa,
+        scalars.indices(offsets or (), "the offsets"),
+        scalars.indices(shapes or (), "the shapes"),
+        flag=_text(flag, "flag") if flag else None,
+        accumulator=is_accumulator,
+        located=loc,
+    )

@@ -1,4 +1,4 @@
-"""printf, pto_assert, trap and dump_data."""
+"""printf, pto_assert and trap."""
 
 import ctypes
 import itertools
@@ -162,3 +162,9 @@ def test_refusals(call, error, message):
         kernel_with(call)(0)
     assert isinstance(caught.value, CompileError)
     assert line_of(caught.value) == call
+
+
+def test_pointers_print_their_address(capsys):
+    kernel = kernel_with('pl.printf("%p %p", p, pl.addptr(p, 3))', "p: pl.Ptr[pl.DT_INT32]")
+    kernel(x := np.zeros(4, np.int32))
+    assert capsys.readouterr().out == f"=> Vec 0\n{x.ctypes.data:#x} {x.ctypes.data + 12:#x}"

@@ -53,6 +53,18 @@ def test_locks_surround_only_ops_that_may_hold_a_slot():
     ]
 
 
+def test_ids_follow_slices_and_reinterpretations():
+    body = (
+        "ring = pl.reinterpret(group(0, [0, 1]), shape=[1, 8])\n"
+        "pl.load(pl.reinterpret(ring.next(), shape=[1, 8])[:, :4], x, [0, 0])\n"
+        "pl.load(pl.make_tile(KIND, addr=64)[:, :4], x, [0, 0])\n"
+    )
+    module = kernel_with(body).definition.translate().module
+    AutoMutexPass().apply(Context(), module)
+    loads = [op for op in module.walk() if isinstance(op, dialect.LoadOp)]
+    assert [isinstance(op.prev_op, dialect.LockTilesOp) for op in loads] == [True, False]
+
+
 def test_locks_cost_nothing():
     lowered = []
     for options in ("", "auto_mutex=False"):

@@ -13,3 +13,12 @@ pl.kernel @printing(%n: i32, %f: f32, %fits: i1) {
   // CHECK: pl.trap
   pl.trap
 }
+
+pl.kernel @dumping(%x: !pl.tensor<4x8xf16>, %p: !pl.ptr<f16>, %i: i64) {
+  // CHECK: pl.printf [%p] format("%p")
+  pl.printf [%p] format("%p")
+  // CHECK: pl.dump_data %x[][]
+  pl.dump_data %x[][]
+  // CHECK: pl.dump_data %x[%i, %i][%i, %i] flag("x") accumulator located
+  pl.dump_data %x[%i, %i][%i, %i] flag("x") accumulator located
+}

@@ -32,3 +32,50 @@ pl.kernel @integer_condition(%n: i32) {
   // expected-error @+1 {{needs a bool (i1) for its condition, but got i32}}
   pl.pto_assert %n[] source("n")
 }
+
+// -----
+
+pl.kernel @dump_of_mat_tile() {
+  %t = pl.make_tile addr(0) : !pl.tile<16x16xf16, mat>
+  // expected-error @+1 {{cannot print a tile in Mat; it takes a tensor, a Vec tile, or an Acc tile}}
+  pl.dump_data %t[][]
+}
+
+// -----
+
+pl.kernel @dump_of_nibbles(%x: !pl.tensor<8xi4>) {
+  // expected-error @+1 {{cannot print a tensor of the 4-bit type i4; view it as ui8}}
+  pl.dump_data %x[][]
+}
+
+// -----
+
+pl.kernel @offsets_without_shapes(%x: !pl.tensor<8xf32>, %n: i64) {
+  // expected-error @+1 {{has 1 offsets and 0 shapes for rank 1}}
+  pl.dump_data %x[%n][]
+}
+
+// -----
+
+pl.kernel @negative_offset(%x: !pl.tensor<8xf32>, %n: i64) {
+  %c = arith.constant -1 : i64
+  // expected-error @+1 {{has offset -1, but offsets must be non-negative}}
+  pl.dump_data %x[%c][%n]
+}
+
+// -----
+
+pl.kernel @empty_window(%x: !pl.tensor<8xf32>, %n: i64) {
+  %c = arith.constant 0 : i64
+  // expected-error @+1 {{has 0 in its shapes, but sizes must be positive}}
+  pl.dump_data %x[%n][%c]
+}
+
+// -----
+
+pl.kernel @strided_window(%x: !pl.tensor<8xf32>, %n: i64) {
+  %c = arith.constant 2 : i64
+  %v = pl.make_tensor %x[][%c] : !pl.tensor<4xf32>
+  // expected-error @+1 {{needs an innermost stride of 1 for a window, not 2}}
+  pl.dump_data %v[%n][%n]
+}
