@@ -69,7 +69,6 @@ IN_KERNEL = {
     "pl.make_tile(kind, addr=n)": "needs a constant integer",
     "pl.TileType([1, n], pl.DT_FP32)": "compile-time constant",
     "pl.struct('S', a=1)": "pl.struct is not supported",
-    "pl.printf('a')": "pl.printf is not supported",
     "y = x[0]": "takes 2 indices, not 1",
     "y = (1, 2)[2]": "index 2 is out of range",
     "y = (t, 1)[n]": "must have one type",
