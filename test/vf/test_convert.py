@@ -28,44 +28,12 @@ from harness import (
 from pypto_mlir import CompileError
 from pypto_mlir.dialects import vf
 from reference import convert
+from reference.convert import EXACT, FIVE, PAIRS
 from reference.formats import bits, numpy_dtype
 from reference.special import CTRL_AT_LAUNCH
 
 F16, BF16, F32, HF8 = pl.DT_FP16, pl.DT_BF16, pl.DT_FP32, pl.DT_HF8
 E4M3, E5M2, I32 = pl.DT_FP8E4M3FN, pl.DT_FP8E5M2, pl.DT_INT32
-
-FIVE = ("RINT", "ROUND", "FLOOR", "CEIL", "TRUNC")
-AWAY = ("ROUND", "HYBRID")
-EXACT = (None,)
-# The specification's table, written out so that the compiler's own is tested.
-TABLE = {
-    "FP32": {
-        "FP16": (*FIVE, "ODD"),
-        "BF16 INT16 INT32 INT64": FIVE,
-        "FP8E4M3FN FP8E5M2": ("RINT",),
-        "HF8": AWAY,
-    },
-    "FP16": {"FP32": EXACT, "BF16 INT4 INT8 UINT8 INT16 INT32": FIVE, "HF8": AWAY},
-    "BF16": {"FP32 FP8E8M0": EXACT, "FP16 FP4E2M1 FP4E1M2 INT32": FIVE},
-    "HF8": {"FP16 FP32": EXACT},
-    "FP8E4M3FN FP8E5M2": {"FP32": EXACT},
-    "FP8E8M0 FP4E2M1 FP4E1M2": {"BF16": EXACT},
-    "INT4": {"INT16 FP16 BF16": EXACT},
-    "INT8": {"INT16 INT32 FP16": EXACT},
-    "UINT8": {"UINT16 UINT32 FP16": EXACT},
-    "INT16": {"INT4 UINT8 INT32 UINT32 FP32": EXACT, "FP16": FIVE},
-    "UINT16": {"UINT8 UINT32": EXACT},
-    "INT32": {"UINT8 INT16 UINT16 INT64": EXACT, "FP32": FIVE},
-    "UINT32": {"UINT8 INT16 UINT16": EXACT},
-    "INT64": {"INT32": EXACT, "FP32": FIVE},
-}
-PAIRS = {
-    (pl.DataType[source], pl.DataType[target]): modes
-    for sources, row in TABLE.items()
-    for targets, modes in row.items()
-    for source in sources.split()
-    for target in targets.split()
-}
 
 CPUS = ["host", "x86-64"] if platform.machine() == "x86_64" else ["host"]
 ALL = np.ones(256, bool)

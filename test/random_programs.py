@@ -1,0 +1,737 @@
+"""Seeded random vector functions, compiled and compared with the models in `reference`.
+
+    python test/random_programs.py 0 10000
+
+One text serves as the kernel and as its model, which Python runs: `<<...>>` is for the kernel
+alone and `[[...]]` for the model alone.
+
+Memory must agree bit for bit, with two exceptions that cannot spread. Arithmetic may give any NaN,
+so its results go to *loose* names, whose NaNs are replaced before any op can see their bits. And
+`exp` and the logarithms are sinks: stored at once, and compared within 2 ulp.
+"""
+
+import argparse
+import platform
+import random
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+from batches import F16_F32, X16_UP, assert_within_2_ulp
+
+import pypto_mlir.language as pl
+import reference
+from harness import (
+    ANY_DTYPE,
+    FLOAT8,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    U8,
+    assert_same_bits,
+    assert_same_values,
+    compiled_with,
+    load,
+    random_lanes,
+)
+from pypto_mlir import KernelWarning
+from reference.convert import PAIRS
+from reference.formats import numpy_dtype
+from reference.special import CTRL_AT_LAUNCH
+
+PROGRAMS_PER_KERNEL = 10
+RUNS_PER_PROGRAM = 2
+SLOTS_START, MEMORY_BYTES = 12288, 32768
+"""Random loads and stores stay below the slots, which hold one input or one result each."""
+
+I8, _, I16, U16, I32, U32, I64, U64 = INTEGERS
+F16, BF16, F32 = FLOATS
+UP_TO_32 = [dtype for dtype in NUMBERS if dtype.size < 8]
+SIGNED = [*INTEGERS[::2], *F16_F32]
+REDUCIBLE = [*INTEGERS[2:6], *F16_F32]
+
+
+def sized(*sizes):
+    return [dtype for dtype in NUMBERS if dtype.size in sizes]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A statement, and the dtypes that it takes.
+
+    `(a|b)` in braces is a choice. Other fields are `{name}` or `{name:dtype}`; see `Program.field`.
+    A choice or a field that is written twice has one value. With `arithmetic`, the payload of a NaN
+    matters neither in the sources nor in the result.
+    """
+
+    text: str
+    dtypes: list[pl.DataType]
+    arithmetic: bool = False
+
+
+SAT = "[[, saturate=saturate]]"
+MERGING = "<<, mode=pl.MergeMode.MERGING>>[[, old={o}]]"
+PRECISION = "precision={(True|False)}"
+PART = "part=pl.PackPart.{(LOWER|UPPER)}"
+RELATION = "{(eq|ne|lt|le|gt|ge)}"
+WEAVE = "{(interleave|de_interleave)}"
+BINS = "bin_type=pl.BinType.{(BIN0|BIN1)}, hist_type=pl.HistType.{(FREQUENCY|ACCUMULATE)}"
+PATTERN = "pl.MaskPattern.{(ALL|ALL|ALL|ALLF|VL1|VL2|VL3|VL4|VL8|VL16|VL32|VL64|VL128|M3|M4|H|Q)}"
+BLOCKS = "<<data_copy_mode=pl.DataCopyMode.DATA_BLOCK_COPY, block_stride=>>{(0|1|2|5|n % 4)}"
+STEP = "{(0|32|64)}"
+
+
+def _arithmetic(call, dtypes):
+    target = "{o}" if "{o}" in call else "{r}"
+    return Row(f"{target} = vf.{call[:-1]}{SAT})", dtypes, arithmetic=True)
+
+
+def _load(dists, dtypes, targets="{r}"):
+    dist = f"pl.LoadDist.{{({dists})}}"
+    return Row(
+        f"{targets} = <<vf.load_align({{t}}, {{at}}, dist={dist})>>"
+        f"[[typed(vf.load_align({{t}}.at({{at}}), {dist}, {{size}}), {{d}})]]",
+        dtypes,
+    )
+
+
+def _store(dists, dtypes):
+    return Row(
+        "vf.store_align({t}[[.at({at})]], {x}, {m}<<, {at}>>, "
+        f"dist=pl.StoreDist.{{({dists})}})",
+        dtypes,
+    )
+
+
+def _astype(source, target, modes):
+    ratio = max(source.width, target.width) // min(source.width, target.width)
+    layout = f"{{({'|'.join(['ZERO', 'ONE', 'TWO', 'THREE'][:ratio])})}}"
+    mode = f", round_mode=<<pl.VFRoundMode.CAST_>>[[names.]]{{({'|'.join(modes)})}}" if modes[0] else ""
+    # No op can recognise, and so replace, a NaN of 8 bits.
+    x = "{number}" if target in FLOAT8 else "{x}"
+    return Row(
+        f"{{r:{target.name}}} = vf.astype({x}, {{m}}, dtype={target!r}, "
+        f"layout=<<pl.CastLayout.>>[[layouts.]]{layout}{mode}, "
+        "saturate=[['ON' == ]]pl.SaturateMode.{(ON|OFF)}[[, source={d}, ctrl=ctrl]])",
+        [source],
+        arithmetic=True,
+    )
+
+
+MAKING_MASKS = [
+    Row(f"{{k}} = vf.create_mask({PATTERN}, {{lanes}})", NUMBERS),
+    Row("{k} = vf.update_mask({count}, {lanes})", NUMBERS),
+    Row(f"{{k}} = vf.{RELATION}({{x}}, {{y}}, {{m}})", NUMBERS, arithmetic=True),
+    Row(f"{{k}} = vf.{RELATION}({{x}}, {{s}}, {{m}})", NUMBERS, arithmetic=True),
+    Row("{k} = vf.mask_gen_with_reg_tensor({x}, offset={(0|3|15)})", sized(2, 4)),
+    Row("{k} = vf.get_mask_spr([[~n, mask_low, ]]width=<<pl.MaskWidth.B>>{(16|32)})", [U8]),
+    Row(
+        "{k} = vf.create_mask([['ALL', 64]])\n{k} = <<vf.load_align({t}, {at}, dist=>>"
+        "[[vf.load_mask({t}.at({at}), ]]pl.LoadDist.{(NORM|US|DS)})",
+        [U8, U32],
+    ),
+]
+FAMILIES = {
+    "arithmetic": [
+        _arithmetic("{(add|sub|max|min)}({x}, {y}, {m})", NUMBERS),
+        _arithmetic(f"{{(add|max|min)}}({{x}}, {{y}}, {{m}}{MERGING})", NUMBERS),
+        _arithmetic("mul({x}, {y}, {m})", [*X16_UP, *FLOATS]),
+        _arithmetic("{(adds|subs|maxs|mins)}({x}, {s}, {m})", NUMBERS),
+        _arithmetic("muls({x}, {s}, {m})", [*INTEGERS, *F16_F32]),
+        _arithmetic("{(abs|neg)}({x}, {m})", SIGNED),
+        _arithmetic("relu({x}, {m})", [I32, I64, *F16_F32]),
+        _arithmetic("leaky_relu({x}, {s}, {m})", F16_F32),
+        _arithmetic("prelu({x}, {y}, {m})", F16_F32),
+    ],
+    "math": [
+        _arithmetic(f"div({{x}}, {{y}}, {{m}}, {PRECISION})", [*X16_UP, *F16_F32]),
+        _arithmetic(f"sqrt({{x}}, {{m}}, {PRECISION})", F16_F32),
+        Row(
+            f"{{sink}}vf.{{(exp|ln|log|log2|log10)}}({{x}}, {{m}}, {PRECISION}{SAT}){{end}}",
+            F16_F32,
+            arithmetic=True,
+        ),
+        Row(
+            "{sink:FP32}vf.exp_sub({x}, {y}, {m}, layout=pl.CastLayout.{(ZERO|ONE)}){end}",
+            F16_F32,
+            arithmetic=True,
+        ),
+    ],
+    "composite": [
+        _arithmetic("abs_sub({x}, {y}, {m})", [I64, *F16_F32]),
+        _arithmetic("axpy({x}, {s}, {m}[[, {o}]])", [I64, U64, *F16_F32]),
+        _arithmetic("axpy_acc({z}, {x}, {s}, {m})", [I64, U64, *F16_F32]),
+        _arithmetic("mul_add_dst({x}, {y}, {m}[[, {o}]])", [*X16_UP, *FLOATS]),
+        _arithmetic("mul_add_dst_acc({z}, {x}, {y}, {m})", [*X16_UP, *FLOATS]),
+        _arithmetic("mul_dst_add({x}, {y}, {m}[[, {o}]])", FLOATS),
+        _arithmetic("mul_dst_add_acc({z}, {x}, {y}, {m})", FLOATS),
+        Row("{r}, {q} = vf.mull({x}, {y}, {m})", [I32, U32]),
+        Row("{k}, {r} = vf.{(addc|subc)}({x}, {y}, {p}, {m})", [I32, U32]),
+    ],
+    "logic": [
+        Row("{r} = vf.{(and_|or_|xor)}({x}, {y}, {m})", [*NUMBERS, *FLOAT8]),
+        Row("{r} = vf.not_({x}, {m})", [*INTEGERS, *F16_F32]),
+        Row("{r} = vf.{(shift_left|shift_right)}({x}, {(0|1|7|16|33|64|n|n - 9)}, {m})", INTEGERS),
+        Row("{r} = vf.{(shift_left|shift_right)}({x}, {y:signed}, {m})", INTEGERS),
+        Row("{r} = vf.select({x}, {y}, {m})", [*NUMBERS, pl.DT_BOOL]),
+    ],
+    "making masks": MAKING_MASKS,
+    "combining masks": [
+        Row("{k} = vf.{(and_|or_|xor|select)}({p}, {g}, {m})", [U8]),
+        Row("{k} = vf.{(not_|move)}({p}, {m})", [U8]),
+        Row(f"{{k}} = vf.{{(pack|unpack)}}({{p}}, {PART})", [U8]),
+        Row(f"{{k}}, {{l}} = vf.{WEAVE}({{p}}, {{g}}, dtype={{numpy}})", [U8, U16, U32]),
+    ],
+    "convert": [_astype(*pair, modes) for pair, modes in PAIRS.items()],
+    "move": [
+        Row("{r} = vf.full({s}, {m}<<, dtype={d}>>)", NUMBERS),
+        Row(f"{{o}} = vf.full({{s}}, {{m}}<<, dtype={{d}}>>{MERGING})", NUMBERS),
+        Row("{r} = vf.full({x}, {m}, pos=pl.DuplicatePos.{(LOWEST|HIGHEST)})", ANY_DTYPE),
+        Row("{o} = vf.move({x}, {m}[[, {o}]])", [*NUMBERS, pl.DT_BOOL]),
+        Row("{r} = vf.move({x})", NUMBERS),
+        Row("{r} = vf.truncate({x}, {m})", FLOATS, arithmetic=True),
+        Row(
+            "{r:FP16} = vf.muls_cast({x}, {s}, {m}, pl.DT_FP16, "
+            "layout=<<pl.CastLayout.>>[[layouts.]]{(ZERO|ONE)}[[, ctrl=ctrl]])",
+            [F32],
+            arithmetic=True,
+        ),
+    ],
+    "reduce": [
+        Row("{r} = vf.{(reduce_max|reduce_min)}({x}, {m})", [*REDUCIBLE, I64, U64], True),
+        Row("{r} = vf.{(reduce_max|reduce_min)}({x}, {m}, datablock=True)", REDUCIBLE, True),
+        Row("{r:sum} = vf.reduce_sum({x}, {m})", [*REDUCIBLE, I64, U64], True),
+        Row("{r:sum} = vf.reduce_sum({x}, {m}, datablock=True)", REDUCIBLE, True),
+        Row("{r} = vf.pair_reduce_sum({x}, {m})", F16_F32, True),
+    ],
+    "rearrange": [
+        Row(f"{{r}}, {{q}} = vf.{WEAVE}({{x}}, {{y}})", NUMBERS),
+        Row(f"{{r:half}} = vf.pack({{x}}, {PART}<<, dtype={{d:half}}>>)", X16_UP),
+        Row(f"{{r:twice}} = vf.unpack({{x}}, {PART}<<, dtype={{d:twice}}>>)", INTEGERS[:6]),
+        Row("{r} = vf.unsqueeze({m}, dtype={numpy})", INTEGERS[:6]),
+        Row(
+            "{r} = vf.arange({count}, {numpy}, "
+            "index_order=pl.IndexOrder.{(INCREASE|DECREASE)}_ORDER)",
+            [*INTEGERS, *F16_F32],
+        ),
+        Row("{r} = vf.gather({x}, {y:unsigned})", UP_TO_32),
+    ],
+    "histogram": [
+        Row(f"{{o:UINT16}} = vf.histograms({{x}}, {{b8}}, {BINS}[[, old={{o:UINT16}}]])", [U8]),
+        Row(f"{{r:UINT16}} = vf.histogram_acc({{z:UINT16}}, {{x}}, {{b8}}, {BINS})", [U8]),
+        # Two halves of the same data, which the compiler counts in one pass.
+        Row(
+            "\n".join(
+                f"{o} = vf.histograms(<<{{x}}, {{b8}}>>[[*both]], pl.BinType.BIN{half}, "
+                f"pl.HistType.{{(FREQUENCY|ACCUMULATE)}}[[, {o}]])"
+                for half, o in enumerate(["{bins}", "{bins2}"])
+            ).join(["[[both = {x}, {b8}; ]]", ""]),
+            [U8],
+        ),
+    ],
+    "load": [
+        _load("NORM|BLK|UNPK4|BRC_B8|BRC_B16|BRC_B32|US_B8|US_B16|DS_B8|DS_B16", ANY_DTYPE),
+        _load("UNPK_B8|UNPK_B16|UNPK_B32|E2B_B16|E2B_B32|BRC", NUMBERS),
+        _load("DINTLV_B8|DINTLV_B16|DINTLV_B32", NUMBERS, "{r}, {q}"),
+        Row(
+            f"{{r}} = <<vf.load_align({{t}} + {{at}}>>[[typed(vf.load_blocks({{t}}.at({{at}})]], "
+            f"{{m}}, {BLOCKS})[[, {{d}})]]",
+            NUMBERS,
+        ),
+        Row(
+            f"{{r}} = <<vf.load_align(aligned, {STEP}, post_update=True, dtype={{d}})>>"
+            f"[[typed(vf.load(aligned.step({STEP})), {{d}})]]",
+            NUMBERS,
+        ),
+        Row("{r} = [[typed(]]vf.load({t}<< + >>[[.at]]({few}))[[, {d})]]", NUMBERS),
+        Row("{r} = [[typed(]]vf.load({t}<<, >>[[.step]]({few}))[[, {d})]]", NUMBERS),
+        Row(
+            "<<{u} = vf.load_unalign_init()\nvf.load_unalign_pre({u}, {t})\n>>"
+            "{r} = [[typed(]]vf.load_unalign(<<{u}, >>{t}<<, >>[[.step]]({few}))[[, {d})]]",
+            NUMBERS,
+        ),
+        Row("{r} = vf.gather({t}[[.elements]], {index:unsigned}, {m})", sized(2, 4, 8)),
+        Row("{r:twice} = vf.gather({t}[[.elements]], {index:UINT16}, {m})", [I8, U8]),
+    ],
+    "store": [
+        _store("NORM|NORM|NORM_B8|NORM_B16|NORM_B32|PACK_B16|PACK_B32|PACK_B64", ANY_DTYPE),
+        _store("PACK4|FIRST_ELEMENT|FIRST_ELEMENT_B16", UP_TO_32),
+        Row(
+            "vf.store_align({t}[[.at({at})]], {x}<<, {y}>>, {m}<<, {at}>>, "
+            "dist=pl.StoreDist.{(INTLV|INTLV_B8|INTLV_B16|INTLV_B32)}[[, second={y}]])",
+            UP_TO_32,
+        ),
+        Row(
+            "<<vf.store_align({t} + {at}>>[[vf.store_blocks({t}.at({at})]], "
+            f"{{x}}, {{m}}, {BLOCKS})",
+            NUMBERS,
+        ),
+        Row(
+            f"vf.store_align(aligned[[.step({STEP})]], {{x}}, {{m}}, "
+            f"<<{STEP}, post_update=True>>[['NORM']])",
+            NUMBERS,
+        ),
+        Row(
+            "<<vf.store_align({t}, {m}, {at}>>[[vf.store_mask({t}.at({at}), {m}]], "
+            "dist=pl.StoreDist.{(NORM|PACK)})",
+            [U8, U32],
+        ),
+        Row("vf.store({t}[[.step({few})]], {x}, {few})", NUMBERS),
+        Row(
+            "<<{u} = vf.unalign_reg_for_store()\n>>"
+            "vf.store_unalign({t}[[.step({few})]], {x}, <<{u}, >>{few}<<, post_update=True>>)"
+            "<<\nvf.store_unalign_post({t}, {u}, 0)\nvf.mem_bar()>>",
+            NUMBERS,
+        ),
+        Row(
+            "[[{t}.elements[:] = ]]vf.scatter({t}[[.elements]], {x}, {index:unsigned}, {m})",
+            sized(2, 4, 8),
+        ),
+    ],
+    "squeeze": [
+        Row("{r} = vf.squeeze({x}, {m}<<, pl.SqueezeMode.NO_STORE_REG>>)", [*INTEGERS[:6], F32]),
+        Row(
+            "[[kept = {size} * int({m}[::{size}].sum()); ]]{r} = vf.squeeze({x}, {m})\n"
+            "<<{u} = vf.unalign_reg_for_store()\n>>"
+            "[[ar = ]]vf.squeeze_store_unalign({t}[[.at(0)]], {r}, <<{u}>>[[kept, ar]])"
+            "<<\nvf.squeeze_store_unalign_post({t}, {u})>>",
+            [*INTEGERS[:6], *F16_F32],
+        ),
+        Row("<<vf.clear_spr()>>[[ar = 0]]", [U8]),
+    ],
+}
+WEIGHTS = {"arithmetic": 3, "convert": 2, "making masks": 2, "combining masks": 2, "logic": 2}
+
+
+def _integer(size, signed):
+    return pl.DataType[f"{'' if signed else 'U'}INT{8 * size}"]
+
+
+_RELATIVES = {
+    "": lambda dtype: dtype,
+    "signed": lambda dtype: _integer(dtype.size, True),
+    "unsigned": lambda dtype: _integer(dtype.size, False),
+    "half": lambda dtype: _integer(dtype.size // 2, False),
+    "twice": lambda dtype: _integer(dtype.size * 2, dtype.is_signed()),
+    "sum": lambda dtype: {I16: I32, U16: U32}.get(dtype, dtype),
+}
+
+
+@dataclass(frozen=True)
+class Name:
+    """A variable. Its dtype is None for a mask."""
+
+    text: str
+    dtype: pl.DataType | None
+    loose: bool = False
+
+
+@dataclass(frozen=True)
+class Slot:
+    start: int
+    dtype: pl.DataType
+    check: Callable
+
+
+def _without_nan(text, dtype):
+    number = f"vf.full([[lane(]]1.5, <<dtype=>>{dtype!r}[[)]])"
+    return f"vf.select({text}, {number}, vf.eq({text}, {text}, everything))"
+
+
+class Program:
+    """One vector function, decided by its seed."""
+
+    def __init__(self, seed):
+        self.seed, self.random = seed, random.Random(seed)
+        self.tiles, self.slots, self.counters, self.serial = {"whole": U8, "aligned": U8}, [], [], 0
+        self.inputs, self.locals, self.pending = [], [], []
+        self.prologue = ["everything = vf.create_mask(pl.MaskPattern.ALL, <<pl.DT_UINT8>>[[256]])"]
+        body = self.statement(self.random.choice(MAKING_MASKS))
+        body += self.block(self.random.randint(4, 8), keep_names=True)
+        body += self.show(name for name in self.inputs + self.locals if name.text[0] != "i")
+        lines = "\n".join(self.prologue + body).replace("\n", "\n    ")
+        self.text = f"def program_{seed}({', '.join(self.tiles)}, n, f):\n    [[ar = 0; ]]{lines}\n"
+
+    @property
+    def source(self):
+        return re.sub(r"\[\[.*?\]\](?!\])|<<|>>", "", self.text, flags=re.DOTALL)
+
+    @property
+    def model(self):
+        return re.sub(r"<<.*?>>|\[\[|\]\](?!\])", "", self.text, flags=re.DOTALL)
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def fresh(self, prefix):
+        self.serial += 1
+        return f"{prefix}{self.serial}"
+
+    def slot(self, dtype, check=assert_same_bits):
+        self.slots.append(Slot(SLOTS_START + 256 * len(self.slots), dtype, check))
+        return self.slots[-1].start
+
+    def named(self, wanted):
+        return [name for name in self.inputs + self.locals if wanted(name)]
+
+    def recent(self, names):
+        return names[-1] if self.chance(0.5) else self.random.choice(names)
+
+    def declare(self, prefix, dtype, loose=False):
+        """A name that is loaded before all else. Those that start with `i` are never assigned."""
+        name, start = Name(self.fresh(prefix), dtype, loose), self.slot(dtype)
+        self.prologue.append(
+            f"{name.text} = <<vf.load_align(whole, {start}, dtype={dtype!r})>>"
+            f"[[typed(vf.load(whole.at({start})), {dtype!r})]]"
+        )
+        self.inputs.append(name)
+        return name
+
+    def register(self, dtype, any_nan):
+        alike = self.named(lambda name: name.dtype is dtype)
+        results = self.named(lambda name: name.dtype and name.text[0] != "i")
+        if alike and self.chance(0.75):
+            name = self.recent(alike)
+        elif results and self.chance(0.5):
+            name = self.recent(results)
+        else:
+            name = self.declare("i", dtype)
+        text = name.text
+        if name.loose and not (any_nan and name.dtype is dtype):
+            text = _without_nan(text, name.dtype)
+        return text if name.dtype is dtype else f"vf.bit_cast({text}, dtype={dtype!r})"
+
+    def mask(self):
+        masks = self.named(lambda name: name.dtype is None)
+        return self.recent(masks).text if masks and self.chance(0.7) else "everything"
+
+    def target(self, dtype, loose=False, initialised=False, reuse=0.6):
+        loose = loose and dtype in FLOATS
+        usable = self.named(
+            lambda name: (
+                name.dtype is dtype
+                and name.loose >= loose
+                and name.text[0] not in "ih"
+                and name not in self.pending
+            )
+        )
+        if usable and self.chance(reuse):
+            name = self.random.choice(usable)
+        elif dtype and (initialised or (self.counters and self.chance(0.6))):
+            name = self.declare("r", dtype, loose)
+        else:
+            name = Name(self.fresh("r" if dtype else "m"), dtype, loose)
+        self.pending.append(name)
+        return name.text
+
+    def count(self):
+        counter = self.random.choice(["n", *self.counters])
+        return self.random.choice([str(self.random.randrange(70)), counter, f"n - 7 * {counter}"])
+
+    def scalar(self, dtype):
+        if dtype.is_float():
+            choices = ["0.0", "-0.0", "1.0", "-1.0", "2.0", "0.1", "-2.75", "f", "f", self.count()]
+        else:
+            choices = [0, 1, 2, *dtype.limits, self.random.randint(*dtype.limits), "n - 30", "n"]
+        return f"[[lane(]]{self.random.choice(choices)}[[, {dtype!r})]]"
+
+    def field(self, name, dtype, row):
+        counter = self.random.choice(["n", *self.counters])
+        match name:
+            case "x" | "y" | "z":
+                return self.register(dtype, row.arithmetic)
+            case "number":
+                return _without_nan(self.register(dtype, any_nan=True), dtype)
+            case "index":
+                low_bits = f"vf.full([[lane(]]255, <<dtype=>>{dtype!r}[[)]])"
+                return f"vf.and_({self.register(dtype, False)}, {low_bits}, everything)"
+            case "m" | "p" | "g":
+                return self.mask()
+            case "b8":
+                return f"vf.and_({self.mask()}, everything, everything)"
+            case "r" | "q" | "o":
+                return self.target(dtype, row.arithmetic, initialised=name == "o")
+            case "k" | "l":
+                return self.target(None, reuse=0.8 if self.counters else 0.3)
+            case "bins" | "bins2":
+                self.pending.append(bins := self.declare("h", U16))
+                self.inputs.remove(bins)  # Or the other half could count it.
+                self.late.append(bins)
+                return bins.text
+            case "s":
+                return self.scalar(dtype)
+            case "count":
+                return self.count()
+            case "few":
+                return self.random.choice(["0", "1", "5", "32", f"{counter} % 7"])
+            case "at":
+                blocks = self.random.choice([0, 1, 4, 8, f"{counter} % 5"])
+                return f"{blocks} * {32 // dtype.size}"
+            case "t":
+                self.tiles[tile := dtype.name.lower()] = dtype
+                return tile
+            case "u":
+                return self.fresh("u")
+            case "sink":
+                start = self.slot(dtype, assert_within_2_ulp)
+                return f"vf.store_align(whole<< + >>[[.at]]({start}), "
+        return {
+            "end": ", everything[[, 'NORM']])",
+            "d": repr(dtype),
+            "size": str(dtype.size),
+            "lanes": f"<<{dtype!r}>>[[{256 // dtype.size}]]",
+            "numpy": f"[[numpy_dtype(]]{dtype!r}[[)]]",
+        }[name]
+
+    def statement(self, row=None):
+        in_use = [name.dtype for name in self.named(lambda name: name.dtype in ANY_DTYPE)]
+        if row is None:
+            weights = [WEIGHTS.get(family, 1) for family in FAMILIES]
+            (rows,) = self.random.choices(list(FAMILIES.values()), weights)
+            fitting = [row for row in rows if any(dtype in in_use for dtype in row.dtypes)]
+            row = self.random.choice(fitting if fitting and self.chance(0.5) else rows)
+        fitting = [dtype for dtype in in_use if dtype in row.dtypes]
+        dtype = self.random.choice(fitting if fitting and self.chance(0.7) else row.dtypes)
+        values, self.pending, self.late = {}, [], []
+
+        def fill(match):
+            name, _, other = match[1].partition(":")
+            if match[1] not in values and name[0] == "(":
+                values[match[1]] = self.random.choice(name[1:-1].split("|"))
+            elif match[1] not in values:
+                chosen = _RELATIVES[other](dtype) if other in _RELATIVES else pl.DataType[other]
+                values[match[1]] = self.field(name, chosen, row)
+            return values[match[1]]
+
+        text = re.sub(r"\{(.*?)\}", fill, row.text)
+        self.inputs += self.late
+        self.locals += [name for name in self.pending if name not in self.inputs + self.locals]
+        return [text]
+
+    def condition(self):
+        counter = self.random.choice(["n", *self.counters, *self.counters])
+        return f"({counter} + n // {self.random.randint(2, 5)}) % {self.random.randint(2, 3)} == 0"
+
+    def nested(self, head, counter=None, first=(), jump=False):
+        self.counters.append(counter or "n")
+        lines = [*first, *self.block(self.random.randint(0 if jump else 1, 3))]
+        lines += [self.random.choice(["break", "continue"])] if jump else []
+        self.counters.pop()
+        return [head, *("    " + line.replace("\n", "\n    ") for line in lines)]
+
+    def construct(self):
+        in_loop = any(counter != "n" for counter in self.counters)
+        if self.chance(0.7 if in_loop else 0.3):
+            lines = self.nested(f"if {self.condition()}:", jump=in_loop and self.chance(0.6))
+            return lines + (self.nested("else:") if self.chance(0.4) else [])
+        counter, trips = self.fresh("trip"), self.random.choice(["3", "n % 4", "1 + n % 3"])
+        if self.chance(0.75):
+            return self.nested(f"for {counter} in pl.range({trips}):", counter)
+        loop = self.nested(f"while {counter} < {trips}:", counter, [f"{counter} += 1"])
+        return [f"{counter} = 0", *loop]
+
+    def block(self, length, keep_names=False):
+        known, lines = len(self.locals), []
+        for _ in range(length):
+            odds = (0.2, 0.3, 0.15, 0)[len(self.counters)]
+            lines += self.construct() if self.chance(odds) else self.statement()
+        if not keep_names:
+            lines += self.show(self.locals[known:])
+            del self.locals[known:]
+        return lines
+
+    def show(self, names):
+        lines = []
+        for name in names:
+            start = self.slot(name.dtype or U8, assert_same_values if name.loose else assert_same_bits)
+            place = f"whole<< + >>[[.at]]({start})"
+            lines.append(
+                f"vf.store_align({place}, {name.text}, everything[[, 'NORM']])"
+                if name.dtype
+                else f"vf.store_<<align>>[[mask]]({place}, {name.text}[[, 'NORM']])"
+            )
+        return lines
+
+    def initial_memory(self, run):
+        rng = np.random.default_rng([self.seed, run])
+        memory = rng.integers(0, 256, MEMORY_BYTES, np.uint8)
+        for slot in self.slots:
+            memory[slot.start :][:256] = random_lanes(rng, slot.dtype).view(np.uint8)
+        return memory
+
+    def expected(self, memory, n, f, ctrl):
+        memory = memory.copy()
+        state = {"ctrl": ctrl, "saturate": bool(ctrl >> 53 & 1), "mask_low": n * _SCRAMBLE}
+        names = _MODEL_NAMES | state
+        exec(self.model, names)
+        with np.errstate(all="ignore"):
+            names[f"program_{self.seed}"](*(Pointer(memory, d) for d in self.tiles.values()), n, f)
+        return memory
+
+    def compare(self, actual, expected):
+        if not np.array_equal(actual, expected):
+            assert_same_bits(actual[:SLOTS_START], expected[:SLOTS_START])
+            for slot in self.slots:
+                found, wanted = (typed(m[slot.start :][:256], slot.dtype) for m in (actual, expected))
+                try:
+                    slot.check(found, wanted)
+                except AssertionError as error:
+                    raise AssertionError(f"at byte {slot.start}:{error}") from None
+            end = SLOTS_START + 256 * len(self.slots)
+            assert_same_bits(actual[end:], expected[end:])
+
+
+@dataclass
+class Pointer:
+    """The model of a tile that starts where `memory` does."""
+
+    memory: np.ndarray
+    dtype: pl.DataType
+    cursor: int = 0
+
+    @property
+    def elements(self):
+        return typed(self.memory, self.dtype)
+
+    def at(self, offset):
+        return self.memory[offset * self.dtype.size :]
+
+    def step(self, count):
+        self.cursor += count
+        return self.at(self.cursor - count)
+
+
+def typed(data, dtype):
+    if isinstance(data, tuple):
+        return tuple(typed(part, dtype) for part in data)
+    return data.view(numpy_dtype(dtype))
+
+
+def lane(value, dtype):
+    wide = np.float32(value) if dtype.is_float() else np.uint64(value % 2**64)
+    return wide.astype(numpy_dtype(dtype))
+
+
+class _Names:
+    """Gives each attribute as its name, which is how the models take enum members."""
+
+    def __getattr__(self, name):
+        return name
+
+
+class _ModelOfPl:
+    range = range
+
+    def __getattr__(self, name):
+        return getattr(pl, name) if name.startswith("DT_") else _Names()
+
+
+def models():
+    """Every public function of `reference`, by name."""
+    found = {}
+    for path in sorted(Path(reference.__file__).parent.glob("[a-z]*.py")):
+        for name, model in vars(import_module(f"reference.{path.stem}")).items():
+            if callable(model) and getattr(model, "__module__", "").startswith("reference."):
+                found[name] = model
+    return found
+
+
+_SCRAMBLE = 0x13_79B9_7F4A_7C15
+_MODEL_NAMES = {
+    "vf": SimpleNamespace(**models()),
+    "pl": _ModelOfPl(),
+    "names": _Names(),
+    "layouts": SimpleNamespace(ZERO=0, ONE=1, TWO=2, THREE=3),
+    **{helper.__name__: helper for helper in (lane, numpy_dtype, typed)},
+}
+_CTRL_BITS = (48, 50, 53, 59, 60)
+
+
+def kernel_source(programs, sets_ctrl):
+    """A kernel that runs each program on its own row of `memory`."""
+    shape = f"[{len(programs)}, {MEMORY_BYTES}]"
+    lines = [
+        f"def kernel(memory: pl.Tensor[{shape}, pl.DT_UINT8], n: pl.DT_INT64, f: pl.DT_FP32, "
+        "ctrl: pl.DT_INT64):",
+        f"pl.set_vec_mask(~n, n * {_SCRAMBLE})",
+        *(f"pl.set_ctrl_spr({bit}, {bit}, ctrl >> {bit} & 1)" for bit in _CTRL_BITS if sets_ctrl),
+        *(
+            f"{d.name} = pl.make_tile(pl.TileType([1, {MEMORY_BYTES // d.size}], {d!r}), addr=0)"
+            for d in dict.fromkeys(d for program in programs for d in program.tiles.values())
+        ),
+        f"for row in pl.range({len(programs)}):",
+        "    pl.load(UINT8, memory, [row, 0])",
+        "    clear()",
+    ]
+    for row, program in enumerate(programs):
+        tiles = ", ".join(dtype.name for dtype in program.tiles.values())
+        lines += [f"    if row == {row}:", f"        program_{program.seed}({tiles}, n, f)"]
+    lines.append("    pl.store(memory, UINT8, [row, 0])")
+    functions = ["def clear():\n    vf.clear_spr()\n", *(program.source for program in programs)]
+    return "".join(f"@pl.vector_function\n{f}" for f in functions) + "@pl.jit\n" + "\n    ".join(lines)
+
+
+def _check_together(programs, group):
+    choose, sets_ctrl = random.Random(group), group % 3 == 1
+    kernel = load(kernel_source(programs, sets_ctrl)).kernel
+    pipelines = [{}, {"optimize": False}]
+    if platform.machine() == "x86_64" and group % 8 in (2, 7):
+        pipelines.append({"cpu": "x86-64" if group % 8 == 7 else "x86-64-v3"})
+    launches = [compiled_with(kernel, **options) for options in pipelines]
+    for run in range(RUNS_PER_PROGRAM):
+        n, f = choose.randrange(70), choose.choice([0.0, -1.5, 3.25, 1e-3, 7e4, float("inf")])
+        ctrl = CTRL_AT_LAUNCH
+        if sets_ctrl:
+            # The models of arithmetic have one switch for bits 48 and 53.
+            ctrl ^= choose.choice([0, 1 << 48 | 1 << 53])
+            ctrl ^= sum(choose.getrandbits(1) << bit for bit in (50, 59, 60))
+        before = np.stack([program.initial_memory(run) for program in programs])
+        expected = [p.expected(row, n, f, ctrl) for p, row in zip(programs, before, strict=True)]
+        for options, launch in zip(pipelines, launches, strict=True):
+            launch(memory := before.copy(), n, f, ctrl)
+            try:
+                for program, found, wanted in zip(programs, memory, expected, strict=True):
+                    program.compare(found, wanted)
+            except AssertionError as error:
+                raise AssertionError(f"with {options}, {n=}, {f=}, {ctrl=:#x}, {error}") from None
+
+
+def failures(seeds):
+    """A report for each failing program. The seeds must belong to one kernel's group."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", KernelWarning)  # Masks are mismatched on purpose.
+            _check_together([Program(seed) for seed in seeds], seeds[0] // PROGRAMS_PER_KERNEL)
+    except Exception as error:
+        report = f"{type(error).__name__}: {error}"
+        if len(seeds) == 1:
+            return [f"seed {seeds[0]}: {report}\n{Program(seeds[0]).source}"]
+        alone = [failure for seed in seeds for failure in failures([seed])]
+        return alone or [f"seeds {seeds[0]} to {seeds[-1]}, only together: {report}"]
+    return []
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Checks the programs of a range of seeds.")
+    parser.add_argument("start", type=int)
+    parser.add_argument("stop", type=int, help="the first seed that is not checked")
+    options, failed = parser.parse_args(), 0
+    seeds = range(options.start, options.stop)
+    for group in sorted({seed // PROGRAMS_PER_KERNEL for seed in seeds}):
+        first = group * PROGRAMS_PER_KERNEL
+        together = range(max(first, seeds.start), min(first + PROGRAMS_PER_KERNEL, seeds.stop))
+        for report in failures(together):
+            failed += 1
+            print(report)
+        print(f"{together.stop - seeds.start} programs, {failed} failed", flush=True)
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
