@@ -60,6 +60,10 @@ _LOGIC_SPACING: dict[type[Operation], Callable[..., int]] = {
 }
 
 
+def _finest(*spacings: int) -> int:
+    return min(spacings, default=_WIDEST)
+
+
 def _find_spacings(ops: list[Operation], carried: list[Channel]) -> dict[SSAValue, int]:
     """For each mask that can be narrowed, the largest distance that divides its bit positions."""
     spacings: dict[SSAValue, int] = {}
@@ -75,7 +79,7 @@ def _find_spacings(ops: list[Operation], carried: list[Channel]) -> dict[SSAValu
             spacings.update(dict.fromkeys(masks, _WIDEST))
         elif masks and isinstance(op, vf.RegisterOp) and not isinstance(op, vf.RespaceOp):
             spacings.update(dict.fromkeys(masks, op.result_spacing))
-    derived += [(channel.receivers, channel.sent, min) for channel in carried]
+    derived += [(channel.receivers, channel.sent, _finest) for channel in carried]
     # Loops make this circular, so assume the best and narrow until nothing changes.
     spacings.update((mask, _WIDEST) for masks, _, _ in derived for mask in masks)
     changed = True

@@ -97,6 +97,20 @@ def test_a_loop_carries_masks_of_different_granularity(optimize):
     assert np.flatnonzero(run(n=3, launch=launch).out).tolist() == [2, 4, 8]
 
 
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize(
+    "loop", ["while i < n:", "for _ in pl.range(9):\n    if i >= n: break"], ids=["while", "break"]
+)
+def test_a_loop_with_an_exit_carries_a_mask(loop, optimize):
+    body = f"""i, carried = 0, vf.update_mask(1, pl.DT_INT64)\n{loop}
+    i += 1
+    carried = vf.xor(carried, vf.update_mask(i, pl.DT_INT16), everything)\n"""
+    run = VectorProgram(body + show_mask("carried", "out"), {"out": U8})
+    launch = compiled_with(run.kernel, optimize=optimize)
+    assert np.flatnonzero(run(n=0, launch=launch).out).tolist() == [0]
+    assert np.flatnonzero(run(n=3, launch=launch).out).tolist() == [4]
+
+
 @pytest.mark.parametrize(
     ("made", "dtype", "lanes", "warning"),
     [
