@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+from xdsl.ir import Attribute, SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.limits import MAX_CALL_DEPTH
@@ -29,7 +30,7 @@ from pypto_mlir.frontend import kinds
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.operation import OPERATIONS, current_call, current_target
 from pypto_mlir.frontend.source import Source
-from pypto_mlir.frontend.values import describe, from_host, is_constant, on_host
+from pypto_mlir.frontend.values import RegisterValue, describe, from_host, is_constant, on_host
 from pypto_mlir.frontend.variables import Unassigned, Variable, assignments
 from pypto_mlir.frontend.walker import RESULT, Frame, handles
 
@@ -82,26 +83,27 @@ class _Target:
         reaching = self.frame.variables.live.get(self.frame.variable(self.node.id))
         return [assignment.value for assignment in assignments(reaching)]
 
-    def old_value(self, complaint: str | None = None) -> Any:
+    def follow(self, type_: Attribute, view: Callable[[Any], SSAValue]) -> SSAValue:
+        assert isinstance(self.node, ast.Name)
+        return self.frame.variables.follow(self.frame.variable(self.node.id), type_, view)
+
+    @property
+    def may_hold_a_value(self) -> bool:
+        live = self.frame.variables.live
+        return isinstance(self.node, ast.Name) and self.frame.variable(self.node.id) in live
+
+    def old_value(self, complaint: str) -> Any:
         if not isinstance(self.node, ast.Name):
-            if complaint:
-                raise InvalidOperation(f"{complaint}, so its result must be assigned to a name")
-            return None
+            raise InvalidOperation(f"{complaint}, so its result must be assigned to a name")
+        name = self.node.id
         try:
-            return self.frame.read_local(self.node.id)
+            return self.frame.read_local(name)
         except Unassigned as cause:
-            if not complaint:
-                return None
-            name = self.node.id
             error = NameNotFound(
                 f"{complaint}, but '{name}' has no value yet; initialise it first, for example "
                 f"with `{name} = vf.full(0, dtype=...)`"
             )
             raise self.frame.missing(cause, error) from None
-        except InvalidType:
-            if complaint:
-                raise
-            return None
 
 
 @dataclass
@@ -126,13 +128,7 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
     if isinstance(callee, Method):
         return callee.run(*arguments, **keywords)
     if isinstance(callee, FunctionType) and callee in OPERATIONS:
-        token = current_target.set(_Target(frame, target))
-        call_token = current_call.set(_Call(frame.source, node))
-        try:
-            return callee(*arguments, **keywords)
-        finally:
-            current_call.reset(call_token)
-            current_target.reset(token)
+        return _call_operation(callee, node, _Target(frame, target), arguments, keywords)
     if isinstance(callee, VectorFunction):
         return _call_vector_function(callee.source, node, frame, arguments, keywords)
     if isinstance(callee, FunctionType) and _is_helper(callee, constant):
@@ -164,6 +160,30 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
             + (f"; {advice}" if advice else "")
         )
     return on_host(callee, *arguments, **keywords)
+
+
+def _call_operation(
+    operation: FunctionType,
+    node: ast.Call,
+    target: _Target,
+    arguments: list[Any],
+    keywords: dict[str, Any],
+) -> Any:
+    token = current_target.set(target)
+    call_token = current_call.set(_Call(target.frame.source, node))
+    try:
+        result = operation(*arguments, **keywords)
+    finally:
+        current_call.reset(call_token)
+        current_target.reset(token)
+    if isinstance(result, tuple) and any(isinstance(part, RegisterValue) for part in result):
+        names = target.names
+        if len(names) == 2 and names[0] == names[1]:
+            raise InvalidArgument(
+                f"the results of {OPERATIONS[operation]} need two different names, "
+                f"but both go to '{names[0]}'"
+            )
+    return result
 
 
 def _is_helper(function: FunctionType, constant_arguments: bool) -> bool:

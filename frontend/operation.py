@@ -13,6 +13,8 @@ from enum import Enum, auto
 from functools import cached_property, wraps
 from typing import Any, NoReturn, TypeVar
 
+from xdsl.ir import Attribute, SSAValue
+
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import TileSpec
 from pypto_mlir.errors import (
@@ -49,8 +51,17 @@ class Target(typing.Protocol):
         """What earlier assignments may have left in the target name. This is no read of it."""
         ...
 
-    def old_value(self, complaint: str | None = None) -> Any:
-        """What the target name holds now. If nothing: an error, or with no complaint None."""
+    @property
+    def may_hold_a_value(self) -> bool:
+        """False only if no assignment of the target name can reach this point."""
+        ...
+
+    def follow(self, type_: Attribute, view: Callable[[Any], SSAValue]) -> SSAValue:
+        """`view` of whatever the target name holds at run time, or zero if it holds nothing."""
+        ...
+
+    def old_value(self, complaint: str) -> Any:
+        """What the target name holds now. If nothing, an error that starts with `complaint`."""
 
 
 current_target = ContextVar[Target]("target")
@@ -234,7 +245,7 @@ class UnsupportedName(NotSupported, AttributeError):
 
 
 def missing_name(
-    prefix: str, name: str, known: Mapping[str, Any], unsupported: str
+    prefix: str, name: str, known: Mapping[str, Any], unsupported: str = ""
 ) -> AttributeError:
     """The error for a name that a namespace lacks. `unsupported` lists names, space-separated."""
     if name in unsupported.split():

@@ -6,12 +6,12 @@ their kinds, has each of them write a cell, and reads that. Assignments that no 
 are never compared, so a name may be reused for anything.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import pl
@@ -138,6 +138,29 @@ class Variables:
             suggest_name(part, variable.name)
             self._emitter.local(Reads)[part] = reaching, number
         return kinds.join(kind, iter(parts))
+
+    def follow(
+        self, variable: Variable, type_: Attribute, view: Callable[[Any], SSAValue]
+    ) -> SSAValue:
+        """`view` of the value last assigned at run time, or zero if there is none.
+
+        Unlike a read, this does not need the assignments to agree in kind.
+        """
+        emitter, reaching = self._emitter, self.live.get(variable)
+        if reaching and reaching.alias:
+            self._warn_of_alias(variable, reaching.alias, emitter.position)
+        if isinstance(reaching, Assignment) and emitter.sees(reaching.marker):
+            return view(reaching.value)
+        with emitter.at(InsertPoint.before(variable.namespace.start)):
+            cell = emitter.cell(type_)
+
+        def write_cell() -> None:
+            for assignment in assignments(reaching):
+                with emitter.at(InsertPoint.before(assignment.marker)):
+                    emitter.op(pl.SetOp, cell, view(assignment.value))
+
+        emitter.deferred.append(write_cell)  # By then every back edge is known.
+        return emitter.get(cell)
 
     def _warn_of_alias(self, variable: Variable, alias: str, reader: Position) -> None:
         self._emitter.warn(

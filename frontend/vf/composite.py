@@ -3,9 +3,8 @@
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.vf import CastLayout
-from pypto_mlir.errors import InvalidArgument, NotSupported
 from pypto_mlir.frontend.emission import emitter
-from pypto_mlir.frontend.operation import current_target, vf_operation
+from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Number, Register
 from pypto_mlir.frontend.vf.operands import (
     ZEROING,
@@ -14,6 +13,7 @@ from pypto_mlir.frontend.vf.operands import (
     lanewise,
     old_register,
     on_registers,
+    refuse_merging,
     retag,
     source,
 )
@@ -122,24 +122,12 @@ def exp_sub(
     )
 
 
-def _check_two_results(name: str, mode: MergeMode) -> None:
-    if mode is not ZEROING:
-        raise NotSupported(
-            f"'{name}' does not support MERGING; inactive lanes are zeroed (ZEROING)"
-        )
-    names = current_target.get().names
-    if len(names) == 2 and names[0] == names[1]:
-        raise InvalidArgument(
-            f"the two results of {name} need different names, but both go to '{names[0]}'"
-        )
-
-
 @vf_operation()
 def mull(
     src0: Register, src1: Register, preg: Mask, /, *, mode: MergeMode = ZEROING
 ) -> tuple[Register, Register]:
     """The low and the high 32 bits of each product."""
-    _check_two_results(vf.MullOp.name, mode)
+    refuse_merging(vf.MullOp.name, mode)
     mask = governing(preg, src0.dtype, vf.MullOp.name)
     low, high = emitter().op(vf.MullOp, src0.ssa, src1.ssa, mask, to=[src0.ssa.type] * 2).results
     return Register(low), Register(high)
@@ -148,7 +136,7 @@ def mull(
 def _with_carry(
     cls: type[vf.CarryOp], src0: Register, src1: Register, carry: Mask, preg: Mask, mode: MergeMode
 ) -> tuple[Mask, Register]:
-    _check_two_results(cls.name, mode)
+    refuse_merging(cls.name, mode)
     spacing = DataType.UINT32.size
     masks = retag(carry, spacing), governing(preg, src0.dtype, cls.name)
     op = emitter().op(cls, src0.ssa, src1.ssa, *masks, to=[vf.mask_type(spacing), src0.ssa.type])

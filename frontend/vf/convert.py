@@ -3,7 +3,6 @@
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.vf import CastLayout, SaturateMode, VFRoundMode
-from pypto_mlir.errors import NotSupported
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
@@ -13,6 +12,7 @@ from pypto_mlir.frontend.vf.operands import (
     MergeMode,
     governing,
     on_registers,
+    refuse_merging,
     reinterpret,
     retag,
 )
@@ -38,10 +38,7 @@ def astype(
     `round_mode` defaults to `CAST_RINT`, or for HF8 to `CAST_ROUND`. Unless the kernel changes
     CTRL, integer results saturate whatever `saturate` says.
     """
-    if mode is not ZEROING:
-        raise NotSupported(
-            "'vf.astype' does not support MERGING; inactive lanes are zeroed (ZEROING)"
-        )
+    refuse_merging(vf.AsTypeOp.name, mode)
     return Register(
         emitter().value(
             vf.AsTypeOp,

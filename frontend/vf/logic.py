@@ -2,12 +2,18 @@
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import DataType, integer
-from pypto_mlir.errors import NotSupported
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Number, Register
 from pypto_mlir.frontend.vf.mask import combine_masks, one_kind
-from pypto_mlir.frontend.vf.operands import ZEROING, MergeMode, lanewise, on_registers, reinterpret
+from pypto_mlir.frontend.vf.operands import (
+    ZEROING,
+    MergeMode,
+    lanewise,
+    on_registers,
+    refuse_merging,
+    reinterpret,
+)
 
 __all__ = ["and_", "not_", "or_", "shift_left", "shift_right", "xor"]
 
@@ -33,8 +39,7 @@ def _logic(
         return on_registers(
             cls, preg, mode, *(reinterpret(register, dtype) for register in registers)
         )
-    if mode is not ZEROING:
-        raise NotSupported(f"'{cls.name}' on masks does not support MERGING; use ZEROING")
+    refuse_merging(cls.name, mode)
     return combine_masks(_MASK_FORMS[cls], masks, preg)
 
 

@@ -48,7 +48,7 @@ def _nominal_of_loaded_mask(dist: LoadDist | None) -> DataType | None:
 
 def _check_targets(count: int, mode: str) -> None:
     names = current_target.get().names
-    if (len(names) or 1) != count or len(set(names)) != len(names):
+    if (len(names) or 1) != count:
         wanted = "two registers: assign them to two different names" if count > 1 else "one result"
         raise InvalidArgument(f"vf.load_align with {mode} gives {wanted}")
 

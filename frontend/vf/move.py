@@ -1,14 +1,19 @@
 """Filling and copying registers."""
 
+from typing import Any
+
+from xdsl.ir import SSAValue
+
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.vf import DuplicatePos
 from pypto_mlir.errors import InvalidArgument, InvalidType, NotSupported
 from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import current_target, vf_operation
 from pypto_mlir.frontend.values import Constant, Mask, Number, Register
 from pypto_mlir.frontend.vf.mask import combine_masks
-from pypto_mlir.frontend.vf.operands import ZEROING, MergeMode, lanewise
+from pypto_mlir.frontend.vf.operands import ZEROING, MergeMode, governing, lanewise
 
 __all__ = ["full", "move"]
 
@@ -45,9 +50,24 @@ def full(
     return lanewise(vf.FullOp, src.dtype, [src.ssa], preg, mode, pos=pos)
 
 
-def _target_holds(dtype: DataType) -> bool:
-    old = current_target.get().old_value()
-    return isinstance(old, Register) and old.dtype is dtype
+def _inactive_lanes(src: Register) -> SSAValue:
+    """What the target name holds if that is a register like `src`, and otherwise `src`.
+
+    In a loop the answer can differ from trip to trip, so it is chosen at run time.
+    """
+    target, builder, type_ = current_target.get(), emitter(), src.ssa.type
+    mask_type = vf.mask_type(src.dtype.size)
+
+    def is_alike(value: Any) -> bool:
+        return isinstance(value, Register) and value.dtype is src.dtype
+
+    def lanes_to_keep(value: Any) -> SSAValue:
+        pattern = vf.MaskPattern.ALL if is_alike(value) else vf.MaskPattern.ALLF
+        return builder.value(vf.CreateMaskOp, pattern=pattern, to=mask_type)
+
+    old = target.follow(type_, lambda value: value.ssa if is_alike(value) else builder.zero(type_))
+    kept = target.follow(mask_type, lanes_to_keep)
+    return builder.value(vf.SelectOp, old, src.ssa, kept, to=type_)
 
 
 @vf_operation()
@@ -62,6 +82,7 @@ def move(
         raise NotSupported("'vf.move' does not support ZEROING; inactive lanes are kept (MERGING)")
     if isinstance(src, Mask):
         return src if preg is None else combine_masks(vf.MaskAndOp, [src, src], preg)
-    if preg is not None and _target_holds(src.dtype):
-        return lanewise(vf.MoveOp, src.dtype, [src.ssa], preg, mode)
-    return lanewise(vf.MoveOp, src.dtype, [src.ssa], None)
+    if preg is None or not current_target.get().may_hold_a_value:
+        return lanewise(vf.MoveOp, src.dtype, [src.ssa], None)
+    mask, old = governing(preg, src.dtype, vf.MoveOp.name), _inactive_lanes(src)
+    return Register(emitter().value(vf.MoveOp, src.ssa, mask=mask, merge=old, to=src.ssa.type))

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.errors import InvalidType
+from pypto_mlir.errors import InvalidType, NotSupported
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import current_target
@@ -20,6 +20,14 @@ class MergeMode(Enum):
 
 
 ZEROING = MergeMode.ZEROING
+
+
+def refuse_merging(name: str, mode: MergeMode) -> None:
+    """For an op that has a `mode` in the language, but no `merge` operand for its verifier."""
+    if mode is not ZEROING:
+        raise NotSupported(
+            f"'{name}' does not support MERGING; inactive lanes are zeroed (ZEROING)"
+        )
 
 
 def retag(mask: Mask, spacing: int) -> SSAValue:

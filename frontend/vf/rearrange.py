@@ -6,7 +6,7 @@ from pypto_mlir.dialects.vf import IndexOrder, PackPart
 from pypto_mlir.errors import InvalidArgument
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
-from pypto_mlir.frontend.operation import current_target, vf_operation
+from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Number, Register
 from pypto_mlir.frontend.vf.mask import mask_for, one_kind
 from pypto_mlir.frontend.vf.operands import retag
@@ -26,9 +26,6 @@ def _weave(
     src1: Bits,
     dtype: DataType | None,
 ) -> tuple[Bits, Bits]:
-    names = current_target.get().names
-    if len(set(names)) < len(names):
-        raise InvalidArgument(f"{cls.name} needs two different names for its results")
     one_kind(cls.name, [src0, src1])
     if isinstance(src0, Register):
         first, second = emitter().op(cls, src0.ssa, src1.ssa, to=[src0.ssa.type] * 2).results

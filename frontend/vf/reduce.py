@@ -1,11 +1,10 @@
 """Reductions over the lanes of a register."""
 
 from pypto_mlir.dialects import vf
-from pypto_mlir.errors import NotSupported
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Register
-from pypto_mlir.frontend.vf.operands import ZEROING, MergeMode, governing
+from pypto_mlir.frontend.vf.operands import ZEROING, MergeMode, governing, refuse_merging
 
 __all__ = ["pair_reduce_sum", "reduce_max", "reduce_min", "reduce_sum"]
 
@@ -13,10 +12,7 @@ __all__ = ["pair_reduce_sum", "reduce_max", "reduce_min", "reduce_sum"]
 def _reduce(
     cls: type[vf.CrossLaneOp], src: Register, preg: Mask, mode: MergeMode, datablock: bool = False
 ) -> Register:
-    if mode is not ZEROING:
-        raise NotSupported(
-            f"'{cls.name}' does not support MERGING; unused lanes are zeroed (ZEROING)"
-        )
+    refuse_merging(cls.name, mode)
     mask = governing(preg, src.dtype, cls.name)
     result_type = vf.RegType(cls.result_dtype(src.dtype))
     return Register(emitter().value(cls, src.ssa, mask, datablock=datablock, to=result_type))

@@ -104,7 +104,7 @@ def test_move(dtype, rng):
 )
 def test_move_copies_every_lane_if_there_is_nothing_to_keep(before):
     body = f"{before}\ny = vf.move(vf.full(7), vf.update_mask(1))\nvf.store_align(a, y, everything)"
-    assert (program(body, a=pl.DT_INT32)().a == 7).all()
+    assert (program(body, a=pl.DT_INT32)(n=1).a == 7).all()
 
 
 def test_a_loop_carries_the_target_of_a_move():
@@ -115,6 +115,34 @@ def test_a_loop_carries_the_target_of_a_move():
         vf.store_align(a, y, everything)
     """
     assert program(body, a=pl.DT_INT32)(n=3).a[:4].tolist() == [2, 1, 0, 9]
+
+
+@pytest.mark.parametrize("before", ["", "y = vf.create_mask()", "y = vf.full(1.0)", "y = 3"])
+@pytest.mark.parametrize(
+    ("after", "trips", "expected"),
+    [
+        ("pass", 1, [5, 5, 5]),
+        ("pass", 3, [7, 5, 5]),
+        ("y = vf.full(1.0)", 3, [7, 7, 7]),
+        ("if i == 0: y = vf.create_mask()", 3, [7, 6, 6]),
+    ],
+)
+def test_a_move_in_a_loop_keeps_only_a_register_of_its_dtype(before, after, trips, expected):
+    body = f"""
+        {before}
+        for i in pl.range(n):
+            y = vf.move(vf.full(i + 5, dtype=pl.DT_INT32), vf.update_mask(1))
+            vf.store_align(a, y, everything)
+            {after}
+    """
+    assert program(body, a=pl.DT_INT32)(n=trips).a[:3].tolist() == expected
+
+
+@pytest.mark.parametrize(("n", "inactive"), [(0, 7), (1, 1)])
+def test_a_move_keeps_what_only_one_path_assigned(n, inactive):
+    body = "if n:\n    y = vf.full(1)\ny = vf.move(vf.full(7), vf.update_mask(1))\n"
+    body += "vf.store_align(a, y, everything)"
+    assert program(body, a=pl.DT_INT32)(n=n).a[:2].tolist() == [7, inactive]
 
 
 @given(rng=generators)
