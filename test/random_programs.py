@@ -15,6 +15,7 @@ import platform
 import random
 import re
 import sys
+import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -112,7 +113,11 @@ def _store(dists, dtypes):
 def _astype(source, target, modes):
     ratio = max(source.width, target.width) // min(source.width, target.width)
     layout = f"{{({'|'.join(['ZERO', 'ONE', 'TWO', 'THREE'][:ratio])})}}"
-    mode = f", round_mode=<<pl.VFRoundMode.CAST_>>[[names.]]{{({'|'.join(modes)})}}" if modes[0] else ""
+    mode = (
+        f", round_mode=<<pl.VFRoundMode.CAST_>>[[names.]]{{({'|'.join(modes)})}}"
+        if modes[0]
+        else ""
+    )
     # No op can recognise, and so replace, a NaN of 8 bits.
     x = "{number}" if target in FLOAT8 else "{x}"
     return Row(
@@ -228,10 +233,10 @@ FAMILIES = {
         # Two halves of the same data, which the compiler counts in one pass.
         Row(
             "\n".join(
-                f"{o} = vf.histograms(<<{{x}}, {{b8}}>>[[*both]], pl.BinType.BIN{half}, "
+                f"{o} = vf.histograms({{x}}, {{b8}}, pl.BinType.BIN{half}, "
                 f"pl.HistType.{{(FREQUENCY|ACCUMULATE)}}[[, {o}]])"
                 for half, o in enumerate(["{bins}", "{bins2}"])
-            ).join(["[[both = {x}, {b8}; ]]", ""]),
+            ),
             [U8],
         ),
     ],
@@ -281,6 +286,11 @@ FAMILIES = {
             "<<vf.store_align({t}, {m}, {at}>>[[vf.store_mask({t}.at({at}), {m}]], "
             "dist=pl.StoreDist.{(NORM|PACK)})",
             [U8, U32],
+        ),
+        Row(
+            "for {u} in pl.range(3):\n    <<place = vf.create_addr_reg(96, dtype={d})>>\n"
+            "    vf.store_align({t}[[.at(96 * {u})]], {x}, {m}, <<place>>[['NORM']])",
+            NUMBERS,
         ),
         Row("vf.store({t}[[.step({few})]], {x}, {few})", NUMBERS),
         Row(
@@ -344,6 +354,18 @@ def _without_nan(text, dtype):
     return f"vf.select({text}, {number}, vf.eq({text}, {text}, everything))"
 
 
+def _render(text, without):
+    kept, open_marks = [], []
+    for piece in re.split(r"(<<|>>|\[\[|\]\])", text):
+        if piece in ("<<", "[["):
+            open_marks.append(piece)
+        elif piece in (">>", "]]"):
+            open_marks.pop()
+        elif without not in open_marks:
+            kept.append(piece)
+    return "".join(kept)
+
+
 class Program:
     """One vector function, decided by its seed."""
 
@@ -360,11 +382,11 @@ class Program:
 
     @property
     def source(self):
-        return re.sub(r"\[\[.*?\]\](?!\])|<<|>>", "", self.text, flags=re.DOTALL)
+        return _render(self.text, without="[[")
 
     @property
     def model(self):
-        return re.sub(r"<<.*?>>|\[\[|\]\](?!\])", "", self.text, flags=re.DOTALL)
+        return _render(self.text, without="<<")
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -549,7 +571,9 @@ class Program:
     def show(self, names):
         lines = []
         for name in names:
-            start = self.slot(name.dtype or U8, assert_same_values if name.loose else assert_same_bits)
+            start = self.slot(
+                name.dtype or U8, assert_same_values if name.loose else assert_same_bits
+            )
             place = f"whole<< + >>[[.at]]({start})"
             lines.append(
                 f"vf.store_align({place}, {name.text}, everything[[, 'NORM']])"
@@ -578,7 +602,9 @@ class Program:
         if not np.array_equal(actual, expected):
             assert_same_bits(actual[:SLOTS_START], expected[:SLOTS_START])
             for slot in self.slots:
-                found, wanted = (typed(m[slot.start :][:256], slot.dtype) for m in (actual, expected))
+                found, wanted = (
+                    typed(m[slot.start :][:256], slot.dtype) for m in (actual, expected)
+                )
                 try:
                     slot.check(found, wanted)
                 except AssertionError as error:
@@ -674,7 +700,9 @@ def kernel_source(programs, sets_ctrl):
         lines += [f"    if row == {row}:", f"        program_{program.seed}({tiles}, n, f)"]
     lines.append("    pl.store(memory, UINT8, [row, 0])")
     functions = ["def clear():\n    vf.clear_spr()\n", *(program.source for program in programs)]
-    return "".join(f"@pl.vector_function\n{f}" for f in functions) + "@pl.jit\n" + "\n    ".join(lines)
+    return (
+        "".join(f"@pl.vector_function\n{f}" for f in functions) + "@pl.jit\n" + "\n    ".join(lines)
+    )
 
 
 def _check_together(programs, group):
@@ -709,7 +737,7 @@ def failures(seeds):
             warnings.simplefilter("ignore", KernelWarning)  # Masks are mismatched on purpose.
             _check_together([Program(seed) for seed in seeds], seeds[0] // PROGRAMS_PER_KERNEL)
     except Exception as error:
-        report = f"{type(error).__name__}: {error}"
+        report = "".join(traceback.format_exception(error, limit=-2, chain=False))
         if len(seeds) == 1:
             return [f"seed {seeds[0]}: {report}\n{Program(seeds[0]).source}"]
         alone = [failure for seed in seeds for failure in failures([seed])]

@@ -31,7 +31,8 @@ def load_blocks(memory, mask, stride):
 
 def load_mask(memory, dist):
     k = np.arange(256)
-    return np.unpackbits(memory, bitorder="little")[{"NORM": k, "US": k // 2, "DS": 2 * k}[dist]]
+    flags = np.unpackbits(memory[:64], bitorder="little").astype(bool)
+    return flags[{"NORM": k, "US": k // 2, "DS": 2 * k}[dist]]
 
 
 def store_align(memory, src, mask, dist, second=None):

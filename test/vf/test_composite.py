@@ -39,7 +39,11 @@ BATCH = Batch(
     composite,
     {"abs_sub(x, y, mask)": [pl.DT_INT64, *F16_F32]}
     | {f"{op}(x, {other}, mask, old)": dtypes for (op, other), dtypes in ACCUMULATING.items()}
-    | {f"{op}_acc(z, x, {other}, mask)": dtypes for (op, other), dtypes in ACCUMULATING.items()},
+    | {
+        "axpy_acc(z, x, s, mask)": ACCUMULATING["axpy", "s"],
+        "mul_add_dst_acc(z, x, y, mask)": ACCUMULATING["mul_add_dst", "y"],
+        "mul_dst_add_acc(z, x, y, mask)": ACCUMULATING["mul_dst_add", "y"],
+    },
 )
 LOAD = MASK + "x, y = vf.load_align(a), vf.load_align(b)\n"
 

@@ -126,3 +126,33 @@ def test_a_store_needs_a_pending_count_and_room():
 def test_illegal_squeezes_are_refused(arguments, message):
     with pytest.raises(CompileError, match=message):
         program(f"x = vf.full(1)\ny = vf.squeeze({arguments})", a=U8)()
+
+
+def test_only_clear_spr_restarts_the_chain_and_get_spr_counts_its_bytes():
+    kernel = load("""
+        @pl.vector_function
+        def clear():
+            vf.clear_spr()
+
+        @pl.vector_function
+        def append(tile, value, count):
+            u = vf.unalign_reg_for_store()
+            x = vf.full(value, dtype=pl.DT_UINT16)
+            x = vf.squeeze(x, vf.update_mask(count, pl.DT_UINT16))
+            vf.squeeze_store_unalign(tile, x, u)
+            vf.squeeze_store_unalign_post(tile, u)
+
+        @pl.jit
+        def kernel(out: pl.Tensor[[1, 16], pl.DT_UINT16], ar: pl.Tensor[[1, 4], pl.DT_INT64]):
+            tile = pl.make_tile(pl.TileType([1, 16], pl.DT_UINT16), addr=0)
+            pl.load(tile, out, [0, 0])
+            for i in pl.range(4):
+                if i % 3 == 0:
+                    clear()
+                append(tile, i + 1, [3, 0, 2, 1][i])
+                ar[0, i] = pl.get_spr()
+            pl.store(out, tile, [0, 0])
+    """).kernel
+    kernel(out := np.zeros((1, 16), np.uint16), ar := np.zeros((1, 4), np.int64))
+    assert out[0, :6].tolist() == [4, 1, 1, 3, 3, 0]
+    assert ar[0].tolist() == [6, 6, 10, 2]

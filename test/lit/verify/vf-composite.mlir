@@ -45,3 +45,35 @@ func.func @byte_carry(%u: !vf.reg<ui32>, %m: !vf.mask<b8>) {
   %carry, %sum = vf.addc %u, %u, %m : !vf.mask<b32>, !vf.reg<ui32>
   func.return
 }
+
+// -----
+
+func.func @abs_sub_of_i32(%i32: !vf.reg<i32>) {
+  // expected-error @+1 {{'vf.abs_sub' does not take i32}}
+  %r = vf.abs_sub %i32, %i32 : !vf.reg<i32>
+  func.return
+}
+
+// -----
+
+func.func @mul_add_dst_of_i8(%i8: !vf.reg<i8>) {
+  // expected-error @+1 {{'vf.mul_add_dst' does not take i8}}
+  %r = vf.mul_add_dst %i8, %i8, %i8 : !vf.reg<i8>
+  func.return
+}
+
+// -----
+
+func.func @mul_dst_add_of_i32(%i32: !vf.reg<i32>) {
+  // expected-error @+1 {{'vf.mul_dst_add' does not take i32}}
+  %r = vf.mul_dst_add %i32, %i32, %i32 : !vf.reg<i32>
+  func.return
+}
+
+// -----
+
+func.func @subc_of_floats(%f32: !vf.reg<f32>, %b32: !vf.mask<b32>) {
+  // expected-error @+1 {{'vf.subc' does not take f32}}
+  %c, %r = vf.subc %f32, %f32, %b32 : !vf.mask<b32>, !vf.reg<f32>
+  func.return
+}

@@ -69,3 +69,11 @@ func.func @truncate_of_integers(%i32: !vf.reg<i32>) {
   %r = vf.truncate %i32 : !vf.reg<i32>
   func.return
 }
+
+// -----
+
+func.func @bit_cast_of_a_mask(%b8: !vf.mask<b8>) {
+  // expected-error @+1 {{operand 'src'}}
+  %r = vf.bit_cast %b8 : !vf.reg<ui8>
+  func.return
+}

@@ -45,3 +45,11 @@ func.func @scatter_of_another_width(%tile: !pl.tile<1x64xf32, vec>, %ui32: !vf.r
   vf.scatter %tile, %ui32, %f16
   func.return
 }
+
+// -----
+
+func.func @gather_blocks_with_a_narrow_index(%t: !vf.ptr<f32>, %ui16: !vf.reg<ui16>) {
+  // expected-error @+1 {{'vf.gather_blocks' needs an index of ui32}}
+  %r = vf.gather_blocks %t, %ui16 : !vf.reg<f32>
+  func.return
+}

@@ -146,3 +146,35 @@ pl.kernel @register_op_in_kernel(%real: f32) {
 
 // expected-error @+1 {{a register cannot hold f64; use one of i8}}
 func.func private @register_of_f64(!vf.reg<f64>)
+
+// -----
+
+func.func @ne_of_two_dtypes(%f32: !vf.reg<f32>, %i32: !vf.reg<i32>) {
+  // expected-error @+1 {{'vf.ne' needs registers of one dtype, but got f32 and i32}}
+  %r = vf.ne %f32, %i32 : !vf.mask<b32>
+  func.return
+}
+
+// -----
+
+func.func @le_of_two_dtypes(%f32: !vf.reg<f32>, %i32: !vf.reg<i32>) {
+  // expected-error @+1 {{'vf.le' needs registers of one dtype, but got f32 and i32}}
+  %r = vf.le %f32, %i32 : !vf.mask<b32>
+  func.return
+}
+
+// -----
+
+func.func @gt_of_two_dtypes(%f32: !vf.reg<f32>, %i32: !vf.reg<i32>) {
+  // expected-error @+1 {{'vf.gt' needs registers of one dtype, but got f32 and i32}}
+  %r = vf.gt %f32, %i32 : !vf.mask<b32>
+  func.return
+}
+
+// -----
+
+func.func @ge_of_two_dtypes(%f32: !vf.reg<f32>, %i32: !vf.reg<i32>) {
+  // expected-error @+1 {{'vf.ge' needs registers of one dtype, but got f32 and i32}}
+  %r = vf.ge %f32, %i32 : !vf.mask<b32>
+  func.return
+}

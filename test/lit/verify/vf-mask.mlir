@@ -85,3 +85,51 @@ func.func @offset_past_the_register(%f16: !vf.reg<f16>) {
   %r = vf.mask_gen_with_reg_tensor %f16 offset(16) : !vf.mask<b16>
   func.return
 }
+
+// -----
+
+func.func @mask_cast_of_data(%ui8: !vf.reg<ui8>) {
+  // expected-error @+1 {{operand 'src'}}
+  %r = vf.mask_cast %ui8 : !vf.mask<b8>
+  func.return
+}
+
+// -----
+
+func.func @mask_and_of_data(%ui8: !vf.reg<ui8>, %b8: !vf.mask<b8>) {
+  // expected-error @+1 {{operand 'lhs'}}
+  %r = vf.mask_and %ui8, %b8, %b8 : !vf.mask<b8>
+  func.return
+}
+
+// -----
+
+func.func @mask_or_of_data(%ui8: !vf.reg<ui8>, %b8: !vf.mask<b8>) {
+  // expected-error @+1 {{operand 'lhs'}}
+  %r = vf.mask_or %ui8, %b8, %b8 : !vf.mask<b8>
+  func.return
+}
+
+// -----
+
+func.func @mask_xor_of_data(%ui8: !vf.reg<ui8>, %b8: !vf.mask<b8>) {
+  // expected-error @+1 {{operand 'lhs'}}
+  %r = vf.mask_xor %ui8, %b8, %b8 : !vf.mask<b8>
+  func.return
+}
+
+// -----
+
+func.func @mask_select_of_data(%ui8: !vf.reg<ui8>, %b8: !vf.mask<b8>) {
+  // expected-error @+1 {{operand 'lhs'}}
+  %r = vf.mask_select %ui8, %b8, %b8 : !vf.mask<b8>
+  func.return
+}
+
+// -----
+
+func.func @mask_not_of_data(%ui8: !vf.reg<ui8>, %b8: !vf.mask<b8>) {
+  // expected-error @+1 {{operand 'src'}}
+  %r = vf.mask_not %ui8, %b8 : !vf.mask<b8>
+  func.return
+}

@@ -93,3 +93,27 @@ func.func @pack4_under_the_registers_lanes(%t: !pl.tile<2x64xf32, vec>, %n: i64,
   vf.store_align %t, %n, %u8, %b8 dist(pack4)
   func.return
 }
+
+// -----
+
+func.func @load_blocks_with_a_wide_stride(%t: !vf.ptr<f32>, %n: i64) {
+  // expected-error @+1 {{operand 'stride'}}
+  %r = vf.load_blocks %t, %n, %n : !vf.reg<f32>
+  func.return
+}
+
+// -----
+
+func.func @store_blocks_under_another_mask(%t: !vf.ptr<f32>, %n: i64, %f32: !vf.reg<f32>, %stride: i16, %b16: !vf.mask<b16>) {
+  // expected-error @+1 {{'vf.store_blocks' needs a b32 mask, but got b16}}
+  vf.store_blocks %t, %n, %f32, %stride, %b16
+  func.return
+}
+
+// -----
+
+func.func @mem_bar_of_an_unknown_kind() {
+  // expected-error @+1 {{vst_vld}}
+  vf.mem_bar mode(all)
+  func.return
+}

@@ -61,3 +61,19 @@ func.func @float_start_for_integers(%real: f32) {
   %r = vf.arange %real : !vf.reg<i32>
   func.return
 }
+
+// -----
+
+func.func @mask_de_interleave_at_64_bits(%b64: !vf.mask<b64>) {
+  // expected-error @+1 {{64}}
+  %p, %q = vf.mask_de_interleave %b64, %b64 width(64) : !vf.mask<b64>, !vf.mask<b64>
+  func.return
+}
+
+// -----
+
+func.func @mask_unpack_of_data(%ui8: !vf.reg<ui8>) {
+  // expected-error @+1 {{operand 'src'}}
+  %r = vf.mask_unpack %ui8 part(lower) : !vf.mask<b16>
+  func.return
+}

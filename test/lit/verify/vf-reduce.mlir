@@ -37,3 +37,11 @@ func.func @pairs_of_integers(%i32: !vf.reg<i32>) {
   %r = vf.pair_reduce_sum %i32 : !vf.reg<i32>
   func.return
 }
+
+// -----
+
+func.func @reduce_min_of_bf16(%bf16: !vf.reg<bf16>) {
+  // expected-error @+1 {{'vf.reduce_min' does not take bf16}}
+  %r = vf.reduce_min %bf16 : !vf.reg<bf16>
+  func.return
+}

@@ -30,3 +30,11 @@ func.func @mask_of_another_width() {
   %m = vf.get_mask_spr width(b16) : !vf.mask<b32>
   func.return
 }
+
+// -----
+
+func.func @clear_spr_with_an_operand(%n: i64) {
+  // expected-error @+1 {{operand}}
+  "vf.clear_spr"(%n) : (i64) -> ()
+  func.return
+}

@@ -13,3 +13,11 @@ func.func @squeeze_changes_dtype(%x: !vf.reg<f32>) {
   %r = vf.squeeze %x : !vf.reg<i32>
   func.return
 }
+
+// -----
+
+func.func @squeeze_store_of_a_mask(%t: !vf.ptr<f32>, %b8: !vf.mask<b8>) {
+  // expected-error @+1 {{operand 'src'}}
+  vf.squeeze_store %t, %b8
+  func.return
+}
