@@ -48,6 +48,8 @@ from reference.special import CTRL_AT_LAUNCH
 
 PROGRAMS_PER_KERNEL = 10
 RUNS_PER_PROGRAM = 2
+SHORT_PROGRAMS = 200
+"""The first seeds give short programs, so that the test suite can afford them all."""
 SLOTS_START, MEMORY_BYTES = 12288, 32768
 """Random loads and stores stay below the slots, which hold one input or one result each."""
 
@@ -375,7 +377,8 @@ class Program:
         self.inputs, self.locals, self.pending = [], [], []
         self.prologue = ["everything = vf.create_mask(pl.MaskPattern.ALL, <<pl.DT_UINT8>>[[256]])"]
         body = self.statement(self.random.choice(MAKING_MASKS))
-        body += self.block(self.random.randint(4, 8), keep_names=True)
+        lengths = (2, 4) if seed < SHORT_PROGRAMS else (4, 8)
+        body += self.block(self.random.randint(*lengths), keep_names=True)
         body += self.show(name for name in self.inputs + self.locals if name.text[0] != "i")
         lines = "\n".join(self.prologue + body).replace("\n", "\n    ")
         self.text = f"def program_{seed}({', '.join(self.tiles)}, n, f):\n    [[ar = 0; ]]{lines}\n"
@@ -659,9 +662,11 @@ class _ModelOfPl:
 
 
 def models():
-    """Every public function of `reference`, by name."""
+    """The functions of `reference` by name, from the topics of `vf` only: tile ops share names."""
     found = {}
     for path in sorted(Path(reference.__file__).parent.glob("[a-z]*.py")):
+        if not Path(pl.vf.__file__).with_name(path.name).exists():
+            continue
         for name, model in vars(import_module(f"reference.{path.stem}")).items():
             if callable(model) and getattr(model, "__module__", "").startswith("reference."):
                 found[name] = model

@@ -4,15 +4,13 @@ import re
 
 import numpy as np
 import pytest
-from random_programs import PROGRAMS_PER_KERNEL, Program, failures
+from random_programs import PROGRAMS_PER_KERNEL, SHORT_PROGRAMS, Program, failures
 
 from pypto_mlir.frontend.operation import OPERATIONS
 from reference.special import CTRL_AT_LAUNCH
 
-PROGRAMS = 200
 
-
-@pytest.mark.parametrize("first", range(0, PROGRAMS, PROGRAMS_PER_KERNEL))
+@pytest.mark.parametrize("first", range(0, SHORT_PROGRAMS, PROGRAMS_PER_KERNEL))
 def test_random_programs(first):
     reports = failures(range(first, first + PROGRAMS_PER_KERNEL))
     assert not reports, "\n".join(reports)
