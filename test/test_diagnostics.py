@@ -68,7 +68,7 @@ IN_KERNEL = {
     "pl.load(x, t)": "needs a tile for 'dst_tile', but got a tensor",
     "pl.make_tile(kind, addr=n)": "needs a constant integer",
     "pl.TileType([1, n], pl.DT_FP32)": "compile-time constant",
-    "pl.struct('S', a=1)": "pl.struct is not supported",
+    "pl.simt.thread_idx()": "pl.simt.thread_idx is not supported",
     "y = x[0]": "takes 2 indices, not 1",
     "y = (1, 2)[2]": "index 2 is out of range",
     "y = (t, 1)[n]": "must have one type",
@@ -156,7 +156,7 @@ def test_the_line_that_is_blamed(body, message, line):
     ("options", "parameter", "message"),
     [
         ("", "x", "missing type annotation"),
-        ("", "x: int", "must be a pl.Tensor or a scalar dtype"),
+        ("", "x: int", "must be a pl.Tensor, "),
         ("", "x: 'pl.Tensor[[M], pl.DT_FP32]'", "'M' is not defined"),
         ("", "x: pl.Tensor[[0, 64], pl.DT_FP32]", "not 0"),
         ("", "x: pl.Tensor[[1.0, 64], pl.DT_FP32]", "not 1.0"),
@@ -164,7 +164,7 @@ def test_the_line_that_is_blamed(body, message, line):
         ("", "x: pl.Tensor[[1, 64]]", "pl.Tensor[[extents], dtype]"),
         ("", "*x", "* or **"),
         ("arch='a3'", "x: pl.Tensor[[1, 64], pl.DT_FP32]", "a3"),
-        ("tiling_key=int", "x: pl.Tensor[[1, 64], pl.DT_FP32]", "tiling_key"),
+        ("sanitizer=True", "x: pl.Tensor[[1, 64], pl.DT_FP32]", "sanitizer"),
     ],
 )
 def test_refused_signature(options, parameter, message):
