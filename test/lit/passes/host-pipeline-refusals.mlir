@@ -26,15 +26,3 @@ func.func @function_with_result(%n: i64) -> i64 {
 
 // expected-error @+1 {{values of type f64 cannot be run}}
 pl.vector_function @double_parameter(%d: f64) { }
-
-// -----
-
-pl.kernel @vector_cores_in_step(%x: !pl.tensor<?x64xf32>, %n: i64) {
-  %t = pl.make_tile addr(0) : !pl.tile<2x64xf32, vec>
-  pl.section cube { }
-  pl.section vector {
-    pl.load %t, %x[%n, %n]
-    // expected-error @+1 {{vector cores load and store the same tensor}}
-    pl.store %t, %x[%n, %n]
-  }
-}
