@@ -31,6 +31,7 @@ from pypto_mlir.frontend.values import (
     Range,
     Scalar,
     add_offset,
+    as_list,
     describe,
     from_host,
     get_attribute,
@@ -267,7 +268,7 @@ def _compare(node: ast.Compare, frame: Frame) -> Any:
 
 def _relation(op: ast.cmpop, lhs: Any, rhs: Any) -> bool | Scalar:
     if isinstance(op, ast.In | ast.NotIn):
-        found = _contains(rhs, lhs)
+        found = _contains(as_list(rhs), lhs)
         return found if isinstance(op, ast.In) else scalars.negate(found)
     if isinstance(op, ast.Is | ast.IsNot):
         same = is_same(lhs, rhs) if not isinstance(rhs, Dynamic) else is_same(rhs, lhs)
@@ -304,6 +305,7 @@ def assign(target: ast.expr, value: Any, frame: Frame, same_as: Variable | None 
         case ast.Name():
             frame.assign(target.id, value, same_as)
         case ast.Tuple() | ast.List():
+            value = as_list(value)
             if not isinstance(value, tuple) or len(value) != len(target.elts):
                 raise InvalidArgument(
                     f"cannot unpack {describe(value)} into {len(target.elts)} names"

@@ -26,7 +26,7 @@ from pypto_mlir.errors import (
 )
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.scalars import check_not_host_data
-from pypto_mlir.frontend.values import Constant, Scalar, describe
+from pypto_mlir.frontend.values import Constant, Scalar, as_list, describe
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -151,6 +151,8 @@ class _Binder:
             return value
         if isinstance(value, Constant) and Constant not in classes:
             value = value.value
+        if tuple in classes:
+            value = as_list(value)
         is_stray_bool = isinstance(value, bool) and bool not in classes and Scalar not in classes
         if isinstance(value, classes) and not is_stray_bool:
             return value

@@ -259,3 +259,9 @@ def is_same(value: Any, other: Any) -> Any:
     if isinstance(value, Dynamic) and (other is not None or isinstance(value, Tensor)):
         raise InvalidType(f"`is` compares constants, or a pl.Ptr with None, not {describe(value)}")
     return value is other or (type(value) is type(other) is int and value == other)
+
+
+@singledispatch
+def as_list(value: Any) -> Any:
+    """Where a list is wanted: the items of a value that can stand for one, else the value."""
+    return value

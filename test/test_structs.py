@@ -294,3 +294,11 @@ def test_simt_functions_can_be_defined_but_not_used(line):
     with pytest.raises(CompileError, match=r"(?s)SIMT.*called from here") as caught:
         kernel(None)
     assert line_of(caught.value) == line
+
+
+def test_array_field_stands_for_a_list():
+    body = (
+        "out[0], out[1] = a.xs | out[2] = 2.5 in a.xs | c = pl.struct('C', xs=a.xs) | a.xs[0] = 0"
+        " | d = pl.struct('D', shape=[2, n]) | pl.make_tensor(out, d.shape)[1, 0] = c.xs[0]"
+    )
+    assert run(body, 3) == [1.5, 2.5, 1, 1.5]

@@ -25,6 +25,7 @@ from pypto_mlir.frontend.values import (
     Number,
     Scalar,
     Struct,
+    as_list,
     describe,
     get_attribute,
     get_item,
@@ -104,6 +105,7 @@ def struct(*name: str, **fields: Any) -> Struct:
     A field is a scalar or a list of scalars, and keeps the type of its initial value. Assigning or
     passing a struct shares it.
     """
+    fields = {field: as_list(value) for field, value in fields.items()}
     record = Struct(emitter().value(pl.MakeStructOp, to=_declare(name, fields)))
     _initialize(record, fields)
     return record
@@ -116,6 +118,7 @@ def struct_array(length: int, /, *name: str, **fields: Any) -> StructArray:
         raise InvalidType(
             f"the length of a struct array must be a constant integer, but got {describe(length)}"
         )
+    fields = {field: as_list(value) for field, value in fields.items()}
     builder, type_ = emitter(), pl.StructArrayType(IntAttr(length), _declare(name, fields))
     array = StructArray(builder.value(pl.MakeStructOp, to=type_))
     body = builder.insert(
@@ -175,8 +178,7 @@ def _set_field(record: Struct, name: str, value: Any) -> None:
     field = _find(record, name)
     if not field.length:
         return _write(record, field, value)
-    if isinstance(value, ArrayField):
-        value = tuple(get_item(value, index) for index in range(value.field.length or 0))
+    value = as_list(value)
     if not isinstance(value, tuple) or len(value) != field.length:
         raise InvalidShape(
             f"field '{name}' takes a list of {field.length} elements, but got {describe(value)}"
@@ -188,6 +190,11 @@ def _set_field(record: Struct, name: str, value: Any) -> None:
 @get_item.register
 def _get_element(array: ArrayField, index: Any) -> Scalar:
     return _read(array.ssa, array.field, scalars.index(index, "an array field's index"))
+
+
+@as_list.register
+def _elements(array: ArrayField) -> tuple[Scalar, ...]:
+    return tuple(_get_element(array, index) for index in range(array.field.length or 0))
 
 
 @set_item.register
