@@ -2,9 +2,11 @@
 
 import ast
 import inspect
+import math
 import sysconfig
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import Enum
 from functools import cache, update_wrapper
 from itertools import count
 from types import FunctionType
@@ -32,7 +34,7 @@ from pypto_mlir.frontend.operation import OPERATIONS, current_call, current_targ
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.values import RegisterValue, describe, from_host, is_constant, on_host
 from pypto_mlir.frontend.variables import Unassigned, Variable, assignments
-from pypto_mlir.frontend.walker import RESULT, Frame, handles
+from pypto_mlir.frontend.walker import RESULT, Frame, assigned_names, handles
 
 PYTHON_BUILTINS: dict[Callable[..., Any], Callable[..., Any]] = {}
 """The Python builtins that also work on run-time values, and what they then mean."""
@@ -137,7 +139,11 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
                 f"a vector function cannot call non-vector inline function '{callee.__name__}'; "
                 "decorate it with @pl.vector_function"
             )
-        return _inline(Source(callee), node, frame, arguments, keywords)
+        source = Source(callee)
+        given = (*arguments, *keywords.values())
+        if all(map(_is_plain_data, given)) and _needs_the_host(source):
+            return on_host(callee, *arguments, **keywords)
+        return _inline(source, node, frame, arguments, keywords)
     label = ast.unparse(node.func)
     if not callable(callee):
         raise InvalidType(f"'{label}' is {describe(callee)}, which cannot be called")
@@ -190,6 +196,40 @@ def _is_helper(function: FunctionType, constant_arguments: bool) -> bool:
     if function.__code__.co_name == "<lambda>":
         return False
     return not (constant_arguments and _is_library_code(function))
+
+
+def _is_plain_data(value: Any) -> bool:
+    if type(value) in (tuple, list):
+        return all(map(_is_plain_data, value))
+    return value is None or isinstance(value, int | float | str | dict | Enum)
+
+
+def _needs_the_host(source: Source) -> bool:
+    """Whether a helper is ordinary Python that inlining would refuse or not fold."""
+    nodes = list(ast.walk(source.node))
+    return (
+        any(isinstance(node, ast.While | ast.For | ast.Assert | ast.Raise) for node in nodes)
+        and any(isinstance(node, ast.Return) and node.value for node in nodes)
+        and _is_ordinary(source.function, ())
+    )
+
+
+def _is_ordinary(value: Any, callers: tuple[Any, ...]) -> bool:
+    """Whether a value, and for a function all that it names, owes nothing to the language."""
+    if not isinstance(value, FunctionType):
+        is_builtin = getattr(value, "__module__", "") in ("builtins", "math") and value is not print
+        return is_builtin or value is math or _is_plain_data(value)
+    if value in callers or value in OPERATIONS or not _is_helper(value, constant_arguments=True):
+        return False
+    source = Source(value)
+    body = source.node.body
+    own = {*source.signature.parameters, *assigned_names(body)}
+    names = {node.id for line in body for node in ast.walk(line) if isinstance(node, ast.Name)}
+    for name in names - own:
+        scope = next((scope for scope in source.scopes if name in scope), None)
+        if scope is None or not _is_ordinary(scope[name], (*callers, value)):
+            return False
+    return True
 
 
 @cache

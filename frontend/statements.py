@@ -12,6 +12,7 @@ from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.calls import call
 from pypto_mlir.frontend.expressions import arithmetic, assign
+from pypto_mlir.frontend.source import MISSING
 from pypto_mlir.frontend.values import (
     Number,
     Range,
@@ -21,9 +22,12 @@ from pypto_mlir.frontend.values import (
     describe,
     get_attribute,
     get_item,
+    is_constant,
     set_attribute,
     set_item,
+    to_host,
 )
+from pypto_mlir.frontend.variables import Variable
 from pypto_mlir.frontend.walker import RESULT, Frame, assigned_names, handles
 
 
@@ -95,6 +99,42 @@ def _if(node: ast.If, frame: Frame) -> None:
     frame.branch(condition, lambda: frame.execute(node.body), lambda: frame.execute(node.orelse))
 
 
+def _foresee(test: ast.expr, frame: Frame, changing: list[str]) -> bool | None:
+    """The truth of a condition later in a loop, if constants from before the loop settle it."""
+    if isinstance(test, ast.Call) and getattr(test.func, "attr", "") == "constexpr" and test.args:
+        test = test.args[0]
+    nodes = list(ast.walk(test))
+    names = {node.id: frame.peek(node.id) for node in nodes if isinstance(node, ast.Name)}
+    if any(isinstance(node, ast.Call | ast.Pow | ast.LShift) for node in nodes) or any(
+        name in changing or value is MISSING or not is_constant(value)
+        for name, value in names.items()
+    ):
+        return None
+    try:
+        values = {name: to_host(value) for name, value in names.items()}
+        return bool(eval(compile(ast.Expression(test), "<condition>", "eval"), values))
+    except Exception:  # Compiling the statement will report it.
+        return None
+
+
+def _assigned_by(loop: ast.For | ast.While, frame: Frame) -> list[Variable]:
+    """What a loop may assign. A constant stays one if only uncompiled branches assign it."""
+    names = assigned_names([loop])
+    reached = set[str]()
+    pending: list[ast.AST] = [loop]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.If) and (truth := _foresee(node.test, frame, names)) is not None:
+            pending += node.body if truth else node.orelse
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            reached.add(node.id)
+        else:
+            pending += ast.iter_child_nodes(node)
+    # Should the guess be wrong, closing the loop notices, but only for variables that exist.
+    variables = map(frame.variable, names)
+    return [v for v in variables if v.name in reached or v not in frame.variables.live]
+
+
 def _loop(
     node: ast.For | ast.While,
     frame: Frame,
@@ -104,7 +144,7 @@ def _loop(
     if node.orelse:
         raise NotSupported("`else` on a loop is not supported in a kernel")
     variables, key = frame.variables, (frame.namespace.path, id(node))
-    assigned = list(map(frame.variable, assigned_names([node])))
+    assigned = _assigned_by(node, frame)
     structs = variables.own_structs(assigned)
     with frame.scope("break"):
         op = frame.emitter.insert(make_op())

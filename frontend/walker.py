@@ -14,12 +14,20 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.limits import MAX_STATEMENTS
-from pypto_mlir.errors import CompileError, NameNotFound, NotSupported, Position, suggestion
+from pypto_mlir.errors import (
+    CompileError,
+    InvalidType,
+    NameNotFound,
+    NotSupported,
+    Position,
+    suggestion,
+)
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.kinds import Conflict
 from pypto_mlir.frontend.source import MISSING, Source
 from pypto_mlir.frontend.values import RegisterValue, Scalar, from_host
 from pypto_mlir.frontend.variables import (
+    Assignment,
     Namespace,
     NotYetKnown,
     Skipped,
@@ -108,6 +116,7 @@ class Frame:
         self.scopes: list[Scope] = []
         self.foreign_names = set[str]()
         """Names that only the other kind of core assigns. In common code they read as zero."""
+        self._foreign_reads = 0
 
     @property
     def reachable(self) -> bool:
@@ -147,8 +156,20 @@ class Frame:
                 raise NotSupported(
                     f"a kernel is limited to {MAX_STATEMENTS} statements, helpers included"
                 )
+            foreign_reads = self._foreign_reads
             try:
                 self.evaluate(statement)
+            except (InvalidType, NameNotFound) as error:
+                # A zero cannot stand for the other core's tile or struct, so a statement of common
+                # code that uses one is that core's alone. An error inside a helper may be real.
+                is_simple = isinstance(
+                    statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr
+                )
+                is_here = error.position and error.position.caller == self.caller
+                if self._foreign_reads == foreign_reads or not (is_simple and is_here):
+                    raise
+                self.variables.state = before
+                self.foreign_names.update(assigned_names([statement]))
             except Postponed as postponed:
                 attempt.unresolved = attempt.unresolved or postponed.error
                 names = assigned_names([statement]) + [RESULT] * isinstance(statement, ast.Return)
@@ -177,6 +198,12 @@ class Frame:
         error.position = self.emitter.position
         return Postponed(error) if isinstance(cause, NotYetKnown) else error
 
+    def peek(self, name: str) -> Any:
+        """What a name is sure to hold, else `MISSING`. This is no read, and emits nothing."""
+        if (reaching := self.variables.live.get(self.variable(name))) is not None:
+            return reaching.value if isinstance(reaching, Assignment) else MISSING
+        return next((scope[name] for scope in self._outer_scopes if name in scope), MISSING)
+
     def look_up(self, name: str) -> Any:
         try:
             return self.read_local(name)
@@ -186,6 +213,7 @@ class Frame:
             if (value := scope.get(name, MISSING)) is not MISSING and not is_pending_builtin:
                 return from_host(value)
             if name in self.foreign_names and not self.emitter.in_section:
+                self._foreign_reads += 1
                 return 0
             known = [v.name for v in self.variables.live if v.namespace is self.namespace]
             known += [key for scope in self._outer_scopes[:-2] for key in scope]

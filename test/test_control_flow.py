@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import snippets
 
 import pypto_mlir.language as pl
 from harness import VectorProgram, line_of, load
@@ -521,3 +522,66 @@ def test_masks_of_two_granularities_meet_at_a_loop_head():
             r = vf.add(r, vf.add(one, vf.xor(one, one, m), m), everything)
             m = vf.create_mask(pattern=pl.MaskPattern.VL4, dtype=pl.DT_INT32)""")
     assert run(3) == [3, 3, 2, 2] + [0] * 60
+
+
+def run_snippet(body, prelude=""):
+    out = np.zeros(2, np.int64)
+    snippets.kernel("out: T[[2], I64], n: I64", body, prelude)(out, 3)
+    return out.tolist()
+
+
+@pytest.mark.parametrize("test", ["WIDE", "pl.constexpr(mode % 2 == 1)"])
+def test_dead_branch_in_a_loop_keeps_a_constant(test):
+    body = f"""
+        rows, mode, count = 8, 2, 0
+        for i in pl.range(n):
+            if {test}:
+                rows = 16
+            else:
+                count += 1
+            t = tile([rows, 8], F32)
+        out[0], out[1] = tile([rows, 8], F32).shape[0], count
+    """
+    assert run_snippet(body, "WIDE = False") == [8, 3]
+
+
+def test_ordinary_helper_gives_a_constant():
+    prelude = """
+        def power_of_two(size):
+            power = 1
+            while power < size:
+                power *= 2
+            return power
+
+        def total(sizes):
+            assert sizes, "no buffers"
+            end = 0
+            for size in sizes:
+                end += power_of_two(size)
+            return end
+    """
+    body = """
+        out[0] = tile([1, power_of_two(20)], F32, total([20, 60])).shape[1]
+        out[1] = power_of_two(n)
+    """
+    assert run_snippet(body, prelude) == [32, 4]
+
+
+def test_common_code_uses_the_values_of_one_kind_of_core():
+    body = """
+        with pl.section_vector():
+            ring = pl.make_tile_group(type=pl.TileType([1, 8], I64), addrs=0, depth=2)
+        with pl.section_cube():
+            state = pl.struct("State", total=0)
+        for i in pl.range(n):
+            slot = ring.next()
+            pl.set_validshape(slot, [1, i + 1])
+            state.total += i + 1
+        with pl.section_vector():
+            out[0] = ring[1].valid_shape[1]
+        with pl.section_cube():
+            out[1] = state.total
+    """
+    assert run_snippet(body) == [2, 6]
+    with pytest.raises(CompileError, match="totl"):
+        run_snippet(body.replace("state.total +=", "state.totl +="))
