@@ -28,7 +28,7 @@ from pypto_mlir.errors import (
     NotSupported,
     Position,
 )
-from pypto_mlir.frontend import kinds
+from pypto_mlir.frontend import kinds, stages
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.operation import OPERATIONS, current_call, current_target
 from pypto_mlir.frontend.source import Source
@@ -139,7 +139,7 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
                 f"a vector function cannot call non-vector inline function '{callee.__name__}'; "
                 "decorate it with @pl.vector_function"
             )
-        source = Source(callee)
+        stages.check_call(source := Source(callee), frame)
         given = (*arguments, *keywords.values())
         if all(map(_is_plain_data, given)) and _needs_the_host(source):
             return on_host(callee, *arguments, **keywords)

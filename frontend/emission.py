@@ -37,6 +37,7 @@ class Attempt:
     module: ModuleOp
     lessons: dict[Any, Any]
     key_names: dict[str, Any]
+    is_pipelined: bool = False
     learnt: bool = False
     unresolved: CompileError | None = None
     """The first read of a variable whose type was not yet known."""
@@ -70,6 +71,8 @@ class Emitter(Builder):
         self.position = position
         self.in_vector_function = isinstance(body.parent_op(), pl.VectorFunctionOp)
         self.in_section = self.in_vector_function
+        self.section_owner: object = None
+        """The frame whose `with` statement opened the current section."""
         self._constants: dict[tuple[str, Attribute], SSAValue] = {}
         self._markers: list[Marker] = []
         self._locals: dict[type, Any] = {}

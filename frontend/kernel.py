@@ -57,10 +57,12 @@ class KernelSource:
         unsupported_options: Sequence[str] = (),
         *,
         auto_mutex: bool = True,
+        is_pipelined: bool = False,
     ) -> None:
         self.source = Source(function, just_defined=True)
         self.arch = arch
         self.auto_mutex = auto_mutex
+        self.is_pipelined = is_pipelined
         self._unsupported_options = unsupported_options
 
     def _annotation(self, name: str) -> Any:
@@ -133,7 +135,7 @@ class KernelSource:
         first_core = Core.VECTOR
         with deep_recursion():
             for _ in range(_MAX_ATTEMPTS):
-                attempt = Attempt(ModuleOp([]), lessons, dict(keys or {}))
+                attempt = Attempt(ModuleOp([]), lessons, dict(keys or {}), self.is_pipelined)
                 try:
                     kernel = self._attempt(attempt, shapes or {}, first_core)
                 except OtherCoreFirst:

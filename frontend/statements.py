@@ -9,7 +9,7 @@ from xdsl.ir import Block, Region
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
-from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend import scalars, stages
 from pypto_mlir.frontend.calls import call
 from pypto_mlir.frontend.expressions import arithmetic, assign
 from pypto_mlir.frontend.source import MISSING
@@ -212,10 +212,11 @@ def _with(node: ast.With, frame: Frame) -> None:
             raise OtherCoreFirst
     if section.core is not emitter.core:
         frame.foreign_names.update(assigned_names(node.body))
-        return
-    emitter.in_section = True
+        return stages.end_section(node, frame)
+    emitter.in_section, emitter.section_owner = True, frame
     try:
         frame.execute(node.body)
     finally:
-        emitter.in_section = False
+        emitter.in_section, emitter.section_owner = False, None
     attempt.left_from_section |= not frame.reachable
+    stages.end_section(node, frame)

@@ -7,6 +7,7 @@ are arrays of 64-bit words.
 """
 
 from enum import IntEnum
+from itertools import accumulate
 from typing import NamedTuple
 
 from pypto_mlir.dialects import pl
@@ -103,7 +104,18 @@ VEC_OFFSET = 3 * PADDING_BYTES
 SCRATCH_AREAS = 3
 """Stand-ins for Vec memory, which hold the sources of an op while it overwrites them."""
 AREA_BYTES = VEC_BYTES + PADDING_BYTES
-CORE_BYTES = VEC_OFFSET + (1 + SCRATCH_AREAS) * AREA_BYTES
+
+_CUBE_SPACES = [space for space in pl.SPACES if space is not pl.MemorySpace.Vec]
+*_cube_offsets, WIDENED_OFFSET = accumulate(
+    (pl.SPACES[space].capacity + PADDING_BYTES for space in _CUBE_SPACES), initial=VEC_OFFSET
+)
+CUBE_OFFSETS = dict(zip(_CUBE_SPACES, _cube_offsets, strict=True))
+"""A cube core has these spaces where a vector core has Vec and its scratch areas."""
+WIDENED_BYTES = 8 * pl.SPACES[pl.MemorySpace.Left].capacity
+"""An operand of a product as FP32, which for 4-bit elements is eight times its size."""
+SSBUF_OFFSET = WIDENED_OFFSET + 2 * WIDENED_BYTES
+"""In the block's first core."""
+CORE_BYTES = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES
 
 
 class Schedule(NamedTuple):

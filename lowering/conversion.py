@@ -35,6 +35,7 @@ from pypto_mlir.lowering import (  # noqa: F401  (importing a topic registers it
     logic,
     mask,
     math,
+    matmul,
     memory,
     move,
     mutex,

@@ -6,8 +6,9 @@ from xdsl.dialects.builtin import i1
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.context import FunctionContext, rules
-from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.emitter import POINTER, Val
 from pypto_mlir.lowering.values import lane_type
 
 
@@ -57,3 +58,11 @@ def _set(
     cx: FunctionContext, op: pl.SetFieldOp, struct: Val, value: Val, index: Val | None
 ) -> None:
     _field(cx, op, struct, index).store(value.resize(8) if value.width == 1 else value)
+
+
+@rules.on(pl.SsbufOp)
+def _ssbuf(cx: FunctionContext, op: pl.SsbufOp, struct: Val, offset: Val) -> None:
+    message = f"{op.name} of {op.size} bytes at offset {{0}} leaves the {pl.SSBUF_BYTES} of SSBUF"
+    cx.require((offset >= 0) & (offset <= pl.SSBUF_BYTES - op.size), message, offset)
+    shared = cx.field(abi.Core.BLOCK).load(POINTER).at(offset + abi.SSBUF_OFFSET)
+    cx.copy(*((struct, shared) if isinstance(op, pl.SsbufLoadOp) else (shared, struct)), op.size)

@@ -13,7 +13,7 @@ _X86_LEVELS = {
     "x86-64": frozenset[str](),
     "x86-64-v2": frozenset[str](),
     "x86-64-v3": frozenset({"f16c"}),
-    "x86-64-v4": frozenset({"f16c"}),
+    "x86-64-v4": frozenset({"f16c", "avx512f"}),
 }
 
 
@@ -24,6 +24,8 @@ class Target:
     """Has instructions between FP16 and FP32. Otherwise LLVM calls helpers that the JIT lacks."""
     compresses_bytes: bool
     """Can pack the chosen bytes of a vector together in one instruction."""
+    has_wide_vectors: bool
+    """Has 32 vector registers of 64 bytes."""
 
 
 def _host_features() -> frozenset[str]:
@@ -40,4 +42,6 @@ def target_named(cpu: str) -> Target:
         raise NotSupported(f"unknown CPU '{cpu}'; use one of {', '.join([HOST, *_X86_LEVELS])}")
     features = _host_features() if cpu == HOST else _X86_LEVELS[cpu]
     on_arm = cpu == HOST and platform.machine().lower() in ("arm64", "aarch64")
-    return Target(cpu, on_arm or "f16c" in features, "avx512_vbmi2" in features)
+    return Target(
+        cpu, on_arm or "f16c" in features, "avx512_vbmi2" in features, "avx512f" in features
+    )

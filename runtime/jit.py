@@ -19,6 +19,7 @@ from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.calls import VectorFunction
 from pypto_mlir.frontend.kernel import KernelSource
 from pypto_mlir.frontend.pl import simt
+from pypto_mlir.frontend.pl.pipeline import PipelineConfig
 from pypto_mlir.frontend.source import MISSING
 from pypto_mlir.runtime.arguments import check_shape, logical_shape
 from pypto_mlir.runtime.arrays import as_array
@@ -137,7 +138,7 @@ def jit(
     arch: Any = None,
     auto_mutex: bool = True,
     name: str | None = None,
-    pipeline: Any = None,
+    pipeline: PipelineConfig | None = None,
     tiling_key: Any = None,
     datatype: Any = None,
     compile_timeout: float | None = None,
@@ -150,7 +151,7 @@ def jit(
     parameters to names) declare compile-time names that each launch gives values. `name` and
     `compile_timeout` concern the device's toolchain.
     """
-    options = {"pipeline": pipeline, "sanitizer": sanitizer}
+    options = {"sanitizer": sanitizer}
 
     def decorate(function: Any) -> Any:
         if isinstance(function, Kernel):
@@ -159,7 +160,9 @@ def jit(
             raise InvalidType(f"@pl.jit decorates a function, not {type(function).__name__}")
         unsupported = [option for option, value in options.items() if value]
         chip = None if arch is None else str(arch)
-        definition = KernelSource(function, chip, unsupported, auto_mutex=bool(auto_mutex))
+        definition = KernelSource(
+            function, chip, unsupported, auto_mutex=bool(auto_mutex), is_pipelined=bool(pipeline)
+        )
         if tiling_key is None and datatype is None:
             return Kernel(definition) if definition.is_kernel() else function
         try:

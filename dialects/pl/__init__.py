@@ -14,6 +14,7 @@ from .fused import *
 from .gather import *
 from .histogram import *
 from .kernel import *
+from .matmul import *
 from .memory import *
 from .move import *
 from .mutex import *

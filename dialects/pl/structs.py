@@ -24,7 +24,10 @@ from pypto_mlir.dialects.base import Op, Violation, constant_int
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.dialects.limits import MAX_STRUCT_BYTES
 from pypto_mlir.dialects.pl.types import parse_counted, parse_shaped, shaped_text
+from pypto_mlir.dialects.placement import InKernel
 from pypto_mlir.errors import InvalidType, OutOfRange, suggestion
+
+SSBUF_BYTES = 4096
 
 
 class Field(NamedTuple):
@@ -244,3 +247,33 @@ class SetFieldOp(FieldOp):
 
     def verify_(self) -> None:
         self.check_field(self.index, self.value)
+
+
+class SsbufOp(Op, ABC):
+    """Copies a struct, in C layout, to or from a byte offset of the 4 KiB that a block's cores share.
+
+    Reaching beyond them faults.
+    """
+
+    struct = operand_def(StructType)
+    offset = operand_def(i64)
+
+    traits = traits_def(InKernel())
+
+    @property
+    def size(self) -> int:
+        return cast(StructType, self.struct.type).data.size
+
+
+@irdl_op_definition
+class SsbufStoreOp(SsbufOp):
+    """Writes a struct to the block's scalar buffer."""
+
+    name = "pl.ssbuf_store"
+
+
+@irdl_op_definition
+class SsbufLoadOp(SsbufOp):
+    """Overwrites a struct's fields from the block's scalar buffer."""
+
+    name = "pl.ssbuf_load"

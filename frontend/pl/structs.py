@@ -34,7 +34,7 @@ from pypto_mlir.frontend.values import (
     to_host,
 )
 
-__all__ = ["struct", "struct_array"]
+__all__ = ["ssbuf_load", "ssbuf_store", "struct", "struct_array"]
 
 _CPP_KEYWORDS = """
     alignas alignof asm auto bool case catch char const constexpr decltype default delete do
@@ -129,6 +129,20 @@ def struct_array(length: int, /, *name: str, **fields: Any) -> StructArray:
             Struct(builder.value(pl.StructAtOp, array.ssa, body.args[0], to=type_.element)), fields
         )
     return array
+
+
+@pl_operation()
+def ssbuf_store(struct_var: Struct, offset: Number) -> None:
+    """Copies a struct to a byte offset of the buffer that a block's three cores share."""
+    emitter().op(pl.SsbufStoreOp, struct_var.ssa, scalars.index(offset, "the offset"))
+
+
+@pl_operation()
+def ssbuf_load(struct_var: Struct, offset: Number) -> None:
+    """Overwrites a struct's fields from a byte offset of the block's shared buffer."""
+    if struct_var.read_only:
+        raise InvalidOperation("tiling data is read-only; load into a pl.struct")
+    emitter().op(pl.SsbufLoadOp, struct_var.ssa, scalars.index(offset, "the offset"))
 
 
 @get_item.register

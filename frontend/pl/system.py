@@ -14,7 +14,6 @@ from pypto_mlir.frontend.values import Number, Tensor, Tile, describe, to_host
 _system_operation = pl_operation(prefix="pl.system")
 
 _NEWER_EVENT_COUNT = 8
-_UNSUPPORTED = "set_mm_layout_transform"
 
 
 class SyncAllMode(Enum):
@@ -39,7 +38,7 @@ def __getattr__(name: str) -> Any:
     known = {
         function.__name__: function for function in OPERATIONS if function.__module__ == __name__
     }
-    raise missing_name("pl.system", name, known, _UNSUPPORTED)
+    raise missing_name("pl.system", name, known, "")
 
 
 def _flag(cls: type[pl.FlagOp], set_pipe: PipeType, wait_pipe: PipeType, event_id: Number) -> None:
@@ -170,3 +169,8 @@ def dcci(
     emitter().op(
         pl.DcciOp, target.ssa, offsets, single_line=cache_line is CacheLine.SINGLE_CACHE_LINE
     )
+
+
+@_system_operation
+def set_mm_layout_transform(*, enabled: bool) -> None:
+    """Chooses the order in which the device walks a product's result, which changes no value."""

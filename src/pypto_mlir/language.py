@@ -25,7 +25,7 @@ from pypto_mlir.dialects.vf import (
 from pypto_mlir.frontend import annotations as _annotations
 from pypto_mlir.frontend.annotations import MemRef, Ptr, Tensor, Tile
 from pypto_mlir.frontend.operation import missing_name as _missing_name
-from pypto_mlir.frontend.pl import mutex, simt, system
+from pypto_mlir.frontend.pl import mutex, pipeline, simt, system
 from pypto_mlir.frontend.pl.arithmetic import *
 from pypto_mlir.frontend.pl.broadcast import *
 from pypto_mlir.frontend.pl.compare import *
@@ -35,6 +35,7 @@ from pypto_mlir.frontend.pl.debug import *
 from pypto_mlir.frontend.pl.fused import *
 from pypto_mlir.frontend.pl.gather import *
 from pypto_mlir.frontend.pl.histogram import *
+from pypto_mlir.frontend.pl.matmul import *
 from pypto_mlir.frontend.pl.memory import *
 from pypto_mlir.frontend.pl.move import *
 from pypto_mlir.frontend.pl.rearrange import *

@@ -1,0 +1,76 @@
+"""Matrix products."""
+
+from typing import Any
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.pl import AccPhase
+from pypto_mlir.errors import InvalidArgument
+from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.operation import pl_operation
+from pypto_mlir.frontend.values import Tile
+
+__all__ = ["AccPhase", "matmul", "matmul_acc", "matmul_mx", "matmul_mx_acc"]
+
+_NO_PHASE = AccPhase.Unspecified
+
+
+def _product(cls: type[pl.ProductOp], phase: AccPhase, *tiles: Tile | None) -> None:
+    emitter().op(cls, *(tile and tile.ssa for tile in tiles), phase=phase)
+
+
+@pl_operation()
+def matmul(
+    dst_tile: Tile,
+    lhs_tile: Tile,
+    rhs_tile: Tile,
+    bias: Tile | None = None,
+    *,
+    phase: AccPhase = _NO_PHASE,
+    bias_tile: Any = None,
+) -> None:
+    """`dst = lhs @ rhs`, plus a row of biases if a fourth tile is given, by position.
+
+    `m` and `k` are the valid shape of `lhs_tile`, and `n` the valid columns of `rhs_tile`.
+    """
+    if bias_tile is not None:
+        raise InvalidArgument(
+            "pl.matmul takes bias_tile as its fourth positional argument, not as a keyword"
+        )
+    _product(pl.MatmulOp, phase, dst_tile, lhs_tile, rhs_tile, bias)
+
+
+@pl_operation()
+def matmul_acc(
+    dst_tile: Tile, acc_tile: Tile, lhs_tile: Tile, rhs_tile: Tile, *, phase: AccPhase = _NO_PHASE
+) -> None:
+    """`dst = acc + lhs @ rhs`."""
+    _product(pl.MatmulAccOp, phase, dst_tile, acc_tile, lhs_tile, rhs_tile)
+
+
+@pl_operation()
+def matmul_mx(
+    dst_tile: Tile,
+    lhs_tile: Tile,
+    rhs_tile: Tile,
+    scale_a: Tile,
+    scale_b: Tile,
+    *,
+    phase: AccPhase = _NO_PHASE,
+) -> None:
+    """As `matmul` on FP8 or FP4, with a power-of-two scale on each side for every 32 steps of K."""
+    _product(pl.MatmulMxOp, phase, dst_tile, lhs_tile, rhs_tile, scale_a, scale_b)
+
+
+@pl_operation()
+def matmul_mx_acc(
+    dst_tile: Tile,
+    acc_tile: Tile,
+    lhs_tile: Tile,
+    rhs_tile: Tile,
+    scale_a: Tile,
+    scale_b: Tile,
+    *,
+    phase: AccPhase = _NO_PHASE,
+) -> None:
+    """As `matmul_mx`, added to `acc_tile`."""
+    _product(pl.MatmulMxAccOp, phase, dst_tile, acc_tile, lhs_tile, rhs_tile, scale_a, scale_b)

@@ -1,0 +1,275 @@
+"""Matrix products, as a register-blocked FP32 kernel.
+
+Both operands are first widened to FP32. The left one keeps its layout, since its elements are only
+broadcast. The right one is transposed into strips of 16 columns, so that each step of K is one
+vector, the width of a row of Acc.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import f32, f64, i8, i32
+
+from pypto_mlir.dialects import pl, upstream
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.pl import MemorySpace
+from pypto_mlir.lowering import abi, tiles
+from pypto_mlir.lowering.casts import convert_lanes
+from pypto_mlir.lowering.context import FunctionContext, rules, support
+from pypto_mlir.lowering.convert import unpack_nibbles
+from pypto_mlir.lowering.emitter import Val, int_type, shaped
+
+_STRIP = 16
+_ROW_BYTES = 4 * _STRIP
+_FLOATS, _WORDS = shaped(f32, _STRIP), shaped(i32, _STRIP)
+_FRACTAL_BYTES = _STRIP * pl.BLOCK_BYTES
+_EXACT_STEPS = 1024
+"""So many products of INT8 values still add up exactly in FP32."""
+
+
+def _strips(extent: Val, width: int = _STRIP) -> Val:
+    return (extent + (width - 1)) >> width.bit_length() - 1
+
+
+def _run_length(dtype: DataType) -> int:
+    """The elements in 32 bytes, which lie together along K in both operands."""
+    return 8 * pl.BLOCK_BYTES // dtype.width
+
+
+def _checked(cx: FunctionContext, space: MemorySpace, address: Val, size: Val) -> Val:
+    capacity = pl.SPACES[space].capacity
+    cx.require(
+        (address >= 0) & (address + size <= capacity),
+        f"this product needs {{0}} bytes from address {{1}} of {space.name}, which has {capacity}",
+        size,
+        address,
+    )
+    return cx.core.at(address + abi.CUBE_OFFSETS[space])
+
+
+@rules.on(pl.ProductOp)
+def _product(cx: FunctionContext, op: pl.ProductOp, *_: Any) -> None:
+    operands = op.tiles
+    address = {role: cx.lowered[tile].address for role, tile in operands.items()}
+    (m, k), (_, n) = (tiles.valid_shape(cx, operands[role]) for role in ("lhs", "rhs"))
+    for name, extent in (("m", m), ("k", k), ("n", n)):
+        limit = pl.MAX_PRODUCT_EXTENT
+        message = f"{op.name} has {name} = {{0}}, but the valid extents must be in [1, {limit}]"
+        cx.require((extent - 1).compare("ult", limit), message, extent)
+    left, right = (pl.tile_type_of(operands[role]).dtype for role in ("lhs", "rhs"))
+    rows, columns, runs = _strips(m), _strips(n), _strips(k, _run_length(left))
+    result_bytes = rows * columns * (_STRIP * _ROW_BYTES)
+    lhs = _checked(cx, MemorySpace.Left, address["lhs"], rows * runs * _FRACTAL_BYTES)
+    rhs = _checked(cx, MemorySpace.Right, address["rhs"], columns * runs * _FRACTAL_BYTES)
+    dst = _checked(cx, MemorySpace.Acc, address["dst"], result_bytes)
+
+    scales: list[Val] = []
+    if isinstance(op, pl.ScaledProductOp):
+        pairs = _strips(k, 2 * pl.MX_GROUP)
+        for side, space, count in (
+            ("lhs", MemorySpace.ScaleLeft, rows),
+            ("rhs", MemorySpace.ScaleRight, columns),
+        ):
+            start = address[side] >> pl.SCALE_ADDRESS_SHIFT
+            scales.append(_checked(cx, space, start, count * pairs * pl.BLOCK_BYTES))
+
+    if "acc" in operands:
+        acc = _checked(cx, MemorySpace.Acc, address["acc"], result_bytes)
+        if operands["acc"] is not operands["dst"]:
+            cx.branch(address["acc"].ne(address["dst"]), lambda: _copy_result(cx, dst, acc, m, n))
+    elif "bias" in operands:
+        _fill(cx, dst, _checked(cx, MemorySpace.Bias, address["bias"], n * 4), m, n, 0, _ROW_BYTES)
+    else:
+        zeros = cx.stack(_ROW_BYTES)
+        cx.clear(zeros, _ROW_BYTES)
+        _fill(cx, dst, zeros, m, n, 0, 0)
+    _widen_left(cx, lhs, rows * runs * _FRACTAL_BYTES, dtype=left)
+    _widen_right(cx, rhs, columns, runs, dtype=right)
+    _accumulate(
+        cx,
+        dst,
+        m,
+        k,
+        n,
+        *scales,
+        run=_run_length(left),
+        is_integer=left.is_int(),
+        is_scaled=bool(scales),
+    )
+
+
+def _column_mask(cx: FunctionContext, strip: Val, n: Val) -> Val:
+    return cx.table(range(_STRIP), 32) < (n - strip * _STRIP).resize(32)
+
+
+def _result_row(dst: Val, m: Val, strip: Val, row: Val) -> Val:
+    return dst.at((strip * _strips(m) * _STRIP + row) * _ROW_BYTES)
+
+
+@support("noinline")
+def _fill(
+    cx: FunctionContext, dst: Val, source: Val, m: Val, n: Val, row_step: Val, strip_step: Val
+) -> None:
+    def fill_strip(strip: Val) -> None:
+        inside = _column_mask(cx, strip, n)
+
+        def fill_row(row: Val) -> None:
+            place = _result_row(dst, m, strip, row)
+            values = source.at(strip * strip_step + row * row_step).load(_WORDS)
+            place.store(inside.select(values, place.load(_WORDS)))
+
+        cx.loop(0, m, 1, fill_row)
+
+    cx.loop(0, _strips(n), 1, fill_strip)
+
+
+def _copy_result(cx: FunctionContext, dst: Val, acc: Val, m: Val, n: Val) -> None:
+    """By way of the space for the widened operands, since the two tiles may overlap."""
+    spare, strip_bytes = cx.core.at(abi.WIDENED_OFFSET), _strips(m) * (_STRIP * _ROW_BYTES)
+    cx.copy(spare, acc, strip_bytes * _strips(n))
+    _fill(cx, dst, spare, m, n, _ROW_BYTES, strip_bytes)
+
+
+def _as_floats(cx: FunctionContext, codes: Val, dtype: DataType) -> Val:
+    """`codes` has the elements' bits at their own width, or in a byte each if that is less."""
+    if dtype is DataType.FP32:
+        return codes.view(f32)
+    if dtype is DataType.INT8:
+        return codes.cast(upstream.SIToFPOp, f32)
+    return convert_lanes(cx, codes, dtype, DataType.FP32)
+
+
+@support("noinline")
+def _widen_left(cx: FunctionContext, lhs: Val, size: Val, *, dtype: DataType) -> None:
+    def widen(start: Val) -> None:
+        data = lhs.at(start).load(shaped(i8, 2 * pl.BLOCK_BYTES))
+        codes = unpack_nibbles(data) if dtype.width < 8 else data.view(int_type(dtype.width))
+        cx.core.at(start * (32 // dtype.width) + abi.WIDENED_OFFSET).store(
+            _as_floats(cx, codes, dtype)
+        )
+
+    cx.loop(0, size, 2 * pl.BLOCK_BYTES, widen)
+
+
+def _transposed(vectors: Sequence[Val]) -> Sequence[Val]:
+    """From 16 columns of eight words each, to eight vectors with one word of every column."""
+    for _ in range(3):
+        pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+        vectors = [
+            a.shuffle(range(parity, 2 * _STRIP, 2), b) for parity in (0, 1) for a, b in pairs
+        ]
+    return vectors
+
+
+@support("noinline")
+def _widen_right(cx: FunctionContext, rhs: Val, strips: Val, runs: Val, *, dtype: DataType) -> None:
+    per_word, run = 32 // dtype.width, _run_length(dtype)
+    words = cx.stack(_FRACTAL_BYTES)
+
+    def widen(strip: Val, position: Val) -> None:
+        fractal = rhs.at((position * strips + strip) * _FRACTAL_BYTES)
+        target = cx.core.at(
+            (strip * runs + position) * (run * _ROW_BYTES)
+            + (abi.WIDENED_OFFSET + abi.WIDENED_BYTES)
+        )
+        loaded = [fractal.at(start).load(_WORDS) for start in range(0, _FRACTAL_BYTES, _ROW_BYTES)]
+        for index, vector in enumerate(_transposed(loaded)):
+            words.at(index * _ROW_BYTES).store(vector)
+
+        def widen_step(step: Val) -> None:
+            word = words.at((step >> per_word.bit_length() - 1) * _ROW_BYTES).load(_WORDS)
+            codes = (
+                word.lshr(((step & per_word - 1) * dtype.width).resize(32)) & (1 << dtype.width) - 1
+            )
+            target.at(step * _ROW_BYTES).store(_as_floats(cx, codes.resize(8 * dtype.size), dtype))
+
+        cx.loop(0, run, 1, widen_step)
+
+    cx.loop(
+        0, strips, 1, lambda strip: cx.loop(0, runs, 1, lambda position: widen(strip, position))
+    )
+
+
+def _scaled(cx: FunctionContext, sums: Val, lhs_code: Val, rhs_codes: Val) -> Val:
+    """In FP64, where the scales of the two sides can cancel."""
+    exponents = rhs_codes.resize(64) + lhs_code.resize(64) + (1023 - 2 * 127)
+    is_nan = rhs_codes.eq(255) | lhs_code.eq(255)
+    factors = is_nan.select(-1, exponents << 52).view(f64)
+    return (sums.cast(arith.ExtFOp, f64) * factors).cast(arith.TruncFOp, f32)
+
+
+@support("noinline")
+def _accumulate(
+    cx: FunctionContext,
+    dst: Val,
+    m: Val,
+    k: Val,
+    n: Val,
+    *scales: Val,
+    run: int,
+    is_integer: bool,
+    is_scaled: bool,
+) -> None:
+    """Adds the product of the widened operands to `dst`."""
+    height, width = (8, 2) if cx.target.has_wide_vectors else (4, 1)
+    lhs, rhs = (cx.core.at(abi.WIDENED_OFFSET + side * abi.WIDENED_BYTES) for side in (0, 1))
+    strips, pitch, depth = _strips(n), _strips(m) * _STRIP, _strips(k, run) * run
+    chunk = pl.MX_GROUP if is_scaled else _EXACT_STEPS
+    sums = cx.stack(height * width * _ROW_BYTES)
+
+    def multiply(row: Val, strip: Val, start: Val) -> None:
+        # A block may be wider than what is left; it then repeats the last strip.
+        columns = [rhs.at((strip + j).smin(strips - 1) * depth * _ROW_BYTES) for j in range(width)]
+
+        def step(t: Val, *totals: Val) -> list[Val]:
+            b = [column.at(t * _ROW_BYTES).load(_FLOATS, _ROW_BYTES) for column in columns]
+            first = lhs.at(((t & -run) * pitch + row * run + (t & run - 1)) * 4)
+            a = [first.at(i * run * 4).load(f32, 4).splat(_STRIP) for i in range(height)]
+            factors = ((left, right) for right in b for left in a)
+            return [
+                x.intrinsic("fmuladd", y, total)
+                for (x, y), total in zip(factors, totals, strict=True)
+            ]
+
+        zeros = [cx.constant(0, _FLOATS)] * (height * width)
+        for index, total in enumerate(cx.loop(start, (start + chunk).smin(k), 1, step, zeros)):
+            sums.at(index * _ROW_BYTES).store(total)
+
+    def scale_codes(side: int, strip: Val, start: Val) -> Val:
+        """Points at the code of the strip's first row or column. The others follow 2 bytes apart."""
+        pair = strip * _strips(k, 2 * pl.MX_GROUP) + (start >> 6)
+        return scales[side].at(pair * pl.BLOCK_BYTES + (start >> 5 & 1))
+
+    def add_sums(row: Val, strip: Val, j: Val, start: Val) -> None:
+        inside = _column_mask(cx, strip, n)
+
+        def add_row(i: Val) -> None:
+            total = sums.at((j * height + i) * _ROW_BYTES).load(_FLOATS)
+            if is_scaled:
+                lhs_code = scale_codes(0, row >> 4, start).at((row + i & 15) * 2).load(i8)
+                rhs_codes = (
+                    scale_codes(1, strip, start).load(shaped(i8, 32)).shuffle(range(0, 32, 2))
+                )
+                total = _scaled(cx, total, lhs_code, rhs_codes)
+            elif is_integer:
+                total = total.cast(upstream.FPToSIOp, i32)
+            place = _result_row(dst, m, strip, row + i)
+            old = place.load(total.type)
+            place.store(inside.select(old + total, old))
+
+        cx.loop(0, (m - row).smin(height), 1, add_row)
+
+    def compute_block(row: Val, strip: Val, start: Val) -> None:
+        multiply(row, strip, start)
+        cx.loop(0, (strips - strip).smin(width), 1, lambda j: add_sums(row, strip + j, j, start))
+
+    def compute_strips(strip: Val) -> None:
+        cx.loop(
+            0,
+            m,
+            height,
+            lambda row: cx.loop(0, k, chunk, lambda start: compute_block(row, strip, start)),
+        )
+
+    cx.loop(0, strips, width, compute_strips)
