@@ -237,7 +237,7 @@ def _accumulate(
             sums.at(index * _ROW_BYTES).store(total)
 
     def scale_codes(side: int, strip: Val, start: Val) -> Val:
-        """Points at the code of the strip's first row or column. The others follow 2 bytes apart."""
+        """Points at the code of the strip's first row or column; the rest are 2 bytes apart."""
         pair = strip * _strips(k, 2 * pl.MX_GROUP) + (start >> 6)
         return scales[side].at(pair * pl.BLOCK_BYTES + (start >> 5 & 1))
 

@@ -175,7 +175,8 @@ class ScaledProductOp(ProductOp, ABC):
             ):
                 self.reject(
                     f"reads the scales of its {side} at addr({side}) >> 4, which is "
-                    f"{min(data) >> SCALE_ADDRESS_SHIFT:#x}, but the scale tile is at {min(scales):#x}",
+                    f"{min(data) >> SCALE_ADDRESS_SHIFT:#x}, but the scale tile is at "
+                    f"{min(scales):#x}",
                     InvalidTile,
                 )
 

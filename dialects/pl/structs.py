@@ -250,7 +250,7 @@ class SetFieldOp(FieldOp):
 
 
 class SsbufOp(Op, ABC):
-    """Copies a struct, in C layout, to or from a byte offset of the 4 KiB that a block's cores share.
+    """Copies a struct, in C layout, to or from the 4 KiB that a block's cores share.
 
     Reaching beyond them faults.
     """
