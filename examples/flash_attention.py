@@ -82,8 +82,8 @@ def normalize(result, output, statistics):
             vf.store_align(result, half, words, [row, column], dist=pl.StoreDist.PACK_B32)
 
 
-def tile(shape, dtype, space, address, mutex_id, **options):
-    kind = pl.TileType(shape=shape, dtype=dtype, target_memory=space, **options)
+def tile(shape, dtype, space, address, mutex_id, layout=None):
+    kind = pl.TileType(shape=shape, dtype=dtype, target_memory=space, layout=layout)
     return pl.make_tile_group(type=kind, addrs=address, mutex_ids=[mutex_id]).current()
 
 

@@ -9,8 +9,8 @@ Space = pl.MemorySpace
 Halves = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16]
 
 
-def double_buffer(shape, dtype, space, address, first_id, **options):
-    tile = pl.TileType(shape=shape, dtype=dtype, target_memory=space, **options)
+def double_buffer(shape, dtype, space, address, first_id, compact=0):
+    tile = pl.TileType(shape=shape, dtype=dtype, target_memory=space, compact=compact)
     return pl.make_tile_group(type=tile, addrs=address, mutex_ids=[first_id, first_id + 1])
 
 

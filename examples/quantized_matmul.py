@@ -9,8 +9,8 @@ Space = pl.MemorySpace
 SIGNED_OUTPUT = 1 << 46
 
 
-def tile(shape, dtype, space, address, mutex_id, **options):
-    kind = pl.TileType(shape=shape, dtype=dtype, target_memory=space, **options)
+def tile(shape, dtype, space, address, mutex_id, layout=None):
+    kind = pl.TileType(shape=shape, dtype=dtype, target_memory=space, layout=layout)
     return pl.make_tile_group(type=kind, addrs=address, mutex_ids=[mutex_id]).current()
 
 

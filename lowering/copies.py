@@ -1,7 +1,8 @@
 """The logical copy, `dst(i, j) = src(i, j)`, between any two layouts and memories.
 
-It moves whole lines or runs of a block where both sides keep neighbours together, and single
-elements otherwise. A module gets one function for each pair of forms that it copies between.
+It moves whole lines or runs of a block where both sides keep neighbours together, transposes whole
+blocks between NZ and ZN, and moves single elements otherwise. A module
+gets one function for each pair of forms that it copies between.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ from xdsl.ir import Attribute
 from pypto_mlir.dialects import upstream
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import MemorySpace
-from pypto_mlir.lowering import abi, lanes
+from pypto_mlir.lowering import abi, fractals, lanes
 from pypto_mlir.lowering.context import FunctionContext, support
 from pypto_mlir.lowering.emitter import Operand, Val, int_type, shaped
 from pypto_mlir.lowering.layouts import MAX_EXTENT, MAX_STEP, Axis, Matrix
@@ -45,6 +46,8 @@ def copy_matrix(
     for name in () if adds else ("rows", "columns"):
         if all(_is_dense(getattr(side, name)).known != 0 for side in (dst, src)):
             along = name
+    if _is_crossed(dst, src):
+        along = "columns" if _is_nz(src) else "rows"
     arguments = (fault, overrun, rows, columns, *_parts(dst), *_parts(src))
     _copy(cx, *arguments, to=_Form.of(dst), source=_Form.of(src), along=along, adds=adds)
 
@@ -52,6 +55,18 @@ def copy_matrix(
 def _is_dense(axis: Axis) -> Val:
     """Whether neighbours along the axis, within a block if it has any, are next to each other."""
     return (axis.step if axis.block == 1 else axis.step.like(axis.inner)).eq(1)
+
+
+def _is_nz(matrix: "Matrix | _Side") -> bool:
+    """Whether it is on chip and made of strips, each of consecutive runs."""
+    columns = matrix.columns
+    has_runs = matrix.rows.block == columns.inner == 1 and columns.block > 1
+    return has_runs and matrix.space is not MemorySpace.DDR
+
+
+def _is_crossed(dst: Matrix, src: Matrix) -> bool:
+    """Whether one is NZ and the other ZN."""
+    return any(_is_nz(a) and _is_nz(b.transposed()) for a, b in ((dst, src), (src, dst)))
 
 
 def _parts(matrix: Matrix) -> list[Operand]:
@@ -71,7 +86,9 @@ class _Form(NamedTuple):
     @staticmethod
     def of(matrix: Matrix) -> "_Form":
         blocks = tuple((axis.block, axis.inner) for axis in (matrix.rows, matrix.columns))
-        return _Form(matrix.space, matrix.width, blocks)
+        # The cube core's spaces are all alike here, so they share their functions.
+        is_special = matrix.space in (MemorySpace.DDR, MemorySpace.Vec)
+        return _Form(matrix.space if is_special else MemorySpace.Mat, matrix.width, blocks)
 
     def __str__(self) -> str:
         blocks = (f"{block}x{inner}" for block, inner in self.blocks)
@@ -167,7 +184,9 @@ def _copy(
         src = src._replace(memory=src.memory._replace(base=src.memory.base.at(distance)))
 
     done = cx.constant(0)
-    if along != "none":
+    if _is_crossed(dst, src):
+        done = _transpose_blocks(cx, sides[0], sides[1], rows, columns)
+    elif along != "none":
         whole_bytes = columns & -2 if to.width < 8 else columns
         possible = in_buffer & _can_run(*sides)
         cx.branch(possible, lambda: _copy_runs(cx, sides[0], sides[1], rows, whole_bytes))
@@ -189,6 +208,20 @@ def _set_aside(cx: FunctionContext, sides: list[_Side], spans: list[tuple[Val, V
     first = sides[1].base.at(low)
     cx.branch(overlap, lambda: cx.copy(first.at(abi.AREA_BYTES), first, high - low + slack))
     return overlap.select(abi.AREA_BYTES, 0)
+
+
+def _transpose_blocks(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: Val) -> Val:
+    """From NZ to ZN. Gives the columns done: none, unless the rows are whole blocks."""
+    height, width = dst.rows.block, fractals.block_columns(src.width)
+    misfit = (rows | dst.rows.first) & height - 1 | rows.like(src.columns.first) & width - 1
+    done = misfit.eq(0).select(columns & -width, 0)
+
+    def transpose(row: Val, column: Val) -> None:
+        to, source = (side.pointer(side.element(row, column)) for side in (dst, src))
+        fractals.transpose_block(to, source, src.width)
+
+    cx.loop(0, done, width, lambda j: cx.loop(0, rows, height, lambda i: transpose(i, j)))
+    return done
 
 
 def _run_length(*sides: _Side) -> int:
@@ -232,7 +265,12 @@ def _copy_runs(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: 
         pointer(dst, row, run).store(data)
 
     runs = columns >> length.bit_length() - 1 if length else cx.constant(0)
-    if dst.columns.block > 1 and src.columns.block > 1:  # The rows of a strip are consecutive.
+    if _is_nz(dst) and _is_nz(src) and dst.columns.block == src.columns.block:
+        gapless = (rows * length).eq(dst.columns.step) & dst.columns.step.eq(src.columns.step)
+        lines = [part for s in sides for part in (s.pointer(s.start), s.bytes_of(s.columns.step))]
+        size = dst.bytes_of(gapless.select(runs, 1) * rows * length)
+        _copy_lines(cx, *lines, gapless.select(1, runs), size)
+    elif dst.columns.block > 1 and src.columns.block > 1:  # The rows of a strip are consecutive.
         cx.loop(0, runs, 1, lambda run: cx.loop(0, rows, 1, lambda row: move(row, run)))
     elif length:
         cx.loop(0, rows, 1, lambda row: cx.loop(0, runs, 1, lambda run: move(row, run)))

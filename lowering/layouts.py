@@ -22,7 +22,7 @@ MAX_STEP = 1 << 40
 MAX_EXTENT = 1 << 21
 """More elements than any on-chip space holds."""
 
-_SPACE_OFFSETS = {MemorySpace.Vec: abi.VEC_OFFSET}
+_SPACE_OFFSETS = {MemorySpace.Vec: abi.VEC_OFFSET, **abi.CUBE_OFFSETS}
 """Where each space starts in a core's memory."""
 
 

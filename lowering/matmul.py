@@ -5,7 +5,6 @@ broadcast. The right one is transposed into strips of 16 columns, so that each s
 vector, the width of a row of Acc.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects import arith
@@ -19,6 +18,7 @@ from pypto_mlir.lowering.casts import convert_lanes
 from pypto_mlir.lowering.context import FunctionContext, rules, support
 from pypto_mlir.lowering.convert import unpack_nibbles
 from pypto_mlir.lowering.emitter import Val, int_type, shaped
+from pypto_mlir.lowering.fractals import transposed
 
 _STRIP = 16
 _ROW_BYTES = 4 * _STRIP
@@ -152,16 +152,6 @@ def _widen_left(cx: FunctionContext, lhs: Val, size: Val, *, dtype: DataType) ->
     cx.loop(0, size, 2 * pl.BLOCK_BYTES, widen)
 
 
-def _transposed(vectors: Sequence[Val]) -> Sequence[Val]:
-    """From 16 columns of eight words each, to eight vectors with one word of every column."""
-    for _ in range(3):
-        pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
-        vectors = [
-            a.shuffle(range(parity, 2 * _STRIP, 2), b) for parity in (0, 1) for a, b in pairs
-        ]
-    return vectors
-
-
 @support("noinline")
 def _widen_right(cx: FunctionContext, rhs: Val, strips: Val, runs: Val, *, dtype: DataType) -> None:
     per_word, run = 32 // dtype.width, _run_length(dtype)
@@ -174,7 +164,7 @@ def _widen_right(cx: FunctionContext, rhs: Val, strips: Val, runs: Val, *, dtype
             + (abi.WIDENED_OFFSET + abi.WIDENED_BYTES)
         )
         loaded = [fractal.at(start).load(_WORDS) for start in range(0, _FRACTAL_BYTES, _ROW_BYTES)]
-        for index, vector in enumerate(_transposed(loaded)):
+        for index, vector in enumerate(transposed(loaded, pl.BLOCK_BYTES // 4)):
             words.at(index * _ROW_BYTES).store(vector)
 
         def widen_step(step: Val) -> None:

@@ -5,9 +5,11 @@ from typing import Any
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import abi, tiles, views
+from pypto_mlir.lowering.accumulator import converted
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.copies import copy_matrix
 from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.fractals import clear_rest_of_runs
 from pypto_mlir.lowering.layouts import (
     FAR,
     Axis,
@@ -31,6 +33,11 @@ def _linear_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -
             if axis >= 0:
                 strides[axis] *= extent
     rows, columns = map(Axis, views.transfer_steps(cx, op.tensor, steps))
+    if op.reads_scales:  # The groups come in pairs, which lie along the last axis.
+        if pl.tile_type_of(op.tile).data.effective_layout is pl.TensorLayout.ZZ:
+            columns = columns._replace(block=2)
+        else:
+            rows = rows._replace(block=2)
     start = flat_index(offsets, strides, cx.constant(0))
     return Matrix(pl.MemorySpace.DDR, spec.dtype.width, tensor.memory, start, rows, columns)
 
@@ -58,8 +65,14 @@ def tensor_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) ->
 
 @rules.on(pl.TransferOp)
 def _transfer(
-    cx: FunctionContext, op: pl.TransferOp, tile: Tile, tensor: Tensor, offsets: list[Val]
+    cx: FunctionContext,
+    op: pl.TransferOp,
+    _tile: Tile,
+    _tensor: Tensor,
+    offsets: list[Val],
+    _scale: Any,
 ) -> None:
+    spec = pl.tile_type_of(op.tile).data
     rows, columns = tiles.valid_shape(cx, op.tile)
     effect = "are not written" if op.WRITES_TENSOR else "read as zero"
 
@@ -67,7 +80,7 @@ def _transfer(
         keep_in_step(cx, is_store=op.WRITES_TENSOR)
         fault = cx.site(
             f"{op.name} on valid shape [{{0}}, {{1}}] runs outside on-chip memory; the tile is "
-            f"declared {list(pl.tile_type_of(op.tile).shape)}"
+            f"declared {list(spec.shape)}"
         )
         overrun = cx.site(
             f"{op.name} from element {{0}} reaches outside a tensor of {{1}} elements; those "
@@ -75,8 +88,13 @@ def _transfer(
         )
         sides = tile_matrix(cx, op.tile), tensor_matrix(cx, op, offsets)
         dst, src = reversed(sides) if op.WRITES_TENSOR else sides
+        if src.space is pl.MemorySpace.Acc:
+            src = converted(cx, op, src, (spec.dtype, op.tensor_type.dtype), rows, columns, fault)
         adds = op.tensor_type.dtype if op.atomic else None
         copy_matrix(cx, dst, src, rows, columns, fault=fault, overrun=overrun, adds=adds)
+        has_runs = spec.effective_layout in (pl.TensorLayout.NZ, pl.TensorLayout.ZN)
+        if dst.space is pl.MemorySpace.Mat and has_runs:
+            clear_rest_of_runs(cx, dst, rows, columns)
 
     cx.branch((rows > 0) & (columns > 0), run)
 

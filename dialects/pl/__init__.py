@@ -2,6 +2,7 @@
 
 from pypto_mlir.dialects.base import gather_dialect
 
+from .accumulator import *
 from .arithmetic import *
 from .broadcast import *
 from .cells import *

@@ -18,19 +18,23 @@ from xdsl.irdl import (
 
 from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.dtypes import FLOATS, NUMBERS, SCALAR_TYPES, STORABLE, DataType
+from pypto_mlir.dialects.pl.accumulator import CopyingOp
 from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
 from pypto_mlir.dialects.pl.tiles import tile_type_of
 from pypto_mlir.dialects.pl.types import (
     FRACTAL_ROWS,
+    SCALE_LAYOUTS,
     MemorySpace,
     TensorLayout,
     TensorType,
     TileType,
+    strip_width,
 )
 from pypto_mlir.dialects.placement import Core, InKernel
 from pypto_mlir.errors import (
     InvalidFormat,
     InvalidShape,
+    InvalidTile,
     InvalidType,
     NotSupported,
     OutOfRange,
@@ -56,7 +60,7 @@ def check_plain_vec_tile(op: Op, tile: TileType) -> None:
         op.reject(f"on a tile of layout {layout.name} is not supported; use ND or DN", NotSupported)
 
 
-class TransferOp(PipedOp, ABC):
+class TransferOp(CopyingOp, ABC):
     """Copies the bits of a tile's valid region to or from a tensor.
 
     Tile rows run along tensor axis `order[0]` and columns along `order[1]`: by default, the last
@@ -65,6 +69,11 @@ class TransferOp(PipedOp, ABC):
 
     An NZ tensor pairs with an NZ tile. A store with `atomic` adds each element to the tensor, in
     the tensor's dtype and indivisibly.
+
+    A vector core loads and stores Vec tiles; the cube core loads Mat tiles and stores Acc tiles.
+    An NZ or ZN tile in Mat has the rest of a partly filled run of 32 bytes zeroed. A ZZ or NN tile
+    reads MX scales: the tensor's last axis holds two neighbouring groups, and `order` names two of
+    the others, by default the last.
     """
 
     DTYPES: ClassVar = STORABLE
@@ -79,7 +88,13 @@ class TransferOp(PipedOp, ABC):
 
     @property
     def runs_on(self) -> PipeType:
-        return PipeType.MTE3 if self.WRITES_TENSOR else PipeType.MTE2
+        if not self.WRITES_TENSOR:
+            return PipeType.MTE2
+        return PipeType.FIX if tile_type_of(self.tile).space is MemorySpace.Acc else PipeType.MTE3
+
+    @property
+    def reads_scales(self) -> bool:
+        return tile_type_of(self.tile).data.effective_layout in SCALE_LAYOUTS
 
     @property
     def tensor_type(self) -> TensorType:
@@ -88,17 +103,27 @@ class TransferOp(PipedOp, ABC):
     @property
     def axes(self) -> tuple[int, ...]:
         """The tensor axes of the tile's rows and columns. For one row of rank 1, (-1, 0)."""
-        rank = len(self.tensor_type.shape)
+        rank = len(self.tensor_type.shape) - self.reads_scales
         if self.order is None:
             return rank - 2, rank - 1
         return tuple(axis.data for axis in self.order)
 
     def verify_(self) -> None:
         tile, tensor = tile_type_of(self.tile), self.tensor_type
-        check_vec_tile(self, tile)
-        InKernel(Core.VECTOR).verify(self)
+        cube_space = MemorySpace.Acc if self.WRITES_TENSOR else MemorySpace.Mat
+        if tile.space not in (MemorySpace.Vec, cube_space):
+            self.reject(
+                f"takes a Vec or {cube_space.name} tile, not one in {tile.space.name}; go through "
+                "one with pl.move",
+                InvalidTile,
+            )
+        InKernel(Core.CUBE if tile.space is cube_space else Core.VECTOR).verify(self)
         self.check_dtype(tile.dtype)
-        if tile.dtype.width != tensor.dtype.width:
+        if tile.space is MemorySpace.Acc:
+            self.check_conversion(tile.dtype, tensor.dtype, is_store=True)
+        else:
+            self.check_no_conversion()
+        if tile.space is not MemorySpace.Acc and tile.dtype.width != tensor.dtype.width:
             self.reject(
                 f"copies bits, but has a dtype mismatch: the tile holds {tile.dtype.keyword} and "
                 f"the tensor {tensor.dtype.keyword}; give them elements of one width",
@@ -107,9 +132,13 @@ class TransferOp(PipedOp, ABC):
         if self.atomic:
             if not self.WRITES_TENSOR:
                 self.reject("cannot be atomic; only a store can")
+            if self.scales_columns:
+                self.reject("cannot be atomic with a scale tile; use a scalar scale")
             self.check_dtype(tensor.dtype, ATOMIC_DTYPES)
         self._check_offsets(len(tensor.shape))
-        self._check_order(len(tensor.shape))
+        if self.reads_scales:
+            self._check_scales(tensor)
+        self._check_order(len(tensor.shape) - self.reads_scales)
         if tensor.data.layout is TensorLayout.NZ:
             self._check_fractal(tile, len(tensor.shape))
         else:
@@ -125,6 +154,15 @@ class TransferOp(PipedOp, ABC):
             )
         check_non_negative(self, self.offsets)
 
+    def _check_scales(self, tensor: TensorType) -> None:
+        if len(tensor.shape) < 3 or tensor.shape[-1] not in (2, None):
+            self.reject(
+                f"reads scales from a tensor of rank 3 or more with a last axis of 2, not {tensor}",
+                InvalidShape,
+            )
+        if offset := constant_int(self.offsets[-1]):
+            self.reject(f"reads scales in pairs, so its last offset is 0, not {offset}", OutOfRange)
+
     def _check_order(self, rank: int) -> None:
         axes = self.axes
         if self.order is not None and not (
@@ -138,6 +176,18 @@ class TransferOp(PipedOp, ABC):
         if declared not in (TensorLayout.ND, TensorLayout.DN):
             self.reject(f"takes an ND or NZ tensor, not {declared.name}", InvalidFormat)
         transposing = self.axes[0] > self.axes[1]
+        if tile.space is not MemorySpace.Vec:
+            layout = tile.data.effective_layout
+            if layout is TensorLayout.ZN and not transposing:
+                self.reject(
+                    "into a ZN tile needs a descending order, such as [1, 0]; or use an NZ tile",
+                    InvalidFormat,
+                )
+            if layout is TensorLayout.NZ and transposing and tile.dtype.width < 8:
+                self.reject(
+                    "cannot transpose 4-bit elements into an NZ tile; use a ZN tile", InvalidFormat
+                )
+            return
         fitting = (TensorLayout.DN,) if transposing else (TensorLayout.ND, declared)
         if tile.data.effective_layout not in fitting and 1 not in tile.shape:
             self.reject(
@@ -147,7 +197,7 @@ class TransferOp(PipedOp, ABC):
             )
 
     def _check_fractal(self, tile: TileType, rank: int) -> None:
-        spec = tile.data
+        spec, strip = tile.data, strip_width(self.tensor_type.dtype)
         if spec.effective_layout is not TensorLayout.NZ:
             self.reject(
                 f"on an NZ tensor needs an NZ tile, not {spec.effective_layout.name}", InvalidFormat
@@ -158,8 +208,8 @@ class TransferOp(PipedOp, ABC):
         for role, value, unit in (
             ("tile rows", spec.shape[0], FRACTAL_ROWS),
             ("valid rows", spec.initial_valid_shape[0], FRACTAL_ROWS),
-            ("tile columns", spec.shape[1], spec.strip),
-            ("column offset", column or 0, spec.strip),
+            ("tile columns", spec.shape[1], strip),
+            ("column offset", column or 0, strip),
         ):
             if value % unit:
                 self.reject(
@@ -194,6 +244,7 @@ class StoreOp(TransferOp):
 
     ```mlir
     pl.store %tile, %x[%row, %column]
+    pl.store %acc, %y[%row, %column] scale(%factors) relu phase(final)
     ```
     """
 

@@ -4,22 +4,51 @@ from abc import ABC
 from typing import ClassVar
 
 from xdsl.dialects.builtin import i64
-from xdsl.irdl import irdl_op_definition, operand_def, var_operand_def
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, var_operand_def
 
-from pypto_mlir.dialects.dtypes import STORABLE
-from pypto_mlir.dialects.pl.memory import check_non_negative, check_vec_tile
-from pypto_mlir.dialects.pl.pipes import PipedOp
+from pypto_mlir.dialects.dtypes import FLOATS, STORABLE, X64, DataType
+from pypto_mlir.dialects.pl.accumulator import (
+    DUAL_MODES,
+    AccToVecMode,
+    AccToVecModeAttr,
+    CopyingOp,
+)
+from pypto_mlir.dialects.pl.memory import check_non_negative
+from pypto_mlir.dialects.pl.pipes import PipeType
 from pypto_mlir.dialects.pl.tiles import tile_type_of
-from pypto_mlir.dialects.pl.types import TensorLayout, TileType
+from pypto_mlir.dialects.pl.types import SPACES, MemorySpace, TensorLayout, TileSpec, TileType
 from pypto_mlir.dialects.placement import Core, InKernel
-from pypto_mlir.errors import InvalidFormat, InvalidShape, InvalidType
+from pypto_mlir.errors import InvalidFormat, InvalidOperation, InvalidShape, InvalidType
+
+_PIPES = {
+    MemorySpace.Vec: {MemorySpace.Vec: PipeType.V, MemorySpace.Mat: PipeType.MTE3},
+    MemorySpace.Mat: {
+        MemorySpace.Left: PipeType.MTE1,
+        MemorySpace.Right: PipeType.MTE1,
+        MemorySpace.ScaleLeft: PipeType.MTE1,
+        MemorySpace.ScaleRight: PipeType.MTE1,
+        MemorySpace.Bias: PipeType.MTE1,
+        MemorySpace.Scaling: PipeType.FIX,
+    },
+    MemorySpace.Acc: {MemorySpace.Vec: PipeType.FIX, MemorySpace.Mat: PipeType.FIX},
+}
+"""Every path, by source and destination."""
+ROW_SPACES = (MemorySpace.Bias, MemorySpace.Scaling)
+"""A tile there is one flat row."""
 
 
-class TileCopyOp(PipedOp, ABC):
+class TileCopyOp(CopyingOp, ABC):
     """Copies elements by their logical position, so that a change of layout repacks them.
 
-    Nothing is clipped to a declared shape, and leaving on-chip memory faults. Where the tiles
-    overlap, the source is read before anything is written.
+    The paths are Vec to Vec and Mat, on a vector core; and on the cube core, Acc to Vec and Mat,
+    and Mat to Left, Right, ScaleLeft, ScaleRight, Bias and Scaling. A copy to the memory of another
+    core of the block only warns in a kernel that is not mixed.
+
+    From Vec to Mat, an NZ source copies whole runs of 32 bytes and takes a ZN destination for the
+    NZ tile of the swapped shape, which transposes. An ND source takes any destination for ND.
+
+    Only a source in Mat is clipped to its declared shape, and leaving on-chip memory faults. Where
+    the tiles overlap, the source is read before anything is written.
     """
 
     DTYPES: ClassVar = STORABLE
@@ -29,51 +58,164 @@ class TileCopyOp(PipedOp, ABC):
     offset = var_operand_def(i64)
 
     @property
+    def specs(self) -> tuple[TileSpec, TileSpec]:
+        """Of `dst` and `src`."""
+        return tile_type_of(self.dst).data, tile_type_of(self.src).data
+
+    @property
+    def path(self) -> tuple[MemorySpace, MemorySpace]:
+        """From where to where."""
+        return tile_type_of(self.src).space, tile_type_of(self.dst).space
+
+    @property
+    def runs_on(self) -> PipeType:
+        source, target = self.path
+        return _PIPES[source][target]
+
+    @property
     def inserts(self) -> bool:
         """Whether `offset` is a position in `dst`, rather than in `src`."""
         return True
 
+    @property
+    def transposes(self) -> bool:
+        layouts = [spec.effective_layout for spec in self.specs]
+        is_to_mat = self.path == (MemorySpace.Vec, MemorySpace.Mat)
+        return is_to_mat and layouts == [TensorLayout.ZN, TensorLayout.NZ]
+
+    @property
+    def vec_mode(self) -> AccToVecMode | None:
+        return None
+
     def verify_(self) -> None:
-        dst, src = tile_type_of(self.dst), tile_type_of(self.src)
-        check_vec_tile(self, dst)
-        check_vec_tile(self, src)
-        InKernel(Core.VECTOR).verify(self)
+        (dst, src), (source, target) = self.specs, self.path
+        if target not in _PIPES.get(source, ()):
+            paths = "; ".join(
+                f"{start.name} to {', '.join(end.name for end in ends)}"
+                for start, ends in _PIPES.items()
+            )
+            self.reject(
+                f"has no path from {source.name} to {target.name}; the paths are {paths}",
+                InvalidOperation,
+            )
+        InKernel(Core.VECTOR if source is MemorySpace.Vec else Core.CUBE).verify(self)
         self.check_dtype(src.dtype)
-        if dst.dtype is not src.dtype:
+        if len(self.offset) != 2 and (self.offset or isinstance(self, InsertOp)):
+            self.reject(f"takes [row, column], not {len(self.offset)} values", InvalidShape)
+        check_non_negative(self, self.offset)
+        if self.vec_mode and self.path != (MemorySpace.Acc, MemorySpace.Vec):
+            self.reject(f"takes a mode only from Acc to Vec, not {source.name} to {target.name}")
+        if source is MemorySpace.Acc:
+            self._check_from_acc(dst, src)
+            return
+        self.check_no_conversion()
+        if target in ROW_SPACES:
+            self._check_row(dst, src)
+        elif dst.dtype is not src.dtype:
             self.reject(
                 f"has a dtype mismatch: dst holds {dst.dtype.keyword} and src {src.dtype.keyword}; "
                 "convert with pl.cast, or view the bits with pl.reinterpret",
                 InvalidType,
             )
-        if len(self.offset) != 2 and (self.offset or self.inserts):
-            self.reject(f"takes [row, column], not {len(self.offset)} values", InvalidShape)
-        check_non_negative(self, self.offset)
+        if source is MemorySpace.Mat:
+            self._check_from_mat(dst, src)
+
+    def _check_layout(self, role: str, spec: TileSpec, *layouts: TensorLayout) -> None:
+        if spec.effective_layout not in layouts:
+            self.reject(
+                f"from {self.path[0].name} to {self.path[1].name} needs its {role} in layout "
+                f"{' or '.join(layout.name for layout in layouts)}, not "
+                f"{spec.effective_layout.name}",
+                InvalidFormat,
+            )
+
+    def _check_from_acc(self, dst: TileSpec, src: TileSpec) -> None:
+        self.check_conversion(src.dtype, dst.dtype, is_store=False)
+        if dst.target_memory is MemorySpace.Mat:
+            self._check_layout("dst", dst, TensorLayout.NZ)
+        elif self.vec_mode not in DUAL_MODES:
+            self._check_layout("dst", dst, TensorLayout.ND, TensorLayout.DN, TensorLayout.NZ)
+        else:
+            self._check_layout("dst", dst, TensorLayout.ND, TensorLayout.NZ)
+            if self.scales_columns:
+                self.reject("cannot take a scale tile in a dual mode; use a scalar or one core")
+
+    def _check_from_mat(self, dst: TileSpec, src: TileSpec) -> None:
+        space = dst.target_memory
+        if self.inserts:
+            self.reject(
+                f"cannot insert {list(src.shape)} into a {space.name} tile of {list(dst.shape)}; "
+                "use pl.move, with a source that is declared no smaller",
+                InvalidShape,
+            )
+        self._check_layout("dst", dst, SPACES[space].default_layout)
+        if space in (MemorySpace.ScaleLeft, MemorySpace.ScaleRight):
+            self.check_dtype(src.dtype, (DataType.FP8E8M0,))
+            self._check_layout("src", src, dst.effective_layout)
+
+    def _check_row(self, dst: TileSpec, src: TileSpec) -> None:
+        space = dst.target_memory
+        if src.shape[0] != 1:
+            self.reject(
+                f"to {space.name} needs a source of one row, not {src.shape[0]}", InvalidShape
+            )
+        if space is MemorySpace.Scaling:
+            self.check_dtype(dst.dtype, X64)
+        else:
+            self.check_dtype(src.dtype, (DataType.INT32, *FLOATS))
+            self.check_dtype(dst.dtype, (DataType.FP32,) if src.dtype in FLOATS else (src.dtype,))
+        if (size := dst.shape[1] * dst.dtype.size) % (unit := SPACES[space].alignment):
+            self.reject(
+                f"to {space.name} needs a row that is a multiple of {unit} bytes, not {size}",
+                InvalidShape,
+            )
 
 
 @irdl_op_definition
 class MoveOp(TileCopyOp):
     """Copies one tile to another.
 
-    With no offset it covers what both valid shapes do. With one, it is a `pl.insert` if `dst` is
-    declared larger than `src`, and otherwise fills the valid shape of `dst` from there in `src`.
+    It is a `pl.insert` if `dst` is declared larger than `src`. Otherwise, with an offset, it fills
+    the valid shape of `dst` from there in `src`, and with none it covers the valid shape of `src`.
+    Three paths differ:
+
+    - Within Vec, a move with no offset covers what both valid shapes do.
+    - Out of Mat it fills the declared shape of `dst` or, if that is compact, its valid shape in
+      whole blocks. Bias widens floats to FP32, and Scaling takes raw bytes.
+    - From Acc to Vec, `mode` names the vector core that gets the data, by default the first, or
+      splits the rows or columns between the two. A move with a mode is never an insert.
 
     ```mlir
     pl.move %nz, %nd[]
     pl.move %part, %whole[%row, %column]
+    pl.move %half, %acc[] scale(%factor) mode(dualmodesplitm) relu phase(final)
     ```
     """
 
     name = "pl.move"
 
+    mode = opt_prop_def(AccToVecModeAttr)
+
+    @property
+    def vec_mode(self) -> AccToVecMode | None:
+        return self.mode.data if self.mode else None
+
     @property
     def inserts(self) -> bool:
-        dst, src = tile_type_of(self.dst).shape, tile_type_of(self.src).shape
-        return bool(self.offset) and dst != src and dst[0] >= src[0] and dst[1] >= src[1]
+        (dst, src), (source, target) = (spec.shape for spec in self.specs), self.path
+        if self.mode or target in ROW_SPACES or (source is target and not self.offset):
+            return False
+        if self.transposes:
+            return dst[1] >= src[0] and dst[0] >= src[1]
+        return dst != src and dst[0] >= src[0] and dst[1] >= src[1]
 
 
 @irdl_op_definition
 class InsertOp(TileCopyOp):
-    """Copies the valid shape of `src` to `[row, column]` of `dst`. Both are ND, or both NZ.
+    """Copies the valid shape of `src` to `[row, column]` of `dst`.
+
+    The source is in Vec or Acc. Within Vec, both tiles are ND or both NZ. Passing the declared
+    shape of a tile in Mat warns.
 
     ```mlir
     pl.insert %whole, %part[%row, %column]
@@ -84,8 +226,9 @@ class InsertOp(TileCopyOp):
 
     def verify_(self) -> None:
         super().verify_()
-        dst, src = (tile_type_of(tile).data.effective_layout for tile in (self.dst, self.src))
-        if dst is not src or src not in (TensorLayout.ND, TensorLayout.NZ):
+        dst, src = (spec.effective_layout for spec in self.specs)
+        is_plain = dst is src and src in (TensorLayout.ND, TensorLayout.NZ)
+        if self.path == (MemorySpace.Vec, MemorySpace.Vec) and not is_plain:
             self.reject(
                 f"from {src.name} into {dst.name} needs two ND or two NZ tiles; change the layout "
                 "with pl.move",

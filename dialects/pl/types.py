@@ -12,7 +12,7 @@ from xdsl.printer import Printer
 
 from pypto_mlir.dialects.attributes import keyword_of, parse_keyword
 from pypto_mlir.dialects.base import Violation
-from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.dtypes import X64, DataType
 from pypto_mlir.dialects.limits import MAX_GROUP_DEPTH, MAX_RANK
 from pypto_mlir.errors import InvalidFormat, InvalidShape, InvalidTile, InvalidType, OutOfRange
 
@@ -47,6 +47,9 @@ class TensorLayout(Enum):
     ZN = auto()
     NN = auto()
     ZZ = auto()
+
+
+SCALE_LAYOUTS = (TensorLayout.ZZ, TensorLayout.NN)
 
 
 class TilePad(Enum):
@@ -220,6 +223,14 @@ class TileSpec:
         return 16 if self.target_memory is MemorySpace.Acc else strip_width(self.dtype)
 
     @property
+    def block(self) -> tuple[int, int]:
+        """The rows and columns of a block of an NZ, ZN, ZZ or NN tile."""
+        layout = self.effective_layout
+        run = 2 if layout in SCALE_LAYOUTS else self.strip
+        is_upright = layout in (TensorLayout.NZ, TensorLayout.ZZ)
+        return (FRACTAL_ROWS, run) if is_upright else (run, FRACTAL_ROWS)
+
+    @property
     def strides(self) -> tuple[int, int]:
         """The elements between neighbouring rows and columns of an ND or DN tile."""
         rows, columns = self.shape
@@ -316,10 +327,39 @@ class TileType(Data[TileSpec], TypeAttribute):
             )
         if self.space is MemorySpace.Vec:
             self._verify_vec_layout()
+        else:
+            self._verify_cube_layout()
+
+    def _verify_cube_layout(self) -> None:
+        spec, space, layout = self.data, self.space, self.data.effective_layout
+        is_scale = self.dtype is DataType.FP8E8M0
+        layouts = [SPACES[space].default_layout]
+        if space is MemorySpace.Mat:
+            layouts += [TensorLayout.ZN, *(SCALE_LAYOUTS if is_scale else ())]
+            layouts += [TensorLayout.ND] if self.dtype in X64 else []
+        elif space is MemorySpace.Left:
+            layouts.append(TensorLayout.ZZ)
+        if layout not in layouts:
+            raise Violation(
+                f"a {space.name} tile of {self.dtype.keyword} has layout "
+                f"{' or '.join(known.name for known in layouts)}, not {layout.name}",
+                InvalidFormat,
+            )
+        fractal = 1024 if space is MemorySpace.Acc else 512
+        if layout in SCALE_LAYOUTS and space is not MemorySpace.Left:
+            fractal = 32
+        if spec.fractal not in (None, fractal):
+            raise Violation(
+                f"a {space.name} tile of layout {layout.name} has fractal {fractal}, not "
+                f"{spec.fractal}",
+                InvalidFormat,
+            )
+        if spec.compact == 2 and space is not MemorySpace.Mat:
+            raise Violation(f"compact is 0 or 1 in {space.name}; 2 is for Vec tiles")
 
     def _verify_vec_layout(self) -> None:
         layout = self.data.effective_layout
-        if layout in (TensorLayout.NN, TensorLayout.ZZ):
+        if layout in SCALE_LAYOUTS:
             raise Violation(f"a Vec tile is ND, DN, NZ or ZN, not {layout.name}", InvalidFormat)
         if layout in (TensorLayout.ND, TensorLayout.DN):
             line, axis = ("row", 1) if layout is TensorLayout.ND else ("column", 0)

@@ -7,10 +7,11 @@ from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES
-from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
+from pypto_mlir.errors import InvalidShape, InvalidType
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
+from pypto_mlir.frontend.pl.accumulator import ReluPreMode, Scale, STPhase, conversion
 from pypto_mlir.frontend.pl.tiles import constants
 from pypto_mlir.frontend.pl.views import slice_of
 from pypto_mlir.frontend.values import Number, Scalar, Tensor, Tile, get_item, set_item
@@ -41,20 +42,14 @@ def _transfer(
     offsets: Offsets | None,
     order: Any,
     atomic: AtomicType = AtomicType.AtomicNone,
+    **options: Any,
 ) -> None:
     rank = len(tensor.type.shape)
     if order is not None:
         order = [axis + rank if axis < 0 else axis for axis in constants(order, "order")]
     starts = scalars.indices((0,) * rank if offsets is None else offsets, "the offsets")
-    emitter().op(
-        cls, tile.ssa, tensor.ssa, starts, order=order, atomic=atomic is AtomicType.AtomicAdd
-    )
-
-
-def check_acc_options(source: Tile, **options: Any) -> None:
-    for name, value in options.items():
-        if value is not None and source.spec.target_memory is not pl.MemorySpace.Acc:
-            raise InvalidArgument(f"{name}= belongs to a store or move from an Acc tile")
+    adds = atomic is AtomicType.AtomicAdd
+    emitter().op(cls, tile.ssa, tensor.ssa, starts, order=order, atomic=adds, **options)
 
 
 @pl_operation(tile_dims="order")
@@ -82,18 +77,20 @@ def store(
     src_tile: Tile,
     offsets: Offsets | None = None,
     *,
-    relu_pre_mode: Any = None,
-    scale: Any = None,
+    relu_pre_mode: ReluPreMode | None = None,
+    scale: Scale = None,
     order: Any = None,
     atomic: AtomicType = AtomicType.AtomicNone,
-    phase: Any = None,
+    phase: STPhase | None = None,
 ) -> None:
     """Copies the tile's valid shape to the tensor, starting at one offset per axis.
 
-    With `atomic=pl.AtomicType.AtomicAdd` it adds each element instead, indivisibly.
+    With `atomic=pl.AtomicType.AtomicAdd` it adds each element instead, indivisibly. An Acc tile
+    is converted to the tensor's dtype, after `relu_pre_mode` and then `scale`: a number, the FP32
+    bits in a run-time integer, or a Scaling tile with such bits for each column.
     """
-    check_acc_options(src_tile, relu_pre_mode=relu_pre_mode, scale=scale, phase=phase)
-    _transfer(pl.StoreOp, src_tile, dst_tensor, offsets, order, atomic)
+    options = conversion(relu_pre_mode, scale, phase)
+    _transfer(pl.StoreOp, src_tile, dst_tensor, offsets, order, atomic, **options)
 
 
 @pl_operation(tile_dims="order")
@@ -102,15 +99,15 @@ def store_tile(
     src_tile: Tile,
     tile_offsets: Offsets | None = None,
     *,
-    relu_pre_mode: Any = None,
-    scale: Any = None,
+    relu_pre_mode: ReluPreMode | None = None,
+    scale: Scale = None,
     order: Any = None,
     atomic: AtomicType = AtomicType.AtomicNone,
-    phase: Any = None,
+    phase: STPhase | None = None,
 ) -> None:
     """As `store`, with the offsets of the tile's two axes counted in whole tiles."""
-    check_acc_options(src_tile, relu_pre_mode=relu_pre_mode, scale=scale, phase=phase)
-    _transfer(pl.StoreTileOp, src_tile, dst_tensor, tile_offsets, order, atomic)
+    options = conversion(relu_pre_mode, scale, phase)
+    _transfer(pl.StoreTileOp, src_tile, dst_tensor, tile_offsets, order, atomic, **options)
 
 
 def _check_has_scalars(container: Tile | Tensor) -> None:

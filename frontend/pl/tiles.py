@@ -8,7 +8,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import MemorySpace, TensorLayout, TilePad, TileSpec
-from pypto_mlir.errors import InvalidArgument, InvalidType, InvalidVal
+from pypto_mlir.errors import InvalidArgument, InvalidType, InvalidVal, OutOfRange
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.calls import Method
 from pypto_mlir.frontend.emission import emitter
@@ -95,6 +95,24 @@ def make_tile(tile_type: TileSpec, *, addr: int, size: int | None = None) -> Til
     return tile
 
 
+def _check_event_ids(role: str, ids: Any, group: pl.TileGroupType) -> None:
+    """The ids never reach the IR: stages run one after another, and need no events."""
+    if ids is None or not emitter().attempt.is_pipelined:
+        return
+    ids, depth = constants(ids if isinstance(ids, tuple) else (ids,), role), group.depth.data
+    if group.tile.space not in (MemorySpace.Vec, MemorySpace.Mat):
+        raise InvalidArgument(
+            f"{role} belongs to a Vec or Mat group, which passes between cores, not to one in "
+            f"{group.tile.space.name}"
+        )
+    if len(ids) not in (1, depth):
+        raise InvalidArgument(
+            f"{role} has {len(ids)} ids for {depth} slots; give one per slot, or one for all"
+        )
+    if not all(0 <= id_ < pl.EVENT_COUNT for id_ in ids):
+        raise OutOfRange(f"{role} is {list(ids)}, but an event id is in [0, {pl.EVENT_COUNT - 1}]")
+
+
 @pl_operation()
 def make_tile_group(
     *,
@@ -109,10 +127,14 @@ def make_tile_group(
 
     `addrs` is the first of consecutive slots, or one address per slot. `mutex_ids` has an id or a
     list of ids per slot, and gives the depth unless `depth` does; with "auto" the compiler chooses.
+    `fwd_ids` and `bwd_ids` are the events of a pipelined kernel on the device; here they are only
+    checked.
     """
     if isinstance(mutex_ids, str):
         mutex.check_request(mutex_ids, depth)
-        ring = make_tile_group(type=type, addrs=addrs, depth=depth)
+        ring = make_tile_group(
+            type=type, addrs=addrs, depth=depth, fwd_ids=fwd_ids, bwd_ids=bwd_ids
+        )
         mutex.request_ids(ring.ssa)
         return ring
     ids = [
@@ -121,6 +143,8 @@ def make_tile_group(
     if depth is None and not ids:
         raise InvalidArgument("pl.make_tile_group needs a depth when it has no mutex_ids")
     group = pl.TileGroupType(IntAttr(len(ids) if depth is None else depth), pl.TileType(type))
+    _check_event_ids("fwd_ids", fwd_ids, group)
+    _check_event_ids("bwd_ids", bwd_ids, group)
     if isinstance(addrs, int):
         addrs = tuple(addrs + slot * type.footprint for slot in range(group.depth.data))
     addrs = constants(addrs, "addrs")

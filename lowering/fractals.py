@@ -1,0 +1,66 @@
+"""Vector code for the 32-byte runs that NZ and ZN tiles are made of."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import i8
+
+from pypto_mlir.dialects.pl import BLOCK_BYTES, FRACTAL_ROWS
+from pypto_mlir.lowering.context import FunctionContext, support
+from pypto_mlir.lowering.convert import pack_nibbles
+from pypto_mlir.lowering.emitter import Val, int_type, shaped
+from pypto_mlir.lowering.layouts import Matrix
+
+_VECTOR_BYTES = 2 * BLOCK_BYTES
+
+
+def transposed(vectors: Sequence[Val], columns: int) -> Sequence[Val]:
+    """The transpose of a row-major matrix that is cut into an even number of vectors."""
+    lanes = vectors[0].lanes or 0
+    for _ in range(columns.bit_length() - 1):
+        pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+        vectors = [a.shuffle(range(parity, 2 * lanes, 2), b) for parity in (0, 1) for a, b in pairs]
+    return vectors
+
+
+def block_columns(width: int) -> int:
+    """The columns that `transpose_block` takes at once."""
+    return min(8 * BLOCK_BYTES // width, FRACTAL_ROWS)
+
+
+def transpose_block(to: Val, source: Val, width: int) -> None:
+    """Turns the first columns of C0 consecutive runs into a run each. It reads the runs whole."""
+    size = 8 * BLOCK_BYTES // width * BLOCK_BYTES
+    vectors = [source.at(k).load(shaped(i8, _VECTOR_BYTES)) for k in range(0, size, _VECTOR_BYTES)]
+    row_bytes = BLOCK_BYTES
+    while row_bytes > block_columns(width) * width // 8:
+        row_bytes //= 2
+        kept = [k for k in range(2 * _VECTOR_BYTES) if not k & row_bytes]
+        vectors = [a.shuffle(kept, b) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+    lane = int_type(max(width, 8))
+    vectors = transposed([v.view(lane) for v in vectors], 8 * row_bytes // lane.bitwidth)
+    if width < 8:  # Each vector now holds two columns, in its low and its high nibbles.
+        vectors = [pack_nibbles(codes) for v in vectors for codes in (v & 15, v.lshr(4))]
+    for index, vector in enumerate(vectors):
+        to.at(index * (BLOCK_BYTES if width < 8 else _VECTOR_BYTES)).store(vector)
+
+
+def clear_rest_of_runs(cx: FunctionContext, tile: Matrix, rows: Val, columns: Val) -> None:
+    """Zeroes what a copy to the corner of an NZ or ZN tile left of its last runs."""
+    if tile.rows.block > 1:
+        tile, rows, columns = tile.transposed(), columns, rows
+    strip, filled = tile.columns.split(columns)
+    bits = columns.like(filled) * tile.width
+    offset = tile.memory.origin + (strip * tile.columns.step * tile.width >> 3)
+    cx.branch(bits > 0, lambda: _keep_bits(cx, tile.memory.base.at(offset), rows, bits))
+
+
+@support("noinline", "optsize")
+def _keep_bits(cx: FunctionContext, runs: Val, count: Val, bits: Val) -> None:
+    ends, filled = cx.table(range(1, 2 * BLOCK_BYTES, 2), 8), (bits >> 2).resize(8)
+    mask = (ends < filled).select(ends.like(-1), ends.eq(filled).select(ends.like(15), 0))
+
+    def clear(run: Val) -> None:
+        place = runs.at(run * BLOCK_BYTES)
+        place.store(place.load(mask.type) & mask)
+
+    cx.loop(0, count, 1, clear)
