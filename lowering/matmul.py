@@ -49,7 +49,7 @@ def _checked(cx: FunctionContext, space: MemorySpace, address: Val, size: Val) -
 
 
 @rules.on(pl.ProductOp)
-def _product(cx: FunctionContext, op: pl.ProductOp, *_: Any) -> None:
+def _product(cx: FunctionContext, op: pl.ProductOp, *_operands: Any) -> None:
     operands = op.tiles
     address = {role: cx.lowered[tile].address for role, tile in operands.items()}
     (m, k), (_, n) = (tiles.valid_shape(cx, operands[role]) for role in ("lhs", "rhs"))

@@ -79,7 +79,7 @@ class CopyingOp(PipedOp, ABC):
 
     def check_no_conversion(self) -> None:
         if self.scale is not None or self.relu or self.phase.data is not STPhase.Unspecified:
-            self.reject("takes relu, scale and phase only when its source is an Acc tile")
+            self.reject("takes relu, scale and phase only from an Acc tile")
 
     def check_conversion(self, source: DataType, target: DataType, *, is_store: bool) -> None:
         self.check_dtype(source, (DataType.FP32, DataType.INT32))

@@ -104,7 +104,9 @@ class TileCopyOp(CopyingOp, ABC):
             self.reject(f"takes [row, column], not {len(self.offset)} values", InvalidShape)
         check_non_negative(self, self.offset)
         if self.vec_mode and self.path != (MemorySpace.Acc, MemorySpace.Vec):
-            self.reject(f"takes a mode only from Acc to Vec, not {source.name} to {target.name}")
+            self.reject(
+                f"takes a mode only from an Acc tile to Vec, not {source.name} to {target.name}"
+            )
         if source is MemorySpace.Acc:
             self._check_from_acc(dst, src)
             return

@@ -175,7 +175,7 @@ REFUSALS = {
     "pl.move(nd, tile([16, 32], F32))": "dtype mismatch",
     "pl.move(nd, nz, [1])": "row, column",
     "pl.move(nd, nz, [-1, 0])": "non-negative",
-    "pl.move(nd, nz, acc_to_vec_mode=1)": "from an Acc tile",
+    "pl.move(nd, nz, acc_to_vec_mode=pl.AccToVecMode.SingleModeVec0)": "from an Acc tile",
     "pl.insert(nd, nd, [0, 0], scale=2.0)": "from an Acc tile",
     "pl.insert(nz, nd, [0, 0])": "two ND or two NZ",
     "pl.load(nz, x)": "cannot change the layout",

@@ -347,7 +347,7 @@ REFUSALS = {
     "pl.init_output(x, offset=500, size=13)": "exceeds the tensor's 512",
     "pl.init_output(pl.make_tensor(p, [4]), size=4, value=256)": "256",
     "pl.store(pl.make_tensor(p, [32]), tile([1, 32], U8), atomic=pl.AtomicType.AtomicAdd)": "ui8",
-    "pl.store(x, t, relu_pre_mode=1)": "from an Acc tile",
+    "pl.store(x, t, relu_pre_mode=pl.ReluPreMode.NormalRelu)": "from an Acc tile",
 }
 
 

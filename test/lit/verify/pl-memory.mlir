@@ -1,8 +1,8 @@
 // RUN: pypto-opt %s --split-input-file --verify-diagnostics
 
-func.func @load_into_mat(%mat: !pl.tile<16x16xf32, mat>, %x: !pl.tensor<?x64xf32>, %n: i64) {
-  // expected-error @+1 {{on a Mat tile is not supported; use a Vec tile}}
-  pl.load %mat, %x[%n, %n]
+func.func @load_into_left(%left: !pl.tile<16x16xf32, left>, %x: !pl.tensor<?x64xf32>, %n: i64) {
+  // expected-error @+1 {{takes a Vec or Mat tile, not one in Left}}
+  pl.load %left, %x[%n, %n]
   func.return
 }
 
