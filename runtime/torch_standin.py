@@ -25,6 +25,8 @@ _ON_DEVICE = "_pypto_on_npu"
 
 
 def _is_npu(value: Any) -> bool:
+    if type(value) is int:  # A bare index, as from `current_device()`, names the accelerator.
+        return True
     if isinstance(value, str):
         return value == "npu" or value.startswith("npu:")
     return type(value).__name__ == "device" and value.type == "npu"

@@ -83,7 +83,7 @@ def test_marked(n, tmp_path):
 """
 
 DEVICE = """
-for device in ("npu", "npu:0", "npu:3", torch.device("npu:1")):
+for device in ("npu", "npu:0", "npu:3", torch.device("npu:1"), torch.npu.current_device()):
     torch.npu.set_device(device)
     made = [torch.zeros(2, device=device), torch.randint(0, 5, (2,), device=device)]
     made += [torch.ones_like(made[0], device=device), made[0].new_ones(2, device=device)]
