@@ -19,6 +19,7 @@ lint: .venv/.has-lint
 bench: .venv/.has-bench
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/compile_time.py
+	$(BIN)/python benchmarks/footprint.py
 
 docs: .venv/.has-base
 	$(BIN)/python docs/generate.py

@@ -81,6 +81,11 @@ def numba_loop(factor):
     )
 
 
+def attention():
+    source = (Path(__file__).parent.parent / "examples/flash_attention.py").read_text()
+    return source + "def run(_):\n    attention(*np.zeros((4, 1, TILE, HEAD), np.float16))\n"
+
+
 CASES = {
     "Numba, a three-line loop": (numba_loop(2), numba_loop(3)),
     "a kernel that loads and stores a tile": (statements(1), HEADER + KERNEL.format("")),
@@ -89,6 +94,7 @@ CASES = {
     "2,000 statements": (statements(1), statements(2000)),
     "3 calls of a 20-statement helper": (statements(1), helper_calls(3)),
     "30 calls of it": (statements(1), helper_calls(30)),
+    "the flash attention example": (statements(1), attention()),
 }
 
 

@@ -10,12 +10,14 @@ import time
 
 for variable in ("PYPTO_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
     os.environ[variable] = "1"
+for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # These would slow NumPy.
+    os.environ.pop(variable, None)
 
 import numpy as np  # noqa: E402
 from workloads import WORKLOADS  # noqa: E402
 
 COLUMNS = ["pypto-mlir", "NumPy", "PyTorch", "Numba"]
-ROUNDS = 40
+ROUNDS = 20
 CALLS_PER_ROUND = 5
 
 
@@ -32,7 +34,8 @@ def measure(workload):
     """The median over rounds of each contender's best time in a round."""
     for name, run in workload.contenders.items():
         np.asarray(run())[...] = 0  # Contenders share their output, so none may inherit a result.
-        np.testing.assert_array_equal(np.asarray(run()).ravel(), workload.expected.ravel(), name)
+        result, expected = np.asarray(run()).ravel(), workload.expected.ravel()
+        np.testing.assert_allclose(result, expected, 0, workload.tolerance, err_msg=name)
     rounds = [
         {name: best_time(run) for name, run in workload.contenders.items()} for _ in range(ROUNDS)
     ]
@@ -48,7 +51,7 @@ def main():
         workload = make_workload(np.random.default_rng(0))
         times = measure(workload)
         ours, *peers = times.values()
-        cells = (f"{times[name] * 1e6:.0f} µs" if name in times else "n/a" for name in COLUMNS)
+        cells = (f"{times[name] * 1e6:,.0f} µs" if name in times else "n/a" for name in COLUMNS)
         print(f"| {workload.name} | {' | '.join(cells)} | {min(peers) / ours:.2f}× |", flush=True)
 
 

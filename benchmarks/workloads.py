@@ -1,6 +1,9 @@
 """Kernels written as for the device, each beside the same job in NumPy, PyTorch and Numba."""
 
+import runpy
 from collections.abc import Callable
+from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numba
@@ -19,6 +22,11 @@ class Workload(NamedTuple):
     expected: np.ndarray
     contenders: dict[str, Callable[[], object]]
     """Each does the job and returns its result. The first is ours."""
+    tolerance: float = 0
+
+
+def example(name):
+    return SimpleNamespace(**runpy.run_path(Path(__file__).parent.parent / f"examples/{name}.py"))
 
 
 def launching(kernel, *arguments):
@@ -181,4 +189,38 @@ def fp16_add(rng):
     )
 
 
-WORKLOADS = [histogram, bit_chain, fp16_add]
+def matmul(rng):
+    """The peers multiply FP32 copies, with BLAS."""
+    a, b = rng.normal(size=(2, 1024, 1024)).astype(np.float16)
+    wide_a, wide_b, c = a.astype(np.float32), b.astype(np.float32), np.empty(a.shape, np.float32)
+    ta, tb, tc = map(torch.from_numpy, (wide_a, wide_b, c))
+    return Workload(
+        "FP16 matmul, 1024³",
+        a.astype(np.float64) @ b.astype(np.float64),
+        {
+            "pypto-mlir": launching(example("matmul").matmul[32], a, b, c),
+            "NumPy": lambda: np.matmul(wide_a, wide_b, out=c),
+            "PyTorch": lambda: torch.matmul(ta, tb, out=tc),
+        },
+        tolerance=1e-3,
+    )
+
+
+def attention(rng):
+    """PyTorch works on FP32 copies."""
+    flash = example("flash_attention")
+    q, k, v = rng.normal(size=(3, 2, 1024, 128)).astype(np.float16)
+    tensors = [torch.from_numpy(x).float()[None] for x in (q, k, v)]
+    peer = torch.nn.functional.scaled_dot_product_attention
+    return Workload(
+        "causal attention, 2 x 1024 x 128",
+        flash.reference(q, k, v),
+        {
+            "pypto-mlir": launching(flash.attention[16], q, k, v, np.empty_like(q)),
+            "PyTorch": lambda: peer(*tensors, is_causal=True),
+        },
+        tolerance=4e-3,
+    )
+
+
+WORKLOADS = [histogram, bit_chain, fp16_add, matmul, attention]
