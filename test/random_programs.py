@@ -50,6 +50,8 @@ PROGRAMS_PER_KERNEL = 10
 RUNS_PER_PROGRAM = 2
 SHORT_PROGRAMS = 200
 """The first seeds give short programs, so that the test suite can afford them all."""
+MORE_SHORT_PROGRAMS = 1_000_000
+"""So do the seeds from here on, for a long run that has to be quick."""
 SLOTS_START, MEMORY_BYTES = 12288, 32768
 """Random loads and stores stay below the slots, which hold one input or one result each."""
 
@@ -377,7 +379,7 @@ class Program:
         self.inputs, self.locals, self.pending = [], [], []
         self.prologue = ["everything = vf.create_mask(pl.MaskPattern.ALL, <<pl.DT_UINT8>>[[256]])"]
         body = self.statement(self.random.choice(MAKING_MASKS))
-        lengths = (2, 4) if seed < SHORT_PROGRAMS else (4, 8)
+        lengths = (4, 8) if SHORT_PROGRAMS <= seed < MORE_SHORT_PROGRAMS else (2, 4)
         body += self.block(self.random.randint(*lengths), keep_names=True)
         body += self.show(name for name in self.inputs + self.locals if name.text[0] != "i")
         lines = "\n".join(self.prologue + body).replace("\n", "\n    ")
