@@ -242,16 +242,8 @@ class UnknownName(InvalidOperation, AttributeError):
     """No such operation exists."""
 
 
-class UnsupportedName(NotSupported, AttributeError):
-    """The language has the name, but this compiler does not implement it."""
-
-
-def missing_name(
-    prefix: str, name: str, known: Mapping[str, Any], unsupported: str = ""
-) -> AttributeError:
-    """The error for a name that a namespace lacks. `unsupported` lists names, space-separated."""
-    if name in unsupported.split():
-        return UnsupportedName(f"{prefix}.{name} is not supported by pypto-mlir")
+def missing_name(prefix: str, name: str, known: Mapping[str, Any]) -> AttributeError:
+    """The error for a name that a namespace lacks."""
     public = [key for key, value in known.items() if key[0] != "_" and not inspect.ismodule(value)]
     return UnknownName(
         f"unknown operation '{prefix}.{name}'{suggestion(name, public, f'{prefix}.')}"

@@ -3,7 +3,10 @@
 from typing import Any, NoReturn
 
 from pypto_mlir.errors import NotSupported
-from pypto_mlir.frontend.operation import UnsupportedName
+
+
+class UnsupportedName(NotSupported, AttributeError):
+    """The language has the name, but this compiler does not implement it."""
 
 
 class _SimtFunction:

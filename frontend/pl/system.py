@@ -38,7 +38,7 @@ def __getattr__(name: str) -> Any:
     known = {
         function.__name__: function for function in OPERATIONS if function.__module__ == __name__
     }
-    raise missing_name("pl.system", name, known, "")
+    raise missing_name("pl.system", name, known)
 
 
 def _flag(cls: type[pl.FlagOp], set_pipe: PipeType, wait_pipe: PipeType, event_id: Number) -> None:

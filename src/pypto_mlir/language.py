@@ -71,23 +71,6 @@ DT_FP8E4M3FN, DT_FP8E5M2, DT_FP8E8M0 = DataType.FP8E4M3FN, DataType.FP8E5M2, Dat
 DT_FP4, DT_FP4E2M1, DT_FP4E1M2 = DataType.FP4, DataType.FP4E2M1, DataType.FP4E1M2
 DT_HF8, DT_HF4 = DataType.HF8, DataType.HF4
 
-_UNSUPPORTED = """
-    AccPhase AccToVecMode CacheLine CastLayout CrossCoreSyncMode DcciDst FillPadMode IndexOrder
-    MaskWidth MemBarMode PackPart Ptr QuantMode ReluPreMode RoundMode STPhase SaturateMode
-    SaturationFlagMode SqueezeMode SyncAllMode SyncCoreType VFRoundMode
-    abs add_relu add_relu_cast addc addptr adds and_ argmax argmin axpy cast col_expand_div
-    col_expand_mul col_expand_sub col_max col_min col_sum dequant div divs dump_data eq exp
-    expand_div expand_max expand_min expand_mul expand_sub expands fill_index fillpad fused_mul_add
-    fused_mul_add_relu gather gatherb gathermask ge get_ctrl_spr get_saturation_flag get_spr gt
-    histogram init_output insert le log lt make_ptr make_tensor matmul matmul_acc matmul_mx
-    matmul_mx_acc maximum minimum move mrgsort mrgsort2 mul mul_add_dst mul_cast muls mutex ne neg
-    partadd partmax partmin partmul pipeline printf pto_assert quant recip reinterpret relu
-    reset_ctrl_spr reset_mask row_expand_div row_expand_mul row_expand_sub row_max row_min row_sum
-    rsqrt scatter select set_ctrl_spr set_mask_count set_mask_norm set_saturation_flag set_stride
-    set_vec_mask shl shr simt sort32 sqrt ssbuf_load ssbuf_store struct struct_array sub sub_relu
-    sub_relu_cast subs sum transpose trap xor
-"""
-
 
 def __getattr__(name: str) -> _Any:
-    raise _missing_name("pl", name, globals(), _UNSUPPORTED)
+    raise _missing_name("pl", name, globals())
