@@ -80,7 +80,9 @@ class Core(IntEnum):
     """A record of what the core is waiting for."""
     POLLS = WAIT + RECORD_WORDS
     TRANSFERS = POLLS + 1
-    PRINTED_BYTES = TRANSFERS + 1
+    PAUSE = TRANSFERS + 1
+    """Why the core lets others run although it waits for nothing; see `lowering.scheduler`."""
+    PRINTED_BYTES = PAUSE + 1
     BLOCK_BARRIER = PRINTED_BYTES + 1
     """Two words, as in `Worker.BARRIERS`, in the block's first core."""
     EVENTS = BLOCK_BARRIER + 2

@@ -8,7 +8,7 @@ from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emitter import POINTER, Val
-from pypto_mlir.lowering.scheduler import field_of, wait_until
+from pypto_mlir.lowering.scheduler import field_of, give_way, wait_until
 
 
 class _Table(IntEnum):
@@ -68,6 +68,8 @@ def _signal(
         wait_until(cx, lambda: counters[0].load().smin(counters[-1].load()) > 0, site, event)
     for counter in counters:
         _add(counter, -1 if is_wait else 1)
+    if not is_wait:
+        give_way(cx, kind=kind)
 
 
 @support("noinline")

@@ -32,6 +32,10 @@ _PROGRESS, _ALIVE = 1, 2
 _TURNS_PER_BLOCK = 1024
 """A block keeps the thread while it makes progress, which suits the cache, but not for ever."""
 _TRIPS_PER_YIELD = 32
+_HOLDS_STORE, _GIVES_WAY = 1, 2
+"""Values of `Core.PAUSE`."""
+_LONGEST_PAUSE = 1024
+"""In turns. A core may be giving way to cores that poll memory for what it does next."""
 
 _BASE_STACK_BYTES = 1 << 20
 _STACK_BYTES_PER_OP = 256
@@ -105,10 +109,57 @@ def keep_in_step(cx: FunctionContext, *, is_store: bool) -> None:
 def _count_transfer(cx: FunctionContext, *, is_store: bool) -> None:
     counter = cx.field(abi.Core.TRANSFERS)
     if is_store:
-        partner = cx.core.at((1 - 2 * cx.field(abi.Core.SUBBLOCK_IDX).load()) * abi.CORE_BYTES)
-        behind = field_of(partner, abi.Core.TRANSFERS).load() < counter.load()
-        cx.branch(behind, lambda: _note(cx, _PROGRESS) or _suspend(cx))
+        partner = _partner(cx)
+
+        def is_catching_up() -> Val:
+            return _is_ahead(cx.core, partner) & _pauses(partner, _GIVES_WAY)
+
+        cx.branch(_is_ahead(cx.core, partner), lambda: _pause(cx, _HOLDS_STORE, is_catching_up))
     counter.store(counter.load() + 1)
+
+
+@support("noinline")
+def give_way(cx: FunctionContext, *, kind: str) -> None:
+    """Comes after a set: the other cores of the block run on to their next set or wait.
+
+    Kernels reuse a buffer with no event to say that it is free, and count on its reader keeping up.
+    """
+
+    def is_unfinished() -> Val:
+        if kind == "cube":
+            first, second = (cx.core.at(number * abi.CORE_BYTES) for number in (1, 2))
+            return _pauses(first, _HOLDS_STORE) | _pauses(second, _HOLDS_STORE)
+        # A partner that is ahead holds its store for this very core.
+        partner = _partner(cx)
+        return _pauses(partner, _HOLDS_STORE) & ~_is_ahead(partner, cx.core)
+
+    _pause(cx, _GIVES_WAY, is_unfinished)
+
+
+def _partner(cx: FunctionContext) -> Val:
+    return cx.core.at((1 - 2 * cx.field(abi.Core.SUBBLOCK_IDX).load()) * abi.CORE_BYTES)
+
+
+def _is_ahead(core: Val, other: Val) -> Val:
+    return field_of(core, abi.Core.TRANSFERS).load() > field_of(other, abi.Core.TRANSFERS).load()
+
+
+def _pauses(core: Val, reason: int) -> Val:
+    return field_of(core, abi.Core.PAUSE).load().eq(reason)
+
+
+def _pause(cx: FunctionContext, reason: int, is_needed: Callable[[], Val]) -> None:
+    """Gives the other cores turns, until `is_needed` holds neither before nor after one."""
+
+    def take_turn(turns: Val) -> tuple[Val, list[Val]]:
+        was_needed = is_needed()
+        _note(cx, _PROGRESS)
+        _suspend(cx)
+        return (was_needed | is_needed()) & (turns < _LONGEST_PAUSE), [turns + 1]
+
+    cx.field(abi.Core.PAUSE).store(reason)
+    cx.repeat(take_turn, lambda turns: [turns], [cx.constant(0)])
+    cx.field(abi.Core.PAUSE).store(0)
 
 
 @rules.on(pl.PollOp)
