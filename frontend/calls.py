@@ -288,6 +288,8 @@ def _inline(
             caller.variable(argument.id) if isinstance(argument, ast.Name) else None
         )
         frame.assign(name, value, same_as)
+        if argument is not None and caller.depends_on_other_core(argument):
+            frame.derived_names.add(name)
     run_body(frame)
     if not frame.reachable:  # It loops for ever; what follows is compiled but never runs.
         frame.variables.state = before

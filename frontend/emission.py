@@ -45,6 +45,8 @@ class Attempt:
     cores: list[Core] = field(default_factory=list)
     left_from_section: bool = False
     """A section never runs to its end, so the walk missed code that the other core reaches."""
+    left_out: dict[Any, Core] = field(default_factory=dict)
+    """Statements of common code that need the other core's names, and the core that skips each."""
     warnings: dict[tuple[str, Position], KernelWarning] = field(default_factory=dict)
     structs: dict[str, pl.StructType] = field(default_factory=dict)
     vector_functions: dict[Any, pl.VectorFunctionOp] = field(default_factory=dict)

@@ -16,7 +16,6 @@ from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.limits import MAX_STATEMENTS
 from pypto_mlir.errors import (
     CompileError,
-    InvalidType,
     NameNotFound,
     NotSupported,
     Position,
@@ -116,6 +115,8 @@ class Frame:
         self.scopes: list[Scope] = []
         self.foreign_names = set[str]()
         """Names that only the other kind of core assigns. In common code they read as zero."""
+        self.derived_names = set[str]()
+        """Names whose values common code made from such zeros."""
         self._foreign_reads = 0
 
     @property
@@ -157,16 +158,19 @@ class Frame:
                     f"a kernel is limited to {MAX_STATEMENTS} statements, helpers included"
                 )
             foreign_reads = self._foreign_reads
+            is_simple = isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr)
             try:
                 self.evaluate(statement)
-            except (InvalidType, NameNotFound) as error:
-                # A zero cannot stand for the other core's tile or struct, so a statement of common
-                # code that uses one is that core's alone. An error inside a helper may be real.
-                is_simple = isinstance(
-                    statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr
-                )
+                if is_simple and self._foreign_reads != foreign_reads:
+                    self.derived_names.update(assigned_names([statement]))
+            except CompileError as error:
+                # A zero cannot stand for the other core's tile, struct or extent, so a statement of
+                # common code that fails on one is that core's alone, unless it fails there too.
                 is_here = error.position and error.position.caller == self.caller
                 if self._foreign_reads == foreign_reads or not (is_simple and is_here):
+                    raise
+                place, core = (id(statement), self.caller), self.emitter.core
+                if attempt.left_out.setdefault(place, core) is not core:
                     raise
                 self.variables.state = before
                 self.foreign_names.update(assigned_names([statement]))
@@ -204,7 +208,14 @@ class Frame:
             return reaching.value if isinstance(reaching, Assignment) else MISSING
         return next((scope[name] for scope in self._outer_scopes if name in scope), MISSING)
 
+    def depends_on_other_core(self, node: ast.AST) -> bool:
+        names = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+        return not self.emitter.in_section and bool(
+            names & (self.foreign_names | self.derived_names)
+        )
+
     def look_up(self, name: str) -> Any:
+        self._foreign_reads += name in self.derived_names and not self.emitter.in_section
         try:
             return self.read_local(name)
         except Unassigned as cause:
