@@ -17,7 +17,7 @@ lint: .venv/.has-lint
 	$(BIN)/lint-imports
 
 bench: .venv/.has-bench
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/run.py --chart docs/performance.svg
 	$(BIN)/python benchmarks/compile_time.py
 	$(BIN)/python benchmarks/footprint.py
 

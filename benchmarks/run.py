@@ -1,58 +1,134 @@
-"""Times each workload beside its peers on one thread, and prints a Markdown table.
+"""Times each workload beside its peers, and prints Markdown tables.
 
-The contenders take turns, so that a change in the machine's speed hits them alike. Every result
-is checked first. The figure to read is the last: the fastest peer's time over ours.
+Each thread count has a process of its own, in which the contenders take turns. Every result is
+checked first, and a time is the best of all turns, launch included. The figure to read is the
+fastest peer's time over ours.
 """
 
+import argparse
+import json
 import os
-import statistics
-import time
+import subprocess
+import sys
+from pathlib import Path
+from statistics import geometric_mean
 
-for variable in ("PYPTO_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
-    os.environ[variable] = "1"
-for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # These would slow NumPy.
-    os.environ.pop(variable, None)
+import chart
 
-import numpy as np  # noqa: E402
-from workloads import WORKLOADS  # noqa: E402
-
-COLUMNS = ["pypto-mlir", "NumPy", "PyTorch", "Numba"]
-ROUNDS = 20
-CALLS_PER_ROUND = 5
+OURS = "pypto-mlir"
+LIBRARIES = [OURS, "NumPy", "PyTorch", "Numba"]
+SIZES = {"cache": "cache-sized", "large": "10× that"}
+THREAD_SETTINGS = [f"{name}_NUM_THREADS" for name in ("PYPTO", "OMP", "OPENBLAS", "MKL", "NUMBA")]
+SLOWING_NUMPY = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
-def best_time(run):
-    times = []
-    for _ in range(CALLS_PER_ROUND):
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def positive(text):
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
 
 
-def measure(workload):
-    """The median over rounds of each contender's best time in a round."""
-    for name, run in workload.contenders.items():
-        np.asarray(run())[...] = 0  # Contenders share their output, so none may inherit a result.
-        result, expected = np.asarray(run()).ravel(), workload.expected.ravel()
-        np.testing.assert_allclose(result, expected, 0, workload.tolerance, err_msg=name)
-    rounds = [
-        {name: best_time(run) for name, run in workload.contenders.items()} for _ in range(ROUNDS)
-    ]
-    return {
-        name: statistics.median(times[name] for times in rounds) for name in workload.contenders
-    }
+def parse_arguments():
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--only", action="append", metavar="NAME", help="rows whose name contains this; repeatable")
+    add("--variants", action="store_true", help="add other kernels for the same jobs")
+    add("--threads", type=positive, nargs="+", default=sorted({1, cpus}), help="default: 1 and all")
+    add("--size", choices=SIZES, nargs="+", default=list(SIZES), dest="sizes")
+    add("--rounds", type=positive, default=15)
+    levels = ["host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
+    add("--cpu", choices=levels, default="host", help="compile our kernels, not the peers, for it")
+    add("--chart", type=Path, metavar="FILE", help="draw the ratios as an SVG file")
+    return parser.parse_args()
+
+
+def measure(arguments, threads):
+    environment = {name: value for name, value in os.environ.items() if name not in SLOWING_NUMPY}
+    environment |= dict.fromkeys(THREAD_SETTINGS, str(threads))
+    options = json.dumps(vars(arguments) | {"threads": threads, "chart": None})
+    command = [sys.executable, Path(__file__).with_name("measure.py"), options]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        yield from map(json.loads, process.stdout)
+    if process.returncode:
+        sys.exit(1)
+
+
+def speedup(record):
+    times = record["times"]
+    return min(seconds for name, seconds in times.items() if name != OURS) / times[OURS]
+
+
+def setting(record):
+    return f"{record['threads']} thread{'s' * (record['threads'] > 1)}, {SIZES[record['size']]}"
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_header(*cells):
+    print()
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def print_times(record):
+    def time_of(library):
+        ways = [t for name, t in record["times"].items() if name.split(",")[0] == library]
+        return f"{min(ways) * 1e6:,.1f} µs" if ways else "n/a"
+
+    ratio = f"{speedup(record):.2f}×" if OURS in record["times"] else "the limit"
+    memory = "n/a" if record.get("memory") is None else f"{record['memory']:,} KiB"
+    print_row(record["name"], setting(record), *map(time_of, LIBRARIES), ratio, memory)
+
+
+def print_means(records):
+    groups = {}
+    for record in records:
+        if record["kind"].startswith("vector"):
+            groups.setdefault((record["kind"], setting(record)), []).append(record)
+    if groups:
+        print_header("Over the fastest peer", "Setting", "Geometric mean", "Lowest")
+    for (kind, name), group in sorted(groups.items(), key=lambda item: item[0][0]):
+        mean, worst = geometric_mean(map(speedup, group)), min(group, key=speedup)
+        print_row(f"{kind} rows", name, f"{mean:.2f}×", f"{speedup(worst):.2f}× ({worst['name']})")
+
+
+def print_scaling(records):
+    alone = {(r["name"], r["size"]): r["times"][OURS] for r in records if r["threads"] == 1}
+    rows = {}
+    for record in records:
+        if record["threads"] > 1 and (seconds := alone.get((record["name"], record["size"]))):
+            ratio = seconds / record["times"][OURS]
+            rows.setdefault(record["name"], {})[setting(record)] = f"{ratio:.2f}×"
+    if rows:
+        print_header("Over one thread", *next(iter(rows.values())))
+    for name, cells in rows.items():
+        print_row(name, *cells.values())
 
 
 def main():
-    print(f"| Workload | {' | '.join(COLUMNS)} | Over the fastest peer |")
-    print("|---" * (len(COLUMNS) + 2) + "|")
-    for make_workload in WORKLOADS:
-        workload = make_workload(np.random.default_rng(0))
-        times = measure(workload)
-        ours, *peers = times.values()
-        cells = (f"{times[name] * 1e6:,.0f} µs" if name in times else "n/a" for name in COLUMNS)
-        print(f"| {workload.name} | {' | '.join(cells)} | {min(peers) / ours:.2f}× |", flush=True)
+    arguments, records, launches = parse_arguments(), [], []
+    print_header("Workload", "Setting", *LIBRARIES, "Over the fastest peer", "Added memory")
+    for threads in arguments.threads:
+        for record in measure(arguments, threads):
+            if record["kind"] == "launch":
+                launches.append(record)
+                continue
+            print_times(record)
+            if OURS in record["times"]:
+                records.append(record)
+    print_means(records)
+    print_scaling(records)
+    for record in launches[:1]:
+        seconds, ratio = record["times"][OURS], 1 / speedup(record)
+        print(f"\nA warm launch takes {seconds * 1e6:.1f} µs, {ratio:.1f}× a 64-element `np.add`.")
+    if arguments.chart and records:
+        bars = {}
+        for record in records:
+            bars.setdefault(record["name"], {})[setting(record)] = speedup(record)
+        arguments.chart.write_text(chart.draw(bars), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,167 @@
+"""Times the workloads at one thread count, and prints a JSON record for each. See `run.py`."""
+
+import ctypes
+import json
+import sys
+import time
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from workloads import VARIANTS, WORKLOADS
+
+import pypto_mlir.language as pl
+
+OURS = "pypto-mlir"
+SCALES = {"cache": 1, "large": 10}
+SECONDS_PER_TURN = 0.004
+HOPELESS = 4
+"""A peer that takes this many times the fastest peer's time sits out the later rounds."""
+
+
+@cache
+def compiled_for(kernel, cpu):
+    from pypto_mlir.lowering.pipeline import HostPipelinePass
+    from pypto_mlir.runtime.executable import Executable
+
+    module, op, _ = kernel.definition.translate()
+    return Executable(module, op, HostPipelinePass(cpu=cpu))
+
+
+def launcher(job, cpu):
+    if cpu == "host":
+        launch = partial(job.kernel[job.blocks], *job.arguments)
+    else:
+        launch = partial(compiled_for(job.kernel, cpu).launch, job.arguments, job.blocks)
+    result = job.arguments[job.result]
+
+    def run():
+        if job.accumulates:
+            result.fill(0)
+        launch()
+        return result
+
+    return run
+
+
+def wait_for_idle_threads():
+    """Thread pools spin for a while after their work, which would slow the next contender."""
+    for _ in range(300):
+        others = time.process_time() - time.thread_time()
+        time.sleep(0.005)
+        if time.process_time() - time.thread_time() - others < 0.0005:
+            return
+
+
+def best_of_turn(run):
+    times, end = [], time.perf_counter() + SECONDS_PER_TURN
+    while len(times) < 2 or time.perf_counter() < end:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def race(contenders, options):
+    """The contenders take turns, so that a change in the machine's speed hits them alike."""
+    best = dict.fromkeys(contenders, float("inf"))
+    for index in range(options["rounds"]):
+        fastest = min(seconds for name, seconds in best.items() if name != OURS)
+        for name, run in contenders.items():
+            if index < 3 or name == OURS or best[name] <= HOPELESS * fastest:
+                if options["threads"] > 1:
+                    wait_for_idle_threads()
+                best[name] = min(best[name], best_of_turn(run))
+    return best
+
+
+def check(job, name, run):
+    np.asarray(run())[...] = 0  # Contenders share their output, so none may inherit a result.
+    if job.reset:
+        job.reset()
+    try:
+        job.check(np.asarray(run()))
+    except AssertionError as error:
+        sys.exit(f"{name} gave a wrong result: {error}")
+
+
+def peak_kilobytes():
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:"))
+
+
+def added_kilobytes(run):
+    """How far the resident memory rises during `run`; None where the system does not tell."""
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)  # Or freed pages could be used again unseen.
+        Path("/proc/self/clear_refs").write_text("5")
+        before = peak_kilobytes()
+        run()
+        return max(peak_kilobytes() - before, 0)
+    return None
+
+
+def measure_workload(workload, options):
+    rng = np.random.default_rng(0)
+    launcher(workload.make(rng, 0.25), options["cpu"])()  # Compiling is not the launch's memory.
+    for size in options["sizes"]:
+        job = workload.make(rng, SCALES[size])
+        contenders = {OURS: launcher(job, options["cpu"])} | job.peers
+        memory = added_kilobytes(contenders[OURS])
+        for name, run in contenders.items():
+            check(job, f"{workload.name}: {name}", run)
+        kind = workload.unit if workload in WORKLOADS else f"{workload.unit} variant"
+        yield {"kind": kind, "size": size, "times": race(contenders, options), "memory": memory}
+
+
+def measure_memcpy(options):
+    for size in options["sizes"]:
+        source, target = np.ones((2, SCALES[size] << 19), np.uint8)
+        times = race({"NumPy": partial(np.copyto, target, source)}, options)
+        yield {"kind": "limit", "size": size, "times": times}
+
+
+Row = pl.Tensor[[1, 64], pl.DT_FP32]
+
+
+@pl.jit
+def tiny_add(x: Row, y: Row, z: Row):
+    a = pl.make_tile(pl.TileType([1, 64], pl.DT_FP32), addr=0)
+    b = pl.make_tile(pl.TileType([1, 64], pl.DT_FP32), addr=256)
+    with pl.section_vector():
+        pl.load(a, x, [0, 0])
+        pl.load(b, y, [0, 0])
+        pl.add(a, a, b)
+        pl.store(z, a, [0, 0])
+
+
+def measure_launch(options):
+    x, y, z = np.arange(192, dtype=np.float32).reshape(3, 1, 64)
+    tiny_add(x, y, z)
+    np.testing.assert_array_equal(z, x + y)
+
+    def repeat(function):  # One call is too short for the clock.
+        for _ in range(100):
+            function(x, y, z)
+
+    times = race({OURS: partial(repeat, tiny_add), "NumPy": partial(repeat, np.add)}, options)
+    yield {"kind": "launch", "size": None, "times": {name: t / 100 for name, t in times.items()}}
+
+
+def main(options):
+    workloads = WORKLOADS + VARIANTS * options["variants"]
+    rows = {"memcpy": measure_memcpy}
+    rows |= {workload.name: partial(measure_workload, workload) for workload in workloads}
+    rows |= {"launch": measure_launch}
+    wanted = [part.lower() for part in options["only"] or [""]]
+    chosen = [name for name in rows if any(part in name.lower() for part in wanted)]
+    if not chosen:
+        sys.exit("--only matches none of these:\n  " + "\n  ".join(rows))
+    for name in chosen:
+        for record in rows[name](options):
+            print(json.dumps({"name": name, "threads": options["threads"]} | record), flush=True)
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

@@ -1,0 +1,7 @@
+"""Kernels written as for the device, each beside the same job in NumPy, PyTorch and Numba."""
+
+from . import attention, bits, elementwise, histogram, matmul, norm, quantize, softmax, top_k
+
+TOPICS = (bits, histogram, elementwise, softmax, norm, quantize, top_k, matmul, attention)
+WORKLOADS = [workload for topic in TOPICS for workload in topic.WORKLOADS]
+VARIANTS = [workload for topic in TOPICS for workload in topic.VARIANTS]

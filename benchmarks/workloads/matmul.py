@@ -1,0 +1,86 @@
+"""Products of 16-bit matrices. The peers multiply FP32 copies, with BLAS."""
+
+import ml_dtypes
+import numpy as np
+import torch
+
+import pypto_mlir.language as pl
+
+from .common import MATRIX, Job, ceil_div, close_to, example, output, ring, tensors, workload
+
+Space = pl.MemorySpace
+
+
+def tiled(tile_m, tile_k, tile_n, dtype=pl.DT_FP16, transposed=False):
+    """With `transposed`, `b` is stored as [N, K], as the weights of a linear layer are."""
+    Operand = pl.Tensor[MATRIX, dtype]
+    slots = 2 if max(tile_m, tile_n) * tile_k <= 128 * 128 else 1
+    left_ids, right_ids = [4, 5][:slots], [6, 7][:slots]
+    b_layout = pl.ZN if transposed else pl.NZ
+
+    @pl.jit
+    def kernel(a: Operand, b: Operand, c: pl.Tensor[MATRIX, pl.DT_FP32]):
+        (height, width), depth = c.shape, a.shape[1]
+        a_staged = ring([tile_m, tile_k], dtype, 0x00000, [0, 1], Space.Mat)
+        b_staged = ring([tile_k, tile_n], dtype, 0x40000, [2, 3], Space.Mat, b_layout)
+        lefts = ring([tile_m, tile_k], dtype, 0, left_ids, Space.Left, compact=1)
+        rights = ring([tile_k, tile_n], dtype, 0, right_ids, Space.Right, compact=1)
+        total = ring([tile_m, tile_n], pl.DT_FP32, 0, [8], Space.Acc, compact=1).current()
+        across = ceil_div(width, tile_n)
+        with pl.section_cube():
+            for i in pl.range(
+                pl.get_block_idx(), ceil_div(height, tile_m) * across, pl.get_block_num()
+            ):
+                row, column = i // across * tile_m, i % across * tile_n
+                m, n = pl.min(tile_m, height - row), pl.min(tile_n, width - column)
+                pl.set_validshape(total, [m, n])
+                pl.set_validshape(a_staged, [m, tile_k])
+                pl.set_validshape(lefts, [m, tile_k])
+                pl.set_validshape(b_staged, [tile_k, n])
+                pl.set_validshape(rights, [tile_k, n])
+                for step in pl.range(0, depth, tile_k):
+                    a_tile, b_tile = a_staged.next(), b_staged.next()
+                    left, right = lefts.next(), rights.next()
+                    pl.load(a_tile, a, [row, step])
+                    if transposed:
+                        pl.load(b_tile, b, [column, step], order=[1, 0])
+                    else:
+                        pl.load(b_tile, b, [step, column])
+                    pl.move(left, a_tile)
+                    pl.move(right, b_tile)
+                    if step == 0:
+                        pl.matmul(total, left, right)
+                    else:
+                        pl.matmul_acc(total, total, left, right)
+                pl.store(c, total, [row, column])
+
+    return kernel
+
+
+def matmul(kernel, rng, scale, dtype=np.float16, transposed=False):
+    edge = 256 * round(2 * scale**0.5)
+    a, b = rng.normal(size=(2, edge, edge)).astype(dtype)
+    wide_a, wide_b, c = a.astype(np.float32), b.astype(np.float32), output(a.shape, np.float32)
+    wide_b = wide_b.T if transposed else wide_b
+    ta, tb, tc = tensors(wide_a, wide_b, c)
+    peers = {
+        "NumPy": lambda: np.matmul(wide_a, wide_b, out=c),
+        "PyTorch": lambda: torch.matmul(ta, tb, out=tc),
+    }
+    expected = wide_a.astype(np.float64) @ wide_b.astype(np.float64)
+    return Job(kernel, (a, b, c), peers, close_to(expected, atol=1e-3), blocks=32)
+
+
+def _variant(name, kernel, **options):
+    return workload(f"matmul, {name}", matmul, kernel, unit="cube", **options)
+
+
+WORKLOADS = [workload("FP16 matmul", matmul, example("matmul").matmul, unit="cube")]
+VARIANTS = [
+    _variant("64×64×64 tiles", tiled(64, 64, 64)),
+    _variant("128×32×128 tiles", tiled(128, 32, 128)),
+    _variant("128×256×128 tiles", tiled(128, 256, 128)),
+    _variant("256×64×256 tiles", tiled(256, 64, 256)),
+    _variant("transposed B", tiled(128, 128, 128, transposed=True), transposed=True),
+    _variant("BF16", tiled(128, 128, 128, pl.DT_BF16), dtype=ml_dtypes.bfloat16),
+]
