@@ -26,6 +26,8 @@ class Target:
     """Can pack the chosen bytes of a vector together in one instruction."""
     has_wide_vectors: bool
     """Has 32 vector registers of 64 bytes."""
+    transposes_bits: bool
+    """Compresses bytes, and can also transpose and count the bits of a vector's bytes."""
 
 
 def _host_features() -> frozenset[str]:
@@ -43,5 +45,9 @@ def target_named(cpu: str) -> Target:
     features = _host_features() if cpu == HOST else _X86_LEVELS[cpu]
     on_arm = cpu == HOST and platform.machine().lower() in ("arm64", "aarch64")
     return Target(
-        cpu, on_arm or "f16c" in features, "avx512_vbmi2" in features, "avx512f" in features
+        cpu,
+        on_arm or "f16c" in features,
+        "avx512_vbmi2" in features,
+        "avx512f" in features,
+        features >= {"avx512_vbmi2", "avx512_bitalg", "gfni"},
     )

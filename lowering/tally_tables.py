@@ -1,0 +1,87 @@
+"""Tallies for any CPU: a counter per byte value, incremented in memory.
+
+That is bound by one store per byte, so inactive lanes are skipped, and a register of equal bytes
+is counted at once.
+"""
+
+import operator
+from functools import reduce
+
+from xdsl.dialects.builtin import i1, i8, i16, i32
+
+from pypto_mlir.dialects import vf
+from pypto_mlir.lowering.context import FunctionContext, support
+from pypto_mlir.lowering.emitter import Val, shaped
+from pypto_mlir.lowering.mask_words import WORD_LANES, MaskWords, each_set_bit, lowest_lane
+
+_TABLE_BYTES = 2 * 256
+_TABLES = 4
+"""Neighbours count in different tables, so that equal ones do not wait for each other's stores."""
+_UNROLL = 32
+
+
+def new(cx: FunctionContext) -> Val:
+    tally = cx.stack(_TABLES * _TABLE_BYTES)
+    cx.clear(tally, _TABLES * _TABLE_BYTES)
+    return tally
+
+
+def count(cx: FunctionContext, tally: Val, src: Val, active: Val | None, wanted: range) -> None:
+    data = cx.stack(vf.REGISTER_BYTES)
+    if active is None:
+        data.store(src)
+        _count_all(cx, tally, data)
+        return
+    mask = MaskWords.of(active)
+
+    def count_some() -> None:
+        data.store(src)
+        cx.branch(
+            mask.all(),
+            lambda: _count_all(cx, tally, data),
+            lambda: _count_active(cx, tally, data, *mask.words),
+        )
+
+    cx.branch(mask.any(), count_some)
+
+
+def read(cx: FunctionContext, tally: Val, values: range) -> Val:
+    pointers = (tally.at(table * _TABLE_BYTES + 2 * values.start) for table in range(_TABLES))
+    return reduce(operator.add, (pointer.load(shaped(i16, len(values))) for pointer in pointers))
+
+
+def _increment(tally: Val, table: Val | int, value: Val, amount: Val | int) -> None:
+    counter = tally.at(table * _TABLE_BYTES).at(value.resize(64) * 2)
+    counter.store(counter.load(i16, 2) + amount, 2)
+
+
+@support("noinline")
+def _count_all(cx: FunctionContext, tally: Val, data: Val) -> None:
+    def count_some(start: Val) -> None:
+        for offset in range(0, _UNROLL, _TABLES):
+            four = data.at(start + offset).load(i32)
+            for table in range(_TABLES):
+                _increment(tally, table, four.lshr(8 * table) & 0xFF, 1)
+
+    first = data.load(i8)
+    differences = data.load(shaped(i8, vf.REGISTER_BYTES)) ^ first
+    cx.branch(
+        cx.intrinsic("vector.reduce.and", [differences.eq(0)], i1),
+        lambda: _increment(tally, 0, first, vf.REGISTER_BYTES),
+        lambda: cx.loop(0, vf.REGISTER_BYTES, _UNROLL, count_some),
+    )
+
+
+@support("noinline")
+def _count_active(cx: FunctionContext, tally: Val, data: Val, *words: Val) -> None:
+    def count_word(number: int, word: Val) -> None:
+        def count_lane(lane: Val, amount: Val | int = 1) -> None:
+            value = data.at(lane + number * WORD_LANES).load(i8)
+            _increment(tally, lane & _TABLES - 1, value, amount)
+
+        # Whether a sparse word has a lane at all cannot be predicted, so the first takes no branch.
+        count_lane(lowest_lane(word | 1 << WORD_LANES - 1), word.ne(0).resize(16))
+        each_set_bit(cx, word & word - 1, count_lane)
+
+    for number, word in enumerate(words):
+        count_word(number, word)
