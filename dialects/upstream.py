@@ -250,6 +250,18 @@ class CmpXchgOp(IRDLOperation):
     result = result_def()
 
 
+@irdl_op_definition
+class MaskedStoreOp(IRDLOperation):
+    """xDSL's own takes only floats."""
+
+    name = "llvm.intr.masked.store"
+
+    value = operand_def()
+    address = operand_def()
+    mask = operand_def()
+    alignment = prop_def(IntegerAttr)
+
+
 REPLACEMENTS: tuple[type[Operation], ...] = (
     CmpIOp,
     CmpFOp,
@@ -263,4 +275,5 @@ REPLACEMENTS: tuple[type[Operation], ...] = (
     FPToUIOp,
     AtomicRMWOp,
     CmpXchgOp,
+    MaskedStoreOp,
 )

@@ -10,11 +10,13 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emitter import Val, int_type, shaped
 from pypto_mlir.lowering.mask import respace
+from pypto_mlir.lowering.mask_words import WORD_LANES, MaskWords, each_set_bit
 from pypto_mlir.lowering.memory import fits
 from pypto_mlir.lowering.values import Tile, register_type
 
 _FAR_INDEX = 1 << 59
 """Outside Vec memory from any base, yet small enough to scale without wrapping."""
+_UNROLL = 8
 
 
 def _spill(cx: FunctionContext, values: Val) -> Val:
@@ -44,19 +46,42 @@ def _move_indexed(
     scale: int,
 ) -> None:
     """Moves `size` bytes for each active lane, of which `register` has one every `stride` bytes."""
+    lanes, alignment = vf.REGISTER_BYTES // stride, size if scale < size else 1
+    numbers = indices.load(shaped(int_type(8 * index_size), lanes))
+    truths = active.load(shaped(i8, lanes)) < 0
+
+    def address_at(index: Val) -> Val:
+        return base + index.resize(64).intrinsic("umin", _FAR_INDEX) * scale
+
+    def over_active(kind: str) -> Val:
+        values = truths.select(numbers, 0)
+        return cx.intrinsic(f"vector.reduce.{kind}", [values], numbers.element)
+
+    def check(lane: Val) -> None:
+        address = address_at(_element(indices, lane, index_size))
+        is_idle = _element(active, lane, 1).eq(0)
+        cx.require(is_idle | fits(address, size, alignment), site, lane, address)
 
     def move(lane: Val) -> None:
-        index = _element(indices, lane, index_size)
-        address = base + index.intrinsic("umin", _FAR_INDEX) * scale
-        cx.require(fits(address, size, size if scale < size else 1), site, lane, address)
-        memory, slot = cx.vec(address), register.at(lane * stride)
+        memory = cx.vec(base + _element(indices, lane, index_size) * scale)
+        slot = register.at(lane * stride)
         source, destination = (slot, memory) if stores else (memory, slot)
-        destination.store(source.load(shaped(i8, size)))
+        destination.store(source.load(int_type(8 * size) if size <= 8 else shaped(i8, size)))
 
-    def visit(lane: Val) -> None:
-        cx.branch(_element(active, lane, 1).ne(0), lambda: move(lane))
+    def move_several(start: Val) -> None:
+        for lane in range(_UNROLL):
+            move(start + lane)
 
-    cx.loop(0, vf.REGISTER_BYTES // stride, 1, visit)
+    def move_active() -> None:
+        for first, word in zip(range(0, lanes, WORD_LANES), mask.words, strict=True):
+            each_set_bit(cx, word, lambda lane, first=first: move(lane + first))
+
+    # The largest index speaks for all lanes. Only a fault needs to know which lane is to blame.
+    mask = MaskWords.of(truths)
+    valid = (base >= 0) & fits(address_at(over_active("umax")), size, 1)
+    valid &= (over_active("or") & alignment - 1).eq(0)
+    cx.branch(~valid, lambda: cx.loop(0, lanes, 1, check))
+    cx.branch(mask.all(), lambda: cx.loop(0, lanes, _UNROLL, move_several), move_active)
 
 
 def _access(
@@ -76,7 +101,7 @@ def _access(
         f"lie within the {abi.VEC_BYTES} bytes of Vec"
     )
     if mask is None:
-        active = cx.table([1] * (vf.REGISTER_BYTES // stride), 8)
+        active = cx.table([-1] * (vf.REGISTER_BYTES // stride), 8)
     else:
         active = respace(mask, op.mask_spacing).resize(8, signed=True)
     # Spilling comes before the check: LLVM scalarises booleans that live across a branch.

@@ -2,16 +2,21 @@
 
 from xdsl.dialects.builtin import i32
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, vf
 from pypto_mlir.lowering.context import FunctionContext, rules
-from pypto_mlir.lowering.emitter import Val
-from pypto_mlir.lowering.routines import Place, Routine, tile_routine
+from pypto_mlir.lowering.emitter import Val, shaped
+from pypto_mlir.lowering.histogram import BYTE_VALUES, running_sums, tallies
+from pypto_mlir.lowering.routines import Place, Routine, concatenate, load_bits, tile_routine
 from pypto_mlir.lowering.values import Tile
 
 _COUNTER_BYTES = 4
 _TABLE_BYTES = pl.HISTOGRAM_BINS * _COUNTER_BYTES
-_TABLES = 4
-"""Neighbours count in different tables, so that equal ones do not wait for each other's stores."""
+_SEGMENT = 1 << 15
+"""So few elements that a tally's counters cannot wrap."""
+_STRIP = 64
+"""The elements loaded at once."""
+_SUMMED = 16
+"""The bins summed at once."""
 
 
 @tile_routine()
@@ -23,7 +28,7 @@ def _histogram(
     source = routine.apart(routine.span(src, rows, routine.columns * size), target, 0)
     filter_rows = 0 if is_msb else rows if size == 2 else size - 1
     filters = routine.apart(routine.span(idx, filter_rows, 1), target, 1)
-    tables = cx.stack(_TABLES * _TABLE_BYTES)
+    counts, method = cx.stack(_TABLE_BYTES), tallies(cx)
 
     def upper_bytes(row: Val) -> Val:
         if size == 2:
@@ -34,23 +39,31 @@ def _histogram(
     def count_row(row: Val) -> None:
         wanted = None if is_msb else upper_bytes(row)
 
-        def count(column: Val) -> None:
-            value = source.element(row, column, size)
-            key = value.lshr(value.width - 8) if is_msb else value & 0xFF
-            table = tables.at((column & _TABLES - 1) * _TABLE_BYTES)
-            counter = table.at(key.resize(64) * _COUNTER_BYTES)
-            amount = 1 if wanted is None else value.lshr(8).eq(wanted).resize(32)
-            counter.store(counter.load(i32) + amount)
+        def count_register(tally: Val, column: Val) -> None:
+            starts = range(0, vf.REGISTER_BYTES, _STRIP)
+            strips = [load_bits(source.at(row, (column + i) * size), size, _STRIP) for i in starts]
+            keys = [(s.lshr(s.width - 8) if is_msb else s).resize(8) for s in strips]
+            left = (routine.columns - column).smin(vf.REGISTER_BYTES).resize(16)
+            active = cx.table(range(vf.REGISTER_BYTES), 16) < left
+            if wanted is not None:
+                active &= concatenate([strip.lshr(8).eq(wanted) for strip in strips])
+            method.count(cx, tally, concatenate(keys), active, BYTE_VALUES)
 
-        def accumulate(offset: Val, total: Val) -> list[Val]:
-            for table in range(_TABLES):
-                total += tables.at(offset + table * _TABLE_BYTES).load(i32)
-            target.at(row, offset).store(total)
-            return [total]
+        def count_segment(start: Val) -> None:
+            tally, stop = method.new(cx), routine.columns.smin(start + _SEGMENT)
+            cx.loop(start, stop, vf.REGISTER_BYTES, lambda column: count_register(tally, column))
+            added = method.read(cx, tally, BYTE_VALUES).resize(32)
+            counts.store(counts.load(added.type) + added)
 
-        cx.clear(tables, _TABLES * _TABLE_BYTES)
-        cx.loop(0, routine.columns, 1, count)
-        cx.loop(0, _TABLE_BYTES, _COUNTER_BYTES, accumulate, [cx.constant(0, i32)])
+        def accumulate(offset: Val, below: Val) -> list[Val]:
+            sums = running_sums(counts.at(offset).load(below.type)) + below
+            target.at(row, offset).store(sums)
+            return [sums.shuffle([_SUMMED - 1] * _SUMMED)]
+
+        cx.clear(counts, _TABLE_BYTES)
+        cx.loop(0, routine.columns, _SEGMENT, count_segment)
+        zeros = cx.constant(0, shaped(i32, _SUMMED))
+        cx.loop(0, _TABLE_BYTES, _SUMMED * _COUNTER_BYTES, accumulate, [zeros])
 
     routine.each_row(count_row)
 

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import i32, i64
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import MERGE_WAYS, RECORD_BYTES, SORT_GROUP
+from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val, int_type
 from pypto_mlir.lowering.ranks import rank
@@ -28,6 +29,9 @@ from pypto_mlir.lowering.values import Tile
 _INDEX_BYTES = 4
 _USED_UP = -1 << 63
 """Below the rank of every record."""
+_ADDRESS_BITS = 24
+_ADDRESS_MASK = (1 << _ADDRESS_BITS) - 1
+_ORIGIN_MASK = (1 << 32) - 1
 
 
 @tile_routine()
@@ -39,24 +43,47 @@ def _sort_groups(routine: Routine, dst: Place, src: Place, idx: Place, *, dtype:
     source = routine.apart(routine.span(src, rows, columns * size), target, 0)
     indices = routine.apart(routine.span(idx, rows, columns * _INDEX_BYTES), target, 1)
     all_keys, records, ordered = (cx.stack(SORT_GROUP * RECORD_BYTES) for _ in range(3))
+    all_ranks, places = (cx.stack(SORT_GROUP * _INDEX_BYTES) for _ in range(2))
 
     def sort_group(row: Val, start: Val) -> None:
         count = (columns - start).smin(SORT_GROUP)
         values = load_bits(source.at(row, start * size), size, SORT_GROUP)
         numbers = load_bits(indices.at(row, start * _INDEX_BYTES), _INDEX_BYTES, SORT_GROUP)
-        keys = rank(values, dtype, one_zero=True).resize(64, signed=True) << 32
-        keys = first_lanes(count, keys).select(keys | (~numbers).resize(64), _USED_UP)
-        all_keys.store(keys)
+        ranks = rank(values, dtype, one_zero=True).resize(32, signed=True)
+        all_ranks.store(ranks)
         records.store(values.resize(64) | numbers.resize(64) << 32)
 
-        def place(lane: Val) -> None:
-            key = all_keys.at(lane * RECORD_BYTES).load()
-            earlier = (cx.constant(1, i32) << lane.resize(32)) - 1
-            ahead = (keys > key).bitcast(i32) | keys.eq(key).bitcast(i32) & earlier
-            position = ahead.intrinsic("ctpop").resize(64)
-            ordered.at(position * RECORD_BYTES).store(records.at(lane * RECORD_BYTES).load())
+        def compare_with(lane: Val, beaten: Val) -> list[Val]:
+            rival = all_ranks.at(lane * _INDEX_BYTES).load(i32)
+            return [(ranks < rival).select(beaten + 1, beaten)]
 
-        cx.loop(0, count, 1, place)
+        def move(lane: Val, position: Val) -> None:
+            record = records.at(lane * RECORD_BYTES).load()
+            ordered.at(position.resize(64) * RECORD_BYTES).store(record)
+
+        def place_by_rank() -> None:
+            places.store(beaten)
+            cx.loop(0, count, 1, lambda lane: move(lane, places.at(lane * _INDEX_BYTES).load(i32)))
+
+        def break_ties() -> None:
+            keys = ranks.resize(64, signed=True) << 32 | (~numbers).resize(64)
+            keys = first_lanes(count, keys).select(keys, _USED_UP)
+            all_keys.store(keys)
+
+            def place(lane: Val) -> None:
+                key = all_keys.at(lane * RECORD_BYTES).load()
+                earlier = (cx.constant(1, i32) << lane.resize(32)) - 1
+                ahead = (keys > key).bitcast(i32) | keys.eq(key).bitcast(i32) & earlier
+                move(lane, ahead.intrinsic("ctpop"))
+
+            cx.loop(0, count, 1, place)
+
+        (beaten,) = cx.loop(0, count, 1, compare_with, [ranks.like(0)])
+        # Every pair has a loser unless two ranks are equal.
+        losses = cx.intrinsic(
+            "vector.reduce.add", [first_lanes(count, ranks).select(beaten, 0)], i32
+        )
+        cx.branch((losses.resize(64) * 2).eq(count * (count - 1)), place_by_rank, break_ties)
         offset = start * RECORD_BYTES
         cx.copy(target.at(row, offset), ordered, (length - offset).clamp(0, count * RECORD_BYTES))
 
@@ -83,30 +110,43 @@ def _merge(
     *,
     exhausted: bool = False,
 ) -> Val:
-    """Merges runs, each a Vec address and a size, until `limit` bytes; gives the bytes written."""
-    ends = [start + size for start, size in runs]
+    """Merges runs, each a Vec address and a size, until `limit` bytes; gives the bytes written.
 
-    def goes_on(written: Val, *heads: Val) -> tuple[Val, Sequence[Val]]:
-        left = [head < end for head, end in zip(heads, ends, strict=True)] if exhausted else []
-        return reduce(operator.and_, left, written < limit), [written, *heads]
+    The runs' heads are kept as sorted keys. A key is a record's rank above its inverted origin,
+    which is its run's number and its address, so that the earlier run wins a tie.
+    """
+    ends = cx.stack(len(runs) * abi.WORD_BYTES)
 
-    def merit(head: Val, end: Val) -> Val:
-        value = cx.vec(head).load(int_type(dtype.width))
+    def key_at(origin: Val, end: Val) -> Val:
+        value = cx.vec(origin & _ADDRESS_MASK).load(int_type(dtype.width))
         ranked = rank(value, dtype, one_zero=True).resize(64, signed=True)
-        return (head < end).select(ranked, _USED_UP)
+        return (ranked << 32 | origin ^ _ORIGIN_MASK).smin(
+            (origin < end).select(~_USED_UP, _USED_UP)
+        )
 
-    def take(written: Val, *heads: Val) -> list[Val]:
-        best, chosen, address = merit(heads[0], ends[0]), cx.constant(0), heads[0]
-        for way in range(1, len(heads)):
-            contender = merit(heads[way], ends[way])
-            wins = contender > best
-            best, chosen = best.smax(contender), wins.select(way, chosen)
-            address = wins.select(heads[way], address)
-        out.at(written).store(cx.vec(address).load(i64))
-        moved = (head + chosen.eq(way).select(RECORD_BYTES, 0) for way, head in enumerate(heads))
-        return [written + RECORD_BYTES, *moved]
+    def inserted(key: Val, keys: Sequence[Val]) -> list[Val]:
+        result = list[Val]()
+        for other in keys:
+            result.append(key.smax(other))
+            key = key.smin(other)
+        return [*result, key]
 
-    return cx.repeat(goes_on, take, [cx.constant(0), *(start for start, _ in runs)])[0]
+    def goes_on(written: Val, *keys: Val) -> tuple[Val, Sequence[Val]]:
+        has_room = written < limit
+        return has_room & keys[-1].ne(_USED_UP) if exhausted else has_room, [written, *keys]
+
+    def take(written: Val, best: Val, *others: Val) -> list[Val]:
+        origin = ~best & _ORIGIN_MASK
+        out.at(written).store(cx.vec(origin & _ADDRESS_MASK).load(i64))
+        end = ends.at(origin.lshr(_ADDRESS_BITS) * abi.WORD_BYTES).load()
+        return [written + RECORD_BYTES, *inserted(key_at(origin + RECORD_BYTES, end), others)]
+
+    heads = list[Val]()
+    for way, (start, size) in enumerate(runs):
+        origin = start + (way << _ADDRESS_BITS)
+        ends.at(way * abi.WORD_BYTES).store(origin + size)
+        heads = inserted(key_at(origin, origin + size), heads)
+    return cx.repeat(goes_on, take, [cx.constant(0), *heads])[0]
 
 
 @tile_routine()

@@ -10,6 +10,7 @@ from tile_programs import (
 )
 
 import pypto_mlir.language as pl
+from harness import load
 from reference.tile_histogram import histogram
 
 U16, U32 = pl.DT_UINT16, pl.DT_UINT32
@@ -42,6 +43,23 @@ def test_histogram(dtype, dst):
                 tiles.src &= tiles.src.dtype.type(0x010101FF if dtype is U32 else 0x01FF)
                 tiles.idx[:] = tiles.idx[:, :1] & 1
             program.check(statement, memory, shape, model)
+
+
+def test_a_bin_counts_past_65535():
+    kernel = load("""
+        @pl.jit
+        def kernel(x: pl.Tensor[[1, 70000], pl.DT_UINT16], out: pl.Tensor[[1, 256], pl.DT_UINT32]):
+            dst = pl.make_tile(pl.TileType([1, 256], pl.DT_UINT32), addr=0)
+            idx = pl.make_tile(pl.TileType([32, 1], pl.DT_UINT8, layout=pl.DN), addr=1024)
+            src = pl.make_tile(pl.TileType([1, 70000], pl.DT_UINT16), addr=2048)
+            pl.load(src, x, [0, 0])
+            pl.histogram(dst, src, idx, is_msb=True)
+            pl.store(out, dst, [0, 0])
+    """).kernel
+    x, out = np.full((1, 70000), 0x0100, np.uint16), np.zeros((1, 256), np.uint32)
+    x[0, ::1000] = 0x0200
+    kernel(x, out)
+    assert out[0].tolist() == [0, 69930] + [70000] * 254
 
 
 def test_the_histogram_is_cumulative():

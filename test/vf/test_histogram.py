@@ -82,6 +82,28 @@ def test_nested_loops_with_a_ragged_tail(pipeline, rng):
         np.testing.assert_array_equal(bins[128 * k :][:128], expected)
 
 
+@pytest.mark.parametrize("pipeline", [PIPELINES[0], *PIPELINES[2:]], ids=str)
+@given(rng=generators)
+def test_each_half_alone_under_masks_of_any_density(pipeline, rng):
+    body = "".join(
+        f"h = vf.load_align(bins, {128 * k})\n"
+        "for i in pl.range(0, n, 256):\n"
+        " chosen = vf.ne(vf.load_align(m, i), 0, everything)\n"
+        f" h = vf.histograms(vf.load_align(x, i), chosen, {_options(*mode)})\n"
+        f"vf.store_align(bins, h, everything, {128 * k})\n"
+        for k, mode in enumerate(MODES)
+    )
+    run, n = program(body, tile_bytes=16384, x=U8, m=U8, bins=U16), rng.choice([256, 16384])
+    x = rng.integers(0, rng.choice([1, 2, 256]), n).astype(np.uint8) + np.uint8(rng.integers(256))
+    densities = rng.choice(rng.choice([0, 0.004, 0.1, 0.99, 1], 2), n // 256)
+    mask, old = rng.random(n) < densities.repeat(256), random_lanes(rng, U16, 512)
+    launch = _launcher(run, tuple(pipeline.items()))
+    bins = run(x=x, m=mask, bins=old, n=int(n), launch=launch).bins
+    for k, mode in enumerate(MODES):
+        expected = histograms(x, mask, *mode, old[128 * k :][:128])
+        np.testing.assert_array_equal(bins[128 * k :][:128], expected)
+
+
 def test_bins_that_a_loop_looks_at_are_current():
     body = """
         h = vf.full(0, dtype=pl.DT_UINT16)

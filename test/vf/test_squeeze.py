@@ -1,5 +1,5 @@
 import platform
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -61,6 +61,49 @@ def test_squeezed_lanes_are_appended(dtype, rng):
 @given(rng=generators)
 def test_a_cpu_that_cannot_compress_agrees(dtype, rng):
     check_chain(dtype, rng, baseline(dtype))
+
+
+APPEND = f"""{MASK}u = vf.unalign_reg_for_store()
+for i in pl.range(2):
+    vf.squeeze_store_unalign(out + n, vf.squeeze(vf.load_align(a), mask), u)
+vf.squeeze_store_unalign_post(out, u)"""
+
+
+@cache
+def appender(dtype, cpu):
+    run = program(APPEND, 1024, out=dtype, a=dtype, m=U8)
+    return partial(run, launch=compiled_with(run.kernel, cpu=cpu))
+
+
+@pytest.mark.parametrize("cpu", ["host"] + ["x86-64"] * (platform.machine() == "x86_64"))
+@pytest.mark.parametrize("dtype", [U8, pl.DT_FP16, pl.DT_FP32], ids=str)
+@given(rng=generators)
+def test_a_squeeze_that_is_only_stored_writes_only_its_lanes(dtype, cpu, rng):
+    a, mask, n = random_lanes(rng, dtype), random_mask(rng), int(rng.integers(99))
+    out = random_lanes(rng, dtype, 1024 // dtype.size)
+    result = appender(dtype, cpu)(a=a, m=mask, out=out, n=n)
+    kept = np.tile(a[active(mask, a)], 2)
+    out[n : n + kept.size] = kept
+    assert_same_bits(result.out, out)
+
+
+def test_squeezed_lanes_may_end_where_vec_memory_does():
+    run, mask, end = appender(U8, "host"), np.arange(256) % 100 == 0, 256 * 1024
+    run(m=mask, n=end - 6)
+    run(n=2**40)
+    for offset in (end - 5, -1):
+        with pytest.raises(KernelError, match="misaligned or outside on-chip memory"):
+            run(m=mask, n=offset)
+
+
+def test_a_store_takes_the_count_of_the_latest_squeeze():
+    body = """
+        u, x = vf.unalign_reg_for_store(), vf.squeeze(vf.load_align(a), vf.update_mask(1))
+        y = vf.squeeze(vf.full(9), vf.update_mask(3))
+        vf.squeeze_store_unalign(a, x, u)
+        vf.squeeze_store_unalign_post(a, u)
+    """
+    assert program(body, a=pl.DT_INT32)(a=np.int32([5, 6, 7, 8])).a[:4].tolist() == [5, 0, 0, 8]
 
 
 def test_dtype_reinterprets_the_source():
