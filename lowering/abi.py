@@ -1,9 +1,10 @@
 """The contract between compiled kernels and the host that launches them.
 
-A kernel's entry point is `void (Core *, Launch *)`. Every host thread of a launch calls it with
-the same launch and memory of its own, and it runs blocks until none is left. That memory holds the
-cores that the thread keeps alive at once, then their stacks. A launch, and the header of a core,
-are arrays of 64-bit words.
+A kernel's entry point is `i64 (Core *, Launch *, Share *)`. Every host thread of a launch calls it
+with the same launch and memory of its own, and it runs blocks until the share has none left. That
+memory holds the cores that the thread keeps alive at once, then their stacks. The result is not 0
+if the `Worker` holds a fault, a warning or output. A launch, a share and the header of a core are
+arrays of 64-bit words.
 """
 
 from enum import IntEnum
@@ -18,6 +19,13 @@ SCHEDULES_ATTRIBUTE = "pypto.schedules"
 """The module attribute that gives the `Schedule` of each entry point."""
 SITES_ATTRIBUTE = "pypto.sites"
 """The module attribute that lists a `Site` for each number that a record can hold."""
+
+
+class Share(IntEnum):
+    """Blocks that threads claim one by one. A launch starts with the share of all its blocks."""
+
+    NEXT = 0
+    END = 1
 
 
 class Launch(IntEnum):

@@ -3,10 +3,15 @@
 import ctypes
 import importlib
 import importlib.util
+import os
+import resource
 import shutil
+import signal
 import subprocess
+import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -98,16 +103,45 @@ class NativeModule:
             engine = _mlir("execution_engine").ExecutionEngine
             self._engine = engine(_to_llvm_dialect(module), opt_level=_OPTIMIZATION_LEVEL)
 
-    def function(self, symbol: str) -> Callable[[int], None]:
-        """A function that takes the address of an array of pointers to its arguments.
-
-        Calling it releases the GIL.
-        """
+    def address(self, symbol: str) -> int:
+        """Of a function that takes an array of pointers to the arguments and the result."""
         with _lock:
             address = self._engine.raw_lookup(symbol)
         if not address:
             raise CodegenInner(f"the ExecutionEngine could not link '{symbol}'")
-        return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
+        return address
+
+    def object_file(self) -> bytes:
+        """The code, for `loader.LoadedObject`. Raises `OSError` if it cannot be had."""
+        with _lock, _scratch_file() as path, _signal_handlers_kept():
+            self._engine.dump_to_object_file(str(path))
+            return path.read_bytes()
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    """LLVM aborts the process if a write fails, so this is in memory wherever it can be."""
+    if resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY:
+        raise OSError("the size of files is limited")
+    in_memory = hasattr(os, "memfd_create")
+    with open(os.memfd_create("pypto"), "rb") if in_memory else tempfile.TemporaryFile() as file:
+        path = Path(f"/dev/fd/{file.fileno()}")
+        path.stat()
+        yield path
+
+
+@contextmanager
+def _signal_handlers_kept() -> Iterator[None]:
+    """When LLVM first writes a file, it takes over Ctrl-C and other signals for good."""
+    sigaction = ctypes.CDLL(None).sigaction
+    saved = {int(number): ctypes.create_string_buffer(256) for number in signal.Signals}
+    for number, action in saved.items():
+        sigaction(number, None, action)
+    try:
+        yield
+    finally:
+        for number, action in saved.items():
+            sigaction(number, action, None)
 
 
 def _run_llvm_tool(name: str, *flags: str, text: str) -> str:

@@ -6,6 +6,7 @@ One host thread runs a whole block, or all blocks if they wait for each other, i
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import IntegerAttr, i64
@@ -25,7 +26,8 @@ from pypto_mlir.lowering.context import (
 )
 from pypto_mlir.lowering.emitter import POINTER, Operand, Val
 
-_ATOMIC_ADD, _MONOTONIC = IntegerAttr(1, i64), IntegerAttr(2, i64)
+_EXCHANGE, _ADD = IntegerAttr(0, i64), IntegerAttr(1, i64)
+_MONOTONIC, _SEQUENTIAL = IntegerAttr(2, i64), IntegerAttr(7, i64)
 
 _PROGRESS, _ALIVE = 1, 2
 """Bits of `Worker.ACTIVITY`: a core got further; a core is in a loop that may yet end."""
@@ -65,6 +67,20 @@ def schedule_of(kernel: pl.KernelOp, module: ModuleContext) -> abi.Schedule:
 
 def field_of(core: Val, word: int) -> Val:
     return core.at(word * abi.WORD_BYTES)
+
+
+def atomic_load(word: Val, ordering: Attribute = _SEQUENTIAL) -> Val:
+    properties = {"alignment": IntegerAttr(abi.WORD_BYTES, i64), "ordering": ordering}
+    return word.emitter.value(llvm.LoadOp, [word], i64, properties)
+
+
+def _atomic_update(kind: Attribute, word: Val, value: Operand) -> Val:
+    """Gives what the word held before."""
+    cx, properties = word.emitter, {"bin_op": kind, "ordering": _SEQUENTIAL}
+    return cx.value(upstream.AtomicRMWOp, [word, cx.index(value)], i64, properties)
+
+
+atomic_add, atomic_exchange = partial(_atomic_update, _ADD), partial(_atomic_update, _EXCHANGE)
 
 
 # What a running core does
@@ -165,8 +181,7 @@ def _pause(cx: FunctionContext, reason: int, is_needed: Callable[[], Val]) -> No
 @rules.on(pl.PollOp)
 def _poll(cx: FunctionContext, op: pl.PollOp) -> None:
     cancelled = field_of(cx.field(abi.Core.LAUNCH).load(POINTER), abi.Launch.CANCELLED)
-    properties: dict[str, Attribute] = {"alignment": IntegerAttr(8, i64), "ordering": _MONOTONIC}
-    cx.branch(cx.value(llvm.LoadOp, [cancelled], i64, properties).ne(0), lambda: _give_up(cx))
+    cx.branch(atomic_load(cancelled, _MONOTONIC).ne(0), lambda: _give_up(cx))
     if op.yields and cx.schedule.stack_bytes:
         counter = cx.field(abi.Core.POLLS)
         counter.store(trips := counter.load() + 1)
@@ -180,12 +195,14 @@ def _give_up(cx: FunctionContext) -> None:
 
 # What the host thread does
 
+_REPORTS = (abi.Worker.FAULT, abi.Worker.WARNING_COUNT, abi.Worker.OUTPUT, abi.Worker.OUTPUT_CUT)
+
 
 class _Entry:
     def __init__(self, module: ModuleContext, symbol: str, kinds: list[Core]) -> None:
         self.module, self.symbol, self.kinds = module, symbol, kinds
         self.schedule = module.schedules[symbol]
-        self.cx, (self.launch,) = module.define(symbol, [POINTER], public=True)
+        self.cx, (self.launch, self.share) = module.define(symbol, [POINTER] * 2, i64, public=True)
         self.block_count = field_of(self.launch, abi.Launch.BLOCK_COUNT).load()
         self.blocks_alive = self.block_count if self.schedule.together else self.cx.constant(1)
         self.core_count = self.blocks_alive * self.schedule.cores_per_block
@@ -197,24 +214,21 @@ class _Entry:
             self._define_resume()
 
         def claim() -> tuple[Val, list[Val]]:
-            first = self._add(abi.Launch.NEXT_BLOCK, self.blocks_alive)
-            return first < self.block_count, [first]
+            first = atomic_add(field_of(self.share, abi.Share.NEXT), self.blocks_alive)
+            return first < field_of(self.share, abi.Share.END).load(), [first]
 
         def cancel() -> None:
-            self._add(abi.Launch.NEXT_BLOCK, self.block_count)
-            self._add(abi.Launch.CANCELLED, cx.constant(1))
+            atomic_add(field_of(self.share, abi.Share.NEXT), self.block_count)
+            atomic_add(field_of(self.launch, abi.Launch.CANCELLED), 1)
 
         def run() -> None:
             cx.repeat(claim, self._run_blocks)
 
         cx.branch(cx.set_jump(cx.field(abi.Worker.EXIT_JUMP)), cancel, run)
-        cx.finish()
-
-    def _add(self, word: int, amount: Val) -> Val:
-        properties: dict[str, Attribute] = {"bin_op": _ATOMIC_ADD, "ordering": _MONOTONIC}
-        return self.cx.value(
-            upstream.AtomicRMWOp, [field_of(self.launch, word), amount], i64, properties
-        )
+        reports = cx.constant(0)
+        for word in _REPORTS:
+            reports |= cx.field(word).load()
+        cx.finish(reports)
 
     def _core(self, block: Val, member: Operand) -> Val:
         return self.cx.core.at((block * self.schedule.cores_per_block + member) * abi.CORE_BYTES)

@@ -30,7 +30,7 @@ class Target:
     """Compresses bytes, and can also transpose and count the bits of a vector's bytes."""
 
 
-def _host_features() -> frozenset[str]:
+def host_features() -> frozenset[str]:
     try:
         lines = Path("/proc/cpuinfo").read_text().splitlines()
     except OSError:
@@ -42,7 +42,7 @@ def _host_features() -> frozenset[str]:
 def target_named(cpu: str) -> Target:
     if cpu != HOST and cpu not in _X86_LEVELS:
         raise NotSupported(f"unknown CPU '{cpu}'; use one of {', '.join([HOST, *_X86_LEVELS])}")
-    features = _host_features() if cpu == HOST else _X86_LEVELS[cpu]
+    features = host_features() if cpu == HOST else _X86_LEVELS[cpu]
     on_arm = cpu == HOST and platform.machine().lower() in ("arm64", "aarch64")
     return Target(
         cpu,

@@ -3,17 +3,16 @@
 import math
 import struct
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from xdsl.ir import BlockArgument
+from xdsl.ir import Attribute, BlockArgument
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.errors import ArgumentMismatch, InvalidType, InvalidVal
 from pypto_mlir.frontend.scalars import fold_conversion
-from pypto_mlir.runtime.arrays import as_array
+from pypto_mlir.runtime.arrays import NUMPY_DATA, Array, as_array, torch_types
 
 Packer = Callable[[Any, list[int], list[Any]], None]
 """Appends an argument's words to the first list, and what must outlive the launch to the second.
@@ -22,6 +21,9 @@ The text of its errors completes "argument 'x' ...".
 """
 
 _WORD_MASK = (1 << 64) - 1
+_MAX_REMEMBERED = 256
+_FP32, _LARGEST_FP32 = DataType.FP32, float(np.finfo(np.float32).max)
+_FLOAT, _FLOAT_BITS = struct.Struct("f"), struct.Struct("I")
 
 HOST_DTYPES = {
     DataType.FP16: ("float16",),
@@ -68,17 +70,49 @@ def _check_access(contiguous: bool, writable: bool, written: bool) -> None:
         raise ArgumentMismatch("is read-only, but the kernel writes to it; pass a writable array")
 
 
-def _pointer_packer(written: bool) -> Packer:
+def _array_packer(describe: Callable[[Array], tuple[int, ...]], count: int) -> Packer:
+    """`describe` checks an array, and gives the words that follow its address.
+
+    It is asked once for each form of array, which is all that it may look at.
+    """
+    known: dict[Any, tuple[int, ...]] = {}
+
     def pack(value: Any, words: list[int], owners: list[Any]) -> None:
-        if value is None:
-            words += [0, 0]
+        if type(value) is np.ndarray:
+            form = (value.dtype, value.shape, value.flags.num)
+            if description := known.get(form):
+                words.append(NUMPY_DATA[id(value) >> 3])
+                words += description
+                return
+        elif type(value) in torch_types and value.is_cpu:
+            form = (value.dtype, value.shape, value.layout, value.is_neg())
+            if (description := known.get(form)) and value.is_contiguous():
+                words.append(value.data_ptr())
+                words += description
+                return
+        elif value is None:
+            words += [0] * count
             return
-        address, shape, _, item_size, contiguous, writable, owner = as_array(value)
-        _check_access(contiguous, writable, written)
-        words += [address, math.prod(shape) * item_size]
-        owners.append(owner)
+        else:
+            form = None
+        array = as_array(value)
+        description = describe(array)
+        if len(known) >= _MAX_REMEMBERED:
+            known.clear()
+        if form:
+            known[form] = description
+        words += (array.address, *description)
+        owners.append(array.owner)
 
     return pack
+
+
+def _pointer_packer(type_: pl.PtrType, written: bool) -> Packer:
+    def describe(array: Array) -> tuple[int, ...]:
+        _check_access(array.contiguous, array.writable, written)
+        return (math.prod(array.shape) * array.item_size,)
+
+    return _array_packer(describe, word_count(type_))
 
 
 def _tensor_packer(type_: pl.TensorType, written: bool) -> Packer:
@@ -86,10 +120,8 @@ def _tensor_packer(type_: pl.TensorType, written: bool) -> Packer:
     dynamic_axes = [axis for axis, extent in enumerate(expected) if extent is None]
     names = HOST_DTYPES.get(dtype)
 
-    @lru_cache(maxsize=64)
-    def checked_words(
-        shape: tuple[int, ...], host_dtype: str, item_size: int, contiguous: bool, writable: bool
-    ) -> tuple[int, ...]:
+    def describe(array: Array) -> tuple[int, ...]:
+        _, shape, host_dtype, item_size, contiguous, writable, _ = array
         size = math.prod(shape) * item_size
         shape = shape if type_.data.counts_bytes else logical_shape(shape, dtype)
         check_shape(expected, shape)
@@ -101,19 +133,12 @@ def _tensor_packer(type_: pl.TensorType, written: bool) -> Packer:
         _check_access(contiguous, writable, written)
         return size, *(shape[axis] for axis in dynamic_axes)
 
-    def pack(value: Any, words: list[int], owners: list[Any]) -> None:
-        if value is None:
-            words += [0] * (2 + len(dynamic_axes))
-            return
-        array = as_array(value)
-        words.append(array.address)
-        words += checked_words(*array[1:-1])
-        owners.append(array.owner)
-
-    return pack
+    return _array_packer(describe, word_count(type_))
 
 
 def _float_bits(value: float, dtype: DataType) -> int:
+    if dtype is _FP32 and -_LARGEST_FP32 <= value <= _LARGEST_FP32:
+        return _FLOAT_BITS.unpack(_FLOAT.pack(value))[0]
     rounded = fold_conversion(value, dtype).value
     if dtype is DataType.FP16:
         return int.from_bytes(struct.pack("<e", rounded), "little")
@@ -121,7 +146,7 @@ def _float_bits(value: float, dtype: DataType) -> int:
 
 
 def _scalar_packer(dtype: DataType) -> Packer:
-    if dtype.is_float():
+    if is_float := dtype.is_float():
         noun, classes = "a float", (float, np.floating)
     elif dtype is DataType.BOOL:
         noun, classes = "a bool", (bool, np.bool_)
@@ -133,9 +158,7 @@ def _scalar_packer(dtype: DataType) -> Packer:
             raise InvalidType(
                 f"must be {noun} for a scalar of {dtype.keyword}, not {type(value).__name__}"
             )
-        words.append(
-            _float_bits(float(value), dtype) if dtype.is_float() else int(value) & _WORD_MASK
-        )
+        words.append(_float_bits(float(value), dtype) if is_float else int(value) & _WORD_MASK)
 
     return pack
 
@@ -187,11 +210,20 @@ def _struct_packer(spec: pl.StructSpec) -> Packer:
     return pack
 
 
+def word_count(type_: Attribute) -> int:
+    """Of an argument in a launch."""
+    if isinstance(type_, pl.TensorType):
+        return 2 + type_.shape.count(None)
+    if isinstance(type_, pl.StructType):
+        return -(-type_.data.size // 8)
+    return 2 if isinstance(type_, pl.PtrType) else 1
+
+
 def packer_for(parameter: BlockArgument, written: bool) -> Packer:
     if isinstance(parameter.type, pl.TensorType):
         return _tensor_packer(parameter.type, written)
     if isinstance(parameter.type, pl.PtrType):
-        return _pointer_packer(written)
+        return _pointer_packer(parameter.type, written)
     if isinstance(parameter.type, pl.StructType):
         return _struct_packer(parameter.type.data)
     dtype = scalar_dtype(parameter.type)

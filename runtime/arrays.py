@@ -24,6 +24,24 @@ class Array(NamedTuple):
 
 _DTYPE_NAMES: dict[Any, str] = {}
 
+NUMPY_DATA = (
+    memoryview((ctypes.c_char * (sys.maxsize & -8)).from_address(object.__basicsize__))
+    .cast("B")
+    .cast("Q")
+)
+"""`NUMPY_DATA[id(array) >> 3]` is `PyArray_DATA(array)`, the first field after the object's header.
+
+That place is part of NumPy's ABI. The ways that Python offers take 4 to 30 times as long.
+"""
+
+torch_types: set[type] = set()
+"""The classes of torch tensor that have been seen, since torch is never imported here."""
+
+
+def is_plain_array(value: Any) -> bool:
+    """Whether `value.shape` is sure to be what `as_array` would find."""
+    return type(value) is np.ndarray or type(value) in torch_types
+
 
 def _from_numpy(array: Any) -> Array:
     dtype, flags = array.dtype, array.flags
@@ -31,12 +49,8 @@ def _from_numpy(array: Any) -> Array:
         if dtype.hasobject or not dtype.isnative:
             raise InvalidType(f"has dtype {dtype}, which is not plain little-endian data")
         _DTYPE_NAMES[dtype] = dtype.name
-    try:
-        address = ctypes.addressof(ctypes.c_char.from_buffer(array))
-    except (TypeError, ValueError, BufferError):  # Slower, but it works for every array.
-        address = array.__array_interface__["data"][0]
     return Array(
-        address,
+        NUMPY_DATA[id(array) >> 3],
         array.shape,
         _DTYPE_NAMES[dtype],
         dtype.itemsize,
@@ -47,11 +61,14 @@ def _from_numpy(array: Any) -> Array:
 
 
 def _from_torch(tensor: Any) -> Array:
-    if not tensor.is_cpu or tensor.layout is not sys.modules["torch"].strided:
+    torch = sys.modules["torch"]
+    if not tensor.is_cpu or tensor.layout is not torch.strided:
         raise InvalidType(f"must be a dense CPU tensor, but is {tensor.layout} on {tensor.device}")
     dtype = tensor.dtype
     if dtype not in _DTYPE_NAMES:
         _DTYPE_NAMES[dtype] = str(dtype).removeprefix("torch.")
+    if type(tensor) in (torch.Tensor, torch.nn.Parameter):
+        torch_types.add(type(tensor))
     contiguous = tensor.is_contiguous() and not tensor.is_neg()
     return Array(
         tensor.data_ptr(),
@@ -130,7 +147,7 @@ def _from_dlpack(value: Any) -> Array:
 
 def as_array(value: Any) -> Array:
     """Describes the memory of `value`, without copying. Errors complete "argument 'x' ..."."""
-    if isinstance(value, np.ndarray):
+    if issubclass(type(value), np.ndarray):  # `isinstance` would believe a proxy's `__class__`.
         return _from_numpy(value)
     if isinstance(value, Array):
         return value

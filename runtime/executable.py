@@ -1,12 +1,11 @@
 """A kernel as native code, and what launching it takes."""
 
-import array
 import operator
+import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir.dialects import pl
@@ -24,12 +23,13 @@ from pypto_mlir.errors import (
     suggestion,
 )
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.bridge import NativeModule
-from pypto_mlir.lowering.conversion import schedule_in, sites_of
-from pypto_mlir.lowering.pipeline import HostPipelinePass
 from pypto_mlir.passes.flow import written_parameters
-from pypto_mlir.runtime import cores, debug
-from pypto_mlir.runtime.arguments import packer_for
+from pypto_mlir.runtime import cores, native
+from pypto_mlir.runtime.arguments import packer_for, word_count
+from pypto_mlir.runtime.threads import NativeFunction, Plan, Team, idle_teams, thread_count
+
+if TYPE_CHECKING:
+    from pypto_mlir.lowering.pipeline import HostPipelinePass
 
 CUBE_CORES = 32
 VECTOR_CORES = 64
@@ -69,10 +69,10 @@ class Executable:
         self,
         module: ModuleOp,
         kernel: pl.KernelOp,
-        pipeline: HostPipelinePass | None = None,
+        pipeline: "HostPipelinePass | None" = None,
         names: Sequence[str] = (),
     ) -> None:
-        """Compiles a kernel of a verified module. The module is lowered in place."""
+        """Compiles a kernel of a verified module. The module may be lowered in place."""
         parameters, written = kernel.body.block.args, written_parameters(kernel)
         self.position = position_of(kernel)
         self._packers = [
@@ -82,35 +82,67 @@ class Executable:
         self._positions = [position_in(p.location) or self.position for p in parameters]
         self._max_blocks = CUBE_CORES if Core.CUBE in kernel.cores else VECTOR_CORES
         symbol = abi.entry_symbol(kernel.sym_name.data)
-        (pipeline or HostPipelinePass()).apply(Context(), module)
-        self._sites = sites_of(module)
-        self._schedule = schedule_in(module, symbol)
-        self._code = NativeModule(module)
-        self._entry = self._code.function(symbol)
+        words = abi.Launch.ARGUMENTS + sum(word_count(parameter.type) for parameter in parameters)
+        self._layout = struct.Struct(f"{words}Q")
+        self._code, self._schedule, self._sites = native.kernel_code(module, symbol, pipeline)
+        self._entry_address = self._code.addresses[symbol]
+        self._entry = NativeFunction(self._entry_address)
+        self._plans: dict[tuple[int, int], Plan] = {}
 
     def launch(self, arguments: Sequence[Any], blocks: int = 1) -> None:
         """Runs the kernel to its end. As on the device, `blocks` is cut to the number of cores."""
-        if len(arguments) != len(self._packers):
-            raise InvalidType(
-                f"Expected {len(self._packers)} args, got {len(arguments)}", self.position
-            )
-        blocks = min(blocks, self._max_blocks)
-        words, owners = [0, blocks, 0], list[Any]()
-        for index, pack in enumerate(self._packers):
-            try:
-                pack(arguments[index], words, owners)
-            except CompileError as error:
-                raise about_argument(error, self._names[index], self._positions[index]) from None
-        printed: list[cores.Printed] = []
+        packers = self._packers
+        if len(arguments) != len(packers):
+            raise InvalidType(f"Expected {len(packers)} args, got {len(arguments)}", self.position)
+        if blocks > self._max_blocks:
+            blocks = self._max_blocks
+        words, owners, index = [0, blocks, 0], [], 0
         try:
-            outcomes = cores.run_blocks(
-                self._entry, self._schedule, array.array("Q", words), printed
-            )
-        finally:  # After Ctrl-C, the output tells where the kernel was stuck.
-            if printed:
-                debug.show(printed, self._sites)
+            for pack in packers:
+                pack(arguments[index], words, owners)
+                index += 1
+        except CompileError as error:
+            raise about_argument(error, self._names[index], self._positions[index]) from None
+        size = (blocks, thread_count() if blocks > 1 else 1)
+        plan = self._plans.get(size) or self._plan(*size)
+        try:
+            team = idle_teams.pop()
+        except IndexError:
+            team = Team()
+        if team.plan != plan:
+            team.prepare(plan)
+        has_reports = True
+        try:
+            self._layout.pack_into(team.launch_words, 0, *words)
+            has_reports = team.run(self._entry, self._entry_address)
+        finally:
+            if has_reports:  # After Ctrl-C too, when the output tells where the kernel was stuck.
+                outcomes = self._collect(team)
+            else:
+                outcomes = None
+                idle_teams.append(team)
         if outcomes:
             self._report(outcomes, blocks)
+
+    def _plan(self, blocks: int, threads: int) -> Plan:
+        schedule = self._schedule
+        plan = self._plans[blocks, threads] = Plan(
+            1 if schedule.together else min(blocks, threads),
+            bool(schedule.polls),
+            schedule.memory_bytes(blocks),
+            self._layout.size + -self._layout.size % abi.PADDING_BYTES,
+        )
+        return plan
+
+    def _collect(self, team: Team) -> list[cores.Outcome]:
+        """Releases the team, and shows what the kernel has printed."""
+        printed, outcomes = team.take_reports()
+        idle_teams.append(team)
+        if printed:
+            from pypto_mlir.runtime import debug  # It imports a part of the compiler.
+
+            debug.show(printed, self._sites)
+        return outcomes
 
     def _report(self, outcomes: list[cores.Outcome], blocks: int) -> None:
         """Of each site's records, the lowest block's is shown."""

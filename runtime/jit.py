@@ -1,11 +1,9 @@
 """`@pl.jit` and `@pl.vector_function`."""
 
-import os
-import threading
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial, update_wrapper
-from types import FunctionType
+from types import FunctionType, NoneType
 from typing import Any
 
 from pypto_mlir.dialects import pl
@@ -22,18 +20,14 @@ from pypto_mlir.frontend.pl import simt
 from pypto_mlir.frontend.pl.pipeline import PipelineConfig
 from pypto_mlir.frontend.source import MISSING
 from pypto_mlir.runtime.arguments import check_shape, logical_shape
-from pypto_mlir.runtime.arrays import as_array
+from pypto_mlir.runtime.arrays import as_array, is_plain_array
 from pypto_mlir.runtime.device import Stream
 from pypto_mlir.runtime.executable import Executable, about_argument, checked_block_count
 from pypto_mlir.runtime.keys import Keys, KeySchema
+from pypto_mlir.runtime.native import compile_lock
 
-_compile_lock = threading.RLock()
-# A child forked in the middle of another thread's compilation would find the lock held for ever.
-os.register_at_fork(
-    before=_compile_lock.acquire,
-    after_in_parent=_compile_lock.release,
-    after_in_child=_compile_lock.release,
-)
+_MAX_REMEMBERED = 256
+_STREAM_TYPES = (NoneType, Stream)
 
 
 class Kernel:
@@ -50,24 +44,38 @@ class Kernel:
         self.key_schema = key_schema
         self._has_keyword_only = definition.source.function.__code__.co_kwonlyargcount > 0
         self._variants: dict[tuple[Any, ...], Executable] = {}
+        # Shortcuts past the work of a launch that has been seen before.
+        self._launchers: dict[int, Callable[..., None]] = {}
+        self._by_shapes: dict[tuple[Any, ...], Executable] = {}
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
-        self._launch(1, self.resolve_keys(()), *arguments, **keywords)
+        (self._launchers.get(1) or self[1])(*arguments, **keywords)
 
     def __getitem__(self, configuration: Any) -> Callable[..., None]:
+        blocks = configuration
+        if type(blocks) is tuple and len(blocks) == 2 and isinstance(blocks[0], _STREAM_TYPES):
+            blocks = blocks[1]
+        return (type(blocks) is int and self._launchers.get(blocks)) or self._launcher(
+            configuration
+        )
+
+    def _launcher(self, configuration: Any) -> Callable[..., None]:
         stream, blocks, *keys = (
             configuration
             if type(configuration) is tuple and len(configuration) > 1
             else (None, configuration)
         )
-        if stream is not None and not isinstance(stream, Stream):
+        if not isinstance(stream, _STREAM_TYPES):
             raise InvalidType(
                 f"the stream must be None or a torch.npu.Stream, not {type(stream).__name__}",
                 self.definition.position,
             )
         if type(blocks) is not int or blocks < 1:
             blocks = checked_block_count(blocks, self.definition.position)
-        return partial(self._launch, blocks, self.resolve_keys(keys))
+        launcher = partial(self._launch, blocks, self.resolve_keys(keys))
+        if self.key_schema is None and len(self._launchers) < _MAX_REMEMBERED:
+            self._launchers[blocks] = launcher
+        return launcher
 
     def resolve_keys(self, given: Sequence[Any]) -> Keys:
         if self.key_schema is None and not given:
@@ -88,10 +96,23 @@ class Kernel:
         count = len(self.definition.parameters)
         if keywords or len(arguments) != count or self._has_keyword_only:
             arguments = self._bind(arguments, keywords)
-        shapes = tuple([self._extents(index, arguments[index]) for index in self._static_positions])
-        (self._variants.get((keys, shapes)) or self._compile(keys, shapes)).launch(
-            arguments, blocks
-        )
+        signature: tuple[Any, ...] = keys
+        for index in self._static_positions:
+            argument = arguments[index]
+            signature += (argument.shape if is_plain_array(argument) else None,)
+        executable = self._by_shapes.get(signature) or self._variant(keys, arguments, signature)
+        executable.launch(arguments, blocks)
+
+    def _variant(
+        self, keys: Keys, arguments: tuple[Any, ...], signature: tuple[Any, ...]
+    ) -> Executable:
+        shapes = tuple(self._extents(index, arguments[index]) for index in self._static_positions)
+        executable = self._variants.get((keys, shapes)) or self._compile(keys, shapes)
+        if len(self._by_shapes) >= _MAX_REMEMBERED:
+            self._by_shapes.clear()
+        if None not in signature:
+            self._by_shapes[signature] = executable
+        return executable
 
     def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -123,7 +144,7 @@ class Kernel:
             parameters[index].name: shape
             for index, shape in zip(self._static_positions, extents, strict=True)
         }
-        with _compile_lock:
+        with compile_lock:
             if key not in self._variants:
                 module, kernel, notices = self.definition.translate(shapes, dict(keys))
                 for notice in notices:

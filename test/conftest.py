@@ -1,3 +1,6 @@
+import os
+import tempfile
+
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -11,3 +14,11 @@ settings.register_profile(
 settings.load_profile("quick")
 
 collect_ignore = ["lit"]
+
+
+def pytest_configure(config):
+    """Never the user's cache. Parallel workers inherit the folder of the run that started them."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="pypto-cache-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["PYPTO_CACHE_DIR"] = folder.name

@@ -1,9 +1,12 @@
 # ruff: noqa: F821  (lit provides `config`)
 """Run with `lit test/lit`."""
 
+import atexit
 import os
 import shlex
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import lit.formats
@@ -19,6 +22,8 @@ config.test_source_root = str(here)
 config.test_exec_root = str(here.parents[1] / "build" / "lit")
 
 config.environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+config.environment["PYPTO_CACHE_DIR"] = cache = tempfile.mkdtemp(prefix="pypto-cache-")
+atexit.register(shutil.rmtree, cache, ignore_errors=True)
 
 python = shlex.quote(sys.executable)
 config.substitutions += [

@@ -1,0 +1,98 @@
+"""Native code: from the cache if it is there, and otherwise from the compiler.
+
+The compiler is imported only when it is needed, since that takes longer than all the rest of a hit.
+"""
+
+import json
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from pypto_mlir.dialects.limits import deep_recursion
+from pypto_mlir.errors import Position
+from pypto_mlir.lowering import abi, team
+from pypto_mlir.lowering.loader import LoadedObject
+from pypto_mlir.runtime import cache, fingerprint
+
+if TYPE_CHECKING:
+    from pypto_mlir.lowering.pipeline import HostPipelinePass
+
+compile_lock = threading.RLock()
+# A child forked in the middle of another thread's compilation would find the lock held for ever.
+os.register_at_fork(
+    before=compile_lock.acquire,
+    after_in_parent=compile_lock.release,
+    after_in_child=compile_lock.release,
+)
+
+
+class Code(NamedTuple):
+    owner: object
+    """The code is freed with this."""
+    addresses: dict[str, int]
+    facts: Any
+    """What the host must know about the code, as data that JSON can hold."""
+
+
+def _obtain(
+    symbols: Sequence[str],
+    options: str,
+    source: ModuleOp | None,
+    lower: Callable[[], tuple[ModuleOp, Any]],
+) -> Code:
+    """`lower` gives the lowered module and its facts, which `options` and `source` determine."""
+
+    def link(owner: Any, facts: Any) -> Code:
+        return Code(owner, {symbol: owner.address(symbol) for symbol in symbols}, facts)
+
+    key = None
+    with compile_lock, deep_recursion():
+        with suppress(OSError):
+            key = fingerprint.key_for(repr((symbols, options)), source)
+            if payload := cache.load(key):
+                facts, _, data = payload.partition(b"\n")
+                return link(LoadedObject(data), json.loads(facts))
+
+        from pypto_mlir.lowering.bridge import NativeModule
+
+        lowered, facts = lower()
+        code = link(compiled := NativeModule(lowered), facts)
+        with suppress(OSError):
+            if key and fingerprint.compiler_is_unchanged() and (data := compiled.object_file()):
+                cache.store(key, json.dumps(facts).encode() + b"\n" + data)
+        return code
+
+
+def _position(fields: Sequence[Any] | None) -> Position | None:
+    return Position(*fields[:-1], caller=_position(fields[-1])) if fields else None
+
+
+def kernel_code(
+    module: ModuleOp, symbol: str, pipeline: "HostPipelinePass | None"
+) -> tuple[Code, abi.Schedule, list[abi.Site]]:
+    """Unless the code is in the cache, the module is lowered in place."""
+
+    def lower() -> tuple[ModuleOp, Any]:
+        from pypto_mlir.lowering.conversion import schedule_in, sites_of
+        from pypto_mlir.lowering.pipeline import HostPipelinePass
+
+        (pipeline or HostPipelinePass()).apply(Context(), module)
+        return module, (schedule_in(module, symbol), sites_of(module))
+
+    code = _obtain([symbol], repr(pipeline), module, lower)
+    schedule, sites = code.facts
+    return code, abi.Schedule(*schedule), [abi.Site(text, _position(at)) for text, at in sites]
+
+
+def pool_code() -> Code:
+    def lower() -> tuple[ModuleOp, Any]:
+        from pypto_mlir.lowering.pool import pool_module
+
+        return pool_module(), None
+
+    return _obtain(team.FUNCTIONS, "", None, lower)

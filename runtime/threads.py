@@ -1,0 +1,183 @@
+"""The host threads of a launch: the caller, and native helpers that run `lowering.pool`."""
+
+import ctypes
+import mmap
+import os
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+from pypto_mlir.errors import InvalidVal
+from pypto_mlir.lowering import abi, team
+from pypto_mlir.lowering.team import Event, Job, Member
+from pypto_mlir.runtime import native
+from pypto_mlir.runtime.cores import CoreMemory, Outcome, Pages, Printed
+
+_MAX_HELPERS = 64
+_STACK_BYTES = 16 << 20
+_PATIENCE = 20_000
+"""In nanoseconds: longer than Python takes between two launches."""
+
+NativeFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+"""Calling one releases the GIL."""
+
+_libc = ctypes.CDLL(None)
+_ENTRY, _IS_RUNNING, _REPORTS = int(Job.ENTRY), int(Job.IS_RUNNING), int(Member.REPORTS)
+
+# `os.environ.get` raises and catches an exception for a name that is not set, which takes a third
+# as long as a launch.
+_environment: dict[bytes, bytes] = getattr(os.environ, "_data", os.environb)  # pyright: ignore[reportAssignmentType]
+
+
+@cache
+def _cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@lru_cache(maxsize=16)
+def _parse_thread_count(raw: bytes) -> int:
+    setting = os.fsdecode(raw).strip()
+    if setting and not (setting.isascii() and setting.isdigit() and int(setting) > 0):
+        raise InvalidVal(f"PYPTO_NUM_THREADS must be a positive integer, not {setting!r}")
+    return int(setting or _cpu_count())
+
+
+def thread_count() -> int:
+    """`PYPTO_NUM_THREADS`, or else the CPUs that this process may use."""
+    return _parse_thread_count(_environment.get(b"PYPTO_NUM_THREADS", b""))
+
+
+def _keep_for_ever(value: object) -> None:
+    """Helpers never end, so not even Python's exit may free their code or their memory."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+
+
+@cache
+def _pool() -> dict[str, Any]:
+    _keep_for_ever(code := native.pool_code())
+    return {symbol: NativeFunction(address) for symbol, address in code.addresses.items()}
+
+
+class Plan(NamedTuple):
+    """What a launch needs of a team."""
+
+    threads: int
+    watches: bool
+    """Python sees Ctrl-C only between calls into native code. So the calling thread takes no share
+    of a kernel that may never end: it waits, ready to cancel the launch."""
+    core_bytes: int
+    launch_bytes: int
+
+
+class Team:
+    """The memory and the helpers for one launch at a time. Both are made when first needed."""
+
+    def __init__(self) -> None:
+        self._members = Pages((1 + _MAX_HELPERS) * team.MEMBER_BYTES)
+        self._words = self._members.words
+        self._launch = Pages(mmap.PAGESIZE)
+        self._memories: dict[int, CoreMemory] = {}
+        self._size = 0
+        self._is_alone = True
+        self.plan: Plan | None = None
+        self.launch_words = self._launch.words
+        self._entry_call = self._pointer(0, Member.ENTRY_CALL)
+        self._pool_call = self._pointer(0, Member.POOL_CALL)
+        self._enrol()
+
+    def _address(self, member: int, word: int) -> int:
+        return self._members.address + member * team.MEMBER_BYTES + word * abi.WORD_BYTES
+
+    def _pointer(self, member: int, word: int) -> ctypes.c_void_p:
+        return ctypes.c_void_p(self._address(member, word))
+
+    def _set(self, member: int, word: int, value: int) -> None:
+        self._words[member * Member.END + word] = value
+
+    def _enrol(self) -> bool:
+        """Adds a member, unless the system has no thread to spare."""
+        index = self._size
+        for offset, word in enumerate((Member.CORE, Member.LAUNCH, Member.SHARE, Member.REPORTS)):
+            self._set(index, Member.ENTRY_CALL + offset, self._address(index, word))
+        self._set(index, Member.POOL_CALL, self._address(index, Member.SELF))
+        self._set(index, Member.SELF, self._address(index, 0))
+        self._set(index, Member.INDEX, index)
+        if index and not self._start_helper(index):
+            return False
+        self._size += 1
+        return True
+
+    def _start_helper(self, index: int) -> bool:
+        serve = _pool()[team.SERVE]
+        _keep_for_ever(self._members)
+        for event in (Member.STARTED, Member.FINISHED):
+            _libc.pthread_mutex_init(self._pointer(index, event + Event.MUTEX), None)
+            _libc.pthread_cond_init(self._pointer(index, event + Event.CONDITION), None)
+        thread, options = ctypes.c_void_p(), (ctypes.c_uint64 * 16)()
+        _libc.pthread_attr_init(options)
+        _libc.pthread_attr_setstacksize(options, ctypes.c_size_t(_STACK_BYTES))
+        argument = self._pointer(index, Member.POOL_CALL)
+        error = _libc.pthread_create(ctypes.byref(thread), options, serve, argument)
+        _libc.pthread_attr_destroy(options)
+        return not error
+
+    def prepare(self, plan: Plan) -> None:
+        """If this is interrupted, the team must not be used again."""
+        while self._size < plan.threads + plan.watches and self._enrol():
+            pass
+        first = int(plan.watches and self._size > 1)
+        end = min(first + plan.threads, self._size)
+        if self._launch.size < plan.launch_bytes:
+            self._launch = Pages(plan.launch_bytes)
+            self.launch_words = self._launch.words
+        for index in range(end):
+            self._set(index, Member.LAUNCH, self._launch.address)
+            memory = self._memories.get(index)
+            if index >= first and (memory is None or memory.size < plan.core_bytes):
+                memory = self._memories[index] = CoreMemory(plan.core_bytes)
+                self._set(index, Member.CORE, memory.address)
+        self._words[Member.SHARE] = self._launch.address
+        self._words[Job.FIRST], self._words[Job.THREADS] = first, end - first
+        self._words[Job.PATIENCE] = _PATIENCE if end <= _cpu_count() else 0
+        self._is_alone, self.plan = end == 1, plan
+
+    def run(self, entry: Callable[[Any], None], entry_address: int) -> int:
+        """Runs the launch in `launch_words`, and tells whether there is anything to report."""
+        words = self._words
+        if self._is_alone:
+            entry(self._entry_call)
+            return words[_REPORTS]
+        pool, call = _pool(), self._pool_call
+        words[_ENTRY] = entry_address
+        try:
+            pool[team.LAUNCH](call)
+            while words[_IS_RUNNING]:
+                pool[team.WATCH](call)
+        except BaseException:
+            # The arguments may be freed once this returns, so every thread must have stopped.
+            pool[team.CANCEL](call)
+            raise
+        return words[_REPORTS]
+
+    def take_reports(self) -> tuple[list[Printed], list[Outcome]]:
+        for index in range(self._size):
+            self._set(index, Member.REPORTS, 0)
+        memories = self._memories.values()
+        return (
+            [printed for memory in memories if (printed := memory.take_output())],
+            [outcome for memory in memories if (outcome := memory.take_outcome())],
+        )
+
+
+idle_teams: list[Team] = []
+"""A launch takes one and puts it back, so there are as many as there have been launches at once."""
+
+
+def _forget_threads() -> None:
+    """A child has none of its parent's threads, and often has other CPUs."""
+    idle_teams.clear()
+    _cpu_count.cache_clear()
+    _parse_thread_count.cache_clear()
+
+
+os.register_at_fork(after_in_child=_forget_threads)
