@@ -6,6 +6,7 @@ that the process compiles; "later" comes after one trivial function. Ratios are 
 
 import importlib.util
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -116,6 +117,7 @@ def peak_megabytes():
 def measure_here(name, when):
     warm_up, source = CASES[name]
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["PYPTO_CACHE_DIR"] = folder
         if when == "later":
             first_call_seconds(warm_up, Path(folder, "warm_up.py"))
         before = peak_megabytes()

@@ -85,7 +85,7 @@ def store(key: str, payload: bytes) -> None:
             try:
                 with open(draft, "xb", opener=partial(_open_in, directory)) as file:
                     file.write(_checksum(key, payload) + payload)
-                os.utime(draft, ns=(time.time_ns(),) * 2, dir_fd=directory)
+                os.utime(draft, ns=(now := time.time_ns(), now), dir_fd=directory)
                 os.replace(draft, f"{key}.kernel", src_dir_fd=directory, dst_dir_fd=directory)
             finally:
                 with suppress(FileNotFoundError):

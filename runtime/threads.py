@@ -138,7 +138,7 @@ class Team:
                 self._set(index, Member.CORE, memory.address)
         self._words[Member.SHARE] = self._launch.address
         self._words[Job.FIRST], self._words[Job.THREADS] = first, end - first
-        self._words[Job.PATIENCE] = _PATIENCE if end <= _cpu_count() else 0
+        self._words[Job.PATIENCE] = _PATIENCE if end <= _cpu_count() and not first else 0
         self._is_alone, self.plan = end == 1, plan
 
     def run(self, entry: Callable[[Any], None], entry_address: int) -> int:
