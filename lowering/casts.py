@@ -8,14 +8,18 @@ from pypto_mlir.dialects.vf import VFRoundMode
 from pypto_mlir.lowering import floats
 from pypto_mlir.lowering.context import FunctionContext, support
 from pypto_mlir.lowering.emitter import Val, int_type
-from pypto_mlir.lowering.formats import FORMATS
+from pypto_mlir.lowering.formats import FORMATS, BinaryFormat
 from pypto_mlir.lowering.rounding import (
     F32_BIAS,
     F32_INFINITY,
     F32_MANTISSA,
+    F32_NAN,
+    F32_SIGN,
+    NEAREST_MODES,
     drop_bits,
     round_to_whole,
     sign_and_magnitude,
+    ties_to_even,
     with_sign,
 )
 
@@ -109,11 +113,30 @@ def _convert(
         return round_to_whole(value, rounding) if source is target else value
     if target in F4:
         saturate, keep_nan = saturate.like(True), keep_nan.like(False)
+    return _narrow_float(cx, value, target, rounding, saturate, keep_nan)
+
+
+def _narrow_float(
+    cx: FunctionContext,
+    value: Val,
+    target: DataType,
+    rounding: VFRoundMode,
+    saturate: Val,
+    keep_nan: Val,
+) -> Val:
+    format_, is_nearest = FORMATS[target], rounding in NEAREST_MODES
+    if is_nearest and target not in FLOATS and isinstance(format_, BinaryFormat):
+        return format_.encode_nearest(value, rounding, saturate, keep_nan).resize(8)
     if saturate.known != 0:
         value = saturate.select(_clamp_float(value, target, keep_nan), value)
     if target in FLOATS and rounding is _RINT:
         return floats.narrow(cx, value, target)
-    return FORMATS[target].encode(value, rounding).resize(8 * target.size)
+    if target is DataType.FP16 and is_nearest:
+        bits, (_, magnitude) = value.bits(), sign_and_magnitude(value)
+        finite = ties_to_even(magnitude.smin(F32_INFINITY - 1), rounding)
+        magnitude = (magnitude > F32_INFINITY).select(F32_NAN, finite)
+        return floats.narrow(cx, (magnitude | bits & F32_SIGN).view(f32), target)
+    return format_.encode(value, rounding).resize(8 * target.size)
 
 
 def _clamp_integer(value: Val, source: DataType, target: DataType) -> Val:

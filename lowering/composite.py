@@ -10,7 +10,7 @@ from pypto_mlir.lowering.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.lanes import Lanes
 from pypto_mlir.lowering.lanewise import register_lanewise
-from pypto_mlir.lowering.mask import as_result, respace
+from pypto_mlir.lowering.mask import as_result, one_in, respace
 from pypto_mlir.lowering.saturation import under_ctrl
 
 
@@ -63,9 +63,10 @@ def _zeroing(value: Val, mask: Val | None) -> Val:
 @rules.on(vf.ExpSubOp)
 def _exp_sub(cx: FunctionContext, op: vf.ExpSubOp, lhs: Val, rhs: Val, mask: Val | None) -> Val:
     if op.dtype is DataType.FP16:
-        read = range(op.layout.data is vf.CastLayout.ONE, vf.RegType(op.dtype).lanes, 2)
+        position = int(op.layout.data is vf.CastLayout.ONE)
+        read = range(position, vf.RegType(op.dtype).lanes, 2)
         lhs, rhs = (Lanes(cx, op.dtype).numeric(value.shuffle(read)) for value in (lhs, rhs))
-        mask = None if mask is None else respace(mask, 2).shuffle(read)
+        mask = None if mask is None else one_in(respace(mask, 2), 2, position)
     return _zeroing(math.exp(Lanes(cx, DataType.FP32), lhs - rhs, precise=False), mask)
 
 

@@ -46,13 +46,16 @@ def _for(cx: FunctionContext, op: scf.ForOp, start: Val, stop: Val, step: Val, _
     cx.require(
         step > 0, "a loop's step must be positive, but it is {0}", step.resize(64, signed=True)
     )
-    results = cx.loop(
-        start,
-        stop,
-        step,
-        lambda *arguments: _lower_block(cx, op.body.block, arguments),
-        cx.parts(op.iter_args),
-    )
+
+    def trip(counter: Val, *carried: Val) -> list[Val]:
+        check = op.prev_op
+        if isinstance(check, pl.CheckRangeOp) and tuple(check.operands) == (op.lb, op.ub, op.step):
+            lowest, highest = check.counter_limits
+            if lowest == 0:  # This lets LLVM drop the clamps of the offsets made from the counter.
+                cx.perform("assume", counter.compare("ule", highest))
+        return _lower_block(cx, op.body.block, (counter, *carried))
+
+    results = cx.loop(start, stop, step, trip, cx.parts(op.iter_args))
     _leave_as_it_is(cx.block.last_op)
     return cx.joined(op.results, results)
 

@@ -10,7 +10,7 @@ from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val, int_type
 from pypto_mlir.lowering.lanes import Lanes
 from pypto_mlir.lowering.lanewise import register_lanewise
-from pypto_mlir.lowering.mask import respace
+from pypto_mlir.lowering.mask import one_in, respace
 from pypto_mlir.lowering.rounding import round_to_whole
 from pypto_mlir.lowering.special import ctrl_bit
 from pypto_mlir.lowering.values import register_type
@@ -44,20 +44,21 @@ def _chosen_lanes(op: vf.ConvertingOp, src: Val) -> Val:
     return unpack_nibbles(chosen) if op.dtype.width == 4 else chosen
 
 
-def _deciding_lanes(op: vf.ConvertingOp) -> list[int]:
-    """For each value converted, the lane of the source whose mask bit governs it."""
-    lanes = vf.REGISTER_BYTES // op.dtype.size
+def _active_values(op: vf.ConvertingOp, mask: Val) -> Val:
+    """For each value converted, the mask bit that governs it."""
+    active = respace(mask, op.mask_spacing)
     if op.target.width == 4:
-        return [lane & ~1 for lane in range(lanes)]
-    if op.dtype.width >= op.target.width:
-        return list(range(lanes))
-    values_per_lane = 2 if op.dtype.width == 4 else 1
-    return [lane for lane in range(op.position, lanes, op.ratio) for _ in range(values_per_lane)]
+        active = one_in(active, 2)
+    elif op.dtype.width < op.target.width:
+        active = one_in(active, op.ratio, op.position)
+    if 4 not in (op.dtype.width, op.target.width):
+        return active
+    return active.resize(16, signed=True).view(i8) < 0  # Both codes of a byte go together.
 
 
 def _as_register(op: vf.ConvertingOp, converted: Val, mask: Val | None) -> Val:
     if mask is not None:
-        converted = respace(mask, op.mask_spacing).shuffle(_deciding_lanes(op)).select(converted, 0)
+        converted = _active_values(op, mask).select(converted, 0)
     if op.dtype.width <= op.target.width:
         return converted
     narrow = pack_nibbles(converted) if op.target.width == 4 else converted.bits()

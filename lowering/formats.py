@@ -1,6 +1,6 @@
 """The float formats narrower than FP32, and their codes to and from FP32.
 
-Codes are handled in 32-bit lanes. Encoding never saturates: for that, clamp to `largest` first.
+Codes are handled in 32-bit lanes. `encode` never saturates: for that, clamp to `largest` first.
 """
 
 from dataclasses import dataclass
@@ -16,13 +16,14 @@ from pypto_mlir.lowering.rounding import (
     F32_BIAS,
     F32_INFINITY,
     F32_MANTISSA,
+    F32_NAN,
+    F32_SIGN,
     drop_bits,
     rounds_outward,
     sign_and_magnitude,
+    ties_to_even,
     with_sign,
 )
-
-_F32_NAN = 0x7FC0_0000
 
 
 def _power_of_two(exponent: int) -> int:
@@ -53,13 +54,18 @@ class BinaryFormat:
         subnormal = magnitude.cast(upstream.SIToFPOp, f32) * 2.0 ** (1 - self.bias - self.mantissa)
         bits = (magnitude < 1 << self.mantissa).select(subnormal.bits(), normal)
         if self.nan is not None:
-            bits = (magnitude > self.last_finite).select(_F32_NAN, bits)
+            bits = (magnitude > self.last_finite).select(F32_NAN, bits)
             if self.nan != self.last_finite + 1:
                 bits = magnitude.eq(self.last_finite + 1).select(F32_INFINITY, bits)
         return (bits | (code & sign) << 32 - self.width).view(f32)
 
     def encode(self, value: Val, mode: VFRoundMode) -> Val:
         negative, magnitude = sign_and_magnitude(value)
+        if self.bias == F32_BIAS:
+            # Rounding carries into infinity by itself, and never into the sign.
+            bits = value.bits()
+            bits = (magnitude > F32_INFINITY).select(bits & F32_SIGN | F32_NAN, bits)
+            return drop_bits(bits, F32_MANTISSA - self.mantissa, mode, negative)
         code = self._round(magnitude, mode, negative)
         if self.nan is not None:
             overflows = rounds_outward(mode, negative) | magnitude.eq(F32_INFINITY)
@@ -67,17 +73,28 @@ class BinaryFormat:
             code = (magnitude > F32_INFINITY).select(self.nan, code)
         return negative.select(code | 1 << self.width - 1, code)
 
+    def encode_nearest(self, value: Val, mode: VFRoundMode, saturate: Val, keep_nan: Val) -> Val:
+        """A shorter `encode` for `NEAREST_MODES` and a narrower exponent, which also saturates."""
+        dropped, bits = F32_MANTISSA - self.mantissa, value.bits()
+        magnitude = bits & F32_SIGN - 1
+        limit = saturate.select(magnitude.like(self.largest), self.largest + (1 << dropped))
+        clamped = ties_to_even(magnitude.smin(limit), mode)
+        # The last bit of the anchor is worth one step between codes, so adding it does the
+        # rounding. Its low bits hold the number of codes that have finer steps.
+        first_normal = _power_of_two(1 - self.bias)
+        exponent = (clamped & F32_INFINITY).smax(first_normal)
+        offset = (dropped << F32_MANTISSA) - (first_normal >> dropped)
+        anchor = exponent + exponent.lshr(dropped) + offset
+        code = (clamped.view(f32) + anchor.view(f32)).bits()
+        is_nan, sign = magnitude > F32_INFINITY, 1 << self.width - 1
+        if self.nan is not None and (saturate & ~keep_nan).known != 1:
+            code = is_nan.select(self.nan, code)
+        code = code & sign - 1 | bits.lshr(32 - self.width) & sign
+        return (saturate & ~keep_nan).select(is_nan.select(0, code), code)
+
     def _round(self, magnitude: Val, mode: VFRoundMode, negative: Val) -> Val:
         """The code that the magnitude would have if exponents had no upper limit."""
         dropped = F32_MANTISSA - self.mantissa
-        if self.bias == F32_BIAS:
-            return drop_bits(magnitude, dropped, mode, negative)
-        if mode is VFRoundMode.CAST_RINT:
-            normal = drop_bits(magnitude - _power_of_two(-self.bias), dropped, mode, negative)
-            # The last bit of this number is worth one subnormal, so adding it does the rounding.
-            anchor = magnitude.like(_power_of_two(1 - self.bias + dropped))
-            subnormal = (magnitude.view(f32) + anchor.view(f32)).bits() - anchor
-            return (magnitude < _power_of_two(1 - self.bias)).select(subnormal, normal)
         # Each exponent below the first normal one costs a bit more, until all of them are gone.
         first_normal = F32_BIAS + 1 - self.bias
         exponent = magnitude.lshr(F32_MANTISSA).clamp(1, first_normal)
@@ -93,7 +110,7 @@ class ExponentFormat:
     def decode(self, code: Val) -> Val:
         # Code 0 is 2**-127, which FP32 holds as a subnormal.
         bits = (code << F32_MANTISSA).smax(1 << F32_MANTISSA - 1)
-        return code.eq(0xFF).select(_F32_NAN, bits).view(f32)
+        return code.eq(0xFF).select(F32_NAN, bits).view(f32)
 
     def encode(self, value: Val, mode: VFRoundMode) -> Val:
         _, magnitude = sign_and_magnitude(value)
@@ -141,7 +158,7 @@ class TaperedFormat:
             tiered = exponent + F32_BIAS << F32_MANTISSA | fields & (1 << F32_MANTISSA) - 1
             bits = (magnitude >= tier.prefix).select(tiered, bits)
         bits = magnitude.eq(self._INFINITY).select(F32_INFINITY, bits)
-        return with_sign(code.eq(self._SIGN).select(_F32_NAN, bits), code > self._SIGN)
+        return with_sign(code.eq(self._SIGN).select(F32_NAN, bits), code > self._SIGN)
 
     def encode(self, value: Val, mode: VFRoundMode) -> Val:
         negative, magnitude = sign_and_magnitude(value)

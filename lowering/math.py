@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, f64
+from xdsl.dialects.builtin import f32, f64, i1, i16, i32
 
 from pypto_mlir.dialects import upstream, vf
 from pypto_mlir.dialects.dtypes import DataType
@@ -19,8 +19,11 @@ from pypto_mlir.lowering.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.lanes import LaneFunction, Lanes
 from pypto_mlir.lowering.lanewise import unmasked_sources
+from pypto_mlir.lowering.routines import concatenate
 
 _MANTISSA_BITS = 23
+_WIDE_LANES = 16
+_CURRENT_ROUNDING = 4
 
 
 def _is_below_normal(value: Val) -> Val:
@@ -98,6 +101,7 @@ _EXP_SERIES = (1, 1, 0.49999994, 0.16666521, 0.041668262, 0.008368671, 0.0013821
 """`exp(r)` for `|r| <= ln(2) / 2`, fitted for the least maximum relative error."""
 _EXP_FIRST_NORMAL = -87.33654022216797
 _EXP_LAST_FINITE = 88.72283172607422
+_EXP_OVERFLOWS = 89.0
 _EXP_ROUNDS_TO_ZERO = -104.0
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS
 """Adding this rounds to an integer, and leaves that integer in the low bits."""
@@ -115,18 +119,45 @@ def exp(lanes: Lanes, value: Val, *, precise: bool = True) -> Val:
 @support()
 def _exp(cx: FunctionContext, x: Val, *, subnormals: bool, count: int | None) -> Val:
     """`exp(x) = 2**n * exp(r)`, where `r = x - n * ln(2)`."""
+    scales = cx.target.has_wide_vectors and count is not None and count % _WIDE_LANES == 0
+    if scales:
+        x = (x > _EXP_OVERFLOWS).select(_EXP_OVERFLOWS, x)
     rounded = _mul_add(x, 1 / math.log(2), _ROUNDER)
     n, (head, rest) = rounded - _ROUNDER, _split(-math.log(2), 24 - _EXPONENT_BITS)
-    r = _mul_add(n, rest, _mul_add(n, head, x))
+    series = _polynomial(_mul_add(n, rest, _mul_add(n, head, x)), _EXP_SERIES)
+    if scales:
+        return _scale(cx, series, n, x, _EXP_ROUNDS_TO_ZERO if subnormals else _EXP_FIRST_NORMAL)
     # Adding to the exponent cannot underflow as multiplying would, which CPUs do slowly.
-    bits = _polynomial(r, _EXP_SERIES).bits() + (rounded.bits() << _MANTISSA_BITS)
-    small: Val | float = 0.0
-    is_small = x < _EXP_FIRST_NORMAL
-    if subnormals:
-        in_range = is_small & (x > _EXP_ROUNDS_TO_ZERO)
-        small = in_range.select(bits + (64 << _MANTISSA_BITS), 0).view(f32) * 2.0**-64
-    # Adding infinity keeps a NaN, which fails the comparison too.
-    return (x <= _EXP_LAST_FINITE).select(is_small.select(small, bits.view(f32)), x + math.inf)
+    bits = series.bits() + (rounded.bits() << _MANTISSA_BITS)
+
+    def at_the_limits() -> list[Val]:
+        small: Val | float = 0.0
+        is_small = x < _EXP_FIRST_NORMAL
+        if subnormals:
+            in_range = is_small & (x > _EXP_ROUNDS_TO_ZERO)
+            small = in_range.select(bits + (64 << _MANTISSA_BITS), 0).view(f32) * 2.0**-64
+        # Adding infinity keeps a NaN, which fails the comparison too.
+        finite = is_small.select(small, bits.view(f32))
+        return [(x <= _EXP_LAST_FINITE).select(finite, x + math.inf)]
+
+    if not subnormals or count is None:
+        return at_the_limits()[0]
+    is_extreme = x.intrinsic("fabs").compare("ugt", -_EXP_FIRST_NORMAL)
+    any_is = cx.intrinsic("vector.reduce.or", [is_extreme], i1)
+    return cx.branch(any_is, at_the_limits, lambda: [bits.view(f32)])[0]
+
+
+def _scale(cx: FunctionContext, series: Val, n: Val, x: Val, least: float) -> Val:
+    """`series * 2**n` in one instruction of AVX-512, or 0 where `x` is below `least`."""
+    assert x.lanes
+    pieces: list[Val] = []
+    for start in range(0, x.lanes, _WIDE_LANES):
+        *factors, tested = (v.shuffle(range(start, start + _WIDE_LANES)) for v in (series, n, x))
+        # A lane that the instruction itself masks does not take the slow path of an underflow.
+        kept = tested.compare("uge", least).bitcast(i16)
+        operands = [*factors, tested.like(0), kept, cx.constant(_CURRENT_ROUNDING, i32)]
+        pieces.append(cx.intrinsic("x86.avx512.mask.scalef.ps.512", operands, tested.type))
+    return concatenate(pieces)
 
 
 _LOG_SERIES = (

@@ -12,6 +12,7 @@ from pypto_mlir.lowering.target import HOST
 from pypto_mlir.passes.canonicalize import CanonicalizePass
 from pypto_mlir.passes.cells import PromoteCellsPass
 from pypto_mlir.passes.control import StructureControlPass
+from pypto_mlir.passes.full_masks import SpecializeFullMasksPass
 from pypto_mlir.passes.histogram import FuseHistogramsPass, LegalizeHistogramsPass
 from pypto_mlir.passes.masks import LegalizeMasksPass
 from pypto_mlir.passes.mutex import AutoMutexPass
@@ -28,10 +29,11 @@ _REWRITES: tuple[type[ModulePass], ...] = (
     CanonicalizePass,
     LegalizeHistogramsPass,
     FuseHistogramsPass,
+    SpecializeFullMasksPass,
     LegalizeShiftsPass,
     LegalizeMasksPass,
 )
-_OPTIMIZATIONS = (CanonicalizePass, FuseHistogramsPass)
+_OPTIMIZATIONS = (CanonicalizePass, SpecializeFullMasksPass, FuseHistogramsPass)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from pypto_mlir.lowering.mask import respace
 from pypto_mlir.lowering.values import register_type
 
 _BLOCKS = vf.REGISTER_BYTES // pl.BLOCK_BYTES
+_GROUP_LANES = 4
 INFINITY_BITS = {DataType.FP16: 0x7C00, DataType.BF16: 0x7F80, DataType.FP32: 0x7F80_0000}
 
 
@@ -36,6 +37,36 @@ def pairwise_tree(values: Val, combine: Callable[[Val, Val], Val], runs: int = 1
     return values
 
 
+def _register_tree(
+    values: Val, combine: Callable[[Val, Val], Val], runs: int, register_lanes: int
+) -> Val:
+    """`pairwise_tree` for powers of two, with only the shuffles that are cheap on 32-bit lanes.
+
+    Partial results stay where such a shuffle leaves them. `order` has the number of each lane's.
+    """
+    assert values.lanes
+    order = list(range(values.lanes))
+    for _ in range((values.lanes // runs).bit_length() - 1):
+        distance = order.index(1)
+        if len(order) <= register_lanes:  # Both lanes of a pair get its result.
+            values = combine(values, values.shuffle([i ^ distance for i in range(len(order))]))
+            order = [number // 2 for number in order]
+            continue
+        # Two registers make one: within each 16 bytes if the pairs lie there, or else by halves.
+        group = _GROUP_LANES if distance < _GROUP_LANES else register_lanes
+        lefts = [
+            lane
+            for first in range(0, len(order), 2 * register_lanes)
+            for start in range(first, first + register_lanes, group)
+            for source in (start, start + register_lanes)
+            for lane in range(source, source + group)
+            if not lane & distance
+        ]
+        values = combine(values.shuffle(lefts), values.shuffle([i + distance for i in lefts]))
+        order = [order[lane] // 2 for lane in lefts]
+    return values.shuffle([order.index(run) for run in range(runs)])
+
+
 def _add_as_fp16(lhs: Val, rhs: Val) -> Val:
     """Adds FP16 values that are held as FP32, and rounds without leaving FP32.
 
@@ -49,7 +80,12 @@ def _add_as_fp16(lhs: Val, rhs: Val) -> Val:
 def sum_floats(cx: FunctionContext, values: Val, dtype: DataType, runs: int = 1) -> Val:
     """The `pairwise_tree` of FP16 or FP32 additions, each rounded in `dtype`."""
     add = {DataType.FP16: _add_as_fp16, DataType.FP32: Val.__add__}[dtype]
-    return floats.narrow(cx, pairwise_tree(floats.widen(cx, values, dtype), add, runs), dtype)
+    wide = floats.widen(cx, values, dtype)
+    if values.lanes and values.lanes.bit_count() == 1:
+        sums = _register_tree(wide, add, runs, 16 if cx.target.has_wide_vectors else 8)
+    else:
+        sums = pairwise_tree(wide, add, runs)
+    return floats.narrow(cx, sums, dtype)
 
 
 def _reduce_integers(cx: FunctionContext, values: Val, kind: str, runs: int = 1) -> Val:

@@ -8,7 +8,10 @@ from pypto_mlir.lowering.emitter import Operand, Val
 F32_MANTISSA = 23
 F32_BIAS = 127
 F32_INFINITY = 0x7F80_0000
+F32_NAN = 0x7FC0_0000
 F32_SIGN = 0x8000_0000
+
+NEAREST_MODES = (VFRoundMode.CAST_RINT, VFRoundMode.CAST_ROUND, VFRoundMode.CAST_HYBRID)
 
 _ALL_WHOLE = 2.0**F32_MANTISSA
 """From here on, FP32 has no bits for a fraction."""
@@ -34,6 +37,14 @@ def rounds_outward(mode: VFRoundMode, negative: Val) -> Val:
             return ~negative
         case _:
             return negative.like(mode not in (VFRoundMode.CAST_TRUNC, VFRoundMode.CAST_ODD))
+
+
+def ties_to_even(magnitude: Val, mode: VFRoundMode) -> Val:
+    """Finite FP32 bits that round to nearest even as `magnitude` does in one of `NEAREST_MODES`.
+
+    When several bits are dropped, setting the last one moves a tie up and no value across one.
+    """
+    return magnitude if mode is VFRoundMode.CAST_RINT else magnitude | 1
 
 
 def drop_bits(magnitude: Val, count: Operand, mode: VFRoundMode, negative: Val) -> Val:

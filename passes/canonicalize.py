@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import vf
@@ -23,9 +23,13 @@ class CanonicalizePass(ModulePass):
     name = "vf-canonicalize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _mask_rules.apply(op)
-        _identities.apply(op)
-        erase_dead_ops(op)
+        canonicalize(op)
+
+
+def canonicalize(root: Operation) -> None:
+    _mask_rules.apply(root)
+    _identities.apply(root)
+    erase_dead_ops(root)
 
 
 def _uniform(mask: SSAValue | None, spacing: int) -> bool | None:
