@@ -120,8 +120,9 @@ def gather_dialect(name: str, namespace: Mapping[str, Any]) -> Dialect:
         for member in dict.fromkeys(m for m in namespace.values() if isinstance(m, type))
         if str(vars(member).get("name", "")).startswith(f"{name}.")
     ]
+    # When `issubclass` fails for an abstract base, it has first asked each of its subclasses.
     return Dialect(
         name,
-        [member for member in members if issubclass(member, Operation)],
-        [member for member in members if issubclass(member, Attribute)],
+        [member for member in members if Operation in member.__mro__],
+        [member for member in members if Attribute in member.__mro__],
     )

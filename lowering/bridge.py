@@ -85,7 +85,7 @@ def _to_llvm_dialect(module: ModuleOp) -> Any:
         for function in module.ops:
             printer.op(function)
     ir = _mlir("ir")
-    context = ir.Context()
+    context = ir.Context(load_on_create_dialects=[])  # Each is loaded when it is first used.
     context.enable_multithreading(False)
     try:
         parsed = ir.Module.parse("\n".join(printer.lines), context)

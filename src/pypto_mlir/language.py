@@ -2,57 +2,61 @@
 
 from typing import Any as _Any
 
-from pypto_mlir import vendor_errors as parser
-from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.dialects.pl import CrossCoreSyncMode, PipeType, SaturationFlagMode, SyncCoreType
-from pypto_mlir.dialects.vf import (
-    BinType,
-    CastLayout,
-    DataCopyMode,
-    DuplicatePos,
-    HistType,
-    IndexOrder,
-    LoadDist,
-    MaskPattern,
-    MaskWidth,
-    MemBarMode,
-    PackPart,
-    SaturateMode,
-    SqueezeMode,
-    StoreDist,
-    VFRoundMode,
-)
-from pypto_mlir.frontend import annotations as _annotations
-from pypto_mlir.frontend.annotations import MemRef, Ptr, Tensor, Tile
-from pypto_mlir.frontend.operation import missing_name as _missing_name
-from pypto_mlir.frontend.pl import mutex, pipeline, simt, system
-from pypto_mlir.frontend.pl.accumulator import *
-from pypto_mlir.frontend.pl.arithmetic import *
-from pypto_mlir.frontend.pl.broadcast import *
-from pypto_mlir.frontend.pl.compare import *
-from pypto_mlir.frontend.pl.control import *
-from pypto_mlir.frontend.pl.convert import *
-from pypto_mlir.frontend.pl.debug import *
-from pypto_mlir.frontend.pl.fused import *
-from pypto_mlir.frontend.pl.gather import *
-from pypto_mlir.frontend.pl.histogram import *
-from pypto_mlir.frontend.pl.matmul import *
-from pypto_mlir.frontend.pl.memory import *
-from pypto_mlir.frontend.pl.move import *
-from pypto_mlir.frontend.pl.rearrange import *
-from pypto_mlir.frontend.pl.reduce import *
-from pypto_mlir.frontend.pl.scalar import *
-from pypto_mlir.frontend.pl.sort import *
-from pypto_mlir.frontend.pl.special import *
-from pypto_mlir.frontend.pl.structs import *
-from pypto_mlir.frontend.pl.system import CacheLine, DcciDst, SyncAllMode
-from pypto_mlir.frontend.pl.tiles import *
-from pypto_mlir.frontend.pl.tiles import TensorLayout
-from pypto_mlir.frontend.pl.views import *
-from pypto_mlir.frontend.values import Scalar
-from pypto_mlir.frontend.vf import namespace as Vf
-from pypto_mlir.frontend.vf.operands import MergeMode
-from pypto_mlir.runtime.jit import inline, jit, vector_function
+from pypto_mlir.dialects.limits import deep_recursion as _without_collector
+
+# Hundreds of classes are made here and none is garbage. Looking for it takes a quarter of the time.
+with _without_collector():
+    from pypto_mlir import vendor_errors as parser
+    from pypto_mlir.dialects.dtypes import DataType
+    from pypto_mlir.dialects.pl import CrossCoreSyncMode, PipeType, SaturationFlagMode, SyncCoreType
+    from pypto_mlir.dialects.vf import (
+        BinType,
+        CastLayout,
+        DataCopyMode,
+        DuplicatePos,
+        HistType,
+        IndexOrder,
+        LoadDist,
+        MaskPattern,
+        MaskWidth,
+        MemBarMode,
+        PackPart,
+        SaturateMode,
+        SqueezeMode,
+        StoreDist,
+        VFRoundMode,
+    )
+    from pypto_mlir.frontend import annotations as _annotations
+    from pypto_mlir.frontend.annotations import MemRef, Ptr, Tensor, Tile
+    from pypto_mlir.frontend.operation import missing_name as _missing_name
+    from pypto_mlir.frontend.pl import mutex, pipeline, simt, system
+    from pypto_mlir.frontend.pl.accumulator import *
+    from pypto_mlir.frontend.pl.arithmetic import *
+    from pypto_mlir.frontend.pl.broadcast import *
+    from pypto_mlir.frontend.pl.compare import *
+    from pypto_mlir.frontend.pl.control import *
+    from pypto_mlir.frontend.pl.convert import *
+    from pypto_mlir.frontend.pl.debug import *
+    from pypto_mlir.frontend.pl.fused import *
+    from pypto_mlir.frontend.pl.gather import *
+    from pypto_mlir.frontend.pl.histogram import *
+    from pypto_mlir.frontend.pl.matmul import *
+    from pypto_mlir.frontend.pl.memory import *
+    from pypto_mlir.frontend.pl.move import *
+    from pypto_mlir.frontend.pl.rearrange import *
+    from pypto_mlir.frontend.pl.reduce import *
+    from pypto_mlir.frontend.pl.scalar import *
+    from pypto_mlir.frontend.pl.sort import *
+    from pypto_mlir.frontend.pl.special import *
+    from pypto_mlir.frontend.pl.structs import *
+    from pypto_mlir.frontend.pl.system import CacheLine, DcciDst, SyncAllMode
+    from pypto_mlir.frontend.pl.tiles import *
+    from pypto_mlir.frontend.pl.tiles import TensorLayout
+    from pypto_mlir.frontend.pl.views import *
+    from pypto_mlir.frontend.values import Scalar
+    from pypto_mlir.frontend.vf import namespace as Vf
+    from pypto_mlir.frontend.vf.operands import MergeMode
+    from pypto_mlir.runtime.jit import inline, jit, vector_function
 
 vf = Vf
 

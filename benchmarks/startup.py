@@ -1,0 +1,109 @@
+"""Times a fresh process from its start to its first result, and a warm launch. Prints Markdown.
+
+The processes take turns, and each figure is the best of its runs.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import numpy as np
+
+RUNS = 5
+
+OURS = """
+import numpy as np
+import pypto_pro.language as pl
+
+Rows = pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32]
+
+@pl.jit
+def add(x: Rows, y: Rows, out: Rows):
+    a = pl.make_tile(pl.TileType([1, 64], pl.DT_FP32), addr=0)
+    b = pl.make_tile(pl.TileType([1, 64], pl.DT_FP32), addr=256)
+    for row in pl.range(pl.get_block_idx(), x.shape[0], pl.get_block_num()):
+        pl.load(a, x, [row, 0])
+        pl.load(b, y, [row, 0])
+        pl.add(a, a, b)
+        pl.store(out, a, [row, 0])
+
+run = add[4]
+"""
+NUMBA = """
+import numpy as np
+import numba
+
+@numba.njit(cache=True)
+def run(x, y, out):
+    for row in range(x.shape[0]):
+        for column in range(64):
+            out[row, column] = x[row, column] + y[row, column]
+"""
+FIRST_RESULT = """
+x, y, out = np.ones((3, 4, 64), np.float32)
+run(x, y, out)
+assert (out == 2).all()
+print("done", flush=True)
+"""
+
+
+def seconds_to_result(script, cache):
+    environment = os.environ | {"PYPTO_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache}
+    # An installed package has its bytecode; a checkout gets it at its first run.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, env=environment) as run:
+        line = run.stdout.readline()
+        elapsed = time.perf_counter() - start
+    assert line == b"done\n", f"{script.name} failed"
+    return elapsed
+
+
+def time_processes(scripts):
+    times = {(state, script): [] for state in ("empty", "filled") for script in scripts}
+    for _ in range(RUNS):
+        with tempfile.TemporaryDirectory() as cache:
+            for (_, script), runs in times.items():
+                runs.append(seconds_to_result(script, cache))
+    print("| Start to first result | pypto-mlir | Numba | Ratio |\n|---|---|---|---|")
+    for state in ("empty", "filled"):
+        ours, peer = (min(times[state, script]) for script in scripts)
+        print(f"| {state} cache | {ours:.2f} s | {peer:.2f} s | {ours / peer:.2f}× |")
+
+
+def time_launches(script):
+    import torch
+
+    exec(compile(OURS, script, "exec"), names := {})
+    x, y, out = np.ones((3, 1, 64), np.float32)
+    tx, ty, tout = map(torch.from_numpy, (x, y, out))
+    add = names["add"]
+    cases = {
+        "`np.add` of 64 elements": lambda: np.add(x, y, out),
+        "1 block, NumPy arrays": lambda: add[1](x, y, out),
+        "1 block, torch tensors": lambda: add[None, 1](tx, ty, tout),
+        "8 blocks, NumPy arrays": lambda: add[8](x, y, out),
+    }
+    rounds = [[timeit.timeit(case, number=200) / 200 for case in cases.values()] for _ in range(99)]
+    best = np.min(rounds, axis=0)
+    print("\n| Warm launch | Time | Ratio |\n|---|---|---|")
+    for name, seconds in zip(cases, best, strict=True):
+        print(f"| {name} | {seconds * 1e6:.2f} µs | {seconds / best[0]:.1f}× |")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["PYPTO_CACHE_DIR"] = folder
+        scripts = [Path(folder, "with_pypto.py"), Path(folder, "with_numba.py")]
+        for script, source in zip(scripts, (OURS, NUMBA), strict=True):
+            script.write_text(source + FIRST_RESULT)
+        time_processes(scripts)
+        time_launches(scripts[0])
+
+
+if __name__ == "__main__":
+    main()
