@@ -22,6 +22,8 @@ The text of its errors completes "argument 'x' ...".
 
 _WORD_MASK = (1 << 64) - 1
 _MAX_REMEMBERED = 256
+_UNSIGNED_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
+_ABSENT = object()
 _FP32, _LARGEST_FP32 = DataType.FP32, float(np.finfo(np.float32).max)
 _FLOAT, _FLOAT_BITS = struct.Struct("f"), struct.Struct("I")
 
@@ -163,30 +165,30 @@ def _scalar_packer(dtype: DataType) -> Packer:
     return pack
 
 
-def _struct_packer(spec: pl.StructSpec) -> Packer:
-    def item_bytes(field: pl.Field, item: Any) -> bytes:
-        kinds = (
-            int,
-            np.integer,
-            np.bool_,
-            *((float, np.floating) if field.dtype.is_float() else ()),
-        )
-        if not isinstance(item, kinds):
-            raise InvalidType(
-                f"has a {type(item).__name__} in the {field.dtype} field '{field.name}'"
-            )
-        if field.dtype.is_float():
-            bits = _float_bits(float(item), field.dtype)
-        else:
-            bits = int(bool(item) if field.dtype is DataType.BOOL else item)
-        return (bits & _WORD_MASK).to_bytes(8, "little")[: field.dtype.size]
+def _item_encoder(field: pl.Field) -> Callable[[Any], int]:
+    """From a number to its bits in a field."""
+    dtype, mask = field.dtype, (1 << 8 * field.dtype.size) - 1
+    is_float, is_bool = dtype.is_float(), dtype is DataType.BOOL
+    kinds = (int, np.integer, np.bool_, *((float, np.floating) if is_float else ()))
 
-    def items_of(value: Any, field: pl.Field) -> Any:
-        if not hasattr(value, field.name):
-            raise InvalidType(f"must be an instance of {spec.name}, not {type(value).__name__}")
-        items = getattr(value, field.name)
-        if field.length is None:
-            return [items]
+    def encode(item: Any) -> int:
+        if not isinstance(item, kinds):
+            raise InvalidType(f"has a {type(item).__name__} in the {dtype} field '{field.name}'")
+        if is_float:
+            return _float_bits(float(item), dtype) & mask
+        return bool(item) if is_bool else int(item) & mask
+
+    return encode
+
+
+def _struct_packer(type_: pl.StructType) -> Packer:
+    spec, count = type_.data, word_count(type_)
+    # Native alignment lays the fields out as C does; the last code pads them to whole words.
+    codes = (f"{field.length or 1}{_UNSIGNED_CODES[field.dtype.size]}" for field in spec.fields)
+    layout, as_words = struct.Struct("".join(codes) + "0Q"), struct.Struct(f"{count}Q")
+    encoders = [(field, _item_encoder(field)) for field in spec.fields]
+
+    def items_of(field: pl.Field, items: Any) -> Any:
         items = items.tolist() if hasattr(items, "tolist") else items
         if not isinstance(items, Sequence) or isinstance(items, str):
             raise InvalidType(
@@ -199,13 +201,15 @@ def _struct_packer(spec: pl.StructSpec) -> Packer:
         return items
 
     def pack(value: Any, words: list[int], owners: list[Any]) -> None:
-        data = bytearray(spec.size + -spec.size % 8)
-        for field in spec.fields:
-            start = spec.offsets[field.name]
-            data[start : start + field.size] = b"".join(
-                item_bytes(field, item) for item in items_of(value, field)
-            )
-        words += memoryview(data).cast("Q")
+        bits: list[int] = []
+        for field, encode in encoders:
+            if (item := getattr(value, field.name, _ABSENT)) is _ABSENT:
+                raise InvalidType(f"must be an instance of {spec.name}, not {type(value).__name__}")
+            if field.length is None:
+                bits.append(encode(item))
+            else:
+                bits += map(encode, items_of(field, item))
+        words += as_words.unpack(layout.pack(*bits))
 
     return pack
 
@@ -225,7 +229,7 @@ def packer_for(parameter: BlockArgument, written: bool) -> Packer:
     if isinstance(parameter.type, pl.PtrType):
         return _pointer_packer(parameter.type, written)
     if isinstance(parameter.type, pl.StructType):
-        return _struct_packer(parameter.type.data)
+        return _struct_packer(parameter.type)
     dtype = scalar_dtype(parameter.type)
     assert dtype is not None
     return _scalar_packer(dtype)

@@ -7,6 +7,7 @@ from types import FunctionType, NoneType
 from typing import Any
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import (
     CompileError,
     InvalidArgument,
@@ -28,6 +29,25 @@ from pypto_mlir.runtime.native import compile_lock
 
 _MAX_REMEMBERED = 256
 _STREAM_TYPES = (NoneType, Stream)
+_KEY_TYPES = {int, DataType}
+"""Values of other types may be mutable, or be refused although they equal one of these."""
+
+
+def _shortcut(configuration: Any) -> Any:
+    """All that matters in `kernel[stream, blocks, keys...]`, or None if it has an unusual form."""
+    if type(configuration) is not tuple or len(configuration) < 2:
+        return None
+    shortcut = configuration[1]
+    if type(shortcut) is not int or not isinstance(configuration[0], _STREAM_TYPES):
+        return None
+    for key in configuration[2:]:
+        if type(key) is dict and _KEY_TYPES.issuperset(map(type, key.values())):
+            shortcut = (shortcut, *key.items())
+        elif key is None:
+            shortcut = (shortcut, None)
+        else:
+            return None
+    return shortcut
 
 
 class Kernel:
@@ -45,19 +65,20 @@ class Kernel:
         self._has_keyword_only = definition.source.function.__code__.co_kwonlyargcount > 0
         self._variants: dict[tuple[Any, ...], Executable] = {}
         # Shortcuts past the work of a launch that has been seen before.
-        self._launchers: dict[int, Callable[..., None]] = {}
+        self._launchers: dict[Any, Callable[..., None]] = {}
         self._by_shapes: dict[tuple[Any, ...], Executable] = {}
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
         (self._launchers.get(1) or self[1])(*arguments, **keywords)
 
     def __getitem__(self, configuration: Any) -> Callable[..., None]:
-        blocks = configuration
-        if type(blocks) is tuple and len(blocks) == 2 and isinstance(blocks[0], _STREAM_TYPES):
-            blocks = blocks[1]
-        return (type(blocks) is int and self._launchers.get(blocks)) or self._launcher(
-            configuration
-        )
+        shortcut = configuration if type(configuration) is int else _shortcut(configuration)
+        launcher = self._launchers.get(shortcut)
+        if launcher is None:
+            launcher = self._launcher(configuration)
+            if shortcut is not None and len(self._launchers) < _MAX_REMEMBERED:
+                self._launchers[shortcut] = launcher
+        return launcher
 
     def _launcher(self, configuration: Any) -> Callable[..., None]:
         stream, blocks, *keys = (
@@ -72,10 +93,7 @@ class Kernel:
             )
         if type(blocks) is not int or blocks < 1:
             blocks = checked_block_count(blocks, self.definition.position)
-        launcher = partial(self._launch, blocks, self.resolve_keys(keys))
-        if self.key_schema is None and len(self._launchers) < _MAX_REMEMBERED:
-            self._launchers[blocks] = launcher
-        return launcher
+        return partial(self._launch, blocks, self.resolve_keys(keys))
 
     def resolve_keys(self, given: Sequence[Any]) -> Keys:
         if self.key_schema is None and not given:
