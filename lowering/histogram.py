@@ -5,7 +5,7 @@ from typing import Protocol
 from xdsl.dialects.builtin import i16
 
 from pypto_mlir.dialects import vf
-from pypto_mlir.lowering import tally_queues, tally_tables
+from pypto_mlir.lowering import tally_products, tally_tables
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.mask import respace
@@ -19,16 +19,13 @@ class Tallies(Protocol):
 
     def new(self, cx: FunctionContext) -> Val: ...
 
-    def count(
-        self, cx: FunctionContext, tally: Val, src: Val, active: Val | None, wanted: range
-    ) -> None:
-        """Counts the active bytes of a register. Only the values in `wanted` will be read."""
+    def count(self, cx: FunctionContext, tally: Val, src: Val, active: Val | None) -> None: ...
 
     def read(self, cx: FunctionContext, tally: Val, values: range) -> Val: ...
 
 
 def tallies(cx: FunctionContext) -> Tallies:
-    return tally_queues if cx.target.transposes_bits else tally_tables
+    return tally_products if cx.target.transposes_bits else tally_tables
 
 
 def running_sums(counts: Val) -> Val:
@@ -41,11 +38,6 @@ def running_sums(counts: Val) -> Val:
     return counts
 
 
-def _values_behind(read: vf.TallyReadOp) -> range:
-    half = _HALVES[read.bin_type.data]
-    return range(half.stop) if read.hist_type.data is vf.HistType.ACCUMULATE else half
-
-
 @rules.on(vf.TallyOp)
 def _tally(cx: FunctionContext, op: vf.TallyOp) -> Val:
     return tallies(cx).new(cx)
@@ -55,10 +47,7 @@ def _tally(cx: FunctionContext, op: vf.TallyOp) -> Val:
 def _count(
     cx: FunctionContext, op: vf.TallyCountOp, tally: Val, src: Val, mask: Val | None
 ) -> None:
-    users = (use.operation for use in op.tally.uses)
-    spans = {_values_behind(user) for user in users if isinstance(user, vf.TallyReadOp)}
-    wanted = spans.pop() if len(spans) == 1 else BYTE_VALUES
-    tallies(cx).count(cx, tally, src, None if mask is None else respace(mask, 1), wanted)
+    tallies(cx).count(cx, tally, src, None if mask is None else respace(mask, 1))
 
 
 @rules.on(vf.TallyReadOp)

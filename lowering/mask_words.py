@@ -38,7 +38,7 @@ class MaskWords(NamedTuple):
     def all(self) -> Val:
         return reduce(operator.and_, self.words).eq((1 << min(self.lanes, WORD_LANES)) - 1)
 
-    def count(self) -> Val:
+    def active_count(self) -> Val:
         return reduce(operator.add, (word.intrinsic("ctpop") for word in self.words))
 
     def booleans(self, start: int, lanes: int) -> Val:

@@ -100,7 +100,7 @@ def _squeeze(
     if op.mode.data is vf.SqueezeMode.STORE_REG:
         if words and _is_only_stored(op):
             return _Unsqueezed(src, words)
-        size = words.count() * unit if words else vf.REGISTER_BYTES
+        size = words.active_count() * unit if words else vf.REGISTER_BYTES
         cx.field(abi.Core.PENDING_SQUEEZE).store(size + 1)
     return _squeezed(cx, src, words) if words else src
 
@@ -117,7 +117,7 @@ def _squeeze_store(
         store_lanes(cx, address, kept.view(i8), first_lanes(cx, size, 1), unit)
 
     if isinstance(src, _Unsqueezed):
-        size = src.mask.count() * unit
+        size = src.mask.active_count() * unit
 
         def append() -> None:
             out = checked_pointer(cx, address, vf.REGISTER_BYTES, unit)

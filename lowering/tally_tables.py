@@ -26,7 +26,7 @@ def new(cx: FunctionContext) -> Val:
     return tally
 
 
-def count(cx: FunctionContext, tally: Val, src: Val, active: Val | None, wanted: range) -> None:
+def count(cx: FunctionContext, tally: Val, src: Val, active: Val | None) -> None:
     data = cx.stack(vf.REGISTER_BYTES)
     if active is None:
         data.store(src)

@@ -47,7 +47,7 @@ def _histogram(
             active = cx.table(range(vf.REGISTER_BYTES), 16) < left
             if wanted is not None:
                 active &= concatenate([strip.lshr(8).eq(wanted) for strip in strips])
-            method.count(cx, tally, concatenate(keys), active, BYTE_VALUES)
+            method.count(cx, tally, concatenate(keys), active)
 
         def count_segment(start: Val) -> None:
             tally, stop = method.new(cx), routine.columns.smin(start + _SEGMENT)

@@ -13,7 +13,7 @@ from reference.histogram import histograms
 
 U16 = pl.DT_UINT16
 MODES = list(itertools.product(["BIN0", "BIN1"], ["FREQUENCY", "ACCUMULATE"]))
-# The baseline CPU counts with tables; a host that can compress bytes sorts them first.
+# The baseline CPU counts with tables; a host with GFNI multiplies bit matrices.
 PIPELINES = [{}, {"optimize": False}] + [{"cpu": "x86-64"}] * (platform.machine() == "x86_64")
 
 
@@ -102,6 +102,18 @@ def test_each_half_alone_under_masks_of_any_density(pipeline, rng):
     for k, mode in enumerate(MODES):
         expected = histograms(x, mask, *mode, old[128 * k :][:128])
         np.testing.assert_array_equal(bins[128 * k :][:128], expected)
+
+
+def test_equal_bytes_at_any_two_places_of_a_word():
+    """Products modulo 2 would lose such a pair. The pairs come after bytes that all differ."""
+    body = "h = vf.full(0, dtype=pl.DT_UINT16)\nfor i in pl.range(0, 8192, 256):\n"
+    body += f" h = vf.histograms(vf.load_align(x, i), everything, {_options(*MODES[0])})\n"
+    body += "vf.store_align(bins, h, everything)"
+    x = (np.arange(8192) % 128).astype(np.uint8).reshape(-1, 8)
+    for word, pattern in zip(x[8:], itertools.cycle(range(256))):
+        word[[place for place in range(8) if pattern >> place & 1]] = word[0]
+    bins = program(body, tile_bytes=8192, x=U8, bins=U16)(x=x).bins
+    np.testing.assert_array_equal(bins[:128], np.bincount(x.ravel()))
 
 
 def test_bins_that_a_loop_looks_at_are_current():
