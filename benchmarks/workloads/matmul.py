@@ -11,12 +11,11 @@ from .common import MATRIX, Job, ceil_div, close_to, example, output, ring, tens
 Space = pl.MemorySpace
 
 
-def tiled(tile_m, tile_k, tile_n, dtype=pl.DT_FP16, transposed=False):
+def tiled(tile_m, tile_k, tile_n, dtype=pl.DT_FP16, transposed=False, b_layout=pl.NZ):
     """With `transposed`, `b` is stored as [N, K], as the weights of a linear layer are."""
     Operand = pl.Tensor[MATRIX, dtype]
     slots = 2 if max(tile_m, tile_n) * tile_k <= 128 * 128 else 1
     left_ids, right_ids = [4, 5][:slots], [6, 7][:slots]
-    b_layout = pl.ZN if transposed else pl.NZ
 
     @pl.jit
     def kernel(a: Operand, b: Operand, c: pl.Tensor[MATRIX, pl.DT_FP32]):
@@ -57,7 +56,38 @@ def tiled(tile_m, tile_k, tile_n, dtype=pl.DT_FP16, transposed=False):
     return kernel
 
 
-def matmul(kernel, rng, scale, dtype=np.float16, transposed=False):
+def split_k(edge, parts=2):
+    Halves = pl.Tensor[MATRIX, pl.DT_FP16]
+
+    @pl.jit
+    def kernel(a: Halves, b: Halves, c: pl.Tensor[MATRIX, pl.DT_FP32]):
+        shape, share, across = [edge, edge], a.shape[1] // edge // parts, c.shape[1] // edge
+        staged = ring(shape, pl.DT_FP16, 0, [0, 1, 2, 3], Space.Mat)
+        lefts = ring(shape, pl.DT_FP16, 0, [4, 5], Space.Left)
+        rights = ring(shape, pl.DT_FP16, 0, [6, 7], Space.Right)
+        total = ring(shape, pl.DT_FP32, 0, [8], Space.Acc).current()
+        with pl.section_cube():
+            for job in pl.range(
+                pl.get_block_idx(), c.shape[0] // edge * across * parts, pl.get_block_num()
+            ):
+                i, j, first = job // parts // across, job // parts % across, job % parts * share
+                for k in pl.range(first, first + share):
+                    a_tile, b_tile = staged.next(), staged.next()
+                    left, right = lefts.next(), rights.next()
+                    pl.load_tile(a_tile, a, [i, k])
+                    pl.load_tile(b_tile, b, [k, j])
+                    pl.move(left, a_tile)
+                    pl.move(right, b_tile)
+                    if k == first:
+                        pl.matmul(total, left, right)
+                    else:
+                        pl.matmul_acc(total, total, left, right)
+                pl.store_tile(c, total, [i, j], atomic=pl.AtomicType.AtomicAdd)
+
+    return kernel
+
+
+def matmul(kernel, rng, scale, dtype=np.float16, transposed=False, accumulates=False):
     edge = 256 * round(2 * scale**0.5)
     a, b = rng.normal(size=(2, edge, edge)).astype(dtype)
     wide_a, wide_b, c = a.astype(np.float32), b.astype(np.float32), output(a.shape, np.float32)
@@ -68,7 +98,9 @@ def matmul(kernel, rng, scale, dtype=np.float16, transposed=False):
         "PyTorch": lambda: torch.matmul(ta, tb, out=tc),
     }
     expected = wide_a.astype(np.float64) @ wide_b.astype(np.float64)
-    return Job(kernel, (a, b, c), peers, close_to(expected, atol=1e-3), blocks=32)
+    return Job(
+        kernel, (a, b, c), peers, close_to(expected, atol=1e-3), blocks=32, accumulates=accumulates
+    )
 
 
 def _variant(name, kernel, **options):
@@ -77,10 +109,15 @@ def _variant(name, kernel, **options):
 
 WORKLOADS = [workload("FP16 matmul", matmul, example("matmul").matmul, unit="cube")]
 VARIANTS = [
+    _variant("32×32×32 tiles", tiled(32, 32, 32)),
     _variant("64×64×64 tiles", tiled(64, 64, 64)),
     _variant("128×32×128 tiles", tiled(128, 32, 128)),
     _variant("128×256×128 tiles", tiled(128, 256, 128)),
     _variant("256×64×256 tiles", tiled(256, 64, 256)),
-    _variant("transposed B", tiled(128, 128, 128, transposed=True), transposed=True),
+    _variant(
+        "transposed B", tiled(128, 128, 128, transposed=True, b_layout=pl.ZN), transposed=True
+    ),
+    _variant("transposed B into NZ", tiled(128, 128, 128, transposed=True), transposed=True),
+    _variant("split K, atomic sums", split_k(128), accumulates=True),
     _variant("BF16", tiled(128, 128, 128, pl.DT_BF16), dtype=ml_dtypes.bfloat16),
 ]
