@@ -5,10 +5,11 @@ broadcast. The right one is transposed into strips of 16 columns, so that each s
 vector, the width of a row of Acc.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, f64, i8, i32
+from xdsl.dialects.builtin import f32, f64, i1, i8, i32
 
 from pypto_mlir.dialects import pl, upstream
 from pypto_mlir.dialects.dtypes import DataType
@@ -80,10 +81,6 @@ def _product(cx: FunctionContext, op: pl.ProductOp, *_operands: Any) -> None:
             cx.branch(address["acc"].ne(address["dst"]), lambda: _copy_result(cx, dst, acc, m, n))
     elif "bias" in operands:
         _fill(cx, dst, _checked(cx, MemorySpace.Bias, address["bias"], n * 4), m, n, 0, _ROW_BYTES)
-    else:
-        zeros = cx.stack(_ROW_BYTES)
-        cx.clear(zeros, _ROW_BYTES)
-        _fill(cx, dst, zeros, m, n, 0, 0)
     _widen_left(cx, lhs, rows * runs * _FRACTAL_BYTES, dtype=left)
     _widen_right(cx, rhs, columns, runs, dtype=right)
     _accumulate(
@@ -92,6 +89,7 @@ def _product(cx: FunctionContext, op: pl.ProductOp, *_operands: Any) -> None:
         m,
         k,
         n,
+        cx.constant("acc" in operands or "bias" in operands, i1),
         *scales,
         run=_run_length(left),
         is_integer=left.is_int(),
@@ -189,6 +187,14 @@ def _scaled(cx: FunctionContext, sums: Val, lhs_code: Val, rhs_codes: Val) -> Va
     return (sums.cast(arith.ExtFOp, f64) * factors).cast(arith.TruncFOp, f32)
 
 
+def _block_shape(cx: FunctionContext) -> tuple[int, int]:
+    """The rows and strips whose sums stay in registers, with room left for the factors."""
+    if cx.target.has_wide_vectors:
+        return 8, 2
+    # The CPUs that convert FP16 have 512 bytes of registers, and older ones half of that.
+    return (6, 1) if cx.target.converts_half else (2, 1)
+
+
 @support("noinline")
 def _accumulate(
     cx: FunctionContext,
@@ -196,63 +202,86 @@ def _accumulate(
     m: Val,
     k: Val,
     n: Val,
+    adds: Val,
     *scales: Val,
     run: int,
     is_integer: bool,
     is_scaled: bool,
 ) -> None:
-    """Adds the product of the widened operands to `dst`."""
-    height, width = (8, 2) if cx.target.has_wide_vectors else (4, 1)
+    """Adds the product of the widened operands to `dst` if `adds`, and otherwise to zero."""
+    height, width = _block_shape(cx)
     lhs, rhs = (cx.core.at(abi.WIDENED_OFFSET + side * abi.WIDENED_BYTES) for side in (0, 1))
     strips, pitch, depth = _strips(n), _strips(m) * _STRIP, _strips(k, run) * run
     chunk = pl.MX_GROUP if is_scaled else _EXACT_STEPS
-    sums = cx.stack(height * width * _ROW_BYTES)
+    sum_type = _WORDS if is_integer else _FLOATS
+    cells = [(i, j) for j in range(width) for i in range(height)]
+    spilled = cx.stack(len(cells) * _ROW_BYTES)
 
-    def multiply(row: Val, strip: Val, start: Val) -> None:
+    def multiply(row: Val, strip: Val, start: Val) -> Sequence[Val]:
         # A block may be wider than what is left; it then repeats the last strip.
         columns = [rhs.at((strip + j).smin(strips - 1) * depth * _ROW_BYTES) for j in range(width)]
 
-        def step(t: Val, *totals: Val) -> list[Val]:
-            b = [column.at(t * _ROW_BYTES).load(_FLOATS, _ROW_BYTES) for column in columns]
-            first = lhs.at(((t & -run) * pitch + row * run + (t & run - 1)) * 4)
-            a = [first.at(i * run * 4).load(f32, 4).splat(_STRIP) for i in range(height)]
-            factors = ((left, right) for right in b for left in a)
-            return [
-                x.intrinsic("fmuladd", y, total)
-                for (x, y), total in zip(factors, totals, strict=True)
-            ]
+        def multiply_run(first: Val, *totals: Val) -> Sequence[Val]:
+            lefts = lhs.at(((first & -run) * pitch + row * run + (first & run - 1)) * 4)
+            rights = [column.at(first * _ROW_BYTES) for column in columns]
 
-        zeros = [cx.constant(0, _FLOATS)] * (height * width)
-        for index, total in enumerate(cx.loop(start, (start + chunk).smin(k), 1, step, zeros)):
-            sums.at(index * _ROW_BYTES).store(total)
+            def step(t: Val, *totals: Val) -> list[Val]:
+                b = [right.at(t * _ROW_BYTES).load(_FLOATS, _ROW_BYTES) for right in rights]
+                a = [lefts.at((t + i * run) * 4).load(f32, 4).splat(_STRIP) for i in range(height)]
+                pairs = zip(cells, totals, strict=True)
+                return [a[i].intrinsic("fmuladd", b[j], total) for (i, j), total in pairs]
+
+            return cx.loop(0, (k - first).smin(min(run, chunk)), 1, step, totals)
+
+        zeros = [cx.constant(0, _FLOATS)] * len(cells)
+        return cx.loop(start, (start + chunk).smin(k), min(run, chunk), multiply_run, zeros)
 
     def scale_codes(side: int, strip: Val, start: Val) -> Val:
         """Points at the code of the strip's first row or column; the rest are 2 bytes apart."""
         pair = strip * _strips(k, 2 * pl.MX_GROUP) + (start >> 6)
         return scales[side].at(pair * pl.BLOCK_BYTES + (start >> 5 & 1))
 
-    def add_sums(row: Val, strip: Val, j: Val, start: Val) -> None:
+    def added(old: Val, total: Val, start: Val) -> Val:
+        total = total.cast(upstream.FPToSIOp, i32) if is_integer else total
+        return (adds | (start > 0)).select(old, 0) + total
+
+    def add_whole_block(totals: Sequence[Val], row: Val, strip: Val, start: Val) -> None:
+        corners = [_result_row(dst, m, strip + j, row) for j in range(width)]
+        for (i, j), total in zip(cells, totals, strict=True):
+            place = corners[j].at(i * _ROW_BYTES)
+            place.store(added(place.load(sum_type), total, start))
+
+    def add_spilled_strip(row: Val, strip: Val, j: Val, start: Val) -> None:
         inside = _column_mask(cx, strip, n)
 
         def add_row(i: Val) -> None:
-            total = sums.at((j * height + i) * _ROW_BYTES).load(_FLOATS)
+            total = spilled.at((j * height + i) * _ROW_BYTES).load(_FLOATS)
             if is_scaled:
-                lhs_code = scale_codes(0, row >> 4, start).at((row + i & 15) * 2).load(i8)
+                lhs_code = scale_codes(0, row + i >> 4, start).at((row + i & 15) * 2).load(i8)
                 rhs_codes = (
                     scale_codes(1, strip, start).load(shaped(i8, 32)).shuffle(range(0, 32, 2))
                 )
                 total = _scaled(cx, total, lhs_code, rhs_codes)
-            elif is_integer:
-                total = total.cast(upstream.FPToSIOp, i32)
             place = _result_row(dst, m, strip, row + i)
-            old = place.load(total.type)
-            place.store(inside.select(old + total, old))
+            old = place.load(sum_type)
+            place.store(inside.select(added(old, total, start), old))
 
         cx.loop(0, (m - row).smin(height), 1, add_row)
 
+    def add_any_block(totals: Sequence[Val], row: Val, strip: Val, start: Val) -> None:
+        for index, total in enumerate(totals):
+            spilled.at(index * _ROW_BYTES).store(total)
+        count = (strips - strip).smin(width)
+        cx.loop(0, count, 1, lambda j: add_spilled_strip(row, strip + j, j, start))
+
     def compute_block(row: Val, strip: Val, start: Val) -> None:
-        multiply(row, strip, start)
-        cx.loop(0, (strips - strip).smin(width), 1, lambda j: add_sums(row, strip + j, j, start))
+        block = (multiply(row, strip, start), row, strip, start)
+        is_whole = (row + height <= m) & ((strip + width) * _STRIP <= n)
+        cx.branch(
+            cx.constant(0, i1) if is_scaled else is_whole,
+            lambda: add_whole_block(*block),
+            lambda: add_any_block(*block),
+        )
 
     def compute_strips(strip: Val) -> None:
         cx.loop(

@@ -9,6 +9,7 @@ import pytest
 import pypto_mlir.language as pl
 from harness import compiled_with, line_of, load
 from pypto_mlir import CompileError, KernelError
+from pypto_mlir.lowering.target import host_features
 from reference.formats import numpy_dtype
 
 I64, Space = pl.DT_INT64, pl.MemorySpace
@@ -99,9 +100,12 @@ def test_products_with_tails_in_both_idioms(dtypes, packed):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
+@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3"])
 @pytest.mark.parametrize("dtype", [pl.DT_FP16, pl.DT_INT8], ids=str)
-def test_a_baseline_cpu(dtype):
-    launch = compiled_with(product(dtype, dtype, 1), cpu="x86-64")
+def test_the_register_blocks_of_older_cpus(dtype, cpu):
+    if cpu == "x86-64-v3" and "avx2" not in host_features():
+        pytest.skip("needs AVX2")
+    launch = compiled_with(product(dtype, dtype, 1), cpu=cpu)
     for size in SIZES:
         check_product(launch, dtype, dtype, *size)
 
