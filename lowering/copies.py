@@ -1,8 +1,8 @@
 """The logical copy, `dst(i, j) = src(i, j)`, between any two layouts and memories.
 
 It moves whole lines or runs of a block where both sides keep neighbours together, transposes whole
-blocks between NZ and ZN, and moves single elements otherwise. A module
-gets one function for each pair of forms that it copies between.
+blocks where they do so along different axes, and moves single elements otherwise. A module gets
+one function for each pair of forms that it copies between.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -46,10 +46,13 @@ def copy_matrix(
     for name in () if adds else ("rows", "columns"):
         if all(_is_dense(getattr(side, name)).known != 0 for side in (dst, src)):
             along = name
-    if _is_crossed(dst, src):
-        along = "columns" if _is_nz(src) else "rows"
+    transposes = False
+    for name, pair in (("columns", (dst, src)), ("rows", (dst.transposed(), src.transposed()))):
+        if not adds and _is_crossed(*pair):
+            along, transposes = name, True
     arguments = (fault, overrun, rows, columns, *_parts(dst), *_parts(src))
-    _copy(cx, *arguments, to=_Form.of(dst), source=_Form.of(src), along=along, adds=adds)
+    forms = {"to": _Form.of(dst), "source": _Form.of(src)}
+    _copy(cx, *arguments, **forms, along=along, transposes=transposes, adds=adds)
 
 
 def _is_dense(axis: Axis) -> Val:
@@ -64,9 +67,18 @@ def _is_nz(matrix: "Matrix | _Side") -> bool:
     return has_runs and matrix.space is not MemorySpace.DDR
 
 
+def _is_nd(matrix: Matrix) -> bool:
+    """Whether it is known to be made of lines of whole bytes, and not of columns."""
+    rows, columns = matrix.rows, matrix.columns
+    is_linear = rows.block == columns.block == 1 and matrix.width >= 8
+    return is_linear and columns.step.known == 1 and rows.step.known != 1
+
+
 def _is_crossed(dst: Matrix, src: Matrix) -> bool:
-    """Whether one is NZ and the other ZN."""
-    return any(_is_nz(a) and _is_nz(b.transposed()) for a, b in ((dst, src), (src, dst)))
+    """Whether the copy is from NZ to ZN, from ND to ZN, or from NZ to a DN tile."""
+    if _is_nz(dst.transposed()):
+        return _is_nz(src) or _is_nd(src)
+    return _is_nz(src) and _is_nd(dst.transposed()) and dst.space is not MemorySpace.DDR
 
 
 def _parts(matrix: Matrix) -> list[Operand]:
@@ -164,6 +176,7 @@ def _copy(
     to: _Form,
     source: _Form,
     along: str,
+    transposes: bool,
     adds: DataType | None,
 ) -> None:
     fault, overrun, *shape = arguments[:4]
@@ -184,8 +197,8 @@ def _copy(
         src = src._replace(memory=src.memory._replace(base=src.memory.base.at(distance)))
 
     done = cx.constant(0)
-    if _is_crossed(dst, src):
-        done = _transpose_blocks(cx, sides[0], sides[1], rows, columns)
+    if transposes:
+        done = _transpose_blocks(cx, sides[0], sides[1], rows, in_buffer.select(columns, 0))
     elif along != "none":
         whole_bytes = columns & -2 if to.width < 8 else columns
         possible = in_buffer & _can_run(*sides)
@@ -211,14 +224,16 @@ def _set_aside(cx: FunctionContext, sides: list[_Side], spans: list[tuple[Val, V
 
 
 def _transpose_blocks(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: Val) -> Val:
-    """From NZ to ZN. Gives the columns done: none, unless the rows are whole blocks."""
-    height, width = dst.rows.block, fractals.block_columns(src.width)
+    """Gives the columns done: none, unless the rows are whole blocks."""
+    height, width = fractals.block_shape(src.width)
     misfit = (rows | dst.rows.first) & height - 1 | rows.like(src.columns.first) & width - 1
     done = misfit.eq(0).select(columns & -width, 0)
+    to_step = None if dst.rows.block > 1 else dst.bytes_of(dst.columns.step)
+    source_step = None if src.columns.block == height else src.bytes_of(src.rows.step)
 
     def transpose(row: Val, column: Val) -> None:
         to, source = (side.pointer(side.element(row, column)) for side in (dst, src))
-        fractals.transpose_block(to, source, src.width)
+        fractals.transpose_block(to, source, src.width, to_step, source_step)
 
     cx.loop(0, done, width, lambda j: cx.loop(0, rows, height, lambda i: transpose(i, j)))
     return done
@@ -264,6 +279,16 @@ def _copy_runs(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: 
         data = pointer(src, row, run).load(shaped(i8, length * src.width // 8))
         pointer(dst, row, run).store(data)
 
+    def move_pair(row: Val) -> None:
+        """The runs of two rows fill a cache line, which a tall tile would evict between them."""
+        pair = (row, (row + 1).smin(rows - 1))
+
+        def move_both(run: Val) -> None:
+            for member in pair:
+                move(member, run)
+
+        cx.loop(0, runs, 1, move_both)
+
     runs = columns >> length.bit_length() - 1 if length else cx.constant(0)
     if _is_nz(dst) and _is_nz(src) and dst.columns.block == src.columns.block:
         gapless = (rows * length).eq(dst.columns.step) & dst.columns.step.eq(src.columns.step)
@@ -272,6 +297,8 @@ def _copy_runs(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: 
         _copy_lines(cx, *lines, gapless.select(1, runs), size)
     elif dst.columns.block > 1 and src.columns.block > 1:  # The rows of a strip are consecutive.
         cx.loop(0, runs, 1, lambda run: cx.loop(0, rows, 1, lambda row: move(row, run)))
+    elif _is_nz(dst):
+        cx.loop(0, rows, 2, move_pair)
     elif length:
         cx.loop(0, rows, 1, lambda row: cx.loop(0, runs, 1, lambda run: move(row, run)))
     tail = dst.bytes_of(columns & length - 1)

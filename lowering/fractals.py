@@ -13,35 +13,61 @@ from pypto_mlir.lowering.layouts import Matrix
 _VECTOR_BYTES = 2 * BLOCK_BYTES
 
 
+def _pairs(vectors: Sequence[Val]) -> list[tuple[Val, Val]]:
+    return list(zip(vectors[::2], vectors[1::2], strict=True))
+
+
 def transposed(vectors: Sequence[Val], columns: int) -> Sequence[Val]:
     """The transpose of a row-major matrix that is cut into an even number of vectors."""
     lanes = vectors[0].lanes or 0
     for _ in range(columns.bit_length() - 1):
-        pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+        pairs = _pairs(vectors)
         vectors = [a.shuffle(range(parity, 2 * lanes, 2), b) for parity in (0, 1) for a, b in pairs]
     return vectors
 
 
-def block_columns(width: int) -> int:
-    """The columns that `transpose_block` takes at once."""
-    return min(8 * BLOCK_BYTES // width, FRACTAL_ROWS)
+def block_shape(width: int) -> tuple[int, int]:
+    """The rows and columns that `transpose_block` takes at once."""
+    run = 8 * BLOCK_BYTES // width
+    return run, min(run, FRACTAL_ROWS)
 
 
-def transpose_block(to: Val, source: Val, width: int) -> None:
-    """Turns the first columns of C0 consecutive runs into a run each. It reads the runs whole."""
-    size = 8 * BLOCK_BYTES // width * BLOCK_BYTES
-    vectors = [source.at(k).load(shaped(i8, _VECTOR_BYTES)) for k in range(0, size, _VECTOR_BYTES)]
-    row_bytes = BLOCK_BYTES
-    while row_bytes > block_columns(width) * width // 8:
-        row_bytes //= 2
-        kept = [k for k in range(2 * _VECTOR_BYTES) if not k & row_bytes]
-        vectors = [a.shuffle(kept, b) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+def _load_rows(source: Val, step: Val | None, rows: int, row_bytes: int) -> list[Val]:
+    """The first bytes of each row, joined into vectors. Consecutive runs are read whole."""
+    if step is not None:
+        vectors = [source.at(step * row).load(shaped(i8, row_bytes)) for row in range(rows)]
+        while (size := vectors[0].lanes or 0) < _VECTOR_BYTES:
+            vectors = [a.shuffle(range(2 * size), b) for a, b in _pairs(vectors)]
+        return vectors
+    starts, size = range(0, rows * BLOCK_BYTES, _VECTOR_BYTES), BLOCK_BYTES
+    vectors = [source.at(start).load(shaped(i8, _VECTOR_BYTES)) for start in starts]
+    while size > row_bytes:
+        size //= 2
+        kept = [k for k in range(2 * _VECTOR_BYTES) if not k & size]
+        vectors = [a.shuffle(kept, b) for a, b in _pairs(vectors)]
+    return vectors
+
+
+def transpose_block(
+    to: Val, source: Val, width: int, to_step: Val | None, source_step: Val | None
+) -> None:
+    """Turns the first columns of C0 rows into a run each.
+
+    A step is the bytes from one row or run to the next; None means consecutive runs.
+    """
+    rows, columns = block_shape(width)
+    row_bytes = columns * width // 8
+    vectors = _load_rows(source, source_step, rows, row_bytes)
     lane = int_type(max(width, 8))
     vectors = transposed([v.view(lane) for v in vectors], 8 * row_bytes // lane.bitwidth)
     if width < 8:  # Each vector now holds two columns, in its low and its high nibbles.
         vectors = [pack_nibbles(codes) for v in vectors for codes in (v & 15, v.lshr(4))]
+    if to_step is not None:
+        halves = (range(BLOCK_BYTES), range(BLOCK_BYTES, _VECTOR_BYTES))
+        vectors = [vector.view(i8).shuffle(half) for vector in vectors for half in halves]
+    step = (BLOCK_BYTES if width < 8 else _VECTOR_BYTES) if to_step is None else to_step
     for index, vector in enumerate(vectors):
-        to.at(index * (BLOCK_BYTES if width < 8 else _VECTOR_BYTES)).store(vector)
+        to.at(step * index).store(vector)
 
 
 def clear_rest_of_runs(cx: FunctionContext, tile: Matrix, rows: Val, columns: Val) -> None:

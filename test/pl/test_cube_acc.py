@@ -35,6 +35,7 @@ def check_vec(actual, dtype, layout, pitch, shares):
     ("mode", "dtype", "layout"),
     [
         (None, pl.DT_FP32, "DN"),
+        (None, pl.DT_FP16, "DN"),
         ("SingleModeVec1", pl.DT_FP32, "NZ"),
         ("DualModeSplitM", pl.DT_FP16, "NZ"),
         ("DualModeSplitN", pl.DT_FP32, "ND"),
@@ -45,7 +46,14 @@ def test_the_acc_tiles_valid_shape_goes_to_vec(mode, dtype, layout):
     dst = f"tile([48, 48], {dtype!r}, Vec, {layout}, valid=[1, 1])"
     src = "tile([48, 80], FP32, Acc, compact=1, valid=[m, n])"
     run = cube_program("Vec", f"pl.move({dst}, {src}, acc_to_vec_mode={mode})")
-    for m, n in [(48, 48), (33, 33), (1, 1), (0, 4), *[(5, 65)] * (mode == "DualModeSplitN")]:
+    for m, n in [
+        (48, 48),
+        (33, 33),
+        (32, 35),
+        (1, 1),
+        (0, 4),
+        *[(5, 65)] * (mode == "DualModeSplitN"),
+    ]:
         values = acc_values(m, n, pitch=up(m, 16))
         check_vec(run(m, n), dtype, layout, 48, parts(mode, values))
     for shape in [(2**63 - 1, 16), (16, 2**63 - 1)]:

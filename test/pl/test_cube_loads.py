@@ -41,6 +41,8 @@ def test_the_model_gives_the_worked_examples():
         ("FP4E2M1", "NZ", [0, 1]),
         ("INT8", "ZN", [1, 0]),
         ("FP4E2M1", "ZN", [1, 0]),
+        ("INT8", "NZ", [1, 0]),
+        ("FP16", "NZ", [1, 0]),
         ("FP32", "NZ", [1, 0]),
     ],
     ids=str,
@@ -53,10 +55,20 @@ def test_loads(dtype, layout, order):
     x = {16: data.view(np.float16), 32: data.view(np.float32), 8: data.view(np.int8)}.get(
         width, data
     )
-    for m, n, r, c in [(64, 64, 0, 0), (17, 35, 3, 6), (1, 1, 5, 7), (33, 48, 2, 1), (0, 9, 0, 0)]:
+    sizes = [(64, 64, 0, 0), (17, 35, 3, 6), (1, 1, 5, 7), (33, 48, 2, 1), (35, 32, 1, 3)]
+    for m, n, r, c in [*sizes, (0, 9, 0, 0)]:
         values = elements(data, width)[r:, c:].transpose(order)[:m, :n]
         actual = elements(run(m, n, r, c, x), width)
         np.testing.assert_array_equal(actual, loaded(values, layout, 64, width))
+
+
+def test_a_transposing_load_reads_zeros_beyond_the_tensor():
+    body = "pl.load(tile([32, 32], FP16, Mat, NZ), x, [0, 0], order=[1, 0])"
+    x = random_bytes(32, 64).view(np.uint16)
+    with pytest.warns(KernelWarning):
+        actual = cube_program("Mat", body, x=matrix("UINT16"))(x=x[:20].copy())
+    x[20:] = 0
+    np.testing.assert_array_equal(elements(actual, 16), loaded(x.T, "NZ", 32, 16))
 
 
 def test_load_tile_counts_the_two_axes_in_tiles():
