@@ -233,7 +233,7 @@ def _transpose_blocks(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, co
 
     def transpose(row: Val, column: Val) -> None:
         to, source = (side.pointer(side.element(row, column)) for side in (dst, src))
-        fractals.transpose_block(to, source, src.width, to_step, source_step)
+        fractals.transpose_block(cx.target, to, source, src.width, to_step, source_step)
 
     cx.loop(0, done, width, lambda j: cx.loop(0, rows, height, lambda i: transpose(i, j)))
     return done

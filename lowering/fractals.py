@@ -9,16 +9,45 @@ from pypto_mlir.lowering.context import FunctionContext, support
 from pypto_mlir.lowering.convert import pack_nibbles
 from pypto_mlir.lowering.emitter import Val, int_type, shaped
 from pypto_mlir.lowering.layouts import Matrix
+from pypto_mlir.lowering.target import Target
 
 _VECTOR_BYTES = 2 * BLOCK_BYTES
+_SEGMENT_BYTES = 16
 
 
 def _pairs(vectors: Sequence[Val]) -> list[tuple[Val, Val]]:
     return list(zip(vectors[::2], vectors[1::2], strict=True))
 
 
-def transposed(vectors: Sequence[Val], columns: int) -> Sequence[Val]:
-    """The transpose of a row-major matrix that is cut into an even number of vectors."""
+def _transposed_in_squares(vectors: Sequence[Val], columns: int) -> list[Val]:
+    """Two squares of 16-byte rows at a time, as AVX2 is fast only within such segments."""
+    lanes, edge = vectors[0].lanes or 0, 8 * _SEGMENT_BYTES // vectors[0].width
+    rows, half = len(vectors) * lanes // columns, edge // 2
+    zipped = [s + k + other for s in (0, edge) for k in range(half) for other in (0, 2 * edge)]
+
+    def segments(row: int, column: int) -> Val:
+        (a, i), (b, j) = (divmod(r * columns + column, lanes) for r in (row, row + edge))
+        picked = [*range(i, i + edge), *range(lanes + j, lanes + j + edge)]
+        return vectors[a].shuffle(picked, vectors[b])
+
+    def square(top: int, left: int) -> list[Val]:
+        lines = [segments(top + i, left) for i in range(edge)]
+        for _ in range(edge.bit_length() - 1):
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [a.shuffle([k + s for k in zipped], b) for a, b in pairs for s in (0, half)]
+        return lines
+
+    lines: list[Val] = []
+    for left in range(0, columns, edge):
+        squares = [square(top, left) for top in range(0, rows, 2 * edge)]
+        lines += [line for column in zip(*squares, strict=True) for line in column]
+    return [a.shuffle(range(lanes), b) for a, b in _pairs(lines)]
+
+
+def transposed(target: Target, vectors: Sequence[Val], columns: int) -> Sequence[Val]:
+    """The transpose of a row-major matrix whose columns have 32 bytes or a multiple of that."""
+    if not target.has_wide_vectors and columns * vectors[0].width >= 8 * _SEGMENT_BYTES:
+        return _transposed_in_squares(vectors, columns)
     lanes = vectors[0].lanes or 0
     for _ in range(columns.bit_length() - 1):
         pairs = _pairs(vectors)
@@ -49,7 +78,7 @@ def _load_rows(source: Val, step: Val | None, rows: int, row_bytes: int) -> list
 
 
 def transpose_block(
-    to: Val, source: Val, width: int, to_step: Val | None, source_step: Val | None
+    target: Target, to: Val, source: Val, width: int, to_step: Val | None, source_step: Val | None
 ) -> None:
     """Turns the first columns of C0 rows into a run each.
 
@@ -59,7 +88,7 @@ def transpose_block(
     row_bytes = columns * width // 8
     vectors = _load_rows(source, source_step, rows, row_bytes)
     lane = int_type(max(width, 8))
-    vectors = transposed([v.view(lane) for v in vectors], 8 * row_bytes // lane.bitwidth)
+    vectors = transposed(target, [v.view(lane) for v in vectors], 8 * row_bytes // lane.bitwidth)
     if width < 8:  # Each vector now holds two columns, in its low and its high nibbles.
         vectors = [pack_nibbles(codes) for v in vectors for codes in (v & 15, v.lshr(4))]
     if to_step is not None:

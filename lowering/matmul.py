@@ -129,8 +129,12 @@ def _copy_result(cx: FunctionContext, dst: Val, acc: Val, m: Val, n: Val) -> Non
     _fill(cx, dst, spare, m, n, _ROW_BYTES, strip_bytes)
 
 
+def _codes(data: Val, dtype: DataType) -> Val:
+    """The bits of each element at their own width, or in a byte if that is less."""
+    return unpack_nibbles(data) if dtype.width < 8 else data.view(int_type(dtype.width))
+
+
 def _as_floats(cx: FunctionContext, codes: Val, dtype: DataType) -> Val:
-    """`codes` has the elements' bits at their own width, or in a byte each if that is less."""
     if dtype is DataType.FP32:
         return codes.view(f32)
     if dtype is DataType.INT8:
@@ -141,8 +145,7 @@ def _as_floats(cx: FunctionContext, codes: Val, dtype: DataType) -> Val:
 @support("noinline")
 def _widen_left(cx: FunctionContext, lhs: Val, size: Val, *, dtype: DataType) -> None:
     def widen(start: Val) -> None:
-        data = lhs.at(start).load(shaped(i8, 2 * pl.BLOCK_BYTES))
-        codes = unpack_nibbles(data) if dtype.width < 8 else data.view(int_type(dtype.width))
+        codes = _codes(lhs.at(start).load(shaped(i8, 2 * pl.BLOCK_BYTES)), dtype)
         cx.core.at(start * (32 // dtype.width) + abi.WIDENED_OFFSET).store(
             _as_floats(cx, codes, dtype)
         )
@@ -162,17 +165,16 @@ def _widen_right(cx: FunctionContext, rhs: Val, strips: Val, runs: Val, *, dtype
             + (abi.WIDENED_OFFSET + abi.WIDENED_BYTES)
         )
         loaded = [fractal.at(start).load(_WORDS) for start in range(0, _FRACTAL_BYTES, _ROW_BYTES)]
-        for index, vector in enumerate(transposed(loaded, pl.BLOCK_BYTES // 4)):
+        for index, vector in enumerate(transposed(cx.target, loaded, pl.BLOCK_BYTES // 4)):
             words.at(index * _ROW_BYTES).store(vector)
 
-        def widen_step(step: Val) -> None:
-            word = words.at((step >> per_word.bit_length() - 1) * _ROW_BYTES).load(_WORDS)
-            codes = (
-                word.lshr(((step & per_word - 1) * dtype.width).resize(32)) & (1 << dtype.width) - 1
-            )
-            target.at(step * _ROW_BYTES).store(_as_floats(cx, codes.resize(8 * dtype.size), dtype))
+        def widen_word(index: Val) -> None:
+            codes = _codes(words.at(index * _ROW_BYTES).load(shaped(i8, _ROW_BYTES)), dtype)
+            by_step = [lane * per_word + t for t in range(per_word) for lane in range(_STRIP)]
+            place = target.at(index * (per_word * _ROW_BYTES))
+            place.store(_as_floats(cx, codes.shuffle(by_step), dtype))
 
-        cx.loop(0, run, 1, widen_step)
+        cx.loop(0, pl.BLOCK_BYTES // 4, 1, widen_word)
 
     cx.loop(
         0, strips, 1, lambda strip: cx.loop(0, runs, 1, lambda position: widen(strip, position))
