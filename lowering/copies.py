@@ -199,6 +199,8 @@ def _copy(
     done = cx.constant(0)
     if transposes:
         done = _transpose_blocks(cx, sides[0], sides[1], rows, in_buffer.select(columns, 0))
+    elif adds and _is_nz(src) and _is_nd(dst):
+        done = _add_groups(cx, sides[0], sides[1], rows, in_buffer.select(columns, 0), adds)
     elif along != "none":
         whole_bytes = columns & -2 if to.width < 8 else columns
         possible = in_buffer & _can_run(*sides)
@@ -350,6 +352,31 @@ def _update(cx: FunctionContext, pointer: Val, width: int, change: Callable[[Val
         "ordering": _MONOTONIC,
     }
     cx.repeat(attempt, lambda found: [found], [cx.value(llvm.LoadOp, [pointer], type_, atomic)])
+
+
+def _add_groups(
+    cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: Val, dtype: DataType
+) -> Val:
+    """Adds as many neighbours at once as the CPU can. Gives the columns done: none if unaligned."""
+    size = cx.target.atomic_bytes
+    count = size // dtype.size
+    address = cx.value(llvm.PtrToIntOp, [dst.pointer(dst.start)], i64)
+    misfit = (address | dst.bytes_of(dst.rows.step)) & size - 1
+    misfit |= rows.like(src.columns.first) & count - 1
+    done = misfit.eq(0).select(columns & -count, 0)
+
+    def add(row: Val, column: Val) -> None:
+        to, source = (side.pointer(side.element(row, column)) for side in (dst, src))
+        terms = source.load(shaped(lane_type(dtype), count))
+
+        def summed(old: Val) -> Val:
+            total = lanes.add(lanes.Lanes(cx, dtype), old.bitcast(terms.type), terms)
+            return total.bitcast(old.type)
+
+        _update(cx, to, 8 * size, summed)
+
+    cx.loop(0, rows, 1, lambda row: cx.loop(0, done, count, lambda column: add(row, column)))
+    return done
 
 
 def _nibble_shift(element: Val) -> Val:

@@ -11,9 +11,9 @@ HOST = "host"
 
 _X86_LEVELS = {
     "x86-64": frozenset[str](),
-    "x86-64-v2": frozenset[str](),
-    "x86-64-v3": frozenset({"f16c"}),
-    "x86-64-v4": frozenset({"f16c", "avx512f"}),
+    "x86-64-v2": frozenset({"cx16"}),
+    "x86-64-v3": frozenset({"cx16", "f16c"}),
+    "x86-64-v4": frozenset({"cx16", "f16c", "avx512f"}),
 }
 
 
@@ -28,6 +28,8 @@ class Target:
     """Has 32 vector registers of 64 bytes."""
     transposes_bits: bool
     """Compresses bytes, and can also transpose and count the bits of a vector's bytes."""
+    atomic_bytes: int
+    """The most that one compare-and-swap replaces."""
 
 
 def host_features() -> frozenset[str]:
@@ -50,4 +52,5 @@ def target_named(cpu: str) -> Target:
         "avx512_vbmi2" in features,
         "avx512f" in features,
         features >= {"avx512_vbmi2", "avx512_bitalg", "gfni"},
+        16 if "cx16" in features else 8,
     )

@@ -202,6 +202,18 @@ def test_atomic_stores_add_the_converted_values_of_every_block():
     np.testing.assert_array_equal(small, (8 * row).astype(np.int8))
 
 
+@pytest.mark.parametrize("pitch", [48, 49])
+def test_atomic_stores_at_any_alignment(pitch):
+    body = "pl.store(x, tile([48, 80], FP32, Acc, valid=[m, n]), [r, c], atomic=ADD)"
+    run = cube_program(None, body, x="pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], FP32]")
+    for m, n, r, c in [(32, 48, 0, 0), (17, 35, 3, 4), (5, 19, 1, 1), (2, 3, 0, 8)]:
+        x = np.arange(40 * pitch, dtype=np.float32).reshape(40, pitch)
+        expected = x.copy()
+        expected[r : r + m, c : c + n] += acc_values(m, n, pitch=48)
+        run(m, n, r, c, x)
+        np.testing.assert_array_equal(x, expected)
+
+
 def test_dump_data_goes_through_its_workspace(capfd):
     body = "pl.dump_data(tile([16, 32], FP32, Acc), workspace=x)"
     x = np.zeros((16, 32), np.float32)

@@ -15,6 +15,7 @@ from reference.formats import numpy_dtype
 I64, Space = pl.DT_INT64, pl.MemorySpace
 E4M3, E5M2 = pl.DT_FP8E4M3FN, pl.DT_FP8E5M2
 M, K, N = 48, 128, 80
+needs_avx2 = pytest.mark.skipif("avx2" not in host_features(), reason="needs AVX2")
 
 
 def matrix(dtype):
@@ -100,11 +101,9 @@ def test_products_with_tails_in_both_idioms(dtypes, packed):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
-@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3"])
+@pytest.mark.parametrize("cpu", ["x86-64", pytest.param("x86-64-v3", marks=needs_avx2)])
 @pytest.mark.parametrize("dtype", [pl.DT_FP16, pl.DT_INT8], ids=str)
 def test_the_register_blocks_of_older_cpus(dtype, cpu):
-    if cpu == "x86-64-v3" and "avx2" not in host_features():
-        pytest.skip("needs AVX2")
     launch = compiled_with(product(dtype, dtype, 1), cpu=cpu)
     for size in SIZES:
         check_product(launch, dtype, dtype, *size)
@@ -159,11 +158,17 @@ def mx_operand(rng, dtype, shape):
 
 
 @pytest.mark.parametrize(
-    "dtypes",
-    [(E4M3, E5M2), (E5M2, E5M2), (pl.DT_FP4E2M1, pl.DT_FP4E1M2), (pl.DT_FP4E1M2, pl.DT_FP4E2M1)],
+    ("dtypes", "cpu"),
+    [
+        ((E4M3, E5M2), "host"),
+        ((E5M2, E5M2), "host"),
+        ((pl.DT_FP4E2M1, pl.DT_FP4E1M2), "host"),
+        ((pl.DT_FP4E1M2, pl.DT_FP4E2M1), "host"),
+        pytest.param((pl.DT_FP4E2M1, pl.DT_FP4E2M1), "x86-64-v3", marks=needs_avx2),
+    ],
     ids=str,
 )
-def test_scaled_products(dtypes):
+def test_scaled_products(dtypes, cpu):
     m, k, n, e8 = 32, 128, 64, pl.DT_FP8E8M0
     scales = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, 2], e8]
 
@@ -197,7 +202,8 @@ def test_scaled_products(dtypes):
     sa, sb = rng.integers(124, 130, (m, 4), np.uint8), rng.integers(124, 130, (4, n), np.uint8)
     sa[:, 1], sb[1], sa[3, 2] = 0, 254, 255  # The extremes cancel, and 255 is NaN.
     c = np.zeros((m, n), np.float32)
-    kernel(a, b, sa.reshape(m, 2, 2), sb.reshape(2, 2, n).swapaxes(1, 2).copy(), c)
+    launch = compiled_with(kernel, cpu=cpu)
+    launch(a, b, sa.reshape(m, 2, 2), sb.reshape(2, 2, n).swapaxes(1, 2).copy(), c)
     a_values = a_values * np.where(sa == 255, np.nan, 2.0 ** (sa - 127.0)).repeat(32, axis=1)
     expected = 2 * a_values @ (b_values * (2.0 ** (sb - 127.0)).repeat(32, axis=0))
     np.testing.assert_allclose(c, expected, atol=2e-3)
