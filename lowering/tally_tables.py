@@ -7,7 +7,7 @@ is counted at once.
 import operator
 from functools import reduce
 
-from xdsl.dialects.builtin import i1, i8, i16, i32
+from xdsl.dialects.builtin import i8, i16, i64
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.lowering.context import FunctionContext, support
@@ -15,8 +15,9 @@ from pypto_mlir.lowering.emitter import Val, shaped
 from pypto_mlir.lowering.mask_words import WORD_LANES, MaskWords, each_set_bit, lowest_lane
 
 _TABLE_BYTES = 2 * 256
-_TABLES = 4
-"""Neighbours count in different tables, so that equal ones do not wait for each other's stores."""
+_TABLES = 2
+"""Neighbours count in different tables, so that equal ones do not wait for each other's stores.
+More tables help skewed data, but spread the stores of varied data over more cache lines."""
 _UNROLL = 32
 
 
@@ -58,15 +59,13 @@ def _increment(tally: Val, table: Val | int, value: Val, amount: Val | int) -> N
 @support("noinline")
 def _count_all(cx: FunctionContext, tally: Val, data: Val) -> None:
     def count_some(start: Val) -> None:
-        for offset in range(0, _UNROLL, _TABLES):
-            four = data.at(start + offset).load(i32)
-            for table in range(_TABLES):
-                _increment(tally, table, four.lshr(8 * table) & 0xFF, 1)
+        for lane in range(_UNROLL):
+            _increment(tally, lane % _TABLES, data.at(start + lane).load(i8), 1)
 
     first = data.load(i8)
     differences = data.load(shaped(i8, vf.REGISTER_BYTES)) ^ first
     cx.branch(
-        cx.intrinsic("vector.reduce.and", [differences.eq(0)], i1),
+        cx.intrinsic("vector.reduce.or", [differences.view(i64)], i64).eq(0),
         lambda: _increment(tally, 0, first, vf.REGISTER_BYTES),
         lambda: cx.loop(0, vf.REGISTER_BYTES, _UNROLL, count_some),
     )

@@ -58,6 +58,17 @@ def test_sort32(dtype, dst):
             program.check(statement, random_memory(rng, dtype), shape, model)
 
 
+@pytest.mark.parametrize("count", [32, 21])
+def test_sort32_without_ties(count):
+    program, memory = sorter(pl.DT_FP32), zeroed_memory()
+    tiles, values = program.views(memory), np.random.default_rng(6).permutation(32) - 9.5
+    tiles.src[0, :32], tiles.idx[0, :32] = values, range(32)
+    result = program.views(program.run(program.statements[0], memory, (1, count))).dst[0]
+    order = np.argsort(-values[:count])
+    assert result[: 2 * count : 2].tolist() == values[order].tolist()
+    assert result.view(np.uint32)[1 : 2 * count : 2].tolist() == order.tolist()
+
+
 def test_the_layout_of_a_record():
     program, memory = sorter(F16), zeroed_memory()
     tiles = program.views(memory)
