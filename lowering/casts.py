@@ -16,6 +16,7 @@ from pypto_mlir.lowering.rounding import (
     F32_NAN,
     F32_SIGN,
     NEAREST_MODES,
+    ROUNDER,
     drop_bits,
     round_to_whole,
     sign_and_magnitude,
@@ -101,6 +102,8 @@ def _convert(
     if target.is_int():
         if source.is_int():
             value = saturate.select(_clamp_integer(value, source, target), value)
+        elif saturate.known == 1 and target.width <= 16:
+            value = _clamp_to_small_integer(value, target, rounding)
         else:
             value = _whole_to_integer(round_to_whole(value, rounding), target, saturate)
         value = value.resize(8 * target.size, signed=source.is_signed())
@@ -153,6 +156,16 @@ def _clamp_float(value: Val, target: DataType, keep_nan: Val) -> Val:
     negative, magnitude = sign_and_magnitude(value)
     clamped = with_sign(magnitude.smin(FORMATS[target].largest), negative)
     return (magnitude > F32_INFINITY).select(keep_nan.select(value, 0), clamped)
+
+
+def _clamp_to_small_integer(value: Val, target: DataType, rounding: VFRoundMode) -> Val:
+    """The limits are whole numbers, so clamping may come first. The low bits are the result."""
+    lowest, highest = target.limits
+    clamped = (value > lowest).select(value, lowest)
+    clamped = (clamped < highest).select(clamped, highest)
+    if rounding is not _RINT:
+        clamped = round_to_whole(clamped, rounding)
+    return value.eq(value).select((clamped + ROUNDER).bits(), 0)
 
 
 def _whole_to_integer(whole: Val, target: DataType, saturate: Val) -> Val:

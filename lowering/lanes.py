@@ -8,7 +8,7 @@ from functools import wraps
 from typing import Any, NamedTuple
 
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.lowering import floats
+from pypto_mlir.lowering import avx512, floats
 from pypto_mlir.lowering.context import FunctionContext
 from pypto_mlir.lowering.emitter import Val
 
@@ -65,9 +65,25 @@ multiply = numeric(Val.__mul__)
 
 
 def _extreme(lanes: Lanes, kind: str, lhs: Val, rhs: Val) -> Val:
-    if lanes.dtype.is_float():
-        return lanes.stored(lanes.numeric(lhs).intrinsic(f"{kind}imum", lanes.numeric(rhs)))
-    return lhs.intrinsic(lanes.sign_prefix + kind, rhs)
+    if not lanes.dtype.is_float():
+        return lhs.intrinsic(lanes.sign_prefix + kind, rhs)
+    if lanes.dtype is not DataType.FP32:
+        return _extreme_of_bits(lanes.dtype, kind, lhs, lhs.like(rhs))
+    if avx512.takes(lanes.cx, lhs):
+        return avx512.extreme(kind, lhs, lhs.like(rhs))
+    return lhs.intrinsic(f"{kind}imum", rhs)
+
+
+def _extreme_of_bits(dtype: DataType, kind: str, lhs: Val, rhs: Val) -> Val:
+    """16-bit floats need no widening: as integers they are in order, unless both are negative."""
+    larger, smaller = lhs.smax(rhs), lhs.smin(rhs)
+    choices = (smaller, larger) if kind == "max" else (larger, smaller)
+    result = (larger < 0).select(*choices)
+    infinity = floats.INFINITY_BITS[dtype]
+    quiet = infinity >> 1 & ~infinity
+    for operand in (rhs, lhs):
+        result = ((operand & 0x7FFF) > infinity).select(operand | quiet, result)
+    return result
 
 
 def maximum(lanes: Lanes, lhs: Val, rhs: Val) -> Val:

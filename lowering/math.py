@@ -10,20 +10,18 @@ from functools import partial
 from typing import Any
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, f64, i1, i16, i32
+from xdsl.dialects.builtin import f32, f64, i1
 
 from pypto_mlir.dialects import upstream, vf
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.lowering import saturation
+from pypto_mlir.lowering import avx512, saturation
 from pypto_mlir.lowering.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.lanes import LaneFunction, Lanes
 from pypto_mlir.lowering.lanewise import unmasked_sources
-from pypto_mlir.lowering.routines import concatenate
+from pypto_mlir.lowering.rounding import ROUNDER
 
 _MANTISSA_BITS = 23
-_WIDE_LANES = 16
-_CURRENT_ROUNDING = 4
 
 
 def _is_below_normal(value: Val) -> Val:
@@ -103,8 +101,6 @@ _EXP_FIRST_NORMAL = -87.33654022216797
 _EXP_LAST_FINITE = 88.72283172607422
 _EXP_OVERFLOWS = 89.0
 _EXP_ROUNDS_TO_ZERO = -104.0
-_ROUNDER = 1.5 * 2**_MANTISSA_BITS
-"""Adding this rounds to an integer, and leaves that integer in the low bits."""
 _EXPONENT_BITS = 8
 """A constant that leaves this many bits unused can be multiplied by any exponent exactly."""
 
@@ -119,14 +115,14 @@ def exp(lanes: Lanes, value: Val, *, precise: bool = True) -> Val:
 @support()
 def _exp(cx: FunctionContext, x: Val, *, subnormals: bool, count: int | None) -> Val:
     """`exp(x) = 2**n * exp(r)`, where `r = x - n * ln(2)`."""
-    scales = cx.target.has_wide_vectors and count is not None and count % _WIDE_LANES == 0
+    scales = avx512.takes(cx, x)
     if scales:
         x = (x > _EXP_OVERFLOWS).select(_EXP_OVERFLOWS, x)
-    rounded = _mul_add(x, 1 / math.log(2), _ROUNDER)
-    n, (head, rest) = rounded - _ROUNDER, _split(-math.log(2), 24 - _EXPONENT_BITS)
+    rounded = _mul_add(x, 1 / math.log(2), ROUNDER)
+    n, (head, rest) = rounded - ROUNDER, _split(-math.log(2), 24 - _EXPONENT_BITS)
     series = _polynomial(_mul_add(n, rest, _mul_add(n, head, x)), _EXP_SERIES)
     if scales:
-        return _scale(cx, series, n, x, _EXP_ROUNDS_TO_ZERO if subnormals else _EXP_FIRST_NORMAL)
+        return avx512.scale(series, n, x, _EXP_ROUNDS_TO_ZERO if subnormals else _EXP_FIRST_NORMAL)
     # Adding to the exponent cannot underflow as multiplying would, which CPUs do slowly.
     bits = series.bits() + (rounded.bits() << _MANTISSA_BITS)
 
@@ -145,19 +141,6 @@ def _exp(cx: FunctionContext, x: Val, *, subnormals: bool, count: int | None) ->
     is_extreme = x.intrinsic("fabs").compare("ugt", -_EXP_FIRST_NORMAL)
     any_is = cx.intrinsic("vector.reduce.or", [is_extreme], i1)
     return cx.branch(any_is, at_the_limits, lambda: [bits.view(f32)])[0]
-
-
-def _scale(cx: FunctionContext, series: Val, n: Val, x: Val, least: float) -> Val:
-    """`series * 2**n` in one instruction of AVX-512, or 0 where `x` is below `least`."""
-    assert x.lanes
-    pieces: list[Val] = []
-    for start in range(0, x.lanes, _WIDE_LANES):
-        *factors, tested = (v.shuffle(range(start, start + _WIDE_LANES)) for v in (series, n, x))
-        # A lane that the instruction itself masks does not take the slow path of an underflow.
-        kept = tested.compare("uge", least).bitcast(i16)
-        operands = [*factors, tested.like(0), kept, cx.constant(_CURRENT_ROUNDING, i32)]
-        pieces.append(cx.intrinsic("x86.avx512.mask.scalef.ps.512", operands, tested.type))
-    return concatenate(pieces)
 
 
 _LOG_SERIES = (

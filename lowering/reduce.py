@@ -14,7 +14,6 @@ from pypto_mlir.lowering.values import register_type
 
 _BLOCKS = vf.REGISTER_BYTES // pl.BLOCK_BYTES
 _GROUP_LANES = 4
-INFINITY_BITS = {DataType.FP16: 0x7C00, DataType.BF16: 0x7F80, DataType.FP32: 0x7F80_0000}
 
 
 def pairwise_tree(values: Val, combine: Callable[[Val, Val], Val], runs: int = 1) -> Val:
@@ -129,7 +128,7 @@ def _extreme(cx: FunctionContext, op: vf.ReduceOp, src: Val, mask: Val | None) -
     """Floats are compared as integers, which orders the zeros and needs no conversion of FP16."""
     dtype, is_max, keys = op.dtype, isinstance(op, vf.ReduceMaxOp), src.bits()
     if dtype.is_float():
-        infinity, magnitude = INFINITY_BITS[dtype], (1 << dtype.width - 1) - 1
+        infinity, magnitude = floats.INFINITY_BITS[dtype], (1 << dtype.width - 1) - 1
         is_nan = (keys & magnitude) > infinity
         keys = is_nan.select(magnitude if is_max else ~magnitude, flip_negatives(keys))
         lowest, highest = ~infinity, infinity

@@ -13,6 +13,8 @@ F32_SIGN = 0x8000_0000
 
 NEAREST_MODES = (VFRoundMode.CAST_RINT, VFRoundMode.CAST_ROUND, VFRoundMode.CAST_HYBRID)
 
+ROUNDER = 1.5 * 2**F32_MANTISSA
+"""Adding this rounds to an integer, and leaves that integer in the low bits."""
 _ALL_WHOLE = 2.0**F32_MANTISSA
 """From here on, FP32 has no bits for a fraction."""
 

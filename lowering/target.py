@@ -13,7 +13,7 @@ _X86_LEVELS = {
     "x86-64": frozenset[str](),
     "x86-64-v2": frozenset({"cx16"}),
     "x86-64-v3": frozenset({"cx16", "f16c"}),
-    "x86-64-v4": frozenset({"cx16", "f16c", "avx512f"}),
+    "x86-64-v4": frozenset({"cx16", "f16c", "avx512f", "avx512dq"}),
 }
 
 
@@ -50,7 +50,7 @@ def target_named(cpu: str) -> Target:
         cpu,
         on_arm or "f16c" in features,
         "avx512_vbmi2" in features,
-        "avx512f" in features,
+        features >= {"avx512f", "avx512dq"},
         features >= {"avx512_vbmi2", "avx512_bitalg", "gfni"},
         16 if "cx16" in features else 8,
     )
