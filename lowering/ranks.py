@@ -6,7 +6,6 @@ Comparing them is cheaper than comparing floats with care for NaN, and FP16 need
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.floats import INFINITY_BITS
-from pypto_mlir.lowering.reduce import flip_negatives
 
 
 def lowest_rank(dtype: DataType) -> int:
@@ -15,7 +14,7 @@ def lowest_rank(dtype: DataType) -> int:
 
 def _reorder(bits: Val, dtype: DataType) -> Val:
     if dtype.is_float():
-        return flip_negatives(bits)
+        return bits ^ (bits >> bits.width - 1).lshr(1)
     return bits if dtype.is_signed() else bits ^ lowest_rank(dtype)
 
 
@@ -32,3 +31,27 @@ def rank(values: Val, dtype: DataType, *, largest: bool = True, one_zero: bool =
 
 def bits_of_rank(ranks: Val, dtype: DataType, *, largest: bool) -> Val:
     return _reorder(ranks if largest else ~ranks, dtype)
+
+
+def _nans_of_a_sign(dtype: DataType) -> int:
+    return ~lowest_rank(dtype) - INFINITY_BITS[dtype]
+
+
+def rough_rank(values: Val, dtype: DataType, *, largest: bool) -> Val:
+    """Cheaper than `rank`, and in the same order, except that NaNs differ among themselves.
+
+    In the order of their bits, NaNs lie at both ends. Subtracting wraps the low ones to the top.
+    """
+    if not dtype.is_float():
+        return rank(values, dtype, largest=largest)
+    bits, highest, shift = values.bits(), ~lowest_rank(dtype), _nans_of_a_sign(dtype)
+    if largest:
+        return (bits < 0).select(highest - shift - bits, bits - shift)
+    return (bits < 0).select(bits + (~highest - shift), -1 - shift - bits)
+
+
+def rank_of_rough(rough: Val, dtype: DataType) -> Val:
+    if not dtype.is_float():
+        return rough
+    shift = _nans_of_a_sign(dtype)
+    return (rough > INFINITY_BITS[dtype] - shift).select(~lowest_rank(dtype), rough + shift)

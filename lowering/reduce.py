@@ -10,6 +10,7 @@ from pypto_mlir.lowering import floats
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.mask import respace
+from pypto_mlir.lowering.ranks import bits_of_rank, lowest_rank, rank_of_rough, rough_rank
 from pypto_mlir.lowering.values import register_type
 
 _BLOCKS = vf.REGISTER_BYTES // pl.BLOCK_BYTES
@@ -118,30 +119,17 @@ def _sum(cx: FunctionContext, op: vf.CrossLaneOp, src: Val, mask: Val | None) ->
     return _in_low_lanes(op, _reduce_integers(cx, wide, "add", _runs(op)))
 
 
-def flip_negatives(bits: Val) -> Val:
-    """Turns the bits of floats into signed integers of the same order, and back."""
-    return bits ^ (bits >> bits.width - 1).lshr(1)
-
-
 @rules.on(vf.ReduceMaxOp, vf.ReduceMinOp)
 def _extreme(cx: FunctionContext, op: vf.ReduceOp, src: Val, mask: Val | None) -> Val:
-    """Floats are compared as integers, which orders the zeros and needs no conversion of FP16."""
-    dtype, is_max, keys = op.dtype, isinstance(op, vf.ReduceMaxOp), src.bits()
-    if dtype.is_float():
-        infinity, magnitude = floats.INFINITY_BITS[dtype], (1 << dtype.width - 1) - 1
-        is_nan = (keys & magnitude) > infinity
-        keys = is_nan.select(magnitude if is_max else ~magnitude, flip_negatives(keys))
-        lowest, highest = ~infinity, infinity
-    else:
-        lowest, highest = dtype.limits
+    dtype, largest = op.dtype, isinstance(op, vf.ReduceMaxOp)
+    rough = rough_rank(src, dtype, largest=largest)
     active = None if mask is None else respace(mask, op.mask_spacing)
     if active is not None:
-        keys = active.select(keys, lowest if is_max else highest)
-    kind = ("u" if dtype.is_unsigned() else "s") + ("max" if is_max else "min")
-    best = _reduce_integers(cx, keys, kind, _runs(op))
-    result = flip_negatives(best) if dtype.is_float() else best
+        rough = active.select(rough, lowest_rank(dtype))
+    best = rank_of_rough(_reduce_integers(cx, rough, "smax", _runs(op)), dtype)
+    result = bits_of_rank(best, dtype, largest=largest)
     if op.datablock is None:
-        holders = keys.eq(best.lane(0))
+        holders = rank_of_rough(rough, dtype).eq(best.lane(0))
         first = _first_lane(cx, holders if active is None else holders & active, dtype.width)
         result = result.shuffle([0, 1], first)
     return _in_low_lanes(op, result)

@@ -9,7 +9,7 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import lanes
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Operand, Val, int_type, shaped
-from pypto_mlir.lowering.ranks import bits_of_rank, lowest_rank, rank
+from pypto_mlir.lowering.ranks import bits_of_rank, lowest_rank, rank, rank_of_rough, rough_rank
 from pypto_mlir.lowering.reduce import pairwise_tree, sum_floats
 from pypto_mlir.lowering.routines import (
     STRIP_BYTES,
@@ -102,11 +102,11 @@ def _extreme_rows(
 
     def reduce_row(row: Val) -> None:
         def ranks_at(start: Val) -> Val:
-            return rank(
+            return rough_rank(
                 load_bits(source.at(row, start * size), size, strip), dtype, largest=largest
             )
 
-        best = _best_in_row(routine, dtype, strip, ranks_at)
+        best = rank_of_rough(_best_in_row(routine, dtype, strip, ranks_at), dtype)
         target.at(row).store(bits_of_rank(best, dtype, largest=largest))
 
     routine.each_row(reduce_row)
@@ -183,11 +183,11 @@ def _extreme_columns(
 ) -> None:
     def reduce_strip(load: RowLoader) -> Val:
         def improve(row: Val, best: Val) -> list[Val]:
-            return [best.smax(rank(load(row), dtype, largest=largest))]
+            return [best.smax(rough_rank(load(row), dtype, largest=largest))]
 
-        first = rank(load(0), dtype, largest=largest)
+        first = rough_rank(load(0), dtype, largest=largest)
         (best,) = routine.cx.loop(1, routine.rows, 1, improve, [first])
-        return bits_of_rank(best, dtype, largest=largest)
+        return bits_of_rank(rank_of_rough(best, dtype), dtype, largest=largest)
 
     _reduce_columns(routine, (out, src), (dtype.size, dtype.size), reduce_strip)
 
