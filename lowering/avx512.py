@@ -1,26 +1,26 @@
 """Instructions of AVX-512 on FP32 lanes that LLVM does not choose by itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from xdsl.dialects.builtin import i16, i32
+from xdsl.dialects.builtin import i1, i16, i32
 
 from pypto_mlir.lowering.context import FunctionContext
-from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.emitter import Val, shaped
 from pypto_mlir.lowering.routines import concatenate
 
-_LANES = 16
+LANES = 16
 _CURRENT_ROUNDING = 4
-_RANGE_MODES = {"min": 0b0100, "max": 0b0101}
+_RANGE_MODES = {"min": 0b0100, "max": 0b0101, "least magnitude": 0b1010}
 
 
 def takes(cx: FunctionContext, value: Val) -> bool:
     lanes = value.lanes or 1
-    return cx.target.has_wide_vectors and lanes >= _LANES and lanes.bit_count() == 1
+    return cx.target.has_wide_vectors and lanes >= LANES and lanes.bit_count() == 1
 
 
 def _by_register(function: Callable[..., Val], *operands: Val) -> Val:
-    starts = range(0, operands[0].lanes or 0, _LANES)
-    pieces = ([value.shuffle(range(at, at + _LANES)) for value in operands] for at in starts)
+    starts = range(0, operands[0].lanes or 0, LANES)
+    pieces = ([value.shuffle(range(at, at + LANES)) for value in operands] for at in starts)
     return concatenate([function(*piece) for piece in pieces])
 
 
@@ -52,3 +52,19 @@ def extreme(kind: str, lhs: Val, rhs: Val) -> Val:
         return lhs.compare("uno", lhs).select(lhs, best)
 
     return _by_register(piece, lhs, rhs)
+
+
+def clamp_magnitude(value: Val, limit: Val) -> Val:
+    """The lesser of `|value|` and `limit`. What a NaN gives is of no use."""
+    cx = value.emitter
+    mode = cx.constant(_RANGE_MODES["least magnitude"], i32)
+    every = cx.constant(1, shaped(i1, LANES))
+    return _by_register(
+        lambda a, b: _masked("range", a, b, mode, active=every, otherwise=a), value, limit
+    )
+
+
+def look_up(table: Sequence[int], index: Val) -> Val:
+    """The entry of a table of `LANES` words at each index, taken modulo that."""
+    entries = index.emitter.table(table, 32)
+    return _by_register(lambda piece: entries.intrinsic("x86.avx512.permvar.si.512", piece), index)

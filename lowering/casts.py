@@ -129,7 +129,7 @@ def _narrow_float(
 ) -> Val:
     format_, is_nearest = FORMATS[target], rounding in NEAREST_MODES
     if is_nearest and target not in FLOATS and isinstance(format_, BinaryFormat):
-        return format_.encode_nearest(value, rounding, saturate, keep_nan).resize(8)
+        return format_.encode_nearest(cx, value, rounding, saturate, keep_nan).resize(8)
     if saturate.known != 0:
         value = saturate.select(_clamp_float(value, target, keep_nan), value)
     if target in FLOATS and rounding is _RINT:

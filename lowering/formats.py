@@ -11,6 +11,8 @@ from xdsl.dialects.builtin import f32
 from pypto_mlir.dialects import upstream
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.vf import VFRoundMode
+from pypto_mlir.lowering import avx512
+from pypto_mlir.lowering.context import FunctionContext
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.rounding import (
     F32_BIAS,
@@ -73,24 +75,40 @@ class BinaryFormat:
             code = (magnitude > F32_INFINITY).select(self.nan, code)
         return negative.select(code | 1 << self.width - 1, code)
 
-    def encode_nearest(self, value: Val, mode: VFRoundMode, saturate: Val, keep_nan: Val) -> Val:
+    def encode_nearest(
+        self, cx: FunctionContext, value: Val, mode: VFRoundMode, saturate: Val, keep_nan: Val
+    ) -> Val:
         """A shorter `encode` for `NEAREST_MODES` and a narrower exponent, which also saturates."""
-        dropped, bits = F32_MANTISSA - self.mantissa, value.bits()
-        magnitude = bits & F32_SIGN - 1
-        limit = saturate.select(magnitude.like(self.largest), self.largest + (1 << dropped))
-        clamped = ties_to_even(magnitude.smin(limit), mode)
-        # The last bit of the anchor is worth one step between codes, so adding it does the
-        # rounding. Its low bits hold the number of codes that have finer steps.
-        first_normal = _power_of_two(1 - self.bias)
-        exponent = (clamped & F32_INFINITY).smax(first_normal)
-        offset = (dropped << F32_MANTISSA) - (first_normal >> dropped)
-        anchor = exponent + exponent.lshr(dropped) + offset
-        code = (clamped.view(f32) + anchor.view(f32)).bits()
-        is_nan, sign = magnitude > F32_INFINITY, 1 << self.width - 1
-        if self.nan is not None and (saturate & ~keep_nan).known != 1:
+        bits, overflow = value.bits(), self.largest + (1 << F32_MANTISSA - self.mantissa)
+        limit = saturate.select(bits.like(self.largest), overflow)
+        if avx512.takes(cx, value):
+            clamped = avx512.clamp_magnitude(value, limit.view(f32)).bits()
+        else:
+            clamped = (bits & F32_SIGN - 1).smin(limit)
+        anchor = self._anchor(cx, clamped)
+        code = (ties_to_even(clamped, mode).view(f32) + anchor.view(f32)).bits()
+        is_nan, sign = value.compare("uno", value), 1 << self.width - 1
+        drops_nan = saturate & ~keep_nan
+        if self.nan is not None and drops_nan.known != 1:
             code = is_nan.select(self.nan, code)
         code = code & sign - 1 | bits.lshr(32 - self.width) & sign
-        return (saturate & ~keep_nan).select(is_nan.select(0, code), code)
+        return drops_nan.select(is_nan.select(0, code), code)
+
+    def _anchor(self, cx: FunctionContext, magnitude: Val) -> Val:
+        """The bits of a number that, added to `magnitude`, leaves its rounded code at the bottom.
+
+        Its last bit is worth one step between codes, and its low bits count the finer codes.
+        """
+        dropped, first_normal = F32_MANTISSA - self.mantissa, _power_of_two(1 - self.bias)
+        offset = (dropped << F32_MANTISSA) - (first_normal >> dropped)
+        normal = magnitude.smax(first_normal)
+        if avx512.takes(cx, magnitude) and self.last_finite >> self.mantissa < avx512.LANES:
+            powers = [first_normal + (step << F32_MANTISSA) for step in range(avx512.LANES)]
+            powers.sort(key=lambda power: (power >> F32_MANTISSA) % avx512.LANES)
+            anchors = [power + (power >> dropped) + offset for power in powers]
+            return avx512.look_up(anchors, normal.lshr(F32_MANTISSA))
+        power = normal & F32_INFINITY
+        return power + power.lshr(dropped) + offset
 
     def _round(self, magnitude: Val, mode: VFRoundMode, negative: Val) -> Val:
         """The code that the magnitude would have if exponents had no upper limit."""

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, NamedTuple
 
+from xdsl.dialects import vector
+
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import avx512, floats
 from pypto_mlir.lowering.context import FunctionContext
@@ -69,7 +71,9 @@ def _extreme(lanes: Lanes, kind: str, lhs: Val, rhs: Val) -> Val:
         return lhs.intrinsic(lanes.sign_prefix + kind, rhs)
     if lanes.dtype is not DataType.FP32:
         return _extreme_of_bits(lanes.dtype, kind, lhs, lhs.like(rhs))
-    if avx512.takes(lanes.cx, lhs):
+    # LLVM's own sequence is long, except where it knows that an operand has one value.
+    is_uniform = any(isinstance(value.ssa.owner, vector.BroadcastOp) for value in (lhs, rhs))
+    if avx512.takes(lanes.cx, lhs) and not is_uniform:
         return avx512.extreme(kind, lhs, lhs.like(rhs))
     return lhs.intrinsic(f"{kind}imum", rhs)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32, f64, i1
+from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import upstream, vf
 from pypto_mlir.dialects.dtypes import DataType
@@ -19,9 +20,14 @@ from pypto_mlir.lowering.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.lanes import LaneFunction, Lanes
 from pypto_mlir.lowering.lanewise import unmasked_sources
-from pypto_mlir.lowering.rounding import ROUNDER
+from pypto_mlir.lowering.rounding import NEAREST_MODES, ROUNDER
 
 _MANTISSA_BITS = 23
+_TINY_DIVISOR = 2.0**-64
+
+
+def _any(truths: Val) -> Val:
+    return truths.emitter.intrinsic("vector.reduce.or", [truths], i1)
 
 
 def _is_below_normal(value: Val) -> Val:
@@ -40,6 +46,32 @@ def divide(lanes: Lanes, lhs: Val, rhs: Val, *, precise: bool = True) -> Val:
         return _divide_integers(lanes.cx, lhs, rhs, dtype=lanes.dtype, count=lhs.lanes)
     lhs, rhs = (_flushed(lanes, lanes.numeric(value), precise) for value in (lhs, rhs))
     return lanes.stored(_flushed(lanes, lhs / rhs, precise))
+
+
+def _divide_for_cast(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    """For a cast that takes tiny quotients to zero, flushing matters only under a tiny divisor."""
+
+    def flushed() -> list[Val]:
+        return [_flushed(lanes, value, precise=False) for value in (lhs, rhs)]
+
+    is_tiny = _any(rhs.intrinsic("fabs") < _TINY_DIVISOR)
+    lhs, rhs = lanes.cx.branch(is_tiny, flushed, lambda: [lhs, rhs])
+    return lhs / rhs
+
+
+def _is_only_narrowed(value: SSAValue) -> bool:
+    """Whether every use is a cast that turns anything below `2**-60` into a zero of its sign."""
+
+    def narrows(user: Operation) -> bool:
+        return (
+            isinstance(user, vf.AsTypeOp)
+            and user.rounding in NEAREST_MODES
+            and user.target not in (DataType.FP32, DataType.BF16, DataType.FP8E8M0)
+        )
+
+    if (use := value.get_unique_use()) and isinstance(use.operation, vf.SelectOp):
+        value = use.operation.result  # The zeroing of inactive lanes.
+    return all(narrows(use.operation) for use in value.uses)
 
 
 @support()
@@ -139,8 +171,7 @@ def _exp(cx: FunctionContext, x: Val, *, subnormals: bool, count: int | None) ->
     if not subnormals or count is None:
         return at_the_limits()[0]
     is_extreme = x.intrinsic("fabs").compare("ugt", -_EXP_FIRST_NORMAL)
-    any_is = cx.intrinsic("vector.reduce.or", [is_extreme], i1)
-    return cx.branch(any_is, at_the_limits, lambda: [bits.view(f32)])[0]
+    return cx.branch(_any(is_extreme), at_the_limits, lambda: [bits.view(f32)])[0]
 
 
 _LOG_SERIES = (
@@ -201,5 +232,8 @@ _FUNCTIONS: dict[type[vf.LanewiseOp], LaneFunction] = {
 @rules.on(*_FUNCTIONS)
 def _lower(cx: FunctionContext, op: vf.DivOp | vf.MathOp, *_: Any) -> Val:
     function = partial(_FUNCTIONS[type(op)], precise=op.precision is not None)
+    flushes = op.dtype is DataType.FP32 and op.precision is None
+    if isinstance(op, vf.DivOp) and flushes and _is_only_narrowed(op.result):
+        function = _divide_for_cast
     clamped = _divide_clamped if isinstance(op, vf.DivOp) else None
     return saturation.under_ctrl(function, clamped)(Lanes(cx, op.dtype), *unmasked_sources(cx, op))

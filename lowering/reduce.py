@@ -126,13 +126,26 @@ def _extreme(cx: FunctionContext, op: vf.ReduceOp, src: Val, mask: Val | None) -
     active = None if mask is None else respace(mask, op.mask_spacing)
     if active is not None:
         rough = active.select(rough, lowest_rank(dtype))
-    best = rank_of_rough(_reduce_integers(cx, rough, "smax", _runs(op)), dtype)
+    is_whole = op.datablock is None
+    best = _highest(rough) if is_whole else _reduce_integers(cx, rough, "smax", _BLOCKS)
+    best = rank_of_rough(best, dtype)
     result = bits_of_rank(best, dtype, largest=largest)
-    if op.datablock is None:
+    if is_whole:
         holders = rank_of_rough(rough, dtype).eq(best.lane(0))
         first = _first_lane(cx, holders if active is None else holders & active, dtype.width)
-        result = result.shuffle([0, 1], first)
+        result = result.shuffle([0]).shuffle([0, 1], first)
     return _in_low_lanes(op, result)
+
+
+def _highest(values: Val) -> Val:
+    """The signed maximum in every lane of 16 bytes. As a scalar it would leave the vector unit."""
+    assert values.lanes
+    step = values.lanes // 2
+    while step:
+        count = max(step, 128 // values.width)
+        values = values.shuffle(range(count)).smax(values.shuffle([i ^ step for i in range(count)]))
+        step //= 2
+    return values
 
 
 def _first_lane(cx: FunctionContext, truths: Val, width: int) -> Val:
