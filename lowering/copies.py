@@ -301,6 +301,9 @@ def _copy_runs(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: 
         cx.loop(0, runs, 1, lambda run: cx.loop(0, rows, 1, lambda row: move(row, run)))
     elif _is_nz(dst):
         cx.loop(0, rows, 2, move_pair)
+        if src.is_tensor:
+            step, size = src.bytes_of(src.rows.step), src.bytes_of(columns)
+            fractals.prefetch_neighbour(cx, src.pointer(src.start), step, rows, size)
     elif length:
         cx.loop(0, rows, 1, lambda row: cx.loop(0, runs, 1, lambda run: move(row, run)))
     tail = dst.bytes_of(columns & length - 1)
