@@ -42,6 +42,8 @@ class Launch(IntEnum):
 RECORD_WORDS = 4
 """A record is a site's number, counted from 1, the block index, and two values for the message."""
 MAX_WARNINGS = 32
+MAX_LOANS, LOAN_WORDS = 16, 8
+MAX_MERGED_TILES, MERGED_TABLE_BYTES = 6, 512
 
 
 _JUMP_BUFFER_WORDS = 64
@@ -57,7 +59,9 @@ class Worker(IntEnum):
     OUTPUT_CUT = OUTPUT + 3
     ACTIVITY = OUTPUT_CUT + 1
     CORE_COUNT = ACTIVITY + 1
-    BARRIERS = CORE_COUNT + 1
+    SURVEYED = CORE_COUNT + 1
+    """A bit for each survey that this launch has made; see `lowering.windows`."""
+    BARRIERS = SURVEYED + 1
     """For each `SyncCoreType`, the arrivals so far and how often the barrier has opened."""
     WARNINGS = BARRIERS + 2 * len(pl.SyncCoreType)
     EXIT_JUMP = WARNINGS + MAX_WARNINGS * RECORD_WORDS
@@ -104,7 +108,16 @@ class Core(IntEnum):
     """The AR register."""
     PENDING_SQUEEZE = SQUEEZED_BYTES + 1
     """One more than the bytes that the next squeeze store writes; 0 if none is pending."""
-    STATE_END = PENDING_SQUEEZE + 1
+    LOAN_COUNT = PENDING_SQUEEZE + 1
+    MERGED_SWEEP = LOAN_COUNT + 1
+    """The function of a sweep that has been put off, or 0; see `lowering.merging`."""
+    STATE_END = MERGED_SWEEP + 1
+    LOANS = STATE_END + 1
+    """See `lowering.loans`."""
+    MERGED_AREAS = LOANS + MAX_LOANS * LOAN_WORDS
+    """Their count, then the four words of each; the first is the destination."""
+    MERGED_TABLE = MERGED_AREAS + 1 + 4 * MAX_MERGED_TILES
+    END = MERGED_TABLE + MERGED_TABLE_BYTES // WORD_BYTES
 
 
 VEC_BYTES = pl.SPACES[pl.MemorySpace.Vec].capacity
@@ -125,7 +138,10 @@ WIDENED_BYTES = 8 * pl.SPACES[pl.MemorySpace.Left].capacity
 """An operand of a product as FP32, which for 4-bit elements is eight times its size."""
 SSBUF_OFFSET = WIDENED_OFFSET + 2 * WIDENED_BYTES
 """In the block's first core."""
-CORE_BYTES = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES
+SURVEYS_OFFSET = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES
+MAX_SURVEYS, SURVEY_BYTES = 62, 1024
+"""Each call keeps its last two surveys. Calls beyond the limit share two more places."""
+CORE_BYTES = SURVEYS_OFFSET + (MAX_SURVEYS + 2) * SURVEY_BYTES
 
 
 class Schedule(NamedTuple):

@@ -1,11 +1,12 @@
 """The state that lowering rules work in: the new module, and the function being filled."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
     ArrayAttr,
+    DenseArrayBase,
     DictionaryAttr,
     IntegerAttr,
     ModuleOp,
@@ -54,6 +55,18 @@ class ModuleContext:
             op.tensor.type for op in source.walk() if isinstance(op, pl.SetStrideOp)
         }
         """Tensors of any other type are always stepped through by their own strides."""
+        self.borrows = any("borrows" in op.properties for op in source.walk())
+        """Whether there can be loans; see `lowering.loans`."""
+        self.survey_count = 0
+        self._calls = {
+            (op.callee.string_value(), bool(op.borrows))
+            for op in source.walk()
+            if isinstance(op, pl.CallOp)
+        }
+
+    def only_borrowing_calls(self, function: pl.VectorFunctionOp) -> bool:
+        name = function.sym_name.data
+        return (name, True) in self._calls and (name, False) not in self._calls
 
     def declare(
         self,
@@ -90,13 +103,32 @@ class ModuleContext:
         name: str,
         parameters: Sequence[Attribute],
         result: Attribute | None = None,
+        *,
+        context_class: "type[FunctionContext] | None" = None,
         **options: Any,
     ) -> tuple["FunctionContext", list[Val]]:
         """Adds a function whose first parameter, before those given, is the core."""
         entry = Block(arg_types=[POINTER, *parameters])
         self.declare(name, entry.arg_types, result, body=entry, **options)
-        context = FunctionContext(self, entry)
+        context = (context_class or FunctionContext)(self, entry)
         return context, [Val(context, argument) for argument in entry.args[1:]]
+
+
+class RegisterMemory:
+    """Where a vector function's loads and stores go, once their addresses are checked."""
+
+    CHECKS_MASKED_STORES: ClassVar = True
+
+    def __init__(self, cx: "FunctionContext") -> None:
+        self.cx = cx
+
+    def load(self, address: Val, type_: Attribute, alignment: int) -> Val:
+        return self.cx.vec(address).load(type_, alignment)
+
+    def store(self, address: Val, data: Val, active: Val | None) -> None:
+        # LLVM scalarises masked stores of narrow lanes. No other core sees this memory, so blend.
+        pointer = self.cx.vec(address)
+        pointer.store(data if active is None else active.select(data, pointer.load(data.type)))
 
 
 class FunctionContext(Emitter):
@@ -110,6 +142,11 @@ class FunctionContext(Emitter):
         """That of the kernel being lowered. Other functions never suspend their core."""
         self.op: Operation | None = None
         self.lowered: dict[SSAValue, Any] = {}
+        self.memory = RegisterMemory(self)
+        self.offers: dict[SSAValue, Val] = {}
+        """For each tile whose store has just been announced, the record of its `loans.Loan`."""
+        self.fused_steps: list[Any] | None = None
+        """Inside a `pl.fused`, collects the loops that tile ops would otherwise emit."""
 
     # Converting ops
 
@@ -118,13 +155,13 @@ class FunctionContext(Emitter):
         for op in ops:
             self.op, self.location = op, op.location
             try:
-                self._lower(op)
+                self.lower_op(op)
             except CompileError as error:
                 error.position = error.position or position_of(op)
                 raise
         self.op, self.location = outer
 
-    def _lower(self, op: Any) -> None:
+    def lower_op(self, op: Any) -> None:
         rule = rules.find(type(op))
         if rule is None:
             raise NotSupported(
@@ -160,6 +197,17 @@ class FunctionContext(Emitter):
         op = llvm.CallOp(name, *(self.index(value).ssa for value in arguments), return_type=result)
         self.insert(op)
         return Val(self, op.results[0]) if result else None
+
+    def function_pointer(self, name: str) -> Val:
+        return Val(self, self.insert(llvm.AddressOfOp(name, POINTER)).result)
+
+    def call_pointer(self, function: Val, *arguments: Val) -> None:
+        operands = [value.ssa for value in (function, *arguments)]
+        properties = {
+            "operandSegmentSizes": DenseArrayBase.from_list(i32, [len(operands), 0]),
+            "op_bundle_sizes": DenseArrayBase.from_list(i32, []),
+        }
+        self.insert(llvm.CallOp.create(operands=operands, properties=properties))
 
     def call_libc(
         self,

@@ -29,6 +29,7 @@ from pypto_mlir.lowering import (  # noqa: F401  (importing a topic registers it
     convert,
     cores,
     debug,
+    fusion,
     gather,
     histogram,
     kernel,

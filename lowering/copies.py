@@ -15,13 +15,13 @@ from xdsl.ir import Attribute
 from pypto_mlir.dialects import upstream
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import MemorySpace
-from pypto_mlir.lowering import abi, fractals, lanes
+from pypto_mlir.lowering import abi, fractals, lanes, loans
 from pypto_mlir.lowering.context import FunctionContext, support
 from pypto_mlir.lowering.emitter import Operand, Val, int_type, shaped
 from pypto_mlir.lowering.layouts import MAX_EXTENT, MAX_STEP, Axis, Matrix
+from pypto_mlir.lowering.lines import copy_lines
 from pypto_mlir.lowering.values import Memory, lane_type
 
-_CHUNK_BYTES = 128
 _MONOTONIC = IntegerAttr(2, i64)
 
 
@@ -191,6 +191,8 @@ def _copy(
             in_buffer = inside & side.ascends()
         else:
             cx.require(inside, fault, *shape)
+    if cx.module.borrows:
+        _recall_loans(cx, sides, spans)
     if to.space is source.space is MemorySpace.Vec:
         distance = _set_aside(cx, sides, spans)
         sides[1] = sides[1]._replace(base=sides[1].base.at(distance))
@@ -212,6 +214,18 @@ def _copy(
         done < columns,
         lambda: elements(cx, *rest, to=_Form.of(dst), source=_Form.of(src), adds=adds),
     )
+
+
+def _recall_loans(cx: FunctionContext, sides: list[_Side], spans: list[tuple[Val, Val]]) -> None:
+    loans.run_merged_sweep(cx)
+    for side, (first, last) in zip(sides, spans, strict=True):
+        if side.space is MemorySpace.Vec:
+            start = loans.address_of(side.pointer(first)) - loans.address_of(cx.vec(0))
+            loans.recall(cx, loans.run_of(start, side.bytes_of(last - first + 2) + 1))
+    if (dst := sides[0]).is_tensor:
+        loans.recall_tensor(
+            cx, loans.run_of(loans.address_of(dst.base), dst.bytes_of(dst.capacity))
+        )
 
 
 def _set_aside(cx: FunctionContext, sides: list[_Side], spans: list[tuple[Val, Val]]) -> Val:
@@ -262,10 +276,8 @@ def _can_run(*sides: _Side) -> Val:
 def _copy_runs(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: Val) -> None:
     length, sides = _run_length(dst, src), (dst, src)
     if not length and dst.rows.block == src.rows.block == 1:
-        gapless = columns.eq(dst.rows.step) & columns.eq(src.rows.step)
         lines = [part for s in sides for part in (s.pointer(s.start), s.bytes_of(s.rows.step))]
-        size = dst.bytes_of(gapless.select(rows * columns, columns))
-        _copy_lines(cx, *lines, gapless.select(1, rows), size)
+        copy_lines(cx, *lines, rows, dst.bytes_of(columns))
         return
 
     def pointer(side: _Side, row: Val, run: Val) -> Val:
@@ -293,17 +305,12 @@ def _copy_runs(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: 
 
     runs = columns >> length.bit_length() - 1 if length else cx.constant(0)
     if _is_nz(dst) and _is_nz(src) and dst.columns.block == src.columns.block:
-        gapless = (rows * length).eq(dst.columns.step) & dst.columns.step.eq(src.columns.step)
         lines = [part for s in sides for part in (s.pointer(s.start), s.bytes_of(s.columns.step))]
-        size = dst.bytes_of(gapless.select(runs, 1) * rows * length)
-        _copy_lines(cx, *lines, gapless.select(1, runs), size)
+        copy_lines(cx, *lines, runs, dst.bytes_of(rows * length))
     elif dst.columns.block > 1 and src.columns.block > 1:  # The rows of a strip are consecutive.
         cx.loop(0, runs, 1, lambda run: cx.loop(0, rows, 1, lambda row: move(row, run)))
     elif _is_nz(dst):
         cx.loop(0, rows, 2, move_pair)
-        if src.is_tensor:
-            step, size = src.bytes_of(src.rows.step), src.bytes_of(columns)
-            fractals.prefetch_neighbour(cx, src.pointer(src.start), step, rows, size)
     elif length:
         cx.loop(0, rows, 1, lambda row: cx.loop(0, runs, 1, lambda run: move(row, run)))
     tail = dst.bytes_of(columns & length - 1)
@@ -312,30 +319,6 @@ def _copy_runs(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: 
         cx.copy(pointer(dst, row, runs), pointer(src, row, runs), tail)
 
     cx.branch(tail > 0, lambda: cx.loop(0, rows, 1, move_tail))
-
-
-@support("noinline", "no-builtins", "optsize")
-def _copy_lines(
-    cx: FunctionContext, to: Val, to_step: Val, source: Val, source_step: Val, lines: Val, size: Val
-) -> None:
-    """For lines of a tile's size, plain vector moves are faster than libc's `rep movsb`."""
-
-    def move(line: Val, start: Val) -> None:
-        data = source.at(line * source_step + start).load(shaped(i8, _CHUNK_BYTES))
-        to.at(line * to_step + start).store(data)
-
-    def long_line(line: Val) -> None:
-        cx.loop(0, size - _CHUNK_BYTES, _CHUNK_BYTES, lambda start: move(line, start))
-        move(line, size - _CHUNK_BYTES)  # The last chunk may overlap the one before it.
-
-    def short_line(line: Val) -> None:
-        cx.copy(to.at(line * to_step), source.at(line * source_step), size)
-
-    cx.branch(
-        size >= _CHUNK_BYTES,
-        lambda: cx.loop(0, lines, 1, long_line),
-        lambda: cx.loop(0, lines, 1, short_line),
-    )
 
 
 def _update(cx: FunctionContext, pointer: Val, width: int, change: Callable[[Val], Val]) -> None:

@@ -35,6 +35,11 @@ from pypto_mlir.dialects.builder import constant_op
 
 POINTER = llvm.LLVMPointerType()
 
+_BYTE_STEP: dict[str, Attribute] = {
+    "elem_type": i8,
+    "rawConstantIndices": DenseArrayBase.from_list(i32, [llvm.GEP_USE_SSA_VAL]),
+}
+
 Operand: TypeAlias = Union["Val", int, float]
 OpClass: TypeAlias = type[Operation]
 
@@ -48,6 +53,13 @@ def int_type(width: int) -> IntegerType:
 def shaped(element: Any, lanes: int | None) -> Attribute:
     """A vector of `lanes` elements, or for None the element itself."""
     return element if lanes is None else VectorType(element, [lanes])
+
+
+def size_of(type_: Any) -> int:
+    """The bytes of a scalar or a vector."""
+    if isinstance(type_, VectorType):
+        return type_.element_count() * size_of(type_.element_type)
+    return type_.bitwidth // 8
 
 
 @cache
@@ -274,8 +286,7 @@ class Val:
         offset = self.emitter.index(offset)
         if offset.known == 0:
             return self
-        op = llvm.GEPOp(self.ssa, [llvm.GEP_USE_SSA_VAL], i8, [offset.ssa])
-        return Val(self.emitter, self.emitter.insert(op).result)
+        return self.emitter.value(llvm.GEPOp, [self, offset], POINTER, _BYTE_STEP)
 
     def load(self, type_: Attribute = i64, alignment: int = 1) -> "Val":
         return self.emitter.value(llvm.LoadOp, [self], type_, _alignment(alignment))
@@ -383,6 +394,10 @@ class Emitter:
     def copy(self, destination: Val, source: Val, size: Operand) -> None:
         self.perform("memcpy", destination, source, self.index(size), self.constant(0, i1))
 
+    def rarely(self, condition: Val) -> Val:
+        """The same condition, which LLVM is to expect to be false."""
+        return condition if condition.known is not None else condition.intrinsic("expect", 0)
+
     def clear(self, destination: Val, size: Operand) -> None:
         self.perform(
             "memset", destination, self.constant(0, i8), self.index(size), self.constant(0, i1)
@@ -424,8 +439,13 @@ class Emitter:
         step: Operand,
         body: Callable[..., Sequence[Val] | None],
         initial: Sequence[Val] = (),
+        *,
+        plain: bool = False,
     ) -> Sequence[Val]:
-        """Emits an `scf.for`. `body` takes the counter and carried values, and returns those."""
+        """Emits an `scf.for`. `body` takes the counter and carried values, and returns those.
+
+        LLVM neither unrolls nor vectorises a `plain` loop.
+        """
         bounds = [self.index(bound) for bound in (start, stop, step)]
         first, end, stride = (bound.known for bound in bounds)
         if first is not None and end is not None and stride and end - first <= stride:
@@ -436,6 +456,8 @@ class Emitter:
             self._yield(body(*arguments) or ())
         operands = [value.ssa for value in (*bounds, *initial)]
         op = scf.ForOp.create(operands=operands, result_types=types, regions=[Region(block)])
+        if plain:
+            op.attributes["loop_annotation"] = upstream.LeaveLoopAttr()
         return [Val(self, result) for result in self.insert(op).results]
 
     def repeat(

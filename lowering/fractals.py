@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import i8, i32
+from xdsl.dialects.builtin import i8
 
 from pypto_mlir.dialects.pl import BLOCK_BYTES, FRACTAL_ROWS
 from pypto_mlir.lowering.context import FunctionContext, support
@@ -97,18 +97,6 @@ def transpose_block(
     step = (BLOCK_BYTES if width < 8 else _VECTOR_BYTES) if to_step is None else to_step
     for index, vector in enumerate(vectors):
         to.at(step * index).store(vector)
-
-
-def prefetch_neighbour(cx: FunctionContext, start: Val, step: Val, rows: Val, size: Val) -> None:
-    """Asks for what lies to the right of rows that are too short for the CPU to do so itself."""
-    for_reading, into_l2, as_data = (cx.constant(flag, i32) for flag in (0, 2, 1))
-
-    def prefetch(row: Val) -> None:
-        for offset in (0, _VECTOR_BYTES):
-            place = start.at(row * step + size + offset)
-            cx.perform("prefetch", place, for_reading, into_l2, as_data)
-
-    cx.loop(0, (size <= _VECTOR_BYTES).select(rows, 0), 1, prefetch)
 
 
 def clear_rest_of_runs(cx: FunctionContext, tile: Matrix, rows: Val, columns: Val) -> None:

@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from xdsl.dialects import func
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute, Block, Operation
-from xdsl.traits import IsTerminator
+from xdsl.traits import IsTerminator, SymbolTable
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.errors import NotSupported
-from pypto_mlir.lowering import abi, scheduler, views
+from pypto_mlir.lowering import abi, loans, scheduler, views
 from pypto_mlir.lowering.context import FunctionContext, ModuleContext, rules
 from pypto_mlir.lowering.emitter import POINTER, Val, int_type
+from pypto_mlir.lowering.surveys import Survey, SurveyContext, TileMemory, footprints_of
 from pypto_mlir.lowering.values import Lowered, Memory, part_types
+from pypto_mlir.lowering.windows import Windows, call_through_windows
+from pypto_mlir.passes.accesses import accesses_of
 from pypto_mlir.passes.sections import is_split
 
 
@@ -24,9 +27,16 @@ def _parameter_types(block: Block) -> list[Attribute]:
     return [part for type_ in block.arg_types for part in part_types(type_)]
 
 
+def _lower_body(cx: FunctionContext, body: Block, parameters: list[Val]) -> None:
+    cx.bind(body.args, parameters)
+    cx.lower_ops(inner for inner in body.ops if not inner.has_trait(IsTerminator))
+
+
 def lower_function(module: ModuleContext, op: Operation) -> None:
     if isinstance(op, pl.KernelOp):
         _lower_kernel(module, op)
+    elif isinstance(op, pl.VectorFunctionOp) and module.only_borrowing_calls(op):
+        pass  # Each such call lowers what it needs.
     elif isinstance(op, pl.VectorFunctionOp) or (
         isinstance(op, func.FuncOp) and len(op.body.blocks) == 1 and not op.function_type.outputs
     ):
@@ -36,8 +46,7 @@ def lower_function(module: ModuleContext, op: Operation) -> None:
             _parameter_types(body),
             public=isinstance(op, func.FuncOp),
         )
-        cx.bind(body.args, parameters)
-        cx.lower_ops(inner for inner in body.ops if not inner.has_trait(IsTerminator))
+        _lower_body(cx, body, parameters)
         cx.finish()
     else:
         raise NotSupported(
@@ -61,6 +70,7 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
         body = kernel.body.block
         cx.lowered.update(zip(body.args, _arguments(cx, launch, body), strict=True))
         cx.lower_ops(section.body.block.ops)
+        loans.run_merged_sweep(cx)
         cx.finish()
     scheduler.emit_entry(module, symbol, list(sections))
 
@@ -93,7 +103,38 @@ def _arguments(cx: FunctionContext, launch: Val, body: Block) -> Iterator[Lowere
 
 @rules.on(pl.CallOp)
 def _call(cx: FunctionContext, op: pl.CallOp, arguments: list[Val]) -> None:
-    cx.call(_function_symbol(op.callee.string_value()), cx.core, *cx.parts(op.arguments))
+    symbol = _function_symbol(op.callee.string_value())
+    if op.borrows:
+        _call_borrowing(cx, op, symbol)
+    else:
+        cx.call(symbol, cx.core, *cx.parts(op.arguments))
+
+
+def _call_borrowing(cx: FunctionContext, op: pl.CallOp, symbol: str) -> None:
+    function = SymbolTable.lookup_symbol(op, op.callee)
+    assert isinstance(function, pl.VectorFunctionOp)
+    same_as = [
+        op.arguments.index(value) if isinstance(value.type, pl.TileType) else index
+        for index, value in enumerate(op.arguments)
+    ]
+    if (accesses := accesses_of(function, same_as)) is None:
+        raise NotSupported(f"a call of {op.callee} cannot borrow: its addresses may depend on data")
+
+    def variant(context_class: type[FunctionContext], memory_class: type[TileMemory]) -> str:
+        name = f"{symbol}.{memory_class.__name__.lower()}.{'_'.join(map(str, same_as))}"
+        if name not in cx.module.functions:
+            types = [*_parameter_types(function.body.block), POINTER]
+            inner, (*parameters, table) = cx.module.define(
+                name, types, context_class=context_class, attributes=["noinline"]
+            )
+            inner.memory = memory = memory_class(inner, accesses, table)
+            _lower_body(inner, function.body.block, parameters)
+            memory.finish()
+            inner.finish()
+        return name
+
+    footprints = footprints_of(cx, op, function, variant(SurveyContext, Survey))
+    call_through_windows(cx, op, accesses, footprints, variant(FunctionContext, Windows))
 
 
 _INDEX_FIELDS: dict[type[Operation], int] = {

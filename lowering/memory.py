@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from xdsl.dialects.builtin import i1
+from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.context import COLD, FunctionContext, rules, support
-from pypto_mlir.lowering.emitter import Val, int_type, shaped
+from pypto_mlir.lowering.emitter import Val, int_type, shaped, size_of
 from pypto_mlir.lowering.mask import as_result, respace
 from pypto_mlir.lowering.tiles import displace
 from pypto_mlir.lowering.values import Tile, register_type
@@ -41,34 +42,34 @@ def _bad_address(cx: FunctionContext, size: int, alignment: int) -> Val:
     )
 
 
-def checked_pointer(cx: FunctionContext, address: Val, size: int, alignment: int) -> Val:
-    """The pointer for an access that touches all of its bytes."""
+def _check(cx: FunctionContext, address: Val, size: int, alignment: int) -> None:
     valid = fits(address, size, alignment)
     if valid.known != 1:
         cx.require(valid, _bad_address(cx, size, alignment), address)
-    return cx.vec(address)
+
+
+def load_lanes(cx: FunctionContext, address: Val, type_: Attribute, alignment: int) -> Val:
+    _check(cx, address, size_of(type_), alignment)
+    return cx.memory.load(address, type_, alignment)
 
 
 def store_lanes(
     cx: FunctionContext, address: Val, data: Val, active: Val | None, alignment: int
 ) -> None:
     """Stores the active lanes of a vector. Only those need to lie inside Vec memory."""
-    assert data.lanes
-    unit = data.width // 8
-    size = data.lanes * unit
-    if active is None:
-        checked_pointer(cx, address, size, alignment).store(data)
-        return
+    unit, size = data.width // 8, size_of(data.type)
 
     def at_the_edge() -> list[Val]:
+        assert active is not None
         bits = active.bitcast(int_type(data.lanes or 0)).resize(vf.REGISTER_BYTES)
         site = _bad_address(cx, size, alignment)
         return [_edge_address(cx, site, address, bits, unit, alignment)]
 
-    (address,) = cx.branch(fits(address, size, alignment), lambda: [address], at_the_edge)
-    # LLVM scalarises masked stores of narrow lanes. No other core sees this memory, so blend.
-    pointer = cx.vec(address)
-    pointer.store(active.select(data, pointer.load(data.type)))
+    if active is None:
+        _check(cx, address, size, alignment)
+    elif cx.memory.CHECKS_MASKED_STORES:
+        (address,) = cx.branch(fits(address, size, alignment), lambda: [address], at_the_edge)
+    cx.memory.store(address, data, active)
 
 
 @support(*COLD)
@@ -87,16 +88,14 @@ def _edge_address(
 
 def _load_units(cx: FunctionContext, address: Val, size: int, unit: int) -> Val:
     """`size` bytes as integers of `unit` bytes. Less than a block is aligned to its own size."""
-    alignment = min(size, pl.BLOCK_BYTES)
-    pointer = checked_pointer(cx, address, size, alignment)
-    return pointer.load(shaped(int_type(8 * unit), size // unit), alignment)
+    type_ = shaped(int_type(8 * unit), size // unit)
+    return load_lanes(cx, address, type_, min(size, pl.BLOCK_BYTES))
 
 
 def store_mask_bits(cx: FunctionContext, address: Val, mask: Val, spacing: int) -> None:
     """Writes every `spacing`-th bit of a mask, aligned to the size that this makes."""
     count = vf.REGISTER_BYTES // spacing
-    pointer = checked_pointer(cx, address, count // 8, count // 8)
-    pointer.store(respace(mask, spacing).bitcast(int_type(count)))
+    store_lanes(cx, address, respace(mask, spacing).bitcast(int_type(count)), None, count // 8)
 
 
 def _join(low: Val, high: Val) -> Val:
@@ -136,8 +135,7 @@ def _offset(cx: FunctionContext, op: vf.OffsetOp, base: Tile | Val, offset: Val)
 def _load_align(cx: FunctionContext, op: vf.LoadAlignOp, base: Tile | Val, offset: Val) -> Val:
     address, dist, dtype = address_of(op, base, offset), op.dist.data, op.result.type.dtype
     if dist is vf.LoadDist.NORM:
-        pointer = checked_pointer(cx, address, vf.REGISTER_BYTES, pl.BLOCK_BYTES)
-        return pointer.load(register_type(dtype), pl.BLOCK_BYTES)
+        return load_lanes(cx, address, register_type(dtype), pl.BLOCK_BYTES)
     (size, spread), unit = _LOADS[dist.family], dist.unit(dtype)
     units = _load_units(cx, address, size(unit), unit)
     return spread(units, vf.REGISTER_BYTES // unit).bitcast(register_type(dtype))
@@ -171,7 +169,7 @@ def _store_align(
     address, family, unit = address_of(op, base, offset), op.dist.data.family, op.mask_spacing
     units = src if src.width == 8 * unit and family == "NORM" else src.view(int_type(8 * unit))
     if family == "FIRST_ELEMENT":
-        checked_pointer(cx, address, unit, unit).store(units.lane(0))
+        store_lanes(cx, address, units.lane(0), None, unit)
         return
     kept = units.resize(units.width // {"NORM": 1, "PACK": 2, "PACK4": 4}[family])
     store_lanes(cx, address, kept, None if mask is None else respace(mask, unit), pl.BLOCK_BYTES)

@@ -12,7 +12,9 @@ from pypto_mlir.lowering.target import HOST
 from pypto_mlir.passes.canonicalize import CanonicalizePass
 from pypto_mlir.passes.cells import PromoteCellsPass
 from pypto_mlir.passes.control import StructureControlPass
+from pypto_mlir.passes.elision import BorrowTilesPass, ForwardStoresPass
 from pypto_mlir.passes.full_masks import SpecializeFullMasksPass
+from pypto_mlir.passes.fusion import FuseTileOpsPass
 from pypto_mlir.passes.histogram import FuseHistogramsPass, LegalizeHistogramsPass
 from pypto_mlir.passes.masks import LegalizeMasksPass
 from pypto_mlir.passes.mutex import AutoMutexPass
@@ -32,8 +34,18 @@ _REWRITES: tuple[type[ModulePass], ...] = (
     SpecializeFullMasksPass,
     LegalizeShiftsPass,
     LegalizeMasksPass,
+    BorrowTilesPass,
+    ForwardStoresPass,
+    FuseTileOpsPass,
 )
-_OPTIMIZATIONS = (CanonicalizePass, SpecializeFullMasksPass, FuseHistogramsPass)
+_OPTIMIZATIONS = (
+    CanonicalizePass,
+    FuseHistogramsPass,
+    SpecializeFullMasksPass,
+    BorrowTilesPass,
+    ForwardStoresPass,
+    FuseTileOpsPass,
+)
 
 
 @dataclass(frozen=True)

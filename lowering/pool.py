@@ -10,8 +10,8 @@ In these functions, `cx.core` is the member whose thread runs them.
 import time
 from collections.abc import Callable
 
-from xdsl.dialects import arith, llvm
-from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, i1, i32
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import ModuleOp, i1, i32
 
 from pypto_mlir.lowering import abi, team
 from pypto_mlir.lowering.context import FunctionContext, ModuleContext, support
@@ -123,12 +123,7 @@ def _close_share(member: Val) -> None:
 
 
 def _call_entry(cx: FunctionContext) -> None:
-    operands = [_job(cx, Job.ENTRY).load(POINTER).ssa, cx.field(Member.ENTRY_CALL).ssa]
-    properties = {
-        "operandSegmentSizes": DenseArrayBase.from_list(i32, [len(operands), 0]),
-        "op_bundle_sizes": DenseArrayBase.from_list(i32, []),
-    }
-    cx.insert(llvm.CallOp.create(operands=operands, properties=properties))
+    cx.call_pointer(_job(cx, Job.ENTRY).load(POINTER), cx.field(Member.ENTRY_CALL))
 
 
 @support(*_SMALL)

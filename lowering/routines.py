@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.lowering import abi
+from pypto_mlir.lowering import abi, loans
 from pypto_mlir.lowering.context import FunctionContext, support
 from pypto_mlir.lowering.emitter import Operand, Val, int_type, shaped
 from pypto_mlir.lowering.tiles import valid_shape
 
 STRIP_BYTES = 128
+_OVERRUN_BYTES = 1024
+"""The most that a routine reads past the end of a source's row."""
 _HUGE_EXTENT = 1 << 24
 """Too large for any tile, yet small enough that products of extents cannot wrap."""
 
@@ -53,14 +55,27 @@ class Routine(NamedTuple):
     columns: Val
     require_inside: Callable[[Val], None]
 
-    def span(self, place: Place, rows: Operand, length: Operand) -> Span:
-        """The first `length` bytes of some rows. Faults if they leave Vec memory."""
+    def _checked(self, place: Place, rows: Operand, length: Operand) -> Span:
         rows, length = self.cx.index(rows), self.cx.index(length)
         used = (rows > 0) & (length > 0)
         address = used.select(place.address, 0)
         size = used.select((rows - 1) * place.pitch + length, 0)
         self.require_inside((address >= 0) & (address + size <= abi.VEC_BYTES))
         return Span(self.cx.vec(address), place.pitch, address, size)
+
+    def span(self, place: Place, rows: Operand, length: Operand) -> Span:
+        """The first `length` bytes of some rows. Faults if they leave Vec memory."""
+        span = self._checked(place, rows, length)
+        loans.recall(self.cx, loans.run_of(span.address, span.size))
+        return span
+
+    def source(self, place: Place, rows: Operand, length: Operand, out: Span) -> Span:
+        """As `span`, for rows that are only read: where they are lent, or else apart from `out`."""
+        cx, span = self.cx, self._checked(place, rows, length)
+        area = loans.Area(span.address, span.pitch, cx.index(rows), cx.index(length))
+        pointer, step, is_lent = loans.find(cx, area, _OVERRUN_BYTES)
+        (base,) = cx.branch(is_lent, lambda: [pointer], lambda: [self.apart(span, out).base])
+        return span._replace(base=base, pitch=step)
 
     def scratch(self, area: int = 0) -> Val:
         assert area < abi.SCRATCH_AREAS

@@ -10,12 +10,12 @@ from functools import partial
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import IntegerAttr, i64
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import pl, upstream
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.placement import Core
-from pypto_mlir.lowering import abi
+from pypto_mlir.lowering import abi, loans
 from pypto_mlir.lowering.context import (
     COLD,
     FunctionContext,
@@ -25,6 +25,7 @@ from pypto_mlir.lowering.context import (
     write_record,
 )
 from pypto_mlir.lowering.emitter import POINTER, Operand, Val
+from pypto_mlir.passes.polls import waits_for_other_blocks
 
 _EXCHANGE, _ADD = IntegerAttr(0, i64), IntegerAttr(1, i64)
 _MONOTONIC, _SEQUENTIAL = IntegerAttr(2, i64), IntegerAttr(7, i64)
@@ -44,12 +45,6 @@ _STACK_BYTES_PER_OP = 256
 """As if LLVM spilled a whole register for every op."""
 
 
-def _waits_for_other_blocks(op: Operation) -> bool:
-    if isinstance(op, pl.WaitCrossCoreOp):
-        return op.sync_mode.data is pl.CrossCoreSyncMode.INTER_BLOCK
-    return isinstance(op, pl.SyncAllOp) or (isinstance(op, pl.PollOp) and bool(op.across_blocks))
-
-
 def _stack_bytes(module: ModuleContext) -> int:
     """Enough for every function of the module at once. Pages that are not touched cost nothing."""
     ops = [op for function in module.functions.values() for op in function.walk()]
@@ -59,7 +54,7 @@ def _stack_bytes(module: ModuleContext) -> int:
 
 
 def schedule_of(kernel: pl.KernelOp, module: ModuleContext) -> abi.Schedule:
-    together = any(map(_waits_for_other_blocks, kernel.walk()))
+    together = any(map(waits_for_other_blocks, kernel.walk()))
     cores = 3 if len(kernel.cores) > 1 else 1
     stack_bytes = _BASE_STACK_BYTES if together or cores > 1 else 0
     return abi.Schedule(cores, together, stack_bytes, "pl.poll" in module.op_names)
@@ -210,6 +205,7 @@ class _Entry:
     def emit(self) -> None:
         cx = self.cx
         cx.field(abi.Worker.CORE_COUNT).store(self.core_count)
+        cx.field(abi.Worker.SURVEYED).store(0)
         if self.schedule.stack_bytes:
             self._define_resume()
 
@@ -218,6 +214,7 @@ class _Entry:
             return first < field_of(self.share, abi.Share.END).load(), [first]
 
         def cancel() -> None:
+            loans.run_merged_sweep(cx)
             atomic_add(field_of(self.share, abi.Share.NEXT), self.block_count)
             atomic_add(field_of(self.launch, abi.Launch.CANCELLED), 1)
 

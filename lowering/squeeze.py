@@ -10,7 +10,7 @@ from pypto_mlir.lowering.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emitter import Val, int_type, shaped
 from pypto_mlir.lowering.mask import respace
 from pypto_mlir.lowering.mask_words import WORD_LANES, MaskWords, each_set_bit
-from pypto_mlir.lowering.memory import checked_pointer, fits, start_of, store_lanes
+from pypto_mlir.lowering.memory import fits, start_of, store_lanes
 from pypto_mlir.lowering.unaligned import first_lanes
 from pypto_mlir.lowering.values import Tile
 
@@ -120,7 +120,7 @@ def _squeeze_store(
         size = src.mask.active_count() * unit
 
         def append() -> None:
-            out = checked_pointer(cx, address, vf.REGISTER_BYTES, unit)
+            out = cx.vec(address)
             cx.branch(src.mask.any(), lambda: _compress(cx, out, *src))
 
         cx.branch(

@@ -8,7 +8,8 @@ from pypto_mlir.lowering import lanes, math
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.lanes import LaneFunction, Lanes
-from pypto_mlir.lowering.tile_loop import Counter, Formula, map_elements
+from pypto_mlir.lowering.sweeps import Formula
+from pypto_mlir.lowering.tile_loop import Counter, map_elements
 from pypto_mlir.lowering.tiles import valid_shape
 
 

@@ -7,7 +7,8 @@ from pypto_mlir.lowering import lanes
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.lanes import Lanes
-from pypto_mlir.lowering.tile_loop import Formula, View, map_elements
+from pypto_mlir.lowering.sweeps import Formula
+from pypto_mlir.lowering.tile_loop import View, map_elements
 from pypto_mlir.lowering.tiles import valid_shape
 
 

@@ -8,9 +8,10 @@ from pypto_mlir.lowering.composite import multiply_add
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.lanes import LaneFunction, Lanes
+from pypto_mlir.lowering.sweeps import Formula
 from pypto_mlir.lowering.tile_arithmetic import FORMULAS, unchanged
 from pypto_mlir.lowering.tile_convert import cast_formula
-from pypto_mlir.lowering.tile_loop import Formula, View, map_elements, save
+from pypto_mlir.lowering.tile_loop import View, map_elements, save
 from pypto_mlir.lowering.tiles import valid_shape
 
 
@@ -40,7 +41,7 @@ def _through_lhs(cx: FunctionContext, op: pl.TilePairOp | pl.FusedCastOp, *_: An
     else:
         last = cast_formula(op.out, op.lhs, op.mode.data)
     shape = valid_shape(cx, op.out)
-    map_elements(cx, _INTO_LHS[type(op)], shape, op.lhs, op.lhs, op.rhs)
+    map_elements(cx, _INTO_LHS[type(op)], shape, op.lhs, op.lhs, op.rhs, is_last=False)
     map_elements(cx, last, shape, op.out, op.lhs)
 
 
@@ -48,7 +49,7 @@ def _through_lhs(cx: FunctionContext, op: pl.TilePairOp | pl.FusedCastOp, *_: An
 def _mul_add_dst(cx: FunctionContext, op: pl.MulAddDstOp, *_: Any) -> None:
     shape = valid_shape(cx, op.out)
     addend = save(cx, op.out, shape)  # The product may land on it.
-    map_elements(cx, FORMULAS[pl.MulOp], shape, op.lhs, op.lhs, op.rhs)
+    map_elements(cx, FORMULAS[pl.MulOp], shape, op.lhs, op.lhs, op.rhs, is_last=False)
     map_elements(cx, FORMULAS[pl.AddOp], shape, op.out, op.lhs, addend)
 
 

@@ -1,42 +1,27 @@
-"""The loop of every elementwise tile op.
+"""Elementwise tile ops: checking their operands, finding them, and handing them to a sweep.
 
-A module holds one function per formula and form of operands. It takes addresses, pitches and
-extents, so that each use is one call. It walks lines (the rows of an ND destination, the columns
-of a DN one) a strip of lanes at a time.
+A module holds one function per form of operands, so that each op is one call.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from itertools import combinations
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import i1, i8
+from xdsl.dialects.builtin import i1
 from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.lowering import abi
+from pypto_mlir.lowering import abi, loans, merging
 from pypto_mlir.lowering.context import FunctionContext, support
-from pypto_mlir.lowering.convert import pack_nibbles, unpack_nibbles
-from pypto_mlir.lowering.emitter import Val, int_type, shaped
-from pypto_mlir.lowering.lanes import Lanes
-from pypto_mlir.lowering.values import lane_type
+from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.sweeps import Access, Form, Forms, Formula, Table, Word, sweep_of, units
 
-_STRIP_BYTES = 128
 _LONGEST = 16 * abi.VEC_BYTES
 """So many elements leave Vec memory even if they are bits, yet no size made of them can wrap."""
 _SAVED_AREA = abi.SCRATCH_AREAS
 """Holds the copy that `save` makes. Source `k` of a loop is copied to area `k + 1`."""
-
-
-class Formula(NamedTuple):
-    """A lane function, and the name that tells its loop from others on the same operands."""
-
-    name: str
-    function: Callable[..., Val]
-
-    def __str__(self) -> str:
-        return self.name
 
 
 @dataclass(frozen=True)
@@ -73,35 +58,23 @@ class Counter(NamedTuple):
     start: Val
 
 
+class Scalar(NamedTuple):
+    value: SSAValue
+    dtype: DataType
+
+
 Source = SSAValue | View | Counter
 """A plain value is a tile or a scalar."""
+Operand = View | Counter | Scalar
 
 
-class _Access(Enum):
-    CONTIGUOUS = auto()
-    STRIDED = auto()
-    ONE_PER_LINE = auto()
-    SCALAR = auto()
-    COUNTER = auto()
+class Step(NamedTuple):
+    """One loop of a tile op."""
 
-
-class _Form(NamedTuple):
-    """What is fixed about one operand of a loop."""
-
-    access: _Access
-    dtype: DataType
-    width: int
-    clipped: bool = False
-    saved: bool = False
-
-    def __str__(self) -> str:
-        flags = "_clipped" * self.clipped + "_saved" * self.saved
-        return f"{self.access.name.lower()}_{'bits' if self.width == 1 else self.dtype}{flags}"
-
-
-class _Forms(tuple[_Form, ...]):
-    def __str__(self) -> str:
-        return ".".join(map(str, self))
+    formula: Formula
+    shape: Sequence[Val]
+    out: View
+    sources: list[Operand]
 
 
 def map_elements(
@@ -110,33 +83,63 @@ def map_elements(
     shape: Sequence[Val],
     out: SSAValue | View,
     *sources: Source,
+    is_last: bool = True,
 ) -> None:
     """Sets `shape` elements of `out` to `formula` of the sources, which are all read first.
 
-    The formula's `Lanes` have the dtype of `out`.
+    The formula's `Lanes` have the dtype of `out`. Only an op's last loop may write to a tensor.
     """
-    target = out if isinstance(out, View) else View(out)
-    operands = [target, *(View(s) if _is_tile(s) else s for s in sources)]  # pyright: ignore[reportArgumentType]
+    target = latest = out if isinstance(out, View) else View(out)
+    operands: list[Operand] = []
+    for source in sources:
+        if isinstance(source, SSAValue):
+            is_tile = isinstance(source.type, pl.TileType)
+            # A scalar's type is that of the last tile before it.
+            source = View(source) if is_tile else Scalar(source, latest.spec.dtype)
+        latest = source if isinstance(source, View) else latest
+        operands.append(source)
+    if cx.fused_steps is not None:
+        cx.fused_steps.append(Step(formula, shape, target, operands))
+    else:
+        offer = cx.offers.pop(target.tile, None) if is_last else None
+        run_sweep(cx, formula, shape, [target], operands, offer)
+
+
+def run_sweep(
+    cx: FunctionContext,
+    formula: Formula,
+    shape: Sequence[Val],
+    outs: Sequence[View],
+    sources: Sequence[Operand],
+    offer: Val | None,
+    *,
+    fused: bool = False,
+) -> Val:
+    """The offer is for the first destination. Gives whether it ran, which if `fused` it does only
+    where each destination is inside Vec memory and apart from every other tile."""
+    operands = [*outs, *sources]
     is_packed = any(isinstance(view, View) and view.width < 8 for view in operands)
-    by_columns = target.spec.effective_layout is pl.TensorLayout.DN and not is_packed
+    by_columns = outs[0].spec.effective_layout is pl.TensorLayout.DN and not is_packed
     order = -1 if by_columns else 1
-    forms, arguments = list[_Form](), list[Val | int]()
-    for operand in operands:
+    forms, arguments = list[Form](), list[Val | int]()
+    for index, operand in enumerate(operands):
         if isinstance(operand, View):
             pitch, step = operand.byte_strides()[::order]
             dtype, extents = operand.spec.dtype, operand.extents or []
-            accesses = {0: _Access.ONE_PER_LINE, dtype.size: _Access.CONTIGUOUS}
-            access = accesses.get(step, _Access.STRIDED)
-            forms.append(_Form(access, dtype, operand.width, bool(extents), operand.saved))
-            address = cx.lowered[operand.tile].address
-            arguments += [_site(cx, operand, order), address, pitch, step, *extents[::order]]
+            accesses = {0: Access.ONE_PER_LINE, dtype.size: Access.CONTIGUOUS}
+            access, flags = accesses.get(step, Access.STRIDED), (operand.saved, index < len(outs))
+            forms.append(Form(access, dtype, operand.width, bool(extents), *flags))
+            site = operands.index(operand) if fused else _site(cx, operand, order)
+            arguments += [site, cx.lowered[operand.tile].address, pitch, step, *extents[::order]]
+        elif isinstance(operand, Counter):
+            forms.append(Form(Access.COUNTER, *forms[-1][1:3]))
+            arguments.append(operand.start)
         else:
-            counts = isinstance(operand, Counter)
-            value = operand.start if counts else cx.lowered[operand]
-            # A scalar's type is that of the last tile before it.
-            forms.append(_Form(_Access.COUNTER if counts else _Access.SCALAR, *forms[-1][1:3]))
-            arguments.append(value)
-    _tile(cx, *shape[::order], *arguments, formula=formula, forms=_Forms(forms))
+            forms.append(Form(Access.SCALAR, operand.dtype, operand.dtype.width))
+            arguments.append(cx.lowered[operand.value])
+    sweep = sweep_of(cx, formula, Forms(forms))
+    record = 0 if offer is None else loans.address_of(offer)
+    return _tile(cx, sweep, record, *shape[::order], *arguments, forms=Forms(forms), fused=fused)
 
 
 def save(cx: FunctionContext, tile: SSAValue, shape: Sequence[Val]) -> View:
@@ -145,10 +148,6 @@ def save(cx: FunctionContext, tile: SSAValue, shape: Sequence[Val]) -> View:
     site, address = _site(cx, view, 1), cx.lowered[tile].address
     _save(cx, site, address, *view.byte_strides(), *shape, width=view.width)
     return replace(view, saved=True)
-
-
-def _is_tile(source: Source) -> bool:
-    return isinstance(source, SSAValue) and isinstance(source.type, pl.TileType)
 
 
 def _site(cx: FunctionContext, view: View, order: int) -> Val:
@@ -160,191 +159,166 @@ def _site(cx: FunctionContext, view: View, order: int) -> Val:
     )
 
 
-def _units(count: Val, width: int) -> Val:
-    """The elements, or for packed ones the bytes, that `count` elements take."""
-    return count if width >= 8 else count * width + 7 >> 3
+def _size(pitch: Val, step: Val, lines: Val, length: Val, width: int) -> Val:
+    """The bytes from the first element to the last."""
+    last = (lines.smin(_LONGEST) - 1) * pitch + (units(length.smin(_LONGEST), width) - 1) * step
+    return last + max(width // 8, 1)
+
+
+def _is_inside(address: Val, size: Val) -> Val:
+    return (address >= 0) & (address <= abi.VEC_BYTES - size)
 
 
 @support("noinline")
-def _checked_size(
-    cx: FunctionContext,
-    site: Val,
-    address: Val,
-    pitch: Val,
-    step: Val,
-    lines: Val,
-    length: Val,
-    *,
-    width: int,
-) -> Val:
-    """The bytes from the first element to the last. Faults if they leave Vec memory."""
-    last = (lines.smin(_LONGEST) - 1) * pitch + (_units(length.smin(_LONGEST), width) - 1) * step
-    size = last + max(width // 8, 1)
-    cx.require((address >= 0) & (address <= abi.VEC_BYTES - size), site, lines, length)
-    return size
-
-
-@support("noinline")
-def _save(cx: FunctionContext, *place: Val, width: int) -> None:
-    _, address, _, _, rows, columns = place
+def _save(cx: FunctionContext, site: Val, address: Val, *place: Val, width: int) -> None:
+    _, _, rows, columns = place
 
     def copy() -> None:
-        size = _checked_size(cx, *place, width=width)
+        size = _size(*place, width)
+        cx.require(_is_inside(address, size), site, rows, columns)
+        loans.recall(cx, loans.run_of(address, size))
         cx.copy(cx.vec(_SAVED_AREA * abi.AREA_BYTES), cx.vec(address), size)
 
     cx.branch((rows > 0) & (columns > 0), copy)
 
 
 @support("noinline")
-def _readable(
-    cx: FunctionContext, address: Val, size: Val, out: Val, out_size: Val, in_step: Val, area: Val
-) -> Val:
-    """The address of a source, or of a copy of it if writing `out` would change it too early."""
+def _takes_offer(cx: FunctionContext, offer: Val, *area: Val) -> Val:
+    def consider() -> list[Val]:
+        loan, wanted = loans.Loan(loans.pointer_to(offer)), loans.Area(*area)
+        tile = loan.tile
+        fits = tile.start.eq(wanted.start) & tile.lines.eq(wanted.lines) & tile.size.eq(wanted.size)
+        cx.branch(fits, lambda: loans.make_way_for(cx, loan))
+        return [fits]
 
-    def copy() -> list[Val]:
-        cx.copy(cx.vec(area * abi.AREA_BYTES), cx.vec(address), size)
-        return [area * abi.AREA_BYTES]
-
-    is_safe = (address + size <= out) | (out + out_size <= address) | in_step & address.eq(out)
-    return cx.branch(is_safe, lambda: [address], copy)[0]
+    return cx.branch(offer.ne(0), consider, lambda: [cx.constant(0, i1)])[0]
 
 
-@support("noinline")
-def _copy_strided(
-    cx: FunctionContext, to: Val, to_step: Val, source: Val, step: Val, count: Val, *, size: int
-) -> None:
-    unit = int_type(8 * size)
-    cx.loop(0, count, 1, lambda k: to.at(k * to_step).store(source.at(k * step).load(unit)))
-
-
-def _first_lanes(cx: FunctionContext, count: Val, strip: int, width: int) -> Val:
-    """Booleans that hold for the first `count` lanes, made for selecting lanes of `width` bits."""
-    width = max(width, 8)
-    return cx.table(range(strip), width).compare("ult", count.clamp(0, strip).resize(width))
-
-
-class _Stream:
-    """One tile as its loop reads or writes it."""
+class _Tile:
+    """One tile operand: where it is in Vec memory, and where the sweep is to find it."""
 
     def __init__(
-        self, cx: FunctionContext, form: _Form, strip: int, arguments: Iterator[Val], *shape: Val
+        self, cx: FunctionContext, form: Form, arguments: Iterator[Val], *shape: Val
     ) -> None:
-        self.cx, self.form, self.strip = cx, form, strip
-        site, self.address, self.pitch, self.step = (next(arguments) for _ in range(4))
-        self.lines, self.length = shape
-        is_empty = cx.constant(0, i1)
+        self.cx, self.form = cx, form
+        self.site, self.address, self.pitch, self.step = (next(arguments) for _ in range(4))
+        self.extents = self.checked = list(shape)
         if form.clipped:
-            self.lines, self.length = (next(arguments).smin(extent) for extent in shape)
-            is_empty = (self.lines <= 0) | (self.length <= 0)
+            self.extents = [next(arguments).smin(extent).smax(0) for extent in shape]
+            is_empty = self.extents[0].eq(0) | self.extents[1].eq(0)
             self.address = is_empty.select(0, self.address)
-        # Any element will do for an empty source, since no lane of it is chosen.
-        self.read_shape = [is_empty.select(1, extent) for extent in (self.lines, self.length)]
-        place = (site, self.address, self.pitch, self.step, *self.read_shape)
-        self.size = _checked_size(cx, *place, width=form.width)
-        self.buffer = cx.stack(_STRIP_BYTES) if form.access is _Access.STRIDED else cx.core
+            self.extents = [is_empty.select(0, extent) for extent in self.extents]
+            self.checked = [extent.smax(1) for extent in self.extents]
+        self.size = _size(self.pitch, self.step, *self.checked, form.width)
+        self.area = loans.run_of(self.address, self.size)
+        if form.has_lines:
+            self.area = loans.Area(self.address, self.pitch, shape[0], shape[1] * form.dtype.size)
+        self.base, self.found_pitch = cx.vec(self.address), self.pitch
+        self.in_tensor = cx.constant(0, i1)
 
-    def protect_from(self, out: "_Stream", area: int) -> None:
-        """Makes sure that nothing written to `out` changes an element that is yet to be read."""
+    def is_clear_of(self, out: "_Tile") -> Val:
+        """Whether writing `out` changes none of these elements before it is read."""
+        form, is_apart = self.form, ~self.area.reaches(out.area)
+        if form.access is out.form.access is Access.CONTIGUOUS and form.width == out.form.width:
+            fits = out.extents[1] * form.width <= out.pitch * 8
+            return is_apart | self.address.eq(out.address) & self.pitch.eq(out.pitch) & fits
+        return is_apart
+
+    def take_offer(self, offer: Val) -> None:
+        """Aims a destination at the tensor that is about to receive exactly these elements."""
+        self.in_tensor = _takes_offer(self.cx, offer, *self.area)
+
+        def in_tensor() -> list[Val]:
+            tensor = loans.Loan(loans.pointer_to(offer)).tensor
+            return [loans.pointer_to(tensor.start), tensor.step]
+
+        self.base, self.found_pitch = self.cx.branch(
+            self.in_tensor, in_tensor, lambda: [self.base, self.pitch]
+        )
+
+    def locate(self, is_clear: Val, scratch_area: int, strip: int) -> None:
+        """Finds a source: where it is lent, in Vec memory, or if it must be in a copy."""
         cx, form = self.cx, self.form
         if form.saved:
-            self.address = cx.constant(_SAVED_AREA * abi.AREA_BYTES)
+            self.base = cx.vec(_SAVED_AREA * abi.AREA_BYTES)
             return
-        in_step = cx.constant(0, i1)
-        if form.access is out.form.access is _Access.CONTIGUOUS and form.width == out.form.width:
-            in_step = self.pitch.eq(out.pitch) & (out.length * form.width <= out.pitch * 8)
-        self.address = _readable(cx, self.address, self.size, out.address, out.size, in_step, area)
 
-    def _pointer(self, line: Val, start: Val) -> Val:
-        form = self.form
-        step = form.dtype.size if form.access is _Access.CONTIGUOUS else self.step
-        return self.cx.vec(self.address + line * self.pitch + _units(start, form.width) * step)
+        def in_place() -> Sequence[Val]:
+            if form.has_lines:
+                return loans.find(cx, self.area, -self.area.size & strip * form.dtype.size - 1)
+            loans.recall(cx, self.area)
+            return self.base, self.pitch, self.in_tensor
 
-    def _count(self, start: Val) -> Val:
-        return _units((self.read_shape[1] - start).smin(self.strip), self.form.width)
+        def copied() -> list[Val]:
+            loans.recall(cx, self.area)
+            copy = cx.vec(scratch_area * abi.AREA_BYTES)
+            cx.copy(copy, self.base, self.size)
+            return [copy, self.pitch, self.in_tensor]
 
-    def _load(self, line: Val, start: Val) -> Val:
-        form, pointer, size = self.form, self._pointer(line, start), self.form.dtype.size
-        if form.access is _Access.ONE_PER_LINE:
-            return pointer.load(lane_type(form.dtype)).splat(self.strip)
-        if form.access is _Access.STRIDED:
-            count = self._count(start)
-            _copy_strided(self.cx, self.buffer, size, pointer, self.step, count, size=size)
-            pointer = self.buffer
-        if form.width == 1:
-            return pointer.load(int_type(self.strip)).bitcast(shaped(i1, self.strip))
-        if form.width == 4:
-            return unpack_nibbles(pointer.load(shaped(i8, self.strip // 2)))
-        return pointer.load(shaped(lane_type(form.dtype), self.strip))
+        self.base, self.found_pitch, self.in_tensor = cx.branch(is_clear, in_place, copied)
 
-    def read(self, line: Val, start: Val) -> Val | tuple[Val, Val]:
-        if not self.form.clipped:
-            return self._load(line, start)
-        lines, length = self.read_shape
-        count = (line < self.lines).select(self.length.smax(0) - start, 0)
-        inside = _first_lanes(self.cx, count, self.strip, self.form.width)
-        return self._load(line.smin(lines - 1), start.smin(length - 1)), inside
-
-    def write(self, line: Val, start: Val, count: Val, lanes: Val) -> None:
-        """Writes the first `count` lanes."""
-        cx, form, size = self.cx, self.form, self.form.dtype.size
-
-        def merged() -> list[Val]:
-            active = _first_lanes(cx, count, self.strip, form.width)
-            return [active.select(lanes, self._load(line, start))]
-
-        (stored,) = cx.branch(count < self.strip, merged, lambda: [lanes])
-        if form.width < 8:
-            is_mask = form.width == 1
-            stored = stored.bitcast(int_type(self.strip)) if is_mask else pack_nibbles(stored)
-        pointer = self._pointer(line, start)
-        if form.access is _Access.STRIDED:
-            self.buffer.store(stored)
-            _copy_strided(cx, pointer, self.step, self.buffer, size, self._count(start), size=size)
-        else:
-            pointer.store(stored)
+    def words(self) -> dict[Word, Val]:
+        words = {Word.BASE: self.base, Word.PITCH: self.found_pitch}
+        if self.form.access is Access.STRIDED:
+            words[Word.STEP] = self.step
+        if self.form.written:
+            words[Word.IN_TENSOR] = self.in_tensor.resize(64)
+        if self.form.clipped:
+            words[Word.LINES], words[Word.LENGTH] = self.extents
+        return words
 
 
 @support("noinline")
 def _tile(
-    cx: FunctionContext, lines: Val, length: Val, *arguments: Val, formula: Formula, forms: _Forms
-) -> None:
-    strip = _STRIP_BYTES // max(form.dtype.size for form in forms)
+    cx: FunctionContext,
+    sweep: Val,
+    offer: Val,
+    lines: Val,
+    length: Val,
+    *arguments: Val,
+    forms: Forms,
+    fused: bool,
+) -> Val:
+    rest, true = iter(arguments), cx.constant(1, i1)
+    operands: list[Any] = [
+        _Tile(cx, form, rest, lines, length) if form.is_tile else next(rest) for form in forms
+    ]
+    tiles = [operand for operand in operands if isinstance(operand, _Tile)]
+    outs = [tile for tile in tiles if tile.form.written]
+    sources, can_run = tiles[len(outs) :], (lines > 0) & (length > 0)
+    if fused:
+        for tile in tiles:
+            can_run &= _is_inside(tile.address, tile.size)
+        for out in outs:
+            can_run &= (out.area.size <= out.pitch) | lines.eq(1)
+        # Nothing faults here. In place of a site each operand has a number, the same for one tile.
+        for out, other in combinations(tiles, 2):
+            if out.form.written:
+                is_itself = other.site.eq(out.site) if not other.form.written else ~true
+                can_run &= is_itself | ~other.area.reaches(out.area)
 
     def run() -> None:
-        rest = iter(arguments)
-        operands: list[Any] = [
-            next(rest)
-            if form.access in (_Access.SCALAR, _Access.COUNTER)
-            else _Stream(cx, form, strip, rest, lines, length)
-            for form in forms
-        ]
-        out, *streams = (operand for operand in operands if isinstance(operand, _Stream))
-        for area, stream in enumerate(streams, 1):
-            stream.protect_from(out, area)
+        for tile in () if fused else tiles:
+            cx.require(_is_inside(tile.address, tile.size), tile.site, *tile.checked)
+        if cx.module.borrows and outs[0].form.has_lines:
+            outs[0].take_offer(offer)
+        for area, source in enumerate(sources, 1):
+            source.locate(true if fused else source.is_clear_of(outs[0]), area, forms.strip)
+        for out in outs:
+            is_whole = out.form.has_lines
+            cx.branch(
+                ~out.in_tensor,
+                lambda out=out, is_whole=is_whole: loans.recall(cx, out.area, overwritten=is_whole),
+            )
+        table = Table(cx.stack(Table.size(len(forms))))
+        table.lines.store(lines)
+        table.length.store(length)
+        for index, operand in enumerate(operands):
+            words = operand.words() if isinstance(operand, _Tile) else {Word.BASE: operand}
+            for word, value in words.items():
+                table.word(index, word).store(value)
+        merging.run_or_merge(cx, sweep, table, forms, [tile.in_tensor for tile in tiles])
+        cx.branch(outs[0].in_tensor, lambda: loans.lend(cx, loans.Loan(loans.pointer_to(offer))))
 
-        # Lines with no gaps between them are one long line.
-        can_join = all(
-            form.access in (_Access.CONTIGUOUS, _Access.SCALAR) and not form.clipped
-            for form in forms
-        )
-        gapless = cx.constant(can_join, i1)
-        for stream in (out, *streams) if can_join else ():
-            gapless &= (stream.pitch * 8).eq(length * stream.form.width)
-        count, end = gapless.select(1, lines), gapless.select(lines * length, length)
-
-        def read(operand: _Stream | Val, form: _Form, line: Val, start: Val) -> Any:
-            if isinstance(operand, _Stream):
-                return operand.read(line, start)
-            if form.access is _Access.COUNTER:
-                return cx.table(range(strip), form.width) + (operand + start.resize(form.width))
-            return operand.splat(strip)
-
-        def compute(line: Val, start: Val) -> None:
-            pairs = zip(operands[1:], forms[1:], strict=True)
-            sources = [read(operand, form, line, start) for operand, form in pairs]
-            result = formula.function(Lanes(cx, out.form.dtype), *sources)
-            out.write(line, start, end - start, result)
-
-        cx.loop(0, count, 1, lambda line: cx.loop(0, end, strip, lambda at: compute(line, at)))
-
-    cx.branch((lines > 0) & (length > 0), run)
+    cx.branch(can_run, run)
+    return can_run

@@ -33,7 +33,7 @@ def _row_spans(
     routine: Routine, out: Place, src: Place, out_size: int, size: int
 ) -> tuple[Span, Span]:
     target = routine.span(out, routine.rows, out_size)
-    return target, routine.apart(routine.span(src, routine.rows, routine.columns * size), target)
+    return target, routine.source(src, routine.rows, routine.columns * size, target)
 
 
 def _fold_row(
@@ -151,7 +151,7 @@ def _reduce_columns(
     (out, src), (out_size, size), columns = places, sizes, routine.columns
     strip = STRIP_BYTES // max(sizes)
     target = routine.span(out, 1, columns * out_size)
-    source = routine.apart(routine.span(src, routine.rows, columns * size), target)
+    source = routine.source(src, routine.rows, columns * size, target)
 
     def run(start: Val) -> None:
         result = reduce_strip(lambda row: load_bits(source.at(row, start * size), size, strip))

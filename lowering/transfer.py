@@ -4,8 +4,9 @@ from typing import Any
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.lowering import abi, tiles, views
+from pypto_mlir.lowering import abi, loans, tiles, views
 from pypto_mlir.lowering.accumulator import converted
+from pypto_mlir.lowering.borrowing import plan_loan, store_lent
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.copies import copy_matrix
 from pypto_mlir.lowering.emitter import Val
@@ -28,7 +29,7 @@ def _linear_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -
     strides = [stride * (2 if spec.counts_bytes else 1) for stride in tensor.strides]
     natural = [*strides[:-1], tensor.strides[-1]]
     steps = [natural[axis] if axis >= 0 else cx.constant(0) for axis in op.axes]
-    if op.COUNTS_TILES:
+    if op.counts_tiles:
         for axis, extent in zip(op.axes, pl.tile_type_of(op.tile).shape, strict=True):
             if axis >= 0:
                 strides[axis] *= extent
@@ -49,7 +50,7 @@ def _fractal_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) 
     for extent in reversed(tensor.extents[1:-2]):
         strides.insert(0, strides[0] * extent)
     batches, corner = offsets[:-2], offsets[-2:]
-    if op.COUNTS_TILES:
+    if op.counts_tiles:
         pairs = zip(corner, pl.tile_type_of(op.tile).shape, strict=True)
         corner = [flat_index([offset], [extent], zero) for offset, extent in pairs]
     start = flat_index(batches, strides[: len(batches)], zero)
@@ -91,7 +92,16 @@ def _transfer(
         if src.space is pl.MemorySpace.Acc:
             src = converted(cx, op, src, (spec.dtype, op.tensor_type.dtype), rows, columns, fault)
         adds = op.tensor_type.dtype if op.atomic else None
-        copy_matrix(cx, dst, src, rows, columns, fault=fault, overrun=overrun, adds=adds)
+
+        def copy() -> None:
+            copy_matrix(cx, dst, src, rows, columns, fault=fault, overrun=overrun, adds=adds)
+
+        if op.borrows:
+            loan = plan_loan(cx, *sides, rows, columns)
+            borrow = store_lent if op.WRITES_TENSOR else loans.lend
+            cx.branch(loan.tile.lines > 0, lambda: borrow(cx, loan), copy)
+        else:
+            copy()
         has_runs = spec.effective_layout in (pl.TensorLayout.NZ, pl.TensorLayout.ZN)
         if dst.space is pl.MemorySpace.Mat and has_runs:
             clear_rest_of_runs(cx, dst, rows, columns)
@@ -99,11 +109,31 @@ def _transfer(
     cx.branch((rows > 0) & (columns > 0), run)
 
 
+@rules.on(pl.ExpectStoreOp)
+def _expect_store(
+    cx: FunctionContext,
+    op: pl.ExpectStoreOp,
+    _tile: Tile,
+    _tensor: Tensor,
+    offsets: list[Val],
+    _: Any,
+) -> None:
+    sides = tile_matrix(cx, op.tile), tensor_matrix(cx, op, offsets)
+    cx.offers[op.tile] = plan_loan(cx, *sides, *tiles.valid_shape(cx, op.tile)).record
+
+
+@rules.on(pl.RecallTilesOp)
+def _recall_tiles(cx: FunctionContext, op: pl.RecallTilesOp) -> None:
+    loans.recall_all(cx)
+
+
 @rules.on(pl.InitOutputOp)
 def _init_output(
     cx: FunctionContext, op: pl.InitOutputOp, tensor: Tensor, offset: Val, size: Val, value: Val
 ) -> None:
     keep_in_step(cx, is_store=True)
+    if cx.module.borrows:
+        loans.recall_tensor(cx, loans.run_of(loans.address_of(tensor.base), tensor.size))
     base, count, origin = tensor.memory.elements(value.width)
     start = origin + offset.clamp(-FAR, FAR)
     stop = start + size.clamp(0, 4 * FAR)
@@ -141,6 +171,10 @@ def _access_element(
             f"{op.name} of element {{0}} of a tile is outside on-chip memory",
             index,
         )
+        area = loans.run_of(address, cx.constant(size))
+        if value is None:
+            return access(loans.find(cx, area)[0])
+        loans.recall(cx, area)
         return access(cx.vec(address))
 
     base, count, origin = container.memory.elements(8 * size)
@@ -156,7 +190,15 @@ def _access_element(
         cx.warn(cx.site(message), index, count)
         return [cx.constant(0, element)] if value is None else []
 
-    return cx.branch(index.compare("ult", count), lambda: access(base.at(index * size)), outside)
+    def inside() -> list[Val]:
+        pointer = base.at(index * size)
+        if value is None:
+            loans.run_merged_sweep(cx)
+        elif cx.module.borrows:
+            loans.recall_tensor(cx, loans.run_of(loans.address_of(pointer), cx.constant(size)))
+        return access(pointer)
+
+    return cx.branch(index.compare("ult", count), inside, outside)
 
 
 @rules.on(pl.GetValOp)

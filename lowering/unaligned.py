@@ -3,7 +3,7 @@
 from pypto_mlir.dialects import vf
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
-from pypto_mlir.lowering.memory import address_of, checked_pointer, store_lanes, store_mask_bits
+from pypto_mlir.lowering.memory import address_of, load_lanes, store_lanes, store_mask_bits
 from pypto_mlir.lowering.values import Tile, register_type
 
 
@@ -19,8 +19,7 @@ def first_lanes(cx: FunctionContext, count: Val, unit: int) -> Val:
 @rules.on(vf.LoadUnalignOp)
 def _load_unalign(cx: FunctionContext, op: vf.LoadUnalignOp, base: Tile | Val, offset: Val) -> Val:
     dtype = op.result.type.dtype
-    pointer = checked_pointer(cx, address_of(op, base, offset), vf.REGISTER_BYTES, dtype.size)
-    return pointer.load(register_type(dtype))
+    return load_lanes(cx, address_of(op, base, offset), register_type(dtype), dtype.size)
 
 
 @rules.on(vf.StoreUnalignOp)

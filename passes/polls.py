@@ -39,6 +39,12 @@ class InsertPollsPass(ModulePass):
             builder.op(pl.PollOp, yields=yields, across_blocks=across_blocks)
 
 
+def waits_for_other_blocks(op: Operation) -> bool:
+    if isinstance(op, pl.WaitCrossCoreOp):
+        return op.sync_mode.data is pl.CrossCoreSyncMode.INTER_BLOCK
+    return isinstance(op, pl.SyncAllOp) or (isinstance(op, pl.PollOp) and bool(op.across_blocks))
+
+
 def _reads_tensor(op: Operation) -> bool:
     if isinstance(op, pl.GetValOp):
         return isinstance(op.container.type, pl.TensorType)

@@ -12,9 +12,11 @@ from .convert import *
 from .cores import *
 from .debug import *
 from .fused import *
+from .fusion import *
 from .gather import *
 from .histogram import *
 from .kernel import *
+from .loans import *
 from .matmul import *
 from .memory import *
 from .move import *

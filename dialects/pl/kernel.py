@@ -183,6 +183,8 @@ class VectorFunctionOp(FunctionOp):
 class CallOp(PipedOp):
     """Runs a vector function, as one op on pipe V.
 
+    With `borrows` it reads its tiles where they are lent; see `pl-borrow-tiles`.
+
     ```mlir
     pl.call @body(%tile, %count)
     ```
@@ -192,6 +194,7 @@ class CallOp(PipedOp):
 
     callee = prop_def(SymbolRefAttr)
     arguments = var_operand_def()
+    borrows = opt_prop_def(UnitAttr)
 
     traits = traits_def(InKernel(Core.VECTOR))
 
@@ -212,11 +215,14 @@ class CallOp(PipedOp):
         arguments = parser.parse_comma_separated_list(
             parser.Delimiter.PAREN, lambda: parse_value(parser)
         )
-        return cls.make(arguments, callee=callee)
+        borrows = parser.parse_optional_keyword("borrows") is not None
+        return cls.make(arguments, callee=callee, borrows=borrows)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.callee}")
         printer.print_operands(self.arguments)
+        if self.borrows:
+            printer.print_string(" borrows")
 
 
 @irdl_op_definition

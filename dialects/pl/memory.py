@@ -74,6 +74,8 @@ class TransferOp(CopyingOp, ABC):
     An NZ or ZN tile in Mat has the rest of a partly filled run of 32 bytes zeroed. A ZZ or NN tile
     reads MX scales: the tensor's last axis holds two neighbouring groups, and `order` names two of
     the others, by default the last.
+
+    `borrows` lets the copy be put off or left out; see `pl-borrow-tiles`.
     """
 
     DTYPES: ClassVar = STORABLE
@@ -85,12 +87,25 @@ class TransferOp(CopyingOp, ABC):
     offsets = var_operand_def(i64)
     order = opt_prop_def(ArrayAttr[IntAttr])
     atomic = opt_prop_def(UnitAttr)
+    borrows = opt_prop_def(UnitAttr)
 
     @property
     def runs_on(self) -> PipeType:
         if not self.WRITES_TENSOR:
             return PipeType.MTE2
         return PipeType.FIX if tile_type_of(self.tile).space is MemorySpace.Acc else PipeType.MTE3
+
+    @property
+    def counts_tiles(self) -> bool:
+        return self.COUNTS_TILES
+
+    @property
+    def copies_rows(self) -> bool:
+        """Whether it only moves whole bytes between the rows of a Vec tile and of a tensor."""
+        tile = tile_type_of(self.tile)
+        is_plain = tile.space is MemorySpace.Vec and tile.data.effective_layout is TensorLayout.ND
+        ascends = self.axes[0] < self.axes[1]
+        return is_plain and ascends and tile.dtype.width >= 8 and not self.atomic
 
     @property
     def reads_scales(self) -> bool:
@@ -143,6 +158,8 @@ class TransferOp(CopyingOp, ABC):
             self._check_fractal(tile, len(tensor.shape))
         else:
             self._check_linear(tile, tensor.data.layout)
+        if self.borrows and not self.copies_rows:
+            self.reject("cannot borrow; only a plain copy of the rows of an ND tile in Vec can")
 
     def _check_offsets(self, rank: int) -> None:
         if not rank:
@@ -204,7 +221,7 @@ class TransferOp(CopyingOp, ABC):
             )
         if rank < 2 or self.axes != (rank - 2, rank - 1):
             self.reject("on an NZ tensor runs along its last two axes, in order", InvalidFormat)
-        column = None if self.COUNTS_TILES else constant_int(self.offsets[-1])
+        column = None if self.counts_tiles else constant_int(self.offsets[-1])
         for role, value, unit in (
             ("tile rows", spec.shape[0], FRACTAL_ROWS),
             ("valid rows", spec.initial_valid_shape[0], FRACTAL_ROWS),

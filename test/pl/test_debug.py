@@ -126,6 +126,8 @@ def test_output_is_cut_by_core_and_freed(capsys, monkeypatch):
 def test_output_survives_an_interrupt(capsys):
     kernel = kernel_with('pl.printf("in")\nwhile n:\n    pass')
     kernel(0)
+    # A job in the background starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         kernel(1)

@@ -1,0 +1,59 @@
+"""Elementwise ops that run as one."""
+
+from typing import Self
+
+from xdsl.ir import Operation
+from xdsl.irdl import irdl_op_definition, region_def, traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import NoTerminator
+
+from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.pl.arithmetic import ShlOp, ShrOp, TileBinaryOp, TileUnaryOp, XorOp
+from pypto_mlir.dialects.pl.broadcast import ExpandOp
+from pypto_mlir.dialects.pl.convert import CastOp
+from pypto_mlir.dialects.pl.kernel import parse_body, print_body
+from pypto_mlir.dialects.pl.types import TensorLayout, TileType
+from pypto_mlir.dialects.placement import Core, InKernel
+
+_FUSIBLE = (TileBinaryOp, TileUnaryOp, XorOp, ShlOp, ShrOp, ExpandOp, CastOp)
+
+
+def can_fuse(op: Operation) -> bool:
+    """Whether it only sets each element of its first operand, along rows of whole bytes."""
+    if not isinstance(op, _FUSIBLE):
+        return False
+    repeated = op.scalar if isinstance(op, ExpandOp) else None
+    tiles = [v.type for v in op.operands if isinstance(v.type, TileType) and v is not repeated]
+    return all(t.data.effective_layout is TensorLayout.ND and t.dtype.width >= 8 for t in tiles)
+
+
+@irdl_op_definition
+class FusedOp(Op):
+    """Runs its ops in order, in one loop if their valid shapes agree and their tiles are apart.
+
+    ```mlir
+    pl.fused {
+      pl.sub %y, %x, %largest
+      pl.exp %y, %y
+    }
+    ```
+    """
+
+    name = "pl.fused"
+
+    body = region_def("single_block")
+
+    traits = traits_def(InKernel(Core.VECTOR), NoTerminator())
+
+    def verify_(self) -> None:
+        block = self.body.block
+        if block.args or block.first_op is None or not all(map(can_fuse, block.ops)):
+            self.reject("holds one or more plain elementwise ops on ND tiles, and nothing else")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create(regions=[parse_body(parser)])
+
+    def print(self, printer: Printer) -> None:
+        print_body(printer, self.body)

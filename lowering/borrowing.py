@@ -1,0 +1,59 @@
+"""Transfers that are marked `borrows`."""
+
+from pypto_mlir.lowering import abi, loans
+from pypto_mlir.lowering.context import FunctionContext, support
+from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.layouts import MAX_STEP, Matrix
+from pypto_mlir.lowering.lines import copy_lines
+from pypto_mlir.lowering.loans import Area, Loan
+
+
+def plan_loan(cx: FunctionContext, tile: Matrix, tensor: Matrix, rows: Val, columns: Val) -> Loan:
+    """It has lines only if the rows are dense, apart, and inside both memories."""
+    record, size = cx.stack(loans.LOAN_BYTES), tile.width // 8
+    base, capacity, origin = tensor.memory
+    _plan(
+        cx,
+        record,
+        *(tile.memory.origin, tile.rows.step, rows, columns),
+        *(base, capacity, origin + tensor.start * size, tensor.rows.step, tensor.columns.step),
+        size,
+    )
+    return Loan(record)
+
+
+@support("noinline")
+def _plan(cx: FunctionContext, record: Val, *arguments: Val) -> None:
+    address, pitch, rows, columns, base, capacity, offset, step, column_step, size = arguments
+    possible = column_step.eq(1)
+    for extent in (rows, columns):
+        possible &= (extent - 1).compare("ult", abi.VEC_BYTES)
+    # One row has no step, and may be longer than declared.
+    pitch, step = (rows.eq(1).select(columns, between) for between in (pitch, step))
+    possible &= (columns <= pitch) & (columns <= step) & (step <= MAX_STEP)
+    tile = Area(address, pitch * size, rows, columns * size)
+    tensor = tile._replace(start=offset, step=step * size)
+    for area, limit in ((tile, abi.VEC_BYTES), (tensor, capacity)):
+        possible &= area.start.compare("ult", limit) & (area.end <= limit)
+    start = loans.address_of(base)
+    tile = tile._replace(lines=possible.select(rows, 0))
+    Loan(record).write(tile, start + offset, tensor.step, start + capacity)
+
+
+def store_lent(cx: FunctionContext, planned: Loan) -> None:
+    _store(cx, planned.record)
+
+
+@support("noinline")
+def _store(cx: FunctionContext, record: Val) -> None:
+    tile, tensor = Loan(record).tile, Loan(record).tensor
+    address, step = loans.lent_place(cx, tile)
+    is_done = address.eq(tensor.start) & (tile.lines.eq(1) | step.eq(tensor.step))
+
+    def copy() -> None:
+        loans.recall_tensor(cx, tensor)
+        source, source_step, _ = loans.find(cx, tile)
+        target = loans.pointer_to(tensor.start)
+        copy_lines(cx, target, tensor.step, source, source_step, tile.lines, tile.size)
+
+    cx.branch(~is_done, copy)
