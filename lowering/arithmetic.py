@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from xdsl.ir import SSAValue
-
-from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import lanes, saturation
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.floats import INFINITY_BITS
-from pypto_mlir.lowering.lanewise import register_lanewise, unmasked_sources
+from pypto_mlir.lowering.lanewise import is_magnitude, register_lanewise, unmasked_sources
 from pypto_mlir.lowering.saturation import under_ctrl
 
 register_lanewise(
@@ -33,18 +31,10 @@ register_lanewise(
 )
 
 
-def _is_magnitude(value: SSAValue, depth: int = 4) -> bool:
-    """Whether the few ops that made a float register show that no lane has its sign bit set."""
-    op = value.owner
-    if isinstance(op, vf.MaxOp | vf.SelectOp):
-        return depth > 0 and _is_magnitude(op.lhs, depth - 1) and _is_magnitude(op.rhs, depth - 1)
-    return isinstance(op, vf.AbsOp | pl.ZeroOp)
-
-
 @rules.on(vf.MaxOp)
 def _max(cx: FunctionContext, op: vf.MaxOp, *_: Any) -> Val:
     lhs, rhs = unmasked_sources(cx, op)
-    if op.dtype is DataType.FP32 and _is_magnitude(op.result):
+    if op.dtype is DataType.FP32 and is_magnitude(op.result):
         # Their bits are in order, and LLVM then knows the sign of the result.
         is_nan = lhs.bits() > INFINITY_BITS[op.dtype]
         return is_nan.select(lhs.bits(), lhs.bits().smax(rhs.bits())).bitcast(lhs.type)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
-from pypto_mlir.dialects import vf
+from pypto_mlir.dialects import pl, vf
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.control import needs_pass
 from pypto_mlir.lowering.emitter import Val
@@ -16,6 +16,14 @@ def unmasked_sources(cx: FunctionContext, op: vf.LanewiseOp) -> list[Val]:
     if op.predicate is not None:
         raise needs_pass(op, "vf-legalize-masks")
     return [cx.lowered[source] for source in op.sources]
+
+
+def is_magnitude(value: SSAValue, depth: int = 4) -> bool:
+    """Whether the few ops that made a float register show that no lane has its sign bit set."""
+    op = value.owner
+    if isinstance(op, vf.MaxOp | vf.SelectOp):
+        return depth > 0 and is_magnitude(op.lhs, depth - 1) and is_magnitude(op.rhs, depth - 1)
+    return isinstance(op, vf.AbsOp | pl.ZeroOp)
 
 
 def register_lanewise(table: Mapping[type[Operation], LaneFunction]) -> None:

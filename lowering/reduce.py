@@ -9,6 +9,7 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import floats
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.lanewise import is_magnitude
 from pypto_mlir.lowering.mask import respace
 from pypto_mlir.lowering.ranks import bits_of_rank, lowest_rank, rank_of_rough, rough_rank
 from pypto_mlir.lowering.values import register_type
@@ -122,23 +123,39 @@ def _sum(cx: FunctionContext, op: vf.CrossLaneOp, src: Val, mask: Val | None) ->
 @rules.on(vf.ReduceMaxOp, vf.ReduceMinOp)
 def _extreme(cx: FunctionContext, op: vf.ReduceOp, src: Val, mask: Val | None) -> Val:
     dtype, largest = op.dtype, isinstance(op, vf.ReduceMaxOp)
+    if largest and mask is None and dtype.is_float() and is_magnitude(op.src):
+        return _largest_magnitude(cx, op, src.bits())
     rough = rough_rank(src, dtype, largest=largest)
     active = None if mask is None else respace(mask, op.mask_spacing)
     if active is not None:
         rough = active.select(rough, lowest_rank(dtype))
-    is_whole = op.datablock is None
-    best = _highest(rough) if is_whole else _reduce_integers(cx, rough, "smax", _BLOCKS)
-    best = rank_of_rough(best, dtype)
+    best = rank_of_rough(_highest(cx, op, rough), dtype)
     result = bits_of_rank(best, dtype, largest=largest)
-    if is_whole:
-        holders = rank_of_rough(rough, dtype).eq(best.lane(0))
-        first = _first_lane(cx, holders if active is None else holders & active, dtype.width)
-        result = result.shuffle([0]).shuffle([0, 1], first)
-    return _in_low_lanes(op, result)
+    holders = rank_of_rough(rough, dtype).eq(best.lane(0))
+    return _with_lane_number(cx, op, result, holders if active is None else holders & active)
 
 
-def _highest(values: Val) -> Val:
-    """The signed maximum in every lane of 16 bytes. As a scalar it would leave the vector unit."""
+def _largest_magnitude(cx: FunctionContext, op: vf.ReduceOp, bits: Val) -> Val:
+    """Without a sign, the bits of a number are its rank."""
+
+    def with_one_nan(bits: Val) -> Val:
+        return (bits > floats.INFINITY_BITS[op.dtype]).select(~lowest_rank(op.dtype), bits)
+
+    best = with_one_nan(_highest(cx, op, bits))
+    return _with_lane_number(cx, op, best, with_one_nan(bits).eq(best.lane(0)))
+
+
+def _with_lane_number(cx: FunctionContext, op: vf.ReduceOp, best: Val, holders: Val) -> Val:
+    if op.datablock is None:
+        best = best.shuffle([0]).shuffle([0, 1], _first_lane(cx, holders, op.dtype.width))
+    return _in_low_lanes(op, best)
+
+
+def _highest(cx: FunctionContext, op: vf.ReduceOp, values: Val) -> Val:
+    """The signed maximum of each run, in the low lanes."""
+    if op.datablock is not None:
+        return _reduce_integers(cx, values, "smax", _BLOCKS)
+    # The last steps keep 16 bytes, since a scalar would make a slow trip out of the vector unit.
     assert values.lanes
     step = values.lanes // 2
     while step:

@@ -5,9 +5,18 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
+from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import assert_same_bits, assert_same_values, compiled_with, program
+from harness import (
+    assert_same_bits,
+    assert_same_values,
+    compiled_with,
+    generators,
+    program,
+    random_lanes,
+)
+from reference import reduce
 from reference.formats import numpy_dtype
 
 F32 = pl.DT_FP32
@@ -72,6 +81,21 @@ def test_maximum_of_magnitudes():
     out = program(body, a=F32, b=F32)(a=a, b=b)
     assert_same_bits(out.a, np.maximum(np.abs(a), np.abs(b)))
     assert_same_values(out.b, np.maximum(np.abs(a), b + 0))
+
+
+@pytest.mark.parametrize("dtype", [pl.DT_FP16, F32], ids=str)
+@given(rng=generators)
+def test_peak_of_magnitudes(dtype, rng):
+    body = """
+        x = vf.abs(vf.load_align(a), everything)
+        vf.store_align(a, vf.reduce_max(x, everything), everything)
+        vf.store_align(b, vf.reduce_max(x, everything, datablock=True), everything)
+    """
+    wild, active = random_lanes(rng, dtype), np.ones(256, bool)
+    for a in (wild, rng.choice(wild[:3], wild.size)):
+        out = program(body, a=dtype, b=dtype)(a=a)
+        assert_same_values(out.a, reduce.reduce_max(np.abs(a), active))
+        assert_same_values(out.b, reduce.reduce_max(np.abs(a), active, True))
 
 
 @every_cpu
