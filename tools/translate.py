@@ -1,4 +1,4 @@
-"""Translates the kernels of a Python file, or an IR file, to IR, LLVM IR or assembly.
+"""Translates the kernels of a Python file, or an IR file, to IR, LLVM IR, assembly or a map.
 
 A script's top level is run to find its kernels, but not its `__main__` block.
 """
@@ -22,7 +22,7 @@ from pypto_mlir.lowering.target import HOST
 from pypto_mlir.passes.rewriting import erase
 from pypto_mlir.runtime.executable import kernels_of, pick_kernel
 from pypto_mlir.runtime.jit import Kernel
-from pypto_mlir.tools import common, scripts
+from pypto_mlir.tools import common, memory_map, scripts
 
 _PROGRAM = "pypto-translate"
 
@@ -90,11 +90,15 @@ def _from_ir(path: str, wanted: str | None) -> ModuleOp:
 
 def _run(options: Any) -> int:
     if options.emit in ("object", "header"):
-        raise NotSupported(f"--emit {options.emit} is not supported; use ir, llvm or asm")
+        raise NotSupported(f"--emit {options.emit} is not supported; use ir, llvm, asm or map")
     if options.input.lower().endswith(".py"):
         module = _from_python(options.input, options.kernel, dict(options.key))
     else:
         module = _from_ir(options.input, options.kernel)
+    if options.emit == "map":
+        style = memory_map.Style.of_stdout() if options.output == common.STDIO else None
+        common.write_output(options.output, memory_map.draw(module, style or memory_map.Style()))
+        return 0
     if options.emit == "ir":
         text = print_module(module, locations=options.print_debuginfo)
     else:
@@ -121,10 +125,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument(
         "--emit",
-        choices=["ir", "llvm", "asm", "object", "header"],
+        choices=["ir", "llvm", "asm", "map", "object", "header"],
         default="ir",
-        metavar="{ir,llvm,asm}",
-        help="the vf/pl form (default), LLVM IR before optimisation, or optimised assembly",
+        metavar="{ir,llvm,asm,map}",
+        help="the vf/pl form (default), LLVM IR before optimisation, optimised assembly, "
+        "or a map of the on-chip memory",
+    )
+    parser.add_argument(
+        "--memory-map", dest="emit", action="store_const", const="map", help="same as --emit map"
     )
     parser.add_argument(
         "--cpu", default=HOST, help="host (default), x86-64, or x86-64-v2 to x86-64-v4"
