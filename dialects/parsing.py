@@ -17,7 +17,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
-from pypto_mlir.dialects import pl, upstream, vf
+from pypto_mlir.dialects import check, pl, upstream, vf
 from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS, MAX_REGION_DEPTH, deep_recursion
 from pypto_mlir.dialects.locations import location_of
 from pypto_mlir.dialects.syntax import defined_value
@@ -46,10 +46,11 @@ def _upstream_dialect(name: str) -> Dialect:
 
 
 def new_context(*, allow_unregistered: bool = False) -> Context:
-    """A context that knows `vf`, `pl` and the upstream dialects that they lower to."""
+    """A context that knows `vf`, `pl`, `check` and the upstream dialects that they lower to."""
     context = Context(allow_unregistered=allow_unregistered)
     context.load_dialect(vf.VF)
     context.load_dialect(pl.PL)
+    context.load_dialect(check.CHECK)
     for name in _UPSTREAM:
         context.register_dialect(name, partial(_upstream_dialect, name))
     return context

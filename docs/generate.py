@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Dialect, TypeAttribute
 from xdsl.irdl import OptionalDef, VariadicDef
 
-from pypto_mlir.dialects import pl, syntax, vf
+from pypto_mlir.dialects import check, pl, syntax, vf
 from pypto_mlir.dialects.attributes import KeywordAttr, keyword_of
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.lowering.pipeline import PASSES
@@ -62,7 +62,7 @@ def _op_entry(op: type[Op], families_shown: set[type]) -> Iterator[str]:
 def _dialect_page(dialect: Dialect, package: Any) -> Iterator[str]:
     yield f"# The `{dialect.name}` dialect"
     yield f"{_doc(package)} [IR](ir.md) describes the syntax."
-    yield "## Types"
+    yield "## Types" if any(dialect.attributes) else ""
     for type_ in dialect.attributes:
         if issubclass(type_, TypeAttribute):
             yield f"### `!{type_.name}`\n\n{_doc(type_)}"
@@ -87,6 +87,7 @@ def pages() -> dict[Path, str]:
     blocks = {
         "vf.md": _dialect_page(vf.VF, vf),
         "pl.md": _dialect_page(pl.PL, pl),
+        "check.md": _dialect_page(check.CHECK, check),
         "passes.md": _passes_page(),
     }
     folder = Path(__file__).parent

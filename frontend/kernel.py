@@ -54,7 +54,6 @@ class KernelSource:
         self,
         function: FunctionType,
         arch: str | None = None,
-        unsupported_options: Sequence[str] = (),
         *,
         auto_mutex: bool = True,
         is_pipelined: bool = False,
@@ -63,7 +62,6 @@ class KernelSource:
         self.arch = arch
         self.auto_mutex = auto_mutex
         self.is_pipelined = is_pipelined
-        self._unsupported_options = unsupported_options
 
     def _annotation(self, name: str) -> Any:
         annotation = self.source.function.__annotations__.get(name)
@@ -89,10 +87,6 @@ class KernelSource:
 
     @cached_property
     def parameters(self) -> list[Parameter]:
-        if self._unsupported_options:
-            raise NotSupported(
-                f"@pl.jit({self._unsupported_options[0]}=...) is not supported", self.position
-            )
         declared = self.source.node.args
         if declared.vararg or declared.kwarg:
             raise NotSupported("a kernel cannot have * or ** parameters", self.position)

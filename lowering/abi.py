@@ -3,15 +3,15 @@
 A kernel's entry point is `i64 (Core *, Launch *, Share *)`. Every host thread of a launch calls it
 with the same launch and memory of its own, and it runs blocks until the share has none left. That
 memory holds the cores that the thread keeps alive at once, then their stacks. The result is not 0
-if the `Worker` holds a fault, a warning or output. A launch, a share and the header of a core are
-arrays of 64-bit words.
+if the `Worker` holds a fault, a warning, a finding or output. A launch, a share and the header of
+a core are arrays of 64-bit words.
 """
 
 from enum import IntEnum
 from itertools import accumulate
 from typing import NamedTuple
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import check, pl
 from pypto_mlir.errors import Position
 
 WORD_BYTES = 8
@@ -63,7 +63,18 @@ class Worker(IntEnum):
     """A bit for each survey that this launch has made; see `lowering.windows`."""
     BARRIERS = SURVEYED + 1
     """For each `SyncCoreType`, the arrivals so far and how often the barrier has opened."""
-    WARNINGS = BARRIERS + 2 * len(pl.SyncCoreType)
+    FINDING_COUNT = BARRIERS + 2 * len(pl.SyncCoreType)
+    CHECK_STATE = FINDING_COUNT + 1
+    """From here to `CHECK_STATE_END`, what the checker keeps. A checked launch starts it at 0."""
+    HEAP = CHECK_STATE
+    HEAP_BYTES = HEAP + 1
+    """See `lowering.checks.heap`."""
+    RACES = HEAP_BYTES + 1
+    UNDEFINED = RACES + 1
+    HAZARDS = UNDEFINED + 1
+    """Each of these three points at the shadow state of one topic, once that is allocated."""
+    CHECK_STATE_END = HAZARDS + 1
+    WARNINGS = CHECK_STATE_END
     EXIT_JUMP = WARNINGS + MAX_WARNINGS * RECORD_WORDS
     SCHEDULER_JUMP = EXIT_JUMP + _JUMP_BUFFER_WORDS
     END = SCHEDULER_JUMP + _JUMP_BUFFER_WORDS
@@ -111,7 +122,9 @@ class Core(IntEnum):
     LOAN_COUNT = PENDING_SQUEEZE + 1
     MERGED_SWEEP = LOAN_COUNT + 1
     """The function of a sweep that has been put off, or 0; see `lowering.merging`."""
-    STATE_END = MERGED_SWEEP + 1
+    TRIPS = MERGED_SWEEP + 1
+    """See `lowering.checks.loops`."""
+    STATE_END = TRIPS + check.LEVEL_COUNT
     LOANS = STATE_END + 1
     """See `lowering.loans`."""
     MERGED_AREAS = LOANS + MAX_LOANS * LOAN_WORDS
@@ -141,7 +154,10 @@ SSBUF_OFFSET = WIDENED_OFFSET + 2 * WIDENED_BYTES
 SURVEYS_OFFSET = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES
 MAX_SURVEYS, SURVEY_BYTES = 62, 1024
 """Each call keeps its last two surveys. Calls beyond the limit share two more places."""
-CORE_BYTES = SURVEYS_OFFSET + (MAX_SURVEYS + 2) * SURVEY_BYTES
+FINDINGS_OFFSET = SURVEYS_OFFSET + (MAX_SURVEYS + 2) * SURVEY_BYTES
+"""In a thread's first core; see `lowering.checks.records`."""
+MAX_FINDINGS, FINDING_BYTES = 511, 256
+CORE_BYTES = FINDINGS_OFFSET + (MAX_FINDINGS + 1) * FINDING_BYTES
 
 
 class Schedule(NamedTuple):
@@ -154,6 +170,8 @@ class Schedule(NamedTuple):
     """Of each core. With 0, cores never wait, and run on the thread's own stack."""
     polls: bool
     """It has a loop that only cancelling the launch may end."""
+    checked: bool = False
+    """One thread runs all blocks, in order."""
 
     def core_count(self, blocks: int) -> int:
         return self.cores_per_block * (blocks if self.together else 1)

@@ -45,6 +45,7 @@ class ModuleContext:
         self.sites: dict[abi.Site, int] = {}
         self.schedules: dict[str, abi.Schedule] = {}
         self.op_names = {op.name for op in source.walk()}
+        self.is_checked = any(name.startswith("check.") for name in self.op_names)
         self.reshaped_tiles = {
             pl.tile_type_of(op.operands[0])
             for op in source.walk()

@@ -11,6 +11,7 @@ from pypto_mlir.lowering.conversion import ConvertToVectorLLVMPass
 from pypto_mlir.lowering.target import HOST
 from pypto_mlir.passes.canonicalize import CanonicalizePass
 from pypto_mlir.passes.cells import PromoteCellsPass
+from pypto_mlir.passes.checks.loops import CheckLoopsPass
 from pypto_mlir.passes.control import StructureControlPass
 from pypto_mlir.passes.elision import BorrowTilesPass, ForwardStoresPass
 from pypto_mlir.passes.full_masks import SpecializeFullMasksPass
@@ -37,6 +38,7 @@ _REWRITES: tuple[type[ModulePass], ...] = (
     BorrowTilesPass,
     ForwardStoresPass,
     FuseTileOpsPass,
+    CheckLoopsPass,
 )
 _OPTIMIZATIONS = (
     CanonicalizePass,
@@ -46,13 +48,21 @@ _OPTIMIZATIONS = (
     ForwardStoresPass,
     FuseTileOpsPass,
 )
+_HIDE_FINDINGS = (
+    SpecializeFullMasksPass,
+    BorrowTilesPass,
+    ForwardStoresPass,
+    FuseTileOpsPass,
+)
+"""Checked mode needs every byte in its place, and every loop as it was written."""
 
 
 @dataclass(frozen=True)
 class HostPipelinePass(ModulePass):
     """Run every pass that a launch uses, from `vf` and `pl` down to upstream dialects.
 
-    `optimize=false` leaves out the passes that only make the code faster. `cpu` is as for
+    `optimize=false` leaves out the passes that only make the code faster. `check=true` adds
+    the `check-` passes, and leaves out those that would hide a finding. `cpu` is as for
     `convert-to-vector-llvm`.
     """
 
@@ -60,11 +70,18 @@ class HostPipelinePass(ModulePass):
 
     optimize: bool = True
     cpu: str = HOST
+    check: bool = False
 
     @property
     def passes(self) -> list[ModulePass]:
-        rewrites = [cls() for cls in _REWRITES if self.optimize or cls not in _OPTIMIZATIONS]
-        return [*rewrites, ConvertToVectorLLVMPass(self.cpu)]
+        return [*(cls() for cls in _REWRITES if self._runs(cls)), ConvertToVectorLLVMPass(self.cpu)]
+
+    def _runs(self, cls: type[ModulePass]) -> bool:
+        if cls.name.startswith("check-"):
+            return self.check
+        if self.check and cls in _HIDE_FINDINGS:
+            return False
+        return self.optimize or cls not in _OPTIMIZATIONS
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with deep_recursion():

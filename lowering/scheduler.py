@@ -16,6 +16,7 @@ from pypto_mlir.dialects import pl, upstream
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi, loans
+from pypto_mlir.lowering.checks import heap
 from pypto_mlir.lowering.context import (
     COLD,
     FunctionContext,
@@ -57,7 +58,9 @@ def schedule_of(kernel: pl.KernelOp, module: ModuleContext) -> abi.Schedule:
     together = any(map(waits_for_other_blocks, kernel.walk()))
     cores = 3 if len(kernel.cores) > 1 else 1
     stack_bytes = _BASE_STACK_BYTES if together or cores > 1 else 0
-    return abi.Schedule(cores, together, stack_bytes, "pl.poll" in module.op_names)
+    return abi.Schedule(
+        cores, together, stack_bytes, "pl.poll" in module.op_names, module.is_checked
+    )
 
 
 def field_of(core: Val, word: int) -> Val:
@@ -206,6 +209,8 @@ class _Entry:
         cx = self.cx
         cx.field(abi.Worker.CORE_COUNT).store(self.core_count)
         cx.field(abi.Worker.SURVEYED).store(0)
+        if self.schedule.checked:
+            heap.begin(cx)
         if self.schedule.stack_bytes:
             self._define_resume()
 
@@ -223,6 +228,9 @@ class _Entry:
 
         cx.branch(cx.set_jump(cx.field(abi.Worker.EXIT_JUMP)), cancel, run)
         reports = cx.constant(0)
+        if self.schedule.checked:
+            heap.release(cx)
+            reports = cx.field(abi.Worker.FINDING_COUNT).load()
         for word in _REPORTS:
             reports |= cx.field(word).load()
         cx.finish(reports)

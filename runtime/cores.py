@@ -18,6 +18,7 @@ class Outcome(NamedTuple):
     warnings: list[Record]
     waits: list[Record]
     """After a fault, the last wait of each core that has not finished."""
+    findings: list[Record]
 
 
 class Printed(NamedTuple):
@@ -65,8 +66,15 @@ class CoreMemory(Pages):
         fault, count = self._record(abi.Worker.FAULT), words[abi.Worker.WARNING_COUNT]
         words[abi.Worker.FAULT] = words[abi.Worker.WARNING_COUNT] = 0
         warnings = [self._record(abi.Worker.WARNINGS + i * abi.RECORD_WORDS) for i in range(count)]
+        findings = self._take_findings()
         if not fault[0]:
-            return Outcome(None, warnings, []) if warnings else None
+            return Outcome(None, warnings, [], findings) if warnings or findings else None
         cores = (i * abi.CORE_BYTES // abi.WORD_BYTES for i in range(words[abi.Worker.CORE_COUNT]))
         waiting = (core for core in cores if words[core + abi.Core.STATUS] == abi.Status.SUSPENDED)
-        return Outcome(fault, warnings, [self._record(core + abi.Core.WAIT) for core in waiting])
+        waits = [self._record(core + abi.Core.WAIT) for core in waiting]
+        return Outcome(fault, warnings, waits, findings)
+
+    def _take_findings(self) -> list[Record]:
+        count, self.words[abi.Worker.FINDING_COUNT] = self.words[abi.Worker.FINDING_COUNT], 0
+        first, size = abi.FINDINGS_OFFSET // abi.WORD_BYTES, abi.FINDING_BYTES // abi.WORD_BYTES
+        return [tuple(self.words[first + i * size :][:size]) for i in range(count)]

@@ -24,7 +24,7 @@ from pypto_mlir.errors import (
 )
 from pypto_mlir.lowering import abi
 from pypto_mlir.passes.flow import written_parameters
-from pypto_mlir.runtime import cores, native
+from pypto_mlir.runtime import cores, findings, native
 from pypto_mlir.runtime.arguments import packer_for, word_count
 from pypto_mlir.runtime.threads import NativeFunction, Plan, Team, idle_teams, thread_count
 
@@ -71,6 +71,7 @@ class Executable:
         kernel: pl.KernelOp,
         pipeline: "HostPipelinePass | None" = None,
         names: Sequence[str] = (),
+        check: bool = False,
     ) -> None:
         """Compiles a kernel of a verified module. The module may be lowered in place."""
         parameters, written = kernel.body.block.args, written_parameters(kernel)
@@ -84,7 +85,9 @@ class Executable:
         symbol = abi.entry_symbol(kernel.sym_name.data)
         words = abi.Launch.ARGUMENTS + sum(word_count(parameter.type) for parameter in parameters)
         self._layout = struct.Struct(f"{words}Q")
-        self._code, self._schedule, self._sites = native.kernel_code(module, symbol, pipeline)
+        self._code, self._schedule, self._sites = native.kernel_code(
+            module, symbol, pipeline, check
+        )
         self._entry_address = self._code.addresses[symbol]
         self._entry = NativeFunction(self._entry_address)
         self._plans: dict[tuple[int, int], Plan] = {}
@@ -127,7 +130,7 @@ class Executable:
     def _plan(self, blocks: int, threads: int) -> Plan:
         schedule = self._schedule
         plan = self._plans[blocks, threads] = Plan(
-            1 if schedule.together else min(blocks, threads),
+            1 if schedule.together or schedule.checked else min(blocks, threads),
             bool(schedule.polls),
             schedule.memory_bytes(blocks),
             self._layout.size + -self._layout.size % abi.PADDING_BYTES,
@@ -158,14 +161,21 @@ class Executable:
             (record for outcome in outcomes for record in outcome.warnings), reverse=True
         )
         faults = [(outcome.fault, outcome.waits) for outcome in outcomes if outcome.fault]
+        found = findings.findings_of(
+            (record for outcome in outcomes for record in outcome.findings), self._sites
+        )
         try:
             for record in reversed({record[0]: record for record in records}.values()):
                 explain(KernelWarning, record).issue()
-        finally:  # A filter may turn a warning into an exception; a fault still comes first.
+            findings.issue_warnings(found)
+        finally:  # A filter may turn a warning into an exception; an error still comes first.
+            error = None
             if faults:
                 fault, waits = min(faults, key=lambda pair: pair[0][1])
                 is_deadlock = self._sites[fault[0] - 1].message == abi.DEADLOCK
-                raise self._deadlock(waits) if is_deadlock else explain(KernelError, fault)
+                error = self._deadlock(waits) if is_deadlock else explain(KernelError, fault)
+            if error := findings.error_for(found, error):
+                raise error
 
     def _deadlock(self, waits: list[cores.Record]) -> KernelError:
         """Lists each place where cores wait once, with the first of them."""

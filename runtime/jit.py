@@ -24,6 +24,7 @@ from pypto_mlir.runtime.arguments import check_shape, logical_shape
 from pypto_mlir.runtime.arrays import as_array, is_plain_array
 from pypto_mlir.runtime.device import Stream
 from pypto_mlir.runtime.executable import Executable, about_argument, checked_block_count
+from pypto_mlir.runtime.findings import checks_everything
 from pypto_mlir.runtime.keys import Keys, KeySchema
 from pypto_mlir.runtime.native import compile_lock
 
@@ -58,10 +59,13 @@ class Kernel:
 
     refusal = "a kernel cannot call the kernel '{}'; make it a plain helper"
 
-    def __init__(self, definition: KernelSource, key_schema: KeySchema | None = None) -> None:
+    def __init__(
+        self, definition: KernelSource, key_schema: KeySchema | None = None, check: bool = False
+    ) -> None:
         update_wrapper(self, definition.source.function)
         self.definition = definition
         self.key_schema = key_schema
+        self._always_checks = check
         self._has_keyword_only = definition.source.function.__code__.co_kwonlyargcount > 0
         self._variants: dict[tuple[Any, ...], Executable] = {}
         # Shortcuts past the work of a launch that has been seen before.
@@ -114,18 +118,21 @@ class Kernel:
         count = len(self.definition.parameters)
         if keywords or len(arguments) != count or self._has_keyword_only:
             arguments = self._bind(arguments, keywords)
-        signature: tuple[Any, ...] = keys
+        check = self._always_checks or checks_everything()
+        signature: tuple[Any, ...] = (*keys, "checked") if check else keys
         for index in self._static_positions:
             argument = arguments[index]
             signature += (argument.shape if is_plain_array(argument) else None,)
-        executable = self._by_shapes.get(signature) or self._variant(keys, arguments, signature)
+        executable = self._by_shapes.get(signature) or self._variant(
+            keys, check, arguments, signature
+        )
         executable.launch(arguments, blocks)
 
     def _variant(
-        self, keys: Keys, arguments: tuple[Any, ...], signature: tuple[Any, ...]
+        self, keys: Keys, check: bool, arguments: tuple[Any, ...], signature: tuple[Any, ...]
     ) -> Executable:
         shapes = tuple(self._extents(index, arguments[index]) for index in self._static_positions)
-        executable = self._variants.get((keys, shapes)) or self._compile(keys, shapes)
+        executable = self._variants.get((keys, shapes, check)) or self._compile(keys, shapes, check)
         if len(self._by_shapes) >= _MAX_REMEMBERED:
             self._by_shapes.clear()
         if None not in signature:
@@ -156,8 +163,8 @@ class Kernel:
             raise about_argument(error, parameter.name, parameter.position) from None
         return extents
 
-    def _compile(self, keys: Keys, extents: tuple[pl.Extents, ...]) -> Executable:
-        parameters, key = self.definition.parameters, (keys, extents)
+    def _compile(self, keys: Keys, extents: tuple[pl.Extents, ...], check: bool) -> Executable:
+        parameters, key = self.definition.parameters, (keys, extents, check)
         shapes = {
             parameters[index].name: shape
             for index, shape in zip(self._static_positions, extents, strict=True)
@@ -167,7 +174,8 @@ class Kernel:
                 module, kernel, notices = self.definition.translate(shapes, dict(keys))
                 for notice in notices:
                     notice.issue()
-                self._variants[key] = Executable(module, kernel, names=[p.name for p in parameters])
+                names = [parameter.name for parameter in parameters]
+                self._variants[key] = Executable(module, kernel, names=names, check=check)
         return self._variants[key]
 
 
@@ -188,24 +196,23 @@ def jit(
     `arch` may name only the Ascend 950. `auto_mutex` changes no result on a host, which runs each
     core's ops in order. `tiling_key` (a class of `TilingKeyField`s) and `datatype` (a dict from
     parameters to names) declare compile-time names that each launch gives values. `name` and
-    `compile_timeout` concern the device's toolchain.
+    `compile_timeout` concern the device's toolchain. `sanitizer` runs the kernel in checked mode.
     """
-    options = {"sanitizer": sanitizer}
 
     def decorate(function: Any) -> Any:
         if isinstance(function, Kernel):
             return function
         if not isinstance(function, FunctionType):
             raise InvalidType(f"@pl.jit decorates a function, not {type(function).__name__}")
-        unsupported = [option for option, value in options.items() if value]
         chip = None if arch is None else str(arch)
         definition = KernelSource(
-            function, chip, unsupported, auto_mutex=bool(auto_mutex), is_pipelined=bool(pipeline)
+            function, chip, auto_mutex=bool(auto_mutex), is_pipelined=bool(pipeline)
         )
         if tiling_key is None and datatype is None:
-            return Kernel(definition) if definition.is_kernel() else function
+            return Kernel(definition, check=bool(sanitizer)) if definition.is_kernel() else function
         try:
-            return Kernel(definition, KeySchema(definition.source, tiling_key, datatype))
+            schema = KeySchema(definition.source, tiling_key, datatype)
+            return Kernel(definition, schema, bool(sanitizer))
         except CompileError as error:
             error.position = definition.position
             raise

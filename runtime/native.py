@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.context import Context
@@ -73,7 +74,7 @@ def _position(fields: Sequence[Any] | None) -> Position | None:
 
 
 def kernel_code(
-    module: ModuleOp, symbol: str, pipeline: "HostPipelinePass | None"
+    module: ModuleOp, symbol: str, pipeline: "HostPipelinePass | None", check: bool = False
 ) -> tuple[Code, abi.Schedule, list[abi.Site]]:
     """Unless the code is in the cache, the module is lowered in place."""
 
@@ -81,10 +82,11 @@ def kernel_code(
         from pypto_mlir.lowering.conversion import schedule_in, sites_of
         from pypto_mlir.lowering.pipeline import HostPipelinePass
 
-        (pipeline or HostPipelinePass()).apply(Context(), module)
+        chosen = pipeline or HostPipelinePass()
+        replace(chosen, check=check or chosen.check).apply(Context(), module)
         return module, (schedule_in(module, symbol), sites_of(module))
 
-    code = _obtain([symbol], repr(pipeline), module, lower)
+    code = _obtain([symbol], repr((pipeline, check)), module, lower)
     schedule, sites = code.facts
     return code, abi.Schedule(*schedule), [abi.Site(text, _position(at)) for text, at in sites]
 

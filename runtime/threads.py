@@ -26,7 +26,7 @@ _ENTRY, _IS_RUNNING, _REPORTS = int(Job.ENTRY), int(Job.IS_RUNNING), int(Member.
 
 # `os.environ.get` raises and catches an exception for a name that is not set, which takes a third
 # as long as a launch.
-_environment: dict[bytes, bytes] = getattr(os.environ, "_data", os.environb)  # pyright: ignore[reportAssignmentType]
+environment: dict[bytes, bytes] = getattr(os.environ, "_data", os.environb)  # pyright: ignore[reportAssignmentType]
 
 
 @cache
@@ -44,7 +44,7 @@ def _parse_thread_count(raw: bytes) -> int:
 
 def thread_count() -> int:
     """`PYPTO_NUM_THREADS`, or else the CPUs that this process may use."""
-    return _parse_thread_count(_environment.get(b"PYPTO_NUM_THREADS", b""))
+    return _parse_thread_count(environment.get(b"PYPTO_NUM_THREADS", b""))
 
 
 def _keep_for_ever(value: object) -> None:

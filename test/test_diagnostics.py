@@ -164,7 +164,6 @@ def test_the_line_that_is_blamed(body, message, line):
         ("", "x: pl.Tensor[[1, 64]]", "pl.Tensor[[extents], dtype]"),
         ("", "*x", "* or **"),
         ("arch='a3'", "x: pl.Tensor[[1, 64], pl.DT_FP32]", "a3"),
-        ("sanitizer=True", "x: pl.Tensor[[1, 64], pl.DT_FP32]", "sanitizer"),
     ],
 )
 def test_refused_signature(options, parameter, message):

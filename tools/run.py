@@ -1,6 +1,6 @@
 """Runs a script, a module or an IR file on the host, even beside the device's own packages.
 
-    pypto-run script.py [ARGUMENT ...]
+    pypto-run [--check] script.py [ARGUMENT ...]
     pypto-run -m pytest [ARGUMENT ...]
     pypto-run kernel.mlir x.npy out.npy 3 [--blocks N] [--kernel NAME] [--print]
 
@@ -31,6 +31,7 @@ from pypto_mlir.passes.flow import written_parameters
 from pypto_mlir.runtime.arguments import HOST_DTYPES
 from pypto_mlir.runtime.arrays import as_array
 from pypto_mlir.runtime.executable import Executable, checked_block_count, kernels_of, pick_kernel
+from pypto_mlir.runtime.findings import checks_everything
 from pypto_mlir.tools import common, scripts
 
 _PROGRAM = "pypto-run"
@@ -110,7 +111,8 @@ def _run_ir(path: str, options: Any) -> None:
         if (file := os.path.realpath(text)) not in arrays:  # One file given twice is one tensor.
             arrays[file] = _load_tensor(text, parameter.type, parameter.index in written)
         arguments.append(_tensor_argument(arrays[file], parameter.type.dtype))
-    Executable(module, kernel).launch(arguments, checked_block_count(options.blocks, None))
+    executable = Executable(module, kernel, check=checks_everything())
+    executable.launch(arguments, checked_block_count(options.blocks, None))
     for text in dict.fromkeys(texts[index] for index in sorted(written)):
         array, contents = arrays[os.path.realpath(text)], io.BytesIO()
         np.save(contents, array)
@@ -124,7 +126,9 @@ def _argument_parser(rest: str) -> argparse.ArgumentParser:
     # argparse takes only -1 and -1.5 for numbers, and the other spellings for options.
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
     parser.add_argument("-m", dest="module", nargs=rest, help="run a module, as python -m does")
-    parser.add_argument("--check", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--check", action="store_true", help="run kernels in checked mode, as PYPTO_CHECK=1 does"
+    )
     parser.add_argument(
         "--kernel", metavar="NAME", help="IR: the kernel to run, if there are several"
     )
@@ -151,7 +155,7 @@ def _run(arguments: Sequence[str]) -> int:
     if is_ir:  # Options may follow the file, since there is no script to pass them to.
         options = _argument_parser(argparse.ZERO_OR_MORE).parse_intermixed_args(arguments)
     if options.check:
-        raise NotSupported("--check (checked mode) is not supported")
+        os.environ["PYPTO_CHECK"] = "1"  # So that it also holds in the script's child processes.
     try:
         if options.module:
             scripts.run(options.module[0], options.module[1:], is_module=True)

@@ -6,7 +6,8 @@ import threading
 import unicodedata
 import warnings
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 _LONGEST_QUOTED_LINE = 400
 
@@ -46,10 +47,63 @@ class Position(NamedTuple):
         return "\n".join(lines)
 
 
+FindingKind = Literal[
+    "race", "core-race", "mem-bar", "sync", "undefined", "bounds", "integer-trap", "constant"
+]
+"""A `race` is between the pipes of one core, and a `core-race` between cores."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A mistake that checked mode has found. The details are those of its first occurrence."""
+
+    kind: FindingKind
+    severity: Literal["error", "warning"]
+    message: str
+    fix: str
+    position: Position | None
+    other_position: Position | None = None
+    """The second place involved, such as the earlier access of a race."""
+    other_note: str = ""
+    core: str = ""
+    pipe: str | None = None
+    iteration: tuple[int, ...] = ()
+    """The trip of each enclosing loop, outermost first and counted from 0."""
+    tile: str | None = None
+    """The name of the tile or the tensor."""
+    byte_range: range | None = None
+    lanes: range | None = None
+    count: int = 1
+
+    @property
+    def headline(self) -> str:
+        return f"{self.message} [{self.kind}]"
+
+    def notes(self, *, quote: bool = True) -> list[str]:
+        facts = [
+            self.core,
+            self.pipe and f"pipe {self.pipe}",
+            self.iteration and f"iteration {', '.join(map(str, self.iteration))}",
+            self.count > 1 and f"{self.count} times",
+        ]
+        notes = [f"  where: {'; '.join(fact for fact in facts if fact)}", f"  fix: {self.fix}"]
+        if self.other_position:
+            notes.append(self.other_position.describe("note", self.other_note, quote=quote))
+        return notes
+
+    def __str__(self) -> str:
+        text = self.headline
+        if self.position:
+            text = self.position.describe(self.severity, text)
+        return "\n".join([text, *self.notes()])
+
+
 class Diagnostic(Exception):
     """A message about a kernel, with the place that caused it where that is known."""
 
     severity = "error"
+    findings: tuple[Finding, ...] = ()
+    """In checked mode: all of a launch's findings for an error, and its own for a warning."""
 
     def __init__(
         self, message: str, position: Position | None = None, notes: Iterable[str] = ()

@@ -1,0 +1,7 @@
+"""The `check` dialect: the instruments of checked mode. No op of it changes a kernel's results."""
+
+from pypto_mlir.dialects.base import gather_dialect
+
+from .loops import *
+
+CHECK = gather_dialect("check", globals())

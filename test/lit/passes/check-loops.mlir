@@ -1,0 +1,17 @@
+// RUN: pypto-opt %s --check-loops | filecheck %s
+
+// CHECK-LABEL: @nested
+// CHECK:      scf.for
+// CHECK-NEXT:   check.trip level(0)
+// CHECK-NEXT:   scf.for
+// CHECK-NEXT:     check.trip level(1)
+// CHECK-NEXT:   }
+// CHECK-NEXT:   check.leave level(1)
+// CHECK-NEXT: }
+// CHECK-NEXT: check.leave level(0)
+pl.kernel @nested(%n: i64) {
+  scf.for %i = %n to %n step %n : i64 {
+    scf.for %j = %n to %n step %n : i64 {
+    }
+  }
+}
