@@ -210,6 +210,10 @@ def _check_length(length: int) -> None:
 @handles(ast.BinOp)
 def _binary(node: ast.BinOp, frame: Frame) -> Any:
     lhs, rhs = frame.evaluate(node.left), frame.evaluate(node.right)
+    divides = isinstance(node.op, ast.FloorDiv | ast.Mod) and isinstance(rhs, Number)
+    if divides and frame.depends_on_other_core(node.right):
+        # The zero that stands for the other core's value must not fault.
+        rhs = scalars.binary("+", rhs, scalars.compare("eq", rhs, 0))
     result = arithmetic(node.op, lhs, rhs)
     if isinstance(result, Pointer):
         offset = node.left if isinstance(lhs, Number) else node.right

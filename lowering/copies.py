@@ -67,11 +67,13 @@ def _is_nz(matrix: "Matrix | _Side") -> bool:
     return has_runs and matrix.space is not MemorySpace.DDR
 
 
+def _is_linear(matrix: Matrix) -> bool:
+    return matrix.rows.block == matrix.columns.block == 1 and matrix.width >= 8
+
+
 def _is_nd(matrix: Matrix) -> bool:
     """Whether it is known to be made of lines of whole bytes, and not of columns."""
-    rows, columns = matrix.rows, matrix.columns
-    is_linear = rows.block == columns.block == 1 and matrix.width >= 8
-    return is_linear and columns.step.known == 1 and rows.step.known != 1
+    return _is_linear(matrix) and matrix.columns.step.known == 1 and matrix.rows.step.known != 1
 
 
 def _is_crossed(dst: Matrix, src: Matrix) -> bool:
@@ -201,7 +203,7 @@ def _copy(
     done = cx.constant(0)
     if transposes:
         done = _transpose_blocks(cx, sides[0], sides[1], rows, in_buffer.select(columns, 0))
-    elif adds and _is_nz(src) and _is_nd(dst):
+    elif adds and _is_linear(dst) and (_is_nz(src) or _is_linear(src)):
         done = _add_groups(cx, sides[0], sides[1], rows, in_buffer.select(columns, 0), adds)
     elif along != "none":
         whole_bytes = columns & -2 if to.width < 8 else columns
@@ -349,7 +351,8 @@ def _add_groups(
     address = cx.value(llvm.PtrToIntOp, [dst.pointer(dst.start)], i64)
     misfit = (address | dst.bytes_of(dst.rows.step)) & size - 1
     misfit |= rows.like(src.columns.first) & count - 1
-    done = misfit.eq(0).select(columns & -count, 0)
+    possible = misfit.eq(0) & _is_dense(dst.columns) & _is_dense(src.columns)
+    done = possible.select(columns & -count, 0)
 
     def add(row: Val, column: Val) -> None:
         to, source = (side.pointer(side.element(row, column)) for side in (dst, src))

@@ -17,6 +17,8 @@ _READS = (vf.LoadAlignOp, vf.LoadPairOp, vf.LoadMaskOp, vf.LoadUnalignOp)
 _WRITES = (vf.StoreAlignOp, vf.StorePairOp, vf.StoreMaskOp, vf.StoreUnalignOp)
 _SCALAR_LOGIC = (
     scf.ForOp,
+    scf.WhileOp,
+    scf.ConditionOp,
     scf.IfOp,
     scf.YieldOp,
     pl.ZeroOp,

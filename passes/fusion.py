@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import NoMemoryEffect
 
@@ -20,7 +20,7 @@ _LONGEST_RUN = 8
 class FuseTileOpsPass(ModulePass):
     """Gather neighbouring elementwise ops of a loop into a `pl.fused`.
 
-    Each op must use a tile that an earlier one wrote. Their locks and announced stores move to
+    Each op must share a tile with an earlier one. Their locks and announced stores move to
     before the first of them, so run it after any pass that checks synchronisation.
     """
 
@@ -42,6 +42,10 @@ def _can_move_up(op: Operation) -> bool:
     return is_pure or isinstance(op, pl.TileMutexOp | pl.BarrierOp | pl.ExpectStoreOp)
 
 
+def _tiles(op: Operation) -> list[SSAValue]:
+    return [value for value in op.operands if isinstance(value.type, pl.TileType)]
+
+
 def _continues(run: list[Operation], op: Operation) -> bool:
     written = {member.operands[0] for member in run}
     shapes = {pl.tile_type_of(member.operands[0]).shape for member in (*run, op)}
@@ -49,7 +53,7 @@ def _continues(run: list[Operation], op: Operation) -> bool:
     return (
         len(run) < _LONGEST_RUN
         and len(shapes) == 1
-        and not written.isdisjoint(op.operands[1:])
+        and not {tile for member in run for tile in _tiles(member)}.isdisjoint(_tiles(op))
         and repeated.isdisjoint({*written, op.operands[0]})
     )
 
