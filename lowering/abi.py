@@ -42,7 +42,7 @@ class Launch(IntEnum):
 RECORD_WORDS = 4
 """A record is a site's number, counted from 1, the block index, and two values for the message."""
 MAX_WARNINGS = 32
-MAX_LOANS, LOAN_WORDS = 16, 8
+MAX_LOANS, LOAN_WORDS = 16, 9
 MAX_MERGED_TILES, MERGED_TABLE_BYTES = 6, 512
 
 

@@ -118,7 +118,8 @@ class ModuleContext:
 class RegisterMemory:
     """Where a vector function's loads and stores go, once their addresses are checked."""
 
-    CHECKS_MASKED_STORES: ClassVar = True
+    CHECKS_WHOLE_ACCESSES: ClassVar[bool] = True
+    CHECKS_MASKED_STORES: ClassVar[bool] = True
 
     def __init__(self, cx: "FunctionContext") -> None:
         self.cx = cx

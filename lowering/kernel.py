@@ -133,7 +133,8 @@ def _call_borrowing(cx: FunctionContext, op: pl.CallOp, symbol: str) -> None:
             inner.finish()
         return name
 
-    footprints = footprints_of(cx, op, function, variant(SurveyContext, Survey))
+    survey = variant(SurveyContext, Survey)
+    footprints = footprints_of(cx, op, function.body.block.args, accesses, survey)
     call_through_windows(cx, op, accesses, footprints, variant(FunctionContext, Windows))
 
 

@@ -8,7 +8,7 @@ would without loans, whatever aliases what. The loans of a core never overlap in
 
 from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects import arith, llvm
 from xdsl.dialects.builtin import i1, i64
@@ -70,6 +70,8 @@ class _Word(IntEnum):
     POINTER = 4
     STEP = 5
     LIMIT = 6
+    TILE_END = 7
+    TENSOR_END = 8
 
 
 class Loan(NamedTuple):
@@ -94,11 +96,24 @@ class Loan(NamedTuple):
         return self._read(_Word.LIMIT)[0]
 
     def write(self, tile: Area, pointer: Val, step: Val, limit: Val) -> None:
-        for word, value in zip(_Word, (*tile, pointer, step, limit), strict=True):
+        ends = (tile.end, tile._replace(start=pointer, step=step).end)
+        for word, value in zip(_Word, (*tile, pointer, step, limit, *ends), strict=True):
             self.record.at(word * _WORD).store(value, _WORD)
 
     def copy_from(self, other: "Loan") -> None:
-        self.write(other.tile, *other.tensor[:2], other.limit)
+        """Word by word: a wider load would stall on the stores that have just written them."""
+        for word, value in zip(_Word, other._read(*_Word), strict=True):
+            self.record.at(word * _WORD).store(value, _WORD)
+
+    def spans(self, address: Val) -> Val:
+        start, end = self._read(_Word.ADDRESS, _Word.TILE_END)
+        return (start <= address) & (address < end)
+
+    def if_reached(self, area: Area, then: Callable[[], Any], *, in_tensor: bool = False) -> None:
+        words = (_Word.POINTER, _Word.TENSOR_END) if in_tensor else (_Word.ADDRESS, _Word.TILE_END)
+        start, end = self._read(*words)
+        cx = self.record.emitter
+        cx.branch(cx.rarely((start < area.end) & (area.start < end)), then)
 
     def place_of(self, area: Area) -> tuple[Val, Area]:
         """Whether all of an area of Vec memory is lent, and if so where it is in the tensor."""
@@ -201,9 +216,8 @@ def _release(cx: FunctionContext, *arguments: Val) -> None:
     area, is_overwritten = Area(*arguments[:4]), arguments[4]
 
     def visit(index: Val) -> None:
-        tile = _loan(cx, index).tile
-
         def release() -> None:
+            tile = _loan(cx, index).tile
             within = (area.start <= tile.start) & (tile.end <= area.end)
             same_rows = tile.step.eq(area.step) | tile.lines.eq(1) | area.lines.eq(1)
             has_corner = is_overwritten & tile.start.eq(area.start) & same_rows
@@ -213,7 +227,7 @@ def _release(cx: FunctionContext, *arguments: Val) -> None:
             corner = (has_corner.select(extent, 0) for extent in (area.lines, area.size))
             cx.branch(is_dead, lambda: _end_loan(cx, index), lambda: _call_in(cx, index, *corner))
 
-        cx.branch(tile.reaches(area), release)
+        _loan(cx, index).if_reached(area, release)
 
     _each_loan(cx, visit)
 
@@ -237,15 +251,14 @@ def _recall_tensor(cx: FunctionContext, *arguments: Val) -> None:
     area, own_address, own_pitch = Area(*arguments[:4]), *arguments[4:]
 
     def visit(index: Val) -> None:
-        tile, tensor = _loan(cx, index).tile, _loan(cx, index).tensor
-
         def recall_unless_own() -> None:
+            tile, tensor = _loan(cx, index).tile, _loan(cx, index).tensor
             is_own = tile.start.eq(own_address) & tile.step.eq(own_pitch)
             for mine, other in zip(tensor, area, strict=True):
                 is_own &= mine.eq(other)
-            cx.branch(~is_own, lambda: _call_in(cx, index, 0, 0))
+            cx.branch(~is_own & tensor.meets(area), lambda: _call_in(cx, index, 0, 0))
 
-        cx.branch(tensor.meets(area), recall_unless_own)
+        _loan(cx, index).if_reached(area, recall_unless_own, in_tensor=True)
 
     _run_sweep_if_met(cx, area, is_written=True)
     _each_loan(cx, visit)
@@ -263,13 +276,32 @@ def make_way_for(cx: FunctionContext, offer: Loan) -> None:
     _recall_tensor(cx, *offer.tensor, *offer.tile[:2])
 
 
+def _holder(cx: FunctionContext, address: Val) -> Val:
+    """The index of the loan that spans an address in Vec memory, or -1."""
+
+    def misses(index: Val) -> tuple[Val, list[Val]]:
+        # Before the first loan lie other words of the core, which do no harm to read.
+        return (index >= 0) & ~_loan(cx, index).spans(address), [index]
+
+    return cx.repeat(misses, lambda index: [index - 1], [_count(cx).load() - 1])[0]
+
+
 @support(*_SMALL)
 def _lend(cx: FunctionContext, record: Val) -> None:
-    recall(cx, Loan(record).tile, overwritten=True)
-    cx.branch(_count(cx).load().eq(abi.MAX_LOANS), lambda: _call_in(cx, 0, 0, 0))
-    count = _count(cx).load()
-    _loan(cx, count).copy_from(Loan(record))
-    _count(cx).store(count + 1)
+    tile = Loan(record).tile
+    index = _holder(cx, tile.start)
+    replaces = index >= 0
+    for old, new in zip(_loan(cx, index).tile, tile, strict=True):
+        replaces &= old.eq(new)
+
+    def make_room() -> list[Val]:
+        recall(cx, tile, overwritten=True)
+        cx.branch(_count(cx).load().eq(abi.MAX_LOANS), lambda: _call_in(cx, 0, 0, 0))
+        count = _count(cx).load()
+        _count(cx).store(count + 1)
+        return [count]
+
+    _loan(cx, cx.branch(replaces, lambda: [index], make_room)[0]).copy_from(Loan(record))
 
 
 def lend(cx: FunctionContext, loan: Loan) -> None:
@@ -280,28 +312,23 @@ def lend(cx: FunctionContext, loan: Loan) -> None:
 def _find(cx: FunctionContext, *arguments: Val) -> Val:
     area, overrun, found_step = Area(*arguments[:4]), *arguments[4:]
 
-    def visit(index: Val, found: Val) -> list[Val]:
+    index = _holder(cx, area.start)
+
+    def look() -> list[Val]:
         loan = _loan(cx, index)
         fits, place = loan.place_of(area)
+        found_step.store(place.step)
+        return [(fits & (place.end + overrun <= loan.limit)).select(place.start, 0)]
 
-        def take() -> list[Val]:
-            found_step.store(place.step)
-            return [(place.end + overrun <= loan.limit).select(place.start, 0)]
-
-        return list(cx.branch(fits, take, lambda: [found]))
-
-    return cx.loop(0, _count(cx).load(), 1, visit, [cx.constant(0)], plain=True)[0]
+    return cx.branch(index >= 0, look, lambda: [cx.constant(0)])[0]
 
 
 def lent_width(cx: FunctionContext, area: Area) -> Val:
     """The size of the lines of the loan that starts where an area does, or else the area's."""
-
-    def visit(index: Val, width: Val) -> list[Val]:
-        tile = _loan(cx, index).tile
-        matches = tile.start.eq(area.start) & (tile.lines.eq(1) | tile.step.eq(area.step))
-        return [matches.select(tile.size, width)]
-
-    return cx.loop(0, _count(cx).load(), 1, visit, [area.size], plain=True)[0]
+    index = _holder(cx, area.start)
+    tile = _loan(cx, index).tile
+    matches = tile.start.eq(area.start) & (tile.lines.eq(1) | tile.step.eq(area.step))
+    return ((index >= 0) & matches).select(tile.size, area.size)
 
 
 def lent_place(cx: FunctionContext, area: Area, overrun: Operand = 0) -> tuple[Val, Val]:

@@ -43,8 +43,7 @@ def _bad_address(cx: FunctionContext, size: int, alignment: int) -> Val:
 
 
 def _check(cx: FunctionContext, address: Val, size: int, alignment: int) -> None:
-    valid = fits(address, size, alignment)
-    if valid.known != 1:
+    if cx.memory.CHECKS_WHOLE_ACCESSES and (valid := fits(address, size, alignment)).known != 1:
         cx.require(valid, _bad_address(cx, size, alignment), address)
 
 

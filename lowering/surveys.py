@@ -1,7 +1,9 @@
 """Surveys: a vector function's scalar logic, run alone to see which bytes it will touch."""
 
 import math
+from collections.abc import Sequence
 from enum import IntEnum
+from typing import ClassVar
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1
@@ -30,6 +32,8 @@ class Footprint(IntEnum):
     WRITE_WIDTH = 3
     WRITTEN = 4
     """The bytes written, or a negative number unless each was written once and not read after."""
+    WHOLE_WIDTH = 5
+    """As `READ_WIDTH`, for the reads that are not taken for tails."""
 
 
 _MAX_TABLE_BYTES = MAX_TILES * len(Footprint) * _WORD
@@ -52,6 +56,15 @@ def piece_of(tile: SSAValue, size: int) -> int:
     """The bytes of an access that are taken to lie in one row."""
     pitch = pitch_of(tile)
     return pitch if pitch >= _NARROWEST_ROW and size % pitch == 0 else size
+
+
+def may_read_tail(cx: FunctionContext, tile: SSAValue) -> bool:
+    """Whether the current load is to cope with a row of the valid region ending under it."""
+    assert cx.op is not None
+    assert cx.op.parent is not None
+    type_, operands = pl.tile_type_of(tile), (v for op in cx.op.parent.ops for v in op.operands)
+    is_ragged = type_ in cx.module.reshaped_tiles or type_.data.initial_valid_shape != type_.shape
+    return is_ragged and any(isinstance(value.type, vf.AnyMask) for value in operands)
 
 
 def active_bytes(active: Val, data: Val) -> Val:
@@ -77,9 +90,9 @@ class TileMemory(RegisterMemory):
 
 
 class Survey(TileMemory):
-    """Notes accesses instead of making them."""
+    """Notes accesses instead of making them. It checks their addresses for the function itself."""
 
-    CHECKS_MASKED_STORES = False
+    CHECKS_MASKED_STORES: ClassVar = False
 
     def __init__(self, cx: FunctionContext, accesses: Accesses, table: Val) -> None:
         super().__init__(cx, accesses, table)
@@ -133,6 +146,9 @@ class Survey(TileMemory):
     def load(self, address: Val, type_: Attribute, alignment: int) -> Val:
         (tile, offset), size, index = self.locate(address), size_of(type_), self.cx.index
         self._reach(tile, Footprint.READ_LAST, offset, index(size), index(piece_of(tile, size)))
+        if not may_read_tail(self.cx, tile):
+            end = offset.apply(arith.RemUIOp, pitch_of(tile)) + piece_of(tile, size)
+            self._change(tile, Footprint.WHOLE_WIDTH, arith.MaxUIOp, end)
         if tile in self._marks:
             self._check_fresh(tile, offset, size, None)
         return self.cx.constant(0, type_)
@@ -186,7 +202,11 @@ class SurveyContext(FunctionContext):
 
 
 def footprints_of(
-    cx: FunctionContext, op: pl.CallOp, function: pl.VectorFunctionOp, symbol: str
+    cx: FunctionContext,
+    op: pl.CallOp,
+    parameters: Sequence[SSAValue],
+    accesses: Accesses,
+    symbol: str,
 ) -> Val:
     """Calls the survey `symbol`, unless this thread has just done so with the same scalars.
 
@@ -194,10 +214,12 @@ def footprints_of(
     """
     keys = [
         cx.lowered[argument].bits().resize(64)
-        for argument, parameter in zip(op.arguments, function.body.block.args, strict=True)
+        for argument, parameter in zip(op.arguments, parameters, strict=True)
         if not isinstance(parameter.type, pl.TileType)
         and any(_is_surveyed(use.operation) for use in parameter.uses)
     ]
+    addresses = [cx.lowered[op.arguments[tile.index]].address for tile in accesses.tiles]
+    keys.append(sum(((a & _BLOCK - 1) << 5 * k for k, a in enumerate(addresses)), cx.constant(0)))
     number, surveyed = min(cx.module.survey_count, abi.MAX_SURVEYS), cx.field(abi.Worker.SURVEYED)
     cx.module.survey_count += 2
     bits = [1 << number + way if number < abi.MAX_SURVEYS else 0 for way in (0, 1)]
@@ -215,5 +237,14 @@ def footprints_of(
             slots[0].at(index * _WORD).store(key)
         surveyed.store(surveyed.load() | (surveyed.load() & bits[0]) << 1 | bits[0])
 
-    cx.branch(~(matches[0] | matches[1]), survey)
-    return matches[1].select(slots[1], slots[0]).at(len(keys) * _WORD)
+    # A survey that was made for other slots of a group has not checked these addresses.
+    kept = matches[1].select(slots[1], slots[0]).at(len(keys) * _WORD)
+    is_current = matches[0] | matches[1]
+    for index, address in enumerate(addresses):
+        last = word_of(kept, index, Footprint.READ_LAST).load()
+        last = last.apply(arith.MaxUIOp, word_of(kept, index, Footprint.WRITE_LAST).load())
+        is_current &= (
+            ((address | last) >= 0) & (last < abi.VEC_BYTES) & (address + last < abi.VEC_BYTES)
+        )
+    cx.branch(cx.rarely(~is_current), survey)
+    return is_current.select(kept, slots[0].at(len(keys) * _WORD))

@@ -9,11 +9,11 @@ the store would not have written.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, ClassVar
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1, i8
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi, loans
@@ -25,6 +25,7 @@ from pypto_mlir.lowering.surveys import (
     Footprint,
     TileMemory,
     active_bytes,
+    may_read_tail,
     piece_of,
     pitch_of,
     word_of,
@@ -48,12 +49,9 @@ class Window(IntEnum):
     """The bytes of a row beyond these are to be read from Vec memory."""
 
 
-def _may_be_ragged(cx: FunctionContext, tile: SSAValue) -> bool:
-    type_ = pl.tile_type_of(tile)
-    return type_ in cx.module.reshaped_tiles or type_.data.initial_valid_shape != type_.shape
-
-
 class Windows(TileMemory):
+    CHECKS_WHOLE_ACCESSES: ClassVar = False
+
     def __init__(self, cx: FunctionContext, accesses: Accesses, table: Val) -> None:
         super().__init__(cx, accesses, table)
         self._words = {
@@ -81,7 +79,7 @@ class Windows(TileMemory):
     def load(self, address: Val, type_: Attribute, alignment: int) -> Val:
         cx, (tile, offset), size = self.cx, self.locate(address), size_of(type_)
         lent = self._read(address, type_, Window.READ_START)
-        if not _may_be_ragged(cx, tile):
+        if not may_read_tail(cx, tile):
             return lent
         pitch, piece = pitch_of(tile), piece_of(tile, size)
         column = offset if pitch == abi.VEC_BYTES else offset.apply(arith.RemUIOp, pitch)
@@ -206,17 +204,17 @@ def _place_writes(cx: FunctionContext, tile: _Tile, each_tile: _EachTile) -> Non
     cx.branch(~is_taken, write_in_vec)
 
 
-def _place_reads(cx: FunctionContext, tile: _Tile, is_ragged: Val) -> None:
-    whole = tile.area(Footprint.READ_LAST)
+def _place_reads(cx: FunctionContext, tile: _Tile) -> None:
+    whole, needed = tile.area(Footprint.READ_LAST), tile[Footprint.WHOLE_WIDTH].load()
 
     def narrowed() -> list[Val]:
-        width = whole.size.smin(loans.lent_width(cx, whole))
+        width = whole.size.smin(loans.lent_width(cx, whole)).smax(needed)
         beyond = loans.run_of(whole._replace(size=width).end, whole.size - width)
         cx.branch(beyond.size > 0, lambda: loans.recall(cx, beyond))
         return [width]
 
-    has_rows = whole.size <= whole.step
-    lent = whole._replace(size=cx.branch(is_ragged & has_rows, narrowed, lambda: [whole.size])[0])
+    has_tails = (needed < whole.size) & (whole.size <= whole.step)
+    lent = whole._replace(size=cx.branch(has_tails, narrowed, lambda: [whole.size])[0])
     pointer, step, is_lent = loans.find(cx, lent, whole.size - lent.size)
 
     def read_loan() -> None:
@@ -227,7 +225,7 @@ def _place_reads(cx: FunctionContext, tile: _Tile, is_ragged: Val) -> None:
 
 
 @support("noinline")
-def _open(cx: FunctionContext, windows: Val, footprints: Val, count: Val, ragged_bits: Val) -> None:
+def _open(cx: FunctionContext, windows: Val, footprints: Val, count: Val) -> None:
     def each_tile(visit: Callable[..., Any], *initial: Val, below: Val = count) -> Sequence[Val]:
         def step(index: Val, *state: Val) -> Any:
             return visit(_Tile(windows, footprints, index), *state)
@@ -245,9 +243,8 @@ def _open(cx: FunctionContext, windows: Val, footprints: Val, count: Val, ragged
         )
 
     def read(tile: _Tile) -> None:
-        is_ragged = (ragged_bits >> tile.index & 1).ne(0)
         is_read = tile[Footprint.READ_WIDTH].load().ne(0)
-        cx.branch(is_read, lambda: _place_reads(cx, tile, is_ragged))
+        cx.branch(is_read, lambda: _place_reads(cx, tile))
 
     each_tile(prepare)
     each_tile(read)
@@ -267,8 +264,7 @@ def call_through_windows(
         given = (cx.lowered[argument].address, pitch_of(tile), record)
         for word, value in zip(Window, given, strict=False):
             word_of(windows, index, word).store(value)
-    ragged = sum(_may_be_ragged(cx, tile) << k for k, tile in enumerate(accesses.tiles))
-    _open(cx, windows, footprints, len(accesses.tiles), ragged)
+    _open(cx, windows, footprints, len(accesses.tiles))
     cx.call(symbol, cx.core, *cx.parts(op.arguments), windows)
     for word in offered:
         cx.branch(word.load().ne(0), lambda word=word: loans.lend(cx, Loan(word.load(POINTER))))
