@@ -1,0 +1,79 @@
+// RUN: pypto-opt %s --pl-forward-stores | filecheck %s
+// RUN: pypto-opt %s --pl-forward-stores --pl-forward-stores | filecheck %s
+
+!tile = !pl.tile<8x64xf32, vec>
+!tensor = !pl.tensor<?x64xf32>
+
+pl.vector_function @fill(%dst: !tile) { }
+
+// CHECK-LABEL: @offsets_move_up
+pl.kernel @offsets_move_up(%y: !tensor, %n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  // CHECK:      %row = arith.addi
+  // CHECK-NEXT: pl.expect_store %a, %y[%row, %n] borrows in_tiles
+  // CHECK-NEXT: pl.exp %a, %a
+  // CHECK-NEXT: pl.store_tile %a, %y[%row, %n] borrows
+  pl.exp %a, %a
+  %row = arith.addi %n, %n : i64
+  pl.store_tile %a, %y[%row, %n] borrows
+}
+
+// CHECK-LABEL: @valid_shape_moves_over_a_call
+pl.kernel @valid_shape_moves_over_a_call(%y: !tensor, %n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  // CHECK:      pl.set_validshape
+  // CHECK-NEXT: pl.expect_store
+  // CHECK-NEXT: pl.call
+  pl.call @fill(%a) borrows
+  pl.set_validshape %a[%n, %n]
+  pl.store %a, %y[%n, %n] borrows
+}
+
+// CHECK-LABEL: @valid_shape_changes_after_a_tile_op
+// CHECK-NOT: pl.expect_store
+pl.kernel @valid_shape_changes_after_a_tile_op(%y: !tensor, %n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  pl.exp %a, %a
+  pl.set_validshape %a[%n, %n]
+  pl.store %a, %y[%n, %n] borrows
+}
+
+// The two arguments may be one array.
+// CHECK-LABEL: @tensor_read_in_between
+// CHECK-NOT: pl.expect_store
+pl.kernel @tensor_read_in_between(%x: !tensor, %y: !tensor, %n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  %b = pl.make_tile addr(2048) : !tile
+  pl.exp %a, %a
+  pl.load %b, %x[%n, %n] borrows
+  pl.store %a, %y[%n, %n] borrows
+}
+
+// CHECK-LABEL: @tile_read_again_later
+// CHECK-NOT: pl.expect_store
+pl.kernel @tile_read_again_later(%y: !tensor, %n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  %b = pl.make_tile addr(2048) : !tile
+  pl.exp %a, %a
+  pl.store %a, %y[%n, %n] borrows
+  pl.exp %b, %a
+}
+
+// CHECK-LABEL: @store_may_not_happen
+// CHECK-NOT: pl.expect_store
+pl.kernel @store_may_not_happen(%y: !tensor, %n: i64, %wanted: i1) {
+  %a = pl.make_tile addr(0) : !tile
+  pl.exp %a, %a
+  scf.if %wanted {
+    pl.store %a, %y[%n, %n] borrows
+  }
+}
+
+// CHECK-LABEL: @tile_is_only_a_source
+// CHECK-NOT: pl.expect_store
+pl.kernel @tile_is_only_a_source(%y: !tensor, %n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  %b = pl.make_tile addr(2048) : !tile
+  pl.exp %b, %a
+  pl.store %a, %y[%n, %n] borrows
+}
