@@ -19,6 +19,7 @@ def _lower_block(cx: FunctionContext, block: Block, arguments: Iterable[Val] = (
     cx.bind(block.args, arguments)
     end = terminator(block)
     cx.lower_ops(op for op in block.ops if op is not end)
+    cx.offers.clear()  # Outside the body, a store announced in it may never have been planned.
     return cx.parts(end.operands)
 
 

@@ -37,6 +37,7 @@ POINTER = llvm.LLVMPointerType()
 
 _BYTE_STEP: dict[str, Attribute] = {
     "elem_type": i8,
+    "noWrapFlags": IntegerAttr(0, i32),
     "rawConstantIndices": DenseArrayBase.from_list(i32, [llvm.GEP_USE_SSA_VAL]),
 }
 

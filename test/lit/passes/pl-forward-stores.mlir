@@ -10,7 +10,7 @@ pl.vector_function @fill(%dst: !tile) { }
 pl.kernel @offsets_move_up(%y: !tensor, %n: i64) {
   %a = pl.make_tile addr(0) : !tile
   // CHECK:      %row = arith.addi
-  // CHECK-NEXT: pl.expect_store %a, %y[%row, %n] borrows in_tiles
+  // CHECK-NEXT: pl.expect_store %a, %y[%row, %n] in_tiles borrows
   // CHECK-NEXT: pl.exp %a, %a
   // CHECK-NEXT: pl.store_tile %a, %y[%row, %n] borrows
   pl.exp %a, %a
