@@ -205,7 +205,7 @@ def _run_sweep_if_met(cx: FunctionContext, area: Area, *, is_written: bool) -> N
     cx.branch(_is_merging(cx), lambda: cx.loop(0, count, 1, test, plain=True))
 
 
-def _each_loan(cx: FunctionContext, visit: Callable[[Val], object]) -> None:
+def _each_loan(cx: FunctionContext, visit: Callable[[Val], None]) -> None:
     """From the last to the first, so that ending a loan moves only one that has been visited."""
     count = _count(cx).load()
     cx.loop(0, count, 1, lambda done: visit(count - 1 - done), plain=True)

@@ -171,10 +171,10 @@ def _is_inside(address: Val, size: Val) -> Val:
 
 @support("noinline")
 def _save(cx: FunctionContext, site: Val, address: Val, *place: Val, width: int) -> None:
-    _, _, rows, columns = place
+    pitch, step, rows, columns = place
 
     def copy() -> None:
-        size = _size(*place, width)
+        size = _size(pitch, step, rows, columns, width)
         cx.require(_is_inside(address, size), site, rows, columns)
         loans.recall(cx, loans.run_of(address, size))
         cx.copy(cx.vec(_SAVED_AREA * abi.AREA_BYTES), cx.vec(address), size)
@@ -209,7 +209,8 @@ class _Tile:
             self.address = is_empty.select(0, self.address)
             self.extents = [is_empty.select(0, extent) for extent in self.extents]
             self.checked = [extent.smax(1) for extent in self.extents]
-        self.size = _size(self.pitch, self.step, *self.checked, form.width)
+        lines, length = self.checked
+        self.size = _size(self.pitch, self.step, lines, length, form.width)
         self.area = loans.run_of(self.address, self.size)
         if form.has_lines:
             self.area = loans.Area(self.address, self.pitch, shape[0], shape[1] * form.dtype.size)
