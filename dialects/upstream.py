@@ -23,6 +23,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
+from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
@@ -262,7 +263,7 @@ class MaskedStoreOp(IRDLOperation):
     alignment = prop_def(IntegerAttr)
 
 
-REPLACEMENTS: tuple[type[Operation], ...] = (
+REPLACEMENTS: tuple[type[IRDLOperation], ...] = (
     CmpIOp,
     CmpFOp,
     SelectOp,
@@ -277,3 +278,20 @@ REPLACEMENTS: tuple[type[Operation], ...] = (
     CmpXchgOp,
     MaskedStoreOp,
 )
+_REPLACEMENTS_BY_NAME = {cls.name: cls for cls in REPLACEMENTS}
+
+
+def adopt_stock_ops(root: Operation) -> None:
+    """Swaps in the classes above where IR was built or parsed with xDSL's own."""
+    for op in list(root.walk()):
+        cls = _REPLACEMENTS_BY_NAME.get(op.name)
+        if cls is not None and not isinstance(op, cls):
+            known = cls.get_irdl_definition().properties
+            ours = cls.create(
+                operands=op.operands,
+                result_types=op.result_types,
+                properties={name: value for name, value in op.properties.items() if name in known},
+                attributes=op.attributes,
+                location=op.location,
+            )
+            Rewriter.replace_op(op, ours)

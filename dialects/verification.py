@@ -1,20 +1,39 @@
 """Verifying IR as MLIR does, and reporting the first broken rule at its source position."""
 
+import io
+from contextlib import suppress
+
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_mlir.dialects.base import Violation
-from pypto_mlir.dialects.limits import deep_recursion
-from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.dialects.limits import MAX_REGION_DEPTH, deep_recursion
+from pypto_mlir.dialects.locations import position_in, position_of
 from pypto_mlir.errors import CompileError, InvalidArgument, InvalidType
+
+_MAX_DEPTH = 3 * MAX_REGION_DEPTH
 
 
 def verify_module(module: ModuleOp) -> None:
     """Raises `CompileError` unless every op is valid and every value dominates its uses."""
     with deep_recursion():
+        _verify_depth(module)
         _verify_tree(module, set())
+
+
+def _verify_depth(module: ModuleOp) -> None:
+    """IR that was built has not met the parser's limit. Passes nest a little deeper than it."""
+    level: list[Operation] = [module]
+    for _ in range(_MAX_DEPTH + 1):
+        blocks = [block for op in level for region in op.regions for block in region.blocks]
+        level = [op for block in blocks for op in block.ops if op.regions]
+    if level:
+        raise CompileError(
+            f"regions may nest at most {MAX_REGION_DEPTH} deep", position_of(level[0])
+        )
 
 
 def as_compile_error(error: Exception, op: Operation) -> CompileError:
@@ -35,8 +54,19 @@ def _verify_tree(op: Operation, visible: set[SSAValue]) -> None:
         if not isinstance(error, Violation):
             # xDSL blames an op for some faults inside it. Those have a better place and message.
             _verify_regions(op, visible)
-        raise as_compile_error(error, op) from None
+        raise _with_op_shown(
+            as_compile_error(error, op), getattr(error, "op", None) or op
+        ) from None
     _verify_regions(op, visible)
+
+
+def _with_op_shown(error: CompileError, op: Operation) -> CompileError:
+    """An op that a program built may have no line to point at."""
+    if position_in(op.location) is None and not op.regions:
+        with suppress(Exception):
+            Printer(text := io.StringIO(), print_generic_format=True).print_op(op)
+            error.notes.append(f"note: see current operation: {text.getvalue()}")
+    return error
 
 
 def _verify_regions(op: Operation, visible: set[SSAValue]) -> None:

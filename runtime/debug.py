@@ -1,7 +1,6 @@
-"""Turns what the cores of a launch have recorded into text on standard output."""
+"""Turns what the cores of a launch have recorded into text."""
 
 import struct
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -23,19 +22,14 @@ _CUT = (
 _Entry = tuple[Template, Position | None, memoryview]
 
 
-def show(printed: Sequence[Printed], sites: Sequence[abi.Site]) -> None:
-    stream = sys.stdout
-    if stream is None:
-        return
-    encoding = getattr(stream, "encoding", None) or "utf-8"
-    line_is_open = False
+def text_of(printed: Sequence[Printed], sites: Sequence[abi.Site]) -> str:
+    parts: list[str] = []
     for text, starts_line in _pieces(printed, sites):
-        if starts_line and line_is_open:
-            text = "\n" + text
+        if starts_line and parts and not parts[-1].endswith("\n"):
+            parts.append("\n")
         if text:
-            stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
-            line_is_open = not text.endswith("\n")
-    stream.flush()
+            parts.append(text)
+    return "".join(parts)
 
 
 def _pieces(printed: Sequence[Printed], sites: Sequence[abi.Site]) -> Iterator[tuple[str, bool]]:

@@ -4,9 +4,10 @@ import operator
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.locations import position_in, position_of
@@ -26,10 +27,8 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.passes.flow import written_parameters
 from pypto_mlir.runtime import cores, findings, native
 from pypto_mlir.runtime.arguments import packer_for, word_count
+from pypto_mlir.runtime.reports import CONSOLE, Report
 from pypto_mlir.runtime.threads import NativeFunction, Plan, Team, idle_teams, thread_count
-
-if TYPE_CHECKING:
-    from pypto_mlir.lowering.pipeline import HostPipelinePass
 
 CUBE_CORES = 32
 VECTOR_CORES = 64
@@ -46,18 +45,20 @@ def checked_block_count(blocks: Any, position: Position | None) -> int:
     raise InvalidBlockCount(f"block_dim must be a positive integer, not {blocks!r}", position)
 
 
-def pick_kernel(names: Sequence[str], wanted: str | None, file: str) -> str:
-    """The kernel that a user means: the one named, or the only one."""
+def pick_kernel(names: Sequence[str], wanted: str | None, file: str | None) -> str:
+    """The kernel that a user means, in a tool's file or else a module: by name, or the only one."""
     if wanted in names or (wanted is None and len(names) == 1):
-        return wanted or names[0]
+        return names[0] if wanted is None else wanted
+    place, how = ("file", "with --kernel") if file else ("module", "by name")
+    position = Position(file, 1) if file else None
     if not names:
-        raise NameNotFound("this file defines no kernel", Position(file, 1))
+        raise NameNotFound(f"this {place} defines no kernel", position)
     problem = (
-        f"there is no kernel '{wanted}'{suggestion(wanted, names)}"
+        f"there is no kernel '{wanted}'{suggestion(str(wanted), names)}"
         if wanted
-        else "choose a kernel with --kernel"
+        else f"choose a kernel {how}"
     )
-    raise NameNotFound(f"{problem} (this file has {', '.join(names)})", Position(file, 1))
+    raise NameNotFound(f"{problem} (this {place} has {', '.join(names)})", position)
 
 
 def kernels_of(module: ModuleOp) -> dict[str, pl.KernelOp]:
@@ -69,7 +70,7 @@ class Executable:
         self,
         module: ModuleOp,
         kernel: pl.KernelOp,
-        pipeline: "HostPipelinePass | None" = None,
+        pipeline: ModulePass | None = None,
         names: Sequence[str] = (),
         check: bool = False,
     ) -> None:
@@ -92,7 +93,7 @@ class Executable:
         self._entry = NativeFunction(self._entry_address)
         self._plans: dict[tuple[int, int], Plan] = {}
 
-    def launch(self, arguments: Sequence[Any], blocks: int = 1) -> None:
+    def launch(self, arguments: Sequence[Any], blocks: int = 1, report: Report = CONSOLE) -> None:
         """Runs the kernel to its end. As on the device, `blocks` is cut to the number of cores."""
         packers = self._packers
         if len(arguments) != len(packers):
@@ -120,12 +121,12 @@ class Executable:
             has_reports = team.run(self._entry, self._entry_address)
         finally:
             if has_reports:  # After Ctrl-C too, when the output tells where the kernel was stuck.
-                outcomes = self._collect(team)
+                outcomes = self._collect(team, report)
             else:
                 outcomes = None
                 idle_teams.append(team)
         if outcomes:
-            self._report(outcomes, blocks)
+            self._report(outcomes, blocks, report)
 
     def _plan(self, blocks: int, threads: int) -> Plan:
         schedule = self._schedule
@@ -137,17 +138,17 @@ class Executable:
         )
         return plan
 
-    def _collect(self, team: Team) -> list[cores.Outcome]:
-        """Releases the team, and shows what the kernel has printed."""
+    def _collect(self, team: Team, report: Report) -> list[cores.Outcome]:
+        """Releases the team, and reports what the kernel has printed."""
         printed, outcomes = team.take_reports()
         idle_teams.append(team)
         if printed:
             from pypto_mlir.runtime import debug  # It imports a part of the compiler.
 
-            debug.show(printed, self._sites)
+            report.write(debug.text_of(printed, self._sites))
         return outcomes
 
-    def _report(self, outcomes: list[cores.Outcome], blocks: int) -> None:
+    def _report(self, outcomes: list[cores.Outcome], blocks: int, report: Report) -> None:
         """Of each site's records, the lowest block's is shown."""
 
         def explain(cls: type[Diagnostic], record: cores.Record) -> Any:
@@ -166,8 +167,9 @@ class Executable:
         )
         try:
             for record in reversed({record[0]: record for record in records}.values()):
-                explain(KernelWarning, record).issue()
-            findings.issue_warnings(found)
+                report.warn(explain(KernelWarning, record))
+            for warning in findings.warnings_for(found):
+                report.warn(warning)
         finally:  # A filter may turn a warning into an exception; an error still comes first.
             error = None
             if faults:

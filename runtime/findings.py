@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -83,12 +83,12 @@ def findings_of(records: Iterable[Record], sites: Sequence[abi.Site]) -> list[Fi
     return list(folded.values())
 
 
-def issue_warnings(findings: Iterable[Finding]) -> None:
+def warnings_for(findings: Iterable[Finding]) -> Iterator[KernelWarning]:
     for finding in findings:
         if finding.severity == "warning":
             warning = KernelWarning(finding.headline, finding.position, finding.notes(quote=False))
             warning.findings = (finding,)
-            warning.issue()
+            yield warning
 
 
 def error_for(findings: Sequence[Finding], fault: KernelError | None) -> KernelError | None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from xdsl.ir import Attribute, Block, Data, Operation, ParametrizedAttribute, SSAValue
 
-import pypto_mlir
+from pypto_mlir import errors
 from pypto_mlir.dialects.limits import deep_recursion
 from pypto_mlir.lowering import loader, target
 
@@ -22,7 +22,7 @@ _LAYERS = ("dialects", "passes", "lowering", "runtime")
 
 
 def _source_files() -> Iterator[str]:
-    root = os.path.dirname(pypto_mlir.__file__)
+    root = os.path.dirname(errors.__file__)
     for layer in _LAYERS:
         for parent, _, names in os.walk(os.path.join(root, layer)):
             yield from (os.path.join(parent, name) for name in names if name.endswith(".py"))

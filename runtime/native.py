@@ -6,22 +6,21 @@ The compiler is imported only when it is needed, since that takes longer than al
 import json
 import os
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from xdsl.context import Context
+from xdsl import builder
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects.limits import deep_recursion
+from pypto_mlir.dialects.parsing import new_context
 from pypto_mlir.errors import Position
 from pypto_mlir.lowering import abi, team
 from pypto_mlir.lowering.loader import LoadedObject
 from pypto_mlir.runtime import cache, fingerprint
-
-if TYPE_CHECKING:
-    from pypto_mlir.lowering.pipeline import HostPipelinePass
 
 compile_lock = threading.RLock()
 # A child forked in the middle of another thread's compilation would find the lock held for ever.
@@ -30,6 +29,18 @@ os.register_at_fork(
     after_in_parent=compile_lock.release,
     after_in_child=compile_lock.release,
 )
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Around all work on IR. A caller's `ImplicitBuilder` would capture every op that is made."""
+    implicit = builder._current_builder
+    with compile_lock, deep_recursion():
+        callers, implicit.builder = implicit.builder, None
+        try:
+            yield
+        finally:
+            implicit.builder = callers
 
 
 class Code(NamedTuple):
@@ -42,20 +53,24 @@ class Code(NamedTuple):
 
 def _obtain(
     symbols: Sequence[str],
-    options: str,
+    options: str | None,
     source: ModuleOp | None,
     lower: Callable[[], tuple[ModuleOp, Any]],
 ) -> Code:
-    """`lower` gives the lowered module and its facts, which `options` and `source` determine."""
+    """`lower` gives the lowered module and its facts, which `options` and `source` determine.
+
+    Without `options`, something else has a say too, and the cache is not used.
+    """
 
     def link(owner: Any, facts: Any) -> Code:
         return Code(owner, {symbol: owner.address(symbol) for symbol in symbols}, facts)
 
     key = None
-    with compile_lock, deep_recursion():
+    with compiling():
         with suppress(OSError):
-            key = fingerprint.key_for(repr((symbols, options)), source)
-            if payload := cache.load(key):
+            if options is not None:
+                key = fingerprint.key_for(repr((symbols, options)), source)
+            if key and (payload := cache.load(key)):
                 facts, _, data = payload.partition(b"\n")
                 return link(LoadedObject(data), json.loads(facts))
 
@@ -74,19 +89,27 @@ def _position(fields: Sequence[Any] | None) -> Position | None:
 
 
 def kernel_code(
-    module: ModuleOp, symbol: str, pipeline: "HostPipelinePass | None", check: bool = False
+    module: ModuleOp, symbol: str, pipeline: ModulePass | None, check: bool = False
 ) -> tuple[Code, abi.Schedule, list[abi.Site]]:
     """Unless the code is in the cache, the module is lowered in place."""
 
     def lower() -> tuple[ModuleOp, Any]:
         from pypto_mlir.lowering.conversion import schedule_in, sites_of
+        from pypto_mlir.lowering.pass_manager import Pipeline
         from pypto_mlir.lowering.pipeline import HostPipelinePass
 
         chosen = pipeline or HostPipelinePass()
-        replace(chosen, check=check or chosen.check).apply(Context(), module)
+        if check and isinstance(chosen, HostPipelinePass):
+            chosen = replace(chosen, check=True)
+        Pipeline(chosen).apply(new_context(), module)
         return module, (schedule_in(module, symbol), sites_of(module))
 
-    code = _obtain([symbol], repr((pipeline, check)), module, lower)
+    options = repr((pipeline, check))
+    if pipeline is not None:
+        from pypto_mlir.lowering.pass_manager import has_foreign_passes
+
+        options = None if has_foreign_passes(pipeline) else options
+    code = _obtain([symbol], options, module, lower)
     schedule, sites = code.facts
     return code, abi.Schedule(*schedule), [abi.Site(text, _position(at)) for text, at in sites]
 

@@ -15,9 +15,8 @@ from typing import Any, NoReturn
 
 from xdsl.dialects.builtin import ModuleOp
 
+from pypto_mlir import api
 from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS
-from pypto_mlir.dialects.parsing import parse_module
-from pypto_mlir.dialects.verification import verify_module
 from pypto_mlir.errors import CompileError, Diagnostic, KernelWarning, suggestion
 
 STDIO = "-"
@@ -68,9 +67,7 @@ def read_text(path: str) -> str:
 
 
 def read_module(path: str) -> ModuleOp:
-    module = parse_module(read_text(path), display_name(path))
-    verify_module(module)
-    return module
+    return api.parse(read_text(path), display_name(path))
 
 
 def write_output(path: str, data: bytes) -> None:

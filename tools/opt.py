@@ -1,30 +1,19 @@
 """Parses, verifies and transforms IR in the vf and pl dialects."""
 
 import argparse
-import dataclasses
 import inspect
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import parse_pipeline
-from xdsl.utils.exceptions import ArgSpecParseError
-
-from pypto_mlir.dialects.limits import deep_recursion
-from pypto_mlir.dialects.parsing import new_context, parse_module, print_module
-from pypto_mlir.dialects.verification import verify_module
-from pypto_mlir.errors import CompileError, Diagnostic, suggestion
-from pypto_mlir.lowering.pipeline import PASSES, HostPipelinePass
-from pypto_mlir.passes.canonicalize import CanonicalizePass
+from pypto_mlir import api
+from pypto_mlir.errors import CompileError, Diagnostic
+from pypto_mlir.lowering.pass_manager import NAMED_PASSES, Pipeline
 from pypto_mlir.tools import common, expectations
 
 _PROGRAM = "pypto-opt"
 _SPLIT_MARKER = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
-_PASSES = PASSES | {"canonicalize": CanonicalizePass}
-"""The short name is this tool's only: in `xdsl-opt` it belongs to xDSL's own pass."""
 
 
 def _argument_parser() -> argparse.ArgumentParser:
@@ -70,7 +59,7 @@ def _argument_parser() -> argparse.ArgumentParser:
     passes = parser.add_argument_group(
         "passes (run in the order given; --PASS='option=value' sets options)"
     )
-    for name, cls in _PASSES.items():
+    for name, cls in NAMED_PASSES.items():
         summary = (
             (inspect.getdoc(cls) or "").partition("\n")[0]
             if name == cls.name
@@ -86,28 +75,10 @@ def _with_pass_options(arguments: Sequence[str]) -> Iterator[str]:
     """Rewrites mlir-opt's `-pass` and `--pass=options` into forms that argparse knows."""
     for argument in arguments:
         name, _, options = argument.lstrip("-").partition("=")
-        if argument.startswith("-") and name in _PASSES:
+        if argument.startswith("-") and name in NAMED_PASSES:
             yield f"--passes={name}{{{options}}}" if options else f"--{name}"
         else:
             yield "-" + argument if re.fullmatch(r"-[a-z]+(-[a-z]+)+(=.*)?", argument) else argument
-
-
-def _parse_passes(pipelines: Sequence[str]) -> list[ModulePass]:
-    passes: list[ModulePass] = []
-    for pipeline in pipelines:
-        anchored = re.fullmatch(r"builtin\.module\((.*)\)", pipeline.strip(), re.DOTALL)
-        text = re.sub(r"\s*,\s*", ",", anchored[1] if anchored else pipeline).strip()
-        try:
-            for spec in parse_pipeline(text):
-                if spec.name not in _PASSES:
-                    raise CompileError(
-                        f"unknown pass '{spec.name}'{suggestion(spec.name, _PASSES)}"
-                    )
-                cls = _PASSES[spec.name]
-                passes.append(cls.from_spec(dataclasses.replace(spec, name=cls.name)))
-        except (ArgSpecParseError, ValueError) as error:
-            raise CompileError(f"invalid pass pipeline '{pipeline}': {error}") from None
-    return passes
 
 
 def _pieces(text: str) -> Iterator[str]:
@@ -118,39 +89,38 @@ def _pieces(text: str) -> Iterator[str]:
         line += piece.count("\n")
 
 
-def _transform(text: str, passes: list[ModulePass], options: Any) -> str:
-    def render(module: ModuleOp) -> str:
-        return print_module(
+def _transform(text: str, pipeline: Pipeline, options: Any) -> str:
+    def render() -> str:
+        return api.to_text(
             module, generic=options.print_op_generic, locations=options.print_debuginfo
         )
 
-    def dump(when: str, step: ModulePass) -> None:
-        print(
-            f"// -----// IR Dump {when} {step.name} //----- //\n{render(module)}", file=sys.stderr
-        )
+    def dump(when: str, name: str) -> None:
+        print(f"// -----// IR Dump {when} {name} //----- //\n{render()}", file=sys.stderr)
 
-    context = new_context(allow_unregistered=options.allow_unregistered_dialect)
-    module = parse_module(text, common.display_name(options.input), context)
-    verify_module(module)
-    for named in passes:
-        for step in named.passes if isinstance(named, HostPipelinePass) else [named]:
+    context = api.new_context(allow_unregistered=options.allow_unregistered_dialect)
+    module = api.parse(text, common.display_name(options.input), context)
+    if options.print_ir_before_all or options.print_ir_after_all:
+        stages = api.stages(module, pipeline)
+        for name in pipeline.names:
             if options.print_ir_before_all:
-                dump("Before", step)
-            with deep_recursion():
-                step.apply(context, module)
+                dump("Before", name)
+            module = next(stages).module
             if options.print_ir_after_all:
-                dump("After", step)
-        verify_module(module)
-    return render(module)
+                dump("After", name)
+    elif pipeline.passes:
+        module = api.transform(module, pipeline, context)
+    return render()
 
 
 def _run(options: Any) -> int:
-    passes, text = _parse_passes(options.passes), common.read_text(options.input)
+    pipeline = Pipeline(*map(Pipeline.parse, options.passes))
+    text = common.read_text(options.input)
     outputs, failed = list[str](), False
     for piece in _pieces(text) if options.split_input_file else [text]:
         errors: Sequence[Diagnostic] = []
         try:
-            outputs.append(_transform(piece, passes, options))
+            outputs.append(_transform(piece, pipeline, options))
         except CompileError as error:
             outputs.append("")
             errors = [error]

@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import BlockArgument
 
+from pypto_mlir import api
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.locations import position_of
@@ -30,8 +31,8 @@ from pypto_mlir.errors import CompileError, InvalidType, NotSupported
 from pypto_mlir.passes.flow import written_parameters
 from pypto_mlir.runtime.arguments import HOST_DTYPES
 from pypto_mlir.runtime.arrays import as_array
-from pypto_mlir.runtime.executable import Executable, checked_block_count, kernels_of, pick_kernel
-from pypto_mlir.runtime.findings import checks_everything
+from pypto_mlir.runtime.executable import checked_block_count, kernels_of, pick_kernel
+from pypto_mlir.runtime.reports import CONSOLE
 from pypto_mlir.tools import common, scripts
 
 _PROGRAM = "pypto-run"
@@ -111,8 +112,8 @@ def _run_ir(path: str, options: Any) -> None:
         if (file := os.path.realpath(text)) not in arrays:  # One file given twice is one tensor.
             arrays[file] = _load_tensor(text, parameter.type, parameter.index in written)
         arguments.append(_tensor_argument(arrays[file], parameter.type.dtype))
-    executable = Executable(module, kernel, check=checks_everything())
-    executable.launch(arguments, checked_block_count(options.blocks, None))
+    blocks = checked_block_count(options.blocks, None)
+    api.compile(module, kernel.sym_name.data)[blocks](*arguments, report=CONSOLE)
     for text in dict.fromkeys(texts[index] for index in sorted(written)):
         array, contents = arrays[os.path.realpath(text)], io.BytesIO()
         np.save(contents, array)

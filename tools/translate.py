@@ -8,19 +8,16 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 
+from pypto_mlir import api
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.dialects.parsing import print_module
 from pypto_mlir.errors import CompileError, NotSupported
 from pypto_mlir.frontend.calls import unused_name
-from pypto_mlir.lowering import bridge
-from pypto_mlir.lowering.pipeline import HostPipelinePass
+from pypto_mlir.lowering.pass_manager import Pipeline
 from pypto_mlir.lowering.target import HOST
-from pypto_mlir.passes.rewriting import erase
-from pypto_mlir.runtime.executable import kernels_of, pick_kernel
+from pypto_mlir.runtime.executable import pick_kernel
 from pypto_mlir.runtime.jit import Kernel
 from pypto_mlir.tools import common, memory_map, scripts
 
@@ -81,10 +78,7 @@ def _move_functions(source: ModuleOp, destination: ModuleOp, reserved: list[str]
 def _from_ir(path: str, wanted: str | None) -> ModuleOp:
     module = common.read_module(path)
     if wanted is not None:
-        kernels = kernels_of(module)
-        del kernels[pick_kernel(list(kernels), wanted, common.display_name(path))]
-        for other in kernels.values():
-            erase(other)
+        api.keep_only(module, wanted, common.display_name(path))
     return module
 
 
@@ -100,11 +94,10 @@ def _run(options: Any) -> int:
         common.write_output(options.output, memory_map.draw(module, style or memory_map.Style()))
         return 0
     if options.emit == "ir":
-        text = print_module(module, locations=options.print_debuginfo)
+        text = api.to_text(module, locations=options.print_debuginfo)
     else:
-        HostPipelinePass(cpu=options.cpu).apply(Context(), module)
-        is_llvm = options.emit == "llvm"
-        text = bridge.to_llvm_ir(module) if is_llvm else bridge.to_assembly(module, options.cpu)
+        emit = api.to_llvm_ir if options.emit == "llvm" else api.to_assembly
+        text = emit(module, Pipeline.host(cpu=options.cpu))
     common.write_output(options.output, text.encode())
     return 0
 

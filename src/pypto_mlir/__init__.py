@@ -1,5 +1,67 @@
-"""An MLIR compiler that runs PyPTO Pro kernels on any CPU. Importing it patches nothing."""
+"""An MLIR compiler that runs PyPTO Pro kernels on any CPU. Importing it patches nothing.
 
-from pypto_mlir.errors import CompileError, Finding, KernelError, KernelWarning
+The compiler itself is loaded when one of its names is first used; see docs/embedding.md.
+"""
 
-__all__ = ["CompileError", "Finding", "KernelError", "KernelWarning"]
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from pypto_mlir.errors import (
+    CompileError,
+    Diagnostic,
+    Finding,
+    KernelError,
+    KernelWarning,
+    Position,
+)
+
+if TYPE_CHECKING:
+    from pypto_mlir.api import (
+        CompiledKernel,
+        Report,
+        Stage,
+        compile,
+        new_context,
+        parse,
+        stages,
+        to_assembly,
+        to_llvm_ir,
+        to_text,
+        transform,
+        verify,
+    )
+    from pypto_mlir.lowering.pass_manager import Pipeline
+
+__all__ = [
+    "CompileError",
+    "CompiledKernel",
+    "Diagnostic",
+    "Finding",
+    "KernelError",
+    "KernelWarning",
+    "Pipeline",
+    "Position",
+    "Report",
+    "Stage",
+    "compile",
+    "new_context",
+    "parse",
+    "stages",
+    "to_assembly",
+    "to_llvm_ir",
+    "to_text",
+    "transform",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "lowering.pass_manager" if name == "Pipeline" else "api"
+    globals()[name] = value = getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,35 @@
+"""Where a launch's warnings and printed text go."""
+
+import sys
+from dataclasses import dataclass, field
+
+from pypto_mlir.errors import KernelWarning
+
+
+@dataclass
+class Report:
+    """Collects what launches have to say. Override its methods to send that elsewhere."""
+
+    warnings: list[KernelWarning] = field(default_factory=list)
+    output: str = ""
+
+    def warn(self, warning: KernelWarning) -> None:
+        self.warnings.append(warning)
+
+    def write(self, text: str) -> None:
+        self.output += text
+
+
+class _Console(Report):
+    def warn(self, warning: KernelWarning) -> None:
+        warning.issue()
+
+    def write(self, text: str) -> None:
+        if (stream := sys.stdout) is not None:
+            encoding = getattr(stream, "encoding", None) or "utf-8"
+            stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+            stream.flush()
+
+
+CONSOLE: Report = _Console()
+"""Python's warning filters, and standard output."""

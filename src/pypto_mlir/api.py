@@ -1,0 +1,174 @@
+"""The compiler as a library: IR in, kernels or text out. `pypto_mlir` exports these names.
+
+No function changes the module that it is given, prints or exits; a refusal is a `CompileError`.
+The passes are imported only when one has to run, which a hit in the cache spares.
+"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from pypto_mlir.dialects.parsing import new_context, parse_module, print_module
+from pypto_mlir.dialects.upstream import adopt_stock_ops
+from pypto_mlir.dialects.verification import verify_module
+from pypto_mlir.errors import InvalidType
+from pypto_mlir.lowering import bridge
+from pypto_mlir.passes.rewriting import erase
+from pypto_mlir.runtime.executable import Executable, checked_block_count, kernels_of, pick_kernel
+from pypto_mlir.runtime.findings import checks_everything
+from pypto_mlir.runtime.native import compiling
+from pypto_mlir.runtime.reports import Report
+
+if TYPE_CHECKING:
+    from pypto_mlir.lowering.pass_manager import Pipeline
+
+
+def parse(text: str, file: str = "<ir>", context: Context | None = None) -> ModuleOp:
+    """Parses and verifies IR. Diagnostics, those of launches too, name `file`."""
+    if not isinstance(text, str):
+        raise InvalidType(f"IR text must be a str, not {type(text).__name__}")
+    with compiling():
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        module = parse_module(text, str(file), context)
+        verify_module(module)
+        return module
+
+
+def verify(module: ModuleOp) -> None:
+    """Raises `CompileError` at the first broken rule. It checks more than `module.verify()`."""
+    _check_is_module(module)
+    with compiling():
+        verify_module(module)
+
+
+def _check_is_module(module: object) -> None:
+    if not isinstance(module, ModuleOp):
+        hint = "; pypto_mlir.parse() makes one of text" if isinstance(module, str) else ""
+        raise InvalidType(f"expected xDSL's ModuleOp, not {type(module).__name__}{hint}")
+
+
+def _verified_copy(module: ModuleOp) -> ModuleOp:
+    verify(module)
+    adopt_stock_ops(copy := module.clone())
+    return copy
+
+
+def _or_host(pipeline: "Pipeline | None") -> "Pipeline":
+    from pypto_mlir.lowering.pass_manager import Pipeline
+
+    return Pipeline.host() if pipeline is None else Pipeline(pipeline)
+
+
+def transform(
+    module: ModuleOp, pipeline: "Pipeline | None" = None, context: Context | None = None
+) -> ModuleOp:
+    """A verified copy of `module` after the passes, by default those of `Pipeline.host()`."""
+    with compiling():
+        copy = _verified_copy(module)
+        _or_host(pipeline).apply(context or new_context(), copy)
+        verify_module(copy)
+        return copy
+
+
+class Stage(NamedTuple):
+    """A pass's name, and the IR after it."""
+
+    name: str
+    module: ModuleOp
+
+
+def stages(module: ModuleOp, pipeline: "Pipeline | None" = None) -> Iterator[Stage]:
+    """Runs the passes one at a time. Each stage has a module of its own."""
+    from pypto_mlir.lowering.pass_manager import Pipeline
+
+    with compiling():
+        chosen = _or_host(pipeline)
+    for name, step in zip(chosen.names, chosen.passes, strict=True):
+        module = transform(module, Pipeline(step))
+        yield Stage(name, module)
+
+
+def to_text(module: ModuleOp, *, generic: bool = False, locations: bool = False) -> str:
+    """The text that `parse` reads. An invalid module has only the generic form."""
+    _check_is_module(module)
+    with compiling():
+        try:
+            return print_module(module, generic=generic, locations=locations)
+        except Exception:  # An op's own printer takes its validity for granted.
+            return print_module(module, generic=True, locations=locations)
+
+
+def _lowered(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, str]:
+    """With the CPU that it was lowered for."""
+    from pypto_mlir.lowering.pass_manager import cpu_of
+
+    pipeline = _or_host(pipeline)
+    cpu, copy = cpu_of(pipeline), _verified_copy(module)
+    pipeline.apply(new_context(), copy)
+    return copy, cpu
+
+
+def to_llvm_ir(module: ModuleOp, pipeline: "Pipeline | None" = None) -> str:
+    """LLVM IR, before LLVM optimises it. `module` may be at any stage."""
+    with compiling():
+        return bridge.to_llvm_ir(_lowered(module, pipeline)[0])
+
+
+def to_assembly(module: ModuleOp, pipeline: "Pipeline | None" = None) -> str:
+    """Optimised assembly for the pipeline's CPU. `module` may be at any stage."""
+    with compiling():
+        return bridge.to_assembly(*_lowered(module, pipeline))
+
+
+class CompiledKernel:
+    """Native code, which is freed with the last reference to it.
+
+    `kernel(*arguments)` launches one block and `kernel[blocks](*arguments)` several.
+    """
+
+    def __init__(self, name: str, executable: Executable, blocks: int = 1) -> None:
+        self.name = name
+        self._executable = executable
+        self._blocks = blocks
+
+    def __getitem__(self, blocks: int) -> "CompiledKernel":
+        count = checked_block_count(blocks, self._executable.position)
+        return CompiledKernel(self.name, self._executable, count)
+
+    def __call__(self, *arguments: Any, report: Report | None = None) -> Report:
+        """Runs to the end, or raises `KernelError`. A `report` passed in is filled either way."""
+        report = Report() if report is None else report
+        self._executable.launch(arguments, self._blocks, report)
+        return report
+
+    def __repr__(self) -> str:
+        return f"<CompiledKernel @{self.name}[{self._blocks}]>"
+
+
+def keep_only(module: ModuleOp, kernel: str | None, file: str | None = None) -> str:
+    """Erases all kernels but the one named, or the only one, and gives its name."""
+    kernels = kernels_of(module)
+    del kernels[name := pick_kernel(list(kernels), kernel, file)]
+    for other in kernels.values():
+        erase(other)
+    return name
+
+
+def compile(
+    module: ModuleOp, kernel: str | None = None, pipeline: "Pipeline | None" = None
+) -> CompiledKernel:
+    """Compiles the `pl.kernel` of that name, or the only one.
+
+    The default pipeline is `Pipeline.host()`, in checked mode if `PYPTO_CHECK` is on.
+    """
+    with compiling():
+        copy = _verified_copy(module)
+        if pipeline is not None:
+            from pypto_mlir.lowering.pass_manager import split_after_foreign
+
+            rewrites, pipeline = split_after_foreign(_or_host(pipeline))
+            rewrites.apply(new_context(), copy)
+        name, check = keep_only(copy, kernel), pipeline is None and checks_everything()
+        return CompiledKernel(name, Executable(copy, kernels_of(copy)[name], pipeline, check=check))
