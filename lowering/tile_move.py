@@ -1,6 +1,7 @@
 """Copies from one tile to another: which elements each path moves, and to which core."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import i16
 
@@ -17,112 +18,125 @@ from pypto_mlir.lowering.layouts import MAX_EXTENT, Matrix, axes_of, round_up, t
 _BIAS_LANES = 16
 
 
+class Part(NamedTuple):
+    """Elements that go to one core. Both sides start at their first element."""
+
+    dst: Matrix
+    src: Matrix
+    rows: Val
+    columns: Val
+    """The extent, as the source sees it."""
+    distance: Operand = 0
+    """How many cores further on in the block the destination is."""
+
+
+def has_receiver(cx: FunctionContext, op: pl.TileCopyOp) -> bool:
+    source, target = op.path
+    return source is target or MemorySpace.Vec not in op.path or cx.schedule.cores_per_block > 1
+
+
 @rules.on(pl.TileCopyOp)
 def _move(
     cx: FunctionContext, op: pl.TileCopyOp, _dst: Any, _src: Any, offset: list[Val], _scale: Any
 ) -> None:
-    source, target = op.path
-    corner = offset or [cx.constant(0)] * 2
-    if source is MemorySpace.Mat:
-        (_to_row if target in pl.ROW_SPACES else _to_operand)(cx, op, *corner)
-    elif source is target:
-        _within_vec(cx, op, corner)
-    elif op.path != (MemorySpace.Acc, MemorySpace.Mat) and cx.schedule.cores_per_block == 1:
+    (source, target), corner = op.path, offset or [cx.constant(0)] * 2
+    if target in pl.ROW_SPACES:
+        return _to_row(cx, op, *corner)
+    if not has_receiver(cx, op):
         message = (
             f"{op.name} from {source.name} to {target.name} does nothing: only a kernel with both "
             "a cube and a vector section has the core that would receive it"
         )
-        cx.warn(cx.site(message))
-    else:
-        (_from_acc if source is MemorySpace.Acc else _vec_to_mat)(cx, op, corner)
-
-
-def _fault_site(cx: FunctionContext, op: pl.TileCopyOp) -> Val:
-    return cx.site(
+        return cx.warn(cx.site(message))
+    whole = moved(cx, op, corner)
+    fault = cx.site(
         f"{op.name} of [{{0}}, {{1}}] elements runs outside on-chip memory; check the offset and "
         "the valid shapes"
     )
 
+    def copy(part: Part) -> None:
+        base = part.dst.memory.base.at(part.distance * abi.CORE_BYTES)
+        dst = part.dst._replace(memory=part.dst.memory._replace(base=base))
+        copy_matrix(cx, dst, part.src, part.rows, part.columns, fault=fault)
 
-def _copy(
-    cx: FunctionContext, op: pl.TileCopyOp, dst: Matrix, src: Matrix, rows: Val, columns: Val
-) -> None:
-    fault = _fault_site(cx, op)
-    cx.branch(
-        (rows > 0) & (columns > 0), lambda: copy_matrix(cx, dst, src, rows, columns, fault=fault)
+    def run() -> None:
+        if target is MemorySpace.Mat and (op.inserts or not op.offset):
+            _warn_of_overhang(cx, op, corner)
+        if source is not MemorySpace.Acc:
+            return copy(whole)
+        dtypes = op.specs[1].dtype, op.specs[0].dtype
+        src = converted(cx, op, whole.src, dtypes, whole.rows, whole.columns, fault)
+        for part in shared_out(op, whole._replace(src=src)):
+            cx.branch((part.rows > 0) & (part.columns > 0), partial(copy, part))
+
+    cx.branch((whole.rows > 0) & (whole.columns > 0), run)
+
+
+def _warn_of_overhang(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> None:
+    rows, columns = tiles.valid_shape(cx, op.src)
+    height, width = op.specs[0].shape[:: -1 if op.transposes else 1]
+    beyond = (corner[0] > height - rows) | (corner[1] > width - columns)
+    message = (
+        f"{op.name} at [{{0}}, {{1}}] runs past the declared shape of its Mat tile, into the "
+        "bytes that follow"
     )
+    cx.branch(beyond, lambda: cx.warn(cx.site(message), *corner))
 
 
-def _placed(
-    cx: FunctionContext, op: pl.TileCopyOp, dst: Matrix, corner: list[Val]
-) -> tuple[Matrix, Matrix, Val, Val]:
-    """Both sides from their first element on, and the extent, as the source sees them."""
+def moved(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> Part:
+    """All that a copy moves, unless it is to Bias or Scaling."""
+    source, target = op.path
+    if source is MemorySpace.Mat:
+        return _to_operand(cx, op, *corner)
+    if source is MemorySpace.Acc:
+        return _placed(cx, op, tile_matrix(cx, op.dst), corner)
+    return (_within_vec if source is target else _vec_to_mat)(cx, op, corner)
+
+
+def shared_out(op: pl.TileCopyOp, whole: Part) -> list[Part]:
+    """A copy from Acc to Vec goes to one vector core, or half of it to each."""
+    if op.path != (MemorySpace.Acc, MemorySpace.Vec):
+        return [whole]
+    dst, src, rows, columns, _ = whole
+    if op.vec_mode is AccToVecMode.DualModeSplitM:
+        half = rows - (rows >> 1)
+        rest = Part(dst, src.shifted(half, half.like(0)), rows - half, columns, 2)
+        return [Part(dst, src, half, columns, 1), rest]
+    if op.vec_mode is AccToVecMode.DualModeSplitN:
+        half = (round_up(columns.smin(MAX_EXTENT), 32) >> 1).smin(columns)
+        rest = Part(dst, src.shifted(half.like(0), half), rows, columns - half, 2)
+        return [Part(dst, src, rows, half, 1), rest]
+    return [whole._replace(distance=2 if op.vec_mode is AccToVecMode.SingleModeVec1 else 1)]
+
+
+def _placed(cx: FunctionContext, op: pl.TileCopyOp, dst: Matrix, corner: list[Val]) -> Part:
     src, turn = tile_matrix(cx, op.src), -1 if op.transposes else 1
     dst = dst.transposed() if op.transposes else dst
     if op.offset and not op.inserts:
-        rows, columns = tiles.valid_shape(cx, op.dst)[::turn]
-        return dst, src.shifted(*corner), rows, columns
-    rows, columns = tiles.valid_shape(cx, op.src)
-    if dst.space is MemorySpace.Mat:
-        height, width = op.specs[0].shape[::turn]
-        beyond = (corner[0] > height - rows) | (corner[1] > width - columns)
-        message = (
-            f"{op.name} at [{{0}}, {{1}}] runs past the declared shape of its Mat tile, into the "
-            "bytes that follow"
-        )
-        cx.branch(beyond & (rows > 0) & (columns > 0), lambda: cx.warn(cx.site(message), *corner))
-    return dst.shifted(*corner), src, rows, columns
+        return Part(dst, src.shifted(*corner), *tiles.valid_shape(cx, op.dst)[::turn])
+    return Part(dst.shifted(*corner), src, *tiles.valid_shape(cx, op.src))
 
 
-def _on_core(matrix: Matrix, distance: Operand) -> Matrix:
-    """The same place in the memory of a core that many cores further on in the block."""
-    base = matrix.memory.base.at(distance * abi.CORE_BYTES)
-    return matrix._replace(memory=matrix.memory._replace(base=base))
+def _within_vec(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> Part:
+    part = _placed(cx, op, tile_matrix(cx, op.dst), corner)
+    if op.offset:
+        return part
+    rows, columns = tiles.valid_shape(cx, op.dst)
+    return part._replace(rows=part.rows.smin(rows), columns=part.columns.smin(columns))
 
 
-def _within_vec(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> None:
-    dst, src, *shape = _placed(cx, op, tile_matrix(cx, op.dst), corner)
-    if not op.offset:
-        shape = map(Val.smin, shape, tiles.valid_shape(cx, op.dst))
-    _copy(cx, op, dst, src, *shape)
-
-
-def _vec_to_mat(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> None:
-    target, source = op.specs
-    dst = _on_core(tile_matrix(cx, op.dst), -1 - cx.field(abi.Core.SUBBLOCK_IDX).load())
+def _vec_to_mat(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> Part:
+    (target, source), dst = op.specs, tile_matrix(cx, op.dst)
     if source.effective_layout is TensorLayout.ND:
         rows, columns = axes_of(TensorLayout.ND, cx.constant(target.shape[1]), target.strip)
         dst = dst._replace(rows=rows, columns=columns)
-    dst, src, height, width = _placed(cx, op, dst, corner)
+    part = _placed(cx, op, dst, corner)
     if source.effective_layout is TensorLayout.NZ:
-        width = round_up(width.smin(MAX_EXTENT), source.strip)
-    _copy(cx, op, dst, src, height, width)
+        part = part._replace(columns=round_up(part.columns.smin(MAX_EXTENT), source.strip))
+    return part._replace(distance=-1 - cx.field(abi.Core.SUBBLOCK_IDX).load())
 
 
-def _from_acc(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> None:
-    dst, acc, rows, columns = _placed(cx, op, tile_matrix(cx, op.dst), corner)
-    (target, source), zero = op.specs, cx.constant(0)
-
-    def run() -> None:
-        dtypes = source.dtype, target.dtype
-        src = converted(cx, op, acc, dtypes, rows, columns, _fault_site(cx, op))
-        if dst.space is MemorySpace.Mat:
-            parts = {0: (src, rows, columns)}
-        elif op.vec_mode is AccToVecMode.DualModeSplitM:
-            half = rows - (rows >> 1)
-            parts = {1: (src, half, columns), 2: (src.shifted(half, zero), rows - half, columns)}
-        elif op.vec_mode is AccToVecMode.DualModeSplitN:
-            half = (round_up(columns.smin(MAX_EXTENT), 32) >> 1).smin(columns)
-            parts = {1: (src, rows, half), 2: (src.shifted(zero, half), rows, columns - half)}
-        else:
-            parts = {2 if op.vec_mode is AccToVecMode.SingleModeVec1 else 1: (src, rows, columns)}
-        for core, part in parts.items():
-            _copy(cx, op, _on_core(dst, core), *part)
-
-    cx.branch((rows > 0) & (columns > 0), run)
-
-
-def _to_operand(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -> None:
+def _to_operand(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -> Part:
     target, source = op.specs
     shape = [cx.constant(extent) for extent in target.shape]
     if target.compact:
@@ -132,7 +146,7 @@ def _to_operand(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -
         extent.smin(declared - start.smax(0))
         for extent, declared, start in zip(shape, source.shape, (row, column), strict=True)
     ]
-    _copy(cx, op, tile_matrix(cx, op.dst), tile_matrix(cx, op.src).shifted(row, column), *shape)
+    return Part(tile_matrix(cx, op.dst), tile_matrix(cx, op.src).shifted(row, column), *shape)
 
 
 def _to_row(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -> None:

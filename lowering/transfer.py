@@ -147,6 +147,17 @@ def _init_output(
     cx.branch((size > 0) & ((start < 0) | (stop > count)), lambda: cx.warn(overrun, start, count))
 
 
+def element_index(cx: FunctionContext, op: pl.ElementOp, indices: list[Val], origin: Val) -> Val:
+    """The number of the op's element, if the container's first has the number `origin`."""
+    type_ = op.container_type
+    is_tile = isinstance(type_, pl.TileType)
+    strides = type_.data.strides if is_tile else cx.lowered[op.operands[0]].strides
+    if op.flat or len(indices) != len(strides):
+        strides = [1]
+    is_plain = origin.known == 0 and [cx.index(stride).known for stride in strides] == [1]
+    return indices[0] if is_plain else flat_index(indices, strides, origin)
+
+
 def _access_element(
     cx: FunctionContext,
     op: pl.ElementOp,
@@ -162,9 +173,7 @@ def _access_element(
         return [pointer.load(element)] if value is None else pointer.store(value) or []
 
     if isinstance(container, Tile):
-        assert isinstance(type_, pl.TileType)
-        is_flat = len(indices) == 1
-        index = indices[0] if is_flat else flat_index(indices, type_.data.strides, cx.constant(0))
+        index = element_index(cx, op, indices, cx.constant(0))
         address = tiles.displace(container.address, index, size)
         cx.require(
             address.compare("ule", abi.VEC_BYTES - size),
@@ -178,11 +187,7 @@ def _access_element(
         return access(cx.vec(address))
 
     base, count, origin = container.memory.elements(8 * size)
-    strides = (
-        [cx.constant(1)] if op.flat or len(indices) != len(container.strides) else container.strides
-    )
-    is_plain = origin.known == 0 and [stride.known for stride in strides] == [1]
-    index = indices[0] if is_plain else flat_index(indices, strides, origin)
+    index = element_index(cx, op, indices, origin)
 
     def outside() -> list[Val]:
         effect = "it reads as zero" if value is None else "nothing is written"
