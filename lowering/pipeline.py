@@ -11,7 +11,9 @@ from pypto_mlir.lowering.conversion import ConvertToVectorLLVMPass
 from pypto_mlir.lowering.target import HOST
 from pypto_mlir.passes.canonicalize import CanonicalizePass
 from pypto_mlir.passes.cells import PromoteCellsPass
+from pypto_mlir.passes.checks.hazards import CheckHazardsPass
 from pypto_mlir.passes.checks.loops import CheckLoopsPass
+from pypto_mlir.passes.checks.traps import CheckConstantsPass, CheckTrapsPass
 from pypto_mlir.passes.control import StructureControlPass
 from pypto_mlir.passes.elision import BorrowTilesPass, ForwardStoresPass
 from pypto_mlir.passes.full_masks import SpecializeFullMasksPass
@@ -27,8 +29,11 @@ _REWRITES: tuple[type[ModulePass], ...] = (
     SplitSectionsPass,
     AutoMutexPass,
     InsertPollsPass,
+    CheckConstantsPass,
     StructureControlPass,
     PromoteCellsPass,
+    CheckTrapsPass,
+    CheckHazardsPass,
     CanonicalizePass,
     LegalizeHistogramsPass,
     FuseHistogramsPass,

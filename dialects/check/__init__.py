@@ -2,6 +2,8 @@
 
 from pypto_mlir.dialects.base import gather_dialect
 
+from .hazards import *
 from .loops import *
+from .traps import *
 
 CHECK = gather_dialect("check", globals())

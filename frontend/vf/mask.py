@@ -9,7 +9,7 @@ from pypto_mlir.errors import InvalidType
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
-from pypto_mlir.frontend.values import Mask, Number, Register
+from pypto_mlir.frontend.values import Mask, Number, Register, Scalar, to_host
 
 __all__ = ["create_mask", "mask_gen_with_reg_tensor", "update_mask"]
 
@@ -28,8 +28,19 @@ def create_mask(pattern: MaskPattern = MaskPattern.ALL, dtype: DataType = DataTy
 @vf_operation()
 def update_mask(scalar: Number, dtype: DataType = DataType.FP32) -> Mask:
     """The first `scalar` lanes of `dtype`. The count is read as 32 unsigned bits."""
+    if _is_large_and_unsigned(scalar):
+        # A count such as 0xFFFFFFFF means all lanes. Checked mode must not take it for -1.
+        most = scalars.convert(vf.REGISTER_BYTES, DataType.UINT32)
+        scalar = scalars.binary("min", scalars.convert(scalar, DataType.UINT32), most)
     count = scalars.materialize(scalar, DataType.UINT32)
     return Mask(emitter().value(vf.UpdateMaskOp, count, to=mask_for(dtype)), dtype)
+
+
+def _is_large_and_unsigned(count: Number) -> bool:
+    """Whether a count that is not negative may have the sign bit of 32 bits set."""
+    if isinstance(count, Scalar):
+        return count.dtype is DataType.UINT32
+    return to_host(count) >= 1 << 31
 
 
 @vf_operation()

@@ -1,0 +1,184 @@
+"""Integer traps, the indices of tile ops, and constants."""
+
+from typing import Any
+
+from pypto_mlir.dialects import check, pl, vf
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.checks.findings import place, report
+from pypto_mlir.lowering.checks.records import Problem
+from pypto_mlir.lowering.context import COLD, FunctionContext, rules, support
+from pypto_mlir.lowering.emitter import Operand, Val, int_type
+from pypto_mlir.lowering.mask import respace
+from pypto_mlir.lowering.mask_words import WORD_LANES, MaskWords, lowest_lane
+from pypto_mlir.lowering.tiles import valid_shape
+from pypto_mlir.lowering.values import Tile
+
+_FAR = 1 << 40
+
+_LANE_PROBLEMS = {
+    "bins": Problem(
+        "integer-trap",
+        "{here.op} takes the counter in {span} past 65535, and it wraps around to {0}",
+        "add the counters to wider ones and restart them from 0, at least every 65535 bytes",
+        unit="lane",
+    ),
+    "shift": Problem(
+        "integer-trap",
+        "{here.op} has the negative shift count {0} in active {span}; the result is undefined",
+        "mask the lane off, or clamp the count to 0 or more",
+        unit="lane",
+    ),
+}
+_NEGATIVE_MASK_COUNT = Problem(
+    "integer-trap",
+    "{here.op} has the negative count {0}, which activates all lanes, not none",
+    "clamp the count with pl.max(count, 0)",
+    "warning",
+)
+_NEGATIVE_TILE_SHIFT = Problem(
+    "integer-trap",
+    "{here.op} has the negative shift count {2} at [{0}, {1}] of {here.tile}",
+    "clamp the counts to 0 or more, or narrow the valid shape",
+    unit="lane",
+)
+_INDEX_OUTSIDE = Problem(
+    "bounds",
+    "{here.op} has the index {2} at [{0}, {1}], which is outside {here.tile}; the highest that "
+    "fits is {3}",
+    "correct the index, narrow the valid shape, or make the tile larger",
+    unit="lane",
+)
+
+
+def _report_first_lane(
+    cx: FunctionContext, problem: str, here: Val, faulty: Val, values: Val
+) -> None:
+    mask = MaskWords.of(faulty)
+
+    def complain() -> None:
+        spilled = cx.stack(vf.REGISTER_BYTES)
+        spilled.store(values)
+        _report_lane(cx, here, spilled, *mask.words, problem=problem, width=values.width)
+
+    cx.branch(cx.rarely(mask.any()), complain)
+
+
+@support(*COLD)
+def _report_lane(
+    cx: FunctionContext, here: Val, values: Val, *words: Val, problem: str, width: int
+) -> None:
+    lane = cx.constant(0)
+    for number, word in reversed(list(enumerate(words))):
+        lane = word.ne(0).select(lowest_lane(word) + number * WORD_LANES, lane)
+    value = values.at(lane * (width // 8)).load(int_type(width))
+    value = value.resize(64, signed=problem == "shift")
+    report(cx, _LANE_PROBLEMS[problem], here=here, span=(lane, lane + 1), values=[value])
+
+
+@rules.on(check.BinsOp)
+def _bins(cx: FunctionContext, op: check.BinsOp, before: Val, after: Val) -> None:
+    here = place(cx, name=vf.HistogramsOp.name)
+    _report_first_lane(cx, "bins", here, after.compare("ult", before), after)
+
+
+@rules.on(check.ShiftCountsOp)
+def _shift_counts(
+    cx: FunctionContext, op: check.ShiftCountsOp, counts: Val, mask: Val | None
+) -> None:
+    negative = counts.bits() < 0
+    faulty = negative if mask is None else negative & respace(mask, op.mask_spacing)
+    _report_first_lane(cx, "shift", place(cx, name=op.label.data), faulty, counts)
+
+
+@rules.on(check.MaskCountOp)
+def _mask_count(cx: FunctionContext, op: check.MaskCountOp, count: Val) -> None:
+    here, values = place(cx, name=vf.UpdateMaskOp.name), [count.resize(64, signed=True)]
+    cx.branch(
+        cx.rarely(count < 0), lambda: report(cx, _NEGATIVE_MASK_COUNT, here=here, values=values)
+    )
+
+
+def _check_elements(
+    cx: FunctionContext,
+    op: check.TileShiftCountsOp | check.TileIndicesOp,
+    here: Val,
+    shape: list[Val],
+    lowest: Operand,
+    highest: Operand,
+) -> None:
+    spec = pl.tile_type_of(op.values).data
+    steps = (stride * spec.dtype.size for stride in spec.strides)
+    shape = [extent.clamp(0, abi.VEC_BYTES) for extent in shape]
+    arguments = (here, cx.lowered[op.values].address, *shape, *steps, lowest, highest)
+    of_shift = isinstance(op, check.TileShiftCountsOp)
+    _scan_elements(cx, *arguments, dtype=spec.dtype, of_shift=of_shift)
+
+
+@support("noinline")
+def _scan_elements(
+    cx: FunctionContext, here: Val, address: Val, *words: Val, dtype: DataType, of_shift: bool
+) -> None:
+    """Reports the first element outside a range. Outside Vec memory, the op itself faults."""
+    rows, columns, row_step, column_step, lowest, highest = words
+
+    def element(row: Val, column: Val) -> Val:
+        value = cx.vec(address + row * row_step + column * column_step).load(int_type(dtype.width))
+        return value.resize(64, signed=dtype.is_signed())
+
+    def scan_row(row: Val, found: Val) -> list[Val]:
+        def scan(column: Val, found: Val) -> list[Val]:
+            value = element(row, column)
+            is_outside = (value < lowest) | (value > highest)
+            return [found.smin(is_outside.select(row << 32 | column, none))]
+
+        return list(cx.loop(0, columns, 1, scan, [found]))
+
+    def complain() -> None:
+        row, column = found >> 32, found & 0xFFFFFFFF
+        problem = _NEGATIVE_TILE_SHIFT if of_shift else _INDEX_OUTSIDE
+        values = [row, column, element(row, column), highest]
+        report(cx, problem, here=here, span=(column, column + 1), values=values)
+
+    none = cx.constant(1 << 62)
+    end = address + (rows - 1) * row_step + (columns - 1) * column_step + dtype.size
+    is_readable = (address >= 0) & (end <= abi.VEC_BYTES)
+    (found,) = cx.loop(0, is_readable.select(rows, 0), 1, scan_row, [none])
+    cx.branch(found.ne(none), complain)
+
+
+@rules.on(check.TileShiftCountsOp)
+def _tile_shift_counts(cx: FunctionContext, op: check.TileShiftCountsOp, *_: Tile) -> None:
+    here = place(cx, op.values, name=op.label.data, pipe=pl.PipeType.V)
+    _check_elements(cx, op, here, valid_shape(cx, op.ranged), 0, (1 << 63) - 1)
+
+
+@rules.on(check.TileIndicesOp)
+def _tile_indices(cx: FunctionContext, op: check.TileIndicesOp, *operands: Any) -> None:
+    indexed, whole, offset = operands[2:]
+    rows, columns = valid_shape(cx, op.ranged)
+    size = scale = pl.tile_type_of(op.indexed).dtype.size
+    if op.blocks:
+        columns = columns.smin(_FAR) * size + (pl.BLOCK_BYTES - 1) >> 5
+        size, scale = pl.BLOCK_BYTES, 1
+    first = whole.address - indexed.address
+    last = first + pl.tile_type_of(op.whole).data.footprint - size
+    limits = ((at >> scale.bit_length() - 1) - offset.clamp(-_FAR, _FAR) for at in (first, last))
+    here = place(cx, op.indexed, name=op.label.data, pipe=pl.PipeType.V)
+    _check_elements(cx, op, here, [rows, columns], *limits)
+
+
+@rules.on(check.ConstantOp)
+def _constant(cx: FunctionContext, op: check.ConstantOp) -> None:
+    value = op.value.value.data
+    problem = Problem(
+        "constant",
+        f"the constant {value:.6g} becomes {value:.6f} when printed with six decimals, as the "
+        "vendor's compiler has been reported to emit it",
+        "pass it to the kernel as a scalar argument",
+        "warning",
+    )
+    pipe = pl.PipeType.V if op.label.data.startswith("vf.") else None
+    here = place(cx, name=op.label.data, pipe=pipe)
+    is_first = cx.field(abi.Core.BLOCK_IDX).load().eq(0)
+    cx.branch(is_first, lambda: report(cx, problem, here=here))

@@ -1,0 +1,39 @@
+// RUN: pypto-opt %s --check-hazards | pypto-opt | filecheck %s
+// RUN: pypto-opt %s --check-hazards --check-hazards | filecheck %s
+
+// A store follows the loads that it is computed from. A load counts only in the lanes that are used.
+// CHECK-LABEL: @in_place(
+// CHECK-NEXT: %[[START:.*]], %[[END:.*]], %[[OWN:.*]] = check.tile_bounds %t, %t
+// CHECK-NEXT: %[[LOG:.*]] = check.open_log [%t][%[[START]], %[[END]], %[[OWN]]] sites(3)
+// CHECK:      vf.load_align
+// CHECK-NEXT: check.run_access %[[LOG]], %t, %n{{.*}}%tail{{.*}} site(0) label("vf.load_align") lanes(64) unit(4) tiles([0]){{$}}
+// CHECK:      check.run_access {{.*}} site(1) label("vf.store_align") lanes(64) unit(4) tiles([0]) follows([0]) writes
+// CHECK-NEXT: check.mem_bar %[[LOG]] mode(vst_vst)
+// CHECK:      check.run_access {{.*}} site(2) label("vf.store_align") lanes(64) unit(2) tiles([0]) writes
+pl.vector_function @in_place(%t: !pl.tile<1x64xui32, vec>, %n: i64, %count: i32) {
+  %tail = vf.update_mask %count : !vf.mask<b32>
+  %x = vf.load_align %t, %n : !vf.reg<ui32>
+  vf.store_align %t, %n, %x, %tail
+  vf.mem_bar mode(vst_vst)
+  %zero = pl.zero : !vf.reg<ui32>
+  vf.store_align %t, %n, %zero dist(pack)
+}
+
+// CHECK-LABEL: @scattered(
+// CHECK:      check.block_access {{.*}} site(0) label("vf.load_align") lanes(256) unit(1) tiles([0])
+// CHECK:      check.indexed_access {{.*}} site(1) label("vf.scatter") lanes(64) unit(4) tiles([1]) follows([0]) writes
+// CHECK:      check.squeezed_bytes
+// CHECK-NEXT: vf.squeeze_store
+// CHECK-NEXT: check.squeezed_bytes
+// CHECK:      check.run_access {{.*}} site(2) label("vf.squeeze_store_unalign")
+pl.vector_function @scattered(%a: !pl.tile<1x64xui32, vec>, %b: !pl.tile<1x64xui32, vec>, %n: i64, %stride: i16) {
+  %x = vf.load_blocks %a, %n, %stride : !vf.reg<ui32>
+  vf.scatter %b, %x, %x
+  vf.squeeze_store %b, %x
+}
+
+// CHECK-LABEL: @no_accesses(
+// CHECK-NOT:  check.
+pl.vector_function @no_accesses() {
+  vf.mem_bar mode(vv_all)
+}
