@@ -16,6 +16,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from xdsl.dialects import llvm
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
@@ -95,13 +96,39 @@ def _to_llvm_dialect(module: ModuleOp) -> Any:
     return parsed
 
 
+@contextmanager
+def _refusals_raised(context: Any) -> Iterator[None]:
+    """MLIR would print why it cannot translate a module, and raise an error without the reason."""
+    reasons: list[str] = []
+    handler = context.attach_diagnostic_handler(lambda d: reasons.append(d.message) or True)
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        reason = "; ".join(reasons) or error
+        raise CodegenInner(f"MLIR refused the lowered module: {reason}") from None
+    finally:
+        handler.detach()
+
+
+def _check_imports(module: ModuleOp) -> None:
+    """LLVM would print what it cannot link."""
+    process = ctypes.CDLL(None)
+    for function in module.ops:
+        if isinstance(function, llvm.FuncOp) and not function.body.blocks:
+            name = function.sym_name.data
+            if not name.startswith("llvm.") and not hasattr(process, name):
+                raise CodegenInner(f"this process has no function '{name}' for the kernel to call")
+
+
 class NativeModule:
     """A lowered module, compiled by the ExecutionEngine. Its code lives as long as this object."""
 
     def __init__(self, module: ModuleOp) -> None:
+        _check_imports(module)
         with _lock:
-            engine = _mlir("execution_engine").ExecutionEngine
-            self._engine = engine(_to_llvm_dialect(module), opt_level=_OPTIMIZATION_LEVEL)
+            engine, parsed = _mlir("execution_engine").ExecutionEngine, _to_llvm_dialect(module)
+            with _refusals_raised(parsed.context):
+                self._engine = engine(parsed, opt_level=_OPTIMIZATION_LEVEL)
 
     def address(self, symbol: str) -> int:
         """Of a function that takes an array of pointers to the arguments and the result."""
@@ -160,6 +187,9 @@ def to_llvm_ir(module: ModuleOp) -> str:
     """The module as LLVM IR, before LLVM optimises it."""
     with _lock:
         parsed = _to_llvm_dialect(module)
+        # The function below crashes on a module that it cannot translate; an engine says why.
+        with _refusals_raised(parsed.context):
+            _mlir("execution_engine").ExecutionEngine(parsed, opt_level=0)
         return _mlir("dialects.llvm").translate_module_to_llvmir(parsed.operation)
 
 

@@ -80,7 +80,7 @@ class ConvertToVectorLLVMPass(ModulePass):
     cpu: str = HOST
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if abi.SITES_ATTRIBUTE in op.attributes and all(isinstance(f, llvm.FuncOp) for f in op.ops):
+        if is_lowered(op):
             return
         module = ModuleContext(op, target_named(self.cpu))
         for function in sorted(op.ops, key=lambda inner: isinstance(inner, pl.KernelOp)):
@@ -102,6 +102,12 @@ class ConvertToVectorLLVMPass(ModulePass):
             ArrayAttr([StringAttr(message), location_of(position) if position else UNKNOWN_LOC])
             for message, position in module.sites
         )
+
+
+def is_lowered(module: ModuleOp) -> bool:
+    return abi.SITES_ATTRIBUTE in module.attributes and all(
+        isinstance(function, llvm.FuncOp) for function in module.ops
+    )
 
 
 def schedule_in(lowered: ModuleOp, symbol: str) -> abi.Schedule:

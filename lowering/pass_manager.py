@@ -21,7 +21,7 @@ from pypto_mlir.errors import (
     PassInner,
     suggestion,
 )
-from pypto_mlir.lowering.conversion import ConvertToVectorLLVMPass
+from pypto_mlir.lowering.conversion import ConvertToVectorLLVMPass, is_lowered
 from pypto_mlir.lowering.pipeline import PASSES, HostPipelinePass
 from pypto_mlir.lowering.target import HOST
 from pypto_mlir.passes.canonicalize import CanonicalizePass
@@ -112,6 +112,9 @@ class Pipeline(ModulePass):
 
 
 def _apply(step: ModulePass, context: Context, module: ModuleOp) -> None:
+    facts = dict(module.attributes) if is_lowered(module) else None
+    if facts and not _is_foreign(step):
+        return  # Our passes have nothing left to do, and would bring `pl` ops back.
     try:
         step.apply(context, module)
     except Diagnostic:
@@ -120,13 +123,18 @@ def _apply(step: ModulePass, context: Context, module: ModuleOp) -> None:
         raise PassInner(
             f"the pass '{name_of(step)}' failed: {type(error).__name__}: {error}"
         ) from error
-    if _is_foreign(step):
-        try:
-            verify_module(module)
-            adopt_stock_ops(module)
-        except CompileError as error:
-            error.notes.append(f"note: the pass '{name_of(step)}' made this IR")
-            raise
+    if not _is_foreign(step):
+        return
+    try:
+        verify_module(module)
+        adopt_stock_ops(module)
+        if facts and not (is_lowered(module) and facts.items() <= module.attributes.items()):
+            raise CompileError(
+                "a lowered module must keep its attributes and hold only 'llvm.func'"
+            )
+    except CompileError as error:
+        error.notes.append(f"note: the pass '{name_of(step)}' made this IR")
+        raise
 
 
 def has_foreign_passes(pipeline: ModulePass) -> bool:

@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import pypto_mlir
 from harness import load
 from pypto_mlir.dialects import pl, vf
-from pypto_mlir.dialects.parsing import parse_module, print_module
-from pypto_mlir.dialects.verification import verify_module
-from pypto_mlir.runtime.executable import Executable, kernels_of
+from pypto_mlir.dialects.parsing import print_module
 
 ROOT = Path(__file__).parent.parent
 
@@ -41,8 +40,13 @@ def test_the_readme_kernel_runs_and_has_the_ir_shown():
 
 
 def test_the_ir_example_runs():
-    module = parse_module(code_blocks("docs/ir.md", "mlir")[0])
-    verify_module(module)
+    module = pypto_mlir.parse(code_blocks("docs/ir.md", "mlir")[0])
     x, y = np.ones((2, 64), np.float32), np.zeros((3, 64), np.float32)
-    Executable(module, kernels_of(module)["first_rows"]).launch([x, y, 3])
+    pypto_mlir.compile(module)(x, y, 3)
     assert y.sum(axis=1).tolist() == [64, 64, 0]
+
+
+def test_the_embedding_examples_run():
+    blocks = code_blocks("docs/embedding.md", "python")
+    assert blocks
+    exec("\n".join(blocks), {})

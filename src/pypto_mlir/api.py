@@ -14,7 +14,6 @@ from pypto_mlir.dialects.parsing import new_context, parse_module, print_module
 from pypto_mlir.dialects.upstream import adopt_stock_ops
 from pypto_mlir.dialects.verification import verify_module
 from pypto_mlir.errors import InvalidType
-from pypto_mlir.lowering import bridge
 from pypto_mlir.passes.rewriting import erase
 from pypto_mlir.runtime.executable import Executable, checked_block_count, kernels_of, pick_kernel
 from pypto_mlir.runtime.findings import checks_everything
@@ -81,9 +80,9 @@ class Stage(NamedTuple):
 
 def stages(module: ModuleOp, pipeline: "Pipeline | None" = None) -> Iterator[Stage]:
     """Runs the passes one at a time. Each stage has a module of its own."""
-    from pypto_mlir.lowering.pass_manager import Pipeline
-
     with compiling():
+        from pypto_mlir.lowering.pass_manager import Pipeline
+
         chosen = _or_host(pipeline)
     for name, step in zip(chosen.names, chosen.passes, strict=True):
         module = transform(module, Pipeline(step))
@@ -113,12 +112,16 @@ def _lowered(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, s
 def to_llvm_ir(module: ModuleOp, pipeline: "Pipeline | None" = None) -> str:
     """LLVM IR, before LLVM optimises it. `module` may be at any stage."""
     with compiling():
+        from pypto_mlir.lowering import bridge
+
         return bridge.to_llvm_ir(_lowered(module, pipeline)[0])
 
 
 def to_assembly(module: ModuleOp, pipeline: "Pipeline | None" = None) -> str:
     """Optimised assembly for the pipeline's CPU. `module` may be at any stage."""
     with compiling():
+        from pypto_mlir.lowering import bridge
+
         return bridge.to_assembly(*_lowered(module, pipeline))
 
 
