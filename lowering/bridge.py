@@ -4,6 +4,7 @@ import ctypes
 import importlib
 import importlib.util
 import os
+import re
 import resource
 import shutil
 import signal
@@ -217,3 +218,12 @@ def to_object(module: ModuleOp, cpu: str = HOST) -> bytes:
     It exports the functions with external linkage, under their own names.
     """
     return _generate(module, cpu, "obj")
+
+
+def source_lines(executable: Path, addresses: list[str]) -> list[tuple[str, int]]:
+    """The files and lines of code addresses, with those of inlined calls, where they are known."""
+    flags = (f"--obj={executable}", "--no-debuginfod", "--functions=none")
+    text = os.fsdecode(
+        _run_llvm_tool("llvm-symbolizer", *flags, data="\n".join(addresses).encode())
+    )
+    return [(file, int(line)) for file, line in re.findall(r"(?m)^(.+):([1-9]\d*):\d+$", text)]

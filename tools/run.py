@@ -1,7 +1,8 @@
-"""Runs a script, a module or an IR file on the host, even beside the device's own packages.
+"""Runs a script, a module, IR or Ascend C on the host, even beside the device's own packages.
 
     pypto-run [--check] script.py [ARGUMENT ...]
     pypto-run -m pytest [ARGUMENT ...]
+    pypto-run program.asc [ARGUMENT ...]
     pypto-run kernel.mlir x.npy out.npy 3 [--blocks N] [--kernel NAME] [--print]
 
 An IR kernel takes a .npy file for each tensor, a number for each scalar and a JSON object for
@@ -27,11 +28,12 @@ from pypto_mlir import api
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.locations import position_of
-from pypto_mlir.errors import CompileError, InvalidType, NotSupported
+from pypto_mlir.errors import CompileError, InvalidType, KernelWarning, NotSupported
 from pypto_mlir.passes.flow import written_parameters
 from pypto_mlir.runtime.arguments import HOST_DTYPES
 from pypto_mlir.runtime.arrays import as_array
 from pypto_mlir.runtime.executable import checked_block_count, kernels_of, pick_kernel
+from pypto_mlir.runtime.findings import checks_everything
 from pypto_mlir.runtime.reports import CONSOLE
 from pypto_mlir.tools import common, scripts
 
@@ -122,6 +124,20 @@ def _run_ir(path: str, options: Any) -> None:
             print(f"{os.path.basename(text)} = {array.tolist()}")
 
 
+def _run_ascend_c(path: str, arguments: Sequence[str], check: bool) -> int:
+    from pypto_mlir.tools.ascendc import program
+
+    if check:
+        raise NotSupported("--check is not supported for Ascend C programs (.asc); run without it")
+    if checks_everything():
+        ignored = KernelWarning("PYPTO_CHECK has no effect on Ascend C programs (.asc)")
+        common.print_diagnostic(_PROGRAM, ignored)
+    status, error = program.run(path, arguments)
+    if error:
+        common.print_diagnostic(_PROGRAM, error)
+    return status
+
+
 def _argument_parser(rest: str) -> argparse.ArgumentParser:
     parser = common.ArgumentParser(_PROGRAM, __doc__)
     # argparse takes only -1 and -1.5 for numbers, and the other spellings for options.
@@ -141,7 +157,7 @@ def _argument_parser(rest: str) -> argparse.ArgumentParser:
         "file",
         nargs="?",
         metavar="FILE",
-        help="a Python script, or IR (.mlir, or '-' for standard input)",
+        help="a Python script, Ascend C (.asc), or IR (.mlir, or '-' for standard input)",
     )
     parser.add_argument("arguments", nargs=rest, metavar="ARGUMENT")
     return parser
@@ -162,15 +178,16 @@ def _run(arguments: Sequence[str]) -> int:
             scripts.run(options.module[0], options.module[1:], is_module=True)
         elif options.file is None:
             parser.error("name a FILE, or a module with -m")
-        elif options.file.endswith(".asc"):
-            raise NotSupported("Ascend C programs (.asc) are not supported")
         elif is_ir:
             _run_ir(options.file, options)
         else:
             # argparse drops a `--` that follows the script's name.
             start = len(arguments) - len(options.arguments)
             dropped = ["--"] if arguments[start - 1] == "--" else []
-            scripts.run(options.file, [*dropped, *options.arguments])
+            passed = [*dropped, *options.arguments]
+            if options.file.lower().endswith(".asc"):
+                return _run_ascend_c(options.file, passed, options.check)
+            scripts.run(options.file, passed)
     except scripts.ScriptFailed as failure:
         failure.print_traceback()
         return 1

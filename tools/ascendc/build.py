@@ -1,0 +1,124 @@
+"""From an `.asc` file to an executable, with the system's C++ compiler."""
+
+import codecs
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pypto_mlir.errors import CompileError, NotSupported
+from pypto_mlir.tools.ascendc import library, rewrite, tokens
+from pypto_mlir.tools.ascendc.diagnostics import compile_error
+
+MAX_SOURCE_BYTES = 16 << 20
+
+_HOME = Path(__file__).resolve().parent
+_COMPILERS = ("c++", "g++", "clang++")
+_FLAGS = ("-std=gnu++17", "-w", "-fPIE", "-pthread", "-fno-strict-aliasing", "-ffp-contract=off")
+_PROGRAM_FLAGS = ("-O1", "-g1", "-fsanitize=bounds")
+"""The line table places a crash. `host/faults.cpp` has the handler for the index checks."""
+
+
+def _words(variable: str) -> list[str]:
+    text = os.environ.get(variable, "")
+    try:
+        return [text] if os.path.isfile(text) else shlex.split(text)
+    except ValueError as error:
+        raise CompileError(f"${variable} cannot be split into words: {error}") from None
+
+
+def find_compiler() -> list[str]:
+    if chosen := _words("CXX"):
+        if shutil.which(chosen[0]):
+            return chosen
+        raise NotSupported(f"the C++ compiler '{chosen[0]}', which $CXX names, was not found")
+    if found := next(filter(None, map(shutil.which, _COMPILERS)), None):
+        return [found]
+    raise NotSupported(
+        f"an Ascend C program needs a C++ compiler, but none of {', '.join(_COMPILERS)} is on the "
+        "PATH; install one, or name it in $CXX"
+    )
+
+
+def _check_source(path: str) -> None:
+    with open(path, "rb") as file:
+        data = file.read(MAX_SOURCE_BYTES + 1)
+    if len(data) > MAX_SOURCE_BYTES:
+        raise CompileError(f"{path}: a program is limited to {MAX_SOURCE_BYTES >> 20} MiB")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data:
+        raise CompileError(f"{path}:1: the file is not UTF-8 text; save it as UTF-8")
+
+
+class Build:
+    """Makes its files in `folder`."""
+
+    def __init__(self, path: str, folder: Path) -> None:
+        _check_source(path)
+        self.path = os.path.join(os.curdir, path) if path.startswith(("-", "@")) else path
+        self._folder = folder.resolve()
+        self.executable = self._folder / "program"
+        self._compiler = find_compiler()
+        self._user_flags = _words("CXXFLAGS")
+        self._includes = ["-isystem", _HOME / "include", "-isystem", folder]
+        self._system_files: set[str] = set()
+
+    def is_users(self, file: str) -> bool:
+        path = Path(file).resolve()
+        is_ours = path.is_relative_to(_HOME) or path.is_relative_to(self._folder)
+        return not is_ours and str(path) not in self._system_files and os.path.exists(path)
+
+    def _run(self, *arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(
+            [*self._compiler, *_FLAGS, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env={**os.environ, "LC_ALL": "C"},
+        )
+
+    def _compile(self, *arguments: str | Path) -> bytes:
+        result = self._run(*arguments, "-fdiagnostics-color=never")
+        if result.returncode:
+            raise compile_error(os.fsdecode(result.stderr), self.is_users)
+        return result.stdout
+
+    def _program_object(self) -> Path:
+        flags = (*_PROGRAM_FLAGS, *self._user_flags)
+        # The device's compiler knows its types and qualifiers without any header.
+        prelude = self._folder / "prelude.h"
+        prelude.write_text("#include <c_api/asc_simd.h>\n")
+        options = (*self._includes, *rewrite.DEFINITIONS, "-include", prelude)
+        text = self._compile(*flags, *options, "-E", "-x", "c++", self.path)
+        source = tokens.Source(text.decode(tokens.ENCODING))
+        self._system_files = source.system_files
+        plain, output = self._folder / "program.ii", self._folder / "program.o"
+        plain.write_bytes(rewrite.to_plain_cpp(source).encode(tokens.ENCODING))
+        self._compile(*flags, "-c", plain, "-o", output)
+        return output
+
+    def _host_object(self) -> Path:
+        """The files of `host/` as one unit, which compiles sooner."""
+        unit, output = self._folder / "host.cpp", self._folder / "host.o"
+        names = sorted(file.name for file in (_HOME / "host").glob("*.cpp"))
+        unit.write_text("".join(f'#include "{name}"\n' for name in names))
+        self._compile("-O1", *self._includes, "-I", _HOME / "host", "-c", unit, "-o", output)
+        return output
+
+    def _link(self, objects: Sequence[Path]) -> None:
+        result = self._run("-pie", *objects, *self._user_flags, "-o", self.executable)
+        if result.returncode:
+            text = os.fsdecode(result.stderr).rstrip()
+            if "`main'" in text or "symbol: main" in text or '"_main"' in text:
+                raise CompileError(f"{self.path}: the program has no main function")
+            raise CompileError(f"{self.path} could not be linked:\n{text}")
+
+    def make(self) -> None:
+        for name, text in library.generated_headers().items():
+            (self._folder / name).write_text(text)
+        with ThreadPoolExecutor(1) as pool:
+            host = pool.submit(self._host_object)
+            program, native = self._program_object(), self._folder / "native.o"
+            native.write_bytes(library.object_for(program.read_bytes()))
+            self._link([program, native, host.result()])

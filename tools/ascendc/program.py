@@ -1,0 +1,74 @@
+"""Running an Ascend C program, and saying why it ended if it did not end by itself."""
+
+import linecache
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from types import FrameType
+
+from pypto_mlir.errors import KernelError, Position
+from pypto_mlir.tools.ascendc.build import Build
+
+_SIGNAL_STATUS = 128
+_REPORT_FIELDS = 5
+"""See `write_report` in `host/faults.cpp`."""
+
+
+def _terminate(number: int, _: FrameType | None) -> None:
+    """Unwinds, so that the program is stopped and its files are removed."""
+    sys.exit(_SIGNAL_STATUS + number)
+
+
+def _position(file: str, line: int) -> Position:
+    text = linecache.getline(file, line)
+    return Position(file, line, len(text) - len(text.lstrip()) + 1 if text.strip() else 1)
+
+
+def _crash_position(build: Build, frames: str) -> Position | None:
+    from pypto_mlir.lowering.bridge import source_lines
+
+    for file, line in source_lines(build.executable, frames.split()):
+        relative = os.path.relpath(file)
+        if build.is_users(file):
+            return _position(file if relative.startswith(os.pardir) else relative, line)
+    return None
+
+
+def _reported_error(
+    build: Build, message: str, where: str, file: str, line: str, frames: str
+) -> KernelError:
+    position = _position(file, int(line)) if file else _crash_position(build, frames)
+    return KernelError(message, position, [f"  where: {where}"] if where else [])
+
+
+def execute(build: Build, arguments: Sequence[str]) -> tuple[int, KernelError | None]:
+    """The exit status as a shell would give it, and the fault or crash that ended the program."""
+    with tempfile.NamedTemporaryFile(dir=build.executable.parent) as report:
+        status = subprocess.call(
+            [build.path, *arguments],
+            executable=build.executable,
+            env={**os.environ, "PYPTO_ASC_REPORT": report.name},
+            close_fds=False,
+        )
+        fields = os.fsdecode(report.read()).split("\0")
+    error = None
+    if status and len(fields) == _REPORT_FIELDS:
+        error = _reported_error(build, *fields)
+    elif status < 0 and -status not in (signal.SIGPIPE, signal.SIGINT):
+        error = KernelError(f"the program was ended by a signal ({signal.strsignal(-status)})")
+    return (status if status >= 0 else _SIGNAL_STATUS - status), error
+
+
+def run(path: str, arguments: Sequence[str]) -> tuple[int, KernelError | None]:
+    """Builds the program in a temporary folder, and executes it."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, _terminate)
+    with tempfile.TemporaryDirectory(prefix="pypto-asc-") as folder:
+        build = Build(path, Path(folder))
+        build.make()
+        return execute(build, arguments)
