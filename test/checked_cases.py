@@ -1,29 +1,15 @@
 """Many small cases in one checked kernel, since compiling is what takes the time."""
 
 import textwrap
-import warnings
 from functools import cached_property
 
 import numpy as np
 
 import pypto_mlir.language as pl
 from harness import load
-from pypto_mlir import KernelError, KernelWarning
+from twins import findings_of
 
 MEMORY_BYTES = 8192
-
-
-def findings_of(launch, *arguments):
-    """The errors and the warnings of a launch."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", KernelWarning)
-        try:
-            launch(*arguments)
-        except KernelError as error:
-            if not error.findings:
-                raise
-            return list(error.findings)
-    return [finding for warning in caught for finding in warning.message.findings]
 
 
 def _arms(bodies):

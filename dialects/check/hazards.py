@@ -171,6 +171,8 @@ class LoggedAccessOp(LogOp, ABC):
 class RunAccessOp(LoggedAccessOp):
     """Consecutive lanes, `offset` elements after `base`. With `count`, only so many of them.
 
+    The mask of a load gives the lanes that are used, and all from the first to the last count.
+
     ```mlir
     check.run_access %log, %tile, %offset, %mask
         site(1) label("vf.store_align") lanes(64) unit(4) tiles([0]) follows([0]) writes

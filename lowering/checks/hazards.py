@@ -177,7 +177,16 @@ def _run_access(
     start, lanes, unit = _address(op, base, offset), op.lanes.data, op.unit.data
     execution = _Execution(cx, op, opened, start)
     end = start + (lanes if count is None else count.clamp(0, lanes)) * unit
-    active = None if mask is None else MaskWords.of(_active_lanes(cx, op, mask))
+    active = None
+    if mask is not None and op.writes:
+        active = MaskWords.of(_active_lanes(cx, op, mask))
+    elif mask is not None:
+        bits = _active_lanes(cx, op, mask).bitcast(int_type(lanes))
+        before, after = (
+            cx.intrinsic(name, [bits, cx.constant(0, i1)], bits.type).resize(64) * unit
+            for name in ("cttz", "ctlz")
+        )
+        start, end = start + before, end.smin(start + lanes * unit - after)
     is_whole = active.all() if active else cx.constant(1, i1)
 
     def touch() -> None:

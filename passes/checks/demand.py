@@ -1,22 +1,25 @@
 """Which lanes of a register matter. Kernels load and compute garbage in the others."""
 
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import i32
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from pypto_mlir.dialects import vf
+from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.builder import Builder
 
 _READ_ONLY_ACTIVE_LANES = (
-    vf.LanewiseOp,
-    vf.CompareOp,
-    vf.ReduceOp,
-    vf.AsTypeOp,
-    vf.ExpSubOp,
-    vf.SqueezeOp,
-    vf.StoreBlocksOp,
-    vf.StoreAlignOp,
+    *(vf.LanewiseOp, vf.CompareOp, vf.ConvertingOp, vf.ExpSubOp, vf.MullOp, vf.CrossLaneOp),
+    *(vf.SqueezeOp, vf.HistogramsOp, vf.IndexedOp, vf.StoreBlocksOp, vf.StoreAlignOp),
 )
-_DEPTH = 8
+_MOST_USES = 64
+"""Beyond so many, direct or not, all lanes are taken to matter."""
+
+_Need: TypeAlias = SSAValue | vf.MaskPattern
+"""Some lanes: a mask, a count or a pattern."""
 
 
 def _uncast(mask: SSAValue) -> SSAValue:
@@ -29,56 +32,91 @@ def is_all_true(mask: SSAValue | None, spacing: int) -> bool:
     return mask is None or (bits is not None and bits.issuperset(lanes))
 
 
-def _demanded_mask(register: SSAValue) -> SSAValue | None:
-    """A mask outside which no lane of `register` has any effect, if its uses show one."""
-    size, masks = vf.dtype_of(register).size, set[SSAValue]()
-    level = {register}
-    for _ in range(_DEPTH):
-        uses, level = [(value, use.operation) for value in level for use in value.uses], set()
-        for value, user in uses:
-            if isinstance(user, vf.BitCastOp) and vf.dtype_of(user.result).size == size:
-                level.add(user.result)
-            elif isinstance(user, vf.SelectOp) and user.rhs is not value:
-                masks.add(_uncast(user.condition))
-            elif not _reads_lane_by_lane(user, value, size):
-                return None
-            elif not is_all_true(mask := getattr(user, "mask", None), size):
-                assert mask is not None
-                masks.add(_uncast(mask))
-            elif isinstance(user, vf.LanewiseOp):
-                level.add(user.result)
-            else:
-                return None
-    mask = masks.pop() if len(masks) == 1 and not level else None
-    return mask if mask is not None and isinstance(mask.type, vf.MaskType) else None
+def _needs(registers: Sequence[SSAValue], spacing: int) -> list[_Need]:
+    """Outside all of these, no lane has any effect. Empty if the uses do not show that."""
+    needs: dict[_Need, None] = {}
+    uses = [(value, use.operation) for value in registers for use in value.uses]
+    for value, user in uses:  # The list grows.
+        if user.dialect_name() == "check":
+            continue
+        if (need := _need_of(user, value, spacing)) is not None:
+            needs[need] = None
+        elif _keeps_lanes(user, value, spacing) and len(uses) < _MOST_USES:
+            onward = [(result, use.operation) for result in user.results for use in result.uses]
+            uses += [pair for pair in onward if pair not in uses]
+        else:
+            return []
+    return list(needs)
 
 
-def _reads_lane_by_lane(user: Operation, value: SSAValue, size: int) -> bool:
-    return (
-        isinstance(user, _READ_ONLY_ACTIVE_LANES)
-        and not isinstance(user, vf.FullOp)
-        and user.mask_spacing == size
-        and getattr(user, "merge", None) is not value
-    )
+def _need_of(user: Any, value: SSAValue, spacing: int) -> _Need | None:
+    """The only lanes of `value` that `user` reads, if they are not all."""
+    size = vf.dtype_of(value).size
+    if isinstance(user, vf.StoreUnalignOp):
+        return user.count if size == spacing else None
+    if not isinstance(user, vf.RegisterOp) or not size <= user.mask_spacing <= spacing:
+        return None
+    if getattr(user, "merge", None) is value:
+        return None
+    if isinstance(user, vf.FullOp):
+        return vf.MaskPattern.VL1 if user.pos.data is vf.DuplicatePos.LOWEST else None
+    if isinstance(user, vf.StoreAlignOp) and user.dist.data.family == "FIRST_ELEMENT":
+        return vf.MaskPattern.VL1
+    if isinstance(user, vf.SelectOp):
+        mask = None if user.rhs is value else user.condition
+    elif isinstance(user, vf.HistogramsOp) and user.acc is value:
+        mask = None
+    else:
+        mask = user.predicate if isinstance(user, _READ_ONLY_ACTIVE_LANES) else None
+    if mask is None or is_all_true(mask, spacing) or not isinstance(mask.type, vf.MaskType):
+        return None
+    return _uncast(mask) if isinstance(_uncast(mask).type, vf.MaskType) else mask
 
 
-def after_demand(op: Operation) -> tuple[Builder, SSAValue | None]:
-    """A builder after `op`, and the mask of the lanes of its result that matter, if one is known.
+def _keeps_lanes(user: Operation, value: SSAValue, spacing: int) -> bool:
+    """Whether what starts each `spacing` bytes of `value` reaches only that place of the result."""
+    if isinstance(user, vf.BitCastOp):
+        return vf.dtype_of(value).size <= vf.dtype_of(user.result).size <= spacing
+    if isinstance(user, vf.ConvertingOp | vf.ExpSubOp):
+        is_in_place = user.layout.data is vf.CastLayout.ZERO and user.dtype.width >= 8
+        result = vf.dtype_of(user.result)
+        return is_in_place and result.width >= 8 and result.size <= spacing
+    return isinstance(user, vf.LanewiseOp | vf.SelectOp) and not isinstance(user, vf.FullOp)
 
-    The builder is further on if the mask is made later, but never past a store or a barrier.
+
+def after_demand(op: Operation, spacing: int) -> tuple[Builder, SSAValue | None]:
+    """A builder after `op`, and the mask of the lanes of its results that matter, if one is known.
+
+    Each lane is `spacing` bytes wide, and only its first element holds data. The builder is further
+    on if the mask is made later, but never past a store or a barrier.
     """
-    result = op.results[0]
-    mask, last = _demanded_mask(result), op
-    if mask is not None and not _is_defined_before(mask, op):
-        while last is not mask.owner and last.next_op and not _orders_memory(last.next_op):
-            last = last.next_op
-        if last is not mask.owner:
-            mask, last = None, op
-    builder = Builder(InsertPoint.after(last), op.location)
-    wanted = vf.mask_type(vf.dtype_of(result).size)
-    if mask is not None and mask.type != wanted:
-        mask = builder.value(vf.MaskCastOp, mask, to=wanted)
+    needs, last = _needs(op.results, spacing), op
+    later: set[Any] = {
+        need.owner
+        for need in needs
+        if isinstance(need, SSAValue) and not _is_defined_before(need, op)
+    }
+    while later and last.next_op and not _orders_memory(last.next_op):
+        last = last.next_op
+        later.discard(last)
+    if later or not needs:
+        return Builder(InsertPoint.after(op), op.location), None
+    builder, type_ = Builder(InsertPoint.after(last), op.location), vf.mask_type(spacing)
+    mask, *others = [_as_mask(builder, need, type_) for need in needs]
+    for other in others:
+        everything = _as_mask(builder, vf.MaskPattern.ALL, type_)
+        mask = builder.value(vf.MaskOrOp, mask, other, everything, to=type_)
     return builder, mask
+
+
+def _as_mask(builder: Builder, need: _Need, type_: vf.MaskType) -> SSAValue:
+    if isinstance(need, vf.MaskPattern):
+        return builder.value(vf.CreateMaskOp, pattern=need, to=type_)
+    if isinstance(need.type, vf.MaskType):
+        return need if need.type == type_ else builder.value(vf.MaskCastOp, need, to=type_)
+    count = builder.arith(arith.MinSIOp, need, builder.constant(vf.REGISTER_BYTES))
+    count = builder.arith(arith.MaxSIOp, count, builder.constant(0))
+    return builder.value(vf.UpdateMaskOp, builder.value(pl.ConvertOp, count, to=i32), to=type_)
 
 
 def _is_defined_before(value: SSAValue, op: Operation) -> bool:

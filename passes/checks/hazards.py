@@ -140,13 +140,20 @@ def _log_access(op: Any, log: SSAValue, facts: dict[str, Any]) -> None:
         operands = (log, start, builder.constant(0), None, count)
         builder.op(check.RunAccessOp, *operands, lanes=lanes, unit=unit, **facts)
     else:
-        if isinstance(op, vf.LoadUnalignOp) or (
-            isinstance(op, vf.LoadAlignOp) and op.dist.data is vf.LoadDist.NORM
-        ):
-            builder, mask = after_demand(op)
         lanes, unit = _run_of(op)
+        if _has_a_lane_per_piece(op, lanes):
+            builder, mask = after_demand(op, vf.REGISTER_BYTES // lanes)
         operands = (log, op.base, op.offset, mask, getattr(op, "count", None))
         builder.op(check.RunAccessOp, *operands, lanes=lanes, unit=unit, **facts)
+
+
+def _has_a_lane_per_piece(op: Operation, pieces: int) -> bool:
+    """Whether `op` is a load that spreads its pieces evenly, each into one element."""
+    if not isinstance(op, vf.LoadAlignOp | vf.LoadPairOp):
+        return isinstance(op, vf.LoadUnalignOp)
+    dist, dtype = op.dist.data, vf.dtype_of(op.results[0])
+    is_spread = dist.family in ("NORM", "DS", "DINTLV", "UNPK", "UNPK4")
+    return is_spread and dist.unit(dtype) <= dtype.size <= vf.REGISTER_BYTES // pieces
 
 
 def _lanes(size: int, unit: int) -> tuple[int, int]:

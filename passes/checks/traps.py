@@ -50,7 +50,7 @@ def _shift(op: vf.ShiftOp, builder: Builder) -> None:
         return
     counts, mask = op.count, op.mask
     if is_all_true(mask, op.mask_spacing):
-        builder, mask = after_demand(op)
+        builder, mask = after_demand(op, op.mask_spacing)
     if not isinstance(counts.type, vf.RegType):
         width = op.dtype.width
         lowest = builder.arith(arith.MaxSIOp, counts, builder.constant(-1 << width - 1))

@@ -8,7 +8,7 @@ import pytest
 from checked_cases import VectorCases
 
 import pypto_mlir.language as pl
-from harness import line_of
+from twins import lines_of
 
 U8, U16, U32 = pl.DT_UINT8, pl.DT_UINT16, pl.DT_UINT32
 TILES = {
@@ -67,12 +67,6 @@ ORDER = VectorCases(
             for i in pl.range(4):
                 vf.store_align(t, vf.adds(x, i, everything), vf.update_mask(n, pl.DT_UINT8), i * 64)
         """,
-        "garbage lanes": """
-            vf.store_align(t, x, everything, 128)
-            y = vf.load_align(t)
-            head = vf.update_mask(n, pl.DT_UINT8)
-            vf.store_align(out, vf.adds(y, 1, everything), head)
-        """,
     },
     before="x = vf.arange(0, pl.DT_UINT8)",
 )
@@ -88,8 +82,7 @@ def test_only_the_right_barrier_orders_two_accesses(needed):
 
 def test_a_finding_names_both_lines_and_the_shared_bytes():
     (finding,) = ORDER("VST_VLD", 224)
-    assert line_of(finding) == LOAD
-    assert finding.other_position.line == finding.position.line - 11
+    assert lines_of(finding) == [LOAD, STORE]
     assert (finding.tile, finding.pipe) == ("t", "V")
     assert finding.byte_range == range(1024 + 224, 1024 + 256)
 
@@ -113,9 +106,34 @@ def test_one_store_may_overlap_itself_in_a_loop():
     assert finding.position == finding.other_position
 
 
-def test_loaded_lanes_that_are_dropped_do_not_count():
-    assert not ORDER("garbage lanes", 128)
-    assert [finding.byte_range for finding in ORDER("garbage lanes", 129)] == [range(1152, 1153)]
+DROPPED = {
+    "y = vf.load_align(t)\nhead = vf.update_mask(n, pl.DT_UINT8)\n"
+    "vf.store_align(out, vf.adds(y, 1, everything), head)": 64,
+    "y = vf.load_align(words)\nfew = vf.update_mask(3)\n"
+    "vf.store_align(out, vf.reduce_sum(y, b32), everything)\n"
+    "vf.store_align(out, y, few, 256)": 16,
+    "y = vf.load_align(halves, dist=pl.LoadDist.UNPK)\n"
+    "vf.store_align(out, vf.astype(y, everything, dtype=pl.DT_UINT32), b32)": 32,
+    "y, z = vf.load_align(halves, dist=pl.LoadDist.DINTLV_B16)\n"
+    "vf.store_align(out, vf.add(y, z, everything), b16)": 16,
+    "vf.store(out, vf.load(words), n)": 16,
+}
+"""Ways to use `n` lanes of a load, and how many of those lanes lie in its first 64 bytes."""
+FIRST_LANE = "vf.store_align(out, vf.full(vf.load(words + n), everything), everything)"
+GARBAGE = VectorCases(
+    TILES,
+    {use: use for use in (*DROPPED, FIRST_LANE)},
+    before="""
+        b16, b32 = vf.update_mask(n, pl.DT_UINT16), vf.update_mask(n)
+        vf.store_align(t, vf.full(0), everything, 64)
+    """,
+)
+
+
+@pytest.mark.parametrize(("use", "most"), [*DROPPED.items(), (FIRST_LANE, 15)])
+def test_loaded_lanes_that_are_dropped_do_not_count(use, most):
+    assert not GARBAGE(use, most)
+    assert [finding.byte_range.start for finding in GARBAGE(use, most + 1)] == [1024 + 64]
 
 
 def runs(starts, size):

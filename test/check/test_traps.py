@@ -1,13 +1,12 @@
 """Integer traps, the indices of tile ops, and constants that lose their value in print."""
 
-import linecache
-
 import numpy as np
 import pytest
-from checked_cases import Cases, VectorCases, findings_of
+from checked_cases import Cases, VectorCases
 
 import pypto_mlir.language as pl
 from harness import load
+from twins import findings_of, lines_of
 
 REGISTERS = VectorCases(
     {
@@ -40,16 +39,12 @@ REGISTERS = VectorCases(
 )
 
 
-def source_line(finding):
-    return linecache.getline(*finding.position[:2])
-
-
 def test_a_histogram_counter_passes_65535():
     sevens = np.full(256, 7, np.uint8)
     (finding,) = REGISTERS("histogram", 256, data=sevens)
     assert (finding.kind, finding.severity) == ("integer-trap", "error")
     assert (finding.lanes, finding.iteration) == (range(7, 8), (255,))
-    assert "vf.histograms" in source_line(finding)
+    assert "vf.histograms" in lines_of(finding)[0]
     assert not REGISTERS.memory[256:512].any()
 
 
