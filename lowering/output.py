@@ -46,6 +46,11 @@ class Template(NamedTuple):
     on_cube: bool = False
 
     @staticmethod
+    def is_encoded_in(message: str) -> bool:
+        """No fault or warning starts as a JSON array does."""
+        return message.startswith("[")
+
+    @staticmethod
     def decode(message: str) -> "Template":
         return Template(*json.loads(message))
 

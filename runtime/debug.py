@@ -15,9 +15,7 @@ from pypto_mlir.runtime.decoding import decode
 
 _HEADER = struct.Struct(f"={len(output.Header)}q")
 _WORD_CODES = {"d": "q", "i": "q", "u": "Q", "x": "Q", "p": "Q", "f": "f4x"}
-_CUT = (
-    f"=> Output was cut: a core keeps {output.MAX_BYTES >> 20} MiB of printed values per launch\n"
-)
+CUT = f"=> Output was cut: a core keeps {output.MAX_BYTES >> 20} MiB of printed values per launch\n"
 
 _Entry = tuple[Template, Position | None, memoryview]
 
@@ -37,10 +35,18 @@ def _pieces(printed: Sequence[Printed], sites: Sequence[abi.Site]) -> Iterator[t
     for (_, is_vector, index), entries in sorted(_by_core(printed, sites).items()):
         yield f"=> {'Vec' if is_vector else 'Cube'} {index}\n", True
         for template, position, payload in entries:
-            where = f"[{position.file}:{position.line}] " if template.located and position else ""
-            yield where + template.heading + _body(template, payload), bool(template.heading)
+            yield prefix(template, position) + _body(template, payload), bool(template.heading)
     if any(buffer.was_cut for buffer in printed):
-        yield _CUT, True
+        yield CUT, True
+
+
+def prefix(template: Template, position: Position | None) -> str:
+    where = f"[{position.file}:{position.line}] " if template.located and position else ""
+    return where + template.heading
+
+
+def cell(value: int | float) -> str:
+    return f"{value:8.4f}" if isinstance(value, float) else f"{value:8d}"
 
 
 def _by_core(
@@ -73,7 +79,7 @@ def _table(dtype: DataType, rank: int, payload: memoryview) -> Iterator[str]:
     """Lines: the shape, then the rows. Above rank 2, each matrix has its indices before it."""
     *shape, count = struct.unpack_from(f"={rank + 1}q", payload)
     values = decode(payload[(rank + 1) * abi.WORD_BYTES :][: count * dtype.size], dtype)
-    cells = [f"{value:8.4f}" if isinstance(value, float) else f"{value:8d}" for value in values]
+    cells = list(map(cell, values))
     yield f"Shape: {shape}\n"
     columns = max(shape[-1], 1) if shape else 1
     for row, start in enumerate(range(0, count, columns)):

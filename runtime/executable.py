@@ -45,6 +45,10 @@ def checked_block_count(blocks: Any, position: Position | None) -> int:
     raise InvalidBlockCount(f"block_dim must be a positive integer, not {blocks!r}", position)
 
 
+def max_blocks(kernel: pl.KernelOp) -> int:
+    return CUBE_CORES if Core.CUBE in kernel.cores else VECTOR_CORES
+
+
 def pick_kernel(names: Sequence[str], wanted: str | None, file: str | None) -> str:
     """The kernel that a user means, in a tool's file or else a module: by name, or the only one."""
     if wanted in names or (wanted is None and len(names) == 1):
@@ -82,7 +86,7 @@ class Executable:
         ]
         self._names = names or [p.name_hint or f"#{p.index + 1}" for p in parameters]
         self._positions = [position_in(p.location) or self.position for p in parameters]
-        self._max_blocks = CUBE_CORES if Core.CUBE in kernel.cores else VECTOR_CORES
+        self._max_blocks = max_blocks(kernel)
         symbol = abi.entry_symbol(kernel.sym_name.data)
         words = abi.Launch.ARGUMENTS + sum(word_count(parameter.type) for parameter in parameters)
         self._layout = struct.Struct(f"{words}Q")

@@ -65,7 +65,7 @@ class Kernel:
         update_wrapper(self, definition.source.function)
         self.definition = definition
         self.key_schema = key_schema
-        self._always_checks = check
+        self.always_checks = check
         self._has_keyword_only = definition.source.function.__code__.co_kwonlyargcount > 0
         self._variants: dict[tuple[Any, ...], Executable] = {}
         # Shortcuts past the work of a launch that has been seen before.
@@ -118,7 +118,7 @@ class Kernel:
         count = len(self.definition.parameters)
         if keywords or len(arguments) != count or self._has_keyword_only:
             arguments = self._bind(arguments, keywords)
-        check = self._always_checks or checks_everything()
+        check = self.always_checks or checks_everything()
         signature: tuple[Any, ...] = (*keys, "checked") if check else keys
         for index in self._static_positions:
             argument = arguments[index]

@@ -14,7 +14,7 @@ from pypto_mlir.runtime import native
 from pypto_mlir.runtime.cores import CoreMemory, Outcome, Pages, Printed
 
 _MAX_HELPERS = 64
-_STACK_BYTES = 16 << 20
+STACK_BYTES = 16 << 20
 _PATIENCE = 20_000
 """In nanoseconds: longer than Python takes between two launches."""
 
@@ -115,7 +115,7 @@ class Team:
             _libc.pthread_cond_init(self._pointer(index, event + Event.CONDITION), None)
         thread, options = ctypes.c_void_p(), (ctypes.c_uint64 * 16)()
         _libc.pthread_attr_init(options)
-        _libc.pthread_attr_setstacksize(options, ctypes.c_size_t(_STACK_BYTES))
+        _libc.pthread_attr_setstacksize(options, ctypes.c_size_t(STACK_BYTES))
         argument = self._pointer(index, Member.POOL_CALL)
         error = _libc.pthread_create(ctypes.byref(thread), options, serve, argument)
         _libc.pthread_attr_destroy(options)

@@ -70,6 +70,15 @@ def read_module(path: str) -> ModuleOp:
     return api.parse(read_text(path), display_name(path))
 
 
+def is_terminal(output: str) -> bool:
+    if output == STDIO:
+        return sys.stdout.isatty()
+    if not Path(output).is_char_device():
+        return False
+    with open(os.open(output, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK), "wb") as device:
+        return device.isatty()
+
+
 def write_output(path: str, data: bytes) -> None:
     """Replaces a file whole or not at all."""
     if path == STDIO:

@@ -1,10 +1,11 @@
-"""Translates the kernels of a Python file, or an IR file, to IR, LLVM IR, assembly or a map.
+"""Translates the kernels of a Python file, or an IR file, to IR, native code, a C header or a map.
 
 A script's top level is run to find its kernels, but not its `__main__` block.
 """
 
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
@@ -13,15 +14,17 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from pypto_mlir import api
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.errors import CompileError, NotSupported
+from pypto_mlir.errors import CompileError, NameNotFound, NotSupported, suggestion
 from pypto_mlir.frontend.calls import unused_name
 from pypto_mlir.lowering.pass_manager import Pipeline
-from pypto_mlir.lowering.target import HOST
-from pypto_mlir.runtime.executable import pick_kernel
+from pypto_mlir.lowering.target import HOST, target_named
+from pypto_mlir.runtime.arguments import check_shape
+from pypto_mlir.runtime.executable import about_argument, pick_kernel
 from pypto_mlir.runtime.jit import Kernel
 from pypto_mlir.tools import common, memory_map, scripts
 
 _PROGRAM = "pypto-translate"
+_FOR_C = ("object", "header")
 
 
 def _script_kernels(path: str) -> dict[str, Kernel]:
@@ -43,16 +46,45 @@ def _key(text: str) -> tuple[str, Any]:
     return name, dtype or int(value, 0)
 
 
-def _from_python(path: str, wanted: str | None, keys: dict[str, Any]) -> ModuleOp:
+def _shape(text: str) -> tuple[str, list[int]]:
+    name, _, extents = text.partition("=")
+    return name, [int(extent) for extent in re.split("[,x]", extents.strip("[]()"))]
+
+
+def _chosen_kernels(path: str, wanted: str | None) -> dict[str, Kernel]:
     kernels = _script_kernels(path)
-    if wanted is not None or not kernels:
-        kernels = {kernel.definition.source.name: kernel for kernel in kernels.values()} | kernels
-        name = pick_kernel(list(kernels), wanted, path)
-        kernels = {name: kernels[name]}
+    if wanted is None and kernels:
+        return kernels
+    kernels = {kernel.definition.source.name: kernel for kernel in kernels.values()} | kernels
+    name = pick_kernel(list(kernels), wanted, path)
+    return {name: kernels[name]}
+
+
+def _check_shapes(kernels: Iterable[Kernel], shapes: dict[str, list[int]]) -> None:
+    static = [p for kernel in kernels for p in kernel.definition.parameters if p.static_axes]
+    for name in shapes.keys() - (names := {parameter.name for parameter in static}):
+        raise NameNotFound(f"no parameter '{name}' has STATIC extents{suggestion(name, names)}")
+    for parameter in static:
+        if (shape := shapes.get(name := parameter.name)) is None:
+            raise NotSupported(
+                f"'{name}' has STATIC extents, which are known only at a launch; "
+                f"give them as in --shape {name}=8,64",
+                parameter.position,
+            )
+        try:
+            check_shape(parameter.extents_for(shape), [max(extent, 0) for extent in shape])
+        except CompileError as error:
+            raise about_argument(error, name, parameter.position) from None
+
+
+def _from_python(
+    kernels: dict[str, Kernel], keys: dict[str, Any], shapes: dict[str, list[int]]
+) -> ModuleOp:
+    _check_shapes(kernels.values(), shapes)
     merged = ModuleOp([])
     for name, kernel in kernels.items():
         given = kernel.key_schema.split(keys) if kernel.key_schema else []
-        module, op, notices = kernel.definition.translate(keys=dict(kernel.resolve_keys(given)))
+        module, op, notices = kernel.definition.translate(shapes, dict(kernel.resolve_keys(given)))
         op.sym_name = StringAttr(name)
         for notice in notices:
             notice.issue()
@@ -82,23 +114,50 @@ def _from_ir(path: str, wanted: str | None) -> ModuleOp:
     return module
 
 
-def _run(options: Any) -> int:
-    if options.emit in ("object", "header"):
-        raise NotSupported(f"--emit {options.emit} is not supported; use ir, llvm, asm or map")
-    if options.input.lower().endswith(".py"):
-        module = _from_python(options.input, options.kernel, dict(options.key))
-    else:
-        module = _from_ir(options.input, options.kernel)
+def _for_c(module: ModuleOp, kernels: dict[str, Kernel], options: Any) -> bytes:
+    for kernel in kernels.values():
+        if kernel.always_checks:
+            raise NotSupported(
+                "checked mode is not supported in an object; leave out sanitizer=True",
+                kernel.definition.position,
+            )
+    declared = {name: kernel.definition.parameters for name, kernel in kernels.items()}
+    if options.emit == "header":
+        return api.to_header(module, symbol=options.symbol, declared=declared).encode()
+    pipeline = Pipeline.host(cpu=options.cpu)
+    return api.to_object(module, pipeline, symbol=options.symbol, declared=declared)
+
+
+def _translated(module: ModuleOp, kernels: dict[str, Kernel], options: Any) -> bytes:
+    if options.emit in _FOR_C:
+        return _for_c(module, kernels, options)
     if options.emit == "map":
         style = memory_map.Style.of_stdout() if options.output == common.STDIO else None
-        common.write_output(options.output, memory_map.draw(module, style or memory_map.Style()))
-        return 0
+        return memory_map.draw(module, style or memory_map.Style())
     if options.emit == "ir":
-        text = api.to_text(module, locations=options.print_debuginfo)
+        return api.to_text(module, locations=options.print_debuginfo).encode()
+    emit = api.to_llvm_ir if options.emit == "llvm" else api.to_assembly
+    return emit(module, Pipeline.host(cpu=options.cpu)).encode()
+
+
+def _check_options(options: Any, is_python: bool) -> None:
+    target_named(options.cpu)
+    if options.symbol is not None and options.emit not in _FOR_C:
+        raise CompileError("--symbol applies to --emit object and --emit header")
+    if options.shape and not is_python:
+        raise CompileError("--shape applies to a Python file; IR has its shapes in its types")
+    if options.emit == "object" and common.is_terminal(options.output):
+        raise CompileError("an object is binary, and is not written to a terminal; use -o FILE")
+
+
+def _run(options: Any) -> int:
+    _check_options(options, is_python := options.input.lower().endswith(".py"))
+    if is_python:
+        kernels = _chosen_kernels(options.input, options.kernel)
+        module = _from_python(kernels, dict(options.key), dict(options.shape))
     else:
-        emit = api.to_llvm_ir if options.emit == "llvm" else api.to_assembly
-        text = emit(module, Pipeline.host(cpu=options.cpu))
-    common.write_output(options.output, text.encode())
+        kernels, module = {}, _from_ir(options.input, options.kernel)
+    common.write_output(options.output, _translated(module, kernels, options))
     return 0
 
 
@@ -114,15 +173,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="a tiling key's field, or the dtype of a parameter with a datatype key",
     )
     parser.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        type=_shape,
+        metavar="NAME=D0,D1",
+        help="the shape of a parameter with STATIC extents",
+    )
+    parser.add_argument(
         "--kernel", metavar="NAME", help="translate only this kernel (default: all)"
     )
     parser.add_argument(
         "--emit",
-        choices=["ir", "llvm", "asm", "map", "object", "header"],
+        choices=["ir", "llvm", "asm", "map", *_FOR_C],
         default="ir",
-        metavar="{ir,llvm,asm,map}",
         help="the vf/pl form (default), LLVM IR before optimisation, optimised assembly, "
-        "or a map of the on-chip memory",
+        "a map of the on-chip memory, an object file to link with C, or its header",
+    )
+    parser.add_argument(
+        "--symbol", metavar="NAME", help="the name of the C function (default: the kernel's)"
     )
     parser.add_argument(
         "--memory-map", dest="emit", action="store_const", const="map", help="same as --emit map"

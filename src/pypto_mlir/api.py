@@ -22,6 +22,7 @@ from pypto_mlir.runtime.reports import Report
 
 if TYPE_CHECKING:
     from pypto_mlir.lowering.pass_manager import Pipeline
+    from pypto_mlir.runtime.aot.interface import Declared
 
 
 def parse(text: str, file: str = "<ir>", context: Context | None = None) -> ModuleOp:
@@ -125,6 +126,51 @@ def to_assembly(module: ModuleOp, pipeline: "Pipeline | None" = None) -> str:
         return bridge.to_assembly(*_lowered(module, pipeline))
 
 
+def _before_lowering(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, "Pipeline"]:
+    """A copy whose kernels have their final parameters, and the passes that it has yet to see."""
+    from pypto_mlir.lowering.pass_manager import split_after_foreign
+
+    rewrites, rest = split_after_foreign(_or_host(pipeline))
+    rewrites.apply(new_context(), copy := _verified_copy(module))
+    return copy, rest
+
+
+def to_object(
+    module: ModuleOp,
+    pipeline: "Pipeline | None" = None,
+    *,
+    symbol: str | None = None,
+    declared: "Declared | None" = None,
+) -> bytes:
+    """An object file for the pipeline's CPU, with a C function for each kernel.
+
+    `symbol` names the function of the only kernel. `declared` is for the Python frontend.
+    """
+    from pypto_mlir.lowering.pass_manager import cpu_of
+    from pypto_mlir.runtime.aot import exports, interface
+
+    with compiling():
+        copy, rest = _before_lowering(module, pipeline)
+        functions = interface.functions_of(copy, symbol, declared)
+        rest.apply(new_context(), copy)
+        return exports.object_code(copy, functions, cpu_of(rest))
+
+
+def to_header(
+    module: ModuleOp,
+    pipeline: "Pipeline | None" = None,
+    *,
+    symbol: str | None = None,
+    declared: "Declared | None" = None,
+) -> str:
+    """The C header for what `to_object` gives with the same arguments."""
+    from pypto_mlir.runtime.aot import header, interface
+
+    with compiling():
+        copy, _ = _before_lowering(module, pipeline)
+        return header.header_text(interface.functions_of(copy, symbol, declared))
+
+
 class CompiledKernel:
     """Native code, which is freed with the last reference to it.
 
@@ -167,11 +213,9 @@ def compile(
     The default pipeline is `Pipeline.host()`, in checked mode if `PYPTO_CHECK` is on.
     """
     with compiling():
-        copy = _verified_copy(module)
-        if pipeline is not None:
-            from pypto_mlir.lowering.pass_manager import split_after_foreign
-
-            rewrites, pipeline = split_after_foreign(_or_host(pipeline))
-            rewrites.apply(new_context(), copy)
+        if pipeline is None:
+            copy = _verified_copy(module)
+        else:
+            copy, pipeline = _before_lowering(module, pipeline)
         name, check = keep_only(copy, kernel), pipeline is None and checks_everything()
         return CompiledKernel(name, Executable(copy, kernels_of(copy)[name], pipeline, check=check))

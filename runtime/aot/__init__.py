@@ -1,0 +1,1 @@
+"""Ahead of time: kernels as C functions, with the rest of a launch compiled in beside them."""
