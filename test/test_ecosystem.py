@@ -39,11 +39,9 @@ def test_a_pass_refuses_what_xdsl_s_verifier_lets_through(tmp_path):
         xDSLOptMain(args=[str(path), "-p", "host-pipeline"]).run()
 
 
-def test_xdsl_opt_lowers_as_our_own_tool_does(capsys):
-    def op_names(module):
-        return [op.name for op in module.walk()]
-
-    xDSLOptMain(args=[str(CONTROL), "-p", "host-pipeline{optimize=false}"]).run()
+def test_xdsl_opt_lowers_as_our_own_tool_does(tmp_path, capsys):
     module = pypto_mlir.parse(CONTROL.read_text())
+    (path := tmp_path / "located.mlir").write_text(pypto_mlir.to_text(module, locations=True))
+    xDSLOptMain(args=[str(path), "-p", "host-pipeline{optimize=false}"]).run()
     ours = pypto_mlir.transform(module, pypto_mlir.Pipeline.host(optimize=False))
-    assert op_names(pypto_mlir.parse(capsys.readouterr().out)) == op_names(ours)
+    assert capsys.readouterr().out.strip() == pypto_mlir.to_text(ours).strip()
