@@ -1,12 +1,18 @@
 """Compiling kernels from text, and running one vector function on raw Vec memory."""
 
+import gc
 import itertools
 import linecache
+import os
+import signal
 import textwrap
+import threading
+from contextlib import contextmanager
 from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import pypto_mlir.language as pl
@@ -46,6 +52,21 @@ def load(source, **names):
 def line_of(error):
     """The source line that a diagnostic points at."""
     return linecache.getline(error.position.file, error.position.line).strip()
+
+
+@contextmanager
+def ended_by_ctrl_c(after):
+    # A job in the background starts with the signal ignored, and an exception that arrives in
+    # hypothesis's callback to the collector is lost. Either would leave the kernel running.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.disable()
+    try:
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT)).start()
+            yield
+    finally:
+        gc.enable()
+        signal.signal(signal.SIGINT, handler)
 
 
 class VectorProgram:

@@ -1,9 +1,6 @@
 """The thread pool, and the shortcuts that a repeated launch takes."""
 
-import os
-import signal
 import sys
-import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +10,7 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
+from harness import ended_by_ctrl_c
 from pypto_mlir import KernelError, KernelWarning
 from pypto_mlir.runtime import threads
 from pypto_mlir.runtime.keys import TilingKeyField
@@ -82,8 +80,7 @@ def test_ctrl_c_stops_every_thread(monkeypatch):
     monkeypatch.setenv("PYPTO_NUM_THREADS", "3")
     out, by, at = vectors()
     count_in_a_loop[8](out, by, at)
-    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
+    with ended_by_ctrl_c(after=0.1):
         count_in_a_loop[8](out, 0 * by, at)
     out[:] = 0
     count_in_a_loop[64](out, by, at)

@@ -2,16 +2,13 @@
 
 import ctypes
 import itertools
-import os
-import signal
 import textwrap
-import threading
 
 import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from harness import line_of, load
+from harness import ended_by_ctrl_c, line_of, load
 from pypto_mlir import CompileError, KernelError
 from pypto_mlir.dialects.conversions import conversions_in
 
@@ -126,10 +123,7 @@ def test_output_is_cut_by_core_and_freed(capsys, monkeypatch):
 def test_output_survives_an_interrupt(capsys):
     kernel = kernel_with('pl.printf("in")\nwhile n:\n    pass')
     kernel(0)
-    # A job in the background starts with the signal ignored.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
+    with ended_by_ctrl_c(after=0.5):
         kernel(1)
     assert capsys.readouterr().out == "=> Vec 0\nin" * 2
 
