@@ -124,7 +124,9 @@ class Core(IntEnum):
     """The function of a sweep that has been put off, or 0; see `lowering.merging`."""
     TRIPS = MERGED_SWEEP + 1
     """See `lowering.checks.loops`."""
-    STATE_END = TRIPS + check.LEVEL_COUNT
+    TIMELINE = TRIPS + check.LEVEL_COUNT
+    """See `lowering.checks.clocks`."""
+    STATE_END = TIMELINE + 1
     LOANS = STATE_END + 1
     """See `lowering.loans`."""
     MERGED_AREAS = LOANS + MAX_LOANS * LOAN_WORDS

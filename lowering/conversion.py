@@ -62,7 +62,7 @@ from pypto_mlir.lowering import (  # noqa: F401  (importing a topic registers it
     unaligned,
     views,
 )
-from pypto_mlir.lowering.checks import hazards, loops, traps  # noqa: F401
+from pypto_mlir.lowering.checks import extents, hazards, loops, phases, races, traps  # noqa: F401
 from pypto_mlir.lowering.context import ModuleContext
 from pypto_mlir.lowering.target import HOST, target_named
 from pypto_mlir.passes.rewriting import erase

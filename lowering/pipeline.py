@@ -13,6 +13,7 @@ from pypto_mlir.passes.canonicalize import CanonicalizePass
 from pypto_mlir.passes.cells import PromoteCellsPass
 from pypto_mlir.passes.checks.hazards import CheckHazardsPass
 from pypto_mlir.passes.checks.loops import CheckLoopsPass
+from pypto_mlir.passes.checks.races import CheckExtentsPass, CheckRacesPass
 from pypto_mlir.passes.checks.traps import CheckConstantsPass, CheckTrapsPass
 from pypto_mlir.passes.control import StructureControlPass
 from pypto_mlir.passes.elision import BorrowTilesPass, ForwardStoresPass
@@ -44,6 +45,8 @@ _REWRITES: tuple[type[ModulePass], ...] = (
     ForwardStoresPass,
     FuseTileOpsPass,
     CheckLoopsPass,
+    CheckExtentsPass,
+    CheckRacesPass,
 )
 _OPTIMIZATIONS = (
     CanonicalizePass,

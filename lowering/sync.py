@@ -6,6 +6,12 @@ from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val, int_type
 
 _PIPES = [pipe for pipe in pl.PipeType if pipe is not pl.PipeType.ALL]
+FLAG_WORDS = abi.Core.CTRL_CHANGES - abi.Core.PIPE_FLAGS
+
+
+def pair_number(op: pl.FlagOp) -> int:
+    """Each pair of pipes has 16 bits in `Core.PIPE_FLAGS`, one per event."""
+    return _PIPES.index(op.set_pipe.data) * len(_PIPES) + _PIPES.index(op.wait_pipe.data)
 
 
 @rules.on(pl.FlagOp)
@@ -13,9 +19,7 @@ def _flag(cx: FunctionContext, op: pl.FlagOp, event: Val) -> None:
     setter, waiter = op.set_pipe.data, op.wait_pipe.data
     limit = f"event_id {{0}} is out of range [0, {pl.EVENT_COUNT - 1}]"
     cx.require(event.compare("ult", pl.EVENT_COUNT), limit, event)
-    # Each pair of pipes has 16 bits, one per event.
-    pair = _PIPES.index(setter) * len(_PIPES) + _PIPES.index(waiter)
-    pointer = cx.field(abi.Core.PIPE_FLAGS).at(2 * pair)
+    pointer = cx.field(abi.Core.PIPE_FLAGS).at(2 * pair_number(op))
     flags = pointer.load(int_type(16))
     bit = flags.like(1) << (event & pl.EVENT_COUNT - 1).resize(16)
     if isinstance(op, pl.SyncSrcOp):

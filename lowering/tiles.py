@@ -1,5 +1,6 @@
 """Tiles, tile groups, and the bounds of a tile's valid region."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import i64
@@ -15,8 +16,10 @@ from pypto_mlir.lowering.values import Tensor, Tile, TileGroup
 _FAR = 1 << 40
 """An offset so far outside on-chip memory that it stands for all larger ones, and cannot wrap."""
 _WORD = abi.WORD_BYTES
-_SLOT_BYTES = 3 * _WORD
-"""A group's state is its cursor, then an address, valid rows and valid columns per slot."""
+_TILE_BYTES = 3 * _WORD
+"""A tile's state is its valid rows, its valid columns and, in checked mode, its mutex ids."""
+_SLOT_BYTES = _WORD + _TILE_BYTES
+"""A group's state is its cursor, then an address and a tile's state per slot."""
 
 
 def displace(address: Val, offset: Val, element_size: int) -> Val:
@@ -28,32 +31,59 @@ def _store_shape(pointer: Val, shape: Any) -> None:
         pointer.at(axis * _WORD).store(extent)
 
 
+def mutex_ids(cx: FunctionContext, tile: Tile) -> Val:
+    """A bit for each id that the tile carries. Only checked mode keeps them."""
+    return tile.valid_shape.at(2 * _WORD).load() if cx.module.is_checked else cx.constant(0)
+
+
+def _keep_ids(cx: FunctionContext, state: Val, ids: Val | int) -> None:
+    if cx.module.is_checked:
+        state.at(2 * _WORD).store(ids)
+
+
+def _start_tile(cx: FunctionContext, type_: pl.TileType, state: Val, ids: Val | int) -> None:
+    if type_ in cx.module.reshaped_tiles:
+        _store_shape(state, type_.data.initial_valid_shape)
+    _keep_ids(cx, state, ids)
+
+
 def _new_tile(
-    cx: FunctionContext, type_: pl.TileType, address: Val | int, made: SSAValue | None = None
+    cx: FunctionContext,
+    type_: pl.TileType,
+    address: Val | int,
+    made: SSAValue | None = None,
+    ids: Val | int = 0,
 ) -> Tile:
-    if type_ not in cx.module.reshaped_tiles:
-        return Tile(cx.index(address), cx.stack(2 * _WORD))
-    tile = Tile(cx.index(address), fresh_state(cx, 2 * _WORD, made))
-    _store_shape(tile.valid_shape, type_.data.initial_valid_shape)
+    has_state = type_ in cx.module.reshaped_tiles or cx.module.is_checked
+    tile = Tile(cx.index(address), fresh_state(cx, _TILE_BYTES, made if has_state else None))
+    _start_tile(cx, type_, tile.valid_shape, ids)
     return tile
 
 
 def _start_slot(
-    cx: FunctionContext, type_: pl.TileType, state: Val, index: Val | int, address: Val | int
+    cx: FunctionContext,
+    type_: pl.TileType,
+    state: Val,
+    index: Val | int,
+    address: Val | int,
+    ids: Val | int,
 ) -> None:
     slot = state.at(index * _SLOT_BYTES + _WORD)
     slot.store(address)
-    if type_ in cx.module.reshaped_tiles:
-        _store_shape(slot.at(_WORD), type_.data.initial_valid_shape)
+    _start_tile(cx, type_, slot.at(_WORD), ids)
 
 
 def _new_group(
-    cx: FunctionContext, type_: pl.TileGroupType, addresses: list[int], made: SSAValue | None = None
+    cx: FunctionContext,
+    type_: pl.TileGroupType,
+    addresses: list[int],
+    made: SSAValue | None = None,
+    ids: Sequence[int] = (),
 ) -> TileGroup:
     state = fresh_state(cx, _WORD + len(addresses) * _SLOT_BYTES, made)
     state.store(len(addresses) - 1)
     for index, address in enumerate(addresses):
-        _start_slot(cx, type_.tile, state, index, address)
+        _start_slot(cx, type_.tile, state, index, address, ids[index] if ids else 0)
     return TileGroup(state, state)
 
 
@@ -71,7 +101,8 @@ def _make_tile(cx: FunctionContext, op: pl.MakeTileOp) -> Tile:
 
 @rules.on(pl.MakeTileGroupOp)
 def _make_tile_group(cx: FunctionContext, op: pl.MakeTileGroupOp) -> TileGroup:
-    return _new_group(cx, op.result.type, [address.data for address in op.addrs], op.result)
+    ids = [sum(1 << id_.data for id_ in slot) for slot in op.mutex_ids or ()]
+    return _new_group(cx, op.result.type, [address.data for address in op.addrs], op.result, ids)
 
 
 @rules.on(pl.ReinterpretOp)
@@ -80,12 +111,13 @@ def _reinterpret(
 ) -> Tile | TileGroup:
     tile = pl.tile_type_of(op.result)
     if isinstance(source, Tile):
-        return _new_tile(cx, tile, source.address, op.result)
+        return _new_tile(cx, tile, source.address, op.result, mutex_ids(cx, source))
     type_: Any = op.result.type
     state = fresh_state(cx, _WORD + type_.depth.data * _SLOT_BYTES, op.result)
 
     def start(index: Val) -> None:
-        _start_slot(cx, tile, state, index, _slot(cx, op.source, index).address)
+        slot = _slot(cx, op.source, index)
+        _start_slot(cx, tile, state, index, slot.address, mutex_ids(cx, slot))
 
     cx.loop(0, type_.depth.data, 1, start)
     return source._replace(state=state)
@@ -105,7 +137,8 @@ def _slice(
     address = displace(source.address, offset, spec.dtype.size).clamp(-_FAR, _FAR)
     bounds = zip(starts, stops, valid_shape(cx, op.source), strict=True)
     shape = [stop.smin(valid).clamp(-_FAR, _FAR) - start for start, stop, valid in bounds]
-    tile = Tile(address, fresh_state(cx, 2 * _WORD, op.result))
+    tile = Tile(address, fresh_state(cx, _TILE_BYTES, op.result))
+    _keep_ids(cx, tile.valid_shape, mutex_ids(cx, source))
     _store_shape(tile.valid_shape, [extent.smax(0) for extent in shape])
     return tile
 

@@ -50,7 +50,7 @@ class Tensor(NamedTuple):
 class Tile(NamedTuple):
     address: Val
     valid_shape: Val
-    """Points at two words, so that every reference to the tile sees a change."""
+    """Points at the tile's state, so that every reference sees a change; see `lowering.tiles`."""
 
 
 class TileGroup(NamedTuple):

@@ -33,6 +33,11 @@ def checks_everything() -> bool:
     return raw is not None and _parse_setting(raw)
 
 
+class _Value(int):
+    def __format__(self, spec: str) -> str:
+        return spec.split("|")[self] if "|" in spec else super().__format__(spec)
+
+
 def _finding(record: Record, sites: Sequence[abi.Site]) -> Finding:
     problem = Problem(*json.loads(sites[record[Field.PROBLEM] - 1].message))
     (here, position), (other, other_position) = (
@@ -49,7 +54,7 @@ def _finding(record: Record, sites: Sequence[abi.Site]) -> Finding:
         "other": other._replace(tile=_quoted(other.tile)),
         "span": f"{unit} {start}" if stop == start + 1 else f"{unit}s {start} to {stop - 1}",
     }
-    values = record[Field.VALUES : Field.TRIPS]
+    values = [*map(_Value, record[Field.VALUES : Field.TRIPS])]
     return Finding(
         kind=problem.kind,
         severity=problem.severity,
@@ -58,7 +63,7 @@ def _finding(record: Record, sites: Sequence[abi.Site]) -> Finding:
         position=position,
         other_position=other_position,
         other_note=other.note or (f"the other place: {other.op}" if other.op else ""),
-        core=f"{'cube' if here.on_cube else 'vector'} core {record[Field.CORE]}",
+        core=f"{here.core_kind} core {record[Field.CORE]}",
         pipe=here.pipe or None,
         iteration=tuple(trips - 1 for trips in record[Field.TRIPS : Field.END] if trips),
         tile=here.tile or None,

@@ -59,7 +59,7 @@ class Twins:
     `n`. Calling gives the findings, and leaves the tensors as attributes.
     """
 
-    def __init__(self, cases, before="", prelude="", **names):
+    def __init__(self, cases, before="", prelude="", section=None, **names):
         self.numbers = {name: number for number, name in enumerate(cases)}
         body = textwrap.dedent(before).strip() + "\n"
         for number, case in enumerate(cases.values()):
@@ -67,6 +67,8 @@ class Twins:
             text = re.sub(r"(?m)^( *)(.*)  # mend$", r"\1if mended:\n\1    \2", text)
             text = re.sub(r"(?m)^( *)(.*)  # fault$", r"\1if not mended:\n\1    \2", text)
             body += f"if case == {number}:\n{textwrap.indent(text, '    ')}\n"
+        if section:
+            body = f"with pl.section_{section}():\n{textwrap.indent(body, '    ')}"
         source = (
             f"{_HELPERS}\n{textwrap.dedent(prelude)}\n@pl.jit(sanitizer=True)\n"
             "def main(x: Floats, y: Floats, h: Halves, case: pl.DT_INT64, mended: pl.DT_BOOL, "

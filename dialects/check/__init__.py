@@ -4,6 +4,7 @@ from pypto_mlir.dialects.base import gather_dialect
 
 from .hazards import *
 from .loops import *
+from .races import *
 from .traps import *
 
 CHECK = gather_dialect("check", globals())

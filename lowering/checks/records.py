@@ -19,6 +19,7 @@ class Problem(NamedTuple):
 
     `message` and `fix` are formats. `{0}` to `{3}` are the record's values; `{here}` and `{other}`
     are its `Place`s, as in `{other.pipe}`; and `{span}` reads like `bytes 0 to 255` or `lane 3`.
+    A value can also choose among words, as in `{0:reads|writes}`.
     Names that the user chose belong in a `Place`, never in a format.
     """
 
@@ -41,6 +42,10 @@ class Place(NamedTuple):
     note: str = ""
     """What to say at this place when it is the other one."""
     on_cube: bool = False
+
+    @property
+    def core_kind(self) -> str:
+        return "cube" if self.on_cube else "vector"
 
 
 def encode(fields: Problem | Place) -> str:

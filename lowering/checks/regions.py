@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import tile_move, tiles, transfer
 from pypto_mlir.lowering.context import FunctionContext
-from pypto_mlir.lowering.emitter import Operand, Val
+from pypto_mlir.lowering.emitter import Operand, Val, int_type
 from pypto_mlir.lowering.layouts import MAX_EXTENT, Axis, Matrix, tile_matrix
+from pypto_mlir.lowering.mask_words import lowest_lane
 from pypto_mlir.lowering.values import Memory
 from pypto_mlir.passes.checks.footprints import Addressed, Elements, Indexed, Lines, Use, footprint
 
@@ -20,9 +22,9 @@ _MOST_ELEMENTS = 1 << 26
 
 
 class Side(NamedTuple):
-    """`count` rows or columns. The other fields are those of an `Axis`, known at run time."""
+    """`length` rows or columns. The other fields are those of an `Axis`, known at run time."""
 
-    count: Val
+    length: Val
     step: Val
     block: Val
     inner: Val
@@ -32,6 +34,17 @@ class Side(NamedTuple):
     def along(axis: Axis, count: Val) -> "Side":
         fields = (axis.step, axis.block, axis.inner, axis.first)
         return Side(count, *map(count.like, (0, _FAR, axis.step, 0) if axis.block == 1 else fields))
+
+    def position(self, index: Val) -> Val:
+        index += self.first
+        return (index >> lowest_lane(self.block)) * self.step + (
+            index & self.block - 1
+        ) * self.inner
+
+    def spacing(self) -> int | None:
+        """The elements from one index to the next, if that is a constant."""
+        is_even = self.block.known == _FAR
+        return self.inner.known if is_even else None
 
 
 class Grid(NamedTuple):
@@ -52,6 +65,24 @@ class Grid(NamedTuple):
     def from_words(words: Sequence[Val]) -> "Grid":
         origin, limit, width, start, *sides = words
         return Grid(origin, limit, width, start, Side(*sides[:5]), Side(*sides[5:]))
+
+    def span(self, rows: tuple[Val, Val], columns: tuple[Val, Val]) -> tuple[Val, Val]:
+        """The bytes around the elements from a first to a last row and column."""
+        low = high = self.start
+        for side, ends in ((self.rows, rows), (self.columns, columns)):
+            first, last = map(side.position, ends)
+            low, high = low + first.smin(last), high + first.smax(last)
+        low, high = (element.clamp(-_FAR, _FAR) * self.width for element in (low, high + 1))
+        return self.origin + (low >> 3), self.origin + (high + 7 >> 3)
+
+    def as_run(self) -> tuple[Val, Val] | None:
+        """Its start and end, if it is known to have no gaps."""
+        for outer, inner in ((self.rows, self.columns), (self.columns, self.rows)):
+            follows = outer.length.known == 1 or outer.spacing() == (inner.length.known or -1)
+            if follows and inner.spacing() == 1 and self.width.known != 4:
+                start = self.origin + (self.start * self.width >> 3)
+                return start, start + (outer.length * inner.length * self.width >> 3)
+        return None
 
 
 class Region(NamedTuple):
@@ -140,7 +171,7 @@ def _each_block(cx: FunctionContext, side: Side, visit: Callable[[Val, Val], Non
         visit(base + first * side.inner, count)
         return [left - count, base + side.step, cx.constant(0)]
 
-    cx.repeat(lambda *state: (state[0] > 0, state), take, [side.count, cx.constant(0), side.first])
+    cx.repeat(lambda *state: (state[0] > 0, state), take, [side.length, cx.constant(0), side.first])
 
 
 def each_run(cx: FunctionContext, grid: Grid, visit: Callable[[Val, Val], None]) -> None:
@@ -176,6 +207,33 @@ def each_run(cx: FunctionContext, grid: Grid, visit: Callable[[Val, Val], None])
             cx, grid.columns, lambda left, count: visit_block(start + top + left, rows, count)
         )
 
-    is_modest = grid.rows.count * grid.columns.count <= _MOST_ELEMENTS
-    is_run = grid.rows.count.eq(1) & steps[1].eq(1) & grid.columns.block.eq(_FAR)
+    is_modest = grid.rows.length * grid.columns.length <= _MOST_ELEMENTS
+    is_run = grid.rows.length.eq(1) & steps[1].eq(1) & grid.columns.block.eq(_FAR)
     cx.branch(is_modest | is_run, lambda: _each_block(cx, grid.rows, visit_rows))
+
+
+def each_index(
+    cx: FunctionContext,
+    grid: Grid,
+    dtype: DataType,
+    visit: Callable[..., Sequence[Val] | None],
+    initial: Sequence[Val] = (),
+) -> Sequence[Val]:
+    """Visits the indices in an ND tile of Vec memory, unless they leave it.
+
+    `visit` takes an index and carried values.
+    """
+    rows, columns = grid.rows.length, grid.columns.length
+    start, end = grid.span((cx.constant(0), rows - 1), (cx.constant(0), columns - 1))
+
+    def visit_row(row: Val, *carried: Val) -> Sequence[Val]:
+        first = cx.vec(start + row * grid.rows.inner * dtype.size)
+
+        def visit_index(column: Val, *carried: Val) -> Sequence[Val] | None:
+            index = first.at(column * dtype.size).load(int_type(dtype.width))
+            return visit(index.resize(64, signed=dtype.is_signed()), *carried)
+
+        return cx.loop(0, columns, 1, visit_index, carried, plain=True)
+
+    is_inside = (start >= 0) & (end <= grid.limit)
+    return cx.loop(0, is_inside.select(rows, 0), 1, visit_row, initial, plain=True)

@@ -1,0 +1,195 @@
+"""Ops that run past a tensor, a row of one, or the declared shape of a tile."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.ir import SSAValue
+
+from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects.placement import Core
+from pypto_mlir.lowering import tile_move, tiles
+from pypto_mlir.lowering.checks.findings import place, report
+from pypto_mlir.lowering.checks.records import Problem
+from pypto_mlir.lowering.checks.regions import Grid, Region, regions_of
+from pypto_mlir.lowering.context import FunctionContext, rules, support
+from pypto_mlir.lowering.emitter import Operand, Val
+from pypto_mlir.lowering.layouts import FAR, flat_index, round_up
+from pypto_mlir.passes.checks.footprints import Elements, Indexed, has_footprint
+
+_TAIL = "correct the offset, or shorten a tail with pl.set_validshape"
+_PAST_AXIS = Problem(
+    "bounds",
+    "{here.op} covers indices {1} to {2} on axis {0} of {here.tile}, whose extent is {3}, and so "
+    "strays to {span}",
+    _TAIL,
+)
+_PAST_END = Problem("bounds", "{here.op} reaches {span} of {here.tile}, which has {0} bytes", _TAIL)
+_PAST_SHAPE = Problem(
+    "bounds",
+    "{here.op} reaches [{0}, {1}] elements into {here.tile}, which is declared [{2}, {3}]",
+    "make the tile larger, or the valid shape or the offset smaller",
+)
+_LARGE_SHAPE = Problem(
+    "bounds",
+    "{here.op} gives {here.tile} the valid shape [{0}, {1}], but it is declared [{2}, {3}]",
+    "limit the extent with pl.min, or make the tile larger",
+)
+_EMPTY_SLICE = Problem(
+    "bounds",
+    "a slice of {here.tile} starts at [{0}, {1}], outside its valid shape [{2}, {3}], and is empty",
+    "set the valid shape before slicing, or skip the slice",
+    "warning",
+)
+
+
+@rules.on(check.ExtentOp)
+def _extent(cx: FunctionContext, watch: check.ExtentOp) -> None:
+    op = watch.subject
+    if isinstance(op, pl.SetValidShapeOp):
+        is_split = cx.core_kind is Core.CUBE and _spec(op.target).target_memory.name == "Vec"
+        shape = [cx.lowered[extent] for extent in op.shape]
+        _check_shape(cx, _LARGE_SHAPE, op, op.target, shape, factor=1 + is_split)
+    elif isinstance(op, pl.SliceOp):
+        _check_slice(cx, op)
+    elif isinstance(op, pl.TileCopyOp):
+        _check_move(cx, op)
+    elif has_footprint(type(op)) and not isinstance(op, pl.ProductOp):
+        for region in regions_of(cx, op):
+            if region.space is pl.MemorySpace.DDR:
+                _check_tensor(cx, op, region)
+            # A transfer covers just its valid shape, and `check-traps` sees to indices.
+            elif not isinstance(op, pl.TransferOp) and not isinstance(region.use.extent, Indexed):
+                _check_tile(cx, op, region)
+
+
+def _spec(tile: SSAValue) -> pl.TileSpec:
+    return pl.tile_type_of(tile).data
+
+
+def _check_shape(
+    cx: FunctionContext,
+    problem: Problem,
+    op: Any,
+    tile: SSAValue,
+    shape: Sequence[Operand],
+    factor: int = 1,
+) -> None:
+    (rows, columns), (height, width) = map(cx.index, shape), _spec(tile).shape
+    is_past = (rows > height * factor) | (columns > width * factor)
+    values = [rows, columns, height, width]
+    cx.branch(
+        is_past & (rows > 0) & (columns > 0),
+        lambda: report(cx, problem, here=place(cx, tile, op=op), values=values),
+    )
+
+
+def _check_slice(cx: FunctionContext, op: pl.SliceOp) -> None:
+    row, column = (cx.lowered[start] for start in op.starts)
+    rows, columns = tiles.valid_shape(cx, op.source)
+    values = [row, column, rows, columns]
+    cx.branch(
+        (rows > 0) & (columns > 0) & ((row >= rows) | (column >= columns)),
+        lambda: report(cx, _EMPTY_SLICE, here=place(cx, op.source, op=op), values=values),
+    )
+
+
+def _check_move(cx: FunctionContext, op: pl.TileCopyOp) -> None:
+    """The paths of the cube core clip what they copy, or warn in every mode."""
+    if op.path != (pl.MemorySpace.Vec, pl.MemorySpace.Vec):
+        return
+    corner = [cx.lowered[offset].smin(FAR) for offset in op.offset] or [cx.constant(0)] * 2
+    part = tile_move.moved(cx, op, corner)
+    shape = [part.rows.smin(FAR), part.columns.smin(FAR)]
+    ends = [(size > 0).select(start + size, 0) for start, size in zip(corner, shape, strict=True)]
+    larger, smaller = (op.dst, op.src) if op.inserts else (op.src, op.dst)
+    _check_shape(cx, _PAST_SHAPE, op, larger, ends)
+    _check_shape(cx, _PAST_SHAPE, op, smaller, shape)
+
+
+def _check_tile(cx: FunctionContext, op: Any, region: Region) -> None:
+    (tile, _, extent), grid = region.use, region.grid
+    if isinstance(extent, Elements):
+        return _check_shape(cx, _PAST_SHAPE, op, tile, extent[:2])
+    size = _spec(tile).footprint
+    start, end = grid.start, grid.start + grid.columns.length
+    cx.branch(
+        (start < end) & ((start < 0) | (end > size)),
+        lambda: report(
+            cx, _PAST_END, here=place(cx, tile, op=op), span=(start, end), values=[size]
+        ),
+    )
+
+
+class _Reach(NamedTuple):
+    """The indices that an op covers on one axis of a tensor."""
+
+    axis: Operand
+    first: Val
+    length: Operand
+    extent: Val
+    rows: Operand = 0
+    columns: Operand = 0
+    """The rows or the columns of the tile that one index stands for."""
+
+
+def _reaches(cx: FunctionContext, op: Any, grid: Grid) -> Iterator[_Reach]:
+    if isinstance(op, pl.ElementOp):
+        extents = cx.lowered[op.operands[0]].extents
+        if not op.flat and len(op.indices) == len(extents):
+            for axis, (index, extent) in enumerate(zip(op.indices, extents, strict=True)):
+                yield _Reach(axis, cx.lowered[index], 1, extent)
+    if not isinstance(op, pl.TransferOp) or op.tensor_type.data.counts_bytes:
+        return
+    spec, extents = _spec(op.tile), list(cx.lowered[op.tensor].extents)
+    if op.tensor_type.data.layout is pl.TensorLayout.NZ:
+        extents[-2:] = map(round_up, extents[-2:], (pl.FRACTAL_ROWS, spec.strip))
+    group_side = {pl.TensorLayout.ZZ: 1, pl.TensorLayout.NN: 0}.get(spec.effective_layout)
+    for axis, (offset, extent) in enumerate(zip(op.offsets, extents, strict=True)):
+        first = cx.lowered[offset]
+        if axis not in op.axes:
+            yield _Reach(axis, first, 1, extent)
+            continue
+        side = op.axes.index(axis)
+        if op.counts_tiles:
+            first = flat_index([first], [spec.shape[side]], cx.constant(0))
+        pairs, count = int(side == group_side), (grid.rows, grid.columns)[side].length
+        if op.tensor.type in cx.module.restrided_tensors:  # Then only the start is an index.
+            count = cx.lowered[op.tensor].steps.load().ne(0).select(1, count)
+        units = (0, 1 + pairs) if side else (1 + pairs, 0)
+        yield _Reach(axis, first, count + pairs >> pairs, extent, *units)
+
+
+def _check_tensor(cx: FunctionContext, op: Any, region: Region) -> None:
+    """Of the axes that it runs past, the first is reported."""
+    stray = [cx.constant(0)] * len(_Reach._fields)
+    for reach in reversed(list(_reaches(cx, op, region.grid))):
+        is_past = (reach.first < 0) | (reach.first > reach.extent - reach.length)
+        stray = [is_past.select(cx.index(new), old) for new, old in zip(reach, stray, strict=True)]
+    _check_grid(cx, place(cx, region.use.operand, op=op), *stray, *region.grid.words())
+
+
+@support("noinline", "optsize")
+def _check_grid(cx: FunctionContext, here: Val, *words: Val) -> None:
+    """With a count of 0, all indices are in range, and only the buffer's ends are left to check."""
+    axis, first, count, extent, row_unit, column_unit, *rest = words
+    grid, is_stray = Grid.from_words(rest), count > 0
+    inside = (first < 0).select(0, (extent - first).smax(0))
+    last_row = column_unit.ne(0).select(0, grid.rows.length - 1)
+    start, end = grid.span(
+        (inside * row_unit, last_row), (inside * column_unit, grid.columns.length - 1)
+    )
+
+    def past_axis() -> None:
+        values = [axis, first, first + count - 1, extent]
+        report(cx, _PAST_AXIS, here=here, span=(start, end), values=values)
+
+    def past_end() -> None:
+        span = (start < 0).select(start, start.smax(grid.limit)), end
+        report(cx, _PAST_END, here=here, span=span, values=[grid.limit])
+
+    cx.branch(
+        (grid.rows.length > 0) & (grid.columns.length > 0),
+        lambda: cx.branch(
+            is_stray, past_axis, lambda: cx.branch((start < 0) | (end > grid.limit), past_end)
+        ),
+    )

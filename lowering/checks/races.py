@@ -1,0 +1,183 @@
+"""Handing the accesses of ops to the race checker."""
+
+from typing import Any
+
+from xdsl.dialects.builtin import i32
+
+from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.placement import Core
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.checks import clocks, heap
+from pypto_mlir.lowering.checks.clocks import PIPES, SCALAR, timeline
+from pypto_mlir.lowering.checks.findings import place
+from pypto_mlir.lowering.checks.ledger import WORD, Ledger, Words, exists, ledger, open_ledger
+from pypto_mlir.lowering.checks.regions import Grid, Region, each_index, each_run, regions_of
+from pypto_mlir.lowering.checks.shadow import MEMORIES, Access, chip_address
+from pypto_mlir.lowering.context import COLD, FunctionContext, rules, support
+from pypto_mlir.lowering.emitter import POINTER, Operand, Val, int_type
+from pypto_mlir.lowering.output import address_of
+from pypto_mlir.passes.checks.footprints import Indexed, Mode, has_footprint
+
+_VECTOR = PIPES.index(pl.PipeType.V)
+_VEC, _SSBUF, _STAGING = map(MEMORIES.index, ("Vec", "SSBUF", "staging"))
+_NOTE = "the other access"
+
+
+def touch_vec(cx: FunctionContext, here: Val, start: Val, end: Val, mode: Operand) -> None:
+    """A vector function reads or writes bytes of Vec memory, on pipe V. `mode` is a `Mode`."""
+    if "check.access" in cx.module.op_names:
+        _access_run(cx, here, _VECTOR, mode, _VEC, 0, start, end)
+
+
+def to_first_core(cx: FunctionContext) -> Operand:
+    """How many cores further on the block's first core is."""
+    is_later = cx.schedule.cores_per_block > 1 and cx.core_kind is Core.VECTOR
+    return -1 - cx.field(abi.Core.SUBBLOCK_IDX).load() if is_later else 0
+
+
+@rules.on(check.AccessOp)
+def _access(cx: FunctionContext, watch: check.AccessOp) -> None:
+    op = watch.subject
+    if isinstance(op, pl.SsbufOp):
+        _access_ssbuf(cx, op)
+    elif has_footprint(type(op)):
+        if "pl.init_output" in cx.module.op_names and cx.core_kind is Core.VECTOR:
+            _access_staging(cx, op)
+        for region in regions_of(cx, op):
+            here = place(cx, region.use.operand, op=op, note=_NOTE)
+            _access_region(cx, here, PIPES.index(op.runs_on), region)
+
+
+def _access_region(cx: FunctionContext, here: Val, pipe: int, region: Region) -> None:
+    (_, mode, extent), words = region.use, region.grid.words()
+    memory = MEMORIES.index(region.space.name)
+    if isinstance(extent, Indexed):
+        if mode is Mode.READ:  # A scatter writes all of its tile anyway.
+            origin, dtype = region.memory.origin + extent.offset, pl.tile_type_of(extent[0]).dtype
+            _gather(cx, here, origin, extent.step, *words, size=extent.size, dtype=dtype)
+    elif region.space is pl.MemorySpace.DDR:
+        _access_grid(cx, here, pipe, mode, memory, address_of(cx, region.memory.base), *words)
+    elif run := region.grid.as_run():
+        _access_run(cx, here, pipe, mode, memory, region.distance, *run)
+    else:
+        _access_grid(cx, here, pipe, mode, memory, region.distance, *words)
+
+
+@support("noinline")
+def _access_run(
+    cx: FunctionContext, here: Val, pipe: Val, mode: Val, memory: Val, distance: Val, *run: Val
+) -> None:
+    """On chip."""
+    access = Access.start(cx, here, pipe, mode, memory, chip_address(cx, memory, distance))
+    start, end = run[0].smax(0), run[1].smin(pl.SPACES[pl.MemorySpace.Mat].capacity)
+    cx.branch(start < end, lambda: access.touch(start, end))
+    access.finish()
+
+
+@support("noinline")
+def _access_grid(
+    cx: FunctionContext, here: Val, pipe: Val, mode: Val, memory: Val, owner: Val, *words: Val
+) -> None:
+    """`owner` is the address of a buffer in global memory, and on chip the distance to a core."""
+    grid, on_chip = Grid.from_words(words), memory.ne(0)
+    base = on_chip.select(chip_address(cx, memory, owner), owner)
+    access = Access.start(cx, here, pipe, mode, memory, base)
+    (matters,) = cx.branch(on_chip, lambda: [on_chip], lambda: [_is_output(cx, base, grid.limit)])
+    cx.branch(matters, lambda: each_run(cx, grid, access.touch))
+    access.finish()
+
+
+@support("noinline")
+def _gather(
+    cx: FunctionContext, here: Val, origin: Val, step: Val, *words: Val, size: int, dtype: DataType
+) -> None:
+    """Marks the bytes in scratch space, so that each run of them is touched once."""
+    grid, marks, last = Grid.from_words(words), cx.vec(abi.AREA_BYTES), abi.VEC_BYTES - size
+
+    def address(index: Val) -> Val:
+        return (origin + index * step).clamp(0, last)
+
+    def widen(index: Val, low: Val, high: Val) -> list[Val]:
+        return [low.smin(address(index)), high.smax(address(index) + size)]
+
+    def mark(index: Val) -> None:
+        marks.at(address(index)).store(cx.constant(-1, int_type(8 * size)))
+
+    def find(byte: int, start: Val) -> Val:
+        arguments = marks.at(start), cx.constant(byte, i32), high - start
+        found = address_of(cx, cx.call_libc("memchr", *arguments, result=POINTER))
+        return found.eq(0).select(high, found - address_of(cx, marks))
+
+    def touch_next(start: Val) -> list[Val]:
+        access.touch(start, end := find(0, start))
+        return [find(0xFF, end)]
+
+    low, high = each_index(cx, grid, dtype, widen, [cx.constant(last), cx.constant(0)])
+    cx.clear(marks.at(low), (high - low).smax(0))
+    each_index(cx, grid, dtype, mark)
+    pipe, mode, memory = map(cx.constant, (_VECTOR, Mode.READ, _VEC))
+    access = Access.start(cx, here, pipe, mode, memory, chip_address(cx, memory))
+    cx.repeat(lambda start: (start < high, [start]), touch_next, [low])
+    access.finish()
+
+
+def _access_ssbuf(cx: FunctionContext, op: pl.SsbufOp) -> None:
+    """The scalar unit makes the copy itself, so even a store is done before the next op."""
+    here, start = place(cx, op.struct, op=op, note=_NOTE), cx.lowered[op.offset]
+    mode = Mode.READ if isinstance(op, pl.SsbufLoadOp) else Mode.WRITE
+    _access_run(cx, here, SCALAR, mode, _SSBUF, to_first_core(cx), start, start + op.size)
+    timeline(cx).finish_scalar_work()
+
+
+def _access_staging(cx: FunctionContext, op: Any) -> None:
+    """`pl.init_output` fills some Vec bytes on pipe V and stores them. Any load may land there."""
+
+    def access(pipe: pl.PipeType, mode: Mode, operand: Any) -> None:
+        here = place(cx, operand, op=op, pipe=pipe, note=_NOTE)
+        _access_run(cx, here, PIPES.index(pipe), mode, _STAGING, 0, 0, 1)
+
+    if isinstance(op, pl.InitOutputOp):
+        own, value = timeline(cx), cx.lowered[op.value].bits().resize(64)
+        changes = own.words(clocks.Field.FILLED_WITH).ne(value)
+        own.words.set(clocks.Field.FILLED_WITH, value)
+        cx.branch(changes, lambda: access(pl.PipeType.V, Mode.WRITE, op.tensor))
+        clocks.release(cx, _VECTOR, own.clock(PIPES.index(op.runs_on)))
+        access(op.runs_on, Mode.READ, op.tensor)
+    elif op.runs_on is pl.PipeType.MTE2:
+        access(op.runs_on, Mode.ADD, op.tile)  # Adds conflict with all but each other.
+
+
+@rules.on(check.OutputsOp)
+def _outputs(cx: FunctionContext, op: check.OutputsOp, arguments: list[Any]) -> None:
+    starts = [(address_of(cx, argument.base), argument.size) for argument in arguments]
+    words = [len(arguments), *(word for start, size in starts for word in (start, start + size))]
+    table = Words(cx.stack(len(words) * WORD))
+    for index, word in enumerate(words):
+        table.set(index, word)
+    _keep_outputs(cx, table.pointer, len(words) * WORD)
+
+
+@support(*COLD)
+def _keep_outputs(cx: FunctionContext, table: Val, size: Val) -> None:
+    def keep() -> None:
+        ledger(cx).set(Ledger.OUTPUTS, kept := heap.allocate(cx, size))
+        cx.copy(kept, table, size)
+
+    open_ledger(cx)
+    cx.branch(ledger(cx)(Ledger.OUTPUTS).eq(0), keep)
+
+
+def _is_output(cx: FunctionContext, base: Val, size: Val) -> Val:
+    """Two arguments may share bytes, so this goes by addresses."""
+    table = ledger(cx).follow(Ledger.OUTPUTS)
+
+    def overlaps(index: Val, found: Val) -> list[Val]:
+        return [found | (table(index * 2 + 1) < base + size) & (base < table(index * 2 + 2))]
+
+    is_unknown = ~exists(table)
+    return cx.branch(
+        is_unknown,
+        lambda: [is_unknown],
+        lambda: cx.loop(0, table(0), 1, overlaps, [is_unknown], plain=True),
+    )[0]

@@ -1,0 +1,268 @@
+"""Who has touched which bytes, and the comparison of each new access with that.
+
+Global and on-chip memory share one range of addresses, which is cut into pages. A page has a layer
+of runs for the latest write to each byte, and one for each agent that has read it or added to it.
+A run carries a stamp: the time, the place and the agent of its access.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.lowering.checks import clocks, heap, runs
+from pypto_mlir.lowering.checks.clocks import PIPE_BITS, PIPES, SCALAR, Timeline, timeline
+from pypto_mlir.lowering.checks.findings import report
+from pypto_mlir.lowering.checks.ledger import (
+    CORE_BITS,
+    MAX_RIVALS,
+    RIVAL_WORDS,
+    WORD,
+    Kind,
+    Ledger,
+    Words,
+    entry,
+    exists,
+    ledger,
+)
+from pypto_mlir.lowering.checks.records import Problem
+from pypto_mlir.lowering.checks.runs import Run, Runs
+from pypto_mlir.lowering.context import COLD, FunctionContext, support
+from pypto_mlir.lowering.emitter import Operand, Val
+from pypto_mlir.passes.checks.footprints import Mode
+
+MEMORIES = [*(space.name for space in pl.MemorySpace), "SSBUF", "staging"]
+"""The first is global memory. The last stands for the Vec bytes that `pl.init_output` uses."""
+
+_PAGE_BITS = 14
+_ON_CHIP, _MEMORY_BITS, _ADDRESS_BITS = 1 << 60, 4, 20
+_AGENT_BITS, _PLACE_BITS = CORE_BITS + PIPE_BITS, 18
+_MTE2, _MTE3, _FIX = (PIPES.index(pl.PipeType[name]) for name in ("MTE2", "MTE3", "FIX"))
+
+_VERBS = "reads|writes|adds to"
+_MESSAGE = (
+    f"{{here.op}} {{0:{_VERBS}}} {{span}} of {{2:{'|'.join(['global', *MEMORIES[1:]])}}} memory in "
+    "{here.tile}, and nothing makes it wait for {other.op} on pipe {other.pipe}"
+)
+_RACE = Problem(
+    "race",
+    f"{_MESSAGE}, which {{1:{_VERBS}}} them",
+    "add {3:a flag from {other.pipe} to {here.pipe}|pl.system.bar_mte2()|pl.system.bar_mte3()"
+    "|pl.system.bar_all()} here",
+)
+_STAGING_RACE = _RACE._replace(
+    message="{here.op} and the earlier {other.op} on pipe {other.pipe} may use the same bytes of "
+    "Vec memory, as pl.init_output fills a tensor by way of some that no tile names"
+)
+_CORE_MESSAGE = f"{_MESSAGE} of {{other.core_kind}} core {{3}}, which {{1:{_VERBS}}} them"
+_RACE_IN_BLOCK = Problem(
+    "core-race",
+    _CORE_MESSAGE,
+    "give each core its own bytes, or add pl.system.set_cross_core on pipe {other.pipe} after "
+    "the access that is to come first, and pl.system.wait_cross_core on pipe {here.pipe} before "
+    "the other",
+)
+_RACE_OF_BLOCKS = Problem(
+    "core-race",
+    _CORE_MESSAGE,
+    "give each block its own bytes, add to them with atomic=pl.AtomicType.AtomicAdd, or put "
+    "pl.system.sync_all between the two",
+)
+
+
+class _Layer(IntEnum):
+    """A page is itself its layer of writes."""
+
+    NEXT = 0
+    OWNER = 1
+    """Made of an agent and a mode, or 0 for the writes."""
+    LATEST = 2
+    RUNS = 3
+    END = RUNS + runs.Header.END
+
+
+class _Rival(IntEnum):
+    """An access that the current one races with, and the first run of bytes that they share."""
+
+    STAMP = 0
+    MODE = 1
+    START = 2
+    END = 3
+
+
+def _agent(stamp: Val) -> Val:
+    return stamp & (1 << _AGENT_BITS) - 1
+
+
+def _pipe(stamp: Val) -> Val:
+    return stamp & (1 << PIPE_BITS) - 1
+
+
+def _place(stamp: Val) -> Val:
+    return stamp >> _AGENT_BITS & (1 << _PLACE_BITS) - 1
+
+
+def _overtakes(pipe: Val) -> Val:
+    """Whether the ops of a pipe may run out of order."""
+    return pipe.eq(_MTE2) | pipe.eq(_MTE3)
+
+
+def chip_address(cx: FunctionContext, memory: Val, distance: Operand = 0) -> Val:
+    """Of byte 0 of one of `MEMORIES`, in this core or one further on in the block."""
+    number = timeline(cx).number + distance
+    return ((number << _MEMORY_BITS) + memory << _ADDRESS_BITS) + _ON_CHIP
+
+
+class Access(NamedTuple):
+    """One operand of one execution of an op. `touch` each run of its bytes, and then `finish`."""
+
+    cx: FunctionContext
+    stamp: Val
+    mode: Val
+    memory: Val
+    base: Val
+
+    @staticmethod
+    def start(
+        cx: FunctionContext, place: Val, pipe: Val, mode: Val, memory: Val, base: Val
+    ) -> "Access":
+        return Access(cx, _new_stamp(cx, place, pipe, mode), mode, memory, base)
+
+    def touch(self, start: Val, end: Val) -> None:
+        _touch(self.cx, self.stamp, self.mode, self.base + start, self.base + end)
+
+    def finish(self) -> None:
+        cx = self.cx
+        cx.branch(ledger(cx)(Ledger.RIVAL_COUNT) > 0, lambda: _report_rivals(*self))
+
+
+@support("noinline")
+def _new_stamp(cx: FunctionContext, place: Val, pipe: Val, mode: Val) -> Val:
+    own = timeline(cx)
+    is_read, is_scalar = mode.eq(Mode.READ), pipe.eq(SCALAR)
+    is_known = own.own_time(own.clock(SCALAR), pipe).load() >= own.now(pipe)
+    # Accesses share a time where they can, so that neighbours become one run.
+    own.tick(pipe, (_overtakes(pipe) | is_scalar & is_known & ~is_read).resize(64))
+    cx.branch(is_scalar & is_read, own.finish_scalar_work)
+    return ((own.now(pipe) << _PLACE_BITS) + place << _AGENT_BITS) + own.agent(pipe)
+
+
+def _precedes(own: Timeline, earlier: Val, stamp: Val) -> Val:
+    agent, pipe = _agent(earlier), _pipe(stamp)
+    is_queued = agent.eq(_agent(stamp)) & (~_overtakes(pipe) | earlier.eq(stamp))
+    return is_queued | own.knows(pipe, agent, earlier.lshr(_AGENT_BITS + _PLACE_BITS))
+
+
+@support("noinline")
+def _touch(cx: FunctionContext, stamp: Val, mode: Val, start: Val, end: Val) -> None:
+    own, writes = timeline(cx), mode.eq(Mode.WRITE)
+    tag = writes.select(0, _agent(stamp) + 1 << 2 | mode)
+
+    def touch_page(number: Val) -> None:
+        page, origin = entry(cx, Kind.PAGE, number, _Layer.END * WORD), number << _PAGE_BITS
+        low, high = (start - origin).smax(0), (end - origin).smin(1 << _PAGE_BITS)
+
+        def compare(layer: Words, its_mode: Val) -> None:
+            saved = Runs(cx, layer.field(_Layer.RUNS))
+
+            def overlaps(index: Val) -> tuple[Val, list[Val]]:
+                is_left = index < saved.length
+                (goes_on,) = cx.branch(
+                    is_left, lambda: [saved.get(index).start < high], lambda: [is_left]
+                )
+                return goes_on, [index]
+
+            def compare_run(index: Val) -> list[Val]:
+                run = saved.get(index)
+                shared = origin + run.start.smax(low), origin + run.end.smin(high)
+                cx.branch(
+                    ~_precedes(own, run.time, stamp),
+                    lambda: _note_rival(cx, run.time, its_mode, *shared),
+                )
+                return [index + 1]
+
+            cx.repeat(overlaps, compare_run, [saved.first(lambda run: run.end > low)])
+
+        def visit(pointer: Val, mine: Val) -> list[Val]:
+            layer = Words(pointer)
+            is_page = layer(_Layer.OWNER).eq(0)
+            its_mode = is_page.select(Mode.WRITE, layer(_Layer.OWNER) & 3)
+            may_race = is_page | its_mode.ne(mode) & ~_precedes(own, layer(_Layer.LATEST), stamp)
+            cx.branch(may_race, lambda: compare(layer, its_mode))
+            is_mine = layer(_Layer.OWNER).eq(tag)
+            return [layer.follow(_Layer.NEXT).pointer, is_mine.select(pointer, mine)]
+
+        def add_layer() -> list[Val]:
+            layer = Words(heap.allocate(cx, _Layer.END * WORD))
+            layer.set(_Layer.OWNER, tag)
+            layer.set(_Layer.NEXT, page(_Layer.NEXT))
+            page.set(_Layer.NEXT, layer.pointer)
+            return [layer.pointer]
+
+        _, mine = cx.repeat(
+            lambda *state: (exists(Words(state[0])), state), visit, [page.pointer, page.pointer]
+        )
+        (mine,) = cx.branch(Words(mine)(_Layer.OWNER).eq(tag), lambda: [mine], add_layer)
+        Words(mine).set(_Layer.LATEST, stamp)
+        Runs(cx, Words(mine).field(_Layer.RUNS)).assign(Run(low, high, stamp))
+
+    cx.loop(start >> _PAGE_BITS, (end - 1 >> _PAGE_BITS) + 1, 1, touch_page, plain=True)
+
+
+def _rival(cx: FunctionContext, index: Val) -> Words:
+    return Words(ledger(cx).field(index * RIVAL_WORDS + int(Ledger.RIVALS)))
+
+
+@support(*COLD)
+def _note_rival(cx: FunctionContext, stamp: Val, mode: Val, start: Val, end: Val) -> None:
+    """Keeps one rival for each place, so that a finding counts accesses and not their rows."""
+    count = ledger(cx)(Ledger.RIVAL_COUNT)
+
+    def extend(index: Val, is_new: Val) -> list[Val]:
+        rival = _rival(cx, index)
+        is_same = _place(rival(_Rival.STAMP)).eq(_place(stamp))
+        continues = is_same & rival(_Rival.END).eq(start)
+        rival.set(_Rival.END, continues.select(end, rival(_Rival.END)))
+        return [is_new & ~is_same]
+
+    def append() -> None:
+        for word, value in enumerate((stamp, mode, start, end)):
+            _rival(cx, count).set(word, value)
+        ledger(cx).set(Ledger.RIVAL_COUNT, count + 1)
+
+    cx.branch(cx.loop(0, count, 1, extend, [count < MAX_RIVALS], plain=True)[0], append)
+
+
+@support(*COLD)
+def _report_rivals(cx: FunctionContext, stamp: Val, mode: Val, memory: Val, base: Val) -> None:
+    own, pipe, is_staging = timeline(cx), _pipe(stamp), memory.eq(len(MEMORIES) - 1)
+
+    def report_rival(index: Val) -> None:
+        rival = _rival(cx, index)
+        earlier = rival(_Rival.STAMP)
+        other = clocks.timeline_of(cx, _agent(earlier) >> PIPE_BITS)
+
+        def complain(problem: Problem, last_value: Val) -> None:
+            span = rival(_Rival.START) - base, is_staging.select(0, rival(_Rival.END) - base)
+            values = [mode, rival(_Rival.MODE), memory, last_value]
+            report(cx, problem, here=_place(stamp), other=_place(earlier), span=span, values=values)
+
+        def within_core() -> None:
+            has_no_flag = _pipe(earlier).eq(SCALAR) & pipe.eq(_FIX)
+            barrier = pipe.eq(_MTE2).select(1, 2)
+            fix = _pipe(earlier).eq(pipe).select(barrier, has_no_flag.select(3, 0))
+            cx.branch(
+                is_staging, lambda: complain(_STAGING_RACE, fix), lambda: complain(_RACE, fix)
+            )
+
+        def between_cores() -> None:
+            index = other.words(clocks.Field.BLOCK_IDX)
+            cx.branch(
+                other.words(clocks.Field.BLOCK).eq(own.words(clocks.Field.BLOCK)),
+                lambda: complain(_RACE_IN_BLOCK, index),
+                lambda: complain(_RACE_OF_BLOCKS, index),
+            )
+
+        cx.branch(other.number.eq(own.number), within_core, between_cores)
+
+    cx.loop(0, ledger(cx)(Ledger.RIVAL_COUNT), 1, report_rival, plain=True)
+    ledger(cx).set(Ledger.RIVAL_COUNT, 0)
