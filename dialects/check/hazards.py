@@ -109,6 +109,20 @@ class LogOp(vf.RegisterOp, ABC):
 
 
 @irdl_op_definition
+class CloseLogOp(LogOp):
+    """Hands all that is in the log to the race checker, if there is one, as accesses of pipe V.
+
+    ```mlir
+    check.close_log %log
+    ```
+    """
+
+    name = "check.close_log"
+
+    log = operand_def(LogType)
+
+
+@irdl_op_definition
 class MemBarOp(LogOp):
     """Notes a `vf.mem_bar`.
 

@@ -12,6 +12,7 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import log
 from pypto_mlir.lowering.checks.findings import place
 from pypto_mlir.lowering.checks.log import Access, Header, Site, Steps, Words
+from pypto_mlir.lowering.checks.races import vector_access
 from pypto_mlir.lowering.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emitter import Val, int_type
 from pypto_mlir.lowering.mask import respace
@@ -20,6 +21,7 @@ from pypto_mlir.lowering.memory import start_of
 from pypto_mlir.lowering.output import address_of
 from pypto_mlir.lowering.tiles import displace, valid_shape
 from pypto_mlir.lowering.values import Tile
+from pypto_mlir.passes.checks.footprints import Mode
 
 _BLOCKS = vf.REGISTER_BYTES // pl.BLOCK_BYTES
 _FAR_INDEX = 1 << 40
@@ -103,6 +105,30 @@ def _open_log(cx: FunctionContext, op: check.OpenLogOp, _: Any, bounds: list[Val
         note = f"the earlier {'store' if access.writes else 'load'}"
         site.set(Site.PLACE, place(cx, tile, op=access, name=label, note=note))
     return opened
+
+
+@rules.on(check.CloseLogOp)
+def _close_log(cx: FunctionContext, op: check.CloseLogOp, opened: _OpenLog) -> None:
+    if "check.access" in cx.module.op_names:
+        _hand_over(cx, opened.words.pointer, op.opener.sites.data)
+
+
+@support("noinline")
+def _hand_over(cx: FunctionContext, pointer: Val, sites: Val) -> None:
+    def hand_over_site(number: Val) -> None:
+        site = Words(pointer).site(number)
+        saved = log.runs_of(cx, site)
+
+        def touch_runs() -> None:
+            log.save_latest(cx, site)
+            mode = log.writes(site).select(Mode.WRITE, Mode.READ)
+            access = vector_access(cx, site.get(Site.PLACE), mode)
+            cx.loop(0, saved.length, 1, lambda run: access.touch(*saved.get(run)[:2]), plain=True)
+            access.finish()
+
+        cx.branch(saved.length > 0, touch_runs)
+
+    cx.loop(0, sites, 1, hand_over_site, plain=True)
 
 
 @rules.on(check.MemBarOp)

@@ -24,10 +24,10 @@ _VEC, _SSBUF, _STAGING = map(MEMORIES.index, ("Vec", "SSBUF", "staging"))
 _NOTE = "the other access"
 
 
-def touch_vec(cx: FunctionContext, here: Val, start: Val, end: Val, mode: Operand) -> None:
-    """A vector function reads or writes bytes of Vec memory, on pipe V. `mode` is a `Mode`."""
-    if "check.access" in cx.module.op_names:
-        _access_run(cx, here, _VECTOR, mode, _VEC, 0, start, end)
+def vector_access(cx: FunctionContext, here: Val, mode: Val) -> Access:
+    """An access to this core's Vec memory on pipe V. `mode` is a `Mode`."""
+    pipe, memory = cx.constant(_VECTOR), cx.constant(_VEC)
+    return Access.start(cx, here, pipe, mode, memory, chip_address(cx, memory))
 
 
 def to_first_core(cx: FunctionContext) -> Operand:
@@ -116,8 +116,7 @@ def _gather(
     low, high = each_index(cx, grid, dtype, widen, [cx.constant(last), cx.constant(0)])
     cx.clear(marks.at(low), (high - low).smax(0))
     each_index(cx, grid, dtype, mark)
-    pipe, mode, memory = map(cx.constant, (_VECTOR, Mode.READ, _VEC))
-    access = Access.start(cx, here, pipe, mode, memory, chip_address(cx, memory))
+    access = vector_access(cx, here, cx.constant(Mode.READ))
     cx.repeat(lambda start: (start < high, [start]), touch_next, [low])
     access.finish()
 

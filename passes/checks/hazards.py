@@ -33,8 +33,9 @@ _LABELS: dict[type[Operation], str] = {
 class CheckHazardsPass(ModulePass):
     """Log the bytes of each load and store of a vector function, and each `vf.mem_bar`.
 
-    The log finds missing barriers and lanes outside their tile. A store needs no barrier after
-    the loads that its operands are computed from. Run it after `pl-promote-cells`.
+    The log finds missing barriers and lanes outside their tile, and at the end it goes to the race
+    checker. A store needs no barrier after the loads that its operands are computed from. Run it
+    after `pl-structure-control` and `pl-promote-cells`.
     """
 
     name = "check-hazards"
@@ -73,6 +74,7 @@ def _instrument(function: pl.VectorFunctionOp, calls: list[pl.CallOp]) -> None:
     for op in ops:
         if isinstance(op, vf.MemBarOp):
             Builder.before(op).op(check.MemBarOp, log, mode=op.mode)
+    Builder(InsertPoint.at_end(body), function.location).op(check.CloseLogOp, log)
 
 
 def whole_tile(tile: SSAValue) -> SSAValue:

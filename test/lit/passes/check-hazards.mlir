@@ -10,6 +10,8 @@
 // CHECK:      check.run_access {{.*}} site(1) label("vf.store_align") lanes(64) unit(4) tiles([0]) follows([0]) writes
 // CHECK-NEXT: check.mem_bar %[[LOG]] mode(vst_vst)
 // CHECK:      check.run_access {{.*}} site(2) label("vf.store_align") lanes(64) unit(2) tiles([0]) writes
+// CHECK-NEXT: check.close_log %[[LOG]]
+// CHECK-NEXT: }
 pl.vector_function @in_place(%t: !pl.tile<1x64xui32, vec>, %n: i64, %count: i32) {
   %tail = vf.update_mask %count : !vf.mask<b32>
   %x = vf.load_align %t, %n : !vf.reg<ui32>
