@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ from pypto_mlir.tools.ascendc.diagnostics import compile_error
 MAX_SOURCE_BYTES = 16 << 20
 
 _HOME = Path(__file__).resolve().parent
+_NO_MAIN = re.compile(r"undefined (reference to `|symbol: )main\b(?![:(])|\"_main\", referenced")
 _COMPILERS = ("c++", "g++", "clang++")
 _FLAGS = ("-std=gnu++17", "-w", "-fPIE", "-pthread", "-fno-strict-aliasing", "-ffp-contract=off")
 _PROGRAM_FLAGS = ("-O1", "-g1", "-fsanitize=bounds")
@@ -62,6 +64,7 @@ class Build:
         self.executable = self._folder / "program"
         self._compiler = find_compiler()
         self._user_flags = _words("CXXFLAGS")
+        self._program_flags = [*_PROGRAM_FLAGS, *self._user_flags]
         self._includes = ["-isystem", _HOME / "include", "-isystem", folder]
         self._system_files: set[str] = set()
 
@@ -81,22 +84,24 @@ class Build:
     def _compile(self, *arguments: str | Path) -> bytes:
         result = self._run(*arguments, "-fdiagnostics-color=never")
         if result.returncode:
-            raise compile_error(os.fsdecode(result.stderr), self.is_users)
+            output = os.fsdecode(result.stderr)
+            summary = f"'{self._compiler[0]}' failed with status {result.returncode}"
+            raise compile_error(output, self.is_users) or CompileError(
+                summary, notes=output.splitlines()
+            )
         return result.stdout
 
-    def _program_object(self) -> Path:
-        flags = (*_PROGRAM_FLAGS, *self._user_flags)
+    def _plain_source(self) -> Path:
         # The device's compiler knows its types and qualifiers without any header.
         prelude = self._folder / "prelude.h"
         prelude.write_text("#include <c_api/asc_simd.h>\n")
         options = (*self._includes, *rewrite.DEFINITIONS, "-include", prelude)
-        text = self._compile(*flags, *options, "-E", "-x", "c++", self.path)
+        text = self._compile(*self._program_flags, *options, "-E", "-x", "c++", self.path)
         source = tokens.Source(text.decode(tokens.ENCODING))
         self._system_files = source.system_files
-        plain, output = self._folder / "program.ii", self._folder / "program.o"
+        plain = self._folder / "program.ii"
         plain.write_bytes(rewrite.to_plain_cpp(source).encode(tokens.ENCODING))
-        self._compile(*flags, "-c", plain, "-o", output)
-        return output
+        return plain
 
     def _host_object(self) -> Path:
         """The files of `host/` as one unit, which compiles sooner."""
@@ -110,15 +115,17 @@ class Build:
         result = self._run("-pie", *objects, *self._user_flags, "-o", self.executable)
         if result.returncode:
             text = os.fsdecode(result.stderr).rstrip()
-            if "`main'" in text or "symbol: main" in text or '"_main"' in text:
+            if _NO_MAIN.search(text):
                 raise CompileError(f"{self.path}: the program has no main function")
             raise CompileError(f"{self.path} could not be linked:\n{text}")
 
     def make(self) -> None:
         for name, text in library.generated_headers().items():
             (self._folder / name).write_text(text)
+        plain = self._plain_source()
+        program, native = self._folder / "program.o", self._folder / "native.o"
         with ThreadPoolExecutor(1) as pool:
             host = pool.submit(self._host_object)
-            program, native = self._program_object(), self._folder / "native.o"
+            self._compile(*self._program_flags, "-c", plain, "-o", program)
             native.write_bytes(library.object_for(program.read_bytes()))
             self._link([program, native, host.result()])

@@ -57,7 +57,7 @@ class Call(NamedTuple):
     results: tuple[Value, ...]
     operands: tuple[Value, ...]
     body: str
-    """IR that defines the results. It may use `%zero`, an `i64`."""
+    """IR that defines the results. It may use `%zero`, an `i64`, and the tile `%slot0`."""
     assigns: bool = True
     returns: bool = True
     """Whether there is a form that returns the result instead."""
@@ -90,21 +90,26 @@ def _pair(dtype: DataType) -> tuple[Value, Value]:
     return _register("src0", dtype), _register("src1", dtype)
 
 
+def _pattern_choice(mask_type: str) -> str:
+    """The choice goes through memory, since LLVM would select between masks bit by bit."""
+    arms = (
+        f"""
+        %number{pattern.value} = arith.constant {pattern.value} : i32
+        %chosen{pattern.value} = arith.cmpi eq, %pattern, %number{pattern.value} : i32
+        scf.if %chosen{pattern.value} {{
+          %mask = vf.create_mask pattern({pattern.name.lower()}) : {mask_type}
+          vf.store_mask %slot0, %zero, %mask
+        }}
+        """
+        for pattern in vf.MaskPattern
+    )
+    return f"{''.join(arms)}%dst = vf.load_mask %slot0, %zero : {mask_type}"
+
+
 def _masks() -> Iterator[Call]:
     for spacing in (1, 2, 4):
         dst, suffix = _mask("dst", spacing), f"b{8 * spacing}"
-        lines = [f"%none = vf.create_mask pattern(allf) : {dst.ir_type}"]
-        chosen = "%none"
-        for pattern in vf.MaskPattern:
-            word = pattern.name.lower()
-            lines += [
-                f"%number_{word} = arith.constant {pattern.value} : i32",
-                f"%is_{word} = arith.cmpi eq, %pattern, %number_{word} : i32",
-                f"%{word} = vf.create_mask pattern({word}) : {dst.ir_type}",
-                f"%or_{word} = arith.select %is_{word}, %{word}, {chosen} : {dst.ir_type}",
-            ]
-            chosen = f"%or_{word}"
-        body = "\n".join([*lines, f"%dst = vf.mask_cast {chosen} : {dst.ir_type}"])
+        body = _pattern_choice(dst.ir_type)
         operand = Value("pattern", "pypto_asc_pattern", "i32")
         for name in (f"asc_create_mask_{suffix}", f"pset_{suffix}"):
             yield Call(name, (dst,), (operand,), body, assigns=False)

@@ -50,8 +50,8 @@ def _explain(message: str, position: Position) -> CompileError:
     return CompileError(message.replace(_SITE_PARAMETER, ""), position, notes)
 
 
-def compile_error(output: str, is_users: Callable[[str], bool]) -> CompileError:
-    """The first error, with the next few as its notes.
+def compile_error(output: str, is_users: Callable[[str], bool]) -> CompileError | None:
+    """The first error, with the next few as its notes; None if the output names no line.
 
     An error in a header is shown at the line of the user's that led there. GCC names that line
     before the error, and Clang after it.
@@ -73,6 +73,6 @@ def compile_error(output: str, is_users: Callable[[str], bool]) -> CompileError:
         elif errors and "suggested alternative" not in message:
             errors[-1].notes.append(position.describe("note", message))
     if not errors:
-        return CompileError(f"the C++ compiler failed:\n{output.rstrip()}")
+        return None
     errors[0].notes += (error.report() for error in errors[1:MAX_ERRORS])
     return errors[0]

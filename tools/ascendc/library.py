@@ -39,7 +39,7 @@ def _scalars(call: Call) -> list[Value]:
 
 
 def _function_ir(symbol: str, call: Call) -> str:
-    slots = max(len(call.results) + len(call.operands), 1)
+    slots = sum(value.is_register for value in (*call.results, *call.operands))
     slot_type = f"!pl.tile<1x{vf.REGISTER_BYTES}xui8, vec>"
     lines = ["%zero = arith.constant 0 : i64"]
     for slot in range(slots):

@@ -6,9 +6,9 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from types import FrameType
 
 from pypto_mlir.errors import KernelError, Position
 from pypto_mlir.tools.ascendc.build import Build
@@ -18,9 +18,17 @@ _REPORT_FIELDS = 5
 """See `write_report` in `host/faults.cpp`."""
 
 
-def _terminate(number: int, _: FrameType | None) -> None:
-    """Unwinds, so that the program is stopped and its files are removed."""
-    sys.exit(_SIGNAL_STATUS + number)
+@contextmanager
+def _unwinding_on(number: signal.Signals) -> Iterator[None]:
+    """So that the signal also stops the program and removes its files."""
+    if signal.getsignal(number) is not signal.SIG_DFL:
+        yield
+        return
+    signal.signal(number, lambda *_: sys.exit(_SIGNAL_STATUS + number))
+    try:
+        yield
+    finally:
+        signal.signal(number, signal.SIG_DFL)
 
 
 def _position(file: str, line: int) -> Position:
@@ -65,10 +73,11 @@ def execute(build: Build, arguments: Sequence[str]) -> tuple[int, KernelError | 
 
 def run(path: str, arguments: Sequence[str]) -> tuple[int, KernelError | None]:
     """Builds the program in a temporary folder, and executes it."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, _terminate)
-    with tempfile.TemporaryDirectory(prefix="pypto-asc-") as folder:
+    with (
+        _unwinding_on(signal.SIGTERM),
+        _unwinding_on(signal.SIGHUP),
+        tempfile.TemporaryDirectory(prefix="pypto-asc-") as folder,
+    ):
         build = Build(path, Path(folder))
         build.make()
         return execute(build, arguments)

@@ -113,7 +113,8 @@ class _Rewriter:
                 self.erase(word)
         maker = "dynamic_array" if is_dynamic else "static_array"
         text = source[name]
-        self._replace(name, f"(&{text})")
+        # Without the attribute, `T (&a)[N]` can also be read as an expression.
+        self._replace(name, f"__attribute__((unused)) (&{text})")
         self._append(end - 1, f' = pypto_asc::{maker}<decltype({text})>([] {{}}, "{text}")')
         return end
 

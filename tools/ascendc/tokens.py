@@ -23,11 +23,29 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.MULTILINE | re.ASCII,
 )
+_CLANG_MARK = '"<command line>"'
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 def _file_name(quoted: str) -> str:
     return os.fsdecode(codecs.decode(quoted, "unicode_escape").encode(ENCODING))
+
+
+def _with_plain_file_names(text: str) -> str:
+    """Clang writes bytes beyond ASCII as octal escapes, and then refuses to read those."""
+
+    def unescape(escape: re.Match[str]) -> str:
+        return chr(int(escape[1], 8)) if escape[1] else escape[0]
+
+    return _MARKER.sub(lambda line: re.sub(r"\\([23][0-7]{2})|\\.", unescape, line[0]), text)
+
+
+def _without_repeated_breaks(text: str, offset: int, count: int) -> str:
+    """After the line on which a raw string ends, Clang writes the string's line breaks again."""
+    end = text.find("\n", offset)
+    if _CLANG_MARK not in text or not text.startswith("\n" * (count + 1), end):
+        return text
+    return text[:end] + text[end + count :]
 
 
 class Token(NamedTuple):
@@ -60,12 +78,12 @@ class Source:
     """The tokens outside system headers, between two empty ones."""
 
     def __init__(self, text: str) -> None:
-        self.text = text
+        self.text = _with_plain_file_names(text)
         self.tokens = [Token("", 0, "", 1, 1)]
         self.system_files: set[str] = set()
         """By their real paths."""
         self._scan()
-        self.tokens.append(Token("", len(text), "", 1, 1))
+        self.tokens.append(Token("", len(self.text), "", 1, 1))
         self.partners: dict[int, int] = {}
         """For each bracket that has one, the index of its other half."""
         self.enclosing: list[str] = []
@@ -104,6 +122,8 @@ class Source:
             if breaks := match[0].count("\n"):
                 line, line_start = line + breaks, offset + match[0].rindex("\n") + 1
             offset = match.end()
+            if breaks and not match["skipped"]:
+                text = self.text = _without_repeated_breaks(text, offset, breaks)
 
     def _match_brackets(self) -> None:
         opened: list[int] = []

@@ -60,7 +60,8 @@ struct Access {
     // The device allows this, but it is nearly always a mistake.
     void warn_outside_array(int64_t start, int64_t end) const {
         if (is_number(base)) return;
-        int64_t inside = base_address();
+        // A pointer that is offset backwards may be the end of its array.
+        int64_t inside = base_address() - (start < base_address());
         const Array* array = arrays;
         while (array < arrays + array_count - 1 && inside >= array->end) ++array;
         if (start < array->start || end > array->end) {
