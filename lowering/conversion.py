@@ -72,7 +72,7 @@ from pypto_mlir.passes.rewriting import erase
 class ConvertToVectorLLVMPass(ModulePass):
     """Lower legalised `vf` and `pl` to the vector, arith, scf and llvm dialects.
 
-    `cpu` is `host` or an x86-64 level such as `x86-64-v3`.
+    `cpu` is `host`, an x86-64 level such as `x86-64-v3`, or a model such as `znver4`.
     """
 
     name = "convert-to-vector-llvm"

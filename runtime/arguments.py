@@ -54,7 +54,7 @@ def check_shape(expected: pl.Extents, shape: Sequence[int]) -> None:
         problem = f"rank {len(shape)}"
     elif any(e is not None and e != extent for e, extent in zip(expected, shape, strict=True)):
         problem = "a mismatched extent"
-    elif 0 in shape:
+    elif any(extent <= 0 for extent in shape):
         raise ArgumentMismatch(f"has shape {list(shape)}, but every extent must be positive")
     else:
         return

@@ -72,7 +72,7 @@ def _check_shapes(kernels: Iterable[Kernel], shapes: dict[str, list[int]]) -> No
                 parameter.position,
             )
         try:
-            check_shape(parameter.extents_for(shape), [max(extent, 0) for extent in shape])
+            check_shape(parameter.extents_for(shape), shape)
         except CompileError as error:
             raise about_argument(error, name, parameter.position) from None
 
@@ -197,7 +197,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "--memory-map", dest="emit", action="store_const", const="map", help="same as --emit map"
     )
     parser.add_argument(
-        "--cpu", default=HOST, help="host (default), x86-64, or x86-64-v2 to x86-64-v4"
+        "--cpu",
+        default=HOST,
+        help="host (default), x86-64, x86-64-v2 to -v4, or a model such as znver4",
     )
     parser.add_argument(
         "--print-debuginfo", action="store_true", help="print source locations in the IR"

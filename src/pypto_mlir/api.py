@@ -14,6 +14,7 @@ from pypto_mlir.dialects.parsing import new_context, parse_module, print_module
 from pypto_mlir.dialects.upstream import adopt_stock_ops
 from pypto_mlir.dialects.verification import verify_module
 from pypto_mlir.errors import InvalidType
+from pypto_mlir.lowering.target import check_runs_here
 from pypto_mlir.passes.rewriting import erase
 from pypto_mlir.runtime.executable import Executable, checked_block_count, kernels_of, pick_kernel
 from pypto_mlir.runtime.findings import checks_everything
@@ -216,6 +217,9 @@ def compile(
         if pipeline is None:
             copy = _verified_copy(module)
         else:
+            from pypto_mlir.lowering.pass_manager import cpu_of
+
             copy, pipeline = _before_lowering(module, pipeline)
+            check_runs_here(cpu_of(pipeline))
         name, check = keep_only(copy, kernel), pipeline is None and checks_everything()
         return CompiledKernel(name, Executable(copy, kernels_of(copy)[name], pipeline, check=check))

@@ -15,7 +15,7 @@ import pytest
 
 import pypto_mlir
 from pypto_mlir import CompileError, Pipeline
-from pypto_mlir.tools import translate
+from pypto_mlir.tools import scripts, translate
 
 HERE = Path(__file__).parent
 KERNELS = HERE / "kernels.py"
@@ -222,6 +222,38 @@ def test_a_refusal_leaves_the_old_output(tmp_path, capsys, text, flags, message,
     assert translate.main([str(source), f"--emit={kind}", f"-o{output}", *flags]) == 1
     assert message in capsys.readouterr().err
     assert output.read_text() == "old"
+
+
+@pytest.mark.skipif(BASELINE == "host", reason="needs x86-64")
+def test_the_cpu_decides_the_instructions():
+    module = pypto_mlir.parse(HALVE)
+    for cpu, widest in (("generic", "xmm"), ("haswell", "ymm"), ("znver4", "zmm")):
+        code = pypto_mlir.to_assembly(module, Pipeline.host(cpu=cpu))
+        assert max(re.findall(r"%([xyz]mm)", code)) == widest
+    with pytest.raises(CompileError, match="'znver4' may not run on this CPU; use host, x86-64"):
+        pypto_mlir.compile(module, pipeline=Pipeline.host(cpu="znver4"))
+
+
+@pytest.mark.parametrize(
+    ("options", "flags", "message"),
+    [
+        ("", [], "k.py:3:7: error: 'x' has STATIC extents"),
+        ("", ["--shape", "x=2"], "argument 'x' has rank 1"),
+        ("", ["--shape", "x=2,9"], "argument 'x' has a mismatched extent"),
+        ("", ["--shape", "x=-2,8"], "must be positive"),
+        ("", ["--shape", "xs=2,8"], "no parameter 'xs' has STATIC extents; did you mean 'x'?"),
+        ("(sanitizer=True)", ["--shape", "x=2x8"], "leave out sanitizer=True"),
+    ],
+)
+def test_python_kernels_are_refused_by_name(tmp_path, capsys, monkeypatch, options, flags, message):
+    (source := tmp_path / "k.py").write_text(
+        f"import pypto_mlir.language as pl\n@pl.jit{options}\n"
+        "def k(x: pl.Tensor[[pl.STATIC, 8], pl.DT_FP32]): pass\n"
+    )
+    # The real loader changes the state of the process.
+    monkeypatch.setattr(scripts, "run", lambda path, *_, **__: runpy.run_path(path))
+    assert translate.main([str(source), "--emit=header", *flags]) == 1
+    assert message in capsys.readouterr().err
 
 
 def test_checked_mode_is_refused():
