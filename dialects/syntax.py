@@ -120,15 +120,19 @@ def parse_op(cls: type[OpT], parser: Parser) -> OpT:
         parser.raise_error(f"'{cls.name}' takes no option '{unknown[1]}' here{hint}")
     attributes = parser.parse_optional_attr_dict()
     types: list[Attribute] = []
-    if definition.results:
+    is_variadic = any(isinstance(result, VariadicDef) for _, result in definition.results)
+    if is_variadic:
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+    elif definition.results:
         known = f" or an option ({', '.join(options)})" if options else ""
         parser.parse_punctuation(":", f" and the result type{known}")
         types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
-    if len(types) != len(definition.results):
+    if not is_variadic and len(types) != len(definition.results):
         parser.raise_error(f"'{cls.name}' has {len(definition.results)} result(s)", start)
     return cls.build(
         operands=[operands.get(name) for name, _ in definition.operands],
-        result_types=types,
+        result_types=[types] if is_variadic else types,
         properties=properties,
         attributes=attributes,
     )

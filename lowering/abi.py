@@ -71,8 +71,9 @@ class Worker(IntEnum):
     """See `lowering.checks.heap`."""
     RACES = HEAP_BYTES + 1
     UNDEFINED = RACES + 1
+    """Counts tags; see `lowering.checks.undefined.tags`."""
     HAZARDS = UNDEFINED + 1
-    """Each of these three points at the shadow state of one topic, once that is allocated."""
+    """This and `RACES` each point at the shadow state of one topic, once that is allocated."""
     CHECK_STATE_END = HAZARDS + 1
     WARNINGS = CHECK_STATE_END
     EXIT_JUMP = WARNINGS + MAX_WARNINGS * RECORD_WORDS
@@ -95,6 +96,8 @@ class Core(IntEnum):
     BLOCK_NUM = BLOCK_IDX + 1
     SUBBLOCK_IDX = BLOCK_NUM + 1
     SUBBLOCK_NUM = SUBBLOCK_IDX + 1
+    SHADOW = SUBBLOCK_NUM + 1
+    """In checked mode, points at the core's `SHADOW_BYTES`. These follow the stacks."""
     RESUME_JUMP = Worker.END + 8
     STATE = RESUME_JUMP + _JUMP_BUFFER_WORDS
     """From here to `STATE_END`, what a core remembers between ops. Each block starts it at zero."""
@@ -161,6 +164,13 @@ FINDINGS_OFFSET = SURVEYS_OFFSET + (MAX_SURVEYS + 2) * SURVEY_BYTES
 MAX_FINDINGS, FINDING_BYTES = 511, 256
 CORE_BYTES = FINDINGS_OFFSET + (MAX_FINDINGS + 1) * FINDING_BYTES
 
+ON_CHIP_BYTES = WIDENED_OFFSET
+SHADOW_DETAILS = 16 * PADDING_BYTES
+SHADOW_TAGS = SHADOW_DETAILS + ON_CHIP_BYTES
+SHADOW_PLANE = SHADOW_TAGS + 8 * PADDING_BYTES
+SHADOW_BYTES = SHADOW_PLANE + 4 * AREA_BYTES
+"""A summary, then parts that only undefined data touches; see `lowering.checks.undefined`."""
+
 
 class Schedule(NamedTuple):
     """How a kernel's cores share a host thread."""
@@ -179,7 +189,9 @@ class Schedule(NamedTuple):
         return self.cores_per_block * (blocks if self.together else 1)
 
     def memory_bytes(self, blocks: int) -> int:
-        return self.core_count(blocks) * (CORE_BYTES + self.stack_bytes)
+        return self.core_count(blocks) * (
+            CORE_BYTES + self.stack_bytes + self.checked * SHADOW_BYTES
+        )
 
 
 DEADLOCK = "deadlock: every core that has not finished is waiting"

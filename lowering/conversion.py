@@ -63,6 +63,7 @@ from pypto_mlir.lowering import (  # noqa: F401  (importing a topic registers it
     views,
 )
 from pypto_mlir.lowering.checks import extents, hazards, loops, phases, races, traps  # noqa: F401
+from pypto_mlir.lowering.checks.undefined import registers, tile_ops  # noqa: F401
 from pypto_mlir.lowering.context import ModuleContext
 from pypto_mlir.lowering.target import HOST, target_named
 from pypto_mlir.passes.rewriting import erase

@@ -156,7 +156,7 @@ def _look_up(cx: FunctionContext, table: Val, indices: Val, *, size: int) -> Non
 
 
 @rules.on(vf.GatherLanesOp)
-def _gather_lanes(cx: FunctionContext, op: vf.GatherLanesOp, src: Val, index: Val) -> Val:
+def gather_lanes(cx: FunctionContext, op: vf.GatherLanesOp, src: Val, index: Val) -> Val:
     indices = _spill(cx, index & op.result.type.lanes - 1)
     _look_up(cx, _spill(cx, src), indices, size=op.dtype.size)
     return indices.load(src.type)

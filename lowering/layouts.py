@@ -22,7 +22,7 @@ MAX_STEP = 1 << 40
 MAX_EXTENT = 1 << 21
 """More elements than any on-chip space holds."""
 
-_SPACE_OFFSETS = {MemorySpace.Vec: abi.VEC_OFFSET, **abi.CUBE_OFFSETS}
+SPACE_OFFSETS = {MemorySpace.Vec: abi.VEC_OFFSET, **abi.CUBE_OFFSETS}
 """Where each space starts in a core's memory."""
 
 
@@ -118,7 +118,7 @@ def tile_matrix(cx: FunctionContext, tile: SSAValue, pitch: Val | None = None) -
     """A tile at its current pitch, or at a positive one that the op dictates."""
     spec = pl.tile_type_of(tile).data
     space = spec.target_memory
-    base, size = cx.core.at(_SPACE_OFFSETS[space]), cx.constant(pl.SPACES[space].capacity)
+    base, size = cx.core.at(SPACE_OFFSETS[space]), cx.constant(pl.SPACES[space].capacity)
     memory = Memory(base, size, cx.lowered[tile].address)
     axes = axes_of(spec.effective_layout, _pitch(cx, tile) if pitch is None else pitch, spec.strip)
     return Matrix(space, spec.dtype.width, memory, cx.constant(0), *axes)

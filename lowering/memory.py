@@ -123,6 +123,15 @@ _LOADS: dict[str, tuple[Callable[[int], int], Callable[[Val, int], Val]]] = {
 """By family: the bytes read for a size of unit, and how they fill a register of so many units."""
 
 
+def bytes_loaded(op: vf.LoadAlignOp | vf.LoadMaskOp) -> int:
+    dist = op.dist.data
+    if isinstance(op, vf.LoadMaskOp):
+        return {"NORM": 32, "US": 16, "DS": 64}[dist.name]
+    if dist is vf.LoadDist.NORM:
+        return vf.REGISTER_BYTES
+    return _LOADS[dist.family][0](dist.unit(op.result.type.dtype))
+
+
 @rules.on(vf.OffsetOp)
 def _offset(cx: FunctionContext, op: vf.OffsetOp, base: Tile | Val, offset: Val) -> Val:
     if op.bytes is None:
@@ -149,7 +158,7 @@ def _load_pair(cx: FunctionContext, op: vf.LoadPairOp, base: Tile | Val, offset:
 
 @rules.on(vf.LoadMaskOp)
 def _load_mask(cx: FunctionContext, op: vf.LoadMaskOp, base: Tile | Val, offset: Val) -> Val:
-    size = {"NORM": 32, "US": 16, "DS": 64}[op.dist.data.name]
+    size = bytes_loaded(op)
     flags = _load_units(cx, address_of(op, base, offset), size, 1)
     bits = [bit * 8 * size // vf.REGISTER_BYTES for bit in range(vf.REGISTER_BYTES)]
     tested = flags.shuffle([bit // 8 for bit in bits]) & cx.table([1 << bit % 8 for bit in bits], 8)

@@ -15,6 +15,7 @@ from pypto_mlir.passes.checks.hazards import CheckHazardsPass
 from pypto_mlir.passes.checks.loops import CheckLoopsPass
 from pypto_mlir.passes.checks.races import CheckExtentsPass, CheckRacesPass
 from pypto_mlir.passes.checks.traps import CheckConstantsPass, CheckTrapsPass
+from pypto_mlir.passes.checks.undefined import CheckUndefinedPass
 from pypto_mlir.passes.control import StructureControlPass
 from pypto_mlir.passes.elision import BorrowTilesPass, ForwardStoresPass
 from pypto_mlir.passes.full_masks import SpecializeFullMasksPass
@@ -47,6 +48,7 @@ _REWRITES: tuple[type[ModulePass], ...] = (
     CheckLoopsPass,
     CheckExtentsPass,
     CheckRacesPass,
+    CheckUndefinedPass,
 )
 _OPTIMIZATIONS = (
     CanonicalizePass,

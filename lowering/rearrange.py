@@ -15,7 +15,7 @@ _BEYOND_FP16 = 1 << 20
 """Infinite as FP16, yet small enough for FP32 to count exactly."""
 
 
-def _weave(op: vf.RegisterOp, lhs: Val, rhs: Val, group: int = 1) -> list[Val]:
+def weave(op: vf.RegisterOp, lhs: Val, rhs: Val, group: int = 1) -> list[Val]:
     """Interleaves or de-interleaves, moving `group` neighbouring lanes as one."""
     assert lhs.lanes
     count = lhs.lanes // group
@@ -27,13 +27,13 @@ def _weave(op: vf.RegisterOp, lhs: Val, rhs: Val, group: int = 1) -> list[Val]:
     return [lhs.shuffle(lanes[: lhs.lanes], rhs), lhs.shuffle(lanes[lhs.lanes :], rhs)]
 
 
-def _half(values: Val, part: vf.PackPartAttr) -> Val:
+def half(values: Val, part: vf.PackPartAttr) -> Val:
     assert values.lanes
     start = 0 if part.data is vf.PackPart.LOWER else values.lanes // 2
     return values.shuffle(range(start, start + values.lanes // 2))
 
 
-def _as_half(values: Val, part: vf.PackPartAttr) -> Val:
+def as_half(values: Val, part: vf.PackPartAttr) -> Val:
     """Twice as many lanes, with zeros in the other half."""
     assert values.lanes
     kept, zeros = range(values.lanes), range(values.lanes, 2 * values.lanes)
@@ -42,17 +42,17 @@ def _as_half(values: Val, part: vf.PackPartAttr) -> Val:
 
 @rules.on(vf.WeaveOp)
 def _weave_registers(cx: FunctionContext, op: vf.WeaveOp, lhs: Val, rhs: Val) -> list[Val]:
-    return _weave(op, lhs, rhs)
+    return weave(op, lhs, rhs)
 
 
 @rules.on(vf.PackOp)
 def _pack(cx: FunctionContext, op: vf.PackOp, src: Val) -> Val:
-    return _as_half(src.bits().resize(src.width // 2), op.part)
+    return as_half(src.bits().resize(src.width // 2), op.part)
 
 
 @rules.on(vf.UnpackOp)
 def _unpack(cx: FunctionContext, op: vf.UnpackOp, src: Val) -> Val:
-    return _half(src, op.part).resize(2 * src.width, signed=op.dtype.is_signed())
+    return half(src, op.part).resize(2 * src.width, signed=op.dtype.is_signed())
 
 
 def _spacing(op: vf.MaskShuffleOp) -> int:
@@ -63,18 +63,18 @@ def _spacing(op: vf.MaskShuffleOp) -> int:
 @rules.on(vf.MaskWeaveOp)
 def _weave_masks(cx: FunctionContext, op: vf.MaskWeaveOp, lhs: Val, rhs: Val) -> list[Val]:
     spacing = _spacing(op)
-    halves = _weave(op, respace(lhs, spacing), respace(rhs, spacing), op.width.data // 8 // spacing)
+    halves = weave(op, respace(lhs, spacing), respace(rhs, spacing), op.width.data // 8 // spacing)
     return list(map(as_result, halves, op.results))
 
 
 @rules.on(vf.MaskPackOp)
 def _pack_mask(cx: FunctionContext, op: vf.MaskPackOp, src: Val) -> Val:
-    return as_result(_as_half(respace(src, 2 * _spacing(op)), op.part), op.result)
+    return as_result(as_half(respace(src, 2 * _spacing(op)), op.part), op.result)
 
 
 @rules.on(vf.MaskUnpackOp)
 def _unpack_mask(cx: FunctionContext, op: vf.MaskUnpackOp, src: Val) -> Val:
-    return as_result(_half(respace(src, _spacing(op) // 2), op.part), op.result)
+    return as_result(half(respace(src, _spacing(op) // 2), op.part), op.result)
 
 
 @rules.on(vf.UnsqueezeOp)

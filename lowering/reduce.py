@@ -98,7 +98,7 @@ def _reduce_integers(cx: FunctionContext, values: Val, kind: str, runs: int = 1)
     )
 
 
-def _runs(op: vf.CrossLaneOp) -> int:
+def runs_of(op: vf.CrossLaneOp) -> int:
     if isinstance(op, vf.ReduceOp):
         return 1 if op.datablock is None else _BLOCKS
     return op.result.type.lanes // 2
@@ -115,9 +115,9 @@ def _sum(cx: FunctionContext, op: vf.CrossLaneOp, src: Val, mask: Val | None) ->
     if mask is not None:
         src = respace(mask, op.mask_spacing).select(src, 0)
     if op.dtype.is_float():
-        return _in_low_lanes(op, sum_floats(cx, src, op.dtype, _runs(op)))
+        return _in_low_lanes(op, sum_floats(cx, src, op.dtype, runs_of(op)))
     wide = src.resize(op.result.type.dtype.width, signed=op.dtype.is_signed())
-    return _in_low_lanes(op, _reduce_integers(cx, wide, "add", _runs(op)))
+    return _in_low_lanes(op, _reduce_integers(cx, wide, "add", runs_of(op)))
 
 
 @rules.on(vf.ReduceMaxOp, vf.ReduceMinOp)

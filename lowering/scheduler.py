@@ -17,6 +17,7 @@ from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi, loans
 from pypto_mlir.lowering.checks import heap
+from pypto_mlir.lowering.checks.undefined.memory import begin_block
 from pypto_mlir.lowering.context import (
     COLD,
     FunctionContext,
@@ -265,6 +266,15 @@ class _Entry:
                 abi.Core.SUBBLOCK_NUM: count,
             }.items():
                 field_of(core, word).store(value)
+            if self.schedule.checked:
+                self._reset_shadow(block, member)
+
+    def _reset_shadow(self, block: Val, member: int) -> None:
+        """Not left to the core, since another may write its memory before it starts."""
+        shadows = self.cx.core.at(self.core_count * (abi.CORE_BYTES + self.schedule.stack_bytes))
+        shadow = shadows.at((block * self.schedule.cores_per_block + member) * abi.SHADOW_BYTES)
+        field_of(self._core(block, member), abi.Core.SHADOW).store(shadow)
+        begin_block(self.cx, shadow, is_cube=member == 0 and Core.CUBE in self.kinds)
 
     def _run_round(self) -> Val:
         """Gives every block its turn, and tells whether any core is left."""

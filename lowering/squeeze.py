@@ -74,7 +74,7 @@ def _compress(cx: FunctionContext, out: Val, src: Val, mask: MaskWords) -> None:
         _compress_lanes(cx, out, lanes, *mask.words, unit=unit)
 
 
-def _squeezed(cx: FunctionContext, src: Val, mask: MaskWords) -> Val:
+def squeezed(cx: FunctionContext, src: Val, mask: MaskWords) -> Val:
     out = cx.stack(vf.REGISTER_BYTES)
     cx.clear(out, vf.REGISTER_BYTES)
     _compress(cx, out, src, mask)
@@ -102,7 +102,7 @@ def _squeeze(
             return _Unsqueezed(src, words)
         size = words.active_count() * unit if words else vf.REGISTER_BYTES
         cx.field(abi.Core.PENDING_SQUEEZE).store(size + 1)
-    return _squeezed(cx, src, words) if words else src
+    return squeezed(cx, src, words) if words else src
 
 
 @rules.on(vf.SqueezeStoreOp)
@@ -123,9 +123,7 @@ def _squeeze_store(
             out = cx.vec(address)
             cx.branch(src.mask.any(), lambda: _compress(cx, out, *src))
 
-        cx.branch(
-            fits(address, vf.REGISTER_BYTES, unit), append, lambda: store(_squeezed(cx, *src))
-        )
+        cx.branch(fits(address, vf.REGISTER_BYTES, unit), append, lambda: store(squeezed(cx, *src)))
     else:
         size = pending.load() - 1
         cx.require(

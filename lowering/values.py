@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import IndexType, VectorType, f32, i64
 from xdsl.ir import Attribute
 
-from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering.emitter import POINTER, Val, int_type, shaped
@@ -81,7 +81,7 @@ def part_types(type_: Attribute) -> list[Attribute]:
             return [vf.lane_booleans(1)]
         case VectorType() if vf.spacing_of(type_):
             return [type_]
-        case vf.PtrType():
+        case vf.PtrType() | check.ShadowType():
             return [i64]
         case pl.TensorType():
             return [

@@ -66,7 +66,7 @@ def _finding(record: Record, sites: Sequence[abi.Site]) -> Finding:
         core=f"{here.core_kind} core {record[Field.CORE]}",
         pipe=here.pipe or None,
         iteration=tuple(trips - 1 for trips in record[Field.TRIPS : Field.END] if trips),
-        tile=here.tile or None,
+        tile=here.tile or other.tile or None,
         byte_range=span if unit == "byte" else None,
         lanes=span if unit == "lane" else None,
         count=record[Field.COUNT],

@@ -6,5 +6,6 @@ from .hazards import *
 from .loops import *
 from .races import *
 from .traps import *
+from .undefined import *
 
 CHECK = gather_dialect("check", globals())

@@ -72,11 +72,19 @@ def report(
 
     `span` is a half-open range of bytes or lanes. It and `values` are `i64`.
     """
+    record(cx, *numbered(cx, problem), place(cx) if here is None else here, other, *span, *values)
+
+
+def numbered(cx: FunctionContext, problem: Problem) -> tuple[int, Val]:
+    """How much of the table a problem may use, and its number."""
     # Warnings get only half of the table, so that they cannot crowd out an error.
     room = abi.MAX_FINDINGS // (1 if problem.severity == "error" else 2)
-    number = _number(cx, abi.Site(encode(problem), None))
-    padded = [*values, *[0] * (VALUE_COUNT - len(values))]
-    _record(cx, room, number, place(cx) if here is None else here, other, *span, *padded)
+    return room, _number(cx, abi.Site(encode(problem), None))
+
+
+def record(cx: FunctionContext, room: Operand, *words: Operand) -> None:
+    """`report` for a problem that is `numbered`: that, two places, the span and any values."""
+    _record(cx, room, *words, *[0] * (VALUE_COUNT + 5 - len(words)))
 
 
 @support(*COLD)

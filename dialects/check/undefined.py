@@ -1,0 +1,123 @@
+"""Following never-written bytes. A value that may hold some has a shadow, which says where."""
+
+from abc import ABC
+from enum import Enum, auto
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Operation, OpResult, ParametrizedAttribute, TypeAttribute
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+    var_result_def,
+)
+
+from pypto_mlir.dialects.attributes import KeywordAttr
+from pypto_mlir.dialects.base import Op
+
+
+@irdl_attr_definition
+class ShadowType(ParametrizedAttribute, TypeAttribute):
+    """Which bytes of a register, bits of a mask, or scalar are undefined: `!check.shadow`.
+
+    `pl.zero` gives the shadow of a value that is wholly defined. Any other lasts only until the op
+    that made it runs again.
+    """
+
+    name = "check.shadow"
+
+
+class Role(Enum):
+    BRANCH = auto()
+    INDEX = auto()
+
+
+@irdl_attr_definition
+class RoleAttr(KeywordAttr[Role]):
+    name = "check.role"
+
+
+class _ShadowingOp(Op, ABC):
+    """Has a shadow for each operand of another op."""
+
+    def check_count(self, role: str, count: int, subject: Operation, needed: int) -> None:
+        if count != needed:
+            self.reject(f"needs {needed} {role} for '{subject.name}', but has {count}")
+
+
+@irdl_op_definition
+class DeriveOp(_ShadowingOp):
+    """The shadow of `value`, from those of the operands of the op that computed it.
+
+    ```mlir
+    %sum_shadow = check.derive %sum[%lhs_shadow, %rhs_shadow] : !check.shadow
+    ```
+    """
+
+    name = "check.derive"
+
+    value = operand_def()
+    shadows = var_operand_def(ShadowType)
+    result = result_def(ShadowType)
+
+    def verify_(self) -> None:
+        if not isinstance(self.value, OpResult) or self.value.op.regions:
+            self.reject("needs the result of an op without regions")
+        subject = self.value.op
+        self.check_count("shadows", len(self.shadows), subject, len(subject.operands))
+
+
+@irdl_op_definition
+class FollowOp(_ShadowingOp):
+    """Does to the shadow of on-chip memory what the next op is about to do to the memory.
+
+    It takes a shadow for each operand of that op, and gives one for each result.
+
+    ```mlir
+    check.follow [%none, %none, %x_shadow]
+    ```
+    """
+
+    name = "check.follow"
+
+    shadows = var_operand_def(ShadowType)
+    outputs = var_result_def(ShadowType)
+
+    def verify_(self) -> None:
+        if (subject := self.next_op) is None:
+            self.reject("needs an op after it")
+        self.check_count("shadows", len(self.shadows), subject, len(subject.operands))
+        self.check_count("results", len(self.outputs), subject, len(subject.results))
+
+
+@irdl_op_definition
+class UseOp(Op):
+    """Reports an undefined scalar that steers a `branch`, or is an `index`, offset or extent.
+
+    ```mlir
+    check.use %offset_shadow role(index) label("pl.load")
+    ```
+    """
+
+    name = "check.use"
+
+    shadow = operand_def(ShadowType)
+    role = prop_def(RoleAttr)
+    label = prop_def(StringAttr)
+
+
+@irdl_op_definition
+class CarryOp(Op):
+    """Copies shadows, all at once, so that they last through the next trip of a loop."""
+
+    name = "check.carry"
+
+    shadows = var_operand_def(ShadowType)
+    copies = var_result_def(ShadowType)
+
+    def verify_(self) -> None:
+        if len(self.copies) != len(self.shadows):
+            self.reject("needs a result for each shadow")

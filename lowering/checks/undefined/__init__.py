@@ -1,0 +1,1 @@
+"""Never-written bytes, followed to where they matter."""

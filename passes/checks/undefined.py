@@ -1,0 +1,226 @@
+"""`check-undefined`: a shadow for each value that may come from never-written bytes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import ModuleOp, VectorType
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint
+from xdsl.traits import IsTerminator, SymbolTable
+
+from pypto_mlir.dialects import check, pl, vf
+from pypto_mlir.dialects.base import ancestors
+from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.dtypes import scalar_dtype
+from pypto_mlir.passes.checks.footprints import has_footprint
+from pypto_mlir.passes.flow import Channel, channels
+
+_SHADOW = check.ShadowType()
+
+
+@dataclass(frozen=True)
+class CheckUndefinedPass(ModulePass):
+    """Follow never-written on-chip bytes through tiles, registers, masks and scalars.
+
+    Each op on memory gets a `check.follow`. A value that may depend on a read of on-chip memory
+    gets a shadow, which loops, branches and calls pass along beside it. Run it last, once masks
+    are legal.
+    """
+
+    name = "check-undefined"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        passages = [channel for inner in op.walk() for channel in _passages(inner)]
+        suspects = _suspects(op, passages)
+        shadowing = _Shadowing(
+            [p for p in passages if suspects.intersection(p.receivers)], suspects
+        )
+        for function in op.ops:
+            shadowing.visit_regions(function)
+
+
+class _Effect(Enum):
+    """What an undefined operand does, if it has no `check.Role`."""
+
+    SPREADS = auto()
+    NONE = auto()
+
+
+_TAKE_SCALARS_AS_DATA = (
+    *(vf.LanewiseOp, vf.CompareOp, vf.MulsCastOp, vf.ArangeOp),
+    *(pl.ElementwiseOp, pl.ScalarOp),
+)
+_SCALAR_DATA = ("value", "scale")
+"""The names that other ops have for such operands."""
+
+
+def _effect(op: Operation, index: int) -> _Effect | check.Role:
+    operand = op.operands[index]
+    if op.dialect_name() == "check":
+        return _Effect.NONE
+    if isinstance(op, scf.IfOp | scf.ConditionOp | pl.PtoAssertOp) and index == 0:
+        return check.Role.BRANCH
+    if isinstance(op, scf.ForOp | pl.CheckRangeOp) and index < 3:
+        return check.Role.BRANCH
+    if op.dialect_name() == "scf" or isinstance(op, pl.CallOp | pl.FormatOp | pl.DumpDataOp):
+        return _Effect.NONE
+    if not scalar_dtype(operand.type) or isinstance(op, _TAKE_SCALARS_AS_DATA):
+        return _Effect.SPREADS
+    if op.dialect_name() == "arith" or any(getattr(op, n, None) is operand for n in _SCALAR_DATA):
+        return _Effect.SPREADS
+    return check.Role.INDEX
+
+
+def _holds_data(value: SSAValue) -> bool:
+    is_vector = isinstance(value.type, vf.RegType | vf.MaskType | VectorType)
+    return is_vector or scalar_dtype(value.type) is not None
+
+
+def is_followed(cls: type[Operation]) -> bool:
+    """Whether ops of a class touch memory, or state that an access to memory depends on."""
+    if issubclass(cls, vf.AddressingOp):
+        return cls is not vf.OffsetOp
+    return issubclass(cls, vf.SqueezeOp | vf.TallyCountOp) or has_footprint(cls)
+
+
+def _reads_memory(op: Operation) -> bool:
+    if isinstance(op, pl.GetValOp):
+        return isinstance(op.container.type, pl.TileType)
+    return isinstance(op, vf.AccessOp | vf.IndexedLoadOp)
+
+
+def spreads_plainly(op: Operation) -> bool:
+    """Whether each byte of the result is undefined just where that of some operand is."""
+    if isinstance(op, vf.FullOp) and isinstance(op.src.type, vf.RegType):
+        return False
+    if isinstance(op, vf.BitwiseOp | vf.ShiftOp | arith.AndIOp | arith.OrIOp | arith.MuliOp):
+        return False
+    if isinstance(op, vf.MulOp | vf.MulsOp | vf.SubOp):
+        return op.dtype.is_float()
+    if isinstance(op, vf.RegisterOp):
+        return isinstance(op, vf.LanewiseOp | vf.BitCastOp | vf.ArangeOp | vf.TallyReadOp)
+    return op.name != "arith.select"
+
+
+def _passages(op: Operation) -> Iterator[Channel]:
+    if op.regions:
+        yield from channels(op)
+    if isinstance(op, pl.VectorFunctionOp) and (module := op.parent_op()):
+        calls = [
+            call
+            for call in module.walk()
+            if isinstance(call, pl.CallOp) and SymbolTable.lookup_symbol(call, call.callee) is op
+        ]
+        for parameter in op.body.block.args:
+            yield Channel([parameter], [(call, parameter.index) for call in calls])
+
+
+def _suspects(module: ModuleOp, passages: list[Channel]) -> set[SSAValue]:
+    """The values that may be undefined."""
+    receivers = {sender: channel.receivers for channel in passages for sender in channel.senders}
+    pending: list[SSAValue] = [r for op in module.walk() if _reads_memory(op) for r in op.results]
+    found = set[SSAValue]()
+    while pending:
+        if (value := pending.pop()) not in found and _holds_data(value):
+            found.add(value)
+            for use in value.uses:
+                pending += receivers.get((use.operation, use.index), ())
+                if _effect(use.operation, use.index) is _Effect.SPREADS:
+                    pending += use.operation.results
+    return found
+
+
+def _append_twin(value: SSAValue) -> SSAValue:
+    """A new argument of the same block, or a new result of the same op."""
+    if isinstance(value, BlockArgument):
+        return value.block.insert_arg(_SHADOW, len(value.block.args))
+    assert isinstance(value, OpResult)
+    twin = OpResult(_SHADOW, value.op, len(value.op.results))
+    value.op.results = SSAValues((*value.op.results, twin))
+    return twin
+
+
+class _Shadowing:
+    def __init__(self, passages: list[Channel], suspects: set[SSAValue]) -> None:
+        self.suspects = suspects
+        self.shadows: dict[SSAValue, SSAValue] = {}
+        self.defined: dict[Block, SSAValue] = {}
+        self.sent = defaultdict[Operation, list[int]](list)
+        """The operands whose shadows an op is to pass on."""
+        self.waiting: list[Operation] = []
+        """Derivations are put off until they are needed, so that they do not split up the work."""
+        for channel in passages:
+            self.shadows.update((value, _append_twin(value)) for value in channel.receivers)
+            for op, index in channel.senders:
+                self.sent[op].append(index)
+
+    def visit_regions(self, op: Operation) -> None:
+        for block in [block for region in op.regions for block in region.blocks]:
+            for inner in list(block.ops):
+                self._visit(inner)
+            block.add_ops(self.waiting)
+            self.waiting.clear()
+
+    def _shadow(self, value: SSAValue | None, user: Operation) -> SSAValue:
+        """For None, or a value that has none, the shadow of all that is defined."""
+        if value is not None and value in self.shadows:
+            return self.shadows[value]
+        body = next(op for op in ancestors(user) if op.dialect_name() != "scf").regions[0].blocks[0]
+        if body not in self.defined:
+            self.defined[body] = Builder(InsertPoint.at_start(body), user.location).zero(_SHADOW)
+        return self.defined[body]
+
+    def _catch_up(self, op: Operation) -> Builder:
+        assert op.parent is not None
+        op.parent.insert_ops_before(self.waiting, op)
+        self.waiting.clear()
+        return Builder.before(op)
+
+    def _visit(self, op: Any) -> None:
+        effects = {i: _effect(op, i) for i, v in enumerate(op.operands) if v in self.shadows}
+        for index, role in effects.items():
+            if isinstance(role, check.Role):
+                shadow = self.shadows[op.operands[index]]
+                self._catch_up(op).op(check.UseOp, shadow, role=role, label=op.name)
+        spreading = [op.operands[i] for i, effect in effects.items() if effect is _Effect.SPREADS]
+        if op in self.sent:
+            self._send(op)
+        if op.regions or op.has_trait(IsTerminator):
+            self._catch_up(op)
+            self.visit_regions(op)
+        elif is_followed(type(op)):
+            self._follow(op, spreading)
+        elif spreading:
+            self._derive(op, spreading)
+
+    def _send(self, op: Operation) -> None:
+        builder = self._catch_up(op)
+        shadows: Sequence[SSAValue] = [self._shadow(op.operands[i], op) for i in self.sent[op]]
+        if isinstance(op, scf.YieldOp) and not isinstance(op.parent_op(), scf.IfOp):
+            shadows = builder.op(check.CarryOp, shadows, to=[[_SHADOW] * len(shadows)]).results
+        op.operands = [*op.operands, *shadows]
+
+    def _inputs(self, op: Operation, spreading: list[SSAValue]) -> list[SSAValue]:
+        return [self._shadow(value if value in spreading else None, op) for value in op.operands]
+
+    def _follow(self, op: Operation, spreading: list[SSAValue]) -> None:
+        builder = self._catch_up(op) if spreading else Builder.before(op)
+        inputs, types = self._inputs(op, spreading), [_SHADOW] * len(op.results)
+        pairs = zip(op.results, builder.op(check.FollowOp, inputs, to=[types]).results, strict=True)
+        self.shadows.update(pair for pair in pairs if pair[0] in self.suspects)
+
+    def _derive(self, op: Operation, spreading: list[SSAValue]) -> None:
+        for result in filter(self.suspects.__contains__, op.results):
+            if spreads_plainly(op) and len({self.shadows[value] for value in spreading}) == 1:
+                self.shadows[result] = self.shadows[spreading[0]]
+            else:
+                derive = check.DeriveOp.make(result, self._inputs(op, spreading), to=_SHADOW)
+                derive.location = op.location
+                self.waiting.append(derive)
+                self.shadows[result] = derive.result

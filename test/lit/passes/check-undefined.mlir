@@ -1,0 +1,50 @@
+// RUN: pypto-opt %s -p check-undefined | pypto-opt | filecheck %s
+
+// CHECK-LABEL: pl.vector_function @sum
+// CHECK-SAME:    %scale: f32, [[SCALE:%.*]]: !check.shadow)
+// CHECK-NEXT:    [[NONE:%.*]] = pl.zero : !check.shadow
+// CHECK:         %total, [[TOTAL:%.*]] = scf.for {{.*}} iter_args(%old = %zero, [[OLD:%.*]] = [[NONE]])
+// CHECK-NEXT:      [[X:%.*]] = check.follow {{.}}[[NONE]], [[NONE]]{{.}} : !check.shadow
+// CHECK-NEXT:      %x = vf.load_align
+// CHECK-NEXT:      %power = vf.exp
+// CHECK-NEXT:      %new = vf.add
+// CHECK-NEXT:      [[NEW:%.*]] = check.derive %new{{.}}[[OLD]], [[X]]{{.}}
+// CHECK-NEXT:      [[KEPT:%.*]] = check.carry {{.}}[[NEW]]{{.}}
+// CHECK-NEXT:      scf.yield %new, [[KEPT]]
+// CHECK:         [[SCALED:%.*]] = check.derive %scaled{{.}}[[TOTAL]], [[SCALE]]{{.}}
+// CHECK-NEXT:    check.follow {{.}}[[NONE]], [[NONE]], [[SCALED]]{{.}}
+// CHECK-NEXT:    vf.store_align
+pl.vector_function @sum(%tile: !pl.tile<4x64xf32, vec>, %scale: f32) {
+  %start = arith.constant 0 : i64
+  %stop = arith.constant 256 : i64
+  %step = arith.constant 64 : i64
+  %zero = pl.zero : !vf.reg<f32>
+  %total = scf.for %at = %start to %stop step %step iter_args(%old = %zero) -> (!vf.reg<f32>) : i64 {
+    %x = vf.load_align %tile, %at : !vf.reg<f32>
+    %power = vf.exp %x : !vf.reg<f32>
+    %new = vf.add %old, %power : !vf.reg<f32>
+    scf.yield %new : !vf.reg<f32>
+  }
+  %scaled = vf.muls %total, %scale : !vf.reg<f32>
+  vf.store_align %tile, %start, %scaled
+}
+
+// CHECK-LABEL: pl.kernel @scalars
+// CHECK:         [[VALUE:%.*]] = check.follow {{.*}} : !check.shadow
+// CHECK-NEXT:    %value = pl.getval
+// CHECK-NEXT:    %positive = arith.cmpf
+// CHECK-NEXT:    check.use [[VALUE]] role(branch) label("scf.if")
+// CHECK-NEXT:    scf.if %positive
+// CHECK-NEXT:      pl.call @sum(%tile, %value, [[VALUE]])
+pl.kernel @scalars() {
+  pl.section vector {
+    %tile = pl.make_tile addr(0) : !pl.tile<4x64xf32, vec>
+    %first = arith.constant 0 : i64
+    %limit = arith.constant 0.0 : f32
+    %value = pl.getval %tile[%first] : f32
+    %positive = arith.cmpf ogt, %value, %limit : f32
+    scf.if %positive {
+      pl.call @sum(%tile, %value)
+    }
+  }
+}
