@@ -5,6 +5,7 @@ A script's top level is run to find its kernels, but not its `__main__` block.
 
 import re
 import sys
+from argparse import ArgumentTypeError
 from collections.abc import Iterable, Sequence
 from contextlib import redirect_stdout
 from typing import Any
@@ -48,7 +49,12 @@ def _key(text: str) -> tuple[str, Any]:
 
 def _shape(text: str) -> tuple[str, list[int]]:
     name, _, extents = text.partition("=")
-    return name, [int(extent) for extent in re.split("[,x]", extents.strip("[]()"))]
+    try:
+        return name, [int(extent) for extent in re.split("[,x]", extents.strip("[]()"))]
+    except ValueError:
+        raise ArgumentTypeError(
+            f"expected a name and extents, as in x=8,64, not {text!r}"
+        ) from None
 
 
 def _chosen_kernels(path: str, wanted: str | None) -> dict[str, Kernel]:
