@@ -8,6 +8,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from xdsl.context import Context
 from xdsl.dialects import llvm
@@ -81,7 +82,8 @@ def object_for(program: bytes) -> bytes:
     symbols = sorted(CALLS.keys() & _SYMBOL.findall(program.decode("latin-1")))
     key = None
     with suppress(OSError):
-        key = fingerprint.key_for("\n".join(_function_ir(name, CALLS[name]) for name in symbols))
+        functions = [_function_ir(symbol, CALLS[symbol]) for symbol in symbols]
+        key = fingerprint.key_for(repr((functions, Path(__file__).read_bytes())))
         if data := cache.load(key):
             return data
     data = _compile(symbols)
