@@ -7,9 +7,20 @@ import numpy as np
 
 import pypto_mlir.language as pl
 from harness import load
+from pypto_mlir.lowering.pipeline import HostPipelinePass
+from pypto_mlir.runtime.executable import Executable
 from twins import findings_of
 
 MEMORY_BYTES = 8192
+
+
+class _WithoutShadowMemory(HostPipelinePass):
+    """Leaves out the checks that take longest to compile, and have tests of their own."""
+
+    @property
+    def passes(self):
+        slow = ("check-races", "check-undefined")
+        return [step for step in super().passes if step.name not in slow]
 
 
 def _arms(bodies):
@@ -39,7 +50,7 @@ class Cases:
     def kernel_source(self, statements):
         makers = "".join(f"    {name} = tile{spec!r}\n" for name, spec in self.tiles.items())
         return (
-            f"@pl.jit(sanitizer=True)\ndef kernel(memory: pl.Tensor[[1, {MEMORY_BYTES}], "
+            f"@pl.jit\ndef kernel(memory: pl.Tensor[[1, {MEMORY_BYTES}], "
             "pl.DT_UINT8], case: pl.DT_INT64, n: pl.DT_INT64, m: pl.DT_INT64):\n"
             f"    raw = tile([1, {MEMORY_BYTES}], pl.DT_UINT8, 0)\n{makers}"
             "    pl.load(raw, memory, [0, 0])\n    pl.system.bar_all()\n"
@@ -47,8 +58,9 @@ class Cases:
         )
 
     @cached_property
-    def kernel(self):
-        return load(self.source(), tile=tile).kernel
+    def executable(self):
+        module, op, _ = load(self.source(), tile=tile).kernel.definition.translate()
+        return Executable(module, op, _WithoutShadowMemory(check=True))
 
     def __call__(self, name, n=0, m=0, **contents):
         """The findings of one case. Afterwards `memory` holds what it has left in Vec memory."""
@@ -56,7 +68,8 @@ class Cases:
         for key, values in contents.items():
             data, address = np.ravel(values).view(np.uint8), self.tiles[key][2]
             self.memory[address : address + data.size] = data
-        return findings_of(self.kernel, self.memory[None], list(self.bodies).index(name), n, m)
+        arguments = self.memory[None], list(self.bodies).index(name), n, m
+        return findings_of(self.executable.launch, arguments)
 
 
 class VectorCases(Cases):

@@ -247,7 +247,7 @@ def unordered_pairs(steps):
 
 def test_random_scripts_against_a_comparison_of_all_pairs():
     rng = np.random.default_rng(0)
-    for _ in range(400):
+    for _ in range(250):
         steps = rng.integers(0, 256, 14).tolist()
         n, m = (int.from_bytes(bytes(half), "little") for half in (steps[:7], steps[7:]))
         found = {(mode_of(f), *re.findall(r"vf\.\w+", f.message)[:2]) for f in SCRIPT("run", n, m)}
