@@ -1,19 +1,17 @@
 """`check-races` and `check-extents`: watching what runs on the pipes, and what orders it."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.passes.checks.footprints import has_footprint
-from pypto_mlir.passes.flow import channels
+from pypto_mlir.passes.flow import written_parameters
 
 _WAITS = (pl.WaitCrossCoreOp, pl.SyncAllOp, pl.SyncBlockOp)
 
@@ -33,7 +31,7 @@ class CheckRacesPass(ModulePass):
             if isinstance(kernel, pl.KernelOp):
                 ops = list(kernel.walk())
                 has_phases = any(map(_is_phased, ops))
-                outputs = _outputs(kernel, ops)
+                outputs = [kernel.body.block.args[k] for k in sorted(written_parameters(kernel))]
                 for inner in ops:
                     _watch(inner, has_phases)
                     if isinstance(inner, pl.SectionOp) and inner.parent_op() is kernel:
@@ -79,26 +77,3 @@ def _uses_acc(op: Operation) -> bool:
     return has_footprint(type(op)) and any(
         isinstance(type_, pl.TileType) and type_.space is pl.MemorySpace.Acc for type_ in types
     )
-
-
-def _written(op: Operation) -> SSAValue | None:
-    if isinstance(op, pl.InitOutputOp) or (isinstance(op, pl.TransferOp) and op.WRITES_TENSOR):
-        return op.tensor
-    return op.container if isinstance(op, pl.SetValOp) else None
-
-
-def _outputs(kernel: pl.KernelOp, ops: Sequence[Operation]) -> list[SSAValue]:
-    """The arguments from which something that is written may be made."""
-    sources: dict[SSAValue, list[SSAValue]] = defaultdict(list)
-    for op in ops:
-        flows = [(channel.sent, channel.receivers) for channel in channels(op)]
-        for sent, receivers in flows or [(op.operands, op.results)]:
-            for receiver in receivers:
-                sources[receiver] += sent
-    pending, reached = [value for op in ops if (value := _written(op))], set[SSAValue]()
-    while pending:
-        value = pending.pop()
-        if value not in reached and isinstance(value.type, pl.TensorType | pl.PtrType):
-            reached.add(value)
-            pending += sources[value]
-    return [argument for argument in kernel.body.block.args if argument in reached]

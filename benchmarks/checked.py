@@ -1,0 +1,70 @@
+"""The cost of checked mode for each workload, as a Markdown table. Each must run clean.
+
+Both modes run on one thread and take turns, and a time is the best of all turns, launch included.
+Shadow state is all that the checker allocates. It is set against the bytes of the tensors alone,
+which leaves out the on-chip bytes that a kernel also touches.
+"""
+
+import argparse
+import os
+import warnings
+from statistics import geometric_mean
+
+import numpy as np
+from measure import SCALES, best_of_turn, check, launcher
+from run import SIZES, positive, print_header, print_row
+from workloads import VARIANTS, WORKLOADS
+
+from pypto_mlir import KernelWarning
+from pypto_mlir.lowering import abi
+from pypto_mlir.runtime.threads import idle_teams
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--only", action="append", metavar="NAME", help="rows whose name contains this; repeatable")
+    add("--variants", action="store_true", help="add other kernels for the same jobs")
+    add("--size", choices=SIZES, default="large")
+    add("--rounds", type=positive, default=7)
+    return parser.parse_args()
+
+
+def measure(workload, arguments):
+    """The normal time, the checked time, the shadow bytes and the bytes of the tensors."""
+    job = workload.make(np.random.default_rng(0), SCALES[arguments.size])
+    run, best = launcher(job, "host"), {"0": float("inf"), "1": float("inf")}
+    for setting in best:
+        os.environ["PYPTO_CHECK"] = setting
+        check(job, f"{workload.name} with PYPTO_CHECK={setting}", run)
+    for setting in [*best] * arguments.rounds:
+        os.environ["PYPTO_CHECK"] = setting
+        best[setting] = min(best[setting], best_of_turn(run))
+    shadow = idle_teams[-1]._memories[0].words[abi.Worker.HEAP_BYTES]
+    tensors = {id(a): a.nbytes for a in job.arguments if hasattr(a, "nbytes")}
+    return best["0"], best["1"], shadow, sum(tensors.values())
+
+
+def main():
+    arguments, slowdowns, shares = parse_arguments(), [], []
+    os.environ["PYPTO_NUM_THREADS"] = "1"
+    warnings.simplefilter("error", KernelWarning)
+    print_header("Workload", "Normal", "Checked", "Cost", "Shadow state", "Over the tensors' bytes")
+    for workload in WORKLOADS + VARIANTS * arguments.variants:
+        if any(part.lower() in workload.name.lower() for part in arguments.only or [""]):
+            normal, checked, shadow, touched = measure(workload, arguments)
+            slowdowns.append(checked / normal)
+            shares.append(shadow / touched)
+            times = (f"{seconds * 1e6:,.0f} µs" for seconds in (normal, checked))
+            memory = f"{shadow // 1024:,} KiB", f"{shares[-1]:.2f}×"
+            print_row(workload.name, *times, f"{slowdowns[-1]:.1f}×", *memory)
+    if not slowdowns:
+        raise SystemExit("--only matches no workload")
+    print(
+        f"\nChecked mode costs {geometric_mean(slowdowns):.1f}× the normal run (geometric mean). "
+        f"Shadow state is at most {max(shares):.2f}× the tensors' bytes."
+    )
+
+
+if __name__ == "__main__":
+    main()
