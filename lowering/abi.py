@@ -67,7 +67,8 @@ class Worker(IntEnum):
     CHECK_STATE = FINDING_COUNT + 1
     """From here to `CHECK_STATE_END`, what the checker keeps. A checked launch starts it at 0."""
     HEAP = CHECK_STATE
-    HEAP_BYTES = HEAP + 1
+    HEAP_ROOM = HEAP + 1
+    HEAP_BYTES = HEAP_ROOM + 1
     """See `lowering.checks.heap`."""
     RACES = HEAP_BYTES + 1
     UNDEFINED = RACES + 1

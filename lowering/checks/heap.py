@@ -6,19 +6,28 @@ from pypto_mlir.lowering.emitter import POINTER, Val
 from pypto_mlir.lowering.output import address_of
 
 _LINK_BYTES = 16
-"""Each piece starts with the address of the one before it."""
+"""Each chunk starts with the address of the one before it. The newest is used from its end."""
+_CHUNK_BYTES = 8192
 
 
 @support(*COLD)
 def allocate(cx: FunctionContext, size: Val) -> Val:
     """A pointer to `size` zeroed bytes, aligned to 16."""
-    piece = cx.call_libc("calloc", cx.constant(1), size + _LINK_BYTES, result=POINTER)
-    cx.require(address_of(cx, piece).ne(0), "checked mode cannot allocate {0} bytes", size)
-    newest, total = cx.worker(abi.Worker.HEAP), cx.worker(abi.Worker.HEAP_BYTES)
-    piece.store(newest.load())
-    newest.store(piece)
-    total.store(total.load() + size)
-    return piece.at(_LINK_BYTES)
+    newest, room = cx.worker(abi.Worker.HEAP), cx.worker(abi.Worker.HEAP_ROOM)
+    size, total = size + 15 & -16, cx.worker(abi.Worker.HEAP_BYTES)
+
+    def add_chunk() -> None:
+        capacity = size.smax(_CHUNK_BYTES)
+        chunk = cx.call_libc("calloc", cx.constant(1), capacity + _LINK_BYTES, result=POINTER)
+        cx.require(address_of(cx, chunk).ne(0), "checked mode cannot allocate {0} bytes", size)
+        chunk.store(newest.load())
+        newest.store(chunk)
+        room.store(capacity)
+        total.store(total.load() + capacity)
+
+    cx.branch(size > room.load(), add_chunk)
+    room.store(left := room.load() - size)
+    return newest.load(POINTER).at(left + _LINK_BYTES)
 
 
 def begin(cx: FunctionContext) -> None:

@@ -269,7 +269,7 @@ def _compare(cx: FunctionContext, access: Access, rival: Words, start: Val, end:
         return (index < saved.length) & (run.start < end) & (run.time < horizon), [index]
 
     def search_saved() -> None:
-        first = saved.first(lambda run: run.end > start)
+        first = saved.seek(start + 1)
         (index,) = cx.repeat(is_finished, lambda index: [index + 1], [first])
         run = saved.get(index.smin(saved.length - 1))
         cx.branch((index < saved.length) & (run.start < end), lambda: complain(run))

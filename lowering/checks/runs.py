@@ -58,20 +58,32 @@ class Runs(NamedTuple):
         entry.at(4).store(run.end.resize(32))
         entry.at(8).store(run.time)
 
-    def first(self, is_far_enough: Callable[[Run], Val]) -> Val:
-        """The index of the first run that passes a test which all later ones pass too."""
+    def seek(self, start: Val) -> Val:
+        """The index of the first run that ends at `start` or later."""
+        return _seek_run(self.cx, self.header, start)
 
-        def halve(low: Val, high: Val) -> list[Val]:
-            middle = low + high >> 1
-            passes = is_far_enough(self.get(middle))
-            return [passes.select(low, middle + 1), passes.select(middle, high)]
+    def skip(self, index: Val, visit: Callable[[Run], None] | None, end: Val) -> Val:
+        """Goes through the runs from `index` that start before `end`, and gives the next index."""
 
-        whole = [self.cx.constant(0), self.length]
-        return self.cx.repeat(lambda low, high: (low < high, [low, high]), halve, whole)[0]
+        def goes_on(index: Val) -> tuple[Val, list[Val]]:
+            is_left = index < self.length
+            arms = (lambda: [self.get(index).start < end]), (lambda: [is_left])
+            return self.cx.branch(is_left, *arms)[0], [index]
 
-    def assign(self, run: Run) -> Val:
-        """Gives some bytes of Vec memory a time. The result is the index of their run."""
-        return _assign_run(self.cx, self.header, *run)
+        def step(index: Val) -> list[Val]:
+            if visit:
+                visit(self.get(index))
+            return [index + 1]
+
+        return self.cx.repeat(goes_on, step, [index])[0]
+
+    def assign(self, run: Run, sought: Val | None = None) -> Val:
+        """Gives some bytes a time. The result is the index of their run.
+
+        `sought` is the result of `seek` for their start, if the caller has it.
+        """
+        first = self.seek(run.start) if sought is None else sought
+        return _assign_run(self.cx, self.header, first, *run)
 
     def reserve(self, count: Val) -> None:
         capacity = self.field(Header.CAPACITY)
@@ -86,12 +98,26 @@ class Runs(NamedTuple):
 
 
 @support("noinline")
-def _assign_run(cx: FunctionContext, header: Val, start: Val, end: Val, time: Val) -> Val:
+def _seek_run(cx: FunctionContext, header: Val, start: Val) -> Val:
+    runs = Runs(cx, header)
+
+    def halve(low: Val, count: Val) -> list[Val]:
+        # With a mask and not a choice, which LLVM would make a branch that no CPU can predict.
+        half = count >> 1
+        return [low + (runs.get(low + half).end - start >> 63 & count - half), half]
+
+    return cx.repeat(lambda *state: (state[1] > 0, state), halve, [cx.constant(0), runs.length])[0]
+
+
+@support("noinline")
+def _assign_run(
+    cx: FunctionContext, header: Val, first: Val, start: Val, end: Val, time: Val
+) -> Val:
     """Replaces the runs that it overlaps or touches. The outer two may leave a remnant."""
     runs = Runs(cx, header)
     count = runs.length
     runs.reserve(count + 2)
-    first, stop = runs.first(lambda run: run.end >= start), runs.first(lambda run: run.start > end)
+    stop = runs.skip(first, None, end + 1)
     left, right = runs.get(first), runs.get((stop - 1).smax(0))
     reaches_left = (first < stop) & (left.start < start)
     reaches_right = (first < stop) & (right.end > end)

@@ -89,6 +89,10 @@ class _Rival(IntEnum):
     END = 3
 
 
+def _runs(cx: FunctionContext, layer: Words) -> Runs:
+    return Runs(cx, layer.field(_Layer.RUNS))
+
+
 def _agent(stamp: Val) -> Val:
     return stamp & (1 << _AGENT_BITS) - 1
 
@@ -161,35 +165,26 @@ def _touch(cx: FunctionContext, stamp: Val, mode: Val, start: Val, end: Val) -> 
         page, origin = entry(cx, Kind.PAGE, number, _Layer.END * WORD), number << _PAGE_BITS
         low, high = (start - origin).smax(0), (end - origin).smin(1 << _PAGE_BITS)
 
-        def compare(layer: Words, its_mode: Val) -> None:
-            saved = Runs(cx, layer.field(_Layer.RUNS))
-
-            def overlaps(index: Val) -> tuple[Val, list[Val]]:
-                is_left = index < saved.length
-                (goes_on,) = cx.branch(
-                    is_left, lambda: [saved.get(index).start < high], lambda: [is_left]
-                )
-                return goes_on, [index]
-
-            def compare_run(index: Val) -> list[Val]:
-                run = saved.get(index)
-                shared = origin + run.start.smax(low), origin + run.end.smin(high)
-                cx.branch(
-                    ~_precedes(own, run.time, stamp),
-                    lambda: _note_rival(cx, run.time, its_mode, *shared),
-                )
-                return [index + 1]
-
-            cx.repeat(overlaps, compare_run, [saved.first(lambda run: run.end > low)])
-
-        def visit(pointer: Val, mine: Val) -> list[Val]:
+        def visit(pointer: Val, mine: Val, sought: Val) -> list[Val]:
             layer = Words(pointer)
-            is_page = layer(_Layer.OWNER).eq(0)
+            is_page, is_mine = layer(_Layer.OWNER).eq(0), layer(_Layer.OWNER).eq(tag)
             its_mode = is_page.select(Mode.WRITE, layer(_Layer.OWNER) & 3)
             may_race = is_page | its_mode.ne(mode) & ~_precedes(own, layer(_Layer.LATEST), stamp)
-            cx.branch(may_race, lambda: compare(layer, its_mode))
-            is_mine = layer(_Layer.OWNER).eq(tag)
-            return [layer.follow(_Layer.NEXT).pointer, is_mine.select(pointer, mine)]
+
+            def compare(run: Run) -> None:
+                first, last = origin + run.start.smax(low), origin + run.end.smin(high)
+                cx.branch(
+                    (first < last) & ~_precedes(own, run.time, stamp),
+                    lambda: _note_rival(cx, run.time, its_mode, first, last),
+                )
+
+            def search() -> list[Val]:
+                index = _runs(cx, layer).seek(low)
+                _runs(cx, layer).skip(index, compare, may_race.select(high, 0))
+                return [is_mine.select(index, sought)]
+
+            (sought,) = cx.branch(may_race | is_mine, search, lambda: [sought])
+            return [layer.follow(_Layer.NEXT).pointer, is_mine.select(pointer, mine), sought]
 
         def add_layer() -> list[Val]:
             layer = Words(heap.allocate(cx, _Layer.END * WORD))
@@ -198,12 +193,11 @@ def _touch(cx: FunctionContext, stamp: Val, mode: Val, start: Val, end: Val) -> 
             page.set(_Layer.NEXT, layer.pointer)
             return [layer.pointer]
 
-        _, mine = cx.repeat(
-            lambda *state: (exists(Words(state[0])), state), visit, [page.pointer, page.pointer]
-        )
+        initial = [page.pointer, page.pointer, cx.constant(0)]
+        _, mine, sought = cx.repeat(lambda *state: (exists(Words(state[0])), state), visit, initial)
         (mine,) = cx.branch(Words(mine)(_Layer.OWNER).eq(tag), lambda: [mine], add_layer)
         Words(mine).set(_Layer.LATEST, stamp)
-        Runs(cx, Words(mine).field(_Layer.RUNS)).assign(Run(low, high, stamp))
+        _runs(cx, Words(mine)).assign(Run(low, high, stamp), sought)
 
     cx.loop(start >> _PAGE_BITS, (end - 1 >> _PAGE_BITS) + 1, 1, touch_page, plain=True)
 
