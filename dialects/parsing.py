@@ -12,10 +12,11 @@ from typing import TypeVar
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.ir import Attribute, Dialect, Operation, Region, SSAValue, TypeAttribute
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind, StringLiteral
 
 from pypto_mlir.dialects import check, pl, upstream, vf
 from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS, MAX_REGION_DEPTH, deep_recursion
@@ -56,13 +57,19 @@ def new_context(*, allow_unregistered: bool = False) -> Context:
     return context
 
 
+class _Lexer(MLIRLexer):
+    # Possessive. Without that, a string with no closing quote takes exponential time.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
+
 class _LocatingParser(Parser):
     def __init__(self, context: Context, text: str, file: str) -> None:
         self._file = file
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._depth = 0
+        super().__init__(context, "", file)
         try:
-            super().__init__(context, text, file)
+            self._parser_state = ParserState(_Lexer(Input(text, file)))
         except ParseError as error:
             raise self.error_at(error.span.start, error.msg) from None
 

@@ -1,0 +1,174 @@
+"""Any text gives a diagnostic or runs safely: no traceback, crash or hang.
+
+For a longer campaign: `python test/test_ir_fuzz.py FIRST_SEED SECONDS FOLDER_FOR_FAILURES`.
+"""
+
+import ctypes
+import math
+import mmap
+import os
+import random
+import re
+import signal
+import sys
+import time
+import traceback
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from ir_mutants import mutant
+
+import pypto_mlir
+from pypto_mlir import CompileError, KernelError, Pipeline
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import scalar_dtype
+from pypto_mlir.dialects.parsing import print_module
+from pypto_mlir.errors import CodegenInner, PassInner
+from pypto_mlir.runtime.executable import kernels_of
+from reference.formats import numpy_dtype
+
+SCALARS = [0, 0, 1, 1, 2, 5, 32, 64, -1, -32, 4097, 2**31, -(2**63), 2**63 - 1]
+MOST_ELEMENTS = 1 << 22
+SECONDS_TO_RUN, SECONDS_TO_END = 1, 10
+"""Of CPU time."""
+
+
+def guarded_array(shape, dtype, rng):
+    """Random data that ends, or starts, at a page which nothing may touch."""
+    size, page = math.prod(shape) * dtype.itemsize, mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + -size % page + 2 * page), np.uint8)
+    for guard in (memory[:page], memory[-page:]):
+        ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), page, 0)
+    data = memory[page:][:size] if rng.random() < 0.3 else memory[-page - size : -page]
+    data[:] = np.frombuffer(rng.randbytes(size), np.uint8)
+    return data.view(dtype).reshape(shape)
+
+
+def argument_for(type_, rng):
+    def scalar(dtype):
+        kind = float if dtype.is_float() else bool if dtype.width == 1 else int
+        return kind(rng.choice(SCALARS))
+
+    if isinstance(type_, pl.PtrType):
+        return rng.choice([None, guarded_array([256], np.dtype(np.uint8), rng)])
+    if isinstance(type_, pl.StructType):
+        return SimpleNamespace(
+            **{
+                f.name: [scalar(f.dtype)] * f.length if f.length else scalar(f.dtype)
+                for f in type_.data.fields
+            }
+        )
+    if not isinstance(type_, pl.TensorType):
+        return scalar(scalar_dtype(type_))
+    shape = [extent or rng.choice([1, 16, 64]) for extent in type_.shape]
+    if math.prod(shape) > MOST_ELEMENTS or type_.dtype.width in (1, 4):
+        return None
+    return guarded_array(shape, numpy_dtype(type_.dtype), rng)
+
+
+def refusal(error, stage):
+    if isinstance(error, PassInner | CodegenInner) or error.position is None:
+        raise error
+    assert str(error)
+    return stage
+
+
+def read(text):
+    """The module, if it is valid. Then it must also survive being printed."""
+    try:
+        module = pypto_mlir.parse(text)
+    except CompileError as error:
+        refusal(error, "parsing")
+        return None
+    for generic in (False, True):
+        pypto_mlir.parse(print_module(module, generic=generic))
+    return module
+
+
+def run(module, rng):
+    """Says how far a valid module got. A loop may be endless, but Ctrl-C must end it."""
+    pipeline = Pipeline.host(optimize=rng.random() < 0.8, check=rng.random() < 0.2)
+    try:
+        if not (kernels := kernels_of(module)):
+            pypto_mlir.to_llvm_ir(module, pipeline)
+            return "lowered"
+        name, op = kernels.popitem()
+        kernel = pypto_mlir.compile(module, name, pipeline)
+    except CompileError as error:
+        return refusal(error, "not runnable: " + re.sub(r"'.*?'|\S*[\d<]\S*", "_", error.message))
+    outcome, handler = "ran", signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS_TO_RUN)
+        for blocks in (1, 1, 2, 3):
+            try:
+                kernel[blocks](*(argument_for(type_, rng) for type_ in op.body.block.arg_types))
+            except (KernelError, CompileError) as error:
+                error.report()
+                outcome = "faulted" if isinstance(error, KernelError) else "wrong arguments"
+    except KeyboardInterrupt:
+        outcome = "interrupted"
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
+    return outcome
+
+
+def run_in_child(module, rng):
+    """So that a crash or a hang is an outcome too."""
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            signal.setitimer(signal.ITIMER_PROF, SECONDS_TO_END)
+            os.write(writer, run(module, rng).encode())
+        except BaseException:
+            os.write(writer, f"FAILED: {traceback.format_exc(-4)}".encode(errors="replace"))
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader) as pipe:
+        outcome = pipe.read()
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return f"FAILED: {signal.strsignal(-status)}" if status else outcome
+
+
+def test_mutants_are_refused_or_valid():
+    verdicts = Counter(read(mutant(random.Random(seed))) is None for seed in range(150))
+    assert min(verdicts[True], verdicts[False]) > 10
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_valid_mutants_run_safely():
+    outcomes, rng = [], random.Random(0)
+    while len(outcomes) < 6:
+        if module := read(text := mutant(rng)):
+            outcomes.append(run_in_child(module, rng))
+            assert not outcomes[-1].startswith("FAILED"), f"{outcomes[-1]}\n{text}"
+
+
+def campaign(seed, seconds, folder):
+    counts, end = Counter(), time.monotonic() + seconds
+    folder.mkdir(parents=True, exist_ok=True)
+    pypto_mlir.compile(pypto_mlir.parse("pl.kernel @warm() { }"), pipeline=Pipeline.host())[2]()
+    signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    while time.monotonic() < end:
+        text = mutant(rng := random.Random(seed))
+        try:
+            signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS_TO_END)
+            module = read(text)
+            outcome = "refused" if module is None else run_in_child(module, rng)
+        except (Exception, KeyboardInterrupt):
+            outcome = f"FAILED: {traceback.format_exc(-4)}"
+        counts["FAILED" if outcome.startswith("FAILED") else outcome] += 1
+        if outcome.startswith("FAILED"):
+            notes = "".join(f"// {line}\n" for line in outcome.splitlines())
+            (folder / f"{seed}.mlir").write_text(text + "\n" + notes, "utf-8", "replace")
+        seed += 1
+    for outcome, count in counts.most_common():
+        print(f"{count:7} {outcome}")
+
+
+if __name__ == "__main__":
+    campaign(int(sys.argv[1]), float(sys.argv[2]), Path(sys.argv[3]))
