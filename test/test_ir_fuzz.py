@@ -24,7 +24,7 @@ from ir_mutants import mutant
 import pypto_mlir
 from pypto_mlir import CompileError, KernelError, Pipeline
 from pypto_mlir.dialects import pl
-from pypto_mlir.dialects.dtypes import scalar_dtype
+from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.parsing import print_module
 from pypto_mlir.errors import CodegenInner, PassInner
 from pypto_mlir.runtime.executable import kernels_of
@@ -49,7 +49,7 @@ def guarded_array(shape, dtype, rng):
 
 def argument_for(type_, rng):
     def scalar(dtype):
-        kind = float if dtype.is_float() else bool if dtype.width == 1 else int
+        kind = float if dtype.is_float() else bool if dtype is DataType.BOOL else int
         return kind(rng.choice(SCALARS))
 
     if isinstance(type_, pl.PtrType):
@@ -64,7 +64,7 @@ def argument_for(type_, rng):
     if not isinstance(type_, pl.TensorType):
         return scalar(scalar_dtype(type_))
     shape = [extent or rng.choice([1, 16, 64]) for extent in type_.shape]
-    if math.prod(shape) > MOST_ELEMENTS or type_.dtype.width in (1, 4):
+    if math.prod(shape) > MOST_ELEMENTS or type_.dtype.width < 8:
         return None
     return guarded_array(shape, numpy_dtype(type_.dtype), rng)
 
