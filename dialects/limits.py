@@ -8,6 +8,10 @@ from contextlib import contextmanager
 
 MAX_IR_CHARACTERS = 32 << 20
 MAX_REGION_DEPTH = 256
+MAX_ALIAS_CHARACTERS = 1 << 20
+"""Of an alias with the aliases in it written out."""
+MAX_DENSE_ELEMENTS = 1 << 16
+MAX_INTEGER_WIDTH = 4096
 MAX_NESTING = 200
 """Regions around an op that the frontend emits. Each `elif` is one, and so is a helper call."""
 MAX_CALL_DEPTH = 64

@@ -3,14 +3,15 @@
 import bisect
 import importlib
 import io
+import math
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.dialects.builtin import IntegerType, ModuleOp, UnknownLoc
 from xdsl.ir import Attribute, Dialect, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.printer import Printer
@@ -19,13 +20,21 @@ from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind, StringLiteral
 
 from pypto_mlir.dialects import check, pl, upstream, vf
-from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS, MAX_REGION_DEPTH, deep_recursion
+from pypto_mlir.dialects.limits import (
+    MAX_ALIAS_CHARACTERS,
+    MAX_DENSE_ELEMENTS,
+    MAX_INTEGER_WIDTH,
+    MAX_IR_CHARACTERS,
+    MAX_REGION_DEPTH,
+    deep_recursion,
+)
 from pypto_mlir.dialects.locations import location_of
 from pypto_mlir.dialects.syntax import defined_value
 from pypto_mlir.errors import CompileError, Position, suggestion
 
 ResultT = TypeVar("ResultT")
 
+_ALIAS = re.compile(r"[#!][\w$.-]+")
 _UPSTREAM = {
     "builtin": "Builtin",
     "arith": "Arith",
@@ -67,6 +76,7 @@ class _LocatingParser(Parser):
         self._file = file
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._depth = 0
+        self._alias_sizes: dict[str, int] = {}
         super().__init__(context, "", file)
         try:
             self._parser_state = ParserState(_Lexer(Input(text, file)))
@@ -127,6 +137,31 @@ class _LocatingParser(Parser):
 
     def parse_optional_type(self) -> TypeAttribute | None:
         return self._located(super().parse_optional_type)
+
+    # A few characters could otherwise ask for more memory or time than there is.
+
+    def _parse_alias_def(self) -> None:
+        name, start = self._current_token.text, self.pos
+        super()._parse_alias_def()
+        text = self.lexer.input.content[start : self.pos]
+        size = len(text) + sum(self._alias_sizes.get(word, 0) for word in _ALIAS.findall(text))
+        if size > MAX_ALIAS_CHARACTERS:
+            self.raise_error(
+                f"an alias may stand for at most {MAX_ALIAS_CHARACTERS} characters", start
+            )
+        self._alias_sizes[name] = size
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        start, type_ = self.pos, super()._parse_optional_integer_or_float_type()
+        if isinstance(type_, IntegerType) and type_.bitwidth > MAX_INTEGER_WIDTH:
+            self.raise_error(f"an integer has at most {MAX_INTEGER_WIDTH} bits", start)
+        return type_
+
+    def _parse_dense_literal_type(self) -> Any:
+        start, type_ = self.pos, super()._parse_dense_literal_type()
+        if math.prod(type_.get_shape()) > MAX_DENSE_ELEMENTS:
+            self.raise_error(f"a dense constant has at most {MAX_DENSE_ELEMENTS} elements", start)
+        return type_
 
     def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue:
         # xDSL would wait for a later definition, and report its absence at the end of the file.

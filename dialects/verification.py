@@ -1,10 +1,12 @@
 """Verifying IR as MLIR does, and reporting the first broken rule at its source position."""
 
 import io
+from collections.abc import Sequence
 from contextlib import suppress
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import ModuleOp, StringAttr, i1
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
@@ -50,6 +52,7 @@ def _verify_tree(op: Operation, visible: set[SSAValue]) -> None:
     try:
         _verify_structure(op, visible)
         op.verify_()
+        _verify_edges(op)
     except Exception as error:  # Upstream verifiers also index and assert their way out.
         if not isinstance(error, Violation):
             # xDSL blames an op for some faults inside it. Those have a better place and message.
@@ -88,12 +91,39 @@ def _verify_regions(op: Operation, visible: set[SSAValue]) -> None:
 
 def _verify_symbols(module: ModuleOp) -> None:
     first: dict[Attribute, Operation] = {}
-    for op in (op for block in module.body.blocks for op in block.ops):
+    blocks = (block for region in module.regions for block in region.blocks)
+    for op in (op for block in blocks for op in block.ops):
         name = op.get_attr_or_prop("sym_name")
         if isinstance(name, StringAttr) and first.setdefault(name, op) is not op:
             raise InvalidArgument(
                 f"@{name.data} is already defined; rename one of them", position_of(op)
             )
+
+
+def _verify_edges(op: Operation) -> None:
+    """xDSL does not compare what the regions of `scf.if` and `scf.while` pass on and receive."""
+    if isinstance(op, scf.IfOp):
+        if op.results and not op.false_region.blocks:
+            raise Violation("an 'scf.if' with results needs an else region")
+        for block in (block for region in op.regions for block in region.blocks):
+            if block.args:
+                raise Violation("the regions of 'scf.if' take no arguments")
+            _verify_edge(block, scf.YieldOp, op.result_types)
+    elif isinstance(op, scf.WhileOp):
+        before, after = op.before_region.block, op.after_region.block
+        _verify_edge(before, scf.ConditionOp, (i1, *op.result_types))
+        _verify_edge(after, scf.YieldOp, before.arg_types)
+    elif isinstance(op, ModuleOp) and op.body.block.args:
+        raise Violation("a module takes no block arguments")
+
+
+def _verify_edge(block: Block, cls: type[Operation], expected: Sequence[Attribute]) -> None:
+    end = block.last_op
+    if not isinstance(end, cls) or tuple(end.operand_types) != tuple(expected):
+        types = ", ".join(map(str, expected))
+        violation = Violation(f"this region must end with '{cls.name}' of ({types})", InvalidType)
+        violation.op = end
+        raise violation
 
 
 def _verify_structure(op: Operation, visible: set[SSAValue]) -> None:

@@ -47,13 +47,15 @@ def _for(cx: FunctionContext, op: scf.ForOp, start: Val, stop: Val, step: Val, _
     cx.require(
         step > 0, "a loop's step must be positive, but it is {0}", step.resize(64, signed=True)
     )
+    check, lowest, highest = op.prev_op, None, (1 << step.width - 1) - 1
+    if isinstance(check, pl.CheckRangeOp) and tuple(check.operands) == (op.lb, op.ub, op.step):
+        lowest, highest = check.counter_limits
+    else:  # A counter that wrapped round might never reach its bound.
+        _check_last_increment(cx, start, stop, step, highest, "this loop overflows:")
 
     def trip(counter: Val, *carried: Val) -> list[Val]:
-        check = op.prev_op
-        if isinstance(check, pl.CheckRangeOp) and tuple(check.operands) == (op.lb, op.ub, op.step):
-            lowest, highest = check.counter_limits
-            if lowest == 0:  # This lets LLVM drop the clamps of the offsets made from the counter.
-                cx.perform("assume", counter.compare("ule", highest))
+        if lowest == 0:  # This lets LLVM drop the clamps of the offsets made from the counter.
+            cx.perform("assume", counter.compare("ule", highest))
         return _lower_block(cx, op.body.block, (counter, *carried))
 
     results = cx.loop(start, stop, step, trip, cx.parts(op.iter_args))
@@ -111,19 +113,24 @@ def _check_range(
                 f"pl.range has {role} {{0}}, but {op.domain} it must be in [{least}, {highest}]",
                 value,
             )
+    _check_last_increment(cx, start, stop, step, highest, f"pl.range overflows: {op.domain}")
 
-    def check_last_increment() -> None:
+
+def _check_last_increment(
+    cx: FunctionContext, start: Val, stop: Val, step: Val, highest: int, problem: str
+) -> None:
+    def check() -> None:
         last = stop - 1 - (stop - 1 - start).apply(arith.RemUIOp, step)
         cx.require(
             last <= highest - step,
-            f"pl.range overflows: {op.domain} its counter cannot go above {highest}, but the last "
-            "increment adds {1} to {0}",
-            last,
-            step,
+            f"{problem} its counter cannot go above {highest}, but the last increment adds "
+            "{1} to {0}",
+            last.resize(64, signed=True),
+            step.resize(64, signed=True),
         )
 
     if step.known != 1:
-        cx.branch((start < stop) & (stop > highest - step), check_last_increment)
+        cx.branch((start < stop) & (stop > highest - step), check)
 
 
 _LEGALIZED_BY: dict[str, tuple[type[Operation], ...]] = {

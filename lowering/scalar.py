@@ -1,7 +1,7 @@
 """Scalars: the harmless part of `arith`, and `pl`'s checked ops."""
 
 from xdsl.dialects import arith, llvm
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, f32, i1, i64
+from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, VectorType, f32, i1, i64
 from xdsl.ir import Operation
 
 from pypto_mlir.dialects import pl, upstream
@@ -20,11 +20,11 @@ HARMLESS_OPS = tuple(f"arith.{name}" for name in f"{_INTEGER_OPS} {_FLOAT_OPS}".
 
 @rules.on(*HARMLESS_OPS)
 def _copy_op(cx: FunctionContext, op: Operation, *operands: Val) -> Val:
-    wants_floats = op.name.endswith("f")
-    if any(operand.is_float != wants_floats for operand in operands) or any(
-        scalar_dtype(value.type) in (DataType.FP16, DataType.BF16) for value in op.operands
-    ):
-        raise NotSupported(f"'{op.name}' cannot be run on {op.operands[0].type}; use pl.convert")
+    type_, dtype = op.operands[0].type, scalar_dtype(op.operands[0].type)
+    if not (dtype or isinstance(type_, IndexType | VectorType)):
+        raise NotSupported(f"'{op.name}' takes scalars, not {type_}")
+    if operands[0].is_float != op.name.endswith("f") or dtype in (DataType.FP16, DataType.BF16):
+        raise NotSupported(f"'{op.name}' cannot be run on {type_}; use pl.convert")
     # Overflow and fast-math flags are dropped: they would make some inputs poison.
     properties = {name: value for name, value in op.properties.items() if name == "predicate"}
     (result_type,) = part_types(op.results[0].type)

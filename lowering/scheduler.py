@@ -47,11 +47,16 @@ _STACK_BYTES_PER_OP = 256
 """As if LLVM spilled a whole register for every op."""
 
 
+def _variable_bytes(module: ModuleContext) -> int:
+    entries = (block for function in module.functions.values() for block in function.body.blocks)
+    ops = (op for block in entries for op in block.ops if isinstance(op, llvm.AllocaOp))
+    return sum(constant_int(op.size) or 0 for op in ops)
+
+
 def _stack_bytes(module: ModuleContext) -> int:
     """Enough for every function of the module at once. Pages that are not touched cost nothing."""
-    ops = [op for function in module.functions.values() for op in function.walk()]
-    sizes = (constant_int(op.size) for op in ops if isinstance(op, llvm.AllocaOp))
-    total = _BASE_STACK_BYTES + len(ops) * _STACK_BYTES_PER_OP + sum(size or 0 for size in sizes)
+    op_count = sum(1 for function in module.functions.values() for _ in function.walk())
+    total = _BASE_STACK_BYTES + op_count * _STACK_BYTES_PER_OP + _variable_bytes(module)
     return total + -total % abi.PADDING_BYTES
 
 
@@ -352,7 +357,8 @@ class _Entry:
 
 def emit_entry(module: ModuleContext, symbol: str, kinds: list[Core]) -> None:
     """Call it once all that the kernel calls is lowered, since that decides the size of a stack."""
-    if module.schedules[symbol].stack_bytes:
+    # The host thread's stack may be too small for a kernel with many large structs.
+    if module.schedules[symbol].stack_bytes or _variable_bytes(module) > _BASE_STACK_BYTES:
         module.schedules[symbol] = module.schedules[symbol]._replace(
             stack_bytes=_stack_bytes(module)
         )

@@ -2,6 +2,7 @@
 
 import difflib
 import linecache
+import os
 import threading
 import unicodedata
 import warnings
@@ -23,6 +24,13 @@ def _blank(character: str) -> str:
     return "  " if unicodedata.east_asian_width(character) in ("W", "F") else " "
 
 
+def _source_line(file: str, line: int) -> str:
+    """A location in IR may name anything, such as a pipe or a device that never ends."""
+    if "\0" in file or (os.path.exists(file) and not os.path.isfile(file)):
+        return linecache.getline(file, line) if file in linecache.cache else ""
+    return linecache.getline(file, line)
+
+
 class Position(NamedTuple):
     """A place in the user's source. Lines and columns count from 1."""
 
@@ -38,7 +46,7 @@ class Position(NamedTuple):
     def describe(self, severity: str, message: str, *, quote: bool = True) -> str:
         """The message in compiler form: position, source line, and the calls that led here."""
         lines = [f"{self}: {severity}: {message}"]
-        text = linecache.getline(self.file, self.line).rstrip()
+        text = _source_line(self.file, self.line).rstrip()
         if quote and text and len(text) <= _LONGEST_QUOTED_LINE:
             indent = "".join(map(_blank, text[: max(self.column - 1, 0)]))
             lines += [text, indent + "^"]

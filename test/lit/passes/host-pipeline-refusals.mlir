@@ -26,3 +26,11 @@ func.func @function_with_result(%n: i64) -> i64 {
 
 // expected-error @+1 {{values of type f64 cannot be run}}
 pl.vector_function @double_parameter(%d: f64) { }
+
+// -----
+
+pl.kernel @comparison_of_tensors(%x: !pl.tensor<4xi1>, %n: i64) {
+  // expected-error @+1 {{'arith.cmpi' takes scalars, not !pl.tensor<4xi1>}}
+  %same = arith.cmpi eq, %x, %x : !pl.tensor<4xi1>
+  pl.setval %x[%n], %same
+}

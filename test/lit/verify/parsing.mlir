@@ -184,3 +184,40 @@ func.func @extension_to_float(%flag: i1) {
   %r = arith.extui %flag : i1 to f32
   func.return
 }
+
+// -----
+
+pl.kernel @string_left_open() {
+  // expected-error @+1 {{before closing string literal}}
+  pl.printf [] format("xDSL's lexer would try every way to split this line)
+}
+
+// -----
+
+// expected-error @+1 {{an integer has at most 4096 bits}}
+%huge = arith.constant 1 : i99999999999
+
+// -----
+
+// expected-error @+1 {{a dense constant has at most 65536 elements}}
+%huge = arith.constant dense<0> : vector<9999999999xi64>
+
+// -----
+
+#a = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0]
+#b = [#a, #a, #a, #a, #a, #a, #a, #a, #a, #a]
+#c = [#b, #b, #b, #b, #b, #b, #b, #b, #b, #b]
+#d = [#c, #c, #c, #c, #c, #c, #c, #c, #c, #c]
+#e = [#d, #d, #d, #d, #d, #d, #d, #d, #d, #d]
+// expected-error @+1 {{an alias may stand for at most 1048576 characters}}
+#f = [#e, #e, #e, #e, #e, #e, #e, #e, #e, #e]
+
+// -----
+
+// expected-error @+1 {{'builtin.module' is malformed}}
+"builtin.module"() : () -> ()
+
+// -----
+
+// expected-error @+1 {{a module takes no block arguments}}
+"builtin.module"() ({ ^entry(%n: i64): pl.kernel @k() { } }) : () -> ()
