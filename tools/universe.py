@@ -16,9 +16,12 @@ from pypto_mlir.errors import CompileError
 _DIALECTS = ("vf", "pl", "check")
 _PASSES = (
     "check-constants",
+    "check-extents",
     "check-hazards",
     "check-loops",
+    "check-races",
     "check-traps",
+    "check-undefined",
     "convert-to-vector-llvm",
     "host-pipeline",
     "pl-auto-mutex",
