@@ -9,6 +9,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.rewriter import InsertPoint
 
+from pypto_mlir import Pipeline, transform
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import DataType
@@ -41,11 +42,14 @@ _MOST_EFFECTS = 4
 
 
 @cache
-def seeds():
-    """Each case of each file, without its comments."""
+def _cases():
     paths = sorted([*_HERE.glob("lit/**/*.mlir"), *_HERE.glob("compat/*.mlir")])
-    pieces = (piece for path in paths for piece in path.read_text("utf-8").split("// -----"))
-    return [re.sub(r"^\s*//.*\n", "", piece, flags=re.M) for piece in pieces]
+    return [case for path in paths for case in path.read_text("utf-8").split("// -----")]
+
+
+@cache
+def seeds():
+    return [re.sub(r"^\s*//.*\n", "", case, flags=re.M) for case in _cases()]
 
 
 @cache
@@ -126,19 +130,28 @@ def _add_parameter(block, type_):
     return block.insert_arg(type_, len(block.args))
 
 
+@cache
+def _weights():
+    """A long seed has more to vary, and one that is meant to be refused has little."""
+    return [len(text) * (0.3 if "expected-error" in text else 1) for text in _cases()]
+
+
 def _small_seed(rng):
-    (text,) = rng.choices(seeds(), [len(text) ** 0.9 for text in seeds()])
+    (text,) = rng.choices(seeds(), _weights())
     with suppress(Exception):  # Many seeds are invalid on purpose.
         module = _parsed(text).clone()
         _thin_out(module, rng)
         if rng.random() < 0.8:
             _make_runnable(module)
+        if rng.random() < 0.2:  # The forms that only passes make.
+            passes = Pipeline.host().passes
+            module = transform(module, Pipeline(*passes[: rng.randrange(len(passes))]))
         return print_module(module, generic=rng.random() < 0.25)
     return text
 
 
-def _replace_token(text, rng):
-    kind = rng.choice([*_KINDS, "number", "number", "number", "dtype", "dtype", "value", "op"])
+def _replace_token(text, rng, kinds=tuple(_KINDS)):
+    kind = rng.choice(kinds)
     if not (found := list(re.finditer(_KINDS[kind], text))):
         return text
     old, local = rng.choice(found), [match[0] for match in found]
@@ -176,7 +189,10 @@ def _edit_line(text, rng):
 
 def mutant(rng):
     """`rng` is a `random.Random`."""
-    text = _small_seed(rng)
+    text, is_gentle = _small_seed(rng), rng.random() < 0.6
     for _ in range(rng.choice([1, 1, 1, 2, 2, 4])):
-        text = (_replace_token if rng.random() < 0.75 else _edit_line)(text, rng)
+        if is_gentle:  # These keep the syntax, and so reach the verifiers and beyond.
+            text = _replace_token(text, rng, ["number", "number", "dtype", "value", "op", "option"])
+        else:
+            text = rng.choice([_replace_token, _edit_line])(text, rng)
     return text

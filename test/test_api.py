@@ -132,6 +132,15 @@ def test_misuse_is_refused(module, mistake, message):
         mistake(module)
 
 
+def test_check_ops_do_not_run_as_input():
+    loop = "pl.kernel @k(%n: i64) {\n  pl.for %i = %n to %n step %n { pl.trap }\n}"
+    checked = pypto_mlir.transform(
+        pypto_mlir.parse(loop), Pipeline.host(check=True).until("check-loops")
+    )
+    with pytest.raises(CompileError, match=r"'check\.\w+' cannot be run as input"):
+        pypto_mlir.compile(checked)
+
+
 def test_a_pipeline_is_edited_by_name():
     pipeline, edit = Pipeline.parse("pl-split-sections, canonicalize"), Edit(print)
     assert pipeline.before("vf-canonicalize", edit).passes[1] is edit

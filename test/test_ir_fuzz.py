@@ -27,33 +27,39 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.parsing import print_module
 from pypto_mlir.errors import CodegenInner, PassInner
+from pypto_mlir.passes.flow import written_parameters
 from pypto_mlir.runtime.executable import kernels_of
 from reference.formats import numpy_dtype
 
-SCALARS = [0, 0, 1, 1, 2, 5, 32, 64, -1, -32, 4097, 2**31, -(2**63), 2**63 - 1]
+SMALL = [0, 0, 1, 1, 2, 5, 32, 64, -1, -32, 257]
+HUGE = [4097, 2**31, -(2**63), 2**63 - 1]
 MOST_ELEMENTS = 1 << 22
 SECONDS_TO_RUN, SECONDS_TO_END = 1, 10
 """Of CPU time."""
 
 
-def guarded_array(shape, dtype, rng):
+def protect(pages, access):
+    ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data), pages.size, access)
+
+
+def guarded_array(shape, dtype, is_written, rng):
     """Random data that ends, or starts, at a page which nothing may touch."""
     size, page = math.prod(shape) * dtype.itemsize, mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, size + -size % page + 2 * page), np.uint8)
-    for guard in (memory[:page], memory[-page:]):
-        ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), page, 0)
     data = memory[page:][:size] if rng.random() < 0.3 else memory[-page - size : -page]
     data[:] = np.frombuffer(rng.randbytes(size), np.uint8)
+    protect(memory, 0)
+    protect(memory[page:-page], mmap.PROT_READ | mmap.PROT_WRITE * is_written)
     return data.view(dtype).reshape(shape)
 
 
-def argument_for(type_, rng):
+def argument_for(type_, is_written, scalars, rng):
     def scalar(dtype):
         kind = float if dtype.is_float() else bool if dtype is DataType.BOOL else int
-        return kind(rng.choice(SCALARS))
+        return kind(rng.choice(scalars))
 
     if isinstance(type_, pl.PtrType):
-        return rng.choice([None, guarded_array([256], np.dtype(np.uint8), rng)])
+        return rng.choice([None, guarded_array([256], np.dtype(np.uint8), is_written, rng)])
     if isinstance(type_, pl.StructType):
         return SimpleNamespace(
             **{
@@ -66,7 +72,7 @@ def argument_for(type_, rng):
     shape = [extent or rng.choice([1, 16, 64]) for extent in type_.shape]
     if math.prod(shape) > MOST_ELEMENTS or type_.dtype.width < 8:
         return None
-    return guarded_array(shape, numpy_dtype(type_.dtype), rng)
+    return guarded_array(shape, numpy_dtype(type_.dtype), is_written, rng)
 
 
 def refusal(error, stage):
@@ -99,12 +105,20 @@ def run(module, rng):
         kernel = pypto_mlir.compile(module, name, pipeline)
     except CompileError as error:
         return refusal(error, "not runnable: " + re.sub(r"'.*?'|\S*[\d<]\S*", "_", error.message))
+    # A counted loop cannot be interrupted, and 2**63 trips are as good as a hang.
+    counts = any(inner.name in ("pl.for", "scf.for") for inner in module.walk())
+    if counts and re.search(r"constant -?\d{7}", print_module(module)):
+        return "lowered"
+    scalars = SMALL if counts else SMALL + HUGE
+    parameters, written = op.body.block.args, written_parameters(op)
     outcome, handler = "ran", signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     try:
         signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS_TO_RUN)
         for blocks in (1, 1, 2, 3):
             try:
-                kernel[blocks](*(argument_for(type_, rng) for type_ in op.body.block.arg_types))
+                kernel[blocks](
+                    *(argument_for(p.type, p.index in written, scalars, rng) for p in parameters)
+                )
             except (KernelError, CompileError) as error:
                 error.report()
                 outcome = "faulted" if isinstance(error, KernelError) else "wrong arguments"

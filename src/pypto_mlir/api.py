@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.parsing import new_context, parse_module, print_module
 from pypto_mlir.dialects.upstream import adopt_stock_ops
 from pypto_mlir.dialects.verification import verify_module
-from pypto_mlir.errors import InvalidType
+from pypto_mlir.errors import InvalidType, NotSupported
 from pypto_mlir.lowering.target import check_runs_here
 from pypto_mlir.passes.rewriting import erase
 from pypto_mlir.runtime.executable import Executable, checked_block_count, kernels_of, pick_kernel
@@ -53,6 +54,17 @@ def _check_is_module(module: object) -> None:
 def _verified_copy(module: ModuleOp) -> ModuleOp:
     verify(module)
     adopt_stock_ops(copy := module.clone())
+    return copy
+
+
+def _runnable_copy(module: ModuleOp) -> ModuleOp:
+    """`check` ops are safe only where their passes put them, so code that runs may bring none."""
+    copy = _verified_copy(module)
+    for op in copy.walk():
+        if op.name.startswith("check."):
+            raise NotSupported(
+                f"'{op.name}' cannot be run as input; checked mode inserts it", position_of(op)
+            )
     return copy
 
 
@@ -132,7 +144,7 @@ def _before_lowering(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[Mod
     from pypto_mlir.lowering.pass_manager import split_after_foreign
 
     rewrites, rest = split_after_foreign(_or_host(pipeline))
-    rewrites.apply(new_context(), copy := _verified_copy(module))
+    rewrites.apply(new_context(), copy := _runnable_copy(module))
     return copy, rest
 
 
@@ -215,7 +227,7 @@ def compile(
     """
     with compiling():
         if pipeline is None:
-            copy = _verified_copy(module)
+            copy = _runnable_copy(module)
         else:
             from pypto_mlir.lowering.pass_manager import cpu_of
 
