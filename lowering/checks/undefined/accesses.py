@@ -331,6 +331,9 @@ def follow(cx: FunctionContext, op: vf.RegisterOp, shadows: Sequence[Val]) -> li
         here = findings.place(cx, op=op, name="vf.histograms")
     needed = any_of(cx, [*shadows, *_surroundings(cx, op)])
 
+    if isinstance(op, vf.SqueezeStoreOp):
+        needed &= cx.field(abi.Core.PENDING_SQUEEZE).load() > 1
+
     def work(index: int = 0) -> Val:
         return apply(cx, op, rule, shadows, here, index)
 

@@ -63,18 +63,6 @@ def _as_lanes(vector: Val, size: int) -> Val:
     return vector.view(int_type(8 * size))
 
 
-def _decided_by(inputs: Inputs, operand: SSAValue, pattern: int, size: int) -> Val:
-    """For each byte, whether `operand` is defined there, in a lane of all `pattern` bits."""
-    value = inputs.cx.lowered[operand]
-    if isinstance(operand.type, VectorType):
-        is_pattern = respace(value, 1).eq(pattern)
-    elif value.lanes:
-        is_pattern = _as_lanes(value, size).eq(pattern).resize(8 * size, signed=True).view(i8).ne(0)
-    else:
-        is_pattern = value.eq(pattern).splat(SIZE)
-    return is_pattern & inputs.of(operand).eq(0)
-
-
 _ABSORBING: dict[type[Operation], int] = {
     **dict.fromkeys((vf.AndOp, vf.MulOp, vf.MulsOp, arith.AndIOp, arith.MuliOp), 0),
     **dict.fromkeys((vf.OrOp, arith.OrIOp), -1),
@@ -84,10 +72,16 @@ _ABSORBING: dict[type[Operation], int] = {
 
 @SPREADING.on(*_ABSORBING)
 def _absorb(inputs: Inputs) -> Val:
-    op = inputs.op
-    size = op.dtype.size if isinstance(op, vf.MulOp | vf.MulsOp) else 1
-    lhs, rhs = (_decided_by(inputs, v, _ABSORBING[type(op)], size) for v in op.operands)
-    return (lhs | rhs).select(0, inputs.of(*op.operands))
+    """Goes by whole lanes, but for the bitwise ops on registers, which go by bytes."""
+    op, is_mask = inputs.op, isinstance(inputs.op.result.type, VectorType)
+    size = op.dtype.size if isinstance(op, vf.MulOp | vf.MulsOp) else vf.stored_spacing(op.result)
+    lhs, rhs = (_as_lanes(inputs.of(operand), size) for operand in op.operands)
+    result = worst(lhs, rhs)
+    for operand, own in zip(op.operands, (lhs, rhs), strict=True):
+        value = inputs.cx.lowered[operand]
+        value = _as_lanes(value, size) if value.lanes and not is_mask else value
+        result = (own.eq(0) & value.eq(_ABSORBING[type(op)])).select(0, result)
+    return result.view(i8)
 
 
 @SPREADING.on(vf.XorOp, vf.SubOp)
@@ -115,9 +109,10 @@ def _select(inputs: Inputs) -> Val:
 @SPREADING.on("arith.select")
 def _select_whole(inputs: Inputs) -> Val:
     condition, lhs, rhs = inputs.op.operands
-    truths = inputs.cx.lowered[condition]
-    truths = respace(truths, 1) if truths.lanes else truths
-    return worst(truths.select(inputs.of(lhs), inputs.of(rhs)), inputs.of(condition))
+    choices = (
+        _as_lanes(inputs.of(operand), vf.stored_spacing(condition)) for operand in (lhs, rhs)
+    )
+    return worst(inputs.cx.lowered[condition].select(*choices).view(i8), inputs.of(condition))
 
 
 @SPREADING.on(vf.CompareOp, vf.MullOp, vf.CarryOp)
