@@ -1,7 +1,7 @@
 """Logging each form of load and store. Most only lengthen a run, which takes no call."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import i1, i32
 
 from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.checks import log
+from pypto_mlir.lowering.checks import log, marks
 from pypto_mlir.lowering.checks.findings import place
 from pypto_mlir.lowering.checks.log import Access, Header, Site, Steps, Words
 from pypto_mlir.lowering.checks.races import vector_access
@@ -117,16 +117,17 @@ def _close_log(cx: FunctionContext, op: check.CloseLogOp, opened: _OpenLog) -> N
 def _hand_over(cx: FunctionContext, pointer: Val, sites: Val) -> None:
     def hand_over_site(number: Val) -> None:
         site = Words(pointer).site(number)
-        saved = log.runs_of(cx, site)
+        saved, marked = log.runs_of(cx, site), log.marks_of(cx, site)
 
         def touch_runs() -> None:
             log.save_latest(cx, site)
             mode = log.writes(site).select(Mode.WRITE, Mode.READ)
             access = vector_access(cx, site.get(Site.PLACE), mode)
             cx.loop(0, saved.length, 1, lambda run: access.touch(*saved.get(run)[:2]), plain=True)
+            marked.each_run(access.touch)
             access.finish()
 
-        cx.branch(saved.length > 0, touch_runs)
+        cx.branch((saved.length | marked.field(marks.Header.COUNT).load()).ne(0), touch_runs)
 
     cx.loop(0, sites, 1, hand_over_site, plain=True)
 
@@ -291,9 +292,14 @@ def _indexed_access(
                 arguments = (address, indices, first, word, scale, unit)
                 _log_indices(cx, *arguments, *access, width=index.width)
 
-    # A table soon is one run, and then looking into it adds nothing.
-    is_known = execution.only_extends(start, end) & (end <= execution.site.get(Site.END))
-    cx.branch(~is_known, touch)
+    def mark() -> Sequence[Val]:
+        tile = execution.start.smax(0), execution.end.smin(abi.VEC_BYTES)
+        is_inside = (tile[0] <= start) & (start < end) & (end <= tile[1])
+        can_wait, marked = is_inside & ~opened.has_rivals[op], log.marks_of(cx, execution.site)
+        arguments = (tile, address, active.select(index, lowest), scale, unit)
+        return cx.branch(can_wait, lambda: [marked.try_to_mark(*arguments)], lambda: [can_wait])
+
+    cx.branch(cx.constant(1, i1) if op.writes else ~mark()[0], touch)
 
 
 def _element(address: Val, index: Val, scale: Val | int) -> Val:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.checks import heap, runs
+from pypto_mlir.lowering.checks import heap, marks, runs
 from pypto_mlir.lowering.checks.findings import report
+from pypto_mlir.lowering.checks.marks import Marks
 from pypto_mlir.lowering.checks.records import Problem
 from pypto_mlir.lowering.checks.runs import Run, Runs
 from pypto_mlir.lowering.context import COLD, FunctionContext, support
@@ -56,7 +57,9 @@ class Site(IntEnum):
     RIVALS = 9
     """Points at the set of other sites that may race with this one, or is 0 if there are none."""
     RUNS = 10
-    SIZE = RUNS + runs.Header.END
+    MARKS = RUNS + runs.Header.END
+    """For a gather with no rivals, whose bytes matter only to the race checker."""
+    SIZE = MARKS + marks.Header.END
 
 
 def _missing_barrier(mode: vf.MemBarMode, verb: str, earlier: str) -> Problem:
@@ -122,6 +125,10 @@ def runs_of(cx: FunctionContext, site: Words) -> Runs:
     return Runs(cx, site.field(Site.RUNS))
 
 
+def marks_of(cx: FunctionContext, site: Words) -> Marks:
+    return Marks(cx, site.field(Site.MARKS))
+
+
 def clear(cx: FunctionContext, log: Words, sites: int) -> None:
     _clear_log(cx, log.pointer, sites)
 
@@ -132,6 +139,7 @@ def _clear_log(cx: FunctionContext, pointer: Val, sites: Val) -> None:
         site = log.site(number)
         cx.clear(site.pointer, Site.RUNS * _WORD)
         runs_of(cx, site).field(runs.Header.LENGTH).store(0)
+        marks_of(cx, site).field(marks.Header.COUNT).store(0)
 
     log = Words(pointer)
     for word in (Header.NOW, Header.VST_VLD, Header.VLD_VST, Header.VST_VST):

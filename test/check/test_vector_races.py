@@ -49,7 +49,13 @@ CASES = Twins(
         """,
         "gather": """
             pl.load((tile(96, (1, 8)), tile(128, (1, 8)))[n], x, [0, 0])
-            pick(a, b)
+            pick(a, b, 16)
+        """,
+        "two gathers": """
+            pick(a, b, 16)
+            flag(V, MTE2)
+            pl.load(tile(128, (1, 8)), x, [0, 0])
+            pick(a, b, 1)
         """,
     },
     before="""
@@ -70,9 +76,9 @@ CASES = Twins(
             {BLOCKS}
 
         @pl.vector_function
-        def pick(src, dst):
+        def pick(src, dst, step):
             lanes = vf.create_mask()
-            index = vf.muls(vf.arange(0, pl.DT_UINT32), 16, lanes)
+            index = vf.muls(vf.arange(0, pl.DT_UINT32), step, lanes)
             {GATHER}
             {WRITE}
     """,
@@ -110,3 +116,7 @@ def test_the_gaps_in_an_access_are_free(case, line, size):
     assert not CASES(case, 0)
     (finding,) = CASES(case, 1)
     assert (lines_of(finding)[0], finding.byte_range) == (line, range(128, 128 + size))
+
+
+def test_each_call_of_a_gather_starts_afresh():
+    assert not CASES("two gathers")

@@ -1,0 +1,98 @@
+"""A byte for each element of a tile, set once a gather has read it.
+
+Scattered elements are much quicker to mark than to sort into runs, so that is done only at the end.
+"""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import i8, i32
+
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.checks import heap
+from pypto_mlir.lowering.context import FunctionContext, support
+from pypto_mlir.lowering.emitter import POINTER, Val, int_type
+from pypto_mlir.lowering.output import address_of
+
+
+class Header(IntEnum):
+    COUNT = 0
+    """Of the elements, or 0 if no tile has been chosen."""
+    FIRST = 1
+    """The address of the first one, shifted down."""
+    SHIFT = 2
+    ARRAY = 3
+    CAPACITY = 4
+    END = 5
+
+
+class Marks(NamedTuple):
+    cx: FunctionContext
+    header: Val
+
+    def field(self, word: Header) -> Val:
+        return self.header.at(word * abi.WORD_BYTES)
+
+    def try_to_mark(
+        self, tile: tuple[Val, Val], address: Val, indices: Val, scale: int, unit: int
+    ) -> Val:
+        """Marks elements that lie in `tile`. It fails if the marks are those of another tile."""
+        spilled, shift = self.cx.stack(indices.width // 8 * (indices.lanes or 1)), _log2(unit)
+        spilled.store(indices)
+        first, count = tile[0] >> shift, (tile[1] - 1 >> shift) - (tile[0] >> shift) + 1
+        layout = {"lanes": indices.lanes, "width": indices.width, "scale": scale, "shift": shift}
+        return _mark(self.cx, self.header, count, first, address, spilled, **layout)
+
+    def each_run(self, body: Callable[[Val, Val], None]) -> None:
+        """`body` takes the first address and the one after the last."""
+        cx, array = self.cx, self.field(Header.ARRAY).load(POINTER)
+        count, first, shift = (self.field(word).load() for word in _LAYOUT)
+
+        def find(mark: int, start: Val) -> Val:
+            arguments = array.at(start), cx.constant(mark, i32), count - start
+            found = address_of(cx, cx.call_libc("memchr", *arguments, result=POINTER))
+            return found.eq(0).select(count, found - address_of(cx, array))
+
+        def next_run(searched: Val) -> list[Val]:
+            end = find(0, start := find(1, searched))
+            cx.branch(start < end, lambda: body(first + start << shift, first + end << shift))
+            return [end]
+
+        cx.repeat(lambda searched: (searched < count, [searched]), next_run, [cx.constant(0)])
+
+
+_LAYOUT = (Header.COUNT, Header.FIRST, Header.SHIFT)
+
+
+def _log2(size: int) -> int:
+    return size.bit_length() - 1
+
+
+@support("noinline")
+def _mark(
+    cx: FunctionContext, header: Val, *words: Val, lanes: int, width: int, scale: int, shift: int
+) -> Val:
+    marks, (count, first, address, indices) = Marks(cx, header), words
+    array, capacity = marks.field(Header.ARRAY), marks.field(Header.CAPACITY)
+    layout = list(zip(map(marks.field, _LAYOUT), (count, first, shift), strict=True))
+
+    def grow() -> None:
+        capacity.store(count.smax(2 * capacity.load()))
+        array.store(heap.allocate(cx, capacity.load()))
+
+    def choose_tile() -> None:
+        cx.branch(count > capacity.load(), grow)
+        cx.clear(array.load(POINTER), count)
+        for field, value in layout:
+            field.store(value)
+
+    def mark_lane(lane: Val) -> None:
+        index = indices.at(lane * (width // 8)).load(int_type(width)).resize(64)
+        elements.at((address + index * scale >> shift) - first).store(cx.constant(1, i8))
+
+    cx.branch(marks.field(Header.COUNT).load().eq(0), choose_tile)
+    same_count, same_first, same_shift = (field.load().eq(value) for field, value in layout)
+    is_same, elements = same_count & same_first & same_shift, array.load(POINTER)
+    cx.loop(0, is_same.select(lanes, 0), 1, mark_lane, plain=True)
+    return is_same
