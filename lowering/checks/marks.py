@@ -46,20 +46,31 @@ class Marks(NamedTuple):
 
     def each_run(self, body: Callable[[Val, Val], None]) -> None:
         """`body` takes the first address and the one after the last."""
-        cx, array = self.cx, self.field(Header.ARRAY).load(POINTER)
+        array = self.field(Header.ARRAY).load(POINTER)
         count, first, shift = (self.field(word).load() for word in _LAYOUT)
 
-        def find(mark: int, start: Val) -> Val:
-            arguments = array.at(start), cx.constant(mark, i32), count - start
-            found = address_of(cx, cx.call_libc("memchr", *arguments, result=POINTER))
-            return found.eq(0).select(count, found - address_of(cx, array))
+        def scale(start: Val, end: Val) -> None:
+            body(first + start << shift, first + end << shift)
 
-        def next_run(searched: Val) -> list[Val]:
-            end = find(0, start := find(1, searched))
-            cx.branch(start < end, lambda: body(first + start << shift, first + end << shift))
-            return [end]
+        each_marked_run(self.cx, array, self.cx.constant(0), count, scale)
 
-        cx.repeat(lambda searched: (searched < count, [searched]), next_run, [cx.constant(0)])
+
+def each_marked_run(
+    cx: FunctionContext, array: Val, low: Val, high: Val, body: Callable[[Val, Val], None]
+) -> None:
+    """The runs of set bytes from `low` up to `high`, in an array that holds only 0 and 0xFF."""
+
+    def find(byte: int, start: Val) -> Val:
+        arguments = array.at(start), cx.constant(byte, i32), high - start
+        found = address_of(cx, cx.call_libc("memchr", *arguments, result=POINTER))
+        return found.eq(0).select(high, found - address_of(cx, array))
+
+    def next_run(searched: Val) -> list[Val]:
+        end = find(0, start := find(0xFF, searched))
+        cx.branch(start < end, lambda: body(start, end))
+        return [end]
+
+    cx.repeat(lambda searched: (searched < high, [searched]), next_run, [low])
 
 
 _LAYOUT = (Header.COUNT, Header.FIRST, Header.SHIFT)
@@ -89,7 +100,7 @@ def _mark(
 
     def mark_lane(lane: Val) -> None:
         index = indices.at(lane * (width // 8)).load(int_type(width)).resize(64)
-        elements.at((address + index * scale >> shift) - first).store(cx.constant(1, i8))
+        elements.at((address + index * scale >> shift) - first).store(cx.constant(0xFF, i8))
 
     cx.branch(marks.field(Header.COUNT).load().eq(0), choose_tile)
     same_count, same_first, same_shift = (field.load().eq(value) for field, value in layout)

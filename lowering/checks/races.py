@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from xdsl.dialects.builtin import i32
-
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.placement import Core
@@ -12,10 +10,11 @@ from pypto_mlir.lowering.checks import clocks, heap
 from pypto_mlir.lowering.checks.clocks import PIPES, SCALAR, timeline
 from pypto_mlir.lowering.checks.findings import place
 from pypto_mlir.lowering.checks.ledger import WORD, Ledger, Words, exists, ledger, open_ledger
+from pypto_mlir.lowering.checks.marks import each_marked_run
 from pypto_mlir.lowering.checks.regions import Grid, Region, each_index, each_run, regions_of
 from pypto_mlir.lowering.checks.shadow import MEMORIES, Access, chip_address
 from pypto_mlir.lowering.context import COLD, FunctionContext, rules, support
-from pypto_mlir.lowering.emitter import POINTER, Operand, Val, int_type
+from pypto_mlir.lowering.emitter import Operand, Val, int_type
 from pypto_mlir.lowering.output import address_of
 from pypto_mlir.passes.checks.footprints import Indexed, Mode, has_footprint
 
@@ -104,20 +103,11 @@ def _gather(
     def mark(index: Val) -> None:
         marks.at(address(index)).store(cx.constant(-1, int_type(8 * size)))
 
-    def find(byte: int, start: Val) -> Val:
-        arguments = marks.at(start), cx.constant(byte, i32), high - start
-        found = address_of(cx, cx.call_libc("memchr", *arguments, result=POINTER))
-        return found.eq(0).select(high, found - address_of(cx, marks))
-
-    def touch_next(start: Val) -> list[Val]:
-        access.touch(start, end := find(0, start))
-        return [find(0xFF, end)]
-
     low, high = each_index(cx, grid, dtype, widen, [cx.constant(last), cx.constant(0)])
     cx.clear(marks.at(low), (high - low).smax(0))
     each_index(cx, grid, dtype, mark)
     access = vector_access(cx, here, cx.constant(Mode.READ))
-    cx.repeat(lambda start: (start < high, [start]), touch_next, [low])
+    each_marked_run(cx, marks, low, high, access.touch)
     access.finish()
 
 
