@@ -1,11 +1,13 @@
 """The cost of checked mode for each workload, as a Markdown table. Each must run clean.
 
 Both modes run on one thread and take turns, and a time is the best of all turns, launch included.
-Shadow state is all that the checker allocates. It is set against the bytes of the tensors alone,
-which leaves out the on-chip bytes that a kernel also touches.
+Shadow state is the checker's heap, and the pages that it has used of each core's shadow. It is set
+against the bytes of the tensors alone, which leaves out the on-chip bytes that a kernel touches.
 """
 
 import argparse
+import ctypes
+import mmap
 import os
 import warnings
 from statistics import geometric_mean
@@ -30,6 +32,18 @@ def parse_arguments():
     return parser.parse_args()
 
 
+def shadow_bytes(run):
+    idle_teams.clear()  # The next launch then gets memory that nothing has touched.
+    run()
+    memory = idle_teams[-1]._memories[0]
+    start = memory.words[abi.Core.SHADOW] & -mmap.PAGESIZE
+    size = memory.address + memory.size - start
+    pages = ctypes.create_string_buffer(-(-size // mmap.PAGESIZE))
+    if ctypes.CDLL(None).mincore(ctypes.c_void_p(start), ctypes.c_size_t(size), pages):
+        raise SystemExit("this system does not tell which pages are in use")
+    return memory.words[abi.Worker.HEAP_BYTES] + sum(page & 1 for page in pages.raw) * mmap.PAGESIZE
+
+
 def measure(workload, arguments):
     """The normal time, the checked time, the shadow bytes and the bytes of the tensors."""
     job = workload.make(np.random.default_rng(0), SCALES[arguments.size])
@@ -40,9 +54,8 @@ def measure(workload, arguments):
     for setting in [*best] * arguments.rounds:
         os.environ["PYPTO_CHECK"] = setting
         best[setting] = min(best[setting], best_of_turn(run))
-    shadow = idle_teams[-1]._memories[0].words[abi.Worker.HEAP_BYTES]
     tensors = {id(a): a.nbytes for a in job.arguments if hasattr(a, "nbytes")}
-    return best["0"], best["1"], shadow, sum(tensors.values())
+    return best["0"], best["1"], shadow_bytes(run), sum(tensors.values())
 
 
 def main():

@@ -286,7 +286,7 @@ class Frame:
         if isinstance(condition, bool):
             return then() if condition else otherwise()
         # A namespace of its own keeps the cell local, and out of what loops carry.
-        result = Variable(Namespace(None, self.emitter.mark()), "choice")
+        result = Variable(Namespace(None, self.emitter.mark()), "")
         self.branch(
             condition,
             lambda: self.variables.assign(result, then()),

@@ -147,6 +147,8 @@ class FunctionContext(Emitter):
         self.memory = RegisterMemory(self)
         self.offers: dict[SSAValue, Val] = {}
         """For each tile whose store has just been announced, the record of its `loans.Loan`."""
+        self.regions: dict[tuple[Operation, Block], Any] = {}
+        """The footprints of ops, which several checks of one op share."""
         self.fused_steps: list[Any] | None = None
         """Inside a `pl.fused`, collects the loops that tile ops would otherwise emit."""
 
@@ -271,6 +273,11 @@ class FunctionContext(Emitter):
 
     def warn(self, site: Val, first: Operand = 0, second: Operand = 0) -> None:
         _warn(self, site, first, second)
+
+    def warn_of_overrun(self, site: Val, first: Val, count: Val) -> None:
+        """For an access beyond a tensor's buffer, of which checked mode makes an error instead."""
+        if "check.extent" not in self.module.op_names:
+            self.warn(site, first, count)
 
 
 def support(*attributes: str) -> Callable[[Callable[..., Val | None]], Callable[..., Any]]:

@@ -420,7 +420,10 @@ def _emit_elements(
     (all_inside,) = cx.loop(0, rows, 1, copy_row, [true])
     for side in (dst, src):
         if side.is_tensor:
-            cx.branch(~all_inside, lambda side=side: cx.warn(overrun, side.start, side.capacity))
+            cx.branch(
+                ~all_inside,
+                lambda side=side: cx.warn_of_overrun(overrun, side.start, side.capacity),
+            )
 
 
 @support("noinline")

@@ -144,7 +144,10 @@ def _init_output(
         f"{op.name} from element {{0}} reaches outside a tensor of {{1}} elements; those beyond "
         "it are not written"
     )
-    cx.branch((size > 0) & ((start < 0) | (stop > count)), lambda: cx.warn(overrun, start, count))
+    cx.branch(
+        (size > 0) & ((start < 0) | (stop > count)),
+        lambda: cx.warn_of_overrun(overrun, start, count),
+    )
 
 
 def element_index(cx: FunctionContext, op: pl.ElementOp, indices: list[Val], origin: Val) -> Val:
@@ -192,7 +195,7 @@ def _access_element(
     def outside() -> list[Val]:
         effect = "it reads as zero" if value is None else "nothing is written"
         message = f"{op.name} of element {{0}} is outside a tensor of {{1}} elements; {effect}"
-        cx.warn(cx.site(message), index, count)
+        cx.warn_of_overrun(cx.site(message), index, count)
         return [cx.constant(0, element)] if value is None else []
 
     def inside() -> list[Val]:

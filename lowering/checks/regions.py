@@ -148,6 +148,12 @@ def _addressed(cx: FunctionContext, op: Any, use: Use) -> Iterator[Region]:
 
 def regions_of(cx: FunctionContext, op: Operation) -> list[Region]:
     """For an op whose operands have been lowered. Reads come first."""
+    if (key := (op, cx.block)) not in cx.regions:
+        cx.regions[key] = _regions(cx, op)
+    return list(cx.regions[key])
+
+
+def _regions(cx: FunctionContext, op: Operation) -> list[Region]:
     regions: list[Region] = []
     for use in footprint(op, _Measure(cx)):
         match use.extent:

@@ -15,8 +15,8 @@ CORE = Twins(
             pl.load(second, y, [n, 0])
         """,
         "two groups": """
-            one, other = group(0, [0]).next(), group(0, [1]).next()
-            other = group(0, [0]).next()  # mend
+            one = group(0, [0]).next()
+            other = group(0, [0]).next() if mended else group(0, [1]).next()
             pl.load(one, x, [0, 0])
             pl.store(y, other, [0, 0])
         """,
