@@ -133,7 +133,7 @@ class _Reach(NamedTuple):
 
 
 def _reaches(cx: FunctionContext, op: Any, grid: Grid) -> Iterator[_Reach]:
-    if isinstance(op, pl.ElementOp):
+    if isinstance(op, pl.GetValOp | pl.SetValOp):
         extents = cx.lowered[op.operands[0]].extents
         if not op.flat and len(op.indices) == len(extents):
             for axis, (index, extent) in enumerate(zip(op.indices, extents, strict=True)):
