@@ -62,8 +62,11 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "lowering.pass_manager" if name == "Pipeline" else "api"
-    globals()[name] = value = getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    home = importlib.import_module(f"{__name__}.api")
+    if name == "Pipeline":
+        with home.compiling():  # A child forked during this long import could never finish it.
+            home = importlib.import_module(f"{__name__}.lowering.pass_manager")
+    globals()[name] = value = getattr(home, name)
     return value
 
 

@@ -159,10 +159,10 @@ def to_object(
 
     `symbol` names the function of the only kernel. `declared` is for the Python frontend.
     """
-    from pypto_mlir.lowering.pass_manager import cpu_of
-    from pypto_mlir.runtime.aot import exports, interface
-
     with compiling():
+        from pypto_mlir.lowering.pass_manager import cpu_of
+        from pypto_mlir.runtime.aot import exports, interface
+
         copy, rest = _before_lowering(module, pipeline)
         functions = interface.functions_of(copy, symbol, declared)
         rest.apply(new_context(), copy)
@@ -177,9 +177,9 @@ def to_header(
     declared: "Declared | None" = None,
 ) -> str:
     """The C header for what `to_object` gives with the same arguments."""
-    from pypto_mlir.runtime.aot import header, interface
-
     with compiling():
+        from pypto_mlir.runtime.aot import header, interface
+
         copy, _ = _before_lowering(module, pipeline)
         return header.header_text(interface.functions_of(copy, symbol, declared))
 
