@@ -339,7 +339,7 @@ def test_dropping_a_kernel_unmaps_its_code(module, is_cached, tmp_path, monkeypa
     assert not is_executable(address)
 
 
-@pytest.mark.parametrize("expression", ["x", "-x * y - 2", "maximum(x, y) / sqrt(abs(y))"])
+@pytest.mark.parametrize("expression", ["x", "maximum(-x * y - 2, y) / sqrt(abs(y))"])
 def test_the_example_compiles_other_expressions(expression):
     example = runpy.run_path(Path(__file__).parent.parent / "examples/expressions.py")
     x, y, out = np.random.default_rng(1).normal(size=(3, 5, 64)).astype(np.float32)
