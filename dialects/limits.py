@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 MAX_IR_CHARACTERS = 32 << 20
 MAX_REGION_DEPTH = 256
+MAX_ATTRIBUTE_DEPTH = 256
 MAX_ALIAS_CHARACTERS = 1 << 20
-"""Of an alias with the aliases in it written out."""
 MAX_DENSE_ELEMENTS = 1 << 16
 MAX_INTEGER_WIDTH = 4096
 MAX_NESTING = 200

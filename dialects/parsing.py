@@ -8,10 +8,10 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerType, ModuleOp, UnknownLoc
+from xdsl.dialects.builtin import IntegerType, LocationAttr, ModuleOp, UnknownLoc
 from xdsl.ir import Attribute, Dialect, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.printer import Printer
@@ -22,6 +22,7 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind, StringLiteral
 from pypto_mlir.dialects import check, pl, upstream, vf
 from pypto_mlir.dialects.limits import (
     MAX_ALIAS_CHARACTERS,
+    MAX_ATTRIBUTE_DEPTH,
     MAX_DENSE_ELEMENTS,
     MAX_INTEGER_WIDTH,
     MAX_IR_CHARACTERS,
@@ -34,6 +35,7 @@ from pypto_mlir.errors import CompileError, Position, suggestion
 
 ResultT = TypeVar("ResultT")
 
+_TOO_DEEP = "attributes or types are nested too deeply"
 _ALIAS = re.compile(r"[#!][\w$.-]+")
 _UPSTREAM = {
     "builtin": "Builtin",
@@ -66,6 +68,13 @@ def new_context(*, allow_unregistered: bool = False) -> Context:
     return context
 
 
+class _Extent(NamedTuple):
+    """Of an alias, with the aliases in it written out."""
+
+    characters: int
+    depth: int
+
+
 class _Lexer(MLIRLexer):
     # Possessive. Without that, a string with no closing quote takes exponential time.
     _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
@@ -76,7 +85,8 @@ class _LocatingParser(Parser):
         self._file = file
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._depth = 0
-        self._alias_sizes: dict[str, int] = {}
+        self._attribute_depth = self._deepest_attribute = 0
+        self._aliases: dict[str, _Extent] = {}
         super().__init__(context, "", file)
         try:
             self._parser_state = ParserState(_Lexer(Input(text, file)))
@@ -109,7 +119,7 @@ class _LocatingParser(Parser):
         except ParseError as error:
             raise self.error_at(self._where_due(error), error.msg) from None
         except RecursionError:
-            raise self.error_at(self.pos, "attributes or types are nested too deeply") from None
+            raise self.error_at(self.pos, _TOO_DEEP) from None
 
     def _where_due(self, error: ParseError) -> int:
         """As in MLIR, what is missing from the end of a line is reported there, not on the next."""
@@ -136,20 +146,40 @@ class _LocatingParser(Parser):
             self.raise_error(" ".join(str(error).split()) or "malformed operation", start)
 
     def parse_optional_type(self) -> TypeAttribute | None:
-        return self._located(super().parse_optional_type)
+        return self._nested(partial(self._located, super().parse_optional_type))
 
     # A few characters could otherwise ask for more memory or time than there is.
 
+    def _nested(self, parse: Callable[[], ResultT]) -> ResultT:
+        self._attribute_depth += 1
+        self._deepest_attribute = max(self._deepest_attribute, self._attribute_depth)
+        try:
+            if self._attribute_depth > MAX_ATTRIBUTE_DEPTH:
+                self.raise_error(_TOO_DEEP)
+            return parse()
+        finally:
+            self._attribute_depth -= 1
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        return self._nested(super().parse_optional_attribute)
+
+    def _parse_location(self) -> LocationAttr:
+        return self._nested(super()._parse_location)
+
     def _parse_alias_def(self) -> None:
-        name, start = self._current_token.text, self.pos
+        name, start, self._deepest_attribute = self._current_token.text, self.pos, 0
         super()._parse_alias_def()
         text = self.lexer.input.content[start : self.pos]
-        size = len(text) + sum(self._alias_sizes.get(word, 0) for word in _ALIAS.findall(text))
+        used = [self._aliases[word] for word in _ALIAS.findall(text) if word in self._aliases]
+        size = len(text) + sum(alias.characters for alias in used)
+        depth = self._deepest_attribute + max((alias.depth for alias in used), default=0)
         if size > MAX_ALIAS_CHARACTERS:
             self.raise_error(
                 f"an alias may stand for at most {MAX_ALIAS_CHARACTERS} characters", start
             )
-        self._alias_sizes[name] = size
+        if depth > MAX_ATTRIBUTE_DEPTH:
+            self.raise_error(_TOO_DEEP, start)
+        self._aliases[name] = _Extent(size, depth)
 
     def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
         start, type_ = self.pos, super()._parse_optional_integer_or_float_type()

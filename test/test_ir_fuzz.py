@@ -195,6 +195,19 @@ def test_a_location_need_not_name_a_file(name, tmp_path):
         compiled(f'() {{ vf.clear_spr loc("{tmp_path}/{name}":1:1)')
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pl.trap loc(" + 'callsite("a":1:1 at ' * 1300 + "unknown" + ")" * 1301,
+        "#a0 = []\n" + "".join(f"#a{i + 1} = [#a{i}]\n" for i in range(4000)),
+    ],
+    ids=["locations", "aliases"],
+)
+def test_nesting_that_the_parser_would_survive_is_limited_too(text):
+    with pytest.raises(CompileError, match="nested too deeply"):
+        pypto_mlir.parse(text)
+
+
 def campaign(seed, seconds, folder):
     counts, end = Counter(), time.monotonic() + seconds
     folder.mkdir(parents=True, exist_ok=True)
