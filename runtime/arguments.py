@@ -12,7 +12,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.errors import ArgumentMismatch, InvalidType, InvalidVal
 from pypto_mlir.frontend.scalars import fold_conversion
-from pypto_mlir.runtime.arrays import NUMPY_DATA, Array, as_array, torch_types
+from pypto_mlir.runtime.arrays import NUMPY_DATA, Array, as_array, is_dense, torch_types
 
 Packer = Callable[[Any, list[int], list[Any]], None]
 """Appends an argument's words to the first list, and what must outlive the launch to the second.
@@ -86,9 +86,9 @@ def _array_packer(describe: Callable[[Array], tuple[int, ...]], count: int) -> P
                 words.append(NUMPY_DATA[id(value) >> 3])
                 words += description
                 return
-        elif type(value) in torch_types and value.is_cpu:
-            form = (value.dtype, value.shape, value.layout, value.is_neg())
-            if (description := known.get(form)) and value.is_contiguous():
+        elif type(value) in torch_types and is_dense(value):
+            form = (value.dtype, value.shape)
+            if description := known.get(form):
                 words.append(value.data_ptr())
                 words += description
                 return

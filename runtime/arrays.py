@@ -43,6 +43,16 @@ def is_plain_array(value: Any) -> bool:
     return type(value) is np.ndarray or type(value) in torch_types
 
 
+def is_dense(tensor: Any) -> bool:
+    """Whether a torch tensor's values lie in order in host memory."""
+    return (
+        tensor.is_cpu
+        and tensor.layout is sys.modules["torch"].strided
+        and tensor.is_contiguous()
+        and not tensor.is_neg()
+    )
+
+
 def _from_numpy(array: Any) -> Array:
     dtype, flags = array.dtype, array.flags
     if dtype not in _DTYPE_NAMES:
@@ -69,13 +79,12 @@ def _from_torch(tensor: Any) -> Array:
         _DTYPE_NAMES[dtype] = str(dtype).removeprefix("torch.")
     if type(tensor) in (torch.Tensor, torch.nn.Parameter):
         torch_types.add(type(tensor))
-    contiguous = tensor.is_contiguous() and not tensor.is_neg()
     return Array(
         tensor.data_ptr(),
         tuple(tensor.shape),
         _DTYPE_NAMES[dtype],
         dtype.itemsize,
-        contiguous,
+        is_dense(tensor),
         True,
         tensor,
     )

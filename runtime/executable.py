@@ -4,6 +4,7 @@ import operator
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -88,7 +89,14 @@ class Executable:
         self._positions = [position_in(p.location) or self.position for p in parameters]
         self._max_blocks = max_blocks(kernel)
         symbol = abi.entry_symbol(kernel.sym_name.data)
-        words = abi.Launch.ARGUMENTS + sum(word_count(parameter.type) for parameter in parameters)
+        *starts, words = accumulate(
+            (word_count(parameter.type) for parameter in parameters), initial=abi.Launch.ARGUMENTS
+        )
+        self.address_words = [
+            int(starts[p.index])
+            for p in parameters
+            if isinstance(p.type, pl.TensorType | pl.PtrType)
+        ]
         self._layout = struct.Struct(f"{words}Q")
         self._code, self._schedule, self._sites = native.kernel_code(
             module, symbol, pipeline, check
@@ -97,7 +105,9 @@ class Executable:
         self._entry = NativeFunction(self._entry_address)
         self._plans: dict[tuple[int, int], Plan] = {}
 
-    def launch(self, arguments: Sequence[Any], blocks: int = 1, report: Report = CONSOLE) -> None:
+    def launch(
+        self, arguments: Sequence[Any], blocks: int = 1, report: Report = CONSOLE
+    ) -> "Launch":
         """Runs the kernel to its end. As on the device, `blocks` is cut to the number of cores."""
         packers = self._packers
         if len(arguments) != len(packers):
@@ -113,6 +123,11 @@ class Executable:
             raise about_argument(error, self._names[index], self._positions[index]) from None
         size = (blocks, thread_count() if blocks > 1 else 1)
         plan = self._plans.get(size) or self._plan(*size)
+        self.run(words, plan, report)
+        return self, words, plan
+
+    def run(self, words: list[int], plan: Plan, report: Report = CONSOLE) -> None:
+        """The caller keeps the arrays that `words` point at alive."""
         try:
             team = idle_teams.pop()
         except IndexError:
@@ -130,7 +145,7 @@ class Executable:
                 outcomes = None
                 idle_teams.append(team)
         if outcomes:
-            self._report(outcomes, blocks, report)
+            self._report(outcomes, words[abi.Launch.BLOCK_COUNT], report)
 
     def _plan(self, blocks: int, threads: int) -> Plan:
         schedule = self._schedule
@@ -196,6 +211,10 @@ class Executable:
             )
             notes.append(position.describe("note", text) if position else text)
         return KernelError(abi.DEADLOCK, self._sites[waits[0][0] - 1].position, notes)
+
+
+Launch = tuple[Executable, list[int], Plan]
+"""What it takes to run a launch again."""
 
 
 def about_argument(error: CompileError, name: str, position: Position | None) -> CompileError:

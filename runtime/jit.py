@@ -23,10 +23,11 @@ from pypto_mlir.frontend.source import MISSING
 from pypto_mlir.runtime.arguments import check_shape, logical_shape
 from pypto_mlir.runtime.arrays import as_array, is_plain_array
 from pypto_mlir.runtime.device import Stream
-from pypto_mlir.runtime.executable import Executable, about_argument, checked_block_count
+from pypto_mlir.runtime.executable import Executable, Launch, about_argument, checked_block_count
 from pypto_mlir.runtime.findings import checks_everything
 from pypto_mlir.runtime.keys import Keys, KeySchema
 from pypto_mlir.runtime.native import compile_lock
+from pypto_mlir.runtime.relaunch import with_shortcut
 
 _MAX_REMEMBERED = 256
 _STREAM_TYPES = (NoneType, Stream)
@@ -97,7 +98,8 @@ class Kernel:
             )
         if type(blocks) is not int or blocks < 1:
             blocks = checked_block_count(blocks, self.definition.position)
-        return partial(self._launch, blocks, self.resolve_keys(keys))
+        launch = partial(self._launch, blocks, self.resolve_keys(keys))
+        return with_shortcut(launch, len(self.definition.parameters))
 
     def resolve_keys(self, given: Sequence[Any]) -> Keys:
         if self.key_schema is None and not given:
@@ -114,7 +116,7 @@ class Kernel:
             i for i, parameter in enumerate(self.definition.parameters) if parameter.static_axes
         ]
 
-    def _launch(self, blocks: int, keys: Keys, /, *arguments: Any, **keywords: Any) -> None:
+    def _launch(self, blocks: int, keys: Keys, /, *arguments: Any, **keywords: Any) -> Launch:
         count = len(self.definition.parameters)
         if keywords or len(arguments) != count or self._has_keyword_only:
             arguments = self._bind(arguments, keywords)
@@ -126,7 +128,7 @@ class Kernel:
         executable = self._by_shapes.get(signature) or self._variant(
             keys, check, arguments, signature
         )
-        executable.launch(arguments, blocks)
+        return executable.launch(arguments, blocks)
 
     def _variant(
         self, keys: Keys, check: bool, arguments: tuple[Any, ...], signature: tuple[Any, ...]

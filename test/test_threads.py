@@ -158,6 +158,24 @@ def test_a_tensor_like_an_earlier_one_is_checked_again():
             count(wrong, by, at)
 
 
+def test_a_launch_like_the_last_takes_its_own_arguments():
+    @pl.jit
+    def kernel(unused: Vector, out: pl.Tensor[[2], pl.DT_FP32], x: pl.DT_FP32, n: pl.DT_INT32):
+        out[0] = x
+        out[1] = n
+
+    cases = [(0.0, 1), (0.0, 1), (-0.0, 1), (-0.0, 2), (0.5, 2), (0.5, 2)]
+    outs = np.ones((len(cases), 2), np.float32)
+    for out, scalars in zip(outs, cases, strict=True):
+        kernel(None, out, *scalars)
+    assert outs.tobytes() == np.array(cases, np.float32).tobytes()
+    with pytest.raises(TypeError, match="must be an int"):
+        kernel(None, out, 0.5, 2.0)
+    out.shape = (1, 2)
+    with pytest.raises(ValueError, match="rank 2"):
+        kernel(None, out, 0.5, 2)
+
+
 def test_a_subscript_like_an_earlier_one_is_checked_again():
     class Key:
         VALUE = TilingKeyField(bits=1, values=[1, 2])
