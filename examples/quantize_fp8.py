@@ -72,7 +72,7 @@ def decode_fp8(codes):
 
 
 def main():
-    bits = np.random.default_rng(0).normal(0, 9, (150, BLOCK)).astype(np.float32).view(np.uint32)
+    bits = np.random.default_rng(0).normal(0, 9, (300, BLOCK)).astype(np.float32).view(np.uint32)
     x = (bits & 0xFFFF0000).view(np.float32)
     codes, scale = np.empty(x.shape, np.uint8), np.empty(len(x), np.float32)
     quantize[2]((bits >> 16).astype(np.uint16), codes, scale)

@@ -30,8 +30,16 @@ from pypto_mlir.runtime.jit import Kernel
 
 EXAMPLES = {path.stem: path for path in sorted(Path(__file__).parents[1].glob("examples/*.py"))}
 REDUNDANT = {
-    ("flash_attention", "mutex id 4"): "the keys follow the queries on MTE1, and mutex 6 orders "
-    "both before the product; MTE1 waits for WEIGHTS_READY, which follows it, before the next",
+    ("flash_attention", "mutex id 4"): "the move of the keys follows on MTE1, and its mutex orders "
+    "both before the product; before the next move MTE1 has waited for WEIGHTS_READY",
+    **dict.fromkeys(
+        [("layer_norm", "mutex id 4"), ("layer_norm", "mutex id 5")],
+        "it is loaded once, and the load of the input follows on MTE2, whose mutex orders both",
+    ),
+    **dict.fromkeys(
+        [("quantized_matmul", "mutex id 5"), ("quantized_matmul", "mutex id 6")],
+        "it is moved once, and the move to Left follows on MTE1, whose mutex orders both",
+    ),
 }
 """The other chain of syncs that gives the same order."""
 
