@@ -272,14 +272,15 @@ class _Entry:
             }.items():
                 field_of(core, word).store(value)
             if self.schedule.checked:
-                self._reset_shadow(block, member)
+                self._reset_shadow(block, member, number)
 
-    def _reset_shadow(self, block: Val, member: int) -> None:
+    def _reset_shadow(self, block: Val, member: int, number: Val) -> None:
         """Not left to the core, since another may write its memory before it starts."""
         shadows = self.cx.core.at(self.core_count * (abi.CORE_BYTES + self.schedule.stack_bytes))
         shadow = shadows.at((block * self.schedule.cores_per_block + member) * abi.SHADOW_BYTES)
         field_of(self._core(block, member), abi.Core.SHADOW).store(shadow)
-        begin_block(self.cx, shadow, is_cube=member == 0 and Core.CUBE in self.kinds)
+        is_cube = member == 0 and Core.CUBE in self.kinds
+        begin_block(self.cx, shadow, is_cube=is_cube, is_first=number.eq(block))
 
     def _run_round(self) -> Val:
         """Gives every block its turn, and tells whether any core is left."""

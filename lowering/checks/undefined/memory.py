@@ -29,10 +29,12 @@ def _set_bytes(cx: FunctionContext, start: Val, tag: Val, count: Operand) -> Non
     cx.perform("memset", start, tag, cx.index(count), cx.constant(0, int_type(1)))
 
 
-def begin_block(cx: FunctionContext, shadow: Val, *, is_cube: bool) -> None:
-    """Nothing that an earlier block wrote counts."""
-    end = abi.ON_CHIP_BYTES if is_cube else abi.VEC_OFFSET + abi.AREA_BYTES
-    _set_bytes(cx, shadow, cx.constant(NEVER_WRITTEN, i8), end // BLOCK_BYTES)
+def begin_block(cx: FunctionContext, shadow: Val, *, is_cube: bool, is_first: Val) -> None:
+    """Nothing that an earlier block wrote counts. Later blocks reuse the first one's summary."""
+    size = (abi.ON_CHIP_BYTES if is_cube else abi.VEC_OFFSET + abi.AREA_BYTES) // BLOCK_BYTES
+    _set_bytes(cx, shadow, cx.constant(NEVER_WRITTEN, i8), size)
+    total = cx.field(abi.Worker.HEAP_BYTES)
+    total.store(total.load() + is_first.select(size, 0))
 
 
 def any_set(tags: Val) -> Val:
@@ -47,7 +49,7 @@ def _details(shadow: Val, offset: Val) -> Val:
     return shadow.at(offset + abi.SHADOW_DETAILS)
 
 
-@support("noinline")
+@support()
 def block_at(cx: FunctionContext, shadow: Val, block: Val) -> Val:
     tag = shadow.at(block).load(i8)
     return cx.branch(
@@ -57,7 +59,7 @@ def block_at(cx: FunctionContext, shadow: Val, block: Val) -> Val:
     )[0]
 
 
-@support("noinline")
+@support()
 def set_block(cx: FunctionContext, shadow: Val, block: Val, tags: Val) -> None:
     is_mixed = any_set(tags ^ tags.lane(0))
     shadow.at(block).store(is_mixed.select(_MIXED, tags.lane(0)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import VectorType, i8
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Operation, OpResult
 
 from pypto_mlir.dialects import check, vf
 from pypto_mlir.lowering import rearrange
