@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, f64, i1
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import f32, f64, i1, i32
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import upstream, vf
+from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import avx512, saturation
 from pypto_mlir.lowering.context import FunctionContext, rules, support
@@ -23,7 +24,12 @@ from pypto_mlir.lowering.lanewise import unmasked_sources
 from pypto_mlir.lowering.rounding import NEAREST_MODES, ROUNDER
 
 _MANTISSA_BITS = 23
-_TINY_DIVISOR = 2.0**-64
+_SMALLEST_NORMAL = 2.0**-126
+_TINY_DIVISOR, _HUGE_DIVISOR = 2.0**-64, 2.0**30
+
+
+def _bits_of(value: float) -> int:
+    return int.from_bytes(struct.pack("<f", value), "little")
 
 
 def _any(truths: Val) -> Val:
@@ -57,6 +63,27 @@ def _divide_for_cast(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
     is_tiny = _any(rhs.intrinsic("fabs") < _TINY_DIVISOR)
     lhs, rhs = lanes.cx.branch(is_tiny, flushed, lambda: [lhs, rhs])
     return lhs / rhs
+
+
+def _divide_by_invariant(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    """Tests whether anything may need flushing. LLVM takes the divisor's test out of the loop."""
+    size = rhs.intrinsic("fabs")
+    is_odd = _any(size.compare("ult", _SMALLEST_NORMAL) | (size > _HUGE_DIVISOR))
+    # Doubling drops the sign, and taking one away makes zero the largest.
+    ranks = (lhs.bits() << 1) - 1
+    lowest = lanes.cx.intrinsic("vector.reduce.umin", [ranks], i32)
+    is_tiny = lowest.compare("ult", 2 * _bits_of(2 * _SMALLEST_NORMAL * _HUGE_DIVISOR))
+    return lanes.cx.branch(
+        lanes.cx.rarely(is_odd | is_tiny),
+        lambda: [divide(lanes, lhs, rhs, precise=False)],
+        lambda: [lhs / rhs],
+    )[0]
+
+
+def _has_invariant_divisor(op: vf.DivOp) -> bool:
+    loops = (outer for outer in ancestors(op) if isinstance(outer, scf.ForOp | scf.WhileOp))
+    loop = next(loops, None)
+    return loop is not None and not loop.is_ancestor(op.rhs.owner)
 
 
 def _is_only_narrowed(value: SSAValue) -> bool:
@@ -186,7 +213,7 @@ _LOG_SERIES = (
     -0.07622862,
 )
 """`(ln(1 + f) - f) / f**2` for `1 + f` between the roots of 1/2 and 2, fitted likewise."""
-_ROOT_OF_HALF = int.from_bytes(struct.pack("<f", math.sqrt(0.5)), "little")
+_ROOT_OF_HALF = _bits_of(math.sqrt(0.5))
 
 
 def log(lanes: Lanes, value: Val, *, base: float = math.e, precise: bool = True) -> Val:
@@ -233,7 +260,10 @@ _FUNCTIONS: dict[type[vf.LanewiseOp], LaneFunction] = {
 def _lower(cx: FunctionContext, op: vf.DivOp | vf.MathOp, *_: Any) -> Val:
     function = partial(_FUNCTIONS[type(op)], precise=op.precision is not None)
     flushes = op.dtype is DataType.FP32 and op.precision is None
-    if isinstance(op, vf.DivOp) and flushes and _is_only_narrowed(op.result):
-        function = _divide_for_cast
+    if isinstance(op, vf.DivOp) and flushes:
+        if _is_only_narrowed(op.result):
+            function = _divide_for_cast
+        elif _has_invariant_divisor(op) and not cx.target.has_wide_vectors:
+            function = _divide_by_invariant
     clamped = _divide_clamped if isinstance(op, vf.DivOp) else None
     return saturation.under_ctrl(function, clamped)(Lanes(cx, op.dtype), *unmasked_sources(cx, op))

@@ -17,6 +17,7 @@ from pypto_mlir.lowering.values import part_types
 from pypto_mlir.passes.accesses import MAX_TILES, Accesses
 
 _WORD, _BLOCK = abi.WORD_BYTES, pl.BLOCK_BYTES
+_WIDEST_LANE = 8
 _NARROWEST_ROW = 64
 """Registers are split at the rows of a tile only if those hold a vector of the host's."""
 
@@ -58,13 +59,21 @@ def piece_of(tile: SSAValue, size: int) -> int:
     return pitch if pitch >= _NARROWEST_ROW and size % pitch == 0 else size
 
 
+def _may_be_partial(value: SSAValue) -> bool:
+    if not isinstance(value.type, vf.AnyMask):
+        return False
+    while isinstance(value.owner, vf.RespaceOp):
+        value = value.owner.src
+    return max(vf.known_bits(value) or [0]) < vf.REGISTER_BYTES - _WIDEST_LANE
+
+
 def may_read_tail(cx: FunctionContext, tile: SSAValue) -> bool:
     """Whether the current load is to cope with a row of the valid region ending under it."""
     assert cx.op is not None
     assert cx.op.parent is not None
     type_, operands = pl.tile_type_of(tile), (v for op in cx.op.parent.ops for v in op.operands)
     is_ragged = type_ in cx.module.reshaped_tiles or type_.data.initial_valid_shape != type_.shape
-    return is_ragged and any(isinstance(value.type, vf.AnyMask) for value in operands)
+    return is_ragged and any(map(_may_be_partial, operands))
 
 
 def active_bytes(active: Val, data: Val) -> Val:

@@ -54,6 +54,24 @@ def test_a_quotient_is_flushed_before_it_is_cast(cpu):
 
 
 @every_cpu
+def test_quotients_by_one_divisor_are_flushed(cpu):
+    body = """
+        y = vf.load_align(b)
+        for _ in pl.range(n):
+            vf.store_align(a, vf.div(vf.load_align(a), y, everything), everything)
+    """
+    run = program(body, a=F32, b=F32)
+    launch = compiled_with(run.kernel, cpu=cpu)
+    dividends = [0, -0.0, 1e-45, -1e-38, 2.0**-126, 2.0**-97, -(2.0**-95), 2.0**-90, 1, np.nan]
+    divisors = [0, -1e-39, 2.0**-126, 0.25, 3, -(2.0**30), 2.0**32, 2.0**38, 3e38, np.inf, np.nan]
+    for dividend, divisor in itertools.product(dividends, divisors):
+        a, b = np.ones((2, 64), np.float32)
+        a[41], b[41] = dividend, divisor
+        with np.errstate(all="ignore"):
+            assert_same_values(run(1, a=a, b=b, launch=launch).a, flushed(flushed(a) / flushed(b)))
+
+
+@every_cpu
 @pytest.mark.parametrize("dtype", [pl.DT_FP16, pl.DT_BF16, F32], ids=str)
 def test_extremes_of_every_pair_of_edges(dtype, cpu):
     body = """
