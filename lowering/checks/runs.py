@@ -89,7 +89,8 @@ class Runs(NamedTuple):
         capacity = self.field(Header.CAPACITY)
 
         def grow() -> None:
-            capacity.store((2 * capacity.load()).smax(_FIRST_CAPACITY))
+            # Two more than a power of two: that many runs are common, and `assign` may add two.
+            capacity.store((2 * capacity.load() - 2).smax(_FIRST_CAPACITY))
             array = heap.allocate(self.cx, capacity.load() * _RUN_BYTES)
             self.cx.copy(array, self.entry(0), self.length * _RUN_BYTES)
             self.field(Header.ARRAY).store(array)
