@@ -7,17 +7,19 @@ is counted at once.
 import operator
 from functools import reduce
 
-from xdsl.dialects.builtin import i8, i16, i64
+from xdsl.dialects.builtin import i8, i16, i32, i64
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.lowering.context import FunctionContext, support
 from pypto_mlir.lowering.emitter import Val, shaped
 from pypto_mlir.lowering.mask_words import WORD_LANES, MaskWords, each_set_bit, lowest_lane
 
-_TABLE_BYTES = 2 * 256
-_TABLES = 2
+_COUNTER_BYTES = 4
+"""Twice what is read: some CPUs take twice as long to increment a narrower counter."""
+_TABLE_BYTES = _COUNTER_BYTES * 256
+_TABLES = 4
 """Neighbours count in different tables, so that equal ones do not wait for each other's stores.
-More tables help skewed data, but spread the stores of varied data over more cache lines."""
+More tables help skewed data, but each must be cleared and summed, which a short loop feels."""
 _UNROLL = 32
 
 
@@ -47,27 +49,30 @@ def count(cx: FunctionContext, tally: Val, src: Val, active: Val | None) -> None
 
 
 def read(cx: FunctionContext, tally: Val, values: range) -> Val:
-    pointers = (tally.at(table * _TABLE_BYTES + 2 * values.start) for table in range(_TABLES))
-    return reduce(operator.add, (pointer.load(shaped(i16, len(values))) for pointer in pointers))
+    first, type_ = tally.at(values.start * _COUNTER_BYTES), shaped(i32, len(values))
+    tables = (first.at(table * _TABLE_BYTES).load(type_) for table in range(_TABLES))
+    return reduce(operator.add, tables).resize(16)
 
 
 def _increment(tally: Val, table: Val | int, value: Val, amount: Val | int) -> None:
-    counter = tally.at(table * _TABLE_BYTES).at(value.resize(64) * 2)
-    counter.store(counter.load(i16, 2) + amount, 2)
+    counter = tally.at(table * _TABLE_BYTES).at(value.resize(64) * _COUNTER_BYTES)
+    counter.store(counter.load(i32, _COUNTER_BYTES) + amount, _COUNTER_BYTES)
 
 
 @support("noinline")
 def _count_all(cx: FunctionContext, tally: Val, data: Val) -> None:
     def count_some(start: Val) -> None:
-        for lane in range(_UNROLL):
-            _increment(tally, lane % _TABLES, data.at(start + lane).load(i8), 1)
+        for lane in range(0, _UNROLL, 2):
+            pair = data.at(start + lane).load(i16)
+            _increment(tally, lane % _TABLES, pair & 0xFF, 1)
+            _increment(tally, lane % _TABLES + 1, pair.lshr(8), 1)
 
     first = data.load(i8)
     differences = data.load(shaped(i8, vf.REGISTER_BYTES)) ^ first
     cx.branch(
         cx.intrinsic("vector.reduce.or", [differences.view(i64)], i64).eq(0),
         lambda: _increment(tally, 0, first, vf.REGISTER_BYTES),
-        lambda: cx.loop(0, vf.REGISTER_BYTES, _UNROLL, count_some),
+        lambda: cx.loop(0, vf.REGISTER_BYTES, _UNROLL, count_some, plain=True),
     )
 
 
@@ -79,7 +84,7 @@ def _count_active(cx: FunctionContext, tally: Val, data: Val, *words: Val) -> No
             _increment(tally, lane & _TABLES - 1, value, amount)
 
         # Whether a sparse word has a lane at all cannot be predicted, so the first takes no branch.
-        count_lane(lowest_lane(word | 1 << WORD_LANES - 1), word.ne(0).resize(16))
+        count_lane(lowest_lane(word | 1 << WORD_LANES - 1), word.ne(0).resize(32))
         each_set_bit(cx, word & word - 1, count_lane)
 
     for number, word in enumerate(words):
