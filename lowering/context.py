@@ -288,9 +288,13 @@ def support(*attributes: str) -> Callable[[Callable[..., Val | None]], Callable[
     """
 
     def decorate(emit_body: Callable[..., Val | None]) -> Callable[..., Any]:
+        # Two files may each have a function of the same name.
+        file = emit_body.__module__.removeprefix(f"{__package__}.")
+        stem = f"pypto.{file}.{emit_body.__name__.lstrip('_')}"
+
         def call(context: FunctionContext, *arguments: Operand, **options: Any) -> Any:
             module, operands = context.module, [context.index(value) for value in arguments]
-            name = ".".join(["pypto", emit_body.__name__.lstrip("_"), *map(str, options.values())])
+            name = ".".join([stem, *map(str, options.values())])
             if name not in module.functions:
                 types = [value.type for value in operands]
                 inner, parameters = module.define(name, types, attributes=attributes)

@@ -146,7 +146,7 @@ def tile_routine(
                 wanted = (rows > 0) & (columns > 0) if not even_if_empty else cx.index(0).eq(0)
                 cx.branch(wanted, lambda: body(routine, *parameters, **options))
 
-            emit.__name__ = f"tile{body.__name__}"
+            emit.__module__, emit.__name__ = body.__module__, body.__name__
             site = cx.site(
                 f"{cx.op.name} on valid shape [{{0}}, {{1}}] runs outside on-chip memory"
             )
