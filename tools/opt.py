@@ -65,8 +65,9 @@ def _argument_parser() -> argparse.ArgumentParser:
             if name == cls.name
             else f"Short for --{cls.name}."
         )
+        text = summary.replace("%", "%%")  # argparse takes help for a format string.
         passes.add_argument(
-            f"--{name}", dest="passes", action="append_const", const=name, help=summary
+            f"--{name}", dest="passes", action="append_const", const=name, help=text
         )
     return parser
 
