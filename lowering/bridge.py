@@ -25,9 +25,10 @@ from pypto_mlir.dialects.limits import deep_recursion
 from pypto_mlir.errors import CodegenInner
 from pypto_mlir.lowering.target import HOST
 
+# To be able to roll back, MLIR would record each op that follows each split of a block.
 _TO_LLVM_DIALECT = (
-    "builtin.module(convert-scf-to-cf,convert-vector-to-llvm,convert-arith-to-llvm,"
-    "convert-cf-to-llvm,convert-ub-to-llvm,reconcile-unrealized-casts)"
+    "builtin.module(convert-scf-to-cf{allow-pattern-rollback=false},convert-vector-to-llvm,"
+    "convert-arith-to-llvm,convert-cf-to-llvm,convert-ub-to-llvm,reconcile-unrealized-casts)"
 )
 _OPTIMIZATION_LEVEL = 2
 
