@@ -17,16 +17,16 @@ def respace(mask: Val, spacing: int) -> Val:
     if have > want:
         return one_in(mask, have // want)
     width = 8 * spacing
-    return (_as_integers(mask) & (1 << width) - 1).view(int_type(width)) < 0
+    return (as_integers(mask) & (1 << width) - 1).view(int_type(width)) < 0
 
 
 def one_in(mask: Val, ratio: int, position: int = 0) -> Val:
     """The boolean at `position` in each run of `ratio`."""
-    lanes = _as_integers(mask)
+    lanes = as_integers(mask)
     return lanes.view(int_type(lanes.width * ratio)) << lanes.width * (ratio - 1 - position) < 0
 
 
-def _as_integers(mask: Val) -> Val:
+def as_integers(mask: Val) -> Val:
     """A register of 0 and -1. With AVX-512, LLVM would shuffle booleans one bit at a time."""
     assert mask.lanes
     return mask.resize(8 * vf.REGISTER_BYTES // mask.lanes, signed=True)

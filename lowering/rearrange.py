@@ -6,8 +6,8 @@ from pypto_mlir.dialects import upstream, vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import floats
 from pypto_mlir.lowering.context import FunctionContext, rules
-from pypto_mlir.lowering.emitter import Val
-from pypto_mlir.lowering.mask import as_result, respace
+from pypto_mlir.lowering.emitter import Val, int_type
+from pypto_mlir.lowering.mask import as_integers, as_result, respace
 from pypto_mlir.lowering.values import register_type
 
 _STRIP_LANES = 8
@@ -15,16 +15,15 @@ _BEYOND_FP16 = 1 << 20
 """Infinite as FP16, yet small enough for FP32 to count exactly."""
 
 
-def weave(op: vf.RegisterOp, lhs: Val, rhs: Val, group: int = 1) -> list[Val]:
-    """Interleaves or de-interleaves, moving `group` neighbouring lanes as one."""
-    assert lhs.lanes
-    count = lhs.lanes // group
+def weave(op: vf.RegisterOp, lhs: Val, rhs: Val) -> list[Val]:
+    """Interleaves or de-interleaves."""
+    count = lhs.lanes
+    assert count
     if isinstance(op, vf.InterleaveOp | vf.MaskInterleaveOp):
         order = [i // 2 + i % 2 * count for i in range(2 * count)]
     else:
         order = [*range(0, 2 * count, 2), *range(1, 2 * count, 2)]
-    lanes = [i * group + j for i in order for j in range(group)]
-    return [lhs.shuffle(lanes[: lhs.lanes], rhs), lhs.shuffle(lanes[lhs.lanes :], rhs)]
+    return [lhs.shuffle(order[:count], rhs), lhs.shuffle(order[count:], rhs)]
 
 
 def half(values: Val, part: vf.PackPartAttr) -> Val:
@@ -62,8 +61,10 @@ def _spacing(op: vf.MaskShuffleOp) -> int:
 
 @rules.on(vf.MaskWeaveOp)
 def _weave_masks(cx: FunctionContext, op: vf.MaskWeaveOp, lhs: Val, rhs: Val) -> list[Val]:
+    """As registers: LLVM aborts if it takes a shuffle of booleans for a zero extension."""
     spacing = _spacing(op)
-    halves = weave(op, respace(lhs, spacing), respace(rhs, spacing), op.width.data // 8 // spacing)
+    lhs, rhs = (as_integers(respace(m, spacing)).view(int_type(op.width.data)) for m in (lhs, rhs))
+    halves = (lanes.view(int_type(8 * spacing)) < 0 for lanes in weave(op, lhs, rhs))
     return list(map(as_result, halves, op.results))
 
 

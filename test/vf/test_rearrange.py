@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from batches import CPUS, launcher
 from hypothesis import given
 
 import pypto_mlir.language as pl
@@ -80,6 +81,25 @@ def test_mask_forms_move_raw_bits(widths, rng):
     body += "".join(show_mask(value, "out", 256 * row) for row, value in enumerate(values))
     run = program(body, tile_bytes=4096, a=dtypes[0], b=dtypes[1], out=U8)
     assert_rows(run(a=a, b=b).out, expected)
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("source", UNSIGNED, ids=str)
+def test_masks_interleaved_with_an_empty_one(source, cpu):
+    """LLVM aborts on a shuffle of booleans that it takes for a zero extension."""
+    a = from_lanes(random_mask(np.random.default_rng(0))[:: source.size])
+    body = "m = vf.ne(vf.load_align(a), 0, everything)\n"
+    body += "none = vf.create_mask(pl.MaskPattern.ALLF, pl.DT_UINT8)\n"
+    expected = []
+    for dtype in UNSIGNED[:3]:
+        wanted = a
+        for times in range(3):
+            body += f"low, high = vf.interleave({'low' if times else 'm'}, none, dtype={dtype!r})\n"
+            wanted, high = rearrange.interleave(wanted, np.zeros_like(a), numpy_dtype(dtype))
+            body += show_mask("high", "out", 256 * len(expected))
+            expected.append(high)
+    run = program(body, tile_bytes=4096, a=source, out=U8)
+    assert_rows(run(a=a, launch=launcher(run, cpu)).out, expected)
 
 
 def test_a_loop_carries_a_mask_that_grows_finer():
