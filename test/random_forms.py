@@ -43,6 +43,12 @@ class Row:
 SAT = "[[, saturate=saturate]]"
 MERGING = "<<, mode=pl.MergeMode.MERGING>>[[, old={o}]]"
 PRECISION = "precision={(True|False)}"
+APPEND = (
+    "[[kept = {size} * int({m}[::{size}].sum()); ]]{r} = vf.squeeze({x}, {m})\n"
+    "<<{u} = vf.unalign_reg_for_store()\n>>"
+    "[[ar = ]]vf.squeeze_store_unalign({t}[[.at(0)]], {r}, <<{u}>>[[kept, ar]])"
+    "<<\nvf.squeeze_store_unalign_post({t}, {u})>>"
+)
 PART = "part=pl.PackPart.{(LOWER|UPPER)}"
 RELATION = "{(eq|ne|lt|le|gt|ge)}"
 WEAVE = "{(interleave|de_interleave)}"
@@ -270,13 +276,9 @@ FAMILIES = {
     ],
     "squeeze": [
         Row("{r} = vf.squeeze({x}, {m}<<, pl.SqueezeMode.NO_STORE_REG>>)", [*INTEGERS[:6], F32]),
-        Row(
-            "[[kept = {size} * int({m}[::{size}].sum()); ]]{r} = vf.squeeze({x}, {m})\n"
-            "<<{u} = vf.unalign_reg_for_store()\n>>"
-            "[[ar = ]]vf.squeeze_store_unalign({t}[[.at(0)]], {r}, <<{u}>>[[kept, ar]])"
-            "<<\nvf.squeeze_store_unalign_post({t}, {u})>>",
-            [*INTEGERS[:6], *F16_F32],
-        ),
+        Row(APPEND, [I32, U32, F32]),
+        # Narrow lanes would leave AR misaligned for a later chain of wider ones.
+        Row(APPEND + "<<\nvf.clear_spr()>>[[; ar = 0]]", [*INTEGERS[:4], F16]),
         Row("<<vf.clear_spr()>>[[ar = 0]]", [U8]),
     ],
 }
