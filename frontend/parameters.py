@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import re
 import textwrap
+import tokenize
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -127,15 +128,21 @@ def _tiling_field(field: dataclasses.Field[Any]) -> pl.Field:
     return pl.Field(field.name, _TILING_DTYPES[match[1]], int(match[2]) if match[2] else None)
 
 
+def _declared_names(cls: type) -> list[str]:
+    """For a class made by `exec`, Python 3.13 may give unrelated lines as its source."""
+    with suppress(OSError, TypeError, SyntaxError, tokenize.TokenError):
+        match ast.parse(textwrap.dedent(inspect.getsource(cls))).body:
+            case [ast.ClassDef(name=cls.__name__, body=body)]:
+                return [ast.unparse(n.target) for n in body if isinstance(n, ast.AnnAssign)]
+    return []
+
+
 def _tiling_type(cls: type) -> pl.StructType:
     fields = tuple(map(_tiling_field, dataclasses.fields(cls)))
     if not fields:
         raise InvalidArgument(f"the tiling class {cls.__name__} needs at least one field")
     # Python keeps the last of two fields with one name, so only the source shows the mistake.
-    names: list[str] = []
-    with suppress(OSError, TypeError, SyntaxError):
-        body: Any = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0]
-        names = [ast.unparse(node.target) for node in body.body if isinstance(node, ast.AnnAssign)]
+    names = _declared_names(cls)
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InvalidArgument(
             f"the tiling class {cls.__name__} has the duplicate field '{repeated[0]}'"

@@ -171,7 +171,7 @@ def test_a_launch_like_the_last_takes_its_own_arguments():
     assert outs.tobytes() == np.array(cases, np.float32).tobytes()
     with pytest.raises(TypeError, match="must be an int"):
         kernel(None, out, 0.5, 2.0)
-    out.shape = (1, 2)
+    out.resize((1, 2), refcheck=False)
     with pytest.raises(ValueError, match="rank 2"):
         kernel(None, out, 0.5, 2)
 
