@@ -4,13 +4,14 @@ import gc
 import importlib
 from functools import partial
 
+from pypto_mlir.dialects.limits import deep_recursion as _without_collector
+
 
 def _start(command: str) -> int:
     # Imports leave no garbage, and looking for it takes a third of a short run.
-    gc.disable()
-    module = importlib.import_module(f"{__package__}.{command}")
-    gc.freeze()
-    gc.enable()
+    with _without_collector():
+        module = importlib.import_module(f"{__package__}.{command}")
+        gc.freeze()
     return module.main()
 
 
