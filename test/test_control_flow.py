@@ -585,3 +585,11 @@ def test_common_code_uses_the_values_of_one_kind_of_core():
     assert run_snippet(body) == [2, 6]
     with pytest.raises(CompileError, match="totl"):
         run_snippet(body.replace("state.total +=", "state.totl +="))
+
+
+def test_a_comprehension_over_constants_may_hold_run_time_values():
+    assert_as_python("""
+        k = b
+        terms = [a * k + j for k in range(4) if k != 2 for j in (0, 10)]
+        out[0], out[1], out[2] = terms[b % 6], len(terms), k
+    """)

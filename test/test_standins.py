@@ -118,6 +118,12 @@ scale = torch.tensor([[1.0, -2.0, 1.0009999]], device="npu")
 words = torch_npu.npu_trans_quant_param(scale)
 assert words.dtype is torch.int64
 assert words.tolist() == [[0x4000_3F80_0000, 0x4000_C000_0000, 0x4000_3F80_2000]]
+with pytest.raises(NotImplementedError, match="no offset or round_mode"):
+    torch_npu.npu_trans_quant_param(scale, scale)
+with pytest.raises(TypeError, match="needs a float32 scale"):
+    torch_npu.npu_trans_quant_param(scale.half())
+with pytest.raises(NotImplementedError, match="not 3"):
+    torch_npu.npu_format_cast(scale, 3)
 
 plain = torch.zeros(16, 16, device="npu")
 fractal = torch_npu.npu_format_cast(plain, 29)

@@ -185,6 +185,7 @@ def test_bad_tiling_values(tiling, error):
         ("x: 'int[0]'", "t: T): pass", "from 1 to 2048"),
         ("x: int", "t: T, n: pl.DT_INT32 = 0): pass", "must be the last"),
         ("x: int", "t: T): t.x = 1", "read-only"),
+        ("x: int", "t: T): pl.ssbuf_load(t, 0)", "read-only; load into a pl.struct"),
         ("x: int", "t: T): pl.TileType([t.x, 8], pl.DT_FP32)", "compile-time constant"),
     ],
 )

@@ -265,6 +265,17 @@ def test_translate_takes_a_script_without_running_its_main_block():
     assert (status, "vf.histograms" in out, "PASSED" in out + err) == (0, True, False)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--symbol", "f"], "--symbol applies to --emit object and --emit header"),
+        (["--shape", "x=a"], "expected a name and extents"),
+    ],
+)
+def test_translate_refuses_bad_arguments(call, arguments, message):
+    assert_refused(call(translate, "shift.mlir", *arguments), message)
+
+
 def test_translate_picks_kernels():
     script = saved(SCRIPT + "print('loading')", "two kernels.PY")
     both = spawn("pypto-translate", script).out

@@ -156,6 +156,7 @@ def test_compile_errors_are_at_the_users_lines(refusal, tmp_path):
         ('\n#include "kernel_operator.h"', "the header 'kernel_operator.h' is not supported"),
         ("\n__global__ __cube__ void k() {}", "'__cube__' is not supported"),
         ("void f() {\nk<<<1>>(); }", "a launch is written kernel<<<"),
+        ("void f() {\n1<<<1, 0>>>(); }", "'<<<' must follow the name of a kernel"),
         ("void f() {\n__ubuf__ int a[2] = {1}; }", "cannot have an initialiser"),
     ],
 )
@@ -164,8 +165,21 @@ def test_refusals(refusal, source, message):
 
 
 @pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("int f() { return 0; }", "bad.asc: the program has no main function"),
+        ("int f(); int main() { return f(); }", "bad.asc could not be linked"),
+        ("int\0main", "bad.asc:1: the file is not UTF-8 text"),
+    ],
+)
+def test_refusals_of_a_whole_file(refusal, source, message):
+    assert message in refusal(source)
+
+
+@pytest.mark.parametrize(
     ("flags", "variables", "message"),
     [
+        ([], {"CXX": "'c++"}, "$CXX cannot be split into words"),
         (["--check"], {}, "--check is not supported for Ascend C programs"),
         ([], {"CXX": "", "PATH": ""}, "needs a C++ compiler, but none of c++, g++, clang++"),
         ([], {"CXX": "no-such-c++ -O2"}, "'no-such-c++', which $CXX names, was not found"),

@@ -13,3 +13,10 @@ pl.kernel @after_nothing() {
   check.after
   pl.barrier pipe(all)
 }
+
+// -----
+
+pl.kernel @level_too_deep() {
+  // expected-error @+1 {{has level 10, but it must be in [0, 9]}}
+  check.trip level(10)
+}
