@@ -29,7 +29,8 @@ from pypto_mlir.passes.flow import written_parameters
 from pypto_mlir.runtime import cores, findings, native
 from pypto_mlir.runtime.arguments import packer_for, word_count
 from pypto_mlir.runtime.reports import CONSOLE, Report
-from pypto_mlir.runtime.threads import NativeFunction, Plan, Team, idle_teams, thread_count
+from pypto_mlir.runtime.settings import thread_count
+from pypto_mlir.runtime.threads import NativeFunction, Plan, Team, idle_teams
 
 CUBE_CORES = 32
 VECTOR_CORES = 64

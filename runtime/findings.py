@@ -10,7 +10,7 @@ from pypto_mlir.errors import Finding, InvalidVal, KernelError, KernelWarning
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks.records import Field, Place, Problem
 from pypto_mlir.runtime.cores import Record
-from pypto_mlir.runtime.threads import environment
+from pypto_mlir.runtime.settings import environment
 
 _SETTINGS = {
     **dict.fromkeys(("", "0", "false", "off", "no"), False),

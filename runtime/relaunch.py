@@ -12,7 +12,7 @@ import numpy as np
 
 from pypto_mlir.runtime.arrays import NUMPY_DATA, is_dense, torch_types
 from pypto_mlir.runtime.executable import Launch
-from pypto_mlir.runtime.threads import environment
+from pypto_mlir.runtime.settings import environment
 
 _float_bits = struct.Struct("d").pack
 """Unlike floats, these tell the two zeros apart."""

@@ -4,14 +4,14 @@ import ctypes
 import mmap
 import os
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
-from pypto_mlir.errors import InvalidVal
 from pypto_mlir.lowering import abi, team
 from pypto_mlir.lowering.team import Event, Job, Member
 from pypto_mlir.runtime import native
 from pypto_mlir.runtime.cores import CoreMemory, Outcome, Pages, Printed
+from pypto_mlir.runtime.settings import cpu_count
 
 _MAX_HELPERS = 64
 STACK_BYTES = 16 << 20
@@ -23,28 +23,6 @@ NativeFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 _libc = ctypes.CDLL(None)
 _ENTRY, _IS_RUNNING, _REPORTS = int(Job.ENTRY), int(Job.IS_RUNNING), int(Member.REPORTS)
-
-# `os.environ.get` raises and catches an exception for a name that is not set, which takes a third
-# as long as a launch.
-environment: dict[bytes, bytes] = getattr(os.environ, "_data", os.environb)  # pyright: ignore[reportAssignmentType]
-
-
-@cache
-def _cpu_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@lru_cache(maxsize=16)
-def _parse_thread_count(raw: bytes) -> int:
-    setting = os.fsdecode(raw).strip()
-    if setting and not (setting.isascii() and setting.isdigit() and int(setting) > 0):
-        raise InvalidVal(f"PYPTO_NUM_THREADS must be a positive integer, not {setting!r}")
-    return int(setting or _cpu_count())
-
-
-def thread_count() -> int:
-    """`PYPTO_NUM_THREADS`, or else the CPUs that this process may use."""
-    return _parse_thread_count(environment.get(b"PYPTO_NUM_THREADS", b""))
 
 
 def _keep_for_ever(value: object) -> None:
@@ -138,7 +116,7 @@ class Team:
                 self._set(index, Member.CORE, memory.address)
         self._words[Member.SHARE] = self._launch.address
         self._words[Job.FIRST], self._words[Job.THREADS] = first, end - first
-        self._words[Job.PATIENCE] = _PATIENCE if end <= _cpu_count() and not first else 0
+        self._words[Job.PATIENCE] = _PATIENCE if end <= cpu_count() and not first else 0
         self._is_alone, self.plan = end == 1, plan
 
     def run(self, entry: Callable[[Any], None], entry_address: int) -> int:
@@ -172,12 +150,5 @@ class Team:
 idle_teams: list[Team] = []
 """A launch takes one and puts it back, so there are as many as there have been launches at once."""
 
-
-def _forget_threads() -> None:
-    """A child has none of its parent's threads, and often has other CPUs."""
-    idle_teams.clear()
-    _cpu_count.cache_clear()
-    _parse_thread_count.cache_clear()
-
-
-os.register_at_fork(after_in_child=_forget_threads)
+# A child has none of its parent's threads.
+os.register_at_fork(after_in_child=idle_teams.clear)

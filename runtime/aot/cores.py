@@ -94,7 +94,7 @@ def _cpu_count(cx: FunctionContext) -> Val:
 
 @support("noinline")
 def wanted_threads(cx: FunctionContext) -> Val:
-    """As `runtime.threads.thread_count`, but 0 if the variable has no valid value."""
+    """As `runtime.settings.thread_count`, but 0 if the variable has no valid value."""
 
     def skip(text: Val, characters: str) -> Val:
         return text.at(libc.call(cx, "strspn", text, characters, result=i64))

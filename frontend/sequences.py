@@ -1,0 +1,64 @@
+"""Indexing a tuple or list, by a constant, a slice or a run-time value."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NoReturn
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.errors import InvalidType, OutOfRange
+from pypto_mlir.frontend import kinds, scalars
+from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.values import (
+    Scalar,
+    describe,
+    from_host,
+    get_item,
+    is_constant,
+    on_host,
+    to_host,
+)
+
+
+@get_item.register
+def _element(items: tuple, index: Any) -> Any:  # pyright: ignore[reportMissingTypeArgument]
+    if isinstance(index, Scalar):
+        return _pick(items, index)
+    if isinstance(index, slice):
+        bounds = (index.start, index.stop, index.step)
+        if not is_constant(bounds):
+            _bad_index(index)
+        return tuple(items[i] for i in on_host(lambda *b: range(len(items))[slice(*b)], *bounds))
+    if not isinstance(position := to_host(index), int):
+        _bad_index(index)
+    if not -len(items) <= position < len(items):
+        raise OutOfRange(f"index {position} is out of range for {describe(items)}")
+    return from_host(items[position])
+
+
+def _bad_index(index: Any) -> NoReturn:
+    raise InvalidType(
+        f"a sequence takes an integer or a constant slice as its index, not {describe(index)}"
+    )
+
+
+def _pick(items: Sequence[Any], index: Scalar) -> Any:
+    if not items:
+        raise OutOfRange("an empty sequence cannot be indexed")
+    try:
+        kind = reduce(kinds.unify, map(kinds.kind_of, items))
+    except kinds.Conflict as conflict:
+        raise conflict.explain("the elements under a run-time index") from None
+    builder = emitter()
+    position = scalars.index(
+        scalars.binary("+", index, 0) if index.dtype is DataType.BOOL else index, "an index"
+    )
+    builder.op(pl.CheckIndexOp, position, builder.constant(len(items)))
+    chosen = kinds.split(items[0], kind)
+    for number, item in enumerate(items[1:], 1):
+        here = builder.compare("eq", position, builder.constant(number))
+        chosen = [
+            builder.select(here, *pair)
+            for pair in zip(kinds.split(item, kind), chosen, strict=True)
+        ]
+    return kinds.join(kind, iter(chosen))
