@@ -14,6 +14,7 @@ from pypto_mlir.lowering.casts import convert_lanes
 from pypto_mlir.lowering.context import FunctionContext, support
 from pypto_mlir.lowering.emitter import Val, shaped
 from pypto_mlir.lowering.layouts import MAX_EXTENT, Axis, Matrix
+from pypto_mlir.lowering.nans import with_canonical_nan
 from pypto_mlir.lowering.values import Memory, lane_type
 
 _STRIP = 16
@@ -108,7 +109,7 @@ def _rounded(cx: FunctionContext, value: Val, source: DataType, target: DataType
 def _scaled(cx: FunctionContext, value: Val, words: Val, target: DataType) -> Val:
     value *= (words.resize(32) & _SCALE_BITS).view(f32)
     if target not in X8:
-        return _rounded(cx, value, DataType.FP32, target)
+        return _rounded(cx, with_canonical_nan(value, DataType.FP32), DataType.FP32, target)
     fields = words.lshr(_SIGNED_BIT - _OFFSET_BITS).resize(32)
     offset = fields << 32 - _OFFSET_BITS >> 32 - _OFFSET_BITS
     lowest = (fields >> _OFFSET_BITS & 1) * -128

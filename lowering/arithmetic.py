@@ -7,8 +7,8 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import lanes, saturation
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
-from pypto_mlir.lowering.floats import INFINITY_BITS
 from pypto_mlir.lowering.lanewise import is_magnitude, register_lanewise, unmasked_sources
+from pypto_mlir.lowering.nans import INFINITY_BITS
 from pypto_mlir.lowering.saturation import under_ctrl
 
 register_lanewise(

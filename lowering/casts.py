@@ -9,6 +9,7 @@ from pypto_mlir.lowering import floats
 from pypto_mlir.lowering.context import FunctionContext, support
 from pypto_mlir.lowering.emitter import Val, int_type
 from pypto_mlir.lowering.formats import FORMATS, BinaryFormat
+from pypto_mlir.lowering.nans import fenced
 from pypto_mlir.lowering.rounding import (
     F32_BIAS,
     F32_INFINITY,
@@ -96,6 +97,7 @@ def _convert(
         value = value << 4 >> 4
     elif source in FLOATS:
         value = floats.widen(cx, value, source)
+        value = fenced(value) if target.is_float() else value
     elif source.is_float():
         value = FORMATS[source].decode(value.resize(32))
 

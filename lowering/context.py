@@ -17,13 +17,16 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import CompileError, NotSupported
 from pypto_mlir.lowering import abi, values
 from pypto_mlir.lowering.emitter import POINTER, Emitter, Operand, Val
+from pypto_mlir.lowering.nans import with_canonical_nan
 from pypto_mlir.lowering.target import HOST, Target
+from pypto_mlir.passes.nans import observable_results
 from pypto_mlir.passes.rewriting import RuleTable
 
 rules = RuleTable[Callable[..., Any]]()
@@ -58,6 +61,7 @@ class ModuleContext:
         """Tensors of any other type are always stepped through by their own strides."""
         self.borrows = any("borrows" in op.properties for op in source.walk())
         """Whether there can be loans; see `lowering.loans`."""
+        self.observable_results = observable_results(source)
         self.survey_count = 0
         self._calls = {
             (op.callee.string_value(), bool(op.borrows))
@@ -119,13 +123,19 @@ class RegisterMemory:
     """Where a vector function's loads and stores go, once their addresses are checked."""
 
     CHECKS_WHOLE_ACCESSES: ClassVar[bool] = True
-    CHECKS_MASKED_STORES: ClassVar[bool] = True
 
     def __init__(self, cx: "FunctionContext") -> None:
         self.cx = cx
 
     def load(self, address: Val, type_: Attribute, alignment: int) -> Val:
         return self.cx.vec(address).load(type_, alignment)
+
+    def at_the_edge(self, address: Val, active: Val, check: Callable[[Val], Val]) -> Val:
+        """Where a masked store goes if not all its lanes are aligned and inside Vec memory.
+
+        `check` faults unless the lanes that it is given are, and gives the address to use.
+        """
+        return check(active)
 
     def store(self, address: Val, data: Val, active: Val | None) -> None:
         # LLVM scalarises masked stores of narrow lanes. No other core sees this memory, so blend.
@@ -177,6 +187,10 @@ class FunctionContext(Emitter):
         if len(op.results) == 1 and not isinstance(results, list):
             results = [results]
         self.lowered.update(zip(op.results, results or (), strict=True))
+        for result in self.module.observable_results.intersection(op.results):
+            type_ = result.type
+            dtype = type_.dtype if isinstance(type_, vf.RegType) else scalar_dtype(type_)
+            self.lowered[result] = with_canonical_nan(self.lowered[result], dtype)
 
     def _look_up(self, field: Any) -> Any:
         if isinstance(field, tuple):

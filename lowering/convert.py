@@ -4,13 +4,13 @@ from xdsl.dialects.builtin import i8, i16
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.lowering import floats
 from pypto_mlir.lowering.casts import convert_lanes
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val, int_type
 from pypto_mlir.lowering.lanes import Lanes
 from pypto_mlir.lowering.lanewise import register_lanewise
 from pypto_mlir.lowering.mask import one_in, respace
+from pypto_mlir.lowering.nans import fenced
 from pypto_mlir.lowering.rounding import round_to_whole
 from pypto_mlir.lowering.special import ctrl_bit
 from pypto_mlir.lowering.values import register_type
@@ -100,8 +100,7 @@ def _bit_cast(cx: FunctionContext, op: vf.BitCastOp, src: Val) -> Val:
 
 
 def _truncate(lanes: Lanes, value: Val) -> Val:
-    whole = round_to_whole(floats.widen(lanes.cx, value, lanes.dtype), vf.VFRoundMode.CAST_TRUNC)
-    return floats.narrow(lanes.cx, whole, lanes.dtype)
+    return lanes.stored(round_to_whole(fenced(lanes.numeric(value)), vf.VFRoundMode.CAST_TRUNC))
 
 
 register_lanewise({vf.TruncateOp: _truncate})

@@ -23,6 +23,7 @@ from pypto_mlir.lowering.lines import copy_lines
 from pypto_mlir.lowering.values import Memory, lane_type
 
 _MONOTONIC = IntegerAttr(2, i64)
+_add = lanes.canonical(lanes.add)
 
 
 def copy_matrix(
@@ -359,7 +360,7 @@ def _add_groups(
         terms = source.load(shaped(lane_type(dtype), count))
 
         def summed(old: Val) -> Val:
-            total = lanes.add(lanes.Lanes(cx, dtype), old.bitcast(terms.type), terms)
+            total = _add(lanes.Lanes(cx, dtype), old.bitcast(terms.type), terms)
             return total.bitcast(old.type)
 
         _update(cx, to, 8 * size, summed)
@@ -385,7 +386,7 @@ def _write(
     def merged(old: Val) -> Val:
         if adds:
             terms = (term.bitcast(lane_type(adds)) for term in (old, value))
-            return lanes.add(lanes.Lanes(cx, adds), *terms).bits()
+            return _add(lanes.Lanes(cx, adds), *terms).bits()
         shift = _nibble_shift(element)
         return old & ~(old.like(15) << shift) | value << shift
 

@@ -11,8 +11,6 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.context import FunctionContext
 from pypto_mlir.lowering.emitter import Val
 
-INFINITY_BITS = {DataType.FP16: 0x7C00, DataType.BF16: 0x7F80, DataType.FP32: 0x7F80_0000}
-
 _F32_MAGNITUDE = 0x7FFF_FFFF
 _F32_INFINITY = 0x7F80_0000
 _F16_TO_F32_BIAS = (127 - 15) << 23

@@ -13,6 +13,7 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import avx512, floats
 from pypto_mlir.lowering.context import FunctionContext
 from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.nans import INFINITY_BITS, with_canonical_nan
 
 
 class Lanes(NamedTuple):
@@ -52,6 +53,11 @@ def numeric(function: Callable[..., Val]) -> LaneFunction:
     return lifted
 
 
+def canonical(function: LaneFunction) -> LaneFunction:
+    """Makes arithmetic fit to be stored, by giving it the canonical NaN."""
+    return lambda lanes, *operands: with_canonical_nan(function(lanes, *operands), lanes.dtype)
+
+
 def bitwise(function: Callable[..., Any]) -> LaneFunction:
     """Lifts a function of integers to the bits of every dtype."""
 
@@ -83,7 +89,7 @@ def _extreme_of_bits(dtype: DataType, kind: str, lhs: Val, rhs: Val) -> Val:
     larger, smaller = lhs.smax(rhs), lhs.smin(rhs)
     choices = (smaller, larger) if kind == "max" else (larger, smaller)
     result = (larger < 0).select(*choices)
-    infinity = floats.INFINITY_BITS[dtype]
+    infinity = INFINITY_BITS[dtype]
     quiet = infinity >> 1 & ~infinity
     for operand in (rhs, lhs):
         result = ((operand & 0x7FFF) > infinity).select(operand | quiet, result)

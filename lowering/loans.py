@@ -100,6 +100,10 @@ class Loan(NamedTuple):
         for word, value in zip(_Word, (*tile, pointer, step, limit, *ends), strict=True):
             self.record.at(word * _WORD).store(value, _WORD)
 
+    def withdraw_unless(self, condition: Val) -> None:
+        lines = self.record.at(_Word.LINES * _WORD)
+        lines.store(condition.select(lines.load(), 0), _WORD)
+
     def copy_from(self, other: "Loan") -> None:
         """Word by word: a wider load would stall on the stores that have just written them."""
         for word, value in zip(_Word, other._read(*_Word), strict=True):

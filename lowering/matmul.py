@@ -20,6 +20,7 @@ from pypto_mlir.lowering.context import FunctionContext, rules, support
 from pypto_mlir.lowering.convert import unpack_nibbles
 from pypto_mlir.lowering.emitter import Val, int_type, shaped
 from pypto_mlir.lowering.fractals import transposed
+from pypto_mlir.lowering.nans import with_canonical_nan
 
 _STRIP = 16
 _ROW_BYTES = 4 * _STRIP
@@ -245,7 +246,8 @@ def _accumulate(
 
     def added(old: Val, total: Val, start: Val) -> Val:
         total = total.cast(upstream.FPToSIOp, i32) if is_integer else total
-        return (adds | (start > 0)).select(old, 0) + total
+        total = (adds | (start > 0)).select(old, 0) + total
+        return total if is_integer else with_canonical_nan(total, DataType.FP32)
 
     def add_whole_block(totals: Sequence[Val], row: Val, strip: Val, start: Val) -> None:
         corners = [_result_row(dst, m, strip + j, row) for j in range(width)]

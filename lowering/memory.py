@@ -58,16 +58,18 @@ def store_lanes(
     """Stores the active lanes of a vector. Only those need to lie inside Vec memory."""
     unit, size = data.width // 8, size_of(data.type)
 
-    def at_the_edge() -> list[Val]:
-        assert active is not None
-        bits = active.bitcast(int_type(data.lanes or 0)).resize(vf.REGISTER_BYTES)
-        site = _bad_address(cx, size, alignment)
-        return [_edge_address(cx, site, address, bits, unit, alignment)]
+    def check_lanes(lanes: Val) -> Val:
+        bits = lanes.bitcast(int_type(data.lanes or 0)).resize(vf.REGISTER_BYTES)
+        return _edge_address(cx, _bad_address(cx, size, alignment), address, bits, unit, alignment)
 
     if active is None:
         _check(cx, address, size, alignment)
-    elif cx.memory.CHECKS_MASKED_STORES:
-        (address,) = cx.branch(fits(address, size, alignment), lambda: [address], at_the_edge)
+    else:
+        (address,) = cx.branch(
+            fits(address, size, alignment),
+            lambda: [address],
+            lambda: [cx.memory.at_the_edge(address, active, check_lanes)],
+        )
     cx.memory.store(address, data, active)
 
 

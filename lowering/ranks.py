@@ -5,7 +5,7 @@ Comparing them is cheaper than comparing floats with care for NaN, and FP16 need
 
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.emitter import Val
-from pypto_mlir.lowering.floats import INFINITY_BITS
+from pypto_mlir.lowering.nans import INFINITY_BITS
 
 
 def lowest_rank(dtype: DataType) -> int:

@@ -11,6 +11,7 @@ from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
 from pypto_mlir.lowering.lanewise import is_magnitude
 from pypto_mlir.lowering.mask import respace
+from pypto_mlir.lowering.nans import INFINITY_BITS
 from pypto_mlir.lowering.ranks import bits_of_rank, lowest_rank, rank_of_rough, rough_rank
 from pypto_mlir.lowering.values import register_type
 
@@ -139,7 +140,7 @@ def _largest_magnitude(cx: FunctionContext, op: vf.ReduceOp, bits: Val) -> Val:
     """Without a sign, the bits of a number are its rank."""
 
     def with_one_nan(bits: Val) -> Val:
-        return (bits > floats.INFINITY_BITS[op.dtype]).select(~lowest_rank(op.dtype), bits)
+        return (bits > INFINITY_BITS[op.dtype]).select(~lowest_rank(op.dtype), bits)
 
     best = with_one_nan(_highest(cx, op, bits))
     return _with_lane_number(cx, op, best, with_one_nan(bits).eq(best.lane(0)))

@@ -1,9 +1,8 @@
 """Surveys: a vector function's scalar logic, run alone to see which bytes it will touch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
-from typing import ClassVar
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1
@@ -101,8 +100,6 @@ class TileMemory(RegisterMemory):
 class Survey(TileMemory):
     """Notes accesses instead of making them. It checks their addresses for the function itself."""
 
-    CHECKS_MASKED_STORES: ClassVar = False
-
     def __init__(self, cx: FunctionContext, accesses: Accesses, table: Val) -> None:
         super().__init__(cx, accesses, table)
         self._notes_bytes = len(accesses.tiles) * len(Footprint) * _WORD
@@ -162,11 +159,24 @@ class Survey(TileMemory):
             self._check_fresh(tile, offset, size, None)
         return self.cx.constant(0, type_)
 
+    def _knows_mask(self) -> bool:
+        mask = getattr(self.cx.op, "mask", None)
+        return mask is None or _is_made_from_scalars(mask)
+
+    def at_the_edge(self, address: Val, active: Val, check: Callable[[Val], Val]) -> Val:
+        if self._knows_mask():
+            check(active)
+            return address
+        check(active.like(0))
+        # The data decides whether the function faults, so nothing may reach a tensor early.
+        for tile in self._marks:
+            self._spoil_unless(tile, self.cx.constant(0, i1))
+        return address
+
     def store(self, address: Val, data: Val, active: Val | None) -> None:
         cx, (tile, offset), size = self.cx, self.locate(address), size_of(data.type)
         piece, written = piece_of(tile, size), cx.index(size)
-        mask = getattr(cx.op, "mask", None)
-        if active is not None and mask is not None and not _is_made_from_scalars(mask):
+        if active is not None and not self._knows_mask():
             self._spoil_unless(tile, cx.constant(0, i1))
         elif active is not None:
             bits = active.bitcast(int_type(active.lanes or 0))

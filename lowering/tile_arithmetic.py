@@ -31,13 +31,21 @@ def unchanged(of: Lanes, value: Val) -> Val:
     return value
 
 
-_FUNCTIONS: dict[type[pl.ElementwiseOp], LaneFunction] = {
+_ARITHMETIC: dict[type[pl.ElementwiseOp], LaneFunction] = {
     pl.AddOp: lanes.add,
     pl.SubOp: lanes.subtract,
     pl.MulOp: lanes.multiply,
     pl.DivOp: _divide,
     pl.MaximumOp: lanes.maximum,
     pl.MinimumOp: lanes.minimum,
+    pl.ExpOp: math.exp,
+    pl.LogOp: math.log,
+    pl.SqrtOp: math.sqrt,
+    pl.RsqrtOp: lanes.numeric(lambda value: value.like(1) / value.intrinsic("sqrt")),
+    pl.RecipOp: lanes.numeric(lambda value: value.like(1) / value),
+}
+_FUNCTIONS: dict[type[pl.ElementwiseOp], LaneFunction] = {
+    **{cls: lanes.canonical(function) for cls, function in _ARITHMETIC.items()},
     pl.AndOp: lanes.bitwise(operator.and_),
     pl.XorOp: lanes.bitwise(operator.xor),
     pl.ShlOp: _shift_left,
@@ -45,11 +53,6 @@ _FUNCTIONS: dict[type[pl.ElementwiseOp], LaneFunction] = {
     pl.NegOp: lanes.negate,
     pl.AbsOp: lanes.absolute,
     pl.ReluOp: lanes.relu,
-    pl.ExpOp: math.exp,
-    pl.LogOp: math.log,
-    pl.SqrtOp: math.sqrt,
-    pl.RsqrtOp: lanes.numeric(lambda value: value.like(1) / value.intrinsic("sqrt")),
-    pl.RecipOp: lanes.numeric(lambda value: value.like(1) / value),
     pl.ExpandsOp: unchanged,
 }
 FORMULAS = {cls: Formula(cls.name, function) for cls, function in _FUNCTIONS.items()}

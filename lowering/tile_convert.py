@@ -10,7 +10,7 @@ from pypto_mlir.dialects.vf import VFRoundMode
 from pypto_mlir.lowering.casts import convert_lanes
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
-from pypto_mlir.lowering.lanes import Lanes
+from pypto_mlir.lowering.lanes import Lanes, canonical
 from pypto_mlir.lowering.sweeps import Formula
 from pypto_mlir.lowering.tile_loop import View, map_elements
 from pypto_mlir.lowering.tiles import valid_shape
@@ -63,6 +63,7 @@ def _quant(cx: FunctionContext, op: pl.QuantOp, *_: Any) -> None:
 def _dequant(cx: FunctionContext, op: pl.DequantOp, *_: Any) -> None:
     source = pl.tile_type_of(op.src).dtype
 
+    @canonical
     def restored(of: Lanes, value: Val, scale: Val, offset: Val) -> Val:
         return (convert_lanes(of.cx, value, source, DataType.FP32) - offset) * scale
 

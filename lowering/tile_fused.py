@@ -16,7 +16,7 @@ from pypto_mlir.lowering.tiles import valid_shape
 
 
 def _rectified(function: LaneFunction) -> LaneFunction:
-    return lambda of, *operands: lanes.relu(of, function(of, *operands))
+    return lanes.canonical(lambda of, *operands: lanes.relu(of, function(of, *operands)))
 
 
 def _multiply_then_add(of: Lanes, value: Val, factor: Val, addend: Val) -> Val:
@@ -56,20 +56,21 @@ def _mul_add_dst(cx: FunctionContext, op: pl.MulAddDstOp, *_: Any) -> None:
 @rules.on(pl.FusedMulAddOp, pl.FusedMulAddReluOp)
 def _fused_mul_add(cx: FunctionContext, op: pl.TilePairOp, *_: Any) -> None:
     rectifies = isinstance(op, pl.FusedMulAddReluOp)
-    formula = Formula(op.name, _rectified(_multiply_then_add) if rectifies else _multiply_then_add)
+    formula = Formula(op.name, (_rectified if rectifies else lanes.canonical)(_multiply_then_add))
     map_elements(cx, formula, valid_shape(cx, op.out), op.out, *op.operands)
 
 
 @rules.on(pl.AddcOp)
 def _addc(cx: FunctionContext, op: pl.AddcOp, *_: Any) -> None:
-    formula = Formula(op.name, lambda of, a, b, c: lanes.add(of, lanes.add(of, a, b), c))
-    map_elements(cx, formula, valid_shape(cx, op.out), *op.operands)
+    total = lanes.canonical(lambda of, a, b, c: lanes.add(of, lanes.add(of, a, b), c))
+    map_elements(cx, Formula(op.name, total), valid_shape(cx, op.out), *op.operands)
 
 
 @rules.on(pl.AxpyOp)
 def _axpy(cx: FunctionContext, op: pl.AxpyOp, *_: Any) -> None:
     source = pl.tile_type_of(op.src).dtype
 
+    @lanes.canonical
     def accumulate(of: Lanes, old: Val, value: Val, alpha: Val) -> Val:
         if source is of.dtype:
             return multiply_add(of, value, alpha, old)
@@ -91,7 +92,7 @@ _PARTIAL: dict[type[pl.PartialOp], LaneFunction] = {
 def _partial(cx: FunctionContext, op: pl.PartialOp, *_: Any) -> None:
     def combine(of: Lanes, old: Val, first: tuple[Val, Val], second: tuple[Val, Val]) -> Val:
         (lhs, has_lhs), (rhs, has_rhs) = first, second
-        both = _PARTIAL[type(op)](of, lhs, rhs)
+        both = lanes.canonical(_PARTIAL[type(op)])(of, lhs, rhs)
         return has_lhs.select(has_rhs.select(both, lhs), has_rhs.select(rhs, old))
 
     sources = (View(tile, extents=valid_shape(cx, tile)) for tile in (op.src0, op.src1))

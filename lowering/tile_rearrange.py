@@ -4,7 +4,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val, int_type
-from pypto_mlir.lowering.floats import INFINITY_BITS
+from pypto_mlir.lowering.nans import INFINITY_BITS
 from pypto_mlir.lowering.routines import (
     STRIP_BYTES,
     Place,

@@ -9,6 +9,7 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import lanes
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Operand, Val, int_type, shaped
+from pypto_mlir.lowering.nans import with_canonical_nan
 from pypto_mlir.lowering.ranks import bits_of_rank, lowest_rank, rank, rank_of_rough, rough_rank
 from pypto_mlir.lowering.reduce import pairwise_tree, sum_floats
 from pypto_mlir.lowering.routines import (
@@ -74,7 +75,7 @@ def _sum_rows(routine: Routine, out: Place, src: Place, *, dtype: DataType) -> N
             return lanes.add(lanes.Lanes(cx, dtype), totals, sums)
 
         nothing = cx.table([neutral] * batch, dtype.width).view(lane_type(dtype))
-        totals = _fold_row(routine, piece, add_piece, nothing)
+        totals = with_canonical_nan(_fold_row(routine, piece, add_piece, nothing), dtype)
         for k, row in enumerate(rows):
             target.at(row).store(totals.lane(k))
 
@@ -172,7 +173,8 @@ def _sum_columns(routine: Routine, out: Place, src: Place, *, dtype: DataType) -
         (total,) = cx.loop(
             1, last, 2, lambda row, total: [add(total, add(load(row), load(row + 1)))], [load(0)]
         )
-        return (last & 1).eq(1).select(add(total, load(last)), total)
+        total = (last & 1).eq(1).select(add(total, load(last)), total)
+        return with_canonical_nan(total.view(lane_type(dtype)), dtype).bits()
 
     _reduce_columns(routine, (out, src), (dtype.size, dtype.size), sum_strip)
 

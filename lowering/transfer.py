@@ -122,6 +122,12 @@ def _expect_store(
     cx.offers[op.tile] = plan_loan(cx, *sides, *tiles.valid_shape(cx, op.tile)).record
 
 
+@rules.on(pl.GuardStoreOp)
+def _guard_store(cx: FunctionContext, op: pl.GuardStoreOp, _tile: Tile, condition: Val) -> None:
+    if (offer := cx.offers.get(op.tile)) is not None:
+        loans.Loan(offer).withdraw_unless(condition)
+
+
 @rules.on(pl.RecallTilesOp)
 def _recall_tiles(cx: FunctionContext, op: pl.RecallTilesOp) -> None:
     loans.recall_all(cx)

@@ -137,11 +137,15 @@ class _Tile:
         table = self.windows if isinstance(word, Window) else self.footprints
         return word_of(table, self.index, word)
 
+    def is_unbounded(self, last_word: Footprint) -> Val:
+        """Whether the accesses reach before the tile, or so far that no footprint bounds them."""
+        return self[last_word].load().compare("uge", abi.VEC_BYTES)
+
     def area(self, last_word: Footprint) -> Area:
-        """The rows read or written; or one run, if accesses cross rows or leave Vec memory."""
+        """The rows read or written; one run if accesses cross rows; or else all of Vec memory."""
         address, pitch = self[Window.ADDRESS].load(), self[Window.PITCH].load()
         last, width = self[last_word].load(), self[Footprint(last_word + 1)].load()
-        is_wild = last.compare("uge", abi.VEC_BYTES)
+        is_wild = self.is_unbounded(last_word)
         has_rows = (width <= pitch) & ~is_wild
         lines = has_rows.select(last.resize(32).apply(arith.DivUIOp, pitch.resize(32)), 0)
         size = has_rows.select(width, is_wild.select(abi.VEC_BYTES, last + 1))
@@ -172,7 +176,8 @@ def _place_writes(cx: FunctionContext, tile: _Tile, each_tile: _EachTile) -> Non
     def is_apart(other: _Tile, so_far: Val) -> list[Val]:
         return [so_far & (other.index.eq(tile.index) | ~other.reaches(area))]
 
-    (is_covered,) = each_tile(is_apart, written.eq(area.lines * area.size))
+    is_whole = written.eq(area.lines * area.size) & ~tile.is_unbounded(Footprint.WRITE_LAST)
+    (is_covered,) = each_tile(is_apart, is_whole)
 
     def try_offer() -> list[Val]:
         offer = tile.offer
@@ -244,7 +249,12 @@ def _open(cx: FunctionContext, windows: Val, footprints: Val, count: Val) -> Non
 
     def read(tile: _Tile) -> None:
         is_read = tile[Footprint.READ_WIDTH].load().ne(0)
-        cx.branch(is_read, lambda: _place_reads(cx, tile))
+        # A window starts at its tile's address, so only Vec memory holds what lies before that.
+        cx.branch(
+            tile.is_unbounded(Footprint.READ_LAST),
+            lambda: loans.recall(cx, tile.area(Footprint.READ_LAST)),
+            lambda: cx.branch(is_read, lambda: _place_reads(cx, tile)),
+        )
 
     each_tile(prepare)
     each_tile(read)

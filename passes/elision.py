@@ -11,13 +11,13 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
-from xdsl.traits import NoMemoryEffect
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.passes.accesses import accesses_of
+from pypto_mlir.passes.faults import Guard, guards_of, is_speculatable
 from pypto_mlir.passes.polls import waits_for_other_blocks
 
 _SMALLEST_BYTES = 1024
@@ -88,8 +88,9 @@ def _mark(op: Operation, foreseeable: set[str]) -> None:
 class ForwardStoresPass(ModulePass):
     """Announce a store before the op that computes its tile, so that the op can write the tensor.
 
-    The store stays, and does nothing if it finds its work done. No tensor may be read between the
-    two, and no later op of the block may use the tile. Run it after `pl-borrow-tiles`.
+    The store stays, and does nothing if it finds its work done. No op between the two may read a
+    tensor or fault, and no later op of the block may use the tile. Where a fault depends on a valid
+    shape or an id, a `pl.guard_store` rules it out at run time. Run it after `pl-borrow-tiles`.
     """
 
     name = "pl-forward-stores"
@@ -113,19 +114,6 @@ def _is_used_again(store: pl.TransferOp) -> bool:
     return not isinstance(next(users, None), pl.LoadOp | pl.LoadTileOp | None)
 
 
-def _is_pure(op: Operation) -> bool:
-    """A division may fault, but what a launch has written by then is unspecified anyway."""
-    return isinstance(op, pl.ScalarOp) or (op.has_trait(NoMemoryEffect) and not op.regions)
-
-
-def _can_pass(op: Operation) -> bool:
-    """Whether a tensor may be written before `op` instead of after it."""
-    if isinstance(op, pl.TransferOp):
-        return op.WRITES_TENSOR
-    computes = pl.ElementwiseOp | pl.ReductionOp | pl.CallOp
-    return _is_pure(op) or isinstance(op, computes | pl.SyncOp | pl.GroupAccessOp)
-
-
 def _computes(op: Operation, tile: SSAValue) -> bool:
     if isinstance(op, pl.CallOp):
         return op.borrows is not None
@@ -133,25 +121,35 @@ def _computes(op: Operation, tile: SSAValue) -> bool:
 
 
 def _reads_shapes(op: Operation) -> set[pl.TileType]:
-    if not isinstance(op, pl.PipedOp) or (isinstance(op, pl.CallOp) and op.borrows):
+    if not isinstance(op, pl.PipedOp | pl.ValidShapeOp) or (
+        isinstance(op, pl.CallOp) and op.borrows
+    ):
         return set()
     return {value.type for value in op.operands if isinstance(value.type, pl.TileType)}
 
 
 def _announce(store: pl.TransferOp) -> None:
-    """What the store's operands and valid shape are made from moves up with the announcement."""
-    needed, lifted, reshaped = set(store.operands), list[Operation](), set[pl.TileType]()
+    """What the announcement and its guards are made from moves up with them."""
+    needed, lifted, guards = set(store.operands), list[Operation](), list[Guard]()
+    reshaped = set[pl.TileType]()
     for op in _neighbours(store, "prev_op"):
-        if isinstance(op, pl.SetValidShapeOp) and pl.tile_type_of(op.target) != store.tile.type:
-            continue
-        if isinstance(op, pl.SetValidShapeOp) or (_is_pure(op) and needed & set(op.results)):
-            reshaped |= {pl.tile_type_of(store.tile)} if not op.results else set()
+        if isinstance(op, pl.SetValidShapeOp):
+            if (type_ := pl.tile_type_of(op.target)) in {value.type for value in needed}:
+                reshaped.add(type_)
+                needed.update(op.operands)
+                lifted.append(op)
+        elif is_speculatable(op) and needed & set(op.results):
             needed.update(op.operands)
             lifted.append(op)
-        elif not _can_pass(op) or needed & set(op.results) or reshaped & _reads_shapes(op):
+        elif needed & set(op.results) or reshaped & _reads_shapes(op):
             return
         elif isinstance(op, pl.PipedOp) and store.tile in op.operands:
             break
+        elif (required := guards_of(op)) is None:
+            return
+        else:
+            guards += required
+            needed.update(guard.value for guard in required)
     else:
         return
     if not _computes(op, store.tile) or _is_announced(op, store.tile):
@@ -159,7 +157,8 @@ def _announce(store: pl.TransferOp) -> None:
     for helper in reversed(lifted):
         helper.detach()
         Rewriter.insert_op(helper, InsertPoint.before(op))
-    Builder(InsertPoint.before(op), store.location).op(
+    builder = Builder(InsertPoint.before(op), store.location)
+    builder.op(
         pl.ExpectStoreOp,
         store.tile,
         store.tensor,
@@ -168,6 +167,8 @@ def _announce(store: pl.TransferOp) -> None:
         in_tiles=store.counts_tiles,
         borrows=True,
     )
+    for guard in dict.fromkeys(guards):
+        builder.op(pl.GuardStoreOp, store.tile, guard.emit(builder))
 
 
 def _is_announced(producer: Operation, tile: SSAValue) -> bool:

@@ -39,7 +39,8 @@ def _is_in_loop(op: Operation) -> bool:
 
 def _can_move_up(op: Operation) -> bool:
     is_pure = op.has_trait(NoMemoryEffect) and bool(op.results) and not op.regions
-    return is_pure or isinstance(op, pl.TileMutexOp | pl.BarrierOp | pl.ExpectStoreOp)
+    announces = isinstance(op, pl.ExpectStoreOp | pl.GuardStoreOp | pl.ValidShapeOp)
+    return is_pure or announces or isinstance(op, pl.TileMutexOp | pl.BarrierOp)
 
 
 def _tiles(op: Operation) -> list[SSAValue]:

@@ -2,11 +2,12 @@
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import UnitAttr
-from xdsl.irdl import irdl_op_definition, opt_prop_def, traits_def
+from xdsl.dialects.builtin import UnitAttr, i1
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, traits_def
 
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.pl.memory import TransferOp
+from pypto_mlir.dialects.pl.types import TileType
 from pypto_mlir.dialects.placement import Core, InKernel
 
 
@@ -28,8 +29,8 @@ class RecallTilesOp(Op):
 class ExpectStoreOp(TransferOp):
     """Announces a store, so that the next op on the tile may write straight to the tensor.
 
-    The store must follow with the same valid shape, and nothing before it may read a tensor. With
-    `in_tiles` it is a `pl.store_tile`.
+    The store must follow with the same valid shape, and nothing before it may read a tensor or
+    fault. With `in_tiles` it is a `pl.store_tile`.
 
     ```mlir
     pl.expect_store %tile, %y[%row, %column] borrows
@@ -49,3 +50,20 @@ class ExpectStoreOp(TransferOp):
         super().verify_()
         if not self.borrows:
             self.reject("announces only a store that is marked 'borrows'")
+
+
+@irdl_op_definition
+class GuardStoreOp(Op):
+    """Withdraws the `pl.expect_store` of a tile unless `condition` holds.
+
+    ```mlir
+    pl.guard_store %tile, %is_in_range
+    ```
+    """
+
+    name = "pl.guard_store"
+
+    tile = operand_def(TileType)
+    condition = operand_def(i1)
+
+    traits = traits_def(InKernel(Core.VECTOR))

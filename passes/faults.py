@@ -1,0 +1,122 @@
+"""Sufficient conditions under which an op cannot fault, for passes that move a write above it."""
+
+from typing import NamedTuple
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import NoMemoryEffect
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.base import constant_int
+from pypto_mlir.dialects.builder import Builder
+
+_VEC_BYTES = pl.SPACES[pl.MemorySpace.Vec].capacity
+_FARTHEST_SET = 64
+"""The ops searched for the set that a wait takes."""
+
+
+class Guard(NamedTuple):
+    """A run-time condition: a tile's valid shape is within its declared one, or an id is valid."""
+
+    value: SSAValue
+    id_count: int = 0
+
+    def emit(self, builder: Builder) -> SSAValue:
+        if not isinstance(self.value.type, pl.TileType):
+            return builder.compare("ult", self.value, builder.constant(self.id_count))
+        rows, columns = (
+            builder.compare(
+                "sle",
+                builder.value(pl.ValidShapeOp, self.value, axis=axis, to=limit.type),
+                limit,
+            )
+            for axis, limit in enumerate(map(builder.constant, self.value.type.shape))
+        )
+        return builder.arith(arith.AndIOp, rows, columns)
+
+
+def is_speculatable(op: Operation) -> bool:
+    """Whether `op` only computes its results from its operands, whatever their values."""
+    if isinstance(op, pl.FloorDivOp | pl.ModOp):
+        return op.dtype_of(op.result).is_float() or bool(constant_int(op.rhs))
+    if isinstance(op, pl.CheckedBinaryOp):
+        return constant_int(op.rhs) in range(op.dtype_of(op.result).width)
+    return op.has_trait(NoMemoryEffect) and not op.regions
+
+
+def guards_of(op: Operation) -> list[Guard] | None:
+    """What must hold for `op` not to fault, or None if no simple condition ensures that."""
+    if isinstance(op, pl.SyncDstOp):
+        return [] if _follows_its_set(op) else None
+    if isinstance(op, pl.SyncSrcOp | pl.MutexOp):
+        count = pl.MUTEX_COUNT if isinstance(op, pl.MutexOp) else pl.EVENT_COUNT
+        is_valid = constant_int(op.operands[0]) in range(count)
+        return [] if is_valid else [Guard(op.operands[0], count)]
+    if isinstance(op, pl.ElementwiseOp | pl.ReductionOp | pl.StoreOp | pl.StoreTileOp):
+        tiles = [value for value in op.operands if isinstance(value.type, pl.TileType)]
+        # An op applies one tile's valid shape to all of them.
+        rows, columns = (max(pl.tile_type_of(t).shape[axis] for t in tiles) for axis in (0, 1))
+        fits = all(_has_room(tile, rows, columns) for tile in tiles)
+        return [Guard(tile) for tile in tiles] if fits else None
+    never_faults = (
+        pl.BarrierOp,
+        pl.DcciOp,
+        pl.TileMutexOp,
+        pl.GroupAccessOp,
+        pl.SetValidShapeOp,
+        pl.ValidShapeOp,
+        pl.ExpectStoreOp,
+        pl.GuardStoreOp,
+    )
+    return [] if isinstance(op, never_faults) or is_speculatable(op) else None
+
+
+def _highest_address(tile: SSAValue) -> int | None:
+    maker = tile.owner
+    if isinstance(maker, pl.GroupAccessOp | pl.SlotOp):
+        maker = maker.group.owner
+    if isinstance(maker, pl.MakeTileGroupOp):
+        return max(address.data for address in maker.addrs)
+    return maker.addr.data if isinstance(maker, pl.MakeTileOp) else None
+
+
+def _has_room(tile: SSAValue, rows: int, columns: int) -> bool:
+    spec, address = pl.tile_type_of(tile).data, _highest_address(tile)
+    if address is None or spec.effective_layout not in (pl.TensorLayout.ND, pl.TensorLayout.DN):
+        return False
+    last = (rows - 1) * spec.strides[0] + (columns - 1) * spec.strides[1]
+    return address + (last + 1) * spec.dtype.size <= _VEC_BYTES
+
+
+def _follows_its_set(wait: pl.SyncDstOp) -> bool:
+    """Whether the latest flag op between the same two pipes sets the flag that `wait` takes."""
+    op = wait.prev_op
+    for _ in range(_FARTHEST_SET):
+        if op is None or op.regions:
+            break
+        if isinstance(op, pl.FlagOp) and op.properties == wait.properties:
+            if _is_same_value(op.event_id, wait.event_id):
+                return isinstance(op, pl.SyncSrcOp)
+            if isinstance(op, pl.SyncDstOp):
+                break
+        op = op.prev_op
+    return False
+
+
+def _is_same_value(first: SSAValue, second: SSAValue, depth: int = 4) -> bool:
+    """Whether they are one value, or the same short expression written twice."""
+    if first is second:
+        return True
+    one, other = first.owner, second.owner
+    return (
+        depth > 0
+        and isinstance(one, Operation)
+        and isinstance(other, Operation)
+        and is_speculatable(one)
+        and len(one.results) == 1
+        and (one.name, one.properties, first.type) == (other.name, other.properties, second.type)
+        and all(
+            _is_same_value(*pair, depth - 1)
+            for pair in zip(one.operands, other.operands, strict=True)
+        )
+    )
