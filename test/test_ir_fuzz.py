@@ -3,7 +3,6 @@
 For a longer campaign: `python test/test_ir_fuzz.py FIRST_SEED SECONDS FOLDER_FOR_FAILURES`.
 """
 
-import ctypes
 import math
 import mmap
 import os
@@ -22,6 +21,7 @@ import pytest
 from ir_mutants import mutant
 
 import pypto_mlir
+from guard_pages import guarded_pages, protect
 from pypto_mlir import CompileError, KernelError, Pipeline
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
@@ -38,18 +38,13 @@ SECONDS_TO_RUN, SECONDS_TO_END = 1, 10
 """Of CPU time."""
 
 
-def protect(pages, access):
-    ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data), pages.size, access)
-
-
 def guarded_array(shape, dtype, is_written, rng):
     """Random data that ends, or starts, at a page which nothing may touch."""
-    size, page = math.prod(shape) * dtype.itemsize, mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + -size % page + 2 * page), np.uint8)
-    data = memory[page:][:size] if rng.random() < 0.3 else memory[-page - size : -page]
+    size = math.prod(shape) * dtype.itemsize
+    pages = guarded_pages(size)
+    data = pages[:size] if rng.random() < 0.3 else pages[pages.size - size :]
     data[:] = np.frombuffer(rng.randbytes(size), np.uint8)
-    protect(memory, 0)
-    protect(memory[page:-page], mmap.PROT_READ | mmap.PROT_WRITE * is_written)
+    protect(pages, mmap.PROT_READ | mmap.PROT_WRITE * is_written)
     return data.view(dtype).reshape(shape)
 
 

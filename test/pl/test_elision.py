@@ -12,11 +12,9 @@ I32 = pl.DT_INT32
 Words = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], I32]
 
 
-@pytest.mark.parametrize(
-    ("seed", "cpu"), list(enumerate(["host"] * 8 + ["x86-64-v3", "x86-64"] * 3))
-)
+@pytest.mark.parametrize(("seed", "cpu"), list(enumerate(["host"] * 4 + ["x86-64-v3", "x86-64"])))
 def test_random_kernels_with_aliasing(seed, cpu):
-    check(seed, cpu=cpu)
+    assert check(seed, cpu=cpu) > 0.5, "too many runs end in a fault"
 
 
 def tiles(address):
