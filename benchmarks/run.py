@@ -15,6 +15,8 @@ from statistics import geometric_mean
 
 import chart
 
+from pypto_mlir.runtime.settings import cpu_count
+
 OURS = "pypto-mlir"
 LIBRARIES = [OURS, "NumPy", "PyTorch", "Numba"]
 SIZES = {"cache": "cache-sized", "large": "10× that"}
@@ -29,7 +31,7 @@ def positive(text):
 
 
 def parse_arguments():
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cpus = cpu_count()
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--only", action="append", metavar="NAME", help="rows whose name contains this; repeatable")

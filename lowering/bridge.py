@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import ModuleOp
@@ -142,21 +142,20 @@ class NativeModule:
 
     def object_file(self) -> bytes:
         """The code, for `loader.LoadedObject`. Raises `OSError` if it cannot be had."""
-        with _lock, _scratch_file() as path, _signal_handlers_kept():
-            self._engine.dump_to_object_file(str(path))
-            return path.read_bytes()
+        with _lock, _scratch_file() as file, _signal_handlers_kept():
+            os.stat(path := f"/dev/fd/{file.fileno()}")  # LLVM would only print that it is missing.
+            self._engine.dump_to_object_file(path)
+            file.seek(0)  # On macOS, what is opened by that path shares this file's offset.
+            return file.read()
 
 
-@contextmanager
-def _scratch_file() -> Iterator[Path]:
+def _scratch_file() -> IO[bytes]:
     """LLVM aborts the process if a write fails, so this is in memory wherever it can be."""
     if resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY:
         raise OSError("the size of files is limited")
-    in_memory = hasattr(os, "memfd_create")
-    with open(os.memfd_create("pypto"), "rb") if in_memory else tempfile.TemporaryFile() as file:
-        path = Path(f"/dev/fd/{file.fileno()}")
-        path.stat()
-        yield path
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("pypto"), "rb")
+    return tempfile.TemporaryFile()
 
 
 @contextmanager

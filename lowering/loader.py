@@ -1,4 +1,4 @@
-"""Loads an object file that `lowering.bridge` made, through LLVM's C API and without MLIR."""
+"""LLVM's C API, without MLIR: the host CPU, and loading the objects of `lowering.bridge`."""
 
 import ctypes
 import importlib.util
@@ -46,11 +46,21 @@ def _llvm() -> ctypes.PyDLL:
 
 
 @cache
+def host_features() -> frozenset[str]:
+    """The features that LLVM finds in this CPU. With none, the lowering's code runs on any."""
+    try:
+        listed = _llvm().LLVMGetHostCPUFeatures().decode()
+    except OSError:  # Another build of MLIR may have no libLLVM beside it.
+        return frozenset()
+    return frozenset(feature[1:] for feature in listed.split(",") if feature.startswith("+"))
+
+
+@cache
 def code_generator() -> str:
     """Names LLVM's version, and the CPU that it compiles for. Raises `OSError` without LLVM."""
     llvm, version = _llvm(), (c_uint(), c_uint(), c_uint())
     llvm.LLVMGetVersion(*map(byref, version))
-    features = sorted(llvm.LLVMGetHostCPUFeatures().split(b","))
+    features = sorted(host_features())
     return repr(([part.value for part in version], llvm.LLVMGetHostCPUName(), features))
 
 

@@ -3,23 +3,25 @@
 import platform
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from pypto_mlir.errors import NotSupported, suggestion
+from pypto_mlir.lowering.loader import host_features
 
 HOST = "host"
 
-_V2 = frozenset({"cx16", "sse4_2"})
-_V3 = _V2 | {"avx2", "f16c"}
-_V4 = _V3 | {"avx512f", "avx512dq"}
-_BIT_MATRICES = frozenset({"avx512_vbmi2", "avx512_bitalg", "gfni"})
+# Features are spelled as LLVM spells them. The levels are those of the x86-64 psABI.
+_V2 = frozenset({"cx16", "popcnt", "sahf", "sse3", "sse4.1", "sse4.2", "ssse3"})
+_V3 = _V2 | {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave"}
+_V4 = _V3 | {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"}
+_BYTE_COMPRESSION = _V4 | {"avx512vbmi2"}
+_BIT_MATRICES = _BYTE_COMPRESSION | {"avx512bitalg", "avx512vbmi", "gfni"}
 _X86_LEVELS = {"x86-64": frozenset[str](), "x86-64-v2": _V2, "x86-64-v3": _V3, "x86-64-v4": _V4}
 _X86_MODELS = {
     frozenset[str](): "generic",
     _V2: "nehalem westmere sandybridge ivybridge",
     _V3: "haswell broadwell skylake alderlake raptorlake meteorlake znver1 znver2 znver3",
     _V4: "skylake-avx512 cascadelake cooperlake",
-    _V4 | _BIT_MATRICES: "icelake-client icelake-server tigerlake sapphirerapids emeraldrapids "
+    _BIT_MATRICES: "icelake-client icelake-server tigerlake sapphirerapids emeraldrapids "
     "graniterapids znver4 znver5",
 }
 _X86_CPUS = _X86_LEVELS | {
@@ -43,12 +45,13 @@ class Target:
     """The most that one compare-and-swap replaces."""
 
 
-def host_features() -> frozenset[str]:
-    try:
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-    except OSError:
-        return frozenset()
-    return frozenset(next((line for line in lines if line.startswith("flags")), "").split())
+def host_is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
+
+
+def missing_features(cpu: str) -> frozenset[str]:
+    """The features of an x86 CPU that the lowering counts on and that this host lacks."""
+    return _X86_CPUS[cpu] - host_features()
 
 
 @cache
@@ -59,15 +62,15 @@ def target_named(cpu: str) -> Target:
             f"unknown CPU '{cpu}'; use {', '.join([HOST, *_X86_LEVELS])} or a model such as "
             f"skylake or znver4{suggestion(cpu, _X86_CPUS)}"
         )
-    if cpu != HOST and machine not in ("x86_64", "amd64"):
+    if cpu != HOST and not host_is_x86():
         raise NotSupported(f"compiling for '{cpu}' on {machine} is not supported; use {HOST}")
     features = host_features() if cpu == HOST else _X86_CPUS[cpu]
     on_arm = machine in ("arm64", "aarch64")
     return Target(
         cpu,
         on_arm or "f16c" in features,
-        "avx512_vbmi2" in features,
-        features >= {"avx512f", "avx512dq"},
+        features >= _BYTE_COMPRESSION,
+        features >= _V4,
         features >= _BIT_MATRICES,
         16 if "cx16" in features else 8,
     )
@@ -75,6 +78,6 @@ def target_named(cpu: str) -> Target:
 
 def check_runs_here(cpu: str) -> None:
     """An instruction that the CPU lacks would end the process."""
-    usable = [HOST, *(name for name, needed in _X86_LEVELS.items() if needed <= host_features())]
+    usable = [HOST, *(level for level in _X86_LEVELS if not missing_features(level))]
     if target_named(cpu).cpu not in usable:
         raise NotSupported(f"code for '{cpu}' may not run on this CPU; use {', '.join(usable)}")

@@ -15,7 +15,7 @@ from xdsl.ir import Attribute, Block, Data, Operation, ParametrizedAttribute, SS
 
 from pypto_mlir import errors
 from pypto_mlir.dialects.limits import deep_recursion
-from pypto_mlir.lowering import loader, target
+from pypto_mlir.lowering import loader
 
 _LAYERS = ("dialects", "passes", "lowering", "runtime")
 """What the frontend does shows in the IR."""
@@ -64,7 +64,7 @@ def _toolchain() -> str:
     if _CODE_AT_IMPORT is None:
         raise OSError("the compiler's source cannot be read")
     packages = [_installation(package) for package in ("xdsl", "mlir")]
-    host = (sys.platform, sys.version, loader.code_generator(), sorted(target.host_features()))
+    host = (sys.platform, sys.version, loader.code_generator())
     return repr((_CODE_AT_IMPORT, packages, host))
 
 

@@ -4,6 +4,7 @@ import os
 from functools import cache, lru_cache
 
 from pypto_mlir.errors import InvalidVal
+from pypto_mlir.runtime import cgroups
 
 # `os.environ.get` raises and catches an exception for a name that is not set, which takes a third
 # as long as a launch.
@@ -12,7 +13,9 @@ environment: dict[bytes, bytes] = getattr(os.environ, "_data", os.environb)  # p
 
 @cache
 def cpu_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The CPUs that this process may run on, or its cgroup's quota if that is less."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cpus, *cgroups.cpu_quotas()])
 
 
 @lru_cache(maxsize=16)

@@ -1,6 +1,5 @@
 """Checking a table of lane-wise calls against their models, with one program for each dtype."""
 
-import platform
 from functools import cache
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 import pypto_mlir.language as pl
 from harness import (
     ANY_DTYPE,
+    AVX512,
     INTEGERS,
     MASK,
     U8,
@@ -24,11 +24,8 @@ from reference.formats import numpy_dtype
 
 F16_F32 = [pl.DT_FP16, pl.DT_FP32]
 X16_UP = INTEGERS[2:]
-BASELINE = pytest.param(
-    "x86-64", marks=pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
-)
-CPUS = ["host", BASELINE]
-SETTINGS = ["launch", "saturating", BASELINE]
+CPUS = ["host", "x86-64", AVX512]
+SETTINGS = ["launch", "saturating", "x86-64"]
 """CTRL as at launch; bits 48 and 53 switched at run time; the oldest CPU."""
 
 _SATURATE = "".join(

@@ -16,6 +16,7 @@ import pytest
 from hypothesis import strategies as st
 
 import pypto_mlir.language as pl
+from pypto_mlir.lowering.target import HOST, host_is_x86, missing_features
 from reference.formats import numpy_dtype
 
 # The specification's dtype lists, written out here so that the compiler's own tables are tested.
@@ -122,13 +123,28 @@ def program(body, tile_bytes=256, **tiles):
     return VectorProgram(body, tiles, tile_bytes)
 
 
+AVX512, GFNI = "x86-64-v4", "icelake-server"
+"""CPUs with vector paths of their own. The second also compresses bytes."""
+needs_x86 = pytest.mark.skipif(not host_is_x86(), reason="names an x86 CPU")
+
+
 def compiled_with(kernel, **options):
-    """A function that launches `kernel` as compiled by `host-pipeline` with these options."""
+    """A function that launches `kernel` as compiled by `host-pipeline` with these options.
+
+    Naming an x86 `cpu` skips the test on other machines. Code for one whose features this host
+    lacks is still compiled to machine code, and launching it skips the test.
+    """
     from pypto_mlir.lowering.pipeline import HostPipelinePass
     from pypto_mlir.runtime.executable import Executable
 
+    cpu = options.get("cpu", HOST)
+    if cpu != HOST and not host_is_x86():
+        pytest.skip("names an x86 CPU")
     module, op, _ = kernel.definition.translate()
     executable = Executable(module, op, HostPipelinePass(**options))
+    if cpu != HOST and (missing := missing_features(cpu)):
+        reason = f"compiled for {cpu} but not run: this CPU lacks {', '.join(sorted(missing))}"
+        return lambda *_: pytest.skip(reason)
     return lambda *arguments: executable.launch(arguments)
 
 

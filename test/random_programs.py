@@ -11,7 +11,6 @@ so its results go to *loose* names, whose NaNs are replaced before any op can se
 """
 
 import argparse
-import platform
 import random
 import re
 import sys
@@ -48,6 +47,7 @@ from harness import (
     random_lanes,
 )
 from pypto_mlir import KernelWarning
+from pypto_mlir.lowering.target import host_is_x86, missing_features
 from reference.formats import numpy_dtype
 from reference.special import CTRL_AT_LAUNCH
 
@@ -454,8 +454,9 @@ def _check_together(programs, group):
     choose, sets_ctrl = random.Random(group), group % 3 == 1
     kernel = load(kernel_source(programs, sets_ctrl)).kernel
     pipelines = [{}, {"optimize": False}]
-    if platform.machine() == "x86_64" and group % 8 in (2, 7):
-        pipelines.append({"cpu": "x86-64" if group % 8 == 7 else "x86-64-v3"})
+    cpu = {2: "x86-64-v3", 7: "x86-64"}.get(group % 8)
+    if cpu and host_is_x86() and not missing_features(cpu):
+        pipelines.append({"cpu": cpu})
     launches = [compiled_with(kernel, **options) for options in pipelines]
     for run in range(RUNS_PER_PROGRAM):
         n, f = choose.randrange(70), choose.choice([0.0, -1.5, 3.25, 1e-3, 7e4, float("inf")])

@@ -20,6 +20,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 import pypto_mlir
+from harness import needs_x86
 from pypto_mlir import CompileError, KernelError, Pipeline, Report
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
@@ -155,6 +156,10 @@ def test_each_stage_is_its_own_module_and_compiles(module):
     assert "pl.section" in pypto_mlir.to_text(stages[0].module)
     assert quotient(pypto_mlir.compile(stages[-2].module)) == 42
     assert pypto_mlir.to_llvm_ir(stages[-1].module) == pypto_mlir.to_llvm_ir(module)
+
+
+@needs_x86
+def test_assembly_is_for_the_pipeline_s_cpu(module):
     assert "idiv" in pypto_mlir.to_assembly(module, Pipeline.host(cpu="x86-64"))
 
 

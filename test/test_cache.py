@@ -1,6 +1,7 @@
 """The disk cache: what is reused, what never is, and what a damaged folder costs."""
 
 import gc
+import io
 import os
 import resource
 import stat
@@ -118,7 +119,7 @@ def replace_by_pipe(entry):
 DAMAGE = {
     "empty": lambda entry: entry.write_bytes(b""),
     "truncated": lambda entry: entry.write_bytes(entry.read_bytes()[:-1]),
-    "altered": lambda entry: entry.write_bytes(entry.read_bytes().replace(b"ELF", b"ELG")),
+    "altered": lambda entry: entry.write_bytes(entry.read_bytes().replace(b"_mlir_", b"_mlor_")),
     "not an object": lambda entry: cache.store(entry.stem, b"null\nsome text"),
     "writable by others": lambda entry: entry.chmod(0o666),
     "a pipe": replace_by_pipe,
@@ -159,6 +160,29 @@ def test_a_folder_that_cannot_be_made_costs_only_time(folder):
     folder.write_text("a file")
     assert result(new_kernel()) == 42
     assert folder.read_text() == "a file"
+
+
+def test_code_is_stored_where_dev_fd_shares_the_file_offset(compilations, monkeypatch):
+    """There, opening `/dev/fd/N` is `dup(N)`, and there is no `memfd_create`."""
+    from mlir.execution_engine import ExecutionEngine
+
+    dump = ExecutionEngine.dump_to_object_file
+
+    def dump_and_move_the_offset(engine, path):
+        dump(engine, path)
+        os.lseek(int(os.path.basename(path)), 0, os.SEEK_END)
+
+    def open_by_dup(path, *arguments, **options):
+        is_descriptor = str(path).startswith("/dev/fd/")
+        path = os.dup(int(os.path.basename(path))) if is_descriptor else path
+        return usual_open(path, *arguments, **options)
+
+    usual_open = io.open
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    monkeypatch.setattr(ExecutionEngine, "dump_to_object_file", dump_and_move_the_offset)
+    monkeypatch.setattr(io, "open", open_by_dup)
+    assert result(new_kernel()) == result(new_kernel()) == 42
+    assert len(compilations) == 1
 
 
 def test_a_failed_write_leaves_nothing(folder):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from harness import needs_x86
 from pypto_mlir.lowering.pipeline import PASSES
 from pypto_mlir.tools import opt, run, translate
 
@@ -140,7 +141,8 @@ def test_opt_runs_passes_in_the_order_given(call, flags):
     [
         ("--host-pipeline", True),
         ("--host-pipeline=optimize=false", False),
-        ("--passes=host-pipeline{optimize=false cpu=x86-64-v2}", False),
+        ("--passes=host-pipeline{optimize=false cpu=host}", False),
+        pytest.param("--passes=host-pipeline{cpu=x86-64-v2}", True, marks=needs_x86),
     ],
 )
 def test_opt_takes_pass_options(call, flag, optimizes):

@@ -19,7 +19,7 @@ from pypto_mlir.lowering.context import FunctionContext, support
 from pypto_mlir.lowering.emitter import POINTER, Val, int_type
 from pypto_mlir.lowering.output import address_of
 from pypto_mlir.lowering.scheduler import atomic_exchange, atomic_load, field_of
-from pypto_mlir.runtime.aot import libc
+from pypto_mlir.runtime.aot import cgroups, libc
 from pypto_mlir.runtime.executable import VECTOR_CORES
 from pypto_mlir.runtime.threads import STACK_BYTES
 
@@ -99,6 +99,9 @@ def wanted_threads(cx: FunctionContext) -> Val:
     def skip(text: Val, characters: str) -> Val:
         return text.at(libc.call(cx, "strspn", text, characters, result=i64))
 
+    def default() -> list[Val]:
+        return [_cpu_count(cx).smin(cgroups.cpu_quota(cx))]
+
     def parse() -> list[Val]:
         count = libc.call(cx, "strtoll", start, libc.null(cx), libc.c_int(cx, 10), result=i64)
         rest = skip(skip(start, "0123456789"), _WHITE_SPACE)
@@ -106,7 +109,7 @@ def wanted_threads(cx: FunctionContext) -> Val:
 
     setting = libc.call(cx, "getenv", THREADS_VARIABLE, result=POINTER)
     start = skip(libc.is_null(cx, setting).select(libc.string(cx, ""), setting), _WHITE_SPACE)
-    return cx.branch(start.load(i8).eq(0), lambda: [_cpu_count(cx)], parse)[0]
+    return cx.branch(start.load(i8).eq(0), default, parse)[0]
 
 
 # Memory. An idle mapping is known by its address as an integer, and 0 stands for none.

@@ -14,14 +14,16 @@ import numpy as np
 import pytest
 
 import pypto_mlir
+from harness import needs_x86
 from pypto_mlir import CompileError, Pipeline
+from pypto_mlir.lowering.target import host_is_x86
 from pypto_mlir.tools import scripts, translate
 
 HERE = Path(__file__).parent
 KERNELS = HERE / "kernels.py"
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 LIBRARIES = ["-lm", "-lpthread"]
-BASELINE = "x86-64" if os.uname().machine == "x86_64" else "host"
+BASELINE = "x86-64" if host_is_x86() else "host"
 
 HALVE = """\
 pl.kernel @scale(%x: !pl.tensor<1x16xf16>) {
@@ -224,7 +226,7 @@ def test_a_refusal_leaves_the_old_output(tmp_path, capsys, text, flags, message,
     assert output.read_text() == "old"
 
 
-@pytest.mark.skipif(BASELINE == "host", reason="needs x86-64")
+@needs_x86
 def test_the_cpu_decides_the_instructions():
     module = pypto_mlir.parse(HALVE)
     for cpu, widest in (("generic", "xmm"), ("haswell", "ymm"), ("znver4", "zmm")):

@@ -3,6 +3,7 @@
 
 import atexit
 import os
+import platform
 import shlex
 import shutil
 import sys
@@ -25,8 +26,12 @@ config.environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), o
 config.environment["PYPTO_CACHE_DIR"] = cache = tempfile.mkdtemp(prefix="pypto-cache-")
 atexit.register(shutil.rmtree, cache, ignore_errors=True)
 
+if is_x86 := platform.machine() == "x86_64":
+    config.available_features.add("x86")
+
 python = shlex.quote(sys.executable)
 config.substitutions += [
+    ("%baseline-cpu", "x86-64" if is_x86 else "host"),
     ("%python", python),
     ("%arrays", f"{python} {shlex.quote(str(here / 'Inputs' / 'arrays.py'))}"),
     ("%upstream-parse", f"{python} {shlex.quote(str(here / 'Inputs' / 'upstream_parse.py'))}"),

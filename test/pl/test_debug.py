@@ -37,6 +37,8 @@ def test_conversions_use_the_width_of_their_argument(capsys):
 
 def test_flags_agree_with_c():
     libc, buffer = ctypes.CDLL(None), ctypes.create_string_buffer(128)
+    # Apple's arm64 passes variadic arguments differently, so ctypes must know the fixed ones.
+    libc.snprintf.argtypes = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_char_p]
     values = {
         "d": [0, 42, -42],
         "u": [0, 42],

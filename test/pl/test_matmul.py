@@ -1,21 +1,18 @@
 """Products, against float64."""
 
-import platform
 from functools import cache
 
 import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from harness import compiled_with, line_of, load
+from harness import AVX512, compiled_with, line_of, load
 from pypto_mlir import CompileError, KernelError
-from pypto_mlir.lowering.target import host_features
 from reference.formats import numpy_dtype
 
 I64, Space = pl.DT_INT64, pl.MemorySpace
 E4M3, E5M2 = pl.DT_FP8E4M3FN, pl.DT_FP8E5M2
 M, K, N = 48, 128, 80
-needs_avx2 = pytest.mark.skipif("avx2" not in host_features(), reason="needs AVX2")
 
 
 def matrix(dtype):
@@ -100,10 +97,9 @@ def test_products_with_tails_in_both_idioms(dtypes, packed):
         check_product(product(*dtypes, packed), *dtypes, *size)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
-@pytest.mark.parametrize("cpu", ["x86-64", pytest.param("x86-64-v3", marks=needs_avx2)])
+@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3", AVX512])
 @pytest.mark.parametrize("dtype", [pl.DT_FP16, pl.DT_INT8], ids=str)
-def test_the_register_blocks_of_older_cpus(dtype, cpu):
+def test_the_register_blocks_of_each_cpu(dtype, cpu):
     launch = compiled_with(product(dtype, dtype, 1), cpu=cpu)
     for size in SIZES:
         check_product(launch, dtype, dtype, *size)
@@ -164,7 +160,8 @@ def mx_operand(rng, dtype, shape):
         ((E5M2, E5M2), "host"),
         ((pl.DT_FP4E2M1, pl.DT_FP4E1M2), "host"),
         ((pl.DT_FP4E1M2, pl.DT_FP4E2M1), "host"),
-        pytest.param((pl.DT_FP4E2M1, pl.DT_FP4E2M1), "x86-64-v3", marks=needs_avx2),
+        ((pl.DT_FP4E2M1, pl.DT_FP4E2M1), "x86-64-v3"),
+        ((E4M3, E4M3), AVX512),
     ],
     ids=str,
 )

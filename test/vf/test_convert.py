@@ -1,7 +1,6 @@
 """`astype`, `muls_cast`, `truncate` and `bit_cast`."""
 
 import itertools
-import platform
 from functools import cache
 
 import ml_dtypes
@@ -12,6 +11,7 @@ from hypothesis import given
 import pypto_mlir.language as pl
 from harness import (
     ANY_DTYPE,
+    AVX512,
     FLOATS,
     MASK,
     U8,
@@ -27,6 +27,7 @@ from harness import (
 )
 from pypto_mlir import CompileError
 from pypto_mlir.dialects import vf
+from pypto_mlir.lowering.target import host_is_x86
 from reference import convert
 from reference.convert import EXACT, FIVE, PAIRS
 from reference.formats import bits, numpy_dtype
@@ -35,7 +36,7 @@ from reference.special import CTRL_AT_LAUNCH
 F16, BF16, F32, HF8 = pl.DT_FP16, pl.DT_BF16, pl.DT_FP32, pl.DT_HF8
 E4M3, E5M2, I32 = pl.DT_FP8E4M3FN, pl.DT_FP8E5M2, pl.DT_INT32
 
-CPUS = ["host", "x86-64"] if platform.machine() == "x86_64" else ["host"]
+CPUS = ["host", "x86-64"] if host_is_x86() else ["host"]
 ALL = np.ones(256, bool)
 LAYOUTS = ["ZERO", "ONE", "TWO", "THREE"]
 CTRL_BITS = (48, 50, 59, 60)
@@ -113,9 +114,9 @@ def assert_matches(found, expected):
     assert_same_values(found.view(expected.dtype), expected)
 
 
-def check_values(source, target, modes, ctrls):
+def check_values(source, target, modes, ctrls, cpus=CPUS):
     expressions = [astype(target, mode) for mode in modes]
-    sweeps, data = [Sweep(source, expressions, cpu) for cpu in CPUS], inputs(source, target)
+    sweeps, data = [Sweep(source, expressions, cpu) for cpu in cpus], inputs(source, target)
     for ctrl in ctrls:
         results = [sweep(data, ctrl=ctrl) for sweep in sweeps]
         for mode, *found in zip(modes, *results, strict=True):
@@ -135,6 +136,11 @@ def test_the_pairs_and_their_modes_are_those_of_the_language():
 @pytest.mark.parametrize(("source", "target"), PAIRS, ids=str)
 def test_values(source, target):
     check_values(source, target, PAIRS[source, target], [NEVER_SATURATE, ALWAYS_SATURATE])
+
+
+@pytest.mark.parametrize("target", [E4M3, E5M2], ids=str)
+def test_8_bit_floats_with_wide_vectors(target):
+    check_values(F32, target, PAIRS[F32, target], [NEVER_SATURATE, ALWAYS_SATURATE], [AVX512])
 
 
 @pytest.mark.parametrize(

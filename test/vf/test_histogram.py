@@ -1,5 +1,4 @@
 import itertools
-import platform
 from functools import cache
 
 import numpy as np
@@ -7,14 +6,14 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import MASK, U8, compiled_with, generators, program, random_lanes, random_mask
+from harness import GFNI, MASK, U8, compiled_with, generators, program, random_lanes, random_mask
 from pypto_mlir import CompileError
 from reference.histogram import histograms
 
 U16 = pl.DT_UINT16
 MODES = list(itertools.product(["BIN0", "BIN1"], ["FREQUENCY", "ACCUMULATE"]))
-# The baseline CPU counts with tables; a host with GFNI multiplies bit matrices.
-PIPELINES = [{}, {"optimize": False}] + [{"cpu": "x86-64"}] * (platform.machine() == "x86_64")
+# The baseline CPU counts with tables; one with GFNI multiplies bit matrices.
+PIPELINES = [{}, {"optimize": False}, {"cpu": "x86-64"}, {"cpu": GFNI}]
 
 
 @cache

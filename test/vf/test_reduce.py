@@ -4,6 +4,7 @@ from hypothesis import given
 
 import pypto_mlir.language as pl
 from harness import (
+    AVX512,
     INTEGERS,
     MASK,
     U8,
@@ -57,8 +58,8 @@ def test_reductions(dtype, rng):
         check_every_form(dtype, lanes, random_mask(rng))
 
 
-@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3"])
-def test_half_floats_on_older_cpus(cpu):
+@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3", AVX512])
+def test_half_floats_on_each_cpu(cpu):
     launch, rng = compiled_with(every_form(pl.DT_FP16).kernel, cpu=cpu), np.random.default_rng(0)
     for scale in [1e-7, 1e-4, 1, 5e3, 1.5e4] * 4:
         a = (scale * rng.standard_normal(128)).astype(np.float16)

@@ -9,6 +9,7 @@ from hypothesis import given
 
 import pypto_mlir.language as pl
 from harness import (
+    AVX512,
     assert_same_bits,
     assert_same_values,
     compiled_with,
@@ -20,7 +21,7 @@ from reference import reduce
 from reference.formats import numpy_dtype
 
 F32 = pl.DT_FP32
-every_cpu = pytest.mark.parametrize("cpu", ["host", "x86-64-v3", "x86-64"])
+every_cpu = pytest.mark.parametrize("cpu", ["host", AVX512, "x86-64-v3", "x86-64"])
 
 
 def flushed(x):

@@ -1,4 +1,3 @@
-import platform
 from functools import cache, partial
 
 import numpy as np
@@ -7,6 +6,8 @@ from hypothesis import given
 
 import pypto_mlir.language as pl
 from harness import (
+    AVX512,
+    GFNI,
     INTEGERS,
     MASK,
     U8,
@@ -46,8 +47,8 @@ def chain(dtype):
 
 
 @cache
-def baseline(dtype):
-    return compiled_with(chain(dtype).kernel, cpu="x86-64")
+def chain_for(cpu, dtype):
+    return compiled_with(chain(dtype).kernel, cpu=cpu)
 
 
 @pytest.mark.parametrize("dtype", [*INTEGERS[:6], pl.DT_FP16, pl.DT_FP32], ids=str)
@@ -56,11 +57,11 @@ def test_squeezed_lanes_are_appended(dtype, rng):
     check_chain(dtype, rng)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 CPU")
+@pytest.mark.parametrize("cpu", ["x86-64", AVX512, GFNI])
 @pytest.mark.parametrize("dtype", [U8, pl.DT_FP16, pl.DT_FP32], ids=str)
 @given(rng=generators)
-def test_a_cpu_that_cannot_compress_agrees(dtype, rng):
-    check_chain(dtype, rng, baseline(dtype))
+def test_cpus_agree_whichever_lanes_they_can_compress(dtype, cpu, rng):
+    check_chain(dtype, rng, chain_for(cpu, dtype))
 
 
 APPEND = f"""{MASK}u = vf.unalign_reg_for_store()
@@ -75,7 +76,7 @@ def appender(dtype, cpu):
     return partial(run, launch=compiled_with(run.kernel, cpu=cpu))
 
 
-@pytest.mark.parametrize("cpu", ["host"] + ["x86-64"] * (platform.machine() == "x86_64"))
+@pytest.mark.parametrize("cpu", ["host", "x86-64", GFNI])
 @pytest.mark.parametrize("dtype", [U8, pl.DT_FP16, pl.DT_FP32], ids=str)
 @given(rng=generators)
 def test_a_squeeze_that_is_only_stored_writes_only_its_lanes(dtype, cpu, rng):

@@ -4,7 +4,7 @@
 // RUN: pypto-opt %t.mlir --host-pipeline -o %t.custom
 // RUN: filecheck %s < %t.custom
 // RUN: pypto-opt %t.custom --print-op-generic -o %t.reprinted
-// RUN: pypto-opt %t.mlir --host-pipeline='optimize=false cpu=x86-64' --print-op-generic -o %t.generic
+// RUN: pypto-opt %t.mlir --host-pipeline='optimize=false cpu=%baseline-cpu' --print-op-generic -o %t.generic
 // RUN: pypto-opt %t.generic -o %t.portable
 // RUN: pypto-opt %s --host-pipeline=check=true -o %t.checked
 // RUN: %upstream-parse %t.checked %t.custom %t.reprinted %t.generic %t.portable
