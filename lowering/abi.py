@@ -2,9 +2,10 @@
 
 A kernel's entry point is `i64 (Core *, Launch *, Share *)`. Every host thread of a launch calls it
 with the same launch and memory of its own, and it runs blocks until the share has none left. That
-memory holds the cores that the thread keeps alive at once, then their stacks. The result is not 0
-if the `Worker` holds a fault, a warning, a finding or output. A launch, a share and the header of
-a core are arrays of 64-bit words.
+memory holds the cores that the thread keeps alive at once, then their stacks, then the stack that
+the entry point switches to. The result is `PAUSED` if the thread must call again to go on, and is
+otherwise not 0 if the `Worker` holds a fault, a warning, a finding or output. A launch, a share and
+the header of a core are arrays of 64-bit words.
 """
 
 from enum import IntEnum
@@ -15,6 +16,7 @@ from pypto_mlir.dialects import check, pl
 from pypto_mlir.errors import Position
 
 WORD_BYTES = 8
+PAUSED = -1
 SCHEDULES_ATTRIBUTE = "pypto.schedules"
 """The module attribute that gives the `Schedule` of each entry point."""
 SITES_ATTRIBUTE = "pypto.sites"
@@ -35,7 +37,7 @@ class Launch(IntEnum):
     NEXT_BLOCK = 0
     BLOCK_COUNT = 1
     CANCELLED = 2
-    """Once this is set, every `pl.poll` ends its thread's share of the launch."""
+    """How many blocks, counted from the last, are to end at a `pl.poll`."""
     ARGUMENTS = 3
 
 
@@ -49,6 +51,15 @@ MAX_MERGED_TILES, MERGED_TABLE_BYTES = 6, 512
 _JUMP_BUFFER_WORDS = 64
 
 
+class Exit(IntEnum):
+    """Why the entry point has returned."""
+
+    STOPPED = 0
+    """By a fault, or because the block was cancelled."""
+    FINISHED = 1
+    PAUSED = 2
+
+
 class Worker(IntEnum):
     """What the cores of one host thread share. It lies in the header of the first of them."""
 
@@ -59,7 +70,13 @@ class Worker(IntEnum):
     OUTPUT_CUT = OUTPUT + 3
     ACTIVITY = OUTPUT_CUT + 1
     CORE_COUNT = ACTIVITY + 1
-    SURVEYED = CORE_COUNT + 1
+    CURRENT_BLOCK = CORE_COUNT + 1
+    EXIT = CURRENT_BLOCK + 1
+    HOST_FLOAT_CONTROL = EXIT + 1
+    WORK = HOST_FLOAT_CONTROL + 1
+    DEADLINE = WORK + 1
+    """When to pause next, or 0 for never; see `lowering.interrupts`."""
+    SURVEYED = DEADLINE + 1
     """A bit for each survey that this launch has made; see `lowering.windows`."""
     BARRIERS = SURVEYED + 1
     """For each `SyncCoreType`, the arrivals so far and how often the barrier has opened."""
@@ -79,7 +96,8 @@ class Worker(IntEnum):
     WARNINGS = CHECK_STATE_END
     EXIT_JUMP = WARNINGS + MAX_WARNINGS * RECORD_WORDS
     SCHEDULER_JUMP = EXIT_JUMP + _JUMP_BUFFER_WORDS
-    END = SCHEDULER_JUMP + _JUMP_BUFFER_WORDS
+    PAUSE_JUMP = SCHEDULER_JUMP + _JUMP_BUFFER_WORDS
+    END = PAUSE_JUMP + _JUMP_BUFFER_WORDS
 
 
 class Status(IntEnum):
@@ -180,19 +198,20 @@ class Schedule(NamedTuple):
     together: bool
     """Blocks wait for each other, so one thread keeps all of them alive."""
     stack_bytes: int
-    """Of each core. With 0, cores never wait, and run on the thread's own stack."""
-    polls: bool
-    """It has a loop that only cancelling the launch may end."""
+    """Of each core. With 0, cores never wait, and run on the entry point's stack."""
+    entry_stack_bytes: int = 0
     checked: bool = False
     """One thread runs all blocks, in order."""
 
     def core_count(self, blocks: int) -> int:
         return self.cores_per_block * (blocks if self.together else 1)
 
+    @property
+    def bytes_per_core(self) -> int:
+        return CORE_BYTES + self.stack_bytes + self.checked * SHADOW_BYTES
+
     def memory_bytes(self, blocks: int) -> int:
-        return self.core_count(blocks) * (
-            CORE_BYTES + self.stack_bytes + self.checked * SHADOW_BYTES
-        )
+        return self.core_count(blocks) * self.bytes_per_core + self.entry_stack_bytes
 
 
 DEADLOCK = "deadlock: every core that has not finished is waiting"

@@ -150,7 +150,7 @@ class FunctionContext(Emitter):
         self.target = module.target
         self.core = Val(self, entry.args[0])
         self.core_kind = Core.VECTOR
-        self.schedule = abi.Schedule(1, together=False, stack_bytes=0, polls=False)
+        self.schedule = abi.Schedule(1, together=False, stack_bytes=0)
         """That of the kernel being lowered. Other functions never suspend their core."""
         self.op: Operation | None = None
         self.lowered: dict[SSAValue, Any] = {}

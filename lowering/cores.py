@@ -6,9 +6,10 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.pl import CrossCoreSyncMode as Mode
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.atomics import field_of
 from pypto_mlir.lowering.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emitter import POINTER, Val
-from pypto_mlir.lowering.scheduler import field_of, give_way, wait_until
+from pypto_mlir.lowering.scheduler import give_way, wait_until
 
 
 class _Table(IntEnum):

@@ -9,7 +9,7 @@ from xdsl.traits import IsTerminator, SymbolTable
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.errors import NotSupported
-from pypto_mlir.lowering import abi, loans, scheduler, views
+from pypto_mlir.lowering import abi, entry, loans, views
 from pypto_mlir.lowering.context import FunctionContext, ModuleContext, rules
 from pypto_mlir.lowering.emitter import POINTER, Val, int_type
 from pypto_mlir.lowering.surveys import Survey, SurveyContext, TileMemory, footprints_of
@@ -60,7 +60,7 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
         raise NotSupported("a kernel must hold only sections; run pl-split-sections first")
     symbol = abi.entry_symbol(kernel.sym_name.data)
     sections = {op.core.data: op for op in kernel.body.block.ops if isinstance(op, pl.SectionOp)}
-    schedule = module.schedules[symbol] = scheduler.schedule_of(kernel, module)
+    schedule = module.schedules[symbol] = entry.schedule_of(kernel, module)
     for core, section in sections.items():
         name = f"{symbol}.{core.name.lower()}"
         # Inlined into the entry point, the body would be held back by the setjmp there.
@@ -72,7 +72,7 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
         cx.lower_ops(section.body.block.ops)
         loans.run_merged_sweep(cx)
         cx.finish()
-    scheduler.emit_entry(module, symbol, list(sections))
+    entry.emit_entry(module, symbol, list(sections))
 
 
 def _arguments(cx: FunctionContext, launch: Val, body: Block) -> Iterator[Lowered]:

@@ -22,6 +22,7 @@ from pypto_mlir.passes.full_masks import SpecializeFullMasksPass
 from pypto_mlir.passes.fusion import FuseTileOpsPass
 from pypto_mlir.passes.histogram import FuseHistogramsPass, LegalizeHistogramsPass
 from pypto_mlir.passes.masks import LegalizeMasksPass
+from pypto_mlir.passes.metering import HoistPollsPass, MeterWorkPass
 from pypto_mlir.passes.mutex import AutoMutexPass
 from pypto_mlir.passes.polls import InsertPollsPass
 from pypto_mlir.passes.sections import SplitSectionsPass
@@ -39,6 +40,8 @@ _REWRITES: tuple[type[ModulePass], ...] = (
     CanonicalizePass,
     LegalizeHistogramsPass,
     FuseHistogramsPass,
+    MeterWorkPass,
+    HoistPollsPass,
     SpecializeFullMasksPass,
     LegalizeShiftsPass,
     LegalizeMasksPass,
@@ -53,12 +56,14 @@ _REWRITES: tuple[type[ModulePass], ...] = (
 _OPTIMIZATIONS = (
     CanonicalizePass,
     FuseHistogramsPass,
+    HoistPollsPass,
     SpecializeFullMasksPass,
     BorrowTilesPass,
     ForwardStoresPass,
     FuseTileOpsPass,
 )
 _HIDE_FINDINGS = (
+    HoistPollsPass,
     SpecializeFullMasksPass,
     BorrowTilesPass,
     ForwardStoresPass,

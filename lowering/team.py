@@ -33,6 +33,7 @@ class Member(IntEnum):
     """Likewise for the functions of the pool: a pointer to `SELF`."""
     SELF = POOL_CALL + 1
     INDEX = SELF + 1
+    SHARES_VISITED = INDEX + 1
     OWN_SHARE = _LINE
     """The `abi.Share` that this member starts with."""
     STARTED = 2 * _LINE
@@ -50,9 +51,7 @@ class Job(IntEnum):
     """Words of the first member that describe the launch."""
 
     ENTRY = Member.JOB
-    FIRST = ENTRY + 1
-    """The first member that runs blocks: 1 if the launching thread only watches."""
-    THREADS = FIRST + 1
+    THREADS = ENTRY + 1
     PATIENCE = THREADS + 1
     """For how many nanoseconds a waiting thread keeps its CPU to itself."""
     IS_RUNNING = PATIENCE + _LINE // 2
@@ -60,6 +59,6 @@ class Job(IntEnum):
 
 MEMBER_BYTES = Member.END * abi.WORD_BYTES
 
-SERVE, LAUNCH, WATCH, CANCEL = FUNCTIONS = tuple(
-    f"pypto.pool.{name}" for name in ("serve", "launch", "watch", "cancel")
+SERVE, LAUNCH, RESUME, CANCEL = FUNCTIONS = tuple(
+    f"pypto.pool.{name}" for name in ("serve", "launch", "resume", "cancel")
 )

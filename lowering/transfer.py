@@ -4,7 +4,7 @@ from typing import Any
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.lowering import abi, loans, tiles, views
+from pypto_mlir.lowering import abi, interrupts, loans, tiles, views
 from pypto_mlir.lowering.accumulator import converted
 from pypto_mlir.lowering.borrowing import plan_loan, store_lent
 from pypto_mlir.lowering.context import FunctionContext, rules
@@ -22,6 +22,9 @@ from pypto_mlir.lowering.layouts import (
 )
 from pypto_mlir.lowering.scheduler import keep_in_step
 from pypto_mlir.lowering.values import Tensor, Tile, lane_type
+
+_FILL_STRIP = 1 << 20
+"""The elements that `pl.init_output` writes from one poll to the next."""
 
 
 def _linear_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -> Matrix:
@@ -143,9 +146,14 @@ def _init_output(
     base, count, origin = tensor.memory.elements(value.width)
     start = origin + offset.clamp(-FAR, FAR)
     stop = start + size.clamp(0, 4 * FAR)
-    cx.loop(
-        start.smax(0), stop.smin(count), 1, lambda k: base.at(k * (value.width // 8)).store(value)
-    )
+    end = stop.smin(count)
+
+    def fill_strip(first: Val) -> None:
+        last = (first + _FILL_STRIP).smin(end)
+        interrupts.poll(cx, last - first)
+        cx.loop(first, last, 1, lambda k: base.at(k * (value.width // 8)).store(value))
+
+    cx.loop(start.smax(0), end, _FILL_STRIP, fill_strip, plain=True)
     overrun = cx.site(
         f"{op.name} from element {{0}} reaches outside a tensor of {{1}} elements; those beyond "
         "it are not written"

@@ -25,6 +25,7 @@ _SCALAR_LOGIC = (
     pl.ScalarOp,
     pl.CheckRangeOp,
     pl.CheckIndexOp,
+    pl.PollOp,
     vf.OffsetOp,
 )
 

@@ -1,4 +1,4 @@
-"""`pl-insert-polls`: no loop can hold up other cores, or Ctrl-C, for ever."""
+"""`pl-insert-polls`: no loop can hold up other cores for ever."""
 
 from dataclasses import dataclass
 

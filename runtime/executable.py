@@ -152,7 +152,6 @@ class Executable:
         schedule = self._schedule
         plan = self._plans[blocks, threads] = Plan(
             1 if schedule.together or schedule.checked else min(blocks, threads),
-            bool(schedule.polls),
             schedule.memory_bytes(blocks),
             self._layout.size + -self._layout.size % abi.PADDING_BYTES,
         )

@@ -14,7 +14,6 @@ from pypto_mlir.runtime.cores import CoreMemory, Outcome, Pages, Printed
 from pypto_mlir.runtime.settings import cpu_count
 
 _MAX_HELPERS = 64
-STACK_BYTES = 16 << 20
 _PATIENCE = 20_000
 """In nanoseconds: longer than Python takes between two launches."""
 
@@ -23,6 +22,7 @@ NativeFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 _libc = ctypes.CDLL(None)
 _ENTRY, _IS_RUNNING, _REPORTS = int(Job.ENTRY), int(Job.IS_RUNNING), int(Member.REPORTS)
+_PAUSED = abi.PAUSED
 
 
 def _keep_for_ever(value: object) -> None:
@@ -40,9 +40,6 @@ class Plan(NamedTuple):
     """What a launch needs of a team."""
 
     threads: int
-    watches: bool
-    """Python sees Ctrl-C only between calls into native code. So the calling thread takes no share
-    of a kernel that may never end: it waits, ready to cancel the launch."""
     core_bytes: int
     launch_bytes: int
 
@@ -91,48 +88,54 @@ class Team:
         for event in (Member.STARTED, Member.FINISHED):
             _libc.pthread_mutex_init(self._pointer(index, event + Event.MUTEX), None)
             _libc.pthread_cond_init(self._pointer(index, event + Event.CONDITION), None)
-        thread, options = ctypes.c_void_p(), (ctypes.c_uint64 * 16)()
-        _libc.pthread_attr_init(options)
-        _libc.pthread_attr_setstacksize(options, ctypes.c_size_t(STACK_BYTES))
-        argument = self._pointer(index, Member.POOL_CALL)
-        error = _libc.pthread_create(ctypes.byref(thread), options, serve, argument)
-        _libc.pthread_attr_destroy(options)
-        return not error
+        thread, argument = ctypes.c_void_p(), self._pointer(index, Member.POOL_CALL)
+        return not _libc.pthread_create(ctypes.byref(thread), None, serve, argument)
 
     def prepare(self, plan: Plan) -> None:
         """If this is interrupted, the team must not be used again."""
-        while self._size < plan.threads + plan.watches and self._enrol():
+        while self._size < plan.threads and self._enrol():
             pass
-        first = int(plan.watches and self._size > 1)
-        end = min(first + plan.threads, self._size)
+        threads = min(plan.threads, self._size)
         if self._launch.size < plan.launch_bytes:
             self._launch = Pages(plan.launch_bytes)
             self.launch_words = self._launch.words
-        for index in range(end):
+        for index in range(threads):
             self._set(index, Member.LAUNCH, self._launch.address)
             memory = self._memories.get(index)
-            if index >= first and (memory is None or memory.size < plan.core_bytes):
+            if memory is None or memory.size < plan.core_bytes:
                 memory = self._memories[index] = CoreMemory(plan.core_bytes)
                 self._set(index, Member.CORE, memory.address)
         self._words[Member.SHARE] = self._launch.address
-        self._words[Job.FIRST], self._words[Job.THREADS] = first, end - first
-        self._words[Job.PATIENCE] = _PATIENCE if end <= cpu_count() and not first else 0
-        self._is_alone, self.plan = end == 1, plan
+        # Python handles signals only between calls into native code, so this thread pauses.
+        self._memories[0].words[abi.Worker.DEADLINE] |= 1
+        self._words[Job.THREADS] = threads
+        self._words[Job.PATIENCE] = _PATIENCE if threads <= cpu_count() else 0
+        self._is_alone, self.plan = threads == 1, plan
 
     def run(self, entry: Callable[[Any], None], entry_address: int) -> int:
-        """Runs the launch in `launch_words`, and tells whether there is anything to report."""
+        """Runs the launch in `launch_words`, and tells whether there is anything to report.
+
+        The arguments may be freed once this returns, so an exception first stops every thread.
+        """
         words = self._words
         if self._is_alone:
-            entry(self._entry_call)
-            return words[_REPORTS]
+            try:
+                entry(self._entry_call)
+                while (reports := words[_REPORTS]) == _PAUSED:
+                    entry(self._entry_call)
+            except BaseException:
+                self.launch_words[abi.Launch.CANCELLED] = self.launch_words[abi.Launch.BLOCK_COUNT]
+                if words[_REPORTS] == _PAUSED:
+                    entry(self._entry_call)
+                raise
+            return reports
         pool, call = _pool(), self._pool_call
         words[_ENTRY] = entry_address
         try:
             pool[team.LAUNCH](call)
             while words[_IS_RUNNING]:
-                pool[team.WATCH](call)
+                pool[team.RESUME](call)
         except BaseException:
-            # The arguments may be freed once this returns, so every thread must have stopped.
             pool[team.CANCEL](call)
             raise
         return words[_REPORTS]

@@ -143,19 +143,27 @@ class SyncBlockOp(SyncOp):
     name = "pl.sync_block"
 
 
+TILE_OP_WORK = 1 << 12
+WORK_PER_CHECK = 1 << 18
+
+
 @irdl_op_definition
 class PollOp(Op):
-    """Stands in a loop that may never end, and ends the launch there if it was cancelled.
+    """A safepoint, where the host can interrupt the kernel. It accounts for some `work`.
+
+    Work is counted in scalar ops, and is by default that of a tile op. Only after a good deal of it
+    does a poll look whether its block is cancelled, or whether Python is due to handle signals.
 
     With `yields` it lets other cores run now and then, since the loop may be waiting for what
     they write. `across_blocks` says that those may be in any block.
 
     ```mlir
-    pl.poll yields across_blocks
+    pl.poll work(%count) yields across_blocks
     ```
     """
 
     name = "pl.poll"
 
+    work = opt_operand_def(i64)
     yields = opt_prop_def(UnitAttr)
     across_blocks = opt_prop_def(UnitAttr)

@@ -7,9 +7,9 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i8, i64
 
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.atomics import atomic_exchange, atomic_load
 from pypto_mlir.lowering.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.emitter import POINTER, Val
-from pypto_mlir.lowering.scheduler import atomic_exchange, atomic_load
 from pypto_mlir.runtime import cgroups
 from pypto_mlir.runtime.aot import libc
 

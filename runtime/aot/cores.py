@@ -15,17 +15,15 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import i8, i64
 
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.atomics import atomic_exchange, atomic_load, field_of
 from pypto_mlir.lowering.context import FunctionContext, support
 from pypto_mlir.lowering.emitter import POINTER, Val, int_type
 from pypto_mlir.lowering.output import address_of
-from pypto_mlir.lowering.scheduler import atomic_exchange, atomic_load, field_of
 from pypto_mlir.runtime.aot import cgroups, libc
 from pypto_mlir.runtime.executable import VECTOR_CORES
-from pypto_mlir.runtime.threads import STACK_BYTES
 
 _MAX_THREADS = VECTOR_CORES
 _CPU_SET_BYTES = 128
-_PTHREAD_OPTIONS_BYTES = 128
 _WHITE_SPACE = " \t\n\v\f\r"
 THREADS_VARIABLE = "PYPTO_NUM_THREADS"
 
@@ -245,14 +243,10 @@ def run_blocks(cx: FunctionContext, entry: str) -> None:
 @support("noinline")
 def _start_helpers(cx: FunctionContext, function: Val) -> None:
     """If the system has no thread to spare, the others take its blocks."""
-    options = cx.stack(_PTHREAD_OPTIONS_BYTES)
 
     def start(thread: Val) -> None:
         handle = field_of(thread, Thread.HANDLE)
-        error = libc.call(cx, "pthread_create", handle, options, function, thread)
+        error = libc.call(cx, "pthread_create", handle, libc.null(cx), function, thread)
         field_of(thread, Thread.IS_STARTED).store(error.eq(0).resize(64))
 
-    libc.call(cx, "pthread_attr_init", options)
-    libc.call(cx, "pthread_attr_setstacksize", options, STACK_BYTES)
     for_threads(cx, start, start=1)
-    libc.call(cx, "pthread_attr_destroy", options)

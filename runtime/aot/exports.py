@@ -7,11 +7,11 @@ from xdsl.ir import Attribute, Block
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.errors import NotSupported, Position
-from pypto_mlir.lowering import abi, bridge, floats
+from pypto_mlir.lowering import abi, bridge, float_control, floats
+from pypto_mlir.lowering.atomics import field_of
 from pypto_mlir.lowering.context import FunctionContext
 from pypto_mlir.lowering.conversion import schedule_in
 from pypto_mlir.lowering.emitter import POINTER, Operand, Val, int_type
-from pypto_mlir.lowering.scheduler import field_of
 from pypto_mlir.lowering.target import target_named
 from pypto_mlir.runtime.aot import cores, libc, printing, reports
 from pypto_mlir.runtime.aot.cores import Call
@@ -21,6 +21,8 @@ from pypto_mlir.runtime.arguments import word_count
 _MAX_BYTES = 1 << 57
 """More than any address space holds."""
 _FLOAT_ENVIRONMENT_BYTES = 64
+_TO_NEAREST = 0
+"""`FE_TONEAREST`, on x86-64 and on arm64."""
 
 
 def _c_types(argument: Argument) -> list[Attribute]:
@@ -55,10 +57,11 @@ class _Launcher:
 
     def emit(self) -> None:
         cx, function = self.cx, self.function
-        # A program may flush subnormals, round upwards or trap; the kernel's results stay the same.
+        # Rounding scalars and printing need the defaults too, and libc's printf asks `fegetround`.
         environment = cx.stack(_FLOAT_ENVIRONMENT_BYTES)
-        libc.call(cx, "fegetenv", environment)
-        cx.perform("reset.fpenv")
+        libc.call(cx, "feholdexcept", environment)
+        libc.call(cx, "fesetround", libc.c_int(cx, _TO_NEAREST))
+        float_control.reset(cx)
 
         blocks = next(self.parameters)
         message = "block_dim must be a positive integer, not %lld"

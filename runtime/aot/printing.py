@@ -12,10 +12,10 @@ from pypto_mlir.dialects.conversions import Conversion, parse_format
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import Position
 from pypto_mlir.lowering import abi, floats, output
+from pypto_mlir.lowering.atomics import field_of
 from pypto_mlir.lowering.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.emitter import POINTER, Val, int_type
 from pypto_mlir.lowering.output import Header, Template
-from pypto_mlir.lowering.scheduler import field_of
 from pypto_mlir.runtime import debug
 from pypto_mlir.runtime.aot import libc
 from pypto_mlir.runtime.aot.cores import Call, cores_of, for_threads

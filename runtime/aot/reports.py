@@ -9,10 +9,10 @@ from xdsl.dialects.builtin import i8
 
 from pypto_mlir.errors import Position
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.atomics import atomic_exchange, field_of
 from pypto_mlir.lowering.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.emitter import POINTER, Operand, Val
 from pypto_mlir.lowering.output import Template
-from pypto_mlir.lowering.scheduler import atomic_exchange, field_of
 from pypto_mlir.runtime.aot import libc
 from pypto_mlir.runtime.aot.cores import Call, cores_of, for_threads
 
