@@ -3,11 +3,10 @@
 import ast
 import inspect
 import math
-import sysconfig
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
-from functools import cache, update_wrapper
+from functools import update_wrapper
 from itertools import count
 from types import FunctionType
 from typing import Any
@@ -29,9 +28,12 @@ from pypto_mlir.errors import (
     Position,
 )
 from pypto_mlir.frontend import kinds, stages
+from pypto_mlir.frontend.captures import Check
 from pypto_mlir.frontend.emission import Emitter
+from pypto_mlir.frontend.libraries import is_library_code
 from pypto_mlir.frontend.operation import OPERATIONS, current_call, current_target
-from pypto_mlir.frontend.source import Source
+from pypto_mlir.frontend.recording import recorder
+from pypto_mlir.frontend.source import Definition, Source
 from pypto_mlir.frontend.values import RegisterValue, describe, from_host, is_constant, on_host
 from pypto_mlir.frontend.variables import Unassigned, Variable, assignments
 from pypto_mlir.frontend.walker import RESULT, Frame, assigned_names, handles
@@ -53,11 +55,12 @@ class VectorFunction:
 
     def __init__(self, function: FunctionType) -> None:
         update_wrapper(self, function)
-        self.source = Source(function, just_defined=True)
+        self.definition = Definition(function)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         raise InvalidOperation(
-            f"the vector function '{self.source.name}' can only be called from a @pl.jit kernel"
+            f"the vector function '{self.definition.source.name}' can only be called from a "
+            "@pl.jit kernel"
         )
 
 
@@ -132,7 +135,8 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
     if isinstance(callee, FunctionType) and callee in OPERATIONS:
         return _call_operation(callee, node, _Target(frame, target), arguments, keywords)
     if isinstance(callee, VectorFunction):
-        return _call_vector_function(callee.source, node, frame, arguments, keywords)
+        definition = recorder().read(callee, "{owner}.definition", check=Check.NOTHING)
+        return _call_vector_function(definition.source, node, frame, arguments, keywords)
     if isinstance(callee, FunctionType) and _is_helper(callee, constant):
         if frame.emitter.in_vector_function:
             raise InvalidOperation(
@@ -175,6 +179,7 @@ def _call_operation(
     arguments: list[Any],
     keywords: dict[str, Any],
 ) -> Any:
+    recorder().may_read((*arguments, *keywords.values()), wholly=True)
     token = current_target.set(target)
     call_token = current_call.set(_Call(target.frame.source, node))
     try:
@@ -195,7 +200,7 @@ def _call_operation(
 def _is_helper(function: FunctionType, constant_arguments: bool) -> bool:
     if function.__code__.co_name == "<lambda>":
         return False
-    return not (constant_arguments and _is_library_code(function))
+    return not (constant_arguments and is_library_code(function))
 
 
 def _is_plain_data(value: Any) -> bool:
@@ -232,23 +237,10 @@ def _is_ordinary(value: Any, callers: tuple[Any, ...]) -> bool:
     return True
 
 
-@cache
-def _library_folders() -> tuple[str, ...]:
-    return tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-
-
-def _is_library_code(function: FunctionType) -> bool:
-    """Whether the function is installed, and from a module that knows nothing of kernels."""
-    file = function.__code__.co_filename
-    if not file.startswith((*_library_folders(), "<frozen")):
-        return False
-    modules = (value.__name__ for value in function.__globals__.values() if inspect.ismodule(value))
-    return not any(name.startswith("pypto") for name in modules)
-
-
 def _bind(
     source: Source, frame: Frame, arguments: list[Any], keywords: dict[str, Any]
 ) -> dict[str, Any]:
+    source.record()
     if source.function in frame.stack:
         raise NotSupported(f"recursion is not supported: '{source.name}' calls itself")
     if len(frame.stack) > MAX_CALL_DEPTH:

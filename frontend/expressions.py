@@ -20,6 +20,7 @@ from pypto_mlir.errors import (
 )
 from pypto_mlir.frontend import origins, scalars, sequences  # noqa: F401  (it registers itself)
 from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.values import (
     Constant,
     Dynamic,
@@ -33,6 +34,7 @@ from pypto_mlir.frontend.values import (
     describe,
     get_attribute,
     get_item,
+    host_value,
     is_constant,
     is_same,
     no_attribute,
@@ -97,7 +99,7 @@ def _attribute(node: ast.Attribute, frame: Frame) -> Any:
 
     def look_up() -> Any:
         try:
-            return getattr(owner, node.attr)
+            return recorder().attribute(owner, node.attr)
         except CompileError:
             raise
         except AttributeError:
@@ -106,7 +108,7 @@ def _attribute(node: ast.Attribute, frame: Frame) -> Any:
             hint = suggestion(node.attr, known, f"{label}.")
             raise NameNotFound(f"'{label}' has no attribute '{node.attr}'{hint}") from None
 
-    return on_host(look_up)
+    return host_value(look_up)
 
 
 @get_attribute.register
@@ -128,7 +130,7 @@ def _subscript(node: ast.Subscript, frame: Frame) -> Any:
         return get_item(owner, index)
     if not is_constant(index):
         raise InvalidType(f"{describe(owner)} needs a constant index; a list takes a run-time one")
-    return on_host(operator.getitem, owner, index)
+    return host_value(lambda: recorder().item(owner, to_host(index)))
 
 
 def arithmetic(op: ast.operator, lhs: Any, rhs: Any) -> Any:
@@ -293,7 +295,8 @@ def _comprehension(node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> tuple
             return _check_length(len(items))
         first = generators[0]
         iterable = constant(frame.evaluate(first.iter))
-        values = on_host(lambda: list(islice(iterable, MAX_SEQUENCE_LENGTH + 1)))
+        recorder().may_read([iterable])
+        values = host_value(lambda: list(islice(iterable, MAX_SEQUENCE_LENGTH + 1)))
         _check_length(len(values))
         for value in values:
             assign(first.target, value, frame)

@@ -1,10 +1,8 @@
 """From a kernel's source to a module."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
@@ -26,10 +24,12 @@ from pypto_mlir.errors import (
 )
 from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.calls import run_body
+from pypto_mlir.frontend.declarations import Declarations
 from pypto_mlir.frontend.emission import Attempt, Emitter
 from pypto_mlir.frontend.parameters import Parameter, checked_annotation, learn_readings
 from pypto_mlir.frontend.pl import mutex
-from pypto_mlir.frontend.source import Source
+from pypto_mlir.frontend.recording import Recorder, recording
+from pypto_mlir.frontend.source import Definition, Source
 from pypto_mlir.frontend.statements import OtherCoreFirst
 from pypto_mlir.frontend.vf import namespace
 from pypto_mlir.frontend.walker import IMPLICIT_NAMES, Frame
@@ -58,23 +58,30 @@ class KernelSource:
         auto_mutex: bool = True,
         is_pipelined: bool = False,
     ) -> None:
-        self.source = Source(function, just_defined=True)
+        self.function = function
+        self._definition = Definition(function)
+        self._declared = function.__code__, Declarations(self.source)
+        self._parameters: tuple[CodeType | None, list[Parameter], list[int]] = (None, [], [])
         self.arch = arch
         self.auto_mutex = auto_mutex
         self.is_pipelined = is_pipelined
 
-    def _annotation(self, name: str) -> Any:
-        annotation = self.source.function.__annotations__.get(name)
-        if isinstance(annotation, str):
-            return eval(annotation, self.source.function.__globals__, self.source.enclosing)
-        return annotation
+    @property
+    def source(self) -> Source:
+        return self._definition.source
+
+    @property
+    def _declarations(self) -> Declarations:
+        if self._declared[0] is not (code := self.function.__code__):
+            self._declared = code, Declarations(self.source)
+        return self._declared[1]
 
     def is_kernel(self) -> bool:
         """False for a function, such as a test, that has no parameter of a kernel's kind."""
-        for name in inspect.signature(self.source.function).parameters:
+        for name in self.source.signature.parameters:
             try:
                 if isinstance(
-                    self._annotation(name), annotations.Tensor | annotations.Ptr | DataType
+                    self._declarations[name], annotations.Tensor | annotations.Ptr | DataType
                 ):
                     return True
             except Exception:  # The launch will report it.
@@ -85,8 +92,20 @@ class KernelSource:
     def position(self) -> Position:
         return self.source.position(self.source.node)
 
-    @cached_property
+    @property
     def parameters(self) -> list[Parameter]:
+        if self._parameters[0] is not (code := self.function.__code__):
+            parameters = self._checked_parameters()
+            static = [index for index, parameter in enumerate(parameters) if parameter.static_axes]
+            self._parameters = code, parameters, static
+        return self._parameters[1]
+
+    @property
+    def static_positions(self) -> list[int]:
+        """Those of the latest `parameters` whose argument's shape selects a variant."""
+        return self._parameters[2]
+
+    def _checked_parameters(self) -> list[Parameter]:
         declared = self.source.node.args
         if declared.vararg or declared.kwarg:
             raise NotSupported("a kernel cannot have * or ** parameters", self.position)
@@ -107,12 +126,12 @@ class KernelSource:
         return parameters
 
     def _checked_annotation(self, name: str) -> Any:
-        if self.source.signature.parameters[name].annotation is inspect.Parameter.empty:
+        if name not in self._declarations:
             raise InvalidType(
                 f"parameter '{name}' is missing type annotation: a pl.Tensor or a dtype"
             )
         try:
-            annotation = self._annotation(name)
+            annotation = self._declarations[name]
         except CompileError:
             raise
         except Exception as error:
@@ -122,12 +141,19 @@ class KernelSource:
         return checked_annotation(name, annotation)
 
     def translate(
-        self, shapes: Shapes | None = None, keys: Mapping[str, Any] | None = None
+        self,
+        shapes: Shapes | None = None,
+        keys: Mapping[str, Any] | None = None,
+        reads: Recorder | None = None,
     ) -> Translation:
-        """`shapes` has the shape of each argument with STATIC extents, and `keys` the key names."""
+        """`shapes` has the shape of each argument with STATIC extents, and `keys` the key names.
+
+        `reads` is filled with the Python values that the result depends on.
+        """
         lessons: dict[Any, Any] = {}
         first_core = Core.VECTOR
-        with deep_recursion():
+        with deep_recursion(), recording(reads or Recorder()):
+            self.source.record()
             for _ in range(_MAX_ATTEMPTS):
                 attempt = Attempt(ModuleOp([]), lessons, dict(keys or {}), self.is_pipelined)
                 try:

@@ -116,10 +116,19 @@ def checked_annotation(name: str, annotation: Any) -> Any:
     return annotation
 
 
-def _tiling_field(field: dataclasses.Field[Any]) -> pl.Field:
+def _bare(text: str) -> str:
+    return re.sub(r"[\s'\"]", "", text)
+
+
+def _type_text(field: dataclasses.Field[Any]) -> str:
     # `int[4]` is no valid Python, so it exists only as text.
-    text = field.type if isinstance(field.type, str) else getattr(field.type, "__qualname__", "")
-    match = re.fullmatch(r"(int|float|bool)(?:\[(\d{1,9})\])?", re.sub(r"[\s'\"]", "", text))
+    return _bare(
+        field.type if isinstance(field.type, str) else getattr(field.type, "__qualname__", "")
+    )
+
+
+def _tiling_field(field: dataclasses.Field[Any]) -> pl.Field:
+    match = re.fullmatch(r"(int|float|bool)(?:\[(\d{1,9})\])?", _type_text(field))
     if match is None or not 1 <= int(match[2] or 1) <= _MAX_TILING_ARRAY:
         raise InvalidType(
             f"tiling field '{field.name}' has the type {field.type}; use int, float, bool, or an "
@@ -129,11 +138,15 @@ def _tiling_field(field: dataclasses.Field[Any]) -> pl.Field:
 
 
 def _declared_names(cls: type) -> list[str]:
-    """For a class made by `exec`, Python 3.13 may give unrelated lines as its source."""
+    """The fields in the source of a class, unless the source is no longer that of the class."""
     with suppress(OSError, TypeError, SyntaxError, tokenize.TokenError):
         match ast.parse(textwrap.dedent(inspect.getsource(cls))).body:
             case [ast.ClassDef(name=cls.__name__, body=body)]:
-                return [ast.unparse(n.target) for n in body if isinstance(n, ast.AnnAssign)]
+                declared = [node for node in body if isinstance(node, ast.AnnAssign)]
+                types = {ast.unparse(n.target): ast.unparse(n.annotation) for n in declared}
+                loaded = {field.name: _type_text(field) for field in dataclasses.fields(cls)}
+                if all(loaded.get(name) == _bare(text) for name, text in types.items()):
+                    return [ast.unparse(node.target) for node in declared]
     return []
 
 

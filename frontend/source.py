@@ -1,72 +1,85 @@
 """A function's syntax tree, and the names that it captures."""
 
 import ast
-import builtins
 import inspect
-import linecache
+import operator
 import sys
 from collections.abc import Iterator, Mapping
-from functools import cached_property, lru_cache
-from types import CodeType, FunctionType
+from functools import cached_property
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from pypto_mlir.errors import NotSupported, Position
-
-MISSING: Any = object()
-
-
-@lru_cache(maxsize=64)
-def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
-    """The functions of a file, by name and by the line that their code objects report."""
-    return {
-        (node.name, min(part.lineno for part in (node, *node.decorator_list))): node
-        for node in ast.walk(ast.parse(text))
-        if isinstance(node, ast.FunctionDef)
-    }
+from pypto_mlir.errors import Position
+from pypto_mlir.frontend import texts
+from pypto_mlir.frontend.captures import MISSING, Check
+from pypto_mlir.frontend.recording import recorder
 
 
-def _defining_locals(code: CodeType) -> dict[str, Any]:
-    """A copy of the locals of the running functions whose text encloses `code`."""
-    found: dict[str, Any] = {}
+def _defining_frames(code: CodeType) -> Iterator[FrameType]:
+    """The running functions, classes and module whose text encloses `code`, innermost first."""
     frame = sys._getframe(1)
     while frame is not None:
         if any(constant is code for constant in frame.f_code.co_consts):
-            if frame.f_locals is frame.f_globals:
-                break
-            found, code = {**frame.f_locals, **found}, frame.f_code
+            yield frame
+            code = frame.f_code
         frame = frame.f_back
-    return found
+
+
+def _closure(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            yield name, cell.cell_contents
+        except ValueError:  # The enclosing function has not assigned it.
+            continue
+
+
+class Definition:
+    """A function that has just been decorated, with a snapshot of the locals around it.
+
+    A closure would not do: a name used only in a string annotation is in no cell.
+    """
+
+    def __init__(self, function: FunctionType) -> None:
+        self.function = function
+        self.snapshot = dict(_closure(function))
+        frames = list(_defining_frames(function.__code__))
+        for frame in reversed(frames):
+            if frame.f_locals is not frame.f_globals:
+                self.snapshot.update(frame.f_locals)
+        texts.remember(function, [frame.f_code for frame in frames], self.snapshot)
+        self._latest = self._parts(), Source(function, self)
+
+    def _parts(self) -> tuple[Any, ...]:
+        function = self.function
+        named = function.__kwdefaults__ or {}
+        return function.__code__, function.__defaults__, *named, *named.values(), MISSING
+
+    @property
+    def source(self) -> "Source":
+        """The function as it is now. Tools that reload a module replace its code in place."""
+        known, source = self._latest
+        if not all(map(operator.is_, parts := self._parts(), known)):
+            self._latest = parts, (source := Source(self.function, self))
+        return source
 
 
 class Source:
-    def __init__(self, function: FunctionType, *, just_defined: bool = False) -> None:
-        """With `just_defined`, the locals around the definition are captured as they are now.
-
-        A closure would not do: a name used only in a string annotation is in no cell.
-        """
+    def __init__(self, function: FunctionType, definition: Definition | None = None) -> None:
         self.function = function
         self.name = function.__name__
-        code = function.__code__
-        self.file = code.co_filename
-        self._snapshot = _defining_locals(code) if just_defined else {}
-        if just_defined:
-            linecache.checkcache(self.file)
-        self._lines = linecache.getlines(self.file, function.__globals__)
+        self.file = function.__code__.co_filename
+        self._definition = definition
 
     @cached_property
+    def _parsed(self) -> texts.Parsed:
+        return texts.parsed(self.function)
+
+    @property
     def node(self) -> ast.FunctionDef:
-        code = self.function.__code__
-        try:
-            return _definitions("".join(self._lines))[code.co_name, code.co_firstlineno]
-        except (KeyError, SyntaxError, ValueError):
-            raise NotSupported(
-                f"the source of '{self.name}' is not available; kernels and their helpers are "
-                "compiled from source, so write it with `def` in a file or a notebook cell",
-                Position(self.file, code.co_firstlineno),
-            ) from None
+        return self._parsed.node
 
     def position(self, node: Any, caller: Position | None = None) -> Position:
-        line = self._lines[node.lineno - 1]
+        line = self._parsed.lines[node.lineno - 1]
         # The tree counts UTF-8 bytes, and editors count characters.
         column = (
             node.col_offset if line.isascii() else len(line.encode()[: node.col_offset].decode())
@@ -77,25 +90,41 @@ class Source:
         """An expression as it is written, or put on one line if it has several."""
         if node.end_lineno != node.lineno:
             return ast.unparse(node)
-        return self._lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset].decode()
+        line = self._parsed.lines[node.lineno - 1]
+        return line.encode()[node.col_offset : node.end_col_offset].decode()
 
     @cached_property
     def signature(self) -> inspect.Signature:
-        return inspect.signature(self.function, follow_wrapped=False)
-
-    def _closure(self) -> Iterator[tuple[str, Any]]:
-        cells = self.function.__closure__ or ()
-        for name, cell in zip(self.function.__code__.co_freevars, cells, strict=True):
-            try:
-                yield name, cell.cell_contents
-            except ValueError:  # The enclosing function has not assigned it.
-                continue
+        """The parameters without their annotations, which Python 3.14 would evaluate."""
+        function = self.function
+        bare = FunctionType(function.__code__, {}, "", function.__defaults__, function.__closure__)
+        bare.__kwdefaults__ = function.__kwdefaults__
+        return inspect.signature(bare)
 
     @property
     def enclosing(self) -> dict[str, Any]:
-        return dict(self._closure()) | self._snapshot
+        snapshot = self._definition.snapshot if self._definition else {}
+        return dict(_closure(self.function)) | snapshot
 
     @property
     def scopes(self) -> tuple[Mapping[str, Any], ...]:
-        """Where a name that is no local is looked up, in order."""
-        return self.enclosing, self.function.__globals__, vars(builtins)
+        """Where `look_up` searches, in order. Reading from these is not recorded."""
+        return self.enclosing, self.function.__globals__, self.function.__builtins__
+
+    def look_up(self, name: str) -> Any:
+        """The value of a name that is no local, or `MISSING`."""
+        reads, value = recorder(), MISSING
+        if self._definition:
+            expression = "{owner}.snapshot.get({key}, MISSING)"
+            value = reads.read(self._definition, expression, name, Check.NOTHING)
+        if value is MISSING and name in self.function.__code__.co_freevars:
+            value = reads.cell(self.function, name)
+        return reads.global_(self.function, name) if value is MISSING else value
+
+    def record(self) -> None:
+        """Makes the translation that is under way depend on the function's code and defaults."""
+        reads = recorder()
+        if self._definition:
+            reads.add_root(self._definition)
+            reads.read(self._definition, "{owner}.function", check=Check.NOTHING)
+        reads.definition(self.function)

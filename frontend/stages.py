@@ -13,6 +13,7 @@ from xdsl.dialects import scf
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.errors import InvalidOperation
+from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.walker import Frame
 
@@ -34,7 +35,9 @@ def end_section(section: ast.With, frame: Frame) -> None:
 
 
 def check_call(callee: Source, caller: Frame) -> None:
-    if not caller.emitter.attempt.is_pipelined or callee.function not in STAGES:
+    if not caller.emitter.attempt.is_pipelined:
+        return
+    if not recorder().read(callee.function, "({owner} in {key})", STAGES):
         return
     if any(function in STAGES for function in caller.stack):
         raise InvalidOperation(

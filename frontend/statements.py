@@ -11,8 +11,8 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
 from pypto_mlir.frontend import scalars, stages
 from pypto_mlir.frontend.calls import call
+from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.expressions import arithmetic, assign
-from pypto_mlir.frontend.source import MISSING
 from pypto_mlir.frontend.values import (
     Number,
     Range,

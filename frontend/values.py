@@ -18,6 +18,7 @@ from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import CompileError, InvalidType, InvalidVal, NameNotFound, suggestion
+from pypto_mlir.frontend.recording import recorder
 
 
 class Dynamic:
@@ -190,9 +191,14 @@ def to_host(value: Any) -> Any:
 
 def on_host(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     """Lets Python compute a compile-time value."""
+    keywords = {name: to_host(value) for name, value in keywords.items()}
+    return host_value(lambda: recorder().call(function, to_host(arguments), keywords))
+
+
+def host_value(compute: Callable[[], Any]) -> Any:
+    """Like `on_host`, for a function that records for itself what it reads."""
     try:
-        keywords = {name: to_host(value) for name, value in keywords.items()}
-        return from_host(function(*map(to_host, arguments), **keywords))
+        return from_host(compute())
     except CompileError:
         raise
     except Exception as error:

@@ -21,9 +21,10 @@ from pypto_mlir.errors import (
     Position,
     suggestion,
 )
+from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.kinds import Conflict
-from pypto_mlir.frontend.source import MISSING, Source
+from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.values import RegisterValue, Scalar, from_host
 from pypto_mlir.frontend.variables import (
     Assignment,
@@ -214,6 +215,11 @@ class Frame:
             names & (self.foreign_names | self.derived_names)
         )
 
+    def _captured(self, name: str) -> Any:
+        key_names = self.emitter.attempt.key_names
+        value = key_names[name] if name in key_names else self.source.look_up(name)
+        return IMPLICIT_NAMES.get(name, MISSING) if value is MISSING else value
+
     def look_up(self, name: str) -> Any:
         self._foreign_reads += name in self.derived_names and not self.emitter.in_section
         try:
@@ -221,7 +227,7 @@ class Frame:
         except Unassigned as cause:
             scope = next((scope for scope in self._outer_scopes if name in scope), {})
             is_pending_builtin = isinstance(cause, NotYetKnown) and scope is self._outer_scopes[-2]
-            if (value := scope.get(name, MISSING)) is not MISSING and not is_pending_builtin:
+            if not is_pending_builtin and (value := self._captured(name)) is not MISSING:
                 return from_host(value)
             if name in self.foreign_names and not self.emitter.in_section:
                 self._foreign_reads += 1

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial, update_wrapper
+from functools import partial, update_wrapper
 from types import FunctionType, NoneType
 from typing import Any
 
@@ -16,15 +16,17 @@ from pypto_mlir.errors import (
 )
 from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.calls import VectorFunction
+from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.kernel import KernelSource
 from pypto_mlir.frontend.pl import simt
 from pypto_mlir.frontend.pl.pipeline import PipelineConfig
-from pypto_mlir.frontend.source import MISSING
+from pypto_mlir.frontend.recording import Recorder
 from pypto_mlir.runtime.arguments import check_shape, logical_shape
 from pypto_mlir.runtime.arrays import as_array, is_plain_array
 from pypto_mlir.runtime.device import Stream
 from pypto_mlir.runtime.executable import Executable, Launch, about_argument, checked_block_count
 from pypto_mlir.runtime.findings import checks_everything
+from pypto_mlir.runtime.guards import Guard
 from pypto_mlir.runtime.keys import Keys, KeySchema
 from pypto_mlir.runtime.native import compile_lock
 from pypto_mlir.runtime.relaunch import with_shortcut
@@ -52,10 +54,17 @@ def _shortcut(configuration: Any) -> Any:
     return shortcut
 
 
+class _Variant(Executable):
+    """A kernel's code for one set of STATIC extents and keys."""
+
+    guard: Guard
+
+
 class Kernel:
     """A kernel. `k(args)`, `k[blocks](args)` and `k[stream, blocks](args)` launch it.
 
-    It is compiled at its first launch, once for each set of STATIC extents and keys.
+    It is compiled at its first launch, once for each set of STATIC extents and keys, and again
+    when a helper or a value that it has read has changed.
     """
 
     refusal = "a kernel cannot call the kernel '{}'; make it a plain helper"
@@ -67,11 +76,10 @@ class Kernel:
         self.definition = definition
         self.key_schema = key_schema
         self.always_checks = check
-        self._has_keyword_only = definition.source.function.__code__.co_kwonlyargcount > 0
-        self._variants: dict[tuple[Any, ...], Executable] = {}
+        self._variants: dict[tuple[Any, ...], _Variant] = {}
         # Shortcuts past the work of a launch that has been seen before.
         self._launchers: dict[Any, Callable[..., None]] = {}
-        self._by_shapes: dict[tuple[Any, ...], Executable] = {}
+        self._by_shapes: dict[tuple[Any, ...], _Variant] = {}
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
         (self._launchers.get(1) or self[1])(*arguments, **keywords)
@@ -98,8 +106,7 @@ class Kernel:
             )
         if type(blocks) is not int or blocks < 1:
             blocks = checked_block_count(blocks, self.definition.position)
-        launch = partial(self._launch, blocks, self.resolve_keys(keys))
-        return with_shortcut(launch, len(self.definition.parameters))
+        return with_shortcut(partial(self._launch, blocks, self.resolve_keys(keys)))
 
     def resolve_keys(self, given: Sequence[Any]) -> Keys:
         if self.key_schema is None and not given:
@@ -110,36 +117,38 @@ class Kernel:
             error.position = self.definition.position
             raise
 
-    @cached_property
-    def _static_positions(self) -> list[int]:
-        return [
-            i for i, parameter in enumerate(self.definition.parameters) if parameter.static_axes
-        ]
-
-    def _launch(self, blocks: int, keys: Keys, /, *arguments: Any, **keywords: Any) -> Launch:
-        count = len(self.definition.parameters)
-        if keywords or len(arguments) != count or self._has_keyword_only:
+    def _launch(
+        self, blocks: int, keys: Keys, /, *arguments: Any, **keywords: Any
+    ) -> tuple[Callable[[], bool] | None, Launch]:
+        parameters, code = self.definition.parameters, self.definition.function.__code__
+        is_in_order = not keywords and len(arguments) == code.co_argcount == len(parameters)
+        if not is_in_order:
             arguments = self._bind(arguments, keywords)
         check = self.always_checks or checks_everything()
         signature: tuple[Any, ...] = (*keys, "checked") if check else keys
-        for index in self._static_positions:
+        for index in self.definition.static_positions:
             argument = arguments[index]
             signature += (argument.shape if is_plain_array(argument) else None,)
-        executable = self._by_shapes.get(signature) or self._variant(
-            keys, check, arguments, signature
-        )
-        return executable.launch(arguments, blocks)
+        variant = self._by_shapes.get(signature)
+        if variant is None or not variant.guard.holds():
+            variant = self._variant(keys, check, arguments, signature)
+        return variant.guard.passes if is_in_order else None, variant.launch(arguments, blocks)
 
     def _variant(
         self, keys: Keys, check: bool, arguments: tuple[Any, ...], signature: tuple[Any, ...]
-    ) -> Executable:
-        shapes = tuple(self._extents(index, arguments[index]) for index in self._static_positions)
-        executable = self._variants.get((keys, shapes, check)) or self._compile(keys, shapes, check)
+    ) -> _Variant:
+        positions = self.definition.static_positions
+        shapes = tuple(self._extents(index, arguments[index]) for index in positions)
+        variant = self._current((keys, shapes, check)) or self._compile(keys, shapes, check)
         if len(self._by_shapes) >= _MAX_REMEMBERED:
             self._by_shapes.clear()
         if None not in signature:
-            self._by_shapes[signature] = executable
-        return executable
+            self._by_shapes[signature] = variant
+        return variant
+
+    def _current(self, key: tuple[Any, ...]) -> _Variant | None:
+        variant = self._variants.get(key)
+        return variant if variant and variant.guard.holds() else None
 
     def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -165,20 +174,25 @@ class Kernel:
             raise about_argument(error, parameter.name, parameter.position) from None
         return extents
 
-    def _compile(self, keys: Keys, extents: tuple[pl.Extents, ...], check: bool) -> Executable:
+    def _compile(self, keys: Keys, extents: tuple[pl.Extents, ...], check: bool) -> _Variant:
         parameters, key = self.definition.parameters, (keys, extents, check)
         shapes = {
             parameters[index].name: shape
-            for index, shape in zip(self._static_positions, extents, strict=True)
+            for index, shape in zip(self.definition.static_positions, extents, strict=True)
         }
         with compile_lock:
-            if key not in self._variants:
-                module, kernel, notices = self.definition.translate(shapes, dict(keys))
-                for notice in notices:
-                    notice.issue()
-                names = [parameter.name for parameter in parameters]
-                self._variants[key] = Executable(module, kernel, names=names, check=check)
-        return self._variants[key]
+            if variant := self._current(key):
+                return variant
+            reads = Recorder()
+            module, kernel, notices = self.definition.translate(shapes, dict(keys), reads)
+            guard = Guard(reads)
+            for notice in notices:
+                notice.issue()
+            names = [parameter.name for parameter in parameters]
+            variant = _Variant(module, kernel, names=names, check=check)
+            variant.guard = guard
+            self._variants[key] = variant
+        return variant
 
 
 def jit(

@@ -18,9 +18,14 @@ _float_bits = struct.Struct("d").pack
 """Unlike floats, these tell the two zeros apart."""
 
 
-def with_shortcut(launch_anew: Callable[..., Launch], count: int) -> Callable[..., None]:
-    """`launch_anew` checks its `count` arguments, and tells what it has run."""
-    latest: Any = ([], [], None, [], None)
+def with_shortcut(
+    launch_anew: Callable[..., tuple[Callable[[], bool] | None, Launch]],
+) -> Callable[..., None]:
+    """`launch_anew` checks its arguments, and tells what it has run.
+
+    It also gives a test of whether that code is still current, unless it has had to bind arguments.
+    """
+    latest: Any = ([], [], None, (None, [], None))
 
     def launch(*arguments: Any, **keywords: Any) -> None:
         nonlocal latest
@@ -43,9 +48,9 @@ def with_shortcut(launch_anew: Callable[..., Launch], count: int) -> Callable[..
             else:
                 break
         else:
-            if len(arguments) == count and not keywords:
-                known_form, known_addresses, executable, words, plan = latest
-                if form != known_form:
+            if not keywords:
+                known_form, known_addresses, is_current, (executable, words, plan) = latest
+                if form != known_form or not (is_current and is_current()):
                     latest = (form, addresses, *launch_anew(*arguments))
                     return
                 if addresses != known_addresses:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         to_object,
         to_text,
         transform,
+        translate,
         verify,
     )
     from pypto_mlir.lowering.pass_manager import Pipeline
@@ -55,6 +56,7 @@ __all__ = [
     "to_object",
     "to_text",
     "transform",
+    "translate",
     "verify",
 ]
 

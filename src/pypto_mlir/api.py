@@ -4,7 +4,7 @@ No function changes the module that it is given, prints or exits; a refusal is a
 The passes are imported only when one has to run, which a hit in the cache spares.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.context import Context
@@ -36,6 +36,25 @@ def parse(text: str, file: str = "<ir>", context: Context | None = None) -> Modu
         module = parse_module(text, str(file), context)
         verify_module(module)
         return module
+
+
+def translate(
+    kernel: Any,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    keys: Mapping[str, Any] | None = None,
+) -> ModuleOp:
+    """The module of a `@pl.jit` kernel, from the helpers and values that it names now.
+
+    `shapes` has the shape of each parameter with STATIC extents. `keys` has the value of each
+    tiling key field, and the dtype of each parameter that the datatype key names.
+    """
+    with compiling():
+        from pypto_mlir.runtime.jit import Kernel
+
+        if not isinstance(kernel, Kernel):
+            raise InvalidType(f"expected a @pl.jit kernel, not {type(kernel).__name__}")
+        given = kernel.key_schema.split(keys or {}) if kernel.key_schema else []
+        return kernel.definition.translate(shapes, dict(kernel.resolve_keys(given))).module
 
 
 def verify(module: ModuleOp) -> None:

@@ -1,0 +1,185 @@
+"""Guards: whether the Python objects that a kernel was compiled from still have their values.
+
+A launch runs one generated function, which compares mostly by identity. If that fails, the values
+are compared in depth, since a name may have been bound to an equal copy.
+"""
+
+import ctypes
+from collections.abc import Callable
+from enum import Enum
+from functools import lru_cache
+from types import CellType, CodeType, FunctionType, SimpleNamespace
+from typing import Any
+
+from pypto_mlir.frontend.calls import VectorFunction
+from pypto_mlir.frontend.captures import (
+    MISSING,
+    Captures,
+    Check,
+    Read,
+    is_atom,
+    is_method,
+    is_same_atom,
+    reader,
+)
+from pypto_mlir.frontend.libraries import is_users
+from pypto_mlir.frontend.recording import is_array
+from pypto_mlir.frontend.source import Definition
+from pypto_mlir.frontend.texts import is_same_program
+
+_TRANSPARENT = (list, dict, set, CellType, SimpleNamespace, VectorFunction, Definition)
+_SHORT_LIST = 6
+_POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
+_LIST_ITEMS = list.__basicsize__ - 2 * _POINTER_BYTES
+"""The offset of `ob_item`, which `PyList_GET_ITEM` reads. Comparing the addresses there is as
+exact as `is` on each item, and a hundred times as fast."""
+
+Repeated = tuple[Read, Any, Any]
+"""A read, with the owner and the value that it has now."""
+
+
+def _can_stand_for(old: Any, new: Any) -> bool:
+    """Whether two objects of one type are alike in all but what their recorded reads show."""
+    kind = type(old)
+    if kind in _TRANSPARENT or is_method(old) or is_array(old):
+        return True
+    if kind is FunctionType:
+        return is_users(old) and is_users(new)
+    if kind is CodeType:
+        return is_same_program(old, new)
+    if is_users(kind) and not isinstance(old, type | Enum | int | float | str):
+        return True
+    return (old == new) is True and repr(old) == repr(new)
+
+
+def _repeat(captures: Captures, pairs: list[tuple[Any, Any]]) -> list[Repeated] | None:
+    """Repeats on each new object the reads of the old one. None if any value is different."""
+    repeated: list[Repeated] = []
+    successors: dict[int, Any] = {}
+    taken = set[int]()
+    while pairs:
+        old, new = pairs.pop()
+        if is_atom(old):
+            if old is new or is_same_atom(old, new):
+                continue
+            return None
+        if type(old) is not type(new):
+            return None
+        if isinstance(old, tuple):
+            if len(old) != len(new):
+                return None
+            pairs += zip(old, new, strict=True)
+        elif id(old) in successors or id(new) in taken:
+            # `is` must find the same objects to be one as before.
+            if successors.get(id(old), MISSING) is not new:
+                return None
+            continue
+        elif old is not new and (id(old) in captures.keys or not _can_stand_for(old, new)):
+            return None
+        if successors.get(id(old), MISSING) is new and isinstance(old, tuple):
+            continue
+        successors[id(old)] = new
+        taken.add(id(new))
+        for read in captures.reads.get(id(old), {}).values():
+            value = reader(read.expression)(new, read.key)
+            repeated.append((read, new, value))
+            if read.check is not Check.EQUALITY:
+                pairs.append((read.value, value))
+            elif value != read.value:
+                return None
+    return repeated
+
+
+def _still_gives(read: Read, owner: Any) -> bool:
+    try:
+        value = reader(read.expression)(owner, read.key)
+        if read.check is Check.EQUALITY:
+            return value == read.value
+        return _repeat(Captures(), [(read.value, value)]) is not None
+    except Exception:
+        return False
+
+
+def _drop_side_effects(captures: Captures) -> None:
+    """What host code itself has changed, such as a log or a memo, is no input of the kernel."""
+    pending, seen = list(captures.roots), set[int]()
+    while pending:
+        owner = pending.pop()
+        if id(owner) in seen or id(owner) not in captures.reads:
+            continue
+        seen.add(id(owner))
+        pending += owner if isinstance(owner, tuple) else ()
+        reads = captures.reads[id(owner)]
+        for name, read in list(reads.items()):
+            pending.append(read.value)
+            if not read.is_certain and not _still_gives(read, owner):
+                del reads[name]
+
+
+@lru_cache(maxsize=64)
+def _compiled(conditions: tuple[str, ...]) -> CodeType:
+    text = f"""
+def passes():
+    try:
+        return {" and ".join(conditions) or True}
+    except Exception:
+        return False
+"""
+    exec(text, names := {})
+    return names["passes"].__code__
+
+
+def _quick_check(captures: Captures, repeated: list[Repeated]) -> Callable[[], bool]:
+    def is_alike(old: Any, new: Any) -> bool:
+        return _repeat(captures, [(old, new)]) is not None
+
+    # It holds every value, so that no address is used again for another.
+    names: dict[str, Any] = {"MISSING": MISSING, "repeated": repeated}
+
+    def name(value: Any) -> str:
+        names[variable := f"v{len(names)}"] = value
+        return variable
+
+    def condition(read: Read, owner: Any, value: Any) -> str:
+        if read.check is Check.ITEMS and len(value) <= _SHORT_LIST:
+            tests = (f"{name(owner)}[{index}] is {name(item)}" for index, item in enumerate(value))
+            return " and ".join((f"len({name(owner)}) == {len(value)}", *tests))
+        if read.check is Check.ITEMS:
+            items = ctypes.POINTER(ctypes.c_char).from_address(id(owner) + _LIST_ITEMS)
+            addresses = bytes((ctypes.c_void_p * len(value))(*map(id, value)))
+            same_items = f"{name(items)}[:{len(addresses)}] == {name(addresses)}"
+            return f"len({name(owner)}) == {len(value)} and {same_items}"
+        now = read.expression.format(owner=name(owner), key=name(read.key))
+        if read.check is Check.EQUALITY or is_method(value):
+            return f"{now} == {name(value)}"
+        if is_atom(value):
+            atom = name(value)
+            return f"((now := {now}) is {atom} or {name(is_same_atom)}({atom}, now))"
+        if reader(read.expression)(owner, read.key) is value:
+            return f"{now} is {name(value)}"
+        return f"{name(is_alike)}({name(read.value)}, {now})"  # Each read makes a new object.
+
+    checked = (entry for entry in repeated if entry[0].check is not Check.NOTHING)
+    # The interpreter specialises a code object for its globals, so each function gets a copy.
+    return FunctionType(_compiled(tuple(condition(*entry) for entry in checked)).replace(), names)
+
+
+class Guard:
+    def __init__(self, captures: Captures) -> None:
+        _drop_side_effects(captures)
+        self._captures = captures
+        self.passes: Callable[[], bool] = lambda: False
+        """The quick check, which may fail although the guard holds."""
+        self.holds()
+
+    def holds(self) -> bool:
+        if self.passes():
+            return True
+        captures = self._captures
+        try:
+            repeated = _repeat(captures, [(root, root) for root in captures.roots])
+            if repeated is not None:
+                self.passes = _quick_check(captures, repeated)
+        except Exception:  # A name or an attribute is gone, which translating will report.
+            return False
+        return repeated is not None
