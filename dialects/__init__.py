@@ -1,1 +1,5 @@
 """The `vf` and `pl` dialects, and how to parse and verify IR that uses them."""
+
+from pypto_mlir.dialects import irdl_finder
+
+irdl_finder.guard()

@@ -37,6 +37,8 @@ ResultT = TypeVar("ResultT")
 
 _TOO_DEEP = "attributes or types are nested too deeply"
 _ALIAS = re.compile(r"[#!][\w$.-]+")
+_ESCAPES = {byte: f"\\{byte:02X}" for byte in (*range(0x20), ord('"'), *range(0x7F, 0x100))}
+_ESCAPES[ord("\\")] = "\\\\"
 _UPSTREAM = {
     "builtin": "Builtin",
     "arith": "Arith",
@@ -87,6 +89,8 @@ class _LocatingParser(Parser):
         self._depth = 0
         self._attribute_depth = self._deepest_attribute = 0
         self._aliases: dict[str, _Extent] = {}
+        self._location_start: object = None
+        """The token where a file's name may stand, which need not be UTF-8."""
         super().__init__(context, "", file)
         try:
             self._parser_state = ParserState(_Lexer(Input(text, file)))
@@ -105,8 +109,9 @@ class _LocatingParser(Parser):
         """xDSL prints text beyond ASCII as escaped UTF-8, but would read that back as bytes."""
         token = self._current_token
         if token.kind == MLIRTokenKind.BYTES_LIT:
+            errors = "surrogateescape" if token is self._location_start else "strict"
             with suppress(UnicodeDecodeError):
-                text = StringLiteral.from_span(token.span).bytes_contents.decode()
+                text = StringLiteral.from_span(token.span).bytes_contents.decode(errors=errors)
                 self._consume_token()
                 return text
         return super().parse_optional_str_literal()
@@ -164,6 +169,7 @@ class _LocatingParser(Parser):
         return self._nested(super().parse_optional_attribute)
 
     def _parse_location(self) -> LocationAttr:
+        self._location_start = self._current_token
         return self._nested(super()._parse_location)
 
     def _parse_alias_def(self) -> None:
@@ -232,8 +238,33 @@ def parse_module(text: str, file: str = "<string>", context: Context | None = No
         return _LocatingParser(context or new_context(), text, file).parse_file()
 
 
+class _Printer(Printer):
+    def print_string_literal(self, string: str) -> None:
+        """A file's name may have bytes that are not UTF-8, which Python holds as surrogates."""
+        self.print_bytes_literal(string.encode(errors="surrogateescape"))
+
+    def print_bytes_literal(self, bytestring: bytes) -> None:
+        """As xDSL prints it, but fast enough for a table."""
+        self.print_string(f'"{bytestring.decode("latin-1").translate(_ESCAPES)}"')
+
+    def print_operation_type(self, op: Operation) -> None:
+        """xDSL adds the location here, which in an `scf.while` is the middle of the op."""
+        self.print_function_type(op.operand_types, op.result_types)
+
+    def print_op_with_default_format(self, op: Operation) -> None:
+        super().print_op_with_default_format(op)
+        if self.print_debuginfo:
+            self.print_string(" ")
+            self.print_attribute(op.location)
+
+
 def print_module(module: ModuleOp, *, generic: bool = False, locations: bool = False) -> str:
     stream = io.StringIO()
     with deep_recursion():
-        Printer(stream, print_generic_format=generic, print_debuginfo=locations).print_op(module)
+        _Printer(stream, print_generic_format=generic, print_debuginfo=locations).print_op(module)
     return stream.getvalue() + "\n"
+
+
+def print_attribute(attribute: Attribute) -> str:
+    _Printer(stream := io.StringIO()).print_attribute(attribute)
+    return stream.getvalue()

@@ -22,6 +22,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from pypto_mlir.dialects.limits import deep_recursion
+from pypto_mlir.dialects.parsing import print_attribute
 from pypto_mlir.errors import CodegenInner
 from pypto_mlir.lowering.target import HOST
 
@@ -40,9 +41,7 @@ def _mlir(module: str) -> Any:
     return importlib.import_module(f"mlir.{module}")
 
 
-@lru_cache(maxsize=4096)
-def _text(attribute: Attribute) -> str:
-    return str(attribute)
+_text = lru_cache(maxsize=4096)(print_attribute)
 
 
 def _entries(dictionary: dict[str, Attribute]) -> str:

@@ -222,9 +222,9 @@ def test_empty_input_is_an_empty_module(call, text):
         SHIFT.replace("\n", "  // 左移\n"),
         SHIFT.rstrip(),
         codecs.BOM_UTF8 + SHIFT.encode(),
-        SHIFT.encode("utf-16"),
+        SHIFT.replace("\n", "\r"),
     ],
-    ids=["crlf", "tabs", "chinese", "no-final-newline", "bom", "utf-16"],
+    ids=["crlf", "tabs", "chinese", "no-final-newline", "bom", "cr"],
 )
 def test_how_a_file_was_saved_does_not_matter(call, contents):
     assert call(opt, saved(contents, "my 内核.mlir")) == call(opt, "shift.mlir")
@@ -234,6 +234,8 @@ def test_how_a_file_was_saved_does_not_matter(call, contents):
     ("contents", "message"),
     [
         (bytes(range(255, -1, -1)), "not UTF-8"),
+        (SHIFT.encode("utf-16"), "input.mlir:1: the file is not UTF-8 text; save it as UTF-8"),
+        ("\r\n\r\n// 左移".encode("gbk"), "input.mlir:3: the file is not UTF-8"),
         (b"\0\1\2", "input.mlir:1:1: error: Unexpected character: U+0000"),
         (SHIFT[:200], "error"),
         ("pl.kernel @k() {" + "pl.loop {" * 5000, "nest at most"),
@@ -241,7 +243,7 @@ def test_how_a_file_was_saved_does_not_matter(call, contents):
         ("pl.kernel @k(%x: " + "!pl.cell<" * 50000, "nested too deeply"),
         ("%c = arith.constant " + "9" * 5000 + " : i64", "input.mlir:1:"),
     ],
-    ids=["binary", "nul", "truncated", "regions", "attributes", "types", "digits"],
+    ids=["binary", "utf-16", "gbk", "nul", "truncated", "regions", "attributes", "types", "digits"],
 )
 def test_junk_is_refused(call, contents, message):
     assert_refused(call(opt, saved(contents)), message)

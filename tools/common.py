@@ -1,7 +1,6 @@
 """What the commands share: reading input, writing output, and ending without a traceback."""
 
 import argparse
-import codecs
 import importlib.metadata
 import linecache
 import os
@@ -17,9 +16,11 @@ from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir import api
 from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS
-from pypto_mlir.errors import CompileError, Diagnostic, KernelWarning, suggestion
+from pypto_mlir.errors import CompileError, Diagnostic, KernelWarning, Position, suggestion
 
 STDIO = "-"
+_NOT_TEXT = re.compile("[\udc80-\udcff]")
+"""What `surrogateescape` makes of bytes that are not UTF-8."""
 
 
 class ArgumentParser(argparse.ArgumentParser):
@@ -49,18 +50,15 @@ def display_name(path: str) -> str:
 
 def read_text(path: str) -> str:
     """The text of a file or of standard input, with plain newlines and no byte order mark."""
-    name = display_name(path)
-    with open(sys.stdin.fileno() if path == STDIO else path, "rb", closefd=path != STDIO) as file:
-        data = file.read(MAX_IR_CHARACTERS + 1)
-    if len(data) > MAX_IR_CHARACTERS:
-        raise CompileError(f"{name}: input is limited to {MAX_IR_CHARACTERS >> 20} MiB")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise CompileError(f"{name}:{line}: the file is not UTF-8 text; save it as UTF-8") from None
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    name, is_file = display_name(path), path != STDIO
+    source = path if is_file else sys.stdin.fileno()
+    with open(source, encoding="utf-8-sig", errors="surrogateescape", closefd=is_file) as file:
+        text = file.read(MAX_IR_CHARACTERS + 1)
+    if len(text) > MAX_IR_CHARACTERS:
+        raise CompileError(f"input is limited to {MAX_IR_CHARACTERS >> 20} MiB", Position(name, 1))
+    if stray := _NOT_TEXT.search(text):
+        line = text.count("\n", 0, stray.start()) + 1
+        raise CompileError(f"{name}:{line}: the file is not UTF-8 text; save it as UTF-8")
     # Diagnostics quote their line from here, so it is the line that was parsed.
     linecache.cache[name] = (len(text), None, [f"{line}\n" for line in text.split("\n")], name)
     return text
@@ -68,6 +66,13 @@ def read_text(path: str) -> str:
 
 def read_module(path: str) -> ModuleOp:
     return api.parse(read_text(path), display_name(path))
+
+
+def real_path(path: str) -> str:
+    try:
+        return os.path.realpath(path)
+    except FileNotFoundError as error:
+        raise OSError(error.errno, "the working folder has been deleted", path) from None
 
 
 def is_terminal(output: str) -> bool:
@@ -88,7 +93,7 @@ def write_output(path: str, data: bytes) -> None:
     if os.path.exists(path) and not os.path.isfile(path):  # A device or a pipe.
         Path(path).write_bytes(data)
         return
-    target = Path(path).resolve()
+    target = Path(real_path(path))
     partial = target.with_name(f".pypto-{os.getpid()}.partial")
     try:
         partial.write_bytes(data)

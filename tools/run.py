@@ -111,17 +111,17 @@ def _run_ir(path: str, options: Any) -> None:
         if not isinstance(parameter.type, pl.TensorType | pl.PtrType):
             arguments.append(_scalar_argument(text, parameter))
             continue
-        if (file := os.path.realpath(text)) not in arrays:  # One file given twice is one tensor.
+        if (file := common.real_path(text)) not in arrays:  # One file given twice is one tensor.
             arrays[file] = _load_tensor(text, parameter.type, parameter.index in written)
         arguments.append(_tensor_argument(arrays[file], parameter.type.dtype))
     blocks = checked_block_count(options.blocks, None)
     api.compile(module, kernel.sym_name.data)[blocks](*arguments, report=CONSOLE)
     for text in dict.fromkeys(texts[index] for index in sorted(written)):
-        array, contents = arrays[os.path.realpath(text)], io.BytesIO()
+        array, contents = arrays[common.real_path(text)], io.BytesIO()
         np.save(contents, array)
         common.write_output(text, contents.getvalue())
         if options.print:
-            print(f"{os.path.basename(text)} = {array.tolist()}")
+            CONSOLE.write(f"{os.path.basename(text)} = {array.tolist()}\n")
 
 
 def _run_ascend_c(path: str, arguments: Sequence[str], check: bool) -> int:

@@ -5,6 +5,7 @@ import runpy
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pypto_mlir import vendor
@@ -54,7 +55,9 @@ def run(
         open(target, "rb").close()  # A missing file is the command's error, not the script's.
     vendor.install(force=True)
     sys.argv = [target, *arguments]
-    sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(target))
+    sys.path[0] = "" if is_module else os.path.dirname(target)
+    with suppress(FileNotFoundError):  # The working folder has been deleted.
+        sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(target))
     try:
         if is_module:
             return runpy.run_module(target, run_name=name, alter_sys=True)

@@ -17,6 +17,14 @@ _warning_registries: dict[str, dict[Any, Any]] = {}
 _formatter_lock = threading.RLock()
 
 
+def printable(file: str) -> str:
+    """A file's name with its undecodable bytes escaped, as on standard error.
+
+    Python holds them as surrogates, which `print` and most loggers refuse.
+    """
+    return file.encode(errors="backslashreplace").decode()
+
+
 def _blank(character: str) -> str:
     """White space that a terminal shows as wide as the character."""
     if character == "\t":
@@ -41,7 +49,7 @@ class Position(NamedTuple):
     """Where the function holding this place was called from."""
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}"
+        return f"{printable(self.file)}:{self.line}:{self.column}"
 
     def describe(self, severity: str, message: str, *, quote: bool = True) -> str:
         """The message in compiler form: position, source line, and the calls that led here."""

@@ -1,6 +1,5 @@
 """From an `.asc` file to an executable, with the system's C++ compiler."""
 
-import codecs
 import os
 import re
 import shlex
@@ -10,7 +9,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from pypto_mlir.errors import CompileError, NotSupported
+from pypto_mlir.errors import CompileError, NotSupported, Position
 from pypto_mlir.tools.ascendc import library, rewrite, tokens
 from pypto_mlir.tools.ascendc.diagnostics import compile_error
 
@@ -49,8 +48,10 @@ def _check_source(path: str) -> None:
     with open(path, "rb") as file:
         data = file.read(MAX_SOURCE_BYTES + 1)
     if len(data) > MAX_SOURCE_BYTES:
-        raise CompileError(f"{path}: a program is limited to {MAX_SOURCE_BYTES >> 20} MiB")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data:
+        raise CompileError(
+            f"a program is limited to {MAX_SOURCE_BYTES >> 20} MiB", Position(path, 1)
+        )
+    if b"\0" in data:
         raise CompileError(f"{path}:1: the file is not UTF-8 text; save it as UTF-8")
 
 
@@ -69,9 +70,11 @@ class Build:
         self._system_files: set[str] = set()
 
     def is_users(self, file: str) -> bool:
+        if not os.path.exists(file):
+            return False
         path = Path(file).resolve()
         is_ours = path.is_relative_to(_HOME) or path.is_relative_to(self._folder)
-        return not is_ours and str(path) not in self._system_files and os.path.exists(path)
+        return not is_ours and str(path) not in self._system_files
 
     def _run(self, *arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
         return subprocess.run(

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pypto_mlir.errors import KernelError, Position
@@ -40,9 +40,10 @@ def _crash_position(build: Build, frames: str) -> Position | None:
     from pypto_mlir.lowering.bridge import source_lines
 
     for file, line in source_lines(build.executable, frames.split()):
-        relative = os.path.relpath(file)
         if build.is_users(file):
-            return _position(file if relative.startswith(os.pardir) else relative, line)
+            with suppress(ValueError, FileNotFoundError):  # Not in the working folder, or none is.
+                file = str(Path(os.path.abspath(file)).relative_to(Path.cwd()))
+            return _position(file, line)
     return None
 
 
