@@ -33,6 +33,31 @@ def add(x: Rows, y: Rows, out: Rows):
 
 run = add[4]
 """
+GUARDED = """
+from pypto_pro.language import Vf as vf
+
+ROWS, COLUMNS, LANES, DTYPE, SCALE, BIAS = 1, 64, 64, pl.DT_FP32, 1.0, 0.0
+X_AT, Y_AT, OUT_AT, SHAPE, ORIGIN = 0, 256, 512, [1, 64], [0, 0]
+
+def tile(address):
+    return pl.make_tile(pl.TileType(SHAPE, DTYPE), addr=address)
+
+@pl.vector_function
+def affine(a, b, c):
+    mask = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=DTYPE)
+    for i in pl.range(ROWS * COLUMNS // LANES):
+        total = vf.add(vf.load_align(a, i * LANES), vf.load_align(b, i * LANES), mask)
+        vf.store_align(c, vf.adds(vf.muls(total, SCALE, mask), BIAS, mask), mask)
+
+@pl.jit
+def guarded(x: Rows, y: Rows, out: Rows):
+    a, b, c = tile(X_AT), tile(Y_AT), tile(OUT_AT)
+    pl.load(a, x, ORIGIN)
+    pl.load(b, y, ORIGIN)
+    affine(a, b, c)
+    pl.store(out, c, ORIGIN)
+"""
+"""A kernel with helpers and globals, all of which each launch checks for changes."""
 NUMBA = """
 import numpy as np
 import numba
@@ -78,14 +103,17 @@ def time_processes(scripts):
 def time_launches(script):
     import torch
 
-    exec(compile(OURS, script, "exec"), names := {})
+    script.write_text(OURS + GUARDED)
+    exec(compile(OURS + GUARDED, script, "exec"), names := {})
     x, y, out = np.ones((3, 1, 64), np.float32)
     tx, ty, tout = map(torch.from_numpy, (x, y, out))
-    add = names["add"]
+    add, guarded = names["add"], names["guarded"]
     cases = {
         "`np.add` of 64 elements": lambda: np.add(x, y, out),
         "1 block, NumPy arrays": lambda: add[1](x, y, out),
         "1 block, torch tensors": lambda: add[None, 1](tx, ty, tout),
+        "1 block, NumPy arrays, 15 globals": lambda: guarded[1](x, y, out),
+        "1 block, torch tensors, 15 globals": lambda: guarded[None, 1](tx, ty, tout),
         "8 blocks, NumPy arrays": lambda: add[8](x, y, out),
     }
     rounds = [[timeit.timeit(case, number=200) / 200 for case in cases.values()] for _ in range(99)]

@@ -12,7 +12,8 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.errors import ArgumentMismatch, InvalidType, InvalidVal
 from pypto_mlir.frontend.scalars import fold_conversion
-from pypto_mlir.runtime.arrays import NUMPY_DATA, Array, as_array, is_dense, torch_types
+from pypto_mlir.runtime.arrays import NUMPY_DATA, Array, as_array
+from pypto_mlir.runtime.tensors import checked_address, is_tensor, torch_types
 
 Packer = Callable[[Any, list[int], list[Any]], None]
 """Appends an argument's words to the first list, and what must outlive the launch to the second.
@@ -43,6 +44,13 @@ HOST_DTYPES = {
 }
 """What the host's dtype must be. For the other dtypes only the width counts."""
 
+_FLOAT8_DTYPES = {
+    DataType.FP8E4M3FN: "float8_e4m3fn",
+    DataType.FP8E5M2: "float8_e5m2",
+    DataType.FP8E8M0: "float8_e8m0fnu",
+}
+"""These take raw bytes too, but no other 8-bit float format."""
+
 
 def logical_shape(shape: tuple[int, ...], dtype: DataType) -> tuple[int, ...]:
     """4-bit elements arrive two to a byte along the last axis."""
@@ -65,11 +73,27 @@ def check_shape(expected: pl.Extents, shape: Sequence[int]) -> None:
     )
 
 
-def _check_access(contiguous: bool, writable: bool, written: bool) -> None:
-    if not contiguous:
+def _check_access(array: Array, written: bool) -> None:
+    if not array.contiguous:
         raise ArgumentMismatch("is not contiguous; pass .contiguous() or np.ascontiguousarray(...)")
-    if written and not writable:
+    if written and array.is_copy:
+        raise ArgumentMismatch(
+            "is copied by its DLPack export, so what the kernel writes to it would be lost; pass "
+            "an array that shares its memory"
+        )
+    if written and not array.writable:
         raise ArgumentMismatch("is read-only, but the kernel writes to it; pass a writable array")
+
+
+def _check_dtype(array: Array, dtype: DataType) -> None:
+    names, float8 = HOST_DTYPES.get(dtype), _FLOAT8_DTYPES.get(dtype)
+    if float8 and array.dtype.startswith("float8_") and array.dtype != float8:
+        wanted = f"{float8}; convert it, or view it as uint8 to pass its bits"
+    elif array.item_size != dtype.size or (names and array.dtype not in names):
+        wanted = names[0] if names else f"any {8 * dtype.size}-bit dtype"
+    else:
+        return
+    raise InvalidType(f"has a dtype mismatch: it is {array.dtype}, but {dtype!r} takes {wanted}")
 
 
 def _array_packer(describe: Callable[[Array], tuple[int, ...]], count: int) -> Packer:
@@ -86,10 +110,11 @@ def _array_packer(describe: Callable[[Array], tuple[int, ...]], count: int) -> P
                 words.append(NUMPY_DATA[id(value) >> 3])
                 words += description
                 return
-        elif type(value) in torch_types and is_dense(value):
-            form = (value.dtype, value.shape)
+        elif type(value) in torch_types:
+            address = checked_address(value)
+            form = (value.dtype, value.shape, value.is_contiguous())
             if description := known.get(form):
-                words.append(value.data_ptr())
+                words.append(address)
                 words += description
                 return
         elif value is None:
@@ -111,7 +136,7 @@ def _array_packer(describe: Callable[[Array], tuple[int, ...]], count: int) -> P
 
 def _pointer_packer(type_: pl.PtrType, written: bool) -> Packer:
     def describe(array: Array) -> tuple[int, ...]:
-        _check_access(array.contiguous, array.writable, written)
+        _check_access(array, written)
         return (math.prod(array.shape) * array.item_size,)
 
     return _array_packer(describe, word_count(type_))
@@ -120,19 +145,13 @@ def _pointer_packer(type_: pl.PtrType, written: bool) -> Packer:
 def _tensor_packer(type_: pl.TensorType, written: bool) -> Packer:
     expected, dtype = type_.shape, type_.dtype
     dynamic_axes = [axis for axis, extent in enumerate(expected) if extent is None]
-    names = HOST_DTYPES.get(dtype)
 
     def describe(array: Array) -> tuple[int, ...]:
-        _, shape, host_dtype, item_size, contiguous, writable, _ = array
-        size = math.prod(shape) * item_size
-        shape = shape if type_.data.counts_bytes else logical_shape(shape, dtype)
+        size = math.prod(array.shape) * array.item_size
+        shape = array.shape if type_.data.counts_bytes else logical_shape(array.shape, dtype)
         check_shape(expected, shape)
-        if item_size != dtype.size or (names and host_dtype not in names):
-            wanted = names[0] if names else f"any {8 * dtype.size}-bit dtype"
-            raise InvalidType(
-                f"has a dtype mismatch: it is {host_dtype}, but {dtype!r} takes {wanted}"
-            )
-        _check_access(contiguous, writable, written)
+        _check_dtype(array, dtype)
+        _check_access(array, written)
         return size, *(shape[axis] for axis in dynamic_axes)
 
     return _array_packer(describe, word_count(type_))
@@ -189,6 +208,8 @@ def _struct_packer(type_: pl.StructType) -> Packer:
     encoders = [(field, _item_encoder(field)) for field in spec.fields]
 
     def items_of(field: pl.Field, items: Any) -> Any:
+        if is_tensor(items):
+            checked_address(items)
         items = items.tolist() if hasattr(items, "tolist") else items
         if not isinstance(items, Sequence) or isinstance(items, str):
             raise InvalidType(

@@ -1,13 +1,15 @@
 """Where an argument's elements lie: NumPy arrays, torch tensors, DLPack and buffer objects."""
 
 import ctypes
-import math
+import re
 import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pypto_mlir.errors import InvalidType
+from pypto_mlir.runtime import dlpack
+from pypto_mlir.runtime.tensors import checked_address, is_tensor, torch_types
 
 
 class Array(NamedTuple):
@@ -20,9 +22,11 @@ class Array(NamedTuple):
     writable: bool
     owner: Any
     """Keeps the memory alive."""
+    is_copy: bool = False
 
 
 _DTYPE_NAMES: dict[Any, str] = {}
+_SUB_BYTE = re.compile(r"u?int[1-7]|float[46]_e\dm\d[a-z]*")
 
 NUMPY_DATA = (
     memoryview((ctypes.c_char * (sys.maxsize & -8)).from_address(object.__basicsize__))
@@ -34,23 +38,21 @@ NUMPY_DATA = (
 That place is part of NumPy's ABI. The ways that Python offers take 4 to 30 times as long.
 """
 
-torch_types: set[type] = set()
-"""The classes of torch tensor that have been seen, since torch is never imported here."""
-
 
 def is_plain_array(value: Any) -> bool:
     """Whether `value.shape` is sure to be what `as_array` would find."""
-    return type(value) is np.ndarray or type(value) in torch_types
+    return type(value) is np.ndarray or (type(value) in torch_types and not value.is_nested)
 
 
-def is_dense(tensor: Any) -> bool:
-    """Whether a torch tensor's values lie in order in host memory."""
-    return (
-        tensor.is_cpu
-        and tensor.layout is sys.modules["torch"].strided
-        and tensor.is_contiguous()
-        and not tensor.is_neg()
-    )
+def _whole_bytes(dtype: str) -> str:
+    """Refuses a dtype of under 8 bits. Such an array has a byte for each element."""
+    if _SUB_BYTE.fullmatch(dtype):
+        raise InvalidType(
+            f"has dtype {dtype}, whose elements are smaller than a byte, but a kernel takes packed "
+            "bytes; pack 4-bit elements two to a uint8, the first in the low half: "
+            "b = x.view(np.uint8) & 15; packed = b[..., 0::2] | (b[..., 1::2] << 4)"
+        )
+    return dtype
 
 
 def _from_numpy(array: Any) -> Array:
@@ -58,7 +60,7 @@ def _from_numpy(array: Any) -> Array:
     if dtype not in _DTYPE_NAMES:
         if dtype.hasobject or not dtype.isnative:
             raise InvalidType(f"has dtype {dtype}, which is not plain little-endian data")
-        _DTYPE_NAMES[dtype] = dtype.name
+        _DTYPE_NAMES[dtype] = _whole_bytes(dtype.name)
     return Array(
         NUMPY_DATA[id(array) >> 3],
         array.shape,
@@ -71,107 +73,59 @@ def _from_numpy(array: Any) -> Array:
 
 
 def _from_torch(tensor: Any) -> Array:
-    torch = sys.modules["torch"]
-    if not tensor.is_cpu or tensor.layout is not torch.strided:
-        raise InvalidType(f"must be a dense CPU tensor, but is {tensor.layout} on {tensor.device}")
+    torch, address = sys.modules["torch"], checked_address(tensor)
     dtype = tensor.dtype
     if dtype not in _DTYPE_NAMES:
-        _DTYPE_NAMES[dtype] = str(dtype).removeprefix("torch.")
+        _DTYPE_NAMES[dtype] = _whole_bytes(str(dtype).removeprefix("torch."))
     if type(tensor) in (torch.Tensor, torch.nn.Parameter):
         torch_types.add(type(tensor))
     return Array(
-        tensor.data_ptr(),
+        address,
         tuple(tensor.shape),
         _DTYPE_NAMES[dtype],
         dtype.itemsize,
-        is_dense(tensor),
+        tensor.is_contiguous(),
         True,
         tensor,
     )
 
 
-class _DLTensor(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("device_type", ctypes.c_int32),
-        ("device_id", ctypes.c_int32),
-        ("rank", ctypes.c_int32),
-        ("code", ctypes.c_uint8),
-        ("bits", ctypes.c_uint8),
-        ("lanes", ctypes.c_uint16),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
-        ("byte_offset", ctypes.c_uint64),
-    )
-
-
-class _DLVersioned(ctypes.Structure):
-    _fields_ = (("header", ctypes.c_uint64 * 3), ("flags", ctypes.c_uint64), ("tensor", _DLTensor))
-
-
-_DL_CPU, _DL_READ_ONLY = 1, 1
-_DL_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
-_DL_BOOL = 6
-
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-    ("PyCapsule_GetName", ctypes.pythonapi)
-)
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
-
 def _from_dlpack(value: Any) -> Array:
-    """Reads the capsule itself: `np.from_dlpack` has no BF16 or FP8."""
-    try:
-        capsule = value.__dlpack__(max_version=(1, 0), copy=False)
-    except TypeError:  # An older producer, which takes no keywords.
-        capsule = value.__dlpack__()
-    name = _capsule_name(capsule)
-    pointer = _capsule_pointer(capsule, name)
-    if name == b"dltensor_versioned":
-        versioned = _DLVersioned.from_address(pointer)
-        tensor, writable = versioned.tensor, not versioned.flags & _DL_READ_ONLY
-    else:
-        tensor, writable = _DLTensor.from_address(pointer), True
-    if tensor.device_type != _DL_CPU:
-        raise InvalidType("must be in CPU memory")
-    shape = tuple(tensor.shape[: tensor.rank]) if tensor.rank else ()
-    contiguous = not tensor.strides or all(
-        extent == 1 or tensor.strides[axis] == math.prod(shape[axis + 1 :])
-        for axis, extent in enumerate(shape)
-    )
-    dtype = (
-        "bool"
-        if tensor.code == _DL_BOOL
-        else f"{_DL_FAMILIES.get(tensor.code, 'float')}{tensor.bits}"
-    )
-    if tensor.lanes != 1:
-        dtype += f"x{tensor.lanes}"
-    address = (tensor.data or 0) + tensor.byte_offset
+    tensor, is_writable, is_copy, capsule = dlpack.export(value)
     return Array(
-        address, shape, dtype, tensor.bits * tensor.lanes // 8, contiguous, writable, capsule
+        (tensor.data or 0) + tensor.byte_offset,
+        tensor.shape,
+        _whole_bytes(tensor.dtype),
+        tensor.bits * tensor.lanes // 8,
+        tensor.is_contiguous,
+        is_writable,
+        capsule,
+        is_copy,
     )
 
 
 def as_array(value: Any) -> Array:
     """Describes the memory of `value`, without copying. Errors complete "argument 'x' ..."."""
     if issubclass(type(value), np.ndarray):  # `isinstance` would believe a proxy's `__class__`.
-        return _from_numpy(value)
+        if "numpy.ma" in sys.modules and np.ma.isMaskedArray(value) and np.ma.is_masked(value):
+            raise InvalidType(
+                "has masked elements, which a kernel cannot see; pass .filled(value) or .data"
+            )
+        return _from_numpy(np.asarray(value))
     if isinstance(value, Array):
         return value
-    if "torch" in sys.modules and isinstance(value, getattr(sys.modules["torch"], "Tensor", ())):
+    if is_tensor(value):
         return _from_torch(value)
-    try:
+    # A NumPy scalar offers both protocols, but what a kernel wrote to it would be lost.
+    if not isinstance(value, np.generic):
         if hasattr(value, "__dlpack__"):
             return _from_dlpack(value)
-        if not isinstance(value, np.generic):
-            return _from_numpy(np.asarray(memoryview(value)))
-    except InvalidType:
-        raise
-    except (TypeError, ValueError, BufferError, RuntimeError) as error:
-        if hasattr(value, "__dlpack__"):
-            raise InvalidType(f"cannot be shared through DLPack: {error}") from None
+        try:
+            array = np.asarray(memoryview(value))
+        except (TypeError, ValueError, BufferError, RuntimeError):
+            pass
+        else:
+            return _from_numpy(array)
     raise InvalidType(
         "must be a NumPy array, a torch CPU tensor, or a DLPack or buffer object, but is of type "
         f"{type(value).__name__}"

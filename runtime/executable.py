@@ -30,6 +30,7 @@ from pypto_mlir.runtime import cores, findings, native
 from pypto_mlir.runtime.arguments import packer_for, word_count
 from pypto_mlir.runtime.reports import CONSOLE, Report
 from pypto_mlir.runtime.settings import thread_count
+from pypto_mlir.runtime.tensors import bump_version, is_tensor
 from pypto_mlir.runtime.threads import NativeFunction, Plan, Team, idle_teams
 
 CUBE_CORES = 32
@@ -88,6 +89,7 @@ class Executable:
         ]
         self._names = names or [p.name_hint or f"#{p.index + 1}" for p in parameters]
         self._positions = [position_in(p.location) or self.position for p in parameters]
+        self._written = sorted(written)
         self._max_blocks = max_blocks(kernel)
         symbol = abi.entry_symbol(kernel.sym_name.data)
         *starts, words = accumulate(
@@ -124,8 +126,12 @@ class Executable:
             raise about_argument(error, self._names[index], self._positions[index]) from None
         size = (blocks, thread_count() if blocks > 1 else 1)
         plan = self._plans.get(size) or self._plan(*size)
+        # Before the run, since one that ends in an error may have written too.
+        written = [index for index in self._written if is_tensor(arguments[index])]
+        for index in written:
+            bump_version(arguments[index])
         self.run(words, plan, report)
-        return self, words, plan
+        return self, words, plan, written
 
     def run(self, words: list[int], plan: Plan, report: Report = CONSOLE) -> None:
         """The caller keeps the arrays that `words` point at alive."""
@@ -213,8 +219,8 @@ class Executable:
         return KernelError(abi.DEADLOCK, self._sites[waits[0][0] - 1].position, notes)
 
 
-Launch = tuple[Executable, list[int], Plan]
-"""What it takes to run a launch again."""
+Launch = tuple[Executable, list[int], Plan, list[int]]
+"""What it takes to run a launch again. Last come the positions of the torch tensors it writes."""
 
 
 def about_argument(error: CompileError, name: str, position: Position | None) -> CompileError:

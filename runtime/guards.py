@@ -1,14 +1,15 @@
 """Guards: whether the Python objects that a kernel was compiled from still have their values.
 
-A launch runs one generated function, which compares mostly by identity. If that fails, the values
+A launch runs generated code, which compares mostly by identity. If that fails, the values
 are compared in depth, since a name may have been bound to an equal copy.
 """
 
 import ctypes
 from collections.abc import Callable
 from enum import Enum
-from functools import lru_cache
-from types import CellType, CodeType, FunctionType, SimpleNamespace
+from functools import lru_cache, partial
+from keyword import iskeyword
+from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from pypto_mlir.frontend.calls import VectorFunction
@@ -28,6 +29,7 @@ from pypto_mlir.frontend.source import Definition
 from pypto_mlir.frontend.texts import is_same_program
 
 _TRANSPARENT = (list, dict, set, CellType, SimpleNamespace, VectorFunction, Definition)
+_VALUES = "__guarded__"
 _SHORT_LIST = 6
 _POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
 _LIST_ITEMS = list.__basicsize__ - 2 * _POINTER_BYTES
@@ -90,12 +92,16 @@ def _repeat(captures: Captures, pairs: list[tuple[Any, Any]]) -> list[Repeated] 
     return repeated
 
 
+def _is_alike(captures: Captures, old: Any, new: Any) -> bool:
+    return _repeat(captures, [(old, new)]) is not None
+
+
 def _still_gives(read: Read, owner: Any) -> bool:
     try:
         value = reader(read.expression)(owner, read.key)
         if read.check is Check.EQUALITY:
             return value == read.value
-        return _repeat(Captures(), [(read.value, value)]) is not None
+        return _is_alike(Captures(), read.value, value)
     except Exception:
         return False
 
@@ -119,49 +125,88 @@ def _drop_side_effects(captures: Captures) -> None:
 @lru_cache(maxsize=64)
 def _compiled(conditions: tuple[str, ...]) -> CodeType:
     text = f"""
-def passes():
+def passes({_VALUES}):
     try:
         return {" and ".join(conditions) or True}
-    except Exception:
+    except {_VALUES}.Exception:
         return False
 """
     exec(text, names := {})
     return names["passes"].__code__
 
 
-def _quick_check(captures: Captures, repeated: list[Repeated]) -> Callable[[], bool]:
-    def is_alike(old: Any, new: Any) -> bool:
-        return _repeat(captures, [(old, new)]) is not None
+class _QuickCheck:
+    """Writes the function that tells whether reads still give the very values they gave."""
 
-    # It holds every value, so that no address is used again for another.
-    names: dict[str, Any] = {"MISSING": MISSING, "repeated": repeated}
+    def __init__(self, captures: Captures, repeated: list[Repeated]) -> None:
+        self._captures, self._repeated = captures, repeated
+        # A module's attributes are the quickest to read. This one holds every value, so that no
+        # address is used again for another.
+        self._values = ModuleType(_VALUES)
+        vars(self._values).update(Exception=Exception, repeated=repeated)
 
-    def name(value: Any) -> str:
-        names[variable := f"v{len(names)}"] = value
-        return variable
+    def function(self) -> Callable[[], bool]:
+        # Globals are read in a third of the time by a function whose own globals they are.
+        namespaces = {
+            id(value): (value, list[str]())
+            for read, _, value in self._repeated
+            if read.expression == "{owner}.__globals__"
+        }
+        conditions: list[str] = []
+        for read, owner, value in self._repeated:
+            if (
+                id(owner) in namespaces
+                and read.expression == "{owner}[{key}]"
+                and _is_name(read.key)
+            ):
+                namespaces[id(owner)][1].append(self._is(read.key, value))
+            elif read.check is not Check.NOTHING:
+                conditions.append(self._condition(read, owner, value))
+        parts = (self._function(tests, names) for names, tests in namespaces.values() if tests)
+        conditions += [f"{self._name(part)}()" for part in parts]
+        return self._function(conditions, {"MISSING": MISSING})
 
-    def condition(read: Read, owner: Any, value: Any) -> str:
-        if read.check is Check.ITEMS and len(value) <= _SHORT_LIST:
-            tests = (f"{name(owner)}[{index}] is {name(item)}" for index, item in enumerate(value))
-            return " and ".join((f"len({name(owner)}) == {len(value)}", *tests))
-        if read.check is Check.ITEMS:
-            items = ctypes.POINTER(ctypes.c_char).from_address(id(owner) + _LIST_ITEMS)
-            addresses = bytes((ctypes.c_void_p * len(value))(*map(id, value)))
-            same_items = f"{name(items)}[:{len(addresses)}] == {name(addresses)}"
-            return f"len({name(owner)}) == {len(value)} and {same_items}"
-        now = read.expression.format(owner=name(owner), key=name(read.key))
-        if read.check is Check.EQUALITY or is_method(value):
-            return f"{now} == {name(value)}"
+    def _function(self, conditions: list[str], globals_: dict[str, Any]) -> Callable[[], bool]:
+        # The interpreter specialises a code object for its globals, so each function gets a copy.
+        code = _compiled(tuple(conditions)).replace()
+        return FunctionType(code, globals_, argdefs=(self._values,))
+
+    def _name(self, value: Any) -> str:
+        setattr(self._values, name := f"v{len(vars(self._values))}", value)
+        return f"{_VALUES}.{name}"
+
+    def _is(self, expression: str, value: Any) -> str:
+        if value is None or type(value) is bool:
+            return f"{expression} is {value}"
+        test = f"{expression} is {(name := self._name(value))}"
         if is_atom(value):
-            atom = name(value)
-            return f"((now := {now}) is {atom} or {name(is_same_atom)}({atom}, now))"
-        if reader(read.expression)(owner, read.key) is value:
-            return f"{now} is {name(value)}"
-        return f"{name(is_alike)}({name(read.value)}, {now})"  # Each read makes a new object.
+            return f"({test} or {self._name(is_same_atom)}({name}, {expression}))"
+        return test
 
-    checked = (entry for entry in repeated if entry[0].check is not Check.NOTHING)
-    # The interpreter specialises a code object for its globals, so each function gets a copy.
-    return FunctionType(_compiled(tuple(condition(*entry) for entry in checked)).replace(), names)
+    def _condition(self, read: Read, owner: Any, value: Any) -> str:
+        if read.check is Check.ITEMS:
+            return self._has_items(owner, value)
+        now = read.expression.format(owner=self._name(owner), key=self._name(read.key))
+        if read.check is Check.EQUALITY or is_method(value):
+            return f"{now} == {self._name(value)}"
+        if is_atom(value) or reader(read.expression)(owner, read.key) is value:
+            return self._is(now, value)
+        # Each read makes a new object.
+        return f"{self._name(partial(_is_alike, self._captures, read.value))}({now})"
+
+    def _has_items(self, owner: list[Any], items: tuple[Any, ...]) -> str:
+        name = self._name(owner)
+        if len(items) <= _SHORT_LIST:
+            tests = [self._is(f"{name}[{index}]", item) for index, item in enumerate(items)]
+        else:
+            memory = ctypes.POINTER(ctypes.c_char).from_address(id(owner) + _LIST_ITEMS)
+            addresses = bytes((ctypes.c_void_p * len(items))(*map(id, items)))
+            tests = [f"{self._name(memory)}[:{len(addresses)}] == {self._name(addresses)}"]
+        return " and ".join((f"len({name}) == {len(items)}", *tests))
+
+
+def _is_name(key: Any) -> bool:
+    return type(key) is str and key.isidentifier() and not iskeyword(key)
 
 
 class Guard:
@@ -179,7 +224,7 @@ class Guard:
         try:
             repeated = _repeat(captures, [(root, root) for root in captures.roots])
             if repeated is not None:
-                self.passes = _quick_check(captures, repeated)
+                self.passes = _QuickCheck(captures, repeated).function()
         except Exception:  # A name or an attribute is gone, which translating will report.
             return False
         return repeated is not None

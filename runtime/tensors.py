@@ -1,0 +1,60 @@
+"""Torch tensors as arguments: whether there is memory behind one, and autograd's version counter.
+
+Torch is never imported here: whoever has a tensor has imported it.
+"""
+
+import sys
+from typing import Any
+
+from pypto_mlir.errors import ArgumentMismatch, InvalidType
+
+torch_types: set[type] = set()
+"""`Tensor` and `Parameter`, once seen. Subclasses may override anything, and get no shortcuts."""
+
+_NO_MEMORY = (
+    "has no memory of its own, as is so of a FakeTensor, a wrapper subclass, a zero tensor, or a "
+    "tensor under vmap, grad or functionalize; pass a plain tensor that holds the data"
+)
+
+
+def is_tensor(value: Any) -> bool:
+    return issubclass(type(value), getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def checked_address(tensor: Any) -> int:
+    """Where a tensor's values lie in host memory. Errors complete "argument 'x' ..."."""
+    try:
+        return _checked_address(tensor)
+    except (InvalidType, ArgumentMismatch):
+        raise
+    except (RuntimeError, ValueError, TypeError):
+        raise InvalidType(_NO_MEMORY) from None
+
+
+def _checked_address(tensor: Any) -> int:
+    if tensor.is_nested:
+        raise InvalidType("is a nested tensor; pass its .values(), or pad it to a dense tensor")
+    if not tensor.is_cpu or tensor.layout is not sys.modules["torch"].strided:
+        raise InvalidType(f"must be a dense CPU tensor, but is {tensor.layout} on {tensor.device}")
+    if tensor.is_conj():
+        raise ArgumentMismatch("has its conjugate bit set; pass .resolve_conj()")
+    if tensor.is_neg():
+        raise ArgumentMismatch("has its negative bit set; pass .resolve_neg()")
+    storage = tensor.untyped_storage()
+    if type(tensor) not in torch_types and storage.device.type != "cpu":  # A FakeTensor's is meta.
+        raise InvalidType(_NO_MEMORY)
+    address, start, size = tensor.data_ptr(), storage.data_ptr(), tensor.nbytes
+    end = address - start + size
+    if size and end > storage.nbytes() and tensor.is_contiguous():
+        raise ArgumentMismatch(
+            f"needs {end} bytes of storage but has {storage.nbytes()}: its memory has been freed "
+            "or shrunk, so restore it before the launch"
+        )
+    if size and not start:
+        raise InvalidType(_NO_MEMORY)
+    return address
+
+
+def bump_version(tensor: Any) -> None:
+    """Tells autograd that a tensor is written, so that it refuses to use the values it saved."""
+    sys.modules["torch"].autograd.graph.increment_version(tensor)
