@@ -13,7 +13,7 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import avx512, floats
 from pypto_mlir.lowering.context import FunctionContext
 from pypto_mlir.lowering.emitter import Val
-from pypto_mlir.lowering.nans import INFINITY_BITS, with_canonical_nan
+from pypto_mlir.lowering.nans import INFINITY_BITS, with_any_nan, with_canonical_nan
 
 
 class Lanes(NamedTuple):
@@ -55,7 +55,11 @@ def numeric(function: Callable[..., Val]) -> LaneFunction:
 
 def canonical(function: LaneFunction) -> LaneFunction:
     """Makes arithmetic fit to be stored, by giving it the canonical NaN."""
-    return lambda lanes, *operands: with_canonical_nan(function(lanes, *operands), lanes.dtype)
+
+    def lifted(lanes: Lanes, *operands: Val) -> Val:
+        return with_canonical_nan(function(lanes, *map(with_any_nan, operands)), lanes.dtype)
+
+    return lifted
 
 
 def bitwise(function: Callable[..., Any]) -> LaneFunction:

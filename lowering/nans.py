@@ -8,14 +8,32 @@ _CANONICAL_BITS = {DataType.FP16: 0x7E00, DataType.BF16: 0x7FC0, DataType.FP32: 
 """Positive, quiet and without a payload, like NumPy's `nan`."""
 
 
+class _Canonical(Val):
+    """A value whose NaNs are canonical, with what it was before."""
+
+    __slots__ = ("computed",)
+
+    def __init__(self, value: Val, computed: Val) -> None:
+        super().__init__(value.emitter, value.ssa)
+        self.computed = computed
+
+
 def with_canonical_nan(value: Val, dtype: DataType | None) -> Val:
     """`value`, with every NaN replaced by the canonical one. Other dtypes are left alone."""
     if dtype not in _CANONICAL_BITS:
         return value
+    bits = value.bits()
     if dtype is DataType.FP32:
-        nan = value.bits().like(_CANONICAL_BITS[dtype]).bitcast(value.type)
-        return value.compare("uno", value).select(nan, value)
-    return ((value & 0x7FFF) > INFINITY_BITS[dtype]).select(_CANONICAL_BITS[dtype], value)
+        is_nan = value.compare("uno", value)
+    else:
+        is_nan = (bits & 0x7FFF) > INFINITY_BITS[dtype]
+    nan = bits.like(_CANONICAL_BITS[dtype]).bitcast(value.type)
+    return _Canonical(is_nan.select(nan, value), value)
+
+
+def with_any_nan(value: Val) -> Val:
+    """`value` for more arithmetic, which need not wait for its NaNs to be replaced."""
+    return value.computed if isinstance(value, _Canonical) else value
 
 
 def fenced(value: Val) -> Val:

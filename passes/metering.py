@@ -85,10 +85,11 @@ class _Meter:
             return trips * trip
         body = loop.regions[-1].block
         builder = Builder(InsertPoint.at_start(body), loop.location)
-        if (poll := _first_poll(body)) is None:
-            _poll(builder, trip)
-        elif poll.work is None:
+        poll = _first_poll(body)
+        if poll and poll.work is None:
             poll.operands = [builder.constant(trip)]
+        elif poll is None or (constant_int(poll.operands[0]) or 0) < trip:
+            _poll(builder, trip)
         # The test of a `while` loop runs once more than its body.
         return trip if isinstance(loop, scf.WhileOp) else 1
 
@@ -171,7 +172,7 @@ def _hoistable_poll(loop: scf.ForOp, polling: set[str]) -> pl.PollOp | None:
 
 def _hoist(loop: scf.ForOp, poll: pl.PollOp) -> None:
     work, check, trips = _fixed_work(poll) or 0, _range_check(loop), _constant_trips(loop)
-    erase(poll)
+    _erase_poll(poll)
     is_short = check.counter_limits[1] <= _STRIP if check else trips is not None and trips <= _STRIP
     if not is_short:
         _strip_mine(loop)
@@ -184,9 +185,16 @@ def _hoist(loop: scf.ForOp, poll: pl.PollOp) -> None:
     assert loop.parent is not None
     outer = _first_poll(loop.parent)
     if outer and (outer_work := _fixed_work(outer)) is not None:
-        erase(outer)
+        _erase_poll(outer)
         total = builder.arith(arith.AddiOp, total, builder.constant(outer_work))
     builder.op(pl.PollOp, total)
+
+
+def _erase_poll(poll: pl.PollOp) -> None:
+    (work,) = poll.operands
+    erase(poll)
+    if isinstance(work.owner, arith.ConstantOp) and not work.first_use:
+        erase(work.owner)
 
 
 def _strip_mine(loop: scf.ForOp) -> None:

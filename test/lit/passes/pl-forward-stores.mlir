@@ -77,3 +77,54 @@ pl.kernel @tile_is_only_a_source(%y: !tensor, %n: i64) {
   pl.exp %b, %a
   pl.store %a, %y[%n, %n] borrows
 }
+
+// CHECK-LABEL: @may_fault_in_between
+// CHECK-NOT: pl.expect_store
+pl.kernel @may_fault_in_between(%y: !tensor, %n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  %b = pl.make_tile addr(2048) : !tile
+  %c = pl.make_tile addr(4096) : !tile
+  pl.exp %a, %a
+  %quotient = pl.floordiv %n, %n : i64
+  pl.store %a, %y[%n, %n] borrows
+  pl.exp %b, %b
+  pl.sync_dst %n set_pipe(v) wait_pipe(mte3)
+  pl.store %b, %y[%n, %n] borrows
+  pl.exp %c, %c
+  pl.call @fill(%a) borrows
+  pl.store %c, %y[%n, %n] borrows
+}
+
+// CHECK-LABEL: @cannot_fault_in_between
+pl.kernel @cannot_fault_in_between(%y: !tensor, %n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  %c2 = arith.constant 2 : i64
+  // CHECK:      pl.floordiv
+  // CHECK-NEXT: pl.expect_store
+  // CHECK-NEXT: pl.exp
+  pl.exp %a, %a
+  pl.sync_src %c2 set_pipe(v) wait_pipe(mte3)
+  pl.sync_dst %c2 set_pipe(v) wait_pipe(mte3)
+  %half = pl.floordiv %n, %c2 : i64
+  pl.store %a, %y[%half, %n] borrows
+}
+
+// CHECK-LABEL: @guarded
+pl.kernel @guarded(%y: !tensor, %n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  %b = pl.make_tile addr(2048) : !tile
+  // CHECK:      pl.set_validshape %b
+  // CHECK-NEXT: pl.expect_store %a
+  // CHECK:      %[[ID_IS_VALID:.*]] = arith.cmpi ult, %n
+  // CHECK-NEXT: pl.guard_store %a, %[[ID_IS_VALID]]
+  // CHECK:      pl.valid_shape %b axis(0)
+  // CHECK:      pl.valid_shape %b axis(1)
+  // CHECK:      %[[B_FITS:.*]] = arith.andi
+  // CHECK-NEXT: pl.guard_store %a, %[[B_FITS]]
+  // CHECK-NEXT: pl.call
+  pl.call @fill(%a) borrows
+  pl.set_validshape %b[%n, %n]
+  pl.store %b, %y[%n, %n]
+  pl.mutex_lock %n pipe(mte3)
+  pl.store %a, %y[%n, %n] borrows
+}

@@ -16,6 +16,8 @@ pl.kernel @cores(%x: !pl.tensor<4xi32>, %event: i64) {
   pl.sync_block
   // CHECK-NEXT: pl.poll yields across_blocks
   pl.poll yields across_blocks
+  // CHECK-NEXT: pl.poll work(%event)
+  pl.poll work(%event)
   // CHECK-NEXT: pl.dcci %x[%event] single_line
   pl.dcci %x[%event] single_line
 }

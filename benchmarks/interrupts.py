@@ -1,0 +1,154 @@
+"""What it costs that Ctrl-C can end any kernel, and how soon it does, as Markdown tables.
+
+Each kernel is compiled with its polls and without any. The two run on one thread and take turns,
+and a time is the best of all turns, launch included.
+"""
+
+import argparse
+import os
+import signal
+import threading
+import time
+from functools import partial
+from statistics import geometric_mean
+
+import numpy as np
+from measure import best_of_turn, check
+from run import positive, print_header, print_row
+from workloads import VARIANTS, WORKLOADS
+from workloads.common import Job, close_to, workload
+
+import pypto_mlir
+import pypto_mlir.language as pl
+from pypto_mlir.language import Vf as vf
+from pypto_mlir.runtime.executable import Executable
+
+POLLING_PASSES = ("pl-insert-polls", "pl-meter-work", "pl-hoist-polls")
+Words = pl.Tensor[[1, pl.DYNAMIC], pl.DT_UINT32]
+
+
+@pl.jit
+def scalar_loop(total: Words, trips: pl.DT_INT64):
+    for i in pl.range(trips):
+        total[0, 1] = total[0, 0] + i
+
+
+@pl.vector_function
+def count_up(tile, outer, inner):
+    mask, x = vf.create_mask(dtype=pl.DT_UINT32), vf.full(1, dtype=pl.DT_UINT32)
+    for _ in pl.range(outer):
+        for _ in pl.range(inner):
+            x = vf.add(x, vf.shift_right(x, 31, mask), mask)
+            x = vf.adds(x, 1, mask)
+    vf.store_align(tile, x, mask)
+
+
+@pl.jit
+def register_loops(total: Words, outer: pl.DT_INT64, inner: pl.DT_INT64):
+    tile = pl.make_tile_group(type=pl.TileType([1, 64], pl.DT_UINT32), addrs=0, mutex_ids=[0])[0]
+    count_up(tile, outer, inner)
+    pl.store(total, tile, [0, 0])
+
+
+def scalar_job(rng, scale):
+    trips = 200_000
+    arguments = np.zeros((1, 2), np.uint32), trips
+    return Job(scalar_loop, arguments, {}, close_to(np.array([[0, trips - 1]])), 1, result=0)
+
+
+def register_job(inner, rng, scale):
+    outer = 65536 // inner // 2
+    arguments = np.zeros((1, 64), np.uint32), outer, inner
+    expected = np.full((1, 64), 1 + outer * inner)
+    return Job(register_loops, arguments, {}, close_to(expected), 1, result=0)
+
+
+BARE_LOOPS = [
+    workload("a scalar loop of one statement", scalar_job),
+    workload("a loop of three register ops", register_job, 4096),
+    workload("the same, two trips at a time", register_job, 2),
+]
+
+
+def launcher(job, *, polls):
+    passes = pypto_mlir.Pipeline.host().passes
+    kept = (step for step in passes if polls or step.name not in POLLING_PASSES)
+    module, kernel, _ = job.kernel.definition.translate()
+    executable = Executable(module, kernel, pypto_mlir.Pipeline(*kept))
+
+    def run():
+        if job.accumulates:
+            job.arguments[job.result].fill(0)
+        executable.launch(job.arguments, job.blocks)
+        return job.arguments[job.result]
+
+    return run
+
+
+def cost_of_polls(job, name, rounds):
+    runs = [launcher(job, polls=polls) for polls in (False, True)]
+    for run in runs:
+        check(job, name, run)
+    return np.min([[best_of_turn(run) for run in runs] for _ in range(rounds)], axis=0)
+
+
+def seconds_to_stop(launch, delay):
+    sent = []
+
+    def press():
+        sent.append(time.perf_counter())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    try:
+        threading.Timer(delay, press).start()
+        launch()
+    except KeyboardInterrupt:
+        return time.perf_counter() - sent[0]
+    raise SystemExit("the kernel ended by itself")
+
+
+def print_costs(arguments):
+    print_header("Workload", "Without polls", "With them", "Cost")
+    ratios = []
+    for row in BARE_LOOPS + WORKLOADS + VARIANTS * arguments.variants:
+        if any(part.lower() in row.name.lower() for part in arguments.only or [""]):
+            job = row.make(np.random.default_rng(0), 1)
+            without, with_polls = cost_of_polls(job, row.name, arguments.rounds)
+            ratios.append(with_polls / without)
+            times = (f"{seconds * 1e6:,.1f} µs" for seconds in (without, with_polls))
+            print_row(row.name, *times, f"{ratios[-1]:.2f}×")
+    if not ratios:
+        raise SystemExit("--only matches no workload")
+    print(f"\nPolls cost {geometric_mean(ratios):.2f}× (geometric mean).")
+
+
+def print_latencies():
+    total = np.zeros((1, 64), np.uint32)
+    scalar_loop(total, 1)
+    register_loops(total, 1, 1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    print_header("Ctrl-C in", "Longest wait of five")
+    for name, launch in {
+        "a scalar loop": partial(scalar_loop, total, 2**60),
+        "a vector function": partial(register_loops, total, 65535, 65535),
+        "the same, in 64 blocks": partial(register_loops[64], total, 65535, 65535),
+    }.items():
+        longest = max(seconds_to_stop(launch, 0.11 + 0.02 * turn) for turn in range(5))
+        print_row(name, f"{longest * 1e3:.0f} ms")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--only", action="append", metavar="NAME", help="rows whose name contains this; repeatable")
+    add("--variants", action="store_true", help="add other kernels for the same jobs")
+    add("--rounds", type=positive, default=30)
+    arguments = parser.parse_args()
+    os.environ |= {"PYPTO_CHECK": "0", "PYPTO_NUM_THREADS": "1"}
+    print_costs(arguments)
+    del os.environ["PYPTO_NUM_THREADS"]
+    print_latencies()
+
+
+if __name__ == "__main__":
+    main()
