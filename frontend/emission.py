@@ -1,5 +1,6 @@
 """The builder that the frontend writes IR with. Each op is verified as it is inserted."""
 
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -50,6 +51,13 @@ class Attempt:
     warnings: dict[tuple[str, Position], KernelWarning] = field(default_factory=dict)
     structs: dict[str, pl.StructType] = field(default_factory=dict)
     vector_functions: dict[Any, pl.VectorFunctionOp] = field(default_factory=dict)
+    _shared: dict[type, Any] = field(default_factory=dict)
+
+    def shared(self, cls: type[StateT]) -> StateT:
+        """The one instance of `cls` for all functions, in which a topic keeps what it has seen."""
+        if cls not in self._shared:
+            self._shared[cls] = cls()
+        return self._shared[cls]
 
 
 _current = ContextVar["Emitter"]("emitter")
@@ -75,7 +83,7 @@ class Emitter(Builder):
         self.in_section = self.in_vector_function
         self.section_owner: object = None
         """The frame whose `with` statement opened the current section."""
-        self._constants: dict[tuple[str, Attribute], SSAValue] = {}
+        self._constants: dict[tuple[int | bytes, Attribute], SSAValue] = {}
         self._markers: list[Marker] = []
         self._locals: dict[type, Any] = {}
         self.deferred: list[Callable[[], None]] = []
@@ -133,7 +141,8 @@ class Emitter(Builder):
         return self.op(pl.ZeroOp, to=op.results[0].type) if op.results else op
 
     def constant(self, value: int | float, type_: Attribute = i64) -> SSAValue:
-        if (key := (repr(value), type_)) not in self._constants:
+        bits = struct.pack("d", value) if isinstance(value, float) else value
+        if (key := (bits, type_)) not in self._constants:
             with self.at(InsertPoint.before(self.prologue)):
                 constant = self._constants[key] = self.insert(constant_op(value, type_)).result
             if isinstance(type_, IntegerType):

@@ -18,7 +18,7 @@ from pypto_mlir.errors import (
     NotSupported,
     suggestion,
 )
-from pypto_mlir.frontend import origins, scalars, sequences  # noqa: F401  (it registers itself)
+from pypto_mlir.frontend import origins, scalars, sequences, tables  # noqa: F401  (one registers itself)
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.values import (
@@ -252,11 +252,11 @@ def _contains(collection: Any, item: Any) -> bool | Scalar:
         off_step = scalars.binary("%", scalars.binary("-", item, start), step)
         tests = (("le", start, item), ("lt", item, stop), ("eq", off_step, 0))
         return combine("&", (scalars.compare(*test) for test in tests), True)
-    if is_constant((collection, item)):
+    if is_constant((item, collection)):
         return bool(on_host(operator.contains, collection, item))
     if not isinstance(collection, tuple | set | frozenset):
         raise InvalidType(f"`in` takes a sequence or a pl.range, not {describe(collection)}")
-    return combine("|", (scalars.compare("eq", item, member) for member in collection), False)
+    return combine("|", tables.matches(collection, item), False)
 
 
 def assign(target: ast.expr, value: Any, frame: Frame, same_as: Variable | None = None) -> None:

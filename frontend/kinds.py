@@ -5,8 +5,11 @@ part of a value is fixed at compile time, and which SSA values hold the rest.
 """
 
 import dataclasses
-from collections.abc import Hashable, Iterator
+import struct
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import islice
 from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
@@ -16,7 +19,15 @@ from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.errors import InvalidType
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
-from pypto_mlir.frontend.values import Constant, Handle, Mask, NamedValues, Scalar, describe
+from pypto_mlir.frontend.values import (
+    Constant,
+    Handle,
+    Mask,
+    NamedValues,
+    Scalar,
+    describe,
+    to_host,
+)
 
 
 class Conflict(Exception):
@@ -58,11 +69,13 @@ def _scalar_kind(dtype: DataType) -> Held:
 def kind_of(value: Any) -> Kind:
     if isinstance(value, Handle):
         extra = tuple(getattr(value, f.name) for f in dataclasses.fields(value)[1:])
-        return Held(type(value), value.ssa.type, extra)
+        return Held(Scalar if isinstance(value, Scalar) else type(value), value.ssa.type, extra)
     if type(value) in (tuple, NamedValues):
         return Composite(tuple(map(kind_of, value)), getattr(value, "names", None))
     if isinstance(value, float | Constant):
-        return Fixed(value, repr(value))  # Equality would merge 0.0 with -0.0, and split NaN.
+        # Equality would merge 0.0 with -0.0, and split NaN. Its text has no sign.
+        number = to_host(value)
+        return Fixed(value, (repr(value), number != number and struct.pack("d", number)))
     try:
         return Fixed(value, (type(value), value, hash(value)))
     except TypeError:
@@ -102,6 +115,28 @@ def unify(first: Kind, second: Kind) -> Kind:
                 type_ = a.type if a.type == b.type else vf.MaskType(vf.Granularity.ANY)
                 return Held(Mask, type_, a.fields if a.fields == b.fields else (DataType.UINT32,))
     raise Conflict(_describe(first), _describe(second))
+
+
+def unify_all(found: Iterable[Kind]) -> Kind:
+    """The kind that holds them all. Raises `Conflict`."""
+    return reduce(unify, dict.fromkeys(found))
+
+
+def common_kind(values: Sequence[Any]) -> Kind:
+    """The kind that holds all the values, found without a kind for each number of a long list."""
+    first, types = values[0], set(map(type, values))
+    if types <= {tuple, NamedValues}:
+        shapes = {(len(value), getattr(value, "names", None)): value for value in values}
+        if len(shapes) > 1:
+            raise Conflict(*(_describe(kind_of(value)) for value in islice(shapes.values(), 2)))
+        columns = zip(*values, strict=True)
+        return Composite(tuple(map(common_kind, columns)), getattr(first, "names", None))
+    if not types <= {bool, int, float, Constant}:
+        return unify_all(map(kind_of, values))
+    kind = kind_of(first)
+    if all(value is first or kind_of(value) == kind for value in values):
+        return kind
+    return _scalar_kind(reduce(scalars.promote, dict.fromkeys(map(scalars.dtype_of, values))))
 
 
 def part_types(kind: Kind) -> list[Attribute]:

@@ -65,6 +65,15 @@ class Recorder(Captures):
         self._holders: list[tuple[Any, set[str]]] = []
         """What host code can reach and has attributes, with those that have been looked for."""
         self._names = set[str]()
+        self._frozen: dict[int, tuple[Any, ...]] = {}
+
+    def frozen(self, items: Any, freeze: Callable[[Any], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """`freeze(items)`, which for a captured sequence is computed only at its first read."""
+        if id(items) not in self.reads:
+            return freeze(items)
+        if id(items) not in self._frozen:
+            self._frozen[id(items)] = freeze(items)
+        return self._frozen[id(items)]
 
     def attribute(self, owner: Any, name: str) -> Any:
         if type(owner) is ModuleType:

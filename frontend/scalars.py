@@ -212,7 +212,8 @@ def _is_literal(value: Any) -> bool:
     return isinstance(value, int | float)
 
 
-def _operand_dtype(lhs: Any, rhs: Any) -> DataType:
+def operand_dtype(lhs: Any, rhs: Any) -> DataType:
+    """The type in which an operator combines two scalars."""
     dtype = promote(dtype_of(lhs), dtype_of(rhs))
     return DataType.INT64 if dtype is DataType.BOOL else dtype
 
@@ -241,7 +242,7 @@ def binary(symbol: str, lhs: Any, rhs: Any) -> Number:
             folded is not None and folded.bit_length() <= _MAX_FOLDED_BITS
         ):
             return folded
-    dtype = _operand_dtype(lhs, rhs)
+    dtype = operand_dtype(lhs, rhs)
     if not ops.signed and not dtype.is_float():
         dtype = DataType.FP32
     lhs, rhs = convert(lhs, dtype), convert(rhs, dtype)
@@ -272,7 +273,7 @@ def _power(base: Any, exponent: Any) -> Number:
             raise InvalidVal(f"this power cannot be computed: {error}") from None
     if not isinstance(exponent, int) or exponent < 0:
         raise NotSupported("'**' at run time needs a constant, non-negative integer exponent")
-    result: Number = convert(1, _operand_dtype(base, base))
+    result: Number = convert(1, operand_dtype(base, base))
     for bit in f"{exponent:b}":
         result = binary("*", result, result)
         result = binary("*", result, base) if bit == "1" else result
@@ -283,10 +284,10 @@ def unary(symbol: str, value: Any) -> Number:
     if symbol == "~":
         if isinstance(value, int):
             return ~int(value)
-        return binary("^", value, convert(-1, _operand_dtype(value, value)))
+        return binary("^", value, convert(-1, operand_dtype(value, value)))
     if _is_literal(value):
         return -value if symbol == "-" else value
-    dtype = _operand_dtype(value, value)
+    dtype = operand_dtype(value, value)
     if symbol == "+":
         return value
     return binary("-", convert(-0.0 if dtype.is_float() else 0, dtype), value)
@@ -303,7 +304,7 @@ def compare(relation: str, lhs: Any, rhs: Any) -> bool | Scalar:
     """`relation` is `eq`, `ne`, `lt`, `le`, `gt` or `ge`."""
     if _is_literal(lhs) and _is_literal(rhs):
         return getattr(operator, relation)(lhs, rhs)
-    dtype = _operand_dtype(lhs, rhs)
+    dtype = operand_dtype(lhs, rhs)
     lhs, rhs = convert(lhs, dtype), convert(rhs, dtype)
     if isinstance(lhs, Constant) and isinstance(rhs, Constant):
         return getattr(operator, relation)(lhs.value, rhs.value)

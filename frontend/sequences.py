@@ -1,13 +1,14 @@
 """Indexing a tuple or list, by a constant, a slice or a run-time value."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any, NoReturn
+
+from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidType, OutOfRange
-from pypto_mlir.frontend import kinds, scalars
+from pypto_mlir.frontend import kinds, scalars, tables
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.values import (
     Scalar,
@@ -33,7 +34,8 @@ def _element(items: tuple, index: Any) -> Any:  # pyright: ignore[reportMissingT
         _bad_index(index)
     if not -len(items) <= position < len(items):
         raise OutOfRange(f"index {position} is out of range for {describe(items)}")
-    return from_host(items[position])
+    # Only a host object, such as a namedtuple, can still hold lists.
+    return items[position] if type(items) is tuple else from_host(items[position])
 
 
 def _bad_index(index: Any) -> NoReturn:
@@ -42,11 +44,12 @@ def _bad_index(index: Any) -> NoReturn:
     )
 
 
-def _pick(items: Sequence[Any], index: Scalar) -> Any:
+def _pick(items: tuple[Any, ...], index: Scalar) -> Any:
     if not items:
         raise OutOfRange("an empty sequence cannot be indexed")
     try:
-        kind = reduce(kinds.unify, map(kinds.kind_of, items))
+        found = tables.find(items)
+        kind = found.table.kind if found else kinds.common_kind(items)
     except kinds.Conflict as conflict:
         raise conflict.explain("the elements under a run-time index") from None
     builder = emitter()
@@ -54,6 +57,11 @@ def _pick(items: Sequence[Any], index: Scalar) -> Any:
         scalars.binary("+", index, 0) if index.dtype is DataType.BOOL else index, "an index"
     )
     builder.op(pl.CheckIndexOp, position, builder.constant(len(items)))
+    return found.read(position) if found else _select(items, kind, position)
+
+
+def _select(items: Sequence[Any], kind: kinds.Kind, position: SSAValue) -> Any:
+    builder = emitter()
     chosen = kinds.split(items[0], kind)
     for number, item in enumerate(items[1:], 1):
         here = builder.compare("eq", position, builder.constant(number))

@@ -5,7 +5,7 @@ the rest. Topic modules give them attributes, subscripts and operators through t
 functions at the end.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import singledispatch
@@ -19,6 +19,8 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import CompileError, InvalidType, InvalidVal, NameNotFound, suggestion
 from pypto_mlir.frontend.recording import recorder
+
+_PLAIN_NUMBERS = {bool, int, float}
 
 
 class Dynamic:
@@ -169,23 +171,32 @@ class Section:
     core: Core
 
 
+def _is_flat(items: Sequence[Any]) -> bool:
+    """Whether all are plain numbers, which is far sooner known than each can be looked at."""
+    return set(map(type, items)) <= _PLAIN_NUMBERS
+
+
 def is_constant(value: Any) -> bool:
     if isinstance(value, tuple):
-        return all(map(is_constant, value))
+        return _is_flat(value) or all(map(is_constant, value))
     return not isinstance(value, Dynamic)
 
 
 def from_host(value: Any) -> Any:
     """A Python object as a kernel sees it."""
     if type(value) in (list, tuple):
-        return tuple(map(from_host, value))
+        return recorder().frozen(value, _tuple_from_host)
     return value.item() if isinstance(value, np.number | np.bool_) else value
+
+
+def _tuple_from_host(items: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(items if _is_flat(items) else map(from_host, items))
 
 
 def to_host(value: Any) -> Any:
     """A compile-time value as ordinary Python takes it."""
     if type(value) is tuple:
-        return tuple(map(to_host, value))
+        return value if _is_flat(value) else tuple(map(to_host, value))
     return value.value if isinstance(value, Constant) else value
 
 

@@ -45,6 +45,7 @@ class ModuleContext:
     def __init__(self, source: ModuleOp, target: Target) -> None:
         self.target = target
         self.functions: dict[str, llvm.FuncOp] = {}
+        self.tables: dict[str, llvm.GlobalOp] = {}
         self.sites: dict[abi.Site, int] = {}
         self.schedules: dict[str, abi.Schedule] = {}
         self.op_names = {op.name for op in source.walk()}

@@ -46,6 +46,7 @@ from pypto_mlir.lowering import (  # noqa: F401  (importing a topic registers it
     special,
     squeeze,
     sync,
+    tables,
     tile_arithmetic,
     tile_broadcast,
     tile_compare,
@@ -92,7 +93,7 @@ class ConvertToVectorLLVMPass(ModulePass):
                 raise
         for function in list(op.ops):
             erase(function)
-        op.body.block.add_ops(module.functions.values())
+        op.body.block.add_ops([*module.tables.values(), *module.functions.values()])
         op.attributes[abi.SCHEDULES_ATTRIBUTE] = DictionaryAttr(
             {
                 symbol: DenseArrayBase.from_list(i64, list(map(int, schedule)))
@@ -107,7 +108,7 @@ class ConvertToVectorLLVMPass(ModulePass):
 
 def is_lowered(module: ModuleOp) -> bool:
     return abi.SITES_ATTRIBUTE in module.attributes and all(
-        isinstance(function, llvm.FuncOp) for function in module.ops
+        isinstance(op, llvm.FuncOp | llvm.GlobalOp) for op in module.ops
     )
 
 

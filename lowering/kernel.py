@@ -35,6 +35,8 @@ def _lower_body(cx: FunctionContext, body: Block, parameters: list[Val]) -> None
 def lower_function(module: ModuleContext, op: Operation) -> None:
     if isinstance(op, pl.KernelOp):
         _lower_kernel(module, op)
+    elif isinstance(op, pl.TableOp):
+        pass  # Its first lookup lowers it.
     elif isinstance(op, pl.VectorFunctionOp) and module.only_borrowing_calls(op):
         pass  # Each such call lowers what it needs.
     elif isinstance(op, pl.VectorFunctionOp) or (

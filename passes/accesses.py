@@ -26,6 +26,7 @@ _SCALAR_LOGIC = (
     pl.CheckRangeOp,
     pl.CheckIndexOp,
     pl.PollOp,
+    pl.LookupOp,
     vf.OffsetOp,
 )
 

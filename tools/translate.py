@@ -99,9 +99,12 @@ def _from_python(
 
 
 def _move_functions(source: ModuleOp, destination: ModuleOp, reserved: list[str]) -> None:
-    """Vector functions whose names are taken get new ones."""
+    """Vector functions whose names are taken get new ones. Tables of one name are equal."""
     renamed: dict[str, SymbolRefAttr] = {}
+    tables = {op.sym_name for op in destination.ops if isinstance(op, pl.TableOp)}
     for function in list(source.ops):
+        if isinstance(function, pl.TableOp) and function.sym_name in tables:
+            continue
         if isinstance(function, pl.VectorFunctionOp):
             new_name = unused_name(function.sym_name.data, destination, reserved)
             renamed[function.sym_name.data] = SymbolRefAttr(new_name)

@@ -29,6 +29,7 @@ from .sort import *
 from .special import *
 from .structs import *
 from .sync import *
+from .tables import *
 from .tiles import *
 from .types import *
 from .views import *

@@ -54,7 +54,7 @@ class _Effect(Enum):
 
 _TAKE_SCALARS_AS_DATA = (
     *(vf.LanewiseOp, vf.CompareOp, vf.MulsCastOp, vf.ArangeOp),
-    *(pl.ElementwiseOp, pl.ScalarOp),
+    *(pl.ElementwiseOp, pl.ScalarOp, pl.LookupOp),
 )
 _SCALAR_DATA = ("value", "scale")
 """The names that other ops have for such operands."""

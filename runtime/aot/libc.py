@@ -25,15 +25,18 @@ class ObjectContext(ModuleContext):
         self.kernel_sites = sites_of(lowered)
         self.globals: dict[Any, llvm.GlobalOp] = {}
         for function in list(lowered.ops):
-            assert isinstance(function, llvm.FuncOp)
             function.detach()
+            if isinstance(function, llvm.GlobalOp):
+                self.tables[function.sym_name.data] = function
+                continue
+            assert isinstance(function, llvm.FuncOp)
             if function.body.blocks:
                 function.linkage = llvm.LinkageAttr("internal")
             self.functions[function.sym_name.data] = function
 
     def finished(self) -> ModuleOp:
-        ops: list[Operation] = [*self.globals.values(), *self.functions.values()]
-        return ModuleOp(ops)
+        ops: list[Operation] = [*self.tables.values(), *self.globals.values()]
+        return ModuleOp([*ops, *self.functions.values()])
 
 
 def object_of(cx: FunctionContext) -> ObjectContext:
