@@ -126,7 +126,8 @@ def _without_positions(value: Any) -> Any:
         return bare, _without_positions(value.co_consts)
     if isinstance(value, tuple | frozenset):
         return type(value)(map(_without_positions, value))
-    return type(value), repr(value) if isinstance(value, float | complex) else value
+    # The last digit of a literal depends on the rounding mode in which Python parsed it.
+    return type(value), f"{value:.14g}" if isinstance(value, float | complex) else value
 
 
 @dataclass

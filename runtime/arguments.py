@@ -12,6 +12,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.errors import ArgumentMismatch, InvalidType, InvalidVal
 from pypto_mlir.frontend.scalars import fold_conversion
+from pypto_mlir.runtime import float_environment
 from pypto_mlir.runtime.arrays import NUMPY_DATA, Array, as_array
 from pypto_mlir.runtime.tensors import checked_address, is_tensor, torch_types
 
@@ -235,6 +236,18 @@ def _struct_packer(type_: pl.StructType) -> Packer:
     return pack
 
 
+def _rounding_by_default(pack: Packer) -> Packer:
+    """Makes the bits of floats independent of the calling thread's floating-point mode."""
+
+    def guarded(value: Any, words: list[int], owners: list[Any]) -> None:
+        if float_environment.is_default():
+            pack(value, words, owners)
+        else:
+            float_environment.in_default_environment(lambda: pack(value, words, owners))
+
+    return guarded
+
+
 def word_count(type_: Attribute) -> int:
     """Of an argument in a launch."""
     if isinstance(type_, pl.TensorType):
@@ -250,7 +263,8 @@ def packer_for(parameter: BlockArgument, written: bool) -> Packer:
     if isinstance(parameter.type, pl.PtrType):
         return _pointer_packer(parameter.type, written)
     if isinstance(parameter.type, pl.StructType):
-        return _struct_packer(parameter.type)
+        return _rounding_by_default(_struct_packer(parameter.type))
     dtype = scalar_dtype(parameter.type)
     assert dtype is not None
-    return _scalar_packer(dtype)
+    pack = _scalar_packer(dtype)
+    return _rounding_by_default(pack) if dtype.is_float() else pack

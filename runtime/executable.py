@@ -28,6 +28,7 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.passes.flow import written_parameters
 from pypto_mlir.runtime import cores, findings, native
 from pypto_mlir.runtime.arguments import packer_for, word_count
+from pypto_mlir.runtime.float_environment import in_default_environment
 from pypto_mlir.runtime.reports import CONSOLE, Report
 from pypto_mlir.runtime.settings import thread_count
 from pypto_mlir.runtime.tensors import bump_version, is_tensor
@@ -35,6 +36,7 @@ from pypto_mlir.runtime.threads import NativeFunction, Plan, Team, idle_teams
 
 CUBE_CORES = 32
 VECTOR_CORES = 64
+_WORD = struct.Struct("Q")
 
 
 class InvalidBlockCount(InvalidVal, InvalidType):
@@ -95,11 +97,8 @@ class Executable:
         *starts, words = accumulate(
             (word_count(parameter.type) for parameter in parameters), initial=abi.Launch.ARGUMENTS
         )
-        self.address_words = [
-            int(starts[p.index])
-            for p in parameters
-            if isinstance(p.type, pl.TensorType | pl.PtrType)
-        ]
+        self._offsets = [start * abi.WORD_BYTES for start in starts]
+        self._is_array = [isinstance(p.type, pl.TensorType | pl.PtrType) for p in parameters]
         self._layout = struct.Struct(f"{words}Q")
         self._code, self._schedule, self._sites = native.kernel_code(
             module, symbol, pipeline, check
@@ -130,20 +129,29 @@ class Executable:
         written = [index for index in self._written if is_tensor(arguments[index])]
         for index in written:
             bump_version(arguments[index])
-        self.run(words, plan, report)
-        return self, words, plan, written
+        packed = self._layout.pack(*words)
+        self.run(packed, plan, report)
+        return self, packed, plan, written
 
-    def run(self, words: list[int], plan: Plan, report: Report = CONSOLE) -> None:
-        """The caller keeps the arrays that `words` point at alive."""
+    def repack(self, packed: bytearray, index: int, argument: Any, address: Any) -> None:
+        """Puts a scalar, or an array's address, in place of a checked argument of the same form."""
+        word = address
+        if not self._is_array[index]:
+            self._packers[index](argument, words := [], words)
+            (word,) = words
+        _WORD.pack_into(packed, self._offsets[index], word)
+
+    def run(self, packed: bytes | bytearray, plan: Plan, report: Report = CONSOLE) -> None:
+        """Runs an `abi.Launch`. The caller keeps the arrays that it points at alive."""
         try:
             team = idle_teams.pop()
         except IndexError:
             team = Team()
-        if team.plan != plan:
+        if team.plan is not plan and team.plan != plan:
             team.prepare(plan)
         has_reports = True
         try:
-            self._layout.pack_into(team.launch_words, 0, *words)
+            team.launch_bytes[: len(packed)] = packed
             has_reports = team.run(self._entry, self._entry_address)
         finally:
             if has_reports:  # After Ctrl-C too, when the output tells where the kernel was stuck.
@@ -152,7 +160,7 @@ class Executable:
                 outcomes = None
                 idle_teams.append(team)
         if outcomes:
-            self._report(outcomes, words[abi.Launch.BLOCK_COUNT], report)
+            self._report(outcomes, self._layout.unpack(packed)[abi.Launch.BLOCK_COUNT], report)
 
     def _plan(self, blocks: int, threads: int) -> Plan:
         schedule = self._schedule
@@ -170,7 +178,7 @@ class Executable:
         if printed:
             from pypto_mlir.runtime import debug  # It imports a part of the compiler.
 
-            report.write(debug.text_of(printed, self._sites))
+            report.write(in_default_environment(lambda: debug.text_of(printed, self._sites)))
         return outcomes
 
     def _report(self, outcomes: list[cores.Outcome], blocks: int, report: Report) -> None:
@@ -219,7 +227,7 @@ class Executable:
         return KernelError(abi.DEADLOCK, self._sites[waits[0][0] - 1].position, notes)
 
 
-Launch = tuple[Executable, list[int], Plan, list[int]]
+Launch = tuple[Executable, bytes, Plan, list[int]]
 """What it takes to run a launch again. Last come the positions of the torch tensors it writes."""
 
 

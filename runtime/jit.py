@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial, update_wrapper
-from types import FunctionType, NoneType
+from functools import cached_property, partial, update_wrapper
+from operator import attrgetter
+from types import CodeType, FunctionType, NoneType
 from typing import Any
 
 from pypto_mlir.dialects import pl
@@ -28,7 +29,7 @@ from pypto_mlir.runtime.executable import Executable, Launch, about_argument, ch
 from pypto_mlir.runtime.findings import checks_everything
 from pypto_mlir.runtime.guards import Guard
 from pypto_mlir.runtime.keys import Keys, KeySchema
-from pypto_mlir.runtime.native import compile_lock
+from pypto_mlir.runtime.native import compiling
 from pypto_mlir.runtime.relaunch import with_shortcut
 
 _MAX_REMEMBERED = 256
@@ -76,13 +77,18 @@ class Kernel:
         self.definition = definition
         self.key_schema = key_schema
         self.always_checks = check
+        self._parsed_code: CodeType | None = None
         self._variants: dict[tuple[Any, ...], _Variant] = {}
         # Shortcuts past the work of a launch that has been seen before.
         self._launchers: dict[Any, Callable[..., None]] = {}
         self._by_shapes: dict[tuple[Any, ...], _Variant] = {}
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
-        (self._launchers.get(1) or self[1])(*arguments, **keywords)
+    @cached_property
+    def _one_block(self) -> Callable[..., None]:
+        return self[1]
+
+    # A method would add a Python frame, and with it a tenth, to the time of a warm launch.
+    __call__: Any = property(attrgetter("_one_block"))
 
     def __getitem__(self, configuration: Any) -> Callable[..., None]:
         shortcut = configuration if type(configuration) is int else _shortcut(configuration)
@@ -120,7 +126,9 @@ class Kernel:
     def _launch(
         self, blocks: int, keys: Keys, /, *arguments: Any, **keywords: Any
     ) -> tuple[Callable[[], bool] | None, Launch]:
-        parameters, code = self.definition.parameters, self.definition.function.__code__
+        if (code := self.definition.function.__code__) is not self._parsed_code:
+            self._parse()
+        parameters = self.definition.parameters
         is_in_order = not keywords and len(arguments) == code.co_argcount == len(parameters)
         if not is_in_order:
             arguments = self._bind(arguments, keywords)
@@ -133,6 +141,12 @@ class Kernel:
         if variant is None or not variant.guard.holds():
             variant = self._variant(keys, check, arguments, signature)
         return variant.guard.passes if is_in_order else None, variant.launch(arguments, blocks)
+
+    @compiling
+    def _parse(self) -> None:
+        """Reads the signature from the source, which takes a deep stack too."""
+        _ = self.definition.parameters
+        self._parsed_code = self.definition.function.__code__
 
     def _variant(
         self, keys: Keys, check: bool, arguments: tuple[Any, ...], signature: tuple[Any, ...]
@@ -174,24 +188,24 @@ class Kernel:
             raise about_argument(error, parameter.name, parameter.position) from None
         return extents
 
+    @compiling
     def _compile(self, keys: Keys, extents: tuple[pl.Extents, ...], check: bool) -> _Variant:
         parameters, key = self.definition.parameters, (keys, extents, check)
         shapes = {
             parameters[index].name: shape
             for index, shape in zip(self.definition.static_positions, extents, strict=True)
         }
-        with compile_lock:
-            if variant := self._current(key):
-                return variant
-            reads = Recorder()
-            module, kernel, notices = self.definition.translate(shapes, dict(keys), reads)
-            guard = Guard(reads)
-            for notice in notices:
-                notice.issue()
-            names = [parameter.name for parameter in parameters]
-            variant = _Variant(module, kernel, names=names, check=check)
-            variant.guard = guard
-            self._variants[key] = variant
+        if variant := self._current(key):
+            return variant
+        reads = Recorder()
+        module, kernel, notices = self.definition.translate(shapes, dict(keys), reads)
+        guard = Guard(reads)
+        for notice in notices:
+            notice.issue()
+        names = [parameter.name for parameter in parameters]
+        variant = _Variant(module, kernel, names=names, check=check)
+        variant.guard = guard
+        self._variants[key] = variant
         return variant
 
 

@@ -6,10 +6,11 @@ The compiler is imported only when it is needed, since that takes longer than al
 import json
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from xdsl import builder
 from xdsl.dialects.builtin import ModuleOp
@@ -21,6 +22,11 @@ from pypto_mlir.errors import Position
 from pypto_mlir.lowering import abi, team
 from pypto_mlir.lowering.loader import LoadedObject
 from pypto_mlir.runtime import cache, fingerprint
+from pypto_mlir.runtime.float_environment import in_default_environment
+from pypto_mlir.runtime.stacks import on_large_stack
+
+ParametersP = ParamSpec("ParametersP")
+ResultT = TypeVar("ResultT")
 
 compile_lock = threading.RLock()
 # A child forked in the middle of another thread's compilation would find the lock held for ever.
@@ -31,16 +37,24 @@ os.register_at_fork(
 )
 
 
-@contextmanager
-def compiling() -> Iterator[None]:
-    """Around all work on IR. A caller's `ImplicitBuilder` would capture every op that is made."""
-    implicit = builder._current_builder
-    with compile_lock, deep_recursion():
-        callers, implicit.builder = implicit.builder, None
-        try:
-            yield
-        finally:
-            implicit.builder = callers
+def compiling(function: Callable[ParametersP, ResultT]) -> Callable[ParametersP, ResultT]:
+    """Decorates all work on IR, which thus depends on nothing about the calling thread."""
+
+    @wraps(function)
+    def isolated(*arguments: ParametersP.args, **keywords: ParametersP.kwargs) -> ResultT:
+        def work() -> ResultT:
+            # A caller's `ImplicitBuilder` would capture every op that is made.
+            implicit = builder._current_builder
+            with compile_lock, deep_recursion():
+                callers, implicit.builder = implicit.builder, None
+                try:
+                    return function(*arguments, **keywords)
+                finally:
+                    implicit.builder = callers
+
+        return on_large_stack(lambda: in_default_environment(work))
+
+    return isolated
 
 
 class Code(NamedTuple):
@@ -51,6 +65,7 @@ class Code(NamedTuple):
     """What the host must know about the code, as data that JSON can hold."""
 
 
+@compiling
 def _obtain(
     symbols: Sequence[str],
     options: str | None,
@@ -66,22 +81,21 @@ def _obtain(
         return Code(owner, {symbol: owner.address(symbol) for symbol in symbols}, facts)
 
     key = None
-    with compiling():
-        with suppress(OSError):
-            if options is not None:
-                key = fingerprint.key_for(repr((symbols, options)), source)
-            if key and (payload := cache.load(key)):
-                facts, _, data = payload.partition(b"\n")
-                return link(LoadedObject(data), json.loads(facts))
+    with suppress(OSError):
+        if options is not None:
+            key = fingerprint.key_for(repr((symbols, options)), source)
+        if key and (payload := cache.load(key)):
+            facts, _, data = payload.partition(b"\n")
+            return link(LoadedObject(data), json.loads(facts))
 
-        from pypto_mlir.lowering.bridge import NativeModule
+    from pypto_mlir.lowering.bridge import NativeModule
 
-        lowered, facts = lower()
-        code = link(compiled := NativeModule(lowered), facts)
-        with suppress(OSError):
-            if key and fingerprint.compiler_is_unchanged() and (data := compiled.object_file()):
-                cache.store(key, json.dumps(facts).encode() + b"\n" + data)
-        return code
+    lowered, facts = lower()
+    code = link(compiled := NativeModule(lowered), facts)
+    with suppress(OSError):
+        if key and fingerprint.compiler_is_unchanged() and (data := compiled.object_file()):
+            cache.store(key, json.dumps(facts).encode() + b"\n" + data)
+    return code
 
 
 def _position(fields: Sequence[Any] | None) -> Position | None:

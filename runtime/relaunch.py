@@ -1,4 +1,4 @@
-"""The shortcut for a launch like the one before it, which skips the checks of its arguments.
+"""The shortcut for a launch like an earlier one, which skips the checks of its arguments.
 
 The kernel's data has just pushed the interpreter out of the CPU's caches, so those checks would
 take a third as long as a light kernel on half a mebibyte.
@@ -6,34 +6,64 @@ take a third as long as a light kernel on half a mebibyte.
 
 import struct
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from pypto_mlir.errors import CompileError
 from pypto_mlir.runtime.arrays import NUMPY_DATA
 from pypto_mlir.runtime.executable import Launch
 from pypto_mlir.runtime.settings import environment
-from pypto_mlir.runtime.tensors import bump_version, checked_address, torch_types
+from pypto_mlir.runtime.tensors import bump_version, torch_types
 
-_float_bits = struct.Struct("d").pack
-"""Unlike floats, these tell the two zeros apart."""
+_MAX_REMEMBERED = 64
+_SETTINGS = 'setting(b"PYPTO_CHECK"), setting(b"PYPTO_NUM_THREADS"), '
+_PARTS = {
+    np.ndarray: ("{0}.dtype, {0}.shape, {0}.flags.num, ", "NUMPY_DATA[id({0}) >> 3], "),
+    int: ("", "{0}, "),
+    bool: ("", "{0}, "),
+    float: ("", "float_bits({0}), "),  # Unlike floats, these tell the two zeros apart.
+    NoneType: ("", "0, "),
+}
+"""For each type of argument, what it adds to the form of a launch, and its value."""
+_TORCH_PARTS = (
+    "{0}.dtype, {0}.shape, {0}.is_contiguous(), {0}.is_neg(), {0}.storage_offset(), "
+    "{0}.untyped_storage().nbytes(), ",
+    "{0}.data_ptr(), ",
+)
 
-_NOTHING_YET = ([], [], (), None, None, [], None, [])
+
+@lru_cache(maxsize=256)
+def _describer(kinds: tuple[type, ...]) -> Callable[..., Any]:
+    """A function from arguments of just these types to their form and their values.
+
+    The form is all that the checks look at. The values are the addresses and the scalars. A loop
+    over the arguments would take twice as long as this generated code.
+    """
+    names = [f"argument{index}" for index in range(len(kinds))]
+    parts = [_PARTS.get(kind, _TORCH_PARTS) for kind in kinds]
+    form, values = (
+        "".join(part[half].format(name) for part, name in zip(parts, names, strict=True))
+        for half in (0, 1)
+    )
+    fits = " and ".join(f"type({name}) is kind_of_{name}" for name in names) or True
+    scope: dict[str, Any] = {f"kind_of_{n}": kind for n, kind in zip(names, kinds, strict=True)}
+    scope.update(NUMPY_DATA=NUMPY_DATA, setting=environment.get, float_bits=struct.Struct("d").pack)
+    return eval(
+        f"lambda {', '.join(names)}: (({_SETTINGS}{form}), ({values})) if {fits} else None", scope
+    )
 
 
-def _is_complex_tensor(value: Any) -> bool:
-    return type(value) in torch_types and value.is_complex()
+def _has_shortcut(value: Any) -> bool:
+    """The form leaves out the conjugate bit, which only a complex tensor can have."""
+    return type(value) in _PARTS or (type(value) in torch_types and not value.is_complex())
 
 
-def _all_have_memory(arguments: tuple[Any, ...]) -> bool:
-    try:
-        for value in arguments:
-            if type(value) in torch_types:
-                checked_address(value)
-    except CompileError:
-        return False
-    return True
+def _has_memory(tensor: Any) -> bool:
+    """For a tensor of a form that has been checked. Without memory, its address is its offset."""
+    return tensor.is_cpu and tensor.data_ptr() > tensor.storage_offset() * tensor.itemsize
 
 
 def with_shortcut(
@@ -43,56 +73,47 @@ def with_shortcut(
 
     It also gives a test of whether that code is still current, unless it has had to bind arguments.
     """
-    latest: Any = _NOTHING_YET
+    known: dict[Any, Any] = {}
+    latest: Any = (_describer(()), None, None, None, None)
+
+    def check_and_launch(arguments: tuple[Any, ...]) -> None:
+        nonlocal latest
+        describe = description = None
+        with suppress(RuntimeError):  # A torch tensor with no storage is about to be refused.
+            if all(map(_has_shortcut, arguments)):
+                # Before the launch, during which another thread may change a setting.
+                describe = _describer(tuple(map(type, arguments)))
+                description = describe(*arguments)
+        is_current, launched = launch_anew(*arguments)
+        if is_current and description:
+            if len(known) >= _MAX_REMEMBERED:
+                known.clear()
+            latest = known[describe, description[0]] = describe, *description, is_current, launched
 
     def launch(*arguments: Any, **keywords: Any) -> None:
-        nonlocal latest
-        # All that decides a launch, but for where its arrays are.
-        form: list[Any] = [environment.get(b"PYPTO_CHECK"), environment.get(b"PYPTO_NUM_THREADS")]
-        addresses: list[int] = []
-        # A torch tensor at the same address, in the same place of as large a storage, has memory.
-        storages: tuple[int, ...] = ()
-        is_usual = not keywords
-        try:
-            for value in arguments:
-                kind = type(value)
-                if kind is np.ndarray:
-                    form += kind, value.dtype, value.shape, value.flags.num
-                    addresses.append(NUMPY_DATA[id(value) >> 3])
-                elif kind in torch_types:
-                    form += kind, value.dtype, value.shape, value.is_contiguous(), value.is_neg()
-                    addresses.append(value.data_ptr())
-                    storages += value.untyped_storage().nbytes(), value.storage_offset()
-                elif kind is int or kind is bool or kind is float:
-                    form += kind, _float_bits(value) if kind is float else value
-                elif value is None:
-                    form.append(None)
-                    addresses.append(0)
-                else:
-                    is_usual = False
-        except RuntimeError:  # A torch tensor with no shape or no storage, which will be refused.
-            is_usual = False
-        if not is_usual:
+        if keywords:
             launch_anew(*arguments, **keywords)
-            return
-        old_form, old_addresses, old_storages, is_current, executable, words, plan, written = latest
-        has_moved = addresses != old_addresses or storages != old_storages
-        if (
-            form != old_form
-            or not is_current()
-            or (has_moved and storages and not _all_have_memory(arguments))
-        ):
-            is_current, launched = launch_anew(*arguments)
-            # The form leaves out the conjugate bit, which only a complex tensor can have.
-            if is_current and not (storages and any(map(_is_complex_tensor, arguments))):
-                latest = (form, addresses, storages, is_current, *launched)
-            return
-        if has_moved:
-            words = words.copy()  # Another thread may be launching with them.
-            for index, address in zip(executable.address_words, addresses, strict=True):
-                words[index] = address
+            return None
+        describe, old_form, old_values, is_current, launched = latest
+        try:
+            form, values = describe(*arguments)
+            if form != old_form:
+                _, _, old_values, is_current, launched = known[describe, form]
+        except (TypeError, RuntimeError, KeyError):  # Other types, no storage, or a new form.
+            is_current = values = None
+        if not (is_current and is_current()):
+            return check_and_launch(arguments)
+        executable, packed, plan, written = launched
+        if values != old_values:
+            packed = bytearray(packed)
+            for index, value in enumerate(values or ()):
+                if value != old_values[index]:
+                    argument = arguments[index]
+                    if type(argument) in torch_types and not _has_memory(argument):
+                        return check_and_launch(arguments)
+                    executable.repack(packed, index, argument, value)
         for index in written:
             bump_version(arguments[index])
-        executable.run(words, plan)
+        executable.run(packed, plan)
 
     return launch

@@ -4,6 +4,8 @@ Torch is never imported here: whoever has a tensor has imported it.
 """
 
 import sys
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from pypto_mlir.errors import ArgumentMismatch, InvalidType
@@ -57,4 +59,9 @@ def _checked_address(tensor: Any) -> int:
 
 def bump_version(tensor: Any) -> None:
     """Tells autograd that a tensor is written, so that it refuses to use the values it saved."""
-    sys.modules["torch"].autograd.graph.increment_version(tensor)
+    _increment_version()(tensor)
+
+
+@cache
+def _increment_version() -> Callable[[Any], None]:
+    return sys.modules["torch"].autograd.graph.increment_version

@@ -55,7 +55,7 @@ class Team:
         self._size = 0
         self._is_alone = True
         self.plan: Plan | None = None
-        self.launch_words = self._launch.words
+        self.launch_bytes = self._launch.words.cast("B")
         self._entry_call = self._pointer(0, Member.ENTRY_CALL)
         self._pool_call = self._pointer(0, Member.POOL_CALL)
         self._enrol()
@@ -98,7 +98,7 @@ class Team:
         threads = min(plan.threads, self._size)
         if self._launch.size < plan.launch_bytes:
             self._launch = Pages(plan.launch_bytes)
-            self.launch_words = self._launch.words
+            self.launch_bytes = self._launch.words.cast("B")
         for index in range(threads):
             self._set(index, Member.LAUNCH, self._launch.address)
             memory = self._memories.get(index)
@@ -113,7 +113,7 @@ class Team:
         self._is_alone, self.plan = threads == 1, plan
 
     def run(self, entry: Callable[[Any], None], entry_address: int) -> int:
-        """Runs the launch in `launch_words`, and tells whether there is anything to report.
+        """Runs the launch in `launch_bytes`, and tells whether there is anything to report.
 
         The arguments may be freed once this returns, so an exception first stops every thread.
         """
@@ -124,7 +124,8 @@ class Team:
                 while (reports := words[_REPORTS]) == _PAUSED:
                     entry(self._entry_call)
             except BaseException:
-                self.launch_words[abi.Launch.CANCELLED] = self.launch_words[abi.Launch.BLOCK_COUNT]
+                launch = self._launch.words
+                launch[abi.Launch.CANCELLED] = launch[abi.Launch.BLOCK_COUNT]
                 if words[_REPORTS] == _PAUSED:
                     entry(self._entry_call)
                 raise

@@ -224,13 +224,13 @@ def outcome(executable, side, size, contents, views, plan):
     return (fault, [str(warning.message) for warning in caught]), buffers
 
 
+@native.compiling
 def compiled_together(kernels, **options):
     """One module holds them all, since most of a kernel's compile time goes on shared functions."""
     translations = [kernel.definition.translate() for kernel in kernels]
     module = ModuleOp([op.clone() for translation in translations for op in translation.module.ops])
-    with native.compiling():
-        HostPipelinePass(**options).apply(new_context(), module)
-        code, sites = NativeModule(module), sites_of(module)
+    HostPipelinePass(**options).apply(new_context(), module)
+    code, sites = NativeModule(module), sites_of(module)
 
     def kernel_code(_, symbol, *__):
         addresses = {symbol: code.address(symbol)}

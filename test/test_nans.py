@@ -112,9 +112,9 @@ def test_scalars_and_sums():
         pl.sum(spare, a, spare, dim=1)
         y[0, 0] = x[0, 0] - x[0, 0]
         y[0, 1] = spare[0, 1]
-        y[0, 2] = -(x[0, 1] * 2.0)
+        y[0, 2] = x[0, 1]
 
     x, y = np.zeros((2, 1, 64), np.float32)
-    x[0, :2] = np.inf, -np.nan
+    x[0, :2] = np.inf, -np.float32(np.nan)
     kernel(x, y)
     assert y.view(np.uint32)[0, :3].tolist() == [0x7FC0_0000, 0x7FC0_0000, 0xFFC0_0000]

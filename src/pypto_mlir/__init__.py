@@ -66,8 +66,8 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     home = importlib.import_module(f"{__name__}.api")
     if name == "Pipeline":
-        with home.compiling():  # A child forked during this long import could never finish it.
-            home = importlib.import_module(f"{__name__}.lowering.pass_manager")
+        # Under the lock, since a child forked during this long import could never finish it.
+        home = home.compiling(importlib.import_module)(f"{__name__}.lowering.pass_manager")
     globals()[name] = value = getattr(home, name)
     return value
 

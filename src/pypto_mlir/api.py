@@ -27,17 +27,18 @@ if TYPE_CHECKING:
     from pypto_mlir.runtime.aot.interface import Declared
 
 
+@compiling
 def parse(text: str, file: str = "<ir>", context: Context | None = None) -> ModuleOp:
     """Parses and verifies IR. Diagnostics, those of launches too, name `file`."""
     if not isinstance(text, str):
         raise InvalidType(f"IR text must be a str, not {type(text).__name__}")
-    with compiling():
-        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-        module = parse_module(text, str(file), context)
-        verify_module(module)
-        return module
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    module = parse_module(text, str(file), context)
+    verify_module(module)
+    return module
 
 
+@compiling
 def translate(
     kernel: Any,
     shapes: Mapping[str, Sequence[int]] | None = None,
@@ -48,20 +49,19 @@ def translate(
     `shapes` has the shape of each parameter with STATIC extents. `keys` has the value of each
     tiling key field, and the dtype of each parameter that the datatype key names.
     """
-    with compiling():
-        from pypto_mlir.runtime.jit import Kernel
+    from pypto_mlir.runtime.jit import Kernel
 
-        if not isinstance(kernel, Kernel):
-            raise InvalidType(f"expected a @pl.jit kernel, not {type(kernel).__name__}")
-        given = kernel.key_schema.split(keys or {}) if kernel.key_schema else []
-        return kernel.definition.translate(shapes, dict(kernel.resolve_keys(given))).module
+    if not isinstance(kernel, Kernel):
+        raise InvalidType(f"expected a @pl.jit kernel, not {type(kernel).__name__}")
+    given = kernel.key_schema.split(keys or {}) if kernel.key_schema else []
+    return kernel.definition.translate(shapes, dict(kernel.resolve_keys(given))).module
 
 
+@compiling
 def verify(module: ModuleOp) -> None:
     """Raises `CompileError` at the first broken rule. It checks more than `module.verify()`."""
     _check_is_module(module)
-    with compiling():
-        verify_module(module)
+    verify_module(module)
 
 
 def _check_is_module(module: object) -> None:
@@ -93,15 +93,15 @@ def _or_host(pipeline: "Pipeline | None") -> "Pipeline":
     return Pipeline.host() if pipeline is None else Pipeline(pipeline)
 
 
+@compiling
 def transform(
     module: ModuleOp, pipeline: "Pipeline | None" = None, context: Context | None = None
 ) -> ModuleOp:
     """A verified copy of `module` after the passes, by default those of `Pipeline.host()`."""
-    with compiling():
-        copy = _verified_copy(module)
-        _or_host(pipeline).apply(context or new_context(), copy)
-        verify_module(copy)
-        return copy
+    copy = _verified_copy(module)
+    _or_host(pipeline).apply(context or new_context(), copy)
+    verify_module(copy)
+    return copy
 
 
 class Stage(NamedTuple):
@@ -113,23 +113,22 @@ class Stage(NamedTuple):
 
 def stages(module: ModuleOp, pipeline: "Pipeline | None" = None) -> Iterator[Stage]:
     """Runs the passes one at a time. Each stage has a module of its own."""
-    with compiling():
-        from pypto_mlir.lowering.pass_manager import Pipeline
+    chosen = compiling(_or_host)(pipeline)
+    from pypto_mlir.lowering.pass_manager import Pipeline
 
-        chosen = _or_host(pipeline)
     for name, step in zip(chosen.names, chosen.passes, strict=True):
         module = transform(module, Pipeline(step))
         yield Stage(name, module)
 
 
+@compiling
 def to_text(module: ModuleOp, *, generic: bool = False, locations: bool = False) -> str:
     """The text that `parse` reads. An invalid module has only the generic form."""
     _check_is_module(module)
-    with compiling():
-        try:
-            return print_module(module, generic=generic, locations=locations)
-        except Exception:  # An op's own printer takes its validity for granted.
-            return print_module(module, generic=True, locations=locations)
+    try:
+        return print_module(module, generic=generic, locations=locations)
+    except Exception:  # An op's own printer takes its validity for granted.
+        return print_module(module, generic=True, locations=locations)
 
 
 def _lowered(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, str]:
@@ -142,20 +141,20 @@ def _lowered(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, s
     return copy, cpu
 
 
+@compiling
 def to_llvm_ir(module: ModuleOp, pipeline: "Pipeline | None" = None) -> str:
     """LLVM IR, before LLVM optimises it. `module` may be at any stage."""
-    with compiling():
-        from pypto_mlir.lowering import bridge
+    from pypto_mlir.lowering import bridge
 
-        return bridge.to_llvm_ir(_lowered(module, pipeline)[0])
+    return bridge.to_llvm_ir(_lowered(module, pipeline)[0])
 
 
+@compiling
 def to_assembly(module: ModuleOp, pipeline: "Pipeline | None" = None) -> str:
     """Optimised assembly for the pipeline's CPU. `module` may be at any stage."""
-    with compiling():
-        from pypto_mlir.lowering import bridge
+    from pypto_mlir.lowering import bridge
 
-        return bridge.to_assembly(*_lowered(module, pipeline))
+    return bridge.to_assembly(*_lowered(module, pipeline))
 
 
 def _before_lowering(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, "Pipeline"]:
@@ -167,6 +166,7 @@ def _before_lowering(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[Mod
     return copy, rest
 
 
+@compiling
 def to_object(
     module: ModuleOp,
     pipeline: "Pipeline | None" = None,
@@ -178,16 +178,16 @@ def to_object(
 
     `symbol` names the function of the only kernel. `declared` is for the Python frontend.
     """
-    with compiling():
-        from pypto_mlir.lowering.pass_manager import cpu_of
-        from pypto_mlir.runtime.aot import exports, interface
+    from pypto_mlir.lowering.pass_manager import cpu_of
+    from pypto_mlir.runtime.aot import exports, interface
 
-        copy, rest = _before_lowering(module, pipeline)
-        functions = interface.functions_of(copy, symbol, declared)
-        rest.apply(new_context(), copy)
-        return exports.object_code(copy, functions, cpu_of(rest))
+    copy, rest = _before_lowering(module, pipeline)
+    functions = interface.functions_of(copy, symbol, declared)
+    rest.apply(new_context(), copy)
+    return exports.object_code(copy, functions, cpu_of(rest))
 
 
+@compiling
 def to_header(
     module: ModuleOp,
     pipeline: "Pipeline | None" = None,
@@ -196,11 +196,10 @@ def to_header(
     declared: "Declared | None" = None,
 ) -> str:
     """The C header for what `to_object` gives with the same arguments."""
-    with compiling():
-        from pypto_mlir.runtime.aot import header, interface
+    from pypto_mlir.runtime.aot import header, interface
 
-        copy, _ = _before_lowering(module, pipeline)
-        return header.header_text(interface.functions_of(copy, symbol, declared))
+    copy, _ = _before_lowering(module, pipeline)
+    return header.header_text(interface.functions_of(copy, symbol, declared))
 
 
 class CompiledKernel:
@@ -237,6 +236,7 @@ def keep_only(module: ModuleOp, kernel: str | None, file: str | None = None) -> 
     return name
 
 
+@compiling
 def compile(
     module: ModuleOp, kernel: str | None = None, pipeline: "Pipeline | None" = None
 ) -> CompiledKernel:
@@ -244,13 +244,12 @@ def compile(
 
     The default pipeline is `Pipeline.host()`, in checked mode if `PYPTO_CHECK` is on.
     """
-    with compiling():
-        if pipeline is None:
-            copy = _runnable_copy(module)
-        else:
-            from pypto_mlir.lowering.pass_manager import cpu_of
+    if pipeline is None:
+        copy = _runnable_copy(module)
+    else:
+        from pypto_mlir.lowering.pass_manager import cpu_of
 
-            copy, pipeline = _before_lowering(module, pipeline)
-            check_runs_here(cpu_of(pipeline))
-        name, check = keep_only(copy, kernel), pipeline is None and checks_everything()
-        return CompiledKernel(name, Executable(copy, kernels_of(copy)[name], pipeline, check=check))
+        copy, pipeline = _before_lowering(module, pipeline)
+        check_runs_here(cpu_of(pipeline))
+    name, check = keep_only(copy, kernel), pipeline is None and checks_everything()
+    return CompiledKernel(name, Executable(copy, kernels_of(copy)[name], pipeline, check=check))
