@@ -10,6 +10,7 @@ from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering import floats
 from pypto_mlir.lowering.context import FunctionContext, rules
 from pypto_mlir.lowering.emitter import Val
+from pypto_mlir.lowering.nans import fenced
 from pypto_mlir.lowering.values import part_types
 
 _INTEGER_OPS = "addi subi muli andi ori xori minsi maxsi minui maxui cmpi extsi extui trunci"
@@ -46,6 +47,7 @@ def _convert(cx: FunctionContext, op: pl.ConvertOp, value: Val) -> Val:
     source, target = op.dtype_of(op.source), op.dtype_of(op.result)
     if source.is_float():
         value = floats.widen(cx, value, source)
+        value = fenced(value) if target.is_float() else value
     if target is DataType.BOOL:
         return value.ne(0)
     if not target.is_float():

@@ -128,6 +128,16 @@ AVX512, GFNI = "x86-64-v4", "icelake-server"
 needs_x86 = pytest.mark.skipif(not host_is_x86(), reason="names an x86 CPU")
 
 
+def skip_unless_x86(cpu):
+    if cpu != HOST and not host_is_x86():
+        pytest.skip("names an x86 CPU")
+
+
+def skip_unless_runnable(cpu):
+    if cpu != HOST and (missing := missing_features(cpu)):
+        pytest.skip(f"compiled for {cpu} but not run: this CPU lacks {', '.join(sorted(missing))}")
+
+
 def compiled_with(kernel, **options):
     """A function that launches `kernel` as compiled by `host-pipeline` with these options.
 
@@ -137,15 +147,15 @@ def compiled_with(kernel, **options):
     from pypto_mlir.lowering.pipeline import HostPipelinePass
     from pypto_mlir.runtime.executable import Executable
 
-    cpu = options.get("cpu", HOST)
-    if cpu != HOST and not host_is_x86():
-        pytest.skip("names an x86 CPU")
+    skip_unless_x86(cpu := options.get("cpu", HOST))
     module, op, _ = kernel.definition.translate()
     executable = Executable(module, op, HostPipelinePass(**options))
-    if cpu != HOST and (missing := missing_features(cpu)):
-        reason = f"compiled for {cpu} but not run: this CPU lacks {', '.join(sorted(missing))}"
-        return lambda *_: pytest.skip(reason)
-    return lambda *arguments: executable.launch(arguments)
+
+    def launch(*arguments):
+        skip_unless_runnable(cpu)
+        executable.launch(arguments)
+
+    return launch
 
 
 def random_lanes(rng, dtype, count=None):

@@ -19,12 +19,13 @@ from xdsl.dialects.builtin import ModuleOp
 
 import pypto_mlir.language as pl
 from guard_pages import guarded_pages
-from harness import load, random_lanes
+from harness import load, random_lanes, skip_unless_runnable, skip_unless_x86
 from pypto_mlir import KernelError
 from pypto_mlir.dialects.parsing import new_context
 from pypto_mlir.lowering.bridge import NativeModule
 from pypto_mlir.lowering.conversion import schedule_in, sites_of
 from pypto_mlir.lowering.pipeline import HostPipelinePass
+from pypto_mlir.lowering.target import host_is_x86
 from pypto_mlir.runtime import native
 from pypto_mlir.runtime.executable import Executable
 from random_stencils import Chooser, Stencil
@@ -35,6 +36,7 @@ SMALL_BYTES, LARGE_BYTES = 192 << 10, 3 << 20
 SHAPES = [(8, 512), (16, 128), (1, 4096), (1, 2048), (1, 3072), (4, 384), (16, 256)]
 """Rows, and bytes in a row."""
 DTYPES = [pl.DT_INT32, pl.DT_FP32, pl.DT_FP16, pl.DT_INT32, pl.DT_FP32, pl.DT_INT16]
+WIDE = {pl.DT_INT32: pl.DT_INT64, pl.DT_INT16: pl.DT_INT32} | dict.fromkeys(DTYPES[1:3], pl.DT_FP32)
 PLAN = "row column rows columns other_row other_column other_rows other_columns i j k l"
 PLAN = f"{PLAN} top left shift skip divisor event".split()
 
@@ -59,6 +61,9 @@ class Body(Chooser):
 
     def transfer(self, name, tile, tensor):
         tensor = tensor if self.chance(0.8) else self.pick("x", "y", "z")
+        if self.chance(0.06):  # Its rows overlap, or have gaps.
+            step = self.pick(f"{tensor}.shape[1] // 2", f"{tensor}.shape[1] + 8", "other_columns")
+            tensor = f"pl.make_tensor({tensor}, [9999, {tensor}.shape[1]], [{step}, 1])"
         tile = self.tile(tile) if tile in "abc" and self.chance(0.15) else tile
         offsets = self.pick(*["[row, column]"] * 5, "[other_row, other_column]")
         offsets = "[row // divisor, column]" if self.chance(0.04) else offsets
@@ -69,7 +74,12 @@ class Body(Chooser):
     def call(self):
         name = f"{self.name}_function_{len(self.functions)}"
         self.functions.append(Stencil(self.rng, self.dtype, self.shape[1]).source(name))
-        tiles = ", ".join(map(self.tile, "abc"))
+        tiles = [self.tile(tile) for tile in "abc"]
+        if self.chance(0.15):  # The function then sees rows of another length.
+            index, (height, length) = self.rng.integers(3), self.shape
+            shape = self.pick([1, height * length], [2 * height, length // 2])
+            tiles[index] = self.pick("odd", f"pl.reinterpret({'abc'[index]}, shape={shape})")
+        tiles = ", ".join(tiles)
         return f"{name}({tiles}, rows, {self.pick(*['columns'] * 3, 'other_columns')}, shift, skip)"
 
     def tile_ops(self):
@@ -79,7 +89,8 @@ class Body(Chooser):
             out, other = self.tile("c"), self.pick(a, b, c, 5)
             expand = f"pl.expand_sub({out}, {c}, column_tile)"
             binary = f"pl.{self.pick('add', 'sub', 'maximum')}({out}, {c}, {other})"
-            steps.append(self.pick(binary, binary, f"pl.neg({out}, {c})", expand))
+            cast = f"pl.cast(wide, {c}); pl.cast({out}, wide)"
+            steps.append(self.pick(binary, binary, f"pl.neg({out}, {c})", expand, cast))
         return steps
 
     def disturbance(self):
@@ -90,6 +101,11 @@ class Body(Chooser):
             f"z[0, 0] = {tensor}[other_row, other_column]",
             f"pl.move({self.tile('c')}, {self.tile('a')})",
             f"pl.sum(column_tile, {self.tile('a')}, spare, dim=0)",
+            f"pl.maximum({self.tile('c')}, {self.tile('a')}, spare, dim=1)",
+            f"pl.move({self.tile('c')}, {self.tile('a')}, [top, left])",
+            f"pl.init_output({tensor}, offset=other_row * {tensor}.shape[1], size=300, value=7)",
+            f"pl.expands({self.tile('c')}, 2)",
+            f"pl.addc({self.tile('c')}, a, b, c)",
             f"pl.add(odd, odd, {self.pick('odd', 1)})",
             f"pl.mul_add_dst({self.tile('c')}, a, b)",
             f"pl.partadd({self.tile('c')}, a, b)",
@@ -124,6 +140,9 @@ class Body(Chooser):
             lines += [self.transfer("store", "b", "y")] * self.pick(0, 0, 0, 1)
         for _ in range(self.pick(0, 0, 1, 2)):
             lines.insert(self.rng.integers(len(lines) + 1), self.disturbance())
+        if self.chance(0.2):
+            index = self.rng.integers(len(lines))
+            lines[index] = f"if trip % 3 != 1: {lines[index]}"
         return lines
 
     def source(self):
@@ -145,6 +164,7 @@ def {self.name}(x: Matrix, y: Matrix, z: Matrix, memory: Matrix, plan: Plan):
     raw = pl.make_tile(pl.TileType([64, 4096 // {self.dtype.size}], DTYPE), addr=0)
     edge = pl.make_tile(pl.TileType(shape, DTYPE), addr={edge})
     spare = pl.make_tile(pl.TileType(shape, DTYPE), addr=0x11000)
+    wide = pl.make_tile(pl.TileType(shape, {WIDE[self.dtype]!r}), addr=0x14000)
     column_tile = pl.make_tile(pl.TileType([16, 1], DTYPE, layout=pl.TensorLayout.DN), addr=0x7F00)
     with pl.section_vector():
         pl.load(raw, memory, [0, 0])
@@ -274,8 +294,10 @@ def check(seed, count=BATCH, runs=40, **options):
     bodies = [Body(rng, f"kernel_{seed}_{number}", dtype) for number in range(count)]
     sources = [body.source() for body in bodies]
     names = vars(load(PRELUDE + "".join(sources), DTYPE=dtype))
-    kernels = [names[body.name] for body in bodies]
+    kernels, cpu = [names[body.name] for body in bodies], options.get("cpu", "host")
+    skip_unless_x86(cpu)
     sides = compiled_together(kernels, **options), compiled_together(kernels, optimize=False)
+    skip_unless_runnable(cpu)
     return np.mean(
         [
             compare(rng, body, source, names["Plan"], executables)
@@ -289,7 +311,7 @@ def _check_in_a_child(seed):
     """A crash then fails one seed, and the memory of a batch is given back."""
     if not (child := os.fork()):
         try:
-            finished = check(seed, cpu="x86-64" if seed % 5 == 4 else "host")
+            finished = check(seed, cpu="x86-64" if seed % 5 == 4 and host_is_x86() else "host")
             print(f"seed {seed}: {BATCH} kernels agree; {finished:.0%} of runs end", flush=True)
         except BaseException:
             traceback.print_exc()

@@ -467,9 +467,12 @@ def _check_together(programs, group):
             ctrl ^= sum(choose.getrandbits(1) << bit for bit in (50, 59, 60))
         before = np.stack([program.initial_memory(run) for program in programs])
         expected = [p.expected(row, n, f, ctrl) for p, row in zip(programs, before, strict=True)]
-        for options, launch in zip(pipelines, launches, strict=True):
-            launch(memory := before.copy(), n, f, ctrl)
+        results = [before.copy() for _ in pipelines]
+        for options, launch, memory in zip(pipelines, launches, results, strict=True):
+            launch(memory, n, f, ctrl)
             try:
+                if options == {"optimize": False}:  # Unlike the models, it pins every NaN's bits.
+                    np.testing.assert_array_equal(results[0], memory)
                 for program, found, wanted in zip(programs, memory, expected, strict=True):
                     program.compare(found, wanted)
             except AssertionError as error:

@@ -33,6 +33,8 @@ class Stencil(Chooser):
             *[f"vf.load({tile} + (at + {near}))"] * 4,
             *[f"vf.load_align({tile} + (at + {far}))"] * 3,
             f"vf.load_align({tile} + (at + {near}), dist=pl.LoadDist.BRC)",
+            f"vf.load_align({tile}, at, dist=pl.LoadDist.{self.pick('BLK', 'E2B', 'UNPK')})",
+            f"vf.load_align({tile}, {self.pick(self.lanes, 'skip')}, post_update=True)",
             f"vf.load_align({tile}, 0)",
             "vf.load_align(c, at)",
         )
@@ -46,6 +48,9 @@ class Stencil(Chooser):
             f"vf.store({tile} + (at + {self.pick(0, 0, -1, 'shift')}), {value}, left)",
             f"vf.store_align({tile} + (at + {self.pick(0, far)}), {value}, vf.gt(x, y, full))",
             f"vf.store_align({tile}, {value}, full, at)",
+            f"vf.store_align({tile}, {value}, mask, {self.lanes}, post_update=True)",
+            f"vf.store_align({tile}, {value}, mask, at // 2, dist=pl.StoreDist.PACK)",
+            f"vf.store_align({tile}, {value}, x, full, at, dist=pl.StoreDist.INTLV)",
             f"vf.store_align({tile}, {value}, mask, at, dist=pl.StoreDist.FIRST_ELEMENT)",
         )
 

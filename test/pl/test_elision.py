@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import pypto_pro.language as pl
 from guard_pages import guarded_copy
-from harness import load
+from harness import AVX512, load
 from kernel_programs import check
 from pypto_mlir import KernelError
 from pypto_mlir.language import Vf as vf
@@ -15,7 +15,7 @@ I32 = pl.DT_INT32
 Words = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], I32]
 
 
-@pytest.mark.parametrize(("seed", "cpu"), list(enumerate(["host"] * 4 + ["x86-64-v3", "x86-64"])))
+@pytest.mark.parametrize(("seed", "cpu"), list(enumerate(["host"] * 4 + ["x86-64", AVX512])))
 def test_random_kernels_with_aliasing(seed, cpu):
     assert check(seed, cpu=cpu) > 0.5, "too many runs end in a fault"
 
