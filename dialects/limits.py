@@ -18,6 +18,9 @@ MAX_CALL_DEPTH = 64
 MAX_STATEMENTS = 100_000
 """Statements compiled for one kernel, counting a helper's once per call."""
 MAX_SEQUENCE_LENGTH = 65_536
+MAX_NESTED_ITEMS = 1 << 22
+"""In a sequence that a kernel builds and in all those inside it."""
+MAX_COMPREHENSION_STEPS = 1 << 19
 MAX_TABLE_ENTRIES = 1 << 20
 """In all tables of a kernel. Their text then fits `MAX_IR_CHARACTERS`, also once lowered."""
 MAX_STRUCT_BYTES = 256 << 10

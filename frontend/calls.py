@@ -203,6 +203,11 @@ def _is_helper(function: FunctionType, constant_arguments: bool) -> bool:
     return not (constant_arguments and is_library_code(function))
 
 
+def may_run_on_host(source: Source) -> bool:
+    """Whether a call of a function is not inlined if its arguments are plain constants."""
+    return not _is_helper(source.function, constant_arguments=True) or _needs_the_host(source)
+
+
 def _is_plain_data(value: Any) -> bool:
     if type(value) in (tuple, list):
         return all(map(_is_plain_data, value))

@@ -18,7 +18,7 @@ from pypto_mlir.errors import (
     NotSupported,
     suggestion,
 )
-from pypto_mlir.frontend import origins, scalars, sequences, tables  # noqa: F401  (one registers itself)
+from pypto_mlir.frontend import origins, scalars, sequences, sizes, tables  # noqa: F401  (one registers itself)
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.values import (
@@ -83,7 +83,7 @@ def _name(node: ast.Name, frame: Frame) -> Any:
 
 @handles(ast.Tuple, ast.List)
 def _tuple(node: ast.Tuple | ast.List, frame: Frame) -> tuple[Any, ...]:
-    return tuple(frame.evaluate(element) for element in node.elts)
+    return sizes.checked_nesting(tuple(frame.evaluate(element) for element in node.elts))
 
 
 @handles(ast.Slice)
@@ -140,15 +140,15 @@ def arithmetic(op: ast.operator, lhs: Any, rhs: Any) -> Any:
         return scalars.binary(symbol, lhs, rhs)
     other, number = (rhs, lhs) if isinstance(lhs, Number) else (lhs, rhs)
     if symbol == "+" and type(lhs) is type(rhs) and isinstance(lhs, tuple | str):
-        _check_length(len(lhs) + len(rhs))
-        return lhs + rhs
+        sizes.check_length(len(lhs) + len(rhs))
+        return _joined(lhs + rhs)
     if (
         symbol == "*"
         and isinstance(other, tuple | str)
         and isinstance(count := to_host(number), int)
     ):
-        _check_length(len(other) * count)
-        return other * count
+        sizes.check_length(len(other) * count)
+        return _joined(other * (max(count, 0) if other else 0))
     scalars.check_not_host_data(other)
     if symbol == "+":
         return add_offset(other, number)
@@ -157,9 +157,8 @@ def arithmetic(op: ast.operator, lhs: Any, rhs: Any) -> Any:
     return add_offset.dispatch(object)(other, number)
 
 
-def _check_length(length: int) -> None:
-    if length > MAX_SEQUENCE_LENGTH:
-        raise NotSupported(f"a sequence is limited to {MAX_SEQUENCE_LENGTH} items")
+def _joined(items: Any) -> Any:
+    return sizes.checked_nesting(items) if isinstance(items, tuple) else items
 
 
 @handles(ast.BinOp)
@@ -283,6 +282,7 @@ def assign(target: ast.expr, value: Any, frame: Frame, same_as: Variable | None 
 def _comprehension(node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> tuple[Any, ...]:
     """Unrolled, so it can range only over constants."""
     items: list[Any] = []
+    steps = frame.emitter.attempt.shared(sizes.Steps)
 
     def constant(value: Any) -> Any:
         if not is_constant(value):
@@ -292,12 +292,13 @@ def _comprehension(node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> tuple
     def expand(generators: list[ast.comprehension]) -> None:
         if not generators:
             items.append(frame.evaluate(node.elt))
-            return _check_length(len(items))
+            return sizes.check_length(len(items))
         first = generators[0]
         iterable = constant(frame.evaluate(first.iter))
         recorder().may_read([iterable])
         values = host_value(lambda: list(islice(iterable, MAX_SEQUENCE_LENGTH + 1)))
-        _check_length(len(values))
+        sizes.check_length(len(values))
+        steps.take(len(values), lambda: frame.emitter.position)
         for value in values:
             assign(first.target, value, frame)
             if all(constant(scalars.truth(frame.evaluate(test))) for test in first.ifs):
@@ -307,8 +308,9 @@ def _comprehension(node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> tuple
     hidden = {
         target: frame.variables.live[target] for target in targets if target in frame.variables.live
     }
-    expand(node.generators)
+    with steps.counted():
+        expand(node.generators)
     for target in targets:
         frame.variables.live.pop(target, None)
     frame.variables.live.update(hidden)
-    return tuple(items)
+    return sizes.checked_nesting(tuple(items))

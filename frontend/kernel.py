@@ -24,6 +24,7 @@ from pypto_mlir.errors import (
 )
 from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.calls import run_body
+from pypto_mlir.frontend.counting import count_statements
 from pypto_mlir.frontend.declarations import Declarations
 from pypto_mlir.frontend.emission import Attempt, Emitter
 from pypto_mlir.frontend.parameters import Parameter, checked_annotation, learn_readings
@@ -182,6 +183,10 @@ class KernelSource:
 
     def _attempt(self, attempt: Attempt, shapes: Shapes, first_core: Core) -> pl.KernelOp:
         kernel = self._declare(attempt, shapes)
+        if not attempt.lessons:
+            arguments = zip(self.parameters, kernel.body.block.args, strict=True)
+            values = {parameter.name: parameter.value(value) for parameter, value in arguments}
+            count_statements(self.source, values, attempt.key_names)
         self._compile_for(first_core, kernel, attempt)
         if attempt.left_from_section and len(attempt.cores) == 1:
             # This walk only looks for sections. If it finds one, the real one meets its errors.

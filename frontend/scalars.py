@@ -273,6 +273,8 @@ def _power(base: Any, exponent: Any) -> Number:
             raise InvalidVal(f"this power cannot be computed: {error}") from None
     if not isinstance(exponent, int) or exponent < 0:
         raise NotSupported("'**' at run time needs a constant, non-negative integer exponent")
+    if exponent.bit_length() > _MAX_FOLDED_BITS:
+        raise OutOfRange("this exponent is out of range: integers have 64 bits")
     result: Number = convert(1, operand_dtype(base, base))
     for bit in f"{exponent:b}":
         result = binary("*", result, result)

@@ -99,6 +99,18 @@ def _if(node: ast.If, frame: Frame) -> None:
     frame.branch(condition, lambda: frame.execute(node.body), lambda: frame.execute(node.orelse))
 
 
+def _repeats_or_formats(node: ast.AST, names: dict[str, Any]) -> bool:
+    """Whether Python would build a sequence or a string, with no limit on its length."""
+
+    def is_sequence(operand: ast.expr) -> bool:
+        if isinstance(operand, ast.BinOp):
+            return is_sequence(operand.left) or is_sequence(operand.right)
+        value = names[operand.id] if isinstance(operand, ast.Name) else getattr(operand, "value", 0)
+        return isinstance(operand, ast.List | ast.Tuple) or isinstance(value, str | tuple | list)
+
+    return isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add) and is_sequence(node)
+
+
 def _foresee(test: ast.expr, frame: Frame, changing: list[str]) -> bool | None:
     """The truth of a condition later in a loop, if constants from before the loop settle it."""
     if isinstance(test, ast.Call) and getattr(test.func, "attr", "") == "constexpr" and test.args:
@@ -109,6 +121,8 @@ def _foresee(test: ast.expr, frame: Frame, changing: list[str]) -> bool | None:
         name in changing or value is MISSING or not is_constant(value)
         for name, value in names.items()
     ):
+        return None
+    if any(_repeats_or_formats(node, names) for node in nodes):
         return None
     try:
         values = {name: to_host(value) for name, value in names.items()}

@@ -214,7 +214,7 @@ def _count_constants(items: Sequence[Any]) -> int | None:
         if any(issubclass(type_, Dynamic) for type_ in types):
             return None
         inner = [item for item in row if type(item) in _ROWS] if types & _ROWS else []
-        _check_size(total := total + len(row) - len(inner))
+        _check_size(total := total + (len(row) or 1) - len(inner))
         rows += inner
     return total
 

@@ -19,6 +19,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from pypto_mlir.dialects.limits import deep_recursion
 from pypto_mlir.errors import NotSupported, Position
 from pypto_mlir.frontend.libraries import is_users
 
@@ -45,7 +46,7 @@ class _Text:
         """By name, each with the top-level statement that holds it."""
         functions: dict[str, list[tuple[ast.FunctionDef, ast.stmt]]] = {}
         for statement in ast.parse(self.text).body:
-            for node in ast.walk(statement):
+            for node in _statements_in(statement):
                 if isinstance(node, ast.FunctionDef):
                     functions.setdefault(node.name, []).append((node, statement))
         return functions
@@ -94,6 +95,15 @@ class _Text:
         # IPython's autoreload compiles a function by itself, from text that it has rewritten.
         if made := _functions_in(lambda: compiled(ast.unparse(node))).get((node.name, 1)):
             yield made
+
+
+def _statements_in(statement: ast.AST) -> list[ast.AST]:
+    """Like `ast.walk`, but it leaves out expressions, which are most of a tree."""
+    found = [statement]
+    for node in found:
+        for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+            found += getattr(node, block, ())
+    return found
 
 
 def _first_line(node: ast.FunctionDef) -> int:
@@ -215,7 +225,7 @@ def parsed(function: FunctionType) -> Parsed:
         return origin.parsed
     texts = origin.texts
     # Python has shown the file's warnings already.
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), deep_recursion():
         for _ in ("as first seen", "as it is now"):
             for moved in (False, True):
                 for text in texts:

@@ -15,7 +15,8 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from pypto_mlir import api
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.errors import CompileError, NameNotFound, NotSupported, suggestion
+from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS
+from pypto_mlir.errors import CompileError, KernelWarning, NameNotFound, NotSupported, suggestion
 from pypto_mlir.frontend.calls import unused_name
 from pypto_mlir.lowering.pass_manager import Pipeline
 from pypto_mlir.lowering.target import HOST, target_named
@@ -144,7 +145,11 @@ def _translated(module: ModuleOp, kernels: dict[str, Kernel], options: Any) -> b
         style = memory_map.Style.of_stdout() if options.output == common.STDIO else None
         return memory_map.draw(module, style or memory_map.Style())
     if options.emit == "ir":
-        return api.to_text(module, locations=options.print_debuginfo).encode()
+        text = api.to_text(module, locations=options.print_debuginfo)
+        if len(text) > MAX_IR_CHARACTERS:
+            message = f"this IR is over {MAX_IR_CHARACTERS >> 20} MiB, and cannot be read again"
+            common.print_diagnostic(_PROGRAM, KernelWarning(message))
+        return text.encode()
     emit = api.to_llvm_ir if options.emit == "llvm" else api.to_assembly
     return emit(module, Pipeline.host(cpu=options.cpu)).encode()
 

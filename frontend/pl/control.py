@@ -10,6 +10,7 @@ from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import InvalidArgument, InvalidVal
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import Domain, pl_operation
+from pypto_mlir.frontend.sizes import checked_nesting
 from pypto_mlir.frontend.values import (
     NamedValues,
     Number,
@@ -65,7 +66,7 @@ def make_tuple(**fields: Any) -> tuple[Any, ...]:
     """An immutable named tuple of any values. Constants stay constant through it."""
     if not fields:
         raise InvalidArgument("pl.make_tuple needs at least one field=value")
-    return NamedValues.of(tuple(fields), fields.values())
+    return checked_nesting(NamedValues.of(tuple(fields), fields.values()))
 
 
 @pl_operation()
