@@ -130,3 +130,12 @@ def test_the_crash_of_an_ascend_c_program_is_placed(script):
     program.write_text("int main() {\n  return *(volatile int *)0;\n}\n")
     done = subprocess.run([tool("pypto-run"), program], capture_output=True, text=True)
     assert f"{ESCAPED}/k.asc:2:3: error: the program crashed" in done.stderr
+
+
+def test_a_script_may_leave_the_folder_that_it_was_named_from(script, tmp_path):
+    leaves = "import os; os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone')\n"
+    script.write_text(leaves + SCRIPT)
+    relative = script.relative_to(tmp_path)
+    assert subprocess.check_output([tool("pypto-run"), relative], cwd=tmp_path) == b"[12  1]\n"
+    subprocess.run([tool("pypto-translate"), relative, "-ok.mlir"], cwd=tmp_path, check=True)
+    assert "pl.kernel @kernel" in (tmp_path / "k.mlir").read_text()

@@ -1,5 +1,6 @@
 """Running a user's Python file with this compiler as `pypto_pro`."""
 
+import linecache
 import os
 import runpy
 import sys
@@ -53,6 +54,8 @@ def run(
     """Runs a file or a module as `python` would, and gives its globals."""
     if not is_module:
         open(target, "rb").close()  # A missing file is the command's error, not the script's.
+        # The script may leave this folder before its kernels are read. An undated entry stays.
+        linecache.cache[target] = (0, None, linecache.updatecache(target), target)
     vendor.install(force=True)
     sys.argv = [target, *arguments]
     sys.path[0] = "" if is_module else os.path.dirname(target)

@@ -3,11 +3,12 @@
 A script's top level is run to find its kernels, but not its `__main__` block.
 """
 
+import os
 import re
 import sys
 from argparse import ArgumentTypeError
 from collections.abc import Iterable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
@@ -167,6 +168,9 @@ def _check_options(options: Any, is_python: bool) -> None:
 def _run(options: Any) -> int:
     _check_options(options, is_python := options.input.lower().endswith(".py"))
     if is_python:
+        with suppress(FileNotFoundError):  # The script may change the working folder.
+            if options.output != common.STDIO:
+                options.output = os.path.join(os.getcwd(), options.output)
         kernels = _chosen_kernels(options.input, options.kernel)
         module = _from_python(kernels, dict(options.key), dict(options.shape))
     else:
