@@ -5,26 +5,23 @@ been deleted, every optional import in the process raises `FileNotFoundError`, P
 """
 
 import sys
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import xdsl.dialects
+import xdsl.dialects  # noqa: F401
 from xdsl.utils.dialect_loader import IRDLDialectFinder
 
 
-class _GuardedFinder(IRDLDialectFinder):
-    def find_spec(
-        self, fullname: str, path: Sequence[str] | None, target: Any = None
-    ) -> ModuleSpec | None:
-        try:
-            return super().find_spec(fullname, path, target)
-        except OSError:
-            return None
+def _find_or_pass(find_spec: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    try:
+        return find_spec(*arguments, **keywords)
+    except OSError:
+        return None
 
 
 def guard() -> None:
-    """Replaces the hook, which importing `xdsl.dialects` has installed, with a guarded one."""
-    for index, finder in enumerate(sys.meta_path):
-        if type(finder) is IRDLDialectFinder:
-            sys.meta_path[index] = _GuardedFinder(xdsl.dialects.get_all_dialects)
+    """Guards the hook that importing `xdsl.dialects` has installed, and adds none."""
+    for finder in sys.meta_path:
+        if isinstance(finder, IRDLDialectFinder):
+            finder.find_spec = partial(_find_or_pass, finder.find_spec)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ from pypto_mlir.frontend.emission import Attempt, Emitter
 from pypto_mlir.frontend.parameters import Parameter, checked_annotation, learn_readings
 from pypto_mlir.frontend.pl import mutex
 from pypto_mlir.frontend.recording import Recorder, recording
+from pypto_mlir.frontend.rehearsal import Rehearsal
 from pypto_mlir.frontend.source import Definition, Source
 from pypto_mlir.frontend.statements import OtherCoreFirst
 from pypto_mlir.frontend.vf import namespace
@@ -157,8 +159,10 @@ class KernelSource:
             self.source.record()
             for _ in range(_MAX_ATTEMPTS):
                 attempt = Attempt(ModuleOp([]), lessons, dict(keys or {}), self.is_pipelined)
+                run = partial(self._attempt, shapes=shapes or {}, first_core=first_core)
+                attempt.shared(Rehearsal).translate = run
                 try:
-                    kernel = self._attempt(attempt, shapes or {}, first_core)
+                    kernel = run(attempt)
                 except OtherCoreFirst:
                     first_core = attempt.cores[0]
                     continue
@@ -183,7 +187,7 @@ class KernelSource:
 
     def _attempt(self, attempt: Attempt, shapes: Shapes, first_core: Core) -> pl.KernelOp:
         kernel = self._declare(attempt, shapes)
-        if not attempt.lessons:
+        if not attempt.lessons and attempt.shared(Rehearsal).calls is None:
             arguments = zip(self.parameters, kernel.body.block.args, strict=True)
             values = {parameter.name: parameter.value(value) for parameter, value in arguments}
             count_statements(self.source, values, attempt.key_names)

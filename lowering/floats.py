@@ -13,6 +13,7 @@ from pypto_mlir.lowering.emitter import Val
 
 _F32_MAGNITUDE = 0x7FFF_FFFF
 _F32_INFINITY = 0x7F80_0000
+_F32_QUIET_NAN = 0x7FC0_0000
 _F16_TO_F32_BIAS = (127 - 15) << 23
 
 
@@ -28,7 +29,9 @@ def widen(cx: FunctionContext, value: Val, dtype: DataType) -> Val:
     magnitude = (wide & 0x7FFF) << 13
     # Multiplying rebiases the exponent and normalises subnormals at once.
     finite = (magnitude.view(f32) * 2.0**112).bits()
-    result = (magnitude >= 0x7C00 << 13).select(magnitude | _F32_INFINITY, finite)
+    # As the instruction does, this makes a signalling NaN quiet.
+    special = (magnitude > 0x7C00 << 13).select(magnitude | _F32_QUIET_NAN, _F32_INFINITY)
+    result = (magnitude >= 0x7C00 << 13).select(special, finite)
     return (result | (wide & 0x8000) << 16).view(f32)
 
 

@@ -82,7 +82,8 @@ def test_registers_wherever_their_bits_are_seen(dtype):
     assert_same_bits(run(a=a, b=b, n=0).carried[:64], a)
 
 
-def test_a_round_trip_through_fp32_is_the_same_fused_or_not():
+@pytest.mark.parametrize("options", [{}, {"optimize": False}, {"cpu": "x86-64"}])
+def test_a_round_trip_through_fp32_only_makes_a_nan_quiet(options):
     Halves = pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP16]
 
     @pl.jit
@@ -97,9 +98,8 @@ def test_a_round_trip_through_fp32_is_the_same_fused_or_not():
 
     x = np.tile(operands(pl.DT_FP16)[0], (8, 1))
     quieted = (x.view(np.uint16) | np.isnan(x) * np.uint16(0x200)).view(np.float16)
-    for optimize in (True, False):
-        compiled_with(kernel, optimize=optimize)(x, y := np.zeros_like(x))
-        assert_same_bits(y, quieted)
+    compiled_with(kernel, **options)(x, y := np.zeros_like(x))
+    assert_same_bits(y, quieted)
 
 
 def test_scalars_and_sums():
