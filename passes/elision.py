@@ -10,14 +10,14 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.passes.accesses import accesses_of
-from pypto_mlir.passes.faults import Guard, guards_of, is_speculatable
+from pypto_mlir.passes.faults import Guard, guards_of, hoist, is_speculatable
 from pypto_mlir.passes.polls import waits_for_other_blocks
 
 _SMALLEST_BYTES = 1024
@@ -90,7 +90,8 @@ class ForwardStoresPass(ModulePass):
 
     The store stays, and does nothing if it finds its work done. No op between the two may read a
     tensor or fault, and no later op of the block may use the tile. Where a fault depends on a valid
-    shape or an id, a `pl.guard_store` rules it out at run time. Run it after `pl-borrow-tiles`.
+    shape, a divisor or an id, a `pl.guard_store` rules it out at run time. Run it after
+    `pl-borrow-tiles`.
     """
 
     name = "pl-forward-stores"
@@ -138,7 +139,8 @@ def _announce(store: pl.TransferOp) -> None:
                 reshaped.add(type_)
                 needed.update(op.operands)
                 lifted.append(op)
-        elif is_speculatable(op) and needed & set(op.results):
+        elif needed & set(op.results) and (is_speculatable(op) or isinstance(op, pl.ScalarOp)):
+            guards += guards_of(op) or ()
             needed.update(op.operands)
             lifted.append(op)
         elif needed & set(op.results) or reshaped & _reads_shapes(op):
@@ -154,9 +156,9 @@ def _announce(store: pl.TransferOp) -> None:
         return
     if not _computes(op, store.tile) or _is_announced(op, store.tile):
         return
+    replaced: dict[SSAValue, SSAValue] = {}
     for helper in reversed(lifted):
-        helper.detach()
-        Rewriter.insert_op(helper, InsertPoint.before(op))
+        replaced.update(zip(helper.results, hoist(helper, op), strict=True))
     builder = Builder(InsertPoint.before(op), store.location)
     builder.op(
         pl.ExpectStoreOp,
@@ -168,7 +170,8 @@ def _announce(store: pl.TransferOp) -> None:
         borrows=True,
     )
     for guard in dict.fromkeys(guards):
-        builder.op(pl.GuardStoreOp, store.tile, guard.emit(builder))
+        condition = guard._replace(value=replaced.get(guard.value, guard.value)).emit(builder)
+        builder.op(pl.GuardStoreOp, store.tile, condition)
 
 
 def _is_announced(producer: Operation, tile: SSAValue) -> bool:

@@ -1,14 +1,17 @@
 """Sufficient conditions under which an op cannot fault, for passes that move a write above it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import NoMemoryEffect
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.passes.rewriting import rebuild
 
 _VEC_BYTES = pl.SPACES[pl.MemorySpace.Vec].capacity
 _FARTHEST_SET = 64
@@ -16,14 +19,16 @@ _FARTHEST_SET = 64
 
 
 class Guard(NamedTuple):
-    """A run-time condition: a tile's valid shape is within its declared one, or an id is valid."""
+    """A run-time condition: a comparison, or that a tile's valid shape fits its declared one."""
 
     value: SSAValue
-    id_count: int = 0
+    predicate: str = ""
+    limit: int = 0
 
     def emit(self, builder: Builder) -> SSAValue:
         if not isinstance(self.value.type, pl.TileType):
-            return builder.compare("ult", self.value, builder.constant(self.id_count))
+            limit = builder.constant(self.limit, self.value.type)
+            return builder.compare(self.predicate, self.value, limit)
         rows, columns = (
             builder.compare(
                 "sle",
@@ -46,12 +51,16 @@ def is_speculatable(op: Operation) -> bool:
 
 def guards_of(op: Operation) -> list[Guard] | None:
     """What must hold for `op` not to fault, or None if no simple condition ensures that."""
+    if is_speculatable(op):
+        return []
+    if isinstance(op, pl.CheckedBinaryOp):
+        return [_guard_of_scalar(op)]
     if isinstance(op, pl.SyncDstOp):
         return [] if _follows_its_set(op) else None
     if isinstance(op, pl.SyncSrcOp | pl.MutexOp):
         count = pl.MUTEX_COUNT if isinstance(op, pl.MutexOp) else pl.EVENT_COUNT
         is_valid = constant_int(op.operands[0]) in range(count)
-        return [] if is_valid else [Guard(op.operands[0], count)]
+        return [] if is_valid else [Guard(op.operands[0], "ult", count)]
     if isinstance(op, pl.ElementwiseOp | pl.ReductionOp | pl.StoreOp | pl.StoreTileOp):
         tiles = [value for value in op.operands if isinstance(value.type, pl.TileType)]
         # An op applies one tile's valid shape to all of them.
@@ -68,7 +77,27 @@ def guards_of(op: Operation) -> list[Guard] | None:
         pl.ExpectStoreOp,
         pl.GuardStoreOp,
     )
-    return [] if isinstance(op, never_faults) or is_speculatable(op) else None
+    return [] if isinstance(op, never_faults) else None
+
+
+def _guard_of_scalar(op: pl.CheckedBinaryOp) -> Guard:
+    if isinstance(op, pl.FloorDivOp | pl.ModOp):
+        return Guard(op.rhs, "ne", 0)
+    return Guard(op.rhs, "ult", op.dtype_of(op.result).width)
+
+
+def hoist(op: Operation, before: Operation) -> Sequence[SSAValue]:
+    """Moves an op up. A scalar op that may fault is copied, and still faults where it is."""
+    if not isinstance(op, pl.CheckedBinaryOp) or is_speculatable(op):
+        op.detach()
+        Rewriter.insert_op(op, InsertPoint.before(before))
+        return op.results
+    builder = Builder(InsertPoint.before(before), op.location)
+    is_valid = _guard_of_scalar(op).emit(builder)
+    harmless = builder.select(is_valid, op.rhs, builder.constant(1, op.rhs.type))
+    results = rebuild(op, builder, rhs=harmless)
+    op.result.replace_all_uses_with(results[0])
+    return results
 
 
 def _highest_address(tile: SSAValue) -> int | None:
@@ -112,7 +141,7 @@ def _is_same_value(first: SSAValue, second: SSAValue, depth: int = 4) -> bool:
         depth > 0
         and isinstance(one, Operation)
         and isinstance(other, Operation)
-        and is_speculatable(one)
+        and (is_speculatable(one) or isinstance(one, pl.ScalarOp))
         and len(one.results) == 1
         and (one.name, one.properties, first.type) == (other.name, other.properties, second.type)
         and all(

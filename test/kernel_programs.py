@@ -66,7 +66,8 @@ class Body(Chooser):
             tensor = f"pl.make_tensor({tensor}, [9999, {tensor}.shape[1]], [{step}, 1])"
         tile = self.tile(tile) if tile in "abc" and self.chance(0.15) else tile
         offsets = self.pick(*["[row, column]"] * 5, "[other_row, other_column]")
-        offsets = "[row // divisor, column]" if self.chance(0.04) else offsets
+        if self.chance(0.08):
+            offsets = self.pick("[row // divisor, column]", "[row, column // (1 << divisor - 1)]")
         operands = f"{tile}, {tensor}" if name == "load" else f"{tensor}, {tile}"
         atomic = name == "store" and self.chance(0.05)
         return f"pl.{name}({operands}, {offsets}{', atomic=pl.AtomicType.AtomicAdd' * atomic})"

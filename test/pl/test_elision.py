@@ -17,7 +17,7 @@ Words = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], I32]
 
 @pytest.mark.parametrize(("seed", "cpu"), list(enumerate(["host"] * 4 + ["x86-64", AVX512])))
 def test_random_kernels_with_aliasing(seed, cpu):
-    assert check(seed, cpu=cpu) > 0.5, "too many runs end in a fault"
+    assert check(seed, cpu=cpu) > 0.4, "too many runs end in a fault"
 
 
 def tiles(address):

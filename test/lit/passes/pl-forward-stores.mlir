@@ -85,7 +85,7 @@ pl.kernel @may_fault_in_between(%y: !tensor, %n: i64) {
   %b = pl.make_tile addr(2048) : !tile
   %c = pl.make_tile addr(4096) : !tile
   pl.exp %a, %a
-  %quotient = pl.floordiv %n, %n : i64
+  pl.check_index %n, %n
   pl.store %a, %y[%n, %n] borrows
   pl.exp %b, %b
   pl.sync_dst %n set_pipe(v) wait_pipe(mte3)
@@ -127,4 +127,21 @@ pl.kernel @guarded(%y: !tensor, %n: i64) {
   pl.store %b, %y[%n, %n]
   pl.mutex_lock %n pipe(mte3)
   pl.store %a, %y[%n, %n] borrows
+}
+
+// The division that may fault stays. Its copy cannot, and gives the offset.
+// CHECK-LABEL: @divisor_is_guarded
+pl.kernel @divisor_is_guarded(%y: !tensor, %n: i64, %d: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  // CHECK:      %[[SAFE:.*]] = arith.select %{{.*}}, %d
+  // CHECK-NEXT: %[[ROW:.*]] = pl.floordiv %n, %[[SAFE]]
+  // CHECK-NEXT: pl.expect_store %a, %y[%[[ROW]], %n]
+  // CHECK:      %[[IS_VALID:.*]] = arith.cmpi ne, %d
+  // CHECK-NEXT: pl.guard_store %a, %[[IS_VALID]]
+  // CHECK-NEXT: pl.exp
+  // CHECK-NEXT: pl.floordiv %n, %d
+  // CHECK-NEXT: pl.store %a, %y[%[[ROW]], %n]
+  pl.exp %a, %a
+  %row = pl.floordiv %n, %d : i64
+  pl.store %a, %y[%row, %n] borrows
 }
