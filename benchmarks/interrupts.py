@@ -24,13 +24,33 @@ from pypto_mlir.language import Vf as vf
 from pypto_mlir.runtime.executable import Executable
 
 POLLING_PASSES = ("pl-insert-polls", "pl-meter-work", "pl-hoist-polls")
+TRIPS = 100_000
+SUMS = np.arange(TRIPS).cumsum()
 Words = pl.Tensor[[1, pl.DYNAMIC], pl.DT_UINT32]
 
 
 @pl.jit
-def scalar_loop(total: Words, trips: pl.DT_INT64):
+def running_sum(sums: Words, trips: pl.DT_INT64):
+    total = 0
     for i in pl.range(trips):
-        total[0, 1] = total[0, 0] + i
+        total += i
+        sums[0, i] = total
+
+
+@pl.jit
+def with_a_break(sums: Words, trips: pl.DT_INT64):
+    total = 0
+    for i in pl.range(trips):
+        total += i
+        sums[0, i] = total
+        if total < 0:
+            break
+
+
+@pl.jit
+def count_in_place(total: Words, trips: pl.DT_INT64):
+    for _ in pl.range(trips):
+        total[0, 0] += 1
 
 
 @pl.vector_function
@@ -50,10 +70,10 @@ def register_loops(total: Words, outer: pl.DT_INT64, inner: pl.DT_INT64):
     pl.store(total, tile, [0, 0])
 
 
-def scalar_job(rng, scale):
-    trips = 200_000
-    arguments = np.zeros((1, 2), np.uint32), trips
-    return Job(scalar_loop, arguments, {}, close_to(np.array([[0, trips - 1]])), 1, result=0)
+def scalar_job(kernel, expected, rng, scale):
+    words = np.zeros((1, TRIPS), np.uint32)
+    check_row = close_to(expected.astype(np.uint32))
+    return Job(kernel, (words, TRIPS), {}, lambda result: check_row(result[0]), 1, result=0)
 
 
 def register_job(inner, rng, scale):
@@ -64,7 +84,8 @@ def register_job(inner, rng, scale):
 
 
 BARE_LOOPS = [
-    workload("a scalar loop of one statement", scalar_job),
+    workload("a scalar running sum", scalar_job, running_sum, SUMS),
+    workload("the same, with a break", scalar_job, with_a_break, SUMS),
     workload("a loop of three register ops", register_job, 4096),
     workload("the same, two trips at a time", register_job, 2),
 ]
@@ -124,12 +145,12 @@ def print_costs(arguments):
 
 def print_latencies():
     total = np.zeros((1, 64), np.uint32)
-    scalar_loop(total, 1)
+    count_in_place(total, 1)
     register_loops(total, 1, 1)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     print_header("Ctrl-C in", "Longest wait of five")
     for name, launch in {
-        "a scalar loop": partial(scalar_loop, total, 2**60),
+        "a scalar loop": partial(count_in_place, total, 2**60),
         "a vector function": partial(register_loops, total, 65535, 65535),
         "the same, in 64 blocks": partial(register_loops[64], total, 65535, 65535),
     }.items():

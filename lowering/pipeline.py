@@ -22,8 +22,9 @@ from pypto_mlir.passes.full_masks import SpecializeFullMasksPass
 from pypto_mlir.passes.fusion import FuseTileOpsPass
 from pypto_mlir.passes.histogram import FuseHistogramsPass, LegalizeHistogramsPass
 from pypto_mlir.passes.masks import LegalizeMasksPass
-from pypto_mlir.passes.metering import HoistPollsPass, MeterWorkPass
+from pypto_mlir.passes.metering import MeterWorkPass
 from pypto_mlir.passes.mutex import AutoMutexPass
+from pypto_mlir.passes.poll_hoisting import HoistPollsPass
 from pypto_mlir.passes.polls import InsertPollsPass
 from pypto_mlir.passes.sections import SplitSectionsPass
 from pypto_mlir.passes.shifts import LegalizeShiftsPass

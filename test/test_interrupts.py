@@ -48,6 +48,11 @@ BODIES = {
         x[0, me] += 1
         if i == n - 2:
             break""",
+    "while": """
+    i = 0
+    while i < n:
+        i += 1
+        x[0, me] = i""",
     "tile ops": """
     for i in pl.range(n):
         pl.expands(tile, 1)""",

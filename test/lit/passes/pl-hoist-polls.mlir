@@ -49,6 +49,25 @@ pl.kernel @strip_mined(%x: !pl.tensor<?xi64>, %n: i64) {
   pl.setval %x[%c0], %sum
 }
 
+// CHECK-LABEL: @counted_down
+pl.kernel @counted_down(%again: i1) {
+  %c9 = arith.constant 9 : i64
+  // CHECK:      %[[STRIP:.*]] = arith.constant 65536
+  // CHECK:      %[[LEFT:.*]] = scf.while (%{{.*}} = %[[STRIP]])
+  // CHECK:        scf.if
+  // CHECK-NEXT:     %[[WORK:.*]] = arith.constant 589824
+  // CHECK-NEXT:     pl.poll work(%[[WORK]])
+  // CHECK-NEXT:     scf.yield %[[STRIP]]
+  // CHECK:      arith.subi %[[STRIP]], %[[LEFT]]
+  // CHECK:      pl.poll
+  scf.while () : () -> () {
+    scf.condition(%again)
+  } do {
+    pl.poll work(%c9)
+    scf.yield
+  }
+}
+
 // CHECK-LABEL: @left_alone
 pl.kernel @left_alone(%n: i64) {
   %c0 = arith.constant 0 : i64
