@@ -6,7 +6,7 @@ from functools import cache
 from xdsl.context import Context
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
@@ -34,7 +34,7 @@ _SHORT_LOOP = 4096
 class MeterWorkPass(ModulePass):
     """Start each loop's body with a `pl.poll` that accounts for the work of one trip.
 
-    Long straight-line code gets polls too. A short loop with constant bounds gets none, and counts
+    Long straight-line code gets polls too. A loop that is known to be short gets none, and counts
     towards the code around it. Run it after `pl-structure-control`.
     """
 
@@ -73,7 +73,7 @@ class _Meter:
         return total
 
     def _loop(self, loop: scf.ForOp | scf.WhileOp, trip: int) -> int:
-        trips = constant_trips(loop) if isinstance(loop, scf.ForOp) else None
+        trips = most_trips(loop) if isinstance(loop, scf.ForOp) else None
         if trips is not None and trips * trip <= _SHORT_LOOP:
             return trips * trip
         body = loop.regions[-1].block
@@ -100,8 +100,18 @@ def first_poll(block: Block) -> pl.PollOp | None:
     return next((op for op in block.ops if isinstance(op, pl.PollOp)), None)
 
 
-def constant_trips(loop: scf.ForOp) -> int | None:
-    start, stop, step = map(constant_int, (loop.lb, loop.ub, loop.step))
+def _upper_bound(value: SSAValue) -> int | None:
+    """Of a constant, and of the forms that a tail's length takes: `n % k` and `min(n, k)`."""
+    op = value.owner
+    if isinstance(op, pl.ModOp) and (divisor := constant_int(op.rhs) or 0) > 0:
+        return divisor - 1
+    if isinstance(op, arith.MinSIOp):
+        return min((k for k in map(constant_int, op.operands) if k is not None), default=None)
+    return constant_int(value)
+
+
+def most_trips(loop: scf.ForOp) -> int | None:
+    start, stop, step = constant_int(loop.lb), _upper_bound(loop.ub), constant_int(loop.step)
     if start is None or stop is None or step is None or step <= 0:
         return None
     return max(-((start - stop) // step), 0)

@@ -13,7 +13,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.passes.flow import terminator
-from pypto_mlir.passes.metering import constant_trips, first_poll
+from pypto_mlir.passes.metering import first_poll, most_trips
 from pypto_mlir.passes.rewriting import erase, replace
 
 _LIGHT_TRIP = 1024
@@ -88,9 +88,11 @@ def _has_valid_range(loop: scf.ForOp) -> bool:
 
 
 def _hoist(loop: scf.ForOp, poll: pl.PollOp) -> None:
-    work, check, trips = _fixed_work(poll) or 0, _range_check(loop), constant_trips(loop)
+    work, check, trips = _fixed_work(poll) or 0, _range_check(loop), most_trips(loop)
     _erase_poll(poll)
-    is_short = check.counter_limits[1] <= _STRIP if check else trips is not None and trips <= _STRIP
+    if trips is None and check:
+        trips = check.counter_limits[1]
+    is_short = trips is not None and trips <= _STRIP
     if not is_short:
         _strip_mine(loop)
     builder = Builder.before(check if check and is_short else loop)

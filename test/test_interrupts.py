@@ -48,6 +48,11 @@ BODIES = {
         x[0, me] += 1
         if i == n - 2:
             break""",
+    "tails": """
+    for i in pl.range(n % 60001):
+        for j in pl.range(min(n, 60000)):
+            for k in pl.range(min(n, 100)):
+                x[0, me] += 1""",
     "while": """
     i = 0
     while i < n:

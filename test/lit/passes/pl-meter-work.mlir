@@ -33,6 +33,17 @@ pl.kernel @short_loop_counts_towards_the_outer_one(%x: !pl.tensor<?xi64>, %n: i6
   }
 }
 
+// CHECK-LABEL: @tails_are_short
+// CHECK-NOT: pl.poll
+pl.kernel @tails_are_short(%n: i64) {
+  %c0 = arith.constant 0 : i64
+  %c8 = arith.constant 8 : i64
+  %rest = pl.mod %n, %c8 : i64
+  scf.for %i = %c0 to %rest step %c8 : i64 { }
+  %first = arith.minsi %c8, %n : i64
+  scf.for %j = %c0 to %first step %c8 : i64 { }
+}
+
 // CHECK-LABEL: @a_poll_that_is_there_gets_the_work
 pl.kernel @a_poll_that_is_there_gets_the_work(%again: i1) {
   %t = pl.make_tile addr(0) : !tile
