@@ -16,9 +16,7 @@ from pypto_mlir.lowering import abi, float_control, interrupts, loans
 from pypto_mlir.lowering.atomics import atomic_add, atomic_max, field_of
 from pypto_mlir.lowering.checks import heap
 from pypto_mlir.lowering.checks.undefined.memory import begin_block
-from pypto_mlir.lowering.context import (
-    ModuleContext,
-)
+from pypto_mlir.lowering.context import ModuleContext
 from pypto_mlir.lowering.emitter import POINTER, Operand, Val
 from pypto_mlir.lowering.scheduler import PROGRESS, note_activity
 from pypto_mlir.passes.polls import waits_for_other_blocks

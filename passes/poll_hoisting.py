@@ -151,11 +151,11 @@ def _count_down(loop: scf.WhileOp, poll: pl.PollOp) -> None:
     with builder.at(InsertPoint.before(poll)):
         left = builder.arith(arith.SubiOp, left, one)
         is_due = builder.compare("eq", left, zero)
-        polling = [Block(), Block([scf.YieldOp(left)])]
-        with builder.at(polling[0]):
+        due, not_yet = Block(), Block([scf.YieldOp(left)])
+        with builder.at(due):
             builder.op(pl.PollOp, builder.constant(_STRIP * work))
             builder.insert(scf.YieldOp(strip))
-        (left,) = builder.insert(scf.IfOp(is_due, [i64], *map(Region, polling))).results
+        (left,) = builder.insert(scf.IfOp(is_due, [i64], Region(due), Region(not_yet))).results
     _erase_poll(poll)
     for block, value in ((test, tested), (body, left)):
         terminator(block).operands = [*terminator(block).operands, value]

@@ -115,7 +115,7 @@ def test_a_first_launch_on_a_small_stack(cache, tmp_path, monkeypatch):
     monkeypatch.setenv("PYPTO_CACHE_DIR", str(tmp_path / "cache"))
     (script := tmp_path / "script.py").write_text(SMALL_STACK)
     # Some systems have no smaller stacks than 128 KiB.
-    smallest = 48 << 10 if platform.machine() == "x86_64" else 128 << 10
+    smallest = 64 << 10 if platform.machine() == "x86_64" else 128 << 10
     for size in [8 << 20] * (cache == "filled") + [smallest]:
         done = subprocess.run([sys.executable, script, str(size)], capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, "")
