@@ -10,11 +10,11 @@ import operator
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, MappingView
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from enum import Enum, EnumType
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from keyword import iskeyword
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
@@ -27,17 +27,21 @@ from pypto_mlir.frontend.libraries import is_of_the_language, is_users
 from pypto_mlir.frontend.texts import nested_code
 
 _PURE = (
-    *(bool, len, getattr, hasattr, isinstance, operator.contains, np.shape, np.size, np.ndim),
+    *(bool, len, type, getattr, hasattr, isinstance, operator.contains),
     *(operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge),
 )
 """Repeating a call of one of these is harmless, and cheaper than watching all that it may read."""
 
-_METADATA = {"shape", "dtype", "ndim", "dim", "size", "numel", "itemsize", "element_size"}
+_METADATA = {
+    *("shape", "ndim", "dim", "size", "numel", "nelement", "stride", "strides", "is_contiguous"),
+    *("dtype", "itemsize", "element_size", "nbytes", "is_floating_point", "is_tensor", "device"),
+}
 """What an array tells without reading its elements, which a launch may well change."""
 
 _REFLECTION = {"__dict__", "getattr", "vars", "asdict", "astuple", "replace", "copy", "deepcopy"}
 """Code that has one of these names may read attributes that it does not name."""
 
+_KEYS = "[*{owner}]"
 _LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
 _CONSTRUCTION = {"__new__", "__init__", "__post_init__"}
 _NOT_READING = {"__repr__", "__setattr__", "__delattr__", "__annotate_func__", *_CONSTRUCTION}
@@ -45,7 +49,9 @@ _PARTS = {
     partial: ("func", "args", "keywords"),
     property: ("fget",),
     cached_property: ("func",),
+    np.vectorize: ("pyfunc",),
 }
+_MEMOIZED = type(cache(abs))
 
 
 def is_array(value: Any) -> bool:
@@ -58,13 +64,34 @@ def _attribute(name: str) -> tuple[str, str]:
     return "{owner}." + name if is_plain else "getattr({owner}, {key})", name
 
 
+def _uses(code: CodeType) -> Iterator[tuple[str, Any, bool]]:
+    """Each instruction's name and argument, and whether only `len` or metadata use its value."""
+    steps = [(step.opname, step.argval) for step in dis.get_instructions(code)]
+    steps = [step for step in steps if step[0] != "EXTENDED_ARG"]
+    since_len = None
+    for (operation, name), (following, argument) in pairwise(steps):
+        if (operation, name) == ("LOAD_GLOBAL", "len"):
+            since_len = 0
+        elif since_len == 0 or (since_len and operation in _LOADS):
+            since_len += 1
+        else:
+            since_len = None
+        is_counted = bool(since_len) and following in ("PRECALL", "CALL") and argument == 1
+        yield operation, name, is_counted or (following in _LOADS and argument in _METADATA)
+
+
 class Recorder(Captures):
     def __init__(self) -> None:
         super().__init__()
         self._reached: dict[int, Any] = {}
-        self._holders: list[tuple[Any, set[str]]] = []
+        self._holders: list[tuple[Any, set[tuple[str, bool]]]] = []
         """What host code can reach and has attributes, with those that have been looked for."""
         self._names = set[str]()
+        """The attributes that host code may read."""
+        self._measured = set[str]()
+        """Those that it reads to ask for their length or metadata."""
+        self._optional = set[str]()
+        """Those whose absence it may notice."""
         self._frozen: dict[int, tuple[Any, ...]] = {}
 
     def frozen(self, items: Any, freeze: Callable[[Any], tuple[Any, ...]]) -> tuple[Any, ...]:
@@ -126,8 +153,10 @@ class Recorder(Captures):
             return result
         code = getattr(function, "__func__", function)
         is_opaque = not is_users(code if isinstance(code, FunctionType | type) else type(code))
-        self.may_read((*arguments, *keywords.values()), wholly=is_opaque)
+        given = (*arguments, *keywords.values())
+        self.may_read(given, wholly=is_opaque)
         if not is_of_the_language(function):
+            self._names |= {value for value in given if type(value) is str}
             if isinstance(function, FunctionType | MethodType | type):
                 self.add_root(function)
             if isinstance(function, type):
@@ -143,13 +172,17 @@ class Recorder(Captures):
         if function is os.getenv:
             self.add_root(os.environ)
             function = os.environ.get
+        if type(function) is _MEMOIZED:
+            self.add_root(function)
+            return self.read(function, "{owner}(*{key})", arguments)
+        name = getattr(function, "__name__", "")
         if is_method(function):
             owner: Any = function.__self__  # pyright: ignore[reportFunctionMemberAccess]
-            name = getattr(function, "__name__", "")
-            is_look_up = name == "get" and (type(owner) is dict or owner is os.environ)
+            is_look_up = name == "get" and (type(owner) in (dict, ContextVar) or owner is os.environ)
             if is_look_up or (name in _METADATA and is_array(owner)):
                 return self.read(owner, "{owner}." + name + "(*{key})", arguments)
-        if any(function is pure for pure in _PURE):
+        is_of_arrays = getattr(function, "__module__", None) in ("numpy", "torch")
+        if any(function is pure for pure in _PURE) or (is_of_arrays and name in _METADATA):
             for index, owner in enumerate(arguments):
                 if id(owner) in self.reads and not is_of_the_language(owner):
                     others = (function, arguments[:index], arguments[index + 1 :])
@@ -173,15 +206,36 @@ class Recorder(Captures):
                         pending += ((part, is_whole) for part in self._parts(value))
             pending = [(value, wholly) for value in self._named_attributes()]
 
+    def note_change(self, owner: Any, name: Hashable) -> None:
+        """Revises a guess that the translation's own host code has made untrue.
+
+        A log or a counter is no input of the kernel. What was filled in on demand is one.
+        """
+        read = self.reads[id(owner)].pop(name)
+        with suppress(Exception):
+            if read.expression == _KEYS:
+                self.may_read(self._guess(owner, "{owner}[{key}]", key) for key in owner)
+            elif read.value is None or read.value is MISSING:
+                self.may_read([self._guess(owner, read.expression, read.key)])
+
     def _guess(self, owner: Any, expression: str, key: Any = None, by_value: bool = False) -> Any:
         check = Check.EQUALITY if by_value else Check.IDENTITY
         return self.read(owner, expression, key, check, is_certain=False)
 
     def _form(self, array: Any) -> None:
-        self._guess(array, "({owner}.dtype, {owner}.shape)", by_value=True)
+        strides = "strides" if isinstance(array, np.ndarray) else "stride(), {owner}.device"
+        with suppress(RuntimeError):  # A sparse or nested tensor lacks some of it.
+            self._guess(array, "({owner}.dtype, {owner}.shape)", by_value=True)
+            self._guess(array, "({owner}." + strides + ")", by_value=True)
+
+    def _unless_measured(self, value: Any, is_measured: bool) -> Any:
+        """A value that host code may read, or None if it needs only the form of an array."""
+        if is_measured and is_array(value):
+            return self._form(value)
+        return value
 
     def _entries(self, mapping: Mapping[Any, Any], is_certain: bool) -> list[Any]:
-        keys = self.read(mapping, "[*{owner}]", check=Check.EQUALITY, is_certain=is_certain)
+        keys = self.read(mapping, _KEYS, check=Check.EQUALITY, is_certain=is_certain)
         return [self.read(mapping, "{owner}[{key}]", key, is_certain=is_certain) for key in keys]
 
     def _parts(self, value: Any) -> Iterator[Any]:
@@ -189,24 +243,32 @@ class Recorder(Captures):
         if is_array(value):
             if id(value) in self.reads:
                 self._form(value)
-                is_raw = isinstance(value, np.ndarray) and not value.dtype.hasobject
-                contents = "{owner}.tobytes()" if is_raw else "repr({owner}.tolist())"
-                self._guess(value, contents, by_value=True)
+                self._guess(value, "{key}({owner})", _contents, by_value=True)
+        elif value is os.environ or value is os.getenv:
+            self.add_root(os.environ)
+            self._guess(os.environ, "{owner}._data.copy()", by_value=True)
         elif is_method(value):
-            yield from (value.__self__, getattr(value, "__func__", None))
+            yield self._unless_measured(value.__self__, getattr(value, "__name__", "") in _METADATA)
+            yield getattr(value, "__func__", None)
         elif kind in _PARTS:
             yield from (self._guess(value, *_attribute(name)) for name in _PARTS[kind])
         elif kind is FunctionType:
             if is_users(value):
                 self._holders.append((value, set()))
                 yield from self._named_by(value)
-            yield self._guess(value, "{owner}.__dict__.get({key})", "__wrapped__")
+            for name in ("__wrapped__", "registry"):  # The second is `singledispatch`'s.
+                if name in vars(value):
+                    yield self._guess(value, *_attribute(name))
         else:
             if kind.__module__ != "builtins" or kind in (type, ModuleType) or is_users(kind):
                 self._hold(value)
             if issubclass(kind, tuple | list):
                 yield from value
-            elif issubclass(kind, deque):
+            elif issubclass(kind, set | frozenset):
+                for member in value:
+                    self.add_root(member)
+                    yield member
+            elif issubclass(kind, deque | MappingView):
                 yield self._guess(value, "tuple({owner})")
             elif issubclass(kind, Mapping):
                 yield from self._entries(value, is_certain=False)
@@ -226,24 +288,23 @@ class Recorder(Captures):
     def _named_by(self, function: FunctionType) -> Iterator[Any]:
         self.definition(function)
         yield from (function.__defaults__, *(function.__kwdefaults__ or {}).values())
-        for name in function.__code__.co_freevars:
-            yield self.cell(function, name, is_certain=False)
         for code in nested_code(function.__code__):
-            self._names |= _REFLECTION.intersection(code.co_names)
-            self._names |= {constant for constant in code.co_consts if type(constant) is str}
+            strings = {constant for constant in code.co_consts if type(constant) is str}
+            self._names |= strings | _REFLECTION.intersection(code.co_names)
+            if "getattr" in code.co_names or "hasattr" in code.co_names:
+                self._optional |= set(filter(str.isidentifier, strings))
             yield from self._loaded_by(function, code)
 
     def _loaded_by(self, function: FunctionType, code: CodeType) -> Iterator[Any]:
-        for instruction, following in pairwise(dis.get_instructions(code)):
-            operation, name = instruction.opname, instruction.argval
+        for operation, name, is_measured in _uses(code):
             if operation in ("LOAD_GLOBAL", "LOAD_NAME"):
                 value = self.global_(function, name, is_certain=False)
-                if is_array(value) and following.opname in _LOADS and following.argval in _METADATA:
-                    self._form(value)
-                else:
-                    yield value
+                yield self._unless_measured(value, is_measured)
+            elif operation.endswith("DEREF") and name in function.__code__.co_freevars:
+                value = self.cell(function, name, is_certain=False)
+                yield self._unless_measured(value, is_measured)
             elif operation in _LOADS:
-                self._names.add(name)
+                (self._measured if is_measured else self._names).add(name)
             elif operation == "IMPORT_NAME":
                 self.add_root(module := sys.modules.get(name))
                 yield module
@@ -257,15 +318,23 @@ class Recorder(Captures):
                 names = names | _fields(holder)
             if not isinstance(holder, type):
                 names = names - _CONSTRUCTION
-            for name in sorted(names - seen):
-                seen.add(name)
+            uses = {(name, name not in names) for name in names | self._measured}
+            for name, is_measured in sorted(uses - seen):
+                seen.add((name, is_measured))
                 with suppress(Exception):
-                    found += self._static_attribute(holder, name)
+                    values = self._static_attribute(holder, name)
+                    found += (self._unless_measured(value, is_measured) for value in values)
         return found
 
     def _static_attribute(self, holder: Any, name: str) -> Iterator[Any]:
         """Runs no code of the user's: of a property it gives the function, and not the value."""
-        static = inspect.getattr_static(holder, name)
+        static = inspect.getattr_static(holder, name, MISSING)
+        if static is MISSING:
+            if name in self._optional:
+                yield self._guess(holder, "getattr({owner}, {key}, MISSING)", name)
+            return
+        if type(static) is cached_property:
+            yield self._guess(holder, "{owner}.__dict__.get({key})", name)
         is_method_or_slot = isinstance(
             static, FunctionType | staticmethod | classmethod | MemberDescriptorType
         )
@@ -286,6 +355,16 @@ def _host_objects(values: Iterable[Any]) -> Iterator[Any]:
             yield from _host_objects(value)
         elif not (is_atom(value) or is_of_the_language(value)):
             yield value
+
+
+def _contents(array: Any) -> bytes | str:
+    if isinstance(array, np.ndarray):
+        return repr(array.tolist()) if array.dtype.hasobject else array.tobytes()
+    if not array.untyped_storage().nbytes():
+        return b""
+    # A clone, since a tensor that NumPy has seen can no longer be resized.
+    flat = array.detach().clone().reshape(-1)
+    return flat.view(sys.modules["torch"].uint8).numpy().tobytes()
 
 
 def _fields(value: Any) -> set[str]:

@@ -12,6 +12,8 @@ from keyword import iskeyword
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from pypto_mlir.frontend.calls import VectorFunction
 from pypto_mlir.frontend.captures import (
     MISSING,
@@ -24,11 +26,14 @@ from pypto_mlir.frontend.captures import (
     reader,
 )
 from pypto_mlir.frontend.libraries import is_users
-from pypto_mlir.frontend.recording import is_array
+from pypto_mlir.frontend.recording import Recorder, is_array
 from pypto_mlir.frontend.source import Definition
 from pypto_mlir.frontend.texts import is_same_program
 
-_TRANSPARENT = (list, dict, set, CellType, SimpleNamespace, VectorFunction, Definition)
+_TRANSPARENT = (
+    *(list, dict, set, CellType, SimpleNamespace, partial, np.void),
+    *(VectorFunction, Definition),
+)
 _VALUES = "__guarded__"
 _SHORT_LIST = 6
 _POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
@@ -106,8 +111,8 @@ def _still_gives(read: Read, owner: Any) -> bool:
         return False
 
 
-def _drop_side_effects(captures: Captures) -> None:
-    """What host code itself has changed, such as a log or a memo, is no input of the kernel."""
+def _note_side_effects(captures: Recorder) -> None:
+    """Finds what host code itself has changed, such as a log or a memo."""
     pending, seen = list(captures.roots), set[int]()
     while pending:
         owner = pending.pop()
@@ -115,11 +120,10 @@ def _drop_side_effects(captures: Captures) -> None:
             continue
         seen.add(id(owner))
         pending += owner if isinstance(owner, tuple) else ()
-        reads = captures.reads[id(owner)]
-        for name, read in list(reads.items()):
+        for name, read in list(captures.reads[id(owner)].items()):
             pending.append(read.value)
             if not read.is_certain and not _still_gives(read, owner):
-                del reads[name]
+                captures.note_change(owner, name)
 
 
 @lru_cache(maxsize=64)
@@ -210,8 +214,8 @@ def _is_name(key: Any) -> bool:
 
 
 class Guard:
-    def __init__(self, captures: Captures) -> None:
-        _drop_side_effects(captures)
+    def __init__(self, captures: Recorder) -> None:
+        _note_side_effects(captures)
         self._captures = captures
         self.passes: Callable[[], bool] = lambda: False
         """The quick check, which may fail although the guard holds."""

@@ -20,7 +20,7 @@ from pypto_mlir.frontend.kernel import KernelSource
 Out = pl.Tensor[[pl.STATIC], pl.DT_FP32]
 
 PRELUDE = """
-import collections, dataclasses, enum, functools, math, os, types
+import collections, contextvars, dataclasses, enum, functools, math, os, types
 import numpy as np
 """
 
@@ -74,6 +74,26 @@ class C:
 N, c = 1, C()
 """
 POINT = "@dataclasses.dataclass(slots=True)\nclass P:\n    n: int\np = P(1)"
+ON_DEMAND = """
+class C:
+    n, memo = None, {}
+    def lazy(self):
+        self.n = self.n or 1
+        return self.n
+    def memoized(self): return self.memo.setdefault(0, 1)
+    @functools.cached_property
+    def cached(self): return 1
+    def through_cached(self): return self.cached
+c = C()
+"""
+HOLDER = """
+class C:
+    def __init__(self): self.a = np.ones(2)
+    def size(self): return self.a.shape[0] + len(self.a)
+    def first(self): return self.a[0]
+    same = functools.partialmethod(size)
+c = C()
+"""
 
 CHANGES = {
     "global": ("N = 1", "N", "N = 2"),
@@ -132,6 +152,26 @@ CHANGES = {
     "lambda's module": ("cfg.N = 1\nf = lambda: cfg.N", "f()", "cfg.N = 2"),
     "partial": ("N = 1\nf = functools.partial(lambda a: a + N, 1)", "f()", "N = 2"),
     "cached object": (SIZED + "f = functools.cache(C)", "f().n", "f().n = 2"),
+    "cleared cache": ("N = 1\nf = functools.cache(lambda: N)", "f()", "N = 2; f.cache_clear()"),
+    "lazy attribute": (ON_DEMAND, "c.lazy()", "c.n = 2"),
+    "memo": (ON_DEMAND, "c.memoized()", "c.memo[0] = 2"),
+    "cached property": (ON_DEMAND, "c.through_cached()", "c.cached = 2"),
+    "absent attribute in host code": ("f = lambda: getattr(cfg, 'N', 1)", "f()", "cfg.N = 2"),
+    "attribute in an argument": ("cfg.N = 1\nf = lambda n: getattr(cfg, n)", "f('N')", "cfg.N = 2"),
+    "dict view": ("D = {'a': 1}\nV = D.values()", "sum(V)", "D['a'] = 2"),
+    "member of a set": (SIZED + "S = {c}", "[m.n for m in S][0]", "c.n = 2"),
+    "context variable": ("V = contextvars.ContextVar('V', default=1)", "V.get()", "V.set(2)"),
+    "vectorize": ("N = 1\nf = np.vectorize(lambda v: v * N)", "float(f(1))", "N = 2"),
+    "single dispatch": (
+        "N = 1\nf = functools.singledispatch(abs)\nf.register(int, lambda v: N)",
+        "f(1)",
+        "N = 2",
+    ),
+    "field of a record": ("A = np.ones(2, [('a', 'f4')])", "A[0]['a']", "A['a'] = 2"),
+    "form of a held array": (HOLDER, "c.size()", "c.a = np.ones(3)"),
+    "held array": (HOLDER, "c.size() + c.first()", "c.a[0] = 2"),
+    "strides": ("A = np.ones((2, 2))\nf = lambda: A.strides[0]", "f()", "A = A.T"),
+    "length of a result": ("A = np.ones(2)\nf = lambda: len(np.unique(A))", "f()", "A[0] = 2"),
     "enum": ("E = enum.Enum('E', 'A B')\ne = E.A", "e.value", "e = E.B"),
     "identity": ("a = b = {}", "1 if a is b else 2", "b = {}"),
     "shadowed builtin": ("", "max(1, 2)", "def max(a, b): return a"),
@@ -145,8 +185,8 @@ CHANGES = {
 @pytest.mark.parametrize(("setup", "expression", "change"), CHANGES.values(), ids=CHANGES)
 def test_a_change_is_noticed(setup, expression, change, translations):
     notebook = Notebook(setup, expression)
-    before = notebook.model()
-    assert [notebook.launch(), notebook.launch()] == [before] * 2
+    launched, before = [notebook.launch(), notebook.launch()], notebook.model()
+    assert launched == [before] * 2
     notebook.run(change)
     assert notebook.model() != before
     assert [notebook.launch(), notebook.launch()] == [notebook.model()] * 2
@@ -160,6 +200,13 @@ NO_CHANGES = {
     "another attribute": (SIZED, "c.n + c.size() + c.twice[0]", "c.steps += 1"),
     "an array's contents": ("A = np.ones(2)", "A.shape[0] + len(A)", "A += 1"),
     "an array's contents, in host code": ("A = np.ones(2)\nf = lambda: A.size", "f()", "A += 1"),
+    "a held array's contents": (HOLDER, "c.size() + c.same()", "c.a += 1"),
+    "an enclosed array's contents": (
+        "A = np.ones(2)\nf = (lambda a: lambda: len(a))(A)",
+        "f()",
+        "A += 1",
+    ),
+    "another entry of a memo": (ON_DEMAND, "c.memoized()", "c.memo[len(c.memo)] = 2"),
     "an equal number": ("N = 1000.5", "N", "N = float('1000.5')"),
     "NaN": ("N = math.nan", "math.isnan(N) + 1", "N = float('nan')"),
     "an equal list": ("L = [1.5] * 9", "L[0]", "L = [float('1.5') for _ in range(9)]"),
@@ -193,6 +240,27 @@ def test_a_captured_torch_tensor(translations):
         assert (notebook.launch(), len(translations)) == (expected, count)
 
 
+def test_the_metadata_of_a_captured_torch_tensor(translations):
+    pytest.importorskip("torch")
+    notebook = Notebook(
+        "import torch\nT = torch.ones(2, 2)", "T.stride(0) + T.size(dim=1) + torch.numel(T)"
+    )
+    for cell, expected, count in [("", 8, 1), ("T += 1", 8, 1), ("T = T.T", 7, 2)]:
+        notebook.run(cell)
+        assert (notebook.launch(), len(translations)) == (expected, count)
+
+
+def test_a_watched_torch_tensor_can_be_resized_and_freed():
+    pytest.importorskip("torch")
+    notebook = Notebook(
+        "import torch\nT, N = torch.ones(2).bfloat16(), 1\nf = lambda: N or T.tolist()[1]", "f()"
+    )
+    steps = [("N = 0", 1), ("T[1] = 2", 2), ("N = 3; T.untyped_storage().resize_(0)", 3)]
+    for cell, expected in steps:
+        notebook.run(cell)
+        assert notebook.launch() == expected
+
+
 def test_an_equal_copy_is_watched_in_its_turn():
     notebook = Notebook("D = {'a': [1]}", "D['a'][0]")
     for cell, expected in [("", 1), ("old, D = D, {'a': [1]}", 1), ("D['a'][0] = 2", 2)]:
@@ -220,9 +288,11 @@ def test_a_deleted_name_is_refused_until_it_is_back():
     assert notebook.launch() == 3
 
 
-@pytest.mark.parametrize("read", ["os.environ['{}']", "os.environ.get('{}')", "os.getenv('{}')"])
-def test_the_environment(read, monkeypatch):
-    notebook = Notebook("", f"int({read.format('TILE_ROWS')})")
+@pytest.mark.parametrize("read", ["os.environ[N]", "os.environ.get(N)", "os.getenv(N)"])
+@pytest.mark.parametrize("in_host_code", [False, True])
+def test_the_environment(read, in_host_code, monkeypatch):
+    setup = f"N = 'TILE_ROWS'\nf = lambda: {read}"
+    notebook = Notebook(setup, "int(f())" if in_host_code else f"int({read})")
     for value in ("1", "2"):
         monkeypatch.setitem(os.environ, "TILE_ROWS", value)
         assert notebook.launch() == int(value)
