@@ -2,8 +2,9 @@
 
 import operator
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -31,7 +32,7 @@ from pypto_mlir.runtime.arguments import packer_for, word_count
 from pypto_mlir.runtime.float_environment import in_default_environment
 from pypto_mlir.runtime.reports import CONSOLE, Report
 from pypto_mlir.runtime.settings import thread_count
-from pypto_mlir.runtime.tensors import bump_version, is_tensor
+from pypto_mlir.runtime.tensors import is_tensor, version_bumper
 from pypto_mlir.runtime.threads import NativeFunction, Plan, Team, idle_teams
 
 CUBE_CORES = 32
@@ -72,6 +73,14 @@ def pick_kernel(names: Sequence[str], wanted: str | None, file: str | None) -> s
 
 def kernels_of(module: ModuleOp) -> dict[str, pl.KernelOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, pl.KernelOp)}
+
+
+@cache
+@native.compiling
+def _formatter() -> Callable[..., str]:
+    from pypto_mlir.runtime.debug import text_of  # It imports a part of the compiler.
+
+    return text_of
 
 
 class Executable:
@@ -128,7 +137,7 @@ class Executable:
         # Before the run, since one that ends in an error may have written too.
         written = [index for index in self._written if is_tensor(arguments[index])]
         for index in written:
-            bump_version(arguments[index])
+            version_bumper()(arguments[index])
         packed = self._layout.pack(*words)
         self.run(packed, plan, report)
         return self, packed, plan, written
@@ -176,9 +185,7 @@ class Executable:
         printed, outcomes = team.take_reports()
         idle_teams.append(team)
         if printed:
-            from pypto_mlir.runtime import debug  # It imports a part of the compiler.
-
-            report.write(in_default_environment(lambda: debug.text_of(printed, self._sites)))
+            report.write(in_default_environment(lambda: _formatter()(printed, self._sites)))
         return outcomes
 
     def _report(self, outcomes: list[cores.Outcome], blocks: int, report: Report) -> None:

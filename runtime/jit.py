@@ -40,11 +40,13 @@ _KEY_TYPES = {int, DataType}
 
 def _shortcut(configuration: Any) -> Any:
     """All that matters in `kernel[stream, blocks, keys...]`, or None if it has an unusual form."""
-    if type(configuration) is not tuple or len(configuration) < 2:
+    if type(configuration) is not tuple or (length := len(configuration)) < 2:
         return None
     shortcut = configuration[1]
-    if type(shortcut) is not int or not isinstance(configuration[0], _STREAM_TYPES):
+    if type(shortcut) is not int or type(configuration[0]) not in _STREAM_TYPES:
         return None
+    if length == 2:
+        return shortcut
     for key in configuration[2:]:
         if type(key) is dict and _KEY_TYPES.issuperset(map(type, key.values())):
             shortcut = (shortcut, *key.items())

@@ -16,7 +16,8 @@ import numpy as np
 from pypto_mlir.runtime.arrays import NUMPY_DATA
 from pypto_mlir.runtime.executable import Launch
 from pypto_mlir.runtime.settings import environment
-from pypto_mlir.runtime.tensors import bump_version, torch_types
+from pypto_mlir.runtime.stacks import on_large_stack
+from pypto_mlir.runtime.tensors import torch_types, version_bumper
 
 _MAX_REMEMBERED = 64
 _SETTINGS = 'setting(b"PYPTO_CHECK"), setting(b"PYPTO_NUM_THREADS"), '
@@ -51,9 +52,8 @@ def _describer(kinds: tuple[type, ...]) -> Callable[..., Any]:
     fits = " and ".join(f"type({name}) is kind_of_{name}" for name in names) or True
     scope: dict[str, Any] = {f"kind_of_{n}": kind for n, kind in zip(names, kinds, strict=True)}
     scope.update(NUMPY_DATA=NUMPY_DATA, setting=environment.get, float_bits=struct.Struct("d").pack)
-    return eval(
-        f"lambda {', '.join(names)}: (({_SETTINGS}{form}), ({values})) if {fits} else None", scope
-    )
+    text = f"lambda {', '.join(names)}: (({_SETTINGS}{form}), ({values})) if {fits} else None"
+    return on_large_stack(lambda: eval(text, scope))
 
 
 def _has_shortcut(value: Any) -> bool:
@@ -113,7 +113,7 @@ def with_shortcut(
                         return check_and_launch(arguments)
                     executable.repack(packed, index, argument, value)
         for index in written:
-            bump_version(arguments[index])
+            version_bumper()(arguments[index])
         executable.run(packed, plan)
 
     return launch

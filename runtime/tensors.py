@@ -57,11 +57,7 @@ def _checked_address(tensor: Any) -> int:
     return address
 
 
-def bump_version(tensor: Any) -> None:
-    """Tells autograd that a tensor is written, so that it refuses to use the values it saved."""
-    _increment_version()(tensor)
-
-
 @cache
-def _increment_version() -> Callable[[Any], None]:
+def version_bumper() -> Callable[[Any], None]:
+    """What tells autograd that a tensor is written, so that it refuses the values it saved."""
     return sys.modules["torch"].autograd.graph.increment_version

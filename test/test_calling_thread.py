@@ -76,9 +76,9 @@ def test_constants_scalars_and_prints_are_made_in_the_default_mode(capsys, monke
 
 
 SMALL_STACK = """
-import dataclasses, sys, threading, warnings
+import sys, threading
 import numpy as np, pytest
-import pypto_mlir, pypto_mlir.language as pl
+import pypto_mlir.api, pypto_mlir.language as pl
 
 @pl.jit
 def kernel(x: pl.Tensor[[8], pl.DT_INT64]):
