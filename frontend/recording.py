@@ -159,8 +159,6 @@ class Recorder(Captures):
             self._names |= {value for value in given if type(value) is str}
             if isinstance(function, FunctionType | MethodType | type):
                 self.add_root(function)
-            if isinstance(function, type):
-                self._names |= _CONSTRUCTION
             self.may_read([function])
         result = function(*arguments, **keywords)
         # It may be an object that lives on, such as the settings that a cached function returns.
@@ -280,7 +278,7 @@ class Recorder(Captures):
         if cls is value and not is_users(cls):
             return
         self._holders.append((value, set()))
-        self._names.add("__wrapped__")
+        self._names |= {"__wrapped__", *_CONSTRUCTION}
         for base in filter(is_users, cls.__mro__):
             methods = (name for name, item in vars(base).items() if type(item) is FunctionType)
             self._names |= {name for name in methods if name.startswith("__")} - _NOT_READING

@@ -172,6 +172,11 @@ CHANGES = {
     "held array": (HOLDER, "c.size() + c.first()", "c.a[0] = 2"),
     "strides": ("A = np.ones((2, 2))\nf = lambda: A.strides[0]", "f()", "A = A.T"),
     "length of a result": ("A = np.ones(2)\nf = lambda: len(np.unique(A))", "f()", "A[0] = 2"),
+    "constructor in host code": (
+        "N = 1\nclass P:\n    def __init__(self): self.n = N\nf = lambda: P().n",
+        "f()",
+        "N = 2",
+    ),
     "enum": ("E = enum.Enum('E', 'A B')\ne = E.A", "e.value", "e = E.B"),
     "identity": ("a = b = {}", "1 if a is b else 2", "b = {}"),
     "shadowed builtin": ("", "max(1, 2)", "def max(a, b): return a"),
