@@ -143,7 +143,7 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
                 f"a vector function cannot call non-vector inline function '{callee.__name__}'; "
                 "decorate it with @pl.vector_function"
             )
-        stages.check_call(source := Source(callee), frame)
+        stages.check_call(source := frame.source.callee(callee), frame)
         given = (*arguments, *keywords.values())
         if all(map(_is_plain_data, given)) and _needs_the_host(source):
             return on_host(callee, *arguments, **keywords)

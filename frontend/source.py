@@ -33,6 +33,12 @@ def _closure(function: FunctionType) -> Iterator[tuple[str, Any]]:
             continue
 
 
+def _place(function: FunctionType) -> tuple[str, str]:
+    """The file and the name of the function that defines this one."""
+    code = function.__code__
+    return code.co_filename, code.co_qualname.rpartition(".<locals>.")[0]
+
+
 class Definition:
     """A function that has just been decorated, with a snapshot of the locals around it.
 
@@ -69,6 +75,16 @@ class Source:
         self.name = function.__name__
         self.file = function.__code__.co_filename
         self._definition = definition
+        self._factory = definition
+        """Has the locals of the function that defines this one, if they are known."""
+
+    def callee(self, function: FunctionType) -> "Source":
+        """The source of a helper that this function calls."""
+        source, factory = Source(function), self._factory
+        is_local = factory and factory.snapshot.get(function.__code__.co_name) is function
+        if is_local and _place(function) == _place(self.function):
+            source._factory = factory
+        return source
 
     @cached_property
     def _parsed(self) -> texts.Parsed:
@@ -113,11 +129,12 @@ class Source:
 
     def look_up(self, name: str) -> Any:
         """The value of a name that is no local, or `MISSING`."""
-        reads, value = recorder(), MISSING
-        if self._definition:
+        reads, value, code = recorder(), MISSING, self.function.__code__
+        # A name that only a local's postponed annotation uses is in no cell.
+        if self._factory and (self._definition or name not in code.co_freevars):
             expression = "{owner}.snapshot.get({key}, MISSING)"
-            value = reads.read(self._definition, expression, name, Check.NOTHING)
-        if value is MISSING and name in self.function.__code__.co_freevars:
+            value = reads.read(self._factory, expression, name, Check.NOTHING)
+        if value is MISSING and name in code.co_freevars:
             value = reads.cell(self.function, name)
         return reads.global_(self.function, name) if value is MISSING else value
 

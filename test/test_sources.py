@@ -216,6 +216,36 @@ def test_annotations_in_a_loop(future, quote):
     assert (unsigned.tolist(), signed.tolist()) == ([1, 3], [0, 3, -1])
 
 
+@FUTURE
+def test_a_helpers_local_is_annotated_with_a_local_of_its_factory(future):
+    names = load(
+        f"{future}dtype = pl.DT_INT32\n"
+        "def make(dtype):\n"
+        "    def narrow(v):\n        w: dtype = v * 70000\n        return w\n"
+        "    def helper(v): return narrow(v)\n"
+        "    @pl.jit\n"
+        "    def kernel(x: pl.Tensor[[1], pl.DT_INT64]): x[0] = helper(x[0])\n"
+        "    return kernel\n"
+    )
+    assert result(names.make(pl.DT_INT16)) == 70000 - 2**16
+
+
+def test_a_helper_does_not_see_the_locals_of_an_inner_factory():
+    names = load(
+        """
+        n = 2
+        def outer():
+            def helper(v): return v * n
+            def inner(n):
+                @pl.jit
+                def kernel(x: pl.Tensor[[1], pl.DT_INT64]): x[0] = helper(x[0]) + n
+                return kernel
+            return inner(10)
+        """
+    )
+    assert result(names.outer()) == 12
+
+
 def test_a_postponed_annotation_may_name_what_follows():
     names = load(
         """
