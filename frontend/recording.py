@@ -176,7 +176,7 @@ class Recorder(Captures):
         name = getattr(function, "__name__", "")
         if is_method(function):
             owner: Any = function.__self__  # pyright: ignore[reportFunctionMemberAccess]
-            is_look_up = name == "get" and (type(owner) in (dict, ContextVar) or owner is os.environ)
+            is_look_up = name == "get" and type(owner) in (dict, ContextVar, type(os.environ))
             if is_look_up or (name in _METADATA and is_array(owner)):
                 return self.read(owner, "{owner}." + name + "(*{key})", arguments)
         is_of_arrays = getattr(function, "__module__", None) in ("numpy", "torch")
