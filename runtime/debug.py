@@ -1,6 +1,7 @@
 """Turns what the cores of a launch have recorded into text."""
 
 import struct
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -16,13 +17,18 @@ from pypto_mlir.runtime.decoding import decode
 _HEADER = struct.Struct(f"={len(output.Header)}q")
 _WORD_CODES = {"d": "q", "i": "q", "u": "Q", "x": "Q", "p": "Q", "f": "f4x"}
 CUT = f"=> Output was cut: a core keeps {output.MAX_BYTES >> 20} MiB of printed values per launch\n"
+_CUT_IN_BRIEF = "=> Output was cut, since the launch was interrupted\n"
+_BRIEF_BYTES = 1 << 20
+"""What takes a quarter of a second to format."""
 
 _Entry = tuple[Template, Position | None, memoryview]
 
 
-def text_of(printed: Sequence[Printed], sites: Sequence[abi.Site]) -> str:
+def text_of(printed: Sequence[Printed], sites: Sequence[abi.Site], in_brief: bool = False) -> str:
+    """`in_brief` keeps only the start of each thread's output, if there is much."""
     parts: list[str] = []
-    for text, starts_line in _pieces(printed, sites):
+    share = _BRIEF_BYTES // len(printed) if in_brief else sys.maxsize
+    for text, starts_line in _pieces(printed, sites, share):
         if starts_line and parts and not parts[-1].endswith("\n"):
             parts.append("\n")
         if text:
@@ -30,13 +36,17 @@ def text_of(printed: Sequence[Printed], sites: Sequence[abi.Site]) -> str:
     return "".join(parts)
 
 
-def _pieces(printed: Sequence[Printed], sites: Sequence[abi.Site]) -> Iterator[tuple[str, bool]]:
+def _pieces(
+    printed: Sequence[Printed], sites: Sequence[abi.Site], share: int
+) -> Iterator[tuple[str, bool]]:
     """Pieces of text, and whether each must start a line."""
-    for (_, is_vector, index), entries in sorted(_by_core(printed, sites).items()):
+    for (_, is_vector, index), entries in sorted(_by_core(printed, sites, share).items()):
         yield f"=> {'Vec' if is_vector else 'Cube'} {index}\n", True
         for template, position, payload in entries:
             yield prefix(template, position) + _body(template, payload), bool(template.heading)
-    if any(buffer.was_cut for buffer in printed):
+    if any(len(buffer.entries) > share for buffer in printed):
+        yield _CUT_IN_BRIEF, True
+    elif any(buffer.was_cut for buffer in printed):
         yield CUT, True
 
 
@@ -50,14 +60,14 @@ def cell(value: int | float) -> str:
 
 
 def _by_core(
-    printed: Sequence[Printed], sites: Sequence[abi.Site]
+    printed: Sequence[Printed], sites: Sequence[abi.Site], share: int
 ) -> dict[tuple[int, bool, int], list[_Entry]]:
     """A core runs on one thread, so its entries are in one buffer, in program order."""
     template_of = cache(lambda site: Template.decode(sites[site - 1].message))
     cores: dict[tuple[int, bool, int], list[_Entry]] = defaultdict(list)
     for buffer in printed:
         data, end = memoryview(buffer.entries), 0
-        while end < len(data):
+        while end < min(len(data), share):
             site, index, subblocks, size = _HEADER.unpack_from(data, end)
             end += _HEADER.size + size
             template = template_of(site)

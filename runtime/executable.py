@@ -158,17 +158,15 @@ class Executable:
             team = Team()
         if team.plan is not plan and team.plan != plan:
             team.prepare(plan)
-        has_reports = True
         try:
             team.launch_bytes[: len(packed)] = packed
             has_reports = team.run(self._entry, self._entry_address)
-        finally:
-            if has_reports:  # After Ctrl-C too, when the output tells where the kernel was stuck.
-                outcomes = self._collect(team, report)
-            else:
-                outcomes = None
-                idle_teams.append(team)
-        if outcomes:
+        except BaseException:  # After Ctrl-C, the output tells where the kernel was stuck.
+            self._collect(team, report, in_brief=True)
+            raise
+        if not has_reports:
+            idle_teams.append(team)
+        elif outcomes := self._collect(team, report):
             self._report(outcomes, self._layout.unpack(packed)[abi.Launch.BLOCK_COUNT], report)
 
     def _plan(self, blocks: int, threads: int) -> Plan:
@@ -180,12 +178,13 @@ class Executable:
         )
         return plan
 
-    def _collect(self, team: Team, report: Report) -> list[cores.Outcome]:
+    def _collect(self, team: Team, report: Report, in_brief: bool = False) -> list[cores.Outcome]:
         """Releases the team, and reports what the kernel has printed."""
         printed, outcomes = team.take_reports()
         idle_teams.append(team)
         if printed:
-            report.write(in_default_environment(lambda: _formatter()(printed, self._sites)))
+            text = in_default_environment(lambda: _formatter()(printed, self._sites, in_brief))
+            report.write(text)
         return outcomes
 
     def _report(self, outcomes: list[cores.Outcome], blocks: int, report: Report) -> None:

@@ -130,6 +130,18 @@ def test_output_survives_an_interrupt(capsys):
     assert capsys.readouterr().out == "=> Vec 0\nin" * 2
 
 
+def test_an_interrupt_does_not_wait_for_much_output(capsys, monkeypatch):
+    monkeypatch.setenv("PYPTO_NUM_THREADS", "4")
+    kernel = kernel_with('while n:\n    pl.printf(".")')
+    kernel[4](0)
+    with ended_by_ctrl_c(after=1):
+        kernel[4](1)
+    cores = "".join(f"=> Vec {core}\n{'.' * 8192}\n" for core in range(4))
+    assert (
+        capsys.readouterr().out == f"{cores}=> Output was cut, since the launch was interrupted\n"
+    )
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
