@@ -353,6 +353,8 @@ def _add_groups(
     misfit = (address | dst.bytes_of(dst.rows.step)) & size - 1
     misfit |= rows.like(src.columns.first) & count - 1
     possible = misfit.eq(0) & _is_dense(dst.columns) & _is_dense(src.columns)
+    # The columns left over come last, so the sum of rows that overlap would vary with the CPU.
+    possible &= (dst.rows.step >= columns) | dst.rows.step.eq(0) | rows.eq(1)
     done = possible.select(columns & -count, 0)
 
     def add(row: Val, column: Val) -> None:

@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from snippets import WILD, kernel, numbers, unpack
 
+import pypto_mlir
 import pypto_mlir.language as pl
-from harness import line_of
+from harness import line_of, skip_unless_x86
 from pypto_mlir import CompileError, KernelError, KernelWarning
 from reference.formats import numpy_dtype
 
@@ -219,6 +220,26 @@ def test_atomic_stores_lose_nothing(dtype):
     expected[1:, 1:31] += 64 * trips
     run[64](x, y, trips)
     assert_array_equal(y, expected.astype(y.dtype))
+
+
+@pytest.mark.parametrize("cpu", ["host", "x86-64"])
+@pytest.mark.parametrize("columns", [18, 20, 21])
+def test_an_atomic_store_adds_overlapping_rows_in_order(cpu, columns):
+    skip_unless_x86(cpu)
+    run = kernel(
+        "x: T[[4, 32], F16], y: T[[64], F16]",
+        f"""
+        t = tile([4, 32], F16, valid=[4, {columns}])
+        pl.load(t, x, [0, 0])
+        pl.store(pl.make_tensor(y, [4, 32], [8, 1]), t, [0, 0], atomic=pl.AtomicType.AtomicAdd)
+        """,
+    )
+    x = np.repeat(np.float16([[1], [4096], [-4096], [3]]), 32, 1)  # 4096 swallows what came before.
+    y, expected = np.full((2, 64), 0.5, np.float16)
+    for row in range(4):
+        expected[8 * row :][:columns] += x[row, :columns]
+    pypto_mlir.compile(pypto_mlir.translate(run), pipeline=pypto_mlir.Pipeline.host(cpu=cpu))(x, y)
+    assert_array_equal(y, expected)
 
 
 def test_init_output_sets_a_range():
