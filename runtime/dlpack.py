@@ -1,13 +1,16 @@
 """Reading a DLPack capsule. `np.from_dlpack` would do, but it has no BF16 or FP8."""
 
 import ctypes
+import errno
 import math
+import mmap
 from typing import Any, NamedTuple
 
 from pypto_mlir.errors import InvalidType
 
 _MAJOR_VERSION = 1
 _CPU = 1
+_MS_ASYNC = 1
 _READ_ONLY, _IS_COPIED = 1, 2
 _FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _FORMATS = {
@@ -84,6 +87,14 @@ _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _is_mapped(address: int) -> bool:
+    """A view of freed storage has its offset for an address. `msync` fails on such a page."""
+    page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+    failed = _libc.msync(page, ctypes.c_size_t(1), _MS_ASYNC)
+    return bool(address) and not (failed and ctypes.get_errno() == errno.ENOMEM)
 
 
 def _capsule(value: Any) -> Any:
@@ -114,6 +125,6 @@ def export(value: Any) -> Export:
         raise InvalidType(f"gave a capsule named {name!r}, and not an unused DLPack tensor")
     if tensor.device_type != _CPU:
         raise InvalidType("must be in CPU memory")
-    if not tensor.data and math.prod(tensor.shape):
-        raise InvalidType("has no memory: its DLPack data pointer is null")
+    if math.prod(tensor.shape) and not _is_mapped(tensor.data or 0):
+        raise InvalidType("has no memory: its DLPack data pointer is null, or its storage is freed")
     return Export(tensor, not flags & _READ_ONLY, bool(flags & _IS_COPIED), capsule)

@@ -95,6 +95,7 @@ def test_dlpack_versions_flags_and_pointers():
         ({Exported.MAJOR: b"\2"}, "DLPack version 2"),
         ({Exported.FLAGS: b"\2"}, "copied"),
         ({Exported.DATA: bytes(8)}, "no memory"),
+        ({Exported.DATA: (16).to_bytes(8, "little")}, "no memory"),  # A view of freed storage.
         ({Exported.CODE: b"\3"}, "dtype mismatch"),
     ]:
         assert_refused(lambda bad: copy(bad, y), Exported(x, patches), message)
