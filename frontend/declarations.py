@@ -5,11 +5,29 @@ launch a loop may have given their names other values.
 """
 
 import ast
+import sys
 from contextlib import suppress
 from typing import Any
 
+from pypto_mlir.errors import NotSupported
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.texts import nested_code
+
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
+
+
+def _assigned(statement: ast.AST) -> set[str]:
+    """The variables that a loop or a function binds in its own scope."""
+    names, globals_, nodes = set[str](), set[str](), list(ast.iter_child_nodes(statement))
+    for node in nodes:
+        match node:
+            case ast.arg(arg=name) | ast.Name(id=name, ctx=ast.Store()):
+                names.add(name)
+            case ast.Global():
+                globals_.update(node.names)
+            case _ if not isinstance(node, _SCOPES):
+                nodes += ast.iter_child_nodes(node)
+    return names - globals_
 
 
 def _as_written(source: Source) -> dict[str, Any]:
@@ -29,6 +47,7 @@ class Declarations:
         self._source = source
         self._values = _as_written(source)
         self._bound: dict[str, Any] = {}
+        self._names_in_text: dict[str, set[str]] = {}
         for name in self._values:
             with suppress(Exception):  # The launch will report it.
                 self[name]
@@ -40,14 +59,34 @@ class Declarations:
         value = self._values.get(name)
         for _ in ("postponed", "quoted"):
             if isinstance(value, str):
-                value = self._evaluate(value)
+                value = self._evaluate(value, self._names_in_text.setdefault(name, set()))
         if name in self._values and not isinstance(value, str):
             self._values[name] = value
         return value
 
-    def _evaluate(self, text: str) -> Any:
+    def check_names(self, parameter: ast.arg) -> None:
+        """Refuses a postponed annotation whose variables were gone when the decorator came."""
+        source, in_text = self._source, self._names_in_text.get(parameter.arg, set())
+        postponed = set(in_text)
+        if sys.version_info >= (3, 14):
+            postponed.update(node.id for node in ast.walk(parameter) if isinstance(node, ast.Name))
+        lost, is_innermost = set[str](), True
+        for outer in source.outer_statements if postponed else ():
+            if isinstance(outer, ast.FunctionDef):
+                lost |= (in_text & _assigned(outer)) - source.enclosing.keys()
+                is_innermost = False
+            elif isinstance(outer, ast.For | ast.While) and is_innermost:
+                lost |= postponed & _assigned(outer) if source.was_decorated_late else set()
+        if lost:
+            raise NotSupported(
+                f"the postponed annotation of '{parameter.arg}' needs the value that "
+                f"'{min(lost)}' had at the def, which is gone; put @pl.jit on the def itself"
+            )
+
+    def _evaluate(self, text: str, names: set[str]) -> Any:
+        """Adds the names that the text uses to `names`."""
         code = compile(text.strip(), "<annotation>", "eval", dont_inherit=True)
-        names = {name for part in nested_code(code) for name in part.co_names}
+        names.update(name for part in nested_code(code) for name in part.co_names)
         for scope in self._source.scopes:
             self._bound = {name: scope[name] for name in names if name in scope} | self._bound
         return eval(code, dict(self._bound))

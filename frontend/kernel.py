@@ -1,5 +1,6 @@
 """From a kernel's source to a module."""
 
+import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -116,7 +117,7 @@ class KernelSource:
         for node in (*declared.posonlyargs, *declared.args, *declared.kwonlyargs):
             position = self.source.position(node)
             try:
-                parameters.append(Parameter(node.arg, self._checked_annotation(node.arg), position))
+                parameters.append(Parameter(node.arg, self._checked_annotation(node), position))
             except CompileError as error:
                 error.position = position
                 raise
@@ -128,12 +129,13 @@ class KernelSource:
                 )
         return parameters
 
-    def _checked_annotation(self, name: str) -> Any:
-        if name not in self._declarations:
+    def _checked_annotation(self, node: ast.arg) -> Any:
+        if (name := node.arg) not in self._declarations:
             raise InvalidType(
                 f"parameter '{name}' is missing type annotation: a pl.Tensor or a dtype"
             )
         try:
+            self._declarations.check_names(node)
             annotation = self._declarations[name]
         except CompileError:
             raise

@@ -52,6 +52,11 @@ class Definition:
         for frame in reversed(frames):
             if frame.f_locals is not frame.f_globals:
                 self.snapshot.update(frame.f_locals)
+        scope = frames[0].f_locals if frames else function.__globals__
+        self.is_latest = scope.get(function.__code__.co_name) is function
+        """Whether the `def` has made no other function since this one."""
+        self.line = frames[0].f_lineno - function.__code__.co_firstlineno if frames else -1
+        """Where the code around the `def` had got to, counted from the function's first line."""
         texts.remember(function, [frame.f_code for frame in frames], self.snapshot)
         self._latest = self._parts(), Source(function, self)
 
@@ -93,6 +98,19 @@ class Source:
     @property
     def node(self) -> ast.FunctionDef:
         return self._parsed.node
+
+    @property
+    def outer_statements(self) -> list[ast.AST]:
+        return self._parsed.outer_statements
+
+    @property
+    def was_decorated_late(self) -> bool:
+        """Whether a loop around the `def` may have gone on before the decorator was applied."""
+        definition, node = self._definition, self.node
+        if not definition or definition.is_latest:
+            return False
+        first = min(part.lineno for part in (node, *node.decorator_list))
+        return not 0 <= definition.line <= node.lineno - first
 
     def position(self, node: Any, caller: Position | None = None) -> Position:
         line = self._parsed.lines[node.lineno - 1]

@@ -13,8 +13,8 @@ import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -31,6 +31,14 @@ class Parsed(NamedTuple):
     node: ast.FunctionDef
     lines: list[str]
     """Of the whole file."""
+    statement: ast.stmt
+    """The top-level statement that holds the node."""
+
+    @property
+    def outer_statements(self) -> list[ast.AST]:
+        """The statements around the node, innermost first."""
+        found = _statements_in(self.statement)
+        return [s for s in reversed(found) if self.node in _statements_in(s)[1:]]
 
 
 class _Text:
@@ -51,16 +59,18 @@ class _Text:
                     functions.setdefault(node.name, []).append((node, statement))
         return functions
 
-    def find(self, code: CodeType, namespace: dict[str, Any], *, moved: bool) -> Parsed | None:
+    def find(
+        self, code: CodeType, namespace: dict[str, Any], *, moved: bool, digits: int
+    ) -> Parsed | None:
         """The definition that compiles to `code`: at the same line, or with `moved` at another."""
-        wanted, flags = _without_positions(code), code.co_flags & _FUTURE_FLAGS
+        wanted, flags = _without_positions(code, digits), code.co_flags & _FUTURE_FLAGS
         with suppress(SyntaxError, ValueError):
             for node, statement in self._functions.get(code.co_name, ()):
                 if (_first_line(node) != code.co_firstlineno) == moved and any(
-                    _without_positions(made) == wanted
+                    _without_positions(made, digits) == wanted
                     for made in self._code(node, statement, flags, namespace)
                 ):
-                    return Parsed(node, self.lines)
+                    return Parsed(node, self.lines, statement)
         return None
 
     def _code(
@@ -68,9 +78,9 @@ class _Text:
     ) -> Iterator[CodeType]:
         """The code of a definition, in each way in which its text may have been compiled."""
 
-        def compiled(source: Any) -> CodeType:
+        def compiled(source: Any, optimize: int = -1) -> CodeType:
             options = flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-            return compile(source, self.file, "exec", options, dont_inherit=True)
+            return compile(source, self.file, "exec", options, dont_inherit=True, optimize=optimize)
 
         def by_pytest() -> CodeType:
             tree, config = ast.parse(self.text), getattr(loader, "config", None)
@@ -83,6 +93,8 @@ class _Text:
             # A notebook compiles each statement alone, which changes calls of imported names.
             statement: lambda: compiled(ast.Module([statement], [])),
         }
+        # Bytecode may have been compiled without its asserts, or its docstrings too.
+        ways |= {level: partial(compiled, self.text, level) for level in (1, 2)}
         if "@pytest_ar" in namespace:
             ways["pytest"] = by_pytest
         elif isinstance(loader, SourceFileLoader):  # An import hook may instrument the code.
@@ -129,21 +141,26 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from nested_code(constant)
 
 
-def _without_positions(value: Any) -> Any:
+def _without_positions(value: Any, digits: int) -> Any:
     """Code, or one of its constants, in a form that is equal for the same program."""
     if isinstance(value, CodeType):
         bare = value.replace(co_firstlineno=1, co_linetable=b"", co_consts=())
-        return bare, _without_positions(value.co_consts)
+        return bare, _without_positions(value.co_consts, digits)
     if isinstance(value, tuple | frozenset):
-        return type(value)(map(_without_positions, value))
-    # The last digit of a literal depends on the rounding mode in which Python parsed it.
-    return type(value), f"{value:.14g}" if isinstance(value, float | complex) else value
+        return type(value)(_without_positions(item, digits) for item in value)
+    return type(value), f"{value:.{digits}g}" if isinstance(value, float | complex) else value
+
+
+def _reliable_digits(one: float = 1.0, sliver: float = 2.0**-60) -> int:
+    """Of a float literal. Its last ones are off if this thread does not round to nearest."""
+    return 17 if one - sliver == one == one + sliver else 14
 
 
 @dataclass
 class _Origin:
     texts: list[_Text]
     """What the code's file held when the code was first seen, the likeliest first."""
+    digits: int = field(default_factory=_reliable_digits)
     parsed: Parsed | None = None
 
 
@@ -229,7 +246,7 @@ def parsed(function: FunctionType) -> Parsed:
         for _ in ("as first seen", "as it is now"):
             for moved in (False, True):
                 for text in texts:
-                    if found := text.find(code, namespace, moved=moved):
+                    if found := text.find(code, namespace, moved=moved, digits=origin.digits):
                         origin.parsed = found
                         return found
             texts = _current_texts(code.co_filename, namespace)

@@ -216,6 +216,58 @@ def test_annotations_in_a_loop(future, quote):
     assert (unsigned.tolist(), signed.tolist()) == ([1, 3], [0, 3, -1])
 
 
+LATE_KERNEL = "def kernel(x: pl.Tensor[[1], dtype]): x[0] = x[0] > 0"
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        f"def make(dtype):\n    {LATE_KERNEL}\n    return kernel\nfunctions = map(make, dtypes)",
+        f"for dtype in dtypes:\n    {LATE_KERNEL}\n    functions.append(kernel)",
+    ],
+)
+@FUTURE
+def test_a_late_decorator_never_takes_another_dtype(future, definition):
+    names = load(
+        f"{future}dtype, dtypes, functions = pl.DT_INT32, (pl.DT_UINT32, pl.DT_INT32), []\n"
+        f"{definition}\nkernels = [pl.jit(function) for function in functions]\n"
+    )
+    x, is_loop = np.full(1, -1, np.int32), definition.startswith("for")
+    if future or (is_loop and sys.version_info >= (3, 14)):
+        with pytest.raises(CompileError, match="the value that 'dtype' had at the def"):
+            names.kernels[0](x)
+    else:
+        names.kernels[0](x)
+        assert x[0] == 1
+
+
+@FUTURE
+def test_jit_is_called_inside_the_loop(future):
+    names = load(
+        f"{future}kernels = []\nfor dtype in (pl.DT_UINT32, pl.DT_INT32):\n"
+        f"    {LATE_KERNEL}\n    kernels.append(pl.jit(kernel))\n"
+    )
+    x = np.full((2, 1), -1, np.int32)
+    for kernel, row in zip(names.kernels, x, strict=True):
+        kernel(row)
+    assert x.tolist() == [[1], [0]]
+
+
+def test_an_edit_to_the_last_digit_of_a_float(project):
+    project.save("helper", HELPER.format("0.9999999999999999"))
+    project.load("helper")
+    project.save("helper", HELPER.format("1.0"))
+    with pytest.raises(CompileError, match="has changed since Python loaded it"):
+        result(project.load("user").kernel)
+
+
+def test_bytecode_without_docstrings(project):
+    path = project.save("helper", 'def scale(v):\n    "Triples."\n    return v * 3\n')
+    py_compile.compile(path, importlib.util.cache_from_source(path), optimize=2)
+    assert project.load("helper").scale.__doc__ is None
+    assert result(project.load("user").kernel) == 3
+
+
 @FUTURE
 def test_a_helpers_local_is_annotated_with_a_local_of_its_factory(future):
     names = load(
