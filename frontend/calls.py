@@ -179,7 +179,7 @@ def _call_operation(
     arguments: list[Any],
     keywords: dict[str, Any],
 ) -> Any:
-    recorder().may_read((*arguments, *keywords.values()), wholly=True)
+    recorder().host.may_read((*arguments, *keywords.values()), wholly=True)
     token = current_target.set(target)
     call_token = current_call.set(_Call(target.frame.source, node))
     try:

@@ -5,15 +5,19 @@ expression on its owner, so that it can be repeated on another object that takes
 """
 
 import struct
-from collections.abc import Callable, Hashable
+import sys
+from collections.abc import Callable, Hashable, Mapping
 from enum import Enum, auto
 from functools import lru_cache
-from types import BuiltinMethodType, MethodType, ModuleType, NoneType
+from keyword import iskeyword
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 MISSING: Any = object()
+KEYS = "[*{owner}]"
+"""The read of a mapping's keys."""
 
 _ATOMS = {int, bool, float, complex, str, bytes, NoneType}
 _float_bits = struct.Struct("d").pack
@@ -61,6 +65,11 @@ def reader(expression: str) -> Callable[[Any, Any], Any]:
     return eval(f"lambda owner, key: {body}", {"MISSING": MISSING})
 
 
+def attribute_read(name: str) -> tuple[str, str]:
+    is_plain = name.isascii() and name.isidentifier() and not iskeyword(name)
+    return "{owner}." + name if is_plain else "getattr({owner}, {key})", name
+
+
 def _identity(key: Any) -> Hashable:
     if type(key) is slice:
         return slice, _identity((key.start, key.stop, key.step))
@@ -106,6 +115,39 @@ class Captures:
                 self._add(value, is_certain)
         return read.value
 
+    def definition(self, function: FunctionType) -> None:
+        """Records the code and the default arguments of a function."""
+        self.add_root(function)
+        self.read(function, "{owner}.__code__")
+        code = function.__code__
+        if code.co_argcount:
+            self.read(function, "{owner}.__defaults__")
+        if code.co_kwonlyargcount and (named := self.read(function, "{owner}.__kwdefaults__")):
+            self.entries(named, is_certain=True)
+
+    def cell(self, function: FunctionType, name: str, *, is_certain: bool = True) -> Any:
+        """A free variable, or `MISSING` if the enclosing function has not assigned it."""
+        index = function.__code__.co_freevars.index(name)
+        cell = self.read(function, "{owner}.__closure__[{key}]", index, Check.NOTHING)
+        try:
+            return self.read(cell, "{owner}.cell_contents", is_certain=is_certain)
+        except ValueError:
+            self.read(cell, "{owner} == {key}", type(cell)())  # Empty cells are equal.
+            return MISSING
+
+    def global_(self, function: FunctionType, name: str, *, is_certain: bool = True) -> Any:
+        """A global or else a builtin, or `MISSING`."""
+        for scope in ("{owner}.__globals__", "{owner}.__builtins__"):
+            names = self.read(function, scope, check=Check.NOTHING)
+            if name in names:
+                return self.read(names, "{owner}[{key}]", name, is_certain=is_certain)
+            self.read(names, "({key} in {owner})", name, is_certain=is_certain)
+        return MISSING
+
+    def entries(self, mapping: Mapping[Any, Any], is_certain: bool) -> list[Any]:
+        keys = self.read(mapping, KEYS, check=Check.EQUALITY, is_certain=is_certain)
+        return [self.read(mapping, "{owner}[{key}]", key, is_certain=is_certain) for key in keys]
+
     def _add_key(self, key: Any) -> None:
         if type(key) is tuple:
             for part in key:
@@ -137,3 +179,8 @@ def is_method(value: Any) -> bool:
     if type(value) is BuiltinMethodType:
         return not isinstance(value.__self__, ModuleType | NoneType)
     return type(value) is MethodType
+
+
+def is_array(value: Any) -> bool:
+    """Whether a value is a NumPy array or a torch tensor."""
+    return issubclass(type(value), (np.ndarray, getattr(sys.modules.get("torch"), "Tensor", ())))

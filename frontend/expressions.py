@@ -295,7 +295,7 @@ def _comprehension(node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> tuple
             return sizes.check_length(len(items))
         first = generators[0]
         iterable = constant(frame.evaluate(first.iter))
-        recorder().may_read([iterable])
+        recorder().host.may_read([iterable])
         values = host_value(lambda: list(islice(iterable, MAX_SEQUENCE_LENGTH + 1)))
         sizes.check_length(len(values))
         steps.take(len(values), lambda: frame.emitter.position)

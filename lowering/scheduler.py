@@ -11,12 +11,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi, interrupts
 from pypto_mlir.lowering.atomics import field_of
-from pypto_mlir.lowering.context import (
-    FunctionContext,
-    rules,
-    support,
-    write_record,
-)
+from pypto_mlir.lowering.context import FunctionContext, rules, support, write_record
 from pypto_mlir.lowering.emitter import Val
 
 PROGRESS, _ALIVE = 1, 2

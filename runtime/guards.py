@@ -20,13 +20,14 @@ from pypto_mlir.frontend.captures import (
     Captures,
     Check,
     Read,
+    is_array,
     is_atom,
     is_method,
     is_same_atom,
     reader,
 )
 from pypto_mlir.frontend.libraries import is_users
-from pypto_mlir.frontend.recording import Recorder, is_array
+from pypto_mlir.frontend.recording import Recorder
 from pypto_mlir.frontend.source import Definition
 from pypto_mlir.frontend.texts import is_same_program
 
@@ -123,7 +124,7 @@ def _note_side_effects(captures: Recorder) -> None:
         for name, read in list(captures.reads[id(owner)].items()):
             pending.append(read.value)
             if not read.is_certain and not _still_gives(read, owner):
-                captures.note_change(owner, name)
+                captures.host.note_change(owner, name)
 
 
 @lru_cache(maxsize=64)
