@@ -85,9 +85,10 @@ class ModuleContext:
         public: bool = False,
     ) -> llvm.FuncOp:
         """Adds a function. With no body it is one of libc's."""
-        properties: dict[str, Attribute | None] = {}
-        if attributes:
-            properties["passthrough"] = ArrayAttr(map(StringAttr, attributes))
+        # The JIT would register unwind tables with libgcc, which can keep an entry of a freed
+        # module. The next C++ exception anywhere in the process may then crash it.
+        passthrough = ArrayAttr(map(StringAttr, (*attributes, "nounwind")))
+        properties: dict[str, Attribute | None] = {"passthrough": passthrough}
         if body and self.target.cpu != HOST:
             properties["target_cpu"] = StringAttr(self.target.cpu)
             # Without a list of its own, a function would inherit the host's features.

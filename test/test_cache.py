@@ -56,6 +56,16 @@ def result(kernel, by=2, at=0):
     return out[0]
 
 
+def test_code_registers_no_unwind_tables(folder, monkeypatch):
+    """An entry that libgcc keeps after the code is freed crashes a later C++ exception."""
+    for check in "01":
+        monkeypatch.setenv("PYPTO_CHECK", check)
+        assert result(new_kernel()) == 42
+    objects = [path.read_bytes() for path in folder.glob("*.kernel")]
+    assert len(objects) == 2
+    assert all(b"text" in data and b"eh_frame" not in data for data in objects)
+
+
 def test_a_hit_behaves_as_the_compiled_kernel_did(compilations, folder):
     reports = []
     for kernel in (new_kernel(), new_kernel()):
