@@ -109,8 +109,7 @@ class Source:
         definition, node = self._definition, self.node
         if not definition or definition.is_latest:
             return False
-        first = min(part.lineno for part in (node, *node.decorator_list))
-        return not 0 <= definition.line <= node.lineno - first
+        return not 0 <= definition.line <= node.lineno - texts.first_line(node)
 
     def position(self, node: Any, caller: Position | None = None) -> Position:
         line = self._parsed.lines[node.lineno - 1]

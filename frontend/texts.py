@@ -66,7 +66,7 @@ class _Text:
         wanted, flags = _without_positions(code, digits), code.co_flags & _FUTURE_FLAGS
         with suppress(SyntaxError, ValueError):
             for node, statement in self._functions.get(code.co_name, ()):
-                if (_first_line(node) != code.co_firstlineno) == moved and any(
+                if (first_line(node) != code.co_firstlineno) == moved and any(
                     _without_positions(made, digits) == wanted
                     for made in self._code(node, statement, flags, namespace)
                 ):
@@ -93,16 +93,16 @@ class _Text:
             # A notebook compiles each statement alone, which changes calls of imported names.
             statement: lambda: compiled(ast.Module([statement], [])),
         }
-        # Bytecode may have been compiled without its asserts, or its docstrings too.
-        ways |= {level: partial(compiled, self.text, level) for level in (1, 2)}
         if "@pytest_ar" in namespace:
             ways["pytest"] = by_pytest
         elif isinstance(loader, SourceFileLoader):  # An import hook may instrument the code.
             ways["hook"] = lambda: loader.source_to_code(self.text.encode(), self.file)
+        # Bytecode may have been compiled without its asserts, or its docstrings too.
+        ways |= {level: partial(compiled, self.text, level) for level in (1, 2)}
         for way, make in ways.items():
             if (way, flags) not in self._compiled:
                 self._compiled[way, flags] = _functions_in(make)
-            if made := self._compiled[way, flags].get((node.name, _first_line(node))):
+            if made := self._compiled[way, flags].get((node.name, first_line(node))):
                 yield made
         # IPython's autoreload compiles a function by itself, from text that it has rewritten.
         if made := _functions_in(lambda: compiled(ast.unparse(node))).get((node.name, 1)):
@@ -118,7 +118,7 @@ def _statements_in(statement: ast.AST) -> list[ast.AST]:
     return found
 
 
-def _first_line(node: ast.FunctionDef) -> int:
+def first_line(node: ast.FunctionDef) -> int:
     return min(part.lineno for part in (node, *node.decorator_list))
 
 
