@@ -280,7 +280,7 @@ def compare(rng, body, source, make_plan, executables):
         outcome(executable, side, size, contents, views, plan)
         for side, executable in enumerate(executables)
     )
-    if "error: vf.store" in (expected_report[0] or "") and "error: vf." in (report[0] or ""):
+    if "vf.gt(" in (expected_report[0] or "") and "outside on-chip memory" in (report[0] or ""):
         # A survey cannot see a fault under a mask made from data, and may find a later one first.
         report = expected_report[0], report[1]
     assert report == expected_report, f"{report} != {expected_report} under {plan}:\n{source}"

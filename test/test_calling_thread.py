@@ -78,7 +78,9 @@ def test_constants_scalars_and_prints_are_made_in_the_default_mode(capsys, monke
 SMALL_STACK = """
 import sys, threading
 import numpy as np, pytest
-import pypto_mlir.api, pypto_mlir.language as pl
+import pypto_mlir, pypto_mlir.language as pl
+if sys.version_info >= (3, 14):  # Its parser needs a larger stack to import a module.
+    import pypto_mlir.api
 
 @pl.jit
 def kernel(x: pl.Tensor[[8], pl.DT_INT64]):
