@@ -22,6 +22,7 @@ class _SimtFunction:
 
 
 def function(target: Any = None, /, *, max_threads: int | None = None) -> Any:
+    """Makes a function a SIMT function. A kernel that calls one is refused."""
     return _SimtFunction if target is None else _SimtFunction(target)
 
 
