@@ -26,6 +26,7 @@ bench: .venv/.has-bench
 
 docs: .venv/.has-base
 	$(BIN)/python docs/generate.py
+	$(BIN)/python docs/stubs
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
