@@ -254,8 +254,8 @@ def _contents(array: Any) -> bytes | str:
         return repr(array.tolist()) if array.dtype.hasobject else array.tobytes()
     if not array.untyped_storage().nbytes():
         return b""
-    # A clone, since a tensor that NumPy has seen can no longer be resized.
-    flat = array.detach().clone().reshape(-1)
+    # A copy, since a tensor that NumPy has seen can no longer be resized.
+    flat = array.detach().to("cpu", copy=True).reshape(-1)
     return flat.view(sys.modules["torch"].uint8).numpy().tobytes()
 
 

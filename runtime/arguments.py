@@ -1,6 +1,5 @@
 """Checking a launch's arguments against a kernel's parameters, and packing them into words."""
 
-import math
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from pypto_mlir.errors import ArgumentMismatch, InvalidType, InvalidVal
 from pypto_mlir.frontend.scalars import fold_conversion
 from pypto_mlir.runtime import float_environment
 from pypto_mlir.runtime.arrays import NUMPY_DATA, Array, as_array
-from pypto_mlir.runtime.tensors import checked_address, is_tensor, torch_types
+from pypto_mlir.runtime.tensors import checked_address, fractal_padding, is_tensor, torch_types
 
 Packer = Callable[[Any, list[int], list[Any]], None]
 """Appends an argument's words to the first list, and what must outlive the launch to the second.
@@ -113,7 +112,7 @@ def _array_packer(describe: Callable[[Array], tuple[int, ...]], count: int) -> P
                 return
         elif type(value) in torch_types:
             address = checked_address(value)
-            form = (value.dtype, value.shape, value.is_contiguous())
+            form = (value.dtype, value.shape, value.is_contiguous(), fractal_padding(value))
             if description := known.get(form):
                 words.append(address)
                 words += description
@@ -138,7 +137,7 @@ def _array_packer(describe: Callable[[Array], tuple[int, ...]], count: int) -> P
 def _pointer_packer(type_: pl.PtrType, written: bool) -> Packer:
     def describe(array: Array) -> tuple[int, ...]:
         _check_access(array, written)
-        return (math.prod(array.shape) * array.item_size,)
+        return (array.size,)
 
     return _array_packer(describe, word_count(type_))
 
@@ -148,12 +147,11 @@ def _tensor_packer(type_: pl.TensorType, written: bool) -> Packer:
     dynamic_axes = [axis for axis, extent in enumerate(expected) if extent is None]
 
     def describe(array: Array) -> tuple[int, ...]:
-        size = math.prod(array.shape) * array.item_size
         shape = array.shape if type_.data.counts_bytes else logical_shape(array.shape, dtype)
         check_shape(expected, shape)
         _check_dtype(array, dtype)
         _check_access(array, written)
-        return size, *(shape[axis] for axis in dynamic_axes)
+        return array.size, *(shape[axis] for axis in dynamic_axes)
 
     return _array_packer(describe, word_count(type_))
 

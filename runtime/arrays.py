@@ -1,6 +1,7 @@
 """Where an argument's elements lie: NumPy arrays, torch tensors, DLPack and buffer objects."""
 
 import ctypes
+import math
 import re
 import sys
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from pypto_mlir.errors import InvalidType
 from pypto_mlir.runtime import dlpack
-from pypto_mlir.runtime.tensors import checked_address, is_tensor, torch_types
+from pypto_mlir.runtime.tensors import checked_address, fractal_padding, is_tensor, torch_types
 
 
 class Array(NamedTuple):
@@ -23,6 +24,12 @@ class Array(NamedTuple):
     owner: Any
     """Keeps the memory alive."""
     is_copy: bool = False
+    padding: int = 0
+    """Bytes after the elements that a kernel may use too."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.item_size + self.padding
 
 
 _DTYPE_NAMES: dict[Any, str] = {}
@@ -87,6 +94,7 @@ def _from_torch(tensor: Any) -> Array:
         tensor.is_contiguous(),
         True,
         tensor,
+        padding=fractal_padding(tensor),
     )
 
 
@@ -127,6 +135,6 @@ def as_array(value: Any) -> Array:
         else:
             return _from_numpy(array)
     raise InvalidType(
-        "must be a NumPy array, a torch CPU tensor, or a DLPack or buffer object, but is of type "
+        "must be a NumPy array, a torch tensor, or a DLPack or buffer object, but is of type "
         f"{type(value).__name__}"
     )

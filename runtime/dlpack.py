@@ -10,6 +10,8 @@ from pypto_mlir.errors import InvalidType
 
 _MAJOR_VERSION = 1
 _CPU = 1
+EXTENSION_DEVICE = 12
+"""The device type that torch reads as its PrivateUse1 back end."""
 _MS_ASYNC = 1
 _READ_ONLY, _IS_COPIED = 1, 2
 _FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
@@ -95,6 +97,12 @@ def _is_mapped(address: int) -> bool:
     page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
     failed = _libc.msync(page, ctypes.c_size_t(1), _MS_ASYNC)
     return bool(address) and not (failed and ctypes.get_errno() == errno.ENOMEM)
+
+
+def relabel(capsule: Any, device_type: int, device_id: int) -> None:
+    """Changes the device that an unversioned capsule claims for its memory."""
+    tensor = DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    tensor.device_type, tensor.device_id = device_type, device_id
 
 
 def _capsule(value: Any) -> Any:

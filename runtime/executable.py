@@ -30,14 +30,16 @@ from pypto_mlir.passes.flow import written_parameters
 from pypto_mlir.runtime import cores, findings, native
 from pypto_mlir.runtime.arguments import packer_for, word_count
 from pypto_mlir.runtime.float_environment import in_default_environment
+from pypto_mlir.runtime.platform import CUBE_CORES, VECTOR_CORES
 from pypto_mlir.runtime.reports import CONSOLE, Report
 from pypto_mlir.runtime.settings import thread_count
-from pypto_mlir.runtime.tensors import is_tensor, version_bumper
+from pypto_mlir.runtime.tensors import foreign_device, is_tensor, version_bumper
 from pypto_mlir.runtime.threads import NativeFunction, Plan, Team, idle_teams
 
-CUBE_CORES = 32
-VECTOR_CORES = 64
 _WORD = struct.Struct("Q")
+
+launch_observers: list[Callable[[str, int], None]] = []
+"""Each is told the kernel's name and the block count of every launch."""
 
 
 class InvalidBlockCount(InvalidVal, InvalidType):
@@ -102,7 +104,8 @@ class Executable:
         self._positions = [position_in(p.location) or self.position for p in parameters]
         self._written = sorted(written)
         self._max_blocks = max_blocks(kernel)
-        symbol = abi.entry_symbol(kernel.sym_name.data)
+        self._name = kernel.sym_name.data
+        symbol = abi.entry_symbol(self._name)
         *starts, words = accumulate(
             (word_count(parameter.type) for parameter in parameters), initial=abi.Launch.ARGUMENTS
         )
@@ -132,6 +135,9 @@ class Executable:
                 index += 1
         except CompileError as error:
             raise about_argument(error, self._names[index], self._positions[index]) from None
+        if foreign := foreign_device(arguments):
+            index, problem = foreign
+            raise about_argument(InvalidVal(problem), self._names[index], self._positions[index])
         size = (blocks, thread_count() if blocks > 1 else 1)
         plan = self._plans.get(size) or self._plan(*size)
         # Before the run, since one that ends in an error may have written too.
@@ -152,6 +158,9 @@ class Executable:
 
     def run(self, packed: bytes | bytearray, plan: Plan, report: Report = CONSOLE) -> None:
         """Runs an `abi.Launch`. The caller keeps the arrays that it points at alive."""
+        if launch_observers:
+            for observe in launch_observers:
+                observe(self._name, self._layout.unpack(packed)[abi.Launch.BLOCK_COUNT])
         try:
             team = idle_teams.pop()
         except IndexError:

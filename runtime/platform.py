@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from pypto_mlir.runtime.executable import CUBE_CORES, VECTOR_CORES
+CUBE_CORES = 32
+VECTOR_CORES = 64
 
 
 class NpuArch(IntEnum):

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from pypto_mlir.errors import Diagnostic
 from pypto_mlir.runtime.arrays import NUMPY_DATA
 from pypto_mlir.runtime.executable import Launch
 from pypto_mlir.runtime.settings import environment
 from pypto_mlir.runtime.stacks import on_large_stack
-from pypto_mlir.runtime.tensors import torch_types, version_bumper
+from pypto_mlir.runtime.tensors import fractal_matrices, torch_types, version_bumper
 
 _MAX_REMEMBERED = 64
 _SETTINGS = 'setting(b"PYPTO_CHECK"), setting(b"PYPTO_NUM_THREADS"), '
@@ -31,20 +32,21 @@ _PARTS = {
 """For each type of argument, what it adds to the form of a launch, and its value."""
 _TORCH_PARTS = (
     "{0}.dtype, {0}.shape, {0}.is_contiguous(), {0}.is_neg(), {0}.storage_offset(), "
-    "{0}.untyped_storage().nbytes(), ",
+    "{0}.untyped_storage().nbytes(), {0}.is_cpu, ",
     "{0}.data_ptr(), ",
 )
+_NPU_PARTS = (_TORCH_PARTS[0] + "{0}.device, matrices({0}.untyped_storage()), ", _TORCH_PARTS[1])
 
 
 @lru_cache(maxsize=256)
-def _describer(kinds: tuple[type, ...]) -> Callable[..., Any]:
+def _describer(kinds: tuple[type, ...], on_npu: bool = False) -> Callable[..., Any]:
     """A function from arguments of just these types to their form and their values.
 
     The form is all that the checks look at. The values are the addresses and the scalars. A loop
     over the arguments would take twice as long as this generated code.
     """
     names = [f"argument{index}" for index in range(len(kinds))]
-    parts = [_PARTS.get(kind, _TORCH_PARTS) for kind in kinds]
+    parts = [_PARTS.get(kind, _NPU_PARTS if on_npu else _TORCH_PARTS) for kind in kinds]
     form, values = (
         "".join(part[half].format(name) for part, name in zip(parts, names, strict=True))
         for half in (0, 1)
@@ -52,6 +54,7 @@ def _describer(kinds: tuple[type, ...]) -> Callable[..., Any]:
     fits = " and ".join(f"type({name}) is kind_of_{name}" for name in names) or True
     scope: dict[str, Any] = {f"kind_of_{n}": kind for n, kind in zip(names, kinds, strict=True)}
     scope.update(NUMPY_DATA=NUMPY_DATA, setting=environment.get, float_bits=struct.Struct("d").pack)
+    scope["matrices"] = fractal_matrices
     text = f"lambda {', '.join(names)}: (({_SETTINGS}{form}), ({values})) if {fits} else None"
     return on_large_stack(lambda: eval(text, scope))
 
@@ -63,7 +66,7 @@ def _has_shortcut(value: Any) -> bool:
 
 def _has_memory(tensor: Any) -> bool:
     """For a tensor of a form that has been checked. Without memory, its address is its offset."""
-    return tensor.is_cpu and tensor.data_ptr() > tensor.storage_offset() * tensor.itemsize
+    return tensor.data_ptr() > tensor.storage_offset() * tensor.itemsize
 
 
 def with_shortcut(
@@ -76,15 +79,19 @@ def with_shortcut(
     known: dict[Any, Any] = {}
     latest: Any = (_describer(()), None, None, None, None)
 
-    def check_and_launch(arguments: tuple[Any, ...]) -> None:
+    def check_and_launch(arguments: tuple[Any, ...], /, **keywords: Any) -> None:
         nonlocal latest
         describe = description = None
         with suppress(RuntimeError):  # A torch tensor with no storage is about to be refused.
-            if all(map(_has_shortcut, arguments)):
+            if not keywords and all(map(_has_shortcut, arguments)):
                 # Before the launch, during which another thread may change a setting.
-                describe = _describer(tuple(map(type, arguments)))
+                on_npu = not all(getattr(argument, "is_cpu", True) for argument in arguments)
+                describe = _describer(tuple(map(type, arguments)), on_npu)
                 description = describe(*arguments)
-        is_current, launched = launch_anew(*arguments)
+        try:
+            is_current, launched = launch_anew(*arguments, **keywords)
+        except Diagnostic as error:  # Its text has the kernel's line; the compiler's are noise.
+            raise error.with_traceback(None) from error.__cause__
         if is_current and description:
             if len(known) >= _MAX_REMEMBERED:
                 known.clear()
@@ -92,8 +99,7 @@ def with_shortcut(
 
     def launch(*arguments: Any, **keywords: Any) -> None:
         if keywords:
-            launch_anew(*arguments, **keywords)
-            return None
+            return check_and_launch(arguments, **keywords)
         describe, old_form, old_values, is_current, launched = latest
         try:
             form, values = describe(*arguments)

@@ -1,17 +1,30 @@
-"""Import hooks for the packages that a script written for the device expects.
+"""Stand-ins for the packages that a script written for the device expects.
 
-Nothing is imported until the script asks for it, and an installed package always wins.
+`pypto.py` and `torch_npu.py` are single modules, so they share no file with the vendor's packages,
+and they yield to those wherever they are installed. Torch is imported only if the script asks.
 """
 
+import dis
 import importlib.abc
-import importlib.machinery
 import importlib.util
+import inspect
 import sys
-from collections.abc import Callable, Sequence
-from types import ModuleType
+import traceback
+from collections.abc import Iterator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import FrameType, ModuleType
 from typing import Any
 
-from pypto_mlir.runtime import device, torch_npu_standin, torch_standin
+from pypto_mlir import errors
+from pypto_mlir.runtime.npu import device, profiler, registration, torch_npu
+from pypto_mlir.runtime.npu.refusals import refuse_the_rest
+
+TORCH_NPU_VERSION = "2.10.0+pypto.mlir"
+_OWN_MODULES = {
+    name: Path(errors.__file__).resolve().parents[1] / f"{name}.py"
+    for name in ("pypto", "torch_npu")
+}
 
 
 class options:
@@ -30,70 +43,115 @@ class options:
         pass
 
 
-def _fill_torch_npu(module: ModuleType) -> None:
-    torch_npu_standin.fill(module)
-    sys.modules["torch_npu.npu"] = device
+def _specs(name: str) -> Iterator[Any]:
+    """What each finder, and each entry of the path, has under a top-level name."""
+    for finder in sys.meta_path:
+        if finder is PathFinder:
+            yield from filter(None, (PathFinder.find_spec(name, [entry]) for entry in sys.path))
+        elif hasattr(finder, "find_spec"):
+            yield from filter(None, [finder.find_spec(name, None)])
 
 
-_STAND_INS: dict[str, Callable[[ModuleType], None]] = {
-    "pypto": lambda module: vars(module).update(options=options),
-    "torch_npu": _fill_torch_npu,
-}
+def _vendor_spec(name: str) -> ModuleSpec | None:
+    if _FORCED in sys.meta_path:
+        return None
+    others = (spec for spec in _specs(name) if spec.origin)  # Not a mere folder of that name.
+    return next((s for s in others if Path(s.origin).resolve() != _OWN_MODULES[name]), None)
 
 
-class _StandIns(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def find_spec(
-        self, fullname: str, path: Any = None, target: Any = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        package = sys.modules.get(fullname.rpartition(".")[0])
-        if fullname.startswith("torch_npu.") and getattr(package, "__loader__", None) is self:
-            # `from torch_npu import x` would replace the text of a ModuleNotFoundError.
-            raise ImportError(str(device.NoStandIn(fullname)), name=fullname)
-        if fullname not in _STAND_INS:
-            return None
-        return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
+def _yields_to_vendor(name: str) -> bool:
+    """Imports the vendor's package in place of our module, if it lies further down the path."""
+    if (spec := _vendor_spec(name)) and spec.loader:
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    return spec is not None
 
-    def exec_module(self, module: ModuleType) -> None:
-        _STAND_INS[module.__name__](module)
+
+def serve_pypto(module: ModuleType) -> None:
+    if not _yields_to_vendor("pypto"):
+        vars(module).update(options=options)
+        refuse_the_rest(module, "pypto")
+
+
+def serve_torch_npu(module: ModuleType) -> None:
+    if _yields_to_vendor("torch_npu"):
+        return
+    if (probe := _probing_frame()) and _is_in_try_block(probe):
+        raise ModuleNotFoundError("No module named 'torch_npu'", name="torch_npu")
+    members = {name: getattr(torch_npu, name) for name in torch_npu.__all__}
+    # Where the vendor's package is installed too, torch calls `_autoload` as it loads.
+    vars(module).update(members, __version__=TORCH_NPU_VERSION, _autoload=lambda: None)
+    sys.modules.update({"torch_npu.npu": device, "torch_npu.profiler": profiler})
+    refuse_the_rest(module, "torch_npu")
+    refuse_the_rest(profiler, "torch_npu.profiler")
+    if probe is None:
+        registration.name_device(importlib.import_module("torch"), device)
+
+
+def _probing_frame() -> FrameType | None:
+    """The installed library, if any, that imports `torch_npu` to learn whether there is a card.
+
+    It must find none in a process that has no use for us, or it would move its models there. Such
+    an import is conditional, and so indented.
+    """
+    frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    frames = [frame for frame in frames if not _is_import_machinery(frame)]
+    names = [name.partition(".")[0] for frame in frames for name in frame.f_code.co_names]
+    if not frames or "pypto_pro" in (*names, *sys.modules):
+        return None
+    code, positions = frames[0].f_code, inspect.getframeinfo(frames[0], context=0).positions
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(code.co_filename).parts)
+    spells_it = any(name.partition(".")[0] == "torch_npu" for name in code.co_names)
+    return frames[0] if is_installed and spells_it and positions and positions.col_offset else None
+
+
+def _is_import_machinery(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").startswith(("importlib", "torch_npu", __name__))
+
+
+def _is_in_try_block(frame: FrameType) -> bool:
+    handlers = dis.Bytecode(frame.f_code).exception_entries  # pyright: ignore[reportAttributeAccessIssue]
+    return any(handler.start <= frame.f_lasti < handler.end for handler in handlers)
+
+
+class _OwnModules(importlib.abc.MetaPathFinder):
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        file = _OWN_MODULES.get(fullname)
+        return file and importlib.util.spec_from_file_location(fullname, file)
 
 
 class _AfterTorch(importlib.abc.MetaPathFinder):
-    """Lets the other finders find torch, and patches it as soon as it has loaded."""
+    """Lets the other finders find torch, and adds the device as soon as it has loaded."""
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: Any = None
-    ) -> importlib.machinery.ModuleSpec | None:
+    ) -> ModuleSpec | None:
         if fullname != "torch":
             return None
-        others = (
-            finder
-            for finder in sys.meta_path
-            if finder is not self and hasattr(finder, "find_spec")
-        )
-        spec = next(
-            filter(None, (finder.find_spec(fullname, path, target) for finder in others)), None
-        )
+        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        spec = next(filter(None, (f.find_spec(fullname, path, target) for f in others)), None)
         if spec is not None and spec.loader is not None:
             load = spec.loader.exec_module
 
-            def load_and_patch(module: ModuleType) -> None:
+            def load_and_extend(module: ModuleType) -> None:
                 load(module)
                 if module.__name__ == "torch":
-                    torch_standin.install(module)
+                    registration.name_device(module, device)
 
-            spec.loader.exec_module = load_and_patch
+            spec.loader.exec_module = load_and_extend
         return spec
 
 
+_FORCED, _AFTER_TORCH = _OwnModules(), _AfterTorch()
+
+
 def install(*, force: bool = False) -> None:
-    """With `force`, the stand-ins are used even where the device's packages are installed."""
-    if any(isinstance(finder, _StandIns) for finder in sys.meta_path):
-        return
-    has_real_npu = not force and importlib.util.find_spec("torch_npu") is not None
-    sys.meta_path.insert(0 if force else len(sys.meta_path), _StandIns())
-    if has_real_npu:
+    """Arranges `torch.npu`. With `force`, the stand-ins win over the vendor's packages."""
+    if force and _FORCED not in sys.meta_path:
+        sys.meta_path.insert(0, _FORCED)
+    if _vendor_spec("torch_npu"):
         return
     if sys.modules.get("torch"):
-        torch_standin.install(sys.modules["torch"])
-    else:
-        sys.meta_path.insert(0, _AfterTorch())
+        registration.name_device(sys.modules["torch"], device)
+    elif _AFTER_TORCH not in sys.meta_path:
+        sys.meta_path.insert(0, _AFTER_TORCH)

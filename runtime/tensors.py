@@ -4,11 +4,15 @@ Torch is never imported here: whoever has a tensor has imported it.
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 from pypto_mlir.errors import ArgumentMismatch, InvalidType
+from pypto_mlir.runtime.npu import device as npu
+
+Matrices = tuple[int, int, int]
+"""Their number, the rows of each, and the bytes of a row."""
 
 torch_types: set[type] = set()
 """`Tensor` and `Parameter`, once seen. Subclasses may override anything, and get no shortcuts."""
@@ -21,6 +25,29 @@ _NO_MEMORY = (
 
 def is_tensor(value: Any) -> bool:
     return issubclass(type(value), getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def fractal_matrices(storage: Any) -> Matrices | None:
+    """What a storage holds, if it is in the NZ format."""
+    return getattr(storage, "npu_matrices", None)
+
+
+def fractal_padding(tensor: Any) -> int:
+    """The bytes that an NZ tensor has beyond its elements."""
+    if tensor.is_cpu or not fractal_matrices(storage := tensor.untyped_storage()):
+        return 0
+    return storage.nbytes() - tensor.storage_offset() * tensor.itemsize - tensor.nbytes
+
+
+def foreign_device(arguments: Sequence[Any]) -> tuple[int, str] | None:
+    """The position of the first tensor on a second card, and the end of "argument 'x' ..."."""
+    first = None
+    for index, value in enumerate(arguments):
+        if is_tensor(value) and not value.is_cpu:
+            first = first or value.device
+            if value.device != first:
+                return index, f"is on {value.device}, but an earlier one is on {first}"
+    return None
 
 
 def checked_address(tensor: Any) -> int:
@@ -36,14 +63,18 @@ def checked_address(tensor: Any) -> int:
 def _checked_address(tensor: Any) -> int:
     if tensor.is_nested:
         raise InvalidType("is a nested tensor; pass its .values(), or pad it to a dense tensor")
-    if not tensor.is_cpu or tensor.layout is not sys.modules["torch"].strided:
-        raise InvalidType(f"must be a dense CPU tensor, but is {tensor.layout} on {tensor.device}")
+    is_here = tensor.is_cpu or (npu.is_available() and tensor.is_npu)  # The vendor's is not.
+    if not is_here or tensor.layout is not sys.modules["torch"].strided:
+        raise InvalidType(
+            f"must be a dense CPU tensor, or one on pypto-mlir's npu device, but is "
+            f"{tensor.layout} on {tensor.device}"
+        )
     if tensor.is_conj():
         raise ArgumentMismatch("has its conjugate bit set; pass .resolve_conj()")
     if tensor.is_neg():
         raise ArgumentMismatch("has its negative bit set; pass .resolve_neg()")
     storage = tensor.untyped_storage()
-    if type(tensor) not in torch_types and storage.device.type != "cpu":  # A FakeTensor's is meta.
+    if type(tensor) not in torch_types and storage.device.type == "meta":  # A FakeTensor's is.
         raise InvalidType(_NO_MEMORY)
     address, start, size = tensor.data_ptr(), storage.data_ptr(), tensor.nbytes
     end = address - start + size

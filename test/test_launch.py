@@ -13,7 +13,7 @@ import pytest
 import pypto_mlir.language as pl
 from harness import line_of, load
 from pypto_mlir import CompileError, KernelError, KernelWarning
-from pypto_mlir.runtime.device import Stream
+from pypto_mlir.runtime.npu.streams import Stream
 
 Vector = pl.Tensor[[pl.DYNAMIC], pl.DT_INT32]
 

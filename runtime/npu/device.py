@@ -1,0 +1,134 @@
+"""`torch.npu`: an Ascend 950 at any index, which is the host."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from pypto_mlir.runtime.npu import registration
+from pypto_mlir.runtime.npu.refusals import Refusing
+from pypto_mlir.runtime.npu.streams import Event as Event
+from pypto_mlir.runtime.npu.streams import Stream, current, index_of
+from pypto_mlir.runtime.npu.streams import current_stream as current_stream
+from pypto_mlir.runtime.npu.streams import default_stream as default_stream
+from pypto_mlir.runtime.npu.streams import set_stream as set_stream
+from pypto_mlir.runtime.platform import CUBE_CORES, VECTOR_CORES
+
+DEVICE_NAME = "Ascend950 (pypto-mlir on the host CPU)"
+SOC_VERSION = 260
+
+init = _lazy_init = registration.build_device
+"""Torch calls `_lazy_init` before it makes the first tensor."""
+is_initialized = registration.is_built
+
+
+def is_available() -> bool:
+    return getattr(sys.modules.get("torch"), "npu", None) is sys.modules[__name__]
+
+
+def device_count() -> int:
+    """Any index will do, but scripts check theirs against this."""
+    chosen = os.environ.get("TILE_FWK_DEVICE_ID", "")
+    return 1 + (int(chosen) if chosen.isdecimal() else 0)
+
+
+def current_device() -> int:
+    return current.index
+
+
+def set_device(device: Any) -> None:
+    init()
+    current.select(index_of(device))
+
+
+@contextmanager
+def device(device: Any) -> Iterator[None]:
+    previous = current.index
+    set_device(device)
+    try:
+        yield
+    finally:
+        current.select(previous)
+
+
+def stream(stream: Stream | None) -> AbstractContextManager[Any]:
+    return stream or nullcontext()
+
+
+def synchronize(device: Any = None) -> None:
+    pass
+
+
+def empty_cache() -> None:
+    pass
+
+
+def set_compile_mode(jit_compile: bool = False) -> None:
+    pass
+
+
+def get_device_name(device: Any = None) -> str:
+    return DEVICE_NAME
+
+
+def get_soc_version() -> int:
+    return SOC_VERSION
+
+
+@dataclass(frozen=True)
+class DeviceProperties(Refusing):
+    name: str = DEVICE_NAME
+    total_memory: int = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    """The host's."""
+    cube_core_num: int = CUBE_CORES
+    vector_core_num: int = VECTOR_CORES
+
+
+def get_device_properties(device: Any = None) -> DeviceProperties:
+    return DeviceProperties()
+
+
+def get_device_limit(device: Any) -> dict[str, int]:
+    return {"cube_core_num": CUBE_CORES, "vector_core_num": VECTOR_CORES}
+
+
+def get_stream_limit(stream: Stream) -> dict[str, int]:
+    return get_device_limit(stream.device_index)
+
+
+def _generator() -> Any:
+    from pypto_mlir.runtime.npu import generator
+
+    return generator.default
+
+
+def manual_seed(seed: int) -> None:
+    """All indices share one generator."""
+    _generator().manual_seed(int(seed))
+
+
+manual_seed_all = manual_seed
+
+
+def initial_seed() -> int:
+    return _generator().initial_seed()
+
+
+def get_rng_state(device: Any = None) -> Any:
+    return _generator().get_state()
+
+
+def set_rng_state(new_state: Any, device: Any = None) -> None:
+    _generator().set_state(new_state)
+
+
+def get_amp_supported_dtype() -> list[Any]:
+    """`torch.utils.checkpoint` asks, although it leaves autocast off."""
+    return [sys.modules["torch"].float16, sys.modules["torch"].bfloat16]
+
+
+def _is_in_bad_fork() -> bool:
+    """`torch.manual_seed` asks every back end."""
+    return False

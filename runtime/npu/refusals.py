@@ -1,0 +1,57 @@
+"""Refusals of the parts of `torch.npu` and `torch_npu` that have no stand-in."""
+
+import importlib.abc
+import sys
+from enum import EnumType
+from types import ModuleType
+from typing import Any, NoReturn
+
+
+class NoStandIn(NotImplementedError, AttributeError):
+    """A feature without a stand-in. As an `AttributeError`, it fails `hasattr`."""
+
+    @classmethod
+    def of(cls, feature: str) -> "NoStandIn":
+        return cls(
+            f"{feature} is not supported by pypto-mlir, whose npu device has torch's own "
+            "operators, transfers, streams and events; docs/torch.md lists them"
+        )
+
+
+class Refusing:
+    """A base for stand-ins that have only some of the original's attributes."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NoStandIn.of(f"{type(self).__name__}.{name}")
+
+
+class RefusingEnumType(EnumType):
+    def __getattr__(cls, name: str) -> NoReturn:
+        raise NoStandIn.of(f"{cls.__name__}.{name}")
+
+
+_EMPTY_PATH: list[str] = []
+
+
+class _NoSubmodules(importlib.abc.MetaPathFinder):
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> None:
+        package, _, name = fullname.rpartition(".")
+        if path is _EMPTY_PATH:
+            try:
+                getattr(sys.modules[package], name)
+            except NoStandIn as error:  # `from x import y` would reword a ModuleNotFoundError.
+                raise ImportError(str(error), name=fullname) from None
+
+
+_NO_SUBMODULES = _NoSubmodules()
+
+
+def refuse_the_rest(module: ModuleType, public_name: str) -> None:
+    """Makes a module refuse the attributes and submodules that it lacks."""
+
+    def refuse(name: str) -> NoReturn:
+        raise NoStandIn.of(f"{public_name}.{name}")
+
+    vars(module).update(__getattr__=refuse, __path__=_EMPTY_PATH)
+    if _NO_SUBMODULES not in sys.meta_path:
+        sys.meta_path.append(_NO_SUBMODULES)

@@ -1,0 +1,83 @@
+"""Adding the device to torch. It is named at once, and built when a program first uses it."""
+
+import re
+import sys
+import threading
+from types import ModuleType
+from typing import Any
+
+from pypto_mlir.runtime.npu.refusals import NoStandIn, refuse_the_rest
+
+OLDEST_TORCH = (2, 10)
+"""The first in which a back end can be written in Python."""
+
+_lock = threading.Lock()
+_is_built = False
+
+
+def name_device(torch: Any, module: ModuleType) -> None:
+    """Does nothing if torch already has an `npu`, be it the real one or this."""
+    if hasattr(torch, "npu"):
+        return
+    if (taken := torch._C._get_privateuse1_backend_name()) not in ("privateuseone", "npu"):
+        torch.npu = _Unavailable(f"torch has room for one extra device, and '{taken}' has taken it")
+        return
+    from pypto_mlir.runtime.npu import accelerator, generator, storages
+
+    accelerator.exclude_npu(torch)
+    torch.utils.rename_privateuse1_backend("npu")
+    refuse_the_rest(module, "torch.npu")
+    torch._register_device_module("npu", module)
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    storages.extend()
+    generator.extend_constructor()
+    _refuse_fused_operators(torch)
+
+
+class _Unavailable:
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
+
+    def __getattr__(self, name: str) -> Any:
+        raise NoStandIn(f"pypto-mlir cannot add the npu device: {self._reason}")
+
+
+def _refuse_fused_operators(torch: Any) -> None:
+    class Namespace(type(torch.ops.npu)):
+        def __getattr__(self, name: str) -> Any:
+            try:
+                return super().__getattr__(name)
+            except AttributeError:
+                raise NoStandIn.of(f"torch.ops.npu.{name}") from None
+
+    Namespace.__module__ = type(torch.ops.npu).__module__  # Operators take their own from it.
+    torch.ops.npu.__class__ = Namespace
+
+
+def is_built() -> bool:
+    return _is_built
+
+
+def build_device() -> None:
+    """Not done sooner: with a device, autograd starts a thread, and then fails after a fork."""
+    global _is_built
+    with _lock:
+        if not _is_built:
+            _build(sys.modules["torch"])
+            _is_built = True
+
+
+def _build(torch: Any) -> None:
+    if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST_TORCH:
+        # Not a RuntimeError, on which test scripts skip.
+        raise ImportError(
+            f"the npu device of pypto-mlir needs torch {'.'.join(map(str, OLDEST_TORCH))} or "
+            f"later, but this is torch {torch.__version__}; upgrade it, or pass CPU tensors or "
+            "NumPy arrays to the kernel"
+        )
+    from pypto_mlir.runtime.npu import operators
+
+    backend = torch.utils.backend_registration
+    torch._C._acc.register_python_privateuseone_hook(backend._DummyPrivateUse1Hook())
+    torch._C._acc.register_python_privateuseone_device_guard(backend._DummyDeviceGuard())
+    operators.register()

@@ -1,0 +1,57 @@
+"""What torch asks of a device's allocators, which only a back end written in C++ can register."""
+
+from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
+from typing import Any
+
+from pypto_mlir.runtime.npu.refusals import NoStandIn
+from pypto_mlir.runtime.npu.streams import index_of, names_npu
+
+torch: Any = import_module("torch")
+
+_BEFORE_OTHER_BACK_ENDS = 0
+_library = torch.library.Library("aten", "IMPL")
+
+
+def _memory() -> Any:
+    torch.npu.init()
+    return import_module("pypto_mlir.runtime.npu.memory")
+
+
+def _moved(storage: Any, device: Any) -> Any:
+    """A CPU storage's memory, on the device if that is the `npu`."""
+    return _memory().storage_on_device(storage, index_of(device)) if names_npu(device) else None
+
+
+def _refuse_resize(storage: Any, size: int) -> None:
+    raise NoStandIn.of("Resizing the storage of an npu tensor")
+
+
+def _for_npu(name: str, method: Callable[..., Any]) -> None:
+    usual = getattr(torch.UntypedStorage, name)
+
+    @wraps(usual)
+    def by_device(storage: Any, *arguments: Any) -> Any:
+        return (method if storage.device.type == "npu" else usual)(storage, *arguments)
+
+    setattr(torch.UntypedStorage, name, by_device)
+
+
+def extend() -> None:
+    """Without this, making a bare storage on the device would crash the process."""
+    usual = torch.UntypedStorage.__new__
+
+    def allocate(cls: type, *arguments: Any, **keywords: Any) -> Any:
+        if names_npu(keywords.get("device")):
+            return _moved(usual(cls, *arguments), keywords["device"])
+        return usual(cls, *arguments, **keywords)
+
+    torch.UntypedStorage.__new__ = staticmethod(allocate)
+    _for_npu("new", lambda storage: torch.UntypedStorage(device=storage.device))
+    _for_npu("clone", lambda storage: _memory().clone_storage(storage))
+    _for_npu("resize_", _refuse_resize)
+    # Torch's own way to load would refuse an index from `device_count()` up.
+    torch.serialization.register_package(_BEFORE_OTHER_BACK_ENDS, lambda storage: None, _moved)
+    # The device reads all host memory equally fast.
+    _library.impl("_pin_memory", lambda tensor, device=None: tensor.clone(), "CPU")
