@@ -22,6 +22,7 @@ bench: .venv/.has-bench
 	$(BIN)/python benchmarks/interrupts.py
 	$(BIN)/python benchmarks/compile_time.py
 	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/npu_device.py
 	$(BIN)/python benchmarks/footprint.py
 
 docs: .venv/.has-base

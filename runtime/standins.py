@@ -4,20 +4,18 @@
 and they yield to those wherever they are installed. Torch is imported only if the script asks.
 """
 
-import dis
 import importlib.abc
 import importlib.util
-import inspect
 import sys
-import traceback
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from pypto_mlir import errors
 from pypto_mlir.runtime.npu import device, profiler, registration, torch_npu
+from pypto_mlir.runtime.npu.probes import current_probe
 from pypto_mlir.runtime.npu.refusals import refuse_the_rest
 
 TORCH_NPU_VERSION = "2.10.0+pypto.mlir"
@@ -76,7 +74,9 @@ def serve_pypto(module: ModuleType) -> None:
 def serve_torch_npu(module: ModuleType) -> None:
     if _yields_to_vendor("torch_npu"):
         return
-    if (probe := _probing_frame()) and _is_in_try_block(probe):
+    probe = current_probe()
+    is_wanted = probe is None or probe.is_wanted
+    if probe and probe.expects_failure and not is_wanted:
         raise ModuleNotFoundError("No module named 'torch_npu'", name="torch_npu")
     members = {name: getattr(torch_npu, name) for name in torch_npu.__all__}
     # Where the vendor's package is installed too, torch calls `_autoload` as it loads.
@@ -84,34 +84,8 @@ def serve_torch_npu(module: ModuleType) -> None:
     sys.modules.update({"torch_npu.npu": device, "torch_npu.profiler": profiler})
     refuse_the_rest(module, "torch_npu")
     refuse_the_rest(profiler, "torch_npu.profiler")
-    if probe is None:
+    if is_wanted:
         registration.name_device(importlib.import_module("torch"), device)
-
-
-def _probing_frame() -> FrameType | None:
-    """The installed library, if any, that imports `torch_npu` to learn whether there is a card.
-
-    It must find none in a process that has no use for us, or it would move its models there. Such
-    an import is conditional, and so indented.
-    """
-    frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
-    frames = [frame for frame in frames if not _is_import_machinery(frame)]
-    names = [name.partition(".")[0] for frame in frames for name in frame.f_code.co_names]
-    if not frames or "pypto_pro" in (*names, *sys.modules):
-        return None
-    code, positions = frames[0].f_code, inspect.getframeinfo(frames[0], context=0).positions
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(code.co_filename).parts)
-    spells_it = any(name.partition(".")[0] == "torch_npu" for name in code.co_names)
-    return frames[0] if is_installed and spells_it and positions and positions.col_offset else None
-
-
-def _is_import_machinery(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__", "").startswith(("importlib", "torch_npu", __name__))
-
-
-def _is_in_try_block(frame: FrameType) -> bool:
-    handlers = dis.Bytecode(frame.f_code).exception_entries  # pyright: ignore[reportAttributeAccessIssue]
-    return any(handler.start <= frame.f_lasti < handler.end for handler in handlers)
 
 
 class _OwnModules(importlib.abc.MetaPathFinder):

@@ -10,9 +10,10 @@ from typing import Any
 
 def exclude_npu(torch: Any) -> None:
     """Must come before the device is named."""
-    if not hasattr(torch, "accelerator"):  # Before torch 2.6.
+    try:
+        built_for = torch._C._accelerator_getAccelerator()
+    except (AttributeError, RuntimeError):  # Before torch 2.7, which has no device from us anyway.
         return
-    built_for = torch._C._accelerator_getAccelerator()
     device_type = torch._utils._get_available_device_type
     activities = torch.autograd._supported_activities
 

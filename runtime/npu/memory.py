@@ -20,7 +20,6 @@ CPU = torch.device("cpu")
 CPU_KERNEL = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 """With `redispatch`, skips autograd, and runs a CPU kernel that touches only metadata."""
 _BLOCK_ROWS, _BLOCK_BYTES = 16, 32
-_as_strided = aten.as_strided.default.redispatch
 _restride = aten.as_strided_.default.redispatch
 _set_storage = aten.set_.source_Storage_storage_offset.redispatch
 
@@ -79,8 +78,10 @@ def on_host(tensor: Any, storage: Any) -> Any:
 
 
 def _with_lazy_bits(tensor: Any, source: Any) -> Any:
-    torch._C._set_conj(tensor, source.is_conj())
-    torch._C._set_neg(tensor, source.is_neg())
+    if source.is_conj():
+        torch._C._set_conj(tensor, True)
+    if source.is_neg():
+        torch._C._set_neg(tensor, True)
     return tensor
 
 
@@ -89,12 +90,14 @@ def on_device(host: Any, index: int) -> Any:
     if host.layout is not torch.strided or host.is_quantized:
         raise NoStandIn.of("A sparse or quantized tensor on the npu device")
     count = host.untyped_storage().nbytes() // host.itemsize
-    capsule = torch._C._to_dlpack(_as_strided(CPU_KERNEL, host, (count,), (1,), 0))
+    is_whole = host.numel() == count and host.is_contiguous()
+    capsule = torch._C._to_dlpack(host if is_whole else host.as_strided((count,), (1,), 0))
     dlpack.relabel(capsule, dlpack.EXTENSION_DEVICE, index)
     tensor = torch._C._from_dlpack(capsule)
     if tensor.dtype is not host.dtype:  # DLPack has no name for it.
         tensor = aten.view.dtype.redispatch(CPU_KERNEL, tensor, host.dtype)
-    _restride(CPU_KERNEL, tensor, host.shape, host.stride(), host.storage_offset())
+    if not is_whole or tensor.stride() != host.stride():
+        _restride(CPU_KERNEL, tensor, host.shape, host.stride(), host.storage_offset())
     # Autograd has a worker thread for one device at most, and for none if it has run before.
     torch._C._set_multithreading_enabled(False)
     return _with_lazy_bits(tensor, host)
@@ -106,7 +109,7 @@ def storage_on_device(host: Any, index: int) -> Any:
 
 def unwritten(host: Any, index: int) -> Any:
     """`on_device` for the result of `torch.empty`."""
-    _bytes_of(host.untyped_storage()).fill_(UNWRITTEN)
+    host.untyped_storage().fill_(UNWRITTEN)
     return on_device(host, index)
 
 
@@ -119,7 +122,7 @@ def update(tensor: Any, host: Any) -> None:
         _write_back(storage, written)
         if host.shape != tensor.shape or host.stride() != tensor.stride():
             _restride(CPU_KERNEL, tensor, host.shape, host.stride())
-    _with_lazy_bits(tensor, host)
+    torch._C._set_conj(tensor, host.is_conj())
 
 
 def adopt(tensor: Any, host: Any) -> None:

@@ -128,6 +128,12 @@ def has_card():
     return hasattr(torch, "npu") or torch_npu.npu.is_available()
 """,
     "site-packages/tries.py": "try:\n  import torch_npu\nexcept ImportError:\n  torch_npu = None",
+    "site-packages/fused.py": """
+import asks
+
+if asks.has_card():
+    from torch_npu import npu_fusion_attention
+""",
     "site-packages/needs.py": "import torch_npu",
 }
 
@@ -147,3 +153,17 @@ def test_a_library_finds_no_card_unless_the_program_wants_one(
 ):
     source = f"import sys; sys.path.append('site-packages'); {source}"
     assert python(LIBRARIES | {"main.py": source}) == expected + "\n"
+
+
+def test_a_library_may_import_a_fused_operator_but_not_call_it(python, needs_torch):
+    source = """
+import sys
+sys.path.append("site-packages")
+import pypto_pro, fused
+try:
+    fused.npu_fusion_attention(1)
+except NotImplementedError as error:
+    print(error)
+"""
+    output = python(LIBRARIES | {"main.py": source})
+    assert output.startswith("torch_npu.npu_fusion_attention is not supported")

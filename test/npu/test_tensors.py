@@ -6,6 +6,7 @@ import io
 import pickle
 import threading
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -303,3 +304,8 @@ def test_refusals():
         x.to_sparse()
     with pytest.raises(NotImplementedError, match=r"autocast\('npu'\)"), torch.autocast("npu"):
         x @ x
+
+
+def test_torch_s_operator_database(python):
+    output = python({}, str(Path(__file__).with_name("operator_sweep.py")))
+    assert int(output.split()[0]) > 2000
