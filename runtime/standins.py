@@ -19,10 +19,7 @@ from pypto_mlir.runtime.npu.probes import current_probe
 from pypto_mlir.runtime.npu.refusals import refuse_the_rest
 
 TORCH_NPU_VERSION = "2.10.0+pypto.mlir"
-_OWN_MODULES = {
-    name: Path(errors.__file__).resolve().parents[1] / f"{name}.py"
-    for name in ("pypto", "torch_npu")
-}
+_INSTALLATION = Path(errors.__file__).parents[1]
 
 
 class options:
@@ -53,8 +50,11 @@ def _specs(name: str) -> Iterator[Any]:
 def _vendor_spec(name: str) -> ModuleSpec | None:
     if _FORCED in sys.meta_path:
         return None
-    others = (spec for spec in _specs(name) if spec.origin)  # Not a mere folder of that name.
-    return next((s for s in others if Path(s.origin).resolve() != _OWN_MODULES[name]), None)
+    for spec in _specs(name):
+        # Neither a mere folder of that name, nor our module, in this installation or another.
+        if spec.origin and not Path(spec.origin).with_name("pypto_mlir").is_dir():
+            return spec
+    return None
 
 
 def _yields_to_vendor(name: str) -> bool:
@@ -90,8 +90,9 @@ def serve_torch_npu(module: ModuleType) -> None:
 
 class _OwnModules(importlib.abc.MetaPathFinder):
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        file = _OWN_MODULES.get(fullname)
-        return file and importlib.util.spec_from_file_location(fullname, file)
+        if fullname not in ("pypto", "torch_npu"):
+            return None
+        return importlib.util.spec_from_file_location(fullname, _INSTALLATION / f"{fullname}.py")
 
 
 class _AfterTorch(importlib.abc.MetaPathFinder):

@@ -106,6 +106,13 @@ def test_the_vendor_s_packages_win_from_anywhere_on_the_path(python, needs_torch
     assert python(VENDOR) == "vendor vendor False\n"
 
 
+def test_a_second_copy_of_this_package_is_not_the_vendor_s(python, needs_torch):
+    names = ("pypto", "torch_npu")
+    copy = {f"vendor/{name}.py": "raise SystemExit(3)" for name in names}
+    files = copy | {"vendor/pypto_mlir/__init__.py": "", "main.py": VENDOR["main.py"]}
+    assert python(files) == "ours ours True\n"
+
+
 def test_pypto_run_overrides_them(python, needs_torch):
     files = VENDOR | {
         "vendor/v-2.dist-info/METADATA": "Name: torch_npu\nVersion: 2",
