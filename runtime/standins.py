@@ -86,6 +86,25 @@ def serve_torch_npu(module: ModuleType) -> None:
     refuse_the_rest(profiler, "torch_npu.profiler")
     if is_wanted:
         registration.name_device(importlib.import_module("torch"), device)
+    elif module.__spec__:
+        module.__spec__.__class__ = _AwaitsTheProgram
+
+
+class _AwaitsTheProgram(ModuleSpec):
+    """The spec of a `torch_npu` that only libraries have imported, so that torch has no device.
+
+    Of a loaded module, a later import runs nothing, but it asks whether that is still loading.
+    """
+
+    @property
+    def _initializing(self) -> bool:
+        if (probe := current_probe()) is None or probe.is_wanted:
+            registration.name_device(importlib.import_module("torch"), device)
+        return False
+
+    @_initializing.setter
+    def _initializing(self, value: bool) -> None:
+        pass
 
 
 class _OwnModules(importlib.abc.MetaPathFinder):

@@ -33,10 +33,16 @@ def fractal_matrices(storage: Any) -> Matrices | None:
 
 
 def fractal_padding(tensor: Any) -> int:
-    """The bytes that an NZ tensor has beyond its elements."""
-    if tensor.is_cpu or not fractal_matrices(storage := tensor.untyped_storage()):
+    """The bytes that an NZ tensor has beyond its elements. Errors complete "argument 'x' ..."."""
+    if tensor.is_cpu or not (matrices := fractal_matrices(storage := tensor.untyped_storage())):
         return 0
-    return storage.nbytes() - tensor.storage_offset() * tensor.itemsize - tensor.nbytes
+    (count, rows, width), offset = matrices, tensor.storage_offset() * tensor.itemsize
+    if offset and (offset % (rows * width) or storage.nbytes() > count * rows * width):
+        raise ArgumentMismatch(
+            "is a part of an NZ tensor whose bytes do not start at its address; slice the tensor "
+            "before npu_format_cast"
+        )
+    return storage.nbytes() - offset - tensor.nbytes
 
 
 def foreign_device(arguments: Sequence[Any]) -> tuple[int, str] | None:
@@ -63,7 +69,7 @@ def checked_address(tensor: Any) -> int:
 def _checked_address(tensor: Any) -> int:
     if tensor.is_nested:
         raise InvalidType("is a nested tensor; pass its .values(), or pad it to a dense tensor")
-    is_here = tensor.is_cpu or (npu.is_available() and tensor.is_npu)  # The vendor's is not.
+    is_here = tensor.is_cpu or (npu._is_named() and tensor.is_npu)  # The vendor's is not.
     if not is_here or tensor.layout is not sys.modules["torch"].strided:
         raise InvalidType(
             f"must be a dense CPU tensor, or one on pypto-mlir's npu device, but is "

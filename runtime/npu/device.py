@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,14 +17,22 @@ from pypto_mlir.runtime.platform import CUBE_CORES, VECTOR_CORES
 
 DEVICE_NAME = "Ascend950 (pypto-mlir on the host CPU)"
 SOC_VERSION = 260
+_CHOOSE_FOR_THE_USER = ("accelerate", "torch", "transformers")
+"""These ask in order to move work that names no device, so they are told that there is none."""
 
 init = _lazy_init = registration.build_device
 """Torch calls `_lazy_init` before it makes the first tensor."""
 is_initialized = registration.is_built
 
 
-def is_available() -> bool:
+def _is_named() -> bool:
+    """Whether torch's `npu` is this one."""
     return getattr(sys.modules.get("torch"), "npu", None) is sys.modules[__name__]
+
+
+def is_available() -> bool:
+    asker = str(sys._getframe(1).f_globals.get("__name__"))
+    return asker.partition(".")[0] not in _CHOOSE_FOR_THE_USER and _is_named()
 
 
 def device_count() -> int:
@@ -43,14 +50,27 @@ def set_device(device: Any) -> None:
     current.select(index_of(device))
 
 
-@contextmanager
-def device(device: Any) -> Iterator[None]:
-    previous = current.index
-    set_device(device)
-    try:
-        yield
-    finally:
-        current.select(previous)
+class device:
+    """A context manager that selects a device."""
+
+    def __init__(self, device: Any) -> None:
+        self.idx, self._previous = index_of(device), 0
+
+    def __enter__(self) -> None:
+        self._previous = current.index
+        set_device(self.idx)
+
+    def __exit__(self, *exception: object) -> None:
+        current.select(self._previous)
+
+
+@dataclass(slots=True)
+class Config(Refusing):
+    allow_internal_format: bool = True
+    """Whether `npu_format_cast` may make an NZ tensor."""
+
+
+config = Config()
 
 
 def stream(stream: Stream | None) -> AbstractContextManager[Any]:

@@ -1,6 +1,8 @@
 """Random number generators for the device: the CPU's algorithm, with streams of their own."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 from weakref import WeakValueDictionary
@@ -61,6 +63,19 @@ def checked(generator: Any) -> Any:
             "make it with torch.Generator(device='npu')"
         )
     return generator
+
+
+@contextmanager
+def as_the_cpu_s() -> Iterator[None]:
+    """Lends the device's stream to a CPU operator that takes no generator."""
+    host = torch.default_generator
+    saved = host.get_state()
+    host.set_state(default.get_state())
+    try:
+        yield
+    finally:
+        default.set_state(host.get_state())
+        host.set_state(saved)
 
 
 class _DeviceAware(type(torch.Generator)):

@@ -1,5 +1,6 @@
 """Running an operator's CPU kernel on `npu` tensors, under the card's rule on mixing devices."""
 
+from contextlib import nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from pypto_mlir.runtime.npu.memory import CPU, aten, torch
 from pypto_mlir.runtime.npu.streams import index_of
 
 _LENGTHS = ("batch_sizes", "input_lengths", "target_lengths")
+_NO_NUMBERS = ("addbmm", "addmm", "addmv", "baddbmm", "equal")
 _NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 
 
@@ -55,7 +57,7 @@ def _result_device(schema: _Schema, arguments: dict[str, Any]) -> Any:
     for key in schema.tensors:
         for tensor in _tensors_in(arguments.get(key)):
             if tensor.is_cpu and key not in schema.written:
-                is_number = not tensor.ndim and schema.name != "equal"
+                is_number = not tensor.ndim and key != "index" and schema.name not in _NO_NUMBERS
                 if is_number or key in schema.on_either_side:
                     continue
             first = first or tensor.device
@@ -156,5 +158,7 @@ def run_by_transfer(name: str, /, *positional: Any, **keywords: Any) -> Any:
     schema, convert = _schema(name), torch.utils._pytree.tree_map_only
     arguments = dict(zip(schema.parameters, positional, strict=False), **keywords)
     device = _result_device(schema, arguments)
-    result = operator(name)(**convert(torch.Tensor, torch.Tensor.cpu, arguments))
+    is_random = arguments.get("dropout") or arguments.get("dropout_p")
+    with generator.as_the_cpu_s() if is_random else nullcontext():
+        result = operator(name)(**convert(torch.Tensor, torch.Tensor.cpu, arguments))
     return convert(torch.Tensor, lambda tensor: tensor.to(device), result)

@@ -33,6 +33,11 @@ def _borrow(storage: Any) -> Any:
     return torch._C._construct_storage_from_data_pointer(storage.data_ptr(), CPU, storage.nbytes())
 
 
+def capacity(storage: Any) -> int:
+    """The bytes that can hold elements, which the padding of the NZ format cannot."""
+    return math.prod(fractal_matrices(storage) or (storage.nbytes(),))
+
+
 def host_storage(storage: Any) -> Any:
     """A CPU storage for an operator: the same memory, or a row-major copy of NZ data.
 
@@ -116,11 +121,12 @@ def unwritten(host: Any, index: int) -> Any:
 def update(tensor: Any, host: Any) -> None:
     """Makes an `npu` tensor what an operator has made of its CPU alias."""
     storage, written = tensor.untyped_storage(), host.untyped_storage()
-    if written.nbytes() > storage.nbytes():
+    is_resized = host.shape != tensor.shape
+    if written.nbytes() > storage.nbytes() or (is_resized and fractal_matrices(storage)):
         adopt(tensor, host)
     else:
         _write_back(storage, written)
-        if host.shape != tensor.shape or host.stride() != tensor.stride():
+        if is_resized or host.stride() != tensor.stride():
             _restride(CPU_KERNEL, tensor, host.shape, host.stride())
     torch._C._set_conj(tensor, host.is_conj())
 

@@ -9,6 +9,7 @@ from pypto_mlir.runtime.npu import memory
 from pypto_mlir.runtime.npu.host_calls import operator, run_by_transfer, run_on_host
 from pypto_mlir.runtime.npu.memory import CPU, CPU_KERNEL, aten, torch
 from pypto_mlir.runtime.npu.refusals import NoStandIn
+from pypto_mlir.runtime.npu.registration import lasting_library
 from pypto_mlir.runtime.npu.streams import index_of
 from pypto_mlir.runtime.tensors import fractal_matrices
 
@@ -28,12 +29,12 @@ _FUSED_BY_DEVICE = """
 
 _DECOMPOSITION = torch._C.DispatchKey.CompositeImplicitAutograd
 
-_library, _fallbacks = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
+_library, _fallbacks = lasting_library(torch, "aten"), lasting_library(torch, "_")
 
 
 def _enter(kernel: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """Hides a kernel's own use of torch from the caller's modes, as if it were written in C++."""
-    with torch._C.DisableTorchFunction():
+    with torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
         return kernel(*arguments, **keywords)
 
 
@@ -44,9 +45,9 @@ def _empty(name: str, /, *arguments: Any, device: Any, **keywords: Any) -> Any:
 def _resize(tensor: Any, size: list[int], **keywords: Any) -> Any:
     storage = tensor.untyped_storage()
     needed = (tensor.storage_offset() + math.prod(size)) * tensor.itemsize
-    if needed > storage.nbytes():
+    if needed > (held := memory.capacity(storage)):
         grown = torch.full((needed,), memory.UNWRITTEN, dtype=torch.uint8, device=CPU)
-        grown.untyped_storage()[: storage.nbytes()].copy_(memory.host_storage(storage))
+        grown.untyped_storage()[:held].copy_(memory.host_storage(storage)[:held])
         memory.adopt(tensor, memory.on_host(tensor, grown.untyped_storage()))
     return aten.resize_.default.redispatch(CPU_KERNEL, tensor, size, **keywords)
 
@@ -79,7 +80,7 @@ def _kernels() -> dict[str, Callable[..., Any]]:
     names = [
         name.removeprefix("aten::")
         for name in torch._C._dispatch_get_registrations_for_dispatch_key("CPU")
-        if name.startswith("aten::")
+        if name.startswith("aten::") and name != "aten::_pin_memory"
     ]
     kernels: dict[str, Callable[..., Any]] = {
         name: partial(run_on_host, name) for name in (*names, *_COMPOSITE.split())
@@ -90,6 +91,8 @@ def _kernels() -> dict[str, Callable[..., Any]]:
         kernels[name] = partial(_empty, name)
     return kernels | {
         "_efficientzerotensor": aten.zeros.default,  # The original has no memory to share.
+        # So that `TransformerEncoder` makes no nested tensor.
+        "_nested_tensor_from_mask_left_aligned": lambda tensor, mask: False,
         "clone": _clone,
         "native_dropout": _dropout,
         "resize_": _resize,

@@ -105,7 +105,7 @@ class profile(Refusing):
         """The kernel's name and the block count of each launch in the latest active steps."""
         self._schedule = schedule or (lambda step: ProfilerAction.RECORD)
         self._on_trace_ready = on_trace_ready
-        self._is_recording = False
+        self._is_running = self._is_recording = False
 
     def __enter__(self) -> "profile":
         warnings.warn(NO_FIGURES, stacklevel=2)
@@ -120,12 +120,17 @@ class profile(Refusing):
         self._begin_step()
 
     def step(self) -> None:
-        if self._schedule(self.step_num) is ProfilerAction.RECORD_AND_SAVE:
-            self.stop()
+        if self._schedule(self.step_num).name == "RECORD_AND_SAVE":
+            self._save()
         self.step_num += 1
-        self._begin_step()
+        if self._is_running:
+            self._begin_step()
 
     def stop(self) -> None:
+        self._is_running = False
+        self._save()
+
+    def _save(self) -> None:
         if self._is_recording:
             self._is_recording = False
             _observers().remove(self._record)
@@ -133,9 +138,10 @@ class profile(Refusing):
                 self._on_trace_ready(self)
 
     def _begin_step(self) -> None:
-        action = self._schedule(self.step_num)
-        if action not in (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE):
-            self.stop()
+        self._is_running = True
+        # By name, so that `torch.profiler.schedule` serves too.
+        if not self._schedule(self.step_num).name.startswith("RECORD"):
+            self._save()
         elif not self._is_recording:
             self._is_recording, self.launches = True, []
             _observers().append(self._record)

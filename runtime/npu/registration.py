@@ -54,6 +54,13 @@ def _refuse_fused_operators(torch: Any) -> None:
     torch.ops.npu.__class__ = Namespace
 
 
+def lasting_library(torch: Any, namespace: str) -> Any:
+    """A `torch.library.Library` whose kernels still serve a program's `atexit` handlers."""
+    library = torch.library.Library(namespace, "IMPL")
+    library.m = torch._C._dispatch_library("IMPL", namespace, "")  # Its finalizer has the first.
+    return library
+
+
 def is_built() -> bool:
     return _is_built
 
@@ -75,9 +82,9 @@ def _build(torch: Any) -> None:
             f"later, but this is torch {torch.__version__}; upgrade it, or pass CPU tensors or "
             "NumPy arrays to the kernel"
         )
-    from pypto_mlir.runtime.npu import operators
+    from pypto_mlir.runtime.npu import device_guard, operators
 
-    backend = torch.utils.backend_registration
-    torch._C._acc.register_python_privateuseone_hook(backend._DummyPrivateUse1Hook())
-    torch._C._acc.register_python_privateuseone_device_guard(backend._DummyDeviceGuard())
+    hooks = torch.utils.backend_registration._DummyPrivateUse1Hook()
+    torch._C._acc.register_python_privateuseone_hook(hooks)
+    device_guard.register(torch)
     operators.register()

@@ -6,12 +6,13 @@ from importlib import import_module
 from typing import Any
 
 from pypto_mlir.runtime.npu.refusals import NoStandIn
+from pypto_mlir.runtime.npu.registration import lasting_library
 from pypto_mlir.runtime.npu.streams import index_of, names_npu
 
 torch: Any = import_module("torch")
 
 _BEFORE_OTHER_BACK_ENDS = 0
-_library = torch.library.Library("aten", "IMPL")
+_library = lasting_library(torch, "aten")
 
 
 def _memory() -> Any:
@@ -20,12 +21,24 @@ def _memory() -> Any:
 
 
 def _moved(storage: Any, device: Any) -> Any:
-    """A CPU storage's memory, on the device if that is the `npu`."""
-    return _memory().storage_on_device(storage, index_of(device)) if names_npu(device) else None
+    return _memory().storage_on_device(storage, index_of(device))
+
+
+def _load(storage: Any, location: str) -> Any:
+    """A copy, since the storage may be the mapped file."""
+    return _moved(storage.clone(), location) if names_npu(location) else None
+
+
+def _write_file(storage: Any, *arguments: Any) -> None:
+    _memory().host_storage(storage)._write_file(*arguments)
 
 
 def _refuse_resize(storage: Any, size: int) -> None:
     raise NoStandIn.of("Resizing the storage of an npu tensor")
+
+
+def _refuse_sharing(*arguments: Any) -> None:
+    raise NoStandIn.of("Sending an npu tensor to another process")
 
 
 def _for_npu(name: str, method: Callable[..., Any]) -> None:
@@ -40,18 +53,26 @@ def _for_npu(name: str, method: Callable[..., Any]) -> None:
 
 def extend() -> None:
     """Without this, making a bare storage on the device would crash the process."""
-    usual = torch.UntypedStorage.__new__
+    usual, usual_shared = torch.UntypedStorage.__new__, torch.UntypedStorage._new_shared
 
     def allocate(cls: type, *arguments: Any, **keywords: Any) -> Any:
         if names_npu(keywords.get("device")):
             return _moved(usual(cls, *arguments), keywords["device"])
         return usual(cls, *arguments, **keywords)
 
+    def allocate_shared(size: int, *, device: Any = "cpu") -> Any:
+        """A `DataLoader`'s worker asks this before it sends a batch, when it can still report."""
+        return _refuse_sharing() if names_npu(device) else usual_shared(size, device=device)
+
     torch.UntypedStorage.__new__ = staticmethod(allocate)
+    torch.UntypedStorage._new_shared = staticmethod(allocate_shared)
     _for_npu("new", lambda storage: torch.UntypedStorage(device=storage.device))
     _for_npu("clone", lambda storage: _memory().clone_storage(storage))
+    _for_npu("_write_file", _write_file)
     _for_npu("resize_", _refuse_resize)
+    _for_npu("_share_fd_cpu_", _refuse_sharing)
+    _for_npu("_share_filename_cpu_", _refuse_sharing)
     # Torch's own way to load would refuse an index from `device_count()` up.
-    torch.serialization.register_package(_BEFORE_OTHER_BACK_ENDS, lambda storage: None, _moved)
+    torch.serialization.register_package(_BEFORE_OTHER_BACK_ENDS, lambda storage: None, _load)
     # The device reads all host memory equally fast.
     _library.impl("_pin_memory", lambda tensor, device=None: tensor.clone(), "CPU")

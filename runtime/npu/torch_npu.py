@@ -62,6 +62,8 @@ def npu_format_cast(tensor: Any, acl_format: int) -> Any:
     tensor = _placed(tensor)
     if acl_format == Format.ND:
         return tensor.new_empty(tensor.shape).copy_(tensor)
+    if not npu.config.allow_internal_format:
+        raise NotSupported("the NZ format needs torch.npu.config.allow_internal_format = True")
     from pypto_mlir.runtime.npu import memory
 
     return memory.fractal_like(tensor).copy_(tensor)

@@ -125,11 +125,12 @@ def test_narrow_floats(name, dtype, columns):
 
 
 def tables(folder):
-    paths = folder.rglob("kernel_details.csv")
-    return sorted([list(row.values()) for row in csv.DictReader(p.open())] for p in paths)
+    texts = [path.read_text().splitlines() for path in folder.rglob("kernel_details.csv")]
+    return sorted([list(row.values()) for row in csv.DictReader(text)] for text in texts)
 
 
-def test_the_usual_profiling_script(tmp_path):
+@pytest.mark.parametrize("schedule", [profiler.schedule, torch.profiler.schedule])
+def test_the_usual_profiling_script(tmp_path, schedule):
     x = torch.zeros(1, dtype=torch.int32, device="npu")
     config = profiler._ExperimentalConfig(
         export_type=[profiler.ExportType.Text, profiler.ExportType.Db],
@@ -140,7 +141,7 @@ def test_the_usual_profiling_script(tmp_path):
         warnings.catch_warnings(record=True, action="always") as caught,
         profiler.profile(
             activities=[profiler.ProfilerActivity.CPU, profiler.ProfilerActivity.NPU],
-            schedule=profiler.schedule(wait=1, warmup=1, active=2, repeat=2, skip_first=1),
+            schedule=schedule(wait=1, warmup=1, active=2, repeat=2, skip_first=1),
             on_trace_ready=profiler.tensorboard_trace_handler(tmp_path / "a b", analyse_flag=True),
             experimental_config=config,
             record_shapes=True,
@@ -167,7 +168,9 @@ def test_a_profile_without_a_schedule(tmp_path):
     for kernel in (first, first, second):
         kernel(x)
     session.stop()
+    session.step()
     first(x)
+    session.stop()
     assert [[row[0] for row in table] for table in tables(tmp_path)] == [["first"] * 2 + ["second"]]
     with pytest.raises(ValueError, match="needs an active step"):
         profiler.schedule(wait=1, warmup=1, active=0)

@@ -149,6 +149,8 @@ if asks.has_card():
     ("source", "expected"),
     [
         ("import tries, asks; print(tries.torch_npu, asks.has_card())", "None False"),
+        ("import asks; print(asks.has_card(), asks.has_card())", "False False"),
+        ("import asks; asks.has_card(); import torch_npu; print(asks.has_card())", "True"),
         ("import asks, needs; print(asks.has_card())", "True"),
         ("import asks; asks.has_card(); __import__('pypto_pro'); print(asks.has_card())", "True"),
         ("import tries, pypto_pro; print(tries.torch_npu.npu.is_available())", "True"),

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 
 import numpy as np
 import pytest
@@ -109,11 +110,38 @@ def test_what_keeps_the_format():
     kept = [x, x.npu(), x.detach(), x.contiguous(), x.clone(), copy.deepcopy(x)]
     kept += [torch.nn.Parameter(x), torch_npu.npu_format_cast(x, NZ)]
     lost = [plain, x.cpu().npu(), x * 1, torch_npu.npu_format_cast(x, ND), x.t().contiguous().t()]
-    lost += [torch.load(io.BytesIO(file.getvalue()))]
-    assert [torch_npu.get_npu_format(t) for t in kept + lost] == [29] * 8 + [2] * 6
+    lost += [torch.load(io.BytesIO(file.getvalue())), pickle.loads(pickle.dumps(x))]
+    assert [torch_npu.get_npu_format(t) for t in kept + lost] == [29] * 8 + [2] * 7
     assert all(tensor.equal(plain) for tensor in kept + lost)
     with pytest.raises(NotImplementedError, match=r"knows 2 \(ND\) and 29 \(FRACTAL_NZ\), not 3"):
         torch_npu.npu_format_cast(x, 3)
+
+
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+def test_an_nz_tensor_that_grows_becomes_nd():
+    first, second = (torch_npu.npu_format_cast(torch.ones(4, 4).npu(), NZ) for _ in range(2))
+    first.resize_(5, 4)[4] = 1
+    torch.abs(first, out=second)
+    assert [(torch_npu.get_npu_format(t), t.sum().item()) for t in (first, second)] == [
+        (ND, 20)
+    ] * 2
+
+
+def test_a_part_of_an_nz_tensor():
+    values = np.random.default_rng(0).integers(1, 99, (2, 32, 64), np.uint8)
+    whole, seen = torch.from_numpy(values).npu(), np.zeros(32 * 64, np.uint8)
+    aligned, padded = (torch_npu.npu_format_cast(x, NZ) for x in (whole, whole[:, :20]))
+    copy_bytes(aligned[1], seen, seen.size)
+    assert np.array_equal(seen, packed(values[1]))
+    for part in (aligned[0, 16:], padded[1]):
+        with pytest.raises(CompileError, match="'source' is a part of an NZ tensor"):
+            copy_bytes(part, seen, 1)
+
+
+def test_nz_can_be_switched_off(monkeypatch):
+    monkeypatch.setattr(torch.npu.config, "allow_internal_format", False)
+    with pytest.raises(NotImplementedError, match="allow_internal_format = True"):
+        torch_npu.npu_format_cast(torch.ones(1).npu(), NZ)
 
 
 def product(layout):

@@ -5,8 +5,8 @@ import pytest
 pytestmark = pytest.mark.usefixtures("needs_torch")
 
 PLAIN = """
-import copy, io, os, pickle, warnings
-import torch.distributed, torch.fx, torch.utils.checkpoint
+import copy, io, os, pickle, shutil, warnings
+import torch.distributed.checkpoint as dcp, torch.fx, torch.utils.checkpoint
 warnings.showwarning = lambda message, *_: print("warning:", message)
 
 def show(function):
@@ -74,6 +74,13 @@ def training():
     optimizer.step()
     torch.save(copy.deepcopy(model.state_dict()), file := io.BytesIO())
     return torch.load(io.BytesIO(file.getvalue()))
+
+@show
+def distributed_checkpoint():
+    dcp.save({"x": torch.ones(2)}, checkpoint_id="saved", no_dist=True)
+    dcp.load(x := {"x": torch.zeros(2)}, checkpoint_id="saved", no_dist=True)
+    shutil.rmtree("saved")
+    return x
 
 @show
 def compilers():
@@ -176,3 +183,21 @@ for attempt in (x.npu, lambda: torch.ones(1, device="npu"), lambda: torch.npu.se
     value, *messages = python({"main.py": source}).splitlines()
     assert value == "3.0"
     assert ["needs torch 2.10 or later, but this is torch 2." in m for m in messages] == [True] * 3
+
+
+def test_a_library_that_picks_a_device_is_not_offered_this_one(python):
+    files = {
+        "accelerate.py": "import torch\nFOUND = torch.npu.is_available()",
+        "main.py": "import pypto_pro, accelerate as t\nprint(t.FOUND, t.torch.npu.is_available())",
+    }
+    assert python(files) == "False True\n"
+
+
+def test_the_device_serves_exit_handlers(python):
+    source = """
+import atexit
+atexit.register(lambda: print((x + 1).item()))
+import pypto_pro, torch
+x = torch.ones(1, device="npu")
+"""
+    assert python({"main.py": source}) == "2.0\n"

@@ -6,6 +6,7 @@ import io
 import pickle
 import threading
 import weakref
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import numpy as np
@@ -134,6 +135,7 @@ MIXED = [
     "F.embedding(host.long(), x[:, None])", "F.linear(x, host[None])",
     "F.conv1d(x[None], host[None, None])", "torch.stack([x[0], host[0]])",
     "F.scaled_dot_product_attention(x[None], host[None], x[None])",
+    "x.index_select(0, host.long()[0])", "torch.addmm(host[0], x[None], x[:, None])",
 ]  # fmt: skip
 
 
@@ -215,6 +217,37 @@ def test_autograd_sees_an_update_in_place():
         result.sum().backward()
 
 
+@pytest.mark.parametrize("kind", ["gradient", "accumulation", "unpacking"])
+def test_a_failing_hook_raises(kind):
+    x = torch.ones(2, device="npu", requires_grad=True)
+
+    def fail(tensor):
+        raise KeyError(kind)
+
+    with torch.autograd.graph.saved_tensors_hooks(
+        torch.Tensor.detach, fail if kind == "unpacking" else torch.Tensor.detach
+    ):
+        loss = (x * x).sum()
+    (x.register_hook if kind == "gradient" else x.register_post_accumulate_grad_hook)(fail)
+    with pytest.raises(KeyError, match=kind):
+        loss.backward()
+
+
+def test_the_cpu_s_autocast_does_not_reach_the_device():
+    x = torch.ones(1, 2, 2, device="npu")
+    with torch.autocast("cpu"):
+        assert {(x @ x).dtype, F.scaled_dot_product_attention(x, x, x).dtype} == {torch.float32}
+
+
+def test_an_encoder_with_padding():
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    model, x = nn.TransformerEncoder(layer, 1).eval().requires_grad_(False), torch.rand(1, 3, 8)
+    padding = torch.tensor([[False, False, True]])
+    expected = model(x, src_key_padding_mask=padding)
+    actual = model.npu()(x.npu(), src_key_padding_mask=padding.npu())
+    torch.testing.assert_close(actual.cpu()[:, :2], expected[:, :2])
+
+
 def test_inference_mode():
     outside = torch.zeros(2, device="npu")
     with torch.inference_mode():
@@ -242,6 +275,22 @@ def test_saving_and_copying():
         part += 10
         assert (str(whole.device), whole.tolist()) == (device, [0, 1, 12, 13])
     assert pickle.loads(pickle.dumps(x)).equal(torch.arange(4, device="npu:2"))
+
+
+def test_a_loaded_tensor_does_not_share_a_mapped_file(tmp_path):
+    torch.save(torch.zeros(4096), path := tmp_path / "x.pt")
+    x = torch.load(path, mmap=True, map_location="npu")
+    torch.save(torch.ones(4096), path)
+    assert x.sum() == 0
+
+
+def test_attention_draws_from_the_device_s_generator():
+    x, state, results = torch.rand(1, 8, 8).npu(), torch.get_rng_state(), []
+    for _ in range(2):
+        torch.npu.manual_seed(1)
+        results += [F.scaled_dot_product_attention(x, x, x, dropout_p=0.5) for _ in range(2)]
+    assert [result.equal(results[0]) for result in results] == [True, False, True, False]
+    assert torch.get_rng_state().equal(state)
 
 
 def test_the_device_has_its_own_random_numbers():
@@ -304,6 +353,17 @@ def test_refusals():
         x.to_sparse()
     with pytest.raises(NotImplementedError, match=r"autocast\('npu'\)"), torch.autocast("npu"):
         x @ x
+    with pytest.raises(RuntimeError, match="cannot pin"):
+        x.pin_memory()
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_tensor_cannot_go_to_another_process():
+    x = torch.ones(2, device="npu")
+    with pytest.raises(NotImplementedError, match="Sending an npu tensor to another process"):
+        ForkingPickler.dumps(x)
+    with pytest.raises(NotImplementedError, match="Sending an npu tensor to another process"):
+        list(torch.utils.data.DataLoader([x], num_workers=1, timeout=60))
 
 
 def test_torch_s_operator_database(python):
