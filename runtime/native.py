@@ -3,6 +3,7 @@
 The compiler is imported only when it is needed, since that takes longer than all the rest of a hit.
 """
 
+import ctypes
 import json
 import os
 import threading
@@ -135,3 +136,19 @@ def pool_code() -> Code:
         return pool_module(), None
 
     return _obtain(team.FUNCTIONS, "", None, lower)
+
+
+def npu_stream_code(device_type: int) -> Code:
+    locator = "pypto_locate_stream_method"
+
+    def lower() -> tuple[ModuleOp, Any]:
+        from pypto_mlir.lowering.npu_stream import stream_module
+
+        return stream_module(locator, device_type), None
+
+    return _obtain([locator], str(device_type), None, lower)
+
+
+def keep_for_ever(value: object) -> None:
+    """For what other threads or C++ use to the very end, which not even Python's exit may free."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))

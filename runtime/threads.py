@@ -25,14 +25,9 @@ _ENTRY, _IS_RUNNING, _REPORTS = int(Job.ENTRY), int(Job.IS_RUNNING), int(Member.
 _PAUSED = abi.PAUSED
 
 
-def _keep_for_ever(value: object) -> None:
-    """Helpers never end, so not even Python's exit may free their code or their memory."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
-
-
 @cache
 def _pool() -> dict[str, Any]:
-    _keep_for_ever(code := native.pool_code())
+    native.keep_for_ever(code := native.pool_code())
     return {symbol: NativeFunction(address) for symbol, address in code.addresses.items()}
 
 
@@ -84,7 +79,7 @@ class Team:
 
     def _start_helper(self, index: int) -> bool:
         serve = _pool()[team.SERVE]
-        _keep_for_ever(self._members)
+        native.keep_for_ever(self._members)
         for event in (Member.STARTED, Member.FINISHED):
             _libc.pthread_mutex_init(self._pointer(index, event + Event.MUTEX), None)
             _libc.pthread_cond_init(self._pointer(index, event + Event.CONDITION), None)

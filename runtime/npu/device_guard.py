@@ -1,46 +1,50 @@
 """The device guard: the object through which torch's C++ selects a device and a stream."""
 
 import ctypes
-import itertools
 from typing import Any
+
+from pypto_mlir.runtime import native
+from pypto_mlir.runtime.threads import NativeFunction
 
 _REGISTRY = "_ZN3c104impl26device_guard_impl_registryE"
 """`c10::impl::device_guard_impl_registry`, an array of guards by device type."""
-_EXCHANGE_STREAM = 9
-"""That method's slot in the virtual table of `DeviceGuardImplInterface`."""
+_GET_STREAM, _EXCHANGE_STREAM = 5, 9
+"""Slots in the virtual table of `c10::impl::DeviceGuardImplInterface`."""
 _TYPE_INFO_WORDS, _MAX_SLOTS = 2, 64
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 
 
 def register(torch: Any) -> None:
-    """Torch's guard for Python back ends calls Python, also from places that cannot throw."""
-    types = torch._C._autograd.DeviceType
+    """Registers torch's guard for Python back ends, but with native stream methods.
 
-    class Guard(torch._C._acc.DeviceGuard):
-        # Runs no bytecode, so Ctrl-C cannot raise in it.
-        type_ = staticmethod(itertools.repeat(types.PrivateUse1).__next__)
-
-    torch._C._acc.register_python_privateuseone_device_guard(Guard())
+    Its own call Python and may not throw, so they abort the process when a backward hook fails or
+    Ctrl-C comes. The native ones give the same answer: stream 0 of device 0.
+    """
+    device_type = int(torch._C._autograd.DeviceType.PrivateUse1)
+    method = _stream_method(device_type)
+    guard = torch.utils.backend_registration._DummyDeviceGuard()
+    torch._C._acc.register_python_privateuseone_device_guard(guard)
     registry = ctypes.addressof(ctypes.c_void_p.in_dll(ctypes.CDLL(torch._C.__file__), _REGISTRY))
-    ours, cpu = (
-        _word(registry + _WORD * int(kind)).value for kind in (types.PrivateUse1, types.CPU)
-    )
-    _borrow_method(ours, cpu, _EXCHANGE_STREAM)
+    _override(_word(registry + _WORD * device_type).value, (_GET_STREAM, _EXCHANGE_STREAM), method)
 
 
 def _word(address: int) -> Any:
     return ctypes.c_void_p.from_address(address)
 
 
-def _borrow_method(guard: int, lender: int, slot: int) -> None:
-    """Gives a guard a copy of its virtual table, with one method of another guard.
+def _stream_method(device_type: int) -> Any:
+    native.keep_for_ever(code := native.npu_stream_code(device_type))
+    (locator,), method = code.addresses.values(), ctypes.c_void_p()
+    argument = ctypes.pointer(method)
+    NativeFunction(locator)(ctypes.pointer(ctypes.pointer(argument)))
+    return method.value
 
-    Autograd restores the stream while a failed hook's exception is pending, and calling Python then
-    aborts the process. The CPU's method does nothing. As both tables are of one build of torch, a
-    slot has the same signature in each.
-    """
+
+def _override(instance: int, slots: tuple[int, ...], method: int) -> None:
+    """Gives a C++ object a copy of its virtual table, with `method` in the slots."""
     words = ctypes.c_void_p * (_TYPE_INFO_WORDS + _MAX_SLOTS)
-    table = words(*words.from_address(_word(guard).value - _WORD * _TYPE_INFO_WORDS))
-    table[_TYPE_INFO_WORDS + slot] = _word(_word(lender).value + _WORD * slot).value
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(table))  # Torch uses it until the process ends.
-    _word(guard).value = ctypes.addressof(table) + _WORD * _TYPE_INFO_WORDS
+    table = words(*words.from_address(_word(instance).value - _WORD * _TYPE_INFO_WORDS))
+    for slot in slots:
+        table[_TYPE_INFO_WORDS + slot] = method
+    native.keep_for_ever(table)
+    _word(instance).value = ctypes.addressof(table) + _WORD * _TYPE_INFO_WORDS

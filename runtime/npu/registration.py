@@ -2,7 +2,6 @@
 
 import re
 import sys
-import threading
 from types import ModuleType
 from typing import Any
 
@@ -11,7 +10,6 @@ from pypto_mlir.runtime.npu.refusals import NoStandIn, refuse_the_rest
 OLDEST_TORCH = (2, 10)
 """The first in which a back end can be written in Python."""
 
-_lock = threading.Lock()
 _is_built = False
 
 
@@ -67,14 +65,16 @@ def is_built() -> bool:
 
 def build_device() -> None:
     """Not done sooner: with a device, autograd starts a thread, and then fails after a fork."""
-    global _is_built
-    with _lock:
-        if not _is_built:
-            _build(sys.modules["torch"])
-            _is_built = True
+    if not _is_built:
+        from pypto_mlir.runtime.native import compiling
+
+        compiling(_build)(sys.modules["torch"])  # Under the compiler's lock, as it compiles too.
 
 
 def _build(torch: Any) -> None:
+    global _is_built
+    if _is_built:
+        return
     if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST_TORCH:
         # Not a RuntimeError, on which test scripts skip.
         raise ImportError(
@@ -88,3 +88,4 @@ def _build(torch: Any) -> None:
     torch._C._acc.register_python_privateuseone_hook(hooks)
     device_guard.register(torch)
     operators.register()
+    _is_built = True

@@ -132,11 +132,17 @@ print(x.grad.round())
         "torch.ones(1).pin_memory().to('npu', non_blocking=True)",
         "torch.UntypedStorage(4, device='npu').new()",
         "torch.Generator('npu')",
+        "concurrent.futures.ThreadPoolExecutor().submit(torch.ones, 1, device='npu').result()",
         "torch.save(torch.ones(1), 'x.pt') or torch.load('x.pt', map_location='npu')",
     ],
 )
 def test_any_call_may_be_the_first(python, first_use):
-    assert python({"main.py": f"import pypto_pro, torch\nprint(({first_use}).device)"}) == "npu:0\n"
+    assert (
+        python(
+            {"main.py": f"import concurrent.futures, pypto_pro, torch\nprint(({first_use}).device)"}
+        )
+        == "npu:0\n"
+    )
 
 
 def test_a_project_s_own_kernel_for_an_aten_operator_stays(python):
@@ -201,3 +207,21 @@ import pypto_pro, torch
 x = torch.ones(1, device="npu")
 """
     assert python({"main.py": source}) == "2.0\n"
+
+
+def test_ctrl_c_at_any_point_of_a_backward_pass(python):
+    source = """
+import signal, pypto_pro, torch
+x = torch.ones(8, device="npu", requires_grad=True)
+(x * x).sum().backward()
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for delay in range(100, 2100):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, delay * 1e-6)
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
+            (x * x).sum().backward()
+    except KeyboardInterrupt:
+        pass
+print(torch.autograd.grad((x * x).sum(), x)[0].sum().item())
+"""
+    assert python({"main.py": source}) == "16.0\n"

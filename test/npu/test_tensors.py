@@ -4,6 +4,7 @@ import copy
 import gc
 import io
 import pickle
+import re
 import threading
 import weakref
 from multiprocessing.reduction import ForkingPickler
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 import pypto_pro  # noqa: F401
+from pypto_mlir.runtime.npu import device_guard
 
 torch = pytest.importorskip("torch")
 F, nn = torch.nn.functional, torch.nn
@@ -369,3 +371,12 @@ def test_a_tensor_cannot_go_to_another_process():
 def test_torch_s_operator_database(python):
     output = python({}, str(Path(__file__).with_name("operator_sweep.py")))
     assert int(output.split()[0]) > 2000
+
+
+def test_the_guard_s_table_has_the_layout_that_we_patch():
+    header = Path(torch.__file__).parent / "include/c10/core/impl/DeviceGuardImplInterface.h"
+    if not header.exists():
+        pytest.skip("this torch has no headers")
+    methods = re.findall(r"^  virtual [\w:*]+\s+(\w+)\(", header.read_text(), re.MULTILINE)
+    slots = (device_guard._GET_STREAM, device_guard._EXCHANGE_STREAM)
+    assert [methods[slot] for slot in slots] == ["getStream", "exchangeStream"]
