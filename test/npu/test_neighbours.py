@@ -5,9 +5,10 @@ import pytest
 pytestmark = pytest.mark.usefixtures("needs_torch")
 
 PLAIN = """
-import copy, io, os, pickle, shutil, warnings
+import copy, io, multiprocessing, os, pickle, shutil, warnings
 import torch.distributed.checkpoint as dcp, torch.fx, torch.utils.checkpoint
 warnings.showwarning = lambda message, *_: print("warning:", message)
+multiprocessing.set_start_method("fork")  # Python 3.14's default would run this file again.
 
 def show(function):
     print(function.__name__, function(), flush=True)
