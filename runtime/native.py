@@ -3,7 +3,6 @@
 The compiler is imported only when it is needed, since that takes longer than all the rest of a hit.
 """
 
-import ctypes
 import json
 import os
 import threading
@@ -147,8 +146,3 @@ def npu_stream_code(device_type: int) -> Code:
         return stream_module(locator, device_type), None
 
     return _obtain([locator], str(device_type), None, lower)
-
-
-def keep_for_ever(value: object) -> None:
-    """For what other threads or C++ use to the very end, which not even Python's exit may free."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))

@@ -11,6 +11,7 @@ from pypto_mlir.lowering import abi, team
 from pypto_mlir.lowering.team import Event, Job, Member
 from pypto_mlir.runtime import native
 from pypto_mlir.runtime.cores import CoreMemory, Outcome, Pages, Printed
+from pypto_mlir.runtime.lifetimes import keep_for_ever
 from pypto_mlir.runtime.settings import cpu_count
 
 _MAX_HELPERS = 64
@@ -27,7 +28,7 @@ _PAUSED = abi.PAUSED
 
 @cache
 def _pool() -> dict[str, Any]:
-    native.keep_for_ever(code := native.pool_code())
+    keep_for_ever(code := native.pool_code())
     return {symbol: NativeFunction(address) for symbol, address in code.addresses.items()}
 
 
@@ -79,7 +80,7 @@ class Team:
 
     def _start_helper(self, index: int) -> bool:
         serve = _pool()[team.SERVE]
-        native.keep_for_ever(self._members)
+        keep_for_ever(self._members)
         for event in (Member.STARTED, Member.FINISHED):
             _libc.pthread_mutex_init(self._pointer(index, event + Event.MUTEX), None)
             _libc.pthread_cond_init(self._pointer(index, event + Event.CONDITION), None)

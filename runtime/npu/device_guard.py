@@ -4,6 +4,7 @@ import ctypes
 from typing import Any
 
 from pypto_mlir.runtime import native
+from pypto_mlir.runtime.lifetimes import keep_for_ever
 from pypto_mlir.runtime.threads import NativeFunction
 
 _REGISTRY = "_ZN3c104impl26device_guard_impl_registryE"
@@ -33,7 +34,7 @@ def _word(address: int) -> Any:
 
 
 def _stream_method(device_type: int) -> Any:
-    native.keep_for_ever(code := native.npu_stream_code(device_type))
+    keep_for_ever(code := native.npu_stream_code(device_type))
     (locator,), method = code.addresses.values(), ctypes.c_void_p()
     argument = ctypes.pointer(method)
     NativeFunction(locator)(ctypes.pointer(ctypes.pointer(argument)))
@@ -46,5 +47,5 @@ def _override(instance: int, slots: tuple[int, ...], method: int) -> None:
     table = words(*words.from_address(_word(instance).value - _WORD * _TYPE_INFO_WORDS))
     for slot in slots:
         table[_TYPE_INFO_WORDS + slot] = method
-    native.keep_for_ever(table)
+    keep_for_ever(table)
     _word(instance).value = ctypes.addressof(table) + _WORD * _TYPE_INFO_WORDS

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 from weakref import WeakValueDictionary
 
+from pypto_mlir.runtime.lifetimes import keep_for_ever
 from pypto_mlir.runtime.npu.streams import index_of, names_npu
 
 torch: Any = import_module("torch")
@@ -95,5 +96,5 @@ def extend_constructor() -> None:
     It is a static type, for which that takes C's `Py_SET_TYPE`: the last word of the header.
     """
     address = id(torch.Generator) + object.__basicsize__ - ctypes.sizeof(ctypes.c_void_p)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_DeviceAware))
+    keep_for_ever(_DeviceAware)
     ctypes.c_void_p.from_address(address).value = id(_DeviceAware)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pypto_mlir.runtime.npu import generator, memory
 from pypto_mlir.runtime.npu.memory import CPU, aten, torch
-from pypto_mlir.runtime.npu.streams import index_of
+from pypto_mlir.runtime.npu.streams import with_index
 
 _LENGTHS = ("batch_sizes", "input_lengths", "target_lengths")
 _NO_NUMBERS = ("addbmm", "addmm", "addmv", "baddbmm", "equal")
@@ -67,9 +67,7 @@ def _result_device(schema: _Schema, arguments: dict[str, Any]) -> Any:
                     f"devices, {first} and {tensor.device}! (when checking argument '{key}' of "
                     f"aten::{schema.name})"
                 )
-    device = arguments.get("device") or first
-    is_open = device.index is None and device.type == "npu"
-    return torch.device("npu", index_of(device)) if is_open else device
+    return with_index(arguments.get("device") or first)
 
 
 class _Aliases:

@@ -10,7 +10,7 @@ from pypto_mlir.runtime.npu.host_calls import operator, run_by_transfer, run_on_
 from pypto_mlir.runtime.npu.memory import CPU, CPU_KERNEL, aten, torch
 from pypto_mlir.runtime.npu.refusals import NoStandIn
 from pypto_mlir.runtime.npu.registration import lasting_library
-from pypto_mlir.runtime.npu.streams import index_of
+from pypto_mlir.runtime.npu.streams import index_of, with_index
 from pypto_mlir.runtime.tensors import fractal_matrices
 
 _METADATA_ONLY = """
@@ -102,8 +102,7 @@ def _kernels() -> dict[str, Callable[..., Any]]:
 
 def _transfer(name: str, tensor: Any, /, *arguments: Any, **keywords: Any) -> Any:
     def resolved(value: Any) -> Any:
-        is_open = isinstance(value, torch.device) and value.type == "npu"
-        return torch.device("npu", index_of(value)) if is_open else value
+        return with_index(value) if isinstance(value, torch.device) else value
 
     keywords = {key: resolved(value) for key, value in keywords.items()}
     return operator(name)._op_dk(_DECOMPOSITION, tensor, *map(resolved, arguments), **keywords)

@@ -50,6 +50,12 @@ def index_of(device: Any) -> int:
     return current.index if index is None or index < 0 else index
 
 
+def with_index(device: Any) -> Any:
+    """A `torch.device`, in which `npu` alone has become the current one."""
+    is_open = device.index is None and device.type == "npu"
+    return sys.modules["torch"].device("npu", current.index) if is_open else device
+
+
 class Stream(Refusing):
     """As `torch.cuda.Stream`."""
 
