@@ -177,6 +177,19 @@ def test_a_profile_without_a_schedule(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("enum", "members"),
+    [
+        ("ProfilerActivity", {"CPU", "NPU"}),
+        ("ProfilerLevel", {"Level0", "Level1", "Level2"}),
+        ("AiCMetrics", {"PipeUtilization"}),
+        ("ExportType", {"Text", "Db"}),
+    ],
+)
+def test_the_profiler_s_choices(enum, members):
+    assert members <= {member.name for member in getattr(profiler, enum)}
+
+
+@pytest.mark.parametrize(
     ("text", "name"),
     [
         ("torch_npu.npu_rms_norm(1)", "torch_npu.npu_rms_norm"),
