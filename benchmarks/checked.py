@@ -19,7 +19,7 @@ from workloads import VARIANTS, WORKLOADS
 
 from pypto_mlir import KernelWarning
 from pypto_mlir.lowering import abi
-from pypto_mlir.runtime.threads import idle_teams
+from pypto_mlir.runtime.launch.thread_pool import idle_teams
 
 
 def parse_arguments():

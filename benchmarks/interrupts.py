@@ -21,7 +21,7 @@ from workloads.common import Job, close_to, workload
 import pypto_mlir
 import pypto_mlir.language as pl
 from pypto_mlir.language import Vf as vf
-from pypto_mlir.runtime.executable import Executable
+from pypto_mlir.runtime.launch.executable import Executable
 
 POLLING_PASSES = ("pl-insert-polls", "pl-meter-work", "pl-hoist-polls")
 TRIPS = 100_000

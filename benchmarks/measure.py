@@ -23,7 +23,7 @@ HOPELESS = 4
 @cache
 def compiled_for(kernel, cpu):
     from pypto_mlir.lowering.pipeline import HostPipelinePass
-    from pypto_mlir.runtime.executable import Executable
+    from pypto_mlir.runtime.launch.executable import Executable
 
     module, op, _ = kernel.definition.translate()
     return Executable(module, op, HostPipelinePass(cpu=cpu))

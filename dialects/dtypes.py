@@ -78,7 +78,7 @@ class DataType(Enum):
         if self is DataType.BOOL:
             return 0, 1
         if self.is_signed():
-            return -(1 << self.width - 1), (1 << self.width - 1) - 1
+            return -(1 << (self.width - 1)), (1 << (self.width - 1)) - 1
         return 0, (1 << self.width) - 1
 
     def wrap(self, value: int) -> int:

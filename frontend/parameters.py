@@ -19,7 +19,7 @@ from pypto_mlir.dialects.locations import position_in, position_of
 from pypto_mlir.errors import InvalidArgument, InvalidType, NotSupported, Position
 from pypto_mlir.frontend import annotations, values
 from pypto_mlir.frontend.emission import Attempt
-from pypto_mlir.passes.flow import origins
+from pypto_mlir.passes.analysis.flow import origins
 
 _TILING_DTYPES = {"int": DataType.INT64, "float": DataType.FP32, "bool": DataType.BOOL}
 _MAX_TILING_ARRAY = 2048

@@ -40,8 +40,8 @@ def dtype_of(value: Any) -> DataType:
             return DataType.BOOL
         case float():
             return DataType.FP32
-        case int() if -(1 << 63) <= value < 1 << 64:
-            return DataType.INT64 if value < 1 << 63 else DataType.UINT64
+        case int() if -(1 << 63) <= value < (1 << 64):
+            return DataType.INT64 if value < (1 << 63) else DataType.UINT64
         case int():
             raise OutOfRange(f"{describe(value)} is out of range: integers have 64 bits")
     check_not_host_data(value)
@@ -78,9 +78,9 @@ def _round(value: int | float, dtype: DataType) -> float:
     if dtype is DataType.FP32 or math.isnan(single):
         return float(single)
     bits = int(single.view(np.uint32))
-    return struct.unpack("<f", struct.pack("<I", (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000))[
-        0
-    ]
+    return struct.unpack(
+        "<f", struct.pack("<I", (bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000)
+    )[0]
 
 
 def fold_conversion(value: int | float, dtype: DataType) -> Constant:
@@ -148,7 +148,7 @@ def index(value: Any, role: str) -> SSAValue:
     if isinstance(value, Scalar) and value.dtype is DataType.UINT64:
         # From 2**63 it would turn negative; keep it large instead.
         value = binary("min", value, DataType.INT64.limits[1])
-    elif not isinstance(value, Scalar) and to_host(value) >= 1 << 63:
+    elif not isinstance(value, Scalar) and to_host(value) >= (1 << 63):
         raise OutOfRange(f"{role} is {to_host(value)}, which is out of range for a 64-bit integer")
     return materialize(value, DataType.INT64)
 

@@ -21,10 +21,10 @@ from pypto_mlir.errors import (
     PassInner,
     suggestion,
 )
-from pypto_mlir.lowering.conversion import ConvertToVectorLLVMPass, is_lowered
+from pypto_mlir.lowering.driver import ConvertToVectorLLVMPass, is_lowered
 from pypto_mlir.lowering.pipeline import PASSES, HostPipelinePass
 from pypto_mlir.lowering.target import HOST
-from pypto_mlir.passes.canonicalize import CanonicalizePass
+from pypto_mlir.passes.vf.canonicalize import CanonicalizePass
 
 NAMED_PASSES = PASSES | {"canonicalize": CanonicalizePass}
 """In `xdsl-opt` the short name belongs to xDSL's own pass."""

@@ -7,27 +7,27 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects.limits import deep_recursion
-from pypto_mlir.lowering.conversion import ConvertToVectorLLVMPass
+from pypto_mlir.lowering.driver import ConvertToVectorLLVMPass
 from pypto_mlir.lowering.target import HOST
-from pypto_mlir.passes.canonicalize import CanonicalizePass
-from pypto_mlir.passes.cells import PromoteCellsPass
 from pypto_mlir.passes.checks.hazards import CheckHazardsPass
 from pypto_mlir.passes.checks.loops import CheckLoopsPass
 from pypto_mlir.passes.checks.races import CheckExtentsPass, CheckRacesPass
 from pypto_mlir.passes.checks.traps import CheckConstantsPass, CheckTrapsPass
 from pypto_mlir.passes.checks.undefined import CheckUndefinedPass
-from pypto_mlir.passes.control import StructureControlPass
-from pypto_mlir.passes.elision import BorrowTilesPass, ForwardStoresPass
-from pypto_mlir.passes.full_masks import SpecializeFullMasksPass
-from pypto_mlir.passes.fusion import FuseTileOpsPass
-from pypto_mlir.passes.histogram import FuseHistogramsPass, LegalizeHistogramsPass
-from pypto_mlir.passes.masks import LegalizeMasksPass
-from pypto_mlir.passes.metering import MeterWorkPass
-from pypto_mlir.passes.mutex import AutoMutexPass
-from pypto_mlir.passes.poll_hoisting import HoistPollsPass
-from pypto_mlir.passes.polls import InsertPollsPass
-from pypto_mlir.passes.sections import SplitSectionsPass
-from pypto_mlir.passes.shifts import LegalizeShiftsPass
+from pypto_mlir.passes.pl.cells import PromoteCellsPass
+from pypto_mlir.passes.pl.control import StructureControlPass
+from pypto_mlir.passes.pl.elision import BorrowTilesPass, ForwardStoresPass
+from pypto_mlir.passes.pl.fusion import FuseTileOpsPass
+from pypto_mlir.passes.pl.metering import MeterWorkPass
+from pypto_mlir.passes.pl.mutex import AutoMutexPass
+from pypto_mlir.passes.pl.poll_hoisting import HoistPollsPass
+from pypto_mlir.passes.pl.polls import InsertPollsPass
+from pypto_mlir.passes.pl.sections import SplitSectionsPass
+from pypto_mlir.passes.vf.canonicalize import CanonicalizePass
+from pypto_mlir.passes.vf.full_masks import SpecializeFullMasksPass
+from pypto_mlir.passes.vf.histogram import FuseHistogramsPass, LegalizeHistogramsPass
+from pypto_mlir.passes.vf.masks import LegalizeMasksPass
+from pypto_mlir.passes.vf.shifts import LegalizeShiftsPass
 
 _REWRITES: tuple[type[ModulePass], ...] = (
     SplitSectionsPass,

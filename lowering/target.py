@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from pypto_mlir.errors import NotSupported, suggestion
-from pypto_mlir.lowering.loader import host_features
+from pypto_mlir.lowering.libllvm import host_features
 
 HOST = "host"
 

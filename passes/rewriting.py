@@ -25,6 +25,9 @@ class RuleTable(Generic[RuleT]):
 
     def on(self, *keys: type[Operation] | str) -> Callable[[FunctionT], FunctionT]:
         def register(rule: FunctionT) -> FunctionT:
+            for key in self._rules.keys() & keys:
+                name = key if isinstance(key, str) else key.__name__
+                raise ValueError(f"{name} already has the rule {self._rules[key].__qualname__}")
             self._rules.update(dict.fromkeys(keys, rule))
             self._resolved.clear()
             return rule

@@ -22,15 +22,20 @@ from pypto_mlir.frontend.kernel import KernelSource
 from pypto_mlir.frontend.pl import simt
 from pypto_mlir.frontend.pl.pipeline import PipelineConfig
 from pypto_mlir.frontend.recording import Recorder
-from pypto_mlir.runtime.arguments import check_shape, logical_shape
-from pypto_mlir.runtime.arrays import as_array, is_plain_array
-from pypto_mlir.runtime.executable import Executable, Launch, about_argument, checked_block_count
-from pypto_mlir.runtime.findings import checks_everything
+from pypto_mlir.runtime.cache.native_code import compiling
 from pypto_mlir.runtime.guards import Guard
-from pypto_mlir.runtime.keys import Keys, KeySchema
-from pypto_mlir.runtime.native import compiling
+from pypto_mlir.runtime.launch.arguments import check_shape, logical_shape
+from pypto_mlir.runtime.launch.arrays import as_array, is_plain_array
+from pypto_mlir.runtime.launch.executable import (
+    Executable,
+    Launch,
+    about_argument,
+    checked_block_count,
+)
+from pypto_mlir.runtime.launch.fast_path import with_shortcut
 from pypto_mlir.runtime.npu.streams import Stream
-from pypto_mlir.runtime.relaunch import with_shortcut
+from pypto_mlir.runtime.reporting.findings import checks_everything
+from pypto_mlir.runtime.specialization_keys import Keys, KeySchema
 
 _MAX_REMEMBERED = 256
 _STREAM_TYPES = (NoneType, Stream)

@@ -4,7 +4,7 @@ import os
 from functools import cache, lru_cache
 
 from pypto_mlir.errors import InvalidVal
-from pypto_mlir.runtime import cgroups
+from pypto_mlir.runtime.host import cgroups
 
 # `os.environ.get` raises and catches an exception for a name that is not set, which takes a third
 # as long as a launch.

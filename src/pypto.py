@@ -3,10 +3,10 @@
 import sys
 from typing import TYPE_CHECKING
 
-from pypto_mlir.runtime import standins
+from pypto_mlir.runtime.vendor import import_hooks
 
 if TYPE_CHECKING:
-    from pypto_mlir.runtime.standins import options as options
+    from pypto_mlir.runtime.vendor.import_hooks import options as options
 
-standins.serve_pypto(sys.modules[__name__])
-del sys, standins, TYPE_CHECKING
+import_hooks.serve_pypto(sys.modules[__name__])
+del sys, import_hooks, TYPE_CHECKING

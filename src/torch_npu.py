@@ -3,12 +3,12 @@
 import sys
 from typing import TYPE_CHECKING
 
-from pypto_mlir.runtime import standins
+from pypto_mlir.runtime.vendor import import_hooks
 
 if TYPE_CHECKING:
     from pypto_mlir.runtime.npu.torch_npu import *  # noqa: F403
 
     __version__: str
 
-standins.serve_torch_npu(sys.modules[__name__])
-del sys, standins, TYPE_CHECKING
+import_hooks.serve_torch_npu(sys.modules[__name__])
+del sys, import_hooks, TYPE_CHECKING

@@ -8,7 +8,7 @@ import numpy as np
 import pypto_mlir.language as pl
 from harness import load
 from pypto_mlir.lowering.pipeline import HostPipelinePass
-from pypto_mlir.runtime.executable import Executable
+from pypto_mlir.runtime.launch.executable import Executable
 from twins import findings_of
 
 MEMORY_BYTES = 8192

@@ -145,7 +145,7 @@ def compiled_with(kernel, **options):
     lacks is still compiled to machine code, and launching it skips the test.
     """
     from pypto_mlir.lowering.pipeline import HostPipelinePass
-    from pypto_mlir.runtime.executable import Executable
+    from pypto_mlir.runtime.launch.executable import Executable
 
     skip_unless_x86(cpu := options.get("cpu", HOST))
     module, op, _ = kernel.definition.translate()

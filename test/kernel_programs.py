@@ -22,12 +22,12 @@ from guard_pages import guarded_pages
 from harness import load, random_lanes, skip_unless_runnable, skip_unless_x86
 from pypto_mlir import KernelError
 from pypto_mlir.dialects.parsing import new_context
-from pypto_mlir.lowering.bridge import NativeModule
-from pypto_mlir.lowering.conversion import schedule_in, sites_of
+from pypto_mlir.lowering.backend.mlir import NativeModule
+from pypto_mlir.lowering.driver import schedule_in, sites_of
 from pypto_mlir.lowering.pipeline import HostPipelinePass
 from pypto_mlir.lowering.target import host_is_x86
-from pypto_mlir.runtime import native
-from pypto_mlir.runtime.executable import Executable
+from pypto_mlir.runtime.cache import native_code
+from pypto_mlir.runtime.launch.executable import Executable
 from random_stencils import Chooser, Stencil
 
 VEC_BYTES, TRIPS, BATCH = 256 << 10, 6, 10
@@ -245,7 +245,7 @@ def outcome(executable, side, size, contents, views, plan):
     return (fault, [str(warning.message) for warning in caught]), buffers
 
 
-@native.compiling
+@native_code.compiling
 def compiled_together(kernels, **options):
     """One module holds them all, since most of a kernel's compile time goes on shared functions."""
     translations = [kernel.definition.translate() for kernel in kernels]
@@ -255,9 +255,9 @@ def compiled_together(kernels, **options):
 
     def kernel_code(_, symbol, *__):
         addresses = {symbol: code.address(symbol)}
-        return native.Code(code, addresses, None), schedule_in(module, symbol), sites
+        return native_code.Code(code, addresses, None), schedule_in(module, symbol), sites
 
-    with mock.patch.object(native, "kernel_code", kernel_code):
+    with mock.patch.object(native_code, "kernel_code", kernel_code):
         return [Executable(translation.module, translation.kernel) for translation in translations]
 
 

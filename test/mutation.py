@@ -23,10 +23,10 @@ from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.parsing import new_context
 from pypto_mlir.dialects.placement import core_of
 from pypto_mlir.errors import Position
-from pypto_mlir.passes.mutex import AutoMutexPass
+from pypto_mlir.passes.pl.mutex import AutoMutexPass
 from pypto_mlir.passes.rewriting import erase
-from pypto_mlir.runtime.executable import Executable
 from pypto_mlir.runtime.jit import Kernel
+from pypto_mlir.runtime.launch.executable import Executable
 
 EXAMPLES = {path.stem: path for path in sorted(Path(__file__).parents[1].glob("examples/*.py"))}
 REDUNDANT = {

@@ -17,8 +17,9 @@ from xdsl.dialects.builtin import FloatAttr, ModuleOp, f32
 import pypto_mlir.language as pl
 from harness import compiled_with, line_of
 from pypto_mlir import KernelError, KernelWarning
-from pypto_mlir.lowering import bridge, loader
-from pypto_mlir.runtime import cache, fingerprint
+from pypto_mlir.lowering import libllvm
+from pypto_mlir.lowering.backend import mlir
+from pypto_mlir.runtime.cache import fingerprint, store
 
 
 @pytest.fixture(autouse=True)
@@ -29,13 +30,13 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def compilations(monkeypatch):
-    made, compile_ = [], bridge.NativeModule
+    made, compile_ = [], mlir.NativeModule
 
     def counted(module):
         made.append(weakref.ref(code := compile_(module)))
         return code
 
-    monkeypatch.setattr(bridge, "NativeModule", counted)
+    monkeypatch.setattr(mlir, "NativeModule", counted)
     return made
 
 
@@ -101,7 +102,10 @@ def test_the_key_keeps_every_bit_of_a_float():
 
 @pytest.mark.parametrize(
     ("owner", "name", "value"),
-    [(fingerprint, "_CODE_AT_IMPORT", b"older"), (loader, "code_generator", lambda: "another CPU")],
+    [
+        (fingerprint, "_CODE_AT_IMPORT", b"older"),
+        (libllvm, "code_generator", lambda: "another CPU"),
+    ],
 )
 def test_the_key_covers_the_compiler(owner, name, value, monkeypatch):
     usual = fingerprint.key_for("")
@@ -130,7 +134,7 @@ DAMAGE = {
     "empty": lambda entry: entry.write_bytes(b""),
     "truncated": lambda entry: entry.write_bytes(entry.read_bytes()[:-1]),
     "altered": lambda entry: entry.write_bytes(entry.read_bytes().replace(b"_mlir_", b"_mlor_")),
-    "not an object": lambda entry: cache.store(entry.stem, b"null\nsome text"),
+    "not an object": lambda entry: store.store(entry.stem, b"null\nsome text"),
     "writable by others": lambda entry: entry.chmod(0o666),
     "a pipe": replace_by_pipe,
 }
@@ -148,21 +152,21 @@ A, B, C, D = (letter * 64 for letter in "abcd")
 
 
 def test_an_entry_serves_only_its_own_key(folder):
-    cache.store(A, b"code")
+    store.store(A, b"code")
     (folder / f"{A}.kernel").rename(folder / f"{B}.kernel")
-    assert cache.load(B) is None
+    assert store.load(B) is None
 
 
 @pytest.mark.parametrize("mode", [0o770, 0o707, None])
 def test_a_folder_that_others_could_write_is_not_used(mode, folder, monkeypatch):
-    cache.store(A, b"code")
-    assert cache.load(A) == b"code"
+    store.store(A, b"code")
+    assert store.load(A) == b"code"
     if mode:
         folder.chmod(mode)
     else:
         monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
-    cache.store(B, b"code")
-    assert cache.load(A) is None
+    store.store(B, b"code")
+    assert store.load(A) is None
     assert os.listdir(folder) == [f"{A}.kernel"]
 
 
@@ -199,7 +203,7 @@ def test_a_failed_write_leaves_nothing(folder):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
     try:
-        cache.store(A, bytes(200))
+        store.store(A, bytes(200))
         value = result(new_kernel())
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -209,20 +213,20 @@ def test_a_failed_write_leaves_nothing(folder):
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_ENTRIES", 3), ("MAX_BYTES", 3500)])
 def test_the_entry_unused_for_longest_goes(limit, value, folder, monkeypatch):
-    monkeypatch.setattr(cache, limit, value)
+    monkeypatch.setattr(store, limit, value)
     folder.mkdir(0o700)
     (folder / "notes.kernel").write_bytes(bytes(9000))
     for key in (A, B, C):
-        cache.store(key, bytes(1000))
-    cache.load(A)
-    cache.store(D, bytes(1000))
+        store.store(key, bytes(1000))
+    store.load(A)
+    store.store(D, bytes(1000))
     assert sorted(path.stem for path in folder.iterdir()) == [A, C, D, "notes"]
 
 
 def test_the_default_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("PYPTO_CACHE_DIR")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "caches"))
-    cache.store(A, b"code")
+    store.store(A, b"code")
     assert (tmp_path / "caches" / "pypto-mlir" / f"{A}.kernel").exists()
 
 
@@ -255,7 +259,8 @@ def kernel(out: pl.Tensor[[8], pl.DT_INT64]):
 signal.signal(signal.SIGUSR1, lambda *_: print("signal"))
 kernel[8](out := np.zeros(8, np.int64))
 os.kill(os.getpid(), signal.SIGUSR1)
-compiler = ("mlir", "xdsl.dialects.llvm", "pypto_mlir.lowering.context", "pypto_mlir.passes.cells")
+compiler = ("mlir", "xdsl.dialects.llvm")
+compiler += ("pypto_mlir.lowering.emit.context", "pypto_mlir.passes.pl.cells")
 print(out.sum(), sum(name in sys.modules for name in compiler))
 """
 

@@ -12,7 +12,7 @@ import pytest
 import pypto_mlir.language as pl
 from harness import load
 from pypto_mlir import KernelError
-from pypto_mlir.runtime import threads
+from pypto_mlir.runtime.launch import thread_pool
 
 libc = ctypes.CDLL(None)
 UPWARD = 0x800 if platform.machine() == "x86_64" else 0x40_0000
@@ -49,7 +49,9 @@ def test_every_thread_runs_in_the_default_mode(blocks, monkeypatch):
     monkeypatch.setenv("PYPTO_NUM_THREADS", "3")
     x = np.random.default_rng(0).integers(0, 1 << 25, (8192, 64), np.uint32).view(np.float32)
     results = np.zeros((2, *x.shape), np.float32)
-    threads.idle_teams.append(threads.Team())  # Its helpers start in the odd mode, and inherit it.
+    thread_pool.idle_teams.append(
+        thread_pool.Team()
+    )  # Its helpers start in the odd mode, and inherit it.
     with odd_mode():
         thirds[blocks](x, results[0], 1)
         with pytest.raises(KernelError):

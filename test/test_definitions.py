@@ -10,7 +10,7 @@ import pytest
 import pypto_mlir.language as pl
 from harness import load
 from pypto_mlir import CompileError
-from pypto_mlir.runtime.keys import TilingKeyField
+from pypto_mlir.runtime.specialization_keys import TilingKeyField
 
 Out = pl.Tensor[[4], pl.DT_INT64]
 

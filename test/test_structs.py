@@ -10,7 +10,7 @@ import pytest
 import pypto_mlir.language as pl
 from harness import line_of, load
 from pypto_mlir import CompileError, KernelError
-from pypto_mlir.runtime.keys import TilingKeyField
+from pypto_mlir.runtime.specialization_keys import TilingKeyField
 
 Out = pl.Tensor[[8], pl.DT_FP32]
 

@@ -11,7 +11,10 @@ import pypto_mlir
 import pypto_mlir.language as pl
 from harness import AVX512, GFNI, MASK, U8, compiled_with, needs_x86, program
 from pypto_mlir import CompileError, Pipeline
-from pypto_mlir.lowering import bridge, loader, target
+from pypto_mlir.lowering import target
+from pypto_mlir.lowering.backend import object_loader
+from pypto_mlir.lowering.backend.llvm_tools import _run_llvm_tool
+from pypto_mlir.lowering.libllvm import host_features
 
 F32 = pl.DT_FP32
 
@@ -28,12 +31,12 @@ def set_features(monkeypatch):
 
 @needs_x86
 def test_features_are_llvm_s_and_no_file_s(monkeypatch):
-    listed = loader._llvm().LLVMGetHostCPUFeatures().decode().split(",")
-    loader.host_features.cache_clear()
+    listed = object_loader._llvm().LLVMGetHostCPUFeatures().decode().split(",")
+    host_features.cache_clear()
     with monkeypatch.context() as patch:
         for module in (builtins, io):
             patch.delattr(module, "open")
-        features = loader.host_features()
+        features = host_features()
     assert "sse2" in features
     assert not features & {feature[1:] for feature in listed if feature[0] == "-"}
     assert target._X86_CPUS[GFNI] <= {feature[1:] for feature in listed}
@@ -137,7 +140,7 @@ def test_code_for_arm64_compiles_and_needs_no_helper_that_a_jit_lacks(
     set_features([])
     monkeypatch.setattr(platform, "machine", lambda: "arm64")
     text = pypto_mlir.to_llvm_ir(module).encode()
-    code = bridge._run_llvm_tool("llc", f"-mtriple={triple}", "-filetype=asm", data=text).decode()
+    code = _run_llvm_tool("llc", f"-mtriple={triple}", "-filetype=asm", data=text).decode()
     assert "fcvt" in code
     assert "hfsf" not in code
     assert "sfhf" not in code

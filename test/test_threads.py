@@ -12,8 +12,8 @@ import pytest
 import pypto_mlir.language as pl
 from harness import ended_by_ctrl_c
 from pypto_mlir import KernelError, KernelWarning
-from pypto_mlir.runtime import threads
-from pypto_mlir.runtime.keys import TilingKeyField
+from pypto_mlir.runtime.launch import thread_pool
+from pypto_mlir.runtime.specialization_keys import TilingKeyField
 
 Vector = pl.Tensor[[pl.DYNAMIC], pl.DT_INT64]
 
@@ -90,11 +90,11 @@ def test_ctrl_c_stops_every_thread(monkeypatch):
 @pytest.mark.parametrize("kernel", [count, count_in_a_loop])
 def test_a_launch_needs_no_helper(kernel, monkeypatch):
     monkeypatch.setenv("PYPTO_NUM_THREADS", "4")
-    monkeypatch.setattr(threads.Team, "_start_helper", lambda *_: False)
-    threads.idle_teams.append(threads.Team())
+    monkeypatch.setattr(thread_pool.Team, "_start_helper", lambda *_: False)
+    thread_pool.idle_teams.append(thread_pool.Team())
     out, by, at = vectors()
     kernel[64](out, by, at)
-    threads.idle_teams.pop()
+    thread_pool.idle_teams.pop()
     assert (out == 1).all()
 
 
@@ -106,7 +106,7 @@ def test_helpers_are_reused_and_fall_asleep(monkeypatch):
     def is_asleep(task):
         return (task / "stat").read_text().rpartition(")")[2].split()[0] == "S"
 
-    threads.idle_teams.append(threads.Team())
+    thread_pool.idle_teams.append(thread_pool.Team())
     before, arguments = tasks(), vectors()
     for setting, helpers in (("1", 0), ("3", 2), ("2", 2), ("3", 2)):
         monkeypatch.setenv("PYPTO_NUM_THREADS", setting)

@@ -29,12 +29,12 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.errors import CompileError, InvalidType, KernelWarning, NotSupported
-from pypto_mlir.passes.flow import written_parameters
-from pypto_mlir.runtime.arguments import HOST_DTYPES
-from pypto_mlir.runtime.arrays import as_array
-from pypto_mlir.runtime.executable import checked_block_count, kernels_of, pick_kernel
-from pypto_mlir.runtime.findings import checks_everything
-from pypto_mlir.runtime.reports import CONSOLE
+from pypto_mlir.passes.analysis.flow import written_parameters
+from pypto_mlir.runtime.launch.arguments import HOST_DTYPES
+from pypto_mlir.runtime.launch.arrays import as_array
+from pypto_mlir.runtime.launch.executable import checked_block_count, kernels_of, pick_kernel
+from pypto_mlir.runtime.reporting.findings import checks_everything
+from pypto_mlir.runtime.reporting.sink import CONSOLE
 from pypto_mlir.tools import common, scripts
 
 _PROGRAM = "pypto-run"

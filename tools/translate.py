@@ -21,9 +21,9 @@ from pypto_mlir.errors import CompileError, KernelWarning, NameNotFound, NotSupp
 from pypto_mlir.frontend.calls import unused_name
 from pypto_mlir.lowering.pass_manager import Pipeline
 from pypto_mlir.lowering.target import HOST, target_named
-from pypto_mlir.runtime.arguments import check_shape
-from pypto_mlir.runtime.executable import about_argument, pick_kernel
 from pypto_mlir.runtime.jit import Kernel
+from pypto_mlir.runtime.launch.arguments import check_shape
+from pypto_mlir.runtime.launch.executable import about_argument, pick_kernel
 from pypto_mlir.tools import common, memory_map, scripts
 
 _PROGRAM = "pypto-translate"

@@ -116,7 +116,7 @@ class SetCtrlOp(CtrlOp):
                     f"cannot write bit {bit} of CTRL; the writable bits are "
                     f"{', '.join(map(str, _WRITABLE_BITS))}"
                 )
-        written = (constant_int(self.value) or 0) << self.start.data & self.field
+        written = ((constant_int(self.value) or 0) << self.start.data) & self.field
         for (start, end), meaning in _ATOMIC_FIELDS.items():
             if (value := (written & bit_field(start, end)) >> start) == bit_field(0, end - start):
                 self.reject(

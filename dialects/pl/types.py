@@ -182,7 +182,7 @@ class TensorType(Data[TensorSpec], TypeAttribute):
         if len(self.shape) > MAX_RANK:
             raise Violation(f"a tensor has at most {MAX_RANK} axes", InvalidShape)
         for extent in self.shape:
-            if extent is not None and not 0 < extent < 1 << 63:
+            if extent is not None and not 0 < extent < (1 << 63):
                 raise Violation(f"a tensor's extent must be positive, not {extent}", InvalidShape)
 
 

@@ -18,6 +18,7 @@ from .rearrange import *
 from .reduce import *
 from .special import *
 from .squeeze import *
+from .strided import *
 from .types import *
 from .unaligned import *
 

@@ -8,7 +8,7 @@ from abc import ABC
 from enum import Enum, auto
 from typing import ClassVar
 
-from xdsl.dialects.builtin import UnitAttr, i16, i64
+from xdsl.dialects.builtin import UnitAttr, i64
 from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
@@ -266,27 +266,6 @@ class LoadPairOp(AccessOp):
 
 
 @irdl_op_definition
-class LoadBlocksOp(AccessOp):
-    """Eight 32-byte blocks that start `stride` blocks apart. The stride is unsigned, and may be 0.
-
-    A block none of whose 32 mask bits is set is skipped, and gives zeros.
-
-    ```mlir
-    %x = vf.load_blocks %tile, %offset, %stride, %mask : !vf.reg<f16>
-    ```
-    """
-
-    name = "vf.load_blocks"
-    DTYPES: ClassVar = STORABLE
-
-    base = operand_def(Address)
-    offset = operand_def(i64)
-    stride = operand_def(i16)
-    mask = opt_operand_def(AnyMask)
-    result = result_def(RegType)
-
-
-@irdl_op_definition
 class LoadMaskOp(AccessOp):
     """A mask from the bits in memory, least significant first.
 
@@ -371,31 +350,6 @@ class StorePairOp(AccessOp):
         super().check()
         self.check_dist(self.dist.data, dtype_of(self.even), pair=True)
         self.check_same_dtype(self.odd, dtype_of(self.even))
-
-
-@irdl_op_definition
-class StoreBlocksOp(AccessOp):
-    """Writes the active lanes of a register's eight 32-byte blocks, `stride` blocks apart.
-
-    The stride is unsigned. Blocks are written in rising order, so at stride 0 the last one wins.
-
-    ```mlir
-    vf.store_blocks %tile, %offset, %x, %stride, %mask
-    ```
-    """
-
-    name = "vf.store_blocks"
-    DTYPES: ClassVar = STORABLE
-
-    base = operand_def(Address)
-    offset = operand_def(i64)
-    src = operand_def(RegType)
-    stride = operand_def(i16)
-    mask = opt_operand_def(AnyMask)
-
-    @property
-    def mask_spacing(self) -> int:
-        return dtype_of(self.src).size
 
 
 @irdl_op_definition

@@ -48,7 +48,7 @@ def _set_ctrl(start: int, end: int, value: Number) -> None:
     word = _word(value, "the value of a CTRL field")
     op = emitter().insert(pl.SetCtrlOp.make(word, start=start, end=end))
     known = constant_int(word)
-    maybe_set = op.field if known is None else op.field & known << start
+    maybe_set = op.field if known is None else op.field & (known << start)
     for bits, complaint in _UNAPPLIED_BITS.items():
         if maybe_set & bits:
             emitter().warn(f"in pypto-mlir, CTRL {complaint}")

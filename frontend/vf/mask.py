@@ -40,7 +40,7 @@ def _is_large_and_unsigned(count: Number) -> bool:
     """Whether a count that is not negative may have the sign bit of 32 bits set."""
     if isinstance(count, Scalar):
         return count.dtype is DataType.UINT32
-    return to_host(count) >= 1 << 31
+    return to_host(count) >= (1 << 31)
 
 
 @vf_operation()

@@ -7,14 +7,14 @@ from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.placement import Core
-from pypto_mlir.lowering import tile_move, tiles
+from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks.findings import place, report
-from pypto_mlir.lowering.checks.records import Problem
-from pypto_mlir.lowering.checks.regions import Grid, Region, regions_of
-from pypto_mlir.lowering.context import FunctionContext, rules, support
-from pypto_mlir.lowering.emitter import Operand, Val
-from pypto_mlir.lowering.layouts import FAR, flat_index, round_up
-from pypto_mlir.passes.checks.footprints import Elements, Indexed, has_footprint
+from pypto_mlir.lowering.checks.footprints import Grid, Region, regions_of
+from pypto_mlir.lowering.emit.builder import Operand, Val
+from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
+from pypto_mlir.lowering.library.layouts import FAR, flat_index, round_up
+from pypto_mlir.lowering.pl import move, tiles
+from pypto_mlir.passes.analysis.footprints import Elements, Indexed, has_footprint
 
 _TAIL = "correct the offset, or shorten a tail with pl.set_validshape"
 _PAST_AXIS = Problem(
@@ -77,7 +77,7 @@ def _check_shape(
     (rows, columns), (height, width) = map(cx.index, shape), _spec(tile).shape
     is_past = (rows > height * factor) | (columns > width * factor)
     values = [rows, columns, height, width]
-    cx.branch(
+    cx.if_(
         is_past & (rows > 0) & (columns > 0),
         lambda: report(cx, problem, here=place(cx, tile, op=op), values=values),
     )
@@ -87,7 +87,7 @@ def _check_slice(cx: FunctionContext, op: pl.SliceOp) -> None:
     row, column = (cx.lowered[start] for start in op.starts)
     rows, columns = tiles.valid_shape(cx, op.source)
     values = [row, column, rows, columns]
-    cx.branch(
+    cx.if_(
         (rows > 0) & (columns > 0) & ((row >= rows) | (column >= columns)),
         lambda: report(cx, _EMPTY_SLICE, here=place(cx, op.source, op=op), values=values),
     )
@@ -98,7 +98,7 @@ def _check_move(cx: FunctionContext, op: pl.TileCopyOp) -> None:
     if op.path != (pl.MemorySpace.Vec, pl.MemorySpace.Vec):
         return
     corner = [cx.lowered[offset].smin(FAR) for offset in op.offset] or [cx.constant(0)] * 2
-    part = tile_move.moved(cx, op, corner)
+    part = move.moved(cx, op, corner)
     shape = [part.rows.smin(FAR), part.columns.smin(FAR)]
     ends = [(size > 0).select(start + size, 0) for start, size in zip(corner, shape, strict=True)]
     larger, smaller = (op.dst, op.src) if op.inserts else (op.src, op.dst)
@@ -112,7 +112,7 @@ def _check_tile(cx: FunctionContext, op: Any, region: Region) -> None:
         return _check_shape(cx, _PAST_SHAPE, op, tile, extent[:2])
     size = _spec(tile).footprint
     start, end = grid.start, grid.start + grid.columns.length
-    cx.branch(
+    cx.if_(
         (start < end) & ((start < 0) | (end > size)),
         lambda: report(
             cx, _PAST_END, here=place(cx, tile, op=op), span=(start, end), values=[size]
@@ -156,7 +156,7 @@ def _reaches(cx: FunctionContext, op: Any, grid: Grid) -> Iterator[_Reach]:
         if op.tensor.type in cx.module.restrided_tensors:  # Then only the start is an index.
             count = cx.lowered[op.tensor].steps.load().ne(0).select(1, count)
         units = (0, 1 + pairs) if side else (1 + pairs, 0)
-        yield _Reach(axis, first, count + pairs >> pairs, extent, *units)
+        yield _Reach(axis, first, (count + pairs) >> pairs, extent, *units)
 
 
 def _check_tensor(cx: FunctionContext, op: Any, region: Region) -> None:
@@ -187,9 +187,9 @@ def _check_grid(cx: FunctionContext, here: Val, *words: Val) -> None:
         span = (start < 0).select(start, start.smax(grid.limit)), end
         report(cx, _PAST_END, here=here, span=span, values=[grid.limit])
 
-    cx.branch(
+    cx.if_(
         (grid.rows.length > 0) & (grid.columns.length > 0),
-        lambda: cx.branch(
-            is_stray, past_axis, lambda: cx.branch((start < 0) | (end > grid.limit), past_end)
+        lambda: cx.if_(
+            is_stray, past_axis, lambda: cx.if_((start < 0) | (end > grid.limit), past_end)
         ),
     )

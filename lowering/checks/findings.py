@@ -2,7 +2,7 @@
 
     _NEGATIVE = Problem("integer-trap", "{here.op} shifts {span} by {0}", "clamp it", unit="lane")
 
-    cx.branch(count < 0, lambda: report(cx, _NEGATIVE, span=(lane, lane + 1), values=[count]))
+    cx.if_(count < 0, lambda: report(cx, _NEGATIVE, span=(lane, lane + 1), values=[count]))
 
 A `@support` function has no current op: its caller passes it a `place`.
 """
@@ -16,10 +16,10 @@ from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.checks.records import VALUE_COUNT, Field, Place, Problem, encode
-from pypto_mlir.lowering.context import COLD, FunctionContext, support
-from pypto_mlir.lowering.emitter import Operand, Val
-from pypto_mlir.passes.checks.names import name_of
+from pypto_mlir.lowering.abi.findings import VALUE_COUNT, Field, Place, Problem, encode
+from pypto_mlir.lowering.emit.builder import Operand, Val
+from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
+from pypto_mlir.passes.analysis.names import name_of
 
 _RECORD_BYTES = Field.END * abi.WORD_BYTES
 assert _RECORD_BYTES <= abi.FINDING_BYTES
@@ -100,7 +100,7 @@ def _record(cx: FunctionContext, room: Val, *words: Val) -> None:
         problem, here, other = (field(index, word).load().ne(v) for word, v in enumerate(key))
         return (index < count) & (problem | here | other), [index]
 
-    (index,) = cx.repeat(differs, lambda index: [index + 1], [cx.constant(0)])
+    (index,) = cx.while_(differs, lambda index: [index + 1], [cx.constant(0)])
 
     def repeat() -> None:
         field(index, Field.COUNT).store(field(index, Field.COUNT).load() + 1)
@@ -112,4 +112,4 @@ def _record(cx: FunctionContext, room: Val, *words: Val) -> None:
         cx.copy(field(index, Field.TRIPS), trips, check.LEVEL_COUNT * abi.WORD_BYTES)
         counter.store(count + 1)
 
-    cx.branch(index < count, repeat, lambda: cx.branch(count < room, append))
+    cx.if_(index < count, repeat, lambda: cx.if_(count < room, append))

@@ -2,7 +2,7 @@
 
 from pypto_mlir.dialects import check
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.context import FunctionContext, rules
+from pypto_mlir.lowering.emit.context import FunctionContext, rules
 
 
 @rules.on(check.LoopCounterOp)

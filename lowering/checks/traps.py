@@ -5,14 +5,14 @@ from typing import Any
 from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks.findings import place, report
-from pypto_mlir.lowering.checks.records import Problem
-from pypto_mlir.lowering.context import COLD, FunctionContext, rules, support
-from pypto_mlir.lowering.emitter import Operand, Val, int_type
-from pypto_mlir.lowering.mask import respace
-from pypto_mlir.lowering.mask_words import WORD_LANES, MaskWords, lowest_lane
-from pypto_mlir.lowering.tiles import valid_shape
-from pypto_mlir.lowering.values import Tile
+from pypto_mlir.lowering.emit.builder import Operand, Val, int_type
+from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
+from pypto_mlir.lowering.emit.types import Tile
+from pypto_mlir.lowering.numerics.bitmasks import WORD_LANES, MaskWords, lowest_lane
+from pypto_mlir.lowering.pl.tiles import valid_shape
+from pypto_mlir.lowering.vf.mask import respace
 
 _FAR = 1 << 40
 
@@ -61,7 +61,7 @@ def _report_first_lane(
         spilled.store(values)
         _report_lane(cx, here, spilled, *mask.words, problem=problem, width=values.width)
 
-    cx.branch(cx.rarely(mask.any()), complain)
+    cx.if_(cx.unlikely(mask.any()), complain)
 
 
 @support(*COLD)
@@ -94,8 +94,8 @@ def _shift_counts(
 @rules.on(check.MaskCountOp)
 def _mask_count(cx: FunctionContext, op: check.MaskCountOp, count: Val) -> None:
     here, values = place(cx, name=vf.UpdateMaskOp.name), [count.resize(64, signed=True)]
-    cx.branch(
-        cx.rarely(count < 0), lambda: report(cx, _NEGATIVE_MASK_COUNT, here=here, values=values)
+    cx.if_(
+        cx.unlikely(count < 0), lambda: report(cx, _NEGATIVE_MASK_COUNT, here=here, values=values)
     )
 
 
@@ -130,9 +130,9 @@ def _scan_elements(
         def scan(column: Val, found: Val) -> list[Val]:
             value = element(row, column)
             is_outside = (value < lowest) | (value > highest)
-            return [found.smin(is_outside.select(row << 32 | column, none))]
+            return [found.smin(is_outside.select((row << 32) | column, none))]
 
-        return list(cx.loop(0, columns, 1, scan, [found]))
+        return list(cx.for_(0, columns, 1, scan, [found]))
 
     def complain() -> None:
         row, column = found >> 32, found & 0xFFFFFFFF
@@ -143,8 +143,8 @@ def _scan_elements(
     none = cx.constant(1 << 62)
     end = address + (rows - 1) * row_step + (columns - 1) * column_step + dtype.size
     is_readable = (address >= 0) & (end <= abi.VEC_BYTES)
-    (found,) = cx.loop(0, is_readable.select(rows, 0), 1, scan_row, [none])
-    cx.branch(found.ne(none), complain)
+    (found,) = cx.for_(0, is_readable.select(rows, 0), 1, scan_row, [none])
+    cx.if_(found.ne(none), complain)
 
 
 @rules.on(check.TileShiftCountsOp)
@@ -159,11 +159,11 @@ def _tile_indices(cx: FunctionContext, op: check.TileIndicesOp, *operands: Any) 
     rows, columns = valid_shape(cx, op.ranged)
     size = scale = pl.tile_type_of(op.indexed).dtype.size
     if op.blocks:
-        columns = columns.smin(_FAR) * size + (pl.BLOCK_BYTES - 1) >> 5
+        columns = (columns.smin(_FAR) * size + (pl.BLOCK_BYTES - 1)) >> 5
         size, scale = pl.BLOCK_BYTES, 1
     first = whole.address - indexed.address
     last = first + pl.tile_type_of(op.whole).data.footprint - size
-    limits = ((at >> scale.bit_length() - 1) - offset.clamp(-_FAR, _FAR) for at in (first, last))
+    limits = ((at >> (scale.bit_length() - 1)) - offset.clamp(-_FAR, _FAR) for at in (first, last))
     here = place(cx, op.indexed, name=op.label.data, pipe=pl.PipeType.V)
     _check_elements(cx, op, here, [rows, columns], *limits)
 
@@ -181,4 +181,4 @@ def _constant(cx: FunctionContext, op: check.ConstantOp) -> None:
     pipe = pl.PipeType.V if op.label.data.startswith("vf.") else None
     here = place(cx, name=op.label.data, pipe=pipe)
     is_first = cx.field(abi.Core.BLOCK_IDX).load().eq(0)
-    cx.branch(is_first, lambda: report(cx, problem, here=here))
+    cx.if_(is_first, lambda: report(cx, problem, here=here))

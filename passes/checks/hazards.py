@@ -13,8 +13,8 @@ from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.builder import Builder
-from pypto_mlir.passes.checks.demand import after_demand
-from pypto_mlir.passes.flow import channels
+from pypto_mlir.passes.analysis.demand import after_demand
+from pypto_mlir.passes.analysis.flow import channels
 
 _Sources = dict[SSAValue, list[SSAValue]]
 _BOUNDS: list[Any] = [i64] * 3

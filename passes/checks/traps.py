@@ -17,7 +17,7 @@ from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import integer
-from pypto_mlir.passes.checks.demand import after_demand, is_all_true
+from pypto_mlir.passes.analysis.demand import after_demand, is_all_true
 from pypto_mlir.passes.checks.hazards import whole_tile
 from pypto_mlir.passes.rewriting import RuleTable
 
@@ -53,7 +53,7 @@ def _shift(op: vf.ShiftOp, builder: Builder) -> None:
         builder, mask = after_demand(op, op.mask_spacing)
     if not isinstance(counts.type, vf.RegType):
         width = op.dtype.width
-        lowest = builder.arith(arith.MaxSIOp, counts, builder.constant(-1 << width - 1))
+        lowest = builder.arith(arith.MaxSIOp, counts, builder.constant(-1 << (width - 1)))
         negative = builder.arith(arith.MinSIOp, lowest, builder.constant(0))
         if width < 64:
             negative = builder.value(pl.ConvertOp, negative, to=IntegerType(width))

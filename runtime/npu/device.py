@@ -13,7 +13,7 @@ from pypto_mlir.runtime.npu.streams import Stream, current, index_of
 from pypto_mlir.runtime.npu.streams import current_stream as current_stream
 from pypto_mlir.runtime.npu.streams import default_stream as default_stream
 from pypto_mlir.runtime.npu.streams import set_stream as set_stream
-from pypto_mlir.runtime.platform import CUBE_CORES, VECTOR_CORES
+from pypto_mlir.runtime.vendor.platform import CUBE_CORES, VECTOR_CORES
 
 DEVICE_NAME = "Ascend950 (pypto-mlir on the host CPU)"
 SOC_VERSION = 260

@@ -3,9 +3,9 @@
 import ctypes
 from typing import Any
 
-from pypto_mlir.runtime import native
-from pypto_mlir.runtime.lifetimes import keep_for_ever
-from pypto_mlir.runtime.threads import NativeFunction
+from pypto_mlir.runtime.cache import native_code
+from pypto_mlir.runtime.host.lifetimes import keep_for_ever
+from pypto_mlir.runtime.launch.thread_pool import NativeFunction
 
 _REGISTRY = "_ZN3c104impl26device_guard_impl_registryE"
 """`c10::impl::device_guard_impl_registry`, an array of guards by device type."""
@@ -34,7 +34,7 @@ def _word(address: int) -> Any:
 
 
 def _stream_method(device_type: int) -> Any:
-    keep_for_ever(code := native.npu_stream_code(device_type))
+    keep_for_ever(code := native_code.npu_stream_code(device_type))
     (locator,), method = code.addresses.values(), ctypes.c_void_p()
     argument = ctypes.pointer(method)
     NativeFunction(locator)(ctypes.pointer(ctypes.pointer(argument)))

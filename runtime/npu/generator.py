@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 from weakref import WeakValueDictionary
 
-from pypto_mlir.runtime.lifetimes import keep_for_ever
+from pypto_mlir.runtime.host.lifetimes import keep_for_ever
 from pypto_mlir.runtime.npu.streams import index_of, names_npu
 
 torch: Any = import_module("torch")

@@ -7,9 +7,9 @@ import math
 from importlib import import_module
 from typing import Any
 
-from pypto_mlir.runtime import dlpack
+from pypto_mlir.runtime.launch import dlpack
+from pypto_mlir.runtime.launch.tensors import Matrices, fractal_matrices
 from pypto_mlir.runtime.npu.refusals import NoStandIn
-from pypto_mlir.runtime.tensors import Matrices, fractal_matrices
 
 torch: Any = import_module("torch")
 aten = torch.ops.aten

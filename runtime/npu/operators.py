@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+from pypto_mlir.runtime.launch.tensors import fractal_matrices
 from pypto_mlir.runtime.npu import memory
 from pypto_mlir.runtime.npu.host_calls import operator, run_by_transfer, run_on_host
 from pypto_mlir.runtime.npu.memory import CPU, CPU_KERNEL, aten, torch
 from pypto_mlir.runtime.npu.refusals import NoStandIn
 from pypto_mlir.runtime.npu.registration import lasting_library
 from pypto_mlir.runtime.npu.streams import index_of, with_index
-from pypto_mlir.runtime.tensors import fractal_matrices
 
 _METADATA_ONLY = """
     _reshape_alias as_strided is_set_to set_.source_Storage set_.source_Storage_storage_offset

@@ -159,6 +159,6 @@ class profile(Refusing):
 
 
 def _observers() -> list[Callable[[str, int], None]]:
-    from pypto_mlir.runtime.executable import launch_observers  # It imports the dialects.
+    from pypto_mlir.runtime.launch.executable import launch_observers  # It imports the dialects.
 
     return launch_observers

@@ -66,7 +66,7 @@ def is_built() -> bool:
 def build_device() -> None:
     """Not done sooner: with a device, autograd starts a thread, and then fails after a fork."""
     if not _is_built:
-        from pypto_mlir.runtime.native import compiling
+        from pypto_mlir.runtime.cache.native_code import compiling
 
         compiling(_build)(sys.modules["torch"])  # Under the compiler's lock, as it compiles too.
 

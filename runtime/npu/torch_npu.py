@@ -5,10 +5,10 @@ from enum import IntEnum
 from typing import Any
 
 from pypto_mlir.errors import InvalidType, NotSupported
+from pypto_mlir.runtime.launch.tensors import fractal_matrices
 from pypto_mlir.runtime.npu import device as npu
 from pypto_mlir.runtime.npu import profiler
 from pypto_mlir.runtime.npu.refusals import RefusingEnumType
-from pypto_mlir.runtime.tensors import fractal_matrices
 
 __all__ = [
     "Format",
@@ -51,7 +51,7 @@ def npu_trans_quant_param(scale: Any, offset: Any = None, round_mode: int = 0) -
     if scale.dtype is not torch.float32:
         raise InvalidType(f"npu_trans_quant_param needs a float32 scale, not {scale.dtype}")
     bits = _placed(scale).detach().contiguous().view(torch.int32).to(torch.int64)
-    return bits & _SCALE_BITS | _SIGNED_OUTPUT
+    return (bits & _SCALE_BITS) | _SIGNED_OUTPUT
 
 
 def npu_format_cast(tensor: Any, acl_format: int) -> Any:
@@ -75,7 +75,7 @@ def get_npu_format(tensor: Any) -> Format:
 
 def npu_dtype_cast(tensor: Any, dtype: Any) -> Any:
     """Converts to a torch dtype, or to `hifloat8`, whose codes come as `uint8`."""
-    from pypto_mlir.runtime.decoding import encode_hf8
+    from pypto_mlir.dialects.float_values import encode_hf8
 
     tensor = _placed(tensor)
     if dtype is not hifloat8:

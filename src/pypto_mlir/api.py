@@ -17,14 +17,19 @@ from pypto_mlir.dialects.verification import verify_module
 from pypto_mlir.errors import InvalidType, NotSupported
 from pypto_mlir.lowering.target import check_runs_here
 from pypto_mlir.passes.rewriting import erase
-from pypto_mlir.runtime.executable import Executable, checked_block_count, kernels_of, pick_kernel
-from pypto_mlir.runtime.findings import checks_everything
-from pypto_mlir.runtime.native import compiling
-from pypto_mlir.runtime.reports import Report
+from pypto_mlir.runtime.cache.native_code import compiling
+from pypto_mlir.runtime.launch.executable import (
+    Executable,
+    checked_block_count,
+    kernels_of,
+    pick_kernel,
+)
+from pypto_mlir.runtime.reporting.findings import checks_everything
+from pypto_mlir.runtime.reporting.sink import Report
 
 if TYPE_CHECKING:
+    from pypto_mlir.lowering.aot.c_signature import Declared
     from pypto_mlir.lowering.pass_manager import Pipeline
-    from pypto_mlir.runtime.aot.interface import Declared
 
 
 @compiling
@@ -144,17 +149,17 @@ def _lowered(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, s
 @compiling
 def to_llvm_ir(module: ModuleOp, pipeline: "Pipeline | None" = None) -> str:
     """LLVM IR, before LLVM optimises it. `module` may be at any stage."""
-    from pypto_mlir.lowering import bridge
+    from pypto_mlir.lowering.backend import mlir
 
-    return bridge.to_llvm_ir(_lowered(module, pipeline)[0])
+    return mlir.to_llvm_ir(_lowered(module, pipeline)[0])
 
 
 @compiling
 def to_assembly(module: ModuleOp, pipeline: "Pipeline | None" = None) -> str:
     """Optimised assembly for the pipeline's CPU. `module` may be at any stage."""
-    from pypto_mlir.lowering import bridge
+    from pypto_mlir.lowering.backend import llvm_tools
 
-    return bridge.to_assembly(*_lowered(module, pipeline))
+    return llvm_tools.to_assembly(*_lowered(module, pipeline))
 
 
 def _before_lowering(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, "Pipeline"]:
@@ -178,13 +183,13 @@ def to_object(
 
     `symbol` names the function of the only kernel. `declared` is for the Python frontend.
     """
+    from pypto_mlir.lowering.aot import c_signature, launcher
     from pypto_mlir.lowering.pass_manager import cpu_of
-    from pypto_mlir.runtime.aot import exports, interface
 
     copy, rest = _before_lowering(module, pipeline)
-    functions = interface.functions_of(copy, symbol, declared)
+    functions = c_signature.functions_of(copy, symbol, declared)
     rest.apply(new_context(), copy)
-    return exports.object_code(copy, functions, cpu_of(rest))
+    return launcher.object_code(copy, functions, cpu_of(rest))
 
 
 @compiling
@@ -196,10 +201,10 @@ def to_header(
     declared: "Declared | None" = None,
 ) -> str:
     """The C header for what `to_object` gives with the same arguments."""
-    from pypto_mlir.runtime.aot import header, interface
+    from pypto_mlir.lowering.aot import c_header, c_signature
 
     copy, _ = _before_lowering(module, pipeline)
-    return header.header_text(interface.functions_of(copy, symbol, declared))
+    return c_header.header_text(c_signature.functions_of(copy, symbol, declared))
 
 
 class CompiledKernel:

@@ -34,10 +34,10 @@ with _without_collector():
     from pypto_mlir.frontend.pl.arithmetic import *
     from pypto_mlir.frontend.pl.broadcast import *
     from pypto_mlir.frontend.pl.compare import *
+    from pypto_mlir.frontend.pl.composite import *
     from pypto_mlir.frontend.pl.control import *
     from pypto_mlir.frontend.pl.convert import *
     from pypto_mlir.frontend.pl.debug import *
-    from pypto_mlir.frontend.pl.fused import *
     from pypto_mlir.frontend.pl.gather import *
     from pypto_mlir.frontend.pl.histogram import *
     from pypto_mlir.frontend.pl.matmul import *

@@ -12,7 +12,7 @@ import pytest  # pyright: ignore[reportMissingImports]
 
 from pypto_mlir.errors import Diagnostic
 
-_STAND_INS = ("pypto_mlir.runtime.npu.", "pypto_mlir.runtime.standins")
+_STAND_INS = ("pypto_mlir.runtime.npu.", "pypto_mlir.runtime.vendor.import_hooks")
 _CALLED_BY_US = ("pypto_mlir.", "xdsl.", "torch._ops", "contextlib")
 
 
@@ -25,9 +25,9 @@ def pytest_collectstart(collector: Any) -> None:
     if isinstance(collector, pytest.Module):
         path = getattr(collector, "path", None) or collector.fspath
         if _imports_the_language(Path(path)):
-            from pypto_mlir.runtime import standins
+            from pypto_mlir.runtime.vendor import import_hooks
 
-            standins.install()
+            import_hooks.install()
 
 
 def _imports_the_language(path: Path) -> bool:

@@ -4,7 +4,8 @@ import sys
 from types import ModuleType
 
 from pypto_mlir import language, vendor_errors
-from pypto_mlir.runtime import keys, platform, standins
+from pypto_mlir.runtime import specialization_keys
+from pypto_mlir.runtime.vendor import import_hooks, platform
 
 
 def _module(name: str, **members: object) -> ModuleType:
@@ -30,11 +31,11 @@ def install(root: ModuleType | None = None, *, force: bool = False) -> None:
         "pypto_pro.language.parser.diagnostics._exceptions": vendor_errors,
         "pypto_pro.runtime": _module("pypto_pro.runtime", jit=language.jit),
         "pypto_pro.runtime.platform": platform,
-        "pypto_pro.runtime.tilingkey": keys,
+        "pypto_pro.runtime.tilingkey": specialization_keys,
     }
     sys.modules.update(modules)
     for name, module in modules.items():
         parent, _, attribute = name.rpartition(".")
         if parent:
             setattr(modules[parent], attribute, module)
-    standins.install(force=force)
+    import_hooks.install(force=force)

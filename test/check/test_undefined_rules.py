@@ -13,9 +13,9 @@ import pypto_mlir.language as pl
 from harness import load
 from pypto_mlir.dialects import pl as pl_ops
 from pypto_mlir.dialects import vf as vf_ops
-from pypto_mlir.lowering.checks.undefined.accesses import ACCESSES
-from pypto_mlir.lowering.checks.undefined.registers import SPREADING
-from pypto_mlir.lowering.checks.undefined.tile_ops import TILE_RULES
+from pypto_mlir.lowering.checks.undefined.pl_ops import TILE_RULES
+from pypto_mlir.lowering.checks.undefined.vf_compute import SPREADING
+from pypto_mlir.lowering.checks.undefined.vf_memory import ACCESSES
 from pypto_mlir.passes.checks.undefined import is_followed
 from twins import findings_of
 

@@ -81,7 +81,7 @@ def test_refusal():
         assert line in output
     places = {line.partition(".py:")[0] for line in output.splitlines() if ".py:" in line[:200]}
     assert {place for place in places if " " not in place} == {"my_op", "test_op", "test_load"}
-    assert "relaunch.py" in python({}, *PYTEST, "test_op.py", "--full-trace", status=1)
+    assert "fast_path.py" in python({}, *PYTEST, "test_op.py", "--full-trace", status=1)
 
 
 def test_a_fault_of_the_compiler_keeps_its_frames(python):

@@ -107,10 +107,12 @@ def test_trap_raises_after_the_output(capsys):
 
 
 def test_output_is_cut_by_core_and_freed(capsys, monkeypatch):
-    from pypto_mlir.runtime import cores
+    from pypto_mlir.runtime.launch import core_memory
 
-    freed, free = [], cores._free
-    monkeypatch.setattr(cores, "_free", lambda address: freed.append(address) or free(address))
+    freed, free = [], core_memory._free
+    monkeypatch.setattr(
+        core_memory, "_free", lambda address: freed.append(address) or free(address)
+    )
     monkeypatch.setenv("PYPTO_NUM_THREADS", "1")
     kernel = kernel_with('for i in pl.range(n):\n    pl.printf(".")')
     kernel[2](100_000)

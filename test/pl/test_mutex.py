@@ -11,7 +11,7 @@ from pypto_mlir import CompileError
 from pypto_mlir.dialects import pl as dialect
 from pypto_mlir.dialects.verification import verify_module
 from pypto_mlir.lowering.pipeline import HostPipelinePass
-from pypto_mlir.passes.mutex import AutoMutexPass
+from pypto_mlir.passes.pl.mutex import AutoMutexPass
 
 COPY = """
 ring = group(0, "auto", 2)

@@ -13,8 +13,8 @@ from pypto_mlir import CompileError
 from pypto_mlir.dialects import vf
 from pypto_mlir.frontend.operation import OPERATIONS
 from pypto_mlir.lowering import pipeline  # noqa: F401  (importing it registers every rule)
-from pypto_mlir.lowering.context import rules
-from pypto_mlir.passes import histogram, masks, shifts
+from pypto_mlir.lowering.emit.context import rules
+from pypto_mlir.passes.vf import histogram, masks, shifts
 
 TESTS = Path(__file__).parent.parent
 

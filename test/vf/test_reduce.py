@@ -19,7 +19,7 @@ from harness import (
     random_mask,
 )
 from pypto_mlir import CompileError, KernelWarning
-from pypto_mlir.lowering.reduce import pairwise_tree
+from pypto_mlir.lowering.numerics.reduction import pairwise_tree
 from reference import reduce
 
 DTYPES = [*INTEGERS[2:], pl.DT_FP16, pl.DT_FP32]

@@ -18,7 +18,7 @@ from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.parsing import parse_module
 from pypto_mlir.dialects.verification import verify_module
 from pypto_mlir.lowering import abi
-from pypto_mlir.runtime import cache, fingerprint
+from pypto_mlir.runtime.cache import fingerprint, store
 from pypto_mlir.tools.ascendc.calls import CALLS, STORABLE, Call, Value, c_name
 
 USABLE_UB_BYTES = 248 * 1024
@@ -65,7 +65,7 @@ def module_of(symbols: Iterable[str]) -> ModuleOp:
 
 
 def _compile(symbols: list[str]) -> bytes:
-    from pypto_mlir.lowering.bridge import to_object
+    from pypto_mlir.lowering.backend.llvm_tools import to_object
     from pypto_mlir.lowering.pipeline import HostPipelinePass
 
     module = module_of(symbols)
@@ -84,11 +84,11 @@ def object_for(program: bytes) -> bytes:
     with suppress(OSError):
         functions = [_function_ir(symbol, CALLS[symbol]) for symbol in symbols]
         key = fingerprint.key_for(repr((functions, Path(__file__).read_bytes())))
-        if data := cache.load(key):
+        if data := store.load(key):
             return data
     data = _compile(symbols)
     if key and fingerprint.compiler_is_unchanged():
-        cache.store(key, data)
+        store.store(key, data)
     return data
 
 

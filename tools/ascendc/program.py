@@ -37,7 +37,7 @@ def _position(file: str, line: int) -> Position:
 
 
 def _crash_position(build: Build, frames: str) -> Position | None:
-    from pypto_mlir.lowering.bridge import source_lines
+    from pypto_mlir.lowering.backend.llvm_tools import source_lines
 
     for file, line in source_lines(build.executable, frames.split()):
         if build.is_users(file):

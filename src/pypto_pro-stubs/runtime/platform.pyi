@@ -2,7 +2,7 @@
 
 """The device that kernels are told they run on."""
 
-from pypto_mlir.runtime.platform import (
+from pypto_mlir.runtime.vendor.platform import (
     NpuArch as NpuArch, PlatformInfo as PlatformInfo, get_platform_info as get_platform_info,
 )
 

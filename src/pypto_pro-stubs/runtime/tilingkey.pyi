@@ -2,7 +2,7 @@
 
 """Tiling keys and datatype keys: compile-time names whose values a launch chooses."""
 
-from pypto_mlir.runtime.keys import (
+from pypto_mlir.runtime.specialization_keys import (
     KeySchema as KeySchema, MalformedKey as MalformedKey, MissingKey as MissingKey,
     TilingKeyField as TilingKeyField,
 )

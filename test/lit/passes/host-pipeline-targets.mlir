@@ -6,5 +6,5 @@
 // RUN: %upstream-parse %t.baseline %t.gfni
 // RUN: filecheck %s < %t.gfni
 
-// CHECK-DAG: llvm.func {{.*}}@pypto.tally_queues.drain(
-// CHECK-DAG: llvm.func {{.*}}@pypto.checks.clocks.release(
+// CHECK-DAG: llvm.func {{.*}}@pypto.library.histogram.queues.drain.
+// CHECK-DAG: llvm.func {{.*}}@pypto.checks.races.vector_clocks.release.

@@ -1,0 +1,1 @@
+"""The back end: lowered IR in, native code out."""

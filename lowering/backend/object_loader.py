@@ -1,0 +1,33 @@
+"""The loader of cached object files. It uses LLVM's JIT linker and does not import MLIR."""
+
+import weakref
+from ctypes import byref, c_uint64, c_void_p
+
+from pypto_mlir.lowering.libllvm import library
+
+_WRAPPER_PREFIX = "_mlir_"
+
+
+def _check(error: int | None) -> None:
+    if error:
+        library().LLVMConsumeError(error)
+        raise OSError("LLVM could not load an object file")
+
+
+class LoadedObject:
+    """Its code lives as long as this object. Every failure is an `OSError`."""
+
+    def __init__(self, data: bytes) -> None:
+        llvm, self._jit = library(), c_void_p()
+        _check(llvm.LLVMOrcCreateLLJIT(byref(self._jit), None))
+        # Not at exit, when other threads and `atexit` functions may still run the code.
+        weakref.finalize(self, llvm.LLVMOrcDisposeLLJIT, self._jit).atexit = False
+        buffer = llvm.LLVMCreateMemoryBufferWithMemoryRangeCopy(data, len(data), b"kernel")
+        dylib = llvm.LLVMOrcLLJITGetMainJITDylib(self._jit)
+        _check(llvm.LLVMOrcLLJITAddObjectFile(self._jit, dylib, buffer))
+
+    def address(self, symbol: str) -> int:
+        """As `mlir.NativeModule.address`."""
+        address, name = c_uint64(), (_WRAPPER_PREFIX + symbol).encode()
+        _check(library().LLVMOrcLLJITLookup(self._jit, byref(address), name))
+        return address.value

@@ -1,0 +1,1 @@
+"""The check of memory hazards inside a vector function."""

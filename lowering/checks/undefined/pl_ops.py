@@ -1,0 +1,352 @@
+"""How undefined bytes spread through tile ops, products, transfers and single elements.
+
+Which bytes an op touches comes from its footprint. The rules here run only if it reads an undefined
+one, and say where that goes.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Operation, SSAValue
+
+from pypto_mlir.dialects import check, pl, vf
+from pypto_mlir.dialects.base import constant_int
+from pypto_mlir.errors import NotSupported
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.findings import Problem
+from pypto_mlir.lowering.checks import findings
+from pypto_mlir.lowering.checks.footprints import Region, regions_of
+from pypto_mlir.lowering.checks.undefined import origins, shadow_memory, shadow_tiles, vf_memory
+from pypto_mlir.lowering.checks.undefined.shadow_tiles import Area, Chooser, Lookup, Plane
+from pypto_mlir.lowering.checks.undefined.shadow_values import (
+    any_of,
+    merged,
+    scalar_shadow,
+    scalar_tag,
+)
+from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.lowering.emit.context import FunctionContext, rules
+from pypto_mlir.lowering.pl.tiles import is_column_major, valid_shape
+from pypto_mlir.passes.analysis.footprints import Indexed, Mode
+from pypto_mlir.passes.checks.undefined import is_followed
+from pypto_mlir.passes.rewriting import RuleTable
+
+_MASK_PACKING = 3
+
+
+class Step:
+    """One run of an op: the on-chip regions that it touches, and the shadows of its scalars."""
+
+    def __init__(self, cx: FunctionContext, op: Any, shadows: Sequence[Val]) -> None:
+        self.cx, self.op, self.shadows = cx, op, shadows
+        on_chip = [r for r in regions_of(cx, op) if r.space is not pl.MemorySpace.DDR]
+        exact = [region for region in on_chip if not isinstance(region.use.extent, Indexed)]
+        self.reads = [region for region in exact if region.use.mode is Mode.READ]
+        self.writes = [region for region in exact if region.use.mode is not Mode.READ]
+        self.areas = {id(region): Area.of(cx, region) for region in exact}
+
+    def area(self, region: Region) -> Area:
+        return self.areas[id(region)]
+
+    def source(self, tile: SSAValue) -> Area:
+        return next(self.area(region) for region in self.reads if region.use.operand is tile)
+
+    def target(self, tile: SSAValue) -> Area:
+        return next(self.area(region) for region in self.writes if region.use.operand is tile)
+
+    def reads_undefined(self) -> Val:
+        found = any_of(self.cx, self.shadows)
+        for region in self.reads:
+            found |= shadow_tiles.has_undefined(self.cx, *self.area(region).words())
+        if isinstance(self.op, pl.GatherOp | pl.GatherBlocksOp):
+            start = self.cx.lowered[self.op.src].address.clamp(0, abi.VEC_BYTES) + abi.VEC_OFFSET
+            end = start + pl.tile_type_of(self.op.src).data.footprint
+            found |= shadow_memory.any_undefined(
+                self.cx, shadow_memory.shadow_of(self.cx), start, end
+            )
+        return found
+
+    def scalars(self) -> Val:
+        return scalar_tag(self.cx, merged(self.cx, self.shadows))
+
+    def read(self, plane: Plane, tile: SSAValue, area: Area | None = None, **options: Any) -> None:
+        plane.read(area or self.source(tile), origins.reader(self.cx, self.op, tile), **options)
+
+    def define(self) -> None:
+        for region in self.writes:
+            shadow_tiles.define_area(self.cx, *self.area(region).words())
+
+    def write(self, plane: Plane, *areas: Area, packing: int = 0) -> None:
+        """Defines all that the op writes, but for the plane's cells in some areas."""
+        self.define()
+        for area in areas:
+            plane.write(area, packing=packing)
+
+    def forbid(self, tile: SSAValue, problem: Problem) -> None:
+        """Reports any undefined byte of a source."""
+        plane = Plane(self.cx, 1, 1)
+        self.read(plane, tile)
+        plane.report(problem)
+
+
+TILE_RULES = RuleTable[Callable[[Step], None]]()
+
+
+@rules.on(check.FollowOp)
+def _follow(cx: FunctionContext, follow: check.FollowOp, shadows: list[Val]) -> list[Val]:
+    op = follow.next_op
+    assert op is not None
+    if not is_followed(type(op)):
+        raise NotSupported(f"'{follow.name}' cannot follow '{op.name}', which touches no memory")
+    if isinstance(op, vf.RegisterOp):
+        return vf_memory.follow(cx, op, shadows)
+    if isinstance(op, pl.ElementOp | pl.InitOutputOp):
+        return _element(cx, op, merged(cx, shadows))
+    step, rule = Step(cx, op, shadows), TILE_RULES.find(type(op))
+    assert rule is not None, op.name
+    cx.if_(cx.unlikely(step.reads_undefined()), lambda: rule(step), step.define)
+    return []
+
+
+def _element(cx: FunctionContext, op: pl.ElementOp | pl.InitOutputOp, shadow: Val) -> list[Val]:
+    container = op.operands[0]
+    if not isinstance(container.type, pl.TileType):
+        seen = origins.Sighting(findings.place(cx, op=op), scalar_tag(cx, shadow))
+        cx.if_(cx.unlikely(shadow.ne(0)), lambda: origins.report(cx, origins.SCALAR_STORED, seen))
+        return [cx.constant(0)] * len(op.results)
+    (region,) = regions_of(cx, op)
+    dtype, chip = container.type.dtype, shadow_memory.shadow_of(cx)
+    offset = region.grid.origin + region.grid.start + abi.VEC_OFFSET
+    if isinstance(op, pl.SetValOp):
+        shadow_memory.fill_tags(cx, chip, offset, offset + dtype.size, scalar_tag(cx, shadow))
+        return []
+    tag = shadow_memory.element_tag(cx, chip, offset, dtype.size, cx.constant(dtype.is_int(), i1))
+    return [scalar_shadow(cx, origins.as_read(cx, tag, origins.reader(cx, op, container)))]
+
+
+def _dtype(tile: SSAValue) -> Any:
+    return pl.tile_type_of(tile).dtype
+
+
+def _transposed(area: Area) -> Area:
+    return area._replace(grid=area.grid._replace(rows=area.grid.columns, columns=area.grid.rows))
+
+
+def _cut(area: Area, rows: Val, columns: Val) -> Area:
+    """At most so many of the first rows and columns."""
+    sides = zip((area.grid.rows, area.grid.columns), (rows, columns), strict=True)
+    down, across = (side._replace(length=side.length.smin(count)) for side, count in sides)
+    return area._replace(grid=area.grid._replace(rows=down, columns=across))
+
+
+# Element by element
+
+
+def _has_known_result(op: Operation) -> bool:
+    """Whether an integer op gives zeros whatever its source holds."""
+    if not isinstance(op, pl.XorOp | pl.SubOp | pl.MulOp | pl.AndOp) or not _dtype(op.out).is_int():
+        return False
+    return op.lhs is op.rhs if isinstance(op, pl.XorOp | pl.SubOp) else constant_int(op.rhs) == 0
+
+
+def _chooser(step: Step, tile: SSAValue, width: int, wanted: int) -> Chooser:
+    pitch = pl.tile_type_of(tile).data.strides[0] * _dtype(tile).size
+    return Chooser(step.cx.lowered[tile].address, pitch, width, wanted)
+
+
+def _other_factor(step: Step, tile: SSAValue) -> Chooser:
+    """Integer garbage is masked off by a factor of zero. That of floats may be NaN."""
+    if isinstance(op := step.op, pl.MulOp | pl.AndOp) and _dtype(tile).is_int():
+        other = op.rhs if tile is op.lhs else op.lhs
+        if other is not tile and isinstance(other.type, pl.TileType) and not is_column_major(other):
+            return _chooser(step, other, _dtype(tile).width, 1)
+    return Chooser()
+
+
+@TILE_RULES.on(pl.ElementwiseOp)
+def _elementwise(step: Step) -> None:
+    op, outs = step.op, [step.area(region) for region in step.writes]
+    if _has_known_result(op):
+        return step.define()
+    packs = isinstance(op, pl.TileCompareOp)
+    plane = Plane(step.cx, *(step.source(op.lhs) if packs else outs[0]).shape, step.scalars())
+    for region in step.reads:
+        tile = region.use.operand
+        options = {"wholly": _dtype(tile).is_int(), "chooser": _other_factor(step, tile)}
+        step.read(plane, tile, step.area(region), repeats=True, **options)
+    step.write(plane, *outs, packing=_MASK_PACKING if packs else 0)
+
+
+@TILE_RULES.on(pl.SelectOp)
+def _select(step: Step) -> None:
+    cx, op, out = step.cx, step.op, step.target(step.op.out)
+    plane = Plane(cx, *out.shape)
+    step.read(plane, op.bits, repeats=True, packing=_MASK_PACKING)
+    for wanted, source in enumerate((op.rhs, op.lhs)):
+        if isinstance(source.type, pl.TileType):
+            step.read(plane, source, wholly=True, chooser=_chooser(step, op.bits, 1, wanted))
+    step.write(plane, out)
+
+
+@TILE_RULES.on(pl.PartialOp, pl.FillPadOp)
+def _partial(step: Step) -> None:
+    plane = Plane(step.cx, *step.target(step.op.out).shape)
+    for region in step.reads:
+        step.read(plane, region.use.operand, step.area(region), wholly=True)
+    step.write(plane, step.target(step.op.out))
+
+
+@TILE_RULES.on(pl.TransposeOp)
+def _transpose(step: Step) -> None:
+    plane = Plane(step.cx, *step.source(step.op.src).shape)
+    step.read(plane, step.op.src, wholly=True)
+    step.write(plane, _transposed(step.target(step.op.out)))
+
+
+@TILE_RULES.on(pl.GatherMaskOp)
+def _gather_pattern(step: Step) -> None:
+    cx, op, source = step.cx, step.op, step.source(step.op.src)
+    (first, stride), (rows, columns) = pl.GATHER_PATTERNS[op.pattern_mode.data], source.shape
+    kept = (columns + (stride - 1 - first)) >> (stride.bit_length() - 1)
+    across = source.grid.columns._replace(length=kept, inner=cx.constant(stride))
+    plane = Plane(cx, rows, kept)
+    picked = source.grid._replace(start=cx.constant(first), columns=across)
+    step.read(plane, op.src, source._replace(grid=picked), wholly=True)
+    packed = source.grid._replace(
+        origin=cx.lowered[op.out].address,
+        rows=source.grid.rows._replace(inner=kept),
+        columns=source.grid.columns._replace(length=kept),
+    )
+    step.write(plane, source._replace(grid=packed))
+
+
+# Copies
+
+
+@TILE_RULES.on(pl.TransferOp)
+def _transfer(step: Step) -> None:
+    """Only a store has sources on chip."""
+    plane = Plane(step.cx, 1, 1)
+    for region in step.reads:
+        step.read(plane, region.use.operand)
+    plane.report(origins.TILE_STORED)
+
+
+@TILE_RULES.on(pl.TileCopyOp)
+def _move(step: Step) -> None:
+    cx, op = step.cx, step.op
+    if not step.writes:
+        return
+    if op.path[1] in pl.ROW_SPACES:
+        return _move_row(step)
+    source = step.source(op.src)
+    for number, region in enumerate(step.writes):
+        # A second vector core gets the last rows or the last columns.
+        out, part = step.area(region), source
+        if number:
+            sides = zip((source.grid.rows, source.grid.columns), out.shape, strict=True)
+            rows, columns = (s._replace(length=n, first=s.first + s.length - n) for s, n in sides)
+            part = source._replace(grid=source.grid._replace(rows=rows, columns=columns))
+        plane = Plane(cx, *out.shape)
+        step.read(plane, op.src, _cut(part, *out.shape), wholly=True)
+        if op.scales_columns and len(step.writes) == 1:
+            step.read(plane, op.scale, repeats=True)
+        shadow_tiles.define_area(cx, *out.words())
+        plane.write(out)
+
+
+def _move_row(step: Step) -> None:
+    """Its footprint is in bytes, and a bias may be widened."""
+    op, areas = step.op, [step.source(step.op.src), step.target(step.op.dst)]
+    widens = op.path[1] is pl.MemorySpace.Bias
+    for index, tile in enumerate((op.src, op.dst if widens else op.src)):
+        grid, shift = areas[index].grid, _dtype(tile).size.bit_length() - 1
+        across = grid.columns._replace(length=grid.columns.length >> shift)
+        grid = grid._replace(width=grid.width << shift, start=grid.start >> shift, columns=across)
+        areas[index] = areas[index]._replace(grid=grid)
+    plane = Plane(step.cx, *areas[1].shape)
+    step.read(plane, op.src, _cut(areas[0], *areas[1].shape), wholly=True)
+    step.write(plane, areas[1])
+
+
+# Indices
+
+
+def _lookup(step: Step, indices: SSAValue, indexed: SSAValue) -> Lookup:
+    cx, op, size = step.cx, step.op, _dtype(indexed).size
+    offset = cx.lowered[op.offset] * size if isinstance(op, pl.GatherOp) else 0
+    start = cx.lowered[indexed].address + offset + abi.VEC_OFFSET
+    if isinstance(op, pl.GatherBlocksOp):
+        return Lookup(start, size, 1, (pl.BLOCK_BYTES // size).bit_length() - 1, 0)
+    return Lookup(start, size, size, 0, int(_dtype(indices).is_signed()))
+
+
+def _indices(op: Any) -> SSAValue:
+    return op.offsets if isinstance(op, pl.GatherBlocksOp) else op.idx
+
+
+@TILE_RULES.on(pl.GatherOp, pl.GatherBlocksOp)
+def _gather(step: Step) -> None:
+    op, indices, out = step.op, _indices(step.op), step.target(step.op.out)
+    step.forbid(indices, origins.TILE_INDEXES)
+    plane, place = Plane(step.cx, *out.shape), origins.reader(step.cx, op, op.src)
+    plane.look_up(step.source(indices), _lookup(step, indices, op.src), place, stores=False)
+    step.write(plane, out)
+
+
+@TILE_RULES.on(pl.ScatterOp)
+def _scatter(step: Step) -> None:
+    op = step.op
+    step.forbid(op.idx, origins.TILE_INDEXES)
+    plane = Plane(step.cx, *step.source(op.src).shape)
+    step.read(plane, op.src, wholly=True)
+    step.define()
+    plane.look_up(step.source(op.idx), _lookup(step, op.idx, op.out), 0, stores=True)
+
+
+# Reductions and products
+
+
+@TILE_RULES.on(pl.ReductionOp, pl.HistogramOp, pl.GatherCompareOp, pl.SortingOp)
+def _reduce(step: Step) -> None:
+    """Each row of the results, or each column, depends on all of that of the sources."""
+    op = step.op
+    sources = op.sources if isinstance(op, pl.MergeRunsOp) else [op.src]
+    rows, columns = step.source(sources[0]).shape
+    by_columns = isinstance(op, pl.ReductionOp) and op.dim.data == 1
+    plane = Plane(step.cx, *((1, columns) if by_columns else (rows, 1)))
+    for source in sources:
+        step.read(plane, source)
+    plane.spoil(origins.TILE_SORTED if isinstance(op, pl.SortingOp) else origins.TILE_REDUCED)
+    step.write(plane, step.target(op.operands[0]))
+
+
+@TILE_RULES.on(pl.ProductOp)
+def _product(step: Step) -> None:
+    """A row of the left operand spoils that row of the result, and a column of the right one that
+    column. Kernels multiply whole blocks, and store only the part that they want."""
+    cx, tiles, out = step.cx, step.op.tiles, step.target(step.op.dst)
+    rows, columns = out.shape
+    if "acc" in tiles or "bias" in tiles:
+        plane = Plane(cx, rows, columns)
+        step.read(plane, tiles.get("acc") or tiles["bias"], repeats=True)
+        plane.spoil(origins.TILE_ACCUMULATED if "acc" in tiles else origins.TILE_MULTIPLIED)
+        step.write(plane, out)
+    else:
+        step.define()
+    for side, shape in (("lhs", (rows, 1)), ("rhs", (1, columns))):
+        plane = Plane(cx, *shape)
+        step.read(plane, tiles[side])
+        if scales := tiles.get(f"{side}_scale"):
+            step.read(plane, scales, _used_scales(step, scales, side))
+        plane.spoil(origins.TILE_MULTIPLIED)
+        plane.write(out)
+
+
+def _used_scales(step: Step, scales: SSAValue, side: str) -> Area:
+    """Scales come in pairs of groups, of which the last may be half used."""
+    depth = valid_shape(step.cx, step.op.lhs)[1]
+    groups = (depth + (pl.MX_GROUP - 1)) >> (pl.MX_GROUP.bit_length() - 1)
+    rows, columns = (area := step.source(scales)).shape
+    return _cut(area, *((rows, groups) if side == "lhs" else (groups, columns)))

@@ -1,0 +1,225 @@
+"""The shadows of registers, masks and scalars.
+
+A shadow is 0 if its value is wholly defined, and otherwise the address of 256 tags: one for each
+byte of a register or bit of a mask, or a scalar's one tag throughout. So the usual case costs a
+test for 0, and all else happens in a function that the module holds once for each form of op.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import i8, i16
+from xdsl.ir import Operation, SSAValue
+
+from pypto_mlir.dialects import check, vf
+from pypto_mlir.lowering.checks import findings
+from pypto_mlir.lowering.checks.undefined import origins
+from pypto_mlir.lowering.checks.undefined.shadow_memory import any_set, highest
+from pypto_mlir.lowering.emit.builder import POINTER, Val, address_of, int_type, shaped
+from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
+from pypto_mlir.lowering.emit.types import Tile
+from pypto_mlir.lowering.vf.mask import respace
+
+SIZE = vf.REGISTER_BYTES
+TAGS = shaped(i8, SIZE)
+
+
+def _load(cx: FunctionContext, shadow: Val, type_: Any) -> Val:
+    def load() -> list[Val]:
+        return [cx.value(llvm.IntToPtrOp, [shadow], POINTER).load(type_)]
+
+    return cx.if_(shadow.ne(0), load, lambda: [cx.constant(0, type_)])[0]
+
+
+def scalar_tag(cx: FunctionContext, shadow: Val) -> Val:
+    return _load(cx, shadow, i8)
+
+
+def scalar_shadow(cx: FunctionContext, tag: Val) -> Val:
+    slot = cx.stack(SIZE)
+    cx.if_(
+        tag.ne(0), lambda: cx.call_intrinsic("memset", slot, tag, cx.constant(SIZE), tag.ne(tag))
+    )
+    return tag.ne(0).select(address_of(slot), 0)
+
+
+def any_of(cx: FunctionContext, words: Sequence[Val]) -> Val:
+    seen = cx.constant(0)
+    for word in words:
+        seen |= word
+    return seen.ne(0)
+
+
+# Vectors of tags
+
+
+def worst(first: Val, *others: Val) -> Val:
+    for other in others:
+        first = first.intrinsic("umax", other)
+    return first
+
+
+def per_lane(vector: Val, size: int, *, wholly: bool = False) -> Val:
+    """A tag for each run of `size`: undefined if any of it is, or with `wholly` if all is."""
+    for _ in range(size.bit_length() - 1):
+        pairs = vector.view(i16)
+        vector = pairs.resize(8).intrinsic("umin" if wholly else "umax", pairs.lshr(8).resize(8))
+    return vector
+
+
+def per_byte(lanes: Val, size: int) -> Val:
+    return (lanes.resize(8 * size) * int.from_bytes(b"\1" * size, "little")).view(i8)
+
+
+def from_mask(vector: Val, spacing: int) -> Val:
+    """The tags of the bits that govern lanes."""
+    return vector.view(int_type(8 * spacing)).resize(8)
+
+
+def to_mask(lanes: Val, spacing: int) -> Val:
+    return lanes.resize(8 * spacing).view(i8)
+
+
+def sighting(here: Val, lanes: Val) -> origins.Sighting:
+    """From the first undefined lane to the last."""
+    assert lanes.lanes
+    bits, false = lanes.ne(0).bitcast(int_type(lanes.lanes)), here.builder.constant(0, int_type(1))
+    below, above = (
+        here.builder.intrinsic(name, [bits, false], bits.type).resize(64)
+        for name in ("cttz", "ctlz")
+    )
+    return origins.Sighting(here, highest(lanes), below, lanes.lanes - above)
+
+
+class Inputs(NamedTuple):
+    """What a rule sees of an op. `cx.lowered` has the values of the operands."""
+
+    cx: FunctionContext
+    op: Any
+    here: Val
+    shadows: Sequence[Val]
+    result: int
+    """Which result is wanted."""
+
+    def shadow(self, operand: SSAValue) -> Val:
+        return self.shadows[list(self.op.operands).index(operand)]
+
+    def of(self, *operands: SSAValue) -> Val:
+        """The tags of an operand, or the worst of several."""
+        return worst(*(_load(self.cx, self.shadow(operand), TAGS) for operand in operands))
+
+    def governed(self, lanes: Val, spacing: int) -> Val:
+        """Inactive lanes are defined, unless it is undefined whether they are active."""
+        if (mask := self.op.predicate) is None:
+            return lanes
+        active = respace(self.cx.lowered[mask], spacing)
+        return worst(active.select(lanes, 0), from_mask(self.of(mask), spacing))
+
+    def active(self, operand: SSAValue) -> Val:
+        """A tag for each lane that the op's mask governs."""
+        spacing = self.op.mask_spacing
+        return self.governed(per_lane(self.of(operand), spacing), spacing)
+
+
+Rule = Callable[[Inputs], Val | None]
+"""Gives the tags of a result, if the op has any."""
+
+
+class _Form(NamedTuple):
+    op: Operation
+    rule: Rule
+    result: int
+
+    def __str__(self) -> str:
+        op = self.op
+        repeats = [list(op.operands).index(operand) for operand in op.operands]
+        types = [getattr(type_, "dtype", type_) for type_ in (*op.operand_types, *op.result_types)]
+        kinds = [isinstance(type_, vf.RegType) for type_ in op.operand_types]
+        facts = repr((types, kinds, repeats, op.properties, self.result))
+        return f"{op.name}.{hashlib.sha256(facts.encode()).hexdigest()[:12]}"
+
+
+def _plain_operands(op: Operation) -> list[SSAValue]:
+    """A squeeze store may be handed its register unsqueezed, and no rule looks at a tally."""
+    skipped = op.src if isinstance(op, vf.SqueezeStoreOp) else getattr(op, "tally", None)
+    return [operand for operand in op.operands if operand is not skipped]
+
+
+def apply(
+    cx: FunctionContext,
+    op: Operation,
+    rule: Rule,
+    shadows: Sequence[Val],
+    here: Val,
+    index: int = 0,
+) -> Val:
+    """Calls the function for a rule, and gives the shadow of a result."""
+    values = [cx.lowered[operand] for operand in _plain_operands(op)]
+    values = [value.address if isinstance(value, Tile) else value for value in values]
+    slot = cx.stack(SIZE) if op.results else cx.core
+    return _shadow(cx, slot, here, *shadows, *values, form=_Form(op, rule, index))
+
+
+@support("noinline")
+def _shadow(cx: FunctionContext, slot: Val, here: Val, *words: Val, form: _Form) -> Val:
+    op, count = form.op, len(form.op.operands)
+    cx.op = op
+    cx.lowered.update(zip(_plain_operands(op), words[count:], strict=True))
+    result = form.rule(Inputs(cx, op, here, words[:count], form.result))
+    return cx.constant(0) if result is None else _settled(cx, slot, result)
+
+
+def _settled(cx: FunctionContext, slot: Val, vector: Val) -> Val:
+    slot.store(vector)
+    return any_set(vector.view(int_type(64))).select(address_of(slot), 0)
+
+
+def merged(cx: FunctionContext, shadows: Sequence[Val]) -> Val:
+    """The shadow that is undefined wherever one of these is."""
+    first, *others = [shadow for shadow in shadows if shadow.known != 0] or [cx.constant(0)]
+    for other in others:
+        first = _merge_shadows(cx, cx.stack(SIZE), first, other)
+    return first
+
+
+@support("noinline")
+def _merge_shadows(cx: FunctionContext, slot: Val, first: Val, second: Val) -> Val:
+    def merge() -> list[Val]:
+        return [_settled(cx, slot, worst(_load(cx, first, TAGS), _load(cx, second, TAGS)))]
+
+    return cx.if_(first.ne(0) & second.ne(0), merge, lambda: [first | second])[0]
+
+
+def only_if(cx: FunctionContext, needed: Val, work: Callable[[], Val]) -> Val:
+    """The shadow that `work` gives, or else that of a defined value."""
+    return cx.if_(cx.unlikely(needed), lambda: [work()], lambda: [cx.constant(0)])[0]
+
+
+@rules.on(check.UseOp)
+def _use(cx: FunctionContext, op: check.UseOp, shadow: Val) -> None:
+    def report() -> None:
+        seen = origins.Sighting(findings.place(cx, name=op.label.data), scalar_tag(cx, shadow))
+        origins.report(cx, origins.SCALAR_USED[op.role.data], seen)
+
+    cx.if_(cx.unlikely(shadow.ne(0)), report)
+
+
+@rules.on(check.CarryOp)
+def _carry(cx: FunctionContext, op: check.CarryOp, shadows: list[Val]) -> list[Val]:
+    def copy(shadows: Sequence[Val]) -> list[Val]:
+        return [_copy_shadow(cx, cx.stack(SIZE), shadow) for shadow in shadows]
+
+    def copy_all() -> list[Val]:
+        # One shadow may lie where another is about to go.
+        return copy(copy(shadows) if len(shadows) > 1 else shadows)
+
+    defined = [cx.constant(0)] * len(shadows)
+    return [*cx.if_(cx.unlikely(any_of(cx, shadows)), copy_all, lambda: defined)]
+
+
+@support("noinline")
+def _copy_shadow(cx: FunctionContext, slot: Val, shadow: Val) -> Val:
+    slot.store(_load(cx, shadow, TAGS))
+    return shadow.ne(0).select(address_of(slot), 0)

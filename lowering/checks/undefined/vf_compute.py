@@ -1,0 +1,253 @@
+"""How undefined bytes spread through ops on registers, masks and scalars.
+
+An op that cannot be followed exactly leaves too few bytes undefined, never too many.
+"""
+
+from typing import Any
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import VectorType, i8
+from xdsl.ir import Operation, OpResult
+
+from pypto_mlir.dialects import check, vf
+from pypto_mlir.lowering.abi.findings import Problem
+from pypto_mlir.lowering.checks import findings
+from pypto_mlir.lowering.checks.undefined import origins
+from pypto_mlir.lowering.checks.undefined.shadow_memory import any_set, highest
+from pypto_mlir.lowering.checks.undefined.shadow_values import (
+    SIZE,
+    Inputs,
+    Rule,
+    any_of,
+    apply,
+    from_mask,
+    merged,
+    only_if,
+    per_byte,
+    per_lane,
+    sighting,
+    to_mask,
+    worst,
+)
+from pypto_mlir.lowering.emit.builder import Val, int_type
+from pypto_mlir.lowering.emit.context import FunctionContext, rules
+from pypto_mlir.lowering.emit.types import register_type
+from pypto_mlir.lowering.vf import rearrange
+from pypto_mlir.lowering.vf.gather import gather_lanes
+from pypto_mlir.lowering.vf.mask import respace
+from pypto_mlir.lowering.vf.reduce import runs_of
+from pypto_mlir.passes.checks.undefined import spreads_plainly
+from pypto_mlir.passes.rewriting import RuleTable
+
+SPREADING = RuleTable[Rule]()
+
+
+@rules.on(check.DeriveOp)
+def _derive(cx: FunctionContext, derive: check.DeriveOp, _: Any, shadows: list[Val]) -> Val:
+    result = derive.value
+    assert isinstance(result, OpResult)
+    op = result.op
+    rule = None if spreads_plainly(op) else SPREADING.find(type(op))
+
+    def work() -> Val:
+        if rule is None:
+            return merged(cx, shadows)
+        reports = isinstance(op, vf.CrossLaneOp | vf.GatherLanesOp)
+        here = findings.place(cx, op=op) if reports else cx.constant(0)
+        return apply(cx, op, rule, shadows, here, result.index)
+
+    return only_if(cx, any_of(cx, shadows), work)
+
+
+def _as_lanes(vector: Val, size: int) -> Val:
+    return vector.view(int_type(8 * size))
+
+
+_ABSORBING: dict[type[Operation], int] = {
+    **dict.fromkeys((vf.AndOp, vf.MulOp, vf.MulsOp, arith.AndIOp, arith.MuliOp), 0),
+    **dict.fromkeys((vf.OrOp, arith.OrIOp), -1),
+}
+"""The operand that makes the other one irrelevant. Floats have none: garbage may be NaN."""
+
+
+@SPREADING.on(*_ABSORBING)
+def _absorb(inputs: Inputs) -> Val:
+    """Goes by whole lanes, but for the bitwise ops on registers, which go by bytes."""
+    op, is_mask = inputs.op, isinstance(inputs.op.result.type, VectorType)
+    size = op.dtype.size if isinstance(op, vf.MulOp | vf.MulsOp) else vf.stored_spacing(op.result)
+    lhs, rhs = (_as_lanes(inputs.of(operand), size) for operand in op.operands)
+    result = worst(lhs, rhs)
+    for operand, own in zip(op.operands, (lhs, rhs), strict=True):
+        value = inputs.cx.lowered[operand]
+        value = _as_lanes(value, size) if value.lanes and not is_mask else value
+        result = (own.eq(0) & value.eq(_ABSORBING[type(op)])).select(0, result)
+    return result.view(i8)
+
+
+@SPREADING.on(vf.XorOp, vf.SubOp)
+def _cancel(inputs: Inputs) -> Val | None:
+    op = inputs.op
+    return None if op.lhs is op.rhs else inputs.of(op.lhs, op.rhs)
+
+
+@SPREADING.on(vf.ShiftOp)
+def _shift(inputs: Inputs) -> Val:
+    """The undefined half of a lane may be shifted out."""
+    size = inputs.op.dtype.size
+    lanes = per_lane(inputs.of(inputs.op.src), size, wholly=True)
+    return worst(per_byte(lanes, size), inputs.of(inputs.op.count))
+
+
+@SPREADING.on(vf.SelectOp)
+def _select(inputs: Inputs) -> Val:
+    op, size = inputs.op, inputs.op.mask_spacing
+    lhs, rhs = (_as_lanes(inputs.of(operand), size) for operand in (op.lhs, op.rhs))
+    chosen = respace(inputs.cx.lowered[op.condition], size).select(lhs, rhs).view(i8)
+    return worst(chosen, per_byte(from_mask(inputs.of(op.condition), size), size))
+
+
+@SPREADING.on("arith.select")
+def _select_whole(inputs: Inputs) -> Val:
+    condition, lhs, rhs = inputs.op.operands
+    choices = (
+        _as_lanes(inputs.of(operand), vf.stored_spacing(condition)) for operand in (lhs, rhs)
+    )
+    return worst(inputs.cx.lowered[condition].select(*choices).view(i8), inputs.of(condition))
+
+
+@SPREADING.on(vf.CompareOp, vf.MullOp, vf.CarryOp)
+def _combine_lanes(inputs: Inputs) -> Val:
+    op, size = inputs.op, inputs.op.mask_spacing
+    sources = [op.lhs, op.rhs, *([op.carry_in] if isinstance(op, vf.CarryOp) else [])]
+    lanes = inputs.governed(per_lane(inputs.of(*sources), size), size)
+    is_register = isinstance(op.results[inputs.result].type, vf.RegType)
+    return (per_byte if is_register else to_mask)(lanes, size)
+
+
+def _widened(lanes: Val, size: int, ratio: int, position: int) -> Val:
+    return per_byte(lanes.shuffle(range(position, SIZE // size, ratio)), size * ratio)
+
+
+@SPREADING.on(vf.ExpSubOp)
+def _exp_sub(inputs: Inputs) -> Val:
+    op, size = inputs.op, inputs.op.dtype.size
+    ratio = op.result.type.dtype.size // size
+    lanes = inputs.governed(per_lane(inputs.of(op.lhs, op.rhs), size), size)
+    return _widened(lanes, size, ratio, int(ratio > 1 and op.layout.data is vf.CastLayout.ONE))
+
+
+@SPREADING.on(vf.ConvertingOp)
+def _convert(inputs: Inputs) -> Val:
+    op, size = inputs.op, inputs.op.dtype.size
+    sources = [operand for operand in op.operands if operand is not op.mask]
+    # Narrowing an integer may drop its undefined bytes.
+    lanes = per_lane(inputs.of(*sources), size, wholly=op.dtype.is_int())
+    lanes = inputs.governed(lanes, size)
+    if op.dtype.width <= op.target.width:
+        return _widened(lanes, size, op.ratio, op.position)
+    narrow = op.target.size
+    lanes = per_lane(lanes, narrow * op.ratio // size, wholly=True)  # 4-bit results share a byte.
+    values = _as_lanes(per_byte(lanes, narrow), narrow).resize(8 * narrow * op.ratio)
+    return (values << (8 * narrow * op.position)).view(i8)
+
+
+# Moving lanes about
+
+
+@SPREADING.on(vf.FullOp, vf.WeaveOp, vf.PackOp)
+def _same_op(inputs: Inputs) -> Val:
+    """Moves the tags as the op moves the bytes."""
+    cx, op = inputs.cx, inputs.op
+    for operand in op.operands:
+        cx.lowered[operand] = inputs.of(operand).bitcast(register_type(vf.dtype_of(operand)))
+    cx.lower_op(op)
+    return cx.lowered[op.results[inputs.result]].view(i8)
+
+
+@SPREADING.on(vf.UnpackOp)
+def _unpack(inputs: Inputs) -> Val:
+    op, size = inputs.op, inputs.op.dtype.size
+    half = rearrange.half(_as_lanes(inputs.of(op.src), size), op.part)
+    return half.resize(16 * size).view(i8)
+
+
+@SPREADING.on(vf.GatherLanesOp)
+def _gather_lanes(inputs: Inputs) -> Val:
+    """It has no mask, so an undefined index counts only once its lane is used."""
+    cx, op, size = inputs.cx, inputs.op, inputs.op.dtype.size
+    indices = per_lane(inputs.of(op.index), size)
+    spoiled = _spoiled(inputs, origins.LANES_INDEX, indices, indices)
+    picked = gather_lanes(cx, op, _as_lanes(inputs.of(op.src), size), cx.lowered[op.index])
+    return worst(picked.view(i8), per_byte(spoiled, size))
+
+
+@SPREADING.on(vf.RespaceOp)
+def _respace(inputs: Inputs) -> Val:
+    spacing = vf.stored_spacing(inputs.op.result)
+    return to_mask(from_mask(inputs.of(inputs.op.src), spacing), spacing)
+
+
+@SPREADING.on(vf.MaskWeaveOp)
+def _weave_masks(inputs: Inputs) -> Val:
+    op = inputs.op
+    lhs, rhs = (_as_lanes(inputs.of(mask), op.width.data // 8) for mask in (op.lhs, op.rhs))
+    return rearrange.weave(op, lhs, rhs)[inputs.result].view(i8)
+
+
+@SPREADING.on(vf.MaskPackOp)
+def _pack_mask(inputs: Inputs) -> Val:
+    return rearrange.as_half(from_mask(inputs.of(inputs.op.src), 2), inputs.op.part)
+
+
+@SPREADING.on(vf.MaskUnpackOp)
+def _unpack_mask(inputs: Inputs) -> Val:
+    return to_mask(rearrange.half(inputs.of(inputs.op.src), inputs.op.part), 2)
+
+
+@SPREADING.on(vf.MaskGenWithRegTensorOp)
+def _mask_from_bits(inputs: Inputs) -> Val:
+    op = inputs.op
+    start = op.offset.data * SIZE // op.dtype.width
+    return inputs.of(op.src).shuffle([start + bit // op.dtype.width for bit in range(SIZE)])
+
+
+@SPREADING.on(vf.UnsqueezeOp)
+def _unsqueeze(inputs: Inputs) -> Val:
+    size = inputs.op.mask_spacing
+    seen = sighting(inputs.here, from_mask(inputs.of(inputs.op.src), size))
+    is_later = inputs.cx.table(range(SIZE // size), 16) > inputs.cx.index(seen.start).resize(16)
+    return per_byte(is_later.select(seen.tag.splat(SIZE // size), 0), size)
+
+
+# Reductions
+
+
+def _spoiled(inputs: Inputs, problem: Problem, lanes: Val, results: Val) -> Val:
+    _, number = findings.numbered(inputs.cx, problem)
+    tag = origins.spoil(inputs.cx, number, *sighting(inputs.here, lanes))
+    return results.ne(0).select(results.like(tag), 0)
+
+
+@SPREADING.on(vf.CrossLaneOp)
+def _reduce(inputs: Inputs) -> Val:
+    """Garbage among real data is reported at once. A result of nothing else may yet be dropped."""
+    cx, op = inputs.cx, inputs.op
+    lanes, runs, size = inputs.active(op.src), runs_of(op), op.result.type.dtype.size
+    assert lanes.lanes
+    if runs > 1:
+        results = _spoiled(
+            inputs, origins.LANES_REDUCED, lanes, per_lane(lanes, lanes.lanes // runs)
+        )
+    else:
+        is_real = lanes.eq(0)
+        if op.mask is not None:
+            is_real &= respace(cx.lowered[op.mask], op.mask_spacing)
+        is_mixed = any_set(is_real)
+        cx.if_(
+            is_mixed,
+            lambda: origins.report(cx, origins.LANES_REDUCED, sighting(inputs.here, lanes)),
+        )
+        runs = 1 if isinstance(op, vf.ReduceSumOp) else 2  # An extreme comes with its lane number.
+        results = is_mixed.select(0, highest(lanes)).splat(runs)
+        results = _spoiled(inputs, origins.LANES_REDUCED, lanes, results)
+    return per_byte(results.shuffle([min(lane, runs) for lane in range(SIZE // size)], 0), size)

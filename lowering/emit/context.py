@@ -1,0 +1,372 @@
+"""The state that lowering rules work in: the new module, and the function being filled."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any, ClassVar
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseArrayBase,
+    DictionaryAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+    VectorType,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects.dtypes import scalar_dtype
+from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.dialects.placement import Core
+from pypto_mlir.errors import CompileError, NotSupported
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.emit import types
+from pypto_mlir.lowering.emit.builder import POINTER, IRBuilder, Operand, Val
+from pypto_mlir.lowering.emit.nans import with_canonical_nan
+from pypto_mlir.lowering.target import HOST, Target
+from pypto_mlir.passes.analysis.nans import observable_results
+from pypto_mlir.passes.rewriting import RuleTable
+
+rules = RuleTable[Callable[..., Any]]()
+"""A rule takes the context, the op and its lowered operands, and returns the lowered results.
+
+There is one argument per declared operand: None for an absent one, a list for a variadic one.
+"""
+
+COLD = ("cold", "noinline", "minsize", "optsize")
+"""For support functions that rarely run, so that LLVM spends no time on them."""
+
+_CORE_ATTRIBUTES = DictionaryAttr({"llvm.align": IntegerAttr(64, i64), "llvm.noalias": UnitAttr()})
+
+
+class ModuleContext:
+    def __init__(self, source: ModuleOp, target: Target) -> None:
+        self.target = target
+        self.functions: dict[str, llvm.FuncOp] = {}
+        self.tables: dict[str, llvm.GlobalOp] = {}
+        self.sites: dict[abi.Site, int] = {}
+        self.schedules: dict[str, abi.Schedule] = {}
+        self.op_names = {op.name for op in source.walk()}
+        self.is_checked = any(name.startswith("check.") for name in self.op_names)
+        self.reshaped_tiles = {
+            pl.tile_type_of(op.operands[0])
+            for op in source.walk()
+            if isinstance(op, pl.SetValidShapeOp | pl.SliceOp)
+        }
+        """Tiles of any other type keep their initial valid shape, which is then a constant."""
+        self.restrided_tensors = {
+            op.tensor.type for op in source.walk() if isinstance(op, pl.SetStrideOp)
+        }
+        """Tensors of any other type are always stepped through by their own strides."""
+        self.borrows = any("borrows" in op.properties for op in source.walk())
+        """Whether there can be loans; see `lowering.elision.deferred_copies`."""
+        self.observable_results = observable_results(source)
+        self.survey_count = 0
+        self._calls = {
+            (op.callee.string_value(), bool(op.borrows))
+            for op in source.walk()
+            if isinstance(op, pl.CallOp)
+        }
+
+    def only_borrowing_calls(self, function: pl.VectorFunctionOp) -> bool:
+        name = function.sym_name.data
+        return (name, True) in self._calls and (name, False) not in self._calls
+
+    def declare(
+        self,
+        name: str,
+        parameters: Sequence[Attribute],
+        result: Attribute | None = None,
+        *,
+        attributes: Sequence[str] = (),
+        body: Block | None = None,
+        public: bool = False,
+    ) -> llvm.FuncOp:
+        """Adds a function. With no body it is one of libc's."""
+        # The JIT would register unwind tables with libgcc, which can keep an entry of a freed
+        # module. The next C++ exception anywhere in the process may then crash it.
+        passthrough = ArrayAttr(map(StringAttr, (*attributes, "nounwind")))
+        properties: dict[str, Attribute | None] = {"passthrough": passthrough}
+        if body and self.target.cpu != HOST:
+            properties["target_cpu"] = StringAttr(self.target.cpu)
+            # Without a list of its own, a function would inherit the host's features.
+            properties["target_features"] = llvm.TargetFeaturesAttr(
+                ArrayAttr([StringAttr("+sse2")])
+            )
+        function = llvm.FuncOp(
+            name,
+            llvm.LLVMFunctionType(parameters, result),
+            llvm.LinkageAttr("internal" if body and not public else "external"),
+            body=Region(body or ()),
+            other_props=properties,
+        )
+        self.functions[name] = function
+        return function
+
+    def define(
+        self,
+        name: str,
+        parameters: Sequence[Attribute],
+        result: Attribute | None = None,
+        *,
+        context_class: "type[FunctionContext] | None" = None,
+        **options: Any,
+    ) -> tuple["FunctionContext", list[Val]]:
+        """Adds a function whose first parameter, before those given, is the core."""
+        entry = Block(arg_types=[POINTER, *parameters])
+        self.declare(name, entry.arg_types, result, body=entry, **options)
+        context = (context_class or FunctionContext)(self, entry)
+        return context, [Val(context, argument) for argument in entry.args[1:]]
+
+
+class RegisterMemory:
+    """Where a vector function's loads and stores go, once their addresses are checked."""
+
+    CHECKS_WHOLE_ACCESSES: ClassVar[bool] = True
+
+    def __init__(self, cx: "FunctionContext") -> None:
+        self.cx = cx
+
+    def load(self, address: Val, type_: Attribute, alignment: int) -> Val:
+        return self.cx.vec(address).load(type_, alignment)
+
+    def at_the_edge(self, address: Val, active: Val, check: Callable[[Val], Val]) -> Val:
+        """Where a masked store goes if not all its lanes are aligned and inside Vec memory.
+
+        `check` faults unless the lanes that it is given are, and gives the address to use.
+        """
+        return check(active)
+
+    def store(self, address: Val, data: Val, active: Val | None) -> None:
+        # LLVM scalarises masked stores of narrow lanes. No other core sees this memory, so blend.
+        pointer = self.cx.vec(address)
+        pointer.store(data if active is None else active.select(data, pointer.load(data.type)))
+
+
+class FunctionContext(IRBuilder):
+    def __init__(self, module: ModuleContext, entry: Block) -> None:
+        super().__init__(entry)
+        self.module = module
+        self.target = module.target
+        self.core = Val(self, entry.args[0])
+        self.core_kind = Core.VECTOR
+        self.schedule = abi.Schedule(1, together=False, stack_bytes=0)
+        """That of the kernel being lowered. Other functions never suspend their core."""
+        self.op: Operation | None = None
+        self.lowered: dict[SSAValue, Any] = {}
+        self.memory = RegisterMemory(self)
+        self.offers: dict[SSAValue, Val] = {}
+        """For each tile whose store has just been announced, the record of its `loans.Loan`."""
+        self.regions: dict[tuple[Operation, Block], Any] = {}
+        """The footprints of ops, which several checks of one op share."""
+        self.fused_steps: list[Any] | None = None
+        """Inside a `pl.fused`, collects the loops that tile ops would otherwise emit."""
+
+    # Converting ops
+
+    def lower_ops(self, ops: Iterable[Operation]) -> None:
+        outer = self.op, self.location
+        for op in ops:
+            self.op, self.location = op, op.location
+            try:
+                self.lower_op(op)
+            except CompileError as error:
+                error.position = error.position or position_of(op)
+                raise
+        self.op, self.location = outer
+
+    def lower_op(self, op: Any) -> None:
+        rule = rules.find(type(op))
+        if rule is None:
+            raise NotSupported(
+                f"'{op.name}' cannot be lowered: host-pipeline takes vf and pl ops, scalar arith "
+                "ops, scf.if, scf.for and scf.while"
+            )
+        fields = (getattr(op, name) for name, _ in op.get_irdl_definition().operands)
+        results = rule(self, op, *map(self._look_up, fields))
+        if len(op.results) == 1 and not isinstance(results, list):
+            results = [results]
+        self.lowered.update(zip(op.results, results or (), strict=True))
+        for result in self.module.observable_results.intersection(op.results):
+            type_ = result.type
+            dtype = type_.dtype if isinstance(type_, vf.RegType) else scalar_dtype(type_)
+            self.lowered[result] = with_canonical_nan(self.lowered[result], dtype)
+
+    def _look_up(self, field: Any) -> Any:
+        if isinstance(field, tuple):
+            return [self.lowered[value] for value in field]
+        return None if field is None else self.lowered[field]
+
+    def parts(self, originals: Iterable[SSAValue]) -> list[Val]:
+        return [
+            part for value in originals for part in types.split(value.type, self.lowered[value])
+        ]
+
+    def joined(self, originals: Iterable[SSAValue], parts: Iterable[Val]) -> list[Any]:
+        remaining = iter(parts)
+        return [types.join(value.type, remaining) for value in originals]
+
+    def bind(self, originals: Sequence[SSAValue], parts: Iterable[Val]) -> None:
+        self.lowered.update(zip(originals, self.joined(originals, parts), strict=True))
+
+    # Calls
+
+    def call(self, name: str, *arguments: Operand, result: Attribute | None = None) -> Any:
+        op = llvm.CallOp(name, *(self.index(value).ssa for value in arguments), return_type=result)
+        self.insert(op)
+        return Val(self, op.results[0]) if result else None
+
+    def function_pointer(self, name: str) -> Val:
+        return Val(self, self.insert(llvm.AddressOfOp(name, POINTER)).result)
+
+    def call_pointer(self, function: Val, *arguments: Val) -> None:
+        operands = [value.ssa for value in (function, *arguments)]
+        properties = {
+            "operandSegmentSizes": DenseArrayBase.from_list(i32, [len(operands), 0]),
+            "op_bundle_sizes": DenseArrayBase.from_list(i32, []),
+        }
+        self.insert(llvm.CallOp.create(operands=operands, properties=properties))
+
+    def call_libc(
+        self,
+        name: str,
+        *arguments: Val,
+        result: Attribute | None = None,
+        attributes: Sequence[str] = (),
+    ) -> Any:
+        if name not in self.module.functions:
+            self.module.declare(
+                name, [value.type for value in arguments], result, attributes=attributes
+            )
+        return self.call(name, *arguments, result=result)
+
+    def finish(self, result: Val | None = None) -> None:
+        self.insert(llvm.ReturnOp(None if result is None else result.ssa))
+
+    def promise_core_is_unshared(self, name: str) -> None:
+        """Tells LLVM that no argument of function `name` points into the core's memory."""
+        others = [DictionaryAttr({})] * (len(self.entry.args) - 1)
+        self.module.functions[name].arg_attrs = ArrayAttr([_CORE_ATTRIBUTES, *others])
+
+    # The core
+
+    def field(self, word: int) -> Val:
+        return self.core.at(word * abi.WORD_BYTES)
+
+    def worker(self, word: int) -> Val:
+        """A word of what this host thread's cores share."""
+        return self.field(abi.Core.WORKER).load(POINTER).at(word * abi.WORD_BYTES)
+
+    def set_jump(self, buffer: Val) -> Val:
+        """False at first; true when `long_jump` comes back here."""
+        return self.call_libc("_setjmp", buffer, result=i32, attributes=["returns_twice"]).ne(0)
+
+    def long_jump(self, buffer: Val) -> None:
+        self.call_libc("_longjmp", buffer, self.constant(1, i32), attributes=["noreturn"])
+
+    def vec(self, address: Operand) -> Val:
+        """The pointer for an address in Vec memory, which the caller has checked."""
+        return self.core.at(self.index(address) + abi.VEC_OFFSET)
+
+    # Faults and warnings
+
+    def site(self, message: str) -> Val:
+        """The number under which the host finds `message` and the current op's position."""
+        site = abi.Site(message, position_of(self.op))
+        return self.constant(self.module.sites.setdefault(site, len(self.module.sites) + 1))
+
+    def require(
+        self, condition: Val, message: str | Val, first: Operand = 0, second: Operand = 0
+    ) -> None:
+        """Ends the launch unless `condition` holds. The two `i64` values go into the message."""
+
+        def fail() -> None:
+            _fault(self, self.site(message) if isinstance(message, str) else message, first, second)
+
+        self.if_(~condition, fail)
+
+    def warn(self, site: Val, first: Operand = 0, second: Operand = 0) -> None:
+        _warn(self, site, first, second)
+
+    def warn_of_overrun(self, site: Val, first: Val, count: Val) -> None:
+        """For an access beyond a tensor's buffer, of which checked mode makes an error instead."""
+        if "check.extent" not in self.module.op_names:
+            self.warn(site, first, count)
+
+
+@cache
+def _mangled(type_: Attribute) -> str:
+    """A type as part of a symbol."""
+    if isinstance(type_, VectorType):
+        return f"v{type_.element_count()}{type_.element_type}"
+    return {POINTER: "p", i64: "l"}.get(type_) or str(type_)
+
+
+def support(*attributes: str) -> Callable[[Callable[..., Val | None]], Callable[..., Any]]:
+    """Makes a Python function that emits code into a function of the module, emitted once.
+
+    Positional arguments become its parameters. Keyword arguments stay compile-time values. Each
+    combination of those, and of the parameters' types, gets a function of its own.
+    """
+
+    def decorate(emit_body: Callable[..., Val | None]) -> Callable[..., Any]:
+        # Two files may each have a function of the same name.
+        file = emit_body.__module__.removeprefix("pypto_mlir.lowering.")
+        stem = f"pypto.{file}.{emit_body.__name__.lstrip('_')}"
+
+        def call(context: FunctionContext, *arguments: Operand, **options: Any) -> Any:
+            module, operands = context.module, [context.index(value) for value in arguments]
+            types = [value.type for value in operands]
+            name = ".".join([stem, *map(str, options.values()), "".join(map(_mangled, types))])
+            if name not in module.functions:
+                inner, parameters = module.define(name, types, attributes=attributes)
+                result = emit_body(inner, *parameters, **options)
+                inner.finish(result)
+                if result is not None:
+                    signature = llvm.LLVMFunctionType(inner.entry.arg_types, result.type)
+                    module.functions[name].function_type = signature
+            output = module.functions[name].function_type.output
+            result_type = None if isinstance(output, llvm.LLVMVoidType) else output
+            return context.call(name, context.core, *operands, result=result_type)
+
+        return call
+
+    return decorate
+
+
+def write_record(cx: FunctionContext, record: Val, site: Val, first: Val, second: Val) -> None:
+    for word, value in enumerate((site, cx.field(abi.Core.BLOCK_IDX).load(), first, second)):
+        record.at(word * abi.WORD_BYTES).store(value)
+
+
+@support("noreturn", *COLD)
+def _fault(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
+    """Jumps back to the entry point, so that the code around a check stays structured."""
+    write_record(cx, cx.worker(abi.Worker.FAULT), site, first, second)
+    cx.long_jump(cx.worker(abi.Worker.EXIT_JUMP))
+
+
+@support(*COLD)
+def _warn(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
+    """Keeps the first record of each site."""
+    counter, records = cx.worker(abi.Worker.WARNING_COUNT), cx.worker(abi.Worker.WARNINGS)
+    count, size = counter.load(), abi.RECORD_WORDS * abi.WORD_BYTES
+    has_room = count < abi.MAX_WARNINGS
+    (is_new,) = cx.for_(
+        0, count, 1, lambda i, new: [new & records.at(i * size).load().ne(site)], [has_room]
+    )
+
+    def append() -> None:
+        write_record(cx, records.at(count * size), site, first, second)
+        counter.store(count + 1)
+
+    cx.if_(is_new, append)
+
+
+def needs_pass(op: Operation, name: str) -> NotSupported:
+    return NotSupported(f"this '{op.name}' is not legal for lowering; run {name} first")

@@ -1,0 +1,1 @@
+"""Micro-kernels that count byte values."""

@@ -1,0 +1,263 @@
+"""A kernel's entry point, which each host thread calls to run blocks.
+
+It switches to a stack of its own, since the thread's may be small, and so that a poll can pause it.
+"""
+
+from collections.abc import Callable
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import i64
+from xdsl.ir import Attribute
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.base import constant_int
+from pypto_mlir.dialects.placement import Core
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.checks import arena
+from pypto_mlir.lowering.checks.undefined.shadow_memory import begin_block
+from pypto_mlir.lowering.elision import deferred_copies
+from pypto_mlir.lowering.emit.atomics import atomic_add, atomic_max
+from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, field_of
+from pypto_mlir.lowering.emit.context import ModuleContext
+from pypto_mlir.lowering.native import float_control, interrupts
+from pypto_mlir.lowering.native.scheduler import PROGRESS, note_activity
+from pypto_mlir.passes.pl.polls import waits_for_other_blocks
+
+_TURNS_PER_BLOCK = 1024
+"""A block keeps the thread while it makes progress, which suits the cache, but not for ever."""
+_WORK_OUTSIDE_POLLS = pl.WORK_PER_CHECK // 8
+"""Charged for each block, since short straight-line code has no poll of its own."""
+_REPORTS = (abi.Worker.FAULT, abi.Worker.WARNING_COUNT, abi.Worker.OUTPUT, abi.Worker.OUTPUT_CUT)
+
+_RED_ZONE_BYTES = 256
+_BASE_STACK_BYTES = 1 << 20
+_STACK_BYTES_PER_OP = 256
+"""As if LLVM spilled a whole register for every op."""
+
+
+def _variable_bytes(module: ModuleContext) -> int:
+    entries = (block for function in module.functions.values() for block in function.body.blocks)
+    ops = (op for block in entries for op in block.ops if isinstance(op, llvm.AllocaOp))
+    return sum(constant_int(op.size) or 0 for op in ops)
+
+
+def _stack_bytes(module: ModuleContext) -> int:
+    """Enough for every function of the module at once. Pages that are not touched cost nothing."""
+    op_count = sum(1 for function in module.functions.values() for _ in function.walk())
+    total = _BASE_STACK_BYTES + op_count * _STACK_BYTES_PER_OP + _variable_bytes(module)
+    return total + -total % abi.PADDING_BYTES
+
+
+def schedule_of(kernel: pl.KernelOp, module: ModuleContext) -> abi.Schedule:
+    together = any(map(waits_for_other_blocks, kernel.walk()))
+    cores = 3 if len(kernel.cores) > 1 else 1
+    stack_bytes = _BASE_STACK_BYTES if together or cores > 1 else 0
+    return abi.Schedule(cores, together, stack_bytes, checked=module.is_checked)
+
+
+def _define_stack_switch(module: ModuleContext, callee: str, parameters: list[Attribute]) -> str:
+    """A function that takes the top of a stack, and calls `callee` on it, never to return."""
+    name = f"{callee}.on_stack"
+    # A function of its own, with nothing on the stack that it leaves behind.
+    cx, (top, *arguments) = module.define(name, [POINTER, *parameters], attributes=["noinline"])
+    cx.call_intrinsic("stackrestore", top.at(-_RED_ZONE_BYTES))
+    cx.call(callee, cx.core, *arguments)
+    cx.finish()
+    return name
+
+
+def _core_count(schedule: abi.Schedule, launch: Val) -> Val:
+    blocks = field_of(launch, abi.Launch.BLOCK_COUNT).load()
+    return (blocks if schedule.together else blocks.like(1)) * schedule.cores_per_block
+
+
+def _define_entry_point(module: ModuleContext, symbol: str, main: str) -> None:
+    schedule = module.schedules[symbol]
+    cx, (launch, share) = module.define(symbol, [POINTER] * 2, i64, public=True)
+    exit_word, host_control = cx.field(abi.Worker.EXIT), cx.field(abi.Worker.HOST_FLOAT_CONTROL)
+
+    def start() -> None:
+        cores = _core_count(schedule, launch)
+        top = cx.core.at(cores * schedule.bytes_per_core + schedule.entry_stack_bytes)
+        cx.call(_define_stack_switch(module, main, [POINTER] * 2), cx.core, top, launch, share)
+
+    def enter() -> None:
+        was_paused = exit_word.load().eq(abi.Exit.PAUSED)
+        exit_word.store(abi.Exit.STOPPED)
+        cx.if_(was_paused, lambda: interrupts.resume(cx), start)
+
+    def cancel_later_blocks() -> None:
+        """Earlier ones go on, so that the fault that is reported does not depend on timing."""
+        deferred_copies.run_merged_sweep(cx)
+        atomic_add(field_of(share, abi.Share.NEXT), cx.field(abi.Core.BLOCK_NUM).load())
+        atomic_max(field_of(launch, abi.Launch.CANCELLED), interrupts.blocks_from_here(cx))
+
+    def finish() -> list[Val]:
+        cx.if_(exit_word.load().eq(abi.Exit.STOPPED), cancel_later_blocks)
+        reports = cx.constant(0)
+        if schedule.checked:
+            arena.release(cx)
+            reports = cx.field(abi.Worker.FINDING_COUNT).load()
+        for word in _REPORTS:
+            reports |= cx.field(word).load()
+        return [reports]
+
+    host_control.store(float_control.read(cx))
+    float_control.reset(cx)
+    cx.if_(~cx.set_jump(cx.field(abi.Worker.EXIT_JUMP)), enter)
+    is_paused = exit_word.load().eq(abi.Exit.PAUSED)
+    (result,) = cx.if_(is_paused, lambda: [cx.constant(abi.PAUSED)], finish)
+    float_control.write(cx, host_control.load())
+    cx.finish(result)
+
+
+class _BlockLoop:
+    """Writes the function that claims blocks and runs their cores."""
+
+    def __init__(self, module: ModuleContext, symbol: str, kinds: list[Core]) -> None:
+        self.module, self.symbol, self.kinds = module, symbol, kinds
+        self.schedule, self.name = module.schedules[symbol], f"{symbol}.blocks"
+        self.cx, (self.launch, self.share) = module.define(
+            self.name, [POINTER] * 2, attributes=["noinline"]
+        )
+        self.block_count = field_of(self.launch, abi.Launch.BLOCK_COUNT).load()
+        self.blocks_alive = self.block_count if self.schedule.together else self.cx.constant(1)
+        self.core_count = _core_count(self.schedule, self.launch)
+
+    def emit(self) -> None:
+        cx = self.cx
+        cx.field(abi.Core.WORKER).store(cx.core)
+        cx.field(abi.Worker.CORE_COUNT).store(self.core_count)
+        cx.field(abi.Worker.SURVEYED).store(0)
+        if self.schedule.checked:
+            arena.begin(cx)
+        if self.schedule.stack_bytes:
+            self._define_resume()
+
+        def claim() -> tuple[Val, list[Val]]:
+            first = atomic_add(field_of(self.share, abi.Share.NEXT), self.blocks_alive)
+            return first < field_of(self.share, abi.Share.END).load(), [first]
+
+        cx.while_(claim, self._run_blocks)
+        interrupts.leave(cx, abi.Exit.FINISHED)
+        cx.finish()
+
+    def _core(self, block: Val, member: Operand) -> Val:
+        return self.cx.core.at((block * self.schedule.cores_per_block + member) * abi.CORE_BYTES)
+
+    def _run_blocks(self, first: Val) -> None:
+        cx = self.cx
+        cx.for_(0, self.blocks_alive, 1, lambda block: self._reset(block, first + block))
+        cx.field(abi.Worker.CURRENT_BLOCK).store(first)
+        interrupts.poll(cx, _WORK_OUTSIDE_POLLS)
+        if not self.schedule.stack_bytes:
+            cx.call(self._body(self.kinds[0]), cx.core, self.launch)
+            return
+        cx.clear(cx.field(abi.Worker.BARRIERS), 2 * len(pl.SyncCoreType) * abi.WORD_BYTES)
+        cx.while_(lambda: (self._run_round(), []), lambda: None)
+
+    def _reset(self, block: Val, number: Val) -> None:
+        # Each is (subblock, subblocks): a lone core, or the cube core and then the vector cores.
+        for member, (subblock, count) in enumerate(
+            [(0, 1), (0, 2), (1, 2)][: self.schedule.cores_per_block]
+        ):
+            core = self._core(block, member)
+            state_bytes = (abi.Core.STATE_END - abi.Core.STATE) * abi.WORD_BYTES
+            self.cx.clear(field_of(core, abi.Core.STATE), state_bytes)
+            for word, value in {
+                abi.Core.WORKER: self.cx.core,
+                abi.Core.LAUNCH: self.launch,
+                abi.Core.BLOCK: self._core(block, 0),
+                abi.Core.BLOCK_IDX: number * count + subblock,
+                abi.Core.BLOCK_NUM: self.block_count,
+                abi.Core.SUBBLOCK_IDX: subblock,
+                abi.Core.SUBBLOCK_NUM: count,
+            }.items():
+                field_of(core, word).store(value)
+            if self.schedule.checked:
+                self._reset_shadow(block, member, number)
+
+    def _reset_shadow(self, block: Val, member: int, number: Val) -> None:
+        """Not left to the core, since another may write its memory before it starts."""
+        shadows = self.cx.core.at(self.core_count * (abi.CORE_BYTES + self.schedule.stack_bytes))
+        shadow = shadows.at((block * self.schedule.cores_per_block + member) * abi.SHADOW_BYTES)
+        field_of(self._core(block, member), abi.Core.SHADOW).store(shadow)
+        is_cube = member == 0 and Core.CUBE in self.kinds
+        begin_block(self.cx, shadow, is_cube=is_cube, is_first=number.eq(block))
+
+    def _run_round(self) -> Val:
+        """Gives every block its turn, and tells whether any core is left."""
+        cx, members = self.cx, self.schedule.cores_per_block
+        activity = cx.field(abi.Worker.ACTIVITY)
+
+        def run_core(block: Val, member: Val, unfinished: Val) -> list[Val]:
+            core = self._core(block, member)
+            stacks = cx.core.at(self.core_count * abi.CORE_BYTES)
+            top = stacks.at((block * members + member + 1) * self.schedule.stack_bytes)
+
+            def is_running() -> Val:
+                return field_of(core, abi.Core.STATUS).load().ne(abi.Status.FINISHED)
+
+            cx.if_(is_running(), lambda: cx.call(f"{self.symbol}.resume", core, top))
+            return [unfinished | is_running().resize(64)]
+
+        def run_block(block: Val, active: Val, unfinished: Val) -> list[Val]:
+            def take_turn(turn: Val, active: Val) -> tuple[Val, list[Val]]:
+                activity.store(0)
+                (left,) = cx.for_(0, members, 1, lambda *state: run_core(block, *state), [zero])
+                again = (activity.load() & PROGRESS).ne(0) & (turn < _TURNS_PER_BLOCK) & left.ne(0)
+                return again, [turn + 1, active | activity.load(), left]
+
+            _, active, left = cx.while_(take_turn, lambda *state: state[:2], [zero, active])
+            return [active, unfinished | left]
+
+        zero = cx.constant(0)
+        active, unfinished = cx.for_(0, self.blocks_alive, 1, run_block, [zero, zero])
+        cx.require(active.ne(0) | unfinished.eq(0), abi.DEADLOCK)
+        return unfinished.ne(0)
+
+    def _body(self, kind: Core) -> str:
+        return f"{self.symbol}.{kind.name.lower()}"
+
+    def _define_resume(self) -> None:
+        cx, _ = self.module.define(f"{self.symbol}.start", [], attributes=["noinline"])
+
+        def run(kind: Core) -> Callable[[], None]:
+            return lambda: cx.call(
+                self._body(kind), cx.core, cx.field(abi.Core.LAUNCH).load(POINTER)
+            )
+
+        if len(self.kinds) == 1:
+            run(self.kinds[0])()
+        else:
+            cx.if_(cx.field(abi.Core.SUBBLOCK_NUM).load().eq(1), run(Core.CUBE), run(Core.VECTOR))
+        cx.field(abi.Core.STATUS).store(abi.Status.FINISHED)
+        note_activity(cx, PROGRESS)
+        cx.long_jump(cx.worker(abi.Worker.SCHEDULER_JUMP))
+        cx.finish()
+
+        start = _define_stack_switch(self.module, f"{self.symbol}.start", [])
+        cx, (top,) = self.module.define(f"{self.symbol}.resume", [POINTER], attributes=["noinline"])
+
+        def enter() -> None:
+            cx.if_(
+                cx.field(abi.Core.STATUS).load().eq(abi.Status.NEW),
+                lambda: cx.call(start, cx.core, top),
+                lambda: cx.long_jump(cx.field(abi.Core.RESUME_JUMP)),
+            )
+
+        cx.if_(~cx.set_jump(cx.worker(abi.Worker.SCHEDULER_JUMP)), enter)
+        cx.finish()
+
+
+def emit_entry(module: ModuleContext, symbol: str, kinds: list[Core]) -> None:
+    """Call it once all that the kernel calls is lowered, since that decides the size of a stack."""
+    schedule, needed = module.schedules[symbol], _stack_bytes(module)
+    if schedule.stack_bytes:
+        schedule = schedule._replace(stack_bytes=needed, entry_stack_bytes=_BASE_STACK_BYTES)
+    else:
+        schedule = schedule._replace(entry_stack_bytes=needed)
+    module.schedules[symbol] = schedule
+    blocks = _BlockLoop(module, symbol, kinds)
+    blocks.emit()
+    _define_entry_point(module, symbol, blocks.name)

@@ -1,0 +1,64 @@
+"""Polls: where a kernel ends once its block is cancelled, or pauses so that Python sees signals.
+
+A poll only adds to a count of work. When that is large enough the thread looks at the clock. A
+kernel runs on a stack of its own, so the entry point can return in the middle of it, and go on when
+it is called again.
+"""
+
+import time
+
+from xdsl.dialects.builtin import i32
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.emit.atomics import atomic_load
+from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, field_of
+from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
+
+SECOND = 10**9
+_TIME_SLICE = SECOND // 10
+"""Each pause may have to wait 5 ms for the GIL, if another Python thread is busy."""
+
+
+def now(cx: FunctionContext, clock: int = time.CLOCK_MONOTONIC) -> Val:
+    """In nanoseconds."""
+    parts = cx.stack(2 * abi.WORD_BYTES)
+    cx.call_libc("clock_gettime", cx.constant(clock, i32), parts, result=i32)
+    return parts.load() * SECOND + field_of(parts, 1).load()
+
+
+def poll(cx: FunctionContext, work: Operand) -> None:
+    counter = cx.worker(abi.Worker.WORK)
+    counter.store(total := counter.load() + work)
+    cx.if_(cx.unlikely(total.compare("ugt", pl.WORK_PER_CHECK)), lambda: _check_in(cx))
+
+
+def leave(cx: FunctionContext, reason: abi.Exit) -> None:
+    """Returns from the entry point, from any depth of calls."""
+    cx.worker(abi.Worker.EXIT).store(reason)
+    cx.long_jump(cx.worker(abi.Worker.EXIT_JUMP))
+
+
+def resume(cx: FunctionContext) -> None:
+    cx.long_jump(cx.worker(abi.Worker.PAUSE_JUMP))
+
+
+def blocks_from_here(cx: FunctionContext) -> Val:
+    """The number of blocks from this thread's current one to the launch's last."""
+    return cx.field(abi.Core.BLOCK_NUM).load() - cx.worker(abi.Worker.CURRENT_BLOCK).load()
+
+
+@support(*COLD)
+def _check_in(cx: FunctionContext) -> None:
+    deadline = cx.worker(abi.Worker.DEADLINE)
+
+    def pause() -> None:
+        resumed = cx.set_jump(cx.worker(abi.Worker.PAUSE_JUMP))
+        cx.if_(~resumed, lambda: leave(cx, abi.Exit.PAUSED))
+        deadline.store(now(cx) + _TIME_SLICE)
+
+    # The deadline outlives a launch, so that none has to start by reading the clock.
+    cx.if_(deadline.load().ne(0), lambda: cx.if_(now(cx) > deadline.load(), pause))
+    cx.worker(abi.Worker.WORK).store(0)
+    cancelled = atomic_load(field_of(cx.field(abi.Core.LAUNCH).load(POINTER), abi.Launch.CANCELLED))
+    cx.if_(cancelled >= blocks_from_here(cx), lambda: leave(cx, abi.Exit.STOPPED))

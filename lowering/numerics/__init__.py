@@ -1,0 +1,1 @@
+"""Lane functions: arithmetic and conversions on vectors of any length. They know no op."""

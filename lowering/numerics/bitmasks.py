@@ -1,0 +1,62 @@
+"""Masks as integers, a bit per lane, for code that branches on them or skips inactive lanes.
+
+LLVM scalarises a vector of booleans that lives across a branch, but keeps these in registers.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import i1, i64
+
+from pypto_mlir.lowering.emit.builder import Val, int_type, shaped
+from pypto_mlir.lowering.emit.context import FunctionContext
+
+WORD_LANES = 64
+
+
+def lowest_lane(word: Val) -> Val:
+    """The number of the lowest set bit, of which there must be one."""
+    return word.builder.intrinsic("cttz", [word, word.builder.constant(1, i1)], i64)
+
+
+class MaskWords(NamedTuple):
+    words: Sequence[Val]
+    lanes: int
+
+    @classmethod
+    def of(cls, active: Val) -> "MaskWords":
+        assert active.lanes
+        step = min(active.lanes, WORD_LANES)
+        runs = (active.shuffle(range(i, i + step)) for i in range(0, active.lanes, step))
+        return cls([run.bitcast(int_type(step)).resize(64) for run in runs], active.lanes)
+
+    def any(self) -> Val:
+        return reduce(operator.or_, self.words).ne(0)
+
+    def all(self) -> Val:
+        return reduce(operator.and_, self.words).eq((1 << min(self.lanes, WORD_LANES)) - 1)
+
+    def active_count(self) -> Val:
+        return reduce(operator.add, (word.intrinsic("ctpop") for word in self.words))
+
+    def booleans(self, start: int, lanes: int) -> Val:
+        """A run of lanes within one word."""
+        word = self.words[start // WORD_LANES].lshr(start % WORD_LANES)
+        return word.resize(lanes).bitcast(shaped(i1, lanes))
+
+
+def each_set_bit(
+    cx: FunctionContext,
+    word: Val,
+    body: Callable[..., Sequence[Val] | None],
+    initial: Sequence[Val] = (),
+) -> Sequence[Val]:
+    """Like `cx.loop`, over the numbers of the set bits from the lowest up."""
+    _, *results = cx.while_(
+        lambda rest, *carried: (rest.ne(0), [rest, *carried]),
+        lambda rest, *carried: [rest & (rest - 1), *(body(lowest_lane(rest), *carried) or ())],
+        [word, *initial],
+    )
+    return results

@@ -1,0 +1,57 @@
+"""Ranks: signed integers that are ordered like the values of any dtype, with NaN on top.
+
+Comparing them is cheaper than comparing floats with care for NaN, and FP16 needs no conversion.
+"""
+
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.lowering.emit.nans import INFINITY_BITS
+
+
+def lowest_rank(dtype: DataType) -> int:
+    return -1 << (dtype.width - 1)
+
+
+def _reorder(bits: Val, dtype: DataType) -> Val:
+    if dtype.is_float():
+        return bits ^ (bits >> (bits.width - 1)).lshr(1)
+    return bits if dtype.is_signed() else bits ^ lowest_rank(dtype)
+
+
+def rank(values: Val, dtype: DataType, *, largest: bool = True, one_zero: bool = False) -> Val:
+    """Without `largest` the order of numbers is reversed. With `one_zero`, -0 ranks as +0."""
+    bits, highest = values.bits(), ~lowest_rank(dtype)
+    if dtype.is_float() and one_zero:
+        bits = bits.eq(lowest_rank(dtype)).select(0, bits)
+    ranks = _reorder(bits, dtype) if largest else ~_reorder(bits, dtype)
+    if dtype.is_float():
+        return ((bits & highest) > INFINITY_BITS[dtype]).select(highest, ranks)
+    return ranks
+
+
+def bits_of_rank(ranks: Val, dtype: DataType, *, largest: bool) -> Val:
+    return _reorder(ranks if largest else ~ranks, dtype)
+
+
+def _nans_of_a_sign(dtype: DataType) -> int:
+    return ~lowest_rank(dtype) - INFINITY_BITS[dtype]
+
+
+def rough_rank(values: Val, dtype: DataType, *, largest: bool) -> Val:
+    """Cheaper than `rank`, and in the same order, except that NaNs differ among themselves.
+
+    In the order of their bits, NaNs lie at both ends. Subtracting wraps the low ones to the top.
+    """
+    if not dtype.is_float():
+        return rank(values, dtype, largest=largest)
+    bits, highest, shift = values.bits(), ~lowest_rank(dtype), _nans_of_a_sign(dtype)
+    if largest:
+        return (bits < 0).select(highest - shift - bits, bits - shift)
+    return (bits < 0).select(bits + (~highest - shift), -1 - shift - bits)
+
+
+def rank_of_rough(rough: Val, dtype: DataType) -> Val:
+    if not dtype.is_float():
+        return rough
+    shift = _nans_of_a_sign(dtype)
+    return (rough > INFINITY_BITS[dtype] - shift).select(~lowest_rank(dtype), rough + shift)

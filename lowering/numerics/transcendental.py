@@ -1,0 +1,214 @@
+"""Division, square roots, exponentials and logarithms, as lane functions that call no library.
+
+Unless they are `precise`, they flush FP32 subnormals. No FP16 or BF16 value is ever flushed.
+"""
+
+import math
+import struct
+from collections.abc import Sequence
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import f32, f64, i1, i32
+
+from pypto_mlir.dialects import upstream
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.numerics import avx512, saturation
+from pypto_mlir.lowering.numerics.lanes import Lanes
+from pypto_mlir.lowering.numerics.rounding import ROUNDER
+
+_MANTISSA_BITS = 23
+_SMALLEST_NORMAL = 2.0**-126
+_TINY_DIVISOR, _HUGE_DIVISOR = 2.0**-64, 2.0**30
+
+
+def _bits_of(value: float) -> int:
+    return int.from_bytes(struct.pack("<f", value), "little")
+
+
+def _any(truths: Val) -> Val:
+    return truths.builder.intrinsic("vector.reduce.or", [truths], i1)
+
+
+def _is_below_normal(value: Val) -> Val:
+    return (value.bits() & 0x7F80_0000).eq(0)
+
+
+def _flushed(lanes: Lanes, value: Val, precise: bool) -> Val:
+    if precise or lanes.dtype is not DataType.FP32:
+        return value
+    return _is_below_normal(value).select((value.bits() & (1 << 31)).view(f32), value)
+
+
+def divide(lanes: Lanes, lhs: Val, rhs: Val, *, precise: bool = True) -> Val:
+    """Integers truncate. Dividing one by zero gives all ones, and `MIN / -1` wraps."""
+    if lanes.dtype.is_int():
+        return _divide_integers(lanes.cx, lhs, rhs, dtype=lanes.dtype)
+    lhs, rhs = (_flushed(lanes, lanes.numeric(value), precise) for value in (lhs, rhs))
+    return lanes.stored(_flushed(lanes, lhs / rhs, precise))
+
+
+def divide_for_cast(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    """For a cast that takes tiny quotients to zero, flushing matters only under a tiny divisor."""
+
+    def flushed() -> list[Val]:
+        return [_flushed(lanes, value, precise=False) for value in (lhs, rhs)]
+
+    is_tiny = _any(rhs.intrinsic("fabs") < _TINY_DIVISOR)
+    lhs, rhs = lanes.cx.if_(is_tiny, flushed, lambda: [lhs, rhs])
+    return lhs / rhs
+
+
+def divide_by_invariant(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    """Tests whether anything may need flushing. LLVM takes the divisor's test out of the loop."""
+    size = rhs.intrinsic("fabs")
+    is_odd = _any(size.compare("ult", _SMALLEST_NORMAL) | (size > _HUGE_DIVISOR))
+    # Doubling drops the sign, and taking one away makes zero the largest.
+    ranks = (lhs.bits() << 1) - 1
+    lowest = lanes.cx.intrinsic("vector.reduce.umin", [ranks], i32)
+    is_tiny = lowest.compare("ult", 2 * _bits_of(2 * _SMALLEST_NORMAL * _HUGE_DIVISOR))
+    return lanes.cx.if_(
+        lanes.cx.unlikely(is_odd | is_tiny),
+        lambda: [divide(lanes, lhs, rhs, precise=False)],
+        lambda: [lhs / rhs],
+    )[0]
+
+
+@support()
+def _divide_integers(cx: FunctionContext, lhs: Val, rhs: Val, *, dtype: DataType) -> Val:
+    signed, by_zero = dtype.is_signed(), rhs.eq(0)
+    undefined = by_zero | (lhs.eq(dtype.limits[0]) & rhs.eq(-1)) if signed else by_zero
+    rhs = undefined.select(1, rhs)
+    if dtype.width == 64:
+        return by_zero.select(-1, lhs.apply(arith.DivSIOp if signed else arith.DivUIOp, rhs))
+    # CPUs divide vectors only of floats. One that holds the operands truncates to the right value.
+    real = f64 if dtype.width == 32 else f32
+    to_real = upstream.SIToFPOp if signed else upstream.UIToFPOp
+    quotient = lhs.cast(to_real, real) / rhs.cast(to_real, real)
+    whole = quotient.cast(upstream.FPToSIOp if signed else upstream.FPToUIOp, lhs.element)
+    return by_zero.select(-1, whole)
+
+
+def divide_clamped(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    quotient = divide(lanes, lhs, rhs)
+    if lanes.dtype.is_unsigned():
+        return quotient
+    return rhs.eq(-1).select(saturation.negate(lanes, lhs), quotient)
+
+
+def sqrt(lanes: Lanes, value: Val, *, precise: bool = True) -> Val:
+    return lanes.stored(_flushed(lanes, lanes.numeric(value), precise).intrinsic("sqrt"))
+
+
+def _mul_add(lhs: Val, rhs: Val | float, addend: Val | float) -> Val:
+    """Fused only where the CPU can do it. The error bounds here hold either way."""
+    return lhs.intrinsic("fmuladd", rhs, addend)
+
+
+def _polynomial(x: Val, coefficients: Sequence[float]) -> Val:
+    """The coefficients start with the constant term."""
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = _mul_add(total, x, coefficient)
+    return total
+
+
+def _split(constant: float, bits: int) -> tuple[float, float]:
+    """The leading `bits` bits of a constant as an FP32 value, and the remainder."""
+    mantissa, exponent = math.frexp(constant)
+    head = math.ldexp(round(mantissa * 2**bits), exponent - bits)
+    return head, constant - head
+
+
+def _keeps_subnormals(lanes: Lanes, precise: bool) -> bool:
+    """Whether FP32 subnormals matter. FP16 has no value among them; BF16 has."""
+    return lanes.dtype is DataType.BF16 or (precise and lanes.dtype is DataType.FP32)
+
+
+_EXP_SERIES = (1, 1, 0.49999994, 0.16666521, 0.041668262, 0.008368671, 0.0013821042)
+"""`exp(r)` for `|r| <= ln(2) / 2`, fitted for the least maximum relative error."""
+_EXP_FIRST_NORMAL = -87.33654022216797
+_EXP_LAST_FINITE = 88.72283172607422
+_EXP_OVERFLOWS = 89.0
+_EXP_ROUNDS_TO_ZERO = -104.0
+_EXPONENT_BITS = 8
+"""A constant that leaves this many bits unused can be multiplied by any exponent exactly."""
+
+
+def exp(lanes: Lanes, value: Val, *, precise: bool = True) -> Val:
+    subnormals = _keeps_subnormals(lanes, precise)
+    return lanes.stored(_exp(lanes.cx, lanes.numeric(value), subnormals=subnormals))
+
+
+@support()
+def _exp(cx: FunctionContext, x: Val, *, subnormals: bool) -> Val:
+    """`exp(x) = 2**n * exp(r)`, where `r = x - n * ln(2)`."""
+    scales = avx512.takes(cx, x)
+    if scales:
+        x = (x > _EXP_OVERFLOWS).select(_EXP_OVERFLOWS, x)
+    rounded = _mul_add(x, 1 / math.log(2), ROUNDER)
+    n, (head, rest) = rounded - ROUNDER, _split(-math.log(2), 24 - _EXPONENT_BITS)
+    series = _polynomial(_mul_add(n, rest, _mul_add(n, head, x)), _EXP_SERIES)
+    if scales:
+        return avx512.scale(series, n, x, _EXP_ROUNDS_TO_ZERO if subnormals else _EXP_FIRST_NORMAL)
+    # Adding to the exponent cannot underflow as multiplying would, which CPUs do slowly.
+    bits = series.bits() + (rounded.bits() << _MANTISSA_BITS)
+
+    def at_the_limits() -> list[Val]:
+        small: Val | float = 0.0
+        is_small = x < _EXP_FIRST_NORMAL
+        if subnormals:
+            in_range = is_small & (x > _EXP_ROUNDS_TO_ZERO)
+            small = in_range.select(bits + (64 << _MANTISSA_BITS), 0).view(f32) * 2.0**-64
+        # Adding infinity keeps a NaN, which fails the comparison too.
+        finite = is_small.select(small, bits.view(f32))
+        return [(x <= _EXP_LAST_FINITE).select(finite, x + math.inf)]
+
+    if not subnormals or x.lanes is None:
+        return at_the_limits()[0]
+    is_extreme = x.intrinsic("fabs").compare("ugt", -_EXP_FIRST_NORMAL)
+    return cx.if_(_any(is_extreme), at_the_limits, lambda: [bits.view(f32)])[0]
+
+
+_LOG_SERIES = (
+    -0.49999988,
+    0.33333325,
+    -0.250016,
+    0.20002,
+    -0.16608763,
+    0.14181219,
+    -0.13244689,
+    0.12908499,
+    -0.07622862,
+)
+"""`(ln(1 + f) - f) / f**2` for `1 + f` between the roots of 1/2 and 2, fitted likewise."""
+_ROOT_OF_HALF = _bits_of(math.sqrt(0.5))
+
+
+def log(lanes: Lanes, value: Val, *, base: float = math.e, precise: bool = True) -> Val:
+    subnormals = _keeps_subnormals(lanes, precise)
+    return lanes.stored(_log(lanes.cx, lanes.numeric(value), base=base, subnormals=subnormals))
+
+
+@support()
+def _log(cx: FunctionContext, x: Val, *, base: float, subnormals: bool) -> Val:
+    """`log(x) = n * log(2) + log(1 + f)`, where `x = 2**n * (1 + f)`."""
+    bits = x.bits()
+    if subnormals:
+        # The bits of a subnormal, read as an integer, are its value times 2**149.
+        normalised = bits.cast(upstream.SIToFPOp, f32).bits() - (149 << _MANTISSA_BITS)
+        bits = _is_below_normal(x).select(normalised, bits)
+    exponent = (bits - _ROOT_OF_HALF) >> _MANTISSA_BITS
+    f = (bits - (exponent << _MANTISSA_BITS)).view(f32) - 1
+    n = exponent.cast(upstream.SIToFPOp, f32)
+    # The small terms are summed first, so that only the last steps round at the result's size.
+    slope = 1 / math.log(base)
+    slope_head, slope_rest = _split(slope, 1)  # A power of two multiplies exactly.
+    step_head, step_rest = _split(math.log(2, base), 24 - _EXPONENT_BITS)
+    series = _polynomial(f, [slope * coefficient for coefficient in _LOG_SERIES])
+    series = _mul_add(series, f, slope_rest) if slope_rest else series * f
+    tail = _mul_add(series, f, n * step_rest) if step_rest else series * f
+    result = _mul_add(n, step_head, _mul_add(f, slope_head, tail))
+    result = (x < 0).select(math.nan, (x < math.inf).select(result, x))
+    return (x.eq(0) if subnormals else _is_below_normal(x)).select(-math.inf, result)

@@ -1,0 +1,1 @@
+"""The lowering rules of the `pl` dialect."""

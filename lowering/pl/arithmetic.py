@@ -1,0 +1,70 @@
+"""Elementwise arithmetic on tiles."""
+
+import operator
+from typing import Any
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.lowering.emit.context import FunctionContext, rules
+from pypto_mlir.lowering.library.elementwise_loop import Formula
+from pypto_mlir.lowering.numerics import lanes, transcendental
+from pypto_mlir.lowering.numerics.lanes import LaneFunction, Lanes
+from pypto_mlir.lowering.pl.elementwise import Counter, map_elements
+from pypto_mlir.lowering.pl.tiles import valid_shape
+
+
+def _divide(of: Lanes, lhs: Val, rhs: Val) -> Val:
+    quotient = transcendental.divide(of, lhs, rhs)
+    return rhs.eq(0).select(0, quotient) if of.dtype.is_int() else quotient
+
+
+def _shift_left(of: Lanes, value: Val, count: Val) -> Val:
+    return count.compare("ult", value.width).select(lanes.shift_left(of, value, count), 0)
+
+
+def _shift_right(of: Lanes, value: Val, count: Val) -> Val:
+    beyond = value >> (value.width - 1) if of.dtype.is_signed() else 0
+    return count.compare("ult", value.width).select(lanes.shift_right(of, value, count), beyond)
+
+
+def unchanged(of: Lanes, value: Val) -> Val:
+    return value
+
+
+_ARITHMETIC: dict[type[pl.ElementwiseOp], LaneFunction] = {
+    pl.AddOp: lanes.add,
+    pl.SubOp: lanes.subtract,
+    pl.MulOp: lanes.multiply,
+    pl.DivOp: _divide,
+    pl.MaximumOp: lanes.maximum,
+    pl.MinimumOp: lanes.minimum,
+    pl.ExpOp: transcendental.exp,
+    pl.LogOp: transcendental.log,
+    pl.SqrtOp: transcendental.sqrt,
+    pl.RsqrtOp: lanes.numeric(lambda value: value.like(1) / value.intrinsic("sqrt")),
+    pl.RecipOp: lanes.numeric(lambda value: value.like(1) / value),
+}
+_FUNCTIONS: dict[type[pl.ElementwiseOp], LaneFunction] = {
+    **{cls: lanes.canonical(function) for cls, function in _ARITHMETIC.items()},
+    pl.AndOp: lanes.bitwise(operator.and_),
+    pl.XorOp: lanes.bitwise(operator.xor),
+    pl.ShlOp: _shift_left,
+    pl.ShrOp: _shift_right,
+    pl.NegOp: lanes.negate,
+    pl.AbsOp: lanes.absolute,
+    pl.ReluOp: lanes.relu,
+    pl.ExpandsOp: unchanged,
+}
+FORMULAS = {cls: Formula(cls.name, function) for cls, function in _FUNCTIONS.items()}
+
+
+@rules.on(*FORMULAS)
+def _elementwise(cx: FunctionContext, op: pl.ElementwiseOp, *_: Any) -> None:
+    out, *sources = op.operands[:-1] if isinstance(op, pl.XorOp) else op.operands
+    map_elements(cx, FORMULAS[type(op)], valid_shape(cx, out), out, *sources)
+
+
+@rules.on(pl.FillIndexOp)
+def _fill_index(cx: FunctionContext, op: pl.FillIndexOp, _: Any, start: Val) -> None:
+    rows, columns = valid_shape(cx, op.out)
+    map_elements(cx, Formula(op.name, unchanged), [rows.smin(1), columns], op.out, Counter(start))

@@ -1,0 +1,74 @@
+"""Cumulative histograms of the rows of a tile."""
+
+from xdsl.dialects.builtin import i32
+
+from pypto_mlir.dialects import pl, vf
+from pypto_mlir.lowering.emit.builder import Val, concatenate, shaped
+from pypto_mlir.lowering.emit.context import FunctionContext, rules
+from pypto_mlir.lowering.emit.types import Tile
+from pypto_mlir.lowering.library.histogram.accumulators import BYTE_VALUES, running_sums, tallies
+from pypto_mlir.lowering.pl.rowwise import Place, Routine, load_bits, tile_routine
+
+_COUNTER_BYTES = 4
+_TABLE_BYTES = pl.HISTOGRAM_BINS * _COUNTER_BYTES
+_SEGMENT = 1 << 15
+"""So few elements that a tally's counters cannot wrap."""
+_STRIP = 64
+"""The elements loaded at once."""
+_SUMMED = 16
+"""The bins summed at once."""
+
+
+@tile_routine()
+def _histogram(
+    routine: Routine, dst: Place, src: Place, idx: Place, *, size: int, is_msb: bool
+) -> None:
+    cx, rows = routine.cx, routine.rows
+    target = routine.span(dst, rows, _TABLE_BYTES)
+    source = routine.apart(routine.span(src, rows, routine.columns * size), target, 0)
+    filter_rows = 0 if is_msb else rows if size == 2 else size - 1
+    filters = routine.apart(routine.span(idx, filter_rows, 1), target, 1)
+    counts, method = cx.stack(_TABLE_BYTES), tallies(cx)
+
+    def upper_bytes(row: Val) -> Val:
+        if size == 2:
+            return filters.element(row, 0, 1).resize(16)
+        top, high, low = (filters.element(k, 0, 1).resize(32) for k in range(3))
+        return (top << 16) | (high << 8) | low
+
+    def count_row(row: Val) -> None:
+        wanted = None if is_msb else upper_bytes(row)
+
+        def count_register(tally: Val, column: Val) -> None:
+            starts = range(0, vf.REGISTER_BYTES, _STRIP)
+            strips = [load_bits(source.at(row, (column + i) * size), size, _STRIP) for i in starts]
+            keys = [(s.lshr(s.width - 8) if is_msb else s).resize(8) for s in strips]
+            left = (routine.columns - column).smin(vf.REGISTER_BYTES).resize(16)
+            active = cx.table(range(vf.REGISTER_BYTES), 16) < left
+            if wanted is not None:
+                active &= concatenate([strip.lshr(8).eq(wanted) for strip in strips])
+            method.count(cx, tally, concatenate(keys), active)
+
+        def count_segment(start: Val) -> None:
+            tally, stop = method.new(cx), routine.columns.smin(start + _SEGMENT)
+            cx.for_(start, stop, vf.REGISTER_BYTES, lambda column: count_register(tally, column))
+            added = method.read(cx, tally, BYTE_VALUES).resize(32)
+            counts.store(counts.load(added.type) + added)
+
+        def accumulate(offset: Val, below: Val) -> list[Val]:
+            sums = running_sums(counts.at(offset).load(below.type)) + below
+            target.at(row, offset).store(sums)
+            return [sums.shuffle([_SUMMED - 1] * _SUMMED)]
+
+        cx.clear(counts, _TABLE_BYTES)
+        cx.for_(0, routine.columns, _SEGMENT, count_segment)
+        zeros = cx.constant(0, shaped(i32, _SUMMED))
+        cx.for_(0, _TABLE_BYTES, _SUMMED * _COUNTER_BYTES, accumulate, [zeros])
+
+    routine.each_row(count_row)
+
+
+@rules.on(pl.HistogramOp)
+def _lower_histogram(cx: FunctionContext, op: pl.HistogramOp, *_: Tile) -> None:
+    size = pl.tile_type_of(op.src).dtype.size
+    _histogram(cx, op.src, op.dst, op.src, op.idx, size=size, is_msb=op.is_msb is not None)

@@ -1,0 +1,217 @@
+"""Transfers and single elements. Nothing outside an argument's buffer is ever touched."""
+
+from typing import Any
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.elision import deferred_copies
+from pypto_mlir.lowering.elision.transfers import plan_loan, store_lent
+from pypto_mlir.lowering.emit.builder import Val, address_of
+from pypto_mlir.lowering.emit.context import FunctionContext, rules
+from pypto_mlir.lowering.emit.types import Tensor, Tile, displace, lane_type
+from pypto_mlir.lowering.library.layout_copy import copy_matrix
+from pypto_mlir.lowering.library.layouts import FAR, Axis, Matrix, axes_of, flat_index, round_up
+from pypto_mlir.lowering.library.nz_blocks import clear_rest_of_runs
+from pypto_mlir.lowering.native import interrupts
+from pypto_mlir.lowering.native.scheduler import keep_in_step
+from pypto_mlir.lowering.pl import tiles, views
+from pypto_mlir.lowering.pl.accumulator import converted
+from pypto_mlir.lowering.pl.tiles import tile_matrix
+
+_FILL_STRIP = 1 << 20
+"""The elements that `pl.init_output` writes from one poll to the next."""
+
+
+def _linear_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -> Matrix:
+    spec, tensor = op.tensor_type.data, cx.lowered[op.tensor]
+    strides = [stride * (2 if spec.counts_bytes else 1) for stride in tensor.strides]
+    natural = [*strides[:-1], tensor.strides[-1]]
+    steps = [natural[axis] if axis >= 0 else cx.constant(0) for axis in op.axes]
+    if op.counts_tiles:
+        for axis, extent in zip(op.axes, pl.tile_type_of(op.tile).shape, strict=True):
+            if axis >= 0:
+                strides[axis] *= extent
+    rows, columns = map(Axis, views.transfer_steps(cx, op.tensor, steps))
+    if op.reads_scales:  # The groups come in pairs, which lie along the last axis.
+        if pl.tile_type_of(op.tile).data.effective_layout is pl.TensorLayout.ZZ:
+            columns = columns._replace(block=2)
+        else:
+            rows = rows._replace(block=2)
+    start = flat_index(offsets, strides, cx.constant(0))
+    return Matrix(pl.MemorySpace.DDR, spec.dtype.width, tensor.memory, start, rows, columns)
+
+
+def _fractal_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -> Matrix:
+    dtype, tensor, zero = op.tensor_type.dtype, cx.lowered[op.tensor], cx.constant(0)
+    strip, pitch = pl.strip_width(dtype), round_up(tensor.extents[-2], pl.FRACTAL_ROWS)
+    strides = [pitch * round_up(tensor.extents[-1], strip)]
+    for extent in reversed(tensor.extents[1:-2]):
+        strides.insert(0, strides[0] * extent)
+    batches, corner = offsets[:-2], offsets[-2:]
+    if op.counts_tiles:
+        pairs = zip(corner, pl.tile_type_of(op.tile).shape, strict=True)
+        corner = [flat_index([offset], [extent], zero) for offset, extent in pairs]
+    start = flat_index(batches, strides[: len(batches)], zero)
+    axes = axes_of(pl.TensorLayout.NZ, pitch, strip)
+    return Matrix(pl.MemorySpace.DDR, dtype.width, tensor.memory, start, *axes).shifted(*corner)
+
+
+def tensor_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -> Matrix:
+    """The tensor's side of a transfer, with the tile's rows and columns."""
+    is_fractal = op.tensor_type.data.layout is pl.TensorLayout.NZ
+    return (_fractal_matrix if is_fractal else _linear_matrix)(cx, op, offsets)
+
+
+@rules.on(pl.TransferOp)
+def _transfer(
+    cx: FunctionContext,
+    op: pl.TransferOp,
+    _tile: Tile,
+    _tensor: Tensor,
+    offsets: list[Val],
+    _scale: Any,
+) -> None:
+    spec = pl.tile_type_of(op.tile).data
+    rows, columns = tiles.valid_shape(cx, op.tile)
+    effect = "are not written" if op.WRITES_TENSOR else "read as zero"
+
+    def run() -> None:
+        keep_in_step(cx, is_store=op.WRITES_TENSOR)
+        fault = cx.site(
+            f"{op.name} on valid shape [{{0}}, {{1}}] runs outside on-chip memory; the tile is "
+            f"declared {list(spec.shape)}"
+        )
+        overrun = cx.site(
+            f"{op.name} from element {{0}} reaches outside a tensor of {{1}} elements; those "
+            f"beyond it {effect}. Use pl.set_validshape for a tail"
+        )
+        sides = tile_matrix(cx, op.tile), tensor_matrix(cx, op, offsets)
+        dst, src = reversed(sides) if op.WRITES_TENSOR else sides
+        if src.space is pl.MemorySpace.Acc:
+            src = converted(cx, op, src, (spec.dtype, op.tensor_type.dtype), rows, columns, fault)
+        adds = op.tensor_type.dtype if op.atomic else None
+
+        def copy() -> None:
+            copy_matrix(cx, dst, src, rows, columns, fault=fault, overrun=overrun, adds=adds)
+
+        if op.borrows:
+            loan = plan_loan(cx, *sides, rows, columns)
+            borrow = store_lent if op.WRITES_TENSOR else deferred_copies.lend
+            cx.if_(loan.tile.lines > 0, lambda: borrow(cx, loan), copy)
+        else:
+            copy()
+        has_runs = spec.effective_layout in (pl.TensorLayout.NZ, pl.TensorLayout.ZN)
+        if dst.space is pl.MemorySpace.Mat and has_runs:
+            clear_rest_of_runs(cx, dst, rows, columns)
+
+    cx.if_((rows > 0) & (columns > 0), run)
+
+
+@rules.on(pl.InitOutputOp)
+def _init_output(
+    cx: FunctionContext, op: pl.InitOutputOp, tensor: Tensor, offset: Val, size: Val, value: Val
+) -> None:
+    keep_in_step(cx, is_store=True)
+    if cx.module.borrows:
+        deferred_copies.recall_tensor(
+            cx, deferred_copies.run_of(address_of(tensor.base), tensor.size)
+        )
+    base, count, origin = tensor.memory.elements(value.width)
+    start = origin + offset.clamp(-FAR, FAR)
+    stop = start + size.clamp(0, 4 * FAR)
+    end = stop.smin(count)
+
+    def fill_strip(first: Val) -> None:
+        last = (first + _FILL_STRIP).smin(end)
+        interrupts.poll(cx, last - first)
+        cx.for_(first, last, 1, lambda k: base.at(k * (value.width // 8)).store(value))
+
+    cx.for_(start.smax(0), end, _FILL_STRIP, fill_strip, plain=True)
+    overrun = cx.site(
+        f"{op.name} from element {{0}} reaches outside a tensor of {{1}} elements; those beyond "
+        "it are not written"
+    )
+    cx.if_(
+        (size > 0) & ((start < 0) | (stop > count)),
+        lambda: cx.warn_of_overrun(overrun, start, count),
+    )
+
+
+def element_index(cx: FunctionContext, op: pl.ElementOp, indices: list[Val], origin: Val) -> Val:
+    """The number of the op's element, if the container's first has the number `origin`."""
+    type_ = op.container_type
+    is_tile = isinstance(type_, pl.TileType)
+    strides = type_.data.strides if is_tile else cx.lowered[op.operands[0]].strides
+    if op.flat or len(indices) != len(strides):
+        strides = [1]
+    is_plain = origin.known == 0 and [cx.index(stride).known for stride in strides] == [1]
+    return indices[0] if is_plain else flat_index(indices, strides, origin)
+
+
+def _access_element(
+    cx: FunctionContext,
+    op: pl.ElementOp,
+    container: Tensor | Tile,
+    indices: list[Val],
+    value: Val | None,
+) -> Any:
+    """Reads or, given a value, writes one element."""
+    type_ = op.container_type
+    size, element = type_.dtype.size, lane_type(type_.dtype)
+
+    def access(pointer: Val) -> list[Val]:
+        if value is None:
+            return [pointer.load(element)]
+        pointer.store(value)
+        return []
+
+    if isinstance(container, Tile):
+        index = element_index(cx, op, indices, cx.constant(0))
+        address = displace(container.address, index, size)
+        cx.require(
+            address.compare("ule", abi.VEC_BYTES - size),
+            f"{op.name} of element {{0}} of a tile is outside on-chip memory",
+            index,
+        )
+        area = deferred_copies.run_of(address, cx.constant(size))
+        if value is None:
+            return access(deferred_copies.find(cx, area)[0])
+        deferred_copies.recall(cx, area)
+        return access(cx.vec(address))
+
+    base, count, origin = container.memory.elements(8 * size)
+    index = element_index(cx, op, indices, origin)
+
+    def outside() -> list[Val]:
+        effect = "it reads as zero" if value is None else "nothing is written"
+        message = f"{op.name} of element {{0}} is outside a tensor of {{1}} elements; {effect}"
+        cx.warn_of_overrun(cx.site(message), index, count)
+        return [cx.constant(0, element)] if value is None else []
+
+    def inside() -> list[Val]:
+        pointer = base.at(index * size)
+        if value is None:
+            deferred_copies.run_merged_sweep(cx)
+        elif cx.module.borrows:
+            deferred_copies.recall_tensor(
+                cx, deferred_copies.run_of(address_of(pointer), cx.constant(size))
+            )
+        return access(pointer)
+
+    return cx.if_(index.compare("ult", count), inside, outside)
+
+
+@rules.on(pl.GetValOp)
+def _getval(
+    cx: FunctionContext, op: pl.GetValOp, container: Tensor | Tile, indices: list[Val]
+) -> Val:
+    (value,) = _access_element(cx, op, container, indices, None)
+    return value.ne(0) if op.container_type.dtype is DataType.BOOL else value
+
+
+@rules.on(pl.SetValOp)
+def _setval(
+    cx: FunctionContext, op: pl.SetValOp, container: Tensor | Tile, indices: list[Val], value: Val
+) -> None:
+    _access_element(cx, op, container, indices, value.resize(8) if value.width == 1 else value)

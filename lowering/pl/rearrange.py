@@ -1,0 +1,105 @@
+"""Padding and transposing tiles."""
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering.emit.builder import Val, concatenate, int_type
+from pypto_mlir.lowering.emit.context import FunctionContext, rules
+from pypto_mlir.lowering.emit.nans import INFINITY_BITS
+from pypto_mlir.lowering.emit.types import Tile
+from pypto_mlir.lowering.pl.rowwise import (
+    STRIP_BYTES,
+    Place,
+    Routine,
+    load_bits,
+    store_first,
+    tile_routine,
+)
+
+_BLOCK = 8
+"""The side of the squares that are transposed in registers."""
+
+_FLOAT_LIMITS = {
+    **{dtype: (bits | (1 << (dtype.width - 1)), bits) for dtype, bits in INFINITY_BITS.items()},
+    DataType.FP8E4M3FN: (0xFE, 0x7E),
+    DataType.FP8E5M2: (0xFC, 0x7C),
+    DataType.FP8E8M0: (0x00, 0xFE),
+    DataType.HF8: (0xEF, 0x6F),
+}
+
+
+def _pad_bits(spec: pl.TileSpec) -> int:
+    lowest, highest = _FLOAT_LIMITS.get(spec.dtype) or spec.dtype.limits
+    return {pl.TilePad.zero: 0, pl.TilePad.max: highest, pl.TilePad.min: lowest}[spec.pad]
+
+
+@tile_routine(even_if_empty=True)
+def _fill_pad(
+    routine: Routine, out: Place, src: Place, height: Val, width: Val, pad: Val, *, size: int
+) -> None:
+    cx, strip = routine.cx, STRIP_BYTES // size
+    rows, columns = routine.rows.smin(height), routine.columns.smin(width)
+    target, original = (
+        routine.span(out, height, width * size),
+        routine.span(src, rows, columns * size),
+    )
+    moves = src.address.ne(out.address) | src.pitch.ne(out.pitch)
+
+    def copy() -> None:
+        source = routine.apart(original, target)
+
+        def copy_strip(row: Val, start: Val) -> None:
+            values = load_bits(source.at(row, start * size), size, strip)
+            store_first(target.at(row, start * size), values, columns - start)
+
+        def copy_row(row: Val) -> None:
+            cx.for_(0, columns, strip, lambda start: copy_strip(row, start))
+
+        cx.for_(0, rows, 1, copy_row)
+
+    def pad_row(row: Val) -> None:
+        def pad_strip(start: Val) -> None:
+            store_first(target.at(row, start * size), pad.splat(strip), width - start)
+
+        cx.for_((row < rows).select(columns, 0), width, strip, pad_strip)
+
+    cx.if_(moves, copy)
+    cx.for_(0, height, 1, pad_row)
+
+
+@rules.on(pl.FillPadOp)
+def _lower_fill_pad(cx: FunctionContext, op: pl.FillPadOp, *_: Tile) -> None:
+    out = pl.tile_type_of(op.out).data
+    pad = cx.constant(_pad_bits(out), int_type(out.dtype.width))
+    _fill_pad(cx, op.src, op.out, op.src, *out.shape, pad, size=out.dtype.size)
+
+
+@tile_routine()
+def _transpose(routine: Routine, out: Place, src: Place, *, size: int) -> None:
+    cx, rows, columns = routine.cx, routine.rows, routine.columns
+    target = routine.span(out, columns, rows * size)
+    source = routine.apart(routine.span(src, rows, columns * size), target)
+    block_rows, block_columns = rows & -_BLOCK, columns & -_BLOCK
+
+    def move_block(row: Val, column: Val) -> None:
+        block = concatenate(
+            [load_bits(source.at(row + k, column * size), size, _BLOCK) for k in range(_BLOCK)]
+        )
+        for k in range(_BLOCK):
+            target.at(column + k, row * size).store(block.shuffle(range(k, _BLOCK**2, _BLOCK)))
+
+    def move_blocks(row: Val) -> None:
+        cx.for_(0, block_columns, _BLOCK, lambda column: move_block(row, column))
+
+    def move_rest(row: Val) -> None:
+        def move(column: Val) -> None:
+            target.at(column, row * size).store(source.element(row, column, size))
+
+        cx.for_((row < block_rows).select(block_columns, 0), columns, 1, move)
+
+    cx.for_(0, block_rows, _BLOCK, move_blocks)
+    routine.each_row(move_rest)
+
+
+@rules.on(pl.TransposeOp)
+def _lower_transpose(cx: FunctionContext, op: pl.TransposeOp, *_: Tile) -> None:
+    _transpose(cx, op.src, op.out, op.src, size=pl.tile_type_of(op.src).dtype.size)

@@ -1,0 +1,68 @@
+"""Structs, as pointers to stack memory. LLVM keeps fields in registers where it can."""
+
+from typing import Any
+
+from xdsl.dialects.builtin import i1
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.emit.builder import POINTER, Val
+from pypto_mlir.lowering.emit.context import FunctionContext, rules
+from pypto_mlir.lowering.emit.types import lane_type
+
+
+def cleared(cx: FunctionContext, type_: pl.StructType | pl.StructArrayType) -> Val:
+    storage = cx.stack(pl.struct_bytes(type_))
+    cx.clear(storage, pl.struct_bytes(type_))
+    return storage
+
+
+@rules.on(pl.MakeStructOp)
+def _make(cx: FunctionContext, op: pl.MakeStructOp) -> Val:
+    return cleared(cx, op.result.type)
+
+
+@rules.on(pl.CopyStructOp)
+def _copy(cx: FunctionContext, op: pl.CopyStructOp, dst: Val, src: Val) -> None:
+    type_: Any = op.dst.type
+    cx.call_intrinsic("memmove", dst, src, cx.constant(type_.data.size), cx.constant(0, i1))
+
+
+def _item(cx: FunctionContext, start: Val, index: Val, length: int, size: int) -> Val:
+    cx.require(index.compare("ult", length), f"index {{0}} is out of range [0, {length})", index)
+    return start.at(index * size)
+
+
+@rules.on(pl.StructAtOp)
+def _at(cx: FunctionContext, op: pl.StructAtOp, array: Val, index: Val) -> Val:
+    type_: Any = op.array.type
+    return _item(cx, array, index, type_.length.data, op.result.type.data.size)
+
+
+def _field(cx: FunctionContext, op: pl.FieldOp, struct: Val, index: Val | None) -> Val:
+    name, dtype, length = op.spec.by_name[op.field.data]
+    start = struct.at(op.spec.offsets[name])
+    return start if index is None else _item(cx, start, index, length or 1, dtype.size)
+
+
+@rules.on(pl.GetFieldOp)
+def _get(cx: FunctionContext, op: pl.GetFieldOp, struct: Val, index: Val | None) -> Val:
+    dtype = op.spec.by_name[op.field.data].dtype
+    value = _field(cx, op, struct, index).load(lane_type(dtype))
+    return value.ne(0) if dtype is DataType.BOOL else value
+
+
+@rules.on(pl.SetFieldOp)
+def _set(
+    cx: FunctionContext, op: pl.SetFieldOp, struct: Val, value: Val, index: Val | None
+) -> None:
+    _field(cx, op, struct, index).store(value.resize(8) if value.width == 1 else value)
+
+
+@rules.on(pl.SsbufOp)
+def _ssbuf(cx: FunctionContext, op: pl.SsbufOp, struct: Val, offset: Val) -> None:
+    message = f"{op.name} of {op.size} bytes at offset {{0}} leaves the {pl.SSBUF_BYTES} of SSBUF"
+    cx.require((offset >= 0) & (offset <= pl.SSBUF_BYTES - op.size), message, offset)
+    shared = cx.field(abi.Core.BLOCK).load(POINTER).at(offset + abi.SSBUF_OFFSET)
+    cx.copy(*((struct, shared) if isinstance(op, pl.SsbufLoadOp) else (shared, struct)), op.size)

@@ -1,0 +1,208 @@
+"""Register loads and stores, each checked against Vec memory and its alignment."""
+
+from collections.abc import Callable
+
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Attribute
+
+from pypto_mlir.dialects import pl, vf
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.emit.builder import Val, int_type, shaped, size_of
+from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
+from pypto_mlir.lowering.emit.types import Tile, displace, register_type
+from pypto_mlir.lowering.vf.mask import as_result, respace
+
+_DUMP_ADDRESS = abi.VEC_BYTES + 1024
+"""Padding, where a store with no active lane goes when its own address is far outside."""
+
+
+def start_of(base: Tile | Val) -> Val:
+    return base.address if isinstance(base, Tile) else base
+
+
+def address_of(op: vf.AddressingOp, base: Tile | Val, offset: Val) -> Val:
+    return displace(start_of(base), offset, vf.dtype_of(op.operands[0]).size)
+
+
+def fits(address: Val, size: int, alignment: int) -> Val:
+    """Whether `size` bytes at `address` are aligned and inside Vec memory."""
+    if address.known is not None or alignment == 1:
+        return (address & (alignment - 1)).eq(0) & address.compare("ule", abi.VEC_BYTES - size)
+    # Rotating moves any misaligned bits to the top, so that one comparison tests both.
+    rotated = address.intrinsic("fshr", address, alignment.bit_length() - 1)
+    return rotated.compare("ule", (abi.VEC_BYTES - size) // alignment)
+
+
+def _bad_address(cx: FunctionContext, size: int, alignment: int) -> Val:
+    assert cx.op is not None
+    return cx.site(
+        f"{cx.op.name} at byte address {{0}} is misaligned or outside on-chip memory: its {size} "
+        f"bytes must start at a multiple of {alignment} and lie within the {abi.VEC_BYTES} of Vec"
+    )
+
+
+def _check(cx: FunctionContext, address: Val, size: int, alignment: int) -> None:
+    if cx.memory.CHECKS_WHOLE_ACCESSES and (valid := fits(address, size, alignment)).known != 1:
+        cx.require(valid, _bad_address(cx, size, alignment), address)
+
+
+def load_lanes(cx: FunctionContext, address: Val, type_: Attribute, alignment: int) -> Val:
+    _check(cx, address, size_of(type_), alignment)
+    return cx.memory.load(address, type_, alignment)
+
+
+def store_lanes(
+    cx: FunctionContext, address: Val, data: Val, active: Val | None, alignment: int
+) -> None:
+    """Stores the active lanes of a vector. Only those need to lie inside Vec memory."""
+    unit, size = data.width // 8, size_of(data.type)
+
+    def check_lanes(lanes: Val) -> Val:
+        bits = lanes.bitcast(int_type(data.lanes or 0)).resize(vf.REGISTER_BYTES)
+        return _edge_address(cx, _bad_address(cx, size, alignment), address, bits, unit, alignment)
+
+    if active is None:
+        _check(cx, address, size, alignment)
+    else:
+        (address,) = cx.if_(
+            fits(address, size, alignment),
+            lambda: [address],
+            lambda: [cx.memory.at_the_edge(address, active, check_lanes)],
+        )
+    cx.memory.store(address, data, active)
+
+
+@support(*COLD)
+def _edge_address(
+    cx: FunctionContext, site: Val, address: Val, bits: Val, unit: Val, alignment: Val
+) -> Val:
+    def zeros(name: str) -> Val:
+        return cx.intrinsic(name, [bits, cx.constant(0, i1)], bits.type).resize(64)
+
+    first = address + zeros("cttz") * unit
+    end = address + (bits.width - zeros("ctlz")) * unit
+    inside = (first >= 0) & (end <= abi.VEC_BYTES) & (first < end)
+    cx.require((address & (alignment - 1)).eq(0) & (inside | bits.eq(0)), site, address)
+    return bits.eq(0).select(_DUMP_ADDRESS, address)
+
+
+def _load_units(cx: FunctionContext, address: Val, size: int, unit: int) -> Val:
+    """`size` bytes as integers of `unit` bytes. Less than a block is aligned to its own size."""
+    type_ = shaped(int_type(8 * unit), size // unit)
+    return load_lanes(cx, address, type_, min(size, pl.BLOCK_BYTES))
+
+
+def store_mask_bits(cx: FunctionContext, address: Val, mask: Val, spacing: int) -> None:
+    """Writes every `spacing`-th bit of a mask, aligned to the size that this makes."""
+    count = vf.REGISTER_BYTES // spacing
+    store_lanes(cx, address, respace(mask, spacing).bitcast(int_type(count)), None, count // 8)
+
+
+def _join(low: Val, high: Val) -> Val:
+    """Lanes of twice the width. LLVM does better with this than with an interleaving shuffle."""
+    return low.resize(2 * low.width) | (high.resize(2 * low.width) << low.width)
+
+
+def _halves(units: Val) -> list[Val]:
+    """The even and the odd lanes."""
+    pairs = units.view(int_type(2 * units.width))
+    return [pairs.resize(units.width), pairs.lshr(units.width).resize(units.width)]
+
+
+_LOADS: dict[str, tuple[Callable[[int], int], Callable[[Val, int], Val]]] = {
+    "BRC": (lambda unit: unit, lambda units, lanes: units.shuffle([0] * lanes)),
+    "US": (lambda _: 128, lambda units, _: _join(units, units)),
+    "DS": (lambda _: 512, lambda units, _: _halves(units)[0]),
+    "UNPK": (lambda _: 128, lambda units, _: units.resize(2 * units.width)),
+    "UNPK4": (lambda _: 64, lambda units, _: units.resize(32)),
+    "BLK": (lambda _: 32, lambda units, lanes: units.shuffle([*range(lanes // 8)] * 8)),
+    "E2B": (
+        lambda unit: 8 * unit,
+        lambda units, lanes: units.shuffle([8 * lane // lanes for lane in range(lanes)]),
+    ),
+}
+"""By family: the bytes read for a size of unit, and how they fill a register of so many units."""
+
+
+def bytes_loaded(op: vf.LoadAlignOp | vf.LoadMaskOp) -> int:
+    dist = op.dist.data
+    if isinstance(op, vf.LoadMaskOp):
+        return {"NORM": 32, "US": 16, "DS": 64}[dist.name]
+    if dist is vf.LoadDist.NORM:
+        return vf.REGISTER_BYTES
+    return _LOADS[dist.family][0](dist.unit(op.result.type.dtype))
+
+
+@rules.on(vf.OffsetOp)
+def _offset(cx: FunctionContext, op: vf.OffsetOp, base: Tile | Val, offset: Val) -> Val:
+    if op.bytes is None:
+        return address_of(op, base, offset)
+    return displace(start_of(base), offset, 1)
+
+
+@rules.on(vf.LoadAlignOp)
+def _load_align(cx: FunctionContext, op: vf.LoadAlignOp, base: Tile | Val, offset: Val) -> Val:
+    address, dist, dtype = address_of(op, base, offset), op.dist.data, op.result.type.dtype
+    if dist is vf.LoadDist.NORM:
+        return load_lanes(cx, address, register_type(dtype), pl.BLOCK_BYTES)
+    (size, spread), unit = _LOADS[dist.family], dist.unit(dtype)
+    units = _load_units(cx, address, size(unit), unit)
+    return spread(units, vf.REGISTER_BYTES // unit).bitcast(register_type(dtype))
+
+
+@rules.on(vf.LoadPairOp)
+def _load_pair(cx: FunctionContext, op: vf.LoadPairOp, base: Tile | Val, offset: Val) -> list[Val]:
+    address, dtype = address_of(op, base, offset), op.even.type.dtype
+    units = _load_units(cx, address, 2 * vf.REGISTER_BYTES, op.dist.data.unit(dtype))
+    return [half.bitcast(register_type(dtype)) for half in _halves(units)]
+
+
+@rules.on(vf.LoadMaskOp)
+def _load_mask(cx: FunctionContext, op: vf.LoadMaskOp, base: Tile | Val, offset: Val) -> Val:
+    size = bytes_loaded(op)
+    flags = _load_units(cx, address_of(op, base, offset), size, 1)
+    bits = [bit * 8 * size // vf.REGISTER_BYTES for bit in range(vf.REGISTER_BYTES)]
+    tested = flags.shuffle([bit // 8 for bit in bits]) & cx.table(
+        [1 << (bit % 8) for bit in bits], 8
+    )
+    return as_result(tested.ne(0), op.result)
+
+
+@rules.on(vf.StoreAlignOp)
+def _store_align(
+    cx: FunctionContext,
+    op: vf.StoreAlignOp,
+    base: Tile | Val,
+    offset: Val,
+    src: Val,
+    mask: Val | None,
+) -> None:
+    address, family, unit = address_of(op, base, offset), op.dist.data.family, op.mask_spacing
+    units = src if src.width == 8 * unit and family == "NORM" else src.view(int_type(8 * unit))
+    if family == "FIRST_ELEMENT":
+        store_lanes(cx, address, units.lane(0), None, unit)
+        return
+    kept = units.resize(units.width // {"NORM": 1, "PACK": 2, "PACK4": 4}[family])
+    store_lanes(cx, address, kept, None if mask is None else respace(mask, unit), pl.BLOCK_BYTES)
+
+
+@rules.on(vf.StorePairOp)
+def _store_pair(
+    cx: FunctionContext, op: vf.StorePairOp, base: Tile | Val, offset: Val, even: Val, odd: Val
+) -> None:
+    unit = int_type(8 * op.dist.data.unit(vf.dtype_of(op.even)))
+    pairs = _join(even.view(unit), odd.view(unit))
+    store_lanes(cx, address_of(op, base, offset), pairs, None, pl.BLOCK_BYTES)
+
+
+@rules.on(vf.StoreMaskOp)
+def _store_mask(
+    cx: FunctionContext, op: vf.StoreMaskOp, base: Tile | Val, offset: Val, src: Val
+) -> None:
+    spacing = 2 if op.dist.data is vf.StoreDist.PACK else 1
+    store_mask_bits(cx, address_of(op, base, offset), src, spacing)
+
+
+@rules.on(vf.MemBarOp)
+def _mem_bar(cx: FunctionContext, op: vf.MemBarOp) -> None:
+    pass

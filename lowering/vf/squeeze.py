@@ -1,0 +1,136 @@
+"""Compacting lanes, and the chain that appends them to memory."""
+
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import IntegerAttr, i1, i8, i32, i64
+
+from pypto_mlir.dialects import pl, upstream, vf
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.emit.builder import Val, int_type, shaped
+from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
+from pypto_mlir.lowering.emit.types import Tile
+from pypto_mlir.lowering.numerics.bitmasks import WORD_LANES, MaskWords, each_set_bit
+from pypto_mlir.lowering.vf.mask import respace
+from pypto_mlir.lowering.vf.memory import fits, start_of, store_lanes
+from pypto_mlir.lowering.vf.unaligned import first_lanes
+
+_CHUNK_BYTES = 64
+"""What one compress instruction takes."""
+
+
+class _Unsqueezed(NamedTuple):
+    """The result of a squeeze that is left to its store, which needs no register for it."""
+
+    src: Val
+    mask: MaskWords
+
+
+def _store_first(cx: FunctionContext, pointer: Val, values: Val, count: Val) -> None:
+    """A blend would have to load what the last store wrote, and wait for it."""
+    assert values.lanes
+    bits = cx.intrinsic("x86.bmi.bzhi.64", [cx.constant(-1), count], i64)
+    active = bits.resize(values.lanes).bitcast(shaped(i1, values.lanes))
+    operands = [values.ssa, pointer.ssa, active.ssa]
+    alignment = {"alignment": IntegerAttr(1, i32)}
+    cx.insert(upstream.MaskedStoreOp.create(operands=operands, properties=alignment))
+
+
+@support("alwaysinline")
+def _compress_chunks(cx: FunctionContext, out: Val, src: Val, *words: Val, unit: int) -> None:
+    mask = MaskWords(words, vf.REGISTER_BYTES // unit)
+    end, per_chunk = cx.constant(0), _CHUNK_BYTES // unit
+    for start in range(0, mask.lanes, per_chunk):
+        chunk, chosen = (
+            src.shuffle(range(start, start + per_chunk)),
+            mask.booleans(start, per_chunk),
+        )
+        packed = cx.intrinsic("experimental.vector.compress", [chunk, chosen, chunk], chunk.type)
+        count = chosen.bitcast(int_type(per_chunk)).resize(64).intrinsic("ctpop")
+        _store_first(cx, out.at(end), packed, count)
+        end += count * unit
+
+
+@support("noinline")
+def _compress_lanes(cx: FunctionContext, out: Val, lanes: Val, *words: Val, unit: int) -> None:
+    def keep_word(source: Val, word: Val, end: Val) -> Val:
+        def keep(lane: Val, end: Val) -> list[Val]:
+            end.store(source.at(lane * unit).load(int_type(8 * unit)))
+            return [end.at(unit)]
+
+        return each_set_bit(cx, word, keep, [end])[0]
+
+    for number, word in enumerate(words):
+        out = keep_word(lanes.at(number * WORD_LANES * unit), word, out)
+
+
+def _compress(cx: FunctionContext, out: Val, src: Val, mask: MaskWords) -> None:
+    """Writes the active lanes, and nothing after them."""
+    unit = vf.REGISTER_BYTES // mask.lanes
+    if cx.target.compresses_bytes or (cx.target.has_wide_vectors and unit == 4):
+        _compress_chunks(cx, out, src.bits(), *mask.words, unit=unit)
+    else:
+        lanes = cx.stack(vf.REGISTER_BYTES)
+        lanes.store(src)
+        _compress_lanes(cx, out, lanes, *mask.words, unit=unit)
+
+
+def squeezed(cx: FunctionContext, src: Val, mask: MaskWords) -> Val:
+    out = cx.stack(vf.REGISTER_BYTES)
+    cx.clear(out, vf.REGISTER_BYTES)
+    _compress(cx, out, src, mask)
+    return out.load(src.type)
+
+
+def _is_only_stored(op: vf.SqueezeOp) -> bool:
+    """Whether the result's one use is the store that also takes this op's pending count."""
+    use, later = op.result.get_unique_use(), op.next_op
+    while later and not isinstance(later, vf.SqueezeStoreOp):
+        if later.regions or isinstance(later, vf.SqueezeOp | pl.CallOp):
+            return False
+        later = later.next_op
+    return use is not None and use.operation is later
+
+
+@rules.on(vf.SqueezeOp)
+def _squeeze(
+    cx: FunctionContext, op: vf.SqueezeOp, src: Val, mask: Val | None
+) -> Val | _Unsqueezed:
+    unit = op.mask_spacing
+    words = None if mask is None else MaskWords.of(respace(mask, unit))
+    if op.mode.data is vf.SqueezeMode.STORE_REG:
+        if words and _is_only_stored(op):
+            return _Unsqueezed(src, words)
+        size = words.active_count() * unit if words else vf.REGISTER_BYTES
+        cx.field(abi.Core.PENDING_SQUEEZE).store(size + 1)
+    return squeezed(cx, src, words) if words else src
+
+
+@rules.on(vf.SqueezeStoreOp)
+def _squeeze_store(
+    cx: FunctionContext, op: vf.SqueezeStoreOp, base: Tile | Val, src: Val | _Unsqueezed
+) -> None:
+    pending, written = cx.field(abi.Core.PENDING_SQUEEZE), cx.field(abi.Core.SQUEEZED_BYTES)
+    offset, unit = written.load(), vf.dtype_of(op.src).size
+    address = start_of(base) + offset
+
+    def store(kept: Val) -> None:
+        store_lanes(cx, address, kept.view(i8), first_lanes(cx, size, 1), unit)
+
+    if isinstance(src, _Unsqueezed):
+        size = src.mask.active_count() * unit
+
+        def append() -> None:
+            out = cx.vec(address)
+            cx.if_(src.mask.any(), lambda: _compress(cx, out, *src))
+
+        cx.if_(fits(address, vf.REGISTER_BYTES, unit), append, lambda: store(squeezed(cx, *src)))
+    else:
+        size = pending.load() - 1
+        cx.require(
+            size >= 0,
+            "this squeeze store has nothing pending: each one needs a vf.squeeze in mode "
+            "STORE_REG of its own before it",
+        )
+        store(src)
+    pending.store(0)
+    written.store(offset + size)

@@ -1,0 +1,1 @@
+"""Analyses that passes and the lowering share. None changes the IR."""

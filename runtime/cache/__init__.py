@@ -1,0 +1,1 @@
+"""Native code for a module, from the disk cache or else from the compiler."""

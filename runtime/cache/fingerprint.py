@@ -1,0 +1,134 @@
+"""Keys for the cache: digests of all that shapes a piece of native code."""
+
+import dataclasses
+import hashlib
+import importlib.util
+import os
+import struct
+import sys
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from functools import cache
+from typing import Any
+
+from xdsl.ir import Attribute, Block, Data, Operation, ParametrizedAttribute, SSAValue
+
+from pypto_mlir import errors
+from pypto_mlir.dialects.limits import deep_recursion
+from pypto_mlir.lowering import libllvm
+
+_LAYERS = ("dialects", "passes", "lowering", "runtime")
+"""What the frontend does shows in the IR."""
+
+
+def _source_files() -> Iterator[str]:
+    root = os.path.dirname(errors.__file__)
+    for layer in _LAYERS:
+        for parent, _, names in os.walk(os.path.join(root, layer)):
+            yield from (os.path.join(parent, name) for name in names if name.endswith(".py"))
+
+
+def _own_code() -> bytes | None:
+    """The version number would miss the edits to an editable install."""
+    digest, paths = hashlib.sha256(), sorted(_source_files())
+    try:
+        for path in paths:
+            with open(path, "rb", buffering=0) as file:
+                digest.update(os.path.basename(path).encode() + b"\0" + file.read() + b"\0")
+    except OSError:
+        return None
+    return digest.digest() if paths else None
+
+
+_CODE_AT_IMPORT = _own_code()
+
+
+def compiler_is_unchanged() -> bool:
+    """After an edit, this process may be running a mixture of old and new modules."""
+    return _own_code() == _CODE_AT_IMPORT
+
+
+def _installation(package: str) -> list[tuple[str, int, int]]:
+    """Tells builds of a package apart, far sooner than `importlib.metadata` finds its version."""
+    spec = importlib.util.find_spec(package)
+    return sorted(
+        (entry.name, entry.stat().st_size, entry.stat().st_mtime_ns)
+        for folder in (spec and spec.submodule_search_locations) or ()
+        for entry in os.scandir(folder)
+        if entry.name.endswith(".py")
+    )
+
+
+@cache
+def _toolchain() -> str:
+    if _CODE_AT_IMPORT is None:
+        raise OSError("the compiler's source cannot be read")
+    packages = [_installation(package) for package in ("xdsl", "mlir")]
+    host = (sys.platform, sys.version, libllvm.code_generator())
+    return repr((_CODE_AT_IMPORT, packages, host))
+
+
+class _Description:
+    """IR as nested lists, with its locations. Unlike xDSL's text, it keeps every bit of a float."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[SSAValue | Block, int] = {}
+        self._indices: dict[int, int] = {}
+        """By identity, since attributes that compare equal may differ, as 0.0 and -0.0 do."""
+        self.attributes: dict[str, int] = {}
+
+    def _number(self, item: SSAValue | Block) -> int:
+        return self._numbers.setdefault(item, len(self._numbers))
+
+    def _attribute(self, attribute: Any) -> int:
+        if id(attribute) not in self._indices:
+            is_data = isinstance(attribute, Data)
+            assert is_data or isinstance(attribute, ParametrizedAttribute)
+            content = self._plain(attribute.data if is_data else attribute.parameters)
+            text = repr((type(attribute).__name__, attribute.name, content))
+            self._indices[id(attribute)] = self.attributes.setdefault(text, len(self.attributes))
+        return self._indices[id(attribute)]
+
+    def _plain(self, value: Any) -> Any:
+        match value:
+            case Attribute():
+                return {"attribute": self._attribute(value)}
+            case Enum():
+                return type(value).__name__, value.name
+            case float():
+                return {"float": struct.pack("d", value)}
+            case tuple() | list():
+                return [self._plain(item) for item in value]
+            case Mapping():
+                return {"items": self._plain(list(value.items()))}
+            case _ if dataclasses.is_dataclass(value):
+                return self._plain([getattr(value, f.name) for f in dataclasses.fields(value)])
+            case _:
+                return value
+
+    def _value(self, value: SSAValue) -> Any:
+        return self._number(value), value.name_hint, self._attribute(value.type)
+
+    def _block(self, block: Block) -> Any:
+        arguments = [(self._value(value), self._attribute(value.location)) for value in block.args]
+        return self._number(block), arguments, [self.op(op) for op in block.ops]
+
+    def op(self, op: Operation) -> Any:
+        return (
+            op.name,
+            self._attribute(op.location),
+            [self._number(item) for item in (*op.operands, *op.successors)],
+            [self._value(result) for result in op.results],
+            [(name, self._attribute(value)) for name, value in op.properties.items()],
+            [(name, self._attribute(value)) for name, value in op.attributes.items()],
+            [[self._block(block) for block in region.blocks] for region in op.regions],
+        )
+
+
+def key_for(options: str, module: Operation | None = None) -> str:
+    """Raises `OSError` where the compiler cannot be identified, and so nothing may be cached."""
+    description = _Description()
+    with deep_recursion():
+        ops = None if module is None else description.op(module)
+        text = ascii((_toolchain(), options, ops, list(description.attributes)))
+    return hashlib.sha256(text.encode()).hexdigest()

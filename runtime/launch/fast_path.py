@@ -1,0 +1,125 @@
+"""The shortcut for a launch like an earlier one, which skips the checks of its arguments.
+
+The kernel's data has just pushed the interpreter out of the CPU's caches, so those checks would
+take a third as long as a light kernel on half a mebibyte.
+"""
+
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from pypto_mlir.errors import Diagnostic
+from pypto_mlir.runtime.host.stacks import on_large_stack
+from pypto_mlir.runtime.launch.arrays import NUMPY_DATA
+from pypto_mlir.runtime.launch.executable import Launch
+from pypto_mlir.runtime.launch.tensors import fractal_matrices, torch_types, version_bumper
+from pypto_mlir.runtime.settings import environment
+
+_MAX_REMEMBERED = 64
+_SETTINGS = 'setting(b"PYPTO_CHECK"), setting(b"PYPTO_NUM_THREADS"), '
+_PARTS = {
+    np.ndarray: ("{0}.dtype, {0}.shape, {0}.flags.num, ", "NUMPY_DATA[id({0}) >> 3], "),
+    int: ("", "{0}, "),
+    bool: ("", "{0}, "),
+    float: ("", "float_bits({0}), "),  # Unlike floats, these tell the two zeros apart.
+    NoneType: ("", "0, "),
+}
+"""For each type of argument, what it adds to the form of a launch, and its value."""
+_TORCH_PARTS = (
+    "{0}.dtype, {0}.shape, {0}.is_contiguous(), {0}.is_neg(), {0}.storage_offset(), "
+    "{0}.untyped_storage().nbytes(), {0}.is_cpu, ",
+    "{0}.data_ptr(), ",
+)
+_NPU_PARTS = (_TORCH_PARTS[0] + "{0}.device, matrices({0}.untyped_storage()), ", _TORCH_PARTS[1])
+
+
+@lru_cache(maxsize=256)
+def _describer(kinds: tuple[type, ...], on_npu: bool = False) -> Callable[..., Any]:
+    """A function from arguments of just these types to their form and their values.
+
+    The form is all that the checks look at. The values are the addresses and the scalars. A loop
+    over the arguments would take twice as long as this generated code.
+    """
+    names = [f"argument{index}" for index in range(len(kinds))]
+    parts = [_PARTS.get(kind, _NPU_PARTS if on_npu else _TORCH_PARTS) for kind in kinds]
+    form, values = (
+        "".join(part[half].format(name) for part, name in zip(parts, names, strict=True))
+        for half in (0, 1)
+    )
+    fits = " and ".join(f"type({name}) is kind_of_{name}" for name in names) or True
+    scope: dict[str, Any] = {f"kind_of_{n}": kind for n, kind in zip(names, kinds, strict=True)}
+    scope.update(NUMPY_DATA=NUMPY_DATA, setting=environment.get, float_bits=struct.Struct("d").pack)
+    scope["matrices"] = fractal_matrices
+    text = f"lambda {', '.join(names)}: (({_SETTINGS}{form}), ({values})) if {fits} else None"
+    return on_large_stack(lambda: eval(text, scope))
+
+
+def _has_shortcut(value: Any) -> bool:
+    """The form leaves out the conjugate bit, which only a complex tensor can have."""
+    return type(value) in _PARTS or (type(value) in torch_types and not value.is_complex())
+
+
+def _has_memory(tensor: Any) -> bool:
+    """For a tensor of a form that has been checked. Without memory, its address is its offset."""
+    return tensor.data_ptr() > tensor.storage_offset() * tensor.itemsize
+
+
+def with_shortcut(
+    launch_anew: Callable[..., tuple[Callable[[], bool] | None, Launch]],
+) -> Callable[..., None]:
+    """`launch_anew` checks its arguments, and tells what it has run.
+
+    It also gives a test of whether that code is still current, unless it has had to bind arguments.
+    """
+    known: dict[Any, Any] = {}
+    latest: Any = (_describer(()), None, None, None, None)
+
+    def check_and_launch(arguments: tuple[Any, ...], /, **keywords: Any) -> None:
+        nonlocal latest
+        describe = description = None
+        with suppress(RuntimeError):  # A torch tensor with no storage is about to be refused.
+            if not keywords and all(map(_has_shortcut, arguments)):
+                # Before the launch, during which another thread may change a setting.
+                on_npu = not all(getattr(argument, "is_cpu", True) for argument in arguments)
+                describe = _describer(tuple(map(type, arguments)), on_npu)
+                description = describe(*arguments)
+        try:
+            is_current, launched = launch_anew(*arguments, **keywords)
+        except Diagnostic as error:  # Its text has the kernel's line; the compiler's are noise.
+            raise error.with_traceback(None) from error.__cause__
+        if is_current and description:
+            if len(known) >= _MAX_REMEMBERED:
+                known.clear()
+            latest = known[describe, description[0]] = describe, *description, is_current, launched
+
+    def launch(*arguments: Any, **keywords: Any) -> None:
+        if keywords:
+            return check_and_launch(arguments, **keywords)
+        describe, old_form, old_values, is_current, launched = latest
+        try:
+            form, values = describe(*arguments)
+            if form != old_form:
+                _, _, old_values, is_current, launched = known[describe, form]
+        except (TypeError, RuntimeError, KeyError):  # Other types, no storage, or a new form.
+            is_current = values = None
+        if not (is_current and is_current()):
+            return check_and_launch(arguments)
+        executable, packed, plan, written = launched
+        if values != old_values:
+            packed = bytearray(packed)
+            for index, value in enumerate(values or ()):
+                if value != old_values[index]:
+                    argument = arguments[index]
+                    if type(argument) in torch_types and not _has_memory(argument):
+                        return check_and_launch(arguments)
+                    executable.repack(packed, index, argument, value)
+        for index in written:
+            version_bumper()(arguments[index])
+        executable.run(packed, plan)
+
+    return launch

@@ -1,0 +1,1 @@
+"""What a launch tells its caller: faults, warnings, findings and printed text."""
