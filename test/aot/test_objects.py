@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 
 import pypto_mlir
-from harness import needs_x86
 from pypto_mlir import CompileError, Pipeline
 from pypto_mlir.lowering.target import host_is_x86
 from pypto_mlir.tools import scripts, translate
+from support.cpus import needs_x86
 
 HERE = Path(__file__).parent
 KERNELS = HERE / "kernels.py"

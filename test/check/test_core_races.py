@@ -2,7 +2,7 @@
 
 import pytest
 
-from twins import Twins, lines_of
+from support.checked_cases import Twins, lines_of
 
 BLOCKS = Twins(
     {

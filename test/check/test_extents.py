@@ -2,7 +2,7 @@
 
 import pytest
 
-from twins import Twins
+from support.checked_cases import Twins
 
 EXTENTS = Twins(
     {

@@ -3,10 +3,10 @@
 from types import SimpleNamespace
 
 import pytest
-from snippets import kernel
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.passes.analysis.footprints import Mode, footprint, has_footprint
+from support.kernels import kernel
 
 # A vector function accounts for its own accesses, a dump is no part of the kernel's work, and
 # checked mode announces no store.

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from checked_cases import Cases, VectorCases
 
 import pypto_mlir.language as pl
+from support.checked_cases import Cases, VectorCases
 
 LANES = VectorCases(
     {

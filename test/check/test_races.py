@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from twins import Twins, lines_of
+from support.checked_cases import Twins, lines_of
 
 CORE = Twins(
     {

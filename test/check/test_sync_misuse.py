@@ -3,7 +3,7 @@
 import pytest
 
 from pypto_mlir import KernelError
-from twins import Twins, lines_of
+from support.checked_cases import Twins, lines_of
 
 SYNC = Twins(
     {

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from checked_cases import Cases, VectorCases
 
 import pypto_mlir.language as pl
-from harness import load
-from twins import findings_of, lines_of
+from support.checked_cases import Cases, VectorCases, findings_of, lines_of
+from support.kernels import load
 
 REGISTERS = VectorCases(
     {

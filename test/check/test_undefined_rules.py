@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from harness import load
 from pypto_mlir.dialects import pl as pl_ops
 from pypto_mlir.dialects import vf as vf_ops
 from pypto_mlir.lowering.checks.undefined.pl_ops import TILE_RULES
 from pypto_mlir.lowering.checks.undefined.vf_compute import SPREADING
 from pypto_mlir.lowering.checks.undefined.vf_memory import ACCESSES
 from pypto_mlir.passes.checks.undefined import is_followed
-from twins import findings_of
+from support.checked_cases import findings_of
+from support.kernels import load
 
 _KERNEL = """
 def tile(address, shape=(4, 64), dtype=F32):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from twins import Twins, lines_of
+from support.checked_cases import Twins, lines_of
 
 READ, WRITE = "value = vf.load_align(src)", "vf.store_align(dst, value, lanes)"
 BLOCKS = "vf.store_align(dst, vf.full(1.0), vf.create_mask(), data_copy_mode=mode, block_stride=2)"

@@ -15,15 +15,18 @@ import numpy as np
 import pytest
 
 import pypto_mlir
-import reference
+import reference.pl
+import reference.vf
 from pypto_mlir import language
 from pypto_mlir.dialects import pl, vf
 
 FILES = sorted(Path(__file__).parent.glob("*.mlir"))
 MODELS = {
-    module.name: importlib.import_module(f"reference.{module.name}")
-    for module in pkgutil.iter_modules(reference.__path__)
+    prefix + module.name: importlib.import_module(f"{package.__name__}.{module.name}")
+    for prefix, package in (("", reference.vf), ("tile_", reference.pl))
+    for module in pkgutil.iter_modules(package.__path__)
 }
+"""The modules of `reference`, by the names that the files use."""
 
 
 def raw(array):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from harness import line_of, load
 from pypto_mlir import CompileError, KernelError
+from support.kernels import line_of, load
 
 I64 = pl.DT_INT64
 Words = pl.Tensor[[pl.DYNAMIC], I64]

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from cube_programs import ACC, BEFORE, NAMES, VEC, cube_program, operand, places, tile, up
 
 import pypto_mlir.language as pl
-from harness import assert_same_values, load
 from pypto_mlir import KernelError
-from reference.convert import convert
 from reference.formats import numpy_dtype
+from reference.vf.convert import convert
+from support.cube_programs import ACC, BEFORE, NAMES, VEC, cube_program, operand, places, tile, up
+from support.data import assert_same_values
+from support.kernels import load
 
 
 def acc_values(m, n, r=0, c=0, pitch=64):

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from cube_programs import BEFORE, cube_program, elements, places, up
 
 import pypto_mlir.language as pl
 from pypto_mlir import KernelError, KernelWarning
+from support.cube_programs import BEFORE, cube_program, elements, places, up
 
 rng = np.random.default_rng(0)
 

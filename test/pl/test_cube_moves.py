@@ -2,12 +2,22 @@
 
 import numpy as np
 import pytest
-from cube_programs import BEFORE, NAMES, VEC, cube_program, elements, operand, places, tile, up
 
 import pypto_mlir.language as pl
-from harness import load
 from pypto_mlir import KernelError, KernelWarning
 from reference.formats import numpy_dtype
+from support.cube_programs import (
+    BEFORE,
+    NAMES,
+    VEC,
+    cube_program,
+    elements,
+    operand,
+    places,
+    tile,
+    up,
+)
+from support.kernels import load
 
 Space = pl.MemorySpace
 

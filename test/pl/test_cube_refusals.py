@@ -1,11 +1,11 @@
 """What the frontend refuses on the cube side. The verifiers' own cases are lit tests."""
 
 import pytest
-from cube_programs import NAMES, tile
 
 import pypto_mlir.language as pl
-from harness import line_of, load
 from pypto_mlir import CompileError
+from support.cube_programs import NAMES, tile
+from support.kernels import line_of, load
 
 
 def translate(line, core="cube", pipeline="pl.pipeline.PipelineConfig()"):

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from harness import ended_by_ctrl_c, line_of, load
 from pypto_mlir import CompileError, KernelError
 from pypto_mlir.dialects.conversions import conversions_in
+from support.kernels import ended_by_ctrl_c, line_of, load
 
 CUT = "=> Output was cut: a core keeps 1 MiB of printed values per launch\n"
 

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from harness import FLOAT8, NUMBERS, load
 from pypto_mlir import CompileError, KernelError, KernelWarning
 from pypto_mlir.dialects.float_values import decode, encode_hf8
 from reference.formats import numpy_dtype
+from support.data import FLOAT8, NUMBERS
+from support.kernels import load
 
 X = np.arange(32, dtype=np.int32).reshape(4, 8)
 

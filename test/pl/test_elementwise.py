@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import NUMBERS, assert_same_values, generators, random_lanes
-from reference.arithmetic import sum_of
+from reference.vf.arithmetic import sum_of
+from support.data import NUMBERS, assert_same_values, generators, random_lanes
 
 I64 = pl.DT_INT64
 

@@ -5,11 +5,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import pypto_pro.language as pl
-from guard_pages import guarded_copy
-from harness import AVX512, load
-from kernel_programs import check
+from fuzz.aliasing_kernels import check
 from pypto_mlir import KernelError
 from pypto_mlir.language import Vf as vf
+from support.cpus import AVX512
+from support.guard_pages import guarded_copy
+from support.kernels import load
 
 I32 = pl.DT_INT32
 Words = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], I32]

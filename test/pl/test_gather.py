@@ -1,6 +1,11 @@
 import numpy as np
 import pytest
-from tile_programs import (
+
+import pypto_mlir.language as pl
+from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
+from reference.pl import gather as reference
+from support.data import NUMBERS
+from support.tile_programs import (
     At,
     TileProgram,
     compile_only,
@@ -9,11 +14,6 @@ from tile_programs import (
     valid_shapes,
     zeroed_memory,
 )
-
-import pypto_mlir.language as pl
-from harness import NUMBERS
-from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
-from reference import tile_gather as reference
 
 I16, U16, I32, U32 = pl.DT_INT16, pl.DT_UINT16, pl.DT_INT32, pl.DT_UINT32
 SHAPE, SRC, APART = (4, 64), 1024, 16384

@@ -1,6 +1,10 @@
 import numpy as np
 import pytest
-from tile_programs import (
+
+import pypto_mlir.language as pl
+from reference.pl.histogram import histogram
+from support.kernels import load
+from support.tile_programs import (
     At,
     TileProgram,
     random_memory,
@@ -8,10 +12,6 @@ from tile_programs import (
     valid_shapes,
     zeroed_memory,
 )
-
-import pypto_mlir.language as pl
-from harness import load
-from reference.tile_histogram import histogram
 
 U16, U32 = pl.DT_UINT16, pl.DT_UINT32
 TOP, LOW = (f"pl.histogram(dst, src, idx, is_msb={is_msb})" for is_msb in (True, False))

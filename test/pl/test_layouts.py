@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from snippets import WILD, kernel, numbers, unpack
 
 import pypto_mlir.language as pl
-from harness import line_of
 from pypto_mlir import CompileError, KernelError, KernelWarning
+from support.data import WILD, numbers, unpack
+from support.kernels import kernel, line_of
 
 ND, DN, NZ, ZN = pl.ND, pl.DN, pl.NZ, pl.ZN
 F4, U8, F16, F32 = pl.DT_FP4E2M1, pl.DT_UINT8, pl.DT_FP16, pl.DT_FP32

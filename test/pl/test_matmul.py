@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from harness import AVX512, compiled_with, line_of, load
 from pypto_mlir import CompileError, KernelError
 from reference.formats import numpy_dtype
+from support.cpus import AVX512, compiled_with
+from support.kernels import line_of, load
 
 I64, Space = pl.DT_INT64, pl.MemorySpace
 E4M3, E5M2 = pl.DT_FP8E4M3FN, pl.DT_FP8E5M2

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from xdsl.context import Context
 
-from harness import line_of, load
 from pypto_mlir import CompileError
 from pypto_mlir.dialects import pl as dialect
 from pypto_mlir.dialects.verification import verify_module
 from pypto_mlir.lowering.pipeline import HostPipelinePass
 from pypto_mlir.passes.pl.mutex import AutoMutexPass
+from support.kernels import line_of, load
 
 COPY = """
 ring = group(0, "auto", 2)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from harness import line_of, load
 from pypto_mlir import CompileError, KernelError
+from support.kernels import line_of, load
 
 Words = pl.Tensor[[pl.DYNAMIC], pl.DT_INT64]
 

@@ -1,6 +1,11 @@
 import numpy as np
 import pytest
-from tile_programs import (
+
+import pypto_mlir.language as pl
+from pypto_mlir.errors import InvalidArgument, InvalidType, KernelError
+from reference.pl.rearrange import fillpad
+from support.data import NUMBERS
+from support.tile_programs import (
     At,
     TileProgram,
     compile_only,
@@ -9,11 +14,6 @@ from tile_programs import (
     valid_shapes,
     zeroed_memory,
 )
-
-import pypto_mlir.language as pl
-from harness import NUMBERS
-from pypto_mlir.errors import InvalidArgument, InvalidType, KernelError
-from reference.tile_rearrange import fillpad
 
 F32 = pl.DT_FP32
 DTYPES = [*(dtype for dtype in NUMBERS if dtype.size < 8), pl.DT_FP8E4M3FN, pl.DT_FP8E5M2]

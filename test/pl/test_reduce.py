@@ -1,6 +1,11 @@
 import numpy as np
 import pytest
-from tile_programs import (
+
+import pypto_mlir.language as pl
+from pypto_mlir.errors import InvalidArgument, InvalidType, KernelError
+from reference.pl.reduce import REDUCTIONS
+from support.data import NUMBERS
+from support.tile_programs import (
     At,
     TileProgram,
     compile_only,
@@ -9,11 +14,6 @@ from tile_programs import (
     valid_shapes,
     zeroed_memory,
 )
-
-import pypto_mlir.language as pl
-from harness import NUMBERS
-from pypto_mlir.errors import InvalidArgument, InvalidType, KernelError
-from reference.tile_reduce import REDUCTIONS
 
 F16, F32, I32 = pl.DT_FP16, pl.DT_FP32, pl.DT_INT32
 ROW_SUMS = [pl.DT_INT16, I32, pl.DT_INT64, pl.DT_UINT64, F16, F32]

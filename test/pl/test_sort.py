@@ -1,6 +1,11 @@
 import numpy as np
 import pytest
-from tile_programs import (
+
+import pypto_mlir.language as pl
+from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
+from reference.formats import numpy_dtype
+from reference.pl.sort import merge, sort32
+from support.tile_programs import (
     At,
     TileProgram,
     compile_only,
@@ -9,11 +14,6 @@ from tile_programs import (
     valid_shapes,
     zeroed_memory,
 )
-
-import pypto_mlir.language as pl
-from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
-from reference.formats import numpy_dtype
-from reference.tile_sort import merge, sort32
 
 F16, F32, U32 = pl.DT_FP16, pl.DT_FP32, pl.DT_UINT32
 each_placement = pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from harness import FLOATS, INTEGERS, NUMBERS, U8, assert_same_values, random_lanes
 from pypto_mlir import CompileError, KernelError
-from reference import tile_elementwise as ref
-from tile_bench import SHAPES, SIZE, Bench, Placed, check_all
+from reference.pl import elementwise as ref
+from support.data import FLOATS, INTEGERS, NUMBERS, U8, assert_same_values, random_lanes
+from support.tile_bench import SHAPES, SIZE, Bench, Placed, check_all
 
 F16, BF16, F32 = FLOATS
 I8, I16, I32 = pl.DT_INT8, pl.DT_INT16, pl.DT_INT32

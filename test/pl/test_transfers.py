@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import FLOAT8, NUMBERS, assert_same_bits, generators, line_of, load, random_lanes
 from pypto_mlir import KernelError, KernelWarning
+from support.data import FLOAT8, NUMBERS, assert_same_bits, generators, random_lanes
+from support.kernels import line_of, load
 
 I64 = pl.DT_INT64
 WILD = [-(2**63), -(2**62), -(2**32), -1000, 1000, 2**31, 2**56, 2**58, 2**61, 2**62, 2**63 - 1]

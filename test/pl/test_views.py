@@ -4,13 +4,14 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from snippets import WILD, kernel, numbers, unpack
 
 import pypto_mlir
 import pypto_mlir.language as pl
-from harness import line_of, skip_unless_x86
 from pypto_mlir import CompileError, KernelError, KernelWarning
 from reference.formats import numpy_dtype
+from support.cpus import skip_unless_x86
+from support.data import WILD, numbers, unpack
+from support.kernels import kernel, line_of
 
 
 def test_a_pointer_takes_any_tensor_or_none():

@@ -1,5 +1,1 @@
-"""NumPy models of the ops, which share no arithmetic with the compiler.
-
-A register is an array of 256 bytes in its dtype, and a mask is 256 booleans. Each model has the
-name and the argument order of its `vf` operation, with the hidden input as `old`.
-"""
+"""NumPy models of the ops, which share no arithmetic with the compiler."""

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from harness import VectorProgram, load, program
 from pypto_mlir import CompileError, KernelError
-from reference.memory import create_addr_reg
+from reference.vf.memory import create_addr_reg
+from support.kernels import load
+from support.vector_programs import VectorProgram, program
 
 I32 = pl.DT_INT32
 

@@ -1,24 +1,24 @@
 import numpy as np
 import pytest
-from batches import CPUS, F16_F32, SETTINGS, X16_UP, Batch, assert_lanes, evaluate
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import (
+from pypto_mlir import CompileError, KernelWarning
+from reference.formats import numpy_dtype
+from reference.vf import arithmetic
+from support.cpus import compiled_with
+from support.data import (
     FLOATS,
     INTEGERS,
     NUMBERS,
     U8,
     assert_same_bits,
     assert_same_values,
-    compiled_with,
     generators,
-    load,
-    program,
 )
-from pypto_mlir import CompileError, KernelWarning
-from reference import arithmetic
-from reference.formats import numpy_dtype
+from support.kernels import load
+from support.lanewise_tables import CPUS, F16_F32, SETTINGS, X16_UP, Batch, assert_lanes, evaluate
+from support.vector_programs import program
 
 SIGNED = [pl.DT_INT8, pl.DT_INT16, pl.DT_INT32, pl.DT_INT64, *F16_F32]
 BATCH = Batch(

@@ -3,19 +3,10 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import (
-    MASK,
-    NUMBERS,
-    U8,
-    assert_same_bits,
-    generators,
-    program,
-    random_lanes,
-    random_mask,
-    show_mask,
-)
 from pypto_mlir import CompileError
-from reference import compare
+from reference.vf import compare
+from support.data import NUMBERS, U8, assert_same_bits, generators, random_lanes, random_mask
+from support.vector_programs import MASK, program, show_mask
 
 RELATIONS = ["eq", "ne", "lt", "le", "gt", "ge"]
 

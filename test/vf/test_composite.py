@@ -1,6 +1,21 @@
 import numpy as np
 import pytest
-from batches import (
+from hypothesis import given
+
+import pypto_mlir.language as pl
+from pypto_mlir import CompileError, KernelWarning
+from reference.formats import numpy_dtype
+from reference.vf import composite
+from support.data import (
+    FLOATS,
+    U8,
+    assert_same_bits,
+    assert_same_values,
+    generators,
+    random_lanes,
+    random_mask,
+)
+from support.lanewise_tables import (
     F16_F32,
     SETTINGS,
     X16_UP,
@@ -10,24 +25,7 @@ from batches import (
     evaluate,
     launcher,
 )
-from hypothesis import given
-
-import pypto_mlir.language as pl
-from harness import (
-    FLOATS,
-    MASK,
-    U8,
-    assert_same_bits,
-    assert_same_values,
-    generators,
-    program,
-    random_lanes,
-    random_mask,
-    show_mask,
-)
-from pypto_mlir import CompileError, KernelWarning
-from reference import composite
-from reference.formats import numpy_dtype
+from support.vector_programs import MASK, program, show_mask
 
 F16, F32, I32, U32 = pl.DT_FP16, pl.DT_FP32, pl.DT_INT32, pl.DT_UINT32
 ACCUMULATING = {

@@ -9,29 +9,26 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import (
-    ANY_DTYPE,
-    AVX512,
-    FLOATS,
-    MASK,
-    U8,
-    VectorProgram,
-    assert_same_bits,
-    assert_same_values,
-    compiled_with,
-    generators,
-    load,
-    program,
-    random_lanes,
-    random_mask,
-)
 from pypto_mlir import CompileError
 from pypto_mlir.dialects import vf
 from pypto_mlir.lowering.target import host_is_x86
-from reference import convert
-from reference.convert import EXACT, FIVE, PAIRS
 from reference.formats import bits, numpy_dtype
-from reference.special import CTRL_AT_LAUNCH
+from reference.vf import convert
+from reference.vf.convert import EXACT, FIVE, PAIRS
+from reference.vf.special import CTRL_AT_LAUNCH
+from support.cpus import AVX512, compiled_with
+from support.data import (
+    ANY_DTYPE,
+    FLOATS,
+    U8,
+    assert_same_bits,
+    assert_same_values,
+    generators,
+    random_lanes,
+    random_mask,
+)
+from support.kernels import load
+from support.vector_programs import MASK, VectorProgram, program
 
 F16, BF16, F32, HF8 = pl.DT_FP16, pl.DT_BF16, pl.DT_FP32, pl.DT_HF8
 E4M3, E5M2, I32 = pl.DT_FP8E4M3FN, pl.DT_FP8E5M2, pl.DT_INT32

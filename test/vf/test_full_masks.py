@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from harness import assert_same_bits, program
+from support.data import assert_same_bits
+from support.vector_programs import program
 
 COUNTS = {
     "falling": ("n - i * 64", lambda n, i: n - i * 64),

@@ -3,19 +3,11 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import (
-    MASK,
-    NUMBERS,
-    U8,
-    assert_same_bits,
-    generators,
-    line_of,
-    program,
-    random_lanes,
-    random_mask,
-)
 from pypto_mlir import CompileError, KernelError
-from reference import gather
+from reference.vf import gather
+from support.data import NUMBERS, U8, assert_same_bits, generators, random_lanes, random_mask
+from support.kernels import line_of
+from support.vector_programs import MASK, program
 
 U16, U32, U64 = pl.DT_UINT16, pl.DT_UINT32, pl.DT_UINT64
 INDEX_DTYPES = {1: [U16], 2: [U16, U32], 4: [U32], 8: [U32, U64]}

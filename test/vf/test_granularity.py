@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from harness import U8, VectorProgram, load, program
 from pypto_mlir import CompileError, KernelWarning
+from support.data import U8
+from support.kernels import load
+from support.vector_programs import VectorProgram, program
 
 NAMES = {
     **{f"b{bits}": f"vf.create_mask(dtype=pl.DT_UINT{bits})" for bits in (8, 16, 32, 64)},

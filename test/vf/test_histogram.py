@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import GFNI, MASK, U8, compiled_with, generators, program, random_lanes, random_mask
 from pypto_mlir import CompileError
-from reference.histogram import histograms
+from reference.vf.histogram import histograms
+from support.cpus import GFNI, compiled_with
+from support.data import U8, generators, random_lanes, random_mask
+from support.vector_programs import MASK, program
 
 U16 = pl.DT_UINT16
 MODES = list(itertools.product(["BIN0", "BIN1"], ["FREQUENCY", "ACCUMULATE"]))

@@ -3,19 +3,18 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import (
+from pypto_mlir import CompileError
+from reference.vf import logic
+from support.data import (
     FLOAT8,
     INTEGERS,
-    MASK,
     U8,
     assert_same_bits,
     generators,
-    program,
     random_lanes,
     random_mask,
 )
-from pypto_mlir import CompileError
-from reference import logic
+from support.vector_programs import MASK, program
 
 NOT_DTYPES = [*INTEGERS, pl.DT_FP16, pl.DT_FP32]
 

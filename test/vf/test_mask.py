@@ -3,21 +3,12 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import (
-    FLOATS,
-    INTEGERS,
-    U8,
-    VectorProgram,
-    compiled_with,
-    generators,
-    line_of,
-    program,
-    random_lanes,
-    random_mask,
-    show_mask,
-)
 from pypto_mlir import CompileError, KernelWarning
-from reference import compare, logic, mask
+from reference.vf import compare, logic, mask
+from support.cpus import compiled_with
+from support.data import FLOATS, INTEGERS, U8, generators, random_lanes, random_mask
+from support.kernels import line_of
+from support.vector_programs import VectorProgram, program, show_mask
 
 WIDTHS = [U8, pl.DT_BF16, pl.DT_FP32, pl.DT_INT64]
 PATTERNS = "ALL ALLF VL1 VL2 VL3 VL4 VL8 VL16 VL32 VL64 VL128 M3 M4 H Q"

@@ -1,6 +1,13 @@
 import numpy as np
 import pytest
-from batches import (
+from hypothesis import given
+
+import pypto_mlir.language as pl
+from pypto_mlir import CompileError
+from reference.formats import numpy_dtype
+from reference.vf import math
+from support.data import assert_same_values, generators
+from support.lanewise_tables import (
     CPUS,
     F16_F32,
     SETTINGS,
@@ -11,13 +18,7 @@ from batches import (
     evaluate,
     launcher,
 )
-from hypothesis import given
-
-import pypto_mlir.language as pl
-from harness import assert_same_values, generators, program
-from pypto_mlir import CompileError
-from reference import math
-from reference.formats import numpy_dtype
+from support.vector_programs import program
 
 APPROXIMATE = {"exp": np.exp, "ln": np.log, "log2": np.log2, "log10": np.log10}
 OPTIONS = ("", ", precision=True")

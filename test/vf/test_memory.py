@@ -3,21 +3,12 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import (
-    ANY_DTYPE,
-    MASK,
-    U8,
-    assert_same_bits,
-    generators,
-    line_of,
-    program,
-    random_lanes,
-    random_mask,
-    show_mask,
-)
 from pypto_mlir import CompileError, KernelError
-from reference import memory as model
-from reference.mask import zeroing
+from reference.vf import memory as model
+from reference.vf.mask import zeroing
+from support.data import ANY_DTYPE, U8, assert_same_bits, generators, random_lanes, random_mask
+from support.kernels import line_of
+from support.vector_programs import MASK, program, show_mask
 
 VEC_BYTES = 256 * 1024
 WILD = [-8, 1, 7, VEC_BYTES // 4, 2**31, 2**32, 2**62, -(2**62), 2**63 - 8, -(2**63)]

@@ -3,20 +3,18 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import (
+from pypto_mlir import CompileError
+from reference.vf import move
+from support.data import (
     ANY_DTYPE,
-    MASK,
     NUMBERS,
     U8,
     assert_same_bits,
     generators,
-    program,
     random_lanes,
     random_mask,
-    show_mask,
 )
-from pypto_mlir import CompileError
-from reference import move
+from support.vector_programs import MASK, program, show_mask
 
 
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)

@@ -1,27 +1,25 @@
 import numpy as np
 import pytest
-from batches import CPUS, launcher
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import (
+from pypto_mlir import CompileError
+from reference.formats import numpy_dtype
+from reference.vf import rearrange
+from reference.vf.mask import from_lanes
+from support.cpus import compiled_with
+from support.data import (
     FLOATS,
     INTEGERS,
-    MASK,
     NUMBERS,
     U8,
     assert_same_bits,
-    compiled_with,
     generators,
-    program,
     random_lanes,
     random_mask,
-    show_mask,
 )
-from pypto_mlir import CompileError
-from reference import rearrange
-from reference.formats import numpy_dtype
-from reference.mask import from_lanes
+from support.lanewise_tables import CPUS, launcher
+from support.vector_programs import MASK, program, show_mask
 
 UNSIGNED = INTEGERS[1::2]
 PARTS = ["LOWER", "UPPER"]

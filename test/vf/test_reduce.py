@@ -3,24 +3,21 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import (
-    AVX512,
+from pypto_mlir import CompileError, KernelWarning
+from pypto_mlir.lowering.numerics.reduction import pairwise_tree
+from reference.vf import reduce
+from support.cpus import AVX512, compiled_with
+from support.data import (
     INTEGERS,
-    MASK,
     U8,
-    VectorProgram,
     assert_same_bits,
     assert_same_values,
-    compiled_with,
     generators,
-    line_of,
-    program,
     random_lanes,
     random_mask,
 )
-from pypto_mlir import CompileError, KernelWarning
-from pypto_mlir.lowering.numerics.reduction import pairwise_tree
-from reference import reduce
+from support.kernels import line_of
+from support.vector_programs import MASK, VectorProgram, program
 
 DTYPES = [*INTEGERS[2:], pl.DT_FP16, pl.DT_FP32]
 REDUCTIONS = ["reduce_sum", "reduce_max", "reduce_min"]

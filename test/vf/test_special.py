@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness import U8, load, program, show_mask
 from pypto_mlir import CompileError, KernelWarning
-from reference import special
-from reference.special import CTRL_AT_LAUNCH
+from reference.vf import special
+from reference.vf.special import CTRL_AT_LAUNCH
+from support.data import U8
+from support.kernels import load
+from support.vector_programs import program, show_mask
 
 words = st.integers(-(2**63), 2**63 - 1)
 

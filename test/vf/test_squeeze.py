@@ -5,23 +5,13 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import (
-    AVX512,
-    GFNI,
-    INTEGERS,
-    MASK,
-    U8,
-    assert_same_bits,
-    compiled_with,
-    generators,
-    load,
-    program,
-    random_lanes,
-    random_mask,
-)
 from pypto_mlir import CompileError, KernelError
-from reference import squeeze as model
-from reference.mask import active
+from reference.vf import squeeze as model
+from reference.vf.mask import active
+from support.cpus import AVX512, GFNI, compiled_with
+from support.data import INTEGERS, U8, assert_same_bits, generators, random_lanes, random_mask
+from support.kernels import load
+from support.vector_programs import MASK, program
 
 CHAIN = f"""{MASK}u = vf.unalign_reg_for_store()
 x = vf.squeeze(vf.load_align(a), mask)

@@ -3,9 +3,11 @@ import pytest
 from hypothesis import given
 
 import pypto_mlir.language as pl
-from harness import MASK, U8, assert_same_bits, generators, line_of, program, random_mask
 from pypto_mlir import CompileError, KernelError, KernelWarning
-from reference import unaligned as model
+from reference.vf import unaligned as model
+from support.data import U8, assert_same_bits, generators, random_mask
+from support.kernels import line_of
+from support.vector_programs import MASK, program
 
 WIDTHS = [U8, pl.DT_BF16, pl.DT_FP32, pl.DT_INT64]
 I32, VEC_BYTES = pl.DT_INT32, 256 * 1024

@@ -1,0 +1,1 @@
+"""Generators of random programs. The tests here run them on fixed seeds."""

@@ -1,0 +1,1 @@
+"""Models of the operations on tiles."""
