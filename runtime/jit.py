@@ -1,4 +1,4 @@
-"""`@pl.jit` and `@pl.vector_function`."""
+"""The decorators `@pl.jit` and `@pl.vector_function`, and the kernel that compiles on demand."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -37,39 +37,42 @@ from pypto_mlir.runtime.npu.streams import Stream
 from pypto_mlir.runtime.reporting.findings import checks_everything
 from pypto_mlir.runtime.specialization_keys import Keys, KeySchema
 
-_MAX_REMEMBERED = 256
+_MAX_CACHED = 256
 _STREAM_TYPES = (NoneType, Stream)
 _KEY_TYPES = {int, DataType}
-"""Values of other types may be mutable, or be refused although they equal one of these."""
+"""The types of key values whose launchers are cached.
+
+Values of other types may be mutable, or be refused although they equal one of these.
+"""
 
 
-def _shortcut(configuration: Any) -> Any:
-    """All that matters in `kernel[stream, blocks, keys...]`, or None if it has an unusual form."""
+def _launcher_key(configuration: Any) -> Any:
+    """The cache key of `kernel[stream, blocks, keys...]`, or None if that has an unusual form."""
     if type(configuration) is not tuple or (length := len(configuration)) < 2:
         return None
-    shortcut = configuration[1]
-    if type(shortcut) is not int or type(configuration[0]) not in _STREAM_TYPES:
+    cache_key = configuration[1]
+    if type(cache_key) is not int or type(configuration[0]) not in _STREAM_TYPES:
         return None
     if length == 2:
-        return shortcut
+        return cache_key
     for key in configuration[2:]:
         if type(key) is dict and _KEY_TYPES.issuperset(map(type, key.values())):
-            shortcut = (shortcut, *key.items())
+            cache_key = (cache_key, *key.items())
         elif key is None:
-            shortcut = (shortcut, None)
+            cache_key = (cache_key, None)
         else:
             return None
-    return shortcut
+    return cache_key
 
 
 class _Variant(Executable):
-    """A kernel's code for one set of STATIC extents and keys."""
+    """A specialisation: a kernel's code for one set of STATIC extents and keys."""
 
     guard: Guard
 
 
 class Kernel:
-    """A kernel. `k(args)`, `k[blocks](args)` and `k[stream, blocks](args)` launch it.
+    """A JIT-compiled kernel. `k(args)`, `k[blocks](args)` and `k[stream, blocks](args)` launch it.
 
     It is compiled at its first launch, once for each set of STATIC extents and keys, and again
     when a helper or a value that it has read has changed.
@@ -86,7 +89,7 @@ class Kernel:
         self.always_checks = check
         self._parsed_code: CodeType | None = None
         self._variants: dict[tuple[Any, ...], _Variant] = {}
-        # Shortcuts past the work of a launch that has been seen before.
+        # Caches for the fast path of a launch that has been seen before.
         self._launchers: dict[Any, Callable[..., None]] = {}
         self._by_shapes: dict[tuple[Any, ...], _Variant] = {}
 
@@ -98,12 +101,12 @@ class Kernel:
     __call__: Any = property(attrgetter("_one_block"))
 
     def __getitem__(self, configuration: Any) -> Callable[..., None]:
-        shortcut = configuration if type(configuration) is int else _shortcut(configuration)
-        launcher = self._launchers.get(shortcut)
+        cache_key = configuration if type(configuration) is int else _launcher_key(configuration)
+        launcher = self._launchers.get(cache_key)
         if launcher is None:
             launcher = self._launcher(configuration)
-            if shortcut is not None and len(self._launchers) < _MAX_REMEMBERED:
-                self._launchers[shortcut] = launcher
+            if cache_key is not None and len(self._launchers) < _MAX_CACHED:
+                self._launchers[cache_key] = launcher
         return launcher
 
     def _launcher(self, configuration: Any) -> Callable[..., None]:
@@ -147,11 +150,12 @@ class Kernel:
         variant = self._by_shapes.get(signature)
         if variant is None or not variant.guard.holds():
             variant = self._variant(keys, check, arguments, signature)
-        return variant.guard.passes if is_in_order else None, variant.launch(arguments, blocks)
+        guard = variant.guard.passes if is_in_order else None
+        return guard, variant.launch(arguments, blocks)
 
     @compiling
     def _parse(self) -> None:
-        """Reads the signature from the source, which takes a deep stack too."""
+        """Reads the signature from the source. Like compiling, that takes a deep stack."""
         _ = self.definition.parameters
         self._parsed_code = self.definition.function.__code__
 
@@ -161,7 +165,7 @@ class Kernel:
         positions = self.definition.static_positions
         shapes = tuple(self._extents(index, arguments[index]) for index in positions)
         variant = self._current((keys, shapes, check)) or self._compile(keys, shapes, check)
-        if len(self._by_shapes) >= _MAX_REMEMBERED:
+        if len(self._by_shapes) >= _MAX_CACHED:
             self._by_shapes.clear()
         if None not in signature:
             self._by_shapes[signature] = variant
@@ -279,7 +283,7 @@ def vector_function(
 
 
 def inline(function: Any) -> Any:
-    """Deprecated: every plain function that a kernel calls is inlined."""
+    """A deprecated decorator that does nothing: every helper that a kernel calls is inlined."""
     warnings.warn(
         "@pl.inline is deprecated: helpers are always inlined", DeprecationWarning, stacklevel=2
     )

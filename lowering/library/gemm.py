@@ -1,4 +1,4 @@
-"""The GEMM micro-kernel: a register-blocked matrix product in FP32.
+"""The GEMM micro-kernel: a register-blocked matmul in FP32.
 
 Both operands are first widened to FP32. The left one keeps its layout, since its elements are only
 broadcast. The right one is transposed into strips of 16 columns, so that each step of K is one
@@ -25,7 +25,7 @@ ROW_BYTES = 4 * STRIP
 _FLOATS, _WORDS = shaped(f32, STRIP), shaped(i32, STRIP)
 FRACTAL_BYTES = STRIP * pl.BLOCK_BYTES
 _EXACT_STEPS = 1024
-"""So many products of INT8 values still add up exactly in FP32."""
+"""The most products of INT8 values that still add up exactly in FP32."""
 
 
 def strips_of(extent: Val, width: int = STRIP) -> Val:
@@ -53,9 +53,9 @@ def fill(
         inside = _column_mask(cx, strip, n)
 
         def fill_row(row: Val) -> None:
-            place = _result_row(dst, m, strip, row)
+            pointer = _result_row(dst, m, strip, row)
             values = source.at(strip * strip_step + row * row_step).load(_WORDS)
-            place.store(inside.select(values, place.load(_WORDS)))
+            pointer.store(inside.select(values, pointer.load(_WORDS)))
 
         cx.for_(0, m, 1, fill_row)
 
@@ -63,7 +63,7 @@ def fill(
 
 
 def copy_result(cx: FunctionContext, dst: Val, acc: Val, m: Val, n: Val) -> None:
-    """By way of the space for the widened operands, since the two tiles may overlap."""
+    """Copies an Acc tile through the space for the widened operands, as the tiles may overlap."""
     spare, strip_bytes = cx.core.at(abi.WIDENED_OFFSET), strips_of(m) * (STRIP * ROW_BYTES)
     cx.copy(spare, acc, strip_bytes * strips_of(n))
     fill(cx, dst, spare, m, n, ROW_BYTES, strip_bytes)
@@ -110,8 +110,8 @@ def widen_right(cx: FunctionContext, rhs: Val, strips: Val, runs: Val, *, dtype:
         def widen_word(index: Val) -> None:
             codes = _codes(words.at(index * ROW_BYTES).load(shaped(i8, ROW_BYTES)), dtype)
             by_step = [lane * per_word + t for t in range(per_word) for lane in range(STRIP)]
-            place = target.at(index * (per_word * ROW_BYTES))
-            place.store(_as_floats(cx, codes.shuffle(by_step), dtype))
+            pointer = target.at(index * (per_word * ROW_BYTES))
+            pointer.store(_as_floats(cx, codes.shuffle(by_step), dtype))
 
         cx.for_(0, pl.BLOCK_BYTES // 4, 1, widen_word)
 
@@ -121,7 +121,7 @@ def widen_right(cx: FunctionContext, rhs: Val, strips: Val, runs: Val, *, dtype:
 
 
 def _scaled(cx: FunctionContext, sums: Val, lhs_code: Val, rhs_codes: Val) -> Val:
-    """In FP64, where the scales of the two sides can cancel."""
+    """Applies the MX scales to partial sums. In FP64, the scales of the two sides can cancel."""
     exponents = rhs_codes.resize(64) + lhs_code.resize(64) + (1023 - 2 * 127)
     is_nan = rhs_codes.eq(255) | lhs_code.eq(255)
     factors = is_nan.select(-1, exponents << 52).view(f64)
@@ -155,8 +155,8 @@ def accumulate(
     strips, pitch, depth = strips_of(n), strips_of(m) * STRIP, strips_of(k, run) * run
     chunk = pl.MX_GROUP if is_scaled else _EXACT_STEPS
     sum_type = _WORDS if is_integer else _FLOATS
-    cells = [(i, j) for j in range(width) for i in range(height)]
-    spilled = cx.stack(len(cells) * ROW_BYTES)
+    positions = [(i, j) for j in range(width) for i in range(height)]
+    spilled = cx.stack(len(positions) * ROW_BYTES)
 
     def multiply(row: Val, strip: Val, start: Val) -> Sequence[Val]:
         # A block may be wider than what is left; it then repeats the last strip.
@@ -169,12 +169,12 @@ def accumulate(
             def step(t: Val, *totals: Val) -> list[Val]:
                 b = [right.at(t * ROW_BYTES).load(_FLOATS, ROW_BYTES) for right in rights]
                 a = [lefts.at((t + i * run) * 4).load(f32, 4).splat(STRIP) for i in range(height)]
-                pairs = zip(cells, totals, strict=True)
+                pairs = zip(positions, totals, strict=True)
                 return [a[i].intrinsic("fmuladd", b[j], total) for (i, j), total in pairs]
 
             return cx.for_(0, (k - first).smin(min(run, chunk)), 1, step, totals)
 
-        zeros = [cx.constant(0, _FLOATS)] * len(cells)
+        zeros = [cx.constant(0, _FLOATS)] * len(positions)
         return cx.for_(start, (start + chunk).smin(k), min(run, chunk), multiply_run, zeros)
 
     def scale_codes(side: int, strip: Val, start: Val) -> Val:
@@ -189,9 +189,9 @@ def accumulate(
 
     def add_whole_block(totals: Sequence[Val], row: Val, strip: Val, start: Val) -> None:
         corners = [_result_row(dst, m, strip + j, row) for j in range(width)]
-        for (i, j), total in zip(cells, totals, strict=True):
-            place = corners[j].at(i * ROW_BYTES)
-            place.store(added(place.load(sum_type), total, start))
+        for (i, j), total in zip(positions, totals, strict=True):
+            pointer = corners[j].at(i * ROW_BYTES)
+            pointer.store(added(pointer.load(sum_type), total, start))
 
     def add_spilled_strip(row: Val, strip: Val, j: Val, start: Val) -> None:
         inside = _column_mask(cx, strip, n)
@@ -204,9 +204,9 @@ def accumulate(
                     scale_codes(1, strip, start).load(shaped(i8, 32)).shuffle(range(0, 32, 2))
                 )
                 total = _scaled(cx, total, lhs_code, rhs_codes)
-            place = _result_row(dst, m, strip, row + i)
-            old = place.load(sum_type)
-            place.store(inside.select(added(old, total, start), old))
+            pointer = _result_row(dst, m, strip, row + i)
+            old = pointer.load(sum_type)
+            pointer.store(inside.select(added(old, total, start), old))
 
         cx.for_(0, (m - row).smin(height), 1, add_row)
 

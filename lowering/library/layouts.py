@@ -1,4 +1,4 @@
-"""Where element (i, j) of a tile or a tensor lies.
+"""Layout maps: where element (i, j) of a tile or a tensor lies.
 
 In every layout that is a term for `i` plus a term for `j`, so a `Matrix` is two `Axis` values on
 some memory. `lowering.library.layout_copy` moves elements between any two of them.
@@ -15,7 +15,7 @@ from pypto_mlir.lowering.emit.types import Memory
 FAR = 1 << 56
 """An offset beyond every buffer, small enough that adding a matrix's span cannot wrap."""
 MAX_EXTENT = 1 << 21
-"""More elements than any on-chip space holds."""
+"""An extent of more elements than any on-chip space holds."""
 
 SPACE_OFFSETS = {MemorySpace.Vec: abi.VEC_OFFSET, **abi.CUBE_OFFSETS}
 """Where each space starts in a core's memory."""
@@ -37,31 +37,33 @@ def round_up(value: Val, multiple: int) -> Val:
 
 
 class Axis(NamedTuple):
-    """Blocks `step` elements apart, each of `block` indices that are `inner` elements apart."""
+    """The layout of one axis: blocks `step` elements apart, of `block` indices `inner` apart."""
 
     step: Val
     block: int = 1
-    """A power of two."""
+    """The indices in a block, a power of two."""
     inner: int = 1
     first: Operand = 0
-    """The place of index 0 in its block."""
+    """The offset of index 0 in its block."""
 
     def split(self, index: Val) -> tuple[Val, Operand]:
-        """The block of an index, and its place there."""
+        """The block of an index, and its offset there."""
         if self.block == 1:
             return index, 0
         index += self.first
         return index >> (self.block.bit_length() - 1), index & (self.block - 1)
 
     def position(self, index: Val) -> Val:
-        block, place = self.split(index)
-        return block * self.step + place * self.inner
+        block, offset = self.split(index)
+        return block * self.step + offset * self.inner
 
 
 class Matrix(NamedTuple):
+    """A two-dimensional view of memory in any layout."""
+
     space: MemorySpace
     width: int
-    """Of an element, in bits."""
+    """The bits of an element."""
     memory: Memory
     start: Val
     """The elements from the memory's origin to the first block."""
@@ -83,11 +85,11 @@ class Matrix(NamedTuple):
 
 
 MIRRORED = (TensorLayout.DN, TensorLayout.ZN, TensorLayout.NN)
-"""Each is, byte for byte, ND, NZ or ZZ of the transposed matrix."""
+"""The layouts that are, byte for byte, ND, NZ or ZZ of the transposed matrix."""
 
 
 def axes_of(layout: TensorLayout, pitch: Val, strip: int) -> tuple[Axis, Axis]:
-    """The rows and columns of a layout. `strip` is the width of an NZ strip, C0."""
+    """The row and column axes of a layout. `strip` is the width of an NZ strip, C0."""
     if layout in (TensorLayout.ND, TensorLayout.DN):
         rows, columns = Axis(pitch), Axis(pitch.like(1))
     elif layout in (TensorLayout.NZ, TensorLayout.ZN):

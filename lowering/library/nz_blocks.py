@@ -20,7 +20,7 @@ def _pairs(vectors: Sequence[Val]) -> list[tuple[Val, Val]]:
 
 
 def _transposed_in_squares(vectors: Sequence[Val], columns: int) -> list[Val]:
-    """Two squares of 16-byte rows at a time, as AVX2 is fast only within such segments."""
+    """Transposes two squares of 16-byte rows at a time, as AVX2 is fast only within 16 bytes."""
     lanes, edge = vectors[0].lanes or 0, 8 * _SEGMENT_BYTES // vectors[0].width
     rows, half = len(vectors) * lanes // columns, edge // 2
     zipped = [s + k + other for s in (0, edge) for k in range(half) for other in (0, 2 * edge)]
@@ -80,7 +80,7 @@ def _load_rows(source: Val, step: Val | None, rows: int, row_bytes: int) -> list
 def transpose_block(
     target: Target, to: Val, source: Val, width: int, to_step: Val | None, source_step: Val | None
 ) -> None:
-    """Turns the first columns of C0 rows into a run each.
+    """Transposes a block: each of the first columns of C0 rows becomes a run.
 
     A step is the bytes from one row or run to the next; None means consecutive runs.
     """
@@ -115,7 +115,7 @@ def _keep_bits(cx: FunctionContext, runs: Val, count: Val, bits: Val) -> None:
     mask = (ends < filled).select(ends.like(-1), ends.eq(filled).select(ends.like(15), 0))
 
     def clear(run: Val) -> None:
-        place = runs.at(run * BLOCK_BYTES)
-        place.store(place.load(mask.type) & mask)
+        pointer = runs.at(run * BLOCK_BYTES)
+        pointer.store(pointer.load(mask.type) & mask)
 
     cx.for_(0, count, 1, clear)

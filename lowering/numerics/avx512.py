@@ -13,6 +13,7 @@ _RANGE_MODES = {"min": 0b0100, "max": 0b0101, "least magnitude": 0b1010}
 
 
 def takes(cx: FunctionContext, value: Val) -> bool:
+    """Whether the target has AVX-512, and `value` fills a power of two of its registers."""
     lanes = value.lanes or 1
     return cx.target.has_wide_vectors and lanes >= LANES and lanes.bit_count() == 1
 
@@ -43,7 +44,7 @@ def scale(value: Val, exponent: Val, tested: Val, least: float) -> Val:
 
 
 def extreme(kind: str, lhs: Val, rhs: Val) -> Val:
-    """The `max` or `min`. The instruction orders the zeros, but would skip a NaN."""
+    """The lane-wise `max` or `min`. The instruction orders the zeros, but would skip a NaN."""
 
     def piece(lhs: Val, rhs: Val) -> Val:
         mode = lhs.builder.constant(_RANGE_MODES[kind], i32)
@@ -54,7 +55,7 @@ def extreme(kind: str, lhs: Val, rhs: Val) -> Val:
 
 
 def clamp_magnitude(value: Val, limit: Val) -> Val:
-    """The lesser of `|value|` and `limit`. What a NaN gives is of no use."""
+    """The lesser of `|value|` and `limit`. The result for a NaN is unspecified."""
     cx = value.builder
     mode = cx.constant(_RANGE_MODES["least magnitude"], i32)
     every = cx.constant(1, shaped(i1, LANES))

@@ -17,11 +17,13 @@ WORD_LANES = 64
 
 
 def lowest_lane(word: Val) -> Val:
-    """The number of the lowest set bit, of which there must be one."""
+    """The index of the lowest set bit of a word, which must not be 0."""
     return word.builder.intrinsic("cttz", [word, word.builder.constant(1, i1)], i64)
 
 
 class MaskWords(NamedTuple):
+    """A mask as 64-bit words, with a bit per lane."""
+
     words: Sequence[Val]
     lanes: int
 
@@ -42,7 +44,7 @@ class MaskWords(NamedTuple):
         return reduce(operator.add, (word.intrinsic("ctpop") for word in self.words))
 
     def booleans(self, start: int, lanes: int) -> Val:
-        """A run of lanes within one word."""
+        """A run of lanes that lies within one word, as a vector of booleans."""
         word = self.words[start // WORD_LANES].lshr(start % WORD_LANES)
         return word.resize(lanes).bitcast(shaped(i1, lanes))
 
@@ -53,7 +55,7 @@ def each_set_bit(
     body: Callable[..., Sequence[Val] | None],
     initial: Sequence[Val] = (),
 ) -> Sequence[Val]:
-    """Like `cx.loop`, over the numbers of the set bits from the lowest up."""
+    """Emits a loop, as `cx.for_` does, over the indices of a word's set bits, lowest first."""
     _, *results = cx.while_(
         lambda rest, *carried: (rest.ne(0), [rest, *carried]),
         lambda rest, *carried: [rest & (rest - 1), *(body(lowest_lane(rest), *carried) or ())],

@@ -39,7 +39,7 @@ def convert_lanes(
 ) -> Val:
     """Converts a vector of any length between integer and float dtypes other than UINT64.
 
-    Lanes are as `values.lane_type` stores them, with one 4-bit code in the low half of each byte.
+    Lanes are as `emit.types.lane_type` stores them, a 4-bit code in the low half of each byte.
     Values are rounded once; FP32 to FP32 rounds to a whole number. The flags may be run-time `i1`s.
     `saturate` clamps to the target's finite range and turns NaN into 0, unless `keep_nan` holds
     and the target has one. FP4 targets always saturate, and FP32 never does.
@@ -51,11 +51,10 @@ def convert_lanes(
     )
     if is_plain_float or (source.is_int() and target.is_int()):
         return _convert(cx, value, source, target, rounding, *flags)
-    return _shared_conversion(
+    return _outlined_conversion(
         cx,
         value,
         *flags,
-        lanes=value.lanes,
         source=source,
         target=target,
         rounding=rounding,
@@ -65,20 +64,19 @@ def convert_lanes(
 
 
 @support()
-def _shared_conversion(
+def _outlined_conversion(
     cx: FunctionContext,
     value: Val,
     saturate: Val,
     keep_nan: Val,
     *,
-    lanes: int,
     source: DataType,
     target: DataType,
     rounding: VFRoundMode,
     known_saturate: int | None,
     known_keep_nan: int | None,
 ) -> Val:
-    """A long conversion. Each length, and each flag that is constant, gets its own function."""
+    """A long conversion as a function of the module, specialised on the flags that are constant."""
     saturate = saturate if known_saturate is None else saturate.like(known_saturate)
     keep_nan = keep_nan if known_keep_nan is None else keep_nan.like(known_keep_nan)
     return _convert(cx, value, source, target, rounding, saturate, keep_nan)
@@ -161,7 +159,10 @@ def _clamp_float(value: Val, target: DataType, keep_nan: Val) -> Val:
 
 
 def _clamp_to_small_integer(value: Val, target: DataType, rounding: VFRoundMode) -> Val:
-    """The limits are whole numbers, so clamping may come first. The low bits are the result."""
+    """Saturates FP32 lanes to integers of up to 16 bits, which are the result's low bits.
+
+    The limits are whole numbers, so clamping may come before rounding.
+    """
     lowest, highest = target.limits
     clamped = (value > lowest).select(value, lowest)
     clamped = (clamped < highest).select(clamped, highest)
@@ -171,7 +172,7 @@ def _clamp_to_small_integer(value: Val, target: DataType, rounding: VFRoundMode)
 
 
 def _whole_to_integer(whole: Val, target: DataType, saturate: Val) -> Val:
-    """Integers of 32 or 64 bits, whose low bits are the result."""
+    """Converts whole FP32 values to `target`, in the low bits of 32- or 64-bit integers."""
     lowest, highest = target.limits
     carrier = DataType.INT32 if highest < 2**31 else DataType.INT64
     negative, magnitude = sign_and_magnitude(whole)

@@ -35,13 +35,16 @@ def _power_of_two(exponent: int) -> int:
 
 @dataclass(frozen=True)
 class BinaryFormat:
-    """A sign, a biased exponent and a mantissa, with subnormals. Codes are given without sign."""
+    """An IEEE-like format: a sign, a biased exponent and a mantissa, with subnormals.
+
+    Its fields give codes without their sign.
+    """
 
     width: int
     mantissa: int
     bias: int
     last_finite: int
-    """The next code is what overflow gives: infinity, or failing that NaN."""
+    """The largest finite code. The next is what overflow gives: infinity, or failing that NaN."""
     nan: int | None
 
     @property
@@ -78,7 +81,10 @@ class BinaryFormat:
     def encode_nearest(
         self, cx: FunctionContext, value: Val, mode: VFRoundMode, saturate: Val, keep_nan: Val
     ) -> Val:
-        """A shorter `encode` for `NEAREST_MODES` and a narrower exponent, which also saturates."""
+        """Encodes FP32 lanes in one of `NEAREST_MODES`, saturating if asked.
+
+        It is shorter than `encode`, but needs an exponent that is narrower than FP32's.
+        """
         bits, overflow = value.bits(), self.largest + (1 << (F32_MANTISSA - self.mantissa))
         limit = saturate.select(bits.like(self.largest), overflow)
         if avx512.takes(cx, value):
@@ -140,7 +146,7 @@ class _Tier(NamedTuple):
 
     prefix: int
     least_exponent: int
-    """In magnitude. The bits between the exponent's sign and the mantissa add to it."""
+    """The least magnitude of the exponent. The bits between its sign and the mantissa add to it."""
     exponent_sign: int
     mantissa: int
 
@@ -159,10 +165,10 @@ class TaperedFormat:
     )
     _LEAST_TIERED: ClassVar = -15
     _TINY_BIAS: ClassVar = 23
-    """Codes 1 to 7 are in no tier: they are the powers of two `code - _TINY_BIAS`."""
+    """The bias of codes 1 to 7, which are in no tier: each is `2 ** (code - _TINY_BIAS)`."""
     _INFINITY: ClassVar = 0x6F
     _SIGN: ClassVar = 0x80
-    """Alone, this is NaN: there is no negative zero."""
+    """The sign bit. Alone it is NaN: there is no negative zero."""
 
     def decode(self, code: Val) -> Val:
         magnitude = code & (self._SIGN - 1)
@@ -220,12 +226,12 @@ FORMATS: dict[DataType, BinaryFormat | ExponentFormat | TaperedFormat] = {
 
 
 def unpack_nibbles(packed: Val) -> Val:
-    """Two 4-bit codes in each byte, the first in the low half, to one in each byte."""
+    """Spreads the two 4-bit codes of each byte over two bytes, the low half first."""
     wide = packed.resize(16)
     return ((wide | (wide << 4)) & 0x0F0F).view(i8)
 
 
 def pack_nibbles(codes: Val) -> Val:
-    """The inverse of `unpack_nibbles`."""
+    """Packs the 4-bit codes of each two bytes into one byte, the first in the low half."""
     pairs = codes.view(i16)
     return (pairs | pairs.lshr(4)).resize(8)

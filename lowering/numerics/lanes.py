@@ -1,6 +1,6 @@
 """The lane arithmetic that register ops and tile ops share.
 
-A lane function takes `Lanes` and values of any one shape, as `values.lane_type` stores them.
+A lane function takes `Lanes` and values of any one shape, as `emit.types.lane_type` stores them.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from pypto_mlir.lowering.numerics import avx512, half_floats
 
 
 class Lanes(NamedTuple):
-    """What a lane function needs to know about its operands."""
+    """The context of a lane function: where it emits, and the dtype of its operands."""
 
     cx: FunctionContext
     dtype: DataType
@@ -29,15 +29,15 @@ class Lanes(NamedTuple):
         return "s" if self.dtype.is_signed() else "u"
 
     def doubled(self, value: Val) -> Val:
-        """Integers at twice their width, where products are exact."""
+        """Extends integers to twice their width, where products are exact."""
         return value.resize(2 * value.width, signed=self.dtype.is_signed())
 
     def numeric(self, value: Val) -> Val:
-        """Floats as FP32, integers as they are."""
+        """The lanes in the type that they are computed in: floats as FP32, integers as they are."""
         return half_floats.widen(self.cx, value, self.dtype) if self.dtype.is_float() else value
 
     def stored(self, value: Val) -> Val:
-        """The inverse of `numeric`, which rounds."""
+        """Rounds computed lanes to the type that they are stored in: the inverse of `numeric`."""
         return half_floats.narrow(self.cx, value, self.dtype) if self.dtype.is_float() else value
 
 
@@ -55,7 +55,7 @@ def numeric(function: Callable[..., Val]) -> LaneFunction:
 
 
 def canonical(function: LaneFunction) -> LaneFunction:
-    """Makes arithmetic fit to be stored, by giving it the canonical NaN."""
+    """Wraps a lane function so that it gives only the canonical NaN, as a stored result must."""
 
     def lifted(lanes: Lanes, *operands: Val) -> Val:
         return with_canonical_nan(function(lanes, *map(with_any_nan, operands)), lanes.dtype)
@@ -90,7 +90,10 @@ def _extreme(lanes: Lanes, kind: str, lhs: Val, rhs: Val) -> Val:
 
 
 def _extreme_of_bits(dtype: DataType, kind: str, lhs: Val, rhs: Val) -> Val:
-    """16-bit floats need no widening: as integers they are in order, unless both are negative."""
+    """The `max` or `min` of 16-bit floats, computed on their bits.
+
+    They need no widening: as integers they are in order, unless both are negative.
+    """
     larger, smaller = lhs.smax(rhs), lhs.smin(rhs)
     choices = (smaller, larger) if kind == "max" else (larger, smaller)
     result = (larger < 0).select(*choices)
@@ -102,12 +105,12 @@ def _extreme_of_bits(dtype: DataType, kind: str, lhs: Val, rhs: Val) -> Val:
 
 
 def maximum(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
-    """NaN wins, and +0 is above -0."""
+    """The lane-wise maximum. NaN wins, and +0 is above -0."""
     return _extreme(lanes, "max", lhs, rhs)
 
 
 def minimum(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
-    """NaN wins, and -0 is below +0."""
+    """The lane-wise minimum. NaN wins, and -0 is below +0."""
     return _extreme(lanes, "min", lhs, rhs)
 
 
@@ -136,7 +139,7 @@ def leaky_relu(lanes: Lanes, value: Val, slope: Val) -> Val:
 
 
 def compare(lanes: Lanes, relation: str, lhs: Val, rhs: Val) -> Val:
-    """Booleans for `eq`, `ne`, `lt`, `le`, `gt` or `ge`."""
+    """Compares lanes by the relation `eq`, `ne`, `lt`, `le`, `gt` or `ge`, giving booleans."""
     if lanes.dtype.is_float():
         prefix = "u" if relation == "ne" else "o"
     else:
@@ -145,12 +148,12 @@ def compare(lanes: Lanes, relation: str, lhs: Val, rhs: Val) -> Val:
 
 
 def shift_left(lanes: Lanes, value: Val, count: Val) -> Val:
-    """Shifts by the count modulo the width."""
+    """Shifts left by the count modulo the width."""
     return value << (count & (value.width - 1))
 
 
 def shift_right(lanes: Lanes, value: Val, count: Val) -> Val:
-    """Shifts by the count modulo the width."""
+    """Shifts right by the count modulo the width, arithmetically if the dtype is signed."""
     count = count & (value.width - 1)
     return value >> count if lanes.dtype.is_signed() else value.lshr(count)
 
@@ -166,7 +169,10 @@ def multiply_add(lanes: Lanes, lhs: Val, rhs: Val, addend: Val) -> Val:
 
 @support()
 def _narrow_fma(cx: FunctionContext, *operands: Val, dtype: DataType) -> Val:
-    """Rounds the exact sum to odd in FP32, after which narrowing it rounds as if only once."""
+    """A fused multiply-add of FP16 or BF16 lanes.
+
+    The exact sum is rounded to odd in FP32, after which narrowing it rounds as if only once.
+    """
     lanes = Lanes(cx, dtype)
     values = [lanes.numeric(operand) for operand in operands]
     if dtype is DataType.BF16:  # Its products can leave the range of FP32.

@@ -1,4 +1,4 @@
-"""Ranks: signed integers that are ordered like the values of any dtype, with NaN on top.
+"""Order keys: signed integers that are ordered like the values of any dtype, with NaN on top.
 
 Comparing them is cheaper than comparing floats with care for NaN, and FP16 needs no conversion.
 """
@@ -19,18 +19,22 @@ def _reorder(bits: Val, dtype: DataType) -> Val:
 
 
 def rank(values: Val, dtype: DataType, *, largest: bool = True, one_zero: bool = False) -> Val:
-    """Without `largest` the order of numbers is reversed. With `one_zero`, -0 ranks as +0."""
+    """The order key of each lane.
+
+    Without `largest` the order of numbers is reversed. With `one_zero`, -0 has the key of +0.
+    """
     bits, highest = values.bits(), ~lowest_rank(dtype)
     if dtype.is_float() and one_zero:
         bits = bits.eq(lowest_rank(dtype)).select(0, bits)
-    ranks = _reorder(bits, dtype) if largest else ~_reorder(bits, dtype)
+    keys = _reorder(bits, dtype) if largest else ~_reorder(bits, dtype)
     if dtype.is_float():
-        return ((bits & highest) > INFINITY_BITS[dtype]).select(highest, ranks)
-    return ranks
+        return ((bits & highest) > INFINITY_BITS[dtype]).select(highest, keys)
+    return keys
 
 
-def bits_of_rank(ranks: Val, dtype: DataType, *, largest: bool) -> Val:
-    return _reorder(ranks if largest else ~ranks, dtype)
+def bits_of_rank(keys: Val, dtype: DataType, *, largest: bool) -> Val:
+    """The bits of the values that have these order keys."""
+    return _reorder(keys if largest else ~keys, dtype)
 
 
 def _nans_of_a_sign(dtype: DataType) -> int:
@@ -38,7 +42,7 @@ def _nans_of_a_sign(dtype: DataType) -> int:
 
 
 def rough_rank(values: Val, dtype: DataType, *, largest: bool) -> Val:
-    """Cheaper than `rank`, and in the same order, except that NaNs differ among themselves.
+    """A cheaper order key, under which NaNs are still on top but differ among themselves.
 
     In the order of their bits, NaNs lie at both ends. Subtracting wraps the low ones to the top.
     """
@@ -51,6 +55,7 @@ def rough_rank(values: Val, dtype: DataType, *, largest: bool) -> Val:
 
 
 def rank_of_rough(rough: Val, dtype: DataType) -> Val:
+    """The exact order key for a rough one."""
     if not dtype.is_float():
         return rough
     shift = _nans_of_a_sign(dtype)

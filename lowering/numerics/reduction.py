@@ -26,10 +26,11 @@ def pairwise_tree(values: Val, combine: Callable[[Val, Val], Val], runs: int = 1
         lefts = [run * length + i for run in range(runs) for i in range(0, length, 2)]
         alone = [lane % length == length - 1 for lane in lefts]
         left = values.shuffle(lefts)
-        right = values.shuffle([lane + (not odd) for lane, odd in zip(lefts, alone, strict=True)])
+        right = values.shuffle([i if odd else i + 1 for i, odd in zip(lefts, alone, strict=True)])
         values = combine(left, right)
         if any(alone):
-            values = values.shuffle([i + odd * len(lefts) for i, odd in enumerate(alone)], left)
+            picked = [len(lefts) + i if odd else i for i, odd in enumerate(alone)]
+            values = values.shuffle(picked, left)
         length = (length + 1) // 2
     return values
 
@@ -37,9 +38,9 @@ def pairwise_tree(values: Val, combine: Callable[[Val, Val], Val], runs: int = 1
 def _register_tree(
     values: Val, combine: Callable[[Val, Val], Val], runs: int, register_lanes: int
 ) -> Val:
-    """`pairwise_tree` for powers of two, with only the shuffles that are cheap on 32-bit lanes.
+    """A `pairwise_tree` for powers of two, with only the shuffles that are cheap on 32-bit lanes.
 
-    Partial results stay where such a shuffle leaves them. `order` has the number of each lane's.
+    Partial results stay where such a shuffle leaves them. `order` says which one is in each lane.
     """
     assert values.lanes
     order = list(range(values.lanes))
@@ -75,7 +76,7 @@ def _add_as_fp16(lhs: Val, rhs: Val) -> Val:
 
 
 def sum_floats(cx: FunctionContext, values: Val, dtype: DataType, runs: int = 1) -> Val:
-    """The `pairwise_tree` of FP16 or FP32 additions, each rounded in `dtype`."""
+    """Sums each run of FP16 or FP32 lanes by a `pairwise_tree`, rounding each sum in `dtype`."""
     add = {DataType.FP16: _add_as_fp16, DataType.FP32: Val.__add__}[dtype]
     wide = half_floats.widen(cx, values, dtype)
     if values.lanes and values.lanes.bit_count() == 1:

@@ -14,9 +14,9 @@ F32_SIGN = 0x8000_0000
 NEAREST_MODES = (VFRoundMode.CAST_RINT, VFRoundMode.CAST_ROUND, VFRoundMode.CAST_HYBRID)
 
 ROUNDER = 1.5 * 2**F32_MANTISSA
-"""Adding this rounds to an integer, and leaves that integer in the low bits."""
+"""The magic number whose addition rounds to an integer, and leaves that in the low bits."""
 _ALL_WHOLE = 2.0**F32_MANTISSA
-"""From here on, FP32 has no bits for a fraction."""
+"""The least magnitude at which FP32 has no bits for a fraction."""
 
 
 def sign_and_magnitude(value: Val) -> tuple[Val, Val]:
@@ -26,7 +26,7 @@ def sign_and_magnitude(value: Val) -> tuple[Val, Val]:
 
 
 def with_sign(magnitude: Val, negative: Val) -> Val:
-    """The inverse of `sign_and_magnitude`."""
+    """The FP32 lanes with these magnitude bits and signs: the inverse of `sign_and_magnitude`."""
     return negative.select(magnitude | F32_SIGN, magnitude).view(f32)
 
 
@@ -69,7 +69,7 @@ def drop_bits(magnitude: Val, count: Operand, mode: VFRoundMode, negative: Val) 
 
 
 def round_to_whole(value: Val, mode: VFRoundMode) -> Val:
-    """FP32 lanes as whole numbers. Infinities, NaN and the sign carry over."""
+    """Rounds FP32 lanes to whole numbers. Infinities, NaN and the sign carry over."""
     negative, magnitude = sign_and_magnitude(value)
     exact = magnitude.view(f32)
     whole = exact + _ALL_WHOLE - _ALL_WHOLE

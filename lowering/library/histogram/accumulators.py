@@ -9,21 +9,24 @@ from pypto_mlir.lowering.library.histogram import gfni, tables
 BYTE_VALUES = range(256)
 
 
-class Tallies(Protocol):
-    """A way to keep 256 counters that wrap at 65536."""
+class AccumulatorKernel(Protocol):
+    """An implementation of histogram accumulators: 256 counters that wrap at 65536."""
 
     def new(self, cx: FunctionContext) -> Val: ...
 
-    def count(self, cx: FunctionContext, tally: Val, src: Val, active: Val | None) -> None: ...
+    def count(
+        self, cx: FunctionContext, accumulator: Val, src: Val, active: Val | None
+    ) -> None: ...
 
-    def read(self, cx: FunctionContext, tally: Val, values: range) -> Val: ...
+    def read(self, cx: FunctionContext, accumulator: Val, values: range) -> Val: ...
 
 
-def tallies(cx: FunctionContext) -> Tallies:
+def tallies(cx: FunctionContext) -> AccumulatorKernel:
     return gfni if cx.target.transposes_bits else tables
 
 
 def running_sums(counts: Val) -> Val:
+    """The inclusive prefix sums of a vector's lanes."""
     assert counts.lanes
     lanes = counts.lanes
     for distance in (1 << step for step in range(lanes.bit_length() - 1)):

@@ -21,48 +21,54 @@ _PLANES = 4
 _BATCH = 8 << _PLANES
 """The queued bytes that one addition takes."""
 _LIMIT = 16 * _BATCH
-"""A power of two. With one more register, a queue is still within `MAX_ADDITIONS`."""
+"""The length at which the queues are drained, a power of two.
+
+With one more register, a queue is still within `MAX_ADDITIONS`.
+"""
 
 # The 256 counters, then the queues' lengths, then the queues.
 _LENGTHS = 2 * 256
 HEADER_BYTES = _LENGTHS + CHUNK
-"""What must be zero at first."""
+"""The size of the counters and the lengths, which must be zero at first."""
 _QUEUE_BYTES = _LIMIT + vf.REGISTER_BYTES + _BATCH + CHUNK
 SIZE = HEADER_BYTES + _QUEUES * _QUEUE_BYTES
 
 
 def append(queue: Val, length: Val, chunk: Val, chosen: Val) -> Val:
-    """Gives the new length. Whatever fills the rest of the vector lies past the queue's end."""
+    """Appends the chosen bytes of a chunk to a queue, and gives its new length.
+
+    Whatever fills the rest of the vector lies past the queue's end.
+    """
     packed = queue.builder.intrinsic("experimental.vector.compress", [chunk, chosen, chunk], BYTES)
     queue.at(length).store(packed)
     return length + chosen.bitcast(i64).intrinsic("ctpop")
 
 
 def enqueue(
-    cx: FunctionContext, tally: Val, chunks: Sequence[Val], active: Val | None = None
+    cx: FunctionContext, state: Val, chunks: Sequence[Val], active: Val | None = None
 ) -> None:
-    lengths = [_length(tally, number).load() for number in range(_QUEUES)]
+    lengths = [_length(state, number).load() for number in range(_QUEUES)]
     for chunk in chunks:
         top_bits = chunk & 0xC0
         for number, length in enumerate(lengths):
             chosen = top_bits.eq(number * CHUNK)
             chosen = chosen if active is None else chosen & active
-            lengths[number] = append(_queue(tally, number), length, chunk, chosen)
+            lengths[number] = append(_queue(state, number), length, chunk, chosen)
     for number, length in enumerate(lengths):
-        _length(tally, number).store(length)
-    cx.if_(reduce(operator.or_, lengths) >= _LIMIT, lambda: drain(cx, tally, _BATCH))
+        _length(state, number).store(length)
+    cx.if_(reduce(operator.or_, lengths) >= _LIMIT, lambda: drain(cx, state, _BATCH))
 
 
-def _length(tally: Val, number: Val | int) -> Val:
-    return tally.at(number * 8 + _LENGTHS)
+def _length(state: Val, number: Val | int) -> Val:
+    return state.at(number * 8 + _LENGTHS)
 
 
-def _queue(tally: Val, number: Val | int) -> Val:
-    return tally.at(number * _QUEUE_BYTES + HEADER_BYTES)
+def _queue(state: Val, number: Val | int) -> Val:
+    return state.at(number * _QUEUE_BYTES + HEADER_BYTES)
 
 
 @support("noinline")
-def drain(cx: FunctionContext, tally: Val, unit: Val) -> None:
+def drain(cx: FunctionContext, state: Val, unit: Val) -> None:
     """Moves a multiple of `unit` bytes, 1 or a batch, from each queue's end to the counters."""
     one = cx.constant(1, WORDS)
 
@@ -74,15 +80,14 @@ def drain(cx: FunctionContext, tally: Val, unit: Val) -> None:
         return positional_popcount.add(total, bits)
 
     def drain_queue(number: Val) -> None:
-        queue, length = _queue(tally, number), _length(tally, number).load()
+        queue, length = _queue(state, number), _length(state, number).load()
         kept = length & (unit - 1)
 
         def add_batches() -> None:
             # Zeros fill up the last batch, and are taken off again.
             cx.clear(queue.at(length), _BATCH)
-            padding = cx.table([1] + [0] * (CHUNK - 1), 16) * (
-                (kept - length) & (_BATCH - 1)
-            ).resize(16)
+            first_counter = cx.table([1] + [0] * (CHUNK - 1), 16)
+            padding = first_counter * ((kept - length) & (_BATCH - 1)).resize(16)
             total = cx.for_(
                 kept,
                 length,
@@ -90,11 +95,11 @@ def drain(cx: FunctionContext, tally: Val, unit: Val) -> None:
                 lambda start, *total: add_batch(queue.at(start), *total),
                 positional_popcount.empty_sum(cx, _PLANES),
             )
-            counters = tally.at(number * 2 * CHUNK)
+            counters = state.at(number * 2 * CHUNK)
             counters.store(
                 counters.load(padding.type) + positional_popcount.counts(total) - padding
             )
-            _length(tally, number).store(kept)
+            _length(state, number).store(kept)
 
         cx.if_(length > kept, add_batches)
 
