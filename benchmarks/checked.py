@@ -36,12 +36,16 @@ def shadow_bytes(run):
     idle_teams.clear()  # The next launch then gets memory that nothing has touched.
     run()
     memory = idle_teams[-1]._memories[0]
-    start = memory.words[abi.Core.SHADOW] & -mmap.PAGESIZE
+    core = abi.Core(abi.HostPointer(memory.words))
+    start = core.state.checks.shadow.load() & -mmap.PAGESIZE
     size = memory.address + memory.size - start
     pages = ctypes.create_string_buffer(-(-size // mmap.PAGESIZE))
     if ctypes.CDLL(None).mincore(ctypes.c_void_p(start), ctypes.c_size_t(size), pages):
         raise SystemExit("this system does not tell which pages are in use")
-    return memory.words[abi.Worker.HEAP_BYTES] + sum(page & 1 for page in pages.raw) * mmap.PAGESIZE
+    return (
+        core.own_worker.checks.launch.heap_bytes.load()
+        + sum(page & 1 for page in pages.raw) * mmap.PAGESIZE
+    )
 
 
 def measure(workload, arguments):

@@ -22,6 +22,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.locations import location_of, position_in, position_of
 from pypto_mlir.errors import CompileError
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.checks.hooks import CheckerHooks
 from pypto_mlir.lowering.emit.context import ModuleContext
 from pypto_mlir.lowering.pl import kernel
 from pypto_mlir.lowering.target import HOST, target_named
@@ -54,6 +55,8 @@ class ConvertToVectorLLVMPass(ModulePass):
         if is_lowered(op):
             return
         module = ModuleContext(op, target_named(self.cpu))
+        if module.is_checked:
+            module.extension(CheckerHooks)
         for function in sorted(op.ops, key=lambda inner: isinstance(inner, pl.KernelOp)):
             try:
                 kernel.lower_function(module, function)
@@ -70,8 +73,13 @@ class ConvertToVectorLLVMPass(ModulePass):
             }
         )
         op.attributes[abi.SITES_ATTRIBUTE] = ArrayAttr(
-            ArrayAttr([StringAttr(message), location_of(position) if position else UNKNOWN_LOC])
-            for message, position in module.sites
+            ArrayAttr(
+                [
+                    *map(StringAttr, description.encode()),
+                    location_of(position) if position else UNKNOWN_LOC,
+                ]
+            )
+            for description, position in module.sites
         )
 
 
@@ -86,6 +94,9 @@ def schedule_in(lowered: ModuleOp, symbol: str) -> abi.Schedule:
     return abi.Schedule(*schedules.data[symbol].get_values())
 
 
-def sites_of(lowered: ModuleOp) -> list[abi.Site]:
+def sites_of(lowered: ModuleOp) -> abi.Sites:
     entries: Any = lowered.attributes[abi.SITES_ATTRIBUTE]
-    return [abi.Site(message.data, position_in(location)) for message, location in entries]
+    return {
+        number: abi.Site(abi.Description.decode(kind.data, fields.data), position_in(location))
+        for number, (kind, fields, location) in enumerate(entries, 1)
+    }

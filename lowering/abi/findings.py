@@ -1,20 +1,21 @@
 """How findings get from a kernel to the host, which alone turns them into text.
 
-A record names three sites. The message of the first is an encoded `Problem`, and those of the
-others are encoded `Place`s.
+A record names three sites. The first describes a `Problem`, and the others `Place`s.
 """
 
-import json
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from pypto_mlir.dialects import check
 from pypto_mlir.errors import FindingKind
+from pypto_mlir.lowering.abi.sites import Description
 
 VALUE_COUNT = 4
 
 
-class Problem(NamedTuple):
+@dataclass(frozen=True)
+class Problem(Description, kind="problem"):
     """A kind of mistake.
 
     `message` and `fix` are formats. `{0}` to `{3}` are the record's values; `{here}` and `{other}`
@@ -31,7 +32,8 @@ class Problem(NamedTuple):
     """What the span counts."""
 
 
-class Place(NamedTuple):
+@dataclass(frozen=True)
+class Place(Description, kind="place"):
     """An op, and the operand that matters."""
 
     op: str = ""
@@ -46,10 +48,6 @@ class Place(NamedTuple):
     @property
     def core_kind(self) -> str:
         return "cube" if self.on_cube else "vector"
-
-
-def encode(fields: Problem | Place) -> str:
-    return json.dumps(fields)
 
 
 class Field(IntEnum):

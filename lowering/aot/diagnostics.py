@@ -14,12 +14,11 @@ from pypto_mlir.lowering.aot.threads import Call, cores_of, for_threads
 from pypto_mlir.lowering.emit.atomics import atomic_exchange
 from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, field_of
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
-from pypto_mlir.lowering.native.print_buffer import Template
 
 TEXT_BYTES = 4096
 """Of the text of an error or a warning. The rest is cut."""
 _PHRASE_BYTES = 64
-_SITE, _BLOCK, _FIRST, _SECOND = range(abi.RECORD_WORDS)
+_SITE, _BLOCK, _FIRST, _SECOND = (field.word for field in abi.Report.FIELDS.values())
 _ALL_FIELDS = "%1$.0s%2$.0s%3$.0s%4$.0s"
 """Prints nothing. A format that numbers its arguments may not leave one out."""
 
@@ -43,9 +42,9 @@ def located(position: Position | None, severity: str, format_: str) -> str:
 
 def _format_of(site: abi.Site) -> str:
     """It takes four strings: the severity, the record's two values, and an ending."""
-    if Template.is_encoded_in(site.message):
+    if not isinstance(site.description, abi.Message):
         return ""
-    message = literal(site.message).format("%2$s", "%3$s")
+    message = literal(site.description.format).format("%2$s", "%3$s")
     return _ALL_FIELDS + located(site.position, "%1$s", f"{message}%4$s")
 
 
@@ -76,7 +75,7 @@ def _word(record: Val, word: int) -> Val:
 
 
 def _explain(cx: FunctionContext, text: Val, record: Val, severity: str) -> None:
-    blocks = _word(cx.field(Call.LAUNCH).load(POINTER), abi.Launch.BLOCK_COUNT)
+    blocks = abi.Launch(cx.field(Call.LAUNCH).load(POINTER)).blocks.end.load()
     ending = _ending(cx, blocks > 1, " (block %lld)", _word(record, _BLOCK))
     site, first, second = (_word(record, word) for word in (_SITE, _FIRST, _SECOND))
     _append_site(cx, text, site, libc.string(cx, severity), first, second, ending)
@@ -89,7 +88,7 @@ def _lower_of(best: Val, record: Val, counts: Val) -> Val:
 
 
 def _no_record(cx: FunctionContext) -> Val:
-    return libc.variable(cx, "no record", abi.RECORD_WORDS * abi.WORD_BYTES)
+    return libc.variable(cx, "no record", abi.Report.SIZE)
 
 
 # Warnings
@@ -99,10 +98,9 @@ def _for_warnings(
     cx: FunctionContext, body: Callable[..., Sequence[Val] | None], initial: Sequence[Val] = ()
 ) -> Sequence[Val]:
     def of_thread(thread: Val, *carried: Val) -> Sequence[Val]:
-        records = field_of(cores_of(thread), abi.Worker.WARNINGS)
-        count = _word(cores_of(thread), abi.Worker.WARNING_COUNT)
-        size = abi.RECORD_WORDS * abi.WORD_BYTES
-        return cx.for_(0, count, 1, lambda i, *rest: body(records.at(i * size), *rest), carried)
+        records = abi.Worker(cores_of(thread)).warnings
+        count = abi.Worker(cores_of(thread)).warning_count.load()
+        return cx.for_(0, count, 1, lambda i, *rest: body(records[i].ptr, *rest), carried)
 
     return for_threads(cx, of_thread, initial)
 
@@ -135,13 +133,15 @@ def show_warnings(cx: FunctionContext) -> None:
 
 def _explain_deadlock(cx: FunctionContext, text: Val, cores: Val) -> None:
     """Lists each place where cores wait once, with the first of them."""
-    core_count = _word(cores, abi.Worker.CORE_COUNT)
+    core_count = abi.Worker(cores).core_count.load()
 
     def is_waiting(index: Val) -> Val:
-        return _word(cores.at(index * abi.CORE_BYTES), abi.Core.STATUS).eq(abi.Status.SUSPENDED)
+        return (
+            abi.Core(cores.at(index * abi.CORE_BYTES)).state.status.load().eq(abi.Status.SUSPENDED)
+        )
 
     def wait_of(index: Val, word: int) -> Val:
-        return _word(cores.at(index * abi.CORE_BYTES), abi.Core.WAIT + word)
+        return _word(abi.Core(cores.at(index * abi.CORE_BYTES)).state.wait.ptr, word)
 
     def count_alike(index: Val, start: Operand, stop: Val) -> Val:
         def add(other: Val, count: Val) -> list[Val]:
@@ -155,7 +155,7 @@ def _explain_deadlock(cx: FunctionContext, text: Val, cores: Val) -> None:
 
         def start() -> None:
             sites = libc.object_of(cx).kernel_sites
-            headlines = [located(site.position, "error", abi.DEADLOCK) for site in sites]
+            headlines = [located(site.position, "error", abi.DEADLOCK.format) for site in sites]
             _append(cx, text, libc.nth_string(cx, headlines, site - 1))
 
         cx.if_(text.load(i8).eq(0), start)
@@ -176,7 +176,7 @@ def explain_fault(cx: FunctionContext) -> Val:
     sites, text = libc.object_of(cx).kernel_sites, cx.field(Call.ERROR).load(POINTER)
 
     def choose(thread: Val, best: Val) -> list[Val]:
-        record = field_of(cores_of(thread), abi.Worker.FAULT)
+        record = abi.Worker(cores_of(thread)).fault.ptr
         return [_lower_of(best, record, _word(record, _SITE).ne(0))]
 
     (fault,) = for_threads(cx, choose, [_no_record(cx)])
@@ -187,7 +187,7 @@ def explain_fault(cx: FunctionContext) -> Val:
             is_deadlock |= site.eq(number)
     cx.if_(
         is_deadlock,
-        lambda: _explain_deadlock(cx, text, fault.at(-abi.Worker.FAULT * abi.WORD_BYTES)),
+        lambda: _explain_deadlock(cx, text, fault.at(-abi.Worker.fault.offset)),
         lambda: cx.if_(site.ne(0), lambda: _explain(cx, text, fault, "error")),
     )
     return site.ne(0)

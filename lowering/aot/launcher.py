@@ -50,7 +50,9 @@ class _Launcher:
         self.cx = cx = FunctionContext(module, entry)
         self.parameters = (Val(cx, parameter) for parameter in entry.args)
         cx.core = cx.stack(Call.END * abi.WORD_BYTES)
-        words = abi.Launch.ARGUMENTS + sum(word_count(a.type) for a in function.arguments)
+        words = abi.Launch.SIZE // abi.WORD_BYTES + sum(
+            word_count(a.type) for a in function.arguments
+        )
         self.launch = cx.stack(words * abi.WORD_BYTES)
         self.error = _error_text(cx, function)
         self.error.store(cx.constant(0, i8))
@@ -69,9 +71,9 @@ class _Launcher:
         message = "block_dim must be a positive integer, not %lld"
         self._require(blocks > 0, function.position, message, blocks)
         blocks = blocks.smin(function.max_blocks)
-        cx.clear(self.launch, abi.Launch.ARGUMENTS * abi.WORD_BYTES)
-        field_of(self.launch, abi.Launch.BLOCK_COUNT).store(blocks)
-        word: int = abi.Launch.ARGUMENTS
+        cx.clear(self.launch, abi.Launch.SIZE)
+        abi.Launch(self.launch).blocks.end.store(blocks)
+        word: int = abi.Launch.SIZE // abi.WORD_BYTES
         for argument in function.arguments:
             self._pack(argument, field_of(self.launch, word))
             word += word_count(argument.type)
@@ -206,7 +208,7 @@ def object_code(lowered: ModuleOp, functions: Sequence[Function], cpu: str) -> b
     module = libc.ObjectContext(lowered, target_named(cpu))
     for function in functions:
         schedule = schedule_in(lowered, abi.entry_symbol(function.kernel))
-        if schedule.checked:
+        if schedule.serial:
             raise NotSupported("checked mode is not supported in an object", function.position)
         _Launcher(module, function, schedule).emit()
         _define_error_function(module, function)

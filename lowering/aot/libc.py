@@ -21,7 +21,7 @@ class ObjectContext(ModuleContext):
 
     def __init__(self, lowered: ModuleOp, target: Target) -> None:
         super().__init__(ModuleOp([]), target)
-        self.kernel_sites = sites_of(lowered)
+        self.kernel_sites = list(sites_of(lowered).values())
         self.globals: dict[Any, llvm.GlobalOp] = {}
         for function in list(lowered.ops):
             function.detach()

@@ -13,12 +13,11 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.float_values import decode
 from pypto_mlir.errors import Position
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.printing import Entry, Template
 from pypto_mlir.lowering.aot import libc
 from pypto_mlir.lowering.aot.threads import Call, cores_of, for_threads
 from pypto_mlir.lowering.emit.builder import POINTER, Val, field_of, int_type
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
-from pypto_mlir.lowering.native import print_buffer
-from pypto_mlir.lowering.native.print_buffer import Header, Template
 from pypto_mlir.lowering.numerics import half_floats
 from pypto_mlir.runtime.launch.executable import VECTOR_CORES
 from pypto_mlir.runtime.reporting import printing
@@ -26,15 +25,15 @@ from pypto_mlir.runtime.reporting import printing
 _CORES_PER_BLOCK = 3
 """The only core or the cube core, then the vector cores of a mixed block."""
 _MAX_CORES = _CORES_PER_BLOCK * VECTOR_CORES
-_NEXT = Header.BLOCK_IDX
+_NEXT = Entry.block_idx.word
 """Once entries are sorted, this word points at the same core's next entry."""
 
 
 def templates_in(sites: list[abi.Site]) -> dict[int, tuple[Template, Position | None]]:
     return {
-        number: (Template.decode(message), position)
+        number: (message, position)
         for number, (message, position) in enumerate(sites, 1)
-        if Template.is_encoded_in(message)
+        if isinstance(message, Template)
     }
 
 
@@ -134,7 +133,7 @@ def _print_entry(
 @support(*COLD)
 def _print_entries(cx: FunctionContext, first: Val) -> None:
     def print_one(entry: Val) -> list[Val]:
-        site, payload = field_of(entry, Header.SITE).load(), entry.at(print_buffer.HEADER_BYTES)
+        site, payload = field_of(entry, Entry.site.word).load(), entry.at(Entry.SIZE)
         for number, described in templates_in(libc.object_of(cx).kernel_sites).items():
             cx.if_(site.eq(number), partial(_print_entry, cx, *described, payload))
         return [field_of(entry, _NEXT).load(POINTER)]
@@ -151,20 +150,18 @@ def _sort_by_core(cx: FunctionContext) -> Val:
         ends.at(offset).store(firsts.at(offset))
 
     def link_entries(thread: Val) -> None:
-        buffer = field_of(cores_of(thread), abi.Worker.OUTPUT)
+        buffer = abi.Worker(cores_of(thread)).output.address
 
         def link(start: Val) -> list[Val]:
             entry = buffer.load(POINTER).at(start)
-            index = field_of(entry, Header.BLOCK_IDX).load()
-            subblocks = field_of(entry, Header.SUBBLOCK_NUM).load()
+            index = field_of(entry, Entry.block_idx.word).load()
+            subblocks = field_of(entry, Entry.subblock_num.word).load()
             block, subblock = _divide(index, subblocks)
             end = ends.at((block * _CORES_PER_BLOCK + subblocks - 1 + subblock) * abi.WORD_BYTES)
             field_of(entry, _NEXT).store(0)
             end.load(POINTER).store(entry)
             end.store(field_of(entry, _NEXT))
-            return [
-                start + print_buffer.HEADER_BYTES + field_of(entry, Header.PAYLOAD_BYTES).load()
-            ]
+            return [start + Entry.SIZE + field_of(entry, Entry.payload_bytes.word).load()]
 
         size = field_of(buffer, 1).load()
         cx.while_(lambda start: (start < size, [start]), link, [cx.constant(0)])
@@ -193,7 +190,7 @@ def show_output(cx: FunctionContext, *, has_cube: bool) -> None:
         cx.if_(~libc.is_null(cx, first), print_all)
 
     def add_cut(thread: Val, was_cut: Val) -> list[Val]:
-        return [was_cut | field_of(cores_of(thread), abi.Worker.OUTPUT_CUT).load()]
+        return [was_cut | abi.Worker(cores_of(thread)).output.was_cut.load()]
 
     libc.call(cx, "flockfile", stdout, result=None)
     cx.field(Call.LINE_IS_OPEN).store(0)

@@ -183,7 +183,7 @@ def acquire_threads(cx: FunctionContext, count: Val, core_bytes: Val) -> Val:
     def enrol(thread: Val) -> None:
         field_of(thread, Thread.LAUNCH).store(cx.field(Call.LAUNCH).load())
         field_of(thread, Thread.REPORTS).store(0)
-        cx.clear(cores_of(thread), abi.Worker.WARNINGS * abi.WORD_BYTES)
+        cx.clear(cores_of(thread), abi.Worker.warnings.offset)
         _thread(cx, total.load()).store(thread)
         total.store(total.load() + 1)
 
@@ -203,7 +203,7 @@ def acquire_threads(cx: FunctionContext, count: Val, core_bytes: Val) -> Val:
 @support("noinline")
 def release_threads(cx: FunctionContext) -> None:
     def release(thread: Val) -> None:
-        printed = field_of(cores_of(thread), abi.Worker.OUTPUT).load(POINTER)
+        printed = abi.Worker(cores_of(thread)).output.address.load()
         libc.call(cx, "free", printed, result=None)
         _unmap(cx, _search_idle(cx, address_of(thread), lambda a: a.ne(0), atomic_exchange))
 

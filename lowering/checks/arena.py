@@ -12,8 +12,8 @@ _CHUNK_BYTES = 8192
 @support(*COLD)
 def allocate(cx: FunctionContext, size: Val) -> Val:
     """A pointer to `size` zeroed bytes, aligned to 16."""
-    newest, room = cx.worker(abi.Worker.HEAP), cx.worker(abi.Worker.HEAP_ROOM)
-    size, total = (size + 15) & -16, cx.worker(abi.Worker.HEAP_BYTES)
+    newest, room = cx.worker.checks.launch.heap, cx.worker.checks.launch.heap_room
+    size, total = (size + 15) & -16, cx.worker.checks.launch.heap_bytes
 
     def add_chunk() -> None:
         capacity = size.smax(_CHUNK_BYTES)
@@ -30,8 +30,7 @@ def allocate(cx: FunctionContext, size: Val) -> Val:
 
 
 def begin(cx: FunctionContext) -> None:
-    words = abi.Worker.CHECK_STATE_END - abi.Worker.CHECK_STATE
-    cx.clear(cx.field(abi.Worker.CHECK_STATE), words * abi.WORD_BYTES)
+    cx.clear(cx.header.own_worker.checks.launch.ptr, abi.checks.LaunchState.SIZE)
 
 
 def release(cx: FunctionContext) -> None:
@@ -40,5 +39,5 @@ def release(cx: FunctionContext) -> None:
         cx.call_libc("free", piece)
         return [older]
 
-    newest = cx.field(abi.Worker.HEAP).load(POINTER)
+    newest = cx.header.own_worker.checks.launch.heap.load()
     cx.while_(lambda piece: (address_of(piece).ne(0), [piece]), free, [newest])

@@ -13,20 +13,15 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.base import ancestors
-from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.findings import VALUE_COUNT, Field, Place, Problem, encode
+from pypto_mlir.lowering.abi.findings import VALUE_COUNT, Field, Place, Problem
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.passes.analysis.names import name_of
 
 _RECORD_BYTES = Field.END * abi.WORD_BYTES
 assert _RECORD_BYTES <= abi.FINDING_BYTES
-
-
-def _number(cx: FunctionContext, site: abi.Site) -> Val:
-    return cx.constant(cx.module.sites.setdefault(site, len(cx.module.sites) + 1))
 
 
 def place(
@@ -52,7 +47,7 @@ def place(
         note,
         cx.core_kind is Core.CUBE,
     )
-    return _number(cx, abi.Site(encode(fields), position_of(op)))
+    return cx.site(fields, op)
 
 
 def _is_in_vector_function(op: Operation) -> bool:
@@ -79,7 +74,7 @@ def numbered(cx: FunctionContext, problem: Problem) -> tuple[int, Val]:
     """How much of the table a problem may use, and its number."""
     # Warnings get only half of the table, so that they cannot crowd out an error.
     room = abi.MAX_FINDINGS // (1 if problem.severity == "error" else 2)
-    return room, _number(cx, abi.Site(encode(problem), None))
+    return room, cx.constant(cx.module.site_number(abi.Site(problem, None)))
 
 
 def record(cx: FunctionContext, room: Operand, *words: Operand) -> None:
@@ -90,8 +85,8 @@ def record(cx: FunctionContext, room: Operand, *words: Operand) -> None:
 @support(*COLD)
 def _record(cx: FunctionContext, room: Val, *words: Val) -> None:
     key, details = words[: Field.COUNT], words[Field.COUNT :]
-    counter = cx.worker(abi.Worker.FINDING_COUNT)
-    count, table = counter.load(), cx.worker(0).at(abi.FINDINGS_OFFSET)
+    counter = cx.worker.checks.finding_count
+    count, table = counter.load(), cx.worker.ptr.at(abi.FINDINGS_OFFSET)
 
     def field(index: Val, word: int) -> Val:
         return table.at(index * abi.FINDING_BYTES + word * abi.WORD_BYTES)
@@ -106,9 +101,9 @@ def _record(cx: FunctionContext, room: Val, *words: Val) -> None:
         field(index, Field.COUNT).store(field(index, Field.COUNT).load() + 1)
 
     def append() -> None:
-        for word, value in enumerate([*key, 1, cx.field(abi.Core.BLOCK_IDX).load(), *details]):
+        for word, value in enumerate([*key, 1, cx.header.block_idx.load(), *details]):
             field(index, word).store(value)
-        trips = cx.field(abi.Core.TRIPS)
+        trips = cx.state.checks.trips.ptr
         cx.copy(field(index, Field.TRIPS), trips, check.LEVEL_COUNT * abi.WORD_BYTES)
         counter.store(count + 1)
 

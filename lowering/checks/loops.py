@@ -1,11 +1,10 @@
 """A level's counter holds the trips that its loop has started, and 0 outside the loop."""
 
 from pypto_mlir.dialects import check
-from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 
 
 @rules.on(check.LoopCounterOp)
 def _count(cx: FunctionContext, op: check.LoopCounterOp) -> None:
-    counter = cx.field(abi.Core.TRIPS + op.level.data)
+    counter = cx.state.checks.trips[op.level.data]
     counter.store(counter.load() + 1 if isinstance(op, check.TripOp) else 0)

@@ -180,5 +180,5 @@ def _constant(cx: FunctionContext, op: check.ConstantOp) -> None:
     )
     pipe = pl.PipeType.V if op.label.data.startswith("vf.") else None
     here = place(cx, name=op.label.data, pipe=pipe)
-    is_first = cx.field(abi.Core.BLOCK_IDX).load().eq(0)
+    is_first = cx.header.block_idx.load().eq(0)
     cx.if_(is_first, lambda: report(cx, problem, here=here))

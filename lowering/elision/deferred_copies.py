@@ -14,12 +14,13 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1, i64
 
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, pointer_to
+from pypto_mlir.lowering.emit.builder import Operand, Val, pointer_to
 from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.native.hooks import Hooks
 from pypto_mlir.lowering.native.memcpy_2d import copy_lines
 
 _WORD = abi.WORD_BYTES
-LOAN_BYTES = abi.LOAN_WORDS * _WORD
+LOAN_BYTES = abi.elision.LOAN_WORDS * _WORD
 _SMALL = ("noinline", "no-builtins")
 
 
@@ -140,11 +141,11 @@ class Loan(NamedTuple):
 
 
 def _count(cx: FunctionContext) -> Val:
-    return cx.field(abi.Core.LOAN_COUNT)
+    return cx.state.elision.loan_count
 
 
 def _loan(cx: FunctionContext, index: Operand) -> Loan:
-    return Loan(cx.field(abi.Core.LOANS).at(cx.index(index) * LOAN_BYTES))
+    return Loan(cx.header.elision.loans.at(cx.index(index) * LOAN_BYTES))
 
 
 def _end_loan(cx: FunctionContext, index: Val) -> None:
@@ -171,33 +172,42 @@ def _call_in(cx: FunctionContext, index: Val, dead_lines: Val, dead_size: Val) -
 
 @support(*_SMALL)
 def _run_merged_sweep(cx: FunctionContext) -> None:
-    sweep = cx.field(abi.Core.MERGED_SWEEP).load(POINTER)
-    cx.field(abi.Core.MERGED_SWEEP).store(0)
-    cx.call_pointer(sweep, cx.core, cx.field(abi.Core.MERGED_TABLE))
+    sweep = cx.state.elision.merged_sweep.load()
+    cx.state.elision.merged_sweep.store(0)
+    cx.call_pointer(sweep, cx.core, cx.header.elision.merged_table)
 
 
 def _is_merging(cx: FunctionContext) -> Val:
-    return cx.field(abi.Core.MERGED_SWEEP).load().ne(0)
+    return cx.state.elision.merged_sweep.load(i64).ne(0)
 
 
 def run_merged_sweep(cx: FunctionContext) -> None:
     """Comes before a tensor is read other than through a loan, and at a core's end."""
     if cx.module.borrows:
+        cx.module.extension(_Hooks)
         cx.if_(_is_merging(cx), lambda: _run_merged_sweep(cx))
+
+
+class _Hooks(Hooks):
+    def begin_launch(self, cx: FunctionContext) -> None:
+        cx.header.own_worker.elision.surveyed.store(0)
+
+    def stop_block(self, cx: FunctionContext) -> None:
+        run_merged_sweep(cx)
 
 
 def note_merged_areas(cx: FunctionContext, areas: list[Area]) -> None:
     for word, value in enumerate([len(areas), *(part for area in areas for part in area)]):
-        cx.field(abi.Core.MERGED_AREAS + word).store(value)
+        cx.header.elision.merged_areas[word].store(value)
 
 
 def _run_sweep_if_met(cx: FunctionContext, area: Area, *, is_written: bool) -> None:
     def test(index: Val) -> None:
-        words = cx.field(abi.Core.MERGED_AREAS + 1).at(index * (4 * _WORD))
+        words = cx.header.elision.merged_areas[1].at(index * (4 * _WORD))
         merged = Area(*(words.at(word * _WORD).load() for word in range(4)))
         cx.if_(merged.meets(area), lambda: run_merged_sweep(cx))
 
-    count = cx.field(abi.Core.MERGED_AREAS).load() if is_written else 1
+    count = cx.header.elision.merged_areas[0].load() if is_written else 1
     cx.if_(_is_merging(cx), lambda: cx.for_(0, count, 1, test, plain=True))
 
 
@@ -292,7 +302,7 @@ def _lend(cx: FunctionContext, record: Val) -> None:
 
     def make_room() -> list[Val]:
         recall(cx, tile, overwritten=True)
-        cx.if_(_count(cx).load().eq(abi.MAX_LOANS), lambda: _call_in(cx, 0, 0, 0))
+        cx.if_(_count(cx).load().eq(abi.elision.MAX_LOANS), lambda: _call_in(cx, 0, 0, 0))
         count = _count(cx).load()
         _count(cx).store(count + 1)
         return [count]

@@ -241,7 +241,10 @@ def footprints_of(
     keys.append(
         sum(((a & (_BLOCK - 1)) << (5 * k) for k, a in enumerate(addresses)), cx.constant(0))
     )
-    number, surveyed = min(cx.module.survey_count, abi.MAX_SURVEYS), cx.field(abi.Worker.SURVEYED)
+    number, surveyed = (
+        min(cx.module.survey_count, abi.MAX_SURVEYS),
+        cx.header.own_worker.elision.surveyed,
+    )
     cx.module.survey_count += 2
     bits = [1 << (number + way) if number < abi.MAX_SURVEYS else 0 for way in (0, 1)]
     slots = [cx.core.at(abi.SURVEYS_OFFSET + (number + way) * abi.SURVEY_BYTES) for way in (0, 1)]

@@ -290,6 +290,10 @@ class Val:
             return self
         return self.builder.value(llvm.GEPOp, [self, offset], POINTER, _BYTE_STEP)
 
+    def to_pointer_slot(self) -> "Val":
+        """This pointer, with a `load` that gives a pointer unless it is told otherwise."""
+        return _PointerSlot(self.builder, self.ssa)
+
     def load(self, type_: Attribute = i64, alignment: int = 1) -> "Val":
         return self.builder.value(llvm.LoadOp, [self], type_, _alignment(alignment))
 
@@ -298,6 +302,15 @@ class Val:
         self.builder.insert(
             llvm.StoreOp.create(operands=operands, properties=_alignment(alignment))
         )
+
+
+class _PointerSlot(Val):
+    """The address of a pointer, such as that of a record's `Pointer` field."""
+
+    __slots__ = ()
+
+    def load(self, type_: Attribute = POINTER, alignment: int = 1) -> Val:
+        return super().load(type_, alignment)
 
 
 class IRBuilder:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
@@ -32,6 +32,8 @@ from pypto_mlir.lowering.target import HOST, Target
 from pypto_mlir.passes.analysis.nans import observable_results
 from pypto_mlir.passes.rewriting import RuleTable
 
+ExtensionT = TypeVar("ExtensionT")
+
 rules = RuleTable[Callable[..., Any]]()
 """A rule takes the context, the op and its lowered operands, and returns the lowered results.
 
@@ -51,6 +53,7 @@ class ModuleContext:
         self.tables: dict[str, llvm.GlobalOp] = {}
         self.sites: dict[abi.Site, int] = {}
         self.schedules: dict[str, abi.Schedule] = {}
+        self.extensions: dict[Callable[[], Any], Any] = {}
         self.op_names = {op.name for op in source.walk()}
         self.is_checked = any(name.startswith("check.") for name in self.op_names)
         self.reshaped_tiles = {
@@ -72,6 +75,15 @@ class ModuleContext:
             for op in source.walk()
             if isinstance(op, pl.CallOp)
         }
+
+    def extension(self, cls: Callable[[], ExtensionT]) -> ExtensionT:
+        """A feature's own state for the whole module: one instance of `cls`, made at first use."""
+        if cls not in self.extensions:
+            self.extensions[cls] = cls()
+        return self.extensions[cls]
+
+    def site_number(self, site: abi.Site) -> int:
+        return self.sites.setdefault(site, len(self.sites) + 1)
 
     def only_borrowing_calls(self, function: pl.VectorFunctionOp) -> bool:
         name = function.sym_name.data
@@ -159,6 +171,7 @@ class FunctionContext(IRBuilder):
         """That of the kernel being lowered. Other functions never suspend their core."""
         self.op: Operation | None = None
         self.lowered: dict[SSAValue, Any] = {}
+        self._extensions: dict[Callable[[], Any], Any] = {}
         self.memory = RegisterMemory(self)
         self.offers: dict[SSAValue, Val] = {}
         """For each tile whose store has just been announced, the record of its `loans.Loan`."""
@@ -166,6 +179,12 @@ class FunctionContext(IRBuilder):
         """The footprints of ops, which several checks of one op share."""
         self.fused_steps: list[Any] | None = None
         """Inside a `pl.fused`, collects the loops that tile ops would otherwise emit."""
+
+    def extension(self, cls: Callable[[], ExtensionT]) -> ExtensionT:
+        """A feature's own state for this function: one instance of `cls`, made at first use."""
+        if cls not in self._extensions:
+            self._extensions[cls] = cls()
+        return self._extensions[cls]
 
     # Converting ops
 
@@ -258,9 +277,18 @@ class FunctionContext(IRBuilder):
     def field(self, word: int) -> Val:
         return self.core.at(word * abi.WORD_BYTES)
 
-    def worker(self, word: int) -> Val:
-        """A word of what this host thread's cores share."""
-        return self.field(abi.Core.WORKER).load(POINTER).at(word * abi.WORD_BYTES)
+    @property
+    def header(self) -> abi.Core:
+        return abi.Core(self.core)
+
+    @property
+    def state(self) -> abi.CoreState:
+        return self.header.state
+
+    @property
+    def worker(self) -> abi.Worker:
+        """What this host thread's cores share."""
+        return abi.Worker(self.header.worker.load())
 
     def set_jump(self, buffer: Val) -> Val:
         """False at first; true when `long_jump` comes back here."""
@@ -275,18 +303,24 @@ class FunctionContext(IRBuilder):
 
     # Faults and warnings
 
-    def site(self, message: str) -> Val:
-        """The number under which the host finds `message` and the current op's position."""
-        site = abi.Site(message, position_of(self.op))
-        return self.constant(self.module.sites.setdefault(site, len(self.module.sites) + 1))
+    def site(self, description: str | abi.Description, op: Operation | None = None) -> Val:
+        """The number of a site at `op` or the current op. A string is an `abi.Message`."""
+        if isinstance(description, str):
+            description = abi.Message(description)
+        site = abi.Site(description, position_of(op or self.op))
+        return self.constant(self.module.site_number(site))
 
     def require(
-        self, condition: Val, message: str | Val, first: Operand = 0, second: Operand = 0
+        self,
+        condition: Val,
+        message: str | abi.Message | Val,
+        first: Operand = 0,
+        second: Operand = 0,
     ) -> None:
         """Ends the launch unless `condition` holds. The two `i64` values go into the message."""
 
         def fail() -> None:
-            _fault(self, self.site(message) if isinstance(message, str) else message, first, second)
+            _fault(self, message if isinstance(message, Val) else self.site(message), first, second)
 
         self.if_(~condition, fail)
 
@@ -339,30 +373,34 @@ def support(*attributes: str) -> Callable[[Callable[..., Val | None]], Callable[
     return decorate
 
 
-def write_record(cx: FunctionContext, record: Val, site: Val, first: Val, second: Val) -> None:
-    for word, value in enumerate((site, cx.field(abi.Core.BLOCK_IDX).load(), first, second)):
-        record.at(word * abi.WORD_BYTES).store(value)
+def write_report(
+    cx: FunctionContext, report: abi.Report, site: Val, first: Val, second: Val
+) -> None:
+    report.assign(site=site, core=cx.header.block_idx.load(), first=first, second=second)
 
 
 @support("noreturn", *COLD)
 def _fault(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
-    """Jumps back to the entry point, so that the code around a check stays structured."""
-    write_record(cx, cx.worker(abi.Worker.FAULT), site, first, second)
-    cx.long_jump(cx.worker(abi.Worker.EXIT_JUMP))
+    """Records a fault and jumps to the entry point, so the code around a check is structured."""
+    write_report(cx, cx.worker.fault, site, first, second)
+    cx.long_jump(cx.worker.exit_jump)
 
 
 @support(*COLD)
 def _warn(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
-    """Keeps the first record of each site."""
-    counter, records = cx.worker(abi.Worker.WARNING_COUNT), cx.worker(abi.Worker.WARNINGS)
-    count, size = counter.load(), abi.RECORD_WORDS * abi.WORD_BYTES
-    has_room = count < abi.MAX_WARNINGS
+    """Records a warning, if it is the first of its site."""
+    counter, reports = cx.worker.warning_count, cx.worker.warnings
+    count = counter.load()
     (is_new,) = cx.for_(
-        0, count, 1, lambda i, new: [new & records.at(i * size).load().ne(site)], [has_room]
+        0,
+        count,
+        1,
+        lambda i, new: [new & reports[i].site.load().ne(site)],
+        [count < abi.MAX_WARNINGS],
     )
 
     def append() -> None:
-        write_record(cx, records.at(count * size), site, first, second)
+        write_report(cx, reports[count], site, first, second)
         counter.store(count + 1)
 
     cx.if_(is_new, append)

@@ -8,6 +8,8 @@ from tensors to a tensor is put off, and widened for as long as the next one con
 import operator
 from functools import reduce
 
+from xdsl.dialects.builtin import i64
+
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.elision import deferred_copies
 from pypto_mlir.lowering.emit.builder import Val, address_of
@@ -25,11 +27,14 @@ def run_or_merge(
         cx.call_pointer(sweep, cx.core, table.start)
 
     tiles = [index for index, form in enumerate(forms) if form.is_tile]
-    fits = len(tiles) <= abi.MAX_MERGED_TILES and Table.size(len(forms)) <= abi.MERGED_TABLE_BYTES
+    fits = (
+        len(tiles) <= abi.elision.MAX_MERGED_TILES
+        and Table.size(len(forms)) <= abi.elision.MERGED_TABLE_BYTES
+    )
     if not (cx.module.borrows and fits) or not all(forms[index].has_lines for index in tiles):
         run()
         return
-    waiting = Table(cx.field(abi.Core.MERGED_TABLE))
+    waiting = Table(cx.header.elision.merged_table)
     lines, length = table.lines.load(), table.length.load()
 
     def area(of: Table, index: int) -> deferred_copies.Area:
@@ -37,7 +42,7 @@ def run_or_merge(
         return deferred_copies.Area(start, pitch, lines, of.length.load() * forms[index].dtype.size)
 
     def continues() -> Val:
-        result = cx.field(abi.Core.MERGED_SWEEP).load().eq(address_of(sweep))
+        result = cx.state.elision.merged_sweep.load(i64).eq(address_of(sweep))
         result &= waiting.lines.load().eq(lines)
         for index, form in enumerate(forms):
             if form.is_tile:
@@ -55,7 +60,7 @@ def run_or_merge(
     def start() -> None:
         deferred_copies.run_merged_sweep(cx)
         cx.copy(waiting.start, table.start, Table.size(len(forms)))
-        cx.field(abi.Core.MERGED_SWEEP).store(sweep)
+        cx.state.elision.merged_sweep.store(sweep)
 
     def put_off() -> None:
         cx.if_(continues(), lambda: waiting.length.store(waiting.length.load() + length), start)

@@ -13,13 +13,11 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.checks import arena
-from pypto_mlir.lowering.checks.undefined.shadow_memory import begin_block
-from pypto_mlir.lowering.elision import deferred_copies
 from pypto_mlir.lowering.emit.atomics import atomic_add, atomic_max
-from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, field_of
+from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, address_of
 from pypto_mlir.lowering.emit.context import ModuleContext
 from pypto_mlir.lowering.native import float_control, interrupts
+from pypto_mlir.lowering.native.hooks import StartingCore, hooks_of
 from pypto_mlir.lowering.native.scheduler import PROGRESS, note_activity
 from pypto_mlir.passes.pl.polls import waits_for_other_blocks
 
@@ -27,7 +25,6 @@ _TURNS_PER_BLOCK = 1024
 """A block keeps the thread while it makes progress, which suits the cache, but not for ever."""
 _WORK_OUTSIDE_POLLS = pl.WORK_PER_CHECK // 8
 """Charged for each block, since short straight-line code has no poll of its own."""
-_REPORTS = (abi.Worker.FAULT, abi.Worker.WARNING_COUNT, abi.Worker.OUTPUT, abi.Worker.OUTPUT_CUT)
 
 _RED_ZONE_BYTES = 256
 _BASE_STACK_BYTES = 1 << 20
@@ -48,11 +45,11 @@ def _stack_bytes(module: ModuleContext) -> int:
     return total + -total % abi.PADDING_BYTES
 
 
-def schedule_of(kernel: pl.KernelOp, module: ModuleContext) -> abi.Schedule:
+def schedule_of(kernel: pl.KernelOp) -> abi.Schedule:
     together = any(map(waits_for_other_blocks, kernel.walk()))
     cores = 3 if len(kernel.cores) > 1 else 1
     stack_bytes = _BASE_STACK_BYTES if together or cores > 1 else 0
-    return abi.Schedule(cores, together, stack_bytes, checked=module.is_checked)
+    return abi.Schedule(cores, together, stack_bytes)
 
 
 def _define_stack_switch(module: ModuleContext, callee: str, parameters: list[Attribute]) -> str:
@@ -67,14 +64,14 @@ def _define_stack_switch(module: ModuleContext, callee: str, parameters: list[At
 
 
 def _core_count(schedule: abi.Schedule, launch: Val) -> Val:
-    blocks = field_of(launch, abi.Launch.BLOCK_COUNT).load()
+    blocks = abi.Launch(launch).blocks.end.load()
     return (blocks if schedule.together else blocks.like(1)) * schedule.cores_per_block
 
 
 def _define_entry_point(module: ModuleContext, symbol: str, main: str) -> None:
     schedule = module.schedules[symbol]
     cx, (launch, share) = module.define(symbol, [POINTER] * 2, i64, public=True)
-    exit_word, host_control = cx.field(abi.Worker.EXIT), cx.field(abi.Worker.HOST_FLOAT_CONTROL)
+    exit_word, host_control = cx.header.own_worker.exit, cx.header.own_worker.host_float_control
 
     def start() -> None:
         cores = _core_count(schedule, launch)
@@ -88,23 +85,23 @@ def _define_entry_point(module: ModuleContext, symbol: str, main: str) -> None:
 
     def cancel_later_blocks() -> None:
         """Earlier ones go on, so that the fault that is reported does not depend on timing."""
-        deferred_copies.run_merged_sweep(cx)
-        atomic_add(field_of(share, abi.Share.NEXT), cx.field(abi.Core.BLOCK_NUM).load())
-        atomic_max(field_of(launch, abi.Launch.CANCELLED), interrupts.blocks_from_here(cx))
+        for hooks in hooks_of(module):
+            hooks.stop_block(cx)
+        atomic_add(abi.Share(share).next, cx.header.block_num.load())
+        atomic_max(abi.Launch(launch).cancelled, interrupts.blocks_from_here(cx))
 
     def finish() -> list[Val]:
         cx.if_(exit_word.load().eq(abi.Exit.STOPPED), cancel_later_blocks)
-        reports = cx.constant(0)
-        if schedule.checked:
-            arena.release(cx)
-            reports = cx.field(abi.Worker.FINDING_COUNT).load()
-        for word in _REPORTS:
-            reports |= cx.field(word).load()
+        worker = cx.header.own_worker
+        reports = worker.fault.site.load() | worker.warning_count.load()
+        reports |= address_of(worker.output.address.load()) | worker.output.was_cut.load()
+        for hooks in hooks_of(module):
+            reports |= hooks.end_launch(cx)
         return [reports]
 
     host_control.store(float_control.read(cx))
     float_control.reset(cx)
-    cx.if_(~cx.set_jump(cx.field(abi.Worker.EXIT_JUMP)), enter)
+    cx.if_(~cx.set_jump(cx.header.own_worker.exit_jump), enter)
     is_paused = exit_word.load().eq(abi.Exit.PAUSED)
     (result,) = cx.if_(is_paused, lambda: [cx.constant(abi.PAUSED)], finish)
     float_control.write(cx, host_control.load())
@@ -120,23 +117,22 @@ class _BlockLoop:
         self.cx, (self.launch, self.share) = module.define(
             self.name, [POINTER] * 2, attributes=["noinline"]
         )
-        self.block_count = field_of(self.launch, abi.Launch.BLOCK_COUNT).load()
+        self.block_count = abi.Launch(self.launch).blocks.end.load()
         self.blocks_alive = self.block_count if self.schedule.together else self.cx.constant(1)
         self.core_count = _core_count(self.schedule, self.launch)
 
     def emit(self) -> None:
         cx = self.cx
-        cx.field(abi.Core.WORKER).store(cx.core)
-        cx.field(abi.Worker.CORE_COUNT).store(self.core_count)
-        cx.field(abi.Worker.SURVEYED).store(0)
-        if self.schedule.checked:
-            arena.begin(cx)
+        cx.header.worker.store(cx.core)
+        cx.header.own_worker.core_count.store(self.core_count)
+        for hooks in hooks_of(self.module):
+            hooks.begin_launch(cx)
         if self.schedule.stack_bytes:
             self._define_resume()
 
         def claim() -> tuple[Val, list[Val]]:
-            first = atomic_add(field_of(self.share, abi.Share.NEXT), self.blocks_alive)
-            return first < field_of(self.share, abi.Share.END).load(), [first]
+            first = atomic_add(abi.Share(self.share).next, self.blocks_alive)
+            return first < abi.Share(self.share).end.load(), [first]
 
         cx.while_(claim, self._run_blocks)
         interrupts.leave(cx, abi.Exit.FINISHED)
@@ -148,12 +144,12 @@ class _BlockLoop:
     def _run_blocks(self, first: Val) -> None:
         cx = self.cx
         cx.for_(0, self.blocks_alive, 1, lambda block: self._reset(block, first + block))
-        cx.field(abi.Worker.CURRENT_BLOCK).store(first)
+        cx.header.own_worker.current_block.store(first)
         interrupts.poll(cx, _WORK_OUTSIDE_POLLS)
         if not self.schedule.stack_bytes:
             cx.call(self._body(self.kinds[0]), cx.core, self.launch)
             return
-        cx.clear(cx.field(abi.Worker.BARRIERS), 2 * len(pl.SyncCoreType) * abi.WORD_BYTES)
+        cx.clear(cx.header.own_worker.barriers.ptr, abi.Worker.barriers.size)
         cx.while_(lambda: (self._run_round(), []), lambda: None)
 
     def _reset(self, block: Val, number: Val) -> None:
@@ -161,34 +157,29 @@ class _BlockLoop:
         for member, (subblock, count) in enumerate(
             [(0, 1), (0, 2), (1, 2)][: self.schedule.cores_per_block]
         ):
-            core = self._core(block, member)
-            state_bytes = (abi.Core.STATE_END - abi.Core.STATE) * abi.WORD_BYTES
-            self.cx.clear(field_of(core, abi.Core.STATE), state_bytes)
-            for word, value in {
-                abi.Core.WORKER: self.cx.core,
-                abi.Core.LAUNCH: self.launch,
-                abi.Core.BLOCK: self._core(block, 0),
-                abi.Core.BLOCK_IDX: number * count + subblock,
-                abi.Core.BLOCK_NUM: self.block_count,
-                abi.Core.SUBBLOCK_IDX: subblock,
-                abi.Core.SUBBLOCK_NUM: count,
-            }.items():
-                field_of(core, word).store(value)
-            if self.schedule.checked:
-                self._reset_shadow(block, member, number)
-
-    def _reset_shadow(self, block: Val, member: int, number: Val) -> None:
-        """Not left to the core, since another may write its memory before it starts."""
-        shadows = self.cx.core.at(self.core_count * (abi.CORE_BYTES + self.schedule.stack_bytes))
-        shadow = shadows.at((block * self.schedule.cores_per_block + member) * abi.SHADOW_BYTES)
-        field_of(self._core(block, member), abi.Core.SHADOW).store(shadow)
-        is_cube = member == 0 and Core.CUBE in self.kinds
-        begin_block(self.cx, shadow, is_cube=is_cube, is_first=number.eq(block))
+            core = abi.Core(self._core(block, member))
+            self.cx.clear(core.state.ptr, abi.CoreState.SIZE)
+            core.assign(
+                worker=self.cx.core,
+                launch=self.launch,
+                block=self._core(block, 0),
+                block_idx=number * count + subblock,
+                block_num=self.block_count,
+                subblock_idx=subblock,
+                subblock_num=count,
+            )
+            kind = Core.CUBE if member == 0 and Core.CUBE in self.kinds else Core.VECTOR
+            index = block * self.schedule.cores_per_block + member
+            start = self.core_count * (abi.CORE_BYTES + self.schedule.stack_bytes)
+            for hooks in hooks_of(self.module):
+                memory = self.cx.core.at(start + index * hooks.bytes_per_core)
+                hooks.begin_block(self.cx, StartingCore(core, kind, memory, number.eq(block)))
+                start += self.core_count * hooks.bytes_per_core
 
     def _run_round(self) -> Val:
         """Gives every block its turn, and tells whether any core is left."""
         cx, members = self.cx, self.schedule.cores_per_block
-        activity = cx.field(abi.Worker.ACTIVITY)
+        activity = cx.header.own_worker.activity
 
         def run_core(block: Val, member: Val, unfinished: Val) -> list[Val]:
             core = self._core(block, member)
@@ -196,7 +187,7 @@ class _BlockLoop:
             top = stacks.at((block * members + member + 1) * self.schedule.stack_bytes)
 
             def is_running() -> Val:
-                return field_of(core, abi.Core.STATUS).load().ne(abi.Status.FINISHED)
+                return abi.Core(core).state.status.load().ne(abi.Status.FINISHED)
 
             cx.if_(is_running(), lambda: cx.call(f"{self.symbol}.resume", core, top))
             return [unfinished | is_running().resize(64)]
@@ -223,17 +214,15 @@ class _BlockLoop:
         cx, _ = self.module.define(f"{self.symbol}.start", [], attributes=["noinline"])
 
         def run(kind: Core) -> Callable[[], None]:
-            return lambda: cx.call(
-                self._body(kind), cx.core, cx.field(abi.Core.LAUNCH).load(POINTER)
-            )
+            return lambda: cx.call(self._body(kind), cx.core, cx.header.launch.load())
 
         if len(self.kinds) == 1:
             run(self.kinds[0])()
         else:
-            cx.if_(cx.field(abi.Core.SUBBLOCK_NUM).load().eq(1), run(Core.CUBE), run(Core.VECTOR))
-        cx.field(abi.Core.STATUS).store(abi.Status.FINISHED)
+            cx.if_(cx.header.subblock_num.load().eq(1), run(Core.CUBE), run(Core.VECTOR))
+        cx.state.status.store(abi.Status.FINISHED)
         note_activity(cx, PROGRESS)
-        cx.long_jump(cx.worker(abi.Worker.SCHEDULER_JUMP))
+        cx.long_jump(cx.worker.scheduler_jump)
         cx.finish()
 
         start = _define_stack_switch(self.module, f"{self.symbol}.start", [])
@@ -241,12 +230,12 @@ class _BlockLoop:
 
         def enter() -> None:
             cx.if_(
-                cx.field(abi.Core.STATUS).load().eq(abi.Status.NEW),
+                cx.state.status.load().eq(abi.Status.NEW),
                 lambda: cx.call(start, cx.core, top),
-                lambda: cx.long_jump(cx.field(abi.Core.RESUME_JUMP)),
+                lambda: cx.long_jump(cx.header.resume_jump),
             )
 
-        cx.if_(~cx.set_jump(cx.worker(abi.Worker.SCHEDULER_JUMP)), enter)
+        cx.if_(~cx.set_jump(cx.worker.scheduler_jump), enter)
         cx.finish()
 
 
@@ -257,7 +246,10 @@ def emit_entry(module: ModuleContext, symbol: str, kinds: list[Core]) -> None:
         schedule = schedule._replace(stack_bytes=needed, entry_stack_bytes=_BASE_STACK_BYTES)
     else:
         schedule = schedule._replace(entry_stack_bytes=needed)
-    module.schedules[symbol] = schedule
+    module.schedules[symbol] = schedule._replace(
+        serial=any(hooks.is_serial for hooks in hooks_of(module)),
+        instrumentation_bytes=sum(hooks.bytes_per_core for hooks in hooks_of(module)),
+    )
     blocks = _BlockLoop(module, symbol, kinds)
     blocks.emit()
     _define_entry_point(module, symbol, blocks.name)

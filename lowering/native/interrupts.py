@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import i32
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.atomics import atomic_load
-from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, field_of
+from pypto_mlir.lowering.emit.builder import Operand, Val, field_of
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 
 SECOND = 10**9
@@ -28,37 +28,37 @@ def now(cx: FunctionContext, clock: int = time.CLOCK_MONOTONIC) -> Val:
 
 
 def poll(cx: FunctionContext, work: Operand) -> None:
-    counter = cx.worker(abi.Worker.WORK)
+    counter = cx.worker.work
     counter.store(total := counter.load() + work)
     cx.if_(cx.unlikely(total.compare("ugt", pl.WORK_PER_CHECK)), lambda: _check_in(cx))
 
 
 def leave(cx: FunctionContext, reason: abi.Exit) -> None:
     """Returns from the entry point, from any depth of calls."""
-    cx.worker(abi.Worker.EXIT).store(reason)
-    cx.long_jump(cx.worker(abi.Worker.EXIT_JUMP))
+    cx.worker.exit.store(reason)
+    cx.long_jump(cx.worker.exit_jump)
 
 
 def resume(cx: FunctionContext) -> None:
-    cx.long_jump(cx.worker(abi.Worker.PAUSE_JUMP))
+    cx.long_jump(cx.worker.pause_jump)
 
 
 def blocks_from_here(cx: FunctionContext) -> Val:
     """The number of blocks from this thread's current one to the launch's last."""
-    return cx.field(abi.Core.BLOCK_NUM).load() - cx.worker(abi.Worker.CURRENT_BLOCK).load()
+    return cx.header.block_num.load() - cx.worker.current_block.load()
 
 
 @support(*COLD)
 def _check_in(cx: FunctionContext) -> None:
-    deadline = cx.worker(abi.Worker.DEADLINE)
+    deadline = cx.worker.deadline
 
     def pause() -> None:
-        resumed = cx.set_jump(cx.worker(abi.Worker.PAUSE_JUMP))
+        resumed = cx.set_jump(cx.worker.pause_jump)
         cx.if_(~resumed, lambda: leave(cx, abi.Exit.PAUSED))
         deadline.store(now(cx) + _TIME_SLICE)
 
     # The deadline outlives a launch, so that none has to start by reading the clock.
     cx.if_(deadline.load().ne(0), lambda: cx.if_(now(cx) > deadline.load(), pause))
-    cx.worker(abi.Worker.WORK).store(0)
-    cancelled = atomic_load(field_of(cx.field(abi.Core.LAUNCH).load(POINTER), abi.Launch.CANCELLED))
+    cx.worker.work.store(0)
+    cancelled = atomic_load(abi.Launch(cx.header.launch.load()).cancelled)
     cx.if_(cancelled >= blocks_from_here(cx), lambda: leave(cx, abi.Exit.STOPPED))

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.emit.builder import Val, field_of
-from pypto_mlir.lowering.emit.context import FunctionContext, support, write_record
+from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.lowering.emit.context import FunctionContext, support, write_report
 
 PROGRESS, ALIVE = 1, 2
 """Bits of `Worker.ACTIVITY`: a core got further; a core is in a loop that may yet end."""
@@ -22,13 +22,13 @@ _LONGEST_PAUSE = 1024
 
 @support("noinline")
 def suspend(cx: FunctionContext) -> None:
-    cx.field(abi.Core.STATUS).store(abi.Status.SUSPENDED)
-    resumed = cx.set_jump(cx.field(abi.Core.RESUME_JUMP))
-    cx.if_(~resumed, lambda: cx.long_jump(cx.worker(abi.Worker.SCHEDULER_JUMP)))
+    cx.state.status.store(abi.Status.SUSPENDED)
+    resumed = cx.set_jump(cx.header.resume_jump)
+    cx.if_(~resumed, lambda: cx.long_jump(cx.worker.scheduler_jump))
 
 
 def note_activity(cx: FunctionContext, activity: int) -> None:
-    word = cx.worker(abi.Worker.ACTIVITY)
+    word = cx.worker.activity
     word.store(word.load() | activity)
 
 
@@ -37,7 +37,7 @@ def wait_until(cx: FunctionContext, ready: Callable[[], Val], site: Val, subject
     wait and `{1}` the core's index."""
 
     def wait() -> None:
-        write_record(cx, cx.field(abi.Core.WAIT), site, subject, cx.constant(0))
+        write_report(cx, cx.state.wait, site, subject, cx.constant(0))
         note_activity(cx, PROGRESS)
         cx.while_(lambda: (~ready(), []), lambda: suspend(cx))
 
@@ -57,7 +57,7 @@ def keep_in_step(cx: FunctionContext, *, is_store: bool) -> None:
 
 @support("noinline")
 def _count_transfer(cx: FunctionContext, *, is_store: bool) -> None:
-    counter = cx.field(abi.Core.TRANSFERS)
+    counter = cx.state.transfers
     if is_store:
         partner = _partner(cx)
 
@@ -87,15 +87,15 @@ def give_way(cx: FunctionContext, *, kind: str) -> None:
 
 
 def _partner(cx: FunctionContext) -> Val:
-    return cx.core.at((1 - 2 * cx.field(abi.Core.SUBBLOCK_IDX).load()) * abi.CORE_BYTES)
+    return cx.core.at((1 - 2 * cx.header.subblock_idx.load()) * abi.CORE_BYTES)
 
 
 def _is_ahead(core: Val, other: Val) -> Val:
-    return field_of(core, abi.Core.TRANSFERS).load() > field_of(other, abi.Core.TRANSFERS).load()
+    return abi.Core(core).state.transfers.load() > abi.Core(other).state.transfers.load()
 
 
 def _pauses(core: Val, reason: int) -> Val:
-    return field_of(core, abi.Core.PAUSE).load().eq(reason)
+    return abi.Core(core).state.pause.load().eq(reason)
 
 
 def _pause(cx: FunctionContext, reason: int, is_needed: Callable[[], Val]) -> None:
@@ -107,6 +107,6 @@ def _pause(cx: FunctionContext, reason: int, is_needed: Callable[[], Val]) -> No
         suspend(cx)
         return (was_needed | is_needed()) & (turns < _LONGEST_PAUSE), [turns + 1]
 
-    cx.field(abi.Core.PAUSE).store(reason)
+    cx.state.pause.store(reason)
     cx.while_(take_turn, lambda turns: [turns], [cx.constant(0)])
-    cx.field(abi.Core.PAUSE).store(0)
+    cx.state.pause.store(0)

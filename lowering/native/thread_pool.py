@@ -114,20 +114,24 @@ def _await(cx: FunctionContext, event: Val, count: Val, is_timed: Val) -> Val:
 
 def _close_share(member: Val) -> None:
     share = field_of(member, Member.OWN_SHARE)
-    atomic_exchange(field_of(share, abi.Share.NEXT), field_of(share, abi.Share.END).load())
+    atomic_exchange(abi.Share(share).next, abi.Share(share).end.load())
 
 
 def _call_entry(cx: FunctionContext) -> None:
     cx.call_pointer(_job(cx, Job.ENTRY).load(POINTER), cx.field(Member.ENTRY_CALL))
 
 
-def _worker(cx: FunctionContext, word: abi.Worker) -> Val:
-    return field_of(cx.field(Member.CORE).load(POINTER), word).load()
+def _worker(cx: FunctionContext) -> abi.Worker:
+    return abi.Worker(cx.field(Member.CORE).load(POINTER))
+
+
+def _launch_of(cx: FunctionContext) -> abi.Launch:
+    return abi.Launch(cx.field(Member.LAUNCH).load(POINTER))
 
 
 def _is_paused(cx: FunctionContext) -> Val:
     """Only the launching thread pauses."""
-    return _worker(cx, abi.Worker.EXIT).eq(abi.Exit.PAUSED)
+    return _worker(cx).exit.load().eq(abi.Exit.PAUSED)
 
 
 @support(*_SMALL)
@@ -142,7 +146,7 @@ def _work(cx: FunctionContext) -> None:
     visited = cx.field(Member.SHARES_VISITED)
 
     def has_faulted() -> Val:
-        return _worker(cx, abi.Worker.FAULT).ne(0)
+        return _worker(cx).fault.site.load().ne(0)
 
     def visit_share() -> Val:
         index = (own + visited.load()).apply(arith.RemUIOp, threads)
@@ -153,10 +157,8 @@ def _work(cx: FunctionContext) -> None:
             _call_entry(cx)
             cx.if_(has_faulted(), lambda: _for_members(cx, index + 1, _close_share))
 
-        is_open = (
-            atomic_load(field_of(share, abi.Share.NEXT)) < field_of(share, abi.Share.END).load()
-        )
-        is_in_order = (index >= own) | _worker(cx, abi.Worker.WARNING_COUNT).eq(0)
+        is_open = atomic_load(abi.Share(share).next) < abi.Share(share).end.load()
+        is_in_order = (index >= own) | _worker(cx).warning_count.load().eq(0)
         cx.if_(_is_paused(cx) | (is_open & is_in_order & ~has_faulted()), run)
         following = (visited.load() + 1).apply(arith.RemUIOp, threads)
         visited.store(_is_paused(cx).select(visited.load(), following))
@@ -230,17 +232,13 @@ def _resume(cx: FunctionContext) -> None:
     _proceed(cx, _is_paused(cx))
 
 
-def _launch_word(cx: FunctionContext, word: abi.Launch) -> Val:
-    return field_of(cx.field(Member.LAUNCH).load(POINTER), word)
-
-
 def _launch(cx: FunctionContext) -> None:
-    threads, blocks = cx.field(Job.THREADS).load(), _launch_word(cx, abi.Launch.BLOCK_COUNT).load()
+    threads, blocks = cx.field(Job.THREADS).load(), _launch_of(cx).blocks.end.load()
 
     def deal(number: Val) -> None:
         share = field_of(_member(cx, number), Member.OWN_SHARE)
-        for word, part in ((abi.Share.NEXT, number), (abi.Share.END, number + 1)):
-            field_of(share, word).store((blocks * part + threads - 1).apply(arith.DivUIOp, threads))
+        for word, part in ((abi.Share(share).next, number), (abi.Share(share).end, number + 1)):
+            word.store((blocks * part + threads - 1).apply(arith.DivUIOp, threads))
 
     def offer(helper: Val) -> None:
         atomic_exchange(field_of(helper, Member.IS_OFFERED), 1)
@@ -255,8 +253,8 @@ def _cancel(cx: FunctionContext) -> None:
     """Ends the launch, if there is one, and returns once every thread has stopped."""
 
     def stop() -> None:
-        blocks = _launch_word(cx, abi.Launch.BLOCK_COUNT).load()
-        atomic_exchange(_launch_word(cx, abi.Launch.CANCELLED), blocks)
+        blocks = _launch_of(cx).blocks.end.load()
+        atomic_exchange(_launch_of(cx).cancelled, blocks)
         _for_members(cx, 0, _close_share)
         _resume(cx)
 

@@ -2,7 +2,6 @@
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.numerics.lanes import LaneFunction, Lanes
@@ -88,7 +87,7 @@ def ctrl(cx: FunctionContext) -> Val:
     """CTRL. In a module that never writes it this is a constant, and costs the ops nothing."""
     if "pl.set_ctrl" not in cx.module.op_names:
         return cx.constant(CTRL_AT_LAUNCH)
-    return cx.field(abi.Core.CTRL_CHANGES).load() ^ CTRL_AT_LAUNCH
+    return cx.state.ctrl_changes.load() ^ CTRL_AT_LAUNCH
 
 
 def ctrl_bit(cx: FunctionContext, position: int) -> Val:

@@ -1,12 +1,10 @@
 """Events and barriers between cores."""
 
-from enum import IntEnum
-
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.pl import CrossCoreSyncMode as Mode
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.emit.builder import POINTER, Val, field_of
+from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.native import interrupts
 from pypto_mlir.lowering.native.scheduler import (
@@ -18,19 +16,8 @@ from pypto_mlir.lowering.native.scheduler import (
 )
 
 
-class _Table(IntEnum):
-    """A core's tables of counters, with one counter per event."""
-
-    FROM_CUBE = 0
-    TO_CUBE = 1
-    SUBBLOCK_SETS = 2
-    SUBBLOCK_WAITS = 3
-    BLOCK_SETS = 4
-    BLOCK_WAITS = 5
-
-
-def _counter(core: Val, table: int, event: Val) -> Val:
-    return field_of(core, abi.Core.EVENTS + table * pl.EVENT_COUNT).at(event * abi.WORD_BYTES)
+def _counters(core: Val, event: Val) -> abi.EventCounters:
+    return abi.Core(core).state.events[event]
 
 
 def _add(counter: Val, amount: int) -> None:
@@ -69,8 +56,9 @@ def _signal(
     else:
         numbers = [event >> 4] if is_unicast else [cx.constant(0), cx.constant(1)]
         partners = [cx.core.at((number + 1) * abi.CORE_BYTES) for number in numbers]
-    table = _Table.TO_CUBE if is_wait == (kind == "cube") else _Table.FROM_CUBE
-    counters = [_counter(core, table, event & (pl.EVENT_COUNT - 1)) for core in partners]
+    goes_to_cube = is_wait == (kind == "cube")
+    events = (_counters(core, event & (pl.EVENT_COUNT - 1)) for core in partners)
+    counters = [counts.to_cube if goes_to_cube else counts.from_cube for counts in events]
     if is_wait:
         wait_until(cx, lambda: counters[0].load().smin(counters[-1].load()) > 0, site, event)
     for counter in counters:
@@ -84,19 +72,23 @@ def _meet(
     cx: FunctionContext, site: Val, event: Val, *, mode: str, kind: str, members: int, is_wait: bool
 ) -> None:
     all_blocks = mode == Mode.INTER_BLOCK.name
-    sets = _Table.BLOCK_SETS if all_blocks else _Table.SUBBLOCK_SETS
-    _add(own := _counter(cx.core, sets + is_wait, event), 1)
+
+    def sets_of(core: Val) -> Val:
+        counters = _counters(core, event)
+        return counters.block_sets if all_blocks else counters.subblock_sets
+
     if not is_wait:
+        _add(sets_of(cx.core), 1)
         return
-    first = cx.field(abi.Core.WORKER if all_blocks else abi.Core.BLOCK).load(POINTER)
-    count = cx.worker(abi.Worker.CORE_COUNT).load() if all_blocks else members
+    counters = _counters(cx.core, event)
+    _add(own := counters.block_waits if all_blocks else counters.subblock_waits, 1)
+    first = (cx.header.worker if all_blocks else cx.header.block).load()
+    count = cx.worker.core_count.load() if all_blocks else members
     peers = (1, 2) if members > 1 and kind == "vector" else (0,)
 
     def fewest_sets(start: Val, fewest: Val) -> list[Val]:
         for peer in peers:
-            fewest = fewest.smin(
-                _counter(first.at((start + peer) * abi.CORE_BYTES), sets, event).load()
-            )
+            fewest = fewest.smin(sets_of(first.at((start + peer) * abi.CORE_BYTES)).load())
         return [fewest]
 
     def all_have_set() -> Val:
@@ -106,8 +98,8 @@ def _meet(
 
 
 @support("noinline")
-def _barrier(cx: FunctionContext, site: Val, arrived: Val, expected: Val) -> None:
-    openings = arrived.at(abi.WORD_BYTES)
+def _barrier(cx: FunctionContext, site: Val, barrier: Val, expected: Val) -> None:
+    arrived, openings = abi.Barrier(barrier).arrivals, abi.Barrier(barrier).openings
     before, count = openings.load(), arrived.load() + 1
     is_last = count >= expected
     arrived.store(is_last.select(0, count))
@@ -123,14 +115,14 @@ def _sync_all(cx: FunctionContext, op: pl.SyncAllOp, arrivals: Val | None) -> No
     kinds = (
         [Core.CUBE, Core.VECTOR, Core.VECTOR] if cx.schedule.cores_per_block > 1 else [cx.core_kind]
     )
-    expected = cx.field(abi.Core.BLOCK_NUM).load() * sum(map(core_type.includes, kinds))
+    expected = cx.header.block_num.load() * sum(map(core_type.includes, kinds))
     if arrivals is not None:
         expected = arrivals.eq(0).select(expected, arrivals)
     site = cx.site(f"{cx.core_kind.name.lower()} core {{1}} waits in sync_all for {{0}} cores")
     _barrier(
         cx,
         site,
-        cx.worker(abi.Worker.BARRIERS + 2 * list(pl.SyncCoreType).index(core_type)),
+        cx.worker.barriers[list(pl.SyncCoreType).index(core_type)].ptr,
         expected,
     )
 
@@ -139,7 +131,7 @@ def _sync_all(cx: FunctionContext, op: pl.SyncAllOp, arrivals: Val | None) -> No
 def _sync_block(cx: FunctionContext, op: pl.SyncBlockOp) -> None:
     if cx.schedule.cores_per_block > 1:
         site = cx.site(f"{cx.core_kind.name.lower()} core {{1}} waits for its block to end a stage")
-        state = field_of(cx.field(abi.Core.BLOCK).load(POINTER), abi.Core.BLOCK_BARRIER)
+        state = abi.Core(cx.header.block.load()).state.block_barrier.ptr
         _barrier(cx, site, state, cx.schedule.cores_per_block)
 
 
@@ -154,6 +146,6 @@ def _poll(cx: FunctionContext, op: pl.PollOp, work: Val | None) -> None:
 
     interrupts.poll(cx, pl.TILE_OP_WORK if work is None else work)
     if op.yields and cx.schedule.stack_bytes:
-        counter = cx.field(abi.Core.POLLS)
+        counter = cx.state.polls
         counter.store(trips := counter.load() + 1)
         cx.if_((trips & (_TRIPS_PER_YIELD - 1)).eq(0), let_others_run)

@@ -9,12 +9,12 @@ from xdsl.dialects.builtin import i1
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.conversions import conversions_in
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.printing import Template
 from pypto_mlir.lowering.emit.builder import Val, address_of, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Memory, Tensor, Tile
 from pypto_mlir.lowering.library.layouts import MAX_EXTENT, flat_index
 from pypto_mlir.lowering.native import print_buffer
-from pypto_mlir.lowering.native.print_buffer import Template
 from pypto_mlir.lowering.pl import tiles
 from pypto_mlir.lowering.pl.tiles import tile_matrix
 

@@ -1,9 +1,6 @@
 """The bodies of kernels and of vector functions."""
 
-from collections.abc import Iterator
-
 from xdsl.dialects import func
-from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute, Block, Operation
 from xdsl.traits import IsTerminator, SymbolTable
 
@@ -13,11 +10,11 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.elision import deferred_copies
 from pypto_mlir.lowering.elision.executor import Windows, call_through_windows
 from pypto_mlir.lowering.elision.inspector import Survey, SurveyContext, TileMemory, footprints_of
-from pypto_mlir.lowering.emit.builder import POINTER, Val, int_type
+from pypto_mlir.lowering.emit.builder import POINTER, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext, rules
-from pypto_mlir.lowering.emit.types import Lowered, Memory, part_types
+from pypto_mlir.lowering.emit.types import part_types
 from pypto_mlir.lowering.native import entry
-from pypto_mlir.lowering.pl import views
+from pypto_mlir.lowering.pl.parameters import unpack_arguments
 from pypto_mlir.passes.analysis.accesses import accesses_of
 from pypto_mlir.passes.pl.sections import is_split
 
@@ -65,7 +62,7 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
         raise NotSupported("a kernel must hold only sections; run pl-split-sections first")
     symbol = abi.entry_symbol(kernel.sym_name.data)
     sections = {op.core.data: op for op in kernel.body.block.ops if isinstance(op, pl.SectionOp)}
-    schedule = module.schedules[symbol] = entry.schedule_of(kernel, module)
+    schedule = module.schedules[symbol] = entry.schedule_of(kernel)
     for core, section in sections.items():
         name = f"{symbol}.{core.name.lower()}"
         # Inlined into the entry point, the body would be held back by the setjmp there.
@@ -73,37 +70,11 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
         cx.promise_core_is_unshared(name)
         cx.core_kind, cx.schedule = core, schedule
         body = kernel.body.block
-        cx.lowered.update(zip(body.args, _arguments(cx, launch, body), strict=True))
+        cx.lowered.update(zip(body.args, unpack_arguments(cx, launch, body), strict=True))
         cx.lower_ops(section.body.block.ops)
         deferred_copies.run_merged_sweep(cx)
         cx.finish()
     entry.emit_entry(module, symbol, list(sections))
-
-
-def _arguments(cx: FunctionContext, launch: Val, body: Block) -> Iterator[Lowered]:
-    word: int = abi.Launch.ARGUMENTS
-
-    def take(words: int = 1) -> Val:
-        nonlocal word
-        word += words
-        return launch.at((word - words) * abi.WORD_BYTES)
-
-    for parameter in body.args:
-        type_ = parameter.type
-        if isinstance(type_, pl.StructType):
-            copy = cx.stack(type_.data.size)
-            cx.copy(copy, take(-(-type_.data.size // abi.WORD_BYTES)), type_.data.size)
-            yield copy
-        elif isinstance(type_, pl.TensorType | pl.PtrType):
-            memory = Memory(take().load(POINTER), take().load(), cx.constant(0))
-            if isinstance(type_, pl.PtrType):
-                yield memory
-            else:
-                extents = [take().load() for extent in type_.shape if extent is None]
-                yield views.new_tensor(cx, parameter, memory, extents)
-        else:
-            (part,) = part_types(type_)
-            yield take().load(int_type(8)).ne(0) if part == i1 else take().load(part)
 
 
 @rules.on(pl.CallOp)
@@ -143,14 +114,14 @@ def _call_borrowing(cx: FunctionContext, op: pl.CallOp, symbol: str) -> None:
     call_through_windows(cx, op, accesses, footprints, variant(FunctionContext, Windows))
 
 
-_INDEX_FIELDS: dict[type[Operation], int] = {
-    pl.GetBlockIdxOp: abi.Core.BLOCK_IDX,
-    pl.GetBlockNumOp: abi.Core.BLOCK_NUM,
-    pl.GetSubblockIdxOp: abi.Core.SUBBLOCK_IDX,
-    pl.GetSubblockNumOp: abi.Core.SUBBLOCK_NUM,
+_INDEX_FIELDS: dict[type[Operation], abi.Word] = {
+    pl.GetBlockIdxOp: abi.Core.block_idx,
+    pl.GetBlockNumOp: abi.Core.block_num,
+    pl.GetSubblockIdxOp: abi.Core.subblock_idx,
+    pl.GetSubblockNumOp: abi.Core.subblock_num,
 }
 
 
 @rules.on(*_INDEX_FIELDS)
 def _core_index(cx: FunctionContext, op: pl.CoreIndexOp) -> Val:
-    return cx.field(_INDEX_FIELDS[type(op)]).load()
+    return cx.core.at(_INDEX_FIELDS[type(op)].offset).load()

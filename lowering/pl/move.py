@@ -136,7 +136,7 @@ def _vec_to_mat(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> Pa
     part = _placed(cx, op, dst, corner)
     if source.effective_layout is TensorLayout.NZ:
         part = part._replace(columns=round_up(part.columns.smin(MAX_EXTENT), source.strip))
-    return part._replace(distance=-1 - cx.field(abi.Core.SUBBLOCK_IDX).load())
+    return part._replace(distance=-1 - cx.header.subblock_idx.load())
 
 
 def _to_operand(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -> Part:

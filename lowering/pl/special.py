@@ -1,7 +1,6 @@
 """A core's special registers."""
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.numerics.saturation import CTRL_AT_LAUNCH, ctrl
@@ -15,18 +14,18 @@ def _get_ctrl(cx: FunctionContext, op: pl.GetCtrlOp) -> Val:
 @rules.on(pl.SetCtrlOp)
 def _set_ctrl(cx: FunctionContext, op: pl.SetCtrlOp, value: Val) -> None:
     updated = (ctrl(cx) & ~op.field) | ((value << op.start.data) & op.field)
-    cx.field(abi.Core.CTRL_CHANGES).store(updated ^ CTRL_AT_LAUNCH)
+    cx.state.ctrl_changes.store(updated ^ CTRL_AT_LAUNCH)
 
 
 @rules.on(pl.GetSprOp)
 def _get_spr(cx: FunctionContext, op: pl.GetSprOp) -> Val:
-    return cx.field(abi.Core.SQUEEZED_BYTES).load()
+    return cx.state.squeezed_bytes.load()
 
 
 @rules.on(pl.SetVecMaskOp)
 def _set_vec_mask(cx: FunctionContext, op: pl.SetVecMaskOp, high: Val, low: Val) -> None:
-    cx.field(abi.Core.VEC_MASK_CLEARED).store(~low)
-    cx.field(abi.Core.VEC_MASK_CLEARED + 1).store(~high)
+    cx.state.vec_mask_cleared[0].store(~low)
+    cx.state.vec_mask_cleared[1].store(~high)
 
 
 @rules.on(pl.SetMaskModeOp)

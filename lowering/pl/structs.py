@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import i1
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.emit.builder import POINTER, Val
+from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import lane_type
 
@@ -64,5 +64,5 @@ def _set(
 def _ssbuf(cx: FunctionContext, op: pl.SsbufOp, struct: Val, offset: Val) -> None:
     message = f"{op.name} of {op.size} bytes at offset {{0}} leaves the {pl.SSBUF_BYTES} of SSBUF"
     cx.require((offset >= 0) & (offset <= pl.SSBUF_BYTES - op.size), message, offset)
-    shared = cx.field(abi.Core.BLOCK).load(POINTER).at(offset + abi.SSBUF_OFFSET)
+    shared = cx.header.block.load().at(offset + abi.SSBUF_OFFSET)
     cx.copy(*((struct, shared) if isinstance(op, pl.SsbufLoadOp) else (shared, struct)), op.size)

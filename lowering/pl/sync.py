@@ -6,11 +6,11 @@ from pypto_mlir.lowering.emit.builder import Val, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 
 _PIPES = [pipe for pipe in pl.PipeType if pipe is not pl.PipeType.ALL]
-FLAG_WORDS = abi.Core.CTRL_CHANGES - abi.Core.PIPE_FLAGS
+FLAG_WORDS = abi.CoreState.pipe_flags.size // abi.WORD_BYTES
 
 
 def pair_number(op: pl.FlagOp) -> int:
-    """Each pair of pipes has 16 bits in `Core.PIPE_FLAGS`, one per event."""
+    """Each pair of pipes has 16 bits in `CoreState.pipe_flags`, one per event."""
     return _PIPES.index(op.set_pipe.data) * len(_PIPES) + _PIPES.index(op.wait_pipe.data)
 
 
@@ -19,7 +19,7 @@ def _flag(cx: FunctionContext, op: pl.FlagOp, event: Val) -> None:
     setter, waiter = op.set_pipe.data, op.wait_pipe.data
     limit = f"event_id {{0}} is out of range [0, {pl.EVENT_COUNT - 1}]"
     cx.require(event.compare("ult", pl.EVENT_COUNT), limit, event)
-    pointer = cx.field(abi.Core.PIPE_FLAGS).at(2 * pair_number(op))
+    pointer = cx.state.pipe_flags.at(2 * pair_number(op))
     flags = pointer.load(int_type(16))
     bit = flags.like(1) << (event & (pl.EVENT_COUNT - 1)).resize(16)
     if isinstance(op, pl.SyncSrcOp):

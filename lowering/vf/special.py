@@ -10,12 +10,12 @@ from pypto_mlir.lowering.emit.context import FunctionContext, rules
 
 @rules.on(vf.ClearSprOp)
 def _clear_spr(cx: FunctionContext, op: vf.ClearSprOp) -> None:
-    cx.field(abi.Core.SQUEEZED_BYTES).store(0)
+    cx.state.squeezed_bytes.store(0)
 
 
 @rules.on(vf.GetMaskSprOp)
 def _get_mask_spr(cx: FunctionContext, op: vf.GetMaskSprOp) -> Val:
-    cleared = cx.field(abi.Core.VEC_MASK_CLEARED).load(shaped(i8, 2 * abi.WORD_BYTES))
+    cleared = cx.state.vec_mask_cleared[0].load(shaped(i8, 2 * abi.WORD_BYTES))
     positions = [bit // op.mask_spacing for bit in range(vf.REGISTER_BYTES)]
     holders = cleared.shuffle([position // 8 for position in positions])
     return (holders & cx.table([1 << (position % 8) for position in positions], 8)).eq(0)

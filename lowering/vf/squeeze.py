@@ -5,7 +5,6 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import IntegerAttr, i1, i8, i32, i64
 
 from pypto_mlir.dialects import pl, upstream, vf
-from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emit.types import Tile
@@ -101,7 +100,7 @@ def _squeeze(
         if words and _is_only_stored(op):
             return _Unsqueezed(src, words)
         size = words.active_count() * unit if words else vf.REGISTER_BYTES
-        cx.field(abi.Core.PENDING_SQUEEZE).store(size + 1)
+        cx.state.pending_squeeze.store(size + 1)
     return squeezed(cx, src, words) if words else src
 
 
@@ -109,7 +108,7 @@ def _squeeze(
 def _squeeze_store(
     cx: FunctionContext, op: vf.SqueezeStoreOp, base: Tile | Val, src: Val | _Unsqueezed
 ) -> None:
-    pending, written = cx.field(abi.Core.PENDING_SQUEEZE), cx.field(abi.Core.SQUEEZED_BYTES)
+    pending, written = cx.state.pending_squeeze, cx.state.squeezed_bytes
     offset, unit = written.load(), vf.dtype_of(op.src).size
     address = start_of(base) + offset
 

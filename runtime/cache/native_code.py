@@ -105,7 +105,7 @@ def _position(fields: Sequence[Any] | None) -> Position | None:
 
 def kernel_code(
     module: ModuleOp, symbol: str, pipeline: ModulePass | None, check: bool = False
-) -> tuple[Code, abi.Schedule, list[abi.Site]]:
+) -> tuple[Code, abi.Schedule, abi.Sites]:
     """Unless the code is in the cache, the module is lowered in place."""
 
     def lower() -> tuple[ModuleOp, Any]:
@@ -117,7 +117,11 @@ def kernel_code(
         if check and isinstance(chosen, HostPipelinePass):
             chosen = replace(chosen, check=True)
         Pipeline(chosen).apply(new_context(), module)
-        return module, (schedule_in(module, symbol), sites_of(module))
+        sites = [
+            (number, site.description.encode(), site.position)
+            for number, site in sites_of(module).items()
+        ]
+        return module, (schedule_in(module, symbol), sites)
 
     options = repr((pipeline, check))
     if pipeline is not None:
@@ -126,7 +130,14 @@ def kernel_code(
         options = None if has_foreign_passes(pipeline) else options
     code = _obtain([symbol], options, module, lower)
     schedule, sites = code.facts
-    return code, abi.Schedule(*schedule), [abi.Site(text, _position(at)) for text, at in sites]
+    return (
+        code,
+        abi.Schedule(*schedule),
+        {
+            number: abi.Site(abi.Description.decode(*encoded), _position(at))
+            for number, encoded, at in sites
+        },
+    )
 
 
 def pool_code() -> Code:

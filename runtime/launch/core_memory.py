@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pypto_mlir.lowering import abi
 
 Record = tuple[int, ...]
-"""A fault, a warning or a wait; see `abi.RECORD_WORDS`."""
+"""A fault, a warning or a wait; see `abi.Report`."""
 
 
 class Outcome(NamedTuple):
@@ -48,10 +48,10 @@ class CoreMemory(Pages):
     """Reused from launch to launch. Taking a report out of it readies it for the next."""
 
     def _record(self, start: int) -> Record:
-        return tuple(self.words[start : start + abi.RECORD_WORDS])
+        return tuple(self.words[start : start + len(abi.Report.FIELDS)])
 
     def take_output(self) -> Printed | None:
-        fields = slice(abi.Worker.OUTPUT, abi.Worker.OUTPUT_CUT + 1)
+        fields = slice(abi.Worker.output.word, abi.Worker.output.word + 4)
         address, size, _, was_cut = self.words[fields]
         if not address and not was_cut:
             return None
@@ -63,18 +63,26 @@ class CoreMemory(Pages):
 
     def take_outcome(self) -> Outcome | None:
         words = self.words
-        fault, count = self._record(abi.Worker.FAULT), words[abi.Worker.WARNING_COUNT]
-        words[abi.Worker.FAULT] = words[abi.Worker.WARNING_COUNT] = 0
-        warnings = [self._record(abi.Worker.WARNINGS + i * abi.RECORD_WORDS) for i in range(count)]
+        fault, count = self._record(abi.Worker.fault.word), words[abi.Worker.warning_count.word]
+        words[abi.Worker.fault.word] = words[abi.Worker.warning_count.word] = 0
+        warnings = [self._record(abi.Worker.warnings.word + i * 4) for i in range(count)]
         findings = self._take_findings()
         if not fault[0]:
             return Outcome(None, warnings, [], findings) if warnings or findings else None
-        cores = (i * abi.CORE_BYTES // abi.WORD_BYTES for i in range(words[abi.Worker.CORE_COUNT]))
-        waiting = (core for core in cores if words[core + abi.Core.STATUS] == abi.Status.SUSPENDED)
-        waits = [self._record(core + abi.Core.WAIT) for core in waiting]
+        cores = (
+            i * abi.CORE_BYTES // abi.WORD_BYTES for i in range(words[abi.Worker.core_count.word])
+        )
+        waiting = (
+            core
+            for core in cores
+            if words[core + abi.Core.state.word + abi.CoreState.status.word] == abi.Status.SUSPENDED
+        )
+        waits = [
+            self._record(core + abi.Core.state.word + abi.CoreState.wait.word) for core in waiting
+        ]
         return Outcome(fault, warnings, waits, findings)
 
     def _take_findings(self) -> list[Record]:
-        count, self.words[abi.Worker.FINDING_COUNT] = self.words[abi.Worker.FINDING_COUNT], 0
+        count, self.words[abi.Worker.checks.word] = self.words[abi.Worker.checks.word], 0
         first, size = abi.FINDINGS_OFFSET // abi.WORD_BYTES, abi.FINDING_BYTES // abi.WORD_BYTES
         return [tuple(self.words[first + i * size :][:size]) for i in range(count)]

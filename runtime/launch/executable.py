@@ -109,7 +109,8 @@ class Executable:
         self._name = kernel.sym_name.data
         symbol = abi.entry_symbol(self._name)
         *starts, words = accumulate(
-            (word_count(parameter.type) for parameter in parameters), initial=abi.Launch.ARGUMENTS
+            (word_count(parameter.type) for parameter in parameters),
+            initial=abi.Launch.SIZE // abi.WORD_BYTES,
         )
         self._offsets = [start * abi.WORD_BYTES for start in starts]
         self._is_array = [isinstance(p.type, pl.TensorType | pl.PtrType) for p in parameters]
@@ -162,7 +163,7 @@ class Executable:
         """Runs an `abi.Launch`. The caller keeps the arrays that it points at alive."""
         if launch_observers:
             for observe in launch_observers:
-                observe(self._name, self._layout.unpack(packed)[abi.Launch.BLOCK_COUNT])
+                observe(self._name, self._layout.unpack(packed)[abi.Share.end.word])
         try:
             team = idle_teams.pop()
         except IndexError:
@@ -178,12 +179,12 @@ class Executable:
         if not has_reports:
             idle_teams.append(team)
         elif outcomes := self._collect(team, report):
-            self._report(outcomes, self._layout.unpack(packed)[abi.Launch.BLOCK_COUNT], report)
+            self._report(outcomes, self._layout.unpack(packed)[abi.Share.end.word], report)
 
     def _plan(self, blocks: int, threads: int) -> Plan:
         schedule = self._schedule
         plan = self._plans[blocks, threads] = Plan(
-            1 if schedule.together or schedule.checked else min(blocks, threads),
+            1 if schedule.together or schedule.serial else min(blocks, threads),
             schedule.memory_bytes(blocks),
             self._layout.size + -self._layout.size % abi.PADDING_BYTES,
         )
@@ -205,9 +206,10 @@ class Executable:
 
         def explain(cls: type[Diagnostic], record: core_memory.Record) -> Any:
             site, block, *values = record
-            message, position = self._sites[site - 1]
+            message, position = self._sites[site]
             return cls(
-                message.format(*values) + (f" (block {block})" if blocks > 1 else ""), position
+                message.format.format(*values) + (f" (block {block})" if blocks > 1 else ""),
+                position,
             )
 
         records = sorted(
@@ -226,7 +228,7 @@ class Executable:
             error = None
             if faults:
                 fault, waits = min(faults, key=lambda pair: pair[0][1])
-                is_deadlock = self._sites[fault[0] - 1].message == abi.DEADLOCK
+                is_deadlock = self._sites[fault[0]].description == abi.DEADLOCK
                 error = self._deadlock(waits) if is_deadlock else explain(KernelError, fault)
             if error := findings.error_for(found, error):
                 raise error
@@ -238,12 +240,12 @@ class Executable:
             places.setdefault((site, subject), []).append(core)
         notes: list[str] = []
         for (site, subject), (first, *others) in places.items():
-            message, position = self._sites[site - 1]
-            text = message.format(subject, first) + (
+            message, position = self._sites[site]
+            text = message.format.format(subject, first) + (
                 f", and so do {len(others)} more" if others else ""
             )
             notes.append(position.describe("note", text) if position else text)
-        return KernelError(abi.DEADLOCK, self._sites[waits[0][0] - 1].position, notes)
+        return KernelError(abi.DEADLOCK.format, self._sites[waits[0][0]].position, notes)
 
 
 Launch = tuple[Executable, bytes, Plan, list[int]]

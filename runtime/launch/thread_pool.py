@@ -104,7 +104,7 @@ class Team:
                 self._set(index, Member.CORE, memory.address)
         self._words[Member.SHARE] = self._launch.address
         # Python handles signals only between calls into native code, so this thread pauses.
-        self._memories[0].words[abi.Worker.DEADLINE] |= 1
+        self._memories[0].words[abi.Worker.deadline.word] |= 1
         self._words[Job.THREADS] = threads
         self._words[Job.PATIENCE] = _PATIENCE if threads <= cpu_count() else 0
         self._is_alone, self.plan = threads == 1, plan
@@ -122,7 +122,7 @@ class Team:
                     entry(self._entry_call)
             except BaseException:
                 launch = self._launch.words
-                launch[abi.Launch.CANCELLED] = launch[abi.Launch.BLOCK_COUNT]
+                launch[abi.Launch.cancelled.word] = launch[abi.Share.end.word]
                 if words[_REPORTS] == _PAUSED:
                     entry(self._entry_call)
                 raise

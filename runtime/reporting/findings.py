@@ -1,6 +1,5 @@
 """Checked mode on the host: the switch, and records turned into findings."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from functools import lru_cache
 
 from pypto_mlir.errors import Finding, InvalidVal, KernelError, KernelWarning
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.findings import Field, Place, Problem
+from pypto_mlir.lowering.abi.findings import Field, Place
 from pypto_mlir.runtime.launch.core_memory import Record
 from pypto_mlir.runtime.settings import environment
 
@@ -38,20 +37,18 @@ class _Value(int):
         return spec.split("|")[self] if "|" in spec else super().__format__(spec)
 
 
-def _finding(record: Record, sites: Sequence[abi.Site]) -> Finding:
-    problem = Problem(*json.loads(sites[record[Field.PROBLEM] - 1].message))
+def _finding(record: Record, sites: abi.Sites) -> Finding:
+    problem = sites[record[Field.PROBLEM]].description
     (here, position), (other, other_position) = (
-        (Place(*json.loads(sites[number - 1].message)), sites[number - 1].position)
-        if number
-        else (Place(), None)
+        sites[number] if number else (Place(), None)
         for number in record[Field.HERE : Field.OTHER + 1]
     )
     start, stop = record[Field.START : Field.STOP + 1]
     span = range(start, stop) if start < stop else None
     unit = problem.unit
     fields = {
-        "here": here._replace(tile=_quoted(here.tile)),
-        "other": other._replace(tile=_quoted(other.tile)),
+        "here": replace(here, tile=_quoted(here.tile)),
+        "other": replace(other, tile=_quoted(other.tile)),
         "span": f"{unit} {start}" if stop == start + 1 else f"{unit}s {start} to {stop - 1}",
     }
     values = [*map(_Value, record[Field.VALUES : Field.TRIPS])]
@@ -77,7 +74,7 @@ def _quoted(name: str) -> str:
     return f"'{name}'" if name else "an unnamed operand"
 
 
-def findings_of(records: Iterable[Record], sites: Sequence[abi.Site]) -> list[Finding]:
+def findings_of(records: Iterable[Record], sites: abi.Sites) -> list[Finding]:
     """In the order in which they arose. A problem is listed once for each pair of positions."""
     folded: dict[object, Finding] = {}
     for record in records:

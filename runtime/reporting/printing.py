@@ -4,20 +4,18 @@ import struct
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
 
 from pypto_mlir.dialects.conversions import Conversion, parse_format
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.float_values import decode
 from pypto_mlir.errors import Position
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.native import print_buffer
-from pypto_mlir.lowering.native.print_buffer import Template
+from pypto_mlir.lowering.abi.printing import MAX_BYTES, Entry, Template
 from pypto_mlir.runtime.launch.core_memory import Printed
 
-_HEADER = struct.Struct(f"={len(print_buffer.Header)}q")
+_HEADER = struct.Struct(f"={len(Entry.FIELDS)}q")
 _WORD_CODES = {"d": "q", "i": "q", "u": "Q", "x": "Q", "p": "Q", "f": "f4x"}
-_MEBIBYTES = print_buffer.MAX_BYTES >> 20
+_MEBIBYTES = MAX_BYTES >> 20
 CUT = f"=> Output was cut: a core keeps {_MEBIBYTES} MiB of printed values per launch\n"
 _CUT_IN_BRIEF = "=> Output was cut, since the launch was interrupted\n"
 _BRIEF_BYTES = 1 << 20
@@ -26,7 +24,7 @@ _BRIEF_BYTES = 1 << 20
 _Entry = tuple[Template, Position | None, memoryview]
 
 
-def text_of(printed: Sequence[Printed], sites: Sequence[abi.Site], in_brief: bool = False) -> str:
+def text_of(printed: Sequence[Printed], sites: abi.Sites, in_brief: bool = False) -> str:
     """`in_brief` keeps only the start of each thread's output, if there is much."""
     parts: list[str] = []
     share = _BRIEF_BYTES // len(printed) if in_brief else sys.maxsize
@@ -38,9 +36,7 @@ def text_of(printed: Sequence[Printed], sites: Sequence[abi.Site], in_brief: boo
     return "".join(parts)
 
 
-def _pieces(
-    printed: Sequence[Printed], sites: Sequence[abi.Site], share: int
-) -> Iterator[tuple[str, bool]]:
+def _pieces(printed: Sequence[Printed], sites: abi.Sites, share: int) -> Iterator[tuple[str, bool]]:
     """Pieces of text, and whether each must start a line."""
     for (_, is_vector, index), entries in sorted(_by_core(printed, sites, share).items()):
         yield f"=> {'Vec' if is_vector else 'Cube'} {index}\n", True
@@ -62,18 +58,17 @@ def cell(value: int | float) -> str:
 
 
 def _by_core(
-    printed: Sequence[Printed], sites: Sequence[abi.Site], share: int
+    printed: Sequence[Printed], sites: abi.Sites, share: int
 ) -> dict[tuple[int, bool, int], list[_Entry]]:
     """A core runs on one thread, so its entries are in one buffer, in program order."""
-    template_of = cache(lambda site: Template.decode(sites[site - 1].message))
     cores: dict[tuple[int, bool, int], list[_Entry]] = defaultdict(list)
     for buffer in printed:
         data, end = memoryview(buffer.entries), 0
         while end < min(len(data), share):
             site, index, subblocks, size = _HEADER.unpack_from(data, end)
             end += _HEADER.size + size
-            template = template_of(site)
-            entry = (template, sites[site - 1].position, data[end - size : end])
+            template, position = sites[site]
+            entry = (template, position, data[end - size : end])
             cores[index // subblocks, not template.on_cube, index].append(entry)
     return cores
 

@@ -106,7 +106,7 @@ def log_for(cx: FunctionContext, sites: int) -> Words:
 
 @support("noinline")
 def _hazard_log(cx: FunctionContext, sites: Val) -> Val:
-    root = cx.worker(abi.Worker.HAZARDS)
+    root = cx.worker.checks.launch.hazards
 
     def is_too_small() -> list[Val]:
         return [Words(root.load(POINTER)).get(Header.CAPACITY) < sites]

@@ -140,7 +140,7 @@ def _barrier(cx: FunctionContext, op: check.MemBarOp, opened: _OpenLog) -> None:
 
 @rules.on(check.SqueezedBytesOp)
 def _squeezed_bytes(cx: FunctionContext, op: check.SqueezedBytesOp) -> Val:
-    return cx.field(abi.Core.SQUEEZED_BYTES).load()
+    return cx.state.squeezed_bytes.load()
 
 
 class _Execution:

@@ -7,7 +7,6 @@ from typing import Any
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.pl import CrossCoreSyncMode
 from pypto_mlir.dialects.placement import Core
-from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks.findings import place, report
 from pypto_mlir.lowering.checks.races.rules import to_first_core
@@ -213,7 +212,7 @@ def _report_set_flags(cx: FunctionContext) -> None:
         cx.if_(here.ne(0), lambda: report(cx, _LEFT_SET, here=here, values=values))
 
     def search(word: Val) -> None:
-        bits = Words(cx.field(abi.Core.PIPE_FLAGS))(word)
+        bits = Words(cx.state.pipe_flags)(word)
         each_set_bit(cx, bits, lambda bit: report_flag(word * WORD_LANES + bit))
 
     cx.for_(0, FLAG_WORDS, 1, search, plain=True)
@@ -319,7 +318,7 @@ def _enter_barrier(cx: FunctionContext, op: pl.SyncAllOp | pl.SyncBlockOp) -> No
         name = _next_meeting(cx, _channel(cx, _Channel.STAGE, own.number + to_first_core(cx)), 0)
     else:  # Not every core need come to every opening, so those are counted, and not calls.
         kind = list(pl.SyncCoreType).index(op.core_type.data)
-        openings = cx.worker(abi.Worker.BARRIERS + 2 * kind + 1).load()
+        openings = cx.worker.barriers[kind].openings.load()
         name = (_channel(cx, _Channel.SYNC_ALL, kind) << _TURN_BITS) | openings
     own.words.set(Field.BARRIER, name)
     drain(cx, ALL)

@@ -39,7 +39,7 @@ def vector_access(cx: FunctionContext, here: Val, mode: Val) -> Access:
 def to_first_core(cx: FunctionContext) -> Operand:
     """How many cores further on the block's first core is."""
     is_later = cx.schedule.cores_per_block > 1 and cx.core_kind is Core.VECTOR
-    return -1 - cx.field(abi.Core.SUBBLOCK_IDX).load() if is_later else 0
+    return -1 - cx.header.subblock_idx.load() if is_later else 0
 
 
 @rules.on(check.AccessOp)

@@ -5,6 +5,7 @@ of runs for the latest write to each byte, and one for each agent that has read 
 A run carries a stamp: the time, the place and the agent of its access.
 """
 
+import dataclasses
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -56,9 +57,10 @@ _RACE = Problem(
     "add {3:a flag from {other.pipe} to {here.pipe}|pl.system.bar_mte2()|pl.system.bar_mte3()"
     "|pl.system.bar_all()} here",
 )
-_STAGING_RACE = _RACE._replace(
+_STAGING_RACE = dataclasses.replace(
+    _RACE,
     message="{here.op} and the earlier {other.op} on pipe {other.pipe} may use the same bytes of "
-    "Vec memory, as pl.init_output fills a tensor by way of some that no tile names"
+    "Vec memory, as pl.init_output fills a tensor by way of some that no tile names",
 )
 _CORE_MESSAGE = f"{_MESSAGE} of {{other.core_kind}} core {{3}}, which {{1:{_VERBS}}} them"
 _RACE_IN_BLOCK = Problem(

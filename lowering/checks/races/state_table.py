@@ -76,7 +76,7 @@ class _Node(IntEnum):
 
 def ledger(cx: FunctionContext) -> Words:
     """It exists once `open_ledger` has run."""
-    return Words(cx.worker(abi.Worker.RACES).load(POINTER))
+    return Words(cx.worker.checks.launch.races.load())
 
 
 def open_ledger(cx: FunctionContext) -> None:
@@ -85,8 +85,8 @@ def open_ledger(cx: FunctionContext) -> None:
         ledger(cx).set(Ledger.BUCKETS, arena.allocate(cx, WORD << _FIRST_BUCKET_BITS))
         ledger(cx).set(Ledger.BUCKET_BITS, _FIRST_BUCKET_BITS)
 
-    root = cx.worker(abi.Worker.RACES)
-    cx.if_(root.load().eq(0), create)
+    root = cx.worker.checks.launch.races
+    cx.if_(address_of(root.load()).eq(0), create)
 
 
 def exists(record: Words) -> Val:

@@ -21,7 +21,7 @@ from pypto_mlir.lowering.checks.races.state_table import (
     exists,
     open_ledger,
 )
-from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, address_of, shaped
+from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, shaped
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 
 PIPES = list(PipeType)
@@ -90,7 +90,7 @@ class Timeline(NamedTuple):
 
 def timeline(cx: FunctionContext) -> Timeline:
     """That of the running core."""
-    known = Words(cx.field(abi.Core.TIMELINE).load(POINTER))
+    known = Words(cx.state.checks.timeline.load())
     (pointer,) = cx.if_(exists(known), lambda: [known.pointer], lambda: [_start_timeline(cx)])
     return Timeline(Words(pointer))
 
@@ -103,22 +103,22 @@ def timeline_of(cx: FunctionContext, number: Val) -> Timeline:
 @support(*COLD)
 def _start_timeline(cx: FunctionContext) -> Val:
     open_ledger(cx)
-    alive = cx.worker(abi.Worker.CORE_COUNT).load()
-    first = cx.worker(abi.Core.BLOCK_IDX).load() * alive
-    distance = address_of(cx.core) - cx.field(abi.Core.WORKER).load()
+    alive = cx.worker.core_count.load()
+    first = abi.Core(cx.worker.ptr).block_idx.load() * alive
+    distance = address_of(cx.core) - cx.header.worker.load(i64)
     number = first + distance.apply(arith.DivUIOp, abi.CORE_BYTES)
-    clock_bytes, index = alive * (_SLOTS * WORD), cx.field(abi.Core.BLOCK_IDX).load()
+    clock_bytes, index = alive * (_SLOTS * WORD), cx.header.block_idx.load()
     words = entry(cx, Kind.CORE, number, clock_bytes * ALL + Field.CLOCKS * WORD)
     for word, value in {
         Field.NUMBER: number,
         Field.FIRST_AGENT: first << PIPE_BITS,
         Field.CLOCK_BYTES: clock_bytes,
-        Field.BLOCK: index >> (cx.field(abi.Core.SUBBLOCK_NUM).load() - 1),
+        Field.BLOCK: index >> (cx.header.subblock_num.load() - 1),
         Field.BLOCK_IDX: index,
         Field.NOW: cx.constant(1).splat(_SLOTS),
     }.items():
         words.set(word, value)
-    cx.field(abi.Core.TIMELINE).store(words.pointer)
+    cx.state.checks.timeline.store(words.pointer)
     return words.pointer
 
 

@@ -5,6 +5,7 @@ have spoiled, say a row's sum, and holds the finding that is due if the result i
 compute on garbage rows and drop them. Where tags meet, the higher one wins.
 """
 
+import dataclasses
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks import findings
 from pypto_mlir.lowering.checks.undefined.shadow_memory import NEVER_WRITTEN
-from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val
+from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.passes.analysis.names import name_of
 
@@ -41,11 +42,14 @@ def _on_lanes(verb: str) -> Problem:
 TILE_REDUCED, LANES_REDUCED = _on_tile("reduces"), _on_lanes("reduces")
 TILE_INDEXES, LANES_INDEX = _on_tile("indexes with"), _on_lanes("indexes with")
 TILE_SORTED, TILE_MULTIPLIED = _on_tile("sorts"), _on_tile("multiplies")
-TILE_ACCUMULATED = _on_tile("adds its product to")._replace(
-    fix="write those bytes first; pl.matmul starts a sum, and pl.matmul_acc continues one"
+TILE_ACCUMULATED = dataclasses.replace(
+    _on_tile("adds its product to"),
+    fix="write those bytes first; pl.matmul starts a sum, and pl.matmul_acc continues one",
 )
-TILE_STORED = _on_tile("sends global memory")._replace(
-    severity="warning", fix="write those bytes first, or store less with pl.set_validshape"
+TILE_STORED = dataclasses.replace(
+    _on_tile("sends global memory"),
+    severity="warning",
+    fix="write those bytes first, or store less with pl.set_validshape",
 )
 SCALAR_STORED = Problem(
     "undefined",
@@ -96,13 +100,13 @@ def reader(cx: FunctionContext, op: Operation, tile: SSAValue) -> Val:
 
 
 def _word(cx: FunctionContext, tag: Val, word: _Word) -> Val:
-    table = cx.worker(abi.Core.SHADOW).load(POINTER).at(abi.SHADOW_TAGS)
+    table = abi.Core(cx.worker.ptr).state.checks.shadow.load().at(abi.SHADOW_TAGS)
     return table.at((tag.resize(64) * _Word.END + word) * abi.WORD_BYTES)
 
 
 def _tag_for(cx: FunctionContext, tags: range, *key: Val) -> Val:
     """Finds or makes the entry with a key. The last entry serves all that there is no room for."""
-    counter = cx.worker(abi.Worker.UNDEFINED).at(int(tags is _SPOILED_TAGS))
+    counter = cx.worker.checks.launch.undefined.at(int(tags is _SPOILED_TAGS))
     end = counter.load(i8).resize(64) + tags.start
 
     def differs(tag: Val) -> tuple[Val, list[Val]]:
@@ -145,7 +149,7 @@ def spoil(cx: FunctionContext, problem: Val, *sighting: Val) -> Val:
         spoiled = _tag_for(cx, _SPOILED_TAGS, _word(cx, tag, _Word.READER).load(), problem, here)
         _word(cx, spoiled, _Word.START).store(start)
         _word(cx, spoiled, _Word.STOP).store(stop)
-        cx.copy(_word(cx, spoiled, _Word.TRIPS), cx.field(abi.Core.TRIPS), _TRIPS_BYTES)
+        cx.copy(_word(cx, spoiled, _Word.TRIPS), cx.state.checks.trips.ptr, _TRIPS_BYTES)
         return [spoiled]
 
     return cx.if_(tag.eq(0) | is_spoiled(tag), lambda: [tag], make)[0]
@@ -165,7 +169,7 @@ def _report_tag(cx: FunctionContext, room: Val, problem: Val, *sighting: Val) ->
         findings.record(cx, room, problem, here, first.eq(here).select(0, first), *span)
 
     def record_cause() -> None:
-        trips, saved = cx.field(abi.Core.TRIPS), cx.stack(_TRIPS_BYTES)
+        trips, saved = cx.state.checks.trips.ptr, cx.stack(_TRIPS_BYTES)
         cx.copy(saved, trips, _TRIPS_BYTES)
         cx.copy(trips, _word(cx, tag, _Word.TRIPS), _TRIPS_BYTES)
         words = (_Word.PROBLEM, _Word.HERE, _Word.START, _Word.STOP)

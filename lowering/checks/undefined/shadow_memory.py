@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import i8
 
 from pypto_mlir.dialects.pl import BLOCK_BYTES
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, int_type, shaped
+from pypto_mlir.lowering.emit.builder import Operand, Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 
 NEVER_WRITTEN = 255
@@ -22,7 +22,7 @@ _BLOCK = shaped(i8, BLOCK_BYTES)
 
 def shadow_of(cx: FunctionContext, distance: Operand = 0) -> Val:
     """That of the core so many further on in the block."""
-    return cx.field(abi.Core.SHADOW).load(POINTER).at(cx.index(distance) * abi.SHADOW_BYTES)
+    return cx.state.checks.shadow.load().at(cx.index(distance) * abi.SHADOW_BYTES)
 
 
 def _set_bytes(cx: FunctionContext, start: Val, tag: Val, count: Operand) -> None:
@@ -33,7 +33,7 @@ def begin_block(cx: FunctionContext, shadow: Val, *, is_cube: bool, is_first: Va
     """Nothing that an earlier block wrote counts. Later blocks reuse the first one's summary."""
     size = (abi.ON_CHIP_BYTES if is_cube else abi.VEC_OFFSET + abi.AREA_BYTES) // BLOCK_BYTES
     _set_bytes(cx, shadow, cx.constant(NEVER_WRITTEN, i8), size)
-    total = cx.field(abi.Worker.HEAP_BYTES)
+    total = cx.header.own_worker.checks.launch.heap_bytes
     total.store(total.load() + is_first.select(size, 0))
 
 

@@ -15,7 +15,7 @@ from pypto_mlir.lowering.checks import findings
 from pypto_mlir.lowering.checks.footprints import Grid, Region, Side, each_run
 from pypto_mlir.lowering.checks.undefined import origins, shadow_memory
 from pypto_mlir.lowering.checks.undefined.shadow_memory import BLOCK_SHIFT, shadow_of
-from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val
+from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.library.layouts import SPACE_OFFSETS
 
@@ -129,7 +129,7 @@ class Mapping(NamedTuple):
 
 
 def _field(cx: FunctionContext, offset: int) -> Val:
-    return cx.worker(abi.Core.SHADOW).load(POINTER).at(abi.SHADOW_PLANE + offset)
+    return abi.Core(cx.worker.ptr).state.checks.shadow.load().at(abi.SHADOW_PLANE + offset)
 
 
 def _unpack(words: Sequence[Val]) -> tuple[Mapping, Area]:

@@ -55,7 +55,7 @@ def _offset(address: Val) -> Val:
 def _address(cx: FunctionContext, op: Any) -> Val:
     base = cx.lowered[op.base]
     if isinstance(op, vf.SqueezeStoreOp):
-        return start_of(base) + cx.field(abi.Core.SQUEEZED_BYTES).load()
+        return start_of(base) + cx.state.squeezed_bytes.load()
     return address_of(op, base, cx.lowered[op.offset])
 
 
@@ -142,13 +142,13 @@ def _note_pending(cx: FunctionContext, op: vf.SqueezeOp) -> None:
     """A squeeze that is left to its store does not record its size, which the shadow needs."""
     if op.mask is not None and op.mode.data is vf.SqueezeMode.STORE_REG:
         count = MaskWords.of(respace(cx.lowered[op.mask], op.mask_spacing)).active_count()
-        cx.field(abi.Core.PENDING_SQUEEZE).store(count * op.mask_spacing + 1)
+        cx.state.pending_squeeze.store(count * op.mask_spacing + 1)
 
 
 @ACCESSES.on(vf.SqueezeStoreOp)
 def _squeeze_store(inputs: Inputs) -> None:
     cx, op = inputs.cx, inputs.op
-    address, size = _address(cx, op), cx.field(abi.Core.PENDING_SQUEEZE).load() - 1
+    address, size = _address(cx, op), cx.state.pending_squeeze.load() - 1
 
     def define() -> None:
         start = _offset(address)
@@ -334,7 +334,7 @@ def follow(cx: FunctionContext, op: vf.RegisterOp, shadows: Sequence[Val]) -> li
     needed = any_of(cx, [*shadows, *_surroundings(cx, op)])
 
     if isinstance(op, vf.SqueezeStoreOp):
-        needed &= cx.field(abi.Core.PENDING_SQUEEZE).load() > 1
+        needed &= cx.state.pending_squeeze.load() > 1
 
     def work(index: int = 0) -> Val:
         return apply(cx, op, rule, shadows, here, index)

@@ -1,0 +1,32 @@
+"""The description of one launch, which every host thread passes to the kernel's entry point."""
+
+from pypto_mlir.lowering.abi.records import Nested, Record, Word
+
+PAUSED = -1
+"""The entry point's result when the thread must call it again to go on."""
+
+
+class Share(Record):
+    """A range of blocks that threads claim one by one."""
+
+    next = Word()
+    end = Word()
+
+
+class Launch(Record):
+    """The header of a launch. The arguments follow it: a scalar's bits; a struct's bytes; or a
+    tensor's address, its size in bytes and its run-time extents."""
+
+    blocks = Nested(Share)
+    """All blocks of the launch, so `blocks.end` is their number."""
+    cancelled = Word()
+    """How many blocks, counted from the last, are to end at a `pl.poll`."""
+
+
+def entry_symbol(kernel_name: str) -> str:
+    """The symbol of a kernel's entry point.
+
+    The prefix keeps a kernel called `memcpy` apart from libc's, and hex keeps symbols ASCII.
+    """
+    plain = kernel_name.isascii() and kernel_name.isidentifier()
+    return f"pypto.kernel.{kernel_name if plain else '.' + kernel_name.encode().hex()}"

@@ -1,0 +1,40 @@
+"""Where the on-chip memories and the scratch areas lie in the memory of a core."""
+
+from itertools import accumulate
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.lowering.abi.core import Core
+
+VEC_BYTES = pl.SPACES[pl.MemorySpace.Vec].capacity
+PADDING_BYTES = 4096
+"""Around each memory, so that a partial store may read and write back a whole vector."""
+VEC_OFFSET = 3 * PADDING_BYTES
+assert Core.SIZE <= VEC_OFFSET - PADDING_BYTES
+SCRATCH_AREAS = 3
+"""Stand-ins for Vec memory, which hold the sources of an op while it overwrites them."""
+AREA_BYTES = VEC_BYTES + PADDING_BYTES
+
+_CUBE_SPACES = [space for space in pl.SPACES if space is not pl.MemorySpace.Vec]
+*_cube_offsets, WIDENED_OFFSET = accumulate(
+    (pl.SPACES[space].capacity + PADDING_BYTES for space in _CUBE_SPACES), initial=VEC_OFFSET
+)
+CUBE_OFFSETS = dict(zip(_CUBE_SPACES, _cube_offsets, strict=True))
+"""A cube core has these spaces where a vector core has Vec and its scratch areas."""
+WIDENED_BYTES = 8 * pl.SPACES[pl.MemorySpace.Left].capacity
+"""An operand of a product as FP32, which for 4-bit elements is eight times its size."""
+SSBUF_OFFSET = WIDENED_OFFSET + 2 * WIDENED_BYTES
+"""In the block's first core."""
+SURVEYS_OFFSET = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES
+MAX_SURVEYS, SURVEY_BYTES = 62, 1024
+"""Each call keeps its last two surveys. Calls beyond the limit share two more places."""
+FINDINGS_OFFSET = SURVEYS_OFFSET + (MAX_SURVEYS + 2) * SURVEY_BYTES
+"""In a thread's first core; see `lowering.abi.findings`."""
+MAX_FINDINGS, FINDING_BYTES = 511, 256
+CORE_BYTES = FINDINGS_OFFSET + (MAX_FINDINGS + 1) * FINDING_BYTES
+
+ON_CHIP_BYTES = WIDENED_OFFSET
+SHADOW_DETAILS = 16 * PADDING_BYTES
+SHADOW_TAGS = SHADOW_DETAILS + ON_CHIP_BYTES
+SHADOW_PLANE = SHADOW_TAGS + 8 * PADDING_BYTES
+SHADOW_BYTES = SHADOW_PLANE + 4 * AREA_BYTES
+"""A summary, then parts that only undefined data touches; see `lowering.checks.undefined`."""

@@ -1,0 +1,37 @@
+"""How the cores of a kernel share host threads, and how much memory a thread needs for them."""
+
+from typing import NamedTuple
+
+from pypto_mlir.lowering.abi.memory_map import CORE_BYTES
+
+SCHEDULES_ATTRIBUTE = "pypto.schedules"
+"""The attribute of a lowered module that gives the `Schedule` of each entry point."""
+
+
+class Schedule(NamedTuple):
+    """How a kernel's cores share a host thread.
+
+    The thread's memory holds the cores that are alive at once, then their stacks, then what
+    instrumentation needs for each, then the stack that the entry point switches to.
+    """
+
+    cores_per_block: int
+    together: bool
+    """Blocks wait for each other, so one thread keeps all of them alive."""
+    stack_bytes: int
+    """The size of each core's stack. With 0, cores never wait, and use the entry point's."""
+    entry_stack_bytes: int = 0
+    serial: bool = False
+    """Instrumentation needs one thread to run all blocks, in order."""
+    instrumentation_bytes: int = 0
+    """The memory that instrumentation needs for each core."""
+
+    def core_count(self, blocks: int) -> int:
+        return self.cores_per_block * (blocks if self.together else 1)
+
+    @property
+    def bytes_per_core(self) -> int:
+        return CORE_BYTES + self.stack_bytes + self.instrumentation_bytes
+
+    def memory_bytes(self, blocks: int) -> int:
+        return self.core_count(blocks) * self.bytes_per_core + self.entry_stack_bytes
