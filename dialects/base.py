@@ -7,13 +7,15 @@ from typing import Any, ClassVar, NoReturn, Self
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntAttr, IntegerAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Dialect, Operation, SSAValue
-from xdsl.irdl import IRDLOperation, PropertyDef
+from xdsl.irdl import IRDLOperation, PropertyDef, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import NoMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_mlir.dialects import syntax
 from pypto_mlir.dialects.dtypes import DataType, DTypes, listing
+from pypto_mlir.dialects.effects import DeclaredEffects, Effects
 from pypto_mlir.errors import CompileError, InvalidArgument, InvalidType
 
 
@@ -32,6 +34,12 @@ class Op(IRDLOperation):
 
     DTYPES: ClassVar[DTypes] = ()
     """The element types that the op takes, if it is restricted to some."""
+
+    traits = traits_def(DeclaredEffects())
+
+    def effects(self) -> Effects | None:
+        """What the op reads, writes and allocates. An op that is not `Pure` overrides this."""
+        return () if self.has_trait(NoMemoryEffect) else None
 
     @classmethod
     def make(

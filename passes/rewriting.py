@@ -1,44 +1,16 @@
 """The driver that passes share: rules looked up by op class, applied in one walk."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.traits import IsTerminator, MemoryReadEffect, NoMemoryEffect
+from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from pypto_mlir.dialects.builder import Builder
-
-RuleT = TypeVar("RuleT", bound=Callable[..., Any])
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+from pypto_mlir.dialects.rule_table import RuleTable
 
 Replacement = SSAValue | Sequence[SSAValue] | None
 """The values that replace an op's results (none, to erase it), or None to keep the op."""
-
-
-class RuleTable(Generic[RuleT]):
-    """Maps op classes, op families or op names to rules. The most specific entry wins."""
-
-    def __init__(self) -> None:
-        self._rules: dict[type[Operation] | str, Any] = {}
-        self._resolved: dict[type[Operation], RuleT | None] = {}
-
-    def on(self, *keys: type[Operation] | str) -> Callable[[FunctionT], FunctionT]:
-        def register(rule: FunctionT) -> FunctionT:
-            for key in self._rules.keys() & keys:
-                name = key if isinstance(key, str) else key.__name__
-                raise ValueError(f"{name} already has the rule {self._rules[key].__qualname__}")
-            self._rules.update(dict.fromkeys(keys, rule))
-            self._resolved.clear()
-            return rule
-
-        return register
-
-    def find(self, cls: type[Operation]) -> RuleT | None:
-        if cls not in self._resolved:
-            keys = (key for key in (cls.name, *cls.__mro__) if key in self._rules)
-            self._resolved[cls] = self._rules.get(next(keys, ""))
-        return self._resolved[cls]
 
 
 class Rewrites(RuleTable[Callable[[Any, Builder], Replacement]]):
@@ -86,12 +58,6 @@ def rebuild(op: Any, builder: Builder, **changes: Any) -> Sequence[SSAValue]:
     return builder.op(type(op), **{"to": list(op.result_types), **fields, **changes}).results
 
 
-@cache
-def _only_gives_results(cls: type[Operation]) -> bool:
-    harmless = cls.get_trait(NoMemoryEffect) or cls.get_trait(MemoryReadEffect)
-    return harmless is not None and cls.get_trait(IsTerminator) is None
-
-
 def erase_dead_ops(root: Operation) -> None:
     """Erases unused ops that neither write nor fault."""
     for region in root.regions:
@@ -99,5 +65,5 @@ def erase_dead_ops(root: Operation) -> None:
             for op in reversed(block.ops):
                 if op.regions:
                     erase_dead_ops(op)
-                elif _only_gives_results(type(op)) and not any(r.first_use for r in op.results):
+                elif op.results and is_trivially_dead(op):
                     erase(op)

@@ -1,10 +1,11 @@
 """Mutable variables."""
 
-from xdsl.irdl import irdl_op_definition, operand_def, result_def, traits_def
-from xdsl.traits import MemoryReadEffect, Pure
+from xdsl.irdl import irdl_op_definition, operand_def, result_def
 
 from pypto_mlir.dialects.base import Op
-from pypto_mlir.dialects.pl.types import CellType
+from pypto_mlir.dialects.effects import TENSOR_DESCRIPTORS, TILE_DESCRIPTORS, VARIABLES, Effects
+from pypto_mlir.dialects.pl.structs import StructArrayType, StructType
+from pypto_mlir.dialects.pl.types import CellType, TensorType, TileGroupType, TileType
 from pypto_mlir.errors import InvalidType
 
 
@@ -21,11 +22,20 @@ class ZeroOp(Op):
 
     result = result_def()
 
-    traits = traits_def(Pure())
-
     def verify_(self) -> None:
         if isinstance(self.result.type, CellType):
             self.reject("cannot make a cell; use 'pl.cell'", InvalidType)
+
+    def effects(self) -> Effects:
+        states = {
+            TileType: TILE_DESCRIPTORS,
+            TileGroupType: TILE_DESCRIPTORS,
+            TensorType: TENSOR_DESCRIPTORS,
+            StructType: VARIABLES,
+            StructArrayType: VARIABLES,
+        }
+        state = states.get(type(self.result.type))
+        return [state.allocate(self.result)] if state else []
 
 
 @irdl_op_definition
@@ -46,6 +56,9 @@ class CellOp(Op):
             if use.index or not isinstance(use.operation, GetOp | SetOp):
                 self.reject(f"is used by '{use.operation.name}'; read it with 'pl.get' first")
 
+    def effects(self) -> Effects:
+        return [VARIABLES.allocate(self.result)]
+
 
 @irdl_op_definition
 class GetOp(Op):
@@ -61,10 +74,11 @@ class GetOp(Op):
     cell = operand_def(CellType)
     result = result_def()
 
-    traits = traits_def(MemoryReadEffect())
-
     def verify_(self) -> None:
         _check_access(self)
+
+    def effects(self) -> Effects:
+        return [VARIABLES.read(self.cell)]
 
 
 @irdl_op_definition
@@ -83,6 +97,9 @@ class SetOp(Op):
 
     def verify_(self) -> None:
         _check_access(self)
+
+    def effects(self) -> Effects:
+        return [VARIABLES.write(self.cell)]
 
 
 def _check_access(op: GetOp | SetOp) -> None:

@@ -15,6 +15,12 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator
 
 from pypto_mlir.dialects.base import Op, ancestors, constant_int
+from pypto_mlir.dialects.effects import (
+    CONTROL,
+    MAY_FAULT,
+    Effects,
+    nested_effects,
+)
 from pypto_mlir.dialects.pl.kernel import parse_body, print_body
 from pypto_mlir.dialects.placement import in_vector_function
 from pypto_mlir.dialects.syntax import parse_value
@@ -104,6 +110,10 @@ class ForOp(RangeOp):
             printer.print_ssa_value(value)
         print_body(printer, self.body)
 
+    def effects(self) -> Effects:
+        is_checked = all(constant_int(bound) is not None for bound in self.operands)
+        return [*nested_effects(self), *(() if is_checked else [MAY_FAULT])]
+
 
 @irdl_op_definition
 class CheckRangeOp(RangeOp):
@@ -115,6 +125,9 @@ class CheckRangeOp(RangeOp):
     """
 
     name = "pl.check_range"
+
+    def effects(self) -> Effects:
+        return [MAY_FAULT]
 
 
 class _BodyOp(Op, ABC):
@@ -145,6 +158,9 @@ class LoopOp(_BodyOp):
     def print(self, printer: Printer) -> None:
         print_body(printer, self.body)
 
+    def effects(self) -> Effects:
+        return [*nested_effects(self), MAY_FAULT]
+
 
 @irdl_op_definition
 class ScopeOp(_BodyOp):
@@ -167,6 +183,9 @@ class ScopeOp(_BodyOp):
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.label}")
         print_body(printer, self.body)
+
+    def effects(self) -> Effects:
+        return nested_effects(self)
 
 
 @irdl_op_definition
@@ -209,3 +228,6 @@ class ExitOp(Op):
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.label}")
+
+    def effects(self) -> Effects:
+        return [CONTROL.write()]

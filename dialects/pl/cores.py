@@ -18,6 +18,11 @@ from xdsl.irdl import (
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.base import Op, constant_int
+from pypto_mlir.dialects.effects import (
+    CONTROL,
+    SYNCHRONIZATION,
+    Effects,
+)
 from pypto_mlir.dialects.pl.kernel import KernelOp
 from pypto_mlir.dialects.pl.pipes import PipeAttr, PipeType
 from pypto_mlir.dialects.pl.sync import EVENT_COUNT, SyncOp
@@ -167,3 +172,7 @@ class PollOp(Op):
     work = opt_operand_def(i64)
     yields = opt_prop_def(UnitAttr)
     across_blocks = opt_prop_def(UnitAttr)
+
+    def effects(self) -> Effects:
+        """Other cores may run, and write to the memory that this one is waiting on."""
+        return [CONTROL.write(), SYNCHRONIZATION.write()]

@@ -23,6 +23,15 @@ from xdsl.irdl import (
 from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.conversions import BadFormat, conversions_in
 from pypto_mlir.dialects.dtypes import INTEGERS, STORABLE, DataType, scalar_dtype
+from pypto_mlir.dialects.effects import (
+    CONTROL,
+    GLOBAL_MEMORY,
+    MAY_FAULT,
+    ON_CHIP_MEMORY,
+    OUTPUT,
+    TILE_DESCRIPTORS,
+    Effects,
+)
 from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
 from pypto_mlir.dialects.pl.types import MemorySpace, PtrType, TensorType, TileType
 from pypto_mlir.dialects.pl.views import MakeTensorOp
@@ -64,6 +73,9 @@ class FormatOp(Op, ABC):
                     f"needs {noun} for %{conversion.letter}, but argument {number} is {value.type}",
                     InvalidType,
                 )
+
+    def effects(self) -> Effects:
+        return [OUTPUT.write()]
 
 
 @irdl_op_definition
@@ -125,6 +137,9 @@ class TrapOp(Op):
     name = "pl.trap"
 
     traits = traits_def(InKernel())
+
+    def effects(self) -> Effects:
+        return [CONTROL.write(), MAY_FAULT]
 
 
 @irdl_op_definition
@@ -199,3 +214,9 @@ class DumpDataOp(PipedOp):
         last = view.strides[-1] if isinstance(view, MakeTensorOp) and view.strides else None
         if last is not None and (stride := constant_int(last)) not in (None, 1):
             self.reject(f"needs an innermost stride of 1 for a window, not {stride}; dump it whole")
+
+    def effects(self) -> Effects:
+        if isinstance(self.data.type, TensorType):
+            return [GLOBAL_MEMORY.read(self.data), OUTPUT.write(), MAY_FAULT]
+        reads = [ON_CHIP_MEMORY.read(self.data), TILE_DESCRIPTORS.read(self.data)]
+        return [*reads, OUTPUT.write(), MAY_FAULT]

@@ -6,6 +6,14 @@ from xdsl.dialects.builtin import UnitAttr, i1
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, traits_def
 
 from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.effects import (
+    GLOBAL_MEMORY,
+    ON_CHIP_MEMORY,
+    TENSOR_DESCRIPTORS,
+    TILE_DESCRIPTORS,
+    VARIABLES,
+    Effects,
+)
 from pypto_mlir.dialects.pl.memory import TransferOp
 from pypto_mlir.dialects.pl.types import TileType
 from pypto_mlir.dialects.placement import Core, InKernel
@@ -23,6 +31,9 @@ class RecallTilesOp(Op):
     name = "pl.recall_tiles"
 
     traits = traits_def(InKernel(Core.VECTOR))
+
+    def effects(self) -> Effects:
+        return [GLOBAL_MEMORY.read(), ON_CHIP_MEMORY.write()]
 
 
 @irdl_op_definition
@@ -51,6 +62,13 @@ class ExpectStoreOp(TransferOp):
         if not self.borrows:
             self.reject("announces only a store that is marked 'borrows'")
 
+    def effects(self) -> Effects:
+        return [
+            TILE_DESCRIPTORS.read(self.tile),
+            TENSOR_DESCRIPTORS.read(self.tensor),
+            VARIABLES.write(),
+        ]
+
 
 @irdl_op_definition
 class GuardStoreOp(Op):
@@ -67,3 +85,6 @@ class GuardStoreOp(Op):
     condition = operand_def(i1)
 
     traits = traits_def(InKernel(Core.VECTOR))
+
+    def effects(self) -> Effects:
+        return [VARIABLES.write()]

@@ -9,6 +9,10 @@ from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
 from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.effects import (
+    Effects,
+    nested_effects,
+)
 from pypto_mlir.dialects.pl.arithmetic import ShlOp, ShrOp, TileBinaryOp, TileUnaryOp, XorOp
 from pypto_mlir.dialects.pl.broadcast import ExpandOp
 from pypto_mlir.dialects.pl.convert import CastOp
@@ -57,3 +61,6 @@ class FusedOp(Op):
 
     def print(self, printer: Printer) -> None:
         print_body(printer, self.body)
+
+    def effects(self) -> Effects:
+        return nested_effects(self)

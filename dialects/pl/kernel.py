@@ -2,10 +2,11 @@
 
 from abc import ABC
 from collections.abc import Sequence
-from typing import Self
+from dataclasses import replace
+from typing import Any, Self
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, UnitAttr, i64
-from xdsl.ir import Attribute, Block, Region
+from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
@@ -30,6 +31,13 @@ from xdsl.traits import (
 from pypto_mlir.dialects.attributes import KeywordAttr, keyword_of, parse_keyword
 from pypto_mlir.dialects.base import Op, ancestors
 from pypto_mlir.dialects.dtypes import scalar_dtype
+from pypto_mlir.dialects.effects import (
+    CONTROL,
+    ON_CHIP_MEMORY,
+    VARIABLES,
+    Effects,
+    nested_effects,
+)
 from pypto_mlir.dialects.pl.pipes import PipedOp
 from pypto_mlir.dialects.pl.structs import StructType
 from pypto_mlir.dialects.pl.types import MemorySpace, PtrType, TensorType, TileGroupType, TileType
@@ -116,6 +124,10 @@ class FunctionOp(Op, ABC):
             printer.print_string(" auto_mutex")
         printer.print_op_attributes(self.attributes, print_keyword=True)
         print_body(printer, self.body)
+
+    def effects(self) -> Effects:
+        """A definition does nothing where it stands."""
+        return []
 
 
 @irdl_op_definition
@@ -224,6 +236,30 @@ class CallOp(PipedOp):
         if self.borrows:
             printer.print_string(" borrows")
 
+    def effects(self) -> Effects:
+        """Gives the callee's effects, as happening through the arguments."""
+        function = SymbolTable.lookup_symbol(self, self.callee)
+        assert isinstance(function, VectorFunctionOp)
+        passed: dict[Any, SSAValue] = dict(
+            zip(function.body.block.args, self.arguments, strict=True)
+        )
+        tiles = [value for value in self.arguments if isinstance(value.type, TileType)]
+        for effect in set(nested_effects(function)):
+            if effect.value in passed:
+                yield replace(effect, value=passed[effect.value])
+            elif effect.resource == ON_CHIP_MEMORY:  # A pointer may come from any of the tiles.
+                yield from (replace(effect, value=tile) for tile in tiles or [None])
+            elif effect.value is None:
+                yield effect
+            elif not _is_local(effect.value):
+                yield replace(effect, value=None)
+
+
+def _is_local(value: Any) -> bool:
+    """Whether a value of a vector function is state that the function itself allocates."""
+    maker = value.owner
+    return isinstance(maker, Op) and VARIABLES.allocate(value) in (maker.effects() or ())
+
 
 @irdl_op_definition
 class SectionOp(Op):
@@ -260,6 +296,10 @@ class SectionOp(Op):
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {keyword_of(self.core.data)}")
         print_body(printer, self.body)
+
+    def effects(self) -> Effects:
+        """Even an empty section starts a core."""
+        return [*nested_effects(self), CONTROL.write()]
 
 
 class CoreIndexOp(Op, ABC):

@@ -4,6 +4,10 @@ from abc import ABC
 
 from xdsl.irdl import irdl_op_definition, prop_def, var_operand_def
 
+from pypto_mlir.dialects.effects import (
+    SYNCHRONIZATION,
+    Effects,
+)
 from pypto_mlir.dialects.pl.pipes import PipeAttr, PipeType
 from pypto_mlir.dialects.pl.sync import SyncOp
 from pypto_mlir.dialects.pl.types import TileType
@@ -25,6 +29,9 @@ class TileMutexOp(SyncOp, ABC):
         if self.pipe.data is PipeType.ALL:
             self.reject("needs a single pipe, not ALL")
         self.check_pipe(self.pipe.data)
+
+    def effects(self) -> Effects:
+        return SYNCHRONIZATION.update()
 
 
 @irdl_op_definition

@@ -7,6 +7,9 @@ from xdsl.irdl import irdl_attr_definition
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.effects import (
+    Effects,
+)
 
 
 class PipeType(Enum):
@@ -31,3 +34,9 @@ class PipedOp(Op, ABC):
     @property
     def runs_on(self) -> PipeType:
         return PipeType.V
+
+    def effects(self) -> Effects:
+        # The table names every op, so it can be imported only once they are all defined.
+        from pypto_mlir.dialects.pl.footprints import footprint_effects
+
+        return footprint_effects(self)

@@ -8,8 +8,12 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, result_def, traits_def
 from xdsl.traits import Pure
 
-from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.dtypes import INTEGERS, DataType, scalar_dtype
+from pypto_mlir.dialects.effects import (
+    MAY_FAULT,
+    Effects,
+)
 from pypto_mlir.errors import InvalidType
 
 
@@ -63,6 +67,14 @@ class CheckedBinaryOp(ScalarOp, ABC):
         self.check_type("left operand", self.lhs, self.result.type)
         self.check_type("right operand", self.rhs, self.result.type)
 
+    def effects(self) -> Effects:
+        rhs, dtype = constant_int(self.rhs), self.dtype_of(self.result)
+        if isinstance(self, FloorDivOp | ModOp):
+            is_total = dtype.is_float() or bool(rhs)
+        else:
+            is_total = rhs is not None and 0 <= rhs < dtype.width
+        return [] if is_total else [MAY_FAULT]
+
 
 @irdl_op_definition
 class FloorDivOp(CheckedBinaryOp):
@@ -109,3 +121,6 @@ class CheckIndexOp(Op):
 
     index = operand_def(i64)
     length = operand_def(i64)
+
+    def effects(self) -> Effects:
+        return [MAY_FAULT]

@@ -12,9 +12,12 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.traits import MemoryReadEffect
 
 from pypto_mlir.dialects.base import Op, constant_int
+from pypto_mlir.dialects.effects import (
+    SPECIAL_REGISTERS,
+    Effects,
+)
 from pypto_mlir.dialects.placement import InKernel
 from pypto_mlir.errors import InvalidVal, OutOfRange
 
@@ -49,6 +52,9 @@ class SpecialRegisterOp(Op, ABC):
 
     traits = traits_def(InKernel())
 
+    def effects(self) -> Effects:
+        return SPECIAL_REGISTERS.update()
+
 
 class CtrlOp(SpecialRegisterOp, ABC):
     """Works on bits `start` to `end`, both included, of the 64-bit CTRL register.
@@ -82,7 +88,8 @@ class GetCtrlOp(CtrlOp):
 
     result = result_def(i64)
 
-    traits = traits_def(MemoryReadEffect())
+    def effects(self) -> Effects:
+        return [SPECIAL_REGISTERS.read()]
 
 
 @irdl_op_definition
@@ -139,7 +146,8 @@ class GetSprOp(SpecialRegisterOp):
 
     result = result_def(i64)
 
-    traits = traits_def(MemoryReadEffect())
+    def effects(self) -> Effects:
+        return [SPECIAL_REGISTERS.read()]
 
 
 @irdl_op_definition

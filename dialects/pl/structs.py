@@ -18,10 +18,15 @@ from xdsl.irdl import (
 )
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryReadEffect
 
 from pypto_mlir.dialects.base import Op, Violation, constant_int
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
+from pypto_mlir.dialects.effects import (
+    MAY_FAULT,
+    SSBUF,
+    VARIABLES,
+    Effects,
+)
 from pypto_mlir.dialects.limits import MAX_STRUCT_BYTES
 from pypto_mlir.dialects.pl.types import parse_counted, parse_shaped, shaped_text
 from pypto_mlir.dialects.placement import InKernel
@@ -158,7 +163,8 @@ class MakeStructOp(Op):
 
     result = result_def(StructType | StructArrayType)
 
-    traits = traits_def(MemoryReadEffect())
+    def effects(self) -> Effects:
+        return [VARIABLES.allocate(self.result)]
 
 
 @irdl_op_definition
@@ -172,6 +178,9 @@ class CopyStructOp(Op):
 
     def verify_(self) -> None:
         self.check_type("source", self.src, self.dst.type)
+
+    def effects(self) -> Effects:
+        return [VARIABLES.read(self.src), VARIABLES.write(self.dst)]
 
 
 def _check_index(op: Op, index: SSAValue, length: int) -> None:
@@ -193,6 +202,9 @@ class StructAtOp(Op):
         array = cast(StructArrayType, self.array.type)
         self.check_type("result", self.result, array.element)
         _check_index(self, self.index, array.length.data)
+
+    def effects(self) -> Effects:
+        return [MAY_FAULT]
 
 
 class FieldOp(Op, ABC):
@@ -234,6 +246,9 @@ class GetFieldOp(FieldOp):
     def verify_(self) -> None:
         self.check_field(self.index, self.result)
 
+    def effects(self) -> Effects:
+        return [VARIABLES.read(self.struct), *([MAY_FAULT] if self.index else ())]
+
 
 @irdl_op_definition
 class SetFieldOp(FieldOp):
@@ -247,6 +262,9 @@ class SetFieldOp(FieldOp):
 
     def verify_(self) -> None:
         self.check_field(self.index, self.value)
+
+    def effects(self) -> Effects:
+        return [VARIABLES.write(self.struct), *([MAY_FAULT] if self.index else ())]
 
 
 class SsbufOp(Op, ABC):
@@ -271,9 +289,15 @@ class SsbufStoreOp(SsbufOp):
 
     name = "pl.ssbuf_store"
 
+    def effects(self) -> Effects:
+        return [VARIABLES.read(self.struct), SSBUF.write(), MAY_FAULT]
+
 
 @irdl_op_definition
 class SsbufLoadOp(SsbufOp):
     """Overwrites a struct's fields from the block's scalar buffer."""
 
     name = "pl.ssbuf_load"
+
+    def effects(self) -> Effects:
+        return [SSBUF.read(), VARIABLES.write(self.struct), MAY_FAULT]

@@ -18,6 +18,11 @@ from xdsl.irdl import (
 )
 
 from pypto_mlir.dialects.base import Op, constant_int
+from pypto_mlir.dialects.effects import (
+    MAY_FAULT,
+    SYNCHRONIZATION,
+    Effects,
+)
 from pypto_mlir.dialects.pl.pipes import PipeAttr, PipeType
 from pypto_mlir.dialects.pl.tiles import MUTEX_COUNT
 from pypto_mlir.dialects.pl.types import MemorySpace, TensorType, TileType
@@ -67,6 +72,10 @@ class SyncOp(Op, ABC):
             self.reject(f"has {role} {value}, but it must be in [0, {count - 1}]", OutOfRange)
         for pipe in pipes:
             self.check_pipe(pipe)
+
+    def effects(self) -> Effects:
+        """A sync may hang, or have an id that is out of range."""
+        return [*SYNCHRONIZATION.update(), MAY_FAULT]
 
 
 class FlagOp(SyncOp, ABC):
@@ -127,6 +136,9 @@ class BarrierOp(SyncOp):
     def verify_(self) -> None:
         self.check_pipe(self.pipe.data)
 
+    def effects(self) -> Effects:
+        return SYNCHRONIZATION.update()
+
 
 class MutexOp(SyncOp, ABC):
     """Works on one of a core's 32 mutexes, which are granted in program order."""
@@ -180,3 +192,6 @@ class DcciOp(SyncOp):
             self.reject(f"takes a tensor or a Vec tile, not a {target.space.name} tile")
         if len(self.offsets) not in (1, len(target.shape)):
             self.reject(f"has {len(self.offsets)} offsets; give one per axis, or one flat offset")
+
+    def effects(self) -> Effects:
+        return SYNCHRONIZATION.update()

@@ -20,6 +20,9 @@ from xdsl.traits import HasParent, Pure, SymbolOpInterface, SymbolTable
 
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.dtypes import scalar_dtype
+from pypto_mlir.dialects.effects import (
+    Effects,
+)
 from pypto_mlir.dialects.limits import MAX_TABLE_ENTRIES
 from pypto_mlir.errors import InvalidType, OutOfRange
 
@@ -61,6 +64,9 @@ class TableOp(Op):
         printer.print_string(" ")
         printer.print_attribute(self.entries)
         printer.print_op_attributes(self.attributes)
+
+    def effects(self) -> Effects:
+        return []
 
 
 @irdl_op_definition

@@ -15,9 +15,14 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.traits import MemoryReadEffect, Pure
+from xdsl.traits import Pure
 
 from pypto_mlir.dialects.base import Op, constant_int
+from pypto_mlir.dialects.effects import (
+    MAY_FAULT,
+    TILE_DESCRIPTORS,
+    Effects,
+)
 from pypto_mlir.dialects.pl.types import SPACES, MemorySpace, TensorType, TileGroupType, TileType
 from pypto_mlir.dialects.placement import Core, InKernel, core_of
 from pypto_mlir.errors import InvalidShape, InvalidTile, OutOfRange
@@ -60,10 +65,13 @@ class MakeTileOp(Op):
     addr = prop_def(IntAttr)
     result = result_def(TileType)
 
-    traits = traits_def(InKernel(), MemoryReadEffect())
+    traits = traits_def(InKernel())
 
     def verify_(self) -> None:
         _check_address(self, self.result.type, self.addr.data)
+
+    def effects(self) -> Effects:
+        return [TILE_DESCRIPTORS.allocate(self.result)]
 
 
 @irdl_op_definition
@@ -84,7 +92,7 @@ class MakeTileGroupOp(Op):
     mutex_ids = opt_prop_def(ArrayAttr[ArrayAttr[IntAttr]])
     result = result_def(TileGroupType)
 
-    traits = traits_def(InKernel(), MemoryReadEffect())
+    traits = traits_def(InKernel())
 
     def verify_(self) -> None:
         depth = self.result.type.depth.data
@@ -107,6 +115,9 @@ class MakeTileGroupOp(Op):
             if not all(0 <= id_ < MUTEX_COUNT for id_ in ids):
                 self.reject(f"has mutex ids {ids}, but an id is in [0, 31]", OutOfRange)
 
+    def effects(self) -> Effects:
+        return [TILE_DESCRIPTORS.allocate(self.result)]
+
 
 class GroupAccessOp(Op, ABC):
     """Picks a slot of a group. The tile stays on that slot when the cursor moves on."""
@@ -123,12 +134,18 @@ class GroupAccessOp(Op, ABC):
     def verify_(self) -> None:
         self.check_type("result", self.result, tile_type_of(self.group))
 
+    def effects(self) -> Effects:
+        return [TILE_DESCRIPTORS.read(self.group)]
+
 
 @irdl_op_definition
 class NextOp(GroupAccessOp):
     """Advances the cursor round the ring and gives the slot that it reaches."""
 
     name = "pl.next"
+
+    def effects(self) -> Effects:
+        return TILE_DESCRIPTORS.update(self.group)
 
 
 @irdl_op_definition
@@ -137,16 +154,12 @@ class CurrentOp(GroupAccessOp):
 
     name = "pl.current"
 
-    traits = traits_def(MemoryReadEffect())
-
 
 @irdl_op_definition
 class PreviousOp(GroupAccessOp):
     """The slot before the cursor."""
 
     name = "pl.previous"
-
-    traits = traits_def(MemoryReadEffect())
 
 
 @irdl_op_definition
@@ -168,6 +181,10 @@ class SlotOp(Op):
             self.reject(
                 f"index {index} is out of range; the slots are 0 to {depth - 1}", OutOfRange
             )
+
+    def effects(self) -> Effects:
+        """The verifier has checked a constant index."""
+        return [MAY_FAULT] if constant_int(self.index) is None else []
 
 
 @irdl_op_definition
@@ -200,6 +217,9 @@ class SetValidShapeOp(Op):
                     f"asks for {value} {axis}, which exceeds the tile's {declared}", InvalidShape
                 )
 
+    def effects(self) -> Effects:
+        return [TILE_DESCRIPTORS.write(self.target)]
+
 
 class ExtentOp(Op, ABC):
     """One extent of a shape."""
@@ -225,10 +245,11 @@ class ValidShapeOp(ExtentOp):
 
     tile = operand_def(TileType)
 
-    traits = traits_def(MemoryReadEffect())
-
     def verify_(self) -> None:
         self.check_axis(2)
+
+    def effects(self) -> Effects:
+        return [TILE_DESCRIPTORS.read(self.tile)]
 
 
 @irdl_op_definition

@@ -13,9 +13,15 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.traits import MemoryReadEffect, Pure
+from xdsl.traits import Pure
 
 from pypto_mlir.dialects.base import Op, constant_int
+from pypto_mlir.dialects.effects import (
+    MAY_FAULT,
+    TENSOR_DESCRIPTORS,
+    TILE_DESCRIPTORS,
+    Effects,
+)
 from pypto_mlir.dialects.pl.tiles import MakeTileOp, tile_type_of
 from pypto_mlir.dialects.pl.types import (
     MemorySpace,
@@ -113,7 +119,7 @@ class MakeTensorOp(GlobalViewOp):
     result = result_def(TensorType)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(InKernel(), MemoryReadEffect())
+    traits = traits_def(InKernel())
 
     def verify_(self) -> None:
         shape, dtype = self.result.type.shape, self.result.type.dtype
@@ -129,6 +135,9 @@ class MakeTensorOp(GlobalViewOp):
             )
         if dtype.width < 8 and self.strides and constant_int(self.strides[-1]) != 1:
             self.reject(f"of the sub-byte type {dtype.keyword} needs the constant 1 as last stride")
+
+    def effects(self) -> Effects:
+        return [TENSOR_DESCRIPTORS.allocate(self.result)]
 
 
 @irdl_op_definition
@@ -158,11 +167,14 @@ class SetStrideOp(Op):
         if cast(TensorType, self.tensor.type).data.layout is TensorLayout.NZ:
             self.reject("cannot change the steps of an NZ tensor; use an ND one", InvalidFormat)
 
+    def effects(self) -> Effects:
+        return [TENSOR_DESCRIPTORS.write(self.tensor)]
+
 
 class TileViewOp(Op, ABC):
     """Gives another tile or group on the bytes of its first operand, with the same mutex ids."""
 
-    traits = traits_def(InKernel(), MemoryReadEffect())
+    traits = traits_def(InKernel())
 
 
 @irdl_op_definition
@@ -212,6 +224,11 @@ class SliceOp(TileViewOp):
                 self.reject(f"has the empty range {start}:{stop}; stop after the start", OutOfRange)
         if (self.constant_offset or 0) % 8:
             self.reject("starts in the middle of a byte; start at an even element", InvalidTile)
+
+    def effects(self) -> Effects:
+        effects = [TILE_DESCRIPTORS.read(self.source), TILE_DESCRIPTORS.allocate(self.result)]
+        may_split_a_byte = self.result.type.dtype.width < 8
+        return [*effects, MAY_FAULT] if may_split_a_byte else effects
 
 
 def _constant_address(tile: SSAValue) -> int | None:
@@ -267,3 +284,6 @@ class ReinterpretOp(TileViewOp):
                 f"{new.dtype.keyword}; start the slice at a multiple of them",
                 InvalidTile,
             )
+
+    def effects(self) -> Effects:
+        return [TILE_DESCRIPTORS.allocate(self.result)]

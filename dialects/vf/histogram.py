@@ -14,10 +14,14 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.traits import MemoryReadEffect, Pure
+from xdsl.traits import Pure
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.effects import (
+    VARIABLES,
+    Effects,
+)
 from pypto_mlir.dialects.vf.base import AnyMask, RegisterOp
 from pypto_mlir.dialects.vf.types import RegType, dtype_of
 from pypto_mlir.errors import InvalidType
@@ -121,12 +125,13 @@ class TallyOp(RegisterOp):
 
     result = result_def(TallyType)
 
-    traits = traits_def(MemoryReadEffect())
-
     def check(self) -> None:
         for use in self.result.uses:
             if not isinstance(use.operation, TallyCountOp | TallyReadOp):
                 self.reject(f"cannot be used by '{use.operation.name}'")
+
+    def effects(self) -> Effects:
+        return [VARIABLES.allocate(self.result)]
 
 
 @irdl_op_definition
@@ -148,6 +153,9 @@ class TallyCountOp(_CountingOp):
         _check_tally(self, self.tally)
         self.check_source(self.src)
 
+    def effects(self) -> Effects:
+        return VARIABLES.update(self.tally)
+
 
 @irdl_op_definition
 class TallyReadOp(_BinsOp):
@@ -163,11 +171,12 @@ class TallyReadOp(_BinsOp):
     tally = operand_def(TallyType)
     acc = operand_def(RegType)
 
-    traits = traits_def(MemoryReadEffect())
-
     def check(self) -> None:
         _check_tally(self, self.tally)
         self.check_accumulator(self.acc)
+
+    def effects(self) -> Effects:
+        return [VARIABLES.read(self.tally)]
 
 
 def _check_tally(op: RegisterOp, tally: SSAValue) -> None:

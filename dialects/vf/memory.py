@@ -23,6 +23,12 @@ from xdsl.traits import Pure
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.dtypes import STORABLE, DataType
+from pypto_mlir.dialects.effects import (
+    MAY_FAULT,
+    ON_CHIP_MEMORY,
+    SYNCHRONIZATION,
+    Effects,
+)
 from pypto_mlir.dialects.pl.types import MemorySpace, TileType
 from pypto_mlir.dialects.vf.base import AnyMask, RegisterOp
 from pypto_mlir.dialects.vf.types import PtrType, RegType, dtype_of
@@ -151,6 +157,14 @@ class AddressingOp(RegisterOp, ABC):
                 f"reaches only Vec memory, but this tile is in {base.space.name}", InvalidType
             )
 
+    def effects(self) -> Effects:
+        """An op with results is a load, and any other a store."""
+        base = self.operands[0]
+        return [
+            ON_CHIP_MEMORY.read(base) if self.results else ON_CHIP_MEMORY.write(base),
+            MAY_FAULT,
+        ]
+
 
 @irdl_op_definition
 class OffsetOp(AddressingOp):
@@ -173,6 +187,9 @@ class OffsetOp(AddressingOp):
     def check(self) -> None:
         super().check()
         self.check_type("result", self.result, PtrType(dtype_of(self.base)))
+
+    def effects(self) -> Effects:
+        return []
 
 
 class AccessOp(AddressingOp, ABC):
@@ -389,3 +406,6 @@ class MemBarOp(RegisterOp):
     name = "vf.mem_bar"
 
     mode = prop_def(MemBarModeAttr)
+
+    def effects(self) -> Effects:
+        return SYNCHRONIZATION.update()

@@ -2,10 +2,13 @@
 
 from enum import Enum, auto
 
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, prop_def, result_def, traits_def
-from xdsl.traits import MemoryReadEffect
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, prop_def, result_def
 
 from pypto_mlir.dialects.attributes import KeywordAttr
+from pypto_mlir.dialects.effects import (
+    SPECIAL_REGISTERS,
+    Effects,
+)
 from pypto_mlir.dialects.vf.base import AnyMask, RegisterOp
 
 
@@ -39,8 +42,6 @@ class GetMaskSprOp(RegisterOp):
     width = prop_def(MaskWidthAttr)
     result = result_def(AnyMask)
 
-    traits = traits_def(MemoryReadEffect())
-
     @property
     def mask_spacing(self) -> int:
         return self.width.data.spacing
@@ -49,9 +50,15 @@ class GetMaskSprOp(RegisterOp):
     def result_spacing(self) -> int:
         return 1
 
+    def effects(self) -> Effects:
+        return [SPECIAL_REGISTERS.read()]
+
 
 @irdl_op_definition
 class ClearSprOp(RegisterOp):
     """Zeroes the AR register, in which squeeze stores count the bytes that they write."""
 
     name = "vf.clear_spr"
+
+    def effects(self) -> Effects:
+        return [SPECIAL_REGISTERS.write()]

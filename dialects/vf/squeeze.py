@@ -14,6 +14,10 @@ from xdsl.irdl import (
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.dtypes import F16_F32, STORABLE, X8, X16, X32
+from pypto_mlir.dialects.effects import (
+    SPECIAL_REGISTERS,
+    Effects,
+)
 from pypto_mlir.dialects.vf.base import AnyMask, DataOp
 from pypto_mlir.dialects.vf.memory import Address, AddressingOp
 from pypto_mlir.dialects.vf.types import RegType
@@ -53,6 +57,9 @@ class SqueezeOp(DataOp):
         self.check_dtype(self.dtype)
         self.check_same_dtype(self.result, self.dtype)
 
+    def effects(self) -> Effects:
+        return [SPECIAL_REGISTERS.write()] if self.mode.data is SqueezeMode.STORE_REG else []
+
 
 @irdl_op_definition
 class SqueezeStoreOp(AddressingOp):
@@ -71,3 +78,6 @@ class SqueezeStoreOp(AddressingOp):
 
     base = operand_def(Address)
     src = operand_def(RegType)
+
+    def effects(self) -> Effects:
+        return [*super().effects(), *SPECIAL_REGISTERS.update()]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects.pl.footprints import Elements, Indexed, has_footprint
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks.findings import place, report
@@ -14,7 +15,6 @@ from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.library.layouts import FAR, flat_index, round_up
 from pypto_mlir.lowering.pl import move, tiles
-from pypto_mlir.passes.analysis.footprints import Elements, Indexed, has_footprint
 
 _TAIL = "correct the offset, or shorten a tail with pl.set_validshape"
 _PAST_AXIS = Problem(

@@ -7,6 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.pl.footprints import Addressed, Elements, Indexed, Lines, Use, footprint
 from pypto_mlir.lowering.emit.builder import Operand, Val, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.emit.types import Memory
@@ -14,14 +15,6 @@ from pypto_mlir.lowering.library.layouts import MAX_EXTENT, Axis, Matrix
 from pypto_mlir.lowering.numerics.bitmasks import lowest_lane
 from pypto_mlir.lowering.pl import memory, move, tiles
 from pypto_mlir.lowering.pl.tiles import tile_matrix
-from pypto_mlir.passes.analysis.footprints import (
-    Addressed,
-    Elements,
-    Indexed,
-    Lines,
-    Use,
-    footprint,
-)
 
 _FAR = 1 << 48
 """An offset beyond every buffer, which does not wrap when it is counted in bits."""

@@ -23,6 +23,7 @@ from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.placement import Core
+from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.errors import CompileError, NotSupported
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit import types
@@ -30,7 +31,6 @@ from pypto_mlir.lowering.emit.builder import POINTER, IRBuilder, Operand, Val
 from pypto_mlir.lowering.emit.nans import with_canonical_nan
 from pypto_mlir.lowering.target import HOST, Target
 from pypto_mlir.passes.analysis.nans import observable_results
-from pypto_mlir.passes.rewriting import RuleTable
 
 ExtensionT = TypeVar("ExtensionT")
 

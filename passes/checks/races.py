@@ -10,8 +10,8 @@ from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.pl.footprints import has_footprint
 from pypto_mlir.passes.analysis.flow import written_parameters
-from pypto_mlir.passes.analysis.footprints import has_footprint
 
 _WAITS = (pl.WaitCrossCoreOp, pl.SyncAllOp, pl.SyncBlockOp)
 

@@ -17,9 +17,9 @@ from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import integer
+from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.passes.analysis.demand import after_demand, is_all_true
 from pypto_mlir.passes.checks.hazards import whole_tile
-from pypto_mlir.passes.rewriting import RuleTable
 
 _rules = RuleTable[Callable[[Any, Builder], None]]()
 

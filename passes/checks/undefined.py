@@ -18,8 +18,8 @@ from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import scalar_dtype
+from pypto_mlir.dialects.pl.footprints import has_footprint
 from pypto_mlir.passes.analysis.flow import Channel, channels
-from pypto_mlir.passes.analysis.footprints import has_footprint
 
 _SHADOW = check.ShadowType()
 

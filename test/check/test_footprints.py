@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.passes.analysis.footprints import Mode, footprint, has_footprint
+from pypto_mlir.dialects.pl.footprints import Mode, footprint, has_footprint
 from support.kernels import kernel
 
 # A vector function accounts for its own accesses, a dump is no part of the kernel's work, and

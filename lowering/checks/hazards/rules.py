@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import i1, i32
 
 from pypto_mlir.dialects import check, pl, vf
+from pypto_mlir.dialects.pl.footprints import Mode
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks.findings import place
 from pypto_mlir.lowering.checks.hazards import access_log, gather_bitmap
@@ -20,7 +21,6 @@ from pypto_mlir.lowering.numerics.bitmasks import WORD_LANES, MaskWords, each_se
 from pypto_mlir.lowering.pl.tiles import valid_shape
 from pypto_mlir.lowering.vf.mask import respace
 from pypto_mlir.lowering.vf.memory import start_of
-from pypto_mlir.passes.analysis.footprints import Mode
 
 _BLOCKS = vf.REGISTER_BYTES // pl.BLOCK_BYTES
 _FAR_INDEX = 1 << 40

@@ -7,6 +7,7 @@ from typing import Any
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.pl import CrossCoreSyncMode
 from pypto_mlir.dialects.placement import Core
+from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks.findings import place, report
 from pypto_mlir.lowering.checks.races.rules import to_first_core
@@ -34,7 +35,6 @@ from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.numerics.bitmasks import WORD_LANES, each_set_bit
 from pypto_mlir.lowering.pl import tiles
 from pypto_mlir.lowering.pl.sync import FLAG_WORDS, pair_number
-from pypto_mlir.passes.rewriting import RuleTable
 
 before, after = (RuleTable[Callable[[FunctionContext, Any], None]]() for _ in range(2))
 """What `check.before` and `check.after` do, by the op that they watch."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.pl.footprints import Indexed, Mode, has_footprint
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import arena
@@ -23,7 +24,6 @@ from pypto_mlir.lowering.checks.races.state_table import (
 from pypto_mlir.lowering.checks.races.vector_clocks import PIPES, SCALAR, timeline
 from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, int_type
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
-from pypto_mlir.passes.analysis.footprints import Indexed, Mode, has_footprint
 
 _VECTOR = PIPES.index(pl.PipeType.V)
 _VEC, _SSBUF, _STAGING = map(MEMORIES.index, ("Vec", "SSBUF", "staging"))

@@ -10,6 +10,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.pl.footprints import Mode
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks import arena, intervals
 from pypto_mlir.lowering.checks.findings import report
@@ -36,7 +37,6 @@ from pypto_mlir.lowering.checks.races.vector_clocks import (
 )
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
-from pypto_mlir.passes.analysis.footprints import Mode
 
 MEMORIES = [*(space.name for space in pl.MemorySpace), "SSBUF", "staging"]
 """The first is global memory. The last stands for the Vec bytes that `pl.init_output` uses."""

@@ -12,6 +12,8 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.base import constant_int
+from pypto_mlir.dialects.pl.footprints import Indexed, Mode
+from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
@@ -28,9 +30,7 @@ from pypto_mlir.lowering.checks.undefined.shadow_values import (
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.pl.tiles import is_column_major, valid_shape
-from pypto_mlir.passes.analysis.footprints import Indexed, Mode
 from pypto_mlir.passes.checks.undefined import is_followed
-from pypto_mlir.passes.rewriting import RuleTable
 
 _MASK_PACKING = 3
 

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import VectorType, i8
 from xdsl.ir import Operation, OpResult
 
 from pypto_mlir.dialects import check, vf
+from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks import findings
 from pypto_mlir.lowering.checks.undefined import origins
@@ -37,7 +38,6 @@ from pypto_mlir.lowering.vf.gather import gather_lanes
 from pypto_mlir.lowering.vf.mask import respace
 from pypto_mlir.lowering.vf.reduce import runs_of
 from pypto_mlir.passes.checks.undefined import spreads_plainly
-from pypto_mlir.passes.rewriting import RuleTable
 
 SPREADING = RuleTable[Rule]()
 

@@ -12,6 +12,7 @@ from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.pl import BLOCK_BYTES
+from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import findings
 from pypto_mlir.lowering.checks.undefined import origins, shadow_memory
@@ -38,7 +39,6 @@ from pypto_mlir.lowering.vf.mask import respace
 from pypto_mlir.lowering.vf.memory import address_of, bytes_loaded, start_of
 from pypto_mlir.lowering.vf.squeeze import squeezed
 from pypto_mlir.lowering.vf.unaligned import first_lanes
-from pypto_mlir.passes.rewriting import RuleTable
 
 ACCESSES = RuleTable[Rule]()
 _MARGIN = 2 * SIZE

@@ -1,5 +1,6 @@
-"""The exact part of each tile and tensor that a `pl` op reads or writes, on its pipe `runs_on`.
+"""The footprint table: the exact part of each tile and tensor that an op reads or writes.
 
+The memory effects of tile ops come from it, and so do the bytes that the checker watches.
 Extents are known only at run time, so the table computes with whatever numbers a `Measure` gives
 it. The lowering turns the result into addresses. A `tmp` tile that the device leaves
 alone has no entry.
@@ -12,7 +13,15 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.passes.rewriting import RuleTable
+from pypto_mlir.dialects.effects import (
+    GLOBAL_MEMORY,
+    MAY_FAULT,
+    ON_CHIP_MEMORY,
+    TENSOR_DESCRIPTORS,
+    TILE_DESCRIPTORS,
+    Effects,
+)
+from pypto_mlir.dialects.rule_table import RuleTable
 
 Number: TypeAlias = Any
 """An integer with Python's operators and `smin`."""
@@ -85,6 +94,38 @@ def footprint(op: Operation, measure: Measure) -> list[Use]:
     rule = _FOOTPRINTS.find(type(op))
     assert rule is not None, op.name
     return sorted(rule(op, measure), key=lambda use: use.mode)
+
+
+class _AnyNumber:
+    """A number and a `Measure` that know nothing, to ask the table only which operands it names."""
+
+    def _absorb(self, *_: object) -> "_AnyNumber":
+        return self
+
+    __add__ = __sub__ = __rsub__ = __mul__ = __rshift__ = __and__ = smin = _absorb
+
+    def number(self, value: SSAValue | int) -> Number:
+        return self
+
+    def valid_shape(self, tile: SSAValue) -> Sequence[Number]:
+        return self, self
+
+
+def footprint_effects(op: Operation) -> Effects:
+    """The memory effects of an op that has a footprint. Any of them may leave its memory."""
+    for operand, mode, _ in footprint(op, _AnyNumber()):
+        memory = ON_CHIP_MEMORY if isinstance(operand.type, pl.TileType) else GLOBAL_MEMORY
+        if mode is not Mode.WRITE:
+            yield memory.read(operand)
+        if mode is not Mode.READ:
+            yield memory.write(operand)
+    if not isinstance(op, pl.ElementOp):
+        for operand in op.operands:
+            if isinstance(operand.type, pl.TileType):
+                yield TILE_DESCRIPTORS.read(operand)
+            elif isinstance(operand.type, pl.TensorType):
+                yield TENSOR_DESCRIPTORS.read(operand)
+    yield MAY_FAULT
 
 
 def _spec(tile: SSAValue) -> pl.TileSpec:

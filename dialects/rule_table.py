@@ -1,0 +1,34 @@
+"""A table that looks up a rule by the class of an op."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from xdsl.ir import Operation
+
+RuleT = TypeVar("RuleT", bound=Callable[..., Any])
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+
+class RuleTable(Generic[RuleT]):
+    """Maps op classes, op families or op names to rules. The most specific entry wins."""
+
+    def __init__(self) -> None:
+        self._rules: dict[type[Operation] | str, Any] = {}
+        self._resolved: dict[type[Operation], RuleT | None] = {}
+
+    def on(self, *keys: type[Operation] | str) -> Callable[[FunctionT], FunctionT]:
+        def register(rule: FunctionT) -> FunctionT:
+            for key in self._rules.keys() & keys:
+                name = key if isinstance(key, str) else key.__name__
+                raise ValueError(f"{name} already has the rule {self._rules[key].__qualname__}")
+            self._rules.update(dict.fromkeys(keys, rule))
+            self._resolved.clear()
+            return rule
+
+        return register
+
+    def find(self, cls: type[Operation]) -> RuleT | None:
+        if cls not in self._resolved:
+            keys = (key for key in (cls.name, *cls.__mro__) if key in self._rules)
+            self._resolved[cls] = self._rules.get(next(keys, ""))
+        return self._resolved[cls]
