@@ -4,9 +4,9 @@ An address is a tile or pointer plus an offset in its elements. No access is bou
 one that leaves Vec memory, or breaks the op's alignment, faults.
 """
 
-from abc import ABC
+from abc import ABC, abstractmethod
 from enum import Enum, auto
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr, i64
 from xdsl.irdl import (
@@ -29,9 +29,9 @@ from pypto_mlir.dialects.effects import (
     SYNCHRONIZATION,
     Effects,
 )
-from pypto_mlir.dialects.pl.types import MemorySpace, TileType
+from pypto_mlir.dialects.pl.types import BLOCK_BYTES, MemorySpace, TileType
 from pypto_mlir.dialects.vf.base import AnyMask, RegisterOp
-from pypto_mlir.dialects.vf.types import PtrType, RegType, dtype_of
+from pypto_mlir.dialects.vf.types import REGISTER_BYTES, PtrType, RegType, dtype_of
 from pypto_mlir.errors import InvalidType
 
 Address = TileType | PtrType
@@ -221,8 +221,34 @@ class AccessOp(AddressingOp, ABC):
             self.reject(f"cannot move a mask with {dist.name}; use one of {', '.join(allowed)}")
 
 
+class Extent(NamedTuple):
+    """The consecutive bytes of a load or a store, as lanes that a mask can switch off."""
+
+    lanes: int
+    unit: int
+    """The bytes that one lane takes in memory."""
+    alignment: int
+
+    @staticmethod
+    def of(size: int, unit: int) -> "Extent":
+        """An extent that is aligned to a block, or to its own size if that is less."""
+        return Extent(size // unit, unit, min(size, BLOCK_BYTES))
+
+    @property
+    def size(self) -> int:
+        return self.lanes * self.unit
+
+
+class ContiguousOp(AccessOp, ABC):
+    """An access to consecutive bytes."""
+
+    @property
+    @abstractmethod
+    def extent(self) -> Extent: ...
+
+
 @irdl_op_definition
-class LoadAlignOp(AccessOp):
+class LoadAlignOp(ContiguousOp):
     """Fills a register, of any dtype, from memory.
 
     `M[i]` is the i-th unit at the address and `D[i]` that of the result. A unit has the width of
@@ -257,9 +283,16 @@ class LoadAlignOp(AccessOp):
         super().check()
         self.check_dist(self.dist.data, dtype_of(self.result))
 
+    @property
+    def extent(self) -> Extent:
+        unit = self.dist.data.unit(self.result.type.dtype)
+        sizes = {"NORM": 256, "US": 128, "DS": 512, "UNPK": 128, "UNPK4": 64, "BLK": 32}
+        size = (sizes | {"BRC": unit, "E2B": 8 * unit})[self.dist.data.family]
+        return Extent.of(size, unit * max(size // REGISTER_BYTES, 1))
+
 
 @irdl_op_definition
-class LoadPairOp(AccessOp):
+class LoadPairOp(ContiguousOp):
     """The even and the odd units of 512 bytes. `dist` is a `dintlv` and gives their width.
 
     ```mlir
@@ -281,9 +314,13 @@ class LoadPairOp(AccessOp):
         self.check_dist(self.dist.data, dtype_of(self.even), pair=True)
         self.check_same_dtype(self.odd, dtype_of(self.even))
 
+    @property
+    def extent(self) -> Extent:
+        return Extent.of(2 * REGISTER_BYTES, 2 * self.dist.data.unit(dtype_of(self.even)))
+
 
 @irdl_op_definition
-class LoadMaskOp(AccessOp):
+class LoadMaskOp(ContiguousOp):
     """A mask from the bits in memory, least significant first.
 
     `norm` reads 32 bytes. `us` reads 16, aligned to 16, and takes each bit twice. `ds` reads 64 and
@@ -305,9 +342,13 @@ class LoadMaskOp(AccessOp):
         super().check()
         self.check_mask_dist(self.dist.data, "NORM", "US", "DS")
 
+    @property
+    def extent(self) -> Extent:
+        return Extent.of({"NORM": 32, "US": 16, "DS": 64}[self.dist.data.name], 1)
+
 
 @irdl_op_definition
-class StoreAlignOp(AccessOp):
+class StoreAlignOp(ContiguousOp):
     """Writes the active units of a register, and leaves the bytes of the others alone.
 
     A unit has the width of the suffix of `dist`, or else of the register's lanes.
@@ -344,9 +385,16 @@ class StoreAlignOp(AccessOp):
         if self.mask is not None and self.dist.data.family == "FIRST_ELEMENT":
             self.reject(f"always writes with {self.dist.data.name}; leave the mask out")
 
+    @property
+    def extent(self) -> Extent:
+        if (family := self.dist.data.family) == "FIRST_ELEMENT":
+            return Extent.of(self.mask_spacing, self.mask_spacing)
+        ratio = {"NORM": 1, "PACK": 2, "PACK4": 4}[family]
+        return Extent.of(REGISTER_BYTES // ratio, self.mask_spacing // ratio)
+
 
 @irdl_op_definition
-class StorePairOp(AccessOp):
+class StorePairOp(ContiguousOp):
     """Writes 512 bytes: the units of `even` and `odd` in turn. `dist` is an `intlv`.
 
     ```mlir
@@ -368,9 +416,13 @@ class StorePairOp(AccessOp):
         self.check_dist(self.dist.data, dtype_of(self.even), pair=True)
         self.check_same_dtype(self.odd, dtype_of(self.even))
 
+    @property
+    def extent(self) -> Extent:
+        return Extent.of(2 * REGISTER_BYTES, 2 * self.dist.data.unit(dtype_of(self.even)))
+
 
 @irdl_op_definition
-class StoreMaskOp(AccessOp):
+class StoreMaskOp(ContiguousOp):
     """Writes a mask's bits, least significant first.
 
     `norm` writes all of them as 32 bytes, and `pack` the even ones as 16 bytes, aligned to 16.
@@ -390,6 +442,10 @@ class StoreMaskOp(AccessOp):
     def check(self) -> None:
         super().check()
         self.check_mask_dist(self.dist.data, "NORM", "PACK")
+
+    @property
+    def extent(self) -> Extent:
+        return Extent.of(16 if self.dist.data is StoreDist.PACK else 32, 1)
 
 
 @irdl_op_definition

@@ -7,17 +7,18 @@ goes straight to memory, so that register and the calls that prime and flush it 
 from typing import ClassVar
 
 from xdsl.dialects.builtin import i64
+from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, result_def
 
 from pypto_mlir.dialects.dtypes import STORABLE
 from pypto_mlir.dialects.vf.base import AnyMask
-from pypto_mlir.dialects.vf.memory import AccessOp, Address
-from pypto_mlir.dialects.vf.types import RegType, dtype_of
+from pypto_mlir.dialects.vf.memory import Address, ContiguousOp, Extent
+from pypto_mlir.dialects.vf.types import REGISTER_BYTES, RegType, dtype_of
 from pypto_mlir.errors import InvalidType
 
 
 @irdl_op_definition
-class LoadUnalignOp(AccessOp):
+class LoadUnalignOp(ContiguousOp):
     """The 256 bytes at a multiple of the result's lane size.
 
     ```mlir
@@ -32,9 +33,13 @@ class LoadUnalignOp(AccessOp):
     offset = operand_def(i64)
     result = result_def(RegType)
 
+    @property
+    def extent(self) -> Extent:
+        return _whole_register(self.result)
+
 
 @irdl_op_definition
-class StoreUnalignOp(AccessOp):
+class StoreUnalignOp(ContiguousOp):
     """Writes the first `count` lanes at a multiple of the lane size.
 
     A count beyond the register writes all of it, and one below 1 nothing.
@@ -52,9 +57,13 @@ class StoreUnalignOp(AccessOp):
     src = operand_def(RegType)
     count = operand_def(i64)
 
+    @property
+    def extent(self) -> Extent:
+        return _whole_register(self.src)
+
 
 @irdl_op_definition
-class StoreMaskUnalignOp(AccessOp):
+class StoreMaskUnalignOp(ContiguousOp):
     """Writes one bit for each lane of `base`'s dtype, least significant first.
 
     That is 16 bytes for a 16-bit dtype and 8 for a 32-bit one, aligned to that size.
@@ -78,3 +87,12 @@ class StoreMaskUnalignOp(AccessOp):
                 "vf.store_align writes a mask to any tile",
                 InvalidType,
             )
+
+    @property
+    def extent(self) -> Extent:
+        return Extent.of(REGISTER_BYTES // 8 // dtype_of(self.base).size, 1)
+
+
+def _whole_register(register: SSAValue) -> Extent:
+    size = dtype_of(register).size
+    return Extent(REGISTER_BYTES // size, size, alignment=size)

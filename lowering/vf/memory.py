@@ -109,28 +109,16 @@ def _halves(units: Val) -> list[Val]:
     return [pairs.resize(units.width), pairs.lshr(units.width).resize(units.width)]
 
 
-_LOADS: dict[str, tuple[Callable[[int], int], Callable[[Val, int], Val]]] = {
-    "BRC": (lambda unit: unit, lambda units, lanes: units.shuffle([0] * lanes)),
-    "US": (lambda _: 128, lambda units, _: _join(units, units)),
-    "DS": (lambda _: 512, lambda units, _: _halves(units)[0]),
-    "UNPK": (lambda _: 128, lambda units, _: units.resize(2 * units.width)),
-    "UNPK4": (lambda _: 64, lambda units, _: units.resize(32)),
-    "BLK": (lambda _: 32, lambda units, lanes: units.shuffle([*range(lanes // 8)] * 8)),
-    "E2B": (
-        lambda unit: 8 * unit,
-        lambda units, lanes: units.shuffle([8 * lane // lanes for lane in range(lanes)]),
-    ),
+_SPREADS: dict[str, Callable[[Val, int], Val]] = {
+    "BRC": lambda units, lanes: units.shuffle([0] * lanes),
+    "US": lambda units, _: _join(units, units),
+    "DS": lambda units, _: _halves(units)[0],
+    "UNPK": lambda units, _: units.resize(2 * units.width),
+    "UNPK4": lambda units, _: units.resize(32),
+    "BLK": lambda units, lanes: units.shuffle([*range(lanes // 8)] * 8),
+    "E2B": lambda units, lanes: units.shuffle([8 * lane // lanes for lane in range(lanes)]),
 }
-"""By family: the bytes read for a size of unit, and how they fill a register of so many units."""
-
-
-def bytes_loaded(op: vf.LoadAlignOp | vf.LoadMaskOp) -> int:
-    dist = op.dist.data
-    if isinstance(op, vf.LoadMaskOp):
-        return {"NORM": 32, "US": 16, "DS": 64}[dist.name]
-    if dist is vf.LoadDist.NORM:
-        return vf.REGISTER_BYTES
-    return _LOADS[dist.family][0](dist.unit(op.result.type.dtype))
+"""For each family of distributions, how the units read fill a register of so many lanes."""
 
 
 @rules.on(vf.OffsetOp)
@@ -145,8 +133,8 @@ def _load_align(cx: FunctionContext, op: vf.LoadAlignOp, base: Tile | Val, offse
     address, dist, dtype = address_of(op, base, offset), op.dist.data, op.result.type.dtype
     if dist is vf.LoadDist.NORM:
         return load_lanes(cx, address, register_type(dtype), pl.BLOCK_BYTES)
-    (size, spread), unit = _LOADS[dist.family], dist.unit(dtype)
-    units = _load_units(cx, address, size(unit), unit)
+    spread, unit = _SPREADS[dist.family], dist.unit(dtype)
+    units = _load_units(cx, address, op.extent.size, unit)
     return spread(units, vf.REGISTER_BYTES // unit).bitcast(register_type(dtype))
 
 
@@ -159,7 +147,7 @@ def _load_pair(cx: FunctionContext, op: vf.LoadPairOp, base: Tile | Val, offset:
 
 @rules.on(vf.LoadMaskOp)
 def _load_mask(cx: FunctionContext, op: vf.LoadMaskOp, base: Tile | Val, offset: Val) -> Val:
-    size = bytes_loaded(op)
+    size = op.extent.size
     flags = _load_units(cx, address_of(op, base, offset), size, 1)
     bits = [bit * 8 * size // vf.REGISTER_BYTES for bit in range(vf.REGISTER_BYTES)]
     tested = flags.shuffle([bit // 8 for bit in bits]) & cx.table(

@@ -142,7 +142,7 @@ def _log_access(op: Any, log: SSAValue, facts: dict[str, Any]) -> None:
         operands = (log, start, builder.constant(0), None, count)
         builder.op(check.RunAccessOp, *operands, lanes=lanes, unit=unit, **facts)
     else:
-        lanes, unit = _run_of(op)
+        lanes, unit, _ = op.extent
         if _has_a_lane_per_piece(op, lanes):
             builder, mask = after_demand(op, vf.REGISTER_BYTES // lanes)
         operands = (log, op.base, op.offset, mask, getattr(op, "count", None))
@@ -160,27 +160,3 @@ def _has_a_lane_per_piece(op: Operation, pieces: int) -> bool:
 
 def _lanes(size: int, unit: int) -> tuple[int, int]:
     return size // unit, unit
-
-
-def _run_of(op: Any) -> tuple[int, int]:
-    """The lanes of an access to consecutive bytes, and the bytes that each takes in memory."""
-    whole = vf.REGISTER_BYTES
-    match op:
-        case vf.LoadAlignOp():
-            unit = op.dist.data.unit(op.result.type.dtype)
-            sizes = {"BRC": unit, "US": 128, "DS": 512, "UNPK": 128, "UNPK4": 64, "BLK": 32}
-            size = (sizes | {"NORM": whole, "E2B": 8 * unit})[op.dist.data.family]
-            return _lanes(size, unit * max(size // whole, 1))
-        case vf.LoadPairOp() | vf.StorePairOp():
-            return _lanes(2 * whole, 2 * op.dist.data.unit(vf.dtype_of(op.even)))
-        case vf.StoreAlignOp() if op.dist.data.family == "FIRST_ELEMENT":
-            return 1, op.mask_spacing
-        case vf.StoreAlignOp():
-            ratio = {"NORM": 1, "PACK": 2, "PACK4": 4}[op.dist.data.family]
-            return whole // op.mask_spacing, op.mask_spacing // ratio
-        case vf.LoadMaskOp() | vf.StoreMaskOp():
-            return {"NORM": 32, "US": 16, "PACK": 16, "DS": 64}[op.dist.data.name], 1
-        case vf.StoreMaskUnalignOp():
-            return whole // 8 // vf.dtype_of(op.base).size, 1
-        case _:
-            return _lanes(whole, vf.dtype_of(op.results[0] if op.results else op.src).size)

@@ -36,7 +36,7 @@ from pypto_mlir.lowering.emit.context import FunctionContext, RegisterMemory, su
 from pypto_mlir.lowering.emit.types import register_type
 from pypto_mlir.lowering.numerics.bitmasks import MaskWords
 from pypto_mlir.lowering.vf.mask import respace
-from pypto_mlir.lowering.vf.memory import address_of, bytes_loaded, start_of
+from pypto_mlir.lowering.vf.memory import address_of, start_of
 from pypto_mlir.lowering.vf.squeeze import squeezed
 from pypto_mlir.lowering.vf.unaligned import first_lanes
 
@@ -109,7 +109,7 @@ def _same_access(inputs: Inputs) -> Val | None:
 
 @ACCESSES.on(vf.LoadMaskOp)
 def _load_mask(inputs: Inputs) -> Val:
-    size = bytes_loaded(inputs.op)
+    size = inputs.op.extent.size
     flags = _ShadowMemory(inputs).load(_address(inputs.cx, inputs.op), shaped(i8, size))
     return flags.shuffle([bit * size // SIZE for bit in range(SIZE)])
 
@@ -300,7 +300,7 @@ def _bytes_reached(op: vf.RegisterOp) -> int:
     if isinstance(op, vf.StoreMaskOp | vf.StoreMaskUnalignOp):
         return BLOCK_BYTES
     if isinstance(op, vf.LoadAlignOp | vf.LoadMaskOp):
-        return bytes_loaded(op)
+        return op.extent.size
     return 2 * SIZE if isinstance(op, vf.LoadPairOp | vf.StorePairOp) else SIZE
 
 
