@@ -8,7 +8,7 @@ import re
 import sys
 from argparse import ArgumentTypeError
 from collections.abc import Iterable, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import AbstractContextManager, chdir, nullcontext, redirect_stdout
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
@@ -152,7 +152,7 @@ def _translated(module: ModuleOp, kernels: dict[str, Kernel], options: Any) -> b
             common.print_diagnostic(_PROGRAM, KernelWarning(message))
         return text.encode()
     emit = api.to_llvm_ir if options.emit == "llvm" else api.to_assembly
-    return emit(module, Pipeline.host(cpu=options.cpu)).encode()
+    return emit(module, Pipeline.host(cpu=options.cpu), locations=options.print_debuginfo).encode()
 
 
 def _check_options(options: Any, is_python: bool) -> None:
@@ -165,14 +165,20 @@ def _check_options(options: Any, is_python: bool) -> None:
         raise CompileError("an object is binary, and is not written to a terminal; use -o FILE")
 
 
+def _working_folder_kept() -> AbstractContextManager[None]:
+    """Undoes a script's `chdir`, since the output and the line tables have relative paths."""
+    try:
+        return chdir(os.getcwd())
+    except FileNotFoundError:
+        return nullcontext()
+
+
 def _run(options: Any) -> int:
     _check_options(options, is_python := options.input.lower().endswith(".py"))
     if is_python:
-        with suppress(FileNotFoundError):  # The script may change the working folder.
-            if options.output != common.STDIO:
-                options.output = os.path.join(os.getcwd(), options.output)
-        kernels = _chosen_kernels(options.input, options.kernel)
-        module = _from_python(kernels, dict(options.key), dict(options.shape))
+        with _working_folder_kept():
+            kernels = _chosen_kernels(options.input, options.kernel)
+            module = _from_python(kernels, dict(options.key), dict(options.shape))
     else:
         kernels, module = {}, _from_ir(options.input, options.kernel)
     common.write_output(options.output, _translated(module, kernels, options))
@@ -220,7 +226,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="host (default), x86-64, x86-64-v2 to -v4, or a model such as znver4",
     )
     parser.add_argument(
-        "--print-debuginfo", action="store_true", help="print source locations in the IR"
+        "--print-debuginfo",
+        "--mlir-print-debuginfo",
+        action="store_true",
+        help="print source locations in ir, llvm and asm (an object always has line tables)",
     )
     parser.add_argument(
         "-o",

@@ -5,13 +5,15 @@ import os
 import re
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir.errors import CodegenInner
+from pypto_mlir.lowering.backend.breakpoints import with_breakpoints_placed
 from pypto_mlir.lowering.backend.mlir import OPTIMIZATION_LEVEL, to_llvm_ir
-from pypto_mlir.lowering.target import HOST
+from pypto_mlir.lowering.target import HOST, host_is_x86
 
 
 def _run_llvm_tool(name: str, *flags: str, data: bytes = b"") -> bytes:
@@ -26,30 +28,41 @@ def _run_llvm_tool(name: str, *flags: str, data: bytes = b"") -> bytes:
     return result.stdout
 
 
-def _generate(module: ModuleOp, cpu: str, file_type: str) -> bytes:
-    """Optimises as the ExecutionEngine does, and writes position-independent code."""
-    triple = _run_llvm_tool("llvm-config", "--host-target").decode().strip()
+@cache
+def _host_triple() -> str:
+    return _run_llvm_tool("llvm-config", "--host-target").decode().strip()
+
+
+def _generate(module: ModuleOp, cpu: str, *, locations: bool) -> bytes:
+    """Position-independent assembly, optimised as the ExecutionEngine would."""
     flags = (
         f"-O{OPTIMIZATION_LEVEL}",
-        f"-mtriple={triple}",
+        f"-mtriple={_host_triple()}",
         f"-mcpu={'native' if cpu == HOST else cpu}",
         "-relocation-model=pic",
+        "-disable-tail-calls",  # A kernel's last call would take its line out of a backtrace.
     )
-    optimized = _run_llvm_tool("opt", *flags, data=to_llvm_ir(module).encode())
-    return _run_llvm_tool("llc", *flags, f"-filetype={file_type}", data=optimized)
+    text = to_llvm_ir(module, locations=locations)
+    optimized = _run_llvm_tool("opt", *flags, data=text.encode())
+    assembly = _run_llvm_tool("llc", *flags, data=optimized)
+    return os.fsencode(with_breakpoints_placed(os.fsdecode(assembly))) if locations else assembly
 
 
-def to_assembly(module: ModuleOp, cpu: str = HOST) -> str:
-    """The assembly of `to_object`'s code."""
-    return _generate(module, cpu, "asm").decode(errors="replace")
+def to_assembly(module: ModuleOp, cpu: str = HOST, *, locations: bool = False) -> str:
+    """The assembly of `to_object`'s code. `locations` adds the directives of its line tables."""
+    return _generate(module, cpu, locations=locations).decode(errors="replace")
 
 
-def to_object(module: ModuleOp, cpu: str = HOST) -> bytes:
+def to_object(module: ModuleOp, cpu: str = HOST, *, locations: bool = True) -> bytes:
     """An object file for the system's linker, from a module that was lowered for `cpu`.
 
-    It exports the functions with external linkage, under their own names.
+    It exports the functions with external linkage, under their own names. It has line tables
+    unless `locations` is false.
     """
-    return _generate(module, cpu, "obj")
+    flags = [f"-triple={_host_triple()}", "-filetype=obj", "-position-independent"]
+    if not host_is_x86():
+        flags.append("-mattr=+all")  # The arm64 assembler takes only the extensions it is given.
+    return _run_llvm_tool("llvm-mc", *flags, data=_generate(module, cpu, locations=locations))
 
 
 def source_lines(executable: Path, addresses: list[str]) -> list[tuple[str, int]]:

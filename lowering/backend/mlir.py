@@ -20,6 +20,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from pypto_mlir.dialects.limits import deep_recursion
 from pypto_mlir.dialects.parsing import print_attribute
 from pypto_mlir.errors import CodegenInner
+from pypto_mlir.lowering.backend.line_tables import LineTables
 
 # To be able to roll back, MLIR would record each op that follows each split of a block.
 _TO_LLVM_DIALECT = (
@@ -32,7 +33,7 @@ _lock = threading.Lock()
 
 
 def _mlir(module: str) -> Any:
-    """Imported on first use: tools that stop before code generation never pay for it."""
+    """A module of MLIR's bindings. It is imported late, as many commands generate no code."""
     return importlib.import_module(f"mlir.{module}")
 
 
@@ -44,48 +45,61 @@ def _entries(dictionary: dict[str, Attribute]) -> str:
 
 
 class _GenericPrinter:
-    """MLIR's generic form, several times faster than xDSL's printer writes it."""
+    """A printer of MLIR's generic form that is several times faster than xDSL's."""
 
     def __init__(self) -> None:
         self._names: dict[SSAValue, str] = {}
+        self.locations: dict[Operation, str] = {}
         self.lines: list[str] = []
 
     def _define(self, value: SSAValue) -> str:
         return self._names.setdefault(value, f"%{len(self._names)}")
 
     def op(self, op: Operation) -> None:
+        location = self.locations.get(op, "")
         results = ",".join(map(self._define, op.results))
         operands = ",".join(self._names[operand] for operand in op.operands)
-        properties = _entries(op.properties)
-        self.lines.append(f'{results and results + "="}"{op.name}"({operands})')
-        self.lines.append(properties and f"<{{{properties}}}>")
+        assignment = f"{results}=" if results else ""
+        self.lines.append(f'{assignment}"{op.name}"({operands})')
+        if op.properties:
+            self.lines.append(f"<{{{_entries(op.properties)}}}>")
         for index, region in enumerate(op.regions):
             self.lines.append(",{" if index else "({")
             for block in region.blocks:
-                self._block(block)
+                self._block(block, location)
             self.lines.append("})" if index == len(op.regions) - 1 else "}")
         if op.attributes:
             self.lines.append(f"{{{_entries(op.attributes)}}}")
         inputs, outputs = (",".join(_text(v.type) for v in vs) for vs in (op.operands, op.results))
-        self.lines.append(f":({inputs})->({outputs})")
+        self.lines.append(f":({inputs})->({outputs}){location}")
 
-    def _block(self, block: Block) -> None:
-        arguments = ",".join(f"{self._define(value)}:{_text(value.type)}" for value in block.args)
+    def _block(self, block: Block, location: str) -> None:
+        # An argument with no location would get its place in this text.
+        arguments = ",".join(
+            f"{self._define(value)}:{_text(value.type)}{location}" for value in block.args
+        )
         self.lines.append(f"^entry({arguments}):")
         for op in block.ops:
             self.op(op)
 
 
-def _to_llvm_dialect(module: ModuleOp) -> Any:
-    printer = _GenericPrinter()
+def _generic_text(module: ModuleOp, *, locations: bool) -> str:
+    printer, tables = _GenericPrinter(), LineTables()
     with deep_recursion():
-        for function in module.ops:
-            printer.op(function)
+        for op in module.ops:
+            if locations and isinstance(op, llvm.FuncOp) and op.body.blocks:
+                printer.locations = tables.locations_in(op)
+            printer.op(op)
+    return "\n".join([*tables.definitions(), *printer.lines])
+
+
+def _to_llvm_dialect(module: ModuleOp, *, locations: bool = False) -> Any:
+    text = _generic_text(module, locations=locations)
     ir = _mlir("ir")
     context = ir.Context(load_on_create_dialects=[])  # Each is loaded when it is first used.
     context.enable_multithreading(False)
     try:
-        parsed = ir.Module.parse("\n".join(printer.lines), context)
+        parsed = ir.Module.parse(text, context)
         _mlir("passmanager").PassManager.parse(_TO_LLVM_DIALECT, context).run(parsed.operation)
     except ir.MLIRError as error:
         raise CodegenInner(f"MLIR refused the lowered module: {error}") from None
@@ -94,9 +108,14 @@ def _to_llvm_dialect(module: ModuleOp) -> Any:
 
 @contextmanager
 def _refusals_raised(context: Any) -> Iterator[None]:
-    """MLIR would print why it cannot translate a module, and raise an error without the reason."""
+    """Raises MLIR's refusal to translate a module with its reason, which MLIR would only print."""
     reasons: list[str] = []
-    handler = context.attach_diagnostic_handler(lambda d: reasons.append(d.message) or True)
+
+    def handle(diagnostic: Any) -> bool:
+        reasons.append(diagnostic.message)
+        return True
+
+    handler = context.attach_diagnostic_handler(handle)
     try:
         yield
     except (RuntimeError, ValueError) as error:
@@ -107,7 +126,7 @@ def _refusals_raised(context: Any) -> Iterator[None]:
 
 
 def _check_imports(module: ModuleOp) -> None:
-    """LLVM would print what it cannot link."""
+    """Refuses a call of a function that the process lacks. LLVM would only print its name."""
     process = ctypes.CDLL(None)
     for function in module.ops:
         if isinstance(function, llvm.FuncOp) and not function.body.blocks:
@@ -127,7 +146,7 @@ class NativeModule:
                 self._engine = engine(parsed, opt_level=OPTIMIZATION_LEVEL)
 
     def address(self, symbol: str) -> int:
-        """Of a function that takes an array of pointers to the arguments and the result."""
+        """The address of a function's wrapper, which takes pointers to its arguments and result."""
         with _lock:
             address = self._engine.raw_lookup(symbol)
         if not address:
@@ -135,7 +154,7 @@ class NativeModule:
         return address
 
     def object_file(self) -> bytes:
-        """The code, for `loader.LoadedObject`. Raises `OSError` if it cannot be had."""
+        """The code as an object file for `LoadedObject`. Raises `OSError` if it cannot be had."""
         with _lock, _scratch_file() as file, _signal_handlers_kept():
             os.stat(path := f"/dev/fd/{file.fileno()}")  # LLVM would only print that it is missing.
             self._engine.dump_to_object_file(path)
@@ -144,7 +163,7 @@ class NativeModule:
 
 
 def _scratch_file() -> IO[bytes]:
-    """LLVM aborts the process if a write fails, so this is in memory wherever it can be."""
+    """A temporary file, in memory wherever it can be: LLVM aborts the process if a write fails."""
     if resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY:
         raise OSError("the size of files is limited")
     if hasattr(os, "memfd_create"):
@@ -154,7 +173,7 @@ def _scratch_file() -> IO[bytes]:
 
 @contextmanager
 def _signal_handlers_kept() -> Iterator[None]:
-    """When LLVM first writes a file, it takes over Ctrl-C and other signals for good."""
+    """Restores the signal handlers, which LLVM takes over for good when it first writes a file."""
     sigaction = ctypes.CDLL(None).sigaction
     saved = {int(number): ctypes.create_string_buffer(256) for number in signal.Signals}
     for number, action in saved.items():
@@ -166,10 +185,10 @@ def _signal_handlers_kept() -> Iterator[None]:
             sigaction(number, action, None)
 
 
-def to_llvm_ir(module: ModuleOp) -> str:
-    """The module as LLVM IR, before LLVM optimises it."""
+def to_llvm_ir(module: ModuleOp, *, locations: bool = False) -> str:
+    """The module as LLVM IR, before LLVM optimises it. `locations` adds line tables."""
     with _lock:
-        parsed = _to_llvm_dialect(module)
+        parsed = _to_llvm_dialect(module, locations=locations)
         # The function below crashes on a module that it cannot translate; an engine says why.
         with _refusals_raised(parsed.context):
             _mlir("execution_engine").ExecutionEngine(parsed, opt_level=0)

@@ -15,7 +15,10 @@ def _check(error: int | None) -> None:
 
 
 class LoadedObject:
-    """Its code lives as long as this object. Every failure is an `OSError`."""
+    """An object file linked into this process, whose code lives as long as this object.
+
+    Every failure is an `OSError`.
+    """
 
     def __init__(self, data: bytes) -> None:
         llvm, self._jit = library(), c_void_p()
@@ -27,7 +30,7 @@ class LoadedObject:
         _check(llvm.LLVMOrcLLJITAddObjectFile(self._jit, dylib, buffer))
 
     def address(self, symbol: str) -> int:
-        """As `mlir.NativeModule.address`."""
+        """The address of a function's wrapper, as `NativeModule.address` gives it."""
         address, name = c_uint64(), (_WRAPPER_PREFIX + symbol).encode()
         _check(library().LLVMOrcLLJITLookup(self._jit, byref(address), name))
         return address.value

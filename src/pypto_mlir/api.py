@@ -147,19 +147,23 @@ def _lowered(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, s
 
 
 @compiling
-def to_llvm_ir(module: ModuleOp, pipeline: "Pipeline | None" = None) -> str:
-    """LLVM IR, before LLVM optimises it. `module` may be at any stage."""
+def to_llvm_ir(
+    module: ModuleOp, pipeline: "Pipeline | None" = None, *, locations: bool = False
+) -> str:
+    """LLVM IR, before LLVM optimises it, of a module at any stage. `locations` adds line tables."""
     from pypto_mlir.lowering.backend import mlir
 
-    return mlir.to_llvm_ir(_lowered(module, pipeline)[0])
+    return mlir.to_llvm_ir(_lowered(module, pipeline)[0], locations=locations)
 
 
 @compiling
-def to_assembly(module: ModuleOp, pipeline: "Pipeline | None" = None) -> str:
-    """Optimised assembly for the pipeline's CPU. `module` may be at any stage."""
+def to_assembly(
+    module: ModuleOp, pipeline: "Pipeline | None" = None, *, locations: bool = False
+) -> str:
+    """Optimised assembly for the pipeline's CPU. The arguments are those of `to_llvm_ir`."""
     from pypto_mlir.lowering.backend import llvm_tools
 
-    return llvm_tools.to_assembly(*_lowered(module, pipeline))
+    return llvm_tools.to_assembly(*_lowered(module, pipeline), locations=locations)
 
 
 def _before_lowering(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, "Pipeline"]:
@@ -179,7 +183,7 @@ def to_object(
     symbol: str | None = None,
     declared: "Declared | None" = None,
 ) -> bytes:
-    """An object file for the pipeline's CPU, with a C function for each kernel.
+    """An object file for the pipeline's CPU, with a C function for each kernel and line tables.
 
     `symbol` names the function of the only kernel. `declared` is for the Python frontend.
     """

@@ -74,7 +74,7 @@ def _compile(symbols: list[str]) -> bytes:
         assert isinstance(function, llvm.FuncOp)
         if (name := function.sym_name.data.removeprefix("pypto.function.")) in CALLS:
             function.sym_name = StringAttr(name)
-    return to_object(module)
+    return to_object(module, locations=False)  # The IR's text is in no file.
 
 
 def object_for(program: bytes) -> bytes:
