@@ -2,12 +2,12 @@
 
 import pytest
 
-from support.checked_cases import Twins, lines_of
+from support.checked_cases import TensorCases, lines_of
 
-BLOCKS = Twins(
+BLOCKS = TensorCases(
     {
-        "same row": "pl.store(y, a, [me if mended else 0, 0])",
-        "scalars": "y[0, me if mended else me // 2] = 1.0",
+        "same row": "pl.store(y, a, [me if fixed else 0, 0])",
+        "scalars": "y[0, me if fixed else me // 2] = 1.0",
         "atomic": """
             if me == n:
                 pl.store(y, a, [0, 0])
@@ -22,7 +22,7 @@ BLOCKS = Twins(
         """,
     },
     before="""
-        a, me = tile(0), pl.get_block_idx()
+        a, me = tile([1, 64], F32), pl.get_block_idx()
         pl.expands(a, 1.0)
         flag(V, MTE3)
         flag(V, MTE2)
@@ -57,44 +57,44 @@ def test_a_race_is_found_whichever_block_runs_first(writer, found_by):
     assert race.core == f"vector core {found_by}"
 
 
-MIXED = Twins(
+MIXED = TensorCases(
     {
         "to the vector cores": """
             with pl.section_cube():
                 pl.move(half, total, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitM)
                 pl.system.set_cross_core(pipe=FIX, event_id=0)
             with pl.section_vector():
-                pl.system.wait_cross_core(pipe=MTE3, event_id=0)  # mend
+                pl.system.wait_cross_core(pipe=MTE3, event_id=0)  # fix
                 pl.system.wait_cross_core(pipe=V, event_id=0)  # fault
                 pl.store(y, half, [8 * sub, 0])
         """,
         "credits": """
             for turn in pl.range(4):
                 with pl.section_cube():
-                    if mended and turn > 0:
+                    if fixed and turn > 0:
                         pl.system.wait_cross_core(pipe=FIX, event_id=1)
                     pl.move(half, total, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitM)
                     pl.system.set_cross_core(pipe=FIX, event_id=0)
                 with pl.section_vector():
                     pl.system.wait_cross_core(pipe=V, event_id=0)
-                    pl.neg(tile(1024, (8, 16)), half)
+                    pl.neg(tile([8, 16], F32, addr=1024), half)
                     pl.system.set_cross_core(pipe=V, event_id=1)
         """,
         "to the cube core": """
             with pl.section_vector():
-                part = tile(2048, (8, 16), F16, layout=pl.NZ)
+                part = tile([8, 16], F16, layout=pl.NZ, addr=2048)
                 pl.insert(staged, part, [n * sub, 0])
                 pl.system.set_cross_core(pipe=MTE3, event_id=2)
             with pl.section_cube():
-                pl.system.wait_cross_core(pipe=MTE1, event_id=2)  # mend
+                pl.system.wait_cross_core(pipe=MTE1, event_id=2)  # fix
                 pl.system.wait_cross_core(pipe=MTE1, event_id=2, sync_mode=UNICAST)  # fault
                 pl.move(left, staged)
         """,
         "subblocks": """
             with pl.section_vector():
                 y[0, sub] = 1.0
-                pl.system.set_cross_core(pipe=S, event_id=3, sync_mode=SUBBLOCKS)  # mend
-                pl.system.wait_cross_core(pipe=S, event_id=3, sync_mode=SUBBLOCKS)  # mend
+                pl.system.set_cross_core(pipe=S, event_id=3, sync_mode=SUBBLOCKS)  # fix
+                pl.system.wait_cross_core(pipe=S, event_id=3, sync_mode=SUBBLOCKS)  # fix
                 y[1, sub] = y[0, 1 - sub]
         """,
         "ssbuf": """
@@ -103,13 +103,13 @@ MIXED = Twins(
                 pl.ssbuf_store(message, 0)
                 pl.system.set_cross_core(pipe=S, event_id=4)
             with pl.section_vector():
-                pl.system.wait_cross_core(pipe=S, event_id=4)  # mend
+                pl.system.wait_cross_core(pipe=S, event_id=4)  # fix
                 pl.ssbuf_load(message, 0)
         """,
         "sync_all": """
             with pl.section_cube():
                 pl.store(y, total, [0, 16 * pl.get_block_idx()])
-            pl.system.sync_all()  # mend
+            pl.system.sync_all()  # fix
             pl.system.sync_all(core_type=pl.SyncCoreType.AIV_ONLY)  # fault
             with pl.section_vector():
                 pl.load(half, y, [0, 16])
@@ -120,17 +120,17 @@ MIXED = Twins(
                 for turn in pl.range(3):
                     y[turn, me] = 1.0
                     pl.system.set_cross_core(pipe=MTE3, event_id=5, sync_mode=ALL_BLOCKS)  # fault
-                    pl.system.set_cross_core(pipe=S, event_id=5, sync_mode=ALL_BLOCKS)  # mend
+                    pl.system.set_cross_core(pipe=S, event_id=5, sync_mode=ALL_BLOCKS)  # fix
                     pl.system.wait_cross_core(pipe=MTE2, event_id=5, sync_mode=ALL_BLOCKS)
-                    pl.load(tile(4096), y, [turn, 0])
+                    pl.load(tile([1, 64], F32, addr=4096), y, [turn, 0])
                     pl.system.bar_mte2()
         """,
     },
     before="""
         UNICAST, SUBBLOCKS = Mode.UNICAST_BLOCK, Mode.INTER_SUBBLOCK
         ALL_BLOCKS, sub = Mode.INTER_BLOCK, pl.get_subblock_idx()
-        half, total = tile(0, (8, 16)), tile(0, (16, 16), F32, Space.Acc)
-        staged, left = tile(0, (16, 16), F16, Space.Mat), tile(0, (16, 16), F16, Space.Left)
+        half, total = tile([8, 16], F32), tile([16, 16], F32, Space.Acc)
+        staged, left = tile([16, 16], F16, Space.Mat), tile([16, 16], F16, Space.Left)
     """,
     prelude="Mode = pl.CrossCoreSyncMode",
 )
@@ -138,7 +138,7 @@ MIXED = Twins(
 
 def races(case, n=0, **options):
     """These kernels move data that nobody has written, which is another matter."""
-    assert not [f for f in MIXED(case, n, mended=True, **options) if f.kind != "undefined"]
+    assert not [f for f in MIXED(case, n, fixed=True, **options) if f.kind != "undefined"]
     return [finding for finding in MIXED(case, n, **options) if finding.kind != "undefined"]
 
 
@@ -160,7 +160,7 @@ def test_a_unicast_wait_is_for_one_vector_core():
 
 
 def test_both_vector_cores_write_the_same_part_of_mat():
-    found = [race for race in MIXED("to the cube core", 4, mended=True) if race.kind != "undefined"]
+    found = [race for race in MIXED("to the cube core", 4, fixed=True) if race.kind != "undefined"]
     assert [(race.core, race.byte_range) for race in found] == [("vector core 1", range(128, 256))]
 
 

@@ -2,16 +2,16 @@
 
 import pytest
 
-from support.checked_cases import Twins
+from support.checked_cases import TensorCases
 
-EXTENTS = Twins(
+EXTENTS = TensorCases(
     {
         "rows": """
-            pl.set_validshape(a, [pl.min(4, 16 - n), 64])  # mend
+            pl.set_validshape(a, [pl.min(4, 16 - n), 64])  # fix
             pl.load(a, x, [n, 0])
         """,
         "columns": """
-            pl.set_validshape(a, [4, 64 - n])  # mend
+            pl.set_validshape(a, [4, 64 - n])  # fix
             pl.store(y, a, [1, n])
         """,
         "tiles": "pl.load_tile(a, x, [n, 0])",
@@ -34,8 +34,8 @@ EXTENTS = Twins(
         "slice": "pl.expands(a[n:, :], 0.0)",
     },
     before="""
-        a, small = tile(0, (4, 64)), tile(1024, (2, 64))
-        pl.expands(tile(0, (16, 64)), 1.0)
+        a, small = tile([4, 64], F32), tile([2, 64], F32, addr=1024)
+        pl.expands(tile([16, 64], F32), 1.0)
         pl.system.bar_all()
     """,
 )
@@ -57,8 +57,8 @@ def test_a_transfer_past_the_end_of_a_row():
 
 
 def test_the_offsets_of_an_empty_transfer_do_not_matter():
-    assert not EXTENTS("rows", 16, mended=True)
-    assert not EXTENTS("rows", 1000, mended=True)
+    assert not EXTENTS("rows", 16, fixed=True)
+    assert not EXTENTS("rows", 1000, fixed=True)
 
 
 @pytest.mark.parametrize(

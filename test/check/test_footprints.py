@@ -30,12 +30,13 @@ DECLARED = SimpleNamespace(
     number=Number,
 )
 TILES = """
-    out, a = tile([8, 64], F32, 0, valid=(3, 20)), tile([8, 64], F32, 4096, valid=(5, 40))
-    b, tmp = tile([8, 64], F32, 8192, valid=(2, 10)), tile([8, 64], F32, 12288)
-    column, row = tile([8, 1], F32, 16384), tile([1, 64], F32, 20480)
-    bits = tile([8, 64], U8, 24576)
-    wide, keys = tile([8, 256], pl.DT_UINT32, 28672), tile([8, 64], pl.DT_UINT32, 40960)
-    records, codes = tile([8, 128], F32, 45056), tile([8, 64], pl.DT_INT8, 53248)
+    out = tile([8, 64], F32, valid_shape=(3, 20))
+    a = tile([8, 64], F32, addr=4096, valid_shape=(5, 40))
+    b, tmp = tile([8, 64], F32, addr=8192, valid_shape=(2, 10)), tile([8, 64], F32, addr=12288)
+    column, row = tile([8, 1], F32, addr=16384), tile([1, 64], F32, addr=20480)
+    bits = tile([8, 64], U8, addr=24576)
+    wide, keys = tile([8, 256], pl.DT_UINT32, addr=28672), tile([8, 64], pl.DT_UINT32, addr=40960)
+    records, codes = tile([8, 128], F32, addr=45056), tile([8, 64], pl.DT_INT8, addr=53248)
 """
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from support.checked_cases import Cases, VectorCases
+from support.checked_cases import TileCases, VectorCases
 
 LANES = VectorCases(
     {
@@ -60,13 +60,13 @@ def test_a_whole_register_may_be_read_past_the_end():
     assert not LANES("load", m=88)
 
 
-VIEWS = Cases(
+VIEWS = TileCases(
     {"matrix": ([4, 64], pl.DT_FP32, 1024), "row": ([1, 64], pl.DT_FP32, 4096)},
     {
         "slice": "fill(matrix[1:3, 0:32], n)",
         "choice": "fill_one(matrix, row, n, m)",
     },
-    """
+    prelude="""
     @pl.vector_function
     def fill(part, rows):
         for i in pl.range(rows):

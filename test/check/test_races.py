@@ -3,26 +3,26 @@
 import numpy as np
 import pytest
 
-from support.checked_cases import Twins, lines_of
+from support.checked_cases import TensorCases, lines_of
 
-CORE = Twins(
+CORE = TensorCases(
     {
         "reload": """
             first, second = group(0, [0]).next(), group(256, [1]).next()
             pl.load(first, x, [0, 0])
             pl.store(y, first, [2, 0])
-            flag(MTE3, MTE2)  # mend
+            flag(MTE3, MTE2)  # fix
             pl.load(second, y, [n, 0])
         """,
         "two groups": """
             one = group(0, [0]).next()
-            other = group(0, [0]).next() if mended else group(0, [1]).next()
+            other = group(0, [0]).next() if fixed else group(0, [1]).next()
             pl.load(one, x, [0, 0])
             pl.store(y, other, [0, 0])
         """,
         "bare": """
             pl.load(a, x, [0, 0])
-            flag(MTE2, V)  # mend
+            flag(MTE2, V)  # fix
             pl.neg(b, a)
         """,
         "forward flags": """
@@ -30,10 +30,10 @@ CORE = Twins(
                 pl.load(a, x, [row, 0])
                 flag(MTE2, V)
                 pl.neg(b, a)
-                flag(V, MTE2)  # mend
+                flag(V, MTE2)  # fix
                 flag(V, MTE3)
                 pl.store(y, b, [row, 0])
-                flag(MTE3, V)  # mend
+                flag(MTE3, V)  # fix
         """,
         "sync in a loop": """
             pl.load(a, x, [0, 0])
@@ -44,22 +44,22 @@ CORE = Twins(
         "two loads": """
             slot = group(0, [0]).next()
             for row in pl.range(2):
-                pl.system.bar_mte2()  # mend
+                pl.system.bar_mte2()  # fix
                 pl.load(slot, x, [row, 0])
         """,
         "two stores": """
             pl.store(y, filled, [0, 0])
-            pl.system.bar_mte3()  # mend
+            pl.system.bar_mte3()  # fix
             pl.store(y, filled, [n, 0])
         """,
         "scalar read": """
             pl.load(a, x, [0, 0])
-            flag(MTE2, S)  # mend
+            flag(MTE2, S)  # fix
             y[0, 0] = a[0, 3]
         """,
         "scalar write": """
             filled[0, 2] = 1.0
-            flag(S, V)  # mend
+            flag(S, V)  # fix
             pl.neg(b, filled)
         """,
         "scalar read comes first": """
@@ -67,7 +67,7 @@ CORE = Twins(
             pl.load(filled, x, [0, 0])
         """,
         "flag set too early": """
-            pl.load(a, x, [0, 0])  # mend
+            pl.load(a, x, [0, 0])  # fix
             pl.system.sync_src(set_pipe=MTE2, wait_pipe=V, event_id=n)
             pl.load(a, x, [1, 0])  # fault
             pl.system.sync_dst(set_pipe=MTE2, wait_pipe=V, event_id=n)
@@ -75,7 +75,7 @@ CORE = Twins(
         """,
         "chain": """
             pl.load(a, x, [0, 0])
-            flag(MTE2, V)  # mend
+            flag(MTE2, V)  # fix
             flag(V, MTE3)
             pl.store(y, a, [0, 0])
         """,
@@ -88,7 +88,7 @@ CORE = Twins(
             pl.system.mutex_unlock(pipe=V, mutex_id=n)
         """,
         "interleaved": """
-            left, right = tile(1024, (4, 64)), tile(1024 + 128, (4, 64))
+            left, right = tile([4, 64], F32, addr=1024), tile([4, 64], F32, addr=1024 + 128)
             pl.set_validshape(left, [4, n])
             pl.set_validshape(right, [4, 32])
             pl.load(left, x, [0, 0])
@@ -101,7 +101,7 @@ CORE = Twins(
         """,
         "unused tmp": """
             pl.load(a, x, [0, 0])
-            pl.sum(tile(1024, (8, 1)), filled, a)
+            pl.sum(tile([8, 1], F32, addr=1024), filled, a)
         """,
         "ids follow views": """
             ring, total = group(0, [0, 1]), group(1024, [2]).next()
@@ -111,7 +111,7 @@ CORE = Twins(
                 pl.neg(total, slot[:, 0:64])
         """,
         "gather": """
-            indices, upper = tile(1024, dtype=I32), tile(512 + 128, (1, 8))
+            indices, upper = tile([1, 64], I32, addr=1024), tile([1, 8], F32, addr=512 + 128)
             pl.expands(indices, n)
             flag(V, S)
             indices[0, 0] = 63
@@ -124,12 +124,12 @@ CORE = Twins(
             pl.store(y, filled, [0, 0])
         """,
         "large": """
-            big = tile(8192, (256, 64))
+            big = tile([256, 64], F32, addr=8192)
             pl.load(big, x, [0, 0])
             pl.store(y, big, [0, 0])
         """,
         "columns": """
-            strip = tile(1024, (4, 8))
+            strip = tile([4, 8], F32, addr=1024)
             pl.expands(strip, 1.0)
             flag(V, MTE3)
             for column in pl.range(0, y.shape[1], 8):
@@ -138,18 +138,19 @@ CORE = Twins(
         """,
         "fill, then load": """
             pl.init_output(y, size=64)
-            flag(MTE3, MTE2)  # mend
+            flag(MTE3, MTE2)  # fix
             pl.load(a, x, [0, 0])
         """,
         "two fills": """
             pl.init_output(y, size=64, value=1)
             pl.init_output(y, offset=64, size=64, value=1)
-            flag(MTE3, V)  # mend
+            flag(MTE3, V)  # fix
             pl.init_output(y, offset=128, size=64, value=2)
         """,
     },
     before="""
-        a, b, filled = tile(0), tile(256), tile(512)
+        a, b = tile([1, 64], F32), tile([1, 64], F32, addr=256)
+        filled = tile([1, 64], F32, addr=512)
         pl.expands(filled, 2.0)
         pl.system.bar_all()
     """,

@@ -3,71 +3,71 @@
 import pytest
 
 from pypto_mlir import KernelError
-from support.checked_cases import Twins, lines_of
+from support.checked_cases import TensorCases, lines_of
 
-SYNC = Twins(
+SYNC = TensorCases(
     {
         "set twice": """
             for turn in pl.range(3):
                 pl.system.sync_src(set_pipe=M, wait_pipe=FIX, event_id=n)
-                pl.system.sync_dst(set_pipe=M, wait_pipe=FIX, event_id=n)  # mend
+                pl.system.sync_dst(set_pipe=M, wait_pipe=FIX, event_id=n)  # fix
             pl.system.sync_dst(set_pipe=M, wait_pipe=FIX, event_id=n)  # fault
         """,
         "left set": """
             pl.system.sync_src(set_pipe=FIX, wait_pipe=MTE2, event_id=n)
-            pl.system.sync_dst(set_pipe=FIX, wait_pipe=MTE2, event_id=n)  # mend
+            pl.system.sync_dst(set_pipe=FIX, wait_pipe=MTE2, event_id=n)  # fix
         """,
         "never set": """
-            pl.system.sync_src(set_pipe=M, wait_pipe=FIX, event_id=n)  # mend
+            pl.system.sync_src(set_pipe=M, wait_pipe=FIX, event_id=n)  # fix
             pl.system.sync_dst(set_pipe=M, wait_pipe=FIX, event_id=n)
         """,
         "still held": """
             lock(MTE2, n)
-            unlock(MTE2, n)  # mend
+            unlock(MTE2, n)  # fix
             lock(M, n)
             unlock(M, n)
             unlock(MTE2, n)  # fault
         """,
         "held under auto_mutex": """
-            lock(MTE2, 9 if mended else 4)
+            lock(MTE2, 9 if fixed else 4)
             pl.load(group(0, [4], (16, 16), F16, Space.Mat).next(), h, [0, 0])
-            unlock(MTE2, 9 if mended else 4)
+            unlock(MTE2, 9 if fixed else 4)
         """,
         "not held": """
-            lock(M, n)  # mend
+            lock(M, n)  # fix
             unlock(M, n)
         """,
         "never released": """
             lock(FIX, n)
-            unlock(FIX, n)  # mend
+            unlock(FIX, n)  # fix
         """,
         "no phases": """
             pl.matmul(total, left, right)
-            flag(M, FIX)  # mend
+            flag(M, FIX)  # fix
             pl.store(y, total, [0, 0])
         """,
         "no final product": """
             for turn in pl.range(2):
                 pl.matmul(total, left, right, phase=pl.AccPhase.Partial)
-                pl.matmul_acc(total, total, left, right, phase=pl.AccPhase.Final)  # mend
+                pl.matmul_acc(total, total, left, right, phase=pl.AccPhase.Final)  # fix
                 pl.store(y, total, [0, 0], phase=pl.STPhase.Final)
         """,
         "no final store": """
             for turn in pl.range(2):
                 pl.matmul(total, left, right, phase=pl.AccPhase.Final)
                 pl.store(y, total, [0, 0], phase=pl.STPhase.Partial)
-                pl.store(y, total, [0, 16], phase=pl.STPhase.Final)  # mend
+                pl.store(y, total, [0, 16], phase=pl.STPhase.Final)  # fix
         """,
         "unphased store": """
             pl.matmul(total, left, right, phase=pl.AccPhase.Final)
             flag(M, FIX)
-            pl.store(y, total, [0, 0], phase=pl.STPhase.Final)  # mend
+            pl.store(y, total, [0, 0], phase=pl.STPhase.Final)  # fix
             pl.store(y, total, [0, 0])  # fault
         """,
     },
     before="""
-        staged, total = tile(0, (16, 16), F16, Space.Mat), tile(1024, (16, 16), F32, Space.Acc)
-        left, right = tile(0, (16, 16), F16, Space.Left), tile(0, (16, 16), F16, Space.Right)
+        staged, total = tile([16, 16], F16, Space.Mat), tile([16, 16], F32, Space.Acc, addr=1024)
+        left, right = tile([16, 16], F16, Space.Left), tile([16, 16], F16, Space.Right)
         pl.load(staged, h, [0, 0])
         flag(MTE2, MTE1)
         pl.move(left, staged)
@@ -116,7 +116,7 @@ def test_each_block_starts_with_its_flags_and_mutexes_free():
 
 
 def test_a_wait_with_no_set_ends_the_launch():
-    assert not SYNC("never set", mended=True)
+    assert not SYNC("never set", fixed=True)
     with pytest.raises(KernelError, match="no sync_src has set it"):
         SYNC("never set")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from support.checked_cases import Cases, VectorCases, findings_of, lines_of
+from support.checked_cases import TileCases, VectorCases, findings_of, lines_of
 from support.kernels import load
 
 REGISTERS = VectorCases(
@@ -83,7 +83,7 @@ def test_an_unsigned_mask_count_is_never_negative():
     assert REGISTERS.memory[512:1024].view(np.int32).all()
 
 
-TILES = Cases(
+TILES = TileCases(
     {
         "src": ([2, 16], pl.DT_INT32, 0),
         "idx": ([2, 16], pl.DT_INT32, 256),

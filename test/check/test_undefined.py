@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.checked_cases import Twins, lines_of
+from support.checked_cases import TensorCases, lines_of
 
 _FUNCTIONS = """
 @pl.vector_function
@@ -57,33 +57,33 @@ def store(target, source, rows, columns):
     pl.store(target, source, [pl.get_block_idx(), 0])
 """
 
-VECTOR = Twins(
+VECTOR = TensorCases(
     {
         "reduce lanes": """
             load(a, x, 1, 40)
-            row_sum(a, b, 40 if mended else 64)
+            row_sum(a, b, 40 if fixed else 64)
         """,
         "carry": """
             load(a, x, 3, 40)
-            accumulate(a, b, 40 if mended else 41)
+            accumulate(a, b, 40 if fixed else 41)
         """,
         "rows of registers": """
             load(a, x, 2, 64)
             sum_each_row(a, b)
-            store(y, b, 2 if mended else 3, 64)
+            store(y, b, 2 if fixed else 3, 64)
         """,
         "gather lanes": """
             load(a, x, 1, 64)
             pl.set_validshape(numbers, [1, 10])
             pl.expands(numbers, 3)
-            look_up(a, numbers, b, 10 if mended else 12)
+            look_up(a, numbers, b, 10 if fixed else 12)
         """,
         "histogram": """
             load(a, x, 1, 10)
-            count_bytes(a, b, 40 if mended else 256)
+            count_bytes(a, b, 40 if fixed else 256)
         """,
         "reduce tile": """
-            load(a, x, 4, 64 if mended else 40)
+            load(a, x, 4, 64 if fixed else 40)
             pl.set_validshape(a, [4, 64])
             pl.exp(b, a)
             pl.sum(column, b, c, dim=0)
@@ -93,64 +93,64 @@ VECTOR = Twins(
             pl.set_validshape(a, [4, 64])
             pl.maximum(column, a, c, dim=0)
             pl.expand_sub(b, a, column)
-            store(y, b, 2 if mended else 4, 64)
+            store(y, b, 2 if fixed else 4, 64)
         """,
         "gather tile": """
             load(a, x, 4, 64)
-            pl.set_validshape(numbers, [1, 64 if mended else 8])
+            pl.set_validshape(numbers, [1, 64 if fixed else 8])
             pl.expands(numbers, 3)
             pl.set_validshape(b, [1, 64])
             pl.gather(b, a, numbers, c)
         """,
         "sort": """
-            load(a, x, 1, 32 if mended else 20)
+            load(a, x, 1, 32 if fixed else 20)
             pl.set_validshape(a, [1, 32])
             pl.sort32(b, a, numbers)
         """,
         "branch": """
             load(a, x, 1, 8)
             total = 0.0
-            for i in pl.range(8 if mended else 9):
+            for i in pl.range(8 if fixed else 9):
                 total += a[0, i]
             if total > 1.0:
                 y[0, 0] = 1.0
         """,
         "offset": """
-            numbers[0, 1] = 2  # mend
+            numbers[0, 1] = 2  # fix
             row = numbers[0, 1] % 4
             pl.load(a, x, [row, 0])
         """,
         "store": """
             load(a, x, 2, 40)
-            store(y, a, 2, 40 if mended else 48)
+            store(y, a, 2, 40 if fixed else 48)
         """,
         "store a scalar": """
-            a[0, 5] = 1.0  # mend
+            a[0, 5] = 1.0  # fix
             y[0, 0] = a[0, 5] + 1.0
         """,
         "pass a scalar": """
-            a[0, 5] = 1.0  # mend
+            a[0, 5] = 1.0  # fix
             value = a[0, 5]
             pl.system.bar_all()
             fill(b, value, 64)
             store(y, b, 1, 64)
         """,
         "earlier block": """
-            if mended or pl.get_block_idx() == 0:
+            if fixed or pl.get_block_idx() == 0:
                 fill(b, 1.0, 64)
             store(y, b, 1, 64)
         """,
     },
     before="""
-        a, b, c = tile(0, (4, 64)), tile(1024, (4, 64)), tile(2048, (4, 64))
-        column, numbers = tile(3072, (8, 1)), tile(4096, (1, 64), pl.DT_UINT32)
+        a, b, c = tile([4, 64], F32), tile([4, 64], F32, addr=1024), tile([4, 64], F32, addr=2048)
+        column, numbers = tile([8, 1], F32, addr=3072), tile([1, 64], pl.DT_UINT32, addr=4096)
     """,
     prelude=_FUNCTIONS,
 )
 
 
-def only_finding(twins, case, severity="error", **options):
-    (finding,) = twins.faulty(case, **options)
+def only_finding(cases, case, severity="error", **options):
+    (finding,) = cases.faulty(case, **options)
     assert (finding.kind, finding.severity) == ("undefined", severity)
     return finding
 
@@ -236,8 +236,8 @@ def test_what_an_earlier_block_wrote_does_not_count():
 
 _PRODUCT = """
 def multiply(h, depth, rows):
-    staged, other = tile(0, (32, 32), F16, Space.Mat), tile(4096, (32, 32), F16, Space.Mat)
-    left, right = tile(0, (32, 32), F16, Space.Left), tile(0, (32, 32), F16, Space.Right)
+    staged, other = tile([32, 32], F16, Space.Mat), tile([32, 32], F16, Space.Mat, addr=4096)
+    left, right = tile([32, 32], F16, Space.Left), tile([32, 32], F16, Space.Right)
     load(staged, h, rows, depth)
     load(other, h, 32, 32)
     pl.move(left, staged)
@@ -246,23 +246,23 @@ def multiply(h, depth, rows):
     return left, right
 """
 
-CUBE = Twins(
+CUBE = TensorCases(
     {
         "depth": """
             with pl.section_cube():
-                left, right = multiply(h, 32 if mended else 16, 32)
+                left, right = multiply(h, 32 if fixed else 16, 32)
                 pl.matmul(acc, left, right)
         """,
         "rows": """
             with pl.section_cube():
                 left, right = multiply(h, 32, 20)
                 pl.matmul(acc, left, right)
-                store(y, acc, 20 if mended else 21, 32)
+                store(y, acc, 20 if fixed else 21, 32)
         """,
         "accumulator": """
             with pl.section_cube():
                 left, right = multiply(h, 32, 32)
-                pl.matmul(acc, left, right)  # mend
+                pl.matmul(acc, left, right)  # fix
                 pl.system.bar_all()
                 pl.matmul_acc(acc, acc, left, right)
         """,
@@ -275,12 +275,12 @@ CUBE = Twins(
                 pl.system.set_cross_core(pipe=FIX, event_id=0)
             with pl.section_vector():
                 pl.system.wait_cross_core(pipe=V, event_id=0)
-                pl.sum(tile(4096, (16, 1)), half, tile(8192, (16, 32)), dim=0)
-                if pl.get_subblock_idx() == (0 if mended else 1):
+                pl.sum(tile([16, 1], F32, addr=4096), half, tile([16, 32], F32, addr=8192), dim=0)
+                if pl.get_subblock_idx() == (0 if fixed else 1):
                     store(y, half, 16, 32)
         """,
     },
-    before="acc, half = tile(0, (32, 32), F32, Space.Acc), tile(0, (16, 32))",
+    before="acc, half = tile([32, 32], F32, Space.Acc), tile([16, 32], F32)",
     prelude=_FUNCTIONS + _PRODUCT,
 )
 

@@ -17,12 +17,9 @@ from pypto_mlir.lowering.checks.undefined.vf_compute import SPREADING
 from pypto_mlir.lowering.checks.undefined.vf_memory import ACCESSES
 from pypto_mlir.passes.checks.undefined import is_followed
 from support.checked_cases import findings_of
-from support.kernels import load
+from support.kernels import NAMES, load, switch
 
 _KERNEL = """
-def tile(address, shape=(4, 64), dtype=F32):
-    return pl.make_tile(pl.TileType(shape, dtype), addr=address)
-
 @pl.vector_function
 def in_registers(a, b, out, scratch, case):
     everything, some = vf.create_mask(dtype=U8), vf.create_mask(pl.MaskPattern.M3)
@@ -34,8 +31,9 @@ def in_registers(a, b, out, scratch, case):
 
 @pl.jit(sanitizer=True)
 def main(data: Rows, result: Rows, case: pl.DT_INT64, whole: pl.DT_BOOL, probe: pl.DT_INT64):
-    a, b, out, scratch = tile(0), tile(1024), tile(2048), tile(3072)
-    ia, ib, iout = tile(0, dtype=I32), tile(1024, dtype=I32), tile(2048, dtype=I32)
+    a, b = tile([4, 64], F32), tile([4, 64], F32, addr=1024)
+    out, scratch = tile([4, 64], F32, addr=2048), tile([4, 64], F32, addr=3072)
+    ia, ib, iout = tile([4, 64], I32), tile([4, 64], I32, addr=1024), tile([4, 64], I32, addr=2048)
     pl.set_validshape(a, [4, 64] if whole else [3, 37])
     pl.load(a, data, [0, 0])
     pl.set_validshape(a, [4, 64])
@@ -117,22 +115,22 @@ REGISTERS = {
     "vf.store_align(scratch, flags)\n"
     f"{_BARRIER}\nm = vf.create_mask()\n" + _lanes_of("vf.load_align(scratch)"),
 }
-_BITS = "bits = tile(4096, (4, 32), U8)\n"
-_NUMBERS = """numbers = tile(4096, (4, 64), I32)
+_BITS = "bits = tile([4, 32], U8, addr=4096)\n"
+_NUMBERS = """numbers = tile([4, 64], I32, addr=4096)
 pl.expands(numbers, 1)
-pl.fill_index(tile(4096, (1, 64), I32), 20)
+pl.fill_index(tile([1, 64], I32, addr=4096), 20)
 """
 TILES = {
     "add": "pl.add(out, a, b)",
-    "expand": "pl.expand_mul(out, b, tile(0, (1, 64)), dim=1)",
-    "cast": "pl.cast(tile(2048, (4, 128), pl.DT_FP16)[:, :64], a)",
+    "expand": "pl.expand_mul(out, b, tile([1, 64], F32), dim=1)",
+    "cast": "pl.cast(tile([4, 128], pl.DT_FP16, addr=2048)[:, :64], a)",
     "compare and select": f"{_BITS}pl.gt(bits, a, b)\npl.select(out, bits, b, 0.0, scratch)",
     "select away": f"{_BITS}pl.gt(bits, b, 1.5)\npl.select(out, bits, a, b, scratch)",
     "times a mask": "pl.expands(ib, 0)\npl.expands(ib[:2, :], 1)\npl.mul(iout, ia, ib)",
     "clear by xor": "pl.xor(iout, ia, ia, ib)",
     "partial": "pl.partadd(out, a[:2, :50], b)",
     "fill pad": "pl.fillpad(pl.make_tile(PADDED, addr=2048), a[:, :40])",
-    "transpose": "pl.transpose(tile(2048, (32, 8)), tile(0, (8, 32)))",
+    "transpose": "pl.transpose(tile([32, 8], F32, addr=2048), tile([8, 32], F32))",
     "move": "pl.move(out[:2, :], a[2:, :])",
     "reduce columns": "pl.sum(out[:1, :], a[:3, :], scratch, dim=1)",
     "reduce rows": "pl.sum(out, a[:, :32], scratch, dim=0)",
@@ -145,25 +143,17 @@ INEXACT = {"compare and select", "mask through memory"}
 """A byte of mask bits counts as undefined only if all of its lanes do."""
 
 
-def _arms(cases):
-    return "\n".join(
-        f"    if case == {CASES.index(name)}:\n"
-        + textwrap.indent(textwrap.dedent(body).strip(), " " * 8)
-        for name, body in cases.items()
-    )
-
-
 @pytest.fixture(scope="module")
 def kernel():
     return load(
-        _KERNEL.format(registers=_arms(REGISTERS), tiles=_arms(TILES)),
+        _KERNEL.format(
+            registers=textwrap.indent(switch(REGISTERS.values()), "    "),
+            tiles=textwrap.indent(switch(TILES.values(), len(REGISTERS)), "    "),
+        ),
         Rows=pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32],
         PADDED=pl.TileType([4, 64], pl.DT_FP32, pad=pl.TilePad.zero),
         BLOCKS=pl.DataCopyMode.DATA_BLOCK_COPY,
-        F32=pl.DT_FP32,
-        I32=pl.DT_INT32,
-        U32=pl.DT_UINT32,
-        U8=pl.DT_UINT8,
+        **NAMES,
     ).main
 
 

@@ -2,64 +2,64 @@
 
 import pytest
 
-from support.checked_cases import Twins, lines_of
+from support.checked_cases import TensorCases, lines_of
 
 READ, WRITE = "value = vf.load_align(src)", "vf.store_align(dst, value, lanes)"
 BLOCKS = "vf.store_align(dst, vf.full(1.0), vf.create_mask(), data_copy_mode=mode, block_stride=2)"
 GATHER = "value = vf.gather(src, index, vf.update_mask(4))"
 
-CASES = Twins(
+CASES = TensorCases(
     {
         "load, then read": """
             pl.load(a, x, [0, 0])
-            flag(MTE2, V)  # mend
+            flag(MTE2, V)  # fix
             copy(a, b, 64)
         """,
         "write, then store": """
             copy(a, b, 64)
-            flag(V, MTE3)  # mend
+            flag(V, MTE3)  # fix
             pl.store(y, b, [0, 0])
         """,
         "read, then load": """
             copy(a, b, 64)
-            flag(V, MTE2)  # mend
+            flag(V, MTE2)  # fix
             pl.load(a, x, [0, 0])
         """,
         "store, then write": """
             pl.store(y, b, [0, 0])
-            flag(MTE3, V)  # mend
+            flag(MTE3, V)  # fix
             copy(a, b, 64)
         """,
         "write, then getval": """
             copy(a, b, 64)
-            flag(V, S)  # mend
+            flag(V, S)  # fix
             pl.setval(y, 0, pl.getval(b, 0))
         """,
         "masked write": """
-            pl.store(y, tile(256 + 32, (1, 8)), [0, 0])
+            pl.store(y, tile([1, 8], F32, addr=256 + 32), [0, 0])
             copy(a, b, n)
         """,
         "read past the end": """
-            pl.load(tile(32, (1, 8)), x, [0, 0])
-            copy(tile(0, (1, 8)), b, 64)
+            pl.load(tile([1, 8], F32, addr=32), x, [0, 0])
+            copy(tile([1, 8], F32), b, 64)
         """,
         "blocks": """
-            pl.store(y, (tile(96, (1, 8)), tile(128, (1, 8)))[n], [0, 0])
+            pl.store(y, (tile([1, 8], F32, addr=96), tile([1, 8], F32, addr=128))[n], [0, 0])
             spread(both)
         """,
         "gather": """
-            pl.load((tile(96, (1, 8)), tile(128, (1, 8)))[n], x, [0, 0])
+            pl.load((tile([1, 8], F32, addr=96), tile([1, 8], F32, addr=128))[n], x, [0, 0])
             pick(a, b, 16)
         """,
         "two gathers": """
             pick(a, b, 16)
             flag(V, MTE2)
-            pl.load(tile(128, (1, 8)), x, [0, 0])
+            pl.load(tile([1, 8], F32, addr=128), x, [0, 0])
             pick(a, b, 1)
         """,
     },
     before="""
-        a, b, both = tile(0), tile(256), tile(0, (2, 64))
+        a, b, both = tile([1, 64], F32), tile([1, 64], F32, addr=256), tile([2, 64], F32)
         pl.expands(both, 1.0)
         pl.system.bar_all()
     """,

@@ -562,7 +562,7 @@ def test_ordinary_helper_gives_a_constant():
             return end
     """
     body = """
-        out[0] = tile([1, power_of_two(20)], F32, total([20, 60])).shape[1]
+        out[0] = tile([1, power_of_two(20)], F32, addr=total([20, 60])).shape[1]
         out[1] = power_of_two(n)
     """
     assert run_snippet(body, prelude) == [32, 4]

@@ -282,7 +282,7 @@ def compare(rng, body, source, make_plan, executables):
         for side, executable in enumerate(executables)
     )
     if "vf.gt(" in (expected_report[0] or "") and "outside on-chip memory" in (report[0] or ""):
-        # A survey cannot see a fault under a mask made from data, and may find a later one first.
+        # The inspector cannot see a fault under a mask made from data, and may find a later one.
         report = expected_report[0], report[1]
     assert report == expected_report, f"{report} != {expected_report} under {plan}:\n{source}"
     for name, got, wanted in zip(["x", "y", "z", "memory"], actual, expected, strict=True):

@@ -30,9 +30,16 @@ from pypto_mlir.lowering.target import host_is_x86, missing_features
 from reference.formats import numpy_dtype
 from reference.vf.special import CTRL_AT_LAUNCH
 from support.cpus import compiled_with
-from support.data import ANY_DTYPE, FLOATS, U8, assert_same_bits, assert_same_values, random_lanes
+from support.data import (
+    ANY_DTYPE,
+    FLOATS,
+    U8,
+    assert_same_bits,
+    assert_same_values,
+    assert_within_2_ulp,
+    random_lanes,
+)
 from support.kernels import load
-from support.lanewise_tables import assert_within_2_ulp
 
 PROGRAMS_PER_KERNEL = 10
 RUNS_PER_PROGRAM = 2

@@ -39,8 +39,8 @@ def test_quoted_output(command, tmp_path):
 
 def test_the_fix_works(tmp_path):
     ((old, new),) = re.findall(r"```diff\n-(.*)\n\+(.*)\n```", GUIDE)
-    mended = {"double.py": SCRIPTS["double.py"].replace(old, new)}
-    result = run("pypto-run --check double.py", tmp_path, mended)
+    fixed = {"double.py": SCRIPTS["double.py"].replace(old, new)}
+    result = run("pypto-run --check double.py", tmp_path, fixed)
     assert (result.returncode, result.stdout) == (0, "")
 
 

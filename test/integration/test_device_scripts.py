@@ -143,7 +143,7 @@ IRREGULAR = {
     ),
     "unwritten bytes": (
         """
-        ids, junk = tile([4, 32], I32, 1024), tile([4, 32], F32, 2048)
+        ids, junk = tile([4, 32], I32, addr=1024), tile([4, 32], F32, addr=2048)
         pl.div(ids, ids, ids); pl.gather(junk, a, ids, ids); pl.log(junk, junk)
         pl.store(y, junk, [0, 0]); pl.load(a, x, [0, 0]); pl.store(y, a, [0, 0])
         """,
@@ -151,13 +151,13 @@ IRREGULAR = {
     ),
     "short tmp of a merge, and short dst of a sort": (
         """
-        values, ids = tile([1, 32], F32, 512), tile([1, 32], pl.DT_UINT32, 1024)
-        run, top = tile([1, 16], F32, 2048), tile([1, 16], F32, 4096)
-        tmp, guard = tile([1, 16], F32, 4160), tile([1, 16], F32, 4224)
-        after = tile([1, 16], F32, 2112)
+        values, ids = tile([1, 32], F32, addr=512), tile([1, 32], pl.DT_UINT32, addr=1024)
+        run, top = tile([1, 16], F32, addr=2048), tile([1, 16], F32, addr=4096)
+        tmp, guard = tile([1, 16], F32, addr=4160), tile([1, 16], F32, addr=4224)
+        after = tile([1, 16], F32, addr=2112)
         pl.expands(guard, -1); pl.expands(after, -2); pl.expands(ids, 0)
         pl.load(values, x, [0, 0]); pl.set_validshape(values, [1, 8])
-        pl.sort32(run, values, ids, tile([1, 64], F32, 8192))
+        pl.sort32(run, values, ids, tile([1, 64], F32, addr=8192))
         pl.mrgsort2(run, run, top, tmp)
         pl.store(y, top, [0, 0]); pl.store(y, guard, [0, 16]); pl.store(y, after, [1, 0])
         """,

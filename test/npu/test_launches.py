@@ -28,7 +28,7 @@ def copy_bytes(source: pl.Ptr[pl.DT_UINT8], target: pl.Ptr[pl.DT_UINT8], count: 
 
 
 def test_a_kernel_writes_to_the_device_s_memory():
-    for start in range(3):  # The later launches take the shortcut.
+    for start in range(3):  # The later launches take the fast path.
         host = torch.full((2,), float(start))
         x, y = host.npu(), torch.empty(2, device="npu")
         version = y._version

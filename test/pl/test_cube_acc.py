@@ -7,7 +7,7 @@ import pypto_mlir.language as pl
 from pypto_mlir import KernelError
 from reference.formats import numpy_dtype
 from reference.vf.convert import convert
-from support.cube_programs import ACC, BEFORE, NAMES, VEC, cube_program, operand, places, tile, up
+from support.cube_programs import ACC, BEFORE, NAMES, VEC, cube_program, operand, places, up
 from support.data import assert_same_values
 from support.kernels import load
 
@@ -129,7 +129,7 @@ def stored(row, stores, words=None, f=0.0, i=0, w=0, blocks=1):
     out = np.zeros((len(stores), 256), np.uint8)
     zeros = np.zeros((N, N), numpy_dtype(NAMES[factor]))
     words = np.zeros(N, np.int64) if words is None else words
-    kernel = load(text, tile=tile, operand=operand, **NAMES).kernel
+    kernel = load(text, operand=operand, **NAMES).kernel
     kernel[blocks](zeros, row[None], words[None], out, f, i, w)
     return [line.view(numpy_dtype(d))[:N] for line, (d, _) in zip(out, stores, strict=True)]
 

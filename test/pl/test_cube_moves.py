@@ -6,18 +6,8 @@ import pytest
 import pypto_mlir.language as pl
 from pypto_mlir import KernelError, KernelWarning
 from reference.formats import numpy_dtype
-from support.cube_programs import (
-    BEFORE,
-    NAMES,
-    VEC,
-    cube_program,
-    elements,
-    operand,
-    places,
-    tile,
-    up,
-)
-from support.kernels import load
+from support.cube_programs import BEFORE, NAMES, VEC, cube_program, elements, operand, places, up
+from support.kernels import load, tile
 
 Space = pl.MemorySpace
 
@@ -194,7 +184,7 @@ def test_a_move_to_another_core_only_warns_unless_the_kernel_is_mixed(core, dst,
                 pl.move(tile([16, 16], FP32, {dst}), tile([16, 16], FP32, {src}, NZ))
     """
     with pytest.warns(KernelWarning, match="does nothing"):
-        load(source, tile=tile, **NAMES).kernel(0)
+        load(source, **NAMES).kernel(0)
 
 
 def test_outside_sections_each_op_runs_on_the_cores_that_can():

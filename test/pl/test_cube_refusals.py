@@ -4,7 +4,7 @@ import pytest
 
 import pypto_mlir.language as pl
 from pypto_mlir import CompileError
-from support.cube_programs import NAMES, tile
+from support.cube_programs import NAMES
 from support.kernels import line_of, load
 
 
@@ -18,7 +18,7 @@ def translate(line, core="cube", pipeline="pl.pipeline.PipelineConfig()"):
             with pl.section_{core}():
                 {line}
     """
-    return load(source, tile=tile, **NAMES).kernel.definition.translate()
+    return load(source, **NAMES).kernel.definition.translate()
 
 
 GROUP = "pl.make_tile_group(type={}.type, addrs=0, depth=2, {})"

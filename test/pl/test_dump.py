@@ -8,19 +8,14 @@ import pypto_mlir.language as pl
 from pypto_mlir import CompileError, KernelError, KernelWarning
 from pypto_mlir.dialects.float_values import decode, encode_hf8
 from reference.formats import numpy_dtype
+from support import kernels
 from support.data import FLOAT8, NUMBERS
-from support.kernels import load
 
 X = np.arange(32, dtype=np.int32).reshape(4, 8)
 
 
 def kernel_with(*lines, x="[4, 8], pl.DT_INT32"):
-    return load(
-        "def tile(shape=(4, 8), dtype=pl.DT_INT32, addr=0, space=None, layout=None):\n"
-        "    return pl.make_tile(pl.TileType(shape, dtype, space, layout=layout), addr=addr)\n"
-        f"@pl.jit\ndef kernel(x: pl.Tensor[{x}], i: pl.DT_INT64, n: pl.DT_INT64):\n"
-        + "".join(f"    {line}\n" for line in lines)
-    ).kernel
+    return kernels.kernel(f"x: T[{x}], i: I64, n: I64", "\n".join(lines))
 
 
 def rows(capsys):
@@ -30,7 +25,7 @@ def rows(capsys):
 
 def test_tensors_and_tiles(capsys):
     kernel = kernel_with(
-        "t = tile(); pl.load(t, x, [0, 0]); pl.set_validshape(t, [1, n])",
+        "t = tile([4, 8], I32); pl.load(t, x, [0, 0]); pl.set_validshape(t, [1, n])",
         'pl.printf("open"); pl.dump_data(x, [i, 6], [n, 2], flag="50% {}", loc=True)',
         "pl.dump_data(t); pl.dump_data(t, offsets=[3, i], shapes=[1, 3])",
     )
@@ -38,7 +33,7 @@ def test_tensors_and_tiles(capsys):
     assert capsys.readouterr().out.splitlines() == [
         "=> Vec 0",
         "open",
-        f"[{kernel.definition.source.file}:6] 50% {{}}",
+        f"[{kernel.definition.source.file}:4] 50% {{}}",
         "=== [TPRINT GlobalTensor] Data Type: int32, Layout: ND ===",
         "Shape: [2, 2]",
         "      14       15",
@@ -57,14 +52,14 @@ def test_tensors_and_tiles(capsys):
     [
         ("pl.make_tensor(x, [2, 1, 2], [8, 0, 3])", ["[0, :, :]", "0 3", "[1, :, :]", "8 11"]),
         ("pl.make_tensor(pl.addptr(pl.make_ptr(x), 30), [2])", ["30 31"]),
-        ("tile([8, 4], layout=pl.DN), [1, 0], [2, 2]", ["1 9", "2 10"]),
-        ("tile([2, 16], layout=pl.NZ), [0, 7], [2, 2]", ["7 16", "15 24"]),
+        ("tile([8, 4], I32, layout=pl.DN), [1, 0], [2, 2]", ["1 9", "2 10"]),
+        ("tile([2, 16], I32, layout=pl.NZ), [0, 7], [2, 2]", ["7 16", "15 24"]),
         ("t[2:3, 6:]", ["22 23"]),
-        ("tile([1, 64], pl.DT_INT4, 96), [0, 0], [1, 3]", ["-8 1 0"]),
+        ("tile([1, 64], pl.DT_INT4, addr=96), [0, 0], [1, 3]", ["-8 1 0"]),
     ],
 )
 def test_views_and_layouts(capsys, dump, expected):
-    kernel_with("t = tile(); pl.load(t, x, [0, 0])", f"pl.dump_data({dump})")(X, 0, 0)
+    kernel_with("t = tile([4, 8], I32); pl.load(t, x, [0, 0])", f"pl.dump_data({dump})")(X, 0, 0)
     assert rows(capsys) == expected
 
 
@@ -103,14 +98,16 @@ def test_a_tensor_window_is_bounded(capsys):
 
 
 def test_a_tile_window_faults_outside_memory(capsys):
-    kernel = kernel_with("t = tile(); pl.load(t, x, [0, 0])", "pl.dump_data(t, [i, 0], [n, 1])")
+    kernel = kernel_with(
+        "t = tile([4, 8], I32); pl.load(t, x, [0, 0])", "pl.dump_data(t, [i, 0], [n, 1])"
+    )
     for i, n, printed in [(-1, 1, 0), (2**61, 1, 0), (8190, 2**62, 2)]:
         with pytest.raises(KernelError, match="outside on-chip memory"):
             kernel(X, i, n)
         assert len(rows(capsys)) == printed
 
 
-ACC = "tile([16, 16], space=pl.MemorySpace.Acc)"
+ACC = "tile([16, 16], I32, pl.MemorySpace.Acc)"
 
 
 @pytest.mark.parametrize(

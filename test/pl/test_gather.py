@@ -6,7 +6,7 @@ from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
 from reference.pl import gather as reference
 from support.data import NUMBERS
 from support.tile_programs import (
-    At,
+    PlacedTile,
     TileProgram,
     compile_only,
     random_memory,
@@ -47,12 +47,12 @@ def test_gathers(dtype, out):
     program = TileProgram(
         [by_index, *by_pattern, *([by_block] if size < 8 else [])],
         "out src",
-        out=At(out, (4, 96), dtype),
-        packed=At(out, (8, 32), dtype),
-        src=At(SRC, SHAPE, dtype),
-        idx=At(4096, (4, 80), {1: U16, 2: I16, 4: U32, 8: I32}[size]),
-        offsets=At(8192, (4, 16), U32),
-        tmp=At(12288, SHAPE, I32),
+        out=PlacedTile((4, 96), dtype, out),
+        packed=PlacedTile((8, 32), dtype, out),
+        src=PlacedTile(SHAPE, dtype, SRC),
+        idx=PlacedTile((4, 80), {1: U16, 2: I16, 4: U32, 8: I32}[size], 4096),
+        offsets=PlacedTile((4, 16), U32, 8192),
+        tmp=PlacedTile(SHAPE, I32, 12288),
     )
 
     def indexed(old, new, shape):
@@ -86,9 +86,9 @@ def test_scatter(dtype, out):
     program = TileProgram(
         [statement],
         "idx",
-        out=At(out, (4, 96), dtype),
-        src=At(SRC, SHAPE, dtype),
-        idx=At(4096, (4, 80), {1: U16, 2: I16, 4: U32, 8: I32}[dtype.size]),
+        out=PlacedTile((4, 96), dtype, out),
+        src=PlacedTile(SHAPE, dtype, SRC),
+        idx=PlacedTile((4, 80), {1: U16, 2: I16, 4: U32, 8: I32}[dtype.size], 4096),
     )
 
     def model(old, new, shape):
@@ -109,11 +109,11 @@ def comparer(dtype, out=APART):
     return TileProgram(
         COMPARISONS,
         "src",
-        out=At(out, (4, 72), I32),
-        src=At(SRC, SHAPE, dtype),
-        k=At(4096, (1, 16), U16 if dtype.size == 2 else U32),
-        count=At(8192, (1, 8), U32),
-        tmp=At(12288, SHAPE, I32),
+        out=PlacedTile((4, 72), I32, out),
+        src=PlacedTile(SHAPE, dtype, SRC),
+        k=PlacedTile((1, 16), U16 if dtype.size == 2 else U32, 4096),
+        count=PlacedTile((1, 8), U32, 8192),
+        tmp=PlacedTile(SHAPE, I32, 12288),
     )
 
 
@@ -164,4 +164,8 @@ def test_the_count_of_hits_is_in_bytes():
 )
 def test_refusals(statement, error, message):
     with pytest.raises(error, match=message):
-        compile_only(statement, t=At(0, (8, 8), U32), part=At(0, (8, 8), U32, "valid_shape=[8, 4]"))
+        compile_only(
+            statement,
+            t=PlacedTile((8, 8), U32),
+            part=PlacedTile((8, 8), U32, options="valid_shape=[8, 4]"),
+        )

@@ -5,7 +5,7 @@ import pypto_mlir.language as pl
 from reference.pl.histogram import histogram
 from support.kernels import load
 from support.tile_programs import (
-    At,
+    PlacedTile,
     TileProgram,
     random_memory,
     region,
@@ -18,9 +18,13 @@ TOP, LOW = (f"pl.histogram(dst, src, idx, is_msb={is_msb})" for is_msb in (True,
 
 
 def counter(dtype, dst=16384):
-    idx = At(2048, (32, 1) if dtype is U16 else (3, 32), pl.DT_UINT8)
+    idx = PlacedTile((32, 1) if dtype is U16 else (3, 32), pl.DT_UINT8, 2048)
     return TileProgram(
-        [TOP, LOW], "src", dst=At(dst, (4, 264), U32), src=At(0, (4, 112), dtype), idx=idx
+        [TOP, LOW],
+        "src",
+        dst=PlacedTile((4, 264), U32, dst),
+        src=PlacedTile((4, 112), dtype),
+        idx=idx,
     )
 
 

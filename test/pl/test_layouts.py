@@ -36,8 +36,8 @@ def mover(call, dtype, dst, src):
         f"memory: T[[1, {BYTES}], U8], a: I64, b: I64, c: I64, d: I64, row: I64, column: I64",
         f"""
         raw = tile([1, {BYTES}], U8)
-        dst = tile(DST[0], D, DST[1], DST[2], DST[3])
-        src = tile(SRC[0], D, SRC[1], SRC[2], SRC[3])
+        dst = tile(DST[0], D, layout=DST[2], addr=DST[1], compact=DST[3])
+        src = tile(SRC[0], D, layout=SRC[2], addr=SRC[1], compact=SRC[3])
         pl.load(raw, memory)
         pl.set_validshape(dst, [a, b])
         pl.set_validshape(src, [c, d])
@@ -126,7 +126,7 @@ def test_an_nz_tensor_is_packed_in_strips():
     run = kernel(
         "x: T[[2, N, 64], F16, pl.NZ], y: T[[2, 48, 64], F16, pl.NZ], z: T[[16, 32], F16], n: I64",
         """
-        nz, nd = tile([16, 32], F16, 0, pl.NZ), tile([16, 32], F16, 4096)
+        nz, nd = tile([16, 32], F16, layout=pl.NZ), tile([16, 32], F16, addr=4096)
         pl.load(nz, x, [1, n, 16])
         pl.store_tile(y, nz, [1, 2, 1])
         pl.move(nd, nz)
@@ -149,7 +149,7 @@ def test_a_transposing_load_fills_a_dn_tile():
     kernel(
         "x: T[[N, N], I32], y: T[[8, 8], I32]",
         """
-        dn, nd = tile([8, 8], I32, 0, pl.DN), tile([8, 8], I32, 1024)
+        dn, nd = tile([8, 8], I32, layout=pl.DN), tile([8, 8], I32, addr=1024)
         pl.load(dn, x, [1, 2], order=[1, 0])
         pl.move(nd, dn)
         pl.store(y, nd)
@@ -163,7 +163,7 @@ def test_a_subscript_of_an_nz_tile_is_flattened_row_major():
     kernel(
         "x: T[[16, 16], I32, pl.NZ]",
         """
-        t = tile([16, 16], I32, 0, pl.NZ)
+        t = tile([16, 16], I32, layout=pl.NZ)
         pl.load(t, x)
         x[0, 0], x[0, 1] = t[3, 9], pl.getval(t, 57)
         """,
@@ -182,7 +182,7 @@ REFUSALS = {
     "pl.load(nd, packed)": "needs an NZ tile",
     "pl.load(nz, packed, order=[1, 0])": "last two axes",
     "pl.load(nz, packed, [0, 8])": "multiple of 16 for its column offset",
-    "pl.load(tile([17, 32], F16, 0, pl.NZ), packed)": "its tile rows",
+    "pl.load(tile([17, 32], F16, layout=pl.NZ), packed)": "its tile rows",
     "pl.set_stride(packed, [1, 1])": "steps of an NZ tensor",
 }
 
@@ -191,7 +191,7 @@ REFUSALS = {
 def test_refusals(line):
     run = kernel(
         "x: T[[16, 32], F16], packed: T[[16, 32], F16, pl.NZ]",
-        f"nd, nz = tile([16, 32], F16), tile([16, 32], F16, 0, pl.NZ)\n{line}",
+        f"nd, nz = tile([16, 32], F16), tile([16, 32], F16, layout=pl.NZ)\n{line}",
     )
     with pytest.raises(CompileError, match=REFUSALS[line]) as caught:
         run.definition.translate()

@@ -9,7 +9,7 @@ import pypto_mlir.language as pl
 from pypto_mlir import CompileError, KernelError
 from reference.formats import numpy_dtype
 from support.cpus import AVX512, compiled_with
-from support.kernels import line_of, load
+from support.kernels import line_of, load, tile
 
 I64, Space = pl.DT_INT64, pl.MemorySpace
 E4M3, E5M2 = pl.DT_FP8E4M3FN, pl.DT_FP8E5M2
@@ -20,16 +20,11 @@ def matrix(dtype):
     return pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], dtype]
 
 
-def tile(shape, dtype, space, address=0, compact=0, layout=None):
-    kind = pl.TileType(shape, dtype, space, layout=layout, compact=compact)
-    return pl.make_tile(kind, addr=address)
-
-
 def staged(tensor, shape, valid, space, compact):
     mat = tile(shape, tensor.dtype, Space.Mat)
     pl.set_validshape(mat, valid)
     pl.load(mat, tensor, [0, 0])
-    operand = tile(shape, tensor.dtype, space, 512, compact)
+    operand = tile(shape, tensor.dtype, space, addr=512, compact=compact)
     if compact:
         pl.set_validshape(operand, valid)
     pl.move(operand, mat)
@@ -56,8 +51,8 @@ def product(left, right, packed):
             biases = staged(bias, [1, N], [1, n], Space.Bias, 0)
             if not packed:
                 pl.set_validshape(lhs, [M, k])
-            first = tile([M, N], result, Space.Acc, 0, packed)
-            second = tile([M, N], result, Space.Acc, 4096, packed)
+            first = tile([M, N], result, Space.Acc, compact=packed)
+            second = tile([M, N], result, Space.Acc, addr=4096, compact=packed)
             pl.set_validshape(first, [m, n])
             pl.set_validshape(second, [m, n])
             pl.matmul(first, lhs, rhs)
@@ -179,10 +174,10 @@ def test_scaled_products(dtypes, cpu):
                 staged(a, [m, k], [m, k], Space.Left, 0),
                 staged(b, [k, n], [k, n], Space.Right, 0),
             )
-            a_mat = tile([m, k // 32], e8, Space.Mat, 0, layout=pl.ZZ)
-            b_mat = tile([k // 32, n], e8, Space.Mat, 1024, layout=pl.NN)
-            a_scale = tile([m, k // 32], e8, Space.ScaleLeft, 512 >> 4)
-            b_scale = tile([k // 32, n], e8, Space.ScaleRight, 512 >> 4)
+            a_mat = tile([m, k // 32], e8, Space.Mat, pl.ZZ)
+            b_mat = tile([k // 32, n], e8, Space.Mat, pl.NN, addr=1024)
+            a_scale = tile([m, k // 32], e8, Space.ScaleLeft, addr=512 >> 4)
+            b_scale = tile([k // 32, n], e8, Space.ScaleRight, addr=512 >> 4)
             pl.load(a_mat, sa, [0, 0, 0])
             pl.load(b_mat, sb, [0, 0, 0])
             pl.move(a_scale, a_mat)

@@ -1,4 +1,4 @@
-"""What holds for every op that is lowered as a routine."""
+"""What holds for every op that is lowered to a call of an outlined function."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ import pypto_mlir.language as pl
 from pypto_mlir.errors import KernelError
 from pypto_mlir.lowering.pipeline import HostPipelinePass
 from support.cpus import compiled_with
-from support.tile_programs import At, TileProgram, random_memory, zeroed_memory
+from support.tile_programs import PlacedTile, TileProgram, random_memory, zeroed_memory
 
 F16 = pl.DT_FP16
 STATEMENTS = [
@@ -33,11 +33,11 @@ def program_of(statements):
     return TileProgram(
         statements,
         "src out shorts",
-        src=At(0, (1, 256), F16),
-        out=At(8192, (1, 256), F16),
-        words=At(16384, (1, 256), pl.DT_UINT32),
-        shorts=At(0, (1, 256), pl.DT_UINT16),
-        column=At(0, (32, 1), pl.DT_UINT8),
+        src=PlacedTile((1, 256), F16),
+        out=PlacedTile((1, 256), F16, 8192),
+        words=PlacedTile((1, 256), pl.DT_UINT32, 16384),
+        shorts=PlacedTile((1, 256), pl.DT_UINT16),
+        column=PlacedTile((32, 1), pl.DT_UINT8),
     )
 
 
@@ -65,7 +65,7 @@ def test_a_cpu_without_fp16_instructions_gives_the_same_bytes(program):
             np.testing.assert_array_equal(memory, expected, statement)
 
 
-def test_each_routine_is_emitted_once():
+def test_each_outlined_function_is_emitted_once():
     module = program_of(STATEMENTS[:1] * 5).kernel.definition.translate().module
     HostPipelinePass().apply(None, module)
     assert sum("sum_rows" in function.sym_name.data for function in module.ops) == 1

@@ -6,7 +6,7 @@ from pypto_mlir.errors import InvalidArgument, InvalidType, KernelError
 from reference.pl.rearrange import fillpad
 from support.data import NUMBERS
 from support.tile_programs import (
-    At,
+    PlacedTile,
     TileProgram,
     compile_only,
     random_memory,
@@ -32,13 +32,13 @@ def test_fillpad_and_transpose(dtype):
     program = TileProgram(
         [*PADDINGS, *TRANSPOSES],
         "src",
-        src=At(64, (17, 96), dtype),
-        zero=At(8192, (17, 96), dtype, "pad=pl.TilePad.zero"),
-        overlapping=At(96, (17, 96), dtype, "pad=pl.TilePad.max"),
-        same=At(64, (17, 96), dtype, "pad=pl.TilePad.min"),
-        larger=At(0, (20, 160), dtype, "pad=pl.TilePad.min"),
-        turned=At(8192, (96, 32), dtype),
-        across=At(64, (100, 64), dtype),
+        src=PlacedTile((17, 96), dtype, 64),
+        zero=PlacedTile((17, 96), dtype, 8192, options="pad=pl.TilePad.zero"),
+        overlapping=PlacedTile((17, 96), dtype, 96, options="pad=pl.TilePad.max"),
+        same=PlacedTile((17, 96), dtype, 64, options="pad=pl.TilePad.min"),
+        larger=PlacedTile((20, 160), dtype, options="pad=pl.TilePad.min"),
+        turned=PlacedTile((96, 32), dtype, 8192),
+        across=PlacedTile((100, 64), dtype, 64),
     )
     for shape in valid_shapes(17, 96):
         for statement, (name, pad) in PADDINGS.items():
@@ -58,7 +58,9 @@ def test_fillpad_and_transpose(dtype):
 
 def test_a_transpose_that_leaves_vec_memory_is_an_error():
     statement = "pl.transpose(out, src)"
-    program = TileProgram([statement], "src", src=At(0, (1, 1024), F32), out=At(0, (8, 512), F32))
+    program = TileProgram(
+        [statement], "src", src=PlacedTile((1, 1024), F32), out=PlacedTile((8, 512), F32)
+    )
     with pytest.raises(KernelError, match="runs outside on-chip memory"):
         program.run(statement, zeroed_memory(), (1, 1024))
 
@@ -75,4 +77,8 @@ def test_a_transpose_that_leaves_vec_memory_is_an_error():
 )
 def test_refusals(statement, error, message):
     with pytest.raises(error, match=message):
-        compile_only(statement, plain=At(0, (8, 8), F32), padded=At(256, (8, 8), F32, "pad=1"))
+        compile_only(
+            statement,
+            plain=PlacedTile((8, 8), F32),
+            padded=PlacedTile((8, 8), F32, 256, options="pad=1"),
+        )

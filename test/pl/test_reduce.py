@@ -6,7 +6,7 @@ from pypto_mlir.errors import InvalidArgument, InvalidType, KernelError
 from reference.pl.reduce import REDUCTIONS
 from support.data import NUMBERS
 from support.tile_programs import (
-    At,
+    PlacedTile,
     TileProgram,
     compile_only,
     random_memory,
@@ -47,12 +47,12 @@ def test_reductions(dtype, out):
     program = TileProgram(
         cases(dtype),
         "src",
-        src=At(0, (7, 160), dtype),
-        tmp=At(12288, (1, 32), dtype),
-        column=At(out, (32, 1), dtype),
-        row=At(out, (7, 192), dtype),
-        indices=At(out, (7, 168), I32),
-        short=At(out, (1, 160), pl.DT_UINT16),
+        src=PlacedTile((7, 160), dtype),
+        tmp=PlacedTile((1, 32), dtype, 12288),
+        column=PlacedTile((32, 1), dtype, out),
+        row=PlacedTile((7, 192), dtype, out),
+        indices=PlacedTile((7, 168), I32, out),
+        short=PlacedTile((1, 160), pl.DT_UINT16, out),
     )
     for statement, (name, dim, target) in cases(dtype).items():
         for shape in valid_shapes(7, 160):
@@ -62,15 +62,19 @@ def test_reductions(dtype, out):
                     results = REDUCTIONS[name](region(old.src, shape), dim)
                     tile = getattr(new, target)
                     (tile[0] if dim else tile[:, 0])[: len(results)] = results
+                    return {target: (1, len(results)) if dim else (len(results), 1)}
 
             for tame in (False, True):
                 memory = random_memory(rng, dtype, tame)
-                program.check(statement, memory, shape, model, None if "arg" in name else dtype)
+                program.check(statement, memory, shape, model)
 
 
 def small(statement, dtype, values, out_dtype=None):
     program = TileProgram(
-        [statement], "src", src=At(0, (8, 16), dtype), out=At(1024, (8, 16), out_dtype or dtype)
+        [statement],
+        "src",
+        src=PlacedTile((8, 16), dtype),
+        out=PlacedTile((8, 16), out_dtype or dtype, 1024),
     )
     memory = zeroed_memory()
     region(program.views(memory).src, np.shape(values))[:] = values
@@ -94,7 +98,7 @@ def test_ties_give_the_lowest_index():
 @pytest.mark.parametrize("shape", [(5000, 64), (1, 1 << 62), (1 << 62, 1 << 62)])
 def test_leaving_vec_memory_is_an_error(shape):
     statement = "pl.row_sum(src, src, src)"
-    program = TileProgram([statement], "src", src=At(0, (8, 64), F32))
+    program = TileProgram([statement], "src", src=PlacedTile((8, 64), F32))
     with pytest.raises(KernelError, match=rf"\[{shape[0]}, {shape[1]}\] runs outside on-chip"):
         program.run(statement, zeroed_memory(), shape)
 
@@ -111,4 +115,4 @@ def test_leaving_vec_memory_is_an_error(shape):
 )
 def test_refusals(statement, dtype, error, message):
     with pytest.raises(error, match=message):
-        compile_only(statement, t=At(0, (8, 32), dtype))
+        compile_only(statement, t=PlacedTile((8, 32), dtype))

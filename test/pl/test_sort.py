@@ -6,7 +6,7 @@ from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
 from reference.formats import numpy_dtype
 from reference.pl.sort import merge, sort32
 from support.tile_programs import (
-    At,
+    PlacedTile,
     TileProgram,
     compile_only,
     random_memory,
@@ -34,12 +34,12 @@ def sorter(dtype, dst=16384):
             "pl.sort32(short, src, idx, tmp=tmp)",
         ],
         "src",
-        dst=At(dst, (3, 104 * per_record), dtype),
-        short=At(dst, (3, 16 * per_record), dtype),
-        src=At(0, (3, 96), dtype),
-        idx=At(1280, (3, 112), U32),
-        shared=At(4096, (1, 96), U32),
-        tmp=At(8192, (1, 96), dtype),
+        dst=PlacedTile((3, 104 * per_record), dtype, dst),
+        short=PlacedTile((3, 16 * per_record), dtype, dst),
+        src=PlacedTile((3, 96), dtype),
+        idx=PlacedTile((3, 112), U32, 1280),
+        shared=PlacedTile((1, 96), U32, 4096),
+        tmp=PlacedTile((1, 96), dtype, 8192),
     )
 
 
@@ -85,7 +85,7 @@ def sort_in_place(run, dtype):
 def test_mrgsort(dtype, dst):
     rng, statement = np.random.default_rng(6), "pl.mrgsort(dst, src, block_len=64)"
     program = TileProgram(
-        [statement], "src", dst=At(dst, (1, 768), dtype), src=At(0, (1, 768), dtype)
+        [statement], "src", dst=PlacedTile((1, 768), dtype, dst), src=PlacedTile((1, 768), dtype)
     )
     run = 64 * dtype.size // 8
 
@@ -117,10 +117,10 @@ def test_mrgsort2(dtype, dst):
     program = TileProgram(
         MERGES,
         "a",
-        **{name: At(512 * k, (1, 128 - 16 * k), dtype) for k, name in enumerate("abcd")},
-        dst=At(dst, (1, 192), dtype),
-        small=At(8192, (1, 192), dtype),
-        tmp=At(8192, (1, 512), dtype),
+        **{name: PlacedTile((1, 128 - 16 * k), dtype, 512 * k) for k, name in enumerate("abcd")},
+        dst=PlacedTile((1, 192), dtype, dst),
+        small=PlacedTile((1, 192), dtype, 8192),
+        tmp=PlacedTile((1, 512), dtype, 8192),
     )
     for statement, (sources, tmp) in MERGES.items():
 
@@ -150,4 +150,4 @@ def test_mrgsort2(dtype, dst):
 )
 def test_refusals(statement, error, message):
     with pytest.raises(error, match=message):
-        compile_only(statement, t=At(0, (1, 272), F32), idx=At(0, (1, 272), U32))
+        compile_only(statement, t=PlacedTile((1, 272), F32), idx=PlacedTile((1, 272), U32))

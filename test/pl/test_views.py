@@ -208,7 +208,7 @@ def test_atomic_stores_lose_nothing(dtype):
     run = kernel(
         "x: T[[2, 32], D], y: T[[3, 32], D], n: I64",
         """
-        t = tile([2, 32], D, valid=[2, 30])
+        t = tile([2, 32], D, valid_shape=[2, 30])
         pl.load(t, x, [0, 0])
         for i in pl.range(n):
             pl.store(y, t, [1, 1], atomic=pl.AtomicType.AtomicAdd)
@@ -230,7 +230,7 @@ def test_an_atomic_store_adds_overlapping_rows_in_order(cpu, columns):
     run = kernel(
         "x: T[[4, 32], F16], y: T[[64], F16]",
         f"""
-        t = tile([4, 32], F16, valid=[4, {columns}])
+        t = tile([4, 32], F16, valid_shape=[4, {columns}])
         pl.load(t, x, [0, 0])
         pl.store(pl.make_tensor(y, [4, 32], [8, 1]), t, [0, 0], atomic=pl.AtomicType.AtomicAdd)
         """,
@@ -358,7 +358,7 @@ REFUSALS = {
     "y = t[1, :]": "a range for each axis",
     "y = x[0:1, :]": "slices of a tensor",
     "t[:, :] = 0": "cannot assign to a slice",
-    "y = tile([16, 32], F32, 0, pl.NZ)[:, :]": "ND or DN Vec tile",
+    "y = tile([16, 32], F32, layout=pl.NZ)[:, :]": "ND or DN Vec tile",
     "pl.reinterpret(t)": "at least one",
     "pl.reinterpret(t, dtype=F16)": "needs shape=",
     "pl.reinterpret(t, shape=[n, 8])": "constant integers",

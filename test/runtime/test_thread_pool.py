@@ -1,4 +1,4 @@
-"""The thread pool, and the shortcuts that a repeated launch takes."""
+"""The thread pool, and the fast paths that a repeated launch takes."""
 
 import sys
 import time

@@ -12,7 +12,20 @@ import pypto_mlir.language as pl
 from pypto_mlir import KernelError, KernelWarning
 from pypto_mlir.lowering.pipeline import HostPipelinePass
 from pypto_mlir.runtime.launch.executable import Executable
-from support.kernels import load
+from support.kernels import block, kernel, suite, switch
+from support.tile_programs import PlacedTile, on_raw_memory
+from support.vector_programs import vector_function
+
+MEMORY_BYTES = 8192
+
+_HELPERS = """
+def group(addrs, ids, shape=(1, 64), dtype=F32, space=Space.Vec):
+    return pl.make_tile_group(type=pl.TileType(shape, dtype, space), addrs=addrs, mutex_ids=ids)
+
+def flag(source, target):
+    pl.system.sync_src(set_pipe=source, wait_pipe=target, event_id=7)
+    pl.system.sync_dst(set_pipe=source, wait_pipe=target, event_id=7)
+"""
 
 
 def findings_of(launch, *arguments):
@@ -34,67 +47,60 @@ def lines_of(finding):
     return [linecache.getline(position.file, position.line).strip() for position in positions]
 
 
-_HELPERS = """
-def tile(addr, shape=(1, 64), dtype=F32, space=Space.Vec, layout=None):
-    return pl.make_tile(pl.TileType(shape, dtype, space, layout=layout), addr=addr)
-
-def group(addrs, ids, shape=(1, 64), dtype=F32, space=Space.Vec):
-    return pl.make_tile_group(type=pl.TileType(shape, dtype, space), addrs=addrs, mutex_ids=ids)
-
-def flag(source, target):
-    pl.system.sync_src(set_pipe=source, wait_pipe=target, event_id=7)
-    pl.system.sync_dst(set_pipe=source, wait_pipe=target, event_id=7)
-"""
-
-_NAMES = {
-    **pl.PipeType.__members__,
-    "Space": pl.MemorySpace,
-    "F16": pl.DT_FP16,
-    "F32": pl.DT_FP32,
-    "I32": pl.DT_INT32,
-}
+def _with_variants(case):
+    text = textwrap.dedent(case).strip()
+    text = re.sub(r"(?m)^( *)(.*)  # fix$", r"\1if fixed:\n\1    \2", text)
+    return re.sub(r"(?m)^( *)(.*)  # fault$", r"\1if not fixed:\n\1    \2", text)
 
 
-class Twins:
-    """Many cases in one checked kernel, so that all share a compilation.
+class Cases:
+    """Named pieces of one kernel, which the statements `before` and `after` surround.
 
-    A line that ends in `# mend` runs only in the mended twin, and one that ends in `# fault` only
-    in the faulty one. A case has the FP32 tensors `x` and `y`, the FP16 tensor `h`, and a number
-    `n`. Calling gives the findings, and leaves the tensors as attributes.
+    Calling runs a case and gives its findings. A line that ends in `# fix` runs only in the case's
+    fixed variant, and one that ends in `# fault` only in its faulty variant. Cases see the pipes
+    by name, the flag `fixed` and a number `n`. A subclass gives them data to work on.
     """
 
-    def __init__(self, cases, before="", prelude="", section=None, **names):
-        self.numbers = {name: number for number, name in enumerate(cases)}
-        body = textwrap.dedent(before).strip() + "\n"
-        for number, case in enumerate(cases.values()):
-            text = textwrap.dedent(case).strip()
-            text = re.sub(r"(?m)^( *)(.*)  # mend$", r"\1if mended:\n\1    \2", text)
-            text = re.sub(r"(?m)^( *)(.*)  # fault$", r"\1if not mended:\n\1    \2", text)
-            body += f"if case == {number}:\n{textwrap.indent(text, '    ')}\n"
-        if section:
-            body = f"with pl.section_{section}():\n{textwrap.indent(body, '    ')}"
-        source = (
-            f"{_HELPERS}\n{textwrap.dedent(prelude)}\n@pl.jit(sanitizer=True)\n"
-            "def main(x: Floats, y: Floats, h: Halves, case: pl.DT_INT64, mended: pl.DT_BOOL, "
-            f"n: pl.DT_INT64):\n{textwrap.indent(body, '    ')}"
-        )
-        floats, halves = (pl.Tensor[[pl.DYNAMIC] * 2, dtype] for dtype in (pl.DT_FP32, pl.DT_FP16))
-        self.kernel = load(source, Floats=floats, Halves=halves, **_NAMES | names).main
+    def __init__(self, cases, before="", after="", prelude=""):
+        self.names = list(cases)
+        self.pieces = [before, switch(map(_with_variants, cases.values())), after]
+        self.prelude = _HELPERS + textwrap.dedent(prelude) + "\n"
 
-    def __call__(self, case, n=0, *, mended=False, blocks=1, shape=(16, 64), aliased=False):
+    def faulty(self, case, *arguments, **options):
+        """The findings of the faulty variant, once the fixed one has run clean."""
+        assert self(case, *arguments, fixed=True, **options) == []
+        return self(case, *arguments, **options)
+
+    def _kernel(self, parameters, body, functions=""):
+        return kernel(
+            f"case: I64, fixed: pl.DT_BOOL, n: I64, {parameters}",
+            body,
+            self.prelude + functions,
+            "pl.jit(sanitizer=True)",
+            **pl.PipeType.__members__,
+        )
+
+
+class TensorCases(Cases):
+    """Cases on the FP32 tensors `x` and `y` and the FP16 tensor `h`, kept as attributes."""
+
+    def __init__(self, cases, section=None, **text):
+        super().__init__(cases, **text)
+        self.section = section
+
+    @cached_property
+    def kernel(self):
+        body = block(*self.pieces)
+        if self.section:
+            body = suite(f"with pl.section_{self.section}()", body)
+        return self._kernel("x: T[[N, N], F32], y: T[[N, N], F32], h: T[[N, N], F16]", body)
+
+    def __call__(self, case, n=0, *, fixed=False, blocks=1, shape=(16, 64), aliased=False):
         self.x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
         self.y = self.x if aliased else np.zeros(shape, np.float32)
         self.h = np.ones(shape, np.float16)
-        arguments = (self.x, self.y, self.h, self.numbers[case], mended, n)
+        arguments = self.names.index(case), fixed, n, self.x, self.y, self.h
         return findings_of(self.kernel[blocks], *arguments)
-
-    def faulty(self, case, n=0, **options):
-        """The findings of the faulty twin, once the mended one has run clean."""
-        assert self(case, n, mended=True, **options) == []
-        return self(case, n, **options)
-
-
-MEMORY_BYTES = 8192
 
 
 class _WithoutShadowMemory(HostPipelinePass):
@@ -106,69 +112,41 @@ class _WithoutShadowMemory(HostPipelinePass):
         return [step for step in super().passes if step.name not in slow]
 
 
-def _arms(bodies):
-    return "".join(
-        f"    if case == {number}:\n{textwrap.indent(textwrap.dedent(body).strip(), ' ' * 8)}\n"
-        for number, body in enumerate(bodies)
-    )
+class TileCases(Cases):
+    """Cases on Vec memory that is a copy of an array of bytes, with a second number `m`.
 
-
-def tile(shape, dtype, address):
-    return pl.make_tile(pl.TileType(shape, dtype, valid_shape=[-1, -1]), addr=address)
-
-
-class Cases:
-    """Named pieces of a kernel, which see the run-time integers `n` and `m`.
-
-    They run between barriers, on Vec memory that is a copy of an array of bytes. `tiles` gives the
-    shape, dtype and address of each of their tiles.
+    They run between barriers. `tiles` gives the shape, dtype and address of each of their tiles.
     """
 
-    def __init__(self, tiles, bodies, prelude=""):
-        self.tiles, self.bodies, self.prelude = tiles, bodies, textwrap.dedent(prelude)
-
-    def source(self):
-        return self.prelude + self.kernel_source(_arms(self.bodies.values()))
-
-    def kernel_source(self, statements):
-        makers = "".join(f"    {name} = tile{spec!r}\n" for name, spec in self.tiles.items())
-        return (
-            f"@pl.jit\ndef kernel(memory: pl.Tensor[[1, {MEMORY_BYTES}], "
-            "pl.DT_UINT8], case: pl.DT_INT64, n: pl.DT_INT64, m: pl.DT_INT64):\n"
-            f"    raw = tile([1, {MEMORY_BYTES}], pl.DT_UINT8, 0)\n{makers}"
-            "    pl.load(raw, memory, [0, 0])\n    pl.system.bar_all()\n"
-            f"{statements}    pl.system.bar_all()\n    pl.store(memory, raw, [0, 0])\n"
-        )
+    def __init__(self, tiles, cases, **text):
+        super().__init__(cases, **text)
+        self.tiles = {name: PlacedTile(*fields) for name, fields in tiles.items()}
 
     @cached_property
     def executable(self):
-        module, op, _ = load(self.source(), tile=tile).kernel.definition.translate()
+        return self._compile(self.pieces)
+
+    def _compile(self, pieces, functions=""):
+        barrier = "pl.system.bar_all()"
+        body = on_raw_memory(MEMORY_BYTES, self.tiles, barrier, *pieces, barrier)
+        main = self._kernel(f"m: I64, memory: T[[1, {MEMORY_BYTES}], U8]", body, functions)
+        module, op, _ = main.definition.translate()
         return Executable(module, op, _WithoutShadowMemory(check=True))
 
-    def __call__(self, name, n=0, m=0, **contents):
-        """The findings of one case. Afterwards `memory` holds what it has left in Vec memory."""
+    def __call__(self, case, n=0, m=0, *, fixed=False, **contents):
+        """Afterwards `memory` holds what the case has left in Vec memory."""
         self.memory = np.zeros(MEMORY_BYTES, np.uint8)
-        for key, values in contents.items():
-            data, address = np.ravel(values).view(np.uint8), self.tiles[key][2]
+        for name, values in contents.items():
+            data, address = np.ravel(values).view(np.uint8), self.tiles[name].address
             self.memory[address : address + data.size] = data
-        arguments = self.memory[None], list(self.bodies).index(name), n, m
+        arguments = self.names.index(case), fixed, n, m, self.memory[None]
         return findings_of(self.executable.launch, arguments)
 
 
-class VectorCases(Cases):
-    """Pieces of one vector function, which the statements `before` and `after` surround.
+class VectorCases(TileCases):
+    """Cases in one `vector_function`, which takes all the tiles."""
 
-    `everything` is an all-true b8 mask, which also suits data of any other width.
-    """
-
-    def __init__(self, tiles, bodies, before="", after=""):
-        super().__init__(tiles, bodies)
-        self.around = [textwrap.indent(textwrap.dedent(text), "    ") for text in (before, after)]
-
-    def source(self):
-        call, (before, after) = f"body({', '.join(self.tiles)}, case, n, m)", self.around
-        return (
-            f"@pl.vector_function\ndef {call}:\n"
-            "    everything = vf.create_mask(dtype=pl.DT_UINT8)\n"
-            f"{before}\n{_arms(self.bodies.values())}{after}\n"
-        ) + self.kernel_source(f"    {call}\n")
+    @cached_property
+    def executable(self):
+        call = f"body({', '.join(self.tiles)}, case, fixed, n, m)"
+        return self._compile([call], vector_function(call, *self.pieces))

@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 
 import pypto_mlir.language as pl
-from support.kernels import load
+from support.data import unpack
+from support.kernels import load, tile
 
 SIZE = 16384
 """The bytes of each space that are filled before the ops and shown after them."""
@@ -19,17 +20,9 @@ NAMES = {
     "RELU": pl.ReluPreMode.NormalRelu,
     "ADD": pl.AtomicType.AtomicAdd,
     "SIZE": SIZE,
+    "tile": tile,
 }
 I8, I32, F32, Space = pl.DT_INT8, pl.DT_INT32, pl.DT_FP32, pl.MemorySpace
-
-
-def tile(shape, dtype, space, layout=None, compact=0, addr=0, valid=None):
-    result = pl.make_tile(
-        pl.TileType(shape, dtype, space, layout=layout, compact=compact), addr=addr
-    )
-    if valid is not None:
-        pl.set_validshape(result, valid)
-    return result
 
 
 def operand(tensor, shape, space):
@@ -145,7 +138,7 @@ ACC = _rng.normal(0, 50, SIZE // 4).astype(np.float32)
 def elements(data, width):
     """A copy of bytes as unsigned elements of `width` bits."""
     if width == 4:
-        return np.stack([data & 15, data >> 4], -1).reshape(*data.shape[:-1], -1)
+        return unpack(data)
     return data.view(f"u{width // 8}").copy()
 
 

@@ -63,3 +63,10 @@ def assert_same_values(actual, expected):
     with np.errstate(invalid="ignore"):
         both_nan = (actual != actual) & (expected != expected)
     assert_same_bits(actual[~both_nan], expected[~both_nan])
+
+
+def assert_within_2_ulp(actual, expected):
+    """Zeros, infinities and NaN must be exact."""
+    plain = np.isfinite(expected) & (expected != 0)
+    assert_same_values(actual[~plain], expected[~plain])
+    np.testing.assert_array_max_ulp(actual[plain], expected[plain], 2)

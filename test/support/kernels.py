@@ -14,17 +14,6 @@ import pytest
 
 import pypto_mlir.language as pl
 
-_NAMES = {
-    "T": pl.Tensor,
-    "P": pl.Ptr,
-    "N": pl.DYNAMIC,
-    "I64": pl.DT_INT64,
-    "I32": pl.DT_INT32,
-    "U8": pl.DT_UINT8,
-    "F16": pl.DT_FP16,
-    "F32": pl.DT_FP32,
-    "F4": pl.DT_FP4E2M1,
-}
 _file_numbers = itertools.count()
 
 
@@ -38,16 +27,57 @@ def load(source, **names):
     return SimpleNamespace(**namespace)
 
 
-def kernel(parameters, body, prelude="", **names):
-    """`tile(shape, dtype, addr, layout, compact, valid)` makes a Vec tile in the body."""
-    source = (
-        "def tile(shape, dtype, addr=0, layout=None, compact=0, valid=(-1, -1)):\n"
-        "    kind = pl.TileType(shape, dtype, layout=layout, compact=compact, valid_shape=valid)\n"
-        "    return pl.make_tile(kind, addr=addr)\n"
-        f"{textwrap.dedent(prelude)}\n@pl.jit\ndef main({parameters}):\n"
-        f"{textwrap.indent(textwrap.dedent(body).strip(), '    ')}\n"
+def tile(
+    shape, dtype, space=None, layout=None, *, addr=0, compact=0, valid_shape=(-1, -1), valid=None
+):
+    """Makes a tile in a kernel. `valid_shape` is part of its type; `valid` is set afterwards."""
+    type_ = pl.TileType(
+        shape, dtype, space, valid_shape=valid_shape, layout=layout, compact=compact
     )
-    return load(source, **_NAMES | names).main
+    if valid is None:
+        # Not assigned here, so that findings use the caller's name for the tile.
+        return pl.make_tile(type_, addr=addr)
+    result = pl.make_tile(type_, addr=addr)
+    pl.set_validshape(result, valid)
+    return result
+
+
+NAMES = {
+    "tile": tile,
+    "Space": pl.MemorySpace,
+    "T": pl.Tensor,
+    "P": pl.Ptr,
+    "N": pl.DYNAMIC,
+    "I64": pl.DT_INT64,
+    "I32": pl.DT_INT32,
+    "U32": pl.DT_UINT32,
+    "U8": pl.DT_UINT8,
+    "F16": pl.DT_FP16,
+    "F32": pl.DT_FP32,
+    "F4": pl.DT_FP4E2M1,
+}
+"""The short names that the text of a `kernel` may use."""
+
+
+def block(*pieces):
+    """The statements of all the pieces of text, each of which may have any indentation."""
+    return "\n".join(textwrap.dedent(piece).strip() for piece in pieces if piece)
+
+
+def suite(header, *pieces):
+    """The text of a compound statement whose body is the `block` of `pieces`."""
+    return f"{header}:\n{textwrap.indent(block(*pieces), '    ')}\n"
+
+
+def switch(bodies, first=0):
+    """Text that runs the body whose number is `case`, so that all share a compilation."""
+    return "".join(suite(f"if case == {k}", body) for k, body in enumerate(bodies, first))
+
+
+def kernel(parameters, body, prelude="", decorator="pl.jit", **names):
+    """A kernel that sees `NAMES`, `names` and the definitions in `prelude`."""
+    source = suite(f"@{decorator}\ndef main({parameters})", body)
+    return load(f"{textwrap.dedent(prelude)}\n{source}", **NAMES | names).main
 
 
 def line_of(error):

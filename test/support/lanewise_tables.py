@@ -90,10 +90,3 @@ def evaluate(call, dtype, x=(), y=(), *, before="", setting="launch"):
 
 def assert_lanes(actual, expected):
     assert_same_values(actual, np.array(expected, actual.dtype))
-
-
-def assert_within_2_ulp(actual, expected):
-    """Zeros, infinities and NaN must be exact."""
-    plain = np.isfinite(expected) & (expected != 0)
-    assert_same_values(actual[~plain], expected[~plain])
-    np.testing.assert_array_max_ulp(actual[plain], expected[plain], 2)

@@ -7,52 +7,60 @@ import numpy as np
 
 import pypto_mlir.language as pl
 from reference.formats import numpy_dtype
-from support.data import assert_same_values, random_lanes
-from support.kernels import load
+from support.data import random_lanes
+from support.kernels import block, kernel, suite, switch
 
 MEMORY_BYTES = 32768
 
 
-class At(NamedTuple):
-    """A tile at a byte address. `options` are further arguments of `pl.TileType`, as text."""
+class PlacedTile(NamedTuple):
+    """A Vec tile at a byte address. `options` are further arguments of `pl.TileType`, as text."""
 
-    address: int
     shape: tuple[int, int]
     dtype: pl.DataType
+    address: int = 0
+    layout: str | None = None
     options: str = ""
 
-    def flat(self, memory):
-        return memory[self.address :].view(numpy_dtype(self.dtype))
-
-    def view(self, memory):
-        return self.flat(memory)[: self.shape[0] * self.shape[1]].reshape(self.shape)
-
-    def __str__(self):
-        type_ = f"pl.TileType({list(self.shape)}, {self.dtype!r}, {self.options})"
+    def source(self):
+        layout = f"pl.{self.layout}" if self.layout else None
+        type_ = f"pl.TileType({list(self.shape)}, {self.dtype!r}, layout={layout}, {self.options})"
         return f"pl.make_tile({type_}, addr={self.address})"
+
+    def view(self, memory, shape=None):
+        """A writable view of a valid shape, or of the whole tile. For FP4 it is of bytes."""
+        size, (rows, columns) = self.dtype.size, self.shape
+        extents = [max(extent, 0) for extent in shape or self.shape]
+        pitch = columns * self.dtype.width // 8
+        strides = (size, rows * size) if self.layout == "DN" else (pitch, size)
+        return np.ndarray(extents, numpy_dtype(self.dtype), memory, self.address, strides)
+
+
+def on_raw_memory(size, tiles, *pieces):
+    """The body of a kernel that runs `pieces` on a copy in Vec of the byte tensor `memory`."""
+    return block(
+        f"raw = tile([1, {size}], U8)",
+        *(f"{name} = {tile.source()}" for name, tile in tiles.items()),
+        "pl.load(raw, memory, [0, 0])",
+        *pieces,
+        "pl.store(memory, raw, [0, 0])",
+    )
 
 
 class TileProgram:
     """One kernel that runs any one of `statements` on the named tiles.
 
-    The tiles listed in `ranged` take the valid shape that is given at run time.
+    The tiles listed in `ranged` take the valid shape `[rows, columns]` that is given at run time.
     """
 
     def __init__(self, statements, ranged="", **tiles):
         self.statements, self.tiles = list(statements), tiles
-        lines = [
-            f"whole = {At(0, (1, MEMORY_BYTES), pl.DT_UINT8)}",
-            *(f"{name} = {tile}" for name, tile in tiles.items()),
-            "pl.load(whole, memory, [0, 0])",
-            *(f"pl.set_validshape({name}, [rows, columns])" for name in ranged.split()),
-            *(f"if case == {case}: {text}" for case, text in enumerate(self.statements)),
-            "pl.store(memory, whole, [0, 0])",
-        ]
-        self.kernel = load(
-            f"@pl.jit\ndef kernel(memory: pl.Tensor[[1, {MEMORY_BYTES}], pl.DT_UINT8], "
-            "case: pl.DT_INT64, rows: pl.DT_INT64, columns: pl.DT_INT64):\n"
-            "    with pl.section_vector():\n" + "".join(f"        {line}\n" for line in lines)
-        ).kernel
+        shaping = (f"pl.set_validshape({name}, [rows, columns])" for name in ranged.split())
+        body = on_raw_memory(MEMORY_BYTES, tiles, *shaping, switch(self.statements))
+        self.kernel = kernel(
+            f"memory: T[[1, {MEMORY_BYTES}], U8], case: I64, rows: I64, columns: I64",
+            suite("with pl.section_vector()", body),
+        )
 
     def views(self, memory):
         return SimpleNamespace(
@@ -65,19 +73,27 @@ class TileProgram:
         self.kernel(result[None], self.statements.index(statement), *shape)
         return result
 
-    def check(self, statement, memory, shape, model, nan_of=None):
+    def check(self, statement, memory, shape, model, ulps=0):
         """`model(old, new, shape)` updates the tiles in `new`; no other byte may change.
 
-        NaNs of the dtype `nan_of` stand for each other.
+        It may return the regions that hold results of arithmetic, as a shape for each tile's name.
+        Only there does any NaN stand for any other, and may a value be off by `ulps`.
         """
         expected = memory.copy()
-        model(self.views(memory), self.views(expected), shape)
-        seen_as = numpy_dtype(nan_of or pl.DT_UINT8)
+        computed = model(self.views(memory), self.views(expected), shape) or {}
         actual = self.run(statement, memory, shape)
-        try:
-            assert_same_values(actual.view(seen_as), expected.view(seen_as))
-        except AssertionError as error:
-            raise AssertionError(f"{statement} on {shape} of {self.tiles}") from error
+        for name, extents in computed.items():
+            tile = self.tiles[name]
+            _accept_close_values(tile.view(actual, extents), tile.view(expected, extents), ulps)
+        np.testing.assert_array_equal(actual, expected, f"{statement} on {shape} of {self.tiles}")
+
+
+def _accept_close_values(actual, expected, ulps):
+    with np.errstate(all="ignore"):
+        close = (actual != actual) & (expected != expected)
+        if ulps:
+            close |= np.abs(actual - expected) <= ulps * np.abs(np.spacing(expected))
+    expected[close] = actual[close]
 
 
 def random_memory(rng, dtype, tame=False):

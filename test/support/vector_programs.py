@@ -1,13 +1,12 @@
 """Running one vector function on raw Vec memory."""
 
-import textwrap
 from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
 
 from reference.formats import numpy_dtype
-from support.kernels import load
+from support.kernels import load, suite
 
 MASK = "mask = vf.ne(vf.load_align(m), 0, everything)\n"
 """Starts a body: makes the UINT8 tile `m`, one byte per bit, into `mask`."""
@@ -19,12 +18,20 @@ def show_mask(mask, tile, offset=0):
     return f"vf.store_align({tile}, vf.full(1, {raw}, dtype=pl.DT_UINT8), everything, {offset})\n"
 
 
+def vector_function(signature, *pieces):
+    """The text of a vector function in which `everything` is an all-true b8 mask.
+
+    Such a mask also suits data of any other width.
+    """
+    everything = "everything = vf.create_mask(dtype=pl.DT_UINT8)"
+    return suite(f"@pl.vector_function\ndef {signature}", everything, *pieces)
+
+
 class VectorProgram:
-    """A vector function with the given body, and a kernel that calls it.
+    """A `vector_function` with the given body, and a kernel that calls it.
 
     Its parameters are one tile of `tile_bytes` for each entry of `tiles`, side by side from
-    address 0, then the run-time scalars `n` (INT64) and `f` (FP32). `everything` is an all-true
-    b8 mask, which also suits data of any other width.
+    address 0, then the run-time scalars `n` (INT64) and `f` (FP32).
     """
 
     def __init__(self, body, tiles, tile_bytes=256, **names):
@@ -35,10 +42,7 @@ class VectorProgram:
             f"addr={slot * tile_bytes})"
             for slot, dtype in enumerate(tiles.values())
         )
-        self.source = (
-            f"@pl.vector_function\ndef body({', '.join(tiles)}, n, f):\n"
-            "    everything = vf.create_mask(dtype=pl.DT_UINT8)\n"
-            f"{textwrap.indent(textwrap.dedent(body).strip(), '    ')}\n"
+        self.source = vector_function(f"body({', '.join(tiles)}, n, f)", body) + (
             "@pl.jit\n"
             f"def kernel(memory: pl.Tensor[[1, {size}], pl.DT_UINT8], n: pl.DT_INT64, "
             "f: pl.DT_FP32):\n"

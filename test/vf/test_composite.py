@@ -11,6 +11,7 @@ from support.data import (
     U8,
     assert_same_bits,
     assert_same_values,
+    assert_within_2_ulp,
     generators,
     random_lanes,
     random_mask,
@@ -21,7 +22,6 @@ from support.lanewise_tables import (
     X16_UP,
     Batch,
     assert_lanes,
-    assert_within_2_ulp,
     evaluate,
     launcher,
 )

@@ -105,7 +105,8 @@ def test_each_half_alone_under_masks_of_any_density(pipeline, rng):
         np.testing.assert_array_equal(bins[128 * k :][:128], expected)
 
 
-def test_equal_bytes_at_any_two_places_of_a_word():
+@pytest.mark.parametrize("cpu", ["host", GFNI])
+def test_equal_bytes_at_any_two_places_of_a_word(cpu):
     """Products modulo 2 would lose such a pair. The pairs come after bytes that all differ."""
     body = "h = vf.full(0, dtype=pl.DT_UINT16)\nfor i in pl.range(0, 8192, 256):\n"
     body += f" h = vf.histograms(vf.load_align(x, i), everything, {_options(*MODES[0])})\n"
@@ -113,7 +114,8 @@ def test_equal_bytes_at_any_two_places_of_a_word():
     x = (np.arange(8192) % 128).astype(np.uint8).reshape(-1, 8)
     for word, pattern in zip(x[8:], itertools.cycle(range(256))):
         word[[place for place in range(8) if pattern >> place & 1]] = word[0]
-    bins = program(body, tile_bytes=8192, x=U8, bins=U16)(x=x).bins
+    run = program(body, tile_bytes=8192, x=U8, bins=U16)
+    bins = run(x=x, launch=compiled_with(run.kernel, cpu=cpu)).bins
     np.testing.assert_array_equal(bins[:128], np.bincount(x.ravel()))
 
 

@@ -6,7 +6,7 @@ import pypto_mlir.language as pl
 from pypto_mlir import CompileError
 from reference.formats import numpy_dtype
 from reference.vf import math
-from support.data import assert_same_values, generators
+from support.data import assert_same_values, assert_within_2_ulp, generators
 from support.lanewise_tables import (
     CPUS,
     F16_F32,
@@ -14,7 +14,6 @@ from support.lanewise_tables import (
     X16_UP,
     Batch,
     assert_lanes,
-    assert_within_2_ulp,
     evaluate,
     launcher,
 )

@@ -39,7 +39,8 @@ def div(a, b):
 
 
 def rsqrt(a):
-    return (1 / np.sqrt(a.astype(np.float32))).astype(a.dtype)
+    """The exact root and the exact quotient, each rounded to FP32."""
+    return recip(sqrt(a.astype(np.float32))).astype(a.dtype)
 
 
 def recip(a):
