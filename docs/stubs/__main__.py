@@ -17,6 +17,8 @@ from pypto_mlir import language, vendor, vendor_errors
 from pypto_mlir.frontend.operation import OPERATIONS
 
 _LANGUAGE = "pypto_pro.language"
+_NAMESPACES = (language.Vf, language.system)
+"""The modules that only gather the operations of others."""
 _PACKAGE = Path("pypto_pro-stubs")
 _PLACEHOLDER = f"""{NOTICE}
 # Never imported: `pypto_pro.py` comes first on the path. Pyright warns at each import of a module
@@ -37,7 +39,7 @@ def _members(module: ModuleType) -> Iterator[tuple[str, Any]]:
     for name, value in sorted(vars(module).items()):
         is_own = getattr(value, "__module__", None) == module.__name__
         is_error = module is vendor_errors and _is_exception(value)
-        is_offered = is_own or is_error or module is language.Vf or _is_in_language(name, value)
+        is_offered = is_own or is_error or module in _NAMESPACES or _is_in_language(name, value)
         if is_offered and not name.startswith("_"):
             yield name, value
 

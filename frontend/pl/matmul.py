@@ -74,3 +74,8 @@ def matmul_mx_acc(
 ) -> None:
     """As `matmul_mx`, added to `acc_tile`."""
     _product(pl.MatmulMxAccOp, phase, dst_tile, acc_tile, lhs_tile, rhs_tile, scale_a, scale_b)
+
+
+@pl_operation(prefix="pl.system")
+def set_mm_layout_transform(*, enabled: bool) -> None:
+    """Chooses the order in which the device walks a matmul's result, which changes no value."""

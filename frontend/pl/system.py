@@ -1,176 +1,18 @@
 """`pl.system`: synchronisation between the pipes of a core, and between cores."""
 
-from enum import Enum, auto
-from typing import Any
+from typing import Any as _Any
 
-from pypto_mlir.dialects import pl
-from pypto_mlir.dialects.pl import CrossCoreSyncMode, PipeType, SyncCoreType
-from pypto_mlir.errors import InvalidArgument
-from pypto_mlir.frontend import scalars
-from pypto_mlir.frontend.emission import emitter
-from pypto_mlir.frontend.operation import OPERATIONS, missing_name, pl_operation
-from pypto_mlir.frontend.values import Number, Tensor, Tile, describe, to_host
+from pypto_mlir.frontend import operation as _operation
 
-_system_operation = pl_operation(prefix="pl.system")
-
-_NEWER_EVENT_COUNT = 8
+from .cores import *  # noqa: F403
+from .matmul import set_mm_layout_transform as set_mm_layout_transform
+from .sync import *  # noqa: F403
 
 
-class SyncAllMode(Enum):
-    HARD = auto()
-    SOFT = auto()
-
-
-class CacheLine(Enum):
-    SINGLE_CACHE_LINE = auto()
-    ENTIRE_DATA_CACHE = auto()
-
-
-class DcciDst(Enum):
-    AUTO = auto()
-    CACHELINE_OUT = auto()
-    CACHELINE_UB = auto()
-    CACHELINE_ALL = auto()
-    CACHELINE_ATOMIC = auto()
-
-
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> _Any:
     known = {
-        function.__name__: function for function in OPERATIONS if function.__module__ == __name__
+        function.__name__: function
+        for function, public_name in _operation.OPERATIONS.items()
+        if public_name.startswith("pl.system.")
     }
-    raise missing_name("pl.system", name, known)
-
-
-def _flag(cls: type[pl.FlagOp], set_pipe: PipeType, wait_pipe: PipeType, event_id: Number) -> None:
-    emitter().op(cls, scalars.index(event_id, "event_id"), set_pipe=set_pipe, wait_pipe=wait_pipe)
-    if isinstance(event := to_host(event_id), int) and event >= _NEWER_EVENT_COUNT:
-        emitter().warn(f"event_id {event} works only in older releases; newer ones have 0 to 7")
-
-
-@_system_operation
-def sync_src(*, set_pipe: PipeType, wait_pipe: PipeType, event_id: Number) -> None:
-    """Sets a flag once the earlier work on `set_pipe` is done."""
-    _flag(pl.SyncSrcOp, set_pipe, wait_pipe, event_id)
-
-
-@_system_operation
-def sync_dst(*, set_pipe: PipeType, wait_pipe: PipeType, event_id: Number) -> None:
-    """Holds back later work on `wait_pipe` until the flag is set, and clears it."""
-    _flag(pl.SyncDstOp, set_pipe, wait_pipe, event_id)
-
-
-@_system_operation
-def mutex_lock(
-    *, pipe: PipeType, mutex_id: Number, mode: Any = 0, max_mutex_id: Any = 2, mutex_ids: Any = None
-) -> None:
-    """Takes a mutex for `pipe`. The last three keywords are hints for the device's compiler."""
-    emitter().op(pl.MutexLockOp, scalars.index(mutex_id, "mutex_id"), pipe=pipe)
-
-
-@_system_operation
-def mutex_unlock(
-    *, pipe: PipeType, mutex_id: Number, mode: Any = 0, max_mutex_id: Any = 2, mutex_ids: Any = None
-) -> None:
-    """Releases a mutex once the earlier work on `pipe` is done."""
-    emitter().op(pl.MutexUnlockOp, scalars.index(mutex_id, "mutex_id"), pipe=pipe)
-
-
-def _barrier(pipe: PipeType) -> Any:
-    def barrier() -> None:
-        emitter().op(pl.BarrierOp, pipe=pipe)
-
-    barrier.__name__ = barrier.__qualname__ = f"bar_{pipe.name.lower()}"
-    barrier.__doc__ = f"Makes later work on pipe {pipe.name} wait for its earlier work."
-    return _system_operation(barrier)
-
-
-bar_all = _barrier(PipeType.ALL)
-bar_fix = _barrier(PipeType.FIX)
-bar_m = _barrier(PipeType.M)
-bar_mte1 = _barrier(PipeType.MTE1)
-bar_mte2 = _barrier(PipeType.MTE2)
-bar_mte3 = _barrier(PipeType.MTE3)
-
-
-@_system_operation
-def set_cross_core(
-    *,
-    pipe: PipeType,
-    event_id: Number,
-    sync_mode: CrossCoreSyncMode = CrossCoreSyncMode.INTRA_BLOCK,
-) -> None:
-    """Signals an event to the cores that `sync_mode` names. It never blocks."""
-    emitter().op(
-        pl.SetCrossCoreOp, scalars.index(event_id, "event_id"), pipe=pipe, sync_mode=sync_mode
-    )
-
-
-@_system_operation
-def wait_cross_core(
-    *,
-    pipe: PipeType,
-    event_id: Number,
-    sync_mode: CrossCoreSyncMode = CrossCoreSyncMode.INTRA_BLOCK,
-) -> None:
-    """Waits until the cores that `sync_mode` names have signalled an event, and consumes that."""
-    emitter().op(
-        pl.WaitCrossCoreOp, scalars.index(event_id, "event_id"), pipe=pipe, sync_mode=sync_mode
-    )
-
-
-def _workspace_role(entry: Any) -> str:
-    if isinstance(entry, Tile):
-        return f"a {entry.spec.target_memory.name} tile"
-    if isinstance(entry, Tensor):
-        return f"an {entry.dtype.name} tensor"
-    return "a count" if isinstance(entry, Number) else describe(entry)
-
-
-@_system_operation
-def sync_all(
-    workspaces: tuple[Any, ...] = (),
-    *,
-    core_type: SyncCoreType = SyncCoreType.MIX,
-    mode: SyncAllMode = SyncAllMode.HARD,
-) -> None:
-    """A barrier for the cores of `core_type` in all blocks.
-
-    In SOFT mode `workspaces` lists an INT32 tensor, a Vec tile (unless AIC_ONLY), a Mat tile
-    (unless AIV_ONLY) and optionally how many cores take part. Their contents are left alone.
-    """
-    needed: list[str] = []
-    if mode is SyncAllMode.SOFT:
-        needed.append("an INT32 tensor")
-        needed += ["a Vec tile"] * (core_type is not SyncCoreType.AIC_ONLY)
-        needed += ["a Mat tile"] * (core_type is not SyncCoreType.AIV_ONLY)
-    given = sorted(map(_workspace_role, workspaces))
-    if given != sorted(needed) and (not needed or given != sorted([*needed, "a count"])):
-        wanted = f"{', '.join(needed)} and optionally a count" if needed else "none"
-        raise InvalidArgument(
-            f"as workspaces, pl.system.sync_all in {mode.name} mode takes {wanted}, but got "
-            f"{', '.join(given) or 'none'}"
-        )
-    counts = (
-        scalars.index(entry, "the count") for entry in workspaces if isinstance(entry, Number)
-    )
-    emitter().op(pl.SyncAllOp, next(counts, None), core_type=core_type)
-
-
-@_system_operation
-def dcci(
-    target: Tensor | Tile,
-    offset: Number | tuple[Any, ...] = 0,
-    *,
-    cache_line: CacheLine = CacheLine.ENTIRE_DATA_CACHE,
-    dst: DcciDst = DcciDst.AUTO,
-) -> None:
-    """Writes back and invalidates the scalar unit's data cache, which a host does not need."""
-    offsets = scalars.indices(offset if isinstance(offset, tuple) else (offset,), "the offsets")
-    emitter().op(
-        pl.DcciOp, target.ssa, offsets, single_line=cache_line is CacheLine.SINGLE_CACHE_LINE
-    )
-
-
-@_system_operation
-def set_mm_layout_transform(*, enabled: bool) -> None:
-    """Chooses the order in which the device walks a product's result, which changes no value."""
+    raise _operation.missing_name("pl.system", name, known)

@@ -36,11 +36,10 @@ from pypto_mlir.dialects.vf.special import MaskWidth as MaskWidth
 from pypto_mlir.dialects.vf.squeeze import SqueezeMode as SqueezeMode
 from pypto_mlir.frontend.annotations import Direction, Extent, MemRef as MemRef
 from pypto_mlir.frontend.pl.accumulator import ReluPreMode as ReluPreMode
+from pypto_mlir.frontend.pl.cores import SyncAllMode as SyncAllMode
 from pypto_mlir.frontend.pl.memory import AtomicType as AtomicType
 from pypto_mlir.frontend.pl.pipeline import PipelineConfig
-from pypto_mlir.frontend.pl.system import (
-    CacheLine as CacheLine, DcciDst as DcciDst, SyncAllMode as SyncAllMode,
-)
+from pypto_mlir.frontend.pl.sync import CacheLine as CacheLine, DcciDst as DcciDst
 from pypto_mlir.frontend.vf.operands import MergeMode as MergeMode
 from pypto_pro._values import (
     ANY, Decorated, Integer, Kernel, Number, Ptr as Ptr, Range, Scalar as Scalar, Section, Struct,
@@ -394,7 +393,7 @@ def init_output(
     """Sets `size` consecutive elements of a tensor's memory, from element `offset`, to `value`."""
 
 def inline(function: Decorated) -> Decorated:
-    """Deprecated: every plain function that a kernel calls is inlined."""
+    """A deprecated decorator that does nothing: every helper that a kernel calls is inlined."""
 
 @overload
 def insert(

@@ -5,7 +5,8 @@
 from collections.abc import Sequence
 from pypto_mlir.dialects.pl.cores import CrossCoreSyncMode, SyncCoreType
 from pypto_mlir.dialects.pl.pipes import PipeType
-from pypto_mlir.frontend.pl.system import CacheLine, DcciDst, SyncAllMode
+from pypto_mlir.frontend.pl.cores import SyncAllMode
+from pypto_mlir.frontend.pl.sync import CacheLine, DcciDst
 from pypto_pro._values import Number, Tensor, Tile
 from pypto_pro.language import (
     CacheLine as CacheLine, CrossCoreSyncMode as CrossCoreSyncMode, DcciDst as DcciDst,
@@ -63,7 +64,7 @@ def set_cross_core(
     """Signals an event to the cores that `sync_mode` names. It never blocks."""
 
 def set_mm_layout_transform(*, enabled: bool) -> None:
-    """Chooses the order in which the device walks a product's result, which changes no value."""
+    """Chooses the order in which the device walks a matmul's result, which changes no value."""
 
 def sync_all(
     workspaces: Sequence[Any] | None = (), *, core_type: SyncCoreType | None = SyncCoreType.MIX,
