@@ -36,7 +36,9 @@ from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.source import Definition, Source
 from pypto_mlir.frontend.values import RegisterValue, describe, from_host, is_constant, on_host
 from pypto_mlir.frontend.variables import Unassigned, Variable, assignments
-from pypto_mlir.frontend.walker import RESULT, Frame, assigned_names, handles
+from pypto_mlir.frontend.walker import RESULT, Frame, HandlerTable, assigned_names
+
+handlers = HandlerTable()
 
 PYTHON_BUILTINS: dict[Callable[..., Any], Callable[..., Any]] = {}
 """The Python builtins that also work on run-time values, and what they then mean."""
@@ -121,7 +123,7 @@ class _Call:
         return self.source.text(next(named, None) or self.node.args[position])
 
 
-@handles(ast.Call)
+@handlers.on(ast.Call)
 def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
     callee = frame.evaluate(node.func)
     arguments = [frame.evaluate(argument) for argument in node.args]

@@ -18,7 +18,7 @@ from pypto_mlir.errors import (
     NotSupported,
     suggestion,
 )
-from pypto_mlir.frontend import origins, scalars, sequences, sizes, tables  # noqa: F401  (one registers itself)
+from pypto_mlir.frontend import origins, scalars, sequences, sizes, tables
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.values import (
@@ -44,7 +44,9 @@ from pypto_mlir.frontend.values import (
     to_host,
 )
 from pypto_mlir.frontend.variables import Variable
-from pypto_mlir.frontend.walker import Frame, assigned_names, handles
+from pypto_mlir.frontend.walker import Frame, HandlerTable, assigned_names
+
+handlers = HandlerTable()
 
 _BINARY = {
     ast.Add: "+",
@@ -71,27 +73,27 @@ _RELATIONS = {
 }
 
 
-@handles(ast.Constant)
+@handlers.on(ast.Constant)
 def _constant(node: ast.Constant, frame: Frame) -> Any:
     return node.value
 
 
-@handles(ast.Name)
+@handlers.on(ast.Name)
 def _name(node: ast.Name, frame: Frame) -> Any:
     return frame.look_up(node.id)
 
 
-@handles(ast.Tuple, ast.List)
+@handlers.on(ast.Tuple, ast.List)
 def _tuple(node: ast.Tuple | ast.List, frame: Frame) -> tuple[Any, ...]:
     return sizes.checked_nesting(tuple(frame.evaluate(element) for element in node.elts))
 
 
-@handles(ast.Slice)
+@handlers.on(ast.Slice)
 def _slice(node: ast.Slice, frame: Frame) -> slice:
     return slice(*(part and frame.evaluate(part) for part in (node.lower, node.upper, node.step)))
 
 
-@handles(ast.Attribute)
+@handlers.on(ast.Attribute)
 def _attribute(node: ast.Attribute, frame: Frame) -> Any:
     owner = frame.evaluate(node.value)
     if isinstance(owner, Dynamic | NamedValues | Constant):
@@ -123,7 +125,10 @@ def _set_field(value: NamedValues, name: str, item: Any) -> None:
     raise InvalidOperation(f"cannot assign to the immutable named tuple field '{name}'")
 
 
-@handles(ast.Subscript)
+get_item.register(tuple, sequences.element)
+
+
+@handlers.on(ast.Subscript)
 def _subscript(node: ast.Subscript, frame: Frame) -> Any:
     owner, index = frame.evaluate(node.value), frame.evaluate(node.slice)
     if isinstance(owner, Dynamic | tuple | Number):
@@ -161,7 +166,7 @@ def _joined(items: Any) -> Any:
     return sizes.checked_nesting(items) if isinstance(items, tuple) else items
 
 
-@handles(ast.BinOp)
+@handlers.on(ast.BinOp)
 def _binary(node: ast.BinOp, frame: Frame) -> Any:
     lhs, rhs = frame.evaluate(node.left), frame.evaluate(node.right)
     divides = isinstance(node.op, ast.FloorDiv | ast.Mod) and isinstance(rhs, Number)
@@ -177,7 +182,7 @@ def _binary(node: ast.BinOp, frame: Frame) -> Any:
     return result
 
 
-@handles(ast.UnaryOp)
+@handlers.on(ast.UnaryOp)
 def _unary(node: ast.UnaryOp, frame: Frame) -> Any:
     operand = frame.evaluate(node.operand)
     if isinstance(node.op, ast.Not):
@@ -198,13 +203,13 @@ def _short_circuit(frame: Frame, conditions: Sequence[Callable[[], Any]], decisi
     return result
 
 
-@handles(ast.BoolOp)
+@handlers.on(ast.BoolOp)
 def _boolean(node: ast.BoolOp, frame: Frame) -> Any:
     conditions = [lambda value=value: frame.evaluate(value) for value in node.values]
     return _short_circuit(frame, conditions, isinstance(node.op, ast.Or))
 
 
-@handles(ast.IfExp)
+@handlers.on(ast.IfExp)
 def _conditional(node: ast.IfExp, frame: Frame) -> Any:
     condition = scalars.truth(frame.evaluate(node.test))
     return frame.choose(
@@ -212,7 +217,7 @@ def _conditional(node: ast.IfExp, frame: Frame) -> Any:
     )
 
 
-@handles(ast.Compare)
+@handlers.on(ast.Compare)
 def _compare(node: ast.Compare, frame: Frame) -> Any:
     def chain(lhs: Any, position: int) -> Any:
         rhs = frame.evaluate(node.comparators[position])
@@ -278,7 +283,7 @@ def assign(target: ast.expr, value: Any, frame: Frame, same_as: Variable | None 
             raise NotSupported("* unpacking is not supported in a kernel")
 
 
-@handles(ast.ListComp, ast.GeneratorExp)
+@handlers.on(ast.ListComp, ast.GeneratorExp)
 def _comprehension(node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> tuple[Any, ...]:
     """Unrolled, so it can range only over constants."""
     items: list[Any] = []

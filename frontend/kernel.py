@@ -24,8 +24,7 @@ from pypto_mlir.errors import (
     NotSupported,
     Position,
 )
-from pypto_mlir.frontend import annotations
-from pypto_mlir.frontend.calls import run_body
+from pypto_mlir.frontend import annotations, calls, expressions, statements
 from pypto_mlir.frontend.counting import count_statements
 from pypto_mlir.frontend.declarations import Declarations
 from pypto_mlir.frontend.emission import Attempt, Emitter
@@ -34,10 +33,10 @@ from pypto_mlir.frontend.pl import mutex
 from pypto_mlir.frontend.recording import Recorder, recording
 from pypto_mlir.frontend.rehearsal import Rehearsal
 from pypto_mlir.frontend.source import Definition, Source
-from pypto_mlir.frontend.statements import OtherCoreFirst
 from pypto_mlir.frontend.vf import namespace
-from pypto_mlir.frontend.walker import IMPLICIT_NAMES, Frame
+from pypto_mlir.frontend.walker import HANDLERS, IMPLICIT_NAMES, Frame
 
+HANDLERS.include(calls.handlers, expressions.handlers, statements.handlers)
 IMPLICIT_NAMES.update(vf=namespace, Vf=namespace)
 
 _MAX_ATTEMPTS = 200
@@ -165,7 +164,7 @@ class KernelSource:
                 attempt.shared(Rehearsal).translate = run
                 try:
                     kernel = run(attempt)
-                except OtherCoreFirst:
+                except statements.OtherCoreFirst:
                     first_core = attempt.cores[0]
                     continue
                 except CompileError as error:
@@ -230,4 +229,4 @@ class KernelSource:
         with emitter.active():
             for parameter, argument in zip(self.parameters, kernel.body.block.args, strict=True):
                 frame.assign(parameter.name, parameter.value(argument))
-            run_body(frame)
+            calls.run_body(frame)

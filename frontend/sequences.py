@@ -14,15 +14,13 @@ from pypto_mlir.frontend.values import (
     Scalar,
     describe,
     from_host,
-    get_item,
     is_constant,
     on_host,
     to_host,
 )
 
 
-@get_item.register
-def _element(items: tuple, index: Any) -> Any:  # pyright: ignore[reportMissingTypeArgument]
+def element(items: tuple[Any, ...], index: Any) -> Any:
     if isinstance(index, Scalar):
         return _pick(items, index)
     if isinstance(index, slice):

@@ -28,19 +28,21 @@ from pypto_mlir.frontend.values import (
     to_host,
 )
 from pypto_mlir.frontend.variables import Variable
-from pypto_mlir.frontend.walker import RESULT, Frame, assigned_names, handles
+from pypto_mlir.frontend.walker import RESULT, Frame, HandlerTable, assigned_names
+
+handlers = HandlerTable()
 
 
 class OtherCoreFirst(Exception):
     """The kernel's first section is for the other kind of core, which may be the only kind."""
 
 
-@handles(ast.Pass)
+@handlers.on(ast.Pass)
 def _pass(node: ast.Pass, frame: Frame) -> None:
     pass
 
 
-@handles(ast.Expr)
+@handlers.on(ast.Expr)
 def _expression(node: ast.Expr, frame: Frame) -> None:
     value = frame.evaluate(node.value)
     first = value[0] if isinstance(value, tuple) and value else value
@@ -59,7 +61,7 @@ def _right_side(node: ast.expr, target: ast.expr, frame: Frame) -> Any:
     return value
 
 
-@handles(ast.Assign)
+@handlers.on(ast.Assign)
 def _assign(node: ast.Assign, frame: Frame) -> None:
     value = _right_side(node.value, node.targets[0], frame)
     same_as = frame.variable(node.value.id) if isinstance(node.value, ast.Name) else None
@@ -67,7 +69,7 @@ def _assign(node: ast.Assign, frame: Frame) -> None:
         assign(target, value, frame, same_as)
 
 
-@handles(ast.AnnAssign)
+@handlers.on(ast.AnnAssign)
 def _annotated_assign(node: ast.AnnAssign, frame: Frame) -> None:
     if node.value is None:
         return
@@ -77,7 +79,7 @@ def _annotated_assign(node: ast.AnnAssign, frame: Frame) -> None:
     assign(node.target, value, frame)
 
 
-@handles(ast.AugAssign)
+@handlers.on(ast.AugAssign)
 def _augmented_assign(node: ast.AugAssign, frame: Frame) -> None:
     def updated(old: Any) -> Any:
         return arithmetic(node.op, old, frame.evaluate(node.value))
@@ -93,7 +95,7 @@ def _augmented_assign(node: ast.AugAssign, frame: Frame) -> None:
         set_item(owner, index, updated(get_item(owner, index)))
 
 
-@handles(ast.If)
+@handlers.on(ast.If)
 def _if(node: ast.If, frame: Frame) -> None:
     condition = scalars.truth(frame.evaluate(node.test))
     frame.branch(condition, lambda: frame.execute(node.body), lambda: frame.execute(node.orelse))
@@ -173,7 +175,7 @@ def _loop(
         variables.state = dict(top) if isinstance(op, pl.ForOp) else None
 
 
-@handles(ast.For)
+@handlers.on(ast.For)
 def _for(node: ast.For, frame: Frame) -> None:
     iterable = frame.evaluate(node.iter)
     if not isinstance(iterable, Range):
@@ -187,7 +189,7 @@ def _for(node: ast.For, frame: Frame) -> None:
     )
 
 
-@handles(ast.While)
+@handlers.on(ast.While)
 def _while(node: ast.While, frame: Frame) -> None:
     def test(_: Block) -> None:
         condition = scalars.truth(frame.evaluate(node.test))
@@ -196,12 +198,12 @@ def _while(node: ast.While, frame: Frame) -> None:
     _loop(node, frame, lambda: pl.LoopOp.create(regions=[Region(Block())]), test)
 
 
-@handles(ast.Break, ast.Continue)
+@handlers.on(ast.Break, ast.Continue)
 def _jump(node: ast.Break | ast.Continue, frame: Frame) -> None:
     frame.leave("break" if isinstance(node, ast.Break) else "continue")
 
 
-@handles(ast.Return)
+@handlers.on(ast.Return)
 def _return(node: ast.Return, frame: Frame) -> None:
     value = frame.evaluate(node.value) if node.value else None
     if frame.parent is None and value is not None:
@@ -210,7 +212,7 @@ def _return(node: ast.Return, frame: Frame) -> None:
     frame.leave("return")
 
 
-@handles(ast.With)
+@handlers.on(ast.With)
 def _with(node: ast.With, frame: Frame) -> None:
     emitter, attempt = frame.emitter, frame.emitter.attempt
     section = frame.evaluate(node.items[0].context_expr)

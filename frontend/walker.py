@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Block, Region
@@ -41,7 +41,8 @@ from pypto_mlir.frontend.variables import (
 RESULT = "<result>"
 """The variable that `return` assigns."""
 
-HANDLERS: dict[type[ast.AST], Callable[[Any, "Frame"], Any]] = {}
+Handler = Callable[[Any, "Frame"], Any]
+HandlerT = TypeVar("HandlerT", bound=Handler)
 
 _MOVE_IT_OUT = "move it out of the kernel"
 _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
@@ -62,12 +63,28 @@ _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
 """What to call a construct that has no handler, if not its keyword, and what to do instead."""
 
 
-def handles(*node_types: type[ast.AST]) -> Callable[[Any], Any]:
-    def register(handler: Any) -> Any:
-        HANDLERS.update((node_type, handler) for node_type in node_types)
-        return handler
+class HandlerTable(dict[type[ast.AST], Handler]):
+    """The function that compiles each class of syntax node."""
 
-    return register
+    def on(self, *node_types: type[ast.AST]) -> Callable[[HandlerT], HandlerT]:
+        def register(handler: HandlerT) -> HandlerT:
+            self.include(dict.fromkeys(node_types, handler))
+            return handler
+
+        return register
+
+    def include(self, *tables: Mapping[type[ast.AST], Handler]) -> None:
+        """Adds the handlers of other tables. A second handler for one class is an error."""
+        for table in tables:
+            for node_type, handler in table.items():
+                if node_type in self:
+                    known = self[node_type].__qualname__
+                    raise ValueError(f"ast.{node_type.__name__} already has the handler {known}")
+                self[node_type] = handler
+
+
+HANDLERS = HandlerTable()
+"""The handlers of the whole language, which `frontend.kernel` gathers from their modules."""
 
 
 class Postponed(Exception):
@@ -130,7 +147,7 @@ class Frame:
 
     # The walk
 
-    def evaluate(self, node: ast.AST, handler: Callable[[Any, "Frame"], Any] | None = None) -> Any:
+    def evaluate(self, node: ast.AST, handler: Handler | None = None) -> Any:
         """Compiles one node. Whatever goes wrong inside it without a position gets the node's."""
         emitter = self.emitter
         outer, emitter.position = emitter.position, self.source.position(node, self.caller)
