@@ -19,7 +19,7 @@ def _box(x, y, width, height, color):
 
 
 def draw(bars):
-    """`bars` maps each workload to its ratio in each setting."""
+    """The chart as SVG text. `bars` maps each workload to its ratio in each setting."""
     settings = list(next(iter(bars.values())))
     colors = {name: COLORS[index % len(COLORS)] for index, name in enumerate(settings)}
     powers = [math.log2(ratio) for ratios in bars.values() for ratio in ratios.values()]

@@ -22,7 +22,7 @@ def resident_megabytes():
 
 @pl.jit
 def fill_on_chip_memory(x: pl.Tensor[[512, 512], pl.DT_FP16], rows: pl.DT_INT64):
-    """With 512 rows it writes all of Mat and Vec; the barrier keeps every block alive at once."""
+    """A kernel that with 512 rows writes all of Mat and Vec. Its barrier keeps all blocks alive."""
     with pl.section_cube():
         mat = pl.make_tile(pl.TileType([512, 512], pl.DT_FP16, Space.Mat), addr=0)
         pl.set_validshape(mat, [rows, 512])

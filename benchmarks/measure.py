@@ -17,7 +17,7 @@ OURS = "pypto-mlir"
 SCALES = {"cache": 1, "large": 10}
 SECONDS_PER_TURN = 0.004
 HOPELESS = 4
-"""A peer that takes this many times the fastest peer's time sits out the later rounds."""
+"""The slowdown against the fastest peer at which a peer sits out the later rounds."""
 
 
 @cache
@@ -46,7 +46,7 @@ def launcher(job, cpu):
 
 
 def wait_for_idle_threads():
-    """Thread pools spin for a while after their work, which would slow the next contender."""
+    """Waits until thread pools stop spinning, which would slow the next contender."""
     for _ in range(300):
         others = time.process_time() - time.thread_time()
         time.sleep(0.005)
@@ -64,7 +64,7 @@ def best_of_turn(run):
 
 
 def race(contenders, options):
-    """The contenders take turns, so that a change in the machine's speed hits them alike."""
+    """The best time of each contender. They take turns, so that drift in speed hits them alike."""
     best = dict.fromkeys(contenders, float("inf"))
     for index in range(options["rounds"]):
         fastest = min(seconds for name, seconds in best.items() if name != OURS)

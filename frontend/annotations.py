@@ -1,4 +1,4 @@
-"""What a kernel's parameters are annotated with."""
+"""The annotations of a kernel's parameters: `pl.Tensor`, `pl.Ptr` and their options."""
 
 from dataclasses import dataclass
 from enum import Enum, auto

@@ -1,4 +1,4 @@
-"""Calls: of operations, of helpers, which are inlined, of vector functions, and of host code."""
+"""The compilation of calls: to operations, inlined helpers, vector functions and host code."""
 
 import ast
 import inspect
@@ -27,7 +27,7 @@ from pypto_mlir.errors import (
     NotSupported,
     Position,
 )
-from pypto_mlir.frontend import kinds, rehearsal, stages
+from pypto_mlir.frontend import rehearsal, stages, static_types
 from pypto_mlir.frontend.captures import Check
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.libraries import is_library_code
@@ -206,7 +206,7 @@ def _is_helper(function: FunctionType, constant_arguments: bool) -> bool:
 
 
 def may_run_on_host(source: Source) -> bool:
-    """Whether a call of a function is not inlined if its arguments are plain constants."""
+    """Whether a call with plain constant arguments runs as host code, and is not inlined."""
     return not _is_helper(source.function, constant_arguments=True) or _needs_the_host(source)
 
 
@@ -227,7 +227,7 @@ def _needs_the_host(source: Source) -> bool:
 
 
 def _is_ordinary(value: Any, callers: tuple[Any, ...]) -> bool:
-    """Whether a value, and for a function all that it names, owes nothing to the language."""
+    """Whether a value, and for a function all that it names, is plain Python with no `pl`."""
     if not isinstance(value, FunctionType):
         is_builtin = getattr(value, "__module__", "") in ("builtins", "math") and value is not print
         return is_builtin or value is math or _is_plain_data(value)
@@ -326,33 +326,35 @@ def _call_vector_function(
         _inline(source, node, caller, arguments, keywords)
         return
     values = _bind(source, caller, arguments, keywords)
-    kind = kinds.Composite(tuple(map(kinds.kind_of, values.values())), tuple(values))
+    static_type = static_types.TupleType(
+        tuple(map(static_types.type_of, values.values())), tuple(values)
+    )
     compiled = caller.emitter.attempt.vector_functions
-    if (key := (source.function, kind)) not in compiled:
-        compiled[key] = _compile_vector_function(source, kind, node, caller)
-    operands = kinds.split(tuple(values.values()), kind)
+    if (key := (source.function, static_type)) not in compiled:
+        compiled[key] = _compile_vector_function(source, static_type, node, caller)
+    operands = static_types.split(tuple(values.values()), static_type)
     caller.emitter.op(pl.CallOp, operands, callee=SymbolRefAttr(compiled[key].sym_name))
 
 
 def _compile_vector_function(
-    source: Source, kind: kinds.Composite, node: ast.Call, caller: Frame
+    source: Source, static_type: static_types.TupleType, node: ast.Call, caller: Frame
 ) -> pl.VectorFunctionOp:
     """Compiles one version for each combination of argument types and constant arguments."""
-    attempt = caller.emitter.attempt
+    iteration = caller.emitter.attempt
     function = pl.VectorFunctionOp.declare(
-        unused_name(source.name, attempt.module), kinds.part_types(kind)
+        unused_name(source.name, iteration.module), static_types.part_types(static_type)
     )
-    body = attempt.module.body.block
+    body = iteration.module.body.block
     assert body.last_op is not None
     body.insert_op_before(function, body.last_op)
     function.verify_()
     position = source.position(source.node)
     function.location = location_of(position)
-    emitter = Emitter(attempt, function.body.block, Core.VECTOR, position)
+    emitter = Emitter(iteration, function.body.block, Core.VECTOR, position)
     frame = Frame(source, emitter, (caller.namespace.path, id(node)), stack=caller.stack)
     try:
         with emitter.active():
-            parameters = kinds.join(kind, iter(function.body.block.args))
+            parameters = static_types.join(static_type, iter(function.body.block.args))
             for name, value in zip(parameters.names, parameters, strict=True):
                 frame.assign(name, value)
             run_body(frame)

@@ -17,7 +17,7 @@ import numpy as np
 
 MISSING: Any = object()
 KEYS = "[*{owner}]"
-"""The read of a mapping's keys."""
+"""The expression that reads a mapping's keys."""
 
 _ATOMS = {int, bool, float, complex, str, bytes, NoneType}
 _float_bits = struct.Struct("d").pack
@@ -29,7 +29,10 @@ def is_atom(value: Any) -> bool:
 
 
 def is_same_atom(atom: Any, other: Any) -> bool:
-    """Unlike `==`, this tells 1 from 1.0 and True, and 0.0 from -0.0, and takes NaN for itself."""
+    """Whether two atoms have the same type and bits.
+
+    Unlike `==`, this tells 1 from 1.0 and True, and 0.0 from -0.0, and takes NaN for itself.
+    """
     kind = type(atom)
     if kind is not type(other):
         return False
@@ -39,23 +42,25 @@ def is_same_atom(atom: Any, other: Any) -> bool:
 
 
 class Check(Enum):
-    """What it takes to tell that a read on the same owner still gives its value."""
+    """The test by which a guard tells that a read on the same owner still gives its value."""
 
     NOTHING = auto()
     IDENTITY = auto()
     EQUALITY = auto()
     ITEMS = auto()
-    """The owner is a list, and the value a tuple of its items."""
+    """Compares item by item. The owner is a list, and the value a tuple of its items."""
 
 
 class Read(NamedTuple):
+    """One recorded read of a Python object, and the value that it gave."""
+
     expression: str
-    """Python, in which `{owner}` and `{key}` stand for those objects."""
+    """The read as Python source, in which `{owner}` and `{key}` stand for those objects."""
     key: Any
     value: Any
     check: Check
     is_certain: bool
-    """False for what host code merely may have read."""
+    """Whether the read surely happened. It is False for what host code merely may have read."""
 
 
 @lru_cache(maxsize=1024)
@@ -84,7 +89,7 @@ class Captures:
     def __init__(self) -> None:
         self.roots: list[Any] = []
         self.reads: dict[int, dict[Hashable, Read]] = {}
-        """By the `id` of the owner. An object with no entry is a temporary of the translation."""
+        """The reads of each object, by its `id`. One with no entry is a temporary."""
         self.keys = set[int]()
         """The objects that are part of a read's key, which nothing else can stand for."""
 
@@ -102,7 +107,7 @@ class Captures:
         *,
         is_certain: bool = True,
     ) -> Any:
-        """Evaluates and records. A repeated read gives the first one's object, if it makes one."""
+        """Evaluates a read and records it. Repeating it gives the object that it first gave."""
         if (reads := self.reads.get(id(owner))) is None:
             return reader(expression)(owner, key)
         name = (expression, _identity(key))
@@ -126,7 +131,7 @@ class Captures:
             self.entries(named, is_certain=True)
 
     def cell(self, function: FunctionType, name: str, *, is_certain: bool = True) -> Any:
-        """A free variable, or `MISSING` if the enclosing function has not assigned it."""
+        """Reads a free variable, giving `MISSING` if the enclosing function has not assigned it."""
         index = function.__code__.co_freevars.index(name)
         cell = self.read(function, "{owner}.__closure__[{key}]", index, Check.NOTHING)
         try:
@@ -136,7 +141,7 @@ class Captures:
             return MISSING
 
     def global_(self, function: FunctionType, name: str, *, is_certain: bool = True) -> Any:
-        """A global or else a builtin, or `MISSING`."""
+        """Reads a global or else a builtin, giving `MISSING` if there is neither."""
         for scope in ("{owner}.__globals__", "{owner}.__builtins__"):
             names = self.read(function, scope, check=Check.NOTHING)
             if name in names:
@@ -156,7 +161,7 @@ class Captures:
             self.keys.add(id(key))
 
     def _add(self, value: Any, is_certain: bool) -> None:
-        """Also records the parts that the frontend sees without a read of their own."""
+        """Adds an object to the graph, with the parts that the frontend sees without a read."""
         if is_atom(value) or id(value) in self.reads:
             return
         self.reads[id(value)] = {}

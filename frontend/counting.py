@@ -19,26 +19,26 @@ from pypto_mlir.dialects.limits import (
     MAX_STATEMENTS,
 )
 from pypto_mlir.errors import CompileError, Position
-from pypto_mlir.frontend import foresight, kinds, sizes
+from pypto_mlir.frontend import partial_eval, sizes, static_types
 from pypto_mlir.frontend.calls import VectorFunction, may_run_on_host
-from pypto_mlir.frontend.foresight import RUN_TIME, UNKNOWN, is_run_time
 from pypto_mlir.frontend.operation import OPERATIONS
+from pypto_mlir.frontend.partial_eval import RUN_TIME, UNKNOWN, is_run_time
 from pypto_mlir.frontend.source import Source
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _ABSENT: Any = object()
 
 
-class _Unsure(Exception):
-    """It is not known whether the rest of the function is compiled."""
+class _UnknownReachability(Exception):
+    """The count cannot tell whether the rest of the function is compiled."""
 
 
-class _GivenUp(Exception):
-    """The frontend will refuse the kernel for another reason, or counting takes too long."""
+class _BailOut(Exception):
+    """The count stops: it takes too long, or the frontend will refuse the kernel anyway."""
 
 
 class _Function:
-    """What is worked out once for all calls of a function."""
+    """The facts about a function that all its calls share."""
 
     def __init__(self, source: Source, key_names: Mapping[str, Any]) -> None:
         self.source, self.scopes = source, (key_names, *source.scopes)
@@ -49,14 +49,14 @@ class _Function:
         try:
             return self.source.node.body
         except CompileError:
-            raise _GivenUp from None
+            raise _BailOut from None
 
     @cached_property
     def may_run_on_host(self) -> bool:
         try:
             return may_run_on_host(self.source)
         except CompileError:
-            raise _GivenUp from None
+            raise _BailOut from None
 
     def effects(self, node: ast.AST) -> tuple[set[str], bool]:
         """The names that a statement assigns, and whether it holds a jump."""
@@ -75,7 +75,7 @@ class _Function:
         parameters = self.source.signature.parameters
         given = dict(zip(parameters, arguments, strict=False)) | keywords
         return {
-            name: given[name] if name in given else foresight.captured(parameter.default)
+            name: given[name] if name in given else partial_eval.captured(parameter.default)
             for name, parameter in parameters.items()
         }
 
@@ -87,8 +87,8 @@ class _Totals:
         self.steps = sizes.Steps()
         self.all_steps = 0
         self.functions: dict[FunctionType, _Function] = {}
-        self.versions: dict[_Function, tuple[list[bool], set[kinds.Kind]]] = {}
-        """Of each vector function: which arguments were constant, and their values so far."""
+        self.versions: dict[_Function, tuple[list[bool], set[static_types.StaticType]]] = {}
+        """The specialisations of each vector function: which arguments are constant, and how."""
 
     def function(self, function: FunctionType, source: Source | None = None) -> _Function:
         if function not in self.functions:
@@ -97,16 +97,19 @@ class _Totals:
 
     def is_new_version(self, function: _Function, values: Sequence[Any]) -> bool:
         """Whether no earlier call of a vector function can share this one's code."""
-        places = list(map(foresight.is_atom, values))
-        first_places, seen = self.versions.setdefault(function, (places, set()))
-        constants = kinds.kind_of(tuple(filter(foresight.is_atom, values)))
-        is_new = places == first_places and constants not in seen
+        constant_flags = list(map(partial_eval.is_atom, values))
+        first_flags, seen = self.versions.setdefault(function, (constant_flags, set()))
+        constants = static_types.type_of(tuple(filter(partial_eval.is_atom, values)))
+        is_new = constant_flags == first_flags and constants not in seen
         seen.add(constants)
         return is_new
 
 
 class _Call:
-    """One call of a function. A method for a statement tells whether the next one is reached."""
+    """The abstract interpreter for one call of a function.
+
+    A method for a statement tells whether the next one is reached.
+    """
 
     def __init__(
         self,
@@ -127,13 +130,13 @@ class _Call:
 
     def run(self) -> Any:
         if self.function in self.callers or len(self.callers) > MAX_CALL_DEPTH:
-            raise _GivenUp
+            raise _BailOut
         try:
             if self.block(self.function.body):
                 self.results.append(None)
-        except _Unsure:
+        except _UnknownReachability:
             return UNKNOWN
-        return reduce(foresight.meet, self.results or [UNKNOWN])
+        return reduce(partial_eval.meet, self.results or [UNKNOWN])
 
     # Statements
 
@@ -149,7 +152,7 @@ class _Call:
     def skip(self, node: ast.stmt) -> bool:
         names, jumps = self.function.effects(node)
         if jumps:
-            raise _Unsure
+            raise _UnknownReachability
         self.values.update(dict.fromkeys(names, UNKNOWN))
         return True
 
@@ -158,14 +161,16 @@ class _Call:
             self.values[target.id] = value
         elif isinstance(target, ast.Tuple | ast.List):
             for index, element in enumerate(target.elts):
-                is_known = foresight.is_sequence(value)
-                self.store(element, foresight.item(value, index) if is_known else UNKNOWN)
+                is_known = partial_eval.is_sequence(value)
+                self.store(element, partial_eval.item(value, index) if is_known else UNKNOWN)
         else:
             self.value(target)
 
     def assignment(self, node: ast.Assign | ast.AnnAssign | ast.AugAssign) -> bool:
         if isinstance(node, ast.AugAssign):
-            value = foresight.arithmetic(node.op, self.value(node.target), self.value(node.value))
+            value = partial_eval.arithmetic(
+                node.op, self.value(node.target), self.value(node.value)
+            )
             if isinstance(node.target, ast.Name):
                 self.store(node.target, value)
         elif isinstance(node, ast.Assign):
@@ -187,7 +192,7 @@ class _Call:
         return False
 
     def branch(self, node: ast.If) -> bool:
-        holds = foresight.truth(self.value(node.test))
+        holds = partial_eval.truth(self.value(node.test))
         if holds is UNKNOWN:
             return self.skip(node)
         if holds is not RUN_TIME:
@@ -198,9 +203,11 @@ class _Call:
             self.values.update(zip(names, before, strict=True))
             if self.block(arm):
                 outcomes.append([self.values[name] for name in names])
-        for name, *values in zip(names, *outcomes, strict=True) if outcomes else ():
-            self.values[name] = reduce(foresight.meet, values)
-        return bool(outcomes)
+        if not outcomes:
+            return False
+        for name, *values in zip(names, *outcomes, strict=True):
+            self.values[name] = reduce(partial_eval.meet, values)
+        return True
 
     def loop(self, node: ast.For | ast.While) -> bool:
         top = dict.fromkeys(self.function.effects(node)[0], UNKNOWN)
@@ -216,9 +223,9 @@ class _Call:
             holds = RUN_TIME
         else:
             self.values.update(top)
-            holds = foresight.truth(self.value(node.test))
+            holds = partial_eval.truth(self.value(node.test))
         if holds is UNKNOWN:  # It may never end.
-            raise _Unsure
+            raise _UnknownReachability
         outer, self.breaks = self.breaks, holds is not True
         if holds is not False:
             self.block(node.body)
@@ -227,7 +234,7 @@ class _Call:
         return ends
 
     def section(self, node: ast.With) -> bool:
-        """Common code is counted once, though each kind of core compiles it with its own values."""
+        """Counts a section once, as common code is, though each kind of core compiles that anew."""
         self.block(node.body)
         return self.skip(node)
 
@@ -242,29 +249,37 @@ class _Call:
             return value
         for scope in self.function.scopes:
             if node.id in scope:
-                return foresight.captured(scope[node.id])
+                return partial_eval.captured(scope[node.id])
         return UNKNOWN
 
     def choose(self, holds: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         if holds is RUN_TIME:
-            return foresight.meet(then(), otherwise())
-        return UNKNOWN if holds is UNKNOWN else then() if holds else otherwise()
+            return partial_eval.meet(then(), otherwise())
+        if holds is UNKNOWN:
+            return UNKNOWN
+        return then() if holds else otherwise()
 
     def conditional(self, node: ast.IfExp) -> Any:
-        holds = foresight.truth(self.value(node.test))
+        holds = partial_eval.truth(self.value(node.test))
         return self.choose(holds, lambda: self.value(node.body), lambda: self.value(node.orelse))
 
     def boolean(self, node: ast.BoolOp) -> Any:
-        result, decisive = foresight.truth(self.value(node.values[0])), isinstance(node.op, ast.Or)
+        result, is_or = partial_eval.truth(self.value(node.values[0])), isinstance(node.op, ast.Or)
         for operand in node.values[1:]:
-            arms = (lambda: decisive, lambda operand=operand: foresight.truth(self.value(operand)))
-            result = self.choose(result, *(arms if decisive else reversed(arms)))
+
+            def rest(operand: ast.expr = operand) -> Any:
+                return partial_eval.truth(self.value(operand))
+
+            if is_or:
+                result = self.choose(result, lambda: True, rest)
+            else:
+                result = self.choose(result, rest, lambda: False)
         return result
 
     def comparison(self, node: ast.Compare) -> Any:
         def chain(lhs: Any, position: int) -> Any:
             rhs = self.value(node.comparators[position])
-            holds = foresight.relation(node.ops[position], lhs, rhs)
+            holds = partial_eval.relation(node.ops[position], lhs, rhs)
             if position + 1 == len(node.ops):
                 return holds
             return self.choose(holds, lambda: chain(rhs, position + 1), lambda: False)
@@ -274,7 +289,7 @@ class _Call:
     def unary(self, node: ast.UnaryOp) -> Any:
         value = self.value(node.operand)
         is_not = isinstance(node.op, ast.Not)
-        return foresight.negation(value) if is_not else foresight.arithmetic(node.op, value)
+        return partial_eval.negation(value) if is_not else partial_eval.arithmetic(node.op, value)
 
     def comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> Any:
         totals, length = self.totals, 0
@@ -288,16 +303,16 @@ class _Call:
                 return
             generator = node.generators[level]
             values = self.value(generator.iter)
-            values = values[: MAX_SEQUENCE_LENGTH + 1] if foresight.is_sequence(values) else ()
+            values = values[: MAX_SEQUENCE_LENGTH + 1] if partial_eval.is_sequence(values) else ()
             if len(values) > MAX_SEQUENCE_LENGTH:
                 raise sizes.too_long(self.position(node))
             totals.steps.take(len(values), lambda: self.position(node))
             totals.all_steps += len(values)
             if totals.all_steps > 2 * MAX_COMPREHENSION_STEPS:
-                raise _GivenUp
+                raise _BailOut
             for value in values:
-                self.store(generator.target, foresight.captured(value))
-                if all(foresight.truth(self.value(test)) is True for test in generator.ifs):
+                self.store(generator.target, partial_eval.captured(value))
+                if all(partial_eval.truth(self.value(test)) is True for test in generator.ifs):
                     expand(level + 1)
 
         names = self.function.effects(node)[0]
@@ -314,7 +329,7 @@ class _Call:
         if is_vector_function:
             function = self.totals.function(callee.definition.function, callee.definition.source)
         elif type(callee) is not FunctionType or callee in OPERATIONS:
-            return foresight.result(callee, arguments, keywords)
+            return partial_eval.result(callee, arguments, keywords)
         else:
             function = self.totals.function(callee)
             is_inlined = any(map(is_run_time, (*arguments, *keywords.values())))
@@ -346,11 +361,11 @@ _EXPRESSIONS: dict[type[ast.AST], Callable[[_Call, Any], Any]] = {
     ast.BoolOp: _Call.boolean,
     ast.Compare: _Call.comparison,
     ast.UnaryOp: _Call.unary,
-    ast.BinOp: lambda call, node: foresight.arithmetic(
+    ast.BinOp: lambda call, node: partial_eval.arithmetic(
         node.op, call.value(node.left), call.value(node.right)
     ),
-    ast.Attribute: lambda call, node: foresight.attribute(call.value(node.value), node.attr),
-    ast.Subscript: lambda call, node: foresight.item(
+    ast.Attribute: lambda call, node: partial_eval.attribute(call.value(node.value), node.attr),
+    ast.Subscript: lambda call, node: partial_eval.item(
         call.value(node.value), call.value(node.slice)
     ),
 }
@@ -359,8 +374,8 @@ _EXPRESSIONS: dict[type[ast.AST], Callable[[_Call, Any], Any]] = {
 def count_statements(
     kernel: Source, parameters: dict[str, Any], key_names: Mapping[str, Any]
 ) -> int:
-    """How many statements the kernel has at least. Raises if it is surely over a limit."""
+    """A lower bound on the kernel's statements. Raises if it is surely over a limit."""
     totals = _Totals(key_names)
-    with suppress(_GivenUp, RecursionError):
+    with suppress(_BailOut, RecursionError):
         _Call(totals, totals.function(kernel.function, kernel), parameters).run()
     return totals.statements

@@ -41,7 +41,10 @@ def _as_written(source: Source) -> dict[str, Any]:
 
 
 class Declarations:
-    """One that cannot be evaluated yet, since it names a class below it, is tried again later."""
+    """The annotations of a function's parameters, evaluated as early as they can be.
+
+    One that cannot be evaluated yet, since it names a class below it, is tried again later.
+    """
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -57,7 +60,7 @@ class Declarations:
 
     def __getitem__(self, name: str) -> Any:
         value = self._values.get(name)
-        for _ in ("postponed", "quoted"):
+        for _ in range(2):  # An annotation may be both postponed and quoted.
             if isinstance(value, str):
                 value = self._evaluate(value, self._names_in_text.setdefault(name, set()))
         if name in self._values and not isinstance(value, str):
@@ -70,13 +73,19 @@ class Declarations:
         postponed = set(in_text)
         if sys.version_info >= (3, 14):
             postponed.update(node.id for node in ast.walk(parameter) if isinstance(node, ast.Name))
+        if not postponed:
+            return
         lost, is_innermost = set[str](), True
-        for outer in source.outer_statements if postponed else ():
+        for outer in source.outer_statements:
             if isinstance(outer, ast.FunctionDef):
                 lost |= (in_text & _assigned(outer)) - source.enclosing.keys()
                 is_innermost = False
-            elif isinstance(outer, ast.For | ast.While) and is_innermost:
-                lost |= postponed & _assigned(outer) if source.was_decorated_late else set()
+            elif (
+                isinstance(outer, ast.For | ast.While)
+                and is_innermost
+                and source.was_decorated_late
+            ):
+                lost |= postponed & _assigned(outer)
         if lost:
             raise NotSupported(
                 f"the postponed annotation of '{parameter.arg}' needs the value that "
@@ -84,7 +93,7 @@ class Declarations:
             )
 
     def _evaluate(self, text: str, names: set[str]) -> Any:
-        """Adds the names that the text uses to `names`."""
+        """Evaluates an annotation's text, and adds the names that it uses to `names`."""
         code = compile(text.strip(), "<annotation>", "eval", dont_inherit=True)
         names.update(name for part in nested_code(code) for name in part.co_names)
         for scope in self._source.scopes:

@@ -25,36 +25,43 @@ StateT = TypeVar("StateT")
 
 
 class Marker(Operation):
-    """Holds a place where ops may be inserted later. None is left in the finished IR."""
+    """A placeholder op, before which others may be inserted later. None is left in finished IR."""
 
     name = "pypto.marker"
 
 
 @dataclass
-class Attempt:
-    """One pass over a kernel. What a loop carries is known only at its end, so a pass that
-    assumed too little at the top records what it learnt and is repeated."""
+class Iteration:
+    """One translation of a kernel, as a step of a fixed-point iteration.
+
+    The types that a loop carries are known only at its end. So a translation that assumed too
+    narrow a type at the top records the widened one in `facts`, and is repeated.
+    """
 
     module: ModuleOp
-    lessons: dict[Any, Any]
+    facts: dict[Any, Any]
+    """What the iterations so far have inferred: chiefly widened loop-carried types."""
     key_names: dict[str, Any]
     is_pipelined: bool = False
-    learnt: bool = False
+    has_new_facts: bool = False
     unresolved: CompileError | None = None
     """The first read of a variable whose type was not yet known."""
     statements: int = 0
     cores: list[Core] = field(default_factory=list)
     left_from_section: bool = False
-    """A section never runs to its end, so the walk missed code that the other core reaches."""
+    """Whether some section always jumps out, so that the walk missed code after it.
+
+    The other kind of core does reach that code.
+    """
     left_out: dict[Any, Core] = field(default_factory=dict)
-    """Statements of common code that need the other core's names, and the core that skips each."""
+    """The statements of common code that need the other core's names, and which core skips each."""
     warnings: dict[tuple[str, Position], KernelWarning] = field(default_factory=dict)
     structs: dict[str, pl.StructType] = field(default_factory=dict)
     vector_functions: dict[Any, pl.VectorFunctionOp] = field(default_factory=dict)
     _shared: dict[type, Any] = field(default_factory=dict)
 
     def shared(self, cls: type[StateT]) -> StateT:
-        """The one instance of `cls` for all functions, in which a topic keeps what it has seen."""
+        """The instance of `cls` that all functions share, in which a topic keeps its state."""
         if cls not in self._shared:
             self._shared[cls] = cls()
         return self._shared[cls]
@@ -72,11 +79,11 @@ def emitter() -> "Emitter":
 
 
 class Emitter(Builder):
-    """Fills one kernel section or one vector function."""
+    """The IR builder for one kernel section or one vector function."""
 
-    def __init__(self, attempt: Attempt, body: Block, core: Core, position: Position) -> None:
+    def __init__(self, iteration: Iteration, body: Block, core: Core, position: Position) -> None:
         super().__init__(InsertPoint.at_end(body))
-        self.attempt = attempt
+        self.attempt = iteration
         self.core = core
         self.position = position
         self.in_vector_function = isinstance(body.parent_op(), pl.VectorFunctionOp)
@@ -87,7 +94,7 @@ class Emitter(Builder):
         self._markers: list[Marker] = []
         self._locals: dict[type, Any] = {}
         self.deferred: list[Callable[[], None]] = []
-        """Work that needs the whole function. It runs at the end, while the markers still stand."""
+        """Callbacks that need the whole function. They run at its end, before the markers go."""
         self.prologue = self.mark()
 
     @contextmanager
@@ -103,7 +110,7 @@ class Emitter(Builder):
             marker.detach()
 
     def local(self, cls: type[StateT]) -> StateT:
-        """This function's one instance of `cls`, in which a topic keeps what it has seen."""
+        """This function's own instance of `cls`, in which a topic keeps its state."""
         if cls not in self._locals:
             self._locals[cls] = cls()
         return self._locals[cls]
@@ -114,7 +121,7 @@ class Emitter(Builder):
         return marker
 
     def sees(self, marker: Marker) -> bool:
-        """Whether values that exist at an earlier marker can be used here."""
+        """Whether an earlier marker dominates this point, so that its values can be used here."""
         block = self.point.block
         while block is not None and block is not marker.parent:
             block = block.parent_block()
@@ -129,13 +136,13 @@ class Emitter(Builder):
             try:
                 op.verify_()
             except VerifyException as error:
-                if not isinstance(error, WrongCore) or self.in_section:
-                    raise as_compile_error(error, op) from None
-                return self._skip(op)
+                if isinstance(error, WrongCore) and not self.in_section:
+                    return self._skip(op)
+                raise as_compile_error(error, op) from None
         return op
 
     def _skip(self, op: Any) -> Any:
-        """Outside sections, an op runs only on the cores that can execute it."""
+        """Removes an op of common code that this core cannot execute. Its result becomes zero."""
         op.detach()
         op.drop_all_references()
         return self.op(pl.ZeroOp, to=op.results[0].type) if op.results else op

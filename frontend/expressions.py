@@ -1,4 +1,4 @@
-"""Python expressions, except calls, and assignment targets."""
+"""The compilation of Python expressions, except calls, and of assignment targets."""
 
 import ast
 import operator
@@ -190,16 +190,18 @@ def _unary(node: ast.UnaryOp, frame: Frame) -> Any:
     return scalars.unary(_UNARY[type(node.op)], operand)
 
 
-def _short_circuit(frame: Frame, conditions: Sequence[Callable[[], Any]], decisive: bool) -> Any:
-    """`or` if the decisive truth is True, `and` if it is False. The result is a BOOL."""
+def _short_circuit(frame: Frame, conditions: Sequence[Callable[[], Any]], is_or: bool) -> Any:
+    """Compiles a short-circuiting `or` or `and` of the conditions. The result is a BOOL."""
     result = scalars.truth(conditions[0]())
     for condition in conditions[1:]:
 
         def rest(condition: Callable[[], Any] = condition) -> Any:
             return scalars.truth(condition())
 
-        arms = (lambda: decisive, rest)
-        result = frame.choose(result, *(arms if decisive else reversed(arms)))
+        if is_or:
+            result = frame.choose(result, lambda: True, rest)
+        else:
+            result = frame.choose(result, rest, lambda: False)
     return result
 
 
@@ -285,7 +287,7 @@ def assign(target: ast.expr, value: Any, frame: Frame, same_as: Variable | None 
 
 @handlers.on(ast.ListComp, ast.GeneratorExp)
 def _comprehension(node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> tuple[Any, ...]:
-    """Unrolled, so it can range only over constants."""
+    """Unrolls a comprehension, which can therefore range only over constants."""
     items: list[Any] = []
     steps = frame.emitter.attempt.shared(sizes.Steps)
 
@@ -297,7 +299,8 @@ def _comprehension(node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> tuple
     def expand(generators: list[ast.comprehension]) -> None:
         if not generators:
             items.append(frame.evaluate(node.elt))
-            return sizes.check_length(len(items))
+            sizes.check_length(len(items))
+            return
         first = generators[0]
         iterable = constant(frame.evaluate(first.iter))
         recorder().host.may_read([iterable])

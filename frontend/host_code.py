@@ -1,4 +1,4 @@
-"""What host code (a method, a lambda, a library function) may read while a kernel is translated.
+"""A may-read analysis of host code: the methods, lambdas and library functions that a kernel calls.
 
 It runs unobserved, so this is found from its bytecode: the globals that it names, and those
 attributes of all that it can reach.
@@ -35,10 +35,10 @@ METADATA = {
     *("shape", "ndim", "dim", "size", "numel", "nelement", "stride", "strides", "is_contiguous"),
     *("dtype", "itemsize", "element_size", "nbytes", "is_floating_point", "is_tensor", "device"),
 }
-"""What an array tells without reading its elements, which a launch may well change."""
+"""The attributes of an array that do not depend on its elements, which a launch may change."""
 
 _REFLECTION = {"__dict__", "getattr", "vars", "asdict", "astuple", "replace", "copy", "deepcopy"}
-"""Code that has one of these names may read attributes that it does not name."""
+"""The names by which code may read attributes that it does not name."""
 
 _LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
 _CONSTRUCTION = {"__new__", "__init__", "__post_init__"}
@@ -68,22 +68,25 @@ def _uses(code: CodeType) -> Iterator[tuple[str, Any, bool]]:
 
 
 class HostCode:
-    """Adds the reads that host code may make to `captures`, as uncertain ones."""
+    """The analysis, which adds what host code may read to `captures`, as uncertain reads."""
 
     def __init__(self, captures: Captures) -> None:
         self._captures = captures
         self._reached: dict[int, Any] = {}
         self._holders: list[tuple[Any, set[tuple[str, bool]]]] = []
-        """What host code can reach and has attributes, with those that have been looked for."""
+        """The reachable objects that have attributes, each with those looked up so far."""
         self._names = set[str]()
         """The attributes that host code may read."""
-        self._measured = set[str]()
-        """Those that it reads to ask for their length or metadata."""
+        self._metadata_names = set[str]()
+        """The attributes that host code reads only for their length or metadata."""
         self._optional = set[str]()
-        """Those whose absence it may notice."""
+        """The attributes whose absence host code may notice."""
 
     def may_read(self, values: Iterable[Any], *, wholly: bool = False) -> None:
-        """Records all that code which is given `values` may read; `wholly`, if that is unknown."""
+        """Records all that code which is given `values` may read.
+
+        `wholly` is for code that cannot be analysed, and so may read every field.
+        """
         pending = [(value, wholly) for value in _host_objects(values)]
         while pending:
             while pending:
@@ -118,29 +121,32 @@ class HostCode:
         check = Check.EQUALITY if by_value else Check.IDENTITY
         return self._captures.read(owner, expression, key, check, is_certain=False)
 
-    def _form(self, array: Any) -> None:
+    def _read_metadata(self, array: Any) -> None:
         strides = "strides" if isinstance(array, np.ndarray) else "stride(), {owner}.device"
         with suppress(RuntimeError):  # A sparse or nested tensor lacks some of it.
             self._guess(array, "({owner}.dtype, {owner}.shape)", by_value=True)
             self._guess(array, "({owner}." + strides + ")", by_value=True)
 
-    def _unless_measured(self, value: Any, is_measured: bool) -> Any:
-        """A value that host code may read, or None if it needs only the form of an array."""
-        if is_measured and is_array(value):
-            return self._form(value)
+    def _unless_only_metadata(self, value: Any, only_metadata: bool) -> Any:
+        """Gives a value to follow further, or None for an array of which only metadata is read."""
+        if only_metadata and is_array(value):
+            self._read_metadata(value)
+            return None
         return value
 
     def _parts(self, value: Any) -> Iterator[Any]:
         kind = type(value)
         if is_array(value):
             if id(value) in self._captures.reads:
-                self._form(value)
+                self._read_metadata(value)
                 self._guess(value, "{key}({owner})", _contents, by_value=True)
         elif value is os.environ or value is os.getenv:
             self._captures.add_root(os.environ)
             self._guess(os.environ, "{owner}._data.copy()", by_value=True)
         elif is_method(value):
-            yield self._unless_measured(value.__self__, getattr(value, "__name__", "") in METADATA)
+            yield self._unless_only_metadata(
+                value.__self__, getattr(value, "__name__", "") in METADATA
+            )
             yield getattr(value, "__func__", None)
         elif kind in _PARTS:
             yield from (self._guess(value, *attribute_read(name)) for name in _PARTS[kind])
@@ -188,15 +194,15 @@ class HostCode:
             yield from self._loaded_by(function, code)
 
     def _loaded_by(self, function: FunctionType, code: CodeType) -> Iterator[Any]:
-        for operation, name, is_measured in _uses(code):
+        for operation, name, only_metadata in _uses(code):
             if operation in ("LOAD_GLOBAL", "LOAD_NAME"):
                 value = self._captures.global_(function, name, is_certain=False)
-                yield self._unless_measured(value, is_measured)
+                yield self._unless_only_metadata(value, only_metadata)
             elif operation.endswith("DEREF") and name in function.__code__.co_freevars:
                 value = self._captures.cell(function, name, is_certain=False)
-                yield self._unless_measured(value, is_measured)
+                yield self._unless_only_metadata(value, only_metadata)
             elif operation in _LOADS:
-                (self._measured if is_measured else self._names).add(name)
+                (self._metadata_names if only_metadata else self._names).add(name)
             elif operation == "IMPORT_NAME":
                 self._captures.add_root(module := sys.modules.get(name))
                 yield module
@@ -210,16 +216,16 @@ class HostCode:
                 names = names | _fields(holder)
             if not isinstance(holder, type):
                 names = names - _CONSTRUCTION
-            uses = {(name, name not in names) for name in names | self._measured}
-            for name, is_measured in sorted(uses - seen):
-                seen.add((name, is_measured))
+            uses = {(name, name not in names) for name in names | self._metadata_names}
+            for name, only_metadata in sorted(uses - seen):
+                seen.add((name, only_metadata))
                 with suppress(Exception):
                     values = self._static_attribute(holder, name)
-                    found += (self._unless_measured(value, is_measured) for value in values)
+                    found += (self._unless_only_metadata(value, only_metadata) for value in values)
         return found
 
     def _static_attribute(self, holder: Any, name: str) -> Iterator[Any]:
-        """Runs no code of the user's: of a property it gives the function, and not the value."""
+        """Looks up an attribute without running the user's code: a property gives its function."""
         static = inspect.getattr_static(holder, name, MISSING)
         if static is MISSING:
             if name in self._optional:

@@ -1,4 +1,4 @@
-"""From a kernel's source to a module."""
+"""The frontend's driver, which translates a kernel's source to a module."""
 
 import ast
 from collections.abc import Mapping, Sequence
@@ -27,11 +27,11 @@ from pypto_mlir.errors import (
 from pypto_mlir.frontend import annotations, calls, expressions, statements
 from pypto_mlir.frontend.counting import count_statements
 from pypto_mlir.frontend.declarations import Declarations
-from pypto_mlir.frontend.emission import Attempt, Emitter
-from pypto_mlir.frontend.parameters import Parameter, checked_annotation, learn_readings
+from pypto_mlir.frontend.emission import Emitter, Iteration
+from pypto_mlir.frontend.parameters import Parameter, checked_annotation, infer_byte_counts
 from pypto_mlir.frontend.pl import mutex
 from pypto_mlir.frontend.recording import Recorder, recording
-from pypto_mlir.frontend.rehearsal import Rehearsal
+from pypto_mlir.frontend.rehearsal import DryRun
 from pypto_mlir.frontend.source import Definition, Source
 from pypto_mlir.frontend.vf import namespace
 from pypto_mlir.frontend.walker import HANDLERS, IMPLICIT_NAMES, Frame
@@ -39,7 +39,7 @@ from pypto_mlir.frontend.walker import HANDLERS, IMPLICIT_NAMES, Frame
 HANDLERS.include(calls.handlers, expressions.handlers, statements.handlers)
 IMPLICIT_NAMES.update(vf=namespace, Vf=namespace)
 
-_MAX_ATTEMPTS = 200
+_MAX_ITERATIONS = 200
 
 Shapes = Mapping[str, Sequence[int | None]]
 
@@ -80,7 +80,7 @@ class KernelSource:
         return self._declared[1]
 
     def is_kernel(self) -> bool:
-        """False for a function, such as a test, that has no parameter of a kernel's kind."""
+        """Whether some parameter is annotated as a kernel's are, unlike those of a test."""
         for name in self.source.signature.parameters:
             try:
                 if isinstance(
@@ -105,7 +105,7 @@ class KernelSource:
 
     @property
     def static_positions(self) -> list[int]:
-        """Those of the latest `parameters` whose argument's shape selects a variant."""
+        """The indices in the latest `parameters` whose argument's shape selects a variant."""
         return self._parameters[2]
 
     def _checked_parameters(self) -> list[Parameter]:
@@ -150,25 +150,28 @@ class KernelSource:
         keys: Mapping[str, Any] | None = None,
         reads: Recorder | None = None,
     ) -> Translation:
-        """`shapes` has the shape of each argument with STATIC extents, and `keys` the key names.
+        """Translates the kernel, repeatedly until the types that its loops carry are stable.
+
+        `shapes` has the shape of each argument with STATIC extents, and `keys` the key names.
 
         `reads` is filled with the Python values that the result depends on.
         """
-        lessons: dict[Any, Any] = {}
+        facts: dict[Any, Any] = {}
         first_core = Core.VECTOR
         with deep_recursion(), recording(reads or Recorder()):
             self.source.record()
-            for _ in range(_MAX_ATTEMPTS):
-                attempt = Attempt(ModuleOp([]), lessons, dict(keys or {}), self.is_pipelined)
-                run = partial(self._attempt, shapes=shapes or {}, first_core=first_core)
-                attempt.shared(Rehearsal).translate = run
+            for _ in range(_MAX_ITERATIONS):
+                iteration = Iteration(ModuleOp([]), facts, dict(keys or {}), self.is_pipelined)
+                run = partial(self._translate_once, shapes=shapes or {}, first_core=first_core)
+                iteration.shared(DryRun).translate = run
                 try:
-                    kernel = run(attempt)
+                    kernel = run(iteration)
                 except statements.OtherCoreFirst:
-                    first_core = attempt.cores[0]
+                    first_core = iteration.cores[0]
                     continue
                 except CompileError as error:
-                    if attempt.learnt:  # It may follow from a type that was assumed too narrow.
+                    # The error may follow from a type that was assumed too narrow.
+                    if iteration.has_new_facts:
                         continue
                     error.position = error.position or self.position
                     raise error.with_traceback(None) from None
@@ -180,51 +183,55 @@ class KernelSource:
                     raise NotSupported(
                         "an expression is nested too deeply", self.position
                     ) from None
-                if not attempt.learnt:
-                    if attempt.unresolved:
-                        raise attempt.unresolved
-                    return Translation(attempt.module, kernel, list(attempt.warnings.values()))
+                if not iteration.has_new_facts:
+                    if iteration.unresolved:
+                        raise iteration.unresolved
+                    return Translation(iteration.module, kernel, list(iteration.warnings.values()))
         raise NotSupported("the types that this kernel's loops carry do not settle", self.position)
 
-    def _attempt(self, attempt: Attempt, shapes: Shapes, first_core: Core) -> pl.KernelOp:
-        kernel = self._declare(attempt, shapes)
-        if not attempt.lessons and attempt.shared(Rehearsal).calls is None:
+    def _translate_once(
+        self, iteration: Iteration, shapes: Shapes, first_core: Core
+    ) -> pl.KernelOp:
+        kernel = self._declare(iteration, shapes)
+        if not iteration.facts and iteration.shared(DryRun).calls is None:
             arguments = zip(self.parameters, kernel.body.block.args, strict=True)
             values = {parameter.name: parameter.value(value) for parameter, value in arguments}
-            count_statements(self.source, values, attempt.key_names)
-        self._compile_for(first_core, kernel, attempt)
-        if attempt.left_from_section and len(attempt.cores) == 1:
+            count_statements(self.source, values, iteration.key_names)
+        self._compile_for(first_core, kernel, iteration)
+        if iteration.left_from_section and len(iteration.cores) == 1:
             # This walk only looks for sections. If it finds one, the real one meets its errors.
-            trial = Attempt(ModuleOp([]), attempt.lessons, attempt.key_names, cores=attempt.cores)
+            trial = Iteration(
+                ModuleOp([]), iteration.facts, iteration.key_names, cores=iteration.cores
+            )
             other = Core.CUBE if first_core is Core.VECTOR else Core.VECTOR
             with suppress(CompileError):
                 self._compile_for(other, self._declare(trial, shapes), trial)
-            attempt.learnt |= trial.learnt
-        for core in attempt.cores[1:]:
-            self._compile_for(core, kernel, attempt)
+            iteration.has_new_facts |= trial.has_new_facts
+        for core in iteration.cores[1:]:
+            self._compile_for(core, kernel, iteration)
         mutex.assign_ids(kernel)
-        learn_readings(attempt)
+        infer_byte_counts(iteration)
         kernel.verify_()
         return kernel
 
-    def _declare(self, attempt: Attempt, shapes: Shapes) -> pl.KernelOp:
-        types = [p.ir_type(shapes.get(p.name), attempt) for p in self.parameters]
+    def _declare(self, iteration: Iteration, shapes: Shapes) -> pl.KernelOp:
+        types = [p.ir_type(shapes.get(p.name), iteration) for p in self.parameters]
         kernel = pl.KernelOp.declare(self.source.name, types, self.arch)
         kernel.auto_mutex = UnitAttr() if self.auto_mutex else None
         kernel.location = location_of(self.position)
-        attempt.module.body.block.add_op(kernel)
+        iteration.module.body.block.add_op(kernel)
         kernel.verify_()
         for parameter, argument in zip(self.parameters, kernel.body.block.args, strict=True):
             suggest_name(argument, parameter.name)
             argument.location = location_of(parameter.position)
         return kernel
 
-    def _compile_for(self, core: Core, kernel: pl.KernelOp, attempt: Attempt) -> None:
+    def _compile_for(self, core: Core, kernel: pl.KernelOp, iteration: Iteration) -> None:
         """Compiles the whole body as one kind of core runs it, without the other's sections."""
         section = pl.SectionOp.on(core)
         section.location = kernel.location
         kernel.body.block.add_op(section)
-        emitter = Emitter(attempt, section.body.block, core, self.position)
+        emitter = Emitter(iteration, section.body.block, core, self.position)
         frame = Frame(self.source, emitter, core)
         with emitter.active():
             for parameter, argument in zip(self.parameters, kernel.body.block.args, strict=True):

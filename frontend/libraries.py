@@ -1,4 +1,4 @@
-"""Whose code a function or class is: the language's, a library's, or the user's."""
+"""Tests for who owns a function or class: the language, a library, or the user."""
 
 import inspect
 import sys
@@ -8,7 +8,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 _IMMUTABLE_TYPE = 1 << 8
-"""`Py_TPFLAGS_IMMUTABLETYPE`."""
+"""CPython's type flag `Py_TPFLAGS_IMMUTABLETYPE`."""
 
 
 @cache

@@ -38,7 +38,7 @@ class Domain(Enum):
     KERNEL = auto()
     VECTOR_FUNCTION = auto()
     ANYWHERE = auto()
-    """Also in host code, given constants."""
+    """Allowed in kernels and vector functions, and on constants also in host code."""
 
 
 class Target(typing.Protocol):
@@ -48,20 +48,20 @@ class Target(typing.Protocol):
     def names(self) -> tuple[str, ...]: ...
 
     def held_values(self) -> list[Any]:
-        """What earlier assignments may have left in the target name. This is no read of it."""
+        """The values that earlier assignments may have left in the target. This is no read."""
         ...
 
     @property
     def may_hold_a_value(self) -> bool:
-        """False only if no assignment of the target name can reach this point."""
+        """Whether an assignment of the target name may reach this point."""
         ...
 
     def follow(self, type_: Attribute, view: Callable[[Any], SSAValue]) -> SSAValue:
-        """`view` of whatever the target name holds at run time, or zero if it holds nothing."""
+        """Applies `view` to what the target name holds at run time, or gives zero if nothing."""
         ...
 
     def old_value(self, complaint: str) -> Any:
-        """What the target name holds now. If nothing, an error that starts with `complaint`."""
+        """The target name's value. If it has none, raises an error starting with `complaint`."""
 
 
 current_target = ContextVar[Target]("target")
@@ -239,7 +239,7 @@ def call_form(name: str, **aliases: str) -> Callable[[Callable[..., Any]], Calla
 
 
 class UnknownName(InvalidOperation, AttributeError):
-    """No such operation exists."""
+    """The error for an operation that does not exist."""
 
 
 def missing_name(prefix: str, name: str, known: Mapping[str, Any]) -> AttributeError:

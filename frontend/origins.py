@@ -1,4 +1,4 @@
-"""Which values are one and the same pointer or register, for state that goes with the value.
+"""Value numbering of pointers and registers, for state that goes with the value.
 
 SSA values cannot say: `t + n` written twice is one pointer but two ops, and so are two reads of a
 variable's cell.
@@ -17,10 +17,12 @@ from pypto_mlir.frontend.variables import Assignment, Reaching, Reads, assignmen
 
 
 class Origin(NamedTuple):
+    """The identity of a pointer or register, and where it is redefined."""
+
     key: Hashable
-    """Equal for values that count as the same."""
-    renewals: tuple[Reaching | Operation, ...] = ()
-    """The value is a new one whenever one of these assignments or ops runs."""
+    """The value number, which is equal for values that count as the same."""
+    redefinitions: tuple[Reaching | Operation, ...] = ()
+    """The assignments and ops that make the value a new one whenever they run."""
 
 
 class _Offsets(dict[SSAValue, Origin]):
@@ -33,7 +35,7 @@ def note_offset(pointer: Pointer, spelling: Hashable, variables: tuple[Reaching,
     assert isinstance(op, vf.OffsetOp)
     base, constant = origin_of(op.base), constant_int(op.offset)
     key = base.key, (spelling, variables) if constant is None else constant
-    emitter().local(_Offsets)[pointer.ssa] = Origin(key, (*base.renewals, *variables))
+    emitter().local(_Offsets)[pointer.ssa] = Origin(key, (*base.redefinitions, *variables))
 
 
 def origin_of(value: SSAValue) -> Origin:
@@ -47,12 +49,12 @@ def origin_of(value: SSAValue) -> Origin:
     return Origin(value, (value.owner,) if isinstance(value.owner, Operation) else ())
 
 
-def renewal_points(origin: Origin) -> list[Operation]:
+def redefinition_points(origin: Origin) -> list[Operation]:
     """The ops after which the value is a new one. Complete only once every loop is closed."""
     points: list[Operation] = []
-    for renewal in origin.renewals:
-        is_op = isinstance(renewal, Operation)
-        points += [renewal] if is_op else [found.marker for found in assignments(renewal)]
+    for redefinition in origin.redefinitions:
+        is_op = isinstance(redefinition, Operation)
+        points += [redefinition] if is_op else [found.marker for found in assignments(redefinition)]
     return points
 
 

@@ -18,7 +18,7 @@ from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.dialects.locations import position_in, position_of
 from pypto_mlir.errors import InvalidArgument, InvalidType, NotSupported, Position
 from pypto_mlir.frontend import annotations, values
-from pypto_mlir.frontend.emission import Attempt
+from pypto_mlir.frontend.emission import Iteration
 from pypto_mlir.passes.analysis.flow import origins
 
 _TILING_DTYPES = {"int": DataType.INT64, "float": DataType.FP32, "bool": DataType.BOOL}
@@ -48,18 +48,19 @@ class Parameter(NamedTuple):
         actual = actual or ()
         if Ellipsis in declared:
             declared[-1:] = [annotations.Extent.STATIC] * (len(actual) - len(declared) + 1)
-        static = dict(enumerate(actual))
-        return tuple(
-            {annotations.Extent.STATIC: static.get(axis), annotations.Extent.DYNAMIC: None}.get(
-                extent, extent
-            )
-            for axis, extent in enumerate(declared)
-        )
+        given = dict(enumerate(actual))
 
-    def ir_type(self, shape: Sequence[int | None] | None, attempt: Attempt) -> Attribute:
+        def resolved(axis: int, extent: Any) -> int | None:
+            if extent is annotations.Extent.STATIC:
+                return given.get(axis)
+            return None if extent is annotations.Extent.DYNAMIC else extent
+
+        return tuple(resolved(axis, extent) for axis, extent in enumerate(declared))
+
+    def ir_type(self, shape: Sequence[int | None] | None, iteration: Iteration) -> Attribute:
         annotation = self.annotation
         if isinstance(annotation, annotations.Tensor):
-            in_bytes = counts_bytes(attempt, self.position, annotation.dtype)
+            in_bytes = counts_bytes(iteration, self.position, annotation.dtype)
             if in_bytes and shape and shape[-1]:  # The launch gave a STATIC extent in elements.
                 shape = [*shape[:-1], shape[-1] // 2]
             extents = self.extents_for(shape)
@@ -78,29 +79,34 @@ class Parameter(NamedTuple):
         return values.Tensor(argument)
 
 
-def counts_bytes(attempt: Attempt, position: Position, dtype: DataType) -> bool:
-    """Whether the tensor that is declared or made at `position` takes the older 4-bit reading."""
-    return dtype.width < 8 and ("counts bytes", position) in attempt.lessons
+def counts_bytes(iteration: Iteration, position: Position, dtype: DataType) -> bool:
+    """Whether the last axis of the 4-bit tensor made at `position` counts bytes, as it once did."""
+    return dtype.width < 8 and ("counts bytes", position) in iteration.facts
 
 
-def learn_readings(attempt: Attempt) -> None:
-    """Notes each 4-bit tensor that reaches `pl.set_stride`, which may come after its other uses."""
+def infer_byte_counts(iteration: Iteration) -> None:
+    """Records each 4-bit tensor that reaches `pl.set_stride`, which may follow its other uses."""
     tensors = [
         op.tensor
-        for op in attempt.module.walk()
+        for op in iteration.module.walk()
         if isinstance(op, pl.SetStrideOp) and values.Tensor(op.tensor).dtype.width < 8
     ]
-    for tensor in origins(attempt.module, tensors, through_views=False) if tensors else ():
+    if not tensors:
+        return
+    for tensor in origins(iteration.module, tensors, through_views=False):
         if isinstance(tensor, BlockArgument):
             position = position_in(tensor.location)
+        elif isinstance(tensor.owner, pl.MakeTensorOp):
+            position = position_of(tensor.owner)
         else:
-            position = isinstance(tensor.owner, pl.MakeTensorOp) and position_of(tensor.owner)
-        if position and ("counts bytes", position) not in attempt.lessons:
-            attempt.lessons["counts bytes", position] = attempt.learnt = True
+            continue
+        if position and ("counts bytes", position) not in iteration.facts:
+            iteration.facts["counts bytes", position] = True
+            iteration.has_new_facts = True
 
 
 def checked_annotation(name: str, annotation: Any) -> Any:
-    """The annotation as `Parameter` holds it."""
+    """Checks a parameter's annotation, and gives it in the form that `Parameter` holds."""
     if isinstance(annotation, annotations.Tensor):
         annotation.check()
     elif isinstance(annotation, annotations.Ptr):

@@ -26,7 +26,7 @@ _PURE = (
     *(bool, len, type, getattr, hasattr, isinstance, operator.contains),
     *(operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge),
 )
-"""Repeating a call of one of these is harmless, and cheaper than watching all that it may read."""
+"""The pure functions, whose calls a guard repeats: that is cheaper than watching their reads."""
 
 _MEMOIZED = type(cache(abs))
 
@@ -38,7 +38,7 @@ class Recorder(Captures):
         self._frozen: dict[int, tuple[Any, ...]] = {}
 
     def frozen(self, items: Any, freeze: Callable[[Any], tuple[Any, ...]]) -> tuple[Any, ...]:
-        """`freeze(items)`, which for a captured sequence is computed only at its first read."""
+        """Gives `freeze(items)`, computed only at the first read if the sequence is captured."""
         if id(items) not in self.reads:
             return freeze(items)
         if id(items) not in self._frozen:
@@ -64,7 +64,7 @@ class Recorder(Captures):
     def call(
         self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
-        """Runs host code."""
+        """Runs host code, and records what it may read."""
         if not keywords and (result := self._repeatable_call(function, arguments)) is not MISSING:
             return result
         code = getattr(function, "__func__", function)
@@ -108,7 +108,7 @@ _current = ContextVar[Recorder]("recorder")
 
 
 def recorder() -> Recorder:
-    """The recorder of the translation that is under way, or else one that nobody looks at."""
+    """The recorder of the translation that is under way, or else a throwaway one."""
     return _current.get(None) or Recorder()
 
 

@@ -1,4 +1,4 @@
-"""A throwaway translation that counts a long kernel's statements, and compiles each call only once.
+"""Dry runs: throwaway translations that count a long kernel's statements, with calls memoised.
 
 `frontend.counting` cannot tell which way a branch on a tile's shape or on host code goes. The
 frontend can, and a helper expands alike whenever its arguments have the same types and constants.
@@ -11,41 +11,41 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir.dialects.limits import MAX_STATEMENTS
-from pypto_mlir.frontend import kinds, sizes
-from pypto_mlir.frontend.emission import Attempt, emitter
+from pypto_mlir.frontend import sizes, static_types
+from pypto_mlir.frontend.emission import Iteration, emitter
 
 _STARTS_AT = 2000
-"""The statements after which a translation is long enough to be worth rehearsing."""
-_MOST_COMPILED = 1000
-"""The statements after which a rehearsal gives up, since it is no shortcut."""
+"""The number of statements after which a translation is long enough to be worth a dry run."""
+_MAX_COMPILED = 1000
+"""The number of statements after which a dry run gives up, since it saves no time."""
 
 
-class _GivenUp(Exception):
+class _BailOut(Exception):
     pass
 
 
 @dataclass
-class Rehearsal:
-    """What an attempt knows of its rehearsal, or of itself if it is one."""
+class DryRun:
+    """The dry-run state of a translation, which is either the real one or the dry run itself."""
 
-    translate: Callable[[Attempt], Any] | None = None
-    """Set until the rehearsal has been held."""
+    translate: Callable[[Iteration], Any] | None = None
+    """The function that does the dry run. It is set in the real translation, until it is used."""
     calls: dict[Hashable, tuple[int, Any]] | None = None
-    """Set in a rehearsal: the statements and the result of each call."""
+    """The statement count and the result of each memoised call. It is set only in a dry run."""
     compiled: int = 0
 
 
-def note_statement(attempt: Attempt) -> None:
-    """Raises the error of the statement limit as soon as a rehearsal meets it."""
-    state = attempt.shared(Rehearsal)
+def note_statement(iteration: Iteration) -> None:
+    """Counts a statement, and at `_STARTS_AT` does the dry run, which raises if over the limit."""
+    state = iteration.shared(DryRun)
     state.compiled += 1
-    if state.calls is not None and state.compiled > _MOST_COMPILED:
-        raise _GivenUp
+    if state.calls is not None and state.compiled > _MAX_COMPILED:
+        raise _BailOut
     if state.translate and state.compiled > _STARTS_AT:
         translate, state.translate = state.translate, None
-        lessons = dict(attempt.lessons)
-        trial = Attempt(ModuleOp([]), lessons, attempt.key_names, attempt.is_pipelined)
-        trial.shared(Rehearsal).calls = {}
+        facts = dict(iteration.facts)
+        trial = Iteration(ModuleOp([]), facts, iteration.key_names, iteration.is_pipelined)
+        trial.shared(DryRun).calls = {}
         try:
             translate(trial)
         except Exception:  # The real translation will meet any other error for itself.
@@ -54,18 +54,18 @@ def note_statement(attempt: Attempt) -> None:
 
 
 def call_once(callee: Any, arguments: tuple[Any, ...], inline: Callable[[], Any]) -> Any:
-    """Inlines a call, unless this is a rehearsal that has met its like."""
-    builder, attempt = emitter(), emitter().attempt
-    if (calls := attempt.shared(Rehearsal).calls) is None:
+    """Inlines a call, unless this is a dry run that has memoised one with the same static types."""
+    builder, iteration = emitter(), emitter().attempt
+    if (calls := iteration.shared(DryRun).calls) is None:
         return inline()
-    place = builder.core, builder.in_section, builder.in_vector_function
-    if (key := (callee, place, kinds.kind_of(arguments))) in calls:
+    context = builder.core, builder.in_section, builder.in_vector_function
+    if (key := (callee, context, static_types.type_of(arguments))) in calls:
         statements, result = calls[key]
-        attempt.statements += statements
-        if attempt.statements > MAX_STATEMENTS:
+        iteration.statements += statements
+        if iteration.statements > MAX_STATEMENTS:
             raise sizes.too_many_statements(builder.position)
         return result
-    before, versions, result = attempt.statements, len(attempt.vector_functions), inline()
-    if len(attempt.vector_functions) == versions:  # A vector function counts only the first time.
-        calls[key] = attempt.statements - before, result
+    before, versions, result = iteration.statements, len(iteration.vector_functions), inline()
+    if len(iteration.vector_functions) == versions:  # A vector function counts only the first time.
+        calls[key] = iteration.statements - before, result
     return result

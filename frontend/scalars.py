@@ -28,7 +28,7 @@ from pypto_mlir.frontend.values import (
 )
 
 _MAX_FOLDED_BITS = 4096
-"""Folding `<<` and `**` stops here, far above 64 bits and far below what takes Python long."""
+"""The widest integer to fold: far above 64 bits, and far below what takes Python long."""
 
 
 def dtype_of(value: Any) -> DataType:
@@ -54,7 +54,7 @@ def check_not_host_data(value: Any) -> None:
 
 
 def promote(lhs: DataType, rhs: DataType) -> DataType:
-    """The type in which two scalars meet."""
+    """The common type to which two scalars are promoted."""
     if lhs is rhs:
         return lhs
     if lhs.is_float() or rhs.is_float():
@@ -69,7 +69,9 @@ def _round(value: int | float, dtype: DataType) -> float:
         # Round to the target's precision first, exactly; the steps below then change nothing.
         dropped = max(abs(value).bit_length() - (8 if dtype is DataType.BF16 else 24), 0)
         quotient, rest = divmod(value, 1 << dropped)
-        quotient += (2 * rest, quotient & 1) > (1 << dropped, 0)
+        unit, is_odd = 1 << dropped, quotient % 2 == 1
+        if 2 * rest > unit or (2 * rest == unit and is_odd):
+            quotient += 1
         value = float(quotient << dropped)
     with np.errstate(over="ignore"):
         single = np.float32(value)
@@ -84,7 +86,7 @@ def _round(value: int | float, dtype: DataType) -> float:
 
 
 def fold_conversion(value: int | float, dtype: DataType) -> Constant:
-    """What `pl.convert` makes of a number."""
+    """Converts a number at compile time, exactly as `pl.convert` does at run time."""
     if dtype is DataType.BOOL:
         return Constant(bool(value), dtype)
     if dtype.is_float():
@@ -96,7 +98,7 @@ def fold_conversion(value: int | float, dtype: DataType) -> Constant:
 
 
 def convert(value: Any, dtype: DataType) -> Scalar | Constant:
-    """Converts as C does. A constant stays constant."""
+    """Converts a scalar to a dtype as C does. A constant stays constant."""
     source = dtype_of(value)
     if dtype not in SCALAR_TYPES:
         raise InvalidType(f"{dtype!r} is a storage type, and has no scalars")
@@ -219,7 +221,7 @@ def operand_dtype(lhs: Any, rhs: Any) -> DataType:
 
 
 def _fold(symbol: str, lhs: Any, rhs: Any, width: int) -> Any:
-    """None where Python would raise: the fault is then left to the run."""
+    """Folds a binary operator, or gives None where Python would raise, so that the run faults."""
     if symbol in ("<<", ">>") and not 0 <= rhs < width:
         return None
     try:
@@ -253,7 +255,10 @@ def binary(symbol: str, lhs: Any, rhs: Any) -> Number:
     # 16-bit floats are computed in FP32, which is wide enough to round only once.
     working = DataType.FP32 if dtype.is_float() else dtype
     operands = materialize(lhs, working), materialize(rhs, working)
-    cls = ops.floating if dtype.is_float() else (dtype.is_unsigned() and ops.unsigned) or ops.signed
+    if dtype.is_float():
+        cls = ops.floating
+    else:
+        cls = ops.unsigned if dtype.is_unsigned() and ops.unsigned else ops.signed
     assert cls is not None
     if issubclass(cls, Op):
         result = emitter().value(cls, *operands, unsigned=dtype.is_unsigned(), to=operands[0].type)
@@ -303,7 +308,7 @@ def negate(value: Any) -> bool | Scalar:
 
 
 def compare(relation: str, lhs: Any, rhs: Any) -> bool | Scalar:
-    """`relation` is `eq`, `ne`, `lt`, `le`, `gt` or `ge`."""
+    """Compares two scalars by the relation `eq`, `ne`, `lt`, `le`, `gt` or `ge`."""
     if _is_literal(lhs) and _is_literal(rhs):
         return getattr(operator, relation)(lhs, rhs)
     dtype = operand_dtype(lhs, rhs)
@@ -312,7 +317,9 @@ def compare(relation: str, lhs: Any, rhs: Any) -> bool | Scalar:
         return getattr(operator, relation)(lhs.value, rhs.value)
     if dtype.is_float():
         dtype, prefix = DataType.FP32, "u" if relation == "ne" else "o"
+    elif relation in ("eq", "ne"):
+        prefix = ""
     else:
-        prefix = "" if relation in ("eq", "ne") else "s" if dtype.is_signed() else "u"
+        prefix = "s" if dtype.is_signed() else "u"
     result = emitter().compare(prefix + relation, materialize(lhs, dtype), materialize(rhs, dtype))
     return Scalar(result, DataType.BOOL)

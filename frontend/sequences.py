@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidType, OutOfRange
-from pypto_mlir.frontend import kinds, scalars, tables
+from pypto_mlir.frontend import scalars, static_types, tables
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.values import (
     Scalar,
@@ -47,24 +47,24 @@ def _pick(items: tuple[Any, ...], index: Scalar) -> Any:
         raise OutOfRange("an empty sequence cannot be indexed")
     try:
         found = tables.find(items)
-        kind = found.table.kind if found else kinds.common_kind(items)
-    except kinds.Conflict as conflict:
+        static_type = found.table.static_type if found else static_types.common_type(items)
+    except static_types.Conflict as conflict:
         raise conflict.explain("the elements under a run-time index") from None
     builder = emitter()
     position = scalars.index(
         scalars.binary("+", index, 0) if index.dtype is DataType.BOOL else index, "an index"
     )
     builder.op(pl.CheckIndexOp, position, builder.constant(len(items)))
-    return found.read(position) if found else _select(items, kind, position)
+    return found.read(position) if found else _select(items, static_type, position)
 
 
-def _select(items: Sequence[Any], kind: kinds.Kind, position: SSAValue) -> Any:
+def _select(items: Sequence[Any], static_type: static_types.StaticType, position: SSAValue) -> Any:
     builder = emitter()
-    chosen = kinds.split(items[0], kind)
+    chosen = static_types.split(items[0], static_type)
     for number, item in enumerate(items[1:], 1):
         here = builder.compare("eq", position, builder.constant(number))
         chosen = [
             builder.select(here, *pair)
-            for pair in zip(kinds.split(item, kind), chosen, strict=True)
+            for pair in zip(static_types.split(item, static_type), chosen, strict=True)
         ]
-    return kinds.join(kind, iter(chosen))
+    return static_types.join(static_type, iter(chosen))

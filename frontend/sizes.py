@@ -29,14 +29,14 @@ def check_length(length: int) -> None:
 
 
 class Steps:
-    """The values that a comprehension ranges over, with those of all that run inside it."""
+    """A counter of a comprehension's steps, with those of all that run inside it."""
 
     def __init__(self) -> None:
         self._depth = self._taken = 0
 
     @contextmanager
     def counted(self) -> Iterator[None]:
-        """Around each comprehension."""
+        """Encloses one comprehension. An outermost one starts a new count."""
         self._taken = self._taken if self._depth else 0
         self._depth += 1
         try:
@@ -55,7 +55,7 @@ class Steps:
 
 
 class _ItemCounts(dict[int, tuple[tuple[Any, ...], int]]):
-    """By `id`, each sequence that is inside another. It is kept so that no other gets that."""
+    """A memo of the items in each nested sequence, by `id`. It keeps them, so no `id` is reused."""
 
     def of(self, items: tuple[Any, ...]) -> int:
         if (known := self.get(id(items))) is None:
@@ -67,7 +67,10 @@ class _ItemCounts(dict[int, tuple[tuple[Any, ...], int]]):
 
 
 def checked_nesting(items: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Sequences share their items, so a few lines could make one that no walk gets through."""
+    """Gives the sequence, unless it has too many items with those of inner ones.
+
+    Sequences share their items, so a few lines could make one that no walk gets through.
+    """
     if emitter().attempt.shared(_ItemCounts).within(items) > MAX_NESTED_ITEMS:
         raise NotSupported(
             f"a sequence is limited to {MAX_NESTED_ITEMS} items, those of inner ones included"

@@ -33,7 +33,7 @@ def _closure(function: FunctionType) -> Iterator[tuple[str, Any]]:
             continue
 
 
-def _place(function: FunctionType) -> tuple[str, str]:
+def _defining_scope(function: FunctionType) -> tuple[str, str]:
     """The file and the name of the function that defines this one."""
     code = function.__code__
     return code.co_filename, code.co_qualname.rpartition(".<locals>.")[0]
@@ -56,7 +56,7 @@ class Definition:
         self.is_latest = scope.get(function.__code__.co_name) is function
         """Whether the `def` has made no other function since this one."""
         self.line = frames[0].f_lineno - function.__code__.co_firstlineno if frames else -1
-        """Where the code around the `def` had got to, counted from the function's first line."""
+        """The line that the code around the `def` had reached, counted from the first one."""
         texts.remember(function, [frame.f_code for frame in frames], self.snapshot)
         self._latest = self._parts(), Source(function, self)
 
@@ -81,13 +81,13 @@ class Source:
         self.file = function.__code__.co_filename
         self._definition = definition
         self._factory = definition
-        """Has the locals of the function that defines this one, if they are known."""
+        """The definition that has the locals of the function around this one, if they are known."""
 
     def callee(self, function: FunctionType) -> "Source":
         """The source of a helper that this function calls."""
         source, factory = Source(function), self._factory
         is_local = factory and factory.snapshot.get(function.__code__.co_name) is function
-        if is_local and _place(function) == _place(self.function):
+        if is_local and _defining_scope(function) == _defining_scope(self.function):
             source._factory = factory
         return source
 
@@ -141,7 +141,7 @@ class Source:
 
     @property
     def scopes(self) -> tuple[Mapping[str, Any], ...]:
-        """Where `look_up` searches, in order. Reading from these is not recorded."""
+        """The scopes that `look_up` searches, in order. Reading from these is not recorded."""
         return self.enclosing, self.function.__globals__, self.function.__builtins__
 
     def look_up(self, name: str) -> Any:

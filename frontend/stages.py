@@ -21,7 +21,7 @@ STAGES = WeakSet[Any]()
 
 
 def _named_by(node: ast.expr, frame: Frame) -> Any:
-    """What a dotted name is sure to hold, found without emitting anything."""
+    """The object that a dotted name is sure to hold, found without emitting anything."""
     if isinstance(node, ast.Attribute):
         return inspect.getattr_static(_named_by(node.value, frame), node.attr, None)
     return frame.peek(node.id) if isinstance(node, ast.Name) else None

@@ -1,4 +1,4 @@
-"""Python statements."""
+"""The compilation of Python statements."""
 
 import ast
 from collections.abc import Callable
@@ -34,7 +34,10 @@ handlers = HandlerTable()
 
 
 class OtherCoreFirst(Exception):
-    """The kernel's first section is for the other kind of core, which may be the only kind."""
+    """A request to restart, since the kernel's first section is for the other kind of core.
+
+    That may be its only kind.
+    """
 
 
 @handlers.on(ast.Pass)
@@ -113,7 +116,7 @@ def _repeats_or_formats(node: ast.AST, names: dict[str, Any]) -> bool:
     return isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add) and is_sequence(node)
 
 
-def _foresee(test: ast.expr, frame: Frame, changing: list[str]) -> bool | None:
+def _fold_condition(test: ast.expr, frame: Frame, changing: list[str]) -> bool | None:
     """The truth of a condition later in a loop, if constants from before the loop settle it."""
     if isinstance(test, ast.Call) and getattr(test.func, "attr", "") == "constexpr" and test.args:
         test = test.args[0]
@@ -134,13 +137,16 @@ def _foresee(test: ast.expr, frame: Frame, changing: list[str]) -> bool | None:
 
 
 def _assigned_by(loop: ast.For | ast.While, frame: Frame) -> list[Variable]:
-    """What a loop may assign. A constant stays one if only uncompiled branches assign it."""
+    """The variables that a loop may assign. A constant stays one if only dead code assigns it."""
     names = assigned_names([loop])
     reached = set[str]()
     pending: list[ast.AST] = [loop]
     while pending:
         node = pending.pop()
-        if isinstance(node, ast.If) and (truth := _foresee(node.test, frame, names)) is not None:
+        if (
+            isinstance(node, ast.If)
+            and (truth := _fold_condition(node.test, frame, names)) is not None
+        ):
             pending += node.body if truth else node.orelse
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             reached.add(node.id)
@@ -214,7 +220,7 @@ def _return(node: ast.Return, frame: Frame) -> None:
 
 @handlers.on(ast.With)
 def _with(node: ast.With, frame: Frame) -> None:
-    emitter, attempt = frame.emitter, frame.emitter.attempt
+    emitter, iteration = frame.emitter, frame.emitter.attempt
     section = frame.evaluate(node.items[0].context_expr)
     if not isinstance(section, Section) or node.items[1:] or node.items[0].optional_vars:
         raise InvalidType(
@@ -222,17 +228,18 @@ def _with(node: ast.With, frame: Frame) -> None:
         )
     if emitter.in_section:
         raise InvalidOperation("sections cannot be nested")
-    if section.core not in attempt.cores:
-        attempt.cores.append(section.core)
-        if attempt.cores == [section.core] and section.core is not emitter.core:
+    if section.core not in iteration.cores:
+        iteration.cores.append(section.core)
+        if iteration.cores == [section.core] and section.core is not emitter.core:
             raise OtherCoreFirst
     if section.core is not emitter.core:
         frame.foreign_names.update(assigned_names(node.body))
-        return stages.end_section(node, frame)
+        stages.end_section(node, frame)
+        return
     emitter.in_section, emitter.section_owner = True, frame
     try:
         frame.execute(node.body)
     finally:
         emitter.in_section, emitter.section_owner = False, None
-    attempt.left_from_section |= not frame.reachable
+    iteration.left_from_section |= not frame.reachable
     stages.end_section(node, frame)

@@ -20,13 +20,13 @@ from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.dialects.limits import MAX_TABLE_ENTRIES
 from pypto_mlir.dialects.locations import location_of
 from pypto_mlir.errors import NotSupported
-from pypto_mlir.frontend import kinds, scalars
+from pypto_mlir.frontend import scalars, static_types
 from pypto_mlir.frontend.emission import Marker, emitter
-from pypto_mlir.frontend.kinds import Kind
+from pypto_mlir.frontend.static_types import StaticType
 from pypto_mlir.frontend.values import Dynamic, NamedValues, Scalar, to_host
 
 LONGEST_CHAIN = 16
-"""Up to this many values are compared or selected one by one."""
+"""The most values that are compared or selected one by one, without a table."""
 _ROWS = {tuple, NamedValues}
 
 
@@ -63,8 +63,8 @@ class _Entry(Scalar):
 
 
 @dataclass
-class _Known:
-    """What an attempt has made of its sequences, so that a second read costs no more than an op.
+class _TableCache:
+    """The tables that an iteration has made, so that a second read costs no more than an op.
 
     A sequence is known by its `id`, and is kept so that no other gets that.
     """
@@ -76,8 +76,8 @@ class _Known:
     entries: int = 0
 
 
-def _known() -> _Known:
-    return emitter().attempt.shared(_Known)
+def _cache() -> _TableCache:
+    return emitter().attempt.shared(_TableCache)
 
 
 def _check_size(entries: int) -> None:
@@ -93,93 +93,102 @@ def _numbers(values: Sequence[Any], dtype: DataType) -> list[int | float]:
 
 
 def _define(numbers: Sequence[int | float], dtype: DataType) -> SymbolRefAttr:
-    """A table is named after its contents, so that equal ones are one, across kernels too."""
+    """Defines a `pl.table`, named by a hash of its contents so that equal ones are shared.
+
+    That holds across kernels too.
+    """
     letter = "f4" if dtype.is_float() else f"{'i' if dtype.is_signed() else 'u'}{dtype.size}"
     data = np.array(numbers, f"<{letter}").tobytes()
     type_: Any = i32 if dtype.is_float() else SCALAR_TYPES[dtype]
     name = f"table.{type_}.{hashlib.sha256(data).hexdigest()[:24]}"
-    if name not in (known := _known()).symbols:
-        known.symbols.add(name)
-        known.entries += len(numbers)
-        _check_size(known.entries)
+    if name not in (cache := _cache()).symbols:
+        cache.symbols.add(name)
+        cache.entries += len(numbers)
+        _check_size(cache.entries)
         op = pl.TableOp.make(sym_name=name, entries=DenseArrayBase(type_, BytesAttr(data)))
         op.location = location_of(emitter().position)
         Rewriter.insert_op(op, InsertPoint.at_start(emitter().attempt.module.body.block))
     return SymbolRefAttr(name)
 
 
-def _converted(value: Any, kind: Kind) -> Any:
-    """As `kinds.split` and `kinds.join` would leave a constant, but still a constant."""
-    if isinstance(kind, kinds.Composite):
-        return NamedValues.of(kind.names, map(_converted, value, kind.items))
-    return scalars.convert(value, kind.fields[0]) if isinstance(kind, kinds.Held) else value
+def _converted(value: Any, static_type: StaticType) -> Any:
+    """Converts a constant as `static_types.split` and `join` would, but keeps it a constant."""
+    if isinstance(static_type, static_types.TupleType):
+        return NamedValues.of(static_type.names, map(_converted, value, static_type.items))
+    if isinstance(static_type, static_types.HandleType):
+        return scalars.convert(value, static_type.fields[0])
+    return value
 
 
-def _varying(items: Sequence[Any], kind: Kind) -> Iterator[tuple[Sequence[Any], DataType]]:
-    """For each of the parts that `kinds.split` gives: its value in each item, and its dtype."""
-    if isinstance(kind, kinds.Composite):
-        for column, inner in zip(zip(*items, strict=True), kind.items, strict=True):
+def _varying(
+    items: Sequence[Any], static_type: StaticType
+) -> Iterator[tuple[Sequence[Any], DataType]]:
+    """The columns of the items: for each run-time part, its value in each item, and its dtype."""
+    if isinstance(static_type, static_types.TupleType):
+        for column, inner in zip(zip(*items, strict=True), static_type.items, strict=True):
             yield from _varying(column, inner)
-    elif isinstance(kind, kinds.Held):
-        yield items, kind.fields[0]
+    elif isinstance(static_type, static_types.HandleType):
+        yield items, static_type.fields[0]
 
 
 class Table:
-    """Constants of one kind, which may be tuples, to choose from at run time."""
+    """A lookup table of constants of one static type, which may be tuples."""
 
-    def __init__(self, items: Sequence[Any], kind: Kind) -> None:
-        self.items, self.kind = items, kind
+    def __init__(self, items: Sequence[Any], static_type: StaticType) -> None:
+        self.items, self.static_type = items, static_type
         self._fields: dict[int, Table] = {}
 
     def field(self, number: int) -> "Table":
         """The table of one element of each tuple."""
-        assert isinstance(self.kind, kinds.Composite)
+        assert isinstance(self.static_type, static_types.TupleType)
         if number not in self._fields:
             items = [item[number] for item in self.items]
-            self._fields[number] = Table(items, self.kind.items[number])
+            self._fields[number] = Table(items, self.static_type.items[number])
         return self._fields[number]
 
     @cached_property
     def flattened(self) -> "Table":
-        """The table of all elements of all tuples, row by row. Raises `kinds.Conflict`."""
-        assert isinstance(self.kind, kinds.Composite)
-        fields, kind = self.kind.items, kinds.unify_all(self.kind.items)
+        """The table of the elements of all tuples, row by row. Raises `static_types.Conflict`."""
+        assert isinstance(self.static_type, static_types.TupleType)
+        fields, static_type = self.static_type.items, static_types.unify_all(self.static_type.items)
         # An element takes the type of its column first, which may round or wrap it.
         items = [
-            value if own == kind else _converted(value, own)
+            value if own == static_type else _converted(value, own)
             for item in self.items
             for value, own in zip(item, fields, strict=True)
         ]
-        return Table(items, kind)
+        return Table(items, static_type)
 
     @cached_property
     def _columns(self) -> list[Column]:
-        """Those of one dtype share a `pl.table`."""
-        numbers, places = defaultdict[DataType, list[int | float]](list), []
-        for values, dtype in _varying(self.items, self.kind):
-            places.append((dtype, len(numbers[dtype])))
+        """A column for each run-time part of an item. Those of one dtype share a `pl.table`."""
+        numbers, starts = defaultdict[DataType, list[int | float]](list), []
+        for values, dtype in _varying(self.items, self.static_type):
+            starts.append((dtype, len(numbers[dtype])))
             numbers[dtype] += _numbers(values, dtype)
         symbols = {dtype: _define(values, dtype) for dtype, values in numbers.items()}
-        return [Column(symbols[dtype], dtype, start) for dtype, start in places]
+        return [Column(symbols[dtype], dtype, start) for dtype, start in starts]
 
     def read(self, position: SSAValue) -> Any:
         """The item at a position that has been checked."""
-        marker, numbers, rows = emitter().mark(), count(), _known().rows
+        marker, numbers, rows = emitter().mark(), count(), _cache().rows
 
         def read_column(number: int) -> Scalar:
             return self._columns[number].read(position)
 
-        def build(kind: Kind, path: tuple[int, ...]) -> Any:
-            if isinstance(kind, kinds.Fixed):
-                return kind.value
-            if isinstance(kind, kinds.Held):
-                return _Entry(kind.fields[0], partial(read_column, next(numbers)), marker)
-            parts = (build(inner, (*path, number)) for number, inner in enumerate(kind.items))
-            items = NamedValues.of(kind.names, parts)
+        def build(static_type: StaticType, path: tuple[int, ...]) -> Any:
+            if isinstance(static_type, static_types.ConstantType):
+                return static_type.value
+            if isinstance(static_type, static_types.HandleType):
+                return _Entry(static_type.fields[0], partial(read_column, next(numbers)), marker)
+            parts = (
+                build(inner, (*path, number)) for number, inner in enumerate(static_type.items)
+            )
+            items = NamedValues.of(static_type.names, parts)
             rows[id(items)] = _Row(items, self, path, position)
             return items
 
-        return build(self.kind, ())
+        return build(self.static_type, ())
 
 
 class _Row(NamedTuple):
@@ -191,7 +200,7 @@ class _Row(NamedTuple):
     position: SSAValue
 
 
-class Window(NamedTuple):
+class TableSlice(NamedTuple):
     """The part of a table that holds a sequence: all of it, or one row of a flattened table."""
 
     table: Table
@@ -207,7 +216,7 @@ class Window(NamedTuple):
 
 
 def _count_constants(items: Sequence[Any]) -> int | None:
-    """None if some value is known only at run time."""
+    """Counts the constants in nested sequences, or gives None if one holds a run-time value."""
     total, rows = 0, [items]
     while rows:
         types = set(map(type, row := rows.pop()))
@@ -219,16 +228,19 @@ def _count_constants(items: Sequence[Any]) -> int | None:
     return total
 
 
-def find(items: tuple[Any, ...]) -> Window | None:
-    """None unless the sequence is long and constant, or a table's row. Raises `kinds.Conflict`."""
-    known = _known()
-    if row := known.rows.get(id(items)):
-        return Window(reduce(Table.field, row.path, row.table).flattened, row)
-    if id(items) not in known.tables:
+def find(items: tuple[Any, ...]) -> TableSlice | None:
+    """The table slice for a long constant sequence or a table's row, and None for any other.
+
+    Raises `static_types.Conflict`.
+    """
+    cache = _cache()
+    if row := cache.rows.get(id(items)):
+        return TableSlice(reduce(Table.field, row.path, row.table).flattened, row)
+    if id(items) not in cache.tables:
         if (_count_constants(items) or 0) <= LONGEST_CHAIN:
             return None
-        known.tables[id(items)] = Table(items, kinds.common_kind(items))
-    return Window(known.tables[id(items)])
+        cache.tables[id(items)] = Table(items, static_types.common_type(items))
+    return TableSlice(cache.tables[id(items)])
 
 
 def _sorted_columns(members: Any, item: Scalar) -> list[tuple[Column, int]]:
@@ -258,7 +270,7 @@ def _search(column: Column, length: int, item: Scalar) -> Any:
 
 def matches(members: Any, item: Any) -> list[Any]:
     """Conditions of which one holds if and only if `item` equals a member of the collection."""
-    searches, key = _known().searches, (id(members), getattr(item, "dtype", None))
+    searches, key = _cache().searches, (id(members), getattr(item, "dtype", None))
     is_long = isinstance(item, Scalar) and len(members) > LONGEST_CHAIN
     if not (is_long and (key in searches or _count_constants(members))):
         return [scalars.compare("eq", item, member) for member in members]

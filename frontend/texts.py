@@ -30,7 +30,7 @@ _LONGEST_TABLE_OF_HELPERS = 256
 class Parsed(NamedTuple):
     node: ast.FunctionDef
     lines: list[str]
-    """Of the whole file."""
+    """The lines of the whole file."""
     statement: ast.stmt
     """The top-level statement that holds the node."""
 
@@ -51,7 +51,7 @@ class _Text:
 
     @cached_property
     def _functions(self) -> dict[str, list[tuple[ast.FunctionDef, ast.stmt]]]:
-        """By name, each with the top-level statement that holds it."""
+        """The text's functions by name, each with the top-level statement that holds it."""
         functions: dict[str, list[tuple[ast.FunctionDef, ast.stmt]]] = {}
         for statement in ast.parse(self.text).body:
             for node in _statements_in(statement):
@@ -110,7 +110,7 @@ class _Text:
 
 
 def _statements_in(statement: ast.AST) -> list[ast.AST]:
-    """Like `ast.walk`, but it leaves out expressions, which are most of a tree."""
+    """A statement and all those inside it. Unlike `ast.walk`, this skips the many expressions."""
     found = [statement]
     for node in found:
         for block in ("body", "orelse", "finalbody", "handlers", "cases"):
@@ -123,7 +123,7 @@ def first_line(node: ast.FunctionDef) -> int:
 
 
 def _functions_in(make: Callable[[], CodeType]) -> dict[tuple[str, int], CodeType]:
-    """By name and first line."""
+    """The code objects that `make` compiles, by name and first line."""
     try:
         return {(code.co_name, code.co_firstlineno): code for code in nested_code(make())}
     except Exception:  # Then the text was not compiled in this way.
@@ -152,20 +152,20 @@ def _without_positions(value: Any, digits: int) -> Any:
 
 
 def _reliable_digits(one: float = 1.0, sliver: float = 2.0**-60) -> int:
-    """Of a float literal. Its last ones are off if this thread does not round to nearest."""
+    """The reliable digits of a float literal: fewer if this thread does not round to nearest."""
     return 17 if one - sliver == one == one + sliver else 14
 
 
 @dataclass
 class _Origin:
     texts: list[_Text]
-    """What the code's file held when the code was first seen, the likeliest first."""
+    """The texts that the code's file held when the code was first seen, the likeliest first."""
     digits: int = field(default_factory=_reliable_digits)
     parsed: Parsed | None = None
 
 
 _origins: dict[int, _Origin] = {}
-"""By `id`, since code objects from different files may be equal."""
+"""The origin of each code object, by `id`, since those from different files may be equal."""
 
 
 def _current_texts(file: str, namespace: dict[str, Any]) -> list[_Text]:
@@ -176,7 +176,7 @@ def _current_texts(file: str, namespace: dict[str, Any]) -> list[_Text]:
 
 
 def _origin(function: FunctionType, neighbours: Iterable[CodeType] = ()) -> _Origin:
-    """The first function that is seen of a module settles the text of the others too."""
+    """The origin of a function's code. The first one seen of a module settles the others' too."""
     own = function.__code__
     if id(own) not in _origins:
         texts = _current_texts(own.co_filename, function.__globals__)
@@ -243,7 +243,7 @@ def parsed(function: FunctionType) -> Parsed:
     texts = origin.texts
     # Python has shown the file's warnings already.
     with warnings.catch_warnings(action="ignore"), deep_recursion():
-        for _ in ("as first seen", "as it is now"):
+        for _ in range(2):  # The file as it was first seen, and then as it is now.
             for moved in (False, True):
                 for text in texts:
                     if found := text.find(code, namespace, moved=moved, digits=origin.digits):

@@ -1,4 +1,4 @@
-"""What a name can hold while a kernel is compiled.
+"""The values that a name can hold while a kernel is compiled.
 
 Compile-time values are plain Python objects, with every list as a tuple. The classes here are
 the rest. Topic modules give them attributes, subscripts and operators through the generic
@@ -117,7 +117,7 @@ class Struct(Handle):
 
 
 class RegisterValue(Handle):
-    """Lives in a register. A name for one is a storage cell, which other names may share."""
+    """A value in a register. A name for one is a storage cell, which other names may share."""
 
 
 class Register(RegisterValue):
@@ -172,7 +172,7 @@ class Section:
 
 
 def _is_flat(items: Sequence[Any]) -> bool:
-    """Whether all are plain numbers, which is far sooner known than each can be looked at."""
+    """Whether all items are plain numbers, which is far quicker to test than each item."""
     return set(map(type, items)) <= _PLAIN_NUMBERS
 
 
@@ -207,7 +207,7 @@ def on_host(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> A
 
 
 def host_value(compute: Callable[[], Any]) -> Any:
-    """Like `on_host`, for a function that records for itself what it reads."""
+    """The compile-time value that `compute` gives. Unlike with `on_host`, it records its reads."""
     try:
         return from_host(compute())
     except CompileError:
@@ -265,14 +265,14 @@ def set_item(value: Any, index: Any, item: Any) -> None:
 
 @singledispatch
 def add_offset(value: Any, offset: Any) -> Any:
-    """`value + offset`, where `value` is no number."""
+    """Compiles `value + offset`, where `value` is no number."""
     hint = "; use the vf.* ops on registers" if isinstance(value, RegisterValue) else ""
     raise InvalidType(f"arithmetic works on scalars, not on {describe(value)}{hint}")
 
 
 @singledispatch
 def is_same(value: Any, other: Any) -> Any:
-    """`value is other`."""
+    """Compiles `value is other`."""
     if isinstance(value, Dynamic) and (other is not None or isinstance(value, Tensor)):
         raise InvalidType(f"`is` compares constants, or a pl.Ptr with None, not {describe(value)}")
     return value is other or (type(value) is type(other) is int and value == other)
@@ -280,5 +280,5 @@ def is_same(value: Any, other: Any) -> Any:
 
 @singledispatch
 def as_list(value: Any) -> Any:
-    """Where a list is wanted: the items of a value that can stand for one, else the value."""
+    """The items of a value that can stand for a list, or else the value itself."""
     return value

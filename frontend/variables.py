@@ -1,9 +1,9 @@
-"""Variables under run-time control flow.
+"""Reaching definitions of variables under run-time control flow.
 
 Each variable maps to the assignments that can reach the current point. A read that sees a single
 assignment takes its value directly, so constants stay constant. A read that sees several unifies
-their kinds, has each of them write a cell, and reads that. Assignments that no read sees together
-are never compared, so a name may be reused for anything.
+their static types, has each of them write a cell, and reads that. Assignments that no read sees
+together are never compared, so a name may be reused for anything.
 """
 
 from collections.abc import Callable, Hashable, Iterable
@@ -17,9 +17,9 @@ from xdsl.rewriter import InsertPoint
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.builder import suggest_name
 from pypto_mlir.errors import Position
-from pypto_mlir.frontend import kinds
+from pypto_mlir.frontend import static_types
 from pypto_mlir.frontend.emission import Emitter, Marker
-from pypto_mlir.frontend.kinds import Kind
+from pypto_mlir.frontend.static_types import StaticType
 from pypto_mlir.frontend.values import Handle, Struct
 
 
@@ -28,9 +28,9 @@ class Namespace:
     """The variables of one call of a function."""
 
     path: Hashable
-    """Identifies the call, and is the same in every attempt."""
+    """The identity of the call, which is the same in every fixed-point iteration."""
     start: Marker
-    cells: dict[tuple[str, Kind], list[SSAValue]] = field(default_factory=dict)
+    cells: dict[tuple[str, StaticType], list[SSAValue]] = field(default_factory=dict)
 
 
 class Variable(NamedTuple):
@@ -40,12 +40,12 @@ class Variable(NamedTuple):
 
 @dataclass(eq=False)
 class Reaching:
-    """One assignment, or the union of several inputs. Among those, None stands for unassigned."""
+    """A reaching definition: one assignment, or a phi of inputs, of which None means unassigned."""
 
     inputs: list["Reaching | None"] = field(default_factory=list)
-    kind: Kind | None = None
-    stored: dict[Kind, Position] = field(default_factory=dict)
-    """The kinds whose cells hold the variable at this point, and the read that asked for each."""
+    static_type: StaticType | None = None
+    stored: dict[StaticType, Position] = field(default_factory=dict)
+    """The static types whose cells hold the variable here, and the read that asked for each."""
     alias: str | None = None
     """Another name of the same register, if on some path the assignment was made through that."""
 
@@ -58,16 +58,16 @@ class Assignment(Reaching):
 
 @dataclass(eq=False, kw_only=True)
 class LoopHead(Reaching):
-    """The variable at the top of a loop. The back edge is added when the loop ends."""
+    """The phi of a variable at the top of a loop. The back edge is added when the loop ends."""
 
-    lesson: tuple[Hashable, Hashable, str]
-    """The loop and the variable, as a key of `Attempt.lessons`."""
+    fact_key: tuple[Hashable, Hashable, str]
+    """The loop and the variable, as a key of `Iteration.facts`."""
     is_open: bool = True
     type_wanted: bool = False
 
 
 class Skipped(Reaching):
-    """Assigned by a statement that this attempt could not compile."""
+    """The definition by a statement that this fixed-point iteration could not compile."""
 
 
 class Unassigned(Exception):
@@ -75,7 +75,7 @@ class Unassigned(Exception):
 
 
 class NotYetKnown(Unassigned):
-    """None has reached it so far, but one later in an enclosing loop may."""
+    """No assignment has reached the read so far, but one later in an enclosing loop may."""
 
 
 State = dict[Variable, Reaching]
@@ -90,7 +90,7 @@ def _struct_of(reaching: Reaching | None) -> Struct | None:
 
 
 class Reads(dict[SSAValue, tuple[Reaching, int]]):
-    """For each value read from a cell: the variable as it stood, and which of its parts it is."""
+    """The source of each value read from a cell: its reaching definition, and which part it is."""
 
 
 def assignments(root: Reaching | None) -> list[Assignment]:
@@ -111,7 +111,7 @@ class Variables:
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
         self.state: State | None = {}
-        """None where the code cannot be reached."""
+        """The reaching definition of each variable, or None where the code cannot be reached."""
 
     @property
     def live(self) -> State:
@@ -124,27 +124,27 @@ class Variables:
         self.live[variable] = Assignment(value=value, marker=self._emitter.mark(), alias=alias)
 
     def read(self, variable: Variable) -> Any:
-        """Raises `Unassigned`, or `kinds.Conflict`."""
+        """The value of a variable. Raises `Unassigned`, or `static_types.Conflict`."""
         reaching = self.live.get(variable)
         if reaching and reaching.alias:
             self._warn_of_alias(variable, reaching.alias, self._emitter.position)
         if isinstance(reaching, Assignment) and self._emitter.sees(reaching.marker):
             return reaching.value
-        kind = self._kind(reaching)
-        self._store(variable, reaching, kind, self._emitter.position)
-        parts = [self._emitter.get(cell) for cell in self._cells(variable, kind)]
+        static_type = self._type_of(reaching)
+        self._store(variable, reaching, static_type, self._emitter.position)
+        parts = [self._emitter.get(cell) for cell in self._cells(variable, static_type)]
         assert reaching is not None
         for number, part in enumerate(parts):
             suggest_name(part, variable.name)
             self._emitter.local(Reads)[part] = reaching, number
-        return kinds.join(kind, iter(parts))
+        return static_types.join(static_type, iter(parts))
 
     def follow(
         self, variable: Variable, type_: Attribute, view: Callable[[Any], SSAValue]
     ) -> SSAValue:
-        """`view` of the value last assigned at run time, or zero if there is none.
+        """Applies `view` to the value last assigned at run time, or gives zero if there is none.
 
-        Unlike a read, this does not need the assignments to agree in kind.
+        Unlike a read, this does not need the assignments to agree in type.
         """
         emitter, reaching = self._emitter, self.live.get(variable)
         if reaching and reaching.alias:
@@ -169,8 +169,8 @@ class Variables:
             reader,
         )
 
-    def _kind(self, root: Reaching | None) -> Kind:
-        found: list[Kind] = []
+    def _type_of(self, root: Reaching | None) -> StaticType:
+        found: list[StaticType] = []
         heads: list[LoopHead] = []
         varies = skipped = False
         pending, seen = [root], set[Reaching | None]()
@@ -181,47 +181,50 @@ class Variables:
             if node is None:
                 varies = True
             elif isinstance(node, Assignment):
-                found.append(kinds.kind_of(node.value))
-            elif node.kind:
-                found.append(node.kind)
+                found.append(static_types.type_of(node.value))
+            elif node.static_type:
+                found.append(node.static_type)
             else:
                 skipped |= isinstance(node, Skipped)
-                heads += [node] if isinstance(node, LoopHead) else []
+                if isinstance(node, LoopHead):
+                    heads.append(node)
                 pending += reversed(node.inputs)
-        lessons = self._emitter.attempt.lessons
-        found += filter(None, (lessons.get(head.lesson) for head in heads))
+        facts = self._emitter.attempt.facts
+        found += filter(None, (facts.get(head.fact_key) for head in heads))
         if root is None or not found:
             for head in heads:
                 head.type_wanted = True
             raise NotYetKnown if skipped or any(head.is_open for head in heads) else Unassigned
-        kind = found[0]
+        static_type = found[0]
         for other in found[1:]:
-            kind = kinds.unify(kind, other)
-        root.kind = kinds.at_run_time(kind) if varies or heads else kind
-        return root.kind
+            static_type = static_types.unify(static_type, other)
+        root.static_type = static_types.at_run_time(static_type) if varies or heads else static_type
+        return root.static_type
 
-    def _cells(self, variable: Variable, kind: Kind) -> list[SSAValue]:
+    def _cells(self, variable: Variable, static_type: StaticType) -> list[SSAValue]:
         namespace, name = variable
-        if (name, kind) not in namespace.cells:
+        if (name, static_type) not in namespace.cells:
             with self._emitter.at(InsertPoint.before(namespace.start)):
-                namespace.cells[name, kind] = list(map(self._emitter.cell, kinds.part_types(kind)))
-            for cell in namespace.cells[name, kind]:
+                types = static_types.part_types(static_type)
+                namespace.cells[name, static_type] = list(map(self._emitter.cell, types))
+            for cell in namespace.cells[name, static_type]:
                 suggest_name(cell, name)
-        return namespace.cells[name, kind]
+        return namespace.cells[name, static_type]
 
     def _store(
-        self, variable: Variable, root: Reaching | None, kind: Kind, reader: Position
+        self, variable: Variable, root: Reaching | None, static_type: StaticType, reader: Position
     ) -> None:
         pending = [root]
         while pending:
-            if (node := pending.pop()) is None or kind in node.stored:
+            if (node := pending.pop()) is None or static_type in node.stored:
                 continue
-            node.stored[kind] = reader
+            node.stored[static_type] = reader
             pending += node.inputs
             if isinstance(node, Assignment):
-                cells = self._cells(variable, kind)
+                cells = self._cells(variable, static_type)
                 with self._emitter.at(InsertPoint.before(node.marker)):
-                    for cell, part in zip(cells, kinds.split(node.value, kind), strict=True):
+                    parts = static_types.split(node.value, static_type)
+                    for cell, part in zip(cells, parts, strict=True):
                         self._emitter.op(pl.SetOp, cell, part)
 
     def merge(self, states: Iterable[State | None]) -> None:
@@ -240,7 +243,8 @@ class Variables:
                 len(set(records)) > 1
                 and len({r and (r.ssa.type, r.read_only) for r in records}) == 1
             ):
-                with suppress(kinds.Conflict):  # That is an error only if something reads it.
+                # A conflict is an error only if something reads the variable.
+                with suppress(static_types.Conflict):
                     self.own_struct(variable)
 
     def own_struct(self, variable: Variable) -> Struct:
@@ -252,12 +256,14 @@ class Variables:
         return copy
 
     def own_structs(self, assigned: Iterable[Variable]) -> dict[Variable, Struct]:
-        """Comes before a loop: a struct that it may replace meets that one at the top."""
+        """Copies, before a loop, each struct that it may replace, since the two meet at its top."""
         return {v: self.own_struct(v) for v in assigned if _struct_of(self.live.get(v))}
 
     def carry_structs(self, owned: dict[Variable, Struct]) -> None:
-        """Comes at the end of the loop's body."""
-        for variable, record in owned.items() if self.state else ():
+        """Copies each replaced struct, at the end of a loop's body, into the one from before."""
+        if not self.state:
+            return
+        for variable, record in owned.items():
             last = _struct_of(self.live[variable])
             if last and last.ssa.type == record.ssa.type:
                 self._emitter.op(pl.CopyStructOp, record.ssa, self.read(variable).ssa)
@@ -271,55 +277,54 @@ class Variables:
 
     def enter_loop(self, loop: Hashable, assigned: Iterable[Variable]) -> State:
         """Gives the state at the top of a loop, in which `assigned` may come from the last trip."""
-        lessons = self._emitter.attempt.lessons
-        surprises = lessons.get(loop, ())
-        learnt = (
-            [v for v in self.live if (v.namespace.path, v.name) in surprises] if surprises else []
-        )
-        for variable in dict.fromkeys([*assigned, *learnt]):
-            lesson = (loop, variable.namespace.path, variable.name)
+        facts = self._emitter.attempt.facts
+        names = facts.get(loop, ())
+        aliased = [v for v in self.live if (v.namespace.path, v.name) in names] if names else []
+        for variable in dict.fromkeys([*assigned, *aliased]):
+            fact_key = (loop, variable.namespace.path, variable.name)
             inputs = [self.live.get(variable)]
-            self.live[variable] = LoopHead(inputs, alias=_alias_of(inputs), lesson=lesson)
+            self.live[variable] = LoopHead(inputs, alias=_alias_of(inputs), fact_key=fact_key)
         return dict(self.live)
 
     def close_loop(self, loop: Hashable, top: State) -> None:
         """Connects the current state back to the top, and checks what reads there assumed."""
-        attempt, bottom = self._emitter.attempt, self.state or top
+        iteration, bottom = self._emitter.attempt, self.state or top
         for variable, head in top.items():
-            if isinstance(head, LoopHead) and head.lesson[0] == loop:
+            if isinstance(head, LoopHead) and head.fact_key[0] == loop:
                 head.is_open = False
                 if bottom[variable] is not head:
                     head.inputs.append(bottom[variable])
                     head.alias = _alias_of(head.inputs)
-                    for reader in head.stored.values() if head.alias else ():
-                        self._warn_of_alias(variable, str(head.alias), reader)
+                    if head.alias:
+                        for reader in head.stored.values():
+                            self._warn_of_alias(variable, head.alias, reader)
                     self._check_back_edge(variable, head)
             elif bottom[variable] is not head:  # It was assigned through another name.
-                attempt.lessons.setdefault(loop, set()).add(
+                iteration.facts.setdefault(loop, set()).add(
                     (variable.namespace.path, variable.name)
                 )
-                attempt.learnt = True
+                iteration.has_new_facts = True
 
     def _check_back_edge(self, variable: Variable, head: LoopHead) -> None:
         if not head.stored and not head.type_wanted:
             return
-        attempt, back = self._emitter.attempt, head.inputs[-1]
-        known = attempt.lessons.get(head.lesson)
+        iteration, back = self._emitter.attempt, head.inputs[-1]
+        known = iteration.facts.get(head.fact_key)
         reader = self._emitter.position
         try:
-            arriving = self._kind(back)
+            arriving = self._type_of(back)
             assumed_enough = bool(head.stored) or known is not None
-            for kind, reader in head.stored.items():
-                if kinds.unify(kind, arriving) == kind:
-                    self._store(variable, back, kind, reader)
+            for static_type, reader in head.stored.items():
+                if static_types.unify(static_type, arriving) == static_type:
+                    self._store(variable, back, static_type, reader)
                 else:
                     assumed_enough = False
             if not assumed_enough:
-                attempt.lessons[head.lesson] = kinds.unify(known or arriving, arriving)
-                attempt.learnt = True
+                iteration.facts[head.fact_key] = static_types.unify(known or arriving, arriving)
+                iteration.has_new_facts = True
         except Unassigned:
             return
-        except kinds.Conflict as conflict:
+        except static_types.Conflict as conflict:
             error = conflict.explain(f"'{variable.name}', which a loop carries,")
             error.position = reader
             raise error from None

@@ -24,8 +24,8 @@ from pypto_mlir.errors import (
 from pypto_mlir.frontend import rehearsal, sizes
 from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.emission import Emitter
-from pypto_mlir.frontend.kinds import Conflict
 from pypto_mlir.frontend.source import Source
+from pypto_mlir.frontend.static_types import Conflict
 from pypto_mlir.frontend.values import RegisterValue, Scalar, from_host
 from pypto_mlir.frontend.variables import (
     Assignment,
@@ -60,7 +60,7 @@ _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
     **dict.fromkeys((ast.Dict, ast.DictComp), ("a dict", "use pl.make_tuple, or " + _MOVE_IT_OUT)),
     **dict.fromkeys((ast.Set, ast.SetComp), ("a set", "use a list")),
 }
-"""What to call a construct that has no handler, if not its keyword, and what to do instead."""
+"""The name, if not its keyword, of each construct without a handler, and what to do instead."""
 
 
 class HandlerTable(dict[type[ast.AST], Handler]):
@@ -88,7 +88,7 @@ HANDLERS = HandlerTable()
 
 
 class Postponed(Exception):
-    """A statement reads a variable whose type only the rest of the loop will show."""
+    """A signal to skip a statement: it reads a variable whose type the rest of the loop shows."""
 
     def __init__(self, error: CompileError) -> None:
         self.error = error
@@ -99,18 +99,18 @@ class Scope:
     """A region that `break`, `continue` or `return` leaves."""
 
     op: pl.ScopeOp
-    departures: list[State] = field(default_factory=list)
+    exit_states: list[State] = field(default_factory=list)
     has_exits: bool = False
 
 
 @dataclass
 class Aliases:
-    """Which names share a register, and the order in which names were first bound."""
+    """The groups of names that share a register, and the order in which names were first bound."""
 
     groups: dict[Variable, frozenset[Variable]] = field(default_factory=dict)
-    births: dict[Variable, int] = field(default_factory=dict)
-    older: int = 0
-    """How many names were bound before the innermost run-time loop or branch began."""
+    binding_order: dict[Variable, int] = field(default_factory=dict)
+    bound_outside: int = 0
+    """The number of names bound before the innermost run-time loop or branch began."""
 
 
 class Frame:
@@ -122,7 +122,7 @@ class Frame:
         parent: "Frame | None" = None,
         stack: tuple[Any, ...] = (),
     ) -> None:
-        """`parent` is the frame that this call is inlined into; `stack` lists all the callers."""
+        """Starts a call. `parent` is the frame that it is inlined into; `stack` has all callers."""
         self.source = source
         self.emitter = emitter
         self.parent = parent
@@ -167,14 +167,14 @@ class Frame:
             emitter.position = outer
 
     def execute(self, statements: Sequence[ast.stmt]) -> None:
-        attempt = self.emitter.attempt
+        iteration = self.emitter.attempt
         for statement in statements:
             if (before := self.variables.state) is None:
                 return
-            attempt.statements += 1
-            if attempt.statements > MAX_STATEMENTS:
+            iteration.statements += 1
+            if iteration.statements > MAX_STATEMENTS:
                 raise sizes.too_many_statements(self.source.position(statement, self.caller))
-            rehearsal.note_statement(attempt)
+            rehearsal.note_statement(iteration)
             foreign_reads = self._foreign_reads
             is_simple = isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr)
             try:
@@ -187,14 +187,16 @@ class Frame:
                 is_here = error.position and error.position.caller == self.caller
                 if self._foreign_reads == foreign_reads or not (is_simple and is_here):
                     raise
-                place, core = (id(statement), self.caller), self.emitter.core
-                if attempt.left_out.setdefault(place, core) is not core:
+                site, core = (id(statement), self.caller), self.emitter.core
+                if iteration.left_out.setdefault(site, core) is not core:
                     raise
                 self.variables.state = before
                 self.foreign_names.update(assigned_names([statement]))
             except Postponed as postponed:
-                attempt.unresolved = attempt.unresolved or postponed.error
-                names = assigned_names([statement]) + [RESULT] * isinstance(statement, ast.Return)
+                iteration.unresolved = iteration.unresolved or postponed.error
+                names = assigned_names([statement])
+                if isinstance(statement, ast.Return):
+                    names.append(RESULT)
                 # A loop or branch may leave a variable as it was, so its earlier type still counts.
                 may_keep = isinstance(statement, ast.If | ast.For | ast.While)
                 self.variables.state = before | {
@@ -209,19 +211,19 @@ class Frame:
         return (self.emitter.attempt.key_names, *self.source.scopes, IMPLICIT_NAMES)
 
     def read_local(self, name: str, subject: str = "") -> Any:
-        """Raises `Unassigned`."""
+        """The value of a local variable. Raises `Unassigned`."""
         try:
             return self.variables.read(self.variable(name))
         except Conflict as conflict:
             raise conflict.explain(subject or f"'{name}', where paths meet,") from None
 
     def missing(self, cause: Unassigned, error: CompileError) -> Exception:
-        """What to raise for a read that found no assignment."""
+        """The exception to raise for a read that found no assignment."""
         error.position = self.emitter.position
         return Postponed(error) if isinstance(cause, NotYetKnown) else error
 
     def peek(self, name: str) -> Any:
-        """What a name is sure to hold, else `MISSING`. This is no read, and emits nothing."""
+        """The value that a name is sure to hold, else `MISSING`. It is no read, and emits no op."""
         if (reaching := self.variables.live.get(self.variable(name))) is not None:
             return reaching.value if isinstance(reaching, Assignment) else MISSING
         return next((scope[name] for scope in self._outer_scopes if name in scope), MISSING)
@@ -238,7 +240,8 @@ class Frame:
         return IMPLICIT_NAMES.get(name, MISSING) if value is MISSING else value
 
     def look_up(self, name: str) -> Any:
-        self._foreign_reads += name in self.derived_names and not self.emitter.in_section
+        if name in self.derived_names and not self.emitter.in_section:
+            self._foreign_reads += 1
         try:
             return self.read_local(name)
         except Unassigned as cause:
@@ -258,8 +261,11 @@ class Frame:
         """Binds a name. `same_as` is the variable that a plain `name = other` reads."""
         variable, aliases = self.variable(name), self.aliases
         is_register = isinstance(value, RegisterValue)
-        born_here = aliases.births.setdefault(variable, len(aliases.births)) >= aliases.older
-        shares = is_register and same_as is not None and born_here
+        is_bound_here = (
+            aliases.binding_order.setdefault(variable, len(aliases.binding_order))
+            >= aliases.bound_outside
+        )
+        shares = is_register and same_as is not None and is_bound_here
         others = aliases.groups.get(variable, frozenset()) - {variable}
         if shares or not is_register:
             aliases.groups.update(dict.fromkeys(others, others))
@@ -280,13 +286,13 @@ class Frame:
     def run_time_construct(self, point: InsertPoint | Block) -> Iterator[None]:
         """Compiles the body of a loop or branch. Names made aliases inside are not so after it."""
         aliases = self.aliases
-        saved = dict(aliases.groups), aliases.older
-        aliases.older = len(aliases.births)
+        saved = dict(aliases.groups), aliases.bound_outside
+        aliases.bound_outside = len(aliases.binding_order)
         try:
             with self.emitter.at(point):
                 yield
         finally:
-            aliases.groups, aliases.older = saved
+            aliases.groups, aliases.bound_outside = saved
 
     def branch(
         self, condition: bool | Scalar, then: Callable[[], Any], otherwise: Callable[[], Any]
@@ -336,14 +342,14 @@ class Frame:
         if not scope.has_exits:
             Rewriter.inline_block(op.body.block, InsertPoint.before(op))
             op.detach()
-        self.variables.merge([self.variables.state, *scope.departures])
+        self.variables.merge([self.variables.state, *scope.exit_states])
 
     def leave(self, label: str) -> None:
         scope = next(scope for scope in reversed(self.scopes) if scope.op.label.data == label)
         if self.emitter.point.block is not scope.op.body.block:
             self.emitter.op(pl.ExitOp, label=label)
             scope.has_exits = True
-        scope.departures.append(self.variables.live)
+        scope.exit_states.append(self.variables.live)
         self.variables.state = None
 
 

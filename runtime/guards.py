@@ -39,14 +39,16 @@ _VALUES = "__guarded__"
 _SHORT_LIST = 6
 _POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
 _LIST_ITEMS = list.__basicsize__ - 2 * _POINTER_BYTES
-"""The offset of `ob_item`, which `PyList_GET_ITEM` reads. Comparing the addresses there is as
-exact as `is` on each item, and a hundred times as fast."""
+"""The offset in a list of `ob_item`, which `PyList_GET_ITEM` reads.
 
-Repeated = tuple[Read, Any, Any]
+Comparing the addresses there is as exact as `is` on each item, and a hundred times as fast.
+"""
+
+Replayed = tuple[Read, Any, Any]
 """A read, with the owner and the value that it has now."""
 
 
-def _can_stand_for(old: Any, new: Any) -> bool:
+def _is_substitutable(old: Any, new: Any) -> bool:
     """Whether two objects of one type are alike in all but what their recorded reads show."""
     kind = type(old)
     if kind in _TRANSPARENT or is_method(old) or is_array(old):
@@ -60,9 +62,9 @@ def _can_stand_for(old: Any, new: Any) -> bool:
     return (old == new) is True and repr(old) == repr(new)
 
 
-def _repeat(captures: Captures, pairs: list[tuple[Any, Any]]) -> list[Repeated] | None:
-    """Repeats on each new object the reads of the old one. None if any value is different."""
-    repeated: list[Repeated] = []
+def _replay(captures: Captures, pairs: list[tuple[Any, Any]]) -> list[Replayed] | None:
+    """Replays on each new object the reads of the old one. Gives None if any value is different."""
+    replayed: list[Replayed] = []
     successors: dict[int, Any] = {}
     taken = set[int]()
     while pairs:
@@ -82,7 +84,7 @@ def _repeat(captures: Captures, pairs: list[tuple[Any, Any]]) -> list[Repeated] 
             if successors.get(id(old), MISSING) is not new:
                 return None
             continue
-        elif old is not new and (id(old) in captures.keys or not _can_stand_for(old, new)):
+        elif old is not new and (id(old) in captures.keys or not _is_substitutable(old, new)):
             return None
         if successors.get(id(old), MISSING) is new and isinstance(old, tuple):
             continue
@@ -90,16 +92,16 @@ def _repeat(captures: Captures, pairs: list[tuple[Any, Any]]) -> list[Repeated] 
         taken.add(id(new))
         for read in captures.reads.get(id(old), {}).values():
             value = reader(read.expression)(new, read.key)
-            repeated.append((read, new, value))
+            replayed.append((read, new, value))
             if read.check is not Check.EQUALITY:
                 pairs.append((read.value, value))
             elif value != read.value:
                 return None
-    return repeated
+    return replayed
 
 
 def _is_alike(captures: Captures, old: Any, new: Any) -> bool:
-    return _repeat(captures, [(old, new)]) is not None
+    return _replay(captures, [(old, new)]) is not None
 
 
 def _still_gives(read: Read, owner: Any) -> bool:
@@ -120,7 +122,8 @@ def _note_side_effects(captures: Recorder) -> None:
         if id(owner) in seen or id(owner) not in captures.reads:
             continue
         seen.add(id(owner))
-        pending += owner if isinstance(owner, tuple) else ()
+        if isinstance(owner, tuple):
+            pending += owner
         for name, read in list(captures.reads[id(owner)].items()):
             pending.append(read.value)
             if not read.is_certain and not _still_gives(read, owner):
@@ -140,25 +143,25 @@ def passes({_VALUES}):
     return names["passes"].__code__
 
 
-class _QuickCheck:
-    """Writes the function that tells whether reads still give the very values they gave."""
+class _FastCheckBuilder:
+    """The code generator for a guard's fast check, of whether reads give the very same values."""
 
-    def __init__(self, captures: Captures, repeated: list[Repeated]) -> None:
-        self._captures, self._repeated = captures, repeated
+    def __init__(self, captures: Captures, replayed: list[Replayed]) -> None:
+        self._captures, self._replayed = captures, replayed
         # A module's attributes are the quickest to read. This one holds every value, so that no
         # address is used again for another.
         self._values = ModuleType(_VALUES)
-        vars(self._values).update(Exception=Exception, repeated=repeated)
+        vars(self._values).update(Exception=Exception, replayed=replayed)
 
     def function(self) -> Callable[[], bool]:
         # Globals are read in a third of the time by a function whose own globals they are.
         namespaces = {
             id(value): (value, list[str]())
-            for read, _, value in self._repeated
+            for read, _, value in self._replayed
             if read.expression == "{owner}.__globals__"
         }
         conditions: list[str] = []
-        for read, owner, value in self._repeated:
+        for read, owner, value in self._replayed:
             if (
                 id(owner) in namespaces
                 and read.expression == "{owner}[{key}]"
@@ -219,7 +222,7 @@ class Guard:
         _note_side_effects(captures)
         self._captures = captures
         self.passes: Callable[[], bool] = lambda: False
-        """The quick check, which may fail although the guard holds."""
+        """The fast check, which may fail although the guard holds."""
         self.holds()
 
     def holds(self) -> bool:
@@ -227,9 +230,9 @@ class Guard:
             return True
         captures = self._captures
         try:
-            repeated = _repeat(captures, [(root, root) for root in captures.roots])
-            if repeated is not None:
-                self.passes = _QuickCheck(captures, repeated).function()
+            replayed = _replay(captures, [(root, root) for root in captures.roots])
+            if replayed is not None:
+                self.passes = _FastCheckBuilder(captures, replayed).function()
         except Exception:  # A name or an attribute is gone, which translating will report.
             return False
-        return repeated is not None
+        return replayed is not None

@@ -1,6 +1,6 @@
 """Tiling keys and datatype keys: compile-time names whose values a launch chooses."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,11 @@ from pypto_mlir.frontend.source import Source
 _KEY_BITS = 64
 
 Keys = tuple[tuple[str, Any], ...]
-"""Each key name with its value, in the order declared."""
+"""The keys of a launch: each name with its value, in the order declared."""
 
 
 class MissingKey(InvalidArgument, NotSupported):
-    """The two generations of the language raise one of these bases each."""
+    """A launch lacks a declared key. The language's two generations raise one of the bases each."""
 
 
 class MalformedKey(InvalidArgument, InvalidType):
@@ -65,7 +65,7 @@ def _check_names(what: str, given: Any, expected: Collection[str]) -> None:
 
 
 class KeySchema:
-    """Checked when the kernel is decorated."""
+    """The keys that a kernel declares. They are checked when it is decorated."""
 
     def __init__(self, source: Source, tiling_key: Any, datatype: Any) -> None:
         self._class, self._fields = tiling_key, dict[str, TilingKeyField]()
@@ -112,10 +112,12 @@ class KeySchema:
 
     def resolve(self, given: Sequence[Any]) -> Keys:
         """The keys of a launch, from what follows the block count in its subscript."""
-        parts = [("tiling_key", self._tiling)] * bool(self._fields) + [
-            ("datatype", self._dtypes)
-        ] * bool(self._dtype_names)
-        if len(given) == 2 and len(parts) == 1:  # The place of the key that is not declared.
+        parts: list[tuple[str, Callable[[Any], Keys]]] = []
+        if self._fields:
+            parts.append(("tiling_key", self._tiling))
+        if self._dtype_names:
+            parts.append(("datatype", self._dtypes))
+        if len(given) == 2 and len(parts) == 1:  # None may stand for the undeclared key.
             given = [key for key in given if key is not None]
         if given and not parts:
             raise InvalidArgument("this kernel declares no tiling key or datatype key")

@@ -29,7 +29,7 @@ def alternatives(annotation: Any) -> tuple[Any, ...]:
 
 
 def _binder(function: Any) -> Any:
-    """What matches the arguments of an operation or a call form to its parameters, if anything."""
+    """The binder that matches the arguments of an operation or a call form, or else None."""
     is_function = inspect.isfunction(function)
     return inspect.getclosurevars(function).nonlocals.get("binder") if is_function else None
 
@@ -49,7 +49,7 @@ def _by_keyword(parameter: Parameter, name: str | None = None) -> Parameter:
 
 
 def _result(annotation: Any) -> Any:
-    """A result that may be of several types is `Any`, or each use of it would be an error."""
+    """The return type for a stub. A union becomes `Any`, or each use of it would be an error."""
     items = typing.get_args(annotation)
     if len(alternatives(annotation)) > 1 or ... in items:
         return Any
@@ -57,7 +57,10 @@ def _result(annotation: Any) -> Any:
 
 
 def _parameters(binder: Any) -> list[Parameter]:
-    """An operation takes None for any default, and a `vf` one any operand by keyword."""
+    """An operation's parameters as callers see them.
+
+    It takes None for any default, and a `vf` one any operand by keyword.
+    """
     parameters = [p for p in binder.parameters.values() if p.name != _ONLY_REFUSED.get(binder.name)]
     is_bound_by_python = any(p.kind in _VARIADIC for p in parameters)
     for index, parameter in enumerate(parameters):
@@ -117,11 +120,12 @@ def _operation_forms(binder: Any) -> Iterator[list[Parameter]]:
     if not forms:
         spellings = list(_spellings(parameters, binder.aliases))
         yield from spellings
-        yield from _options_by_position(spellings[0]) if binder.loose else ()
+        if binder.loose:
+            yield from _options_by_position(spellings[0])
 
 
 def _decorator_forms(function: Callable[..., Any]) -> Iterator[Signature]:
-    """`@decorator`, and `@decorator(...)` if it has options."""
+    """The signatures of `@decorator`, and of `@decorator(...)` if it has options."""
     target, *options = inspect.signature(function).parameters.values()
     taken, result = (Callable, Kernel) if function is jit else (Decorated, Decorated)
     bare = target.replace(annotation=taken, default=target.empty)
@@ -137,7 +141,7 @@ def is_decorator(value: Any) -> bool:
 
 
 def overloads(function: Callable[..., Any]) -> Sequence[Signature]:
-    """Those of an operation or a decorator."""
+    """The overloads of an operation or a decorator."""
     if function not in OPERATIONS:
         return list(_decorator_forms(function))
     result = _result(inspect.signature(function).return_annotation)

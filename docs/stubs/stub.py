@@ -21,7 +21,7 @@ VALUES = "pypto_pro._values"
 
 _WIDTH = 100
 _OVERLAPS = "# pyright: reportOverlappingOverload=false"
-"""One call form may include another."""
+"""The directive that allows overlapping overloads, since one call form may include another."""
 _VALUE_NAMES: dict[type, str] = {
     int: "Integer",
     values.GlobalPointer: "Ptr",
@@ -49,7 +49,7 @@ def _docstring(text: str) -> str:
 
 
 class Stub:
-    """Gathers definitions, and the imports that they need."""
+    """A stub file under construction: its definitions, and the imports that they need."""
 
     def __init__(self, doc: str | None) -> None:
         self._doc = doc
@@ -65,12 +65,12 @@ class Stub:
         self._define(name, f"{name} = {value}" + (f"\n{_docstring(doc)}" if doc else ""))
 
     def function(self, name: str, overloads: Sequence[Signature], doc: str | None) -> None:
-        """Each overload has the docstring, since editors differ in which one they show."""
+        """Defines a function. Each overload has the docstring, as editors show different ones."""
         mark = f"@{self.imported('typing', 'overload')}\n" if len(overloads) > 1 else ""
         self._define(name, "\n".join(mark + self._def(name, form, doc) for form in overloads))
 
     def constructor(self, name: str, signature: Signature, doc: str) -> None:
-        """A function that scripts take for a class, and so also use as an annotation."""
+        """Defines a function as a class, since scripts also use it as an annotation."""
         parameters = [Parameter("self", Parameter.POSITIONAL_OR_KEYWORD)]
         init = Signature([*parameters, *signature.parameters.values()], return_annotation=None)
         body = textwrap.indent(f"{_docstring(doc)}\n\n{self._def('__init__', init, None)}", "    ")
@@ -98,7 +98,9 @@ class Stub:
                 self._type(float if takes_any_number and member in _NUMBERS else member)
                 for member in members
             )
-            return "Any" if "Any" in names else " | ".join(sorted(names, key="None".__eq__))
+            if "Any" in names:
+                return "Any"
+            return " | ".join(sorted(names, key=lambda name: name == "None"))
         if origin is tuple and ... in items:  # A kernel does not tell lists from tuples.
             return f"{self.imported('collections.abc', 'Sequence')}[{self._type(items[0])}]"
         if origin is Callable:

@@ -94,25 +94,25 @@ def div(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
 
 @pl_operation()
 def adds(out: Tile, lhs: Tile, rhs: Number) -> None:
-    """`pl.add` with a scalar `rhs`."""
+    """`out = lhs + rhs` for a scalar `rhs`, as `pl.add` computes it."""
     emit_elementwise(pl.AddOp, out, lhs, rhs)
 
 
 @pl_operation()
 def subs(out: Tile, lhs: Tile, rhs: Number) -> None:
-    """`pl.sub` with a scalar `rhs`."""
+    """`out = lhs - rhs` for a scalar `rhs`, as `pl.sub` computes it."""
     emit_elementwise(pl.SubOp, out, lhs, rhs)
 
 
 @pl_operation()
 def muls(out: Tile, lhs: Tile, rhs: Number) -> None:
-    """`pl.mul` with a scalar `rhs`."""
+    """`out = lhs * rhs` for a scalar `rhs`, as `pl.mul` computes it."""
     emit_elementwise(pl.MulOp, out, lhs, rhs)
 
 
 @pl_operation()
 def divs(out: Tile, lhs: Tile, rhs: Number) -> None:
-    """`pl.div` with a scalar `rhs`."""
+    """`out = lhs / rhs` for a scalar `rhs`, as `pl.div` computes it."""
     emit_elementwise(pl.DivOp, out, lhs, rhs)
 
 

@@ -52,35 +52,35 @@ def expand_min(out: Tile, src: Tile, scalar: Tile, *, dim: int = 0) -> None:
 
 @pl_operation()
 def row_expand_sub(out: Tile, src: Tile, scalar: Tile) -> None:
-    """`pl.expand_sub` with `dim=0`: one value per row."""
+    """`out = src - scalar`, with one value per row: `pl.expand_sub` with `dim=0`."""
     emit_elementwise(pl.ExpandSubOp, out, src, scalar, dim=0)
 
 
 @pl_operation()
 def row_expand_mul(out: Tile, src: Tile, scalar: Tile) -> None:
-    """`pl.expand_mul` with `dim=0`: one value per row."""
+    """`out = src * scalar`, with one value per row: `pl.expand_mul` with `dim=0`."""
     emit_elementwise(pl.ExpandMulOp, out, src, scalar, dim=0)
 
 
 @pl_operation()
 def row_expand_div(out: Tile, src: Tile, scalar: Tile) -> None:
-    """`pl.expand_div` with `dim=0`: one value per row."""
+    """`out = src / scalar`, with one value per row: `pl.expand_div` with `dim=0`."""
     emit_elementwise(pl.ExpandDivOp, out, src, scalar, dim=0)
 
 
 @pl_operation()
 def col_expand_sub(out: Tile, src: Tile, scalar: Tile) -> None:
-    """`pl.expand_sub` with `dim=1`: one value per column."""
+    """`out = src - scalar`, with one value per column: `pl.expand_sub` with `dim=1`."""
     emit_elementwise(pl.ExpandSubOp, out, src, scalar, dim=1)
 
 
 @pl_operation()
 def col_expand_mul(out: Tile, src: Tile, scalar: Tile) -> None:
-    """`pl.expand_mul` with `dim=1`: one value per column."""
+    """`out = src * scalar`, with one value per column: `pl.expand_mul` with `dim=1`."""
     emit_elementwise(pl.ExpandMulOp, out, src, scalar, dim=1)
 
 
 @pl_operation()
 def col_expand_div(out: Tile, src: Tile, scalar: Tile) -> None:
-    """`pl.expand_div` with `dim=1`: one value per column."""
+    """`out = src / scalar`, with one value per column: `pl.expand_div` with `dim=1`."""
     emit_elementwise(pl.ExpandDivOp, out, src, scalar, dim=1)

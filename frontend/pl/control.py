@@ -53,7 +53,7 @@ def range(*bounds: Number, **keywords: Any) -> Range:
 
 @pl_operation(Domain.ANYWHERE)
 def constexpr(condition: Any, /) -> Any:
-    """The condition itself, which must be known at compile time."""
+    """Gives a condition back unchanged, and requires it to be known at compile time."""
     if not is_constant(condition):
         raise InvalidVal(
             f"pl.constexpr needs a compile-time constant, but got {describe(condition)}"
@@ -71,13 +71,13 @@ def make_tuple(**fields: Any) -> tuple[Any, ...]:
 
 @pl_operation()
 def section_vector() -> Section:
-    """For `with`: code that only the vector cores run."""
+    """Opens, in a `with` statement, code that only the vector cores run."""
     return Section(Core.VECTOR)
 
 
 @pl_operation()
 def section_cube() -> Section:
-    """For `with`: code that only the cube cores run."""
+    """Opens, in a `with` statement, code that only the cube cores run."""
     return Section(Core.CUBE)
 
 
@@ -99,11 +99,11 @@ def get_block_num() -> Scalar:
 
 @pl_operation()
 def get_subblock_idx() -> Scalar:
-    """0 or 1 on the vector cores of a mixed kernel, otherwise 0."""
+    """This core's number in its block: 0 or 1 on the vector cores of a mixed kernel, else 0."""
     return _core_index(pl.GetSubblockIdxOp)
 
 
 @pl_operation()
 def get_subblock_num() -> Scalar:
-    """2 on the vector cores of a mixed kernel, otherwise 1."""
+    """The cores of this kind in a block: 2 on the vector cores of a mixed kernel, else 1."""
     return _core_index(pl.GetSubblockNumOp)

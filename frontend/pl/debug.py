@@ -48,7 +48,10 @@ def _operand(value: Any) -> SSAValue:
 
 
 def _check_signs(name: str, text: str, arguments: tuple[Any, ...]) -> None:
-    """Integers in the IR have no sign, so this is the one rule that the verifier cannot hold."""
+    """Checks each integer's signedness against its conversion, as the verifier cannot.
+
+    Integers in the IR have no sign.
+    """
     for number, (conversion, value) in enumerate(
         zip(conversions_in(text), arguments, strict=True), 1
     ):

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix multiplication on the cube cores."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ __all__ = ["AccPhase", "matmul", "matmul_acc", "matmul_mx", "matmul_mx_acc"]
 _NO_PHASE = AccPhase.Unspecified
 
 
-def _product(cls: type[pl.ProductOp], phase: AccPhase, *tiles: Tile | None) -> None:
+def _matmul(cls: type[pl.ProductOp], phase: AccPhase, *tiles: Tile | None) -> None:
     emitter().op(cls, *(tile and tile.ssa for tile in tiles), phase=phase)
 
 
@@ -36,7 +36,7 @@ def matmul(
         raise InvalidArgument(
             "pl.matmul takes bias_tile as its fourth positional argument, not as a keyword"
         )
-    _product(pl.MatmulOp, phase, dst_tile, lhs_tile, rhs_tile, bias)
+    _matmul(pl.MatmulOp, phase, dst_tile, lhs_tile, rhs_tile, bias)
 
 
 @pl_operation()
@@ -44,7 +44,7 @@ def matmul_acc(
     dst_tile: Tile, acc_tile: Tile, lhs_tile: Tile, rhs_tile: Tile, *, phase: AccPhase = _NO_PHASE
 ) -> None:
     """`dst = acc + lhs @ rhs`."""
-    _product(pl.MatmulAccOp, phase, dst_tile, acc_tile, lhs_tile, rhs_tile)
+    _matmul(pl.MatmulAccOp, phase, dst_tile, acc_tile, lhs_tile, rhs_tile)
 
 
 @pl_operation()
@@ -57,8 +57,8 @@ def matmul_mx(
     *,
     phase: AccPhase = _NO_PHASE,
 ) -> None:
-    """As `matmul` on FP8 or FP4, with a power-of-two scale on each side for every 32 steps of K."""
-    _product(pl.MatmulMxOp, phase, dst_tile, lhs_tile, rhs_tile, scale_a, scale_b)
+    """`dst = lhs @ rhs` on FP8 or FP4, with a power-of-two scale per side for each 32 of K."""
+    _matmul(pl.MatmulMxOp, phase, dst_tile, lhs_tile, rhs_tile, scale_a, scale_b)
 
 
 @pl_operation()
@@ -72,8 +72,8 @@ def matmul_mx_acc(
     *,
     phase: AccPhase = _NO_PHASE,
 ) -> None:
-    """As `matmul_mx`, added to `acc_tile`."""
-    _product(pl.MatmulMxAccOp, phase, dst_tile, acc_tile, lhs_tile, rhs_tile, scale_a, scale_b)
+    """`dst = acc + lhs @ rhs`, with the operands scaled as in `matmul_mx`."""
+    _matmul(pl.MatmulMxAccOp, phase, dst_tile, acc_tile, lhs_tile, rhs_tile, scale_a, scale_b)
 
 
 @pl_operation(prefix="pl.system")

@@ -67,7 +67,7 @@ def load(
 def load_tile(
     dst_tile: Tile, src_tensor: Tensor, tile_offsets: Offsets | None = None, *, order: Any = None
 ) -> None:
-    """As `load`, with the offsets of the tile's two axes counted in whole tiles."""
+    """Copies from the tensor as `load` does, with the offsets of the tile's two axes in tiles."""
     _transfer(pl.LoadTileOp, dst_tile, src_tensor, tile_offsets, order)
 
 
@@ -105,7 +105,7 @@ def store_tile(
     atomic: AtomicType = AtomicType.AtomicNone,
     phase: STPhase | None = None,
 ) -> None:
-    """As `store`, with the offsets of the tile's two axes counted in whole tiles."""
+    """Copies to the tensor as `store` does, with the offsets of the tile's two axes in tiles."""
     options = conversion(relu_pre_mode, scale, phase)
     _transfer(pl.StoreTileOp, src_tile, dst_tensor, tile_offsets, order, atomic, **options)
 
@@ -127,7 +127,7 @@ def init_output(tensor: Tensor, *, offset: Number = 0, size: Number, value: Numb
 
 
 def _is_rank_one(container: Tile | Tensor) -> bool:
-    """Only there does a flat offset look like a subscript."""
+    """Whether the container is a 1-D tensor, where alone a flat offset looks like a subscript."""
     return isinstance(container, Tensor) and len(container.type.shape) == 1
 
 

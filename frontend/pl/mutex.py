@@ -13,7 +13,7 @@ from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.errors import InvalidArgument, InvalidTile
 
 _WANTS_IDS = "pypto.wants_ids"
-"""Marks a group until `assign_ids` has served it. None is left in the finished IR."""
+"""The attribute that marks a group until `assign_ids` runs. None is left in the finished IR."""
 
 _Span = tuple[str, int, int]
 """A memory space, a first byte and an end."""
@@ -21,7 +21,7 @@ _Span = tuple[str, int, int]
 
 @dataclass
 class _Buffer:
-    """What the tiles that cover exactly the same bytes have in common."""
+    """The state shared by all tiles that cover exactly the same bytes."""
 
     maker: Operation
     automatic: Operation | None = None
@@ -41,7 +41,7 @@ def request_ids(group: SSAValue) -> None:
 
 
 def assign_ids(kernel: pl.KernelOp) -> None:
-    """Serves each section apart, since every core has its own memory and mutexes."""
+    """Chooses the automatic mutex ids, for each section apart, since every core has its own."""
     for section in kernel.body.block.ops:
         makers = [op for op in section.walk() if isinstance(op, pl.MakeTileOp | pl.MakeTileGroupOp)]
         groups = [op for op in makers if _WANTS_IDS in op.attributes]
@@ -85,7 +85,7 @@ def _buffers(makers: list[pl.MakeTileOp | pl.MakeTileGroupOp]) -> dict[_Span, _B
 
 def _refuse_partial_overlaps(buffers: dict[_Span, _Buffer]) -> None:
     furthest: dict[str, dict[bool, _Span]] = defaultdict(dict)
-    """For each space, the span so far that ends last: of the automatic ones, and of the others."""
+    """The span so far that ends last in each space: of the automatic ones, and of the others."""
     for span in sorted(buffers):
         space, start, end = span
         is_automatic = buffers[span].automatic is not None
@@ -106,7 +106,7 @@ def _refuse_partial_overlaps(buffers: dict[_Span, _Buffer]) -> None:
 def _choose(buffers: dict[_Span, _Buffer]) -> dict[_Span, int]:
     # When the unused ids run out they are shared, which orders more than is needed but is safe.
     taken = {id_ for buffer in buffers.values() for id_ in buffer.ids}
-    fresh = cycle(sorted(range(pl.MUTEX_COUNT), key=taken.__contains__))
+    fresh = cycle(sorted(range(pl.MUTEX_COUNT), key=lambda id_: id_ in taken))
     chosen: dict[_Span, int] = {}
     for span, buffer in buffers.items():
         if buffer.automatic is None:

@@ -10,8 +10,11 @@ from pypto_mlir.frontend.stages import STAGES
 
 @dataclass(frozen=True)
 class PipelineConfig:
-    """For `@pl.jit(pipeline=...)`. `preload` is how far early stages may run ahead on the device,
-    for all pipelined loops or as a list for each. Here stages run one after another."""
+    """The settings for `@pl.jit(pipeline=...)`.
+
+    `preload` is how far early stages may run ahead on the device, for all pipelined loops or as a
+    list for each. Here stages run one after another.
+    """
 
     preload: int | Sequence[int] = 2
 

@@ -25,7 +25,7 @@ def _reduce(cls: type[pl.ReductionOp], out: Tile, src: Tile, tmp: Tile, dim: int
 
 
 def reduce_extreme(name: str, out: Tile, src: Tile, tmp: Tile, dim: int) -> None:
-    """What `pl.maximum` or `pl.minimum` does when it is given `dim`."""
+    """Emits the reduction that `pl.maximum` or `pl.minimum` is when it is given `dim`."""
     _reduce(_EXTREMES[name], out, src, tmp, dim)
 
 
@@ -49,35 +49,35 @@ def argmin(out: Tile, src: Tile, tmp: Tile, *, dim: int = 0) -> None:
 
 @pl_operation()
 def row_sum(out: Tile, src: Tile, tmp: Tile) -> None:
-    """`pl.sum` with `dim=0`."""
+    """The sum of each valid row: `pl.sum` with `dim=0`."""
     _reduce(pl.ReduceSumOp, out, src, tmp, 0)
 
 
 @pl_operation()
 def row_max(out: Tile, src: Tile, tmp: Tile) -> None:
-    """`pl.maximum` with `dim=0`."""
+    """The maximum of each valid row: `pl.maximum` with `dim=0`."""
     _reduce(pl.ReduceMaxOp, out, src, tmp, 0)
 
 
 @pl_operation()
 def row_min(out: Tile, src: Tile, tmp: Tile) -> None:
-    """`pl.minimum` with `dim=0`."""
+    """The minimum of each valid row: `pl.minimum` with `dim=0`."""
     _reduce(pl.ReduceMinOp, out, src, tmp, 0)
 
 
 @pl_operation()
 def col_sum(out: Tile, src: Tile, tmp: Tile) -> None:
-    """`pl.sum` with `dim=1`."""
+    """The sum of each valid column: `pl.sum` with `dim=1`."""
     _reduce(pl.ReduceSumOp, out, src, tmp, 1)
 
 
 @pl_operation()
 def col_max(out: Tile, src: Tile, tmp: Tile) -> None:
-    """`pl.maximum` with `dim=1`."""
+    """The maximum of each valid column: `pl.maximum` with `dim=1`."""
     _reduce(pl.ReduceMaxOp, out, src, tmp, 1)
 
 
 @pl_operation()
 def col_min(out: Tile, src: Tile, tmp: Tile) -> None:
-    """`pl.minimum` with `dim=1`."""
+    """The minimum of each valid column: `pl.minimum` with `dim=1`."""
     _reduce(pl.ReduceMinOp, out, src, tmp, 1)

@@ -1,4 +1,7 @@
-"""`pl.simt`. Its functions can be defined, so that a file's other kernels work, but not used."""
+"""The `pl.simt` namespace, whose functions can be defined but not called.
+
+A file's other kernels then still work.
+"""
 
 from typing import Any, NoReturn
 
@@ -6,7 +9,7 @@ from pypto_mlir.errors import NotSupported
 
 
 class UnsupportedName(NotSupported, AttributeError):
-    """The language has the name, but this compiler does not implement it."""
+    """The error for a name that the language has, but this compiler does not implement."""
 
 
 class _SimtFunction:

@@ -191,7 +191,8 @@ def _get_field(record: Struct, name: str) -> Scalar | ArrayField:
 def _set_field(record: Struct, name: str, value: Any) -> None:
     field = _find(record, name)
     if not field.length:
-        return _write(record, field, value)
+        _write(record, field, value)
+        return
     value = as_list(value)
     if not isinstance(value, tuple) or len(value) != field.length:
         raise InvalidShape(

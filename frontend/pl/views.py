@@ -134,7 +134,7 @@ def reinterpret(
 
 
 def slice_of(container: Tile | Tensor, items: tuple[Any, ...]) -> Any:
-    """`tile[r0:r1, c0:c1]`."""
+    """Compiles the slice `tile[r0:r1, c0:c1]`."""
     if isinstance(container, Tensor):
         raise NotSupported(
             "slices of a tensor are not supported; give pl.load offsets, or use pl.make_tensor"

@@ -19,12 +19,12 @@ from pypto_mlir.frontend.values import Handle, Number, Pointer, Scalar, Tile, ad
 __all__ = ["create_addr_reg"]
 
 _FAR = 1 << 40
-"""Stands for every larger count: far outside memory, yet scaling it cannot wrap back inside."""
+"""The bound on counts: far outside memory, yet scaling it cannot wrap back inside."""
 _MAX_AXES = 4
 
 
 class AddressRegister(Handle):
-    """An offset in bytes."""
+    """An address register, which holds an offset in bytes."""
 
     NOUN = "an address register"
 
@@ -34,7 +34,7 @@ Elements = Number | tuple[Any, ...]
 Offset = Elements | AddressRegister
 
 
-class Place(NamedTuple):
+class BaseAndOffset(NamedTuple):
     """The first two operands of a `vf.AccessOp`."""
 
     base: SSAValue
@@ -72,13 +72,13 @@ def _elements(tile: Address, offset: Elements) -> Number:
     )
 
 
-def _displaced(tile: Address, size: SSAValue) -> Place:
+def _displaced(tile: Address, size: SSAValue) -> BaseAndOffset:
     pointer = emitter().value(vf.OffsetOp, tile.ssa, size, bytes=True, to=vf.PtrType(tile.dtype))
-    return Place(pointer, emitter().constant(0))
+    return BaseAndOffset(pointer, emitter().constant(0))
 
 
 class _Cursors:
-    """For each pointer of a vector function, a cell with the bytes that it has advanced."""
+    """The post-update cursors of a vector function: a cell per pointer, counting bytes."""
 
     def __init__(self) -> None:
         self._cells: dict[Hashable, SSAValue] = {}
@@ -99,14 +99,14 @@ class _Cursors:
         for cell, point in dict.fromkeys(
             (self._cells[origin.key], point)
             for origin in self._origins
-            for point in origins.renewal_points(origin)
+            for point in origins.redefinition_points(origin)
         ):
             with builder.at(InsertPoint.after(point)):
                 builder.op(pl.SetOp, cell, builder.constant(0))
 
 
-def advance(tile: Address, step: Number, unit: int) -> Place:
-    """Where the pointer's cursor stands. It then moves on by `step` times `unit` bytes."""
+def advance(tile: Address, step: Number, unit: int) -> BaseAndOffset:
+    """Gives the address at the pointer's cursor, and moves that on by `step` times `unit` bytes."""
     builder = emitter()
     cell = builder.local(_Cursors).cell(tile)
     before = builder.get(cell)
@@ -115,20 +115,20 @@ def advance(tile: Address, step: Number, unit: int) -> Place:
     return _displaced(tile, before)
 
 
-def locate(tile: Address, offset: Offset = 0, post_update: bool = False) -> Place:
-    """Where an access works. With `post_update` that is the cursor, and `offset` is its step."""
+def locate(tile: Address, offset: Offset = 0, post_update: bool = False) -> BaseAndOffset:
+    """The address of an access. With `post_update` that is the cursor, and `offset` is its step."""
     if isinstance(offset, AddressRegister):
         return _displaced(tile, offset.ssa)
     if post_update:
         return advance(tile, _elements(tile, offset), tile.dtype.size)
-    return Place(tile.ssa, scalars.index(_elements(tile, offset), "the offset"))
+    return BaseAndOffset(tile.ssa, scalars.index(_elements(tile, offset), "the offset"))
 
 
 def _enclosing_loops() -> list[pl.ForOp]:
-    """Outermost first."""
+    """The `pl.range` loops around the insertion point, outermost first."""
     inner = emitter().point.block.parent_op()
     assert inner is not None
-    return [op for op in (inner, *ancestors(inner)) if isinstance(op, pl.ForOp)][::-1]
+    return [op for op in reversed([inner, *ancestors(inner)]) if isinstance(op, pl.ForOp)]
 
 
 def _trip(loop: pl.ForOp) -> Number:

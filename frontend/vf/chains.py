@@ -29,7 +29,7 @@ class _Call(NamedTuple):
     register: LoadChain | StoreChain
     position: Position
     missing: str | None
-    """For an access, the call that it depends on. None for that call itself."""
+    """The call that an access depends on, or None for that call itself."""
 
 
 class _Chains:

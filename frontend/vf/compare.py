@@ -6,13 +6,13 @@ from pypto_mlir.errors import InvalidType
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Number, Register
-from pypto_mlir.frontend.vf.mask import combine_masks, one_kind
+from pypto_mlir.frontend.vf.mask import combine_masks, registers_or_masks
 from pypto_mlir.frontend.vf.operands import ZEROING, MergeMode, governing, reinterpret, source
 
 __all__ = ["eq", "ge", "gt", "le", "lt", "ne", "select"]
 
 SELECTABLE = (*NUMBERS, DataType.BOOL)
-"""The device's list. The op takes every dtype, since it is also how any other op zeroes lanes."""
+"""The dtypes that the device selects. The op takes all, as it also zeroes other ops' lanes."""
 
 
 def _compare(cls: type[vf.CompareOp], symbol: str):  # noqa: ANN202  (inferred, so editors show it)
@@ -51,7 +51,7 @@ def select(
     Registers of one width may differ in dtype, and the result has that of `src0`. `mode` has no
     effect.
     """
-    registers, masks = one_kind("vf.select", [src0, src1])
+    registers, masks = registers_or_masks("vf.select", [src0, src1])
     if masks:
         return combine_masks(vf.MaskSelectOp, masks, preg)
     lhs, rhs = registers

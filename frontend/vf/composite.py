@@ -9,12 +9,12 @@ from pypto_mlir.frontend.values import Mask, Number, Register
 from pypto_mlir.frontend.vf.operands import (
     ZEROING,
     MergeMode,
+    cast_mask,
     governing,
     lanewise,
     old_register,
     on_registers,
     refuse_merging,
-    retag,
     source,
 )
 
@@ -63,7 +63,7 @@ def axpy(src: Register, scalar: Number, preg: Mask, /, *, mode: MergeMode = ZERO
 def axpy_acc(
     acc: Register, src: Register, scalar: Number, preg: Mask, /, *, mode: MergeMode = ZEROING
 ) -> Register:
-    """As `axpy`, but `old` is `acc`, which keeps its value."""
+    """`src * scalar + acc`, rounded once. `acc` keeps its value."""
     return _accumulate(vf.AxpyOp, preg, mode, acc, src, scalar)
 
 
@@ -80,7 +80,7 @@ def mul_add_dst(
 def mul_add_dst_acc(
     acc: Register, src0: Register, src1: Register, preg: Mask, /, *, mode: MergeMode = ZEROING
 ) -> Register:
-    """As `mul_add_dst`, but `old` is `acc`, which keeps its value."""
+    """`src0 * src1 + acc`, rounded once. `acc` keeps its value."""
     return _accumulate(vf.MulAddDstOp, preg, mode, acc, src0, src1)
 
 
@@ -97,7 +97,7 @@ def mul_dst_add(
 def mul_dst_add_acc(
     acc: Register, src0: Register, src1: Register, preg: Mask, /, *, mode: MergeMode = ZEROING
 ) -> Register:
-    """As `mul_dst_add`, but `old` is `acc`, which keeps its value."""
+    """`acc * src0 + src1`, rounded once. `acc` keeps its value."""
     return _accumulate(vf.MulDstAddOp, preg, mode, acc, src0, src1)
 
 
@@ -114,7 +114,7 @@ def exp_sub(
     """`exp(src0 - src1)` in FP32. Of FP16 sources, ZERO reads the even lanes and ONE the odd."""
     if layout is CastLayout.ZERO and preg.spacing == DataType.FP32.size:
         # Such a mask reaches every lane that is read, even of FP16, so it earns no warning.
-        mask = retag(preg, src0.dtype.size)
+        mask = cast_mask(preg, src0.dtype.size)
     else:
         mask = governing(preg, src0.dtype, vf.ExpSubOp.name)
     return Register(
@@ -138,7 +138,7 @@ def _with_carry(
 ) -> tuple[Mask, Register]:
     refuse_merging(cls.name, mode)
     spacing = DataType.UINT32.size
-    masks = retag(carry, spacing), governing(preg, src0.dtype, cls.name)
+    masks = cast_mask(carry, spacing), governing(preg, src0.dtype, cls.name)
     op = emitter().op(cls, src0.ssa, src1.ssa, *masks, to=[vf.mask_type(spacing), src0.ssa.type])
     if carry.spacing not in (0, spacing):
         emitter().warn(

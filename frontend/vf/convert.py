@@ -10,11 +10,11 @@ from pypto_mlir.frontend.values import Mask, Number, Register
 from pypto_mlir.frontend.vf.operands import (
     ZEROING,
     MergeMode,
+    cast_mask,
     governing,
     on_registers,
     refuse_merging,
     reinterpret,
-    retag,
 )
 
 __all__ = ["astype", "bit_cast", "muls_cast", "truncate"]
@@ -44,7 +44,7 @@ def astype(
             vf.AsTypeOp,
             src.ssa,
             # Kernels pass masks made for either width, so none is suspicious.
-            retag(preg, src.dtype.size),
+            cast_mask(preg, src.dtype.size),
             layout=layout,
             round_mode=round_mode,
             saturate=saturate is SaturateMode.ON,

@@ -9,7 +9,7 @@ from pypto_mlir.errors import InvalidArgument
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Pointer, Register, Tile
-from pypto_mlir.frontend.vf.operands import reinterpret, retag
+from pypto_mlir.frontend.vf.operands import cast_mask, reinterpret
 
 __all__ = ["gather", "scatter"]
 
@@ -52,7 +52,7 @@ def gather(
         raise InvalidArgument(
             "vf.gather does not take DATA_BLOCK_COPY; gather blocks with DATA_BLOCK_LOAD"
         )
-    mask = retag(preg, cls.lane_bytes(src.dtype, index.dtype))
+    mask = cast_mask(preg, cls.lane_bytes(src.dtype, index.dtype))
     result_type = vf.RegType(cls.result_dtype(src.dtype))
     return Register(emitter().value(cls, src.ssa, _unsigned(index), mask, to=result_type))
 
@@ -60,5 +60,5 @@ def gather(
 @vf_operation()
 def scatter(tile: Tile | Pointer, src: Register, index: Register, preg: Mask, /) -> None:
     """`tile[index[i]] = src[i]` for each active lane. 8-bit data comes from the even lanes."""
-    mask = retag(preg, vf.ScatterOp.lane_bytes(tile.dtype, index.dtype))
+    mask = cast_mask(preg, vf.ScatterOp.lane_bytes(tile.dtype, index.dtype))
     emitter().op(vf.ScatterOp, tile.ssa, _unsigned(index), src.ssa, mask)

@@ -5,7 +5,7 @@ from pypto_mlir.dialects.vf import BinType, HistType
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Register
-from pypto_mlir.frontend.vf.operands import old_register, retag
+from pypto_mlir.frontend.vf.operands import cast_mask, old_register
 
 __all__ = ["histogram_acc", "histograms"]
 
@@ -14,7 +14,7 @@ def _histogram(
     acc: Register, src: Register, preg: Mask, bin_type: BinType, hist_type: HistType
 ) -> Register:
     # A mask known to be for other lanes is left as it is, for the verifier to refuse.
-    mask = preg.ssa if preg.spacing else retag(preg, 1)
+    mask = preg.ssa if preg.spacing else cast_mask(preg, 1)
     options = {"bin_type": bin_type, "hist_type": hist_type}
     return Register(emitter().value(vf.HistogramsOp, acc.ssa, src.ssa, mask, to=vf.BINS, **options))
 
@@ -48,5 +48,5 @@ def histogram_acc(
     bin_type: BinType = BinType.BIN0,
     hist_type: HistType = HistType.ACCUMULATE,
 ) -> Register:
-    """As `histograms`, but adds to `acc`, which keeps its value."""
+    """`acc` plus 128 bins of a histogram, counted as in `histograms`. `acc` keeps its value."""
     return _histogram(acc, src, preg, bin_type, hist_type)

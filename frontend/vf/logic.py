@@ -5,7 +5,7 @@ from pypto_mlir.dialects.dtypes import DataType, integer
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Number, Register
-from pypto_mlir.frontend.vf.mask import combine_masks, one_kind
+from pypto_mlir.frontend.vf.mask import combine_masks, registers_or_masks
 from pypto_mlir.frontend.vf.operands import (
     ZEROING,
     MergeMode,
@@ -34,7 +34,7 @@ def _logic(
     mode: MergeMode,
     dtype: DataType | None = None,
 ) -> Bits:
-    registers, masks = one_kind(cls.name, sources)
+    registers, masks = registers_or_masks(cls.name, sources)
     if registers:
         return on_registers(
             cls, preg, mode, *(reinterpret(register, dtype) for register in registers)

@@ -50,7 +50,9 @@ def mask_gen_with_reg_tensor(src: Register, /, *, offset: int = 0) -> Mask:
     return Mask(emitter().value(cls, src.ssa, offset=offset, to=result_type), src.dtype)
 
 
-def one_kind(name: str, sources: Sequence[Register | Mask]) -> tuple[list[Register], list[Mask]]:
+def registers_or_masks(
+    name: str, sources: Sequence[Register | Mask]
+) -> tuple[list[Register], list[Mask]]:
     """The sources as registers or as masks; the other list is empty."""
     registers = [source for source in sources if isinstance(source, Register)]
     masks = [source for source in sources if isinstance(source, Mask)]
@@ -60,7 +62,7 @@ def one_kind(name: str, sources: Sequence[Register | Mask]) -> tuple[list[Regist
 
 
 def combine_masks(cls: type[vf.MaskLogicOp], sources: list[Mask], preg: Mask) -> Mask:
-    """The result has the granularity that the sources share, if they do."""
+    """Emits a logic op on masks. The result has the granularity that the sources share, if any."""
     spacings = {source.spacing for source in sources}
     result_type = vf.mask_type(spacings.pop() if len(spacings) == 1 else 0)
     operands = (mask.ssa for mask in (*sources, preg))

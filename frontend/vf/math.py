@@ -50,7 +50,7 @@ def ln(
 def log(
     src: Register, preg: Mask, /, *, mode: MergeMode = ZEROING, precision: bool = False
 ) -> Register:
-    """Another name for `ln`. FP32 keeps subnormals only with `precision`."""
+    """The natural logarithm, as `ln`. FP32 keeps subnormals only with `precision`."""
     return lanewise(vf.LnOp, src.dtype, [src.ssa], preg, mode, precision=precision)
 
 

@@ -12,8 +12,8 @@ from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import call_form, current_target, vf_operation
 from pypto_mlir.frontend.values import Mask, Number, Register, describe
-from pypto_mlir.frontend.vf.addressing import Address, Offset, Place, advance, locate
-from pypto_mlir.frontend.vf.operands import retag
+from pypto_mlir.frontend.vf.addressing import Address, BaseAndOffset, Offset, advance, locate
+from pypto_mlir.frontend.vf.operands import cast_mask
 
 __all__ = ["load_align", "mem_bar", "store_align"]
 
@@ -28,7 +28,7 @@ def _stride(value: Number, role: str) -> Number:
 
 def _locate_blocks(
     tile: Address, block_stride: Number, repeat_stride: Number, post_update: bool
-) -> tuple[Place, SSAValue]:
+) -> tuple[BaseAndOffset, SSAValue]:
     stride = scalars.materialize(_stride(block_stride, "block_stride"), DataType.UINT16)
     if not post_update:
         return locate(tile), stride
@@ -88,20 +88,20 @@ def load_align(
                 "vf.load_align in block mode takes a mask as its second argument, not an offset; "
                 "move the start with `tile + n`"
             )
-        place, stride = _locate_blocks(tile, block_stride, repeat_stride, post_update)
-        return Register(builder.value(vf.LoadBlocksOp, *place, stride, offset.ssa, to=register))
+        address, stride = _locate_blocks(tile, block_stride, repeat_stride, post_update)
+        return Register(builder.value(vf.LoadBlocksOp, *address, stride, offset.ssa, to=register))
     if isinstance(offset, Mask):
         raise InvalidArgument("vf.load_align takes a mask only in block mode")
-    place = locate(tile, offset, post_update)
+    address = locate(tile, offset, post_update)
     if nominal := _nominal_of_loaded_mask(dist):
-        mask = builder.value(vf.LoadMaskOp, *place, dist=dist, to=vf.mask_type(0))
+        mask = builder.value(vf.LoadMaskOp, *address, dist=dist, to=vf.mask_type(0))
         return Mask(mask, dtype or nominal)
     if dist.family == "DINTLV":
         _check_targets(2, dist.name)
-        even, odd = builder.op(vf.LoadPairOp, *place, dist=dist, to=[register, register]).results
+        even, odd = builder.op(vf.LoadPairOp, *address, dist=dist, to=[register, register]).results
         return Register(even), Register(odd)
     _check_targets(1, dist.name)
-    return Register(builder.value(vf.LoadAlignOp, *place, dist=dist, to=register))
+    return Register(builder.value(vf.LoadAlignOp, *address, dist=dist, to=register))
 
 
 @call_form("vf.store_align", mask="preg")
@@ -114,7 +114,7 @@ def _store_register(
     dist: StoreDist = StoreDist.NORM,
     post_update: bool = False,
 ) -> None:
-    mask = None if dist.family == "FIRST_ELEMENT" else retag(preg, dist.unit(src.dtype))
+    mask = None if dist.family == "FIRST_ELEMENT" else cast_mask(preg, dist.unit(src.dtype))
     emitter().op(vf.StoreAlignOp, *locate(tile, offset, post_update), src.ssa, mask, dist=dist)
 
 
@@ -155,8 +155,8 @@ def _store_blocks(
     dist: StoreDist = StoreDist.NORM,
     post_update: bool = False,
 ) -> None:
-    place, stride = _locate_blocks(tile, block_stride, repeat_stride, post_update)
-    emitter().op(vf.StoreBlocksOp, *place, src.ssa, stride, retag(preg, src.dtype.size))
+    address, stride = _locate_blocks(tile, block_stride, repeat_stride, post_update)
+    emitter().op(vf.StoreBlocksOp, *address, src.ssa, stride, cast_mask(preg, src.dtype.size))
 
 
 @vf_operation()

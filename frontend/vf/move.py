@@ -51,7 +51,7 @@ def full(
 
 
 def _inactive_lanes(src: Register) -> SSAValue:
-    """What the target name holds if that is a register like `src`, and otherwise `src`.
+    """The old value for a merging move: the target's if it is a register like `src`, else `src`.
 
     In a loop the answer can differ from trip to trip, so it is chosen at run time.
     """

@@ -23,14 +23,14 @@ ZEROING = MergeMode.ZEROING
 
 
 def refuse_merging(name: str, mode: MergeMode) -> None:
-    """For an op that has a `mode` in the language, but no `merge` operand for its verifier."""
+    """Refuses MERGING for an op that has a `mode`, but no `merge` operand for its verifier."""
     if mode is not ZEROING:
         raise NotSupported(
             f"'{name}' does not support MERGING; inactive lanes are zeroed (ZEROING)"
         )
 
 
-def retag(mask: Mask, spacing: int) -> SSAValue:
+def cast_mask(mask: Mask, spacing: int) -> SSAValue:
     """The mask as an op on lanes of `spacing` bytes reads it. No bit changes."""
     if mask.spacing == spacing:
         return mask.ssa
@@ -38,7 +38,7 @@ def retag(mask: Mask, spacing: int) -> SSAValue:
 
 
 def governing(mask: Mask, dtype: DataType, name: str) -> SSAValue:
-    """As `retag`, for an op where another granularity is legal but probably a mistake."""
+    """The governing predicate of an op, with a warning if its granularity is probably a mistake."""
     found, needed = 8 * mask.spacing, 8 * dtype.size
     if found > needed:
         emitter().warn(
@@ -50,7 +50,7 @@ def governing(mask: Mask, dtype: DataType, name: str) -> SSAValue:
             f"{name} works on {needed}-bit lanes, but the count of its mask is in {found}-bit "
             f"lanes; call vf.update_mask with dtype={dtype!r}"
         )
-    return retag(mask, dtype.size)
+    return cast_mask(mask, dtype.size)
 
 
 def reinterpret(register: Register, dtype: DataType | None) -> Register:

@@ -8,8 +8,8 @@ from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Number, Register
-from pypto_mlir.frontend.vf.mask import mask_for, one_kind
-from pypto_mlir.frontend.vf.operands import retag
+from pypto_mlir.frontend.vf.mask import mask_for, registers_or_masks
+from pypto_mlir.frontend.vf.operands import cast_mask
 
 __all__ = ["arange", "de_interleave", "interleave", "pack", "unpack", "unsqueeze"]
 
@@ -26,7 +26,7 @@ def _weave(
     src1: Bits,
     dtype: DataType | None,
 ) -> tuple[Bits, Bits]:
-    one_kind(cls.name, [src0, src1])
+    registers_or_masks(cls.name, [src0, src1])
     if isinstance(src0, Register):
         first, second = emitter().op(cls, src0.ssa, src1.ssa, to=[src0.ssa.type] * 2).results
         return Register(first), Register(second)
@@ -104,7 +104,9 @@ def unsqueeze(preg: Mask, /, *, dtype: DataType | None = None) -> Register:
     if dtype is None:
         nominal = preg.nominal
         dtype = nominal if nominal in INTEGERS else integer(8 * nominal.size, signed=False)
-    return Register(emitter().value(vf.UnsqueezeOp, retag(preg, dtype.size), to=vf.RegType(dtype)))
+    return Register(
+        emitter().value(vf.UnsqueezeOp, cast_mask(preg, dtype.size), to=vf.RegType(dtype))
+    )
 
 
 @vf_operation()

@@ -36,8 +36,8 @@ __all__ = [
 
 
 def _load(tile: Address, stride: Elements | None, post_update: bool) -> Register:
-    place = locate(tile, stride if stride is not None else 0, post_update or stride is not None)
-    return Register(emitter().value(vf.LoadUnalignOp, *place, to=vf.RegType(tile.dtype)))
+    address = locate(tile, stride if stride is not None else 0, post_update or stride is not None)
+    return Register(emitter().value(vf.LoadUnalignOp, *address, to=vf.RegType(tile.dtype)))
 
 
 def _lanes(src: Register) -> int:
@@ -142,8 +142,8 @@ def store_unalign(
     if isinstance(src, Mask):
         if stride is not None:
             raise InvalidArgument("vf.store_unalign of a mask takes no stride; leave it out")
-        place = advance(tile, vf.REGISTER_BYTES // tile.dtype.size // 8, 1)
-        emitter().op(vf.StoreMaskUnalignOp, *place, src.ssa)
+        address = advance(tile, vf.REGISTER_BYTES // tile.dtype.size // 8, 1)
+        emitter().op(vf.StoreMaskUnalignOp, *address, src.ssa)
     elif stride is None:
         return squeeze_store_unalign(tile, src, align_reg)
     elif isinstance(stride, AddressRegister):

@@ -24,7 +24,7 @@ def is_default() -> bool:
 
 
 def _default() -> ctypes.c_void_p:
-    """`FE_DFL_ENV`, which is a macro."""
+    """The value of C's `FE_DFL_ENV`, which is a macro."""
     if sys.platform == "darwin":
         return ctypes.c_void_p(ctypes.addressof(ctypes.c_char.in_dll(_libc, "_FE_DFL_ENV")))
     return ctypes.c_void_p(-1)

@@ -4,5 +4,5 @@ import ctypes
 
 
 def keep_for_ever(value: object) -> None:
-    """For what other threads or C++ use to the very end, which not even Python's exit may free."""
+    """Leaks a reference to an object that other threads or C++ use even after Python's exit."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))

@@ -10,7 +10,7 @@ from typing import TypeVar
 ResultT = TypeVar("ResultT")
 
 _ENOUGH_BYTES = 7 << 20
-"""A little less than the 8 MiB that is usual, of which the system may keep some."""
+"""The least stack to compile on: a little under the usual 8 MiB, as the system may keep some."""
 _LARGE_BYTES = 64 << 20
 
 _libc = ctypes.CDLL(None)

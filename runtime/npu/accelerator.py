@@ -8,7 +8,7 @@ from typing import Any
 
 
 def exclude_npu(torch: Any) -> None:
-    """Must come before the device is named."""
+    """Hides the device from torch's accelerator queries. It must run before the device is named."""
     try:
         built_for = torch._C._accelerator_getAccelerator()
     except (AttributeError, RuntimeError):  # Before torch 2.7, which has no device from us anyway.
@@ -21,5 +21,6 @@ def exclude_npu(torch: Any) -> None:
     def other_activities() -> set[Any]:
         return activities() - {torch.profiler.ProfilerActivity.PrivateUse1}
 
-    torch._C._accelerator_getAccelerator, torch._C._get_accelerator = lambda: built_for, usable
+    torch._C._accelerator_getAccelerator = lambda: built_for
+    torch._C._get_accelerator = usable
     torch.autograd._supported_activities = other_activities

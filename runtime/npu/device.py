@@ -17,11 +17,11 @@ from pypto_mlir.runtime.vendor.platform import CUBE_CORES, VECTOR_CORES
 
 DEVICE_NAME = "Ascend950 (pypto-mlir on the host CPU)"
 SOC_VERSION = 260
-_CHOOSE_FOR_THE_USER = ("accelerate", "torch", "transformers")
-"""These ask in order to move work that names no device, so they are told that there is none."""
+_AUTO_PLACING_LIBRARIES = ("accelerate", "torch", "transformers")
+"""The libraries that move work to any device they find, and so are told that there is none."""
 
 init = _lazy_init = registration.build_device
-"""Torch calls `_lazy_init` before it makes the first tensor."""
+"""Builds the device. Torch calls `_lazy_init` before it makes the first tensor."""
 is_initialized = registration.is_built
 
 
@@ -32,11 +32,11 @@ def _is_named() -> bool:
 
 def is_available() -> bool:
     asker = str(sys._getframe(1).f_globals.get("__name__"))
-    return asker.partition(".")[0] not in _CHOOSE_FOR_THE_USER and _is_named()
+    return asker.partition(".")[0] not in _AUTO_PLACING_LIBRARIES and _is_named()
 
 
 def device_count() -> int:
-    """Any index will do, but scripts check theirs against this."""
+    """The number of devices. Any index will do, but scripts check theirs against this."""
     chosen = os.environ.get("TILE_FWK_DEVICE_ID", "")
     return 1 + (int(chosen) if chosen.isdecimal() else 0)
 
@@ -101,7 +101,7 @@ def get_soc_version() -> int:
 class DeviceProperties(Refusing):
     name: str = DEVICE_NAME
     total_memory: int = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    """The host's."""
+    """The bytes of the host's memory."""
     cube_core_num: int = CUBE_CORES
     vector_core_num: int = VECTOR_CORES
 
@@ -125,7 +125,7 @@ def _generator() -> Any:
 
 
 def manual_seed(seed: int) -> None:
-    """All indices share one generator."""
+    """Seeds the one generator that all device indices share."""
     _generator().manual_seed(int(seed))
 
 
@@ -145,10 +145,10 @@ def set_rng_state(new_state: Any, device: Any = None) -> None:
 
 
 def get_amp_supported_dtype() -> list[Any]:
-    """`torch.utils.checkpoint` asks, although it leaves autocast off."""
+    """The dtypes for autocast. `torch.utils.checkpoint` asks, although it leaves autocast off."""
     return [sys.modules["torch"].float16, sys.modules["torch"].bfloat16]
 
 
 def _is_in_bad_fork() -> bool:
-    """`torch.manual_seed` asks every back end."""
+    """Whether a fork has broken the device: never. `torch.manual_seed` asks every back end."""
     return False

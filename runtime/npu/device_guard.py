@@ -8,7 +8,7 @@ from pypto_mlir.runtime.host.lifetimes import keep_for_ever
 from pypto_mlir.runtime.launch.thread_pool import NativeFunction
 
 _REGISTRY = "_ZN3c104impl26device_guard_impl_registryE"
-"""`c10::impl::device_guard_impl_registry`, an array of guards by device type."""
+"""The symbol of `c10::impl::device_guard_impl_registry`, an array of guards by device type."""
 _GET_STREAM, _EXCHANGE_STREAM = 5, 9
 """Slots in the virtual table of `c10::impl::DeviceGuardImplInterface`."""
 _TYPE_INFO_WORDS, _MAX_SLOTS = 2, 64

@@ -13,13 +13,13 @@ from pypto_mlir.runtime.npu.streams import index_of, names_npu
 torch: Any = import_module("torch")
 
 _SALT = 0x9E3779B9
-"""As on the card, equal seeds give the host and the device different numbers."""
+"""The salt of each seed: as on the card, equal seeds give host and device different numbers."""
 
 _generators: "WeakValueDictionary[int, Generator]" = WeakValueDictionary()
 
 
 class Generator(torch.Generator):
-    """What `torch.Generator(device="npu")` makes."""
+    """The device's random number generator, which `torch.Generator(device="npu")` makes."""
 
     def __new__(cls, index: int = 0) -> "Generator":
         self = super().__new__(cls)
@@ -67,8 +67,8 @@ def checked(generator: Any) -> Any:
 
 
 @contextmanager
-def as_the_cpu_s() -> Iterator[None]:
-    """Lends the device's stream to a CPU operator that takes no generator."""
+def as_cpu_default() -> Iterator[None]:
+    """Swaps the device's random state into the CPU's, for an operator that takes no generator."""
     host = torch.default_generator
     saved = host.get_state()
     host.set_state(default.get_state())

@@ -23,10 +23,10 @@ class _Schema(NamedTuple):
     name: str
     parameters: tuple[str, ...]
     tensors: tuple[str, ...]
-    """Those that take tensors or lists of them."""
+    """The parameters that take tensors or lists of them."""
     written: frozenset[str]
     on_either_side: frozenset[str]
-    """Those that may stay on the CPU: the indices in `x[i]`, and the lengths of sequences."""
+    """The parameters that may stay on the CPU: the indices in `x[i]`, and sequence lengths."""
     takes_numbers: bool
     """Whether Python can pass a number for a tensor, as C++ always can."""
 
@@ -52,7 +52,7 @@ def _tensors_in(value: Any) -> list[Any]:
 
 
 def _result_device(schema: _Schema, arguments: dict[str, Any]) -> Any:
-    """Raises unless the tensors share a device."""
+    """The device of an operator's result. Raises unless its tensors share a device."""
     first: Any = None
     for key in schema.tensors:
         for tensor in _tensors_in(arguments.get(key)):
@@ -78,7 +78,7 @@ class _Aliases:
         self._aliases: dict[int, Any] = {}
 
     def give_room(self, tensor: Any) -> None:
-        """Lets the alias grow, by making it a copy."""
+        """Lets a tensor's alias grow, by making it a copy."""
         storage = tensor.untyped_storage()
         self._storages[storage._cdata] = memory.host_storage(storage).clone()
 
@@ -96,16 +96,17 @@ class _Aliases:
 
 
 def _as_tensor(number: Any, peers: list[Any]) -> Any:
-    """With the dtype that the number would be converted to."""
+    """A Python number as a 0-d tensor, of the dtype that the number would be converted to."""
     tensor = torch.tensor(number, dtype=_NUMBERS[type(number)], device=CPU)
     return tensor.to(torch.result_type(peers[0], number)) if peers else tensor
 
 
 def _host_arguments(schema: _Schema, arguments: dict[str, Any], aliases: _Aliases) -> Any:
     result = arguments | {k: aliases.of(arguments[k]) for k in schema.tensors if k in arguments}
-    for key in () if schema.takes_numbers else schema.tensors:
-        if type(result.get(key)) in _NUMBERS:
-            result[key] = _as_tensor(result[key], _tensors_in(list(result.values())))
+    if not schema.takes_numbers:
+        for key in schema.tensors:
+            if type(result.get(key)) in _NUMBERS:
+                result[key] = _as_tensor(result[key], _tensors_in(list(result.values())))
     if "generator" in schema.parameters:
         result["generator"] = generator.checked(result.get("generator"))
     if result.get("device") and result["device"].type == "npu":
@@ -140,7 +141,7 @@ def _run(schema: _Schema, arguments: dict[str, Any], may_grow: bool) -> Any:
 
 
 def run_on_host(name: str, /, *positional: Any, **keywords: Any) -> Any:
-    """Runs the CPU kernel in place, with no copy."""
+    """Runs an operator's CPU kernel on the device's memory, with no copy."""
     schema = _schema(name)
     arguments = dict(zip(schema.parameters, positional, strict=False), **keywords)
     try:
@@ -152,11 +153,11 @@ def run_on_host(name: str, /, *positional: Any, **keywords: Any) -> Any:
 
 
 def run_by_transfer(name: str, /, *positional: Any, **keywords: Any) -> Any:
-    """Copies to the CPU and back, which autograd follows."""
+    """Runs an operator on CPU copies and copies the result back, which autograd follows."""
     schema, convert = _schema(name), torch.utils._pytree.tree_map_only
     arguments = dict(zip(schema.parameters, positional, strict=False), **keywords)
     device = _result_device(schema, arguments)
     is_random = arguments.get("dropout") or arguments.get("dropout_p")
-    with generator.as_the_cpu_s() if is_random else nullcontext():
+    with generator.as_cpu_default() if is_random else nullcontext():
         result = operator(name)(**convert(torch.Tensor, torch.Tensor.cpu, arguments))
     return convert(torch.Tensor, lambda tensor: tensor.to(device), result)

@@ -9,7 +9,7 @@ from typing import Any
 
 from pypto_mlir.runtime.launch import dlpack
 from pypto_mlir.runtime.launch.tensors import Matrices, fractal_matrices
-from pypto_mlir.runtime.npu.refusals import NoStandIn
+from pypto_mlir.runtime.npu.refusals import NoShim
 
 torch: Any = import_module("torch")
 aten = torch.ops.aten
@@ -18,7 +18,7 @@ UNWRITTEN = 0xFF
 """The byte that fills fresh memory. Floats then read NaN."""
 CPU = torch.device("cpu")
 CPU_KERNEL = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
-"""With `redispatch`, skips autograd, and runs a CPU kernel that touches only metadata."""
+"""The dispatch keys with which `redispatch` skips autograd, for a kernel on metadata alone."""
 _BLOCK_ROWS, _BLOCK_BYTES = 16, 32
 _restride = aten.as_strided_.default.redispatch
 _set_storage = aten.set_.source_Storage_storage_offset.redispatch
@@ -56,14 +56,19 @@ def host_storage(storage: Any) -> Any:
 def _write_back(storage: Any, host: Any) -> None:
     if matrices := fractal_matrices(storage):
         strips, (_, rows, width) = _strips(storage, matrices), matrices
-        padding = (0, -width % _BLOCK_BYTES, 0, -rows % _BLOCK_ROWS)
+        padding = (0, _padding(width, _BLOCK_BYTES), 0, _padding(rows, _BLOCK_ROWS))
         strips.copy_(torch.constant_pad_nd(_rows(host, matrices), padding).view(strips.shape))
     elif host.data_ptr() != storage.data_ptr():
         _borrow(storage).copy_(host)
 
 
+def _padding(extent: int, multiple: int) -> int:
+    return (-extent) % multiple
+
+
 def _strip_shape(count: int, rows: int, width: int) -> tuple[int, ...]:
-    return count, -(-width // _BLOCK_BYTES), rows + -rows % _BLOCK_ROWS, _BLOCK_BYTES
+    strips = (width + _padding(width, _BLOCK_BYTES)) // _BLOCK_BYTES
+    return count, strips, rows + _padding(rows, _BLOCK_ROWS), _BLOCK_BYTES
 
 
 def _strips(storage: Any, matrices: Matrices) -> Any:
@@ -93,7 +98,7 @@ def _with_lazy_bits(tensor: Any, source: Any) -> Any:
 def on_device(host: Any, index: int) -> Any:
     """An `npu` tensor that takes over the memory of a CPU tensor."""
     if host.layout is not torch.strided or host.is_quantized:
-        raise NoStandIn.of("A sparse or quantized tensor on the npu device")
+        raise NoShim.of("A sparse or quantized tensor on the npu device")
     count = host.untyped_storage().nbytes() // host.itemsize
     is_whole = host.numel() == count and host.is_contiguous()
     capsule = torch._C._to_dlpack(host if is_whole else host.as_strided((count,), (1,), 0))
@@ -113,7 +118,7 @@ def storage_on_device(host: Any, index: int) -> Any:
 
 
 def unwritten(host: Any, index: int) -> Any:
-    """`on_device` for the result of `torch.empty`."""
+    """An `npu` tensor that takes over the result of `torch.empty`, filled with `UNWRITTEN`."""
     host.untyped_storage().fill_(UNWRITTEN)
     return on_device(host, index)
 
@@ -138,13 +143,13 @@ def adopt(tensor: Any, host: Any) -> None:
 
 
 def matrices_of(tensor: Any) -> Matrices:
-    """A tensor with under two axes is one row."""
+    """A tensor's matrices, rows and bytes per row. One with under two axes is one row."""
     *batches, rows, columns = (1, 1, *tensor.shape)
     return math.prod(batches), rows, columns * tensor.itemsize
 
 
 def fractal_like(tensor: Any) -> Any:
-    """Zeros in the NZ format."""
+    """An `npu` tensor of zeros in the NZ format, with the shape and dtype of another."""
     matrices = matrices_of(tensor)
     padded = torch.zeros(math.prod(_strip_shape(*matrices)), dtype=torch.uint8, device=CPU)
     host = torch.empty(0, dtype=tensor.dtype, device=CPU)

@@ -9,7 +9,7 @@ from pypto_mlir.runtime.launch.tensors import fractal_matrices
 from pypto_mlir.runtime.npu import memory
 from pypto_mlir.runtime.npu.host_calls import operator, run_by_transfer, run_on_host
 from pypto_mlir.runtime.npu.memory import CPU, CPU_KERNEL, aten, torch
-from pypto_mlir.runtime.npu.refusals import NoStandIn
+from pypto_mlir.runtime.npu.refusals import NoShim
 from pypto_mlir.runtime.npu.registration import lasting_library
 from pypto_mlir.runtime.npu.streams import index_of, with_index
 
@@ -21,11 +21,11 @@ _COMPOSITE = """
     _convolution _to_copy conj_physical_ constant_pad_nd convolution convolution_backward copy_
     full full_like mode.values ones ones_like repeat zeros zeros_like
 """
-"""Written once for all devices, in a way that fails on this one or costs it a pass over memory."""
+"""The operators whose generic kernel fails on this device, or costs it a pass over memory."""
 _FUSED_BY_DEVICE = """
     gru.data gru.input gru_cell lstm.data lstm.input lstm_cell scaled_dot_product_attention
 """
-"""These choose a kernel by device, above autograd, and would find a slow one or none."""
+"""The operators that pick a kernel by device, above autograd, and would find a slow one or none."""
 
 _DECOMPOSITION = torch._C.DispatchKey.CompositeImplicitAutograd
 
@@ -58,7 +58,7 @@ def _clear(tensor: Any) -> Any:
 
 
 def _clone(tensor: Any, **keywords: Any) -> Any:
-    """A copy of a whole NZ tensor is NZ."""
+    """Copies a tensor. A copy of a whole NZ tensor is NZ."""
     matrices = fractal_matrices(tensor.untyped_storage())
     if matrices == memory.matrices_of(tensor) and tensor.is_contiguous():
         return memory.fractal_like(tensor).copy_(tensor)
@@ -66,14 +66,14 @@ def _clone(tensor: Any, **keywords: Any) -> Any:
 
 
 def _dropout(tensor: Any, p: float, train: bool | None) -> tuple[Any, Any]:
-    """The CPU's kernel takes no generator."""
+    """Dropout with the device's generator, which the CPU's kernel cannot take."""
     p = 0 if train is False else p
     kept = torch.empty_like(tensor, dtype=torch.bool).bernoulli_(1 - p)
     return tensor * kept * (0 if p == 1 else 1 / (1 - p)), kept
 
 
 def _refuse_autocast(*arguments: Any, **keywords: Any) -> None:
-    raise NoStandIn.of("torch.autocast('npu')")
+    raise NoShim.of("torch.autocast('npu')")
 
 
 def _kernels() -> dict[str, Callable[..., Any]]:

@@ -16,6 +16,8 @@ _MACHINERY = ("importlib", "torch_npu", "pypto_mlir")
 
 
 class Probe(NamedTuple):
+    """A library's conditional import of `torch_npu`."""
+
     expects_failure: bool
     """Whether the import is in a `try` block."""
     is_wanted: bool

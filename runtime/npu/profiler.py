@@ -1,4 +1,4 @@
-"""`torch_npu.profiler`. It lists a script's launches, and has no figures for them."""
+"""The shim for `torch_npu.profiler`. It lists a script's launches, and has no figures for them."""
 
 import csv
 import json
@@ -44,7 +44,7 @@ class ProfilerAction(_Choice):
 
 
 class _ExperimentalConfig(Refusing):
-    """Chooses among the card's counters, of which there are none here."""
+    """The choice among the card's counters, of which there are none here."""
 
     def __init__(self, *settings: Any, **named_settings: Any) -> None:
         pass
@@ -53,7 +53,7 @@ class _ExperimentalConfig(Refusing):
 def schedule(
     wait: int = 0, active: int = 1, warmup: int = 0, repeat: int = 0, skip_first: int = 0
 ) -> Callable[[int], ProfilerAction]:
-    """What to do at each step, as in `torch.profiler.schedule`."""
+    """Makes the function that gives each step's action, as `torch.profiler.schedule` does."""
     if active < 1 or min(wait, warmup, repeat, skip_first) < 0:
         raise ValueError("a profiler's schedule needs an active step, and no negative count")
     cycle = wait + warmup + active
@@ -91,7 +91,7 @@ def tensorboard_trace_handler(
 
 
 class profile(Refusing):
-    """As `torch.profiler.profile`. The options that choose what to measure have no effect."""
+    """A profiler like `torch.profiler.profile`. Its options for what to measure have no effect."""
 
     def __init__(
         self,
@@ -150,7 +150,7 @@ class profile(Refusing):
         self.launches.append((name, blocks))
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
-        """Each launch is an instant, whose time stamp is its number."""
+        """Writes a Chrome trace, with each launch as an instant whose time stamp is its number."""
         events = [
             {"name": name, "ph": "i", "ts": number, "pid": 0, "tid": 0, "args": {"blocks": blocks}}
             for number, (name, blocks) in enumerate(self.launches)

@@ -1,4 +1,4 @@
-"""Refusals of the parts of `torch.npu` and `torch_npu` that have no stand-in."""
+"""Refusals of the parts of `torch.npu` and `torch_npu` that have no shim."""
 
 import importlib.abc
 import sys
@@ -10,11 +10,11 @@ from typing import Any, NoReturn
 from pypto_mlir.runtime.npu.probes import current_probe
 
 
-class NoStandIn(NotImplementedError, AttributeError):
-    """A feature without a stand-in. As an `AttributeError`, it fails `hasattr`."""
+class NoShim(NotImplementedError, AttributeError):
+    """The error for a feature without a shim. As an `AttributeError`, it fails `hasattr`."""
 
     @classmethod
-    def of(cls, feature: str) -> "NoStandIn":
+    def of(cls, feature: str) -> "NoShim":
         return cls(
             f"{feature} is not supported by pypto-mlir, whose npu device has torch's own "
             "operators, transfers, streams and events; docs/torch.md lists them"
@@ -22,15 +22,15 @@ class NoStandIn(NotImplementedError, AttributeError):
 
 
 class Refusing:
-    """A base for stand-ins that have only some of the original's attributes."""
+    """A base for shims that have only some of the original's attributes."""
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise NoStandIn.of(f"{type(self).__name__}.{name}")
+        raise NoShim.of(f"{type(self).__name__}.{name}")
 
 
 class RefusingEnumType(EnumType):
     def __getattr__(cls, name: str) -> NoReturn:
-        raise NoStandIn.of(f"{cls.__name__}.{name}")
+        raise NoShim.of(f"{cls.__name__}.{name}")
 
 
 _EMPTY_PATH: list[str] = []
@@ -42,7 +42,7 @@ class _NoSubmodules(importlib.abc.MetaPathFinder):
         if path is _EMPTY_PATH:
             try:
                 getattr(sys.modules[package], name)
-            except NoStandIn as error:  # `from x import y` would reword a ModuleNotFoundError.
+            except NoShim as error:  # `from x import y` would reword a ModuleNotFoundError.
                 raise ImportError(str(error), name=fullname) from None
 
 
@@ -53,7 +53,7 @@ def refuse_the_rest(module: ModuleType, public_name: str) -> None:
     """Makes a module refuse the attributes and submodules that it lacks."""
 
     def refuse(name: str, /, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise NoStandIn.of(f"{public_name}.{name}")
+        raise NoShim.of(f"{public_name}.{name}")
 
     def missing(name: str) -> Any:
         # A library imports the fused operators that it might use. Calling one is soon enough.

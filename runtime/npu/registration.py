@@ -5,16 +5,16 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from pypto_mlir.runtime.npu.refusals import NoStandIn, refuse_the_rest
+from pypto_mlir.runtime.npu.refusals import NoShim, refuse_the_rest
 
 OLDEST_TORCH = (2, 10)
-"""The first in which a back end can be written in Python."""
+"""The first version of torch in which a back end can be written in Python."""
 
 _is_built = False
 
 
 def name_device(torch: Any, module: ModuleType) -> None:
-    """Does nothing if torch already has an `npu`, be it the real one or this."""
+    """Registers the name `npu` with torch, unless it has one, be it the real one or this."""
     if hasattr(torch, "npu"):
         return
     if (taken := torch._C._get_privateuse1_backend_name()) not in ("privateuseone", "npu"):
@@ -37,7 +37,7 @@ class _Unavailable:
         self._reason = reason
 
     def __getattr__(self, name: str) -> Any:
-        raise NoStandIn(f"pypto-mlir cannot add the npu device: {self._reason}")
+        raise NoShim(f"pypto-mlir cannot add the npu device: {self._reason}")
 
 
 def _refuse_fused_operators(torch: Any) -> None:
@@ -46,7 +46,7 @@ def _refuse_fused_operators(torch: Any) -> None:
             try:
                 return super().__getattr__(name)
             except AttributeError:
-                raise NoStandIn.of(f"torch.ops.npu.{name}") from None
+                raise NoShim.of(f"torch.ops.npu.{name}") from None
 
     Namespace.__module__ = type(torch.ops.npu).__module__  # Operators take their own from it.
     torch.ops.npu.__class__ = Namespace
@@ -64,7 +64,10 @@ def is_built() -> bool:
 
 
 def build_device() -> None:
-    """Not done sooner: with a device, autograd starts a thread, and then fails after a fork."""
+    """Registers the device's hooks and kernels, at its first use.
+
+    It is not done sooner: with a device, autograd starts a thread, and then fails after a fork.
+    """
     if not _is_built:
         from pypto_mlir.runtime.cache.native_code import compiling
 

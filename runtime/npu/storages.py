@@ -1,11 +1,11 @@
-"""What torch asks of a device's allocators, which only a back end written in C++ can register."""
+"""Storage methods in place of a device's allocators, which only a C++ back end can register."""
 
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
 from typing import Any
 
-from pypto_mlir.runtime.npu.refusals import NoStandIn
+from pypto_mlir.runtime.npu.refusals import NoShim
 from pypto_mlir.runtime.npu.registration import lasting_library
 from pypto_mlir.runtime.npu.streams import index_of, names_npu
 
@@ -25,7 +25,7 @@ def _moved(storage: Any, device: Any) -> Any:
 
 
 def _load(storage: Any, location: str) -> Any:
-    """A copy, since the storage may be the mapped file."""
+    """Copies a storage from `torch.load` to the device, since it may be the mapped file."""
     return _moved(storage.clone(), location) if names_npu(location) else None
 
 
@@ -34,11 +34,11 @@ def _write_file(storage: Any, *arguments: Any) -> None:
 
 
 def _refuse_resize(storage: Any, size: int) -> None:
-    raise NoStandIn.of("Resizing the storage of an npu tensor")
+    raise NoShim.of("Resizing the storage of an npu tensor")
 
 
 def _refuse_sharing(*arguments: Any) -> None:
-    raise NoStandIn.of("Sending an npu tensor to another process")
+    raise NoShim.of("Sending an npu tensor to another process")
 
 
 def _for_npu(name: str, method: Callable[..., Any]) -> None:
@@ -52,7 +52,7 @@ def _for_npu(name: str, method: Callable[..., Any]) -> None:
 
 
 def extend() -> None:
-    """Without this, making a bare storage on the device would crash the process."""
+    """Adds the device to `torch.UntypedStorage`. Without that, a bare storage there would crash."""
     usual, usual_shared = torch.UntypedStorage.__new__, torch.UntypedStorage._new_shared
 
     def allocate(cls: type, *arguments: Any, **keywords: Any) -> Any:
@@ -61,7 +61,10 @@ def extend() -> None:
         return usual(cls, *arguments, **keywords)
 
     def allocate_shared(size: int, *, device: Any = "cpu") -> Any:
-        """A `DataLoader`'s worker asks this before it sends a batch, when it can still report."""
+        """Allocates shared memory, but refuses the device.
+
+        A `DataLoader`'s worker calls this before it sends a batch, when it can still report.
+        """
         return _refuse_sharing() if names_npu(device) else usual_shared(size, device=device)
 
     torch.UntypedStorage.__new__ = staticmethod(allocate)

@@ -33,7 +33,7 @@ current = _Current()
 
 
 def names_npu(device: Any) -> bool:
-    """A bare index, as from `current_device()`, does."""
+    """Whether a device argument means the `npu`, as a bare index from `current_device()` does."""
     return type(device) is int or str(device).partition(":")[0] == "npu"
 
 
@@ -57,7 +57,7 @@ def with_index(device: Any) -> Any:
 
 
 class Stream(Refusing):
-    """As `torch.cuda.Stream`."""
+    """A stream like `torch.cuda.Stream`, whose work is always done."""
 
     def __init__(self, device: Any = None, priority: int = 0, **options: Any) -> None:
         self.device_index, self.priority = index_of(device), priority
@@ -110,7 +110,7 @@ def set_stream(stream: Stream) -> None:
 
 
 class Event(Refusing):
-    """As `torch.cuda.Event`, by the host's clock."""
+    """An event like `torch.cuda.Event`, timed by the host's clock."""
 
     _has_warned = False
 
@@ -133,7 +133,7 @@ class Event(Refusing):
         return True
 
     def elapsed_time(self, end_event: "Event") -> float:
-        """In milliseconds."""
+        """The milliseconds from this event to another."""
         if not (self.enable_timing and end_event.enable_timing):
             raise RuntimeError("elapsed_time needs both events made with enable_timing=True")
         if self._seconds is None or end_event._seconds is None:

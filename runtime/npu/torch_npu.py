@@ -39,7 +39,7 @@ hifloat8 = _HiFloat8()
 
 
 def _placed(tensor: Any) -> Any:
-    """A CPU tensor is a valid argument here, as it is of a kernel."""
+    """The tensor on the device. A CPU tensor is a valid argument here, as it is of a kernel."""
     return tensor.npu() if tensor.is_cpu else tensor
 
 
@@ -55,7 +55,7 @@ def npu_trans_quant_param(scale: Any, offset: Any = None, round_mode: int = 0) -
 
 
 def npu_format_cast(tensor: Any, acl_format: int) -> Any:
-    """A copy in the format. Torch sees the same values; a kernel gets the bytes in that order."""
+    """Copies a tensor into a format. Torch sees the same values; a kernel gets the new order."""
     if acl_format not in tuple(Format):
         known = " and ".join(f"{format.value} ({format.name})" for format in Format)
         raise NotSupported(f"npu_format_cast knows {known}, not {acl_format!r}")

@@ -202,7 +202,7 @@ def addptr(ptr: Ptr, offset: Number) -> Ptr:
     """`ptr` advanced by `offset` of its own elements."""
 
 def adds(out: Tile, lhs: Tile, rhs: Number) -> None:
-    """`pl.add` with a scalar `rhs`."""
+    """`out = lhs + rhs` for a scalar `rhs`, as `pl.add` computes it."""
 
 def and_(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
     """`out = lhs & rhs` over the valid shape of `out`. `rhs` may be a scalar."""
@@ -223,28 +223,28 @@ def cast(out: Tile, src: Tile, *, mode: RoundMode | None = RoundMode.CAST_ROUND)
     """Converts `src` to the dtype of `out`. By default, ties round away from zero."""
 
 def col_expand_div(out: Tile, src: Tile, scalar: Tile) -> None:
-    """`pl.expand_div` with `dim=1`: one value per column."""
+    """`out = src / scalar`, with one value per column: `pl.expand_div` with `dim=1`."""
 
 def col_expand_mul(out: Tile, src: Tile, scalar: Tile) -> None:
-    """`pl.expand_mul` with `dim=1`: one value per column."""
+    """`out = src * scalar`, with one value per column: `pl.expand_mul` with `dim=1`."""
 
 def col_expand_sub(out: Tile, src: Tile, scalar: Tile) -> None:
-    """`pl.expand_sub` with `dim=1`: one value per column."""
+    """`out = src - scalar`, with one value per column: `pl.expand_sub` with `dim=1`."""
 
 def col_max(out: Tile, src: Tile, tmp: Tile) -> None:
-    """`pl.maximum` with `dim=1`."""
+    """The maximum of each valid column: `pl.maximum` with `dim=1`."""
 
 def col_min(out: Tile, src: Tile, tmp: Tile) -> None:
-    """`pl.minimum` with `dim=1`."""
+    """The minimum of each valid column: `pl.minimum` with `dim=1`."""
 
 def col_sum(out: Tile, src: Tile, tmp: Tile) -> None:
-    """`pl.sum` with `dim=1`."""
+    """The sum of each valid column: `pl.sum` with `dim=1`."""
 
 def const(value: Number, dtype: DataType) -> Any:
     """A constant of a given dtype, which must be able to hold it."""
 
 def constexpr(condition: Any, /) -> Any:
-    """The condition itself, which must be known at compile time."""
+    """Gives a condition back unchanged, and requires it to be known at compile time."""
 
 def dequant(out: Tile, src: Tile, scale: Tile, offset: Tile) -> None:
     """FP32 `out = (src - offset) * scale`, with one `scale` and `offset` per row."""
@@ -256,7 +256,7 @@ def div(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
     """
 
 def divs(out: Tile, lhs: Tile, rhs: Number) -> None:
-    """`pl.div` with a scalar `rhs`."""
+    """`out = lhs / rhs` for a scalar `rhs`, as `pl.div` computes it."""
 
 def dump_data(
     data: Tensor | Tile, offsets: Sequence[Any] | None = None, shapes: Sequence[Any] | None = None,
@@ -353,10 +353,10 @@ def get_spr() -> Scalar:
     """The bytes that squeeze stores have written since `vf.clear_spr`, as an INT64."""
 
 def get_subblock_idx() -> Scalar:
-    """0 or 1 on the vector cores of a mixed kernel, otherwise 0."""
+    """This core's number in its block: 0 or 1 on the vector cores of a mixed kernel, else 0."""
 
 def get_subblock_num() -> Scalar:
-    """2 on the vector cores of a mixed kernel, otherwise 1."""
+    """The cores of this kind in a block: 2 on the vector cores of a mixed kernel, else 1."""
 
 @overload
 def getval(container: Tile | Tensor, offset: Number) -> Scalar:
@@ -464,7 +464,7 @@ def load_tile(
     dst_tile: Tile, src_tensor: Tensor, tile_offsets: Sequence[Any] | None = None, *,
     order: Any = None, tile_dims: Any = None,
 ) -> None:
-    """As `load`, with the offsets of the tile's two axes counted in whole tiles."""
+    """Copies from the tensor as `load` does, with the offsets of the tile's two axes in tiles."""
 
 def log(out: Tile, src: Tile) -> None:
     """`out = ln(src)` over the valid shape of `out`."""
@@ -521,13 +521,13 @@ def matmul_mx(
     dst_tile: Tile, lhs_tile: Tile, rhs_tile: Tile, scale_a: Tile, scale_b: Tile, *,
     phase: AccPhase | None = AccPhase.Unspecified,
 ) -> None:
-    """As `matmul` on FP8 or FP4, with a power-of-two scale on each side for every 32 steps of K."""
+    """`dst = lhs @ rhs` on FP8 or FP4, with a power-of-two scale per side for each 32 of K."""
 
 def matmul_mx_acc(
     dst_tile: Tile, acc_tile: Tile, lhs_tile: Tile, rhs_tile: Tile, scale_a: Tile, scale_b: Tile, *,
     phase: AccPhase | None = AccPhase.Unspecified,
 ) -> None:
-    """As `matmul_mx`, added to `acc_tile`."""
+    """`dst = acc + lhs @ rhs`, with the operands scaled as in `matmul_mx`."""
 
 def max(lhs: Number, rhs: Number, /) -> Any:
     """The larger of two scalars, in their common type."""
@@ -675,7 +675,7 @@ def mul_cast(
     """Overwrites `lhs` with `lhs * rhs`, and casts that to `out`, a tile of `target_type`."""
 
 def muls(out: Tile, lhs: Tile, rhs: Number) -> None:
-    """`pl.mul` with a scalar `rhs`."""
+    """`out = lhs * rhs` for a scalar `rhs`, as `pl.mul` computes it."""
 
 def ne(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
     """Sets a bit of the UINT8 tile `out` to `lhs != rhs`, for each valid element of `lhs`."""
@@ -755,22 +755,22 @@ def reset_mask() -> None:
     """Sets all 128 bits of the vector mask."""
 
 def row_expand_div(out: Tile, src: Tile, scalar: Tile) -> None:
-    """`pl.expand_div` with `dim=0`: one value per row."""
+    """`out = src / scalar`, with one value per row: `pl.expand_div` with `dim=0`."""
 
 def row_expand_mul(out: Tile, src: Tile, scalar: Tile) -> None:
-    """`pl.expand_mul` with `dim=0`: one value per row."""
+    """`out = src * scalar`, with one value per row: `pl.expand_mul` with `dim=0`."""
 
 def row_expand_sub(out: Tile, src: Tile, scalar: Tile) -> None:
-    """`pl.expand_sub` with `dim=0`: one value per row."""
+    """`out = src - scalar`, with one value per row: `pl.expand_sub` with `dim=0`."""
 
 def row_max(out: Tile, src: Tile, tmp: Tile) -> None:
-    """`pl.maximum` with `dim=0`."""
+    """The maximum of each valid row: `pl.maximum` with `dim=0`."""
 
 def row_min(out: Tile, src: Tile, tmp: Tile) -> None:
-    """`pl.minimum` with `dim=0`."""
+    """The minimum of each valid row: `pl.minimum` with `dim=0`."""
 
 def row_sum(out: Tile, src: Tile, tmp: Tile) -> None:
-    """`pl.sum` with `dim=0`."""
+    """The sum of each valid row: `pl.sum` with `dim=0`."""
 
 def rsqrt(out: Tile, src: Tile) -> None:
     """`out = 1 / sqrt(src)` over the valid shape of `out`."""
@@ -779,10 +779,10 @@ def scatter(out: Tile, src: Tile, idx: Tile) -> None:
     """Zeroes `out`, then sets `out.flat[idx[i, j]] = src[i, j]` over the valid shape of `idx`."""
 
 def section_cube() -> Section:
-    """For `with`: code that only the cube cores run."""
+    """Opens, in a `with` statement, code that only the cube cores run."""
 
 def section_vector() -> Section:
-    """For `with`: code that only the vector cores run."""
+    """Opens, in a `with` statement, code that only the vector cores run."""
 
 def select(out: Tile, mask: Tile, lhs: Tile, rhs: Tile | Number, tmp: Tile) -> None:
     """`lhs` where a comparison set the bit of `mask`, else `rhs`, which may be a scalar."""
@@ -880,7 +880,7 @@ def store_tile(
     atomic: AtomicType | None = AtomicType.AtomicNone, phase: STPhase | None = None,
     tile_dims: Any = None,
 ) -> None:
-    """As `store`, with the offsets of the tile's two axes counted in whole tiles."""
+    """Copies to the tensor as `store` does, with the offsets of the tile's two axes in tiles."""
 
 def struct(*name: str, **fields: Any) -> Struct:
     """`struct("Name", field=init, ...)`: a mutable record, private to the core.
@@ -905,7 +905,7 @@ def sub_relu_cast(
     """Overwrites `lhs` with `relu(lhs - rhs)`, and casts that to `out`, a tile of `target_type`."""
 
 def subs(out: Tile, lhs: Tile, rhs: Number) -> None:
-    """`pl.sub` with a scalar `rhs`."""
+    """`out = lhs - rhs` for a scalar `rhs`, as `pl.sub` computes it."""
 
 def sum(out: Tile, src: Tile, tmp: Tile, *, dim: Integer | None = 0) -> None:
     """Sums each valid row of `src` into `out[i, 0]`, or with `dim=1` each column."""

@@ -224,19 +224,19 @@ def axpy_acc(
     acc: Register, src: Register, scalar: Number, preg: Mask, *,
     mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """As `axpy`, but `old` is `acc`, which keeps its value."""
+    """`src * scalar + acc`, rounded once. `acc` keeps its value."""
 @overload
 def axpy_acc(
     acc: Register, src: Register, scalar: Number, *, mask: Mask,
     mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """As `axpy`, but `old` is `acc`, which keeps its value."""
+    """`src * scalar + acc`, rounded once. `acc` keeps its value."""
 @overload
 def axpy_acc(
     acc: Register, src: Register, scalar: Number, preg: Mask, option: MergeMode | None, /,
     *options: MergeMode | None, mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """As `axpy`, but `old` is `acc`, which keeps its value."""
+    """`src * scalar + acc`, rounded once. `acc` keeps its value."""
 
 @overload
 def bit_cast(src: Register, *, dtype: DataType) -> Register:
@@ -693,20 +693,20 @@ def histogram_acc(
     acc: Register, src: Register, preg: Mask, *, bin_type: BinType | None = BinType.BIN0,
     hist_type: HistType | None = HistType.ACCUMULATE,
 ) -> Register:
-    """As `histograms`, but adds to `acc`, which keeps its value."""
+    """`acc` plus 128 bins of a histogram, counted as in `histograms`. `acc` keeps its value."""
 @overload
 def histogram_acc(
     acc: Register, src: Register, *, mask: Mask, bin_type: BinType | None = BinType.BIN0,
     hist_type: HistType | None = HistType.ACCUMULATE,
 ) -> Register:
-    """As `histograms`, but adds to `acc`, which keeps its value."""
+    """`acc` plus 128 bins of a histogram, counted as in `histograms`. `acc` keeps its value."""
 @overload
 def histogram_acc(
     acc: Register, src: Register, preg: Mask, option: BinType | HistType | None, /,
     *options: BinType | HistType | None, bin_type: BinType | None = BinType.BIN0,
     hist_type: HistType | None = HistType.ACCUMULATE,
 ) -> Register:
-    """As `histograms`, but adds to `acc`, which keeps its value."""
+    """`acc` plus 128 bins of a histogram, counted as in `histograms`. `acc` keeps its value."""
 
 @overload
 def histograms(
@@ -971,20 +971,20 @@ def log(
     src: Register, preg: Mask, *, mode: MergeMode | None = MergeMode.ZEROING,
     precision: bool | None = False,
 ) -> Register:
-    """Another name for `ln`. FP32 keeps subnormals only with `precision`."""
+    """The natural logarithm, as `ln`. FP32 keeps subnormals only with `precision`."""
 @overload
 def log(
     src: Register, *, mask: Mask, mode: MergeMode | None = MergeMode.ZEROING,
     precision: bool | None = False,
 ) -> Register:
-    """Another name for `ln`. FP32 keeps subnormals only with `precision`."""
+    """The natural logarithm, as `ln`. FP32 keeps subnormals only with `precision`."""
 @overload
 def log(
     src: Register, preg: Mask, option: MergeMode | bool | None, /,
     *options: MergeMode | bool | None, mode: MergeMode | None = MergeMode.ZEROING,
     precision: bool | None = False,
 ) -> Register:
-    """Another name for `ln`. FP32 keeps subnormals only with `precision`."""
+    """The natural logarithm, as `ln`. FP32 keeps subnormals only with `precision`."""
 
 @overload
 def log10(
@@ -1241,19 +1241,19 @@ def mul_add_dst_acc(
     acc: Register, src0: Register, src1: Register, preg: Mask, *,
     mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """As `mul_add_dst`, but `old` is `acc`, which keeps its value."""
+    """`src0 * src1 + acc`, rounded once. `acc` keeps its value."""
 @overload
 def mul_add_dst_acc(
     acc: Register, src0: Register, src1: Register, *, mask: Mask,
     mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """As `mul_add_dst`, but `old` is `acc`, which keeps its value."""
+    """`src0 * src1 + acc`, rounded once. `acc` keeps its value."""
 @overload
 def mul_add_dst_acc(
     acc: Register, src0: Register, src1: Register, preg: Mask, option: MergeMode | None, /,
     *options: MergeMode | None, mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """As `mul_add_dst`, but `old` is `acc`, which keeps its value."""
+    """`src0 * src1 + acc`, rounded once. `acc` keeps its value."""
 
 @overload
 def mul_dst_add(
@@ -1277,19 +1277,19 @@ def mul_dst_add_acc(
     acc: Register, src0: Register, src1: Register, preg: Mask, *,
     mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """As `mul_dst_add`, but `old` is `acc`, which keeps its value."""
+    """`acc * src0 + src1`, rounded once. `acc` keeps its value."""
 @overload
 def mul_dst_add_acc(
     acc: Register, src0: Register, src1: Register, *, mask: Mask,
     mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """As `mul_dst_add`, but `old` is `acc`, which keeps its value."""
+    """`acc * src0 + src1`, rounded once. `acc` keeps its value."""
 @overload
 def mul_dst_add_acc(
     acc: Register, src0: Register, src1: Register, preg: Mask, option: MergeMode | None, /,
     *options: MergeMode | None, mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """As `mul_dst_add`, but `old` is `acc`, which keeps its value."""
+    """`acc * src0 + src1`, rounded once. `acc` keeps its value."""
 
 @overload
 def mull(

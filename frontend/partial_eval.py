@@ -71,11 +71,11 @@ def is_sequence(value: Any) -> bool:
 
 
 def captured(value: Any) -> Any:
-    """As `from_host`, but a list stays as it is until one of its items is read."""
+    """A Python object as `from_host` gives it, except that a list is converted only when read."""
     return value if is_sequence(value) else from_host(value)
 
 
-def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+def _or_unknown(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
@@ -93,7 +93,7 @@ def negation(value: Any) -> Any:
 
 
 def meet(first: Any, second: Any) -> Any:
-    """The value where two paths meet at run time."""
+    """The lattice meet: the value where two paths join at run time."""
     if first is second:
         return first
     if is_run_time(first) or is_run_time(second):
@@ -104,23 +104,23 @@ def meet(first: Any, second: Any) -> Any:
 
 
 def arithmetic(op: ast.AST, *operands: Any) -> Any:
-    kind = type(op)
+    op_type = type(op)
     for operand in operands:
         if type(operand) not in _NUMBERS or abs(operand) > _LARGEST:
-            is_dynamic = kind is not ast.Pow and any(map(is_run_time, operands))
+            is_dynamic = op_type is not ast.Pow and any(map(is_run_time, operands))
             return RUN_TIME if is_dynamic else UNKNOWN
-    if kind not in _OPERATORS or (
-        kind in (ast.Pow, ast.LShift, ast.RShift) and not 0 <= operands[1] < _LONGEST
+    if op_type not in _OPERATORS or (
+        op_type in (ast.Pow, ast.LShift, ast.RShift) and not 0 <= operands[1] < _LONGEST
     ):
         return UNKNOWN
-    result = _attempt(_OPERATORS[kind], *map(operator.pos, operands))
+    result = _or_unknown(_OPERATORS[op_type], *map(operator.pos, operands))
     return result if type(result) in _NUMBERS else UNKNOWN
 
 
 def relation(op: ast.cmpop, lhs: Any, rhs: Any) -> Any:
     if (compare := _OPERATORS.get(type(op))) is not None:
         if is_atom(lhs) and is_atom(rhs):
-            return truth(_attempt(compare, lhs, rhs))
+            return truth(_or_unknown(compare, lhs, rhs))
         return RUN_TIME if is_run_time(lhs) or is_run_time(rhs) else UNKNOWN
     holds = UNKNOWN
     if isinstance(op, ast.Is | ast.IsNot):
@@ -135,7 +135,7 @@ def item(owner: Any, index: Any) -> Any:
     if is_run_time(owner):
         return RUN_TIME
     if (is_sequence(owner) or type(owner) is dict) and is_atom(index):
-        return captured(_attempt(operator.getitem, owner, index))
+        return captured(_or_unknown(operator.getitem, owner, index))
     return UNKNOWN
 
 
@@ -164,7 +164,7 @@ def attribute(owner: Any, name: str) -> Any:
 
 
 def result(callee: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    """What an operation or host code returns."""
+    """The abstract result of calling an operation or host code."""
     if type(callee) is FunctionType and (name := OPERATIONS.get(callee)):
         if name == "pl.constexpr" and arguments:
             return arguments[0]
@@ -173,8 +173,8 @@ def result(callee: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> A
         returns = callee.__annotations__.get("return")
         return RUN_TIME if returns is Scalar or returns is Tile else UNKNOWN
     if callee is len and len(arguments) == 1 and is_sequence(arguments[0]):
-        return _attempt(len, *arguments)
+        return _or_unknown(len, *arguments)
     is_pure = any(callee is function for function in _PURE_FUNCTIONS) and not keywords
     if is_pure and all(type(argument) in _NUMBERS for argument in arguments):
-        return _attempt(callee, *arguments)
+        return _or_unknown(callee, *arguments)
     return UNKNOWN

@@ -1,0 +1,180 @@
+"""The static types of values, for the places where several values must share one representation.
+
+That is where paths meet, under a run-time index, and into a vector function. A static type says
+which part of a value is fixed at compile time, and which SSA values hold the rest.
+"""
+
+import dataclasses
+import math
+import struct
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import islice
+from typing import Any
+
+from xdsl.ir import Attribute, SSAValue
+
+from pypto_mlir.dialects import vf
+from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
+from pypto_mlir.errors import InvalidType
+from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.values import (
+    Constant,
+    Handle,
+    Mask,
+    NamedValues,
+    Scalar,
+    describe,
+    to_host,
+)
+
+
+class Conflict(Exception):
+    """A failed unification of two static types. The arguments describe them."""
+
+    def explain(self, subject: str) -> InvalidType:
+        first, second = self.args
+        return InvalidType(f"{subject} must have one type, but may be {first} or {second}")
+
+
+@dataclass(frozen=True)
+class ConstantType:
+    """The singleton type of one compile-time value."""
+
+    value: Any = field(compare=False)
+    identity: Hashable
+
+
+@dataclass(frozen=True)
+class HandleType:
+    """The type of a `Handle`: its class and its fields, less its SSA value."""
+
+    cls: type[Handle]
+    type: Attribute
+    fields: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
+class TupleType:
+    """The type of a plain or named tuple."""
+
+    items: tuple["StaticType", ...]
+    names: tuple[str, ...] | None
+
+
+StaticType = ConstantType | HandleType | TupleType
+
+
+def _scalar_type(dtype: DataType) -> HandleType:
+    return HandleType(Scalar, SCALAR_TYPES[dtype], (dtype,))
+
+
+def type_of(value: Any) -> StaticType:
+    if isinstance(value, Handle):
+        extra = tuple(getattr(value, f.name) for f in dataclasses.fields(value)[1:])
+        cls = Scalar if isinstance(value, Scalar) else type(value)
+        return HandleType(cls, value.ssa.type, extra)
+    if type(value) in (tuple, NamedValues):
+        return TupleType(tuple(map(type_of, value)), getattr(value, "names", None))
+    if isinstance(value, float | Constant):
+        # Equality would merge 0.0 with -0.0, and split NaN. Its text has no sign.
+        number = to_host(value)
+        nan_bits = struct.pack("d", number) if math.isnan(number) else None
+        return ConstantType(value, (repr(value), nan_bits))
+    try:
+        return ConstantType(value, (type(value), value, hash(value)))
+    except TypeError:
+        return ConstantType(value, id(value))
+
+
+def at_run_time(static_type: StaticType) -> StaticType:
+    """Widens a static type, so that its constant numbers become run-time scalars."""
+    match static_type:
+        case TupleType(items, names):
+            return TupleType(tuple(map(at_run_time, items)), names)
+        case ConstantType(value) if isinstance(value, int | float | Constant):
+            return _scalar_type(scalars.dtype_of(value))
+        case _:
+            return static_type
+
+
+def _describe(static_type: StaticType) -> str:
+    if isinstance(static_type, HandleType):
+        return f"{static_type.cls.NOUN} ({static_type.type})"
+    if isinstance(static_type, TupleType):
+        names = static_type.names
+        return f"a tuple of {', '.join(names) if names else len(static_type.items)}"
+    return describe(static_type.value)
+
+
+def unify(first: StaticType, second: StaticType) -> StaticType:
+    """The least static type that holds both. Raises `Conflict`."""
+    if first == second:
+        return first
+    if isinstance(first, TupleType) and isinstance(second, TupleType):
+        if (len(first.items), first.names) == (len(second.items), second.names):
+            return TupleType(tuple(map(unify, first.items, second.items)), first.names)
+    else:
+        a, b = at_run_time(first), at_run_time(second)
+        if isinstance(a, HandleType) and isinstance(b, HandleType) and a.cls is b.cls:
+            if a.cls is Scalar:
+                return _scalar_type(scalars.promote(a.fields[0], b.fields[0]))
+            if a.cls is Mask:
+                type_ = a.type if a.type == b.type else vf.MaskType(vf.Granularity.ANY)
+                fields = a.fields if a.fields == b.fields else (DataType.UINT32,)
+                return HandleType(Mask, type_, fields)
+    raise Conflict(_describe(first), _describe(second))
+
+
+def unify_all(found: Iterable[StaticType]) -> StaticType:
+    """The least static type that holds them all. Raises `Conflict`."""
+    return reduce(unify, dict.fromkeys(found))
+
+
+def common_type(values: Sequence[Any]) -> StaticType:
+    """The static type that holds all the values, without making one per number of a long list."""
+    first, types = values[0], set(map(type, values))
+    if types <= {tuple, NamedValues}:
+        shapes = {(len(value), getattr(value, "names", None)): value for value in values}
+        if len(shapes) > 1:
+            raise Conflict(*(_describe(type_of(value)) for value in islice(shapes.values(), 2)))
+        columns = zip(*values, strict=True)
+        return TupleType(tuple(map(common_type, columns)), getattr(first, "names", None))
+    if not types <= {bool, int, float, Constant}:
+        return unify_all(map(type_of, values))
+    static_type = type_of(first)
+    if all(value is first or type_of(value) == static_type for value in values):
+        return static_type
+    return _scalar_type(reduce(scalars.promote, dict.fromkeys(map(scalars.dtype_of, values))))
+
+
+def part_types(static_type: StaticType) -> list[Attribute]:
+    if isinstance(static_type, TupleType):
+        return [type_ for item in static_type.items for type_ in part_types(item)]
+    return [static_type.type] if isinstance(static_type, HandleType) else []
+
+
+def split(value: Any, static_type: StaticType) -> list[SSAValue]:
+    """Flattens a value to its SSA values, converted to `static_type`."""
+    if isinstance(static_type, TupleType):
+        return [
+            part for pair in zip(value, static_type.items, strict=True) for part in split(*pair)
+        ]
+    if isinstance(static_type, ConstantType):
+        return []
+    if static_type.cls is Scalar:
+        return [scalars.materialize(value, static_type.fields[0])]
+    if value.ssa.type != static_type.type:
+        return [emitter().value(vf.MaskCastOp, value.ssa, to=static_type.type)]
+    return [value.ssa]
+
+
+def join(static_type: StaticType, parts: Iterator[SSAValue]) -> Any:
+    """Rebuilds a value of a static type from its SSA values: the inverse of `split`."""
+    if isinstance(static_type, TupleType):
+        return NamedValues.of(static_type.names, [join(item, parts) for item in static_type.items])
+    if isinstance(static_type, ConstantType):
+        return static_type.value
+    return static_type.cls(next(parts), *static_type.fields)
