@@ -1,20 +1,24 @@
-"""No operation of `vf`, and no op of its dialect, lacks any of its parts."""
+"""No operation of the language, and no op of `vf` or `pl`, lacks any of its parts."""
 
+import ast
 import inspect
 import re
-from pathlib import Path
+import runpy
 
 import pytest
 
+import pypto_mlir
 import pypto_mlir.language as pl
 from fuzz.vf_programs import models
 from pypto_mlir import CompileError
 from pypto_mlir.dialects import vf
+from pypto_mlir.dialects.pl import PL
 from pypto_mlir.frontend.operation import OPERATIONS
 from pypto_mlir.lowering import pipeline  # noqa: F401  (importing it registers every rule)
 from pypto_mlir.lowering.emit.context import rules
 from pypto_mlir.passes.vf import histogram, masks, shifts
 from support.data import U8
+from support.lanewise_tables import Batch
 from support.paths import TESTS
 from support.vector_programs import program
 
@@ -45,10 +49,49 @@ PUBLIC = {name: value for name, value in vars(pl.vf).items() if inspect.isfuncti
 PUBLIC = {name: value for name, value in PUBLIC.items() if name[0] != "_"}
 
 
-def text_of(*patterns):
-    """The random programs do not count, since they call everything."""
-    paths = (path for pattern in patterns for path in TESTS.glob(pattern))
-    return "".join(path.read_text() for path in paths if path.name != Path(__file__).name)
+def written_in(path):
+    """The code and the strings of a test file, without its comments and docstrings."""
+    tree = ast.parse(path.read_text())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = None
+    return ast.unparse(tree)
+
+
+def strings_in(table):
+    """The strings at any depth of a table of cases."""
+    match table:
+        case str():
+            yield table
+        case Batch():
+            yield from table.calls
+        case dict():
+            yield from strings_in(list(table.items()))
+        case list() | tuple():
+            for entry in table:
+                yield from strings_in(entry)
+
+
+def called_by_tests():
+    """The operations that a test calls, in its text or in a table that its module computes.
+
+    The fuzzers do not count, since they call everything.
+    """
+    texts = []
+    for path in TESTS.glob("*/test_*.py"):
+        if path.parent.name != "fuzz":
+            texts.append(written_in(path))
+        if path.parent.name in ("vf", "pl"):
+            tables = [value for name, value in runpy.run_path(path).items() if name.isupper()]
+            # A table may leave out the namespace.
+            texts += [f"{text} {path.parent.name}.{text}" for text in strings_in(tables)]
+    return set(re.findall(r"((?:vf|pl|pl\.system)\.\w+)\(", "\n".join(texts)))
+
+
+def ops_in(pattern):
+    """The classes of the ops that the parser builds from these files."""
+    texts = (text for path in TESTS.glob(pattern) for text in path.read_text().split("// -----"))
+    return {type(op) for text in texts for op in pypto_mlir.parse(text).walk()}
 
 
 def has_signature(function):
@@ -57,40 +100,50 @@ def has_signature(function):
     return signature.empty not in (*annotations, signature.return_annotation)
 
 
-def gaps_of_operations():
-    modelled = {*models(), *WITHOUT_DATA.split()}
-    # Tables of calls leave out the `vf.`, or hold the bare name.
-    called = set(re.findall(r"""(?:vf\.|["'])(\w+)["'(]""", text_of("vf/test_*.py")))
+def gaps(name, parts):
+    return [f"{name} has no {part}" for part, present in parts.items() if not present]
+
+
+def test_every_operation_has_its_parts():
+    called, modelled, missing = called_by_tests(), {*models(), *WITHOUT_DATA.split()}, []
+    for function, name in OPERATIONS.items():
+        parts = {
+            "signature": has_signature(function),
+            "docstring": function.__doc__,
+            "test": name in called,
+        }
+        missing += gaps(name, parts)
     for name, function in PUBLIC.items():
         parts = {
             "declaration": OPERATIONS.get(function) == f"vf.{name}",
-            "signature": has_signature(function),
-            "docstring": function.__doc__,
             "reference model": name in modelled,
-            "test": name in called,
         }
-        yield from (f"vf.{name} has no {part}" for part, present in parts.items() if not present)
+        missing += gaps(f"vf.{name}", parts)
+    assert not missing, "\n".join(missing)
 
 
-def gaps_of_ops():
-    tables = (rules, masks._rules, shifts._rules, histogram._legalize)
-    printed = set(re.findall(r"vf\.\w+", text_of("lit/syntax/*.mlir")))
-    refused = set(re.findall(r"expected-error.*\n.*?(vf\.\w+)", text_of("lit/verify/*.mlir")))
+def test_every_op_has_its_parts():
+    """`test_compat.py` lowers and runs the stored files."""
+    printed, stored, missing = ops_in("lit/syntax/*.mlir"), ops_in("compat/*.mlir"), []
+    for op in (*vf.VF.operations, *PL.operations):
+        parts = {
+            "docstring": op.__doc__,
+            "round-trip test": op in printed,
+            "use in a stored file": op in stored,
+        }
+        missing += gaps(op.name, parts)
+    assert not missing, "\n".join(missing)
+
+
+def test_every_vf_op_has_a_rule_and_a_verifier_test():
+    tables, missing = (rules, masks._rules, shifts._rules, histogram._legalize), []
+    text = "".join(path.read_text() for path in TESTS.glob("lit/verify/*.mlir"))
+    refused = set(re.findall(r"expected-error.*\n.*?(vf\.\w+)", text))
     for op in vf.VF.operations:
         # The rule for all lane-wise ops only takes their masks away.
         found = {table.find(op) for table in tables} - {None, masks._make_zeroing_explicit}
-        parts = {
-            "docstring": op.__doc__,
-            "lowering": found,
-            "round-trip test": op.name in printed,
-            "verifier test": op.name in refused,
-        }
-        yield from (f"{op.name} has no {part}" for part, present in parts.items() if not present)
-
-
-def test_nothing_is_missing():
-    gaps = [*gaps_of_operations(), *gaps_of_ops()]
-    assert not gaps, "\n".join(gaps)
+        missing += gaps(op.name, {"lowering": found, "verifier test": op.name in refused})
+    assert not missing, "\n".join(missing)
 
 
 def test_the_operations_are_those_of_the_language():

@@ -151,6 +151,9 @@ def cases_of(dtype):
     return {f"pl.{text}": model for text, dtypes, model in table if dtype in dtypes}
 
 
+CASES = {dtype: cases_of(dtype) for dtype in NUMBERS}
+
+
 def placed(dtype, addresses=(0, 4096, 8192, 12288), columns=(96, 96, 128, 96)):
     places = zip(("out", "a", "b", "c")[: len(addresses)], addresses, columns, strict=True)
     return {name: PlacedTile((4, count), dtype, address) for name, address, count in places}
@@ -158,12 +161,12 @@ def placed(dtype, addresses=(0, 4096, 8192, 12288), columns=(96, 96, 128, 96)):
 
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)
 def test_every_op_on_full_partial_and_empty_tiles(dtype):
-    check_all(cases_of(dtype), **placed(dtype))
+    check_all(CASES[dtype], **placed(dtype))
 
 
 @pytest.mark.parametrize("addresses", [(0, 0, 0, 0), (64, 32, 0, 96)])
 def test_every_op_reads_its_sources_first(addresses):
-    check_all(cases_of(I32), SHAPES[:2], **placed(I32, addresses))
+    check_all(CASES[I32], SHAPES[:2], **placed(I32, addresses))
 
 
 SUMS = {
@@ -227,7 +230,7 @@ def test_layouts_mix(layouts):
         "pl.mul_add_dst(",
         "pl.set_validshape(c, [2, 40]); pl.partadd",
     )
-    cases = {text: model for text, model in cases_of(F32).items() if text.startswith(wanted)}
+    cases = {text: model for text, model in CASES[F32].items() if text.startswith(wanted)}
     pairs = enumerate(zip(("out", "a", "b", "c"), layouts.split(), strict=True))
     tiles = {name: PlacedTile((40, 48), F32, 8000 * k, layout) for k, (name, layout) in pairs}
     check_all(cases, [(40, 48), (33, 1), (1, 35)], **tiles)
@@ -242,17 +245,18 @@ def test_fill_index(dtype):
     check_all({"pl.fill_index(out, 5)": model}, shapes, out=PlacedTile((1, 96), dtype))
 
 
+SELECTIONS = {
+    f"pl.{name}(m, a, {rhs}); pl.select(out, m, a, {rhs}, c)": (getattr(ref, name), rhs)
+    for name, rhs in [*((name, "b") for name in ("eq", "ne", "lt", "le", "gt", "ge")), ("lt", "7")]
+}
+
+
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)
 def test_compare_and_select(dtype):
     rng, tiles = np.random.default_rng(0), placed(dtype)
     mask = PlacedTile((4, 32), U8, 16384)
-    names = ["eq", "ne", "lt", "le", "gt", "ge"]
-    cases = {
-        f"pl.{name}(m, a, {rhs}); pl.select(out, m, a, {rhs}, c)": (getattr(ref, name), rhs)
-        for name, rhs in [*((name, "b") for name in names), ("lt", "7")]
-    }
-    program = TileProgram(cases, "out a", m=mask, **tiles)
-    for statement, (relation, rhs) in cases.items():
+    program = TileProgram(SELECTIONS, "out a", m=mask, **tiles)
+    for statement, (relation, rhs) in SELECTIONS.items():
         for shape in SHAPES:
             expected = random_memory(rng, dtype)
             memory = program.run(statement, expected, shape)
@@ -321,11 +325,11 @@ def test_fused_ops_that_change_dtype(source, target):
     def cast(values):
         return ref.cast(values, source, target)
 
-    options = f"(out, a, b, target_type={target!r})"
+    arguments = f"out, a, b, target_type={target!r}"
     cases = {
-        f"pl.add_relu_cast{options}": through_lhs(lambda a, b: ref.relu(ref.add(a, b)), cast),
-        f"pl.sub_relu_cast{options}": through_lhs(lambda a, b: ref.relu(ref.sub(a, b)), cast),
-        f"pl.mul_cast{options}": through_lhs(ref.mul, cast),
+        f"pl.add_relu_cast({arguments})": through_lhs(lambda a, b: ref.relu(ref.add(a, b)), cast),
+        f"pl.sub_relu_cast({arguments})": through_lhs(lambda a, b: ref.relu(ref.sub(a, b)), cast),
+        f"pl.mul_cast({arguments})": through_lhs(ref.mul, cast),
     }
     if target is F32:
         cases["pl.axpy(out, a, 1.5)"] = lambda out, a, **_: {"out": ref.axpy(out, a, 1.5)}

@@ -38,6 +38,9 @@ def cases(dtype):
     return found
 
 
+CASES = {dtype: cases(dtype) for dtype in NUMBERS}
+
+
 @pytest.mark.parametrize(
     ("dtype", "out"), [*((dtype, 16384) for dtype in NUMBERS), (F32, 672), (F16, 0)], ids=str
 )
@@ -45,7 +48,7 @@ def test_reductions(dtype, out):
     """The last two destinations lie inside the source."""
     rng = np.random.default_rng(dtype.size)
     program = TileProgram(
-        cases(dtype),
+        CASES[dtype],
         "src",
         src=PlacedTile((7, 160), dtype),
         tmp=PlacedTile((1, 32), dtype, 12288),
@@ -54,7 +57,7 @@ def test_reductions(dtype, out):
         indices=PlacedTile((7, 168), I32, out),
         short=PlacedTile((1, 160), pl.DT_UINT16, out),
     )
-    for statement, (name, dim, target) in cases(dtype).items():
+    for statement, (name, dim, target) in CASES[dtype].items():
         for shape in valid_shapes(7, 160):
 
             def model(old, new, shape, name=name, dim=dim, target=target):

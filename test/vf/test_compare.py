@@ -9,15 +9,16 @@ from support.data import NUMBERS, U8, assert_same_bits, generators, random_lanes
 from support.vector_programs import MASK, program, show_mask
 
 RELATIONS = ["eq", "ne", "lt", "le", "gt", "ge"]
+COMPARES = {f"vf.{op}(x, {rhs}, mask)": (op, rhs) for op in RELATIONS for rhs in ("y", "n")}
 
 
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)
 @given(rng=generators)
 def test_compares_with_registers_and_scalars(dtype, rng):
     body = MASK + "x, y = vf.load_align(a), vf.load_align(b)\n"
-    cases = [(op, rhs) for op in RELATIONS for rhs in ("y", "n")]
-    for row, (op, rhs) in enumerate(cases):
-        body += show_mask(f"vf.{op}(x, {rhs}, mask)", "out", 256 * row)
+    cases = COMPARES.values()
+    for row, call in enumerate(COMPARES):
+        body += show_mask(call, "out", 256 * row)
     run = program(body, tile_bytes=256 * len(cases), a=dtype, b=dtype, m=U8, out=U8)
     a, b, mask = random_lanes(rng, dtype), random_lanes(rng, dtype), random_mask(rng)
     n = int(rng.integers(-2, 9))

@@ -21,6 +21,9 @@ from support.vector_programs import MASK, VectorProgram, program
 
 DTYPES = [*INTEGERS[2:], pl.DT_FP16, pl.DT_FP32]
 REDUCTIONS = ["reduce_sum", "reduce_max", "reduce_min"]
+CALLS = {(name, ()): f"vf.{name}(x, mask)" for name in [*REDUCTIONS, "pair_reduce_sum"]} | {
+    (name, (True,)): f"vf.{name}(x, mask, True)" for name in REDUCTIONS
+}
 
 
 def forms(dtype):
@@ -32,9 +35,8 @@ def forms(dtype):
 
 def every_form(dtype):
     body = MASK + "x = vf.load_align(a)\n"
-    for row, (name, options) in enumerate(forms(dtype)):
-        call = f"vf.{name}(x, mask, {', '.join(map(str, options))})"
-        body += f"vf.store_align(out, {call}, everything, {256 * row})\n"
+    for row, form in enumerate(forms(dtype)):
+        body += f"vf.store_align(out, {CALLS[form]}, everything, {256 * row})\n"
     return program(body, tile_bytes=2048, a=dtype, m=U8, out=U8)
 
 
