@@ -11,9 +11,8 @@ import pypto_mlir
 import pypto_mlir.language as pl
 from pypto_mlir import CompileError, Pipeline
 from pypto_mlir.lowering import target
-from pypto_mlir.lowering.backend import object_loader
 from pypto_mlir.lowering.backend.llvm_tools import _run_llvm_tool
-from pypto_mlir.lowering.libllvm import host_features
+from pypto_mlir.lowering.libllvm import host_features, library
 from support.cpus import AVX512, GFNI, compiled_with, needs_x86
 from support.data import U8
 from support.vector_programs import MASK, program
@@ -33,7 +32,7 @@ def set_features(monkeypatch):
 
 @needs_x86
 def test_features_are_llvm_s_and_no_file_s(monkeypatch):
-    listed = object_loader._llvm().LLVMGetHostCPUFeatures().decode().split(",")
+    listed = library().LLVMGetHostCPUFeatures().decode().split(",")
     host_features.cache_clear()
     with monkeypatch.context() as patch:
         for module in (builtins, io):
