@@ -29,9 +29,9 @@ from pypto_mlir.dialects.limits import (
     MAX_REGION_DEPTH,
     deep_recursion,
 )
-from pypto_mlir.dialects.locations import location_of
+from pypto_mlir.dialects.locations import location_of, position_of
 from pypto_mlir.dialects.syntax import defined_value
-from pypto_mlir.errors import CompileError, Position, suggestion
+from pypto_mlir.errors import CommonInner, CompileError, Position, suggestion, summary_of
 
 ResultT = TypeVar("ResultT")
 
@@ -59,19 +59,23 @@ def _upstream_dialect(name: str) -> Dialect:
     return Dialect(name, list(ops.values()), [*dialect.attributes, *added])
 
 
-def new_context(*, allow_unregistered: bool = False) -> Context:
-    """A context that knows `vf`, `pl`, `check` and the upstream dialects that they lower to."""
-    context = Context(allow_unregistered=allow_unregistered)
+def register_dialects(context: Context) -> None:
+    """Makes `vf`, `pl`, `check` and the upstream dialects that they lower to known to a context."""
     context.load_dialect(vf.VF)
     context.load_dialect(pl.PL)
     context.load_dialect(check.CHECK)
     for name in _UPSTREAM:
         context.register_dialect(name, partial(_upstream_dialect, name))
+
+
+def new_context(*, allow_unregistered: bool = False) -> Context:
+    """A context that knows `vf`, `pl`, `check` and the upstream dialects that they lower to."""
+    register_dialects(context := Context(allow_unregistered=allow_unregistered))
     return context
 
 
 class _Extent(NamedTuple):
-    """Of an alias, with the aliases in it written out."""
+    """The size of an alias once the aliases in it are written out."""
 
     characters: int
     depth: int
@@ -83,6 +87,8 @@ class _Lexer(MLIRLexer):
 
 
 class _LocatingParser(Parser):
+    """xDSL's parser, with a location on every op and limits on what the input may ask for."""
+
     def __init__(self, context: Context, text: str, file: str) -> None:
         self._file = file
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
@@ -106,7 +112,7 @@ class _LocatingParser(Parser):
         return CompileError(message, self.position_at(offset))
 
     def parse_optional_str_literal(self) -> str | None:
-        """xDSL prints text beyond ASCII as escaped UTF-8, but would read that back as bytes."""
+        """Parses a string, also one of escaped UTF-8, which xDSL prints but would read as bytes."""
         token = self._current_token
         if token.kind == MLIRTokenKind.BYTES_LIT:
             errors = "surrogateescape" if token is self._location_start else "strict"
@@ -127,20 +133,21 @@ class _LocatingParser(Parser):
             raise self.error_at(self.pos, _TOO_DEEP) from None
 
     def _where_due(self, error: ParseError) -> int:
-        """As in MLIR, what is missing from the end of a line is reported there, not on the next."""
+        """The offset to report. As in MLIR, what a line lacks at its end is reported there."""
         offset = error.span.start
         if not re.match(r"[Ee]xpected '[:,=>)\]]'", error.msg):
             return offset
         text, line = self.lexer.input.content, self.position_at(offset).line - 1
         end = offset
-        while (
-            not (code := text[self._line_starts[line] : end].partition("//")[0].rstrip()) and line
-        ):
+        while True:
+            code = text[self._line_starts[line] : end].partition("//")[0].rstrip()
+            if code or line == 0:
+                break
             end, line = self._line_starts[line], line - 1
         return offset if end == offset else self._line_starts[line] + len(code)
 
     def _located(self, parse: Callable[[], ResultT]) -> ResultT:
-        """Blames the start of what `parse` reads: the parser may be on the next line by then."""
+        """Calls `parse`, and reports a failure where it began: it may be a line further by then."""
         start = self.pos
         try:
             return parse()
@@ -230,6 +237,11 @@ class _LocatingParser(Parser):
         return op
 
 
+def plain_text(text: str) -> str:
+    """Text as an editor saved it, without a byte order mark and with line feeds as line ends."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
 def parse_module(text: str, file: str = "<string>", context: Context | None = None) -> ModuleOp:
     """Parses IR text without verifying it. Raises `CompileError`."""
     if len(text) > MAX_IR_CHARACTERS:
@@ -239,16 +251,25 @@ def parse_module(text: str, file: str = "<string>", context: Context | None = No
 
 
 class _Printer(Printer):
+    def print_op(self, op: Operation) -> None:
+        try:
+            super().print_op(op)
+        except CompileError:
+            raise
+        except Exception as error:  # The op may be a plugin's.
+            message = f"the printer of '{op.name}' failed: {summary_of(error)}"
+            raise CommonInner(message, position_of(op)) from error
+
     def print_string_literal(self, string: str) -> None:
-        """A file's name may have bytes that are not UTF-8, which Python holds as surrogates."""
+        """Prints a string, with its surrogates as the bytes of a file's name that they are."""
         self.print_bytes_literal(string.encode(errors="surrogateescape"))
 
     def print_bytes_literal(self, bytestring: bytes) -> None:
-        """As xDSL prints it, but fast enough for a table."""
+        """Prints bytes as xDSL does, but fast enough for a table."""
         self.print_string(f'"{bytestring.decode("latin-1").translate(_ESCAPES)}"')
 
     def print_operation_type(self, op: Operation) -> None:
-        """xDSL adds the location here, which in an `scf.while` is the middle of the op."""
+        """Prints the type without xDSL's location, which in an `scf.while` would be mid-op."""
         self.print_function_type(op.operand_types, op.result_types)
 
     def print_op_with_default_format(self, op: Operation) -> None:
@@ -259,6 +280,7 @@ class _Printer(Printer):
 
 
 def print_module(module: ModuleOp, *, generic: bool = False, locations: bool = False) -> str:
+    """The text of a module. Only the generic form can show an invalid one."""
     stream = io.StringIO()
     with deep_recursion():
         _Printer(stream, print_generic_format=generic, print_debuginfo=locations).print_op(module)

@@ -26,8 +26,16 @@ def verify_module(module: ModuleOp) -> None:
         _verify_tree(module, set())
 
 
+def is_valid(module: ModuleOp) -> bool:
+    try:
+        verify_module(module)
+    except CompileError:
+        return False
+    return True
+
+
 def _verify_depth(module: ModuleOp) -> None:
-    """IR that was built has not met the parser's limit. Passes nest a little deeper than it."""
+    """Limits the nesting of IR that no parser has seen, with room for what passes add to it."""
     level: list[Operation] = [module]
     for _ in range(_MAX_DEPTH + 1):
         blocks = [block for op in level for region in op.regions for block in region.blocks]
@@ -64,7 +72,7 @@ def _verify_tree(op: Operation, visible: set[SSAValue]) -> None:
 
 
 def _with_op_shown(error: CompileError, op: Operation) -> CompileError:
-    """An op that a program built may have no line to point at."""
+    """The error, with the op's text as a note if the op has no line to point at."""
     if position_in(op.location) is None and not op.regions:
         with suppress(Exception):
             Printer(text := io.StringIO(), print_generic_format=True).print_op(op)
@@ -101,7 +109,7 @@ def _verify_symbols(module: ModuleOp) -> None:
 
 
 def _verify_edges(op: Operation) -> None:
-    """xDSL does not compare what the regions of `scf.if` and `scf.while` pass on and receive."""
+    """Compares what the regions of `scf.if` and `scf.while` pass on and receive. xDSL does not."""
     if isinstance(op, scf.IfOp):
         if op.results and not op.false_region.blocks:
             raise Violation("an 'scf.if' with results needs an else region")

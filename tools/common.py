@@ -8,15 +8,20 @@ import re
 import shutil
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from pypto_mlir import api
 from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS
+from pypto_mlir.dialects.parsing import parse_module, plain_text
+from pypto_mlir.dialects.verification import verify_module
 from pypto_mlir.errors import CompileError, Diagnostic, KernelWarning, Position, suggestion
+from pypto_mlir.runtime.cache.native_code import compiling
 
 STDIO = "-"
 _NOT_TEXT = re.compile("[\udc80-\udcff]")
@@ -24,9 +29,10 @@ _NOT_TEXT = re.compile("[\udc80-\udcff]")
 
 
 class ArgumentParser(argparse.ArgumentParser):
-    """Exits with status 1, as MLIR's tools do."""
+    """A parser of arguments that suggests a misspelt flag, and exits with 1 as MLIR's tools do."""
 
     def __init__(self, program: str, description: str | None) -> None:
+        self.flags: list[str] = []
         super().__init__(
             program,
             description=description,
@@ -37,10 +43,17 @@ class ArgumentParser(argparse.ArgumentParser):
             "--version", action="version", version=importlib.metadata.version("pypto-mlir")
         )
 
+    def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
+        self.flags += (name for name in names if name.startswith("--"))
+        return super().add_argument(*names, **settings)
+
+    def hint_for(self, flag: str) -> str:
+        """The end of the message about an unknown flag, whose name is given without dashes."""
+        return suggestion(flag, (known.removeprefix("--") for known in self.flags), "--")
+
     def error(self, message: str) -> NoReturn:
-        if unknown := re.match(r"unrecognized arguments: --([\w-]+)", message):
-            flags = (flag[2:] for flag in self._option_string_actions if flag.startswith("--"))
-            message += suggestion(unknown[1], flags, "--")
+        if unknown := re.match(r"unrecognized arguments: --?([\w-]+)", message):
+            message += self.hint_for(unknown[1])
         self.exit(1, f"{self.prog}: error: {message} (see --help)\n")
 
 
@@ -52,10 +65,13 @@ def read_text(path: str) -> str:
     """The text of a file or of standard input, with plain newlines and no byte order mark."""
     name, is_file = display_name(path), path != STDIO
     source = path if is_file else sys.stdin.fileno()
-    with open(source, encoding="utf-8-sig", errors="surrogateescape", closefd=is_file) as file:
-        text = file.read(MAX_IR_CHARACTERS + 1)
-    if len(text) > MAX_IR_CHARACTERS:
+    with open(
+        source, encoding="utf-8", errors="surrogateescape", newline="", closefd=is_file
+    ) as file:
+        saved = file.read(MAX_IR_CHARACTERS + 1)
+    if len(saved) > MAX_IR_CHARACTERS:
         raise CompileError(f"input is limited to {MAX_IR_CHARACTERS >> 20} MiB", Position(name, 1))
+    text = plain_text(saved)
     if stray := _NOT_TEXT.search(text):
         line = text.count("\n", 0, stray.start()) + 1
         raise CompileError(f"{name}:{line}: the file is not UTF-8 text; save it as UTF-8")
@@ -64,8 +80,15 @@ def read_text(path: str) -> str:
     return text
 
 
+@compiling
+def verified_module(text: str, path: str, context: Context | None = None) -> ModuleOp:
+    """The module in the text that `read_text` gave for `path`, or in a piece of it."""
+    verify_module(module := parse_module(text, display_name(path), context))
+    return module
+
+
 def read_module(path: str) -> ModuleOp:
-    return api.parse(read_text(path), display_name(path))
+    return verified_module(read_text(path), path)
 
 
 def real_path(path: str) -> str:
@@ -94,16 +117,16 @@ def write_output(path: str, data: bytes) -> None:
         Path(path).write_bytes(data)
         return
     target = Path(real_path(path))
-    partial = target.with_name(f".pypto-{os.getpid()}.partial")
+    unfinished = target.with_name(f".pypto-{os.getpid()}.partial")
     try:
-        partial.write_bytes(data)
+        unfinished.write_bytes(data)
         if target.exists():
-            shutil.copymode(target, partial)
-        partial.replace(target)
+            shutil.copymode(target, unfinished)
+        unfinished.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, path) from None
     finally:
-        partial.unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)
 
 
 def print_diagnostic(program: str, diagnostic: Diagnostic) -> None:
@@ -111,20 +134,30 @@ def print_diagnostic(program: str, diagnostic: Diagnostic) -> None:
     print(f"{prefix}{diagnostic.report()}", file=sys.stderr)
 
 
-def _show_kernel_warnings_plainly(program: str) -> None:
-    show_others = warnings.showwarning
+@contextmanager
+def kernel_warnings_to(receive: Callable[[KernelWarning], None]) -> Iterator[None]:
+    """Hands over, at its end, the kernel warnings that Python's filters let through inside it."""
+    caught: list[warnings.WarningMessage] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            yield
+    finally:
+        for warning in caught:
+            if isinstance(warning.message, KernelWarning):
+                receive(warning.message)
+            else:
+                warnings.showwarning(
+                    warning.message, warning.category, warning.filename, warning.lineno
+                )
 
-    def show(message: Warning | str, *details: Any, **named: Any) -> None:
-        if isinstance(message, KernelWarning):
-            print_diagnostic(program, message)
-        else:
-            show_others(message, *details, **named)
 
-    warnings.showwarning = show
+def kernel_warnings_printed(program: str) -> AbstractContextManager[None]:
+    """Prints the kernel warnings of a block as a compiler does, and not as Python would."""
+    return kernel_warnings_to(partial(print_diagnostic, program))
 
 
 def run_command(program: str, body: Callable[[], int]) -> int:
-    _show_kernel_warnings_plainly(program)
+    """The exit status of a command's body, whose errors are printed without a traceback."""
     try:
         return body()
     except Diagnostic as error:

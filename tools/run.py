@@ -39,6 +39,7 @@ from pypto_mlir.tools import common, scripts
 
 _PROGRAM = "pypto-run"
 _IR_SUFFIXES = (".mlir", ".ir", ".xdsl")
+_NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -65,7 +66,7 @@ def _load_tensor(
 
 
 def _tensor_argument(array: np.ndarray[Any, Any], dtype: DataType) -> Any:
-    """A .npy file cannot name BF16, and holds it as raw or unsigned 16-bit items."""
+    """The array as a launch takes it. A .npy file holds BF16 as raw or unsigned 16-bit items."""
     if dtype is DataType.BF16 and array.dtype.kind in "Vu":
         return as_array(array)._replace(dtype="bfloat16")
     return array
@@ -115,7 +116,8 @@ def _run_ir(path: str, options: Any) -> None:
             arrays[file] = _load_tensor(text, parameter.type, parameter.index in written)
         arguments.append(_tensor_argument(arrays[file], parameter.type.dtype))
     blocks = checked_block_count(options.blocks, None)
-    api.compile(module, kernel.sym_name.data)[blocks](*arguments, report=CONSOLE)
+    with common.kernel_warnings_printed(_PROGRAM):
+        api.compile(module, kernel.sym_name.data)[blocks](*arguments, report=CONSOLE)
     for text in dict.fromkeys(texts[index] for index in sorted(written)):
         array, contents = arrays[common.real_path(text)], io.BytesIO()
         np.save(contents, array)
@@ -140,8 +142,6 @@ def _run_ascend_c(path: str, arguments: Sequence[str], check: bool) -> int:
 
 def _argument_parser(rest: str) -> argparse.ArgumentParser:
     parser = common.ArgumentParser(_PROGRAM, __doc__)
-    # argparse takes only -1 and -1.5 for numbers, and the other spellings for options.
-    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
     parser.add_argument("-m", dest="module", nargs=rest, help="run a module, as python -m does")
     parser.add_argument(
         "--check", action="store_true", help="run kernels in checked mode, as PYPTO_CHECK=1 does"
@@ -163,14 +163,26 @@ def _argument_parser(rest: str) -> argparse.ArgumentParser:
     return parser
 
 
+def _ir_options(arguments: Sequence[str]) -> argparse.Namespace:
+    """The options for an IR file. They may follow it, since there is no script to pass them to."""
+    # argparse takes -1e-3 and -inf for flags, but not if a space comes first.
+    spaced = {text: f" {text}" for text in arguments if _NEGATIVE_NUMBER.match(text)}
+    parser = _argument_parser(argparse.ZERO_OR_MORE)
+    options = parser.parse_intermixed_args([spaced.get(text, text) for text in arguments])
+    originals = {changed: text for text, changed in spaced.items()}
+    options.file = originals.get(options.file, options.file)
+    options.arguments = [originals.get(text, text) for text in options.arguments]
+    return options
+
+
 def _run(arguments: Sequence[str]) -> int:
     parser = _argument_parser(argparse.REMAINDER)
     options = parser.parse_args(arguments)
     is_ir = options.file is not None and (
         options.file == common.STDIO or options.file.lower().endswith(_IR_SUFFIXES)
     )
-    if is_ir:  # Options may follow the file, since there is no script to pass them to.
-        options = _argument_parser(argparse.ZERO_OR_MORE).parse_intermixed_args(arguments)
+    if is_ir:
+        options = _ir_options(arguments)
     if options.check:
         os.environ["PYPTO_CHECK"] = "1"  # So that it also holds in the script's child processes.
     try:

@@ -10,13 +10,13 @@ from contextlib import suppress
 from typing import Any
 
 from pypto_mlir import vendor
-from pypto_mlir.errors import CompileError, Diagnostic, Position
+from pypto_mlir.errors import CompileError, Diagnostic, Position, summary_of
 
 _OWN_FILES = ("<frozen", os.path.dirname(__file__))
 
 
 class ScriptFailed(Exception):
-    """The user's own code raised the exception that is this one's `__cause__`."""
+    """The failure of the user's own code, whose exception is this one's `__cause__`."""
 
     def print_traceback(self) -> None:
         """Prints what Python would have, without the frames that started the script."""
@@ -31,19 +31,21 @@ class ScriptFailed(Exception):
         error = self.__cause__
         assert error is not None
         lines = [
-            frame.lineno
+            frame.lineno or 1
             for frame in traceback.extract_tb(error.__traceback__)
             if frame.filename == path
         ]
         return CompileError(
-            f"loading the script raised {type(error).__name__}: {error}",
-            Position(path, lines[-1] or 1 if lines else 1),
+            f"loading the script raised {summary_of(error)}",
+            Position(path, lines[-1] if lines else 1),
         )
 
 
 def _locate(error: Diagnostic, path: str) -> None:
-    """An error raised outside a kernel, such as by a decorator, points at the script's line."""
-    for frame in traceback.extract_tb(error.__traceback__) if error.position is None else ():
+    """Points an error that was raised outside a kernel, as by a decorator, at the script's line."""
+    if error.position is not None:
+        return
+    for frame in traceback.extract_tb(error.__traceback__):
         if frame.filename == path:
             error.position = Position(path, frame.lineno or 1, (frame.colno or 0) + 1)
 

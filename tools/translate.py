@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from argparse import ArgumentTypeError
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, chdir, nullcontext, redirect_stdout
 from typing import Any
 
@@ -17,13 +17,13 @@ from pypto_mlir import api
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS
-from pypto_mlir.errors import CompileError, KernelWarning, NameNotFound, NotSupported, suggestion
+from pypto_mlir.errors import CompileError, KernelWarning, NotSupported
 from pypto_mlir.frontend.calls import unused_name
 from pypto_mlir.lowering.pass_manager import Pipeline
 from pypto_mlir.lowering.target import HOST, target_named
 from pypto_mlir.runtime.jit import Kernel
-from pypto_mlir.runtime.launch.arguments import check_shape
-from pypto_mlir.runtime.launch.executable import about_argument, pick_kernel
+from pypto_mlir.runtime.launch.executable import pick_kernel
+from pypto_mlir.specialization import translations
 from pypto_mlir.tools import common, memory_map, scripts
 
 _PROGRAM = "pypto-translate"
@@ -46,7 +46,12 @@ def _script_kernels(path: str) -> dict[str, Kernel]:
 def _key(text: str) -> tuple[str, Any]:
     name, _, value = text.partition("=")
     dtype = DataType.__members__.get(value.upper().removeprefix("PL.").removeprefix("DT_"))
-    return name, dtype or int(value, 0)
+    try:
+        return name, dtype or int(value, 0)
+    except ValueError:
+        raise ArgumentTypeError(
+            f"expected a name and an integer or a dtype, as in MODE=1 or x=fp16, not {text!r}"
+        ) from None
 
 
 def _shape(text: str) -> tuple[str, list[int]]:
@@ -68,40 +73,25 @@ def _chosen_kernels(path: str, wanted: str | None) -> dict[str, Kernel]:
     return {name: kernels[name]}
 
 
-def _check_shapes(kernels: Iterable[Kernel], shapes: dict[str, list[int]]) -> None:
-    static = [p for kernel in kernels for p in kernel.definition.parameters if p.static_axes]
-    for name in shapes.keys() - (names := {parameter.name for parameter in static}):
-        raise NameNotFound(f"no parameter '{name}' has STATIC extents{suggestion(name, names)}")
-    for parameter in static:
-        if (shape := shapes.get(name := parameter.name)) is None:
-            raise NotSupported(
-                f"'{name}' has STATIC extents, which are known only at a launch; "
-                f"give them as in --shape {name}=8,64",
-                parameter.position,
-            )
-        try:
-            check_shape(parameter.extents_for(shape), shape)
-        except CompileError as error:
-            raise about_argument(error, name, parameter.position) from None
-
-
 def _from_python(
     kernels: dict[str, Kernel], keys: dict[str, Any], shapes: dict[str, list[int]]
 ) -> ModuleOp:
-    _check_shapes(kernels.values(), shapes)
     merged = ModuleOp([])
-    for name, kernel in kernels.items():
-        given = kernel.key_schema.split(keys) if kernel.key_schema else []
-        module, op, notices = kernel.definition.translate(shapes, dict(kernel.resolve_keys(given)))
+    translated = translations(list(kernels.values()), shapes, keys, "--shape {}=8,64")
+    for name, (module, op, notices) in zip(kernels, translated, strict=True):
         op.sym_name = StringAttr(name)
-        for notice in notices:
-            notice.issue()
+        with common.kernel_warnings_printed(_PROGRAM):
+            for notice in notices:
+                notice.issue()
         _move_functions(module, merged, reserved=list(kernels))
     return merged
 
 
 def _move_functions(source: ModuleOp, destination: ModuleOp, reserved: list[str]) -> None:
-    """Vector functions whose names are taken get new ones. Tables of one name are equal."""
+    """Moves a module's ops, renaming vector functions whose names are taken.
+
+    Tables of one name are equal, so one of them is kept.
+    """
     renamed: dict[str, SymbolRefAttr] = {}
     tables = {op.sym_name for op in destination.ops if isinstance(op, pl.TableOp)}
     for function in list(source.ops):
@@ -161,6 +151,8 @@ def _check_options(options: Any, is_python: bool) -> None:
         raise CompileError("--symbol applies to --emit object and --emit header")
     if options.shape and not is_python:
         raise CompileError("--shape applies to a Python file; IR has its shapes in its types")
+    if options.key and not is_python:
+        raise CompileError("--key applies to a Python file; IR is already specialised")
     if options.emit == "object" and common.is_terminal(options.output):
         raise CompileError("an object is binary, and is not written to a terminal; use -o FILE")
 

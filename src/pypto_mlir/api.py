@@ -11,9 +11,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir.dialects.locations import position_of
-from pypto_mlir.dialects.parsing import new_context, parse_module, print_module
+from pypto_mlir.dialects.parsing import new_context, parse_module, plain_text, print_module
 from pypto_mlir.dialects.upstream import adopt_stock_ops
-from pypto_mlir.dialects.verification import verify_module
+from pypto_mlir.dialects.verification import is_valid, verify_module
 from pypto_mlir.errors import InvalidType, NotSupported
 from pypto_mlir.lowering.target import check_runs_here
 from pypto_mlir.passes.rewriting import erase
@@ -37,8 +37,7 @@ def parse(text: str, file: str = "<ir>", context: Context | None = None) -> Modu
     """Parses and verifies IR. Diagnostics, those of launches too, name `file`."""
     if not isinstance(text, str):
         raise InvalidType(f"IR text must be a str, not {type(text).__name__}")
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    module = parse_module(text, str(file), context)
+    module = parse_module(plain_text(text), str(file), context)
     verify_module(module)
     return module
 
@@ -54,12 +53,10 @@ def translate(
     `shapes` has the shape of each parameter with STATIC extents. `keys` has the value of each
     tiling key field, and the dtype of each parameter that the datatype key names.
     """
-    from pypto_mlir.runtime.jit import Kernel
+    from pypto_mlir.specialization import translations
 
-    if not isinstance(kernel, Kernel):
-        raise InvalidType(f"expected a @pl.jit kernel, not {type(kernel).__name__}")
-    given = kernel.key_schema.split(keys or {}) if kernel.key_schema else []
-    return kernel.definition.translate(shapes, dict(kernel.resolve_keys(given))).module
+    (translation,) = translations([kernel], shapes, keys, "shapes={{'{}': (8, 64)}}")
+    return translation.module
 
 
 @compiling
@@ -82,7 +79,7 @@ def _verified_copy(module: ModuleOp) -> ModuleOp:
 
 
 def _runnable_copy(module: ModuleOp) -> ModuleOp:
-    """`check` ops are safe only where their passes put them, so code that runs may bring none."""
+    """A verified copy without `check` ops, which are safe only where their passes put them."""
     copy = _verified_copy(module)
     for op in copy.walk():
         if op.name.startswith("check."):
@@ -130,14 +127,11 @@ def stages(module: ModuleOp, pipeline: "Pipeline | None" = None) -> Iterator[Sta
 def to_text(module: ModuleOp, *, generic: bool = False, locations: bool = False) -> str:
     """The text that `parse` reads. An invalid module has only the generic form."""
     _check_is_module(module)
-    try:
-        return print_module(module, generic=generic, locations=locations)
-    except Exception:  # An op's own printer takes its validity for granted.
-        return print_module(module, generic=True, locations=locations)
+    return print_module(module, generic=generic or not is_valid(module), locations=locations)
 
 
 def _lowered(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, str]:
-    """With the CPU that it was lowered for."""
+    """A lowered copy of the module, and the CPU that it was lowered for."""
     from pypto_mlir.lowering.pass_manager import cpu_of
 
     pipeline = _or_host(pipeline)
@@ -168,9 +162,9 @@ def to_assembly(
 
 def _before_lowering(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, "Pipeline"]:
     """A copy whose kernels have their final parameters, and the passes that it has yet to see."""
-    from pypto_mlir.lowering.pass_manager import split_after_foreign
+    from pypto_mlir.lowering.pass_manager import split_after_external
 
-    rewrites, rest = split_after_foreign(_or_host(pipeline))
+    rewrites, rest = split_after_external(_or_host(pipeline))
     rewrites.apply(new_context(), copy := _runnable_copy(module))
     return copy, rest
 
@@ -212,7 +206,7 @@ def to_header(
 
 
 class CompiledKernel:
-    """Native code, which is freed with the last reference to it.
+    """A kernel's native code, which is freed with the last reference to it.
 
     `kernel(*arguments)` launches one block and `kernel[blocks](*arguments)` several.
     """

@@ -3,18 +3,17 @@
 import difflib
 import linecache
 import os
-import threading
 import unicodedata
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+CALLED_FROM = "called from here"
 _LONGEST_QUOTED_LINE = 400
 
 _warning_registries: dict[str, dict[Any, Any]] = {}
-"""By file. With these, Python's default filter shows a warning once and not at every launch."""
-_formatter_lock = threading.RLock()
+"""The warnings seen in each file, so that Python's default filter shows each only once."""
 
 
 def printable(file: str) -> str:
@@ -33,7 +32,7 @@ def _blank(character: str) -> str:
 
 
 def _source_line(file: str, line: int) -> str:
-    """A location in IR may name anything, such as a pipe or a device that never ends."""
+    """A line of a regular file. A location in IR may also name a pipe or an endless device."""
     if "\0" in file or (os.path.exists(file) and not os.path.isfile(file)):
         return linecache.getline(file, line) if file in linecache.cache else ""
     return linecache.getline(file, line)
@@ -59,7 +58,7 @@ class Position(NamedTuple):
             indent = "".join(map(_blank, text[: max(self.column - 1, 0)]))
             lines += [text, indent + "^"]
         if self.caller:
-            lines.append(self.caller.describe("note", "called from here", quote=quote))
+            lines.append(self.caller.describe("note", CALLED_FROM, quote=quote))
         return "\n".join(lines)
 
 
@@ -98,9 +97,9 @@ class Finding:
     def notes(self, *, quote: bool = True) -> list[str]:
         facts = [
             self.core,
-            self.pipe and f"pipe {self.pipe}",
-            self.iteration and f"iteration {', '.join(map(str, self.iteration))}",
-            self.count > 1 and f"{self.count} times",
+            f"pipe {self.pipe}" if self.pipe else "",
+            f"iteration {', '.join(map(str, self.iteration))}" if self.iteration else "",
+            f"{self.count} times" if self.count > 1 else "",
         ]
         notes = [f"  where: {'; '.join(fact for fact in facts if fact)}", f"  fix: {self.fix}"]
         if self.other_position:
@@ -119,7 +118,7 @@ class Diagnostic(Exception):
 
     severity = "error"
     findings: tuple[Finding, ...] = ()
-    """In checked mode: all of a launch's findings for an error, and its own for a warning."""
+    """The findings of checked mode: all of a launch's for an error, and its own for a warning."""
 
     def __init__(
         self, message: str, position: Position | None = None, notes: Iterable[str] = ()
@@ -152,31 +151,28 @@ class KernelWarning(Diagnostic, UserWarning):
     """A kernel did something irregular and carried on."""
 
     severity = "warning"
+    _is_being_issued = False
 
     def __str__(self) -> str:
-        """Whatever shows a warning, pytest for one, adds the source line itself."""
+        """The text without its source lines, which whatever shows a warning adds itself."""
         return self.report(quote=False)
+
+    def __format__(self, specification: str) -> str:
+        """The text, without its position while Python shows it: Python puts that first itself."""
+        text = str(self)
+        if self._is_being_issued:
+            text = text.removeprefix(f"{self.position}: {self.severity}: ")
+        return format(text, specification)
 
     def issue(self) -> None:
         """Hands the warning to Python's filters, attributed to the kernel's own line."""
         file, line = self.position[:2] if self.position else ("<kernel>", 0)
         registry = _warning_registries.setdefault(file, {})
-        # Python's formatter would put the position before a text that starts with it, and offers
-        # no hook but this global one. It is replaced only while this warning is shown.
-        with _formatter_lock:
-            usual = warnings.formatwarning
-
-            def format_once(message: Any, *details: Any, **named: Any) -> str:
-                return (
-                    f"{self.report()}\n" if message is self else usual(message, *details, **named)
-                )
-
-            if self.position and getattr(usual, "__module__", "") in ("warnings", "_py_warnings"):
-                warnings.formatwarning = format_once
-            try:
-                warnings.warn_explicit(self, KernelWarning, file, line, registry=registry)
-            finally:
-                warnings.formatwarning = usual
+        self._is_being_issued = True
+        try:
+            warnings.warn_explicit(self, KernelWarning, file, line, registry=registry)
+        finally:
+            self._is_being_issued = False
 
 
 # The language's own error classes. Scripts catch them by name or by their builtin base.
@@ -245,3 +241,8 @@ def suggestion(name: str, known: Iterable[str], prefix: str = "") -> str:
     by_folded_name = {candidate.lower(): candidate for candidate in known}
     matches = difflib.get_close_matches(name.lower(), by_folded_name, n=1)
     return f"; did you mean '{prefix}{by_folded_name[matches[0]]}'?" if matches else ""
+
+
+def summary_of(error: BaseException) -> str:
+    """An exception from code that is not ours, as its class and its text."""
+    return f"{type(error).__name__}: {error}".strip().removesuffix(":")

@@ -60,12 +60,16 @@ import warnings, numpy as np, pypto_mlir.language as pl
 @pl.jit
 def kernel(x: pl.Tensor[[2], pl.DT_INT32], n: pl.DT_INT32):
     x[n] = 1
-usual = warnings.formatwarning
+usual, show = warnings.formatwarning, warnings.showwarning
+def show_if_unchanged(*details):
+    assert warnings.formatwarning is usual
+    show(*details)
+warnings.showwarning = show_if_unchanged
 kernel(np.zeros(2, np.int32), 2)
-assert warnings.formatwarning is usual
 with warnings.catch_warnings(record=True, action="always") as caught:
     kernel(np.zeros(2, np.int32), 2)
 print(caught[0].message)
+assert f'{caught[0].message}' == str(caught[0].message)
 """
 
 

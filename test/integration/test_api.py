@@ -144,7 +144,7 @@ def test_check_ops_do_not_run_as_input():
 
 
 def test_a_pipeline_is_edited_by_name():
-    pipeline, edit = Pipeline.parse("pl-split-sections, canonicalize"), Edit(print)
+    pipeline, edit = Pipeline.parse("pl-split-sections, vf-canonicalize"), Edit(print)
     assert pipeline.before("vf-canonicalize", edit).passes[1] is edit
     assert pipeline.after("vf-canonicalize", edit).passes[2] is edit
     assert pipeline.until("pl-split-sections").names == ["pl-split-sections"]

@@ -123,11 +123,11 @@ def test_opt_replaces_its_output_only_on_success(call):
     "flags",
     [
         ["--vf-legalize-shifts", "--vf-canonicalize"],
-        ["-vf-legalize-shifts", "-canonicalize"],
+        ["-vf-legalize-shifts", "-vf-canonicalize"],
         ["-p", "vf-legalize-shifts, vf-canonicalize"],
-        ["-p", "vf-legalize-shifts", "--canonicalize"],
-        ["--pass-pipeline=builtin.module(vf-legalize-shifts,canonicalize)"],
-        ["-pass-pipeline=builtin.module(vf-legalize-shifts,canonicalize)"],
+        ["-p", "vf-legalize-shifts", "--vf-canonicalize"],
+        ["--pass-pipeline=builtin.module(vf-legalize-shifts,vf-canonicalize)"],
+        ["-pass-pipeline=builtin.module(vf-legalize-shifts,vf-canonicalize)"],
     ],
 )
 def test_opt_runs_passes_in_the_order_given(call, flags):
@@ -275,6 +275,8 @@ def test_translate_takes_a_script_without_running_its_main_block():
     [
         (["--symbol", "f"], "--symbol applies to --emit object and --emit header"),
         (["--shape", "x=a"], "expected a name and extents"),
+        (["--key", "x=a"], "expected a name and an integer or a dtype"),
+        (["--key", "x=1"], "--key applies to a Python file"),
     ],
 )
 def test_translate_refuses_bad_arguments(call, arguments, message):
@@ -347,6 +349,13 @@ def test_run_writes_only_the_outputs_of_ir(call, dtype, count):
     assert call(run, "shift.mlir", "x.npy", "out.npy", count, "--blocks", "2") == (0, "", "")
     assert np.load("out.npy").tolist() == list(range(0, 256, 4))
     assert Path("x.npy").read_bytes() == before
+
+
+def test_run_prints_the_warnings_of_ir_as_a_compiler_does(call):
+    np.save("x.npy", np.zeros(4, np.uint32))
+    status, _, err = call(run, "shift.mlir", "x.npy", "out.npy", "1")
+    assert (status, err.startswith("shift.mlir:11:3: warning: ")) == (0, True)
+    assert err.endswith("  pl.load %t, %x[%c0]\n  ^\n")
 
 
 @pytest.mark.parametrize("number", ["-1e-3", "-inf", "-2", "007"])
