@@ -110,7 +110,7 @@ def _place(op: pl.KernelOp | pl.MakeTileOp | pl.MakeTileGroupOp) -> str:
 
 
 def _name(maker: pl.MakeTileOp | pl.MakeTileGroupOp) -> str:
-    """A group that has no name of its own goes by that of a tile taken from it."""
+    """The name of a tile or a group. A group with none takes that of a tile taken from it."""
     taken = (result for use in maker.result.uses for result in use.operation.results)
     names = (value.name_hint for value in (maker.result, *taken))
     return next(filter(None, names), "(unnamed)")
@@ -128,7 +128,10 @@ def _slots_of(maker: pl.MakeTileOp | pl.MakeTileGroupOp) -> Iterator[Slot]:
 
 
 def _slots_in(kernel: pl.KernelOp, space: pl.MemorySpace) -> list[Slot]:
-    """Both sections have a copy of a tile made outside them. That of the space's core counts."""
+    """The slots of one memory space.
+
+    Both sections have a copy of a tile made outside them. That of the space's core counts.
+    """
     owner = Core.VECTOR if space is pl.MemorySpace.Vec else Core.CUBE
     makers: dict[object, pl.MakeTileOp | pl.MakeTileGroupOp] = {}
     for op in kernel.walk():
@@ -168,11 +171,11 @@ class Stretch(NamedTuple):
 
     size: int
     depth: int
-    """How many slots cover them."""
+    """The number of slots that cover these bytes."""
     top: Slot | None
-    """Of those, the one that starts last."""
+    """The covering slot that starts last."""
     opens: bool
-    """Whether it starts here."""
+    """Whether `top` starts at these bytes."""
 
 
 def _stretches(slots: Sequence[Slot], capacity: int) -> Iterator[Stretch]:
@@ -185,7 +188,7 @@ def _stretches(slots: Sequence[Slot], capacity: int) -> Iterator[Stretch]:
 
 
 def _share_cells(stretches: Sequence[Stretch], cells: int) -> list[int]:
-    """To scale, but while there is room no tile or overlap is too small to be seen."""
+    """The width of each stretch: to scale, but visible for as long as there is room."""
     least = [1 + (stretch.opens and stretch.depth > 1) for stretch in stretches]
     if sum(least) > cells:
         least = [0] * len(stretches)
@@ -245,7 +248,10 @@ def _table(slots: Sequence[Slot], marks: Marks, style: Style) -> Iterator[str]:
 
 
 def _overlaps(slots: Sequence[Slot]) -> Iterator[tuple[Slot, Slot]]:
-    """Of a group whose slots overlap each other, only the latest is paired with what follows."""
+    """The pairs of slots that overlap.
+
+    Of a group whose slots overlap each other, only the latest is paired with what follows.
+    """
     latest: dict[object, Slot] = {}
     for slot in slots:
         latest = {maker: earlier for maker, earlier in latest.items() if earlier.end > slot.start}

@@ -12,7 +12,7 @@ import pytest  # pyright: ignore[reportMissingImports]
 
 from pypto_mlir.errors import Diagnostic
 
-_STAND_INS = ("pypto_mlir.runtime.npu.", "pypto_mlir.runtime.vendor.import_hooks")
+_SHIMS = ("pypto_mlir.runtime.npu.", "pypto_mlir.runtime.vendor.import_hooks")
 _CALLED_BY_US = ("pypto_mlir.", "xdsl.", "torch._ops", "contextlib")
 
 
@@ -21,7 +21,7 @@ def pytest_configure(config: Any) -> None:
 
 
 def pytest_collectstart(collector: Any) -> None:
-    """A script may use `torch.npu` above its import of `pypto_pro`, which provides it."""
+    """Installs the shims early: a script may use `torch.npu` above its import of `pypto_pro`."""
     if isinstance(collector, pytest.Module):
         path = getattr(collector, "path", None) or collector.fspath
         if _imports_the_language(Path(path)):
@@ -48,7 +48,7 @@ def pytest_runtest_makereport(item: Any, call: Any) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_exception_interact(node: Any, call: Any, report: Any) -> None:
-    """No hook comes between a failed collection and its report."""
+    """Hides our frames from a failed collection, whose report is made before any hook runs."""
     if report.when == "collect" and _hide_our_frames(node, call):
         report.longrepr = node.repr_failure(call.excinfo)
 
@@ -72,7 +72,7 @@ def _unlink_frames(error: BaseException) -> bool:
     while last_kept and (entry := last_kept.tb_next):
         module = _module_of(entry)
         if not is_inside and module.startswith("pypto_mlir."):
-            if not (isinstance(error, Diagnostic) or module.startswith(_STAND_INS)):
+            if not (isinstance(error, Diagnostic) or module.startswith(_SHIMS)):
                 break
             is_inside = True
         if is_inside and module.startswith(_CALLED_BY_US):

@@ -1,4 +1,4 @@
-"""From an `.asc` file to an executable, with the system's C++ compiler."""
+"""Building an `.asc` file into an executable, with the system's C++ compiler."""
 
 import os
 import re
@@ -20,7 +20,10 @@ _NO_MAIN = re.compile(r"undefined (reference to `|symbol: )main\b(?![:(])|\"_mai
 _COMPILERS = ("c++", "g++", "clang++")
 _FLAGS = ("-std=gnu++17", "-w", "-fPIE", "-pthread", "-fno-strict-aliasing", "-ffp-contract=off")
 _PROGRAM_FLAGS = ("-O1", "-g1", "-fsanitize=bounds")
-"""The line table places a crash. `host/faults.cpp` has the handler for the index checks."""
+"""The flags for the user's code: line tables to place a crash, and index checks.
+
+`host/faults.cpp` has the handler for those checks.
+"""
 
 
 def _words(variable: str) -> list[str]:
@@ -56,7 +59,7 @@ def _check_source(path: str) -> None:
 
 
 class Build:
-    """Makes its files in `folder`."""
+    """The build of one program, whose files are made in `folder`."""
 
     def __init__(self, path: str, folder: Path) -> None:
         _check_source(path)

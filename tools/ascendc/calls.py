@@ -62,7 +62,7 @@ class Call(NamedTuple):
     returns: bool = True
     """Whether there is a form that returns the result instead."""
     accumulates: bool = False
-    """The result's old value is an operand too, `%old`."""
+    """Whether the result's old value is an operand too, `%old`."""
 
 
 def _register(name: str, dtype: DataType) -> Value:
@@ -91,7 +91,7 @@ def _pair(dtype: DataType) -> tuple[Value, Value]:
 
 
 def _pattern_choice(mask_type: str) -> str:
-    """The choice goes through memory, since LLVM would select between masks bit by bit."""
+    """IR that picks a mask pattern, through memory: LLVM would select between masks bit by bit."""
     arms = (
         f"""
         %number{pattern.value} = arith.constant {pattern.value} : i32
@@ -202,4 +202,4 @@ def _calls() -> Iterator[Call]:
 
 
 CALLS = {f"pypto_vf_{call.name}_{number}": call for number, call in enumerate(_calls())}
-"""By the symbol of the native function that does the work."""
+"""Every overload, by the symbol of the native function that does its work."""

@@ -15,12 +15,12 @@ from pypto_mlir.tools.ascendc.build import Build
 
 _SIGNAL_STATUS = 128
 _REPORT_FIELDS = 5
-"""See `write_report` in `host/faults.cpp`."""
+"""The number of fields that `write_report` in `host/faults.cpp` writes."""
 
 
 @contextmanager
 def _unwinding_on(number: signal.Signals) -> Iterator[None]:
-    """So that the signal also stops the program and removes its files."""
+    """Turns a signal into an exception, so that it stops the program and removes its files."""
     if signal.getsignal(number) is not signal.SIG_DFL:
         yield
         return

@@ -53,7 +53,7 @@ class _Rewriter:
         return index if self.source[index] == "{" and index in self.source.partners else None
 
     def kernel(self, index: int) -> None:
-        """The body becomes a closure, of which each block runs a copy with fresh parameters."""
+        """Makes a kernel's body a closure. Each block runs a copy, with fresh parameters."""
         self.erase(index)
         if brace := self._body(index):
             self._append(brace, " pypto_asc::run_blocks(__func__, [=]() mutable -> void {")
@@ -187,7 +187,7 @@ _RULES = {
 }
 
 DEFINITIONS = ["-D__NPU_ARCH__=3510", *(f"-D{name}={name}" for name in _QUALIFIERS)]
-"""For the preprocessor. The qualifiers stay, but count as defined."""
+"""The preprocessor's definitions. The qualifiers stay, but count as defined."""
 
 
 def to_plain_cpp(source: Source) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pypto_mlir.errors import Position
 
 ENCODING = "latin-1"
-"""One character per byte, so that text in any encoding passes through unchanged."""
+"""An encoding of one character per byte, through which any text passes unchanged."""
 
 _MARKER = re.compile(r'^# (\d+) "((?:[^"\\\n]|\\.)*)"([ \d]*)\n', re.MULTILINE)
 _TOKEN = re.compile(
@@ -32,7 +32,7 @@ def _file_name(quoted: str) -> str:
 
 
 def _with_plain_file_names(text: str) -> str:
-    """Clang writes bytes beyond ASCII as octal escapes, and then refuses to read those."""
+    """The text without octal escapes in file names, which Clang writes but refuses to read."""
 
     def unescape(escape: re.Match[str]) -> str:
         return chr(int(escape[1], 8)) if escape[1] else escape[0]
@@ -41,7 +41,7 @@ def _with_plain_file_names(text: str) -> str:
 
 
 def _without_repeated_breaks(text: str, offset: int, count: int) -> str:
-    """After the line on which a raw string ends, Clang writes the string's line breaks again."""
+    """The text without the line breaks of a raw string that Clang repeats after its last line."""
     end = text.find("\n", offset)
     if _CLANG_MARK not in text or not text.startswith("\n" * (count + 1), end):
         return text
@@ -52,7 +52,7 @@ class Token(NamedTuple):
     text: str
     start: int
     file: str
-    """As a line marker spells it."""
+    """The file's name, as a line marker spells it."""
     line: int
     column: int
 
@@ -81,7 +81,7 @@ class Source:
         self.text = _with_plain_file_names(text)
         self.tokens = [Token("", 0, "", 1, 1)]
         self.system_files: set[str] = set()
-        """By their real paths."""
+        """The real paths of the system headers."""
         self._scan()
         self.tokens.append(Token("", len(self.text), "", 1, 1))
         self.partners: dict[int, int] = {}
