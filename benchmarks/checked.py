@@ -7,6 +7,7 @@ against the bytes of the tensors alone, which leaves out the on-chip bytes that 
 
 import argparse
 import ctypes
+import math
 import mmap
 import os
 import warnings
@@ -18,7 +19,6 @@ from run import SIZES, positive, print_header, print_row
 from workloads import VARIANTS, WORKLOADS
 
 from pypto_mlir import KernelWarning
-from pypto_mlir.lowering import abi
 from pypto_mlir.runtime.launch.thread_pool import idle_teams
 
 
@@ -35,15 +35,15 @@ def parse_arguments():
 def shadow_bytes(run):
     idle_teams.clear()  # The next launch then gets memory that nothing has touched.
     run()
-    memory = idle_teams[-1]._memories[0]
-    core = abi.Core(abi.HostPointer(memory.words))
-    start = core.state.checks.shadow.load() & -mmap.PAGESIZE
+    memory = idle_teams[-1].memories[0]
+    shadow = memory.core(0).state.checks.shadow.load()
+    start = shadow - shadow % mmap.PAGESIZE
     size = memory.address + memory.size - start
-    pages = ctypes.create_string_buffer(-(-size // mmap.PAGESIZE))
+    pages = ctypes.create_string_buffer(math.ceil(size / mmap.PAGESIZE))
     if ctypes.CDLL(None).mincore(ctypes.c_void_p(start), ctypes.c_size_t(size), pages):
         raise SystemExit("this system does not tell which pages are in use")
     return (
-        core.own_worker.checks.launch.heap_bytes.load()
+        memory.worker.checks.launch.heap_bytes.load()
         + sum(page & 1 for page in pages.raw) * mmap.PAGESIZE
     )
 
@@ -67,7 +67,7 @@ def main():
     os.environ["PYPTO_NUM_THREADS"] = "1"
     warnings.simplefilter("error", KernelWarning)
     print_header("Workload", "Normal", "Checked", "Cost", "Shadow state", "Over the tensors' bytes")
-    for workload in WORKLOADS + VARIANTS * arguments.variants:
+    for workload in WORKLOADS + VARIANTS if arguments.variants else WORKLOADS:
         if any(part.lower() in workload.name.lower() for part in arguments.only or [""]):
             normal, checked, shadow, touched = measure(workload, arguments)
             slowdowns.append(checked / normal)

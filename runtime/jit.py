@@ -24,17 +24,13 @@ from pypto_mlir.frontend.pl.pipeline import PipelineConfig
 from pypto_mlir.frontend.recording import Recorder
 from pypto_mlir.runtime.cache.native_code import compiling
 from pypto_mlir.runtime.guards import Guard
-from pypto_mlir.runtime.launch.arguments import check_shape, logical_shape
+from pypto_mlir.runtime.launch.arguments import about_argument, check_shape, logical_shape
 from pypto_mlir.runtime.launch.arrays import as_array, is_plain_array
-from pypto_mlir.runtime.launch.executable import (
-    Executable,
-    Launch,
-    about_argument,
-    checked_block_count,
-)
-from pypto_mlir.runtime.launch.fast_path import with_shortcut
+from pypto_mlir.runtime.launch.configuration import checked_block_count
+from pypto_mlir.runtime.launch.executable import Executable, Launch
+from pypto_mlir.runtime.launch.fast_path import with_fast_path
 from pypto_mlir.runtime.npu.streams import Stream
-from pypto_mlir.runtime.reporting.findings import checks_everything
+from pypto_mlir.runtime.settings import checks_everything
 from pypto_mlir.runtime.specialization_keys import Keys, KeySchema
 
 _MAX_CACHED = 256
@@ -122,7 +118,7 @@ class Kernel:
             )
         if type(blocks) is not int or blocks < 1:
             blocks = checked_block_count(blocks, self.definition.position)
-        return with_shortcut(partial(self._launch, blocks, self.resolve_keys(keys)))
+        return with_fast_path(partial(self._launch, blocks, self.resolve_keys(keys)))
 
     def resolve_keys(self, given: Sequence[Any]) -> Keys:
         if self.key_schema is None and not given:

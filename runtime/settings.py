@@ -1,14 +1,37 @@
-"""What the environment and the machine say about how to launch."""
+"""The settings of a launch, from the variables of `pypto_mlir.environment` and from the machine."""
 
 import os
 from functools import cache, lru_cache
+from typing import Any, TypeVar
 
-from pypto_mlir.errors import InvalidVal
-from pypto_mlir.runtime.host import cgroups
+from pypto_mlir import cgroups
+from pypto_mlir.environment import CHECK, NUM_THREADS, VARIABLES, Variable
+
+ValueT = TypeVar("ValueT")
 
 # `os.environ.get` raises and catches an exception for a name that is not set, which takes a third
 # as long as a launch.
 environment: dict[bytes, bytes] = getattr(os.environ, "_data", os.environb)  # pyright: ignore[reportAssignmentType]
+
+
+@lru_cache(maxsize=64)
+def _parsed(variable: Variable[Any], raw: bytes) -> Any:
+    return variable.parse(os.fsdecode(raw))
+
+
+def value_of(variable: Variable[ValueT]) -> ValueT:
+    """The variable's present value. Raises `InvalidVal` if its text is not valid."""
+    return _parsed(variable, environment.get(variable.name.encode(), b""))
+
+
+def watched_keys() -> tuple[bytes, ...]:
+    """The keys in `environment` of the variables that affect launches."""
+    return tuple(name.encode() for name, known in VARIABLES.items() if known.affects_launches)
+
+
+def checks_everything() -> bool:
+    """Whether `PYPTO_CHECK` is on."""
+    return value_of(CHECK)
 
 
 @cache
@@ -18,23 +41,14 @@ def cpu_count() -> int:
     return min([cpus, *cgroups.cpu_quotas()])
 
 
-@lru_cache(maxsize=16)
-def _parse_thread_count(raw: bytes) -> int:
-    setting = os.fsdecode(raw).strip()
-    if setting and not (setting.isascii() and setting.isdigit() and int(setting) > 0):
-        raise InvalidVal(f"PYPTO_NUM_THREADS must be a positive integer, not {setting!r}")
-    return int(setting or cpu_count())
-
-
 def thread_count() -> int:
-    """`PYPTO_NUM_THREADS`, or else the CPUs that this process may use."""
-    return _parse_thread_count(environment.get(b"PYPTO_NUM_THREADS", b""))
+    """The most threads for a launch: `PYPTO_NUM_THREADS`, or else one for each usable CPU."""
+    return value_of(NUM_THREADS) or cpu_count()
 
 
 def _forget_cpus() -> None:
-    """A child often has other CPUs than its parent."""
+    """Makes a forked child count its CPUs again, since it often has others than its parent."""
     cpu_count.cache_clear()
-    _parse_thread_count.cache_clear()
 
 
 os.register_at_fork(after_in_child=_forget_cpus)

@@ -29,12 +29,13 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.errors import CompileError, InvalidType, KernelWarning, NotSupported
+from pypto_mlir.lowering.abi.launch import kernels_of
 from pypto_mlir.passes.analysis.flow import written_parameters
 from pypto_mlir.runtime.launch.arguments import HOST_DTYPES
 from pypto_mlir.runtime.launch.arrays import as_array
-from pypto_mlir.runtime.launch.executable import checked_block_count, kernels_of, pick_kernel
-from pypto_mlir.runtime.reporting.findings import checks_everything
+from pypto_mlir.runtime.launch.configuration import checked_block_count, pick_kernel
 from pypto_mlir.runtime.reporting.sink import CONSOLE
+from pypto_mlir.runtime.settings import checks_everything
 from pypto_mlir.tools import common, scripts
 
 _PROGRAM = "pypto-run"

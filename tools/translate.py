@@ -22,7 +22,7 @@ from pypto_mlir.frontend.calls import unused_name
 from pypto_mlir.lowering.pass_manager import Pipeline
 from pypto_mlir.lowering.target import HOST, target_named
 from pypto_mlir.runtime.jit import Kernel
-from pypto_mlir.runtime.launch.executable import pick_kernel
+from pypto_mlir.runtime.launch.configuration import pick_kernel
 from pypto_mlir.specialization import translations
 from pypto_mlir.tools import common, memory_map, scripts
 

@@ -1,5 +1,9 @@
 """The description of one launch, which every host thread passes to the kernel's entry point."""
 
+from xdsl.dialects.builtin import ModuleOp
+
+from pypto_mlir import chip
+from pypto_mlir.dialects import pl, placement
 from pypto_mlir.lowering.abi.records import Nested, Record, Word
 
 PAUSED = -1
@@ -14,13 +18,22 @@ class Share(Record):
 
 
 class Launch(Record):
-    """The header of a launch. The arguments follow it: a scalar's bits; a struct's bytes; or a
-    tensor's address, its size in bytes and its run-time extents."""
+    """The header of a launch. The arguments follow it; see `lowering.abi.arguments`."""
 
     blocks = Nested(Share)
     """All blocks of the launch, so `blocks.end` is their number."""
     cancelled = Word()
     """How many blocks, counted from the last, are to end at a `pl.poll`."""
+
+
+def kernels_of(module: ModuleOp) -> dict[str, pl.KernelOp]:
+    """The kernels that a host can launch from a module, by name."""
+    return {op.sym_name.data: op for op in module.ops if isinstance(op, pl.KernelOp)}
+
+
+def max_blocks(kernel: pl.KernelOp) -> int:
+    """The number of blocks that the chip has cores for, to which a launch is cut."""
+    return chip.CUBE_CORES if placement.Core.CUBE in kernel.cores else chip.VECTOR_CORES
 
 
 def entry_symbol(kernel_name: str) -> str:

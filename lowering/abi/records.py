@@ -25,6 +25,11 @@ class HostPointer(NamedTuple):
     words: memoryview
     offset: int = 0
 
+    @property
+    def word(self) -> int:
+        """The index in `words`."""
+        return self.offset // WORD_BYTES
+
     def at(self, offset: int) -> "HostPointer":
         return HostPointer(self.words, self.offset + offset)
 
@@ -36,6 +41,23 @@ class HostPointer(NamedTuple):
 
     def store(self, value: int) -> None:
         self.words[self.offset // WORD_BYTES] = value
+
+    def exchange(self, value: int) -> int:
+        """Stores a value, and gives the one that it replaces."""
+        old = self.load()
+        self.store(value)
+        return old
+
+    def bytes(self, size: int) -> memoryview:
+        """A view of the bytes from here on."""
+        return self.words.cast("B")[self.offset : self.offset + size]
+
+    def clear(self, size: int) -> None:
+        self.bytes(size)[:] = bytearray(size)
+
+
+ORIGIN = HostPointer(memoryview(b""))
+"""A pointer for finding the place of a nested field, as in `Launch(ORIGIN).blocks.end.word`."""
 
 
 class Field(Generic[ViewT]):
@@ -99,7 +121,10 @@ class Items(Generic[ViewT]):
         return self._item.view(self.ptr.at(index * self._item.size))
 
     def __iter__(self) -> Iterator[ViewT]:
-        return (self[index] for index in range(self._length))
+        return self.first(self._length)
+
+    def first(self, count: int) -> Iterator[ViewT]:
+        return (self[index] for index in range(count))
 
 
 class Array(Field[Items[ViewT]]):
@@ -111,6 +136,17 @@ class Array(Field[Items[ViewT]]):
 
     def view(self, pointer: Any) -> Items[ViewT]:
         return Items(pointer, self._item, self.length)
+
+
+class FlexibleArray(Array[ViewT]):
+    """A record's last field, whose length varies. As in C, the record's `SIZE` leaves it out."""
+
+    def __init__(self, item: Field[ViewT]) -> None:
+        super().__init__(item, 0)
+
+    def end(self, length: int) -> int:
+        """The size of the record when it has this many items."""
+        return self.offset + length * self._item.size
 
 
 class Record:

@@ -4,62 +4,82 @@ A team is an array of members, and the launching thread is the first.
 `lowering.native.thread_pool` has the code.
 """
 
-from enum import IntEnum
+from typing import Any
 
-from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.launch import Share
+from pypto_mlir.lowering.abi.records import Bytes, Nested, Pointer, Record, Word
 
-_LINE = 16
-"""Words that different threads write lie this far apart, so that they share no cache line."""
-_PTHREAD_WORDS = 8
-
-
-class Event(IntEnum):
-    """A counter that one thread waits on."""
-
-    COUNT = 0
-    HAS_SLEEPER = 1
-    MUTEX = _LINE
-    CONDITION = MUTEX + _PTHREAD_WORDS
-    END = CONDITION + _PTHREAD_WORDS
-
-
-class Member(IntEnum):
-    ENTRY_CALL = 0
-    """The ExecutionEngine's wrappers take pointers to the arguments and the result: here, to
-    `CORE`, `LAUNCH`, `SHARE` and `REPORTS`."""
-    CORE = ENTRY_CALL + 4
-    LAUNCH = CORE + 1
-    SHARE = LAUNCH + 1
-    POOL_CALL = SHARE + 1
-    """Likewise for the functions of the pool: a pointer to `SELF`."""
-    SELF = POOL_CALL + 1
-    INDEX = SELF + 1
-    SHARES_VISITED = INDEX + 1
-    OWN_SHARE = _LINE
-    """The `abi.Share` that this member starts with."""
-    STARTED = 2 * _LINE
-    """An `Event` that counts the launches offered to this member."""
-    IS_OFFERED = STARTED + Event.HAS_SLEEPER + 1
-    """Whoever clears this, the helper or the launching thread, must advance `FINISHED`."""
-    FINISHED = STARTED + Event.END
-    REPORTS = FINISHED + Event.HAS_SLEEPER + 1
-    """What the entry point returned. The first member's stands for the whole team."""
-    JOB = FINISHED + Event.END
-    END = JOB + _LINE
-
-
-class Job(IntEnum):
-    """Words of the first member that describe the launch."""
-
-    ENTRY = Member.JOB
-    THREADS = ENTRY + 1
-    PATIENCE = THREADS + 1
-    """For how many nanoseconds a waiting thread keeps its CPU to itself."""
-    IS_RUNNING = PATIENCE + _LINE // 2
-
-
-MEMBER_BYTES = Member.END * abi.WORD_BYTES
+CACHE_LINE_BYTES = 128
+"""Fields that different threads write lie this far apart, which avoids false sharing."""
+_PTHREAD_OBJECT_BYTES = 64
 
 SERVE, LAUNCH, RESUME, CANCEL = FUNCTIONS = tuple(
     f"pypto.pool.{name}" for name in ("serve", "launch", "resume", "cancel")
 )
+"""The symbols of the pool's functions, each of which takes a `Member`."""
+
+
+class EventCount(Record):
+    """A counter that one thread waits on, and others advance."""
+
+    count = Word(alignment=CACHE_LINE_BYTES)
+    has_sleeper = Word()
+    payload = Word()
+    """A word for the waiting thread, which gets it with the cache line of `count`."""
+    mutex = Bytes(_PTHREAD_OBJECT_BYTES, alignment=CACHE_LINE_BYTES)
+    condition = Bytes(_PTHREAD_OBJECT_BYTES)
+
+
+class PackedCall(Record):
+    """What MLIR's wrapper of an entry point takes: the addresses of its arguments and result."""
+
+    core = Pointer()
+    launch = Pointer()
+    share = Pointer()
+    result = Pointer()
+
+
+class Job(Record):
+    """What a team knows of its launch."""
+
+    entry = Pointer()
+    """The wrapper of the kernel's entry point."""
+    threads = Word()
+    spin_time = Word()
+    """For how many nanoseconds a waiting thread spins before it starts to yield its CPU."""
+    is_running = Word(alignment=CACHE_LINE_BYTES // 2)
+    """Whether the launch has yet to end. Helpers never read it."""
+
+
+class Member(Record):
+    """One thread of a team."""
+
+    entry_call = Nested(PackedCall)
+    """The addresses of `core`, `launch`, `share` and `reports`."""
+    core = Pointer()
+    launch = Pointer()
+    share = Pointer()
+    """The share that the member is running."""
+    pool_call = Pointer()
+    """What MLIR's wrappers of the pool's functions take: the address of `own_address`."""
+    own_address = Pointer()
+    index = Word()
+    shares_visited = Word()
+    own_share = Nested(Share, alignment=CACHE_LINE_BYTES)
+    """The share that the member starts with."""
+    started = Nested(EventCount)
+    """Counts the launches that have been offered to the member."""
+    finished = Nested(EventCount)
+    """Counts the offers that have been served or withdrawn."""
+    job = Nested(Job, alignment=CACHE_LINE_BYTES)
+    """Only the first member's is used."""
+
+    @property
+    def is_offered(self) -> Any:
+        """A flag of a new launch. Whichever thread clears it must advance `finished`."""
+        return self.started.payload
+
+    @property
+    def reports(self) -> Any:
+        """The result of the entry point. The first member's stands for the whole team."""
+        return self.finished.payload

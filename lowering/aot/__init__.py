@@ -1,1 +1,1 @@
-"""Ahead of time: kernels as C functions, with the rest of a launch compiled in beside them."""
+"""Ahead-of-time compilation: kernels as C functions, with the host's side of a launch as IR."""

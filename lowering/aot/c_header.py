@@ -54,7 +54,7 @@ extern "C" {{
 
 
 def _quoted(name: str) -> str:
-    """In ASCII, with nothing that could end a comment, start one, or be read as a trigraph."""
+    """A name for a comment: in ASCII, with nothing that ends or starts one, or is a trigraph."""
     return re.sub(r"[*?]", lambda match: f"\\x{ord(match[0]):02x}", ascii(name))
 
 
@@ -137,14 +137,17 @@ def _declarations(function: Function) -> Iterator[str]:
     )
 
 
+def _enumerator(status: Status) -> str:
+    comma = "" if status is max(Status) else ","
+    return f"  PYPTO_{status.name} = {status.value}{comma} /* {_MEANINGS[status]} */"
+
+
 def header_text(functions: Sequence[Function]) -> str:
     declarations = "\n\n".join(part for f in functions for part in _declarations(f))
-    statuses = [
-        f"  PYPTO_{status.name} = {status.value}{',' * (status < max(Status))} /* {meaning} */"
-        for status, meaning in _MEANINGS.items()
-    ]
-    # By content, so that headers which differ are never taken for one another.
+    # The include guard is a digest, so that different headers are never taken for one another.
     digest = hashlib.sha256(declarations.encode()).hexdigest()[:12].upper()
     return _FRAME.format(
-        guard=f"PYPTO_KERNELS_{digest}_H", statuses="\n".join(statuses), declarations=declarations
+        guard=f"PYPTO_KERNELS_{digest}_H",
+        statuses="\n".join(map(_enumerator, Status)),
+        declarations=declarations,
     )

@@ -17,17 +17,17 @@ _WORDS = """
     BUFSIZ EOF I INFINITY NAN NULL complex errno imaginary linux noreturn stderr stdin stdout unix
 """
 _KEYWORDS = frozenset(_WORDS.split())
-"""Those of C and C++, and the best-known macros that replace a name wherever it stands."""
+"""The keywords of C and C++, and the best-known macros that replace a name wherever it stands."""
 _STANDARD = re.compile(
     r"(u?int\w*|size|ptrdiff|max_align|nullptr|w?char\d*)_t|[A-Z0-9_]+_(MAX|MIN|WIDTH|C)"
 )
-"""What the header's own includes may define."""
+"""The names that the header's own includes may define."""
 _FUNCTION_WORDS = """
     alloca assert atexit fpclassify isfinite isgreater isless isnormal main offsetof signbit std
     unreachable va_arg va_copy va_end va_list va_start
 """
 _NOT_FOR_FUNCTIONS = frozenset(_FUNCTION_WORDS.split())
-"""Taken at file scope, although the C library exports no such symbol."""
+"""Names that are taken at file scope, although the C library exports no such symbol."""
 
 
 @cache
@@ -41,7 +41,7 @@ def _libraries() -> list[ctypes.CDLL]:
 
 
 def _is_library_symbol(name: str) -> bool:
-    """A kernel exported as `exp` or `free` would replace that function for the whole program."""
+    """Whether libc has this name. A kernel exported as `free` would replace that function."""
     for library in _libraries():
         try:
             library[name]
@@ -67,7 +67,7 @@ def identifier(name: str, *, is_global: bool = False) -> str:
 
 
 class Scope:
-    """Hands out identifiers, each once."""
+    """A C scope, which hands out each identifier once."""
 
     def __init__(self, *taken: str, is_global: bool = False) -> None:
         self._taken, self._is_global = set(taken), is_global
@@ -81,7 +81,7 @@ class Scope:
         return chosen
 
     def claim_all(self, names: list[str]) -> list[str]:
-        """Names that need no change come first, so that none loses its place to a changed one."""
+        """An identifier for each name. Those that need no change choose first, and so keep it."""
         order = sorted(range(len(names)), key=lambda i: identifier(names[i]) != names[i])
         chosen = {index: self.claim(names[index]) for index in order}
         return [chosen[index] for index in range(len(names))]

@@ -1,8 +1,8 @@
-"""What a kernel looks like from C. The header and the object are both made from this."""
+"""The signature of a kernel in C. The header and the object are both made from this."""
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
@@ -12,16 +12,30 @@ from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.locations import position_in, position_of
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import InvalidArgument, NameNotFound, Position
-from pypto_mlir.frontend.parameters import Parameter
+from pypto_mlir.lowering.abi.arguments import dynamic_axes
+from pypto_mlir.lowering.abi.launch import kernels_of, max_blocks
 from pypto_mlir.lowering.aot.c_names import Scope, identifier
 from pypto_mlir.passes.analysis.flow import written_parameters
-from pypto_mlir.runtime.launch.executable import kernels_of, max_blocks
 
-Declared = Mapping[str, Sequence[Parameter]]
-"""By kernel, its parameters in Python. IR keeps neither a scalar's sign nor every name."""
+
+class DeclaredParameter(Protocol):
+    """A parameter as a kernel's source declares it."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def annotation(self) -> object:
+        """A `DataType` for a scalar, and anything else for other parameters."""
+
+
+Declared = Mapping[str, Sequence[DeclaredParameter]]
+"""The parameters of each kernel in Python. IR keeps neither a scalar's sign nor every name."""
 
 
 class Status(IntEnum):
+    """The result of an exported function."""
+
     OK = 0
     BAD_ARGUMENT = 1
     FAULT = 2
@@ -42,6 +56,8 @@ class Argument(NamedTuple):
 
 
 class Function(NamedTuple):
+    """The C function that launches a kernel."""
+
     kernel: str
     symbol: str
     error_symbol: str
@@ -55,11 +71,13 @@ class Function(NamedTuple):
 
 def _size_suffixes(type_: Attribute) -> list[str]:
     if isinstance(type_, pl.TensorType):
-        return [f"dim{axis}" for axis, extent in enumerate(type_.shape) if extent is None]
+        return [f"dim{axis}" for axis in dynamic_axes(type_)]
     return ["bytes"] if isinstance(type_, pl.PtrType) else []
 
 
-def _arguments(kernel: pl.KernelOp, declared: Sequence[Parameter], scope: Scope) -> list[Argument]:
+def _arguments(
+    kernel: pl.KernelOp, declared: Sequence[DeclaredParameter], scope: Scope
+) -> list[Argument]:
     values, written = kernel.body.block.args, written_parameters(kernel)
     names = [p.name for p in declared] or [v.name_hint or f"arg{v.index}" for v in values]
     arguments: list[Argument] = []
@@ -80,7 +98,7 @@ def _arguments(kernel: pl.KernelOp, declared: Sequence[Parameter], scope: Scope)
 
 
 def _function(
-    kernel: pl.KernelOp, symbol: str, declared: Sequence[Parameter], file_scope: Scope
+    kernel: pl.KernelOp, symbol: str, declared: Sequence[DeclaredParameter], file_scope: Scope
 ) -> Function:
     specs = (t.data for t in kernel.body.block.arg_types if isinstance(t, pl.StructType))
     stem = symbol.removesuffix("_")
@@ -104,7 +122,7 @@ def _function(
 def functions_of(
     module: ModuleOp, symbol: str | None = None, declared: Declared | None = None
 ) -> list[Function]:
-    """One for each kernel of a module that is not lowered yet. `symbol` renames the only one."""
+    """The function of each kernel of a module before lowering. `symbol` renames the only one."""
     kernels = kernels_of(module)
     if not kernels:
         raise NameNotFound("there is no 'pl.kernel' to make a C function of")

@@ -1,4 +1,4 @@
-"""The CPU quota of the process that calls an object, found as `runtime.host.cgroups` finds it."""
+"""The CPU quota of the process that calls an object, found as `pypto_mlir.cgroups` finds it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,12 +6,12 @@ from functools import partial
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i8, i64
 
+from pypto_mlir import cgroups
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.aot import libc
 from pypto_mlir.lowering.emit.atomics import atomic_exchange, atomic_load
 from pypto_mlir.lowering.emit.builder import POINTER, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
-from pypto_mlir.runtime.host import cgroups
 
 _NO_QUOTA = 1 << 62
 _PATH_BYTES = 4096
@@ -19,7 +19,7 @@ _NUMBERS_BYTES = 64
 
 
 def cpu_quota(cx: FunctionContext) -> Val:
-    """The least quota, in whole CPUs. It is read once, which takes longer than a small kernel."""
+    """The least quota, in whole CPUs. It is read only once, since that outlasts a small kernel."""
     saved = libc.variable(cx, "CPU quota", abi.WORD_BYTES)
 
     def read() -> None:

@@ -3,28 +3,31 @@
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import ModuleOp, f32, i8, i32, i64
-from xdsl.ir import Attribute, Block
+from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.environment import NUM_THREADS
 from pypto_mlir.errors import NotSupported, Position
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi import arguments, messages
 from pypto_mlir.lowering.aot import diagnostics, libc, printing, threads
 from pypto_mlir.lowering.aot.c_signature import Argument, Function, Status
-from pypto_mlir.lowering.aot.threads import Call
+from pypto_mlir.lowering.aot.call import Thread, begin_call, for_threads
+from pypto_mlir.lowering.aot.thread_count import wanted_threads
 from pypto_mlir.lowering.backend.llvm_tools import to_object
 from pypto_mlir.lowering.driver import schedule_in
-from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, field_of, int_type
+from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.native import float_control
 from pypto_mlir.lowering.numerics import half_floats
 from pypto_mlir.lowering.target import target_named
-from pypto_mlir.runtime.launch.arguments import word_count
 
 _MAX_BYTES = 1 << 57
-"""More than any address space holds."""
+"""A size that no address space holds."""
+_TOO_LARGE = "which is more than memory holds"
 _FLOAT_ENVIRONMENT_BYTES = 64
 _TO_NEAREST = 0
-"""`FE_TONEAREST`, on x86-64 and on arm64."""
+"""The value of `FE_TONEAREST`, on x86-64 and on arm64."""
 
 
 def _c_types(argument: Argument) -> list[Attribute]:
@@ -39,25 +42,20 @@ def _error_text(cx: FunctionContext, function: Function) -> Val:
 
 
 class _Launcher:
-    """Writes the function that is named after a kernel."""
+    """The builder of the C function that launches a kernel."""
 
     def __init__(
         self, module: libc.ObjectContext, function: Function, schedule: abi.Schedule
     ) -> None:
         self.function, self.schedule = function, schedule
-        entry = Block(arg_types=[i64, *(t for a in function.arguments for t in _c_types(a))])
-        module.declare(function.symbol, entry.arg_types, i32, body=entry, public=True)
-        self.cx = cx = FunctionContext(module, entry)
-        self.parameters = (Val(cx, parameter) for parameter in entry.args)
-        cx.core = cx.stack(Call.END * abi.WORD_BYTES)
-        words = abi.Launch.SIZE // abi.WORD_BYTES + sum(
-            word_count(a.type) for a in function.arguments
-        )
-        self.launch = cx.stack(words * abi.WORD_BYTES)
+        types = [i64, *(type_ for argument in function.arguments for type_ in _c_types(argument))]
+        cx, parameters = module.define_c_function(function.symbol, types, i32, public=True)
+        self.cx, self.parameters = cx, iter(parameters)
+        self.layout = arguments.layout_of(argument.type for argument in function.arguments)
+        self.launch = abi.Launch(cx.stack(self.layout.size))
         self.error = _error_text(cx, function)
         self.error.store(cx.constant(0, i8))
-        cx.field(Call.ERROR).store(self.error)
-        cx.field(Call.LAUNCH).store(self.launch)
+        begin_call(cx).assign(error=self.error, launch=self.launch.ptr)
 
     def emit(self) -> None:
         cx, function = self.cx, self.function
@@ -68,19 +66,17 @@ class _Launcher:
         float_control.reset(cx)
 
         blocks = next(self.parameters)
-        message = "block_dim must be a positive integer, not %lld"
+        message = libc.printf_format(messages.BAD_BLOCK_COUNT, blocks="%lld")
         self._require(blocks > 0, function.position, message, blocks)
         blocks = blocks.smin(function.max_blocks)
-        cx.clear(self.launch, abi.Launch.SIZE)
-        abi.Launch(self.launch).blocks.end.store(blocks)
-        word: int = abi.Launch.SIZE // abi.WORD_BYTES
-        for argument in function.arguments:
-            self._pack(argument, field_of(self.launch, word))
-            word += word_count(argument.type)
-        threads = self._thread_count(blocks)
+        cx.clear(self.launch.ptr, self.layout.size)
+        self.launch.blocks.end.store(blocks)
+        for argument, slot in zip(function.arguments, self.layout.slots, strict=True):
+            self._pack(argument, slot.argument_in(self.launch.ptr))
+        thread_count = self._thread_count(blocks)
 
         refused = self._status(Status.BAD_ARGUMENT)
-        (status,) = cx.if_(self._is_fine(), lambda: self._run(blocks, threads), refused)
+        (status,) = cx.if_(self._is_fine(), lambda: self._run(blocks, thread_count), refused)
         libc.call(cx, "fesetenv", environment)
         cx.finish(status)
 
@@ -95,16 +91,16 @@ class _Launcher:
         libc.snprintf(self.cx, self.error, diagnostics.TEXT_BYTES, text, *values)
 
     def _require(self, holds: Val, position: Position | None, format_: str, *values: Val) -> None:
-        """The first failure keeps the text."""
+        """Refuses the call unless the condition holds. The first refusal keeps its text."""
         self.cx.if_(~holds & self._is_fine(), lambda: self._fail(position, format_, *values))
 
     def _thread_count(self, blocks: Val) -> Val:
         cx = self.cx
 
         def ask() -> list[Val]:
-            count, name = threads.wanted_threads(cx), threads.THREADS_VARIABLE
-            setting = libc.call(cx, "getenv", name, result=POINTER)
-            self._require(count > 0, None, f"{name} must be a positive integer, not '%s'", setting)
+            count = wanted_threads(cx)
+            setting = libc.call(cx, "getenv", NUM_THREADS.name, result=POINTER)
+            self._require(count > 0, None, NUM_THREADS.refusal("'%s'"), setting)
             return [count.smin(1 if self.schedule.together else blocks)]
 
         return cx.if_(blocks > 1, ask, lambda: [cx.constant(1)])[0]
@@ -112,49 +108,66 @@ class _Launcher:
     # Arguments
 
     def _check(self, argument: Argument, holds: Val, problem: str, *values: Val) -> None:
-        format_ = f"argument '{diagnostics.literal(argument.name)}' {problem}"
+        name = libc.literal(argument.name)
+        format_ = libc.printf_format(messages.BAD_ARGUMENT, name=name, problem=problem)
         self._require(holds, argument.position, format_, *values)
 
-    def _pack(self, argument: Argument, words: Val) -> None:
-        cx, type_, value = self.cx, argument.type, next(self.parameters)
-        if argument.scalar is not None:
-            is_float = argument.scalar.is_float()
-            bits = half_floats.narrow(cx, value, argument.scalar).bits() if is_float else value
-            words.store(bits.resize(64))
-        elif isinstance(type_, pl.StructType):
-            is_given, last = ~libc.is_null(cx, value), type_.data.fields[-1]
-            self._check(argument, is_given, "is a null pointer")
-            cx.clear(words, word_count(type_) * abi.WORD_BYTES)
-            size = type_.data.offsets[last.name] + last.size
-            cx.if_(is_given, lambda: cx.copy(words, value, size))
-        else:
-            sizes = [next(self.parameters) for _ in argument.sizes]
-            cx.clear(words, word_count(type_) * abi.WORD_BYTES)
-            cx.if_(
-                ~libc.is_null(cx, value), lambda: self._pack_array(argument, value, sizes, words)
-            )
+    def _pack(self, argument: Argument, record: arguments.Argument) -> None:
+        """Checks the C parameters of one argument, and fills in its record, which is zeroed."""
+        cx, value = self.cx, next(self.parameters)
+        sizes = [next(self.parameters) for _ in argument.sizes]
+        match record:
+            case arguments.ScalarArgument():
+                if argument.scalar and argument.scalar.is_float():
+                    value = half_floats.narrow(cx, value, argument.scalar).bits()
+                record.bits.store(value.resize(64))
+            case arguments.StructArgument():
+                self._pack_struct(argument, record, value)
+            case arguments.BufferArgument():
+                is_given = ~libc.is_null(cx, value)
+                cx.if_(is_given, lambda: self._pack_buffer(argument, record, value, *sizes))
+            case arguments.TensorArgument():
+                is_given = ~libc.is_null(cx, value)
+                cx.if_(is_given, lambda: self._pack_tensor(argument, record, value, sizes))
 
-    def _pack_array(self, argument: Argument, data: Val, sizes: list[Val], words: Val) -> None:
-        if isinstance(argument.type, pl.TensorType):
-            sizes = [self._tensor_bytes(argument, argument.type, sizes), *sizes]
-        else:
-            fits = sizes[0].compare("ult", _MAX_BYTES)
-            self._check(argument, fits, "has %llu bytes, which is more than memory holds", *sizes)
-        for word, value in enumerate([data, *sizes]):
-            field_of(words, word).store(value)
+    def _pack_struct(self, argument: Argument, record: arguments.StructArgument, data: Val) -> None:
+        assert isinstance(argument.type, pl.StructType)
+        cx, spec = self.cx, argument.type.data
+        is_given, last = ~libc.is_null(cx, data), spec.fields[-1]
+        self._check(argument, is_given, "is a null pointer")
+        size = spec.offsets[last.name] + last.size  # C may pad the struct less than `spec` does.
+        cx.if_(is_given, lambda: cx.copy(record.data.ptr, data, size))
+
+    def _pack_buffer(
+        self, argument: Argument, record: arguments.BufferArgument, data: Val, size: Val
+    ) -> None:
+        fits = size.compare("ult", _MAX_BYTES)
+        self._check(argument, fits, f"has %llu bytes, {_TOO_LARGE}", size)
+        record.assign(address=data, size=size)
+
+    def _pack_tensor(
+        self, argument: Argument, record: arguments.TensorArgument, data: Val, extents: list[Val]
+    ) -> None:
+        assert isinstance(argument.type, pl.TensorType)
+        size = self._tensor_bytes(argument, argument.type, extents)
+        record.buffer.assign(address=data, size=size)
+        for index, extent in enumerate(extents):
+            record.extents[index].store(extent)
 
     def _tensor_bytes(self, argument: Argument, type_: pl.TensorType, extents: list[Val]) -> Val:
+        """Checks a tensor's run-time extents, and gives its size."""
         cx, given = self.cx, iter(extents)
         shape = [next(given) if extent is None else cx.constant(extent) for extent in type_.shape]
 
         def check(holds: Val, problem: str) -> None:
-            listed = ", ".join(["%lld"] * len(shape))
-            self._check(argument, holds, f"has shape [{listed}], {problem}", *shape)
+            listed = f"[{libc.integers(len(shape))}]"
+            format_ = libc.printf_format(messages.BAD_SHAPE, shape=listed, problem=problem)
+            self._check(argument, holds, format_, *shape)
 
         smallest = cx.constant(1)
         for extent in extents:
             smallest = smallest.smin(extent)
-        check(smallest > 0, "but every extent must be positive")
+        check(smallest > 0, messages.EMPTY_AXIS)
         stored = list(shape)
         if type_.dtype.width < 8 and shape and not type_.data.counts_bytes:
             check((shape[-1] & 1).eq(0), "but the last extent of 4-bit elements must be even")
@@ -162,7 +175,7 @@ class _Launcher:
         size = cx.constant(type_.dtype.size, int_type(128))
         for extent in stored:
             size = (size * extent.smax(0).resize(128)).smin(_MAX_BYTES)
-        check(size < _MAX_BYTES, "which is more than memory holds")
+        check(size < _MAX_BYTES, _TOO_LARGE)
         return size.resize(64)
 
     # Running
@@ -171,18 +184,17 @@ class _Launcher:
         cx, function = self.cx, self.function
         core_bytes = self.schedule.memory_bytes(1) * (blocks if self.schedule.together else 1)
 
-        def add_reports(thread: Val, so_far: Val) -> list[Val]:
-            return [so_far | field_of(thread, threads.Thread.REPORTS).load()]
+        def add_reports(thread: Thread, so_far: Val) -> list[Val]:
+            return [so_far | thread.reports.load()]
 
         def report() -> list[Val]:
-            if printing.templates_in(libc.object_of(cx).kernel_sites):
-                printing.show_output(cx, has_cube=function.has_cube)
+            printing.show_output(cx, has_cube=function.has_cube)
             diagnostics.show_warnings(cx)
             return [diagnostics.explain_fault(cx).select(Status.FAULT, Status.OK).resize(32)]
 
         def run() -> Sequence[Val]:
             threads.run_blocks(cx, abi.entry_symbol(function.kernel))
-            (has_reports,) = threads.for_threads(cx, add_reports, [cx.constant(0)])
+            (has_reports,) = for_threads(cx, add_reports, [cx.constant(0)])
             status = cx.if_(has_reports.ne(0), report, self._status(Status.OK))
             threads.release_threads(cx)
             return status
@@ -196,15 +208,12 @@ class _Launcher:
 
 
 def _define_error_function(module: libc.ObjectContext, function: Function) -> None:
-    entry = Block(arg_types=[POINTER])  # A context wants a core, which this function has none of.
-    cx = FunctionContext(module, entry)
+    cx, _ = module.define_c_function(function.error_symbol, [], POINTER, public=True)
     cx.finish(_error_text(cx, function))
-    entry.erase_arg(entry.args[0])
-    module.declare(function.error_symbol, [], POINTER, body=entry, public=True)
 
 
 def object_code(lowered: ModuleOp, functions: Sequence[Function], cpu: str) -> bytes:
-    """Uses up a module that was lowered for `cpu`. The object exports only `functions`."""
+    """The object file that exports only `functions`. It uses up a module lowered for `cpu`."""
     module = libc.ObjectContext(lowered, target_named(cpu))
     for function in functions:
         schedule = schedule_in(lowered, abi.entry_symbol(function.kernel))

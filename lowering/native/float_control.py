@@ -19,6 +19,7 @@ def _is_arm() -> bool:
 
 
 def read(cx: IRBuilder) -> Val:
+    """The register's value, as an `i64`."""
     if _is_arm():
         return cx.intrinsic("aarch64.get.fpcr", [], i64)
     cx.call_intrinsic("x86.sse.stmxcsr", word := cx.stack(4))
@@ -34,5 +35,5 @@ def write(cx: IRBuilder, control: Val) -> None:
 
 
 def reset(cx: IRBuilder) -> None:
-    """Rounds to nearest even, keeps subnormals, and traps on nothing."""
+    """Sets the default mode: round to nearest even, keep subnormals, and trap on nothing."""
     write(cx, cx.constant(_DEFAULT_FPCR if _is_arm() else _DEFAULT_MXCSR))

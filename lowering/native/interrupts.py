@@ -1,4 +1,4 @@
-"""Polls: where a kernel ends once its block is cancelled, or pauses so that Python sees signals.
+"""Safepoint polls, where a kernel ends if it is cancelled, or pauses so that Python sees signals.
 
 A poll only adds to a count of work. When that is large enough the thread looks at the clock. A
 kernel runs on a stack of its own, so the entry point can return in the middle of it, and go on when
@@ -7,27 +7,46 @@ it is called again.
 
 import time
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import i32
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.atomics import atomic_load
-from pypto_mlir.lowering.emit.builder import Operand, Val, field_of
+from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 
 SECOND = 10**9
 _TIME_SLICE = SECOND // 10
-"""Each pause may have to wait 5 ms for the GIL, if another Python thread is busy."""
+"""The time between pauses. Each may wait 5 ms for the GIL, if another Python thread is busy."""
+
+
+class Timespec(abi.Record):
+    """C's `struct timespec`."""
+
+    seconds = abi.Word()
+    nanoseconds = abi.Word()
 
 
 def now(cx: FunctionContext, clock: int = time.CLOCK_MONOTONIC) -> Val:
-    """In nanoseconds."""
-    parts = cx.stack(2 * abi.WORD_BYTES)
-    cx.call_libc("clock_gettime", cx.constant(clock, i32), parts, result=i32)
-    return parts.load() * SECOND + field_of(parts, 1).load()
+    """The time of a clock, in nanoseconds."""
+    reading = Timespec(cx.stack(Timespec.SIZE))
+    cx.call_libc("clock_gettime", cx.constant(clock, i32), reading.ptr, result=i32)
+    return reading.seconds.load() * SECOND + reading.nanoseconds.load()
+
+
+def timespec_of(cx: FunctionContext, nanoseconds: Val) -> Timespec:
+    """A time in the form that libc takes, on the stack."""
+    timespec = Timespec(cx.stack(Timespec.SIZE))
+    timespec.assign(
+        seconds=nanoseconds.apply(arith.DivUIOp, SECOND),
+        nanoseconds=nanoseconds.apply(arith.RemUIOp, SECOND),
+    )
+    return timespec
 
 
 def poll(cx: FunctionContext, work: Operand) -> None:
+    """Emits a safepoint that counts this much work."""
     counter = cx.worker.work
     counter.store(total := counter.load() + work)
     cx.if_(cx.unlikely(total.compare("ugt", pl.WORK_PER_CHECK)), lambda: _check_in(cx))
@@ -40,6 +59,7 @@ def leave(cx: FunctionContext, reason: abi.Exit) -> None:
 
 
 def resume(cx: FunctionContext) -> None:
+    """Jumps back into a kernel that has paused."""
     cx.long_jump(cx.worker.pause_jump)
 
 
@@ -50,6 +70,7 @@ def blocks_from_here(cx: FunctionContext) -> Val:
 
 @support(*COLD)
 def _check_in(cx: FunctionContext) -> None:
+    """The slow path of a poll, which pauses after the deadline and ends a cancelled block."""
     deadline = cx.worker.deadline
 
     def pause() -> None:

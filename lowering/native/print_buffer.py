@@ -11,7 +11,7 @@ from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 
 
 def room(cx: FunctionContext) -> Val:
-    """The most payload that this core's next entry can have; negative if none fits."""
+    """The most bytes of payload that this core's next entry can have; negative if none fits."""
     return MAX_BYTES - Entry.SIZE - cx.state.printed_bytes.load()
 
 
@@ -26,7 +26,8 @@ def append(
 ) -> None:
     """Adds an entry, if it fits. `fill` writes its `size` bytes of payload."""
     site = cx.site(replace(template, on_cube=cx.core_kind is Core.CUBE))
-    start = _reserve(cx, site, (cx.index(size) + abi.WORD_BYTES - 1) & -abi.WORD_BYTES)
+    whole_words = (cx.index(size) + (abi.WORD_BYTES - 1)) & ~(abi.WORD_BYTES - 1)
+    start = _reserve(cx, site, whole_words)
     cx.if_(start.ne(0), lambda: fill(cx.worker.output.address.load().at(start)))
 
 
@@ -40,7 +41,7 @@ def _reserve(cx: FunctionContext, site: Val, payload: Val) -> Val:
 
     def grow() -> None:
         larger = end * 2
-        moved = cx.call_libc("realloc", address.load(POINTER), larger, result=POINTER)
+        moved = cx.call_libc("realloc", address.load(), larger, result=POINTER)
 
         def keep() -> None:
             address.store(moved)
@@ -49,7 +50,7 @@ def _reserve(cx: FunctionContext, site: Val, payload: Val) -> Val:
         cx.if_(address_of(moved).ne(0), keep)
 
     def write_header() -> list[Val]:
-        entry, printed = address.load(POINTER).at(start), cx.state.printed_bytes
+        entry, printed = address.load().at(start), cx.state.printed_bytes
         Entry(entry).assign(
             site=site,
             block_idx=cx.header.block_idx.load(),
@@ -58,7 +59,7 @@ def _reserve(cx: FunctionContext, site: Val, payload: Val) -> Val:
         )
         size.store(end)
         printed.store(printed.load() + end - start)
-        return [start + Entry.SIZE]
+        return [start + Entry.payload.offset]
 
     def drop() -> list[Val]:
         cut(cx)

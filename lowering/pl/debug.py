@@ -8,8 +8,7 @@ from xdsl.dialects.builtin import i1
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.conversions import conversions_in
-from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.printing import Template
+from pypto_mlir.lowering.abi.printing import Table, Template, Values
 from pypto_mlir.lowering.emit.builder import Val, address_of, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Memory, Tensor, Tile
@@ -19,7 +18,8 @@ from pypto_mlir.lowering.pl import tiles
 from pypto_mlir.lowering.pl.tiles import tile_matrix
 
 
-def _word(cx: FunctionContext, letter: str, value: Any) -> Val:
+def _word(letter: str, value: Any) -> Val:
+    """A value as the word that is recorded for the conversion with this letter."""
     if isinstance(value, Memory):
         return address_of(value.base) + value.origin
     return value.bits().resize(64, signed=letter in "di" and value.width > 1)
@@ -27,11 +27,11 @@ def _word(cx: FunctionContext, letter: str, value: Any) -> Val:
 
 def _print(cx: FunctionContext, template: Template, arguments: list[Any]) -> None:
     def fill(payload: Val) -> None:
-        pairs = zip(conversions_in(template.format), arguments, strict=True)
-        for index, (conversion, value) in enumerate(pairs):
-            payload.at(index * abi.WORD_BYTES).store(_word(cx, conversion.letter, value))
+        conversions, words = conversions_in(template.format), Values(payload).words
+        for index, (conversion, value) in enumerate(zip(conversions, arguments, strict=True)):
+            words[index].store(_word(conversion.letter, value))
 
-    print_buffer.append(cx, template, len(arguments) * abi.WORD_BYTES, fill)
+    print_buffer.append(cx, template, Values.words.end(len(arguments)), fill)
 
 
 @rules.on(pl.PrintfOp)
@@ -54,7 +54,7 @@ def _trap(cx: FunctionContext, op: pl.TrapOp) -> None:
 
 
 Reader = Callable[[Sequence[Val]], Val]
-"""Gives the bits of the element that has these indices, in at least a byte."""
+"""A function that gives the bits of the element that has these indices, in at least a byte."""
 
 
 def _tensor_reader(cx: FunctionContext, op: pl.DumpDataOp, tensor: Tensor, at: list[Val]) -> Reader:
@@ -121,12 +121,15 @@ def _dump(
     sizes, total = [size.clamp(0, MAX_EXTENT) for size in shape], cx.constant(1)
     for size in sizes:
         total = (total * size).smin(MAX_EXTENT)
-    item, first = op.data_type.dtype.size, (len(shape) + 1) * abi.WORD_BYTES
-    count = total.smin((print_buffer.room(cx) - first).smax(0) >> (item.bit_length() - 1))
+    element_bytes, shape_bytes = op.data_type.dtype.size, Table.extents.end(len(shape))
+    room = (print_buffer.room(cx) - shape_bytes).smax(0)
+    count = total.smin(room.apply(arith.DivUIOp, element_bytes))
 
     def fill(payload: Val) -> None:
-        for word, value in enumerate([*shape, 0]):
-            payload.at(word * abi.WORD_BYTES).store(value)
+        table = Table(payload)
+        table.count.store(0)
+        for axis, extent in enumerate(shape):
+            table.extents[axis].store(extent)
 
         def copy(number: Val) -> None:
             indices, rest = list[Val](), number
@@ -134,10 +137,10 @@ def _dump(
                 quotient = rest.apply(arith.DivUIOp, size.smax(1))
                 indices.insert(0, rest - quotient * size)
                 rest = quotient
-            payload.at(number * item + first).store(read(indices))
-            payload.at(first - abi.WORD_BYTES).store(number + 1)  # The next read may fault.
+            table.elements(len(shape)).at(number * element_bytes).store(read(indices))
+            table.count.store(number + 1)  # The next read may fault.
 
         cx.for_(0, count, 1, copy)
 
-    print_buffer.append(cx, _dump_template(op), count * item + first, fill)
+    print_buffer.append(cx, _dump_template(op), shape_bytes + count * element_bytes, fill)
     cx.if_(count < total, lambda: print_buffer.cut(cx))

@@ -1,39 +1,43 @@
-"""A kernel's parameters, read from the launch."""
+"""A kernel's parameters, read from the launch as `lowering.abi.arguments` lays it out."""
 
 from collections.abc import Iterator
 
-from xdsl.dialects.builtin import i1
-from xdsl.ir import Block
+from xdsl.dialects.builtin import i1, i8
+from xdsl.ir import Block, BlockArgument
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.emit.builder import POINTER, Val, int_type
+from pypto_mlir.lowering.abi import arguments
+from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.emit.types import Lowered, Memory, part_types
 from pypto_mlir.lowering.pl import views
 
 
-def unpack_arguments(cx: FunctionContext, launch: Val, body: Block) -> Iterator[Lowered]:
-    word: int = abi.Launch.SIZE // abi.WORD_BYTES
+def _memory(cx: FunctionContext, buffer: arguments.BufferArgument) -> Memory:
+    return Memory(buffer.address.load(), buffer.size.load(), cx.constant(0))
 
-    def take(words: int = 1) -> Val:
-        nonlocal word
-        word += words
-        return launch.at((word - words) * abi.WORD_BYTES)
 
-    for parameter in body.args:
-        type_ = parameter.type
-        if isinstance(type_, pl.StructType):
-            copy = cx.stack(type_.data.size)
-            cx.copy(copy, take(-(-type_.data.size // abi.WORD_BYTES)), type_.data.size)
-            yield copy
-        elif isinstance(type_, pl.TensorType | pl.PtrType):
-            memory = Memory(take().load(POINTER), take().load(), cx.constant(0))
-            if isinstance(type_, pl.PtrType):
-                yield memory
-            else:
-                extents = [take().load() for extent in type_.shape if extent is None]
-                yield views.new_tensor(cx, parameter, memory, extents)
-        else:
+def _unpack(cx: FunctionContext, parameter: BlockArgument, argument: arguments.Argument) -> Lowered:
+    type_ = parameter.type
+    match argument:
+        case arguments.ScalarArgument():
             (part,) = part_types(type_)
-            yield take().load(int_type(8)).ne(0) if part == i1 else take().load(part)
+            return argument.bits.load(i8).ne(0) if part == i1 else argument.bits.load(part)
+        case arguments.BufferArgument():
+            return _memory(cx, argument)
+        case arguments.TensorArgument():
+            assert isinstance(type_, pl.TensorType)
+            memory, count = _memory(cx, argument.buffer), len(arguments.dynamic_axes(type_))
+            extents = [extent.load() for extent in argument.extents.first(count)]
+            return views.new_tensor(cx, parameter, memory, extents)
+        case arguments.StructArgument():
+            assert isinstance(type_, pl.StructType)
+            copy = cx.stack(type_.data.size)
+            cx.copy(copy, argument.data.ptr, type_.data.size)
+            return copy
+
+
+def unpack_arguments(cx: FunctionContext, launch: Val, body: Block) -> Iterator[Lowered]:
+    """The lowered value of each parameter of a kernel's body."""
+    for parameter, slot in zip(body.args, arguments.layout_of(body.arg_types).slots, strict=True):
+        yield _unpack(cx, parameter, slot.argument_in(launch))

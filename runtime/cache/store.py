@@ -14,17 +14,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from pypto_mlir.environment import CACHE_DIR
+
 MAX_BYTES = 256 << 20
 MAX_ENTRIES = 4096
 
 _OWN_NAME = re.compile(r"[0-9a-f]{64}\.(kernel|[0-9a-f]{16}\.partial)")
-"""The folder may hold the user's files too."""
+"""The names of entries and of their drafts. The folder may hold the user's files too."""
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def folder() -> str:
-    if chosen := os.environ.get("PYPTO_CACHE_DIR"):
-        return os.path.expanduser(chosen)
+    """The cache's folder: `PYPTO_CACHE_DIR`, or else one among the user's caches."""
+    if chosen := CACHE_DIR.parse(os.environ.get(CACHE_DIR.name, "")):
+        return chosen
     base = os.environ.get("XDG_CACHE_HOME", "")
     if not os.path.isabs(base):
         base = os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
@@ -34,7 +37,10 @@ def folder() -> str:
 
 
 def _trusted_status(descriptor: int) -> os.stat_result:
-    """An entry is code that this process will run, and anybody can compute a checksum."""
+    """The status of a file that no other user can have written; otherwise `PermissionError`.
+
+    An entry is code that this process will run, and anybody can compute a checksum.
+    """
     status = os.fstat(descriptor)
     if status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
         raise PermissionError("another user could have written this")
@@ -43,7 +49,7 @@ def _trusted_status(descriptor: int) -> os.stat_result:
 
 @contextmanager
 def _opened_folder() -> Iterator[int]:
-    """All access is through this descriptor, so the folder that was checked is the one used."""
+    """The folder's descriptor. All access is through it, so the folder checked is the one used."""
     descriptor = os.open(folder(), os.O_RDONLY | os.O_DIRECTORY)
     try:
         _trusted_status(descriptor)

@@ -1,16 +1,30 @@
-"""Checking a launch's arguments against a kernel's parameters, and packing them into words."""
+"""Checking a launch's arguments against a kernel's parameters, and packing them.
+
+`lowering.abi.arguments` has the layout. Packers look up their places in it once, for speed.
+"""
 
 import struct
+from array import ArrayType
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from xdsl.ir import Attribute, BlockArgument
+from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
-from pypto_mlir.errors import ArgumentMismatch, InvalidType, InvalidVal
+from pypto_mlir.errors import ArgumentMismatch, CompileError, InvalidType, InvalidVal, Position
 from pypto_mlir.frontend.scalars import fold_conversion
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi import messages
+from pypto_mlir.lowering.abi.arguments import (
+    BufferArgument,
+    ScalarArgument,
+    Slot,
+    StructArgument,
+    TensorArgument,
+    dynamic_axes,
+)
 from pypto_mlir.runtime.host import float_environment
 from pypto_mlir.runtime.launch.arrays import NUMPY_DATA, Array, as_array
 from pypto_mlir.runtime.launch.tensors import (
@@ -20,10 +34,13 @@ from pypto_mlir.runtime.launch.tensors import (
     torch_types,
 )
 
-Packer = Callable[[Any, list[int], list[Any]], None]
-"""Appends an argument's words to the first list, and what must outlive the launch to the second.
+Words: TypeAlias = "ArrayType[int]"
+"""A packed launch, or a part of one, as unsigned words."""
 
-The text of its errors completes "argument 'x' ...".
+Packer = Callable[[Any, Words, list[Any]], None]
+"""A function that checks an argument, and writes it into its slot of a zeroed launch.
+
+It adds what must outlive the launch to the list. Its errors complete "argument 'x' ...".
 """
 
 _WORD_MASK = (1 << 64) - 1
@@ -47,18 +64,23 @@ HOST_DTYPES = {
     DataType.BOOL: ("bool",),
     DataType.HF8: ("uint8",),
 }
-"""What the host's dtype must be. For the other dtypes only the width counts."""
+"""The dtypes that an array may have for each dtype of a tensor. For others, only widths count."""
 
 _FLOAT8_DTYPES = {
     DataType.FP8E4M3FN: "float8_e4m3fn",
     DataType.FP8E5M2: "float8_e5m2",
     DataType.FP8E8M0: "float8_e8m0fnu",
 }
-"""These take raw bytes too, but no other 8-bit float format."""
+"""The host dtype of each 8-bit float. Raw bytes will do too, but no other 8-bit float."""
+
+
+def about_argument(error: CompileError, name: str, position: Position | None) -> CompileError:
+    """The error of a packer or a check, with the name and position of its parameter."""
+    return type(error)(messages.BAD_ARGUMENT.format(name=name, problem=error.message), position)
 
 
 def logical_shape(shape: tuple[int, ...], dtype: DataType) -> tuple[int, ...]:
-    """4-bit elements arrive two to a byte along the last axis."""
+    """An array's shape in elements. Those of 4 bits arrive two to a byte along the last axis."""
     return (*shape[:-1], 2 * shape[-1]) if dtype.width < 8 and shape else shape
 
 
@@ -68,7 +90,9 @@ def check_shape(expected: pl.Extents, shape: Sequence[int]) -> None:
     elif any(e is not None and e != extent for e, extent in zip(expected, shape, strict=True)):
         problem = "a mismatched extent"
     elif any(extent <= 0 for extent in shape):
-        raise ArgumentMismatch(f"has shape {list(shape)}, but every extent must be positive")
+        raise ArgumentMismatch(
+            messages.BAD_SHAPE.format(shape=list(shape), problem=messages.EMPTY_AXIS)
+        )
     else:
         return
     wanted = ", ".join("DYNAMIC" if extent is None else str(extent) for extent in expected)
@@ -101,64 +125,78 @@ def _check_dtype(array: Array, dtype: DataType) -> None:
     raise InvalidType(f"has a dtype mismatch: it is {array.dtype}, but {dtype!r} takes {wanted}")
 
 
-def _array_packer(describe: Callable[[Array], tuple[int, ...]], count: int) -> Packer:
-    """`describe` checks an array, and gives the words that follow its address.
+def address_word(slot: Slot) -> int | None:
+    """The index of an array's address among the words of a launch; None for other arguments."""
+    match slot.argument_in(abi.ORIGIN):
+        case BufferArgument() as buffer:
+            return buffer.address.word
+        case TensorArgument() as tensor:
+            return tensor.buffer.address.word
+    return None
 
-    It is asked once for each form of array, which is all that it may look at.
+
+def _array_packer(slot: Slot, describe: Callable[[Array, Any], None]) -> Packer:
+    """The packer of a tensor or a pointer.
+
+    `describe` checks an array, and fills in its record but for the address. It is asked once for
+    each form of array, which is all that it may look at.
     """
-    known: dict[Any, tuple[int, ...]] = {}
+    known: dict[Any, Words] = {}
+    start, address_at = abi.ORIGIN.at(slot.offset), address_word(slot)
+    span = slice(start.word, start.at(slot.size).word)
+    assert address_at is not None
 
-    def pack(value: Any, words: list[int], owners: list[Any]) -> None:
+    def pack(value: Any, words: Words, owners: list[Any]) -> None:
         if type(value) is np.ndarray:
             form = (value.dtype, value.shape, value.flags.num)
-            if description := known.get(form):
-                words.append(NUMPY_DATA[id(value) >> 3])
-                words += description
+            if record := known.get(form):
+                words[span] = record
+                words[address_at] = NUMPY_DATA[id(value) >> 3]
                 return
         elif type(value) in torch_types:
             address = checked_address(value)
             form = (value.dtype, value.shape, value.is_contiguous(), fractal_padding(value))
-            if description := known.get(form):
-                words.append(address)
-                words += description
+            if record := known.get(form):
+                words[span] = record
+                words[address_at] = address
                 return
         elif value is None:
-            words += [0] * count
             return
         else:
             form = None
-        array = as_array(value)
-        description = describe(array)
+        given = as_array(value)
+        describe(given, slot.argument_in(abi.HostPointer(memoryview(words))))
         if len(known) >= _MAX_REMEMBERED:
             known.clear()
         if form:
-            known[form] = description
-        words += (array.address, *description)
-        owners.append(array.owner)
+            known[form] = words[span]
+        words[address_at] = given.address
+        owners.append(given.owner)
 
     return pack
 
 
-def _pointer_packer(type_: pl.PtrType, written: bool) -> Packer:
-    def describe(array: Array) -> tuple[int, ...]:
+def _pointer_packer(slot: Slot, written: bool) -> Packer:
+    def describe(array: Array, buffer: BufferArgument) -> None:
         _check_access(array, written)
-        return (array.size,)
+        buffer.size.store(array.size)
 
-    return _array_packer(describe, word_count(type_))
+    return _array_packer(slot, describe)
 
 
-def _tensor_packer(type_: pl.TensorType, written: bool) -> Packer:
-    expected, dtype = type_.shape, type_.dtype
-    dynamic_axes = [axis for axis, extent in enumerate(expected) if extent is None]
+def _tensor_packer(type_: pl.TensorType, slot: Slot, written: bool) -> Packer:
+    expected, dtype, axes = type_.shape, type_.dtype, dynamic_axes(type_)
 
-    def describe(array: Array) -> tuple[int, ...]:
+    def describe(array: Array, tensor: TensorArgument) -> None:
         shape = array.shape if type_.data.counts_bytes else logical_shape(array.shape, dtype)
         check_shape(expected, shape)
         _check_dtype(array, dtype)
         _check_access(array, written)
-        return array.size, *(shape[axis] for axis in dynamic_axes)
+        tensor.buffer.size.store(array.size)
+        for index, axis in enumerate(axes):
+            tensor.extents[index].store(shape[axis])
 
-    return _array_packer(describe, word_count(type_))
+    return _array_packer(slot, describe)
 
 
 def _float_bits(value: float, dtype: DataType) -> int:
@@ -170,7 +208,7 @@ def _float_bits(value: float, dtype: DataType) -> int:
     return int.from_bytes(struct.pack("<f", rounded), "little") >> (32 - dtype.width)
 
 
-def _scalar_packer(dtype: DataType) -> Packer:
+def _scalar_packer(dtype: DataType, word: int) -> Packer:
     if is_float := dtype.is_float():
         noun, classes = "a float", (float, np.floating)
     elif dtype is DataType.BOOL:
@@ -178,18 +216,18 @@ def _scalar_packer(dtype: DataType) -> Packer:
     else:
         noun, classes = "an int", (int, np.integer, np.bool_)
 
-    def pack(value: Any, words: list[int], owners: list[Any]) -> None:
+    def pack(value: Any, words: Words, owners: list[Any]) -> None:
         if not isinstance(value, classes):
             raise InvalidType(
                 f"must be {noun} for a scalar of {dtype.keyword}, not {type(value).__name__}"
             )
-        words.append(_float_bits(float(value), dtype) if is_float else int(value) & _WORD_MASK)
+        words[word] = _float_bits(float(value), dtype) if is_float else int(value) & _WORD_MASK
 
     return pack
 
 
 def _item_encoder(field: pl.Field) -> Callable[[Any], int]:
-    """From a number to its bits in a field."""
+    """A function from a number to its bits in a struct's field."""
     dtype, mask = field.dtype, (1 << (8 * field.dtype.size)) - 1
     is_float, is_bool = dtype.is_float(), dtype is DataType.BOOL
     kinds = (int, np.integer, np.bool_, *((float, np.floating) if is_float else ()))
@@ -204,11 +242,18 @@ def _item_encoder(field: pl.Field) -> Callable[[Any], int]:
     return encode
 
 
-def _struct_packer(type_: pl.StructType) -> Packer:
-    spec, count = type_.data, word_count(type_)
-    # Native alignment lays the fields out as C does; the last code pads them to whole words.
-    codes = (f"{field.length or 1}{_UNSIGNED_CODES[field.dtype.size]}" for field in spec.fields)
-    layout, as_words = struct.Struct("".join(codes) + "0Q"), struct.Struct(f"{count}Q")
+def _struct_layout(spec: pl.StructSpec) -> struct.Struct:
+    """The format that takes the bits of each item of each field, and puts them at their offsets."""
+    codes, end = "=", 0
+    for field in spec.fields:
+        start = spec.offsets[field.name]
+        codes += f"{start - end}x{field.length or 1}{_UNSIGNED_CODES[field.dtype.size]}"
+        end = start + field.size
+    return struct.Struct(codes)
+
+
+def _struct_packer(spec: pl.StructSpec, offset: int) -> Packer:
+    layout = _struct_layout(spec)
     encoders = [(field, _item_encoder(field)) for field in spec.fields]
 
     def items_of(field: pl.Field, items: Any) -> Any:
@@ -225,7 +270,7 @@ def _struct_packer(type_: pl.StructType) -> Packer:
             )
         return items
 
-    def pack(value: Any, words: list[int], owners: list[Any]) -> None:
+    def pack(value: Any, words: Words, owners: list[Any]) -> None:
         bits: list[int] = []
         for field, encode in encoders:
             if (item := getattr(value, field.name, _ABSENT)) is _ABSENT:
@@ -234,7 +279,7 @@ def _struct_packer(type_: pl.StructType) -> Packer:
                 bits.append(encode(item))
             else:
                 bits += map(encode, items_of(field, item))
-        words += as_words.unpack(layout.pack(*bits))
+        layout.pack_into(words, offset, *bits)
 
     return pack
 
@@ -242,7 +287,7 @@ def _struct_packer(type_: pl.StructType) -> Packer:
 def _rounding_by_default(pack: Packer) -> Packer:
     """Makes the bits of floats independent of the calling thread's floating-point mode."""
 
-    def guarded(value: Any, words: list[int], owners: list[Any]) -> None:
+    def guarded(value: Any, words: Words, owners: list[Any]) -> None:
         if float_environment.is_default():
             pack(value, words, owners)
         else:
@@ -251,23 +296,19 @@ def _rounding_by_default(pack: Packer) -> Packer:
     return guarded
 
 
-def word_count(type_: Attribute) -> int:
-    """Of an argument in a launch."""
-    if isinstance(type_, pl.TensorType):
-        return 2 + type_.shape.count(None)
-    if isinstance(type_, pl.StructType):
-        return -(-type_.data.size // 8)
-    return 2 if isinstance(type_, pl.PtrType) else 1
-
-
-def packer_for(parameter: BlockArgument, written: bool) -> Packer:
-    if isinstance(parameter.type, pl.TensorType):
-        return _tensor_packer(parameter.type, written)
-    if isinstance(parameter.type, pl.PtrType):
-        return _pointer_packer(parameter.type, written)
-    if isinstance(parameter.type, pl.StructType):
-        return _rounding_by_default(_struct_packer(parameter.type))
-    dtype = scalar_dtype(parameter.type)
-    assert dtype is not None
-    pack = _scalar_packer(dtype)
-    return _rounding_by_default(pack) if dtype.is_float() else pack
+def packer_for(type_: Attribute, slot: Slot, written: bool) -> Packer:
+    """The packer of a parameter. `written` says whether the kernel may write to it."""
+    match slot.argument_in(abi.ORIGIN):
+        case ScalarArgument() as scalar:
+            dtype = scalar_dtype(type_)
+            assert dtype is not None
+            pack = _scalar_packer(dtype, scalar.bits.word)
+            return _rounding_by_default(pack) if dtype.is_float() else pack
+        case BufferArgument():
+            return _pointer_packer(slot, written)
+        case TensorArgument():
+            assert isinstance(type_, pl.TensorType)
+            return _tensor_packer(type_, slot, written)
+        case StructArgument() as tiling:
+            assert isinstance(type_, pl.StructType)
+            return _rounding_by_default(_struct_packer(type_.data, tiling.data.ptr.offset))

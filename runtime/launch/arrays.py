@@ -19,6 +19,8 @@ from pypto_mlir.runtime.launch.tensors import (
 
 
 class Array(NamedTuple):
+    """The memory of an argument, in the same terms whatever library it comes from."""
+
     address: int
     shape: tuple[int, ...]
     dtype: str
@@ -27,7 +29,7 @@ class Array(NamedTuple):
     contiguous: bool
     writable: bool
     owner: Any
-    """Keeps the memory alive."""
+    """The object that keeps the memory alive."""
     is_copy: bool = False
     padding: int = 0
     """Bytes after the elements that a kernel may use too."""
@@ -41,7 +43,7 @@ _DTYPE_NAMES: dict[Any, str] = {}
 _SUB_BYTE = re.compile(r"u?int[1-7]|float[46]_e\dm\d[a-z]*")
 
 NUMPY_DATA = (
-    memoryview((ctypes.c_char * (sys.maxsize & -8)).from_address(object.__basicsize__))
+    memoryview((ctypes.c_char * (sys.maxsize - sys.maxsize % 8)).from_address(object.__basicsize__))
     .cast("B")
     .cast("Q")
 )
@@ -49,6 +51,18 @@ NUMPY_DATA = (
 
 That place is part of NumPy's ABI. The ways that Python offers take 4 to 30 times as long.
 """
+
+
+def _check_numpy_data() -> None:
+    """Refuses a NumPy whose arrays are laid out otherwise, before a kernel gets a wild address."""
+    probe = np.zeros(2)[1:]
+    if NUMPY_DATA[id(probe) >> 3] != probe.ctypes.data:
+        raise ImportError(
+            f"pypto-mlir cannot find the data of arrays in NumPy {np.__version__} on this Python"
+        )
+
+
+_check_numpy_data()
 
 
 def is_plain_array(value: Any) -> bool:

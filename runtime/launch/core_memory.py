@@ -1,32 +1,14 @@
-"""The memory of the cores that one host thread plays, and what they leave in it for the host."""
+"""The memory of the cores that one host thread simulates, and the reports that they leave."""
 
 import ctypes
 import mmap
 from contextlib import suppress
-from typing import NamedTuple
 
 from pypto_mlir.lowering import abi
+from pypto_mlir.runtime.reporting.outcomes import Occurrence, Outcome, Printed
 
 Record = tuple[int, ...]
-"""A fault, a warning or a wait; see `abi.Report`."""
-
-
-class Outcome(NamedTuple):
-    """What one host thread has to report."""
-
-    fault: Record | None
-    warnings: list[Record]
-    waits: list[Record]
-    """After a fault, the last wait of each core that has not finished."""
-    findings: list[Record]
-
-
-class Printed(NamedTuple):
-    """What the cores of one host thread have printed; see `lowering.native.print_buffer`."""
-
-    entries: bytes
-    was_cut: bool
-
+"""The words of a finding."""
 
 _free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
 
@@ -41,48 +23,66 @@ class Pages:
             with suppress(OSError):  # Huge pages would allocate the gaps between cores as well.
                 memory.madvise(mmap.MADV_NOHUGEPAGE)
         self.words = memoryview(memory).cast("q")
+        self.start = abi.HostPointer(self.words)
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+
+    def address_of(self, pointer: abi.HostPointer) -> int:
+        """The address by which native code knows a place in these pages."""
+        return self.address + pointer.offset
+
+
+def _occurrence(report: abi.Report) -> Occurrence:
+    return Occurrence(
+        report.site.load(), report.core.load(), report.first.load(), report.second.load()
+    )
 
 
 class CoreMemory(Pages):
-    """Reused from launch to launch. Taking a report out of it readies it for the next."""
+    """The cores of one host thread. Taking the reports out readies them for the next launch."""
 
-    def _record(self, start: int) -> Record:
-        return tuple(self.words[start : start + len(abi.Report.FIELDS)])
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.worker = self.core(0).own_worker
+
+    def core(self, index: int) -> abi.Core:
+        return abi.Core(self.start.at(index * abi.CORE_BYTES))
 
     def take_output(self) -> Printed | None:
-        fields = slice(abi.Worker.output.word, abi.Worker.output.word + 4)
-        address, size, _, was_cut = self.words[fields]
+        output = self.worker.output
+        address, was_cut = output.address.load(), bool(output.was_cut.load())
         if not address and not was_cut:
             return None
         try:
-            return Printed(ctypes.string_at(address, size), bool(was_cut))
+            return Printed(ctypes.string_at(address, output.size.load()), was_cut)
         finally:
-            self.words[fields] = memoryview(bytes(4 * abi.WORD_BYTES)).cast("q")
+            output.ptr.clear(output.SIZE)
             _free(address)
 
     def take_outcome(self) -> Outcome | None:
-        words = self.words
-        fault, count = self._record(abi.Worker.fault.word), words[abi.Worker.warning_count.word]
-        words[abi.Worker.fault.word] = words[abi.Worker.warning_count.word] = 0
-        warnings = [self._record(abi.Worker.warnings.word + i * 4) for i in range(count)]
-        findings = self._take_findings()
-        if not fault[0]:
-            return Outcome(None, warnings, [], findings) if warnings or findings else None
-        cores = (
-            i * abi.CORE_BYTES // abi.WORD_BYTES for i in range(words[abi.Worker.core_count.word])
-        )
-        waiting = (
-            core
-            for core in cores
-            if words[core + abi.Core.state.word + abi.CoreState.status.word] == abi.Status.SUSPENDED
-        )
-        waits = [
-            self._record(core + abi.Core.state.word + abi.CoreState.wait.word) for core in waiting
-        ]
-        return Outcome(fault, warnings, waits, findings)
+        fault, warnings, findings = self._take_fault(), self._take_warnings(), self._take_findings()
+        if not (fault or warnings or findings):
+            return None
+        return Outcome(fault, warnings, self._waits() if fault else [], findings)
+
+    def _take_fault(self) -> Occurrence | None:
+        report = self.worker.fault
+        fault = _occurrence(report) if report.site.load() else None
+        report.site.store(0)
+        return fault
+
+    def _take_warnings(self) -> list[Occurrence]:
+        count = self.worker.warning_count.exchange(0)
+        return [_occurrence(report) for report in self.worker.warnings.first(count)]
 
     def _take_findings(self) -> list[Record]:
-        count, self.words[abi.Worker.checks.word] = self.words[abi.Worker.checks.word], 0
-        first, size = abi.FINDINGS_OFFSET // abi.WORD_BYTES, abi.FINDING_BYTES // abi.WORD_BYTES
-        return [tuple(self.words[first + i * size :][:size]) for i in range(count)]
+        count, first = self.worker.checks.finding_count.exchange(0), abi.FINDINGS_OFFSET
+        starts = (self.start.at(first + index * abi.FINDING_BYTES) for index in range(count))
+        return [tuple(start.bytes(abi.FINDING_BYTES).cast("q")) for start in starts]
+
+    def _waits(self) -> list[Occurrence]:
+        states = (self.core(index).state for index in range(self.worker.core_count.load()))
+        return [
+            _occurrence(state.wait)
+            for state in states
+            if state.status.load() == abi.Status.SUSPENDED
+        ]

@@ -32,6 +32,8 @@ _FORMATS = {
 
 
 class DLTensor(ctypes.Structure):
+    """DLPack's struct of this name."""
+
     _fields_ = (
         ("data", ctypes.c_void_p),
         ("device_type", ctypes.c_int32),
@@ -51,7 +53,7 @@ class DLTensor(ctypes.Structure):
 
     @property
     def dtype(self) -> str:
-        """As NumPy and torch name it."""
+        """The element type, as NumPy and torch name it."""
         family = _FAMILIES.get(self.code, "opaque")
         name = _FORMATS.get(self.code, f"{family}{self.bits}")
         return name if self.lanes == 1 else f"{name}_x{self.lanes}"
@@ -76,11 +78,13 @@ class _DLManagedTensorVersioned(ctypes.Structure):
 
 
 class Export(NamedTuple):
+    """A tensor that an object has shared through DLPack."""
+
     tensor: DLTensor
     is_writable: bool
     is_copy: bool
     capsule: Any
-    """Keeps `tensor` and its data alive."""
+    """The capsule, which keeps `tensor` and its data alive."""
 
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -93,7 +97,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def _is_mapped(address: int) -> bool:
-    """A view of freed storage has its offset for an address. `msync` fails on such a page."""
+    """Whether there is memory at an address. A view of freed storage has its offset for one."""
     page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
     failed = _libc.msync(page, ctypes.c_size_t(1), _MS_ASYNC)
     return bool(address) and not (failed and ctypes.get_errno() == errno.ENOMEM)
@@ -135,4 +139,4 @@ def export(value: Any) -> Export:
         raise InvalidType("must be in CPU memory")
     if math.prod(tensor.shape) and not _is_mapped(tensor.data or 0):
         raise InvalidType("has no memory: its DLPack data pointer is null, or its storage is freed")
-    return Export(tensor, not flags & _READ_ONLY, bool(flags & _IS_COPIED), capsule)
+    return Export(tensor, not (flags & _READ_ONLY), bool(flags & _IS_COPIED), capsule)

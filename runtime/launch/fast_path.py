@@ -1,4 +1,4 @@
-"""The shortcut for a launch like an earlier one, which skips the checks of its arguments.
+"""The fast path for a launch like an earlier one, which skips the checks of its arguments.
 
 The kernel's data has just pushed the interpreter out of the CPU's caches, so those checks would
 take a third as long as a light kernel on half a mebibyte.
@@ -18,10 +18,9 @@ from pypto_mlir.runtime.host.stacks import on_large_stack
 from pypto_mlir.runtime.launch.arrays import NUMPY_DATA
 from pypto_mlir.runtime.launch.executable import Launch
 from pypto_mlir.runtime.launch.tensors import fractal_matrices, torch_types, version_bumper
-from pypto_mlir.runtime.settings import environment
+from pypto_mlir.runtime.settings import environment, watched_keys
 
 _MAX_REMEMBERED = 64
-_SETTINGS = 'setting(b"PYPTO_CHECK"), setting(b"PYPTO_NUM_THREADS"), '
 _PARTS = {
     np.ndarray: ("{0}.dtype, {0}.shape, {0}.flags.num, ", "NUMPY_DATA[id({0}) >> 3], "),
     int: ("", "{0}, "),
@@ -39,11 +38,13 @@ _NPU_PARTS = (_TORCH_PARTS[0] + "{0}.device, matrices({0}.untyped_storage()), ",
 
 
 @lru_cache(maxsize=256)
-def _describer(kinds: tuple[type, ...], on_npu: bool = False) -> Callable[..., Any]:
+def _describer(
+    kinds: tuple[type, ...], on_npu: bool, watched: tuple[bytes, ...]
+) -> Callable[..., Any]:
     """A function from arguments of just these types to their form and their values.
 
-    The form is all that the checks look at. The values are the addresses and the scalars. A loop
-    over the arguments would take twice as long as this generated code.
+    The form is all that the checks look at, with the `watched` variables of the environment. The
+    values are the addresses and the scalars. A loop would take twice as long as generated code.
     """
     names = [f"argument{index}" for index in range(len(kinds))]
     parts = [_PARTS.get(kind, _NPU_PARTS if on_npu else _TORCH_PARTS) for kind in kinds]
@@ -51,42 +52,44 @@ def _describer(kinds: tuple[type, ...], on_npu: bool = False) -> Callable[..., A
         "".join(part[half].format(name) for part, name in zip(parts, names, strict=True))
         for half in (0, 1)
     )
-    fits = " and ".join(f"type({name}) is kind_of_{name}" for name in names) or True
+    settings = "".join(f"setting({key!r}), " for key in watched)
+    fits = " and ".join(f"type({name}) is kind_of_{name}" for name in names) or "True"
     scope: dict[str, Any] = {f"kind_of_{n}": kind for n, kind in zip(names, kinds, strict=True)}
     scope.update(NUMPY_DATA=NUMPY_DATA, setting=environment.get, float_bits=struct.Struct("d").pack)
     scope["matrices"] = fractal_matrices
-    text = f"lambda {', '.join(names)}: (({_SETTINGS}{form}), ({values})) if {fits} else None"
+    text = f"lambda {', '.join(names)}: (({settings}{form}), ({values})) if {fits} else None"
     return on_large_stack(lambda: eval(text, scope))
 
 
-def _has_shortcut(value: Any) -> bool:
-    """The form leaves out the conjugate bit, which only a complex tensor can have."""
+def _has_fast_path(value: Any) -> bool:
+    """Whether a form covers this argument. It leaves out the conjugate bit of complex tensors."""
     return type(value) in _PARTS or (type(value) in torch_types and not value.is_complex())
 
 
 def _has_memory(tensor: Any) -> bool:
-    """For a tensor of a form that has been checked. Without memory, its address is its offset."""
+    """Whether a tensor of a checked form has memory. Without any, its address is its offset."""
     return tensor.data_ptr() > tensor.storage_offset() * tensor.itemsize
 
 
-def with_shortcut(
+def with_fast_path(
     launch_anew: Callable[..., tuple[Callable[[], bool] | None, Launch]],
 ) -> Callable[..., None]:
-    """`launch_anew` checks its arguments, and tells what it has run.
+    """A launcher that repeats an earlier launch of the same form, or else calls `launch_anew`.
 
-    It also gives a test of whether that code is still current, unless it has had to bind arguments.
+    That function checks its arguments, and tells what it has run. It also gives a test of whether
+    the code is still current, unless it has had to bind the arguments.
     """
     known: dict[Any, Any] = {}
-    latest: Any = (_describer(()), None, None, None, None)
+    latest: Any = (_describer((), False, watched_keys()), None, None, None, None)
 
     def check_and_launch(arguments: tuple[Any, ...], /, **keywords: Any) -> None:
         nonlocal latest
         describe = description = None
         with suppress(RuntimeError):  # A torch tensor with no storage is about to be refused.
-            if not keywords and all(map(_has_shortcut, arguments)):
+            if not keywords and all(map(_has_fast_path, arguments)):
                 # Before the launch, during which another thread may change a setting.
                 on_npu = not all(getattr(argument, "is_cpu", True) for argument in arguments)
-                describe = _describer(tuple(map(type, arguments)), on_npu)
+                describe = _describer(tuple(map(type, arguments)), on_npu, watched_keys())
                 description = describe(*arguments)
         try:
             is_current, launched = launch_anew(*arguments, **keywords)
@@ -111,7 +114,7 @@ def with_shortcut(
             return check_and_launch(arguments)
         executable, packed, plan, written = launched
         if values != old_values:
-            packed = bytearray(packed)
+            packed = packed[:]
             for index, value in enumerate(values or ()):
                 if value != old_values[index]:
                     argument = arguments[index]

@@ -12,10 +12,10 @@ from pypto_mlir.errors import ArgumentMismatch, InvalidType
 from pypto_mlir.runtime.npu import device as npu
 
 Matrices = tuple[int, int, int]
-"""Their number, the rows of each, and the bytes of a row."""
+"""The matrices of an NZ tensor: their number, the rows of each, and the bytes of a row."""
 
 torch_types: set[type] = set()
-"""`Tensor` and `Parameter`, once seen. Subclasses may override anything, and get no shortcuts."""
+"""`Tensor` and `Parameter`, once seen. Subclasses may override anything, so get no fast path."""
 
 _NO_MEMORY = (
     "has no memory of its own, as is so of a FakeTensor, a wrapper subclass, a zero tensor, or a "
@@ -28,7 +28,7 @@ def is_tensor(value: Any) -> bool:
 
 
 def fractal_matrices(storage: Any) -> Matrices | None:
-    """What a storage holds, if it is in the NZ format."""
+    """The matrices that a storage holds, if it is in the NZ format."""
     return getattr(storage, "npu_matrices", None)
 
 
@@ -96,5 +96,5 @@ def _checked_address(tensor: Any) -> int:
 
 @cache
 def version_bumper() -> Callable[[Any], None]:
-    """What tells autograd that a tensor is written, so that it refuses the values it saved."""
+    """The function that tells autograd of a write, so that it refuses the values it has saved."""
     return sys.modules["torch"].autograd.graph.increment_version

@@ -1,4 +1,4 @@
-"""The host threads of a launch: the calling thread, and a pool of native workers."""
+"""The host threads of a launch: the calling thread, and a pool of native helpers."""
 
 import ctypes
 import mmap
@@ -7,24 +7,34 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
+from pypto_mlir.chip import VECTOR_CORES
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi import thread_pool
-from pypto_mlir.lowering.abi.thread_pool import Event, Job, Member
+from pypto_mlir.lowering.abi.thread_pool import Member
 from pypto_mlir.runtime.cache import native_code
 from pypto_mlir.runtime.host.lifetimes import keep_for_ever
-from pypto_mlir.runtime.launch.core_memory import CoreMemory, Outcome, Pages, Printed
+from pypto_mlir.runtime.launch.core_memory import CoreMemory, Pages
+from pypto_mlir.runtime.reporting.outcomes import Outcome, Printed
 from pypto_mlir.runtime.settings import cpu_count
 
-_MAX_HELPERS = 64
-_PATIENCE = 20_000
+_MAX_THREADS = VECTOR_CORES
+"""No launch has more blocks."""
+_SPIN_TIME = 20_000
 """In nanoseconds: longer than Python takes between two launches."""
+_LONG_AGO = 1
+"""A deadline that has passed. With 0 there would be none."""
 
 NativeFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-"""Calling one releases the GIL."""
+"""A native function behind MLIR's wrapper. Calling one releases the GIL."""
 
 _libc = ctypes.CDLL(None)
-_ENTRY, _IS_RUNNING, _REPORTS = int(Job.ENTRY), int(Job.IS_RUNNING), int(Member.REPORTS)
-_PAUSED = abi.PAUSED
+
+# The places of the words that every launch touches. Going through records would double its time.
+_LEADER = Member(abi.ORIGIN)
+_ENTRY, _IS_RUNNING = _LEADER.job.entry.word, _LEADER.job.is_running.word
+_REPORTS, _PAUSED = _LEADER.reports.word, abi.PAUSED
+BLOCK_COUNT, _CANCELLED = abi.Launch(abi.ORIGIN).blocks.end.word, abi.Launch.cancelled.word
+_THREADS, _SPIN = _LEADER.job.threads.word, _LEADER.job.spin_time.word
 
 
 @cache
@@ -45,72 +55,86 @@ class Team:
     """The memory and the helpers for one launch at a time. Both are made when first needed."""
 
     def __init__(self) -> None:
-        self._members = Pages((1 + _MAX_HELPERS) * thread_pool.MEMBER_BYTES)
-        self._words = self._members.words
-        self._launch = Pages(mmap.PAGESIZE)
-        self._memories: dict[int, CoreMemory] = {}
-        self._size = 0
+        self._pages = Pages(_MAX_THREADS * Member.SIZE)
+        self._words = self._pages.words
+        self._members: list[Member] = []
+        self.memories: dict[int, CoreMemory] = {}
+        """The cores of each member that has had work, by its index."""
         self._is_alone = True
         self.plan: Plan | None = None
-        self.launch_bytes = self._launch.words.cast("B")
-        self._entry_call = self._pointer(0, Member.ENTRY_CALL)
-        self._pool_call = self._pointer(0, Member.POOL_CALL)
         self._enrol()
+        self._use_launch(Pages(mmap.PAGESIZE))
+        leader = self._members[0]
+        self._entry_call = self._c_pointer(leader.entry_call.ptr)
+        self._pool_call = self._c_pointer(leader.pool_call)
 
-    def _address(self, member: int, word: int) -> int:
-        return self._members.address + member * thread_pool.MEMBER_BYTES + word * abi.WORD_BYTES
+    def _c_pointer(self, pointer: abi.HostPointer) -> ctypes.c_void_p:
+        return ctypes.c_void_p(self._pages.address_of(pointer))
 
-    def _pointer(self, member: int, word: int) -> ctypes.c_void_p:
-        return ctypes.c_void_p(self._address(member, word))
-
-    def _set(self, member: int, word: int, value: int) -> None:
-        self._words[member * Member.END + word] = value
+    def _use_launch(self, pages: Pages) -> None:
+        """Makes these pages the place of the `abi.Launch` and its arguments."""
+        self._launch_address = pages.address
+        self.launch_words = pages.words.cast("B").cast("Q")
+        for member in self._members:
+            member.launch.store(pages.address)
+        self._members[0].share.store(pages.address_of(abi.Launch(pages.start).blocks.ptr))
 
     def _enrol(self) -> bool:
         """Adds a member, unless the system has no thread to spare."""
-        index = self._size
-        for offset, word in enumerate((Member.CORE, Member.LAUNCH, Member.SHARE, Member.REPORTS)):
-            self._set(index, Member.ENTRY_CALL + offset, self._address(index, word))
-        self._set(index, Member.POOL_CALL, self._address(index, Member.SELF))
-        self._set(index, Member.SELF, self._address(index, 0))
-        self._set(index, Member.INDEX, index)
-        if index and not self._start_helper(index):
-            return False
-        self._size += 1
+        index, address_of = len(self._members), self._pages.address_of
+        member = Member.item(self._pages.start, index)
+        member.entry_call.assign(
+            core=address_of(member.core),
+            launch=address_of(member.launch),
+            share=address_of(member.share),
+            result=address_of(member.reports),
+        )
+        member.assign(
+            pool_call=address_of(member.own_address),
+            own_address=address_of(member.ptr),
+            index=index,
+        )
+        if index > 0:
+            member.launch.store(self._launch_address)
+            if not self._start_helper(member):
+                return False
+        self._members.append(member)
         return True
 
-    def _start_helper(self, index: int) -> bool:
+    def _start_helper(self, member: Member) -> bool:
         serve = _pool()[thread_pool.SERVE]
-        keep_for_ever(self._members)
-        for event in (Member.STARTED, Member.FINISHED):
-            _libc.pthread_mutex_init(self._pointer(index, event + Event.MUTEX), None)
-            _libc.pthread_cond_init(self._pointer(index, event + Event.CONDITION), None)
-        thread, argument = ctypes.c_void_p(), self._pointer(index, Member.POOL_CALL)
+        keep_for_ever(self._pages)
+        for event in (member.started, member.finished):
+            _libc.pthread_mutex_init(self._c_pointer(event.mutex), None)
+            _libc.pthread_cond_init(self._c_pointer(event.condition), None)
+        thread, argument = ctypes.c_void_p(), self._c_pointer(member.pool_call)
         return not _libc.pthread_create(ctypes.byref(thread), None, serve, argument)
 
+    def _give_cores(self, index: int, size: int) -> None:
+        """Gives a member new memory for its cores."""
+        memory = CoreMemory(size)
+        self._members[index].core.store(memory.address)
+        if index == 0:
+            # Python handles signals only between calls into native code, so this thread pauses.
+            memory.worker.deadline.store(_LONG_AGO)
+        self.memories[index] = memory
+
     def prepare(self, plan: Plan) -> None:
-        """If this is interrupted, the team must not be used again."""
-        while self._size < plan.threads and self._enrol():
+        """Finds the threads and memory of a plan. An interrupted team must not be used again."""
+        while len(self._members) < plan.threads and self._enrol():
             pass
-        threads = min(plan.threads, self._size)
-        if self._launch.size < plan.launch_bytes:
-            self._launch = Pages(plan.launch_bytes)
-            self.launch_bytes = self._launch.words.cast("B")
+        threads = min(plan.threads, len(self._members))
+        if self.launch_words.nbytes < plan.launch_bytes:
+            self._use_launch(Pages(plan.launch_bytes))
         for index in range(threads):
-            self._set(index, Member.LAUNCH, self._launch.address)
-            memory = self._memories.get(index)
-            if memory is None or memory.size < plan.core_bytes:
-                memory = self._memories[index] = CoreMemory(plan.core_bytes)
-                self._set(index, Member.CORE, memory.address)
-        self._words[Member.SHARE] = self._launch.address
-        # Python handles signals only between calls into native code, so this thread pauses.
-        self._memories[0].words[abi.Worker.deadline.word] |= 1
-        self._words[Job.THREADS] = threads
-        self._words[Job.PATIENCE] = _PATIENCE if threads <= cpu_count() else 0
+            if index not in self.memories or self.memories[index].size < plan.core_bytes:
+                self._give_cores(index, plan.core_bytes)
+        self._words[_THREADS] = threads
+        self._words[_SPIN] = _SPIN_TIME if threads <= cpu_count() else 0
         self._is_alone, self.plan = threads == 1, plan
 
     def run(self, entry: Callable[[Any], None], entry_address: int) -> int:
-        """Runs the launch in `launch_bytes`, and tells whether there is anything to report.
+        """Runs the launch in `launch_words`, and tells whether there is anything to report.
 
         The arguments may be freed once this returns, so an exception first stops every thread.
         """
@@ -121,8 +145,7 @@ class Team:
                 while (reports := words[_REPORTS]) == _PAUSED:
                     entry(self._entry_call)
             except BaseException:
-                launch = self._launch.words
-                launch[abi.Launch.cancelled.word] = launch[abi.Share.end.word]
+                self.launch_words[_CANCELLED] = self.launch_words[BLOCK_COUNT]
                 if words[_REPORTS] == _PAUSED:
                     entry(self._entry_call)
                 raise
@@ -139,9 +162,10 @@ class Team:
         return words[_REPORTS]
 
     def take_reports(self) -> tuple[list[Printed], list[Outcome]]:
-        for index in range(self._size):
-            self._set(index, Member.REPORTS, 0)
-        memories = self._memories.values()
+        """What the threads have printed and diagnosed. This readies the team for another launch."""
+        for member in self._members:
+            member.reports.store(0)
+        memories = self.memories.values()
         return (
             [printed for memory in memories if (printed := memory.take_output())],
             [outcome for memory in memories if (outcome := memory.take_outcome())],
@@ -149,7 +173,7 @@ class Team:
 
 
 idle_teams: list[Team] = []
-"""A launch takes one and puts it back, so there are as many as there have been launches at once."""
+"""The teams that no launch is using. There are as many as there have been launches at once."""
 
 # A child has none of its parent's threads.
 os.register_at_fork(after_in_child=idle_teams.clear)

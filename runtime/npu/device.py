@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from pypto_mlir.chip import CUBE_CORES, VECTOR_CORES
 from pypto_mlir.runtime.npu import registration
 from pypto_mlir.runtime.npu.refusals import Refusing
 from pypto_mlir.runtime.npu.streams import Event as Event
@@ -13,7 +14,6 @@ from pypto_mlir.runtime.npu.streams import Stream, current, index_of
 from pypto_mlir.runtime.npu.streams import current_stream as current_stream
 from pypto_mlir.runtime.npu.streams import default_stream as default_stream
 from pypto_mlir.runtime.npu.streams import set_stream as set_stream
-from pypto_mlir.runtime.vendor.platform import CUBE_CORES, VECTOR_CORES
 
 DEVICE_NAME = "Ascend950 (pypto-mlir on the host CPU)"
 SOC_VERSION = 260

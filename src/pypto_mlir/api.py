@@ -15,17 +15,14 @@ from pypto_mlir.dialects.parsing import new_context, parse_module, plain_text, p
 from pypto_mlir.dialects.upstream import adopt_stock_ops
 from pypto_mlir.dialects.verification import is_valid, verify_module
 from pypto_mlir.errors import InvalidType, NotSupported
+from pypto_mlir.lowering.abi.launch import kernels_of
 from pypto_mlir.lowering.target import check_runs_here
 from pypto_mlir.passes.rewriting import erase
 from pypto_mlir.runtime.cache.native_code import compiling
-from pypto_mlir.runtime.launch.executable import (
-    Executable,
-    checked_block_count,
-    kernels_of,
-    pick_kernel,
-)
-from pypto_mlir.runtime.reporting.findings import checks_everything
+from pypto_mlir.runtime.launch.configuration import checked_block_count, pick_kernel
+from pypto_mlir.runtime.launch.executable import Executable
 from pypto_mlir.runtime.reporting.sink import Report
+from pypto_mlir.runtime.settings import checks_everything
 
 if TYPE_CHECKING:
     from pypto_mlir.lowering.aot.c_signature import Declared

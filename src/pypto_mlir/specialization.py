@@ -9,8 +9,7 @@ from pypto_mlir.errors import CompileError, InvalidType, NameNotFound, NotSuppor
 from pypto_mlir.frontend.kernel import Translation
 from pypto_mlir.frontend.parameters import Parameter
 from pypto_mlir.runtime.jit import Kernel
-from pypto_mlir.runtime.launch.arguments import check_shape
-from pypto_mlir.runtime.launch.executable import about_argument
+from pypto_mlir.runtime.launch.arguments import about_argument, check_shape
 
 
 def _check_is_kernel(kernel: object) -> None:

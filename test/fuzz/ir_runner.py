@@ -23,8 +23,8 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.parsing import print_module
 from pypto_mlir.errors import CodegenInner, PassInner
+from pypto_mlir.lowering.abi.launch import kernels_of
 from pypto_mlir.passes.analysis.flow import written_parameters
-from pypto_mlir.runtime.launch.executable import kernels_of
 from reference.formats import numpy_dtype
 from support.guard_pages import guarded_pages, protect
 

@@ -70,7 +70,7 @@ def launches_of(example):
 
     with (
         mock.patch.object(Kernel, "_launch", record),
-        mock.patch("pypto_mlir.runtime.jit.with_shortcut", lambda launch: launch),
+        mock.patch("pypto_mlir.runtime.jit.with_fast_path", lambda launch: launch),
         mock.patch.dict(os.environ, PYPTO_CHECK="1"),
         contextlib.redirect_stdout(io.StringIO()),
         warnings.catch_warnings(action="error", category=KernelWarning),

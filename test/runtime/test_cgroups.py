@@ -8,8 +8,8 @@ import sys
 import pytest
 
 import pypto_mlir
+from pypto_mlir import cgroups
 from pypto_mlir.runtime import settings
-from pypto_mlir.runtime.host import cgroups
 
 CPUS = 16
 V1 = "4:memory:/other\n3:cpuset:/other\n2:cpu,cpuacct:/pod/box\n"

@@ -10,15 +10,17 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 MEMBERSHIPS = "/proc/self/cgroup"
-"""Has a line `number:controllers:path` for each hierarchy."""
+"""The file that has a line `number:controllers:path` for each hierarchy."""
 MOUNT = "/sys/fs/cgroup"
 
 
 class Hierarchy(NamedTuple):
+    """A tree of control groups that can limit CPU time."""
+
     controller: str
     """Its name in `MEMBERSHIPS`, and its folder in `MOUNT`."""
     files: tuple[str, ...]
-    """Together they hold the quota, which is `max` or -1 for none, and then the period."""
+    """The files that hold the quota, which is `max` or -1 for none, and then the period."""
 
 
 HIERARCHIES = (
@@ -48,4 +50,4 @@ def cpu_quotas() -> Iterator[int]:
                 text = " ".join((folder / name).read_text() for name in hierarchy.files)
                 quota, period = map(int, text.split())
                 if quota > 0 and period > 0:
-                    yield -(-quota // period)
+                    yield (quota + period - 1) // period

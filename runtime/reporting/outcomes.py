@@ -1,0 +1,30 @@
+"""What the host threads of a launch have recorded, as Python values."""
+
+from typing import NamedTuple
+
+
+class Occurrence(NamedTuple):
+    """A fault, a warning or a wait: the contents of an `abi.Report`."""
+
+    site: int
+    core: int
+    first: int
+    second: int
+
+
+class Outcome(NamedTuple):
+    """The diagnostics of one host thread."""
+
+    fault: Occurrence | None
+    warnings: list[Occurrence]
+    waits: list[Occurrence]
+    """After a fault, the last wait of each core that has not finished."""
+    findings: list[tuple[int, ...]]
+    """The words of each finding; see `lowering.abi.findings`."""
+
+
+class Printed(NamedTuple):
+    """The output of one host thread; see `lowering.abi.printing`."""
+
+    entries: bytes
+    was_cut: bool
