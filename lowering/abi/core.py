@@ -92,7 +92,7 @@ class CoreState(Record):
     pipe_flags = Bytes(16 * WORD_BYTES)
     """The flags of `pl.sync_src`: 16 bits for each pair of pipes, one per event."""
     ctrl_changes = Word()
-    """CTRL, exclusive-or its value at launch."""
+    """The bits of CTRL that differ from its value at launch."""
     vec_mask_cleared = Array(Word(), 2)
     """The complement of the mask that `pl.set_vec_mask` sets, low word first."""
     squeezed_bytes = Word()

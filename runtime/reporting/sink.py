@@ -1,4 +1,4 @@
-"""Where a launch's warnings and printed text go."""
+"""The sinks for a launch's warnings and printed text."""
 
 import sys
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from pypto_mlir.errors import KernelWarning
 
 @dataclass
 class Report:
-    """Collects what launches have to say. Override its methods to send that elsewhere."""
+    """Collects the warnings and output of launches. Override its methods to send them elsewhere."""
 
     warnings: list[KernelWarning] = field(default_factory=list)
     output: str = ""
@@ -32,4 +32,4 @@ class _Console(Report):
 
 
 CONSOLE: Report = _Console()
-"""Python's warning filters, and standard output."""
+"""The default sink: Python's warning filters, and standard output."""
