@@ -5,7 +5,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
-from typing import NamedTuple
 
 from pypto_mlir.dialects.conversions import Conversion, parse_format
 from pypto_mlir.dialects.dtypes import DataType
@@ -21,20 +20,14 @@ _BRIEF_NOTICE = "=> Output was cut, since the launch was interrupted\n"
 _BRIEF_BYTES = 1 << 20
 """The entries that take a quarter of a second to format."""
 
-# An `Entry` for each of a million entries would take as long as formatting them.
+# Reading each header through an `Entry` would take longer than formatting the entry.
 _read_header = itemgetter(
     Entry.site.word, Entry.block_idx.word, Entry.subblock_num.word, Entry.payload_bytes.word
 )
 
 
-class _Core(NamedTuple):
-    """A core that has printed. These sort in the order of the output."""
-
-    block: int
-    is_vector: bool
-    block_idx: int
-
-
+_Core = tuple[int, bool, int]
+"""A core's block, whether it is a vector core, and its block index: the order of the output."""
 _Print = tuple[abi.Site, memoryview]
 """An entry's site and its payload."""
 
@@ -53,9 +46,9 @@ def text_of(printed: Sequence[Printed], sites: abi.Sites, in_brief: bool = False
 
 def _pieces(printed: Sequence[Printed], sites: abi.Sites, limit: int) -> Iterator[tuple[str, bool]]:
     """Pieces of text, and whether each must start a line."""
-    for core, prints in sorted(_by_core(printed, sites, limit).items()):
-        kind = printing.VECTOR_KIND if core.is_vector else printing.CUBE_KIND
-        yield printing.CORE_HEADING.format(kind=kind, index=core.block_idx), True
+    for (_, is_vector, block_idx), prints in sorted(_by_core(printed, sites, limit).items()):
+        kind = printing.VECTOR_KIND if is_vector else printing.CUBE_KIND
+        yield printing.CORE_HEADING.format(kind=kind, index=block_idx), True
         for (template, position), payload in prints:
             yield template.prefix(position) + _body(template, payload), bool(template.heading)
     if any(len(buffer.entries) > limit for buffer in printed):
@@ -74,9 +67,9 @@ def _by_core(printed: Sequence[Printed], sites: abi.Sites, limit: int) -> dict[_
         data, end = memoryview(buffer.entries), 0
         while end < min(len(data), limit):
             number, block_idx, subblocks, size = _read_header(data[end:].cast("q"))
-            site, start = sites[number], end + Entry.payload.offset
+            site, start = sites[number], end + Entry.SIZE
             end = start + size
-            core = _Core(block_idx // subblocks, not site.description.on_cube, block_idx)
+            core = (block_idx // subblocks, not site.description.on_cube, block_idx)
             cores[core].append((site, data[start:end]))
     return cores
 
