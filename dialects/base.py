@@ -41,6 +41,11 @@ class Op(IRDLOperation):
         """What the op reads, writes and allocates. An op that is not `Pure` overrides this."""
         return () if self.has_trait(NoMemoryEffect) else None
 
+    @property
+    def source_name(self) -> str:
+        """The name that a fault gives, which for an op made by a pass is that of the original."""
+        return self.name
+
     @classmethod
     def make(
         cls, *operands: Any, to: Attribute | list[Attribute] | None = None, **named: Any

@@ -32,3 +32,8 @@ class RuleTable(Generic[RuleT]):
             keys = (key for key in (cls.name, *cls.__mro__) if key in self._rules)
             self._resolved[cls] = self._rules.get(next(keys, ""))
         return self._resolved[cls]
+
+    def __getitem__(self, cls: type[Operation]) -> RuleT:
+        rule = self.find(cls)
+        assert rule is not None, cls.name
+        return rule

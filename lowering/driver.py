@@ -18,9 +18,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.passes import ModulePass
 
-from pypto_mlir.dialects import pl
-from pypto_mlir.dialects.locations import location_of, position_in, position_of
-from pypto_mlir.errors import CompileError
+from pypto_mlir.dialects.locations import location_of, position_in
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks.hooks import CheckerHooks
 from pypto_mlir.lowering.emit.context import ModuleContext
@@ -57,12 +55,7 @@ class ConvertToVectorLLVMPass(ModulePass):
         module = ModuleContext(op, target_named(self.cpu))
         if module.is_checked:
             module.extension(CheckerHooks)
-        for function in sorted(op.ops, key=lambda inner: isinstance(inner, pl.KernelOp)):
-            try:
-                kernel.lower_function(module, function)
-            except CompileError as error:
-                error.position = error.position or position_of(function)
-                raise
+        kernel.lower_module(module, op)
         for function in list(op.ops):
             erase(function)
         op.body.block.add_ops([*module.tables.values(), *module.functions.values()])

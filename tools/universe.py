@@ -12,35 +12,10 @@ from xdsl.universe import Universe
 from xdsl.utils.exceptions import DiagnosticException
 
 from pypto_mlir.errors import CompileError
+from pypto_mlir.passes.registry import REWRITES
 
 _DIALECTS = ("vf", "pl", "check")
-_PASSES = (
-    "check-constants",
-    "check-extents",
-    "check-hazards",
-    "check-loops",
-    "check-races",
-    "check-traps",
-    "check-undefined",
-    "convert-to-vector-llvm",
-    "host-pipeline",
-    "pl-auto-mutex",
-    "pl-borrow-tiles",
-    "pl-forward-stores",
-    "pl-fuse-tile-ops",
-    "pl-hoist-polls",
-    "pl-insert-polls",
-    "pl-meter-work",
-    "pl-promote-cells",
-    "pl-split-sections",
-    "pl-structure-control",
-    "vf-canonicalize",
-    "vf-fuse-histograms",
-    "vf-legalize-histograms",
-    "vf-legalize-masks",
-    "vf-legalize-shifts",
-    "vf-specialize-full-masks",
-)
+_PASSES = (*(entry.name for entry in REWRITES), "convert-to-vector-llvm", "host-pipeline")
 
 
 def _dialect(name: str) -> Dialect:

@@ -1,6 +1,7 @@
 """Elementwise arithmetic on tiles."""
 
 from abc import ABC
+from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
@@ -43,6 +44,8 @@ class ElementwiseOp(PipedOp, ABC):
     after every step, whatever CTRL holds. No value faults; leaving on-chip memory does.
     """
 
+    FOLLOWS_DEFERRED_COPIES: ClassVar = True
+
     traits = traits_def(InKernel(Core.VECTOR))
 
     def verify_(self) -> None:
@@ -78,6 +81,16 @@ class ElementwiseOp(PipedOp, ABC):
     def check_tmp(self, tmp: SSAValue) -> None:
         if (space := tile_type_of(tmp).space) is not MemorySpace.Vec:
             self.reject(f"needs a Vec tile for 'tmp', but got a {space.name} tile", InvalidTile)
+
+    @property
+    def target(self) -> SSAValue:
+        """The tile `out`, which is every member's first operand."""
+        return self.operands[0]
+
+    @property
+    def sources(self) -> Sequence[SSAValue]:
+        """The operands after `out`, without a `tmp` tile that the device leaves alone."""
+        return self.operands[1:]
 
 
 class TileUnaryOp(ElementwiseOp, ABC):
@@ -179,6 +192,10 @@ class XorOp(ElementwiseOp):
     def verify_(self) -> None:
         self.check_alike(self.out, self.lhs, self.rhs)
         self.check_tmp(self.tmp)
+
+    @property
+    def sources(self) -> Sequence[SSAValue]:
+        return self.operands[1:-1]
 
 
 @irdl_op_definition

@@ -91,9 +91,7 @@ def has_footprint(cls: type[Operation]) -> bool:
 
 def footprint(op: Operation, measure: Measure) -> list[Use]:
     """All that the op reads, and then all that it writes."""
-    rule = _FOOTPRINTS.find(type(op))
-    assert rule is not None, op.name
-    return sorted(rule(op, measure), key=lambda use: use.mode)
+    return sorted(_FOOTPRINTS[type(op)](op, measure), key=lambda use: use.mode)
 
 
 class _AnyNumber:
@@ -169,7 +167,7 @@ _READ_OUT = (pl.MulAddDstOp, pl.FusedMulAddOp, pl.FusedMulAddReluOp, pl.AxpyOp)
     *(pl.FusedCastOp, pl.AddcOp, pl.AxpyOp),
 )
 def _elementwise(op: Any, measure: Measure) -> Uses:
-    out, *sources = op.operands[:-1] if isinstance(op, pl.XorOp) else op.operands
+    out, sources = op.target, op.sources
     extent = Elements(*_range(measure, out))
     yield from _reads(extent, *sources, out if isinstance(op, _READ_OUT) else None)
     yield from _writes(extent, sources[0] if isinstance(op, _OVERWRITE_LHS) else None, out)

@@ -1,6 +1,6 @@
 """Elementwise ops that run as one."""
 
-from typing import Self
+from typing import Self, TypeGuard
 
 from xdsl.ir import Operation
 from xdsl.irdl import irdl_op_definition, region_def, traits_def
@@ -13,7 +13,14 @@ from pypto_mlir.dialects.effects import (
     Effects,
     nested_effects,
 )
-from pypto_mlir.dialects.pl.arithmetic import ShlOp, ShrOp, TileBinaryOp, TileUnaryOp, XorOp
+from pypto_mlir.dialects.pl.arithmetic import (
+    ElementwiseOp,
+    ShlOp,
+    ShrOp,
+    TileBinaryOp,
+    TileUnaryOp,
+    XorOp,
+)
 from pypto_mlir.dialects.pl.broadcast import ExpandOp
 from pypto_mlir.dialects.pl.convert import CastOp
 from pypto_mlir.dialects.pl.kernel import parse_body, print_body
@@ -23,8 +30,8 @@ from pypto_mlir.dialects.placement import Core, InKernel
 _FUSIBLE = (TileBinaryOp, TileUnaryOp, XorOp, ShlOp, ShrOp, ExpandOp, CastOp)
 
 
-def can_fuse(op: Operation) -> bool:
-    """Whether it only sets each element of its first operand, along rows of whole bytes."""
+def can_fuse(op: Operation) -> TypeGuard[ElementwiseOp]:
+    """Whether `op` only sets each element of its `out`, along rows of whole bytes."""
     if not isinstance(op, _FUSIBLE):
         return False
     repeated = op.scalar if isinstance(op, ExpandOp) else None

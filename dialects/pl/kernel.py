@@ -106,6 +106,9 @@ class FunctionOp(Op, ABC):
                 properties["arch"] = StringAttr(parser.parse_str_literal())
         if cls is KernelOp and parser.parse_optional_keyword("auto_mutex"):
             properties["auto_mutex"] = UnitAttr()
+        if cls is VectorFunctionOp and parser.parse_optional_keyword("inspector"):
+            with parser.in_parens():
+                properties["inspector"] = SymbolRefAttr(parser.parse_symbol_name())
         attributes = parser.parse_optional_attr_dict_with_keyword()
         return cls.create(
             properties=properties,
@@ -122,6 +125,8 @@ class FunctionOp(Op, ABC):
             printer.print_string(f" arch({self.arch})")
         if "auto_mutex" in self.properties:
             printer.print_string(" auto_mutex")
+        if inspector := self.properties.get("inspector"):
+            printer.print_string(f" inspector({inspector})")
         printer.print_op_attributes(self.attributes, print_keyword=True)
         print_body(printer, self.body)
 
@@ -172,12 +177,16 @@ class KernelOp(FunctionOp):
 class VectorFunctionOp(FunctionOp):
     """A function that computes on registers. It takes Vec tiles and scalars, and answers in tiles.
 
+    With `inspector` it is the executor of an inspector/executor pair; see `vf-outline-inspectors`.
+
     ```mlir
     pl.vector_function @body(%src: !pl.tile<1x128xui16, vec>, %count: i64) { }
     ```
     """
 
     name = "pl.vector_function"
+
+    inspector = opt_prop_def(SymbolRefAttr)
 
     def verify_(self) -> None:
         super().verify_()
@@ -189,13 +198,27 @@ class VectorFunctionOp(FunctionOp):
                     f"takes Vec tiles and scalars, not {type_}; pass a tile in Vec memory",
                     InvalidType,
                 )
+        if self.inspector is not None:
+            other = SymbolTable.lookup_symbol(self, self.inspector)
+            if (
+                not (isinstance(other, VectorFunctionOp) and other.body.blocks)
+                or other.body.block.arg_types != self.body.block.arg_types
+            ):
+                self.reject(
+                    f"has the inspector {self.inspector}, which is not a vector function with the "
+                    "same parameters"
+                )
+
+
+def vector_functions(module: ModuleOp) -> dict[str, VectorFunctionOp]:
+    return {op.sym_name.data: op for op in module.ops if isinstance(op, VectorFunctionOp)}
 
 
 @irdl_op_definition
 class CallOp(PipedOp):
     """Runs a vector function, as one op on pipe V.
 
-    With `borrows` it reads its tiles where they are lent; see `pl-borrow-tiles`.
+    With `borrows` it may work on tensors in place of their tiles; see `pl-borrow-tiles`.
 
     ```mlir
     pl.call @body(%tile, %count)

@@ -78,6 +78,7 @@ class TransferOp(CopyingOp, ABC):
     `borrows` lets the copy be put off or left out; see `pl-borrow-tiles`.
     """
 
+    FOLLOWS_DEFERRED_COPIES: ClassVar = True
     DTYPES: ClassVar = STORABLE
     WRITES_TENSOR: ClassVar[bool] = False
     COUNTS_TILES: ClassVar[bool] = False
@@ -289,6 +290,8 @@ class InitOutputOp(PipedOp):
     ```
     """
 
+    FOLLOWS_DEFERRED_COPIES: ClassVar = True
+
     name = "pl.init_output"
     DTYPES: ClassVar = NUMBERS
 
@@ -325,6 +328,7 @@ class ElementOp(PipedOp, ABC):
     and either warns. Leaving on-chip memory faults.
     """
 
+    FOLLOWS_DEFERRED_COPIES: ClassVar = True
     DTYPES: ClassVar = (*NUMBERS, DataType.BOOL)
 
     flat = opt_prop_def(UnitAttr)

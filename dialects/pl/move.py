@@ -51,6 +51,7 @@ class TileCopyOp(CopyingOp, ABC):
     the tiles overlap, the source is read before anything is written.
     """
 
+    FOLLOWS_DEFERRED_COPIES: ClassVar = True
     DTYPES: ClassVar = STORABLE
 
     dst = operand_def(TileType)

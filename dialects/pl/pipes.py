@@ -2,6 +2,7 @@
 
 from abc import ABC
 from enum import Enum, auto
+from typing import ClassVar
 
 from xdsl.irdl import irdl_attr_definition
 
@@ -30,6 +31,9 @@ class PipeAttr(KeywordAttr[PipeType]):
 
 class PipedOp(Op, ABC):
     """An op that touches the data of tiles, and so runs on a pipe."""
+
+    FOLLOWS_DEFERRED_COPIES: ClassVar[bool] = False
+    """Whether its lowering asks copy elision for each byte. If not, all copies are made first."""
 
     @property
     def runs_on(self) -> PipeType:

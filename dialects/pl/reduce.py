@@ -31,6 +31,7 @@ class ReductionOp(RowwiseOp, ABC):
     row 0. All of `src` is read before `out` is written.
     """
 
+    FOLLOWS_DEFERRED_COPIES: ClassVar = True
     ROW_DTYPES: ClassVar[DTypes]
     """Those of `DTYPES` that `dim(0)` takes."""
 

@@ -21,6 +21,8 @@ from pypto_mlir.dialects.effects import (
 from pypto_mlir.dialects.placement import InKernel
 from pypto_mlir.errors import InvalidVal, OutOfRange
 
+CTRL_AT_LAUNCH = 0x1001_0000_0000_0008
+
 
 class SaturationFlagMode(Enum):
     FLOAT = auto()

@@ -9,6 +9,7 @@ from .composite import *
 from .convert import *
 from .gather import *
 from .histogram import *
+from .inspection import *
 from .logic import *
 from .mask import *
 from .math import *

@@ -252,3 +252,6 @@ class BitCastOp(RegisterOp):
     result = result_def(RegType)
 
     traits = traits_def(Pure())
+
+
+NEAREST_MODES = (VFRoundMode.CAST_RINT, VFRoundMode.CAST_ROUND, VFRoundMode.CAST_HYBRID)

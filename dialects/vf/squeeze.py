@@ -20,7 +20,7 @@ from pypto_mlir.dialects.effects import (
 )
 from pypto_mlir.dialects.vf.base import AnyMask, DataOp
 from pypto_mlir.dialects.vf.memory import Address, AddressingOp
-from pypto_mlir.dialects.vf.types import RegType
+from pypto_mlir.dialects.vf.types import RegType, dtype_of
 
 
 class SqueezeMode(Enum):
@@ -78,6 +78,38 @@ class SqueezeStoreOp(AddressingOp):
 
     base = operand_def(Address)
     src = operand_def(RegType)
+
+    def effects(self) -> Effects:
+        return [*super().effects(), *SPECIAL_REGISTERS.update()]
+
+
+@irdl_op_definition
+class CompressStoreOp(AddressingOp):
+    """A `vf.squeeze` in mode `store_reg` and the `vf.squeeze_store` of its result, as one op.
+
+    ```mlir
+    vf.compress_store %tile, %x, %chosen
+    ```
+    """
+
+    name = "vf.compress_store"
+    DTYPES: ClassVar = SqueezeOp.DTYPES
+
+    base = operand_def(Address)
+    src = operand_def(RegType)
+    mask = operand_def(AnyMask)
+
+    @property
+    def mask_spacing(self) -> int:
+        return dtype_of(self.src).size
+
+    @property
+    def source_name(self) -> str:
+        return SqueezeStoreOp.name
+
+    def check(self) -> None:
+        super().check()
+        self.check_dtype(dtype_of(self.src))
 
     def effects(self) -> Effects:
         return [*super().effects(), *SPECIAL_REGISTERS.update()]

@@ -24,10 +24,10 @@ WIDENED_BYTES = 8 * pl.SPACES[pl.MemorySpace.Left].capacity
 """An operand of a product as FP32, which for 4-bit elements is eight times its size."""
 SSBUF_OFFSET = WIDENED_OFFSET + 2 * WIDENED_BYTES
 """In the block's first core."""
-SURVEYS_OFFSET = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES
-MAX_SURVEYS, SURVEY_BYTES = 62, 1024
-"""Each call keeps its last two surveys. Calls beyond the limit share two more places."""
-FINDINGS_OFFSET = SURVEYS_OFFSET + (MAX_SURVEYS + 2) * SURVEY_BYTES
+FOOTPRINTS_OFFSET = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES
+CACHED_FOOTPRINTS, FOOTPRINT_ENTRY_BYTES = 62, 1024
+"""The cache of inspectors' results; see `lowering.elision.inspector`."""
+FINDINGS_OFFSET = FOOTPRINTS_OFFSET + (CACHED_FOOTPRINTS + 2) * FOOTPRINT_ENTRY_BYTES
 """In a thread's first core; see `lowering.abi.findings`."""
 MAX_FINDINGS, FINDING_BYTES = 511, 256
 CORE_BYTES = FINDINGS_OFFSET + (MAX_FINDINGS + 1) * FINDING_BYTES

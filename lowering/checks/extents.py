@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
 
-from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects import check, hints, pl
 from pypto_mlir.dialects.pl.footprints import Elements, Indexed, has_footprint
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering.abi.findings import Problem
@@ -153,8 +153,8 @@ def _reaches(cx: FunctionContext, op: Any, grid: Grid) -> Iterator[_Reach]:
         if op.counts_tiles:
             first = flat_index([first], [spec.shape[side]], cx.constant(0))
         pairs, count = int(side == group_side), (grid.rows, grid.columns)[side].length
-        if op.tensor.type in cx.module.restrided_tensors:  # Then only the start is an index.
-            count = cx.lowered[op.tensor].steps.load().ne(0).select(1, count)
+        if not hints.CONSTANT_DESCRIPTOR.holds_for(op.tensor):  # Then only the start is an index.
+            count = cx.lowered[op.tensor].descriptor.load().ne(0).select(1, count)
         units = (0, 1 + pairs) if side else (1 + pairs, 0)
         yield _Reach(axis, first, (count + pairs) >> pairs, extent, *units)
 

@@ -1,35 +1,34 @@
-"""Vector functions that work on tensors directly.
+"""The executor of an inspector/executor pair: a vector function that works on tensors directly.
 
-From a call's survey, each tile gets a window: the place to read it, which may be a loan, and the
-place to write it, which may be an announced store's. A result goes straight to a tensor only if
-each of its bytes is written once and not read back, so that other threads never see a value that
-the store would not have written.
+From the call's footprints, each tile gets a `Binding`: where to read it, which may be the tensor
+that it is an alias of, and where to write it, which may be its destination. A result goes straight
+to a tensor only if each of its bytes is written once and not read back, so that other threads never
+see a value that the store would not have written.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import i1, i8
+from xdsl.dialects.builtin import i1, i8, i64
 from xdsl.ir import Attribute
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import hints, pl
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.elision import deferred_copies
-from pypto_mlir.lowering.elision.deferred_copies import Area, Loan
+from pypto_mlir.lowering.elision import deferred_copies, memory
+from pypto_mlir.lowering.elision.deferred_copies import Copy
 from pypto_mlir.lowering.elision.inspector import (
     Footprint,
-    TileMemory,
+    Reach,
     active_bytes,
-    may_read_tail,
     piece_of,
     pitch_of,
-    word_of,
+    tile_of,
+    tiles_of,
 )
+from pypto_mlir.lowering.elision.rects import Rect
 from pypto_mlir.lowering.emit.builder import (
-    POINTER,
     Val,
     address_of,
     concatenate,
@@ -37,73 +36,106 @@ from pypto_mlir.lowering.emit.builder import (
     shaped,
     size_of,
 )
-from pypto_mlir.lowering.emit.context import FunctionContext, support
-from pypto_mlir.passes.analysis.accesses import Accesses
+from pypto_mlir.lowering.emit.context import FunctionContext, RegisterMemory, support
+
+_WHOLE_ROWS = 1 << 62
+"""A `Binding.aliased_width` that no row reaches."""
 
 
-class Window(IntEnum):
-    """The caller fills in the first three words."""
+class Rows(abi.Record):
+    """Where the rows of a tile are to be found."""
 
-    ADDRESS = 0
-    PITCH = 1
-    OFFER = 2
-    """Points at the loan that an announced store would make. Zeroed if that is not taken up."""
-    READ_START = 3
-    READ_GAP = 4
+    start = abi.Pointer()
+    gap = abi.Word()
     """How much further apart the rows are than in the tile."""
-    WRITE_START = 5
-    WRITE_GAP = 6
-    LENT_WIDTH = 7
+
+
+class Binding(abi.Record):
+    """One tile of a call, resolved to memory. The caller fills in the first three fields."""
+
+    address = abi.Word()
+    pitch = abi.Word()
+    destination = abi.Pointer()
+    """The `Copy` that a later store would make. It is set to null if it is not taken up."""
+    read = abi.Nested(Rows)
+    write = abi.Nested(Rows)
+    aliased_width = abi.Word()
     """The bytes of a row beyond these are to be read from Vec memory."""
 
+    def has_destination(self) -> Val:
+        return self.destination.load(i64).ne(0)
 
-class Windows(TileMemory):
+    def point(self, rows: Rows, pointer: Val, step: Val) -> None:
+        rows.assign(start=pointer, gap=step - self.pitch.load())
+
+
+class _Loaded(NamedTuple):
+    """The fields of a `Binding`, read once where the executor starts."""
+
+    read: tuple[Val, Val]
+    write: tuple[Val, Val]
+    aliased_width: Val
+    has_destination: Val
+
+
+class BoundMemory(RegisterMemory):
+    """The memory of an executor: each tile where its binding says."""
+
     CHECKS_WHOLE_ACCESSES: ClassVar = False
 
-    def __init__(self, cx: FunctionContext, accesses: Accesses, table: Val) -> None:
-        super().__init__(cx, accesses, table)
-        self._words = {
-            (tile, word): word_of(table, index, word).load()
-            for index, tile in enumerate(accesses.tiles)
-            for word in Window
-            if word >= Window.OFFER
-        }
+    def __init__(self, cx: FunctionContext, function: pl.VectorFunctionOp, table: Val) -> None:
+        super().__init__(cx)
+        self._bindings: dict[Any, _Loaded] = {}
+        for index, tile in enumerate(tiles_of(function)):
+            binding = Binding.item(table, index)
+            read, write = (
+                (rows.start.load(), rows.gap.load()) for rows in (binding.read, binding.write)
+            )
+            self._bindings[tile] = _Loaded(
+                read, write, binding.aliased_width.load(), binding.has_destination()
+            )
 
-    def _pieces(self, address: Val, size: int, side: Window) -> list[Val]:
-        tile, offset = self.locate(address)
-        start, gap = pointer_to(self._words[tile, side]), self._words[tile, Window(side + 1)]
+    def _locate(self, address: Val) -> tuple[Any, Val]:
+        """The current op's tile, and the offset of an address from it."""
+        assert self.cx.op is not None
+        tile = tile_of(self.cx.op)
+        return tile, address - self.cx.lowered[tile].address
+
+    def _pieces(self, address: Val, size: int, rows: tuple[Val, Val]) -> list[Val]:
+        """A pointer into each row that an access covers."""
+        (tile, offset), (start, gap) = self._locate(address), rows
         if (pitch := pitch_of(tile)) == abi.VEC_BYTES:
             return [start.at(offset)]
         first = start.at(offset + offset.apply(arith.DivUIOp, pitch) * gap)
         return [first.at((gap + pitch) * row) for row in range(size // piece_of(tile, size))]
 
-    def _read(self, address: Val, type_: Any, side: Window) -> Val:
-        first, *others = pointers = self._pieces(address, size_of(type_), side)
+    def _read(self, address: Val, type_: Any, rows: tuple[Val, Val]) -> Val:
+        first, *others = pointers = self._pieces(address, size_of(type_), rows)
         if not others:
             return first.load(type_)
         part = shaped(type_.element_type, type_.element_count() // len(pointers))
         return concatenate([pointer.load(part) for pointer in pointers])
 
     def load(self, address: Val, type_: Attribute, alignment: int) -> Val:
-        cx, (tile, offset), size = self.cx, self.locate(address), size_of(type_)
-        lent = self._read(address, type_, Window.READ_START)
-        if not may_read_tail(cx, tile):
-            return lent
+        cx, (tile, offset), size = self.cx, self._locate(address), size_of(type_)
+        loaded = self._read(address, type_, self._bindings[tile].read)
+        if not (cx.op and hints.READS_TAIL.is_on(cx.op)):
+            return loaded
         pitch, piece = pitch_of(tile), piece_of(tile, size)
         column = offset if pitch == abi.VEC_BYTES else offset.apply(arith.RemUIOp, pitch)
-        room = self._words[tile, Window.LENT_WIDTH] - column
+        room = self._bindings[tile].aliased_width - column
 
-        def at_the_edge() -> list[Val]:
+        def with_tail_from_vec() -> list[Val]:
             bytes_ = shaped(i8, size)
-            is_lent = cx.table([k % piece for k in range(size)], 16) < room.smax(0).resize(16)
-            mixed = is_lent.select(lent.bitcast(bytes_), cx.vec(address).load(bytes_))
+            is_aliased = cx.table([k % piece for k in range(size)], 16) < room.smax(0).resize(16)
+            mixed = is_aliased.select(loaded.bitcast(bytes_), cx.vec(address).load(bytes_))
             return [mixed.bitcast(type_)]
 
-        return cx.if_(cx.unlikely(room < piece), at_the_edge, lambda: [lent])[0]
+        return cx.if_(cx.unlikely(room < piece), with_tail_from_vec, lambda: [loaded])[0]
 
     def store(self, address: Val, data: Val, active: Val | None) -> None:
-        cx, (tile, _) = self.cx, self.locate(address)
-        pointers = self._pieces(address, size_of(data.type), Window.WRITE_START)
+        cx, binding = self.cx, self._bindings[self._locate(address)[0]]
+        pointers = self._pieces(address, size_of(data.type), binding.write)
 
         def write(values: Val) -> None:
             lanes = (values.lanes or 1) // len(pointers)
@@ -116,176 +148,171 @@ class Windows(TileMemory):
             return
 
         def blend() -> None:
-            write(active.select(data, self._read(address, data.type, Window.WRITE_START)))
+            write(active.select(data, self._read(address, data.type, binding.write)))
 
         def write_prefix() -> None:  # The bytes after it may be another thread's.
             buffer = cx.stack(size_of(data.type))
             buffer.store(data)
-            cx.copy(pointers[0], buffer, active_bytes(active, data))
+            cx.copy(pointers[0], buffer, active_bytes(active, data.width // 8))
 
         if len(pointers) > 1:  # It goes to a tensor only with all lanes active.
             blend()
         elif cx.target.has_wide_vectors:
-            cx.call_intrinsic("masked.store", data, pointers[0], active)
+            pointers[0].masked_store(data, active)
         else:
             is_partial = ~cx.intrinsic("vector.reduce.and", [active], i1)
-            in_tensor = self._words[tile, Window.OFFER].ne(0)
-            cx.if_(cx.unlikely(in_tensor & is_partial), write_prefix, blend)
+            cx.if_(cx.unlikely(binding.has_destination & is_partial), write_prefix, blend)
 
 
-@dataclass(frozen=True)
-class _Tile:
+class _Tile(NamedTuple):
     """One tile of a call, at run time."""
 
-    windows: Val
-    footprints: Val
-    index: Val
+    number: Val
+    binding: Binding
+    footprint: Footprint
 
-    def __getitem__(self, word: Window | Footprint) -> Val:
-        table = self.windows if isinstance(word, Window) else self.footprints
-        return word_of(table, self.index, word)
-
-    def is_unbounded(self, last_word: Footprint) -> Val:
-        """Whether the accesses reach before the tile, or so far that no footprint bounds them."""
-        return self[last_word].load().compare("uge", abi.VEC_BYTES)
-
-    def area(self, last_word: Footprint) -> Area:
+    def rect(self, reach: Reach) -> Rect:
         """The rows read or written; one run if accesses cross rows; or else all of Vec memory."""
-        address, pitch = self[Window.ADDRESS].load(), self[Window.PITCH].load()
-        last, width = self[last_word].load(), self[Footprint(last_word + 1)].load()
-        is_wild = self.is_unbounded(last_word)
-        has_rows = (width <= pitch) & ~is_wild
+        address, pitch = self.binding.address.load(), self.binding.pitch.load()
+        last, width, is_unbounded = reach.last.load(), reach.width.load(), _is_unbounded(reach)
+        has_rows = (width <= pitch) & ~is_unbounded
         lines = has_rows.select(last.resize(32).apply(arith.DivUIOp, pitch.resize(32)), 0)
-        size = has_rows.select(width, is_wild.select(abi.VEC_BYTES, last + 1))
-        return Area(is_wild.select(0, address), pitch, lines.resize(64) + 1, size)
+        size = has_rows.select(width, is_unbounded.select(abi.VEC_BYTES, last + 1))
+        return Rect(is_unbounded.select(0, address), pitch, lines.resize(64) + 1, size)
 
-    def reaches(self, area: Area) -> Val:
-        """Whether any of its accesses may overlap an area."""
-        last = self[Footprint.READ_LAST].load()
-        last = last.apply(arith.MaxUIOp, self[Footprint.WRITE_LAST].load())
-        run = deferred_copies.run_of(self[Window.ADDRESS].load(), last + 1)
-        return last.compare("uge", abi.VEC_BYTES) | run.reaches(area)
+    def may_access(self, rect: Rect) -> Val:
+        last = self.footprint.last()
+        run = Rect.run(self.binding.address.load(), last + 1)
+        return last.compare("uge", abi.VEC_BYTES) | run.hull_overlaps(rect)
 
     @property
-    def offer(self) -> Loan:
-        return Loan(self[Window.OFFER].load(POINTER))
+    def destination(self) -> Copy:
+        return Copy(self.binding.destination.load())
 
-    def point(self, start: Window, pointer: Val, step: Val) -> None:
-        self[start].store(pointer)
-        self[Window(start + 1)].store(step - self[Window.PITCH].load())
+
+def _is_unbounded(reach: Reach) -> Val:
+    """Whether accesses reach before their tile, or so far that no footprint bounds them."""
+    return reach.last.load().compare("uge", abi.VEC_BYTES)
 
 
 _EachTile = Callable[..., Sequence[Val]]
 
 
-def _place_writes(cx: FunctionContext, tile: _Tile, each_tile: _EachTile) -> None:
-    area, written = tile.area(Footprint.WRITE_LAST), tile[Footprint.WRITTEN].load()
+def _bind_writes(cx: FunctionContext, tile: _Tile, each_tile: _EachTile) -> None:
+    binding, footprint = tile.binding, tile.footprint
+    rect, written = tile.rect(footprint.write), footprint.written.load()
 
     def is_apart(other: _Tile, so_far: Val) -> list[Val]:
-        return [so_far & (other.index.eq(tile.index) | ~other.reaches(area))]
+        return [so_far & (other.number.eq(tile.number) | ~other.may_access(rect))]
 
-    is_whole = written.eq(area.lines * area.size) & ~tile.is_unbounded(Footprint.WRITE_LAST)
+    is_whole = written.eq(rect.lines * rect.size) & ~_is_unbounded(footprint.write)
     (is_covered,) = each_tile(is_apart, is_whole)
 
-    def try_offer() -> list[Val]:
-        offer = tile.offer
-        fits, place = offer.place_of(area)
+    def try_destination() -> list[Val]:
+        destination = tile.destination
+        fits, place = destination.translate(rect)
 
         def is_clear(other: _Tile, so_far: Val) -> Sequence[Val]:
             return cx.if_(
-                other[Window.OFFER].load().ne(0),
-                lambda: [so_far & ~other.offer.tensor.meets(offer.tensor)],
+                other.binding.has_destination(),
+                lambda: [so_far & ~other.destination.tensor.may_overlap(destination.tensor)],
                 lambda: [so_far],
             )
 
         def take() -> None:
-            deferred_copies.make_way_for(cx, offer)
-            tile.point(Window.WRITE_START, pointer_to(place.start), place.step)
+            deferred_copies.unshare_destination(cx, destination)
+            binding.point(binding.write, pointer_to(place.start), place.step)
 
-        fits &= written.eq(offer.tile.lines * offer.tile.size)
-        (fits,) = each_tile(is_clear, fits, below=tile.index)
+        fits &= written.eq(destination.tile.lines * destination.tile.size)
+        (fits,) = each_tile(is_clear, fits, below=tile.number)
         cx.if_(fits, take)
         return [fits]
 
     def write_in_vec() -> None:
-        tile[Window.OFFER].store(0)
-        is_unread = tile[Footprint.READ_WIDTH].load().eq(0)
-        deferred_copies.recall(cx, area, overwritten=is_covered & is_unread)
+        binding.destination.store(0)
+        is_unread = footprint.read.width.load().eq(0)
+        deferred_copies.materialize(cx, rect, overwritten=is_covered & is_unread)
 
-    is_offered = is_covered & tile[Window.OFFER].load().ne(0)
-    (is_taken,) = cx.if_(is_offered, try_offer, lambda: [is_offered])
+    is_candidate = is_covered & binding.has_destination()
+    (is_taken,) = cx.if_(is_candidate, try_destination, lambda: [is_candidate])
     cx.if_(~is_taken, write_in_vec)
 
 
-def _place_reads(cx: FunctionContext, tile: _Tile) -> None:
-    whole, needed = tile.area(Footprint.READ_LAST), tile[Footprint.WHOLE_WIDTH].load()
+def _bind_reads(cx: FunctionContext, tile: _Tile) -> None:
+    whole, needed = tile.rect(tile.footprint.read), tile.footprint.whole_width.load()
 
     def narrowed() -> list[Val]:
-        width = whole.size.smin(deferred_copies.lent_width(cx, whole)).smax(needed)
-        beyond = deferred_copies.run_of(whole._replace(size=width).end, whole.size - width)
-        cx.if_(beyond.size > 0, lambda: deferred_copies.recall(cx, beyond))
+        width = whole.size.smin(deferred_copies.aliased_width(cx, whole)).smax(needed)
+        beyond = Rect.run(whole._replace(size=width).end, whole.size - width)
+        cx.if_(beyond.size > 0, lambda: deferred_copies.materialize(cx, beyond))
         return [width]
 
     has_tails = (needed < whole.size) & (whole.size <= whole.step)
-    lent = whole._replace(size=cx.if_(has_tails, narrowed, lambda: [whole.size])[0])
-    pointer, step, is_lent = deferred_copies.find(cx, lent, whole.size - lent.size)
+    part = whole._replace(size=cx.if_(has_tails, narrowed, lambda: [whole.size])[0])
+    source = memory.vec_source(cx, part, whole.size - part.size)
 
-    def read_loan() -> None:
-        tile.point(Window.READ_START, pointer, step)
-        tile[Window.LENT_WIDTH].store((lent.size < whole.size).select(lent.size, 1 << 62))
+    def read_tensor() -> None:
+        tile.binding.point(tile.binding.read, source.pointer, source.step)
+        tile.binding.aliased_width.store((part.size < whole.size).select(part.size, _WHOLE_ROWS))
 
-    cx.if_(is_lent, read_loan)
+    cx.if_(source.in_tensor, read_tensor)
 
 
 @support("noinline")
-def _open(cx: FunctionContext, windows: Val, footprints: Val, count: Val) -> None:
+def _bind(cx: FunctionContext, bindings: Val, footprints: Val, count: Val) -> None:
     def each_tile(visit: Callable[..., Any], *initial: Val, below: Val = count) -> Sequence[Val]:
         def step(index: Val, *state: Val) -> Any:
-            return visit(_Tile(windows, footprints, index), *state)
+            tile = _Tile(index, Binding.item(bindings, index), Footprint.item(footprints, index))
+            return visit(tile, *state)
 
         return cx.for_(0, below, 1, step, initial, plain=True)
 
     def prepare(tile: _Tile) -> None:
-        for side in (Window.READ_START, Window.WRITE_START):
-            tile.point(side, cx.vec(tile[Window.ADDRESS].load()), tile[Window.PITCH].load())
-        tile[Window.LENT_WIDTH].store(1 << 62)
+        binding = tile.binding
+        for rows in (binding.read, binding.write):
+            rows.assign(start=cx.vec(binding.address.load()), gap=0)
+        binding.aliased_width.store(_WHOLE_ROWS)
         cx.if_(
-            tile[Footprint.WRITE_WIDTH].load().ne(0),
-            lambda: _place_writes(cx, tile, each_tile),
-            lambda: tile[Window.OFFER].store(0),
+            tile.footprint.write.width.load().ne(0),
+            lambda: _bind_writes(cx, tile, each_tile),
+            lambda: binding.destination.store(0),
         )
 
     def read(tile: _Tile) -> None:
-        is_read = tile[Footprint.READ_WIDTH].load().ne(0)
-        # A window starts at its tile's address, so only Vec memory holds what lies before that.
+        reach = tile.footprint.read
+        # A binding starts at its tile's address, so only Vec memory holds what lies before that.
         cx.if_(
-            tile.is_unbounded(Footprint.READ_LAST),
-            lambda: deferred_copies.recall(cx, tile.area(Footprint.READ_LAST)),
-            lambda: cx.if_(is_read, lambda: _place_reads(cx, tile)),
+            _is_unbounded(reach),
+            lambda: deferred_copies.materialize(cx, tile.rect(reach)),
+            lambda: cx.if_(reach.width.load().ne(0), lambda: _bind_reads(cx, tile)),
         )
 
     each_tile(prepare)
     each_tile(read)
 
 
-def call_through_windows(
-    cx: FunctionContext, op: pl.CallOp, accesses: Accesses, footprints: Val, symbol: str
+def execute(
+    cx: FunctionContext,
+    call: pl.CallOp,
+    executor: pl.VectorFunctionOp,
+    footprints: Val,
+    symbol: str,
 ) -> None:
-    """The function `symbol` takes its windows after its arguments."""
-    windows = cx.stack(max(len(accesses.tiles), 1) * len(Window) * abi.WORD_BYTES)
-    offered: list[Val] = []
-    for index, tile in enumerate(accesses.tiles):
-        argument, record = op.arguments[tile.index], cx.constant(0)
-        if (offer := cx.offers.pop(argument, None)) is not None:
-            record = (Loan(offer).tile.lines > 0).select(address_of(offer), 0)
-            offered.append(word_of(windows, index, Window.OFFER))
-        given = (cx.lowered[argument].address, pitch_of(tile), record)
-        for word, value in zip(Window, given, strict=False):
-            word_of(windows, index, word).store(value)
-    _open(cx, windows, footprints, len(accesses.tiles))
-    cx.call(symbol, cx.core, *cx.parts(op.arguments), windows)
-    for word in offered:
-        cx.if_(
-            word.load().ne(0), lambda word=word: deferred_copies.lend(cx, Loan(word.load(POINTER)))
-        )
-    cx.offers.clear()
+    """Binds the tiles of a call, and runs the executor `symbol`, which takes the bindings last."""
+    tiles = tiles_of(executor)
+    bindings, offered = cx.stack(max(len(tiles), 1) * Binding.SIZE), list[Binding]()
+    for index, tile in enumerate(tiles):
+        argument, binding = call.arguments[tile.index], Binding.item(bindings, index)
+        binding.assign(address=cx.lowered[argument].address, pitch=pitch_of(tile), destination=0)
+        if destination := pl.destination_of(call, argument):
+            copy = cx.lowered[destination]
+            binding.destination.store((copy.tile.lines > 0).select(address_of(copy.ptr), 0))
+            offered.append(binding)
+    _bind(cx, bindings, footprints, len(tiles))
+    cx.call(symbol, cx.core, *cx.parts(call.arguments), bindings)
+    for binding in offered:
+        cx.if_(binding.has_destination(), partial(_alias_result, cx, binding))
+
+
+def _alias_result(cx: FunctionContext, binding: Binding) -> None:
+    deferred_copies.defer(cx, Copy(binding.destination.load()))

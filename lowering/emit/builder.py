@@ -297,6 +297,12 @@ class Val:
     def load(self, type_: Attribute = i64, alignment: int = 1) -> "Val":
         return self.builder.value(llvm.LoadOp, [self], type_, _alignment(alignment))
 
+    def masked_store(self, values: "Val", active: "Val") -> None:
+        """Stores only the active lanes. LLVM scalarises this unless the target has AVX-512."""
+        operands = [values.ssa, self.ssa, active.ssa]
+        alignment = {"alignment": IntegerAttr(1, i32)}
+        self.builder.insert(upstream.MaskedStoreOp.create(operands=operands, properties=alignment))
+
     def store(self, value: Operand, alignment: int = 1) -> None:
         operands = [self.builder.index(value).ssa, self.ssa]
         self.builder.insert(

@@ -19,8 +19,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from pypto_mlir.dialects import pl, vf
-from pypto_mlir.dialects.dtypes import scalar_dtype
+from pypto_mlir.dialects import hints
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.rule_table import RuleTable
@@ -30,7 +29,7 @@ from pypto_mlir.lowering.emit import types
 from pypto_mlir.lowering.emit.builder import POINTER, IRBuilder, Operand, Val
 from pypto_mlir.lowering.emit.nans import with_canonical_nan
 from pypto_mlir.lowering.target import HOST, Target
-from pypto_mlir.passes.analysis.nans import observable_results
+from pypto_mlir.passes.analysis.nans import is_arithmetic, lane_dtype
 
 ExtensionT = TypeVar("ExtensionT")
 
@@ -56,25 +55,6 @@ class ModuleContext:
         self.extensions: dict[Callable[[], Any], Any] = {}
         self.op_names = {op.name for op in source.walk()}
         self.is_checked = any(name.startswith("check.") for name in self.op_names)
-        self.reshaped_tiles = {
-            pl.tile_type_of(op.operands[0])
-            for op in source.walk()
-            if isinstance(op, pl.SetValidShapeOp | pl.SliceOp)
-        }
-        """Tiles of any other type keep their initial valid shape, which is then a constant."""
-        self.restrided_tensors = {
-            op.tensor.type for op in source.walk() if isinstance(op, pl.SetStrideOp)
-        }
-        """Tensors of any other type are always stepped through by their own strides."""
-        self.borrows = any("borrows" in op.properties for op in source.walk())
-        """Whether there can be loans; see `lowering.elision.deferred_copies`."""
-        self.observable_results = observable_results(source)
-        self.survey_count = 0
-        self._calls = {
-            (op.callee.string_value(), bool(op.borrows))
-            for op in source.walk()
-            if isinstance(op, pl.CallOp)
-        }
 
     def extension(self, cls: Callable[[], ExtensionT]) -> ExtensionT:
         """A feature's own state for the whole module: one instance of `cls`, made at first use."""
@@ -84,10 +64,6 @@ class ModuleContext:
 
     def site_number(self, site: abi.Site) -> int:
         return self.sites.setdefault(site, len(self.sites) + 1)
-
-    def only_borrowing_calls(self, function: pl.VectorFunctionOp) -> bool:
-        name = function.sym_name.data
-        return (name, True) in self._calls and (name, False) not in self._calls
 
     def declare(
         self,
@@ -125,34 +101,26 @@ class ModuleContext:
         name: str,
         parameters: Sequence[Attribute],
         result: Attribute | None = None,
-        *,
-        context_class: "type[FunctionContext] | None" = None,
         **options: Any,
     ) -> tuple["FunctionContext", list[Val]]:
         """Adds a function whose first parameter, before those given, is the core."""
         entry = Block(arg_types=[POINTER, *parameters])
         self.declare(name, entry.arg_types, result, body=entry, **options)
-        context = (context_class or FunctionContext)(self, entry)
+        context = FunctionContext(self, entry)
         return context, [Val(context, argument) for argument in entry.args[1:]]
 
 
 class RegisterMemory:
-    """Where a vector function's loads and stores go, once their addresses are checked."""
+    """The memory behind a function's register loads and stores: Vec memory, unless overridden."""
 
     CHECKS_WHOLE_ACCESSES: ClassVar[bool] = True
+    """Whether unmasked accesses are checked here. If not, something else has checked them."""
 
     def __init__(self, cx: "FunctionContext") -> None:
         self.cx = cx
 
     def load(self, address: Val, type_: Attribute, alignment: int) -> Val:
         return self.cx.vec(address).load(type_, alignment)
-
-    def at_the_edge(self, address: Val, active: Val, check: Callable[[Val], Val]) -> Val:
-        """Where a masked store goes if not all its lanes are aligned and inside Vec memory.
-
-        `check` faults unless the lanes that it is given are, and gives the address to use.
-        """
-        return check(active)
 
     def store(self, address: Val, data: Val, active: Val | None) -> None:
         # LLVM scalarises masked stores of narrow lanes. No other core sees this memory, so blend.
@@ -168,23 +136,19 @@ class FunctionContext(IRBuilder):
         self.core = Val(self, entry.args[0])
         self.core_kind = Core.VECTOR
         self.schedule = abi.Schedule(1, together=False, stack_bytes=0)
-        """That of the kernel being lowered. Other functions never suspend their core."""
+        """The schedule of the kernel being lowered. Other functions never suspend their core."""
         self.op: Operation | None = None
         self.lowered: dict[SSAValue, Any] = {}
-        self._extensions: dict[Callable[[], Any], Any] = {}
         self.memory = RegisterMemory(self)
-        self.offers: dict[SSAValue, Val] = {}
-        """For each tile whose store has just been announced, the record of its `loans.Loan`."""
+        self.extensions: dict[Any, Any] = {}
         self.regions: dict[tuple[Operation, Block], Any] = {}
         """The footprints of ops, which several checks of one op share."""
-        self.fused_steps: list[Any] | None = None
-        """Inside a `pl.fused`, collects the loops that tile ops would otherwise emit."""
 
     def extension(self, cls: Callable[[], ExtensionT]) -> ExtensionT:
         """A feature's own state for this function: one instance of `cls`, made at first use."""
-        if cls not in self._extensions:
-            self._extensions[cls] = cls()
-        return self._extensions[cls]
+        if cls not in self.extensions:
+            self.extensions[cls] = cls()
+        return self.extensions[cls]
 
     # Converting ops
 
@@ -211,10 +175,9 @@ class FunctionContext(IRBuilder):
         if len(op.results) == 1 and not isinstance(results, list):
             results = [results]
         self.lowered.update(zip(op.results, results or (), strict=True))
-        for result in self.module.observable_results.intersection(op.results):
-            type_ = result.type
-            dtype = type_.dtype if isinstance(type_, vf.RegType) else scalar_dtype(type_)
-            self.lowered[result] = with_canonical_nan(self.lowered[result], dtype)
+        if is_arithmetic(type(op)) and not hints.ANY_NAN.is_on(op):
+            for result in op.results:
+                self.lowered[result] = with_canonical_nan(self.lowered[result], lane_dtype(result))
 
     def _look_up(self, field: Any) -> Any:
         if isinstance(field, tuple):
@@ -325,12 +288,8 @@ class FunctionContext(IRBuilder):
         self.if_(~condition, fail)
 
     def warn(self, site: Val, first: Operand = 0, second: Operand = 0) -> None:
-        _warn(self, site, first, second)
-
-    def warn_of_overrun(self, site: Val, first: Val, count: Val) -> None:
-        """For an access beyond a tensor's buffer, of which checked mode makes an error instead."""
-        if "check.extent" not in self.module.op_names:
-            self.warn(site, first, count)
+        """Warns, unless `site` is 0. The two `i64` values go into the message."""
+        self.if_(site.ne(0), lambda: _warn(self, site, first, second))
 
 
 @cache

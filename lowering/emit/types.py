@@ -1,4 +1,4 @@
-"""What each `vf` and `pl` type becomes: one LLVM value, or a few that travel together."""
+"""The type converter: each `vf` and `pl` type as one LLVM value, or a few that go together."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ class Memory(NamedTuple):
     """The bytes from `base` to the place, which may be outside."""
 
     def elements(self, width: int) -> tuple[Val, Val, Val]:
-        """As elements of `width` bits: the first, their count and the origin's number."""
+        """The buffer as elements of `width` bits: its start, their count and the origin's index."""
         if width < 8:
             return self.base, self.size * 2, self.origin * 2
         if width == 8:
@@ -37,8 +37,8 @@ class Tensor(NamedTuple):
     base: Val
     size: Val
     origin: Val
-    steps: Val
-    """Points at what `pl.set_stride` has set: a flag and two steps."""
+    descriptor: Val
+    """A pointer to what `pl.set_stride` has set."""
     extents: tuple[Val, ...]
     strides: tuple[Val, ...]
 
@@ -49,22 +49,22 @@ class Tensor(NamedTuple):
 
 class Tile(NamedTuple):
     address: Val
-    valid_shape: Val
-    """Points at the tile's state, so that every reference sees a change."""
+    descriptor: Val
+    """A pointer to the valid shape, so that every reference to the tile sees a change."""
 
 
 class TileGroup(NamedTuple):
-    state: Val
-    """Points at the slots' addresses and their valid shapes; see `lowering.pl.tiles`."""
+    descriptor: Val
+    """A pointer to the slots' addresses and valid shapes."""
     cursor: Val
-    """Points at a word, which a reinterpreted group shares with its original."""
+    """A pointer to a word, which a reinterpreted group shares with its original."""
 
 
 Lowered = Val | Memory | Tensor | Tile | TileGroup
 
 
 def lane_type(dtype: DataType) -> Attribute:
-    """FP32 is LLVM's own. Every other dtype is kept as integer bits, which any CPU can move."""
+    """The LLVM type of a lane: `f32`, or else integer bits, which any CPU can move."""
     return f32 if dtype is DataType.FP32 else int_type(8 * dtype.size)
 
 
@@ -117,9 +117,11 @@ def join(type_: Attribute, parts: Iterator[Val]) -> Lowered:
     first = next(parts)
     match type_:
         case pl.TensorType():
-            size, origin, steps = next(parts), next(parts), next(parts)
+            size, origin, descriptor = next(parts), next(parts), next(parts)
             extents = tuple(next(parts) if e is None else size.like(e) for e in type_.shape)
-            return Tensor(first, size, origin, steps, extents, tuple(next(parts) for _ in extents))
+            return Tensor(
+                first, size, origin, descriptor, extents, tuple(next(parts) for _ in extents)
+            )
         case pl.PtrType():
             return Memory(first, next(parts), next(parts))
         case pl.TileType():

@@ -1,18 +1,18 @@
-"""The loop of every elementwise tile op.
+"""The elementwise loop: the micro-kernel of every elementwise tile op.
 
-A module holds one sweep per formula and form of operands. It takes a table of pointers, pitches
-and extents, and walks lines (the rows of an ND destination, the columns of a DN one) a strip of
-lanes at a time.
+A module holds one loop function per body and signature. It takes `LoopArguments`, and walks lines
+(the rows of an ND destination, the columns of a DN one) a strip of lanes at a time.
 """
 
 from collections.abc import Callable
-from enum import Enum, IntEnum, auto
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import i1, i8
 
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.elision import memory
 from pypto_mlir.lowering.emit.builder import POINTER, Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.types import lane_type
@@ -22,10 +22,10 @@ from pypto_mlir.lowering.numerics.lanes import Lanes
 _STRIP_BYTES = 128
 
 
-class Formula(NamedTuple):
-    """A lane function, and the name that tells its sweep from others on the same operands.
+class LoopBody(NamedTuple):
+    """A lane function, and the name that tells its loop from others with the same signature.
 
-    With several destinations, it returns a list.
+    With several destinations, the function returns a list.
     """
 
     name: str
@@ -40,8 +40,8 @@ class Access(Enum):
     COUNTER = auto()
 
 
-class Form(NamedTuple):
-    """What is fixed about one operand of a sweep."""
+class OperandKind(NamedTuple):
+    """What is known at compile time about one operand of a loop."""
 
     access: Access
     dtype: DataType
@@ -51,8 +51,9 @@ class Form(NamedTuple):
     written: bool = False
 
     def __str__(self) -> str:
-        flags = "_clipped" * self.clipped + "_saved" * self.saved + "_out" * self.written
-        return f"{self.access.name.lower()}_{'bits' if self.width == 1 else self.dtype}{flags}"
+        flags = [flag for flag in ("clipped", "saved", "written") if getattr(self, flag)]
+        element = "bits" if self.width == 1 else str(self.dtype)
+        return "_".join([self.access.name.lower(), element, *flags])
 
     @property
     def is_tile(self) -> bool:
@@ -64,47 +65,42 @@ class Form(NamedTuple):
         return self.access is Access.CONTIGUOUS and self.width >= 8 and not self.clipped
 
 
-class Forms(tuple[Form, ...]):
-    """The destinations come first."""
+class Signature(tuple[OperandKind, ...]):
+    """The kinds of a loop's operands. The destinations come first."""
 
     def __str__(self) -> str:
         return ".".join(map(str, self))
 
     @property
     def strip(self) -> int:
-        return _STRIP_BYTES // max(form.dtype.size for form in self)
+        return _STRIP_BYTES // max(kind.dtype.size for kind in self)
 
 
-class Word(IntEnum):
-    """An operand's part of the table, which starts with the lines and their length."""
+class LoopOperand(abi.Record):
+    """Where a loop finds one of its operands."""
 
-    BASE = 0
-    """Or a scalar's value."""
-    PITCH = 1
-    STEP = 2
-    IN_TENSOR = 3
-    LINES = 4
-    """With `LENGTH`, the extents of a clipped source."""
-    LENGTH = 5
+    base = abi.Pointer()
+    """The first element of a tile, or the value of a scalar."""
+    pitch = abi.Word()
+    step = abi.Word()
+    in_tensor = abi.Word()
+    lines = abi.Word()
+    """With `length`, the extents of a clipped source."""
+    length = abi.Word()
 
 
-class Table(NamedTuple):
-    start: Val
+class LoopArguments(abi.Record):
+    """The extents of a loop. A `LoopOperand` follows for each operand."""
 
-    @staticmethod
-    def size(operands: int) -> int:
-        return (2 + operands * len(Word)) * abi.WORD_BYTES
+    lines = abi.Word()
+    length = abi.Word()
 
-    @property
-    def lines(self) -> Val:
-        return self.start
+    @classmethod
+    def size(cls, operands: int) -> int:
+        return cls.SIZE + operands * LoopOperand.SIZE
 
-    @property
-    def length(self) -> Val:
-        return self.start.at(abi.WORD_BYTES)
-
-    def word(self, operand: int, word: Word) -> Val:
-        return self.start.at(self.size(operand) + word * abi.WORD_BYTES)
+    def operand(self, index: int) -> LoopOperand:
+        return LoopOperand.item(self.ptr.at(self.SIZE), index)
 
 
 def units(count: Val, width: int) -> Val:
@@ -127,53 +123,55 @@ def _first_lanes(cx: FunctionContext, count: Val, strip: int, width: int) -> Val
 
 
 class _Stream:
-    """One tile as its sweep reads or writes it."""
+    """One tile as its loop reads or writes it."""
 
-    def __init__(self, cx: FunctionContext, forms: Forms, table: Table, index: int) -> None:
-        self.cx, self.form, self.strip = cx, forms[index], forms.strip
-        self.word = lambda word: table.word(index, word)
-        self.base, self.pitch = self.word(Word.BASE).load(POINTER), self.word(Word.PITCH).load()
-        is_contiguous = self.form.access is Access.CONTIGUOUS
-        self.step = self.form.dtype.size if is_contiguous else self.word(Word.STEP).load()
-        extents = map(self.word, (Word.LINES, Word.LENGTH)) if self.form.clipped else None
-        self.lines, self.length = (word.load() for word in extents or (table.lines, table.length))
+    def __init__(
+        self, cx: FunctionContext, signature: Signature, arguments: LoopArguments, index: int
+    ) -> None:
+        self.cx, self.kind, self.strip = cx, signature[index], signature.strip
+        self.operand = operand = arguments.operand(index)
+        self.base, self.pitch = operand.base.load(), operand.pitch.load()
+        is_contiguous = self.kind.access is Access.CONTIGUOUS
+        self.step = self.kind.dtype.size if is_contiguous else operand.step.load()
+        extents = operand if self.kind.clipped else arguments
+        self.lines, self.length = extents.lines.load(), extents.length.load()
         # Any element will do for an empty source, since no lane of it is chosen.
         self.read_shape = [extent.smax(1) for extent in (self.lines, self.length)]
         self.buffer = cx.stack(_STRIP_BYTES)
 
     def _pointer(self, line: Val, start: Val) -> Val:
-        return self.base.at(line * self.pitch + units(start, self.form.width) * self.step)
+        return self.base.at(line * self.pitch + units(start, self.kind.width) * self.step)
 
     def _count(self, start: Val) -> Val:
-        return units((self.read_shape[1] - start).smin(self.strip), self.form.width)
+        return units((self.read_shape[1] - start).smin(self.strip), self.kind.width)
 
     def _load(self, line: Val, start: Val) -> Val:
-        form, pointer, size = self.form, self._pointer(line, start), self.form.dtype.size
-        if form.access is Access.ONE_PER_LINE:
-            return self.base.at(line * self.pitch).load(lane_type(form.dtype)).splat(self.strip)
-        if form.access is Access.STRIDED:
+        kind, pointer, size = self.kind, self._pointer(line, start), self.kind.dtype.size
+        if kind.access is Access.ONE_PER_LINE:
+            return self.base.at(line * self.pitch).load(lane_type(kind.dtype)).splat(self.strip)
+        if kind.access is Access.STRIDED:
             count = self._count(start)
             _copy_strided(self.cx, self.buffer, size, pointer, self.step, count, size=size)
             pointer = self.buffer
-        if form.width == 1:
+        if kind.width == 1:
             return pointer.load(int_type(self.strip)).bitcast(shaped(i1, self.strip))
-        if form.width == 4:
+        if kind.width == 4:
             return unpack_nibbles(pointer.load(shaped(i8, self.strip // 2)))
-        return pointer.load(shaped(lane_type(form.dtype), self.strip))
+        return pointer.load(shaped(lane_type(kind.dtype), self.strip))
 
     def read(self, line: Val, start: Val) -> Val | tuple[Val, Val]:
-        if not self.form.clipped:
+        if not self.kind.clipped:
             return self._load(line, start)
         lines, length = self.read_shape
         count = (line < self.lines).select(self.length - start, 0)
-        inside = _first_lanes(self.cx, count, self.strip, self.form.width)
+        inside = _first_lanes(self.cx, count, self.strip, self.kind.width)
         return self._load(line.smin(lines - 1), start.smin(length - 1)), inside
 
     def write(self, line: Val, start: Val, lanes: Val) -> None:
-        form, size, pointer = self.form, self.form.dtype.size, self._pointer(line, start)
-        if form.width < 8:
-            lanes = lanes.bitcast(int_type(self.strip)) if form.width == 1 else pack_nibbles(lanes)
-        if form.access is Access.STRIDED:
+        kind, size, pointer = self.kind, self.kind.dtype.size, self._pointer(line, start)
+        if kind.width < 8:
+            lanes = lanes.bitcast(int_type(self.strip)) if kind.width == 1 else pack_nibbles(lanes)
+        if kind.access is Access.STRIDED:
             self.buffer.store(lanes)
             count = self._count(start)
             _copy_strided(self.cx, pointer, self.step, self.buffer, size, count, size=size)
@@ -181,63 +179,67 @@ class _Stream:
             pointer.store(lanes)
 
     def write_first(self, line: Val, start: Val, lanes: Val, count: Val) -> None:
-        cx, form = self.cx, self.form
-        active = _first_lanes(cx, count, self.strip, form.width)
+        cx, kind = self.cx, self.kind
+        active = _first_lanes(cx, count, self.strip, kind.width)
 
         def blend() -> None:
             self.write(line, start, active.select(lanes, self._load(line, start)))
 
         def copy() -> None:  # In a tensor, the bytes after them may be another thread's.
             self.buffer.store(lanes)
-            cx.copy(self._pointer(line, start), self.buffer, count * form.dtype.size)
+            cx.copy(self._pointer(line, start), self.buffer, count * kind.dtype.size)
 
-        if not (form.has_lines and cx.module.borrows):
+        if not (kind.has_lines and memory.is_enabled(cx)):
             blend()
         elif cx.target.has_wide_vectors:
-            cx.call_intrinsic("masked.store", lanes, self._pointer(line, start), active)
+            self._pointer(line, start).masked_store(lanes, active)
         else:
-            cx.if_(self.word(Word.IN_TENSOR).load().ne(0), copy, blend)
+            cx.if_(self.operand.in_tensor.load().ne(0), copy, blend)
 
 
-def sweep_of(outer: FunctionContext, formula: Formula, forms: Forms) -> Val:
-    """A pointer to the function, which takes the core and a table."""
-    name = f"pypto.sweep.{formula.name}.{forms}"
+def loop_function(outer: FunctionContext, body: LoopBody, signature: Signature) -> Val:
+    """A pointer to the function of a loop, which takes the core and `LoopArguments`."""
+    name = f"pypto.loop.{body.name}.{signature}"
     if name not in outer.module.functions:
-        cx, (table,) = outer.module.define(name, [POINTER], attributes=["noinline"])
-        _emit_sweep(cx, Table(table), formula, forms)
+        cx, (arguments,) = outer.module.define(name, [POINTER], attributes=["noinline"])
+        _emit_loop(cx, LoopArguments(arguments), body, signature)
         cx.finish()
     return outer.function_pointer(name)
 
 
-def _emit_sweep(cx: FunctionContext, table: Table, formula: Formula, forms: Forms) -> None:
-    strip, lines, length = forms.strip, table.lines.load(), table.length.load()
+def _emit_loop(
+    cx: FunctionContext, arguments: LoopArguments, body: LoopBody, signature: Signature
+) -> None:
+    strip, lines, length = signature.strip, arguments.lines.load(), arguments.length.load()
     operands: list[Any] = [
-        _Stream(cx, forms, table, index)
-        if form.is_tile
-        else table.word(index, Word.BASE).load(lane_type(form.dtype))
-        for index, form in enumerate(forms)
+        _Stream(cx, signature, arguments, index)
+        if kind.is_tile
+        else arguments.operand(index).base.load(lane_type(kind.dtype))
+        for index, kind in enumerate(signature)
     ]
-    outs = operands[: sum(form.written for form in forms)]
+    outs = operands[: sum(kind.written for kind in signature)]
 
     # Lines with no gaps between them are one long line.
-    can_join = all(f.access in (Access.CONTIGUOUS, Access.SCALAR) and not f.clipped for f in forms)
+    can_join = all(
+        f.access in (Access.CONTIGUOUS, Access.SCALAR) and not f.clipped for f in signature
+    )
     gapless = cx.constant(can_join, i1)
     for stream in operands if can_join else ():
         if isinstance(stream, _Stream):
-            gapless &= (stream.pitch * 8).eq(length * stream.form.width)
+            gapless &= (stream.pitch * 8).eq(length * stream.kind.width)
     count, end = gapless.select(1, lines), gapless.select(lines * length, length)
 
-    def read(operand: _Stream | Val, form: Form, line: Val, start: Val) -> Any:
+    def read(operand: _Stream | Val, kind: OperandKind, line: Val, start: Val) -> Any:
         if isinstance(operand, _Stream):
             return operand.read(line, start)
-        if form.access is Access.COUNTER:
-            return cx.table(range(strip), form.width) + (operand + start.resize(form.width))
+        if kind.access is Access.COUNTER:
+            return cx.table(range(strip), kind.width) + (operand + start.resize(kind.width))
         return operand.splat(strip)
 
     def compute(line: Val, start: Val) -> None:
-        pairs = list(zip(operands, forms, strict=True))[len(outs) :]
-        sources = [read(operand, form, line, start) for operand, form in pairs]
-        result = formula.function(Lanes(cx, forms[0].dtype), *sources)
+        pairs = list(zip(operands, signature, strict=True))[len(outs) :]
+        sources = [read(operand, kind, line, start) for operand, kind in pairs]
+        result = body.function(Lanes(cx, signature[0].dtype), *sources)
         writes = list(zip(outs, result if isinstance(result, list) else [result], strict=True))
 
         def write_tails() -> None:
@@ -250,7 +252,7 @@ def _emit_sweep(cx: FunctionContext, table: Table, formula: Formula, forms: Form
 
         cx.if_(cx.unlikely(start > end - strip), write_tails, write_strips)
 
-    def sweep_line(line: Val) -> None:
+    def visit_line(line: Val) -> None:
         cx.for_(0, end, strip, lambda start: compute(line, start), plain=True)
 
-    cx.for_(0, count, 1, sweep_line, plain=True)
+    cx.for_(0, count, 1, visit_line, plain=True)

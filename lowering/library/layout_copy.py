@@ -16,7 +16,8 @@ from pypto_mlir.dialects import upstream
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import MemorySpace
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.elision import deferred_copies
+from pypto_mlir.lowering.elision import memory
+from pypto_mlir.lowering.elision.rects import Rect
 from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.types import MAX_STEP, Memory, lane_type
@@ -113,12 +114,12 @@ class _Form(NamedTuple):
         return "_".join([self.space.name, f"b{self.width}", *blocks])
 
     def join(self, parts: Iterator[Val]) -> Matrix:
-        memory, start = Memory(next(parts), next(parts), next(parts)), next(parts)
+        buffer, start = Memory(next(parts), next(parts), next(parts)), next(parts)
         axes = [
             Axis(next(parts), block, inner, next(parts) if block > 1 else 0)
             for block, inner in self.blocks
         ]
-        return Matrix(self.space, self.width, memory, start, *axes)
+        return Matrix(self.space, self.width, buffer, start, *axes)
 
 
 class _Side(NamedTuple):
@@ -197,8 +198,8 @@ def _copy(
             in_buffer = inside & side.ascends()
         else:
             cx.require(inside, fault, *shape)
-    if cx.module.borrows:
-        _recall_loans(cx, sides, spans)
+    if memory.is_enabled(cx):
+        _materialize_aliases(cx, sides, spans)
     if to.space is source.space is MemorySpace.Vec:
         distance = _set_aside(cx, sides, spans)
         sides[1] = sides[1]._replace(base=sides[1].base.at(distance))
@@ -222,18 +223,16 @@ def _copy(
     )
 
 
-def _recall_loans(cx: FunctionContext, sides: list[_Side], spans: list[tuple[Val, Val]]) -> None:
-    deferred_copies.run_merged_sweep(cx)
+def _materialize_aliases(
+    cx: FunctionContext, sides: list[_Side], spans: list[tuple[Val, Val]]
+) -> None:
+    memory.before_tensor_read(cx)
     for side, (first, last) in zip(sides, spans, strict=True):
         if side.space is MemorySpace.Vec:
             start = address_of(side.pointer(first)) - address_of(cx.vec(0))
-            deferred_copies.recall(
-                cx, deferred_copies.run_of(start, side.bytes_of(last - first + 2) + 1)
-            )
+            memory.vec_in_place(cx, Rect.run(start, side.bytes_of(last - first + 2) + 1))
     if (dst := sides[0]).is_tensor:
-        deferred_copies.recall_tensor(
-            cx, deferred_copies.run_of(address_of(dst.base), dst.bytes_of(dst.capacity))
-        )
+        memory.before_tensor_write(cx, dst.base, dst.bytes_of(dst.capacity))
 
 
 def _set_aside(cx: FunctionContext, sides: list[_Side], spans: list[tuple[Val, Val]]) -> Val:
@@ -430,7 +429,7 @@ def _emit_elements(
         if side.is_tensor:
             cx.if_(
                 ~all_inside,
-                lambda side=side: cx.warn_of_overrun(overrun, side.start, side.capacity),
+                lambda side=side: cx.warn(overrun, side.start, side.capacity),
             )
 
 

@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import f32, i1
 from pypto_mlir.dialects import upstream
 from pypto_mlir.dialects.dtypes import F4, FLOATS, DataType
 from pypto_mlir.dialects.vf import VFRoundMode
+from pypto_mlir.dialects.vf.convert import NEAREST_MODES
 from pypto_mlir.lowering.emit.builder import Val, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.nans import fenced
@@ -16,7 +17,6 @@ from pypto_mlir.lowering.numerics.rounding import (
     F32_MANTISSA,
     F32_NAN,
     F32_SIGN,
-    NEAREST_MODES,
     ROUNDER,
     drop_bits,
     round_to_whole,

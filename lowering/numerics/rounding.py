@@ -11,7 +11,6 @@ F32_INFINITY = 0x7F80_0000
 F32_NAN = 0x7FC0_0000
 F32_SIGN = 0x8000_0000
 
-NEAREST_MODES = (VFRoundMode.CAST_RINT, VFRoundMode.CAST_ROUND, VFRoundMode.CAST_HYBRID)
 
 ROUNDER = 1.5 * 2**F32_MANTISSA
 """The magic number whose addition rounds to an integer, and leaves that in the low bits."""

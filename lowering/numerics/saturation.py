@@ -1,41 +1,15 @@
-"""What CTRL bits 48 and 53 do to arithmetic on registers. Tile ops are not affected."""
+"""Saturating arithmetic, which CTRL bits 48 and 53 turn on for registers."""
 
-from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, support
-from pypto_mlir.lowering.numerics.lanes import LaneFunction, Lanes
+from pypto_mlir.lowering.numerics.lanes import Lanes
 
 _F16_INFINITY = 0x7C00
 
 
-def _is_enabled(cx: FunctionContext, mode: pl.SaturationFlagMode) -> Val:
-    bit, enabled = pl.SATURATION_FLAGS[mode]
-    return ctrl_bit(cx, bit).eq(enabled)
-
-
-def under_ctrl(function: LaneFunction, clamped: LaneFunction | None = None) -> LaneFunction:
-    """`function`, obeying CTRL. `clamped` is its saturating form, if integers can overflow."""
-
-    def lifted(lanes: Lanes, *operands: Val) -> Val:
-        cx = lanes.cx
-        if lanes.dtype.is_int() and (on_integers := clamped):
-            return cx.if_(
-                _is_enabled(cx, pl.SaturationFlagMode.INT),
-                lambda: [on_integers(lanes, *operands)],
-                lambda: [function(lanes, *operands)],
-            )[0]
-        result = function(lanes, *operands)
-        if lanes.dtype is not DataType.FP16:
-            return result
-        saturates = _is_enabled(cx, pl.SaturationFlagMode.FLOAT)
-        return cx.if_(saturates, lambda: [_finite(result)], lambda: [result])[0]
-
-    return lifted
-
-
-def _finite(half: Val) -> Val:
-    """The largest finite FP16 value has the bits of infinity, less one."""
+def finite(half: Val) -> Val:
+    """FP16 values with NaN made zero, and infinity the largest value, whose bits are one less."""
     magnitude = half & 0x7FFF
     return (magnitude > _F16_INFINITY).select(0, half - magnitude.eq(_F16_INFINITY).resize(16))
 
@@ -78,17 +52,3 @@ def _clamped_multiply_add(
     kept = doubled(wrapped)
     limit = (exact < kept).select(wrapped.like(lowest), highest) if dtype.is_signed() else highest
     return exact.eq(kept).select(wrapped, limit)
-
-
-CTRL_AT_LAUNCH = 0x1001_0000_0000_0008
-
-
-def ctrl(cx: FunctionContext) -> Val:
-    """CTRL. In a module that never writes it this is a constant, and costs the ops nothing."""
-    if "pl.set_ctrl" not in cx.module.op_names:
-        return cx.constant(CTRL_AT_LAUNCH)
-    return cx.state.ctrl_changes.load() ^ CTRL_AT_LAUNCH
-
-
-def ctrl_bit(cx: FunctionContext, position: int) -> Val:
-    return (ctrl(cx) & (1 << position)).ne(0)

@@ -6,10 +6,10 @@ from typing import Any
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
-from pypto_mlir.lowering.library.elementwise_loop import Formula
+from pypto_mlir.lowering.library.elementwise_loop import LoopBody
 from pypto_mlir.lowering.numerics import lanes, transcendental
 from pypto_mlir.lowering.numerics.lanes import LaneFunction, Lanes
-from pypto_mlir.lowering.pl.elementwise import Counter, map_elements
+from pypto_mlir.lowering.pl.elementwise import Counter, Loop, map_elements, single_loop
 from pypto_mlir.lowering.pl.tiles import valid_shape
 
 
@@ -55,16 +55,15 @@ _FUNCTIONS: dict[type[pl.ElementwiseOp], LaneFunction] = {
     pl.ReluOp: lanes.relu,
     pl.ExpandsOp: unchanged,
 }
-FORMULAS = {cls: Formula(cls.name, function) for cls, function in _FUNCTIONS.items()}
+BODIES = {cls: LoopBody(cls.name, function) for cls, function in _FUNCTIONS.items()}
 
 
-@rules.on(*FORMULAS)
-def _elementwise(cx: FunctionContext, op: pl.ElementwiseOp, *_: Any) -> None:
-    out, *sources = op.operands[:-1] if isinstance(op, pl.XorOp) else op.operands
-    map_elements(cx, FORMULAS[type(op)], valid_shape(cx, out), out, *sources)
+@single_loop(*BODIES)
+def _elementwise(cx: FunctionContext, op: pl.ElementwiseOp) -> Loop:
+    return Loop.of(BODIES[type(op)], valid_shape(cx, op.target), op.target, *op.sources)
 
 
 @rules.on(pl.FillIndexOp)
 def _fill_index(cx: FunctionContext, op: pl.FillIndexOp, _: Any, start: Val) -> None:
     rows, columns = valid_shape(cx, op.out)
-    map_elements(cx, Formula(op.name, unchanged), [rows.smin(1), columns], op.out, Counter(start))
+    map_elements(cx, LoopBody(op.name, unchanged), [rows.smin(1), columns], op.out, Counter(start))

@@ -1,11 +1,9 @@
 """Combining a tile with one value per row or per column."""
 
-from typing import Any
-
 from pypto_mlir.dialects import pl
-from pypto_mlir.lowering.emit.context import FunctionContext, rules
-from pypto_mlir.lowering.pl.arithmetic import FORMULAS
-from pypto_mlir.lowering.pl.elementwise import View, map_elements
+from pypto_mlir.lowering.emit.context import FunctionContext
+from pypto_mlir.lowering.pl.arithmetic import BODIES
+from pypto_mlir.lowering.pl.elementwise import Loop, View, single_loop
 from pypto_mlir.lowering.pl.tiles import valid_shape
 
 _PLAIN: dict[type[pl.ExpandOp], type[pl.ElementwiseOp]] = {
@@ -17,7 +15,7 @@ _PLAIN: dict[type[pl.ExpandOp], type[pl.ElementwiseOp]] = {
 }
 
 
-@rules.on(*_PLAIN)
-def _expand(cx: FunctionContext, op: pl.ExpandOp, *_: Any) -> None:
+@single_loop(*_PLAIN)
+def _expand(cx: FunctionContext, op: pl.ExpandOp) -> Loop:
     repeated = View(op.scalar, repeats=1 - op.dim.data)
-    map_elements(cx, FORMULAS[_PLAIN[type(op)]], valid_shape(cx, op.out), op.out, op.src, repeated)
+    return Loop.of(BODIES[_PLAIN[type(op)]], valid_shape(cx, op.out), op.out, op.src, repeated)

@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Operation
 
-from pypto_mlir.dialects import pl, upstream, vf
+from pypto_mlir.dialects import hints, pl, upstream, vf
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, needs_pass, rules
 from pypto_mlir.passes.analysis.flow import terminator
@@ -17,13 +17,15 @@ def _lower_block(cx: FunctionContext, block: Block, arguments: Iterable[Val] = (
     cx.bind(block.args, arguments)
     end = terminator(block)
     cx.lower_ops(op for op in block.ops if op is not end)
-    cx.offers.clear()  # Outside the body, a store announced in it may never have been planned.
     return cx.parts(end.operands)
 
 
-def _leave_as_it_is(loop: Operation | None) -> None:
-    """A kernel's loops work on whole registers and tiles already. LLVM's vectoriser would gain
-    nothing on them, and takes time that grows with the square of their number."""
+def _disable_loop_optimizations(loop: Operation | None) -> None:
+    """Keeps LLVM from unrolling or vectorising one of a kernel's own loops.
+
+    They work on whole registers and tiles already, and the vectoriser takes time that grows with
+    the square of their number.
+    """
     if isinstance(loop, scf.ForOp | scf.WhileOp):
         loop.attributes["loop_annotation"] = upstream.LeaveLoopAttr()
 
@@ -45,10 +47,8 @@ def _for(cx: FunctionContext, op: scf.ForOp, start: Val, stop: Val, step: Val, _
     cx.require(
         step > 0, "a loop's step must be positive, but it is {0}", step.resize(64, signed=True)
     )
-    check, lowest, highest = op.prev_op, None, (1 << (step.width - 1)) - 1
-    if isinstance(check, pl.CheckRangeOp) and tuple(check.operands) == (op.lb, op.ub, op.step):
-        lowest, highest = check.counter_limits
-    else:  # A counter that wrapped round might never reach its bound.
+    lowest, highest = hints.COUNTER_RANGE.get(op) or (None, (1 << (step.width - 1)) - 1)
+    if lowest is None:  # A counter that wrapped round might never reach its bound.
         _check_last_increment(cx, start, stop, step, highest, "this loop overflows:")
 
     def trip(counter: Val, *carried: Val) -> list[Val]:
@@ -57,7 +57,7 @@ def _for(cx: FunctionContext, op: scf.ForOp, start: Val, stop: Val, step: Val, _
         return _lower_block(cx, op.body.block, (counter, *carried))
 
     results = cx.for_(start, stop, step, trip, cx.parts(op.iter_args))
-    _leave_as_it_is(cx.block.last_op)
+    _disable_loop_optimizations(cx.block.last_op)
     return cx.joined(op.results, results)
 
 
@@ -71,7 +71,7 @@ def _while(cx: FunctionContext, op: scf.WhileOp, _: Any) -> list[Any]:
         return _lower_block(cx, op.after_region.block, arguments)
 
     results = cx.while_(test, body, cx.parts(op.arguments))
-    _leave_as_it_is(cx.block.last_op)
+    _disable_loop_optimizations(cx.block.last_op)
     return cx.joined(op.results, results)
 
 

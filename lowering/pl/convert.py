@@ -9,10 +9,10 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.vf import VFRoundMode
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
-from pypto_mlir.lowering.library.elementwise_loop import Formula
+from pypto_mlir.lowering.library.elementwise_loop import LoopBody
 from pypto_mlir.lowering.numerics.casts import convert_lanes
 from pypto_mlir.lowering.numerics.lanes import Lanes, canonical
-from pypto_mlir.lowering.pl.elementwise import View, map_elements
+from pypto_mlir.lowering.pl.elementwise import Loop, View, map_elements, single_loop
 from pypto_mlir.lowering.pl.tiles import valid_shape
 
 
@@ -28,20 +28,19 @@ def _rounding(source: DataType, target: DataType, mode: pl.RoundMode) -> VFRound
     return VFRoundMode[mode.name]
 
 
-def cast_formula(out: SSAValue, src: SSAValue, mode: pl.RoundMode) -> Formula:
+def cast_body(out: SSAValue, src: SSAValue, mode: pl.RoundMode) -> LoopBody:
     source, target = pl.tile_type_of(src).dtype, pl.tile_type_of(out).dtype
     rounding = _rounding(source, target, mode)
 
     def convert(of: Lanes, value: Val) -> Val:
         return convert_lanes(of.cx, value, source, target, rounding, saturate=target.is_int())
 
-    return Formula(rounding.name.lower(), convert)
+    return LoopBody(rounding.name.lower(), convert)
 
 
-@rules.on(pl.CastOp)
-def _cast(cx: FunctionContext, op: pl.CastOp, *_: Any) -> None:
-    formula = cast_formula(op.out, op.src, op.mode.data)
-    map_elements(cx, formula, valid_shape(cx, op.out), op.out, op.src)
+@single_loop(pl.CastOp)
+def _cast(cx: FunctionContext, op: pl.CastOp) -> Loop:
+    return Loop.of(cast_body(op.out, op.src, op.mode.data), valid_shape(cx, op.out), op.out, op.src)
 
 
 def _quantized(of: Lanes, value: Val, scale: Val, offset: Val | None = None) -> Val:
@@ -55,7 +54,7 @@ def _quant(cx: FunctionContext, op: pl.QuantOp, *_: Any) -> None:
     if op.offset is not None and op.mode.data is pl.QuantMode.ASYM:
         per_row.append(View(op.offset, repeats=1))
     map_elements(
-        cx, Formula(op.name, _quantized), valid_shape(cx, op.src), op.out, op.src, *per_row
+        cx, LoopBody(op.name, _quantized), valid_shape(cx, op.src), op.out, op.src, *per_row
     )
 
 
@@ -68,4 +67,4 @@ def _dequant(cx: FunctionContext, op: pl.DequantOp, *_: Any) -> None:
         return (convert_lanes(of.cx, value, source, DataType.FP32) - offset) * scale
 
     per_row = (View(tile, repeats=1) for tile in (op.scale, op.offset))
-    map_elements(cx, Formula(op.name, restored), valid_shape(cx, op.out), op.out, op.src, *per_row)
+    map_elements(cx, LoopBody(op.name, restored), valid_shape(cx, op.out), op.out, op.src, *per_row)

@@ -1,15 +1,49 @@
-"""Room for the mutable part of a tile, group or tensor, which all references to it share."""
+"""Descriptors: the mutable part of a tile, a group or a tensor, which all references share."""
 
 from collections.abc import Iterator
 
-from xdsl.dialects import llvm, scf
-from xdsl.dialects.builtin import i64
+from xdsl.dialects import scf
 from xdsl.ir import Block, SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import ancestors
-from pypto_mlir.lowering.emit.builder import POINTER, Val
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext
+
+
+class TileDescriptor(abi.Record):
+    """A tile's valid shape, and a bit for each of its mutex ids."""
+
+    rows = abi.Word()
+    columns = abi.Word()
+    mutex_ids = abi.Word()
+
+
+class Slot(abi.Record):
+    address = abi.Word()
+    tile = abi.Nested(TileDescriptor)
+
+
+class GroupDescriptor(abi.Record):
+    """A group's cursor. Its slots follow."""
+
+    cursor = abi.Word()
+
+    @classmethod
+    def size(cls, depth: int) -> int:
+        return cls.SIZE + depth * Slot.SIZE
+
+    def slot(self, index: Operand) -> Slot:
+        return Slot.item(self.ptr.at(self.SIZE), index)
+
+
+class TensorDescriptor(abi.Record):
+    """The steps that `pl.set_stride` has given to a tensor's transfers, if it has run."""
+
+    is_set = abi.Word()
+    row_step = abi.Word()
+    column_step = abi.Word()
 
 
 def _carried(made: SSAValue) -> Iterator[SSAValue]:
@@ -28,8 +62,8 @@ def _carried(made: SSAValue) -> Iterator[SSAValue]:
                     yield value
 
 
-def fresh_state(cx: FunctionContext, size: int, made: SSAValue | None) -> Val:
-    """`size` bytes for the result of an op, apart from those of every value that is still alive.
+def allocate_descriptor(cx: FunctionContext, size: int, made: SSAValue | None) -> Val:
+    """Stack memory for the descriptor of `made`, apart from that of every value still alive.
 
     A loop that carries n references needs n + 1 places, of which one is always free.
     """
@@ -38,7 +72,7 @@ def fresh_state(cx: FunctionContext, size: int, made: SSAValue | None) -> Val:
     pool = cx.stack(size * (len(held) + 1))
     if not held:
         return pool
-    base, *addresses = (cx.value(llvm.PtrToIntOp, [pointer], i64) for pointer in (pool, *held))
+    base, *addresses = map(address_of, (pool, *held))
 
     def consider(place: Val, chosen: Val) -> list[Val]:
         free = place.eq(place)

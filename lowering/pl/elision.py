@@ -3,35 +3,40 @@
 from typing import Any
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.lowering.elision import deferred_copies
-from pypto_mlir.lowering.elision.transfers import plan_loan
+from pypto_mlir.lowering.elision import memory
+from pypto_mlir.lowering.elision.deferred_copies import Copy
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
-from pypto_mlir.lowering.emit.types import Tensor, Tile
-from pypto_mlir.lowering.pl import tiles
-from pypto_mlir.lowering.pl.memory import tensor_matrix
-from pypto_mlir.lowering.pl.tiles import tile_matrix
+from pypto_mlir.lowering.pl.memory import plan_copy, tensor_matrix
+from pypto_mlir.lowering.pl.tiles import tile_matrix, valid_shape
 
 
 @rules.on(pl.ExpectStoreOp)
 def _expect_store(
     cx: FunctionContext,
     op: pl.ExpectStoreOp,
-    _tile: Tile,
-    _tensor: Tensor,
+    _tile: Any,
+    _tensor: Any,
     offsets: list[Val],
-    _: Any,
-) -> None:
+    _scale: Any,
+) -> list[Copy]:
+    """A destination is the copy that the store would make."""
     sides = tile_matrix(cx, op.tile), tensor_matrix(cx, op, offsets)
-    cx.offers[op.tile] = plan_loan(cx, *sides, *tiles.valid_shape(cx, op.tile)).record
+    return [plan_copy(cx, *sides, *valid_shape(cx, op.tile)) for _ in op.results]
 
 
 @rules.on(pl.GuardStoreOp)
-def _guard_store(cx: FunctionContext, op: pl.GuardStoreOp, _tile: Tile, condition: Val) -> None:
-    if (offer := cx.offers.get(op.tile)) is not None:
-        deferred_copies.Loan(offer).withdraw_unless(condition)
+def _guard_store(cx: FunctionContext, op: pl.GuardStoreOp, copy: Any, condition: Val) -> None:
+    if isinstance(copy, Copy):
+        copy.withdraw_unless(condition)
+
+
+@rules.on(pl.ComputeIntoOp)
+def _compute_into(cx: FunctionContext, op: pl.ComputeIntoOp, _: list[Copy]) -> None:
+    """The rule of the op inside finds its destinations with `pl.destination_of`."""
+    cx.lower_ops([op.producer])
 
 
 @rules.on(pl.RecallTilesOp)
 def _recall_tiles(cx: FunctionContext, op: pl.RecallTilesOp) -> None:
-    deferred_copies.recall_all(cx)
+    memory.materialize_all(cx)

@@ -1,4 +1,4 @@
-"""`pl.fused`: the formulas of several tile ops as one, with the ops themselves to fall back on."""
+"""`pl.fused`: the loops of several tile ops as one, versioned on whether their tiles allow it."""
 
 from typing import Any
 
@@ -7,46 +7,52 @@ from xdsl.dialects.builtin import i1
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
-from pypto_mlir.lowering.library.elementwise_loop import Formula
+from pypto_mlir.lowering.library.elementwise_loop import LoopBody
 from pypto_mlir.lowering.numerics.lanes import Lanes
-from pypto_mlir.lowering.pl.elementwise import Operand, Step, run_sweep
+from pypto_mlir.lowering.pl.elementwise import Loop, Operand, View, call_loop, single_loops
 
 
 @rules.on(pl.FusedOp)
 def _fused(cx: FunctionContext, op: pl.FusedOp) -> None:
-    steps: list[Step] = []
-    cx.fused_steps = steps
-    cx.lower_ops(op.body.block.ops)
-    cx.fused_steps = None
-
+    loops = [single_loops[type(inner)](cx, inner) for inner in op.body.block.ops]
     # The last result comes first, since only it may go straight to a tensor.
-    outs = list(dict.fromkeys(step.out for step in reversed(steps)))
-    sources: list[Operand] = []
-    for index, step in enumerate(steps):
-        known = {*sources, *(earlier.out for earlier in steps[:index])}
-        sources += dict.fromkeys(source for source in step.sources if source not in known)
-    numbers = {operand: k for k, operand in enumerate(dict.fromkeys([*outs, *sources]))}
+    outs = list(dict.fromkeys(loop.out for loop in reversed(loops)))
+    sources = _live_ins(loops)
+    body = _composed(loops, outs, sources)
+    shape, agree = loops[0].shape, cx.constant(1, i1)
+    for loop in loops[1:]:
+        agree &= loop.shape[0].eq(shape[0]) & loop.shape[1].eq(shape[1])
+    destination = pl.destination_of(op, outs[0].tile)
+    (has_run,) = cx.if_(
+        agree,
+        lambda: [call_loop(cx, body, shape, outs, sources, destination, fused=True)],
+        lambda: [agree],
+    )
+    cx.if_(~has_run, lambda: cx.lower_ops(op.body.block.ops))
+
+
+def _live_ins(loops: list[Loop]) -> list[Operand]:
+    """The operands that are read before any of the loops writes them."""
+    sources, written = dict[Operand, None](), set[Operand]()
+    for loop in loops:
+        sources.update((source, None) for source in loop.sources if source not in written)
+        written.add(loop.out)
+    return list(sources)
+
+
+def _composed(loops: list[Loop], outs: list[View], sources: list[Operand]) -> LoopBody:
+    """The body that passes each result on in registers. Its name spells out the data flow."""
 
     def compute(of: Lanes, *lanes: Val) -> list[Val]:
         values: dict[Any, Val] = dict(zip(sources, lanes, strict=True))
-        for formula, _, out, inputs in steps:
-            values[out] = formula.function(Lanes(of.cx, out.spec.dtype), *map(values.get, inputs))
+        for body, _, out, inputs in loops:
+            values[out] = body.function(Lanes(of.cx, out.spec.dtype), *map(values.get, inputs))
         return [values[out] for out in outs]
 
-    wiring = (
+    numbers = {operand: k for k, operand in enumerate(dict.fromkeys([*outs, *sources]))}
+    parts = (
         part
-        for step in steps
-        for part in (step.formula.name, *(numbers[o] for o in (step.out, *step.sources)))
+        for loop in loops
+        for part in (loop.body.name, *(numbers[operand] for operand in (loop.out, *loop.sources)))
     )
-    formula = Formula("_".join(map(str, wiring)), compute)
-    shape, agree = steps[0].shape, cx.constant(1, i1)
-    for step in steps[1:]:
-        agree &= step.shape[0].eq(shape[0]) & step.shape[1].eq(shape[1])
-    offer = cx.offers.get(outs[0].tile)
-    (has_run,) = cx.if_(
-        agree,
-        lambda: [run_sweep(cx, formula, shape, outs, sources, offer, fused=True)],
-        lambda: [agree],
-    )
-    cx.offers.clear()
-    cx.if_(~has_run, lambda: cx.lower_ops(op.body.block.ops))
+    return LoopBody("_".join(map(str, parts)), compute)

@@ -18,12 +18,12 @@ from pypto_mlir.lowering.emit.types import Tile, lane_type
 from pypto_mlir.lowering.numerics import lanes
 from pypto_mlir.lowering.pl.rowwise import (
     STRIP_BYTES,
-    Place,
-    Routine,
+    OutlinedOp,
     Span,
+    TileAddress,
     load_bits,
+    outline,
     store_first,
-    tile_routine,
 )
 
 _FAR = 1 << 40
@@ -55,11 +55,15 @@ def _index(indices: Span, row: Val, column: Val, dtype: DataType) -> Val:
 
 
 def _collect(
-    routine: Routine, out: Place, length: Val, size: int, address_of: Callable[[Val, Val], Val]
+    outlined: OutlinedOp,
+    out: TileAddress,
+    length: Val,
+    size: int,
+    address_of: Callable[[Val, Val], Val],
 ) -> None:
     """Fills `length` bytes of each row with the pieces of `size` bytes at `address_of(row, k)`."""
-    cx, target = routine.cx, routine.span(out, routine.rows, length)
-    staged = target._replace(base=routine.scratch())
+    cx, target = outlined.cx, outlined.span(out, outlined.rows, length)
+    staged = target._replace(base=outlined.scratch())
 
     def collect_row(row: Val) -> None:
         def fetch(k: Val) -> None:
@@ -67,8 +71,8 @@ def _collect(
 
         cx.for_(0, _pieces(length, size), 1, fetch)
 
-    routine.each_row(collect_row)
-    routine.each_row(lambda row: cx.copy(target.at(row), staged.at(row), length))
+    outlined.each_row(collect_row)
+    outlined.each_row(lambda row: cx.copy(target.at(row), staged.at(row), length))
 
 
 def _pieces(length: Val, size: int) -> Val:
@@ -76,17 +80,24 @@ def _pieces(length: Val, size: int) -> Val:
     return (length + (size - 1)) >> (size.bit_length() - 1)
 
 
-@tile_routine()
+@outline()
 def _gather(
-    routine: Routine, out: Place, src: Place, idx: Place, offset: Val, *, size: int, index: DataType
+    outlined: OutlinedOp,
+    out: TileAddress,
+    src: TileAddress,
+    idx: TileAddress,
+    offset: Val,
+    *,
+    size: int,
+    index: DataType,
 ) -> None:
-    indices = routine.span(idx, routine.rows, routine.columns * index.size)
+    indices = outlined.span(idx, outlined.rows, outlined.columns * index.size)
     origin = src.address + offset.clamp(-_FAR, _FAR) * size
 
     def address_of(row: Val, column: Val) -> Val:
         return origin + _index(indices, row, column, index) * size
 
-    _collect(routine, out, routine.columns * size, size, address_of)
+    _collect(outlined, out, outlined.columns * size, size, address_of)
 
 
 @rules.on(pl.GatherOp)
@@ -95,12 +106,14 @@ def _lower_gather(cx: FunctionContext, op: pl.GatherOp, *operands: Any) -> None:
     _gather(cx, op.out, op.out, op.src, op.idx, operands[-1], size=size, index=index)
 
 
-@tile_routine()
-def _gather_blocks(routine: Routine, out: Place, src: Place, offsets: Place, size: Val) -> None:
-    length, index = routine.columns * size, DataType.UINT32
-    table = routine.span(offsets, routine.rows, _pieces(length, pl.BLOCK_BYTES) * index.size)
+@outline()
+def _gather_blocks(
+    outlined: OutlinedOp, out: TileAddress, src: TileAddress, offsets: TileAddress, size: Val
+) -> None:
+    length, index = outlined.columns * size, DataType.UINT32
+    table = outlined.span(offsets, outlined.rows, _pieces(length, pl.BLOCK_BYTES) * index.size)
     _collect(
-        routine,
+        outlined,
         out,
         length,
         pl.BLOCK_BYTES,
@@ -113,28 +126,28 @@ def _lower_gather_blocks(cx: FunctionContext, op: pl.GatherBlocksOp, *_: Tile) -
     _gather_blocks(cx, op.out, op.out, op.src, op.offsets, _dtype(op.out).size)
 
 
-@tile_routine(even_if_empty=True)
+@outline(even_if_empty=True)
 def _scatter(
-    routine: Routine,
-    out: Place,
-    src: Place,
-    idx: Place,
+    outlined: OutlinedOp,
+    out: TileAddress,
+    src: TileAddress,
+    idx: TileAddress,
     footprint: Val,
     *,
     size: int,
     index: DataType,
 ) -> None:
-    cx, rows, columns = routine.cx, routine.rows, routine.columns
-    target = routine.span(out, 1, footprint)
-    source = routine.saved(routine.span(src, rows, columns * size), 0)
-    indices = routine.saved(routine.span(idx, rows, columns * index.size), 1)
+    cx, rows, columns = outlined.cx, outlined.rows, outlined.columns
+    target = outlined.span(out, 1, footprint)
+    source = outlined.saved(outlined.span(src, rows, columns * size), 0)
+    indices = outlined.saved(outlined.span(idx, rows, columns * index.size), 1)
 
     def put(row: Val, column: Val) -> None:
         address = out.address + _index(indices, row, column, index) * size
         _write(cx, address, source.element(row, column, size))
 
     cx.clear(target.base, footprint)
-    routine.each_element(put)
+    outlined.each_element(put)
 
 
 @rules.on(pl.ScatterOp)
@@ -145,25 +158,25 @@ def _lower_scatter(cx: FunctionContext, op: pl.ScatterOp, *_: Tile) -> None:
     )
 
 
-@tile_routine()
+@outline()
 def _gather_hits(
-    routine: Routine,
-    out: Place,
-    src: Place,
-    k: Place,
-    count: Place,
+    outlined: OutlinedOp,
+    out: TileAddress,
+    src: TileAddress,
+    k: TileAddress,
+    count: TileAddress,
     offset: Val,
     *,
     dtype: DataType,
     k_size: int,
     relation: str,
 ) -> None:
-    cx, rows, size = routine.cx, routine.rows, dtype.size
+    cx, rows, size = outlined.cx, outlined.rows, dtype.size
     # How far a row of hits reaches depends on the data, so only its start can fault.
-    routine.span(out, rows, _HIT_BYTES)
-    counts = routine.span(count, 1, rows * _HIT_BYTES)
-    source = routine.saved(routine.span(src, rows, routine.columns * size), 0)
-    thresholds = routine.saved(routine.span(k, 1, rows * k_size), 1)
+    outlined.span(out, rows, _HIT_BYTES)
+    counts = outlined.span(count, 1, rows * _HIT_BYTES)
+    source = outlined.saved(outlined.span(src, rows, outlined.columns * size), 0)
+    thresholds = outlined.saved(outlined.span(k, 1, rows * k_size), 1)
 
     def search_row(row: Val) -> None:
         threshold = thresholds.element(0, row, k_size).resize(dtype.width).view(lane_type(dtype))
@@ -176,10 +189,10 @@ def _gather_hits(
             cx.if_(hit, lambda: _write(cx, address, (first_index + column).resize(32)))
             return [written + hit.select(_HIT_BYTES, 0)]
 
-        (written,) = cx.for_(0, routine.columns, 1, visit, [cx.constant(0)])
+        (written,) = cx.for_(0, outlined.columns, 1, visit, [cx.constant(0)])
         counts.at(0, row * _HIT_BYTES).store(written.resize(32))
 
-    routine.each_row(search_row)
+    outlined.each_row(search_row)
 
 
 @rules.on(pl.GatherCompareOp)
@@ -198,14 +211,14 @@ def _lower_gather_hits(cx: FunctionContext, op: pl.GatherCompareOp, *operands: A
     )
 
 
-@tile_routine()
+@outline()
 def _gather_pattern(
-    routine: Routine, out: Place, src: Place, first: Val, *, size: int, step: int
+    outlined: OutlinedOp, out: TileAddress, src: TileAddress, first: Val, *, size: int, step: int
 ) -> None:
-    cx, strip = routine.cx, STRIP_BYTES // size
-    kept = _pieces(routine.columns - first, step)
-    target = routine.span(Place(out.address, kept * size), routine.rows, kept * size)
-    source = routine.apart(routine.span(src, routine.rows, routine.columns * size), target)
+    cx, strip = outlined.cx, STRIP_BYTES // size
+    kept = _pieces(outlined.columns - first, step)
+    target = outlined.span(TileAddress(out.address, kept * size), outlined.rows, kept * size)
+    source = outlined.apart(outlined.span(src, outlined.rows, outlined.columns * size), target)
 
     def pack_row(row: Val) -> None:
         def pack(start: Val) -> None:
@@ -215,7 +228,7 @@ def _gather_pattern(
 
         cx.for_(0, kept, strip // step, pack)
 
-    routine.each_row(pack_row)
+    outlined.each_row(pack_row)
 
 
 @rules.on(pl.GatherMaskOp)

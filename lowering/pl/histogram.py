@@ -7,7 +7,7 @@ from pypto_mlir.lowering.emit.builder import Val, concatenate, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Tile
 from pypto_mlir.lowering.library.histogram.accumulators import BYTE_VALUES, running_sums, tallies
-from pypto_mlir.lowering.pl.rowwise import Place, Routine, load_bits, tile_routine
+from pypto_mlir.lowering.pl.rowwise import OutlinedOp, TileAddress, load_bits, outline
 
 _COUNTER_BYTES = 4
 _TABLE_BYTES = pl.HISTOGRAM_BINS * _COUNTER_BYTES
@@ -19,15 +19,21 @@ _SUMMED = 16
 """The bins summed at once."""
 
 
-@tile_routine()
+@outline()
 def _histogram(
-    routine: Routine, dst: Place, src: Place, idx: Place, *, size: int, is_msb: bool
+    outlined: OutlinedOp,
+    dst: TileAddress,
+    src: TileAddress,
+    idx: TileAddress,
+    *,
+    size: int,
+    is_msb: bool,
 ) -> None:
-    cx, rows = routine.cx, routine.rows
-    target = routine.span(dst, rows, _TABLE_BYTES)
-    source = routine.apart(routine.span(src, rows, routine.columns * size), target, 0)
+    cx, rows = outlined.cx, outlined.rows
+    target = outlined.span(dst, rows, _TABLE_BYTES)
+    source = outlined.apart(outlined.span(src, rows, outlined.columns * size), target, 0)
     filter_rows = 0 if is_msb else rows if size == 2 else size - 1
-    filters = routine.apart(routine.span(idx, filter_rows, 1), target, 1)
+    filters = outlined.apart(outlined.span(idx, filter_rows, 1), target, 1)
     counts, method = cx.stack(_TABLE_BYTES), tallies(cx)
 
     def upper_bytes(row: Val) -> Val:
@@ -43,14 +49,14 @@ def _histogram(
             starts = range(0, vf.REGISTER_BYTES, _STRIP)
             strips = [load_bits(source.at(row, (column + i) * size), size, _STRIP) for i in starts]
             keys = [(s.lshr(s.width - 8) if is_msb else s).resize(8) for s in strips]
-            left = (routine.columns - column).smin(vf.REGISTER_BYTES).resize(16)
+            left = (outlined.columns - column).smin(vf.REGISTER_BYTES).resize(16)
             active = cx.table(range(vf.REGISTER_BYTES), 16) < left
             if wanted is not None:
                 active &= concatenate([strip.lshr(8).eq(wanted) for strip in strips])
             method.count(cx, tally, concatenate(keys), active)
 
         def count_segment(start: Val) -> None:
-            tally, stop = method.new(cx), routine.columns.smin(start + _SEGMENT)
+            tally, stop = method.new(cx), outlined.columns.smin(start + _SEGMENT)
             cx.for_(start, stop, vf.REGISTER_BYTES, lambda column: count_register(tally, column))
             added = method.read(cx, tally, BYTE_VALUES).resize(32)
             counts.store(counts.load(added.type) + added)
@@ -61,11 +67,11 @@ def _histogram(
             return [sums.shuffle([_SUMMED - 1] * _SUMMED)]
 
         cx.clear(counts, _TABLE_BYTES)
-        cx.for_(0, routine.columns, _SEGMENT, count_segment)
+        cx.for_(0, outlined.columns, _SEGMENT, count_segment)
         zeros = cx.constant(0, shaped(i32, _SUMMED))
         cx.for_(0, _TABLE_BYTES, _SUMMED * _COUNTER_BYTES, accumulate, [zeros])
 
-    routine.each_row(count_row)
+    outlined.each_row(count_row)
 
 
 @rules.on(pl.HistogramOp)

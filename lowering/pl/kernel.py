@@ -1,21 +1,24 @@
 """The bodies of kernels and of vector functions."""
 
+from typing import Any
+
 from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation
 from xdsl.traits import IsTerminator, SymbolTable
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.errors import NotSupported
+from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.errors import CompileError, NotSupported
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.elision import deferred_copies
-from pypto_mlir.lowering.elision.executor import Windows, call_through_windows
-from pypto_mlir.lowering.elision.inspector import Survey, SurveyContext, TileMemory, footprints_of
+from pypto_mlir.lowering.elision import memory
+from pypto_mlir.lowering.elision.executor import BoundMemory, execute
+from pypto_mlir.lowering.elision.inspector import Inspection, footprints_of
 from pypto_mlir.lowering.emit.builder import POINTER, Val
-from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext, rules
+from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext, needs_pass, rules
 from pypto_mlir.lowering.emit.types import part_types
 from pypto_mlir.lowering.native import entry
 from pypto_mlir.lowering.pl.parameters import unpack_arguments
-from pypto_mlir.passes.analysis.accesses import accesses_of
 from pypto_mlir.passes.pl.sections import is_split
 
 
@@ -27,34 +30,75 @@ def _parameter_types(block: Block) -> list[Attribute]:
     return [part for type_ in block.arg_types for part in part_types(type_)]
 
 
-def _lower_body(cx: FunctionContext, body: Block, parameters: list[Val]) -> None:
-    cx.bind(body.args, parameters)
+def _lower_body(cx: FunctionContext, body: Block) -> None:
     cx.lower_ops(inner for inner in body.ops if not inner.has_trait(IsTerminator))
 
 
-def lower_function(module: ModuleContext, op: Operation) -> None:
+def lower_module(module: ModuleContext, source: ModuleOp) -> None:
+    """Lowers each function, and the kernels last, since their stacks must hold what they call."""
+    if any("borrows" in op.properties for op in source.walk()):
+        module.extension(memory.ElisionHooks)
+    functions = pl.vector_functions(source).values()
+    inspectors = {_inspector_of(function) for function in functions if function.inspector}
+    for op in sorted(source.ops, key=lambda op: isinstance(op, pl.KernelOp)):
+        try:
+            if op in inspectors:
+                _lower_inspector(module, op)
+            else:
+                _lower_function(module, op)
+        except CompileError as error:
+            error.position = error.position or position_of(op)
+            raise
+
+
+def _inspector_of(executor: pl.VectorFunctionOp) -> Any:
+    return executor.inspector and SymbolTable.lookup_symbol(executor, executor.inspector)
+
+
+def _lower_function(module: ModuleContext, op: Operation) -> None:
     if isinstance(op, pl.KernelOp):
         _lower_kernel(module, op)
     elif isinstance(op, pl.TableOp):
         pass  # Its first lookup lowers it.
-    elif isinstance(op, pl.VectorFunctionOp) and module.only_borrowing_calls(op):
-        pass  # Each such call lowers what it needs.
+    elif isinstance(op, pl.VectorFunctionOp) and op.inspector:
+        cx, table = _define_with_table(module, op)
+        cx.memory = BoundMemory(cx, op, table)
+        _lower_body(cx, op.body.block)
+        cx.finish()
     elif isinstance(op, pl.VectorFunctionOp) or (
         isinstance(op, func.FuncOp) and len(op.body.blocks) == 1 and not op.function_type.outputs
     ):
-        body = op.body.block
+        body, symbol = op.body.block, _function_symbol(op.sym_name.data)
         cx, parameters = module.define(
-            _function_symbol(op.sym_name.data),
-            _parameter_types(body),
-            public=isinstance(op, func.FuncOp),
+            symbol, _parameter_types(body), public=isinstance(op, func.FuncOp)
         )
-        _lower_body(cx, body, parameters)
+        cx.bind(body.args, parameters)
+        _lower_body(cx, body)
         cx.finish()
     else:
         raise NotSupported(
             f"'{op.name}' cannot be lowered here: a module holds 'pl.kernel', "
             "'pl.vector_function' and 'func.func' ops that return nothing"
         )
+
+
+def _lower_inspector(module: ModuleContext, op: Any) -> None:
+    cx, table = _define_with_table(module, op)
+    cx.extensions[Inspection] = inspection = Inspection(cx, op)
+    _lower_body(cx, op.body.block)
+    inspection.copy_to(table)
+    cx.finish()
+
+
+def _define_with_table(
+    module: ModuleContext, op: pl.VectorFunctionOp
+) -> tuple[FunctionContext, Val]:
+    """Starts an inspector or an executor, whose last parameter has a record for each tile."""
+    body, symbol = op.body.block, _function_symbol(op.sym_name.data)
+    types = [*_parameter_types(body), POINTER]
+    cx, (*parameters, table) = module.define(symbol, types, attributes=["noinline"])
+    cx.bind(body.args, parameters)
+    return cx, table
 
 
 def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
@@ -72,46 +116,24 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
         body = kernel.body.block
         cx.lowered.update(zip(body.args, unpack_arguments(cx, launch, body), strict=True))
         cx.lower_ops(section.body.block.ops)
-        deferred_copies.run_merged_sweep(cx)
+        memory.before_tensor_read(cx)
         cx.finish()
     entry.emit_entry(module, symbol, list(sections))
 
 
 @rules.on(pl.CallOp)
 def _call(cx: FunctionContext, op: pl.CallOp, arguments: list[Val]) -> None:
-    symbol = _function_symbol(op.callee.string_value())
-    if op.borrows:
-        _call_borrowing(cx, op, symbol)
+    function: Any = SymbolTable.lookup_symbol(op, op.callee)
+    symbol = _function_symbol(function.sym_name.data)
+    if inspector := _inspector_of(function):
+        if not op.borrows:
+            raise needs_pass(op, "pl-drop-hints")
+        footprints = footprints_of(cx, op, inspector, _function_symbol(inspector.sym_name.data))
+        execute(cx, op, function, footprints, symbol)
     else:
+        if op.borrows:
+            memory.materialize_all(cx)
         cx.call(symbol, cx.core, *cx.parts(op.arguments))
-
-
-def _call_borrowing(cx: FunctionContext, op: pl.CallOp, symbol: str) -> None:
-    function = SymbolTable.lookup_symbol(op, op.callee)
-    assert isinstance(function, pl.VectorFunctionOp)
-    same_as = [
-        op.arguments.index(value) if isinstance(value.type, pl.TileType) else index
-        for index, value in enumerate(op.arguments)
-    ]
-    if (accesses := accesses_of(function, same_as)) is None:
-        raise NotSupported(f"a call of {op.callee} cannot borrow: its addresses may depend on data")
-
-    def variant(context_class: type[FunctionContext], memory_class: type[TileMemory]) -> str:
-        name = f"{symbol}.{memory_class.__name__.lower()}.{'_'.join(map(str, same_as))}"
-        if name not in cx.module.functions:
-            types = [*_parameter_types(function.body.block), POINTER]
-            inner, (*parameters, table) = cx.module.define(
-                name, types, context_class=context_class, attributes=["noinline"]
-            )
-            inner.memory = memory = memory_class(inner, accesses, table)
-            _lower_body(inner, function.body.block, parameters)
-            memory.finish()
-            inner.finish()
-        return name
-
-    survey = variant(SurveyContext, Survey)
-    footprints = footprints_of(cx, op, function.body.block.args, accesses, survey)
-    call_through_windows(cx, op, accesses, footprints, variant(FunctionContext, Windows))
 
 
 _INDEX_FIELDS: dict[type[Operation], abi.Word] = {

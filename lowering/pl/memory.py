@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from xdsl.ir import Operation
+
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.elision import deferred_copies
-from pypto_mlir.lowering.elision.transfers import plan_loan, store_lent
-from pypto_mlir.lowering.emit.builder import Val, address_of
+from pypto_mlir.lowering.elision import deferred_copies, memory, transfers
+from pypto_mlir.lowering.elision.deferred_copies import Copy
+from pypto_mlir.lowering.elision.rects import Rect
+from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Tensor, Tile, displace, lane_type
 from pypto_mlir.lowering.library.layout_copy import copy_matrix
@@ -63,6 +66,28 @@ def tensor_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) ->
     return (_fractal_matrix if is_fractal else _linear_matrix)(cx, op, offsets)
 
 
+def plan_copy(cx: FunctionContext, tile: Matrix, tensor: Matrix, rows: Val, columns: Val) -> Copy:
+    size, (buffer, buffer_size, origin) = tile.width // 8, tensor.memory
+    transfer = transfers.Transfer(
+        address=tile.memory.origin,
+        pitch=tile.rows.step,
+        rows=rows,
+        columns=columns,
+        buffer=buffer,
+        buffer_size=buffer_size,
+        offset=origin + tensor.start * size,
+        row_step=tensor.rows.step,
+        column_step=tensor.columns.step,
+        element_size=cx.constant(size),
+    )
+    return transfers.plan_copy(cx, transfer)
+
+
+def _overrun_site(cx: FunctionContext, op: Operation, message: str) -> Val:
+    """The warning for an access beyond a tensor's buffer, or 0 if a check reports that instead."""
+    return cx.constant(0) if "pypto.overrun_is_checked" in op.attributes else cx.site(message)
+
+
 @rules.on(pl.TransferOp)
 def _transfer(
     cx: FunctionContext,
@@ -82,9 +107,11 @@ def _transfer(
             f"{op.name} on valid shape [{{0}}, {{1}}] runs outside on-chip memory; the tile is "
             f"declared {list(spec.shape)}"
         )
-        overrun = cx.site(
+        overrun = _overrun_site(
+            cx,
+            op,
             f"{op.name} from element {{0}} reaches outside a tensor of {{1}} elements; those "
-            f"beyond it {effect}. Use pl.set_validshape for a tail"
+            f"beyond it {effect}. Use pl.set_validshape for a tail",
         )
         sides = tile_matrix(cx, op.tile), tensor_matrix(cx, op, offsets)
         dst, src = reversed(sides) if op.WRITES_TENSOR else sides
@@ -96,9 +123,9 @@ def _transfer(
             copy_matrix(cx, dst, src, rows, columns, fault=fault, overrun=overrun, adds=adds)
 
         if op.borrows:
-            loan = plan_loan(cx, *sides, rows, columns)
-            borrow = store_lent if op.WRITES_TENSOR else deferred_copies.lend
-            cx.if_(loan.tile.lines > 0, lambda: borrow(cx, loan), copy)
+            planned = plan_copy(cx, *sides, rows, columns)
+            elide = transfers.store if op.WRITES_TENSOR else deferred_copies.defer
+            cx.if_(planned.tile.lines > 0, lambda: elide(cx, planned), copy)
         else:
             copy()
         has_runs = spec.effective_layout in (pl.TensorLayout.NZ, pl.TensorLayout.ZN)
@@ -113,10 +140,7 @@ def _init_output(
     cx: FunctionContext, op: pl.InitOutputOp, tensor: Tensor, offset: Val, size: Val, value: Val
 ) -> None:
     keep_in_step(cx, is_store=True)
-    if cx.module.borrows:
-        deferred_copies.recall_tensor(
-            cx, deferred_copies.run_of(address_of(tensor.base), tensor.size)
-        )
+    memory.before_tensor_write(cx, tensor.base, tensor.size)
     base, count, origin = tensor.memory.elements(value.width)
     start = origin + offset.clamp(-FAR, FAR)
     stop = start + size.clamp(0, 4 * FAR)
@@ -128,13 +152,15 @@ def _init_output(
         cx.for_(first, last, 1, lambda k: base.at(k * (value.width // 8)).store(value))
 
     cx.for_(start.smax(0), end, _FILL_STRIP, fill_strip, plain=True)
-    overrun = cx.site(
+    overrun = _overrun_site(
+        cx,
+        op,
         f"{op.name} from element {{0}} reaches outside a tensor of {{1}} elements; those beyond "
-        "it are not written"
+        "it are not written",
     )
     cx.if_(
         (size > 0) & ((start < 0) | (stop > count)),
-        lambda: cx.warn_of_overrun(overrun, start, count),
+        lambda: cx.warn(overrun, start, count),
     )
 
 
@@ -174,11 +200,11 @@ def _access_element(
             f"{op.name} of element {{0}} of a tile is outside on-chip memory",
             index,
         )
-        area = deferred_copies.run_of(address, cx.constant(size))
-        if value is None:
-            return access(deferred_copies.find(cx, area)[0])
-        deferred_copies.recall(cx, area)
-        return access(cx.vec(address))
+        rect = Rect.run(address, size)
+        is_read = value is None
+        return access(
+            memory.vec_source(cx, rect).pointer if is_read else memory.vec_in_place(cx, rect)
+        )
 
     base, count, origin = container.memory.elements(8 * size)
     index = element_index(cx, op, indices, origin)
@@ -186,17 +212,15 @@ def _access_element(
     def outside() -> list[Val]:
         effect = "it reads as zero" if value is None else "nothing is written"
         message = f"{op.name} of element {{0}} is outside a tensor of {{1}} elements; {effect}"
-        cx.warn_of_overrun(cx.site(message), index, count)
+        cx.warn(_overrun_site(cx, op, message), index, count)
         return [cx.constant(0, element)] if value is None else []
 
     def inside() -> list[Val]:
         pointer = base.at(index * size)
         if value is None:
-            deferred_copies.run_merged_sweep(cx)
-        elif cx.module.borrows:
-            deferred_copies.recall_tensor(
-                cx, deferred_copies.run_of(address_of(pointer), cx.constant(size))
-            )
+            memory.before_tensor_read(cx)
+        else:
+            memory.before_tensor_write(cx, pointer, size)
         return access(pointer)
 
     return cx.if_(index.compare("ult", count), inside, outside)

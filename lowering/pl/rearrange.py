@@ -8,11 +8,11 @@ from pypto_mlir.lowering.emit.nans import INFINITY_BITS
 from pypto_mlir.lowering.emit.types import Tile
 from pypto_mlir.lowering.pl.rowwise import (
     STRIP_BYTES,
-    Place,
-    Routine,
+    OutlinedOp,
+    TileAddress,
     load_bits,
+    outline,
     store_first,
-    tile_routine,
 )
 
 _BLOCK = 8
@@ -32,20 +32,27 @@ def _pad_bits(spec: pl.TileSpec) -> int:
     return {pl.TilePad.zero: 0, pl.TilePad.max: highest, pl.TilePad.min: lowest}[spec.pad]
 
 
-@tile_routine(even_if_empty=True)
+@outline(even_if_empty=True)
 def _fill_pad(
-    routine: Routine, out: Place, src: Place, height: Val, width: Val, pad: Val, *, size: int
+    outlined: OutlinedOp,
+    out: TileAddress,
+    src: TileAddress,
+    height: Val,
+    width: Val,
+    pad: Val,
+    *,
+    size: int,
 ) -> None:
-    cx, strip = routine.cx, STRIP_BYTES // size
-    rows, columns = routine.rows.smin(height), routine.columns.smin(width)
+    cx, strip = outlined.cx, STRIP_BYTES // size
+    rows, columns = outlined.rows.smin(height), outlined.columns.smin(width)
     target, original = (
-        routine.span(out, height, width * size),
-        routine.span(src, rows, columns * size),
+        outlined.span(out, height, width * size),
+        outlined.span(src, rows, columns * size),
     )
     moves = src.address.ne(out.address) | src.pitch.ne(out.pitch)
 
     def copy() -> None:
-        source = routine.apart(original, target)
+        source = outlined.apart(original, target)
 
         def copy_strip(row: Val, start: Val) -> None:
             values = load_bits(source.at(row, start * size), size, strip)
@@ -73,11 +80,11 @@ def _lower_fill_pad(cx: FunctionContext, op: pl.FillPadOp, *_: Tile) -> None:
     _fill_pad(cx, op.src, op.out, op.src, *out.shape, pad, size=out.dtype.size)
 
 
-@tile_routine()
-def _transpose(routine: Routine, out: Place, src: Place, *, size: int) -> None:
-    cx, rows, columns = routine.cx, routine.rows, routine.columns
-    target = routine.span(out, columns, rows * size)
-    source = routine.apart(routine.span(src, rows, columns * size), target)
+@outline()
+def _transpose(outlined: OutlinedOp, out: TileAddress, src: TileAddress, *, size: int) -> None:
+    cx, rows, columns = outlined.cx, outlined.rows, outlined.columns
+    target = outlined.span(out, columns, rows * size)
+    source = outlined.apart(outlined.span(src, rows, columns * size), target)
     block_rows, block_columns = rows & -_BLOCK, columns & -_BLOCK
 
     def move_block(row: Val, column: Val) -> None:
@@ -97,7 +104,7 @@ def _transpose(routine: Routine, out: Place, src: Place, *, size: int) -> None:
         cx.for_((row < block_rows).select(block_columns, 0), columns, 1, move)
 
     cx.for_(0, block_rows, _BLOCK, move_blocks)
-    routine.each_row(move_rest)
+    outlined.each_row(move_rest)
 
 
 @rules.on(pl.TransposeOp)

@@ -21,13 +21,13 @@ from pypto_mlir.lowering.numerics.order_keys import (
 from pypto_mlir.lowering.numerics.reduction import pairwise_tree, sum_floats
 from pypto_mlir.lowering.pl.rowwise import (
     STRIP_BYTES,
-    Place,
-    Routine,
+    OutlinedOp,
     Span,
+    TileAddress,
     first_lanes,
     load_bits,
+    outline,
     store_first,
-    tile_routine,
 )
 
 _ROWS_SUMMED_AT_ONCE = {2: 2, 4: 4, 8: 1}
@@ -36,17 +36,17 @@ _INDEX_LANES = 32
 
 
 def _row_spans(
-    routine: Routine, out: Place, src: Place, out_size: int, size: int
+    outlined: OutlinedOp, out: TileAddress, src: TileAddress, out_size: int, size: int
 ) -> tuple[Span, Span]:
-    target = routine.span(out, routine.rows, out_size)
-    return target, routine.source(src, routine.rows, routine.columns * size, target)
+    target = outlined.span(out, outlined.rows, out_size)
+    return target, outlined.source(src, outlined.rows, outlined.columns * size, target)
 
 
 def _fold_row(
-    routine: Routine, strip: int, step: Callable[[Val, Val, Val | None], Val], initial: Val
+    outlined: OutlinedOp, strip: int, step: Callable[[Val, Val, Val | None], Val], initial: Val
 ) -> Val:
     """Folds `step(state, column, count)` over the strips of a row. Only the last has a count."""
-    cx, columns = routine.cx, routine.columns
+    cx, columns = outlined.cx, outlined.columns
     whole = columns & -strip
     (state,) = cx.for_(0, whole, strip, lambda start, state: [step(state, start, None)], [initial])
     (result,) = cx.if_(
@@ -55,17 +55,17 @@ def _fold_row(
     return result
 
 
-@tile_routine()
-def _sum_rows(routine: Routine, out: Place, src: Place, *, dtype: DataType) -> None:
-    cx, size = routine.cx, dtype.size
-    target, source = _row_spans(routine, out, src, size, size)
+@outline()
+def _sum_rows(outlined: OutlinedOp, out: TileAddress, src: TileAddress, *, dtype: DataType) -> None:
+    cx, size = outlined.cx, dtype.size
+    target, source = _row_spans(outlined, out, src, size, size)
     piece, batch = vf.REGISTER_BYTES // size, _ROWS_SUMMED_AT_ONCE[size]
     # Adding -0 changes no float, so a short piece sums as if its tree were cut off.
     neutral = lowest_rank(dtype) if dtype.is_float() else 0
 
     def sum_batch(first: Val) -> None:
         # The last batch repeats the last row.
-        rows = [(first + k).smin(routine.rows - 1) for k in range(batch)]
+        rows = [(first + k).smin(outlined.rows - 1) for k in range(batch)]
 
         def add_piece(totals: Val, start: Val, count: Val | None) -> Val:
             pieces = [load_bits(source.at(row, start * size), size, piece) for row in rows]
@@ -80,31 +80,31 @@ def _sum_rows(routine: Routine, out: Place, src: Place, *, dtype: DataType) -> N
             return lanes.add(lanes.Lanes(cx, dtype), totals, sums)
 
         nothing = cx.table([neutral] * batch, dtype.width).view(lane_type(dtype))
-        totals = with_canonical_nan(_fold_row(routine, piece, add_piece, nothing), dtype)
+        totals = with_canonical_nan(_fold_row(outlined, piece, add_piece, nothing), dtype)
         for k, row in enumerate(rows):
             target.at(row).store(totals.lane(k))
 
-    cx.for_(0, routine.rows, batch, sum_batch)
+    cx.for_(0, outlined.rows, batch, sum_batch)
 
 
 def _best_in_row(
-    routine: Routine, dtype: DataType, strip: int, ranks_at: Callable[[Val], Val]
+    outlined: OutlinedOp, dtype: DataType, strip: int, ranks_at: Callable[[Val], Val]
 ) -> Val:
     def improve(best: Val, start: Val, count: Val | None) -> Val:
         better = best.smax(ranks_at(start))
         return better if count is None else first_lanes(count, best).select(better, best)
 
-    worst = routine.cx.table([lowest_rank(dtype)] * strip, dtype.width)
-    best = _fold_row(routine, strip, improve, worst)
-    return routine.cx.intrinsic("vector.reduce.smax", [best], best.element)
+    worst = outlined.cx.table([lowest_rank(dtype)] * strip, dtype.width)
+    best = _fold_row(outlined, strip, improve, worst)
+    return outlined.cx.intrinsic("vector.reduce.smax", [best], best.element)
 
 
-@tile_routine()
+@outline()
 def _extreme_rows(
-    routine: Routine, out: Place, src: Place, *, dtype: DataType, largest: bool
+    outlined: OutlinedOp, out: TileAddress, src: TileAddress, *, dtype: DataType, largest: bool
 ) -> None:
     size, strip = dtype.size, STRIP_BYTES // dtype.size
-    target, source = _row_spans(routine, out, src, size, size)
+    target, source = _row_spans(outlined, out, src, size, size)
 
     def reduce_row(row: Val) -> None:
         def ranks_at(start: Val) -> Val:
@@ -112,63 +112,71 @@ def _extreme_rows(
                 load_bits(source.at(row, start * size), size, strip), dtype, largest=largest
             )
 
-        best = rank_of_rough(_best_in_row(routine, dtype, strip, ranks_at), dtype)
+        best = rank_of_rough(_best_in_row(outlined, dtype, strip, ranks_at), dtype)
         target.at(row).store(bits_of_rank(best, dtype, largest=largest))
 
-    routine.each_row(reduce_row)
+    outlined.each_row(reduce_row)
 
 
-@tile_routine()
+@outline()
 def _find_in_rows(
-    routine: Routine, out: Place, src: Place, *, dtype: DataType, largest: bool, index_size: int
+    outlined: OutlinedOp,
+    out: TileAddress,
+    src: TileAddress,
+    *,
+    dtype: DataType,
+    largest: bool,
+    index_size: int,
 ) -> None:
-    cx, size = routine.cx, dtype.size
-    target, source = _row_spans(routine, out, src, index_size, size)
+    cx, size = outlined.cx, dtype.size
+    target, source = _row_spans(outlined, out, src, index_size, size)
 
     def search_row(row: Val) -> None:
         def ranks_at(start: Val) -> Val:
             bits = load_bits(source.at(row, start * size), size, _INDEX_LANES)
             return rank(bits, dtype, largest=largest, one_zero=True)
 
-        best = _best_in_row(routine, dtype, _INDEX_LANES, ranks_at)
+        best = _best_in_row(outlined, dtype, _INDEX_LANES, ranks_at)
 
         # Lanes past the row need no mask: a real holder of the best rank comes before them.
         def note_holders(start: Val, first: Val) -> list[Val]:
             columns = cx.table(range(_INDEX_LANES), 32) + start.resize(32)
             return [ranks_at(start).eq(best).select(first.smin(columns), first)]
 
-        none = routine.columns.resize(32).splat(_INDEX_LANES)
-        (first,) = cx.for_(0, routine.columns, _INDEX_LANES, note_holders, [none])
+        none = outlined.columns.resize(32).splat(_INDEX_LANES)
+        (first,) = cx.for_(0, outlined.columns, _INDEX_LANES, note_holders, [none])
         target.at(row).store(cx.intrinsic("vector.reduce.smin", [first], i32))
 
-    routine.each_row(search_row)
+    outlined.each_row(search_row)
 
 
 RowLoader = Callable[[Operand], Val]
 
 
 def _reduce_columns(
-    routine: Routine,
-    places: tuple[Place, Place],
+    outlined: OutlinedOp,
+    places: tuple[TileAddress, TileAddress],
     sizes: tuple[int, int],
     reduce_strip: Callable[[RowLoader], Val],
 ) -> None:
     """`reduce_strip` gets a function that loads the bits of any row of some columns."""
-    (out, src), (out_size, size), columns = places, sizes, routine.columns
+    (out, src), (out_size, size), columns = places, sizes, outlined.columns
     strip = STRIP_BYTES // max(sizes)
-    target = routine.span(out, 1, columns * out_size)
-    source = routine.source(src, routine.rows, columns * size, target)
+    target = outlined.span(out, 1, columns * out_size)
+    source = outlined.source(src, outlined.rows, columns * size, target)
 
     def run(start: Val) -> None:
         result = reduce_strip(lambda row: load_bits(source.at(row, start * size), size, strip))
         store_first(target.at(0, start * out_size), result, columns - start)
 
-    routine.cx.for_(0, columns, strip, run)
+    outlined.cx.for_(0, columns, strip, run)
 
 
-@tile_routine()
-def _sum_columns(routine: Routine, out: Place, src: Place, *, dtype: DataType) -> None:
-    cx, last = routine.cx, routine.rows - 1
+@outline()
+def _sum_columns(
+    outlined: OutlinedOp, out: TileAddress, src: TileAddress, *, dtype: DataType
+) -> None:
+    cx, last = outlined.cx, outlined.rows - 1
 
     def add(lhs: Val, rhs: Val) -> Val:
         operands = (bits.view(lane_type(dtype)) for bits in (lhs, rhs))
@@ -181,27 +189,33 @@ def _sum_columns(routine: Routine, out: Place, src: Place, *, dtype: DataType) -
         total = (last & 1).eq(1).select(add(total, load(last)), total)
         return with_canonical_nan(total.view(lane_type(dtype)), dtype).bits()
 
-    _reduce_columns(routine, (out, src), (dtype.size, dtype.size), sum_strip)
+    _reduce_columns(outlined, (out, src), (dtype.size, dtype.size), sum_strip)
 
 
-@tile_routine()
+@outline()
 def _extreme_columns(
-    routine: Routine, out: Place, src: Place, *, dtype: DataType, largest: bool
+    outlined: OutlinedOp, out: TileAddress, src: TileAddress, *, dtype: DataType, largest: bool
 ) -> None:
     def reduce_strip(load: RowLoader) -> Val:
         def improve(row: Val, best: Val) -> list[Val]:
             return [best.smax(rough_rank(load(row), dtype, largest=largest))]
 
         first = rough_rank(load(0), dtype, largest=largest)
-        (best,) = routine.cx.for_(1, routine.rows, 1, improve, [first])
+        (best,) = outlined.cx.for_(1, outlined.rows, 1, improve, [first])
         return bits_of_rank(rank_of_rough(best, dtype), dtype, largest=largest)
 
-    _reduce_columns(routine, (out, src), (dtype.size, dtype.size), reduce_strip)
+    _reduce_columns(outlined, (out, src), (dtype.size, dtype.size), reduce_strip)
 
 
-@tile_routine()
+@outline()
 def _find_in_columns(
-    routine: Routine, out: Place, src: Place, *, dtype: DataType, largest: bool, index_size: int
+    outlined: OutlinedOp,
+    out: TileAddress,
+    src: TileAddress,
+    *,
+    dtype: DataType,
+    largest: bool,
+    index_size: int,
 ) -> None:
     def search_strip(load: RowLoader) -> Val:
         def improve(row: Val, best: Val, holder: Val) -> list[Val]:
@@ -210,22 +224,22 @@ def _find_in_columns(
             return [best.smax(ranks), (ranks > best).select(here, holder)]
 
         first = rank(load(0), dtype, largest=largest, one_zero=True)
-        zeros = routine.cx.constant(0, shaped(int_type(8 * index_size), first.lanes))
-        return routine.cx.for_(1, routine.rows, 1, improve, [first, zeros])[1]
+        zeros = outlined.cx.constant(0, shaped(int_type(8 * index_size), first.lanes))
+        return outlined.cx.for_(1, outlined.rows, 1, improve, [first, zeros])[1]
 
-    _reduce_columns(routine, (out, src), (index_size, dtype.size), search_strip)
+    _reduce_columns(outlined, (out, src), (index_size, dtype.size), search_strip)
 
 
 @rules.on(pl.ReduceSumOp)
 def _sum(cx: FunctionContext, op: pl.ReductionOp, *_: Tile) -> None:
-    routine = (_sum_rows, _sum_columns)[op.dim.data]
-    routine(cx, op.src, op.out, op.src, dtype=pl.tile_type_of(op.src).dtype)
+    outlined = (_sum_rows, _sum_columns)[op.dim.data]
+    outlined(cx, op.src, op.out, op.src, dtype=pl.tile_type_of(op.src).dtype)
 
 
 @rules.on(pl.ReduceMaxOp, pl.ReduceMinOp)
 def _extreme(cx: FunctionContext, op: pl.ReductionOp, *_: Tile) -> None:
-    routine, dtype = (_extreme_rows, _extreme_columns)[op.dim.data], pl.tile_type_of(op.src).dtype
-    routine(cx, op.src, op.out, op.src, dtype=dtype, largest=isinstance(op, pl.ReduceMaxOp))
+    outlined, dtype = (_extreme_rows, _extreme_columns)[op.dim.data], pl.tile_type_of(op.src).dtype
+    outlined(cx, op.src, op.out, op.src, dtype=dtype, largest=isinstance(op, pl.ReduceMaxOp))
 
 
 @rules.on(pl.ArgMaxOp, pl.ArgMinOp)

@@ -1,6 +1,7 @@
-"""Tile ops as routines: functions, emitted once per module, of addresses, pitches and extents.
+"""Outlining: each row-wise tile op as a function of addresses, pitches and extents.
 
-A kernel holds dozens of tile ops. With the loops and range checks in a routine, each is one call.
+A kernel holds dozens of tile ops. With the loops and the range checks in a function that the module
+holds once, each op is one call, which keeps compilation short.
 """
 
 from collections.abc import Callable
@@ -10,19 +11,20 @@ from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.elision import deferred_copies
+from pypto_mlir.lowering.elision import memory
+from pypto_mlir.lowering.elision.rects import Rect
 from pypto_mlir.lowering.emit.builder import Operand, Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.pl.tiles import valid_shape
 
 STRIP_BYTES = 128
 _OVERRUN_BYTES = 1024
-"""The most that a routine reads past the end of a source's row."""
+"""The most that an outlined op reads past the end of a source's row."""
 _HUGE_EXTENT = 1 << 24
 """Too large for any tile, yet small enough that products of extents cannot wrap."""
 
 
-class Place(NamedTuple):
+class TileAddress(NamedTuple):
     """Where a tile lies in Vec memory. The pitch is the bytes from one row to the next."""
 
     address: Val
@@ -48,15 +50,15 @@ class Span(NamedTuple):
         return self.at(row, column * size).load(int_type(8 * size))
 
 
-class Routine(NamedTuple):
-    """A routine being emitted, and the valid shape that it was called for."""
+class OutlinedOp(NamedTuple):
+    """An outlined function being emitted, and the valid shape that it was called for."""
 
     cx: FunctionContext
     rows: Val
     columns: Val
     require_inside: Callable[[Val], None]
 
-    def _checked(self, place: Place, rows: Operand, length: Operand) -> Span:
+    def _checked(self, place: TileAddress, rows: Operand, length: Operand) -> Span:
         rows, length = self.cx.index(rows), self.cx.index(length)
         used = (rows > 0) & (length > 0)
         address = used.select(place.address, 0)
@@ -64,18 +66,18 @@ class Routine(NamedTuple):
         self.require_inside((address >= 0) & (address + size <= abi.VEC_BYTES))
         return Span(self.cx.vec(address), place.pitch, address, size)
 
-    def span(self, place: Place, rows: Operand, length: Operand) -> Span:
+    def span(self, place: TileAddress, rows: Operand, length: Operand) -> Span:
         """The first `length` bytes of some rows. Faults if they leave Vec memory."""
         span = self._checked(place, rows, length)
-        deferred_copies.recall(self.cx, deferred_copies.run_of(span.address, span.size))
+        memory.vec_in_place(self.cx, Rect.run(span.address, span.size))
         return span
 
-    def source(self, place: Place, rows: Operand, length: Operand, out: Span) -> Span:
-        """As `span`, for rows that are only read: where they are lent, or else apart from `out`."""
+    def source(self, place: TileAddress, rows: Operand, length: Operand, out: Span) -> Span:
+        """Checked rows that are only read: in the tensor that they alias, or apart from `out`."""
         cx, span = self.cx, self._checked(place, rows, length)
-        area = deferred_copies.Area(span.address, span.pitch, cx.index(rows), cx.index(length))
-        pointer, step, is_lent = deferred_copies.find(cx, area, _OVERRUN_BYTES)
-        (base,) = cx.if_(is_lent, lambda: [pointer], lambda: [self.apart(span, out).base])
+        rect = Rect(span.address, span.pitch, cx.index(rows), cx.index(length))
+        pointer, step, in_tensor = memory.vec_source(cx, rect, _OVERRUN_BYTES)
+        (base,) = cx.if_(in_tensor, lambda: [pointer], lambda: [self.apart(span, out).base])
         return span._replace(base=base, pitch=step)
 
     def scratch(self, area: int = 0) -> Val:
@@ -107,51 +109,51 @@ class Routine(NamedTuple):
         self.each_row(visit_row)
 
 
-def place_of(cx: FunctionContext, tile: SSAValue) -> Place:
+def tile_address(cx: FunctionContext, tile: SSAValue) -> TileAddress:
     spec = pl.tile_type_of(tile).data
-    return Place(cx.lowered[tile].address, cx.constant(spec.strides[0] * spec.dtype.size))
+    return TileAddress(cx.lowered[tile].address, cx.constant(spec.strides[0] * spec.dtype.size))
 
 
 def bounded(extent: Val) -> Val:
     return extent.clamp(0, _HUGE_EXTENT)
 
 
-def tile_routine(
-    *, even_if_empty: bool = False
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Makes `body(routine, *arguments, **options)` a support function.
+def outline(*, even_if_empty: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Makes `body(outlined, *arguments, **options)` a support function.
 
     Call the result with the context, the tile whose valid shape is the op's range, and the
-    arguments. Tiles among those reach `body` as a `Place`.
+    arguments. Tiles among those reach `body` as a `TileAddress`.
     """
 
     def decorate(body: Callable[..., None]) -> Callable[..., None]:
         def call(cx: FunctionContext, ranged: SSAValue, *arguments: Any, **options: Any) -> None:
             assert cx.op is not None
-            given = [place_of(cx, a) if isinstance(a, SSAValue) else a for a in arguments]
+            given = [tile_address(cx, a) if isinstance(a, SSAValue) else a for a in arguments]
 
             def emit(
                 cx: FunctionContext, site: Val, rows: Val, columns: Val, *words: Val, **_: Any
             ) -> None:
                 rest = iter(words)
                 parameters = [
-                    Place(next(rest), next(rest)) if isinstance(a, Place) else next(rest)
+                    TileAddress(next(rest), next(rest))
+                    if isinstance(a, TileAddress)
+                    else next(rest)
                     for a in given
                 ]
-                routine = Routine(
+                outlined = OutlinedOp(
                     cx,
                     bounded(rows),
                     bounded(columns),
                     lambda inside: cx.require(inside, site, rows, columns),
                 )
                 wanted = (rows > 0) & (columns > 0) if not even_if_empty else cx.index(0).eq(0)
-                cx.if_(wanted, lambda: body(routine, *parameters, **options))
+                cx.if_(wanted, lambda: body(outlined, *parameters, **options))
 
             emit.__module__, emit.__name__ = body.__module__, body.__name__
             site = cx.site(
                 f"{cx.op.name} on valid shape [{{0}}, {{1}}] runs outside on-chip memory"
             )
-            words = [word for a in given for word in (a if isinstance(a, Place) else [a])]
+            words = [word for a in given for word in (a if isinstance(a, TileAddress) else [a])]
             support("noinline")(emit)(cx, site, *valid_shape(cx, ranged), *words, **options)
 
         return call

@@ -16,13 +16,13 @@ from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Tile
 from pypto_mlir.lowering.numerics.order_keys import rank
 from pypto_mlir.lowering.pl.rowwise import (
-    Place,
-    Routine,
+    OutlinedOp,
+    TileAddress,
     bounded,
     first_lanes,
     load_bits,
-    place_of,
-    tile_routine,
+    outline,
+    tile_address,
 )
 from pypto_mlir.lowering.pl.tiles import valid_shape
 
@@ -34,14 +34,16 @@ _ADDRESS_MASK = (1 << _ADDRESS_BITS) - 1
 _ORIGIN_MASK = (1 << 32) - 1
 
 
-@tile_routine()
-def _sort_groups(routine: Routine, dst: Place, src: Place, idx: Place, *, dtype: DataType) -> None:
+@outline()
+def _sort_groups(
+    outlined: OutlinedOp, dst: TileAddress, src: TileAddress, idx: TileAddress, *, dtype: DataType
+) -> None:
     """A record's place is the number of records that beat it, which needs no branch to find."""
-    cx, rows, columns, size = routine.cx, routine.rows, routine.columns, dtype.size
+    cx, rows, columns, size = outlined.cx, outlined.rows, outlined.columns, dtype.size
     length = (columns * RECORD_BYTES).smin(dst.pitch)
-    target = routine.span(dst, rows, length)
-    source = routine.apart(routine.span(src, rows, columns * size), target, 0)
-    indices = routine.apart(routine.span(idx, rows, columns * _INDEX_BYTES), target, 1)
+    target = outlined.span(dst, rows, length)
+    source = outlined.apart(outlined.span(src, rows, columns * size), target, 0)
+    indices = outlined.apart(outlined.span(idx, rows, columns * _INDEX_BYTES), target, 1)
     all_keys, records, ordered = (cx.stack(SORT_GROUP * RECORD_BYTES) for _ in range(3))
     all_ranks, places = (cx.stack(SORT_GROUP * _INDEX_BYTES) for _ in range(2))
 
@@ -90,12 +92,12 @@ def _sort_groups(routine: Routine, dst: Place, src: Place, idx: Place, *, dtype:
     def sort_row(row: Val) -> None:
         cx.for_(0, columns, SORT_GROUP, lambda start: sort_group(row, start))
 
-    routine.each_row(sort_row)
+    outlined.each_row(sort_row)
 
 
 @rules.on(pl.Sort32Op)
 def _lower_sort(cx: FunctionContext, op: pl.Sort32Op, *_: Tile | None) -> None:
-    idx = place_of(cx, op.idx)
+    idx = tile_address(cx, op.idx)
     if pl.tile_type_of(op.idx).shape[0] == 1:
         idx = idx._replace(pitch=cx.constant(0))
     _sort_groups(cx, op.src, op.dst, op.src, idx, dtype=pl.tile_type_of(op.src).dtype)
@@ -149,17 +151,19 @@ def _merge(
     return cx.while_(goes_on, take, [cx.constant(0), *heads])[0]
 
 
-@tile_routine()
-def _merge_blocks(routine: Routine, dst: Place, src: Place, run: Val, *, dtype: DataType) -> None:
-    cx, group, valid = routine.cx, run * MERGE_WAYS, routine.columns * dtype.size
-    source = routine.span(src, 1, valid)
+@outline()
+def _merge_blocks(
+    outlined: OutlinedOp, dst: TileAddress, src: TileAddress, run: Val, *, dtype: DataType
+) -> None:
+    cx, group, valid = outlined.cx, run * MERGE_WAYS, outlined.columns * dtype.size
+    source = outlined.span(src, 1, valid)
 
     def merge_group(start: Val, _: Val) -> list[Val]:
         runs = [(source.address + start + run * way, run) for way in range(MERGE_WAYS)]
-        return [start + _merge(cx, routine.scratch().at(start), group, runs, dtype)]
+        return [start + _merge(cx, outlined.scratch().at(start), group, runs, dtype)]
 
     (merged,) = cx.for_(0, valid - group + 1, group, merge_group, [cx.constant(0)])
-    cx.copy(routine.span(dst, 1, merged).base, routine.scratch(), merged)
+    cx.copy(outlined.span(dst, 1, merged).base, outlined.scratch(), merged)
 
 
 @rules.on(pl.MergeSortOp)
@@ -168,31 +172,31 @@ def _lower_merge_blocks(cx: FunctionContext, op: pl.MergeSortOp, *_: Tile) -> No
     _merge_blocks(cx, op.src, op.dst, op.src, op.block_len.data * dtype.size, dtype=dtype)
 
 
-@tile_routine()
+@outline()
 def _merge_runs(
-    routine: Routine,
-    dst: Place,
-    tmp: Place,
+    outlined: OutlinedOp,
+    dst: TileAddress,
+    tmp: TileAddress,
     *sources: Any,
     dtype: DataType,
     ways: int,
     exhausted: bool,
 ) -> None:
     """`sources` is a place, valid rows and valid columns for each."""
-    cx, runs = routine.cx, list[tuple[Val, Val]]()
+    cx, runs = outlined.cx, list[tuple[Val, Val]]()
     for way in range(ways):
         place, rows, columns = sources[3 * way : 3 * way + 3]
-        span = routine.span(place, rows.smin(1), (bounded(columns) * dtype.size) & -RECORD_BYTES)
+        span = outlined.span(place, rows.smin(1), (bounded(columns) * dtype.size) & -RECORD_BYTES)
         runs.append((span.address, span.size))
     total = reduce(operator.add, (size for _, size in runs))
     targets = [
-        routine.span(tmp, 1, total.smin(tmp.pitch)),
-        routine.span(dst, 1, total.smin(routine.columns * dtype.size)),
+        outlined.span(tmp, 1, total.smin(tmp.pitch)),
+        outlined.span(dst, 1, total.smin(outlined.columns * dtype.size)),
     ]
     limit = targets[0].size.smax(targets[1].size)
-    merged = _merge(cx, routine.scratch(), limit, runs, dtype, exhausted=exhausted)
+    merged = _merge(cx, outlined.scratch(), limit, runs, dtype, exhausted=exhausted)
     for target in targets:
-        cx.copy(target.base, routine.scratch(), target.size.smin(merged))
+        cx.copy(target.base, outlined.scratch(), target.size.smin(merged))
 
 
 @rules.on(pl.MergeRunsOp)

@@ -3,7 +3,7 @@
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
-from pypto_mlir.lowering.numerics.saturation import CTRL_AT_LAUNCH, ctrl
+from pypto_mlir.lowering.vf.special import ctrl
 
 
 @rules.on(pl.GetCtrlOp)
@@ -14,7 +14,7 @@ def _get_ctrl(cx: FunctionContext, op: pl.GetCtrlOp) -> Val:
 @rules.on(pl.SetCtrlOp)
 def _set_ctrl(cx: FunctionContext, op: pl.SetCtrlOp, value: Val) -> None:
     updated = (ctrl(cx) & ~op.field) | ((value << op.start.data) & op.field)
-    cx.state.ctrl_changes.store(updated ^ CTRL_AT_LAUNCH)
+    cx.state.ctrl_changes.store(updated ^ pl.CTRL_AT_LAUNCH)
 
 
 @rules.on(pl.GetSprOp)

@@ -1,15 +1,13 @@
-"""Tiles, tile groups, and the bounds of a tile's valid region."""
+"""Tiles and tile groups: their addresses, their valid shapes and their layouts in memory."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import i64
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import hints, pl
 from pypto_mlir.dialects.pl import MemorySpace, TensorLayout
-from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Memory, Tensor, Tile, TileGroup
 from pypto_mlir.lowering.library.layouts import (
@@ -20,110 +18,71 @@ from pypto_mlir.lowering.library.layouts import (
     axes_of,
     round_up,
 )
-from pypto_mlir.lowering.pl import tiles
-from pypto_mlir.lowering.pl.descriptors import fresh_state
-
-_WORD = abi.WORD_BYTES
-TILE_BYTES = 3 * _WORD
-"""A tile's state is its valid rows, its valid columns and, in checked mode, its mutex ids."""
-SLOT_BYTES = _WORD + TILE_BYTES
-"""A group's state is its cursor, then an address and a tile's state per slot."""
-
-
-def store_shape(pointer: Val, shape: Any) -> None:
-    for axis, extent in enumerate(shape):
-        pointer.at(axis * _WORD).store(extent)
+from pypto_mlir.lowering.pl.descriptors import (
+    GroupDescriptor,
+    TileDescriptor,
+    allocate_descriptor,
+)
 
 
 def mutex_ids(cx: FunctionContext, tile: Tile) -> Val:
-    """A bit for each id that the tile carries. Only checked mode keeps them."""
-    return tile.valid_shape.at(2 * _WORD).load() if cx.module.is_checked else cx.constant(0)
-
-
-def keep_ids(cx: FunctionContext, state: Val, ids: Val | int) -> None:
-    if cx.module.is_checked:
-        state.at(2 * _WORD).store(ids)
-
-
-def _start_tile(cx: FunctionContext, type_: pl.TileType, state: Val, ids: Val | int) -> None:
-    if type_ in cx.module.reshaped_tiles:
-        store_shape(state, type_.data.initial_valid_shape)
-    keep_ids(cx, state, ids)
+    """A bit for each mutex id that the tile carries."""
+    return TileDescriptor(tile.descriptor).mutex_ids.load()
 
 
 def new_tile(
     cx: FunctionContext,
-    type_: pl.TileType,
-    address: Val | int,
-    made: SSAValue | None = None,
-    ids: Val | int = 0,
+    address: Operand,
+    shape: Sequence[Operand],
+    ids: Operand,
+    made: SSAValue | None,
 ) -> Tile:
-    has_state = type_ in cx.module.reshaped_tiles or cx.module.is_checked
-    tile = Tile(cx.index(address), fresh_state(cx, TILE_BYTES, made if has_state else None))
-    _start_tile(cx, type_, tile.valid_shape, ids)
-    return tile
-
-
-def start_slot(
-    cx: FunctionContext,
-    type_: pl.TileType,
-    state: Val,
-    index: Val | int,
-    address: Val | int,
-    ids: Val | int,
-) -> None:
-    slot = state.at(index * SLOT_BYTES + _WORD)
-    slot.store(address)
-    _start_tile(cx, type_, slot.at(_WORD), ids)
+    """A tile with a descriptor of its own. `made` is the value that it stands for."""
+    descriptor = TileDescriptor(allocate_descriptor(cx, TileDescriptor.SIZE, made))
+    descriptor.assign(rows=shape[0], columns=shape[1], mutex_ids=ids)
+    return Tile(cx.index(address), descriptor.ptr)
 
 
 def _new_group(
     cx: FunctionContext,
     type_: pl.TileGroupType,
     addresses: list[int],
-    made: SSAValue | None = None,
     ids: Sequence[int] = (),
+    made: SSAValue | None = None,
 ) -> TileGroup:
-    state = fresh_state(cx, _WORD + len(addresses) * SLOT_BYTES, made)
-    state.store(len(addresses) - 1)
+    group = GroupDescriptor(allocate_descriptor(cx, GroupDescriptor.size(len(addresses)), made))
+    group.cursor.store(len(addresses) - 1)
     for index, address in enumerate(addresses):
-        start_slot(cx, type_.tile, state, index, address, ids[index] if ids else 0)
-    return TileGroup(state, state)
+        # One store for the whole slot keeps a deep group quick to compile.
+        words = [address, *type_.tile.data.initial_valid_shape, ids[index] if ids else 0]
+        group.slot(index).ptr.store(cx.table(words, 64))
+    return TileGroup(group.ptr, group.cursor)
 
 
 def empty(cx: FunctionContext, type_: pl.TileType | pl.TileGroupType) -> Tile | TileGroup:
     """What a variable holds before its first assignment: tiles at address 0."""
     if isinstance(type_, pl.TileType):
-        return new_tile(cx, type_, 0)
+        return new_tile(cx, 0, type_.data.initial_valid_shape, 0, None)
     return _new_group(cx, type_, [0] * type_.depth.data)
 
 
 @rules.on(pl.MakeTileOp)
 def _make_tile(cx: FunctionContext, op: pl.MakeTileOp) -> Tile:
-    return new_tile(cx, op.result.type, op.addr.data, op.result)
+    return new_tile(cx, op.addr.data, op.result.type.data.initial_valid_shape, 0, op.result)
 
 
 @rules.on(pl.MakeTileGroupOp)
 def _make_tile_group(cx: FunctionContext, op: pl.MakeTileGroupOp) -> TileGroup:
     ids = [sum(1 << id_.data for id_ in slot) for slot in op.mutex_ids or ()]
-    return _new_group(cx, op.result.type, [address.data for address in op.addrs], op.result, ids)
+    return _new_group(cx, op.result.type, [address.data for address in op.addrs], ids, op.result)
 
 
-def slot_of(cx: FunctionContext, original: SSAValue, index: Val) -> Tile:
-    slot = cx.lowered[original].state.at(index * SLOT_BYTES + _WORD)
-    maker = original.owner
-    while isinstance(maker, pl.ReinterpretOp):
-        maker = maker.source.owner
-    if not isinstance(maker, pl.MakeTileGroupOp):
-        return Tile(slot.load(), slot.at(_WORD))
-    # As arithmetic on the index, the address has a range and alignment that LLVM can see.
-    addresses = [address.data for address in maker.addrs]
-    step = addresses[1] - addresses[0] if len(addresses) > 1 else 0
-    if addresses == [addresses[0] + step * k for k in range(len(addresses))]:
-        return Tile(
-            index * step + addresses[0] if step else index.like(addresses[0]), slot.at(_WORD)
-        )
-    return Tile(slot.load(), slot.at(_WORD))
+def _pick(op: Operation, group: TileGroup, index: Val) -> Tile:
+    slot = GroupDescriptor(group.descriptor).slot(index)
+    if not (affine := hints.AFFINE_SLOTS.get(op)):
+        return Tile(slot.address.load(), slot.tile.ptr)
+    first, step = affine
+    return Tile(index * step + first if step else index.like(first), slot.tile.ptr)
 
 
 @rules.on(pl.NextOp, pl.CurrentOp, pl.PreviousOp)
@@ -135,7 +94,7 @@ def _step_group(cx: FunctionContext, op: pl.GroupAccessOp, group: TileGroup) -> 
         group.cursor.store(cursor)
     elif isinstance(op, pl.PreviousOp):
         cursor = cursor.eq(0).select(last, cursor - 1)
-    return slot_of(cx, op.group, cursor)
+    return _pick(op, group, cursor)
 
 
 @rules.on(pl.SlotOp)
@@ -144,30 +103,33 @@ def _index_group(cx: FunctionContext, op: pl.SlotOp, group: TileGroup, index: Va
     depth = type_.depth.data
     message = f"tile group index {{0}} is out of range; the slots are 0 to {depth - 1}"
     cx.require(index.compare("ult", depth), message, index)
-    return slot_of(cx, op.group, index)
+    return _pick(op, group, index)
 
 
 @rules.on(pl.SetValidShapeOp)
 def _set_valid_shape(
     cx: FunctionContext, op: pl.SetValidShapeOp, target: Tile | TileGroup, shape: list[Val]
 ) -> None:
+    def reshape(tile: TileDescriptor) -> None:
+        tile.assign(rows=shape[0], columns=shape[1])
+
     if isinstance(target, Tile):
-        store_shape(target.valid_shape, shape)
+        reshape(TileDescriptor(target.descriptor))
     else:
         type_: Any = op.target.type
         cx.for_(
             0,
             type_.depth.data,
             1,
-            lambda k: store_shape(slot_of(cx, op.target, k).valid_shape, shape),
+            lambda k: reshape(GroupDescriptor(target.descriptor).slot(k).tile),
         )
 
 
 def valid_shape(cx: FunctionContext, tile: SSAValue) -> list[Val]:
-    type_ = pl.tile_type_of(tile)
-    if type_ not in cx.module.reshaped_tiles:
-        return [cx.constant(extent) for extent in type_.data.initial_valid_shape]
-    return [cx.lowered[tile].valid_shape.at(axis * _WORD).load(i64) for axis in range(2)]
+    if hints.CONSTANT_DESCRIPTOR.holds_for(tile):
+        return [cx.constant(extent) for extent in pl.tile_type_of(tile).data.initial_valid_shape]
+    descriptor = TileDescriptor(cx.lowered[tile].descriptor)
+    return [descriptor.rows.load(), descriptor.columns.load()]
 
 
 @rules.on(pl.ValidShapeOp)
@@ -192,7 +154,7 @@ def _pitch(cx: FunctionContext, tile: SSAValue) -> Val:
     linear = layout in (TensorLayout.ND, TensorLayout.DN)
     if linear or not spec.compact or spec.target_memory is MemorySpace.Mat:
         return cx.constant(spec.shape[axis])
-    valid = tiles.valid_shape(cx, tile)[axis].clamp(1, MAX_EXTENT)
+    valid = valid_shape(cx, tile)[axis].clamp(1, MAX_EXTENT)
     return round_up(valid, pl.FRACTAL_ROWS) + (spec.compact - 1) if is_strips else valid
 
 

@@ -1,15 +1,12 @@
-"""Pointers and tensor views. Each remembers the buffer of the argument that it comes from."""
+"""Views of tensors and of tiles. A view of a tensor keeps the bounds of the argument's buffer."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects import llvm
-from xdsl.dialects.builtin import i64
 from xdsl.ir import SSAValue
 
-from pypto_mlir.dialects import pl
-from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.dialects import hints, pl
+from pypto_mlir.lowering.emit.builder import Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import (
     FAR_OFF_CHIP,
@@ -21,20 +18,12 @@ from pypto_mlir.lowering.emit.types import (
     displace,
 )
 from pypto_mlir.lowering.library.layouts import flat_index
-from pypto_mlir.lowering.pl.descriptors import fresh_state
-from pypto_mlir.lowering.pl.tiles import (
-    SLOT_BYTES,
-    TILE_BYTES,
-    keep_ids,
-    mutex_ids,
-    new_tile,
-    slot_of,
-    start_slot,
-    store_shape,
-    valid_shape,
+from pypto_mlir.lowering.pl.descriptors import (
+    GroupDescriptor,
+    TensorDescriptor,
+    allocate_descriptor,
 )
-
-_WORD = abi.WORD_BYTES
+from pypto_mlir.lowering.pl.tiles import mutex_ids, new_tile, valid_shape
 
 
 def new_tensor(
@@ -44,7 +33,7 @@ def new_tensor(
     dynamic_extents: Sequence[Val],
     strides: Sequence[Val] = (),
 ) -> Tensor:
-    """With no strides it is dense."""
+    """A tensor on some memory, which is dense unless `strides` are given."""
     type_, remaining = value.type, iter(dynamic_extents)
     assert isinstance(type_, pl.TensorType)
     extents = tuple(next(remaining) if e is None else cx.constant(e) for e in type_.shape)
@@ -59,25 +48,23 @@ def new_tensor(
                 strides.insert(0, stride.clamp(-MAX_STEP, MAX_STEP))
             else:
                 strides.insert(0, strides[0] * extent)
-    steps = cx.core  # Never read.
-    if type_ in cx.module.restrided_tensors:
-        steps = fresh_state(cx, 3 * _WORD, value if is_view else None)
-        cx.clear(steps, 3 * _WORD)
-    return Tensor(*memory, steps, extents, tuple(strides))
+    descriptor = allocate_descriptor(cx, TensorDescriptor.SIZE, value if is_view else None)
+    cx.clear(descriptor, TensorDescriptor.SIZE)
+    return Tensor(*memory, descriptor, extents, tuple(strides))
 
 
 def transfer_steps(cx: FunctionContext, tensor: SSAValue, natural: Sequence[Val]) -> list[Val]:
     """The steps of a tile's rows and columns: those of `pl.set_stride`, once it has run."""
-    if tensor.type not in cx.module.restrided_tensors:
+    if hints.CONSTANT_DESCRIPTOR.holds_for(tensor):
         return list(natural)
-    is_set, *steps = (cx.lowered[tensor].steps.at(word * _WORD).load() for word in range(3))
-    return [is_set.ne(0).select(*pair) for pair in zip(steps, natural, strict=True)]
+    descriptor = TensorDescriptor(cx.lowered[tensor].descriptor)
+    is_set, steps = descriptor.is_set.load().ne(0), (descriptor.row_step, descriptor.column_step)
+    return [is_set.select(step.load(), own) for step, own in zip(steps, natural, strict=True)]
 
 
 @rules.on(pl.SetStrideOp)
 def _set_stride(cx: FunctionContext, op: pl.SetStrideOp, tensor: Tensor, steps: list[Val]) -> None:
-    for word, value in enumerate([1, *steps]):
-        tensor.steps.at(word * _WORD).store(value)
+    TensorDescriptor(tensor.descriptor).assign(is_set=1, row_step=steps[0], column_step=steps[1])
 
 
 @rules.on(pl.MakePtrOp)
@@ -92,7 +79,7 @@ def _addptr(cx: FunctionContext, op: pl.AddPtrOp, source: Memory, offset: Val) -
 
 @rules.on(pl.IsNullOp)
 def _is_null(cx: FunctionContext, op: pl.IsNullOp, pointer: Memory) -> Val:
-    return cx.value(llvm.PtrToIntOp, [pointer.base], i64).eq(0)
+    return address_of(pointer.base).eq(0)
 
 
 @rules.on(pl.MakeTensorOp)
@@ -111,18 +98,20 @@ def _make_tensor(
 def _reinterpret(
     cx: FunctionContext, op: pl.ReinterpretOp, source: Tile | TileGroup
 ) -> Tile | TileGroup:
-    tile = pl.tile_type_of(op.result)
+    rows, columns = shape = pl.tile_type_of(op.result).data.initial_valid_shape
     if isinstance(source, Tile):
-        return new_tile(cx, tile, source.address, op.result, mutex_ids(cx, source))
+        return new_tile(cx, source.address, shape, mutex_ids(cx, source), op.result)
     type_: Any = op.result.type
-    state = fresh_state(cx, _WORD + type_.depth.data * SLOT_BYTES, op.result)
+    depth = type_.depth.data
+    group = GroupDescriptor(allocate_descriptor(cx, GroupDescriptor.size(depth), op.result))
 
-    def start(index: Val) -> None:
-        slot = slot_of(cx, op.source, index)
-        start_slot(cx, tile, state, index, slot.address, mutex_ids(cx, slot))
+    def copy_slot(index: Val) -> None:
+        old, new = GroupDescriptor(source.descriptor).slot(index), group.slot(index)
+        new.address.store(old.address.load())
+        new.tile.assign(rows=rows, columns=columns, mutex_ids=old.tile.mutex_ids.load())
 
-    cx.for_(0, type_.depth.data, 1, start)
-    return source._replace(state=state)
+    cx.for_(0, depth, 1, copy_slot)
+    return source._replace(descriptor=group.ptr)
 
 
 @rules.on(pl.SliceOp)
@@ -141,7 +130,5 @@ def _slice(
     shape = [
         stop.smin(valid).clamp(-FAR_OFF_CHIP, FAR_OFF_CHIP) - start for start, stop, valid in bounds
     ]
-    tile = Tile(address, fresh_state(cx, TILE_BYTES, op.result))
-    keep_ids(cx, tile.valid_shape, mutex_ids(cx, source))
-    store_shape(tile.valid_shape, [extent.smax(0) for extent in shape])
-    return tile
+    shape = [extent.smax(0) for extent in shape]
+    return new_tile(cx, address, shape, mutex_ids(cx, source), op.result)

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from pypto_mlir.dialects import vf
+from pypto_mlir.dialects import hints, vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.nans import INFINITY_BITS
 from pypto_mlir.lowering.numerics import lanes, saturation
-from pypto_mlir.lowering.numerics.saturation import under_ctrl
-from pypto_mlir.lowering.vf.base import is_magnitude, register_lanewise, unmasked_sources
+from pypto_mlir.lowering.vf.base import register_lanewise, unmasked_sources
+from pypto_mlir.lowering.vf.special import under_ctrl
 
 register_lanewise(
     {
@@ -34,7 +34,7 @@ register_lanewise(
 @rules.on(vf.MaxOp)
 def _max(cx: FunctionContext, op: vf.MaxOp, *_: Any) -> Val:
     lhs, rhs = unmasked_sources(cx, op)
-    if op.dtype is DataType.FP32 and is_magnitude(op.result):
+    if op.dtype is DataType.FP32 and hints.NONNEG.is_on(op):
         # Their bits are in order, and LLVM then knows the sign of the result.
         is_nan = lhs.bits() > INFINITY_BITS[op.dtype]
         return is_nan.select(lhs.bits(), lhs.bits().smax(rhs.bits())).bitcast(lhs.type)

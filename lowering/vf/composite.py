@@ -6,9 +6,9 @@ from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.numerics import lanes, saturation, transcendental
 from pypto_mlir.lowering.numerics.lanes import Lanes, multiply_add
-from pypto_mlir.lowering.numerics.saturation import under_ctrl
 from pypto_mlir.lowering.vf.base import register_lanewise
 from pypto_mlir.lowering.vf.mask import as_result, one_in, respace
+from pypto_mlir.lowering.vf.special import under_ctrl
 
 _fused = under_ctrl(multiply_add, saturation.multiply_add)
 

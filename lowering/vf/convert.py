@@ -12,9 +12,9 @@ from pypto_mlir.lowering.numerics.casts import convert_lanes
 from pypto_mlir.lowering.numerics.float_formats import pack_nibbles, unpack_nibbles
 from pypto_mlir.lowering.numerics.lanes import Lanes
 from pypto_mlir.lowering.numerics.rounding import round_to_whole
-from pypto_mlir.lowering.numerics.saturation import ctrl_bit
 from pypto_mlir.lowering.vf.base import register_lanewise
 from pypto_mlir.lowering.vf.mask import one_in, respace
+from pypto_mlir.lowering.vf.special import ctrl_bit
 
 # Bits of CTRL.
 _FLOATS_OVERFLOW = 48

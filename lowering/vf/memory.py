@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects.base import Op
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val, int_type, shaped, size_of
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
@@ -34,20 +35,34 @@ def fits(address: Val, size: int, alignment: int) -> Val:
 
 
 def _bad_address(cx: FunctionContext, size: int, alignment: int) -> Val:
-    assert cx.op is not None
+    assert isinstance(cx.op, Op)
     return cx.site(
-        f"{cx.op.name} at byte address {{0}} is misaligned or outside on-chip memory: its {size} "
-        f"bytes must start at a multiple of {alignment} and lie within the {abi.VEC_BYTES} of Vec"
+        f"{cx.op.source_name} at byte address {{0}} is misaligned or outside on-chip memory: "
+        f"its {size} bytes must start at a multiple of {alignment} and lie within the "
+        f"{abi.VEC_BYTES} of Vec"
     )
 
 
-def _check(cx: FunctionContext, address: Val, size: int, alignment: int) -> None:
-    if cx.memory.CHECKS_WHOLE_ACCESSES and (valid := fits(address, size, alignment)).known != 1:
+def check_access(cx: FunctionContext, address: Val, size: int, alignment: int) -> None:
+    """Faults unless `size` bytes at `address` are aligned and inside Vec memory."""
+    if (valid := fits(address, size, alignment)).known != 1:
         cx.require(valid, _bad_address(cx, size, alignment), address)
 
 
+def check_active_lanes(
+    cx: FunctionContext, address: Val, active: Val, unit: int, alignment: int
+) -> Val:
+    """Faults unless the active lanes are aligned and inside, and gives the address to store at."""
+    lanes = active.lanes or 0
+    bits = active.bitcast(int_type(lanes)).resize(vf.REGISTER_BYTES)
+    return _edge_address(
+        cx, _bad_address(cx, lanes * unit, alignment), address, bits, unit, alignment
+    )
+
+
 def load_lanes(cx: FunctionContext, address: Val, type_: Attribute, alignment: int) -> Val:
-    _check(cx, address, size_of(type_), alignment)
+    if cx.memory.CHECKS_WHOLE_ACCESSES:
+        check_access(cx, address, size_of(type_), alignment)
     return cx.memory.load(address, type_, alignment)
 
 
@@ -55,20 +70,14 @@ def store_lanes(
     cx: FunctionContext, address: Val, data: Val, active: Val | None, alignment: int
 ) -> None:
     """Stores the active lanes of a vector. Only those need to lie inside Vec memory."""
-    unit, size = data.width // 8, size_of(data.type)
-
-    def check_lanes(lanes: Val) -> Val:
-        bits = lanes.bitcast(int_type(data.lanes or 0)).resize(vf.REGISTER_BYTES)
-        return _edge_address(cx, _bad_address(cx, size, alignment), address, bits, unit, alignment)
-
-    if active is None:
-        _check(cx, address, size, alignment)
-    else:
+    if active is not None:
         (address,) = cx.if_(
-            fits(address, size, alignment),
+            fits(address, size_of(data.type), alignment),
             lambda: [address],
-            lambda: [cx.memory.at_the_edge(address, active, check_lanes)],
+            lambda: [check_active_lanes(cx, address, active, data.width // 8, alignment)],
         )
+    elif cx.memory.CHECKS_WHOLE_ACCESSES:
+        check_access(cx, address, size_of(data.type), alignment)
     cx.memory.store(address, data, active)
 
 

@@ -1,6 +1,6 @@
 """Reductions over the lanes of a register."""
 
-from pypto_mlir.dialects import vf
+from pypto_mlir.dialects import hints, vf
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.nans import INFINITY_BITS
@@ -12,7 +12,6 @@ from pypto_mlir.lowering.numerics.order_keys import (
     rough_rank,
 )
 from pypto_mlir.lowering.numerics.reduction import _BLOCKS, pairwise_tree, sum_floats
-from pypto_mlir.lowering.vf.base import is_magnitude
 from pypto_mlir.lowering.vf.mask import respace
 
 
@@ -50,7 +49,7 @@ def _sum(cx: FunctionContext, op: vf.CrossLaneOp, src: Val, mask: Val | None) ->
 @rules.on(vf.ReduceMaxOp, vf.ReduceMinOp)
 def _extreme(cx: FunctionContext, op: vf.ReduceOp, src: Val, mask: Val | None) -> Val:
     dtype, largest = op.dtype, isinstance(op, vf.ReduceMaxOp)
-    if largest and mask is None and dtype.is_float() and is_magnitude(op.src):
+    if largest and mask is None and dtype.is_float() and hints.NONNEG.is_on(op):
         return _largest_magnitude(cx, op, src.bits())
     rough = rough_rank(src, dtype, largest=largest)
     active = None if mask is None else respace(mask, op.mask_spacing)

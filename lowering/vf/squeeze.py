@@ -1,10 +1,10 @@
 """Compacting lanes, and the chain that appends them to memory."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
-from xdsl.dialects.builtin import IntegerAttr, i1, i8, i32, i64
+from xdsl.dialects.builtin import i1, i8, i64
 
-from pypto_mlir.dialects import pl, upstream, vf
+from pypto_mlir.dialects import vf
 from pypto_mlir.lowering.emit.builder import Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emit.types import Tile
@@ -17,21 +17,12 @@ _CHUNK_BYTES = 64
 """What one compress instruction takes."""
 
 
-class _Unsqueezed(NamedTuple):
-    """The result of a squeeze that is left to its store, which needs no register for it."""
-
-    src: Val
-    mask: MaskWords
-
-
 def _store_first(cx: FunctionContext, pointer: Val, values: Val, count: Val) -> None:
-    """A blend would have to load what the last store wrote, and wait for it."""
+    """Stores the first `count` lanes. A blend would have to wait for what the last store wrote."""
     assert values.lanes
     bits = cx.intrinsic("x86.bmi.bzhi.64", [cx.constant(-1), count], i64)
     active = bits.resize(values.lanes).bitcast(shaped(i1, values.lanes))
-    operands = [values.ssa, pointer.ssa, active.ssa]
-    alignment = {"alignment": IntegerAttr(1, i32)}
-    cx.insert(upstream.MaskedStoreOp.create(operands=operands, properties=alignment))
+    pointer.masked_store(values, active)
 
 
 @support("alwaysinline")
@@ -80,56 +71,53 @@ def squeezed(cx: FunctionContext, src: Val, mask: MaskWords) -> Val:
     return out.load(src.type)
 
 
-def _is_only_stored(op: vf.SqueezeOp) -> bool:
-    """Whether the result's one use is the store that also takes this op's pending count."""
-    use, later = op.result.get_unique_use(), op.next_op
-    while later and not isinstance(later, vf.SqueezeStoreOp):
-        if later.regions or isinstance(later, vf.SqueezeOp | pl.CallOp):
-            return False
-        later = later.next_op
-    return use is not None and use.operation is later
-
-
 @rules.on(vf.SqueezeOp)
-def _squeeze(
-    cx: FunctionContext, op: vf.SqueezeOp, src: Val, mask: Val | None
-) -> Val | _Unsqueezed:
+def _squeeze(cx: FunctionContext, op: vf.SqueezeOp, src: Val, mask: Val | None) -> Val:
     unit = op.mask_spacing
     words = None if mask is None else MaskWords.of(respace(mask, unit))
     if op.mode.data is vf.SqueezeMode.STORE_REG:
-        if words and _is_only_stored(op):
-            return _Unsqueezed(src, words)
         size = words.active_count() * unit if words else vf.REGISTER_BYTES
         cx.state.pending_squeeze.store(size + 1)
     return squeezed(cx, src, words) if words else src
 
 
-@rules.on(vf.SqueezeStoreOp)
-def _squeeze_store(
-    cx: FunctionContext, op: vf.SqueezeStoreOp, base: Tile | Val, src: Val | _Unsqueezed
+def _append(
+    cx: FunctionContext, base: Tile | Val, size: Val, write: Callable[[Val], object]
 ) -> None:
-    pending, written = cx.state.pending_squeeze, cx.state.squeezed_bytes
-    offset, unit = written.load(), vf.dtype_of(op.src).size
-    address = start_of(base) + offset
+    """Has `write` store `size` bytes at the address that AR gives, and advances AR."""
+    offset = cx.state.squeezed_bytes.load()
+    write(start_of(base) + offset)
+    cx.state.assign(pending_squeeze=0, squeezed_bytes=offset + size)
 
-    def store(kept: Val) -> None:
-        store_lanes(cx, address, kept.view(i8), first_lanes(cx, size, 1), unit)
 
-    if isinstance(src, _Unsqueezed):
-        size = src.mask.active_count() * unit
+def _store_bytes(cx: FunctionContext, address: Val, src: Val, size: Val) -> None:
+    store_lanes(cx, address, src.view(i8), first_lanes(cx, size, 1), src.width // 8)
 
-        def append() -> None:
-            out = cx.vec(address)
-            cx.if_(src.mask.any(), lambda: _compress(cx, out, *src))
 
-        cx.if_(fits(address, vf.REGISTER_BYTES, unit), append, lambda: store(squeezed(cx, *src)))
-    else:
-        size = pending.load() - 1
-        cx.require(
-            size >= 0,
-            "this squeeze store has nothing pending: each one needs a vf.squeeze in mode "
-            "STORE_REG of its own before it",
+@rules.on(vf.SqueezeStoreOp)
+def _squeeze_store(cx: FunctionContext, op: vf.SqueezeStoreOp, base: Tile | Val, src: Val) -> None:
+    size = cx.state.pending_squeeze.load() - 1
+    cx.require(
+        size >= 0,
+        "this squeeze store has nothing pending: each one needs a vf.squeeze in mode "
+        "STORE_REG of its own before it",
+    )
+    _append(cx, base, size, lambda address: _store_bytes(cx, address, src, size))
+
+
+@rules.on(vf.CompressStoreOp)
+def _compress_store(
+    cx: FunctionContext, op: vf.CompressStoreOp, base: Tile | Val, src: Val, mask: Val
+) -> None:
+    unit = op.mask_spacing
+    words = MaskWords.of(respace(mask, unit))
+    size = words.active_count() * unit
+
+    def write(address: Val) -> None:
+        cx.if_(
+            fits(address, vf.REGISTER_BYTES, unit),
+            lambda: cx.if_(words.any(), lambda: _compress(cx, cx.vec(address), src, words)),
+            lambda: _store_bytes(cx, address, squeezed(cx, src, words), size),
         )
-        store(src)
-    pending.store(0)
-    written.store(offset + size)
+
+    _append(cx, base, size, write)

@@ -1,86 +1,52 @@
-"""Which tiles a vector function reads and writes, where its scalar arguments alone decide where."""
+"""The tiles that a vector function reads and writes, if no address of it depends on data."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-from xdsl.dialects import scf
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation
 
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.dtypes import scalar_dtype
-from pypto_mlir.passes.analysis.flow import channels
+from pypto_mlir.dialects.effects import (
+    CONTROL,
+    ON_CHIP_MEMORY,
+    REPORTS,
+    SYNCHRONIZATION,
+    touched_state,
+)
+from pypto_mlir.passes.analysis.flow import ValueFlow
 
 MAX_TILES = 12
 MAX_SCALARS = 16
 
-_READS = (vf.LoadAlignOp, vf.LoadPairOp, vf.LoadMaskOp, vf.LoadUnalignOp)
-_WRITES = (vf.StoreAlignOp, vf.StorePairOp, vf.StoreMaskOp, vf.StoreUnalignOp)
-_SCALAR_LOGIC = (
-    scf.ForOp,
-    scf.WhileOp,
-    scf.ConditionOp,
-    scf.IfOp,
-    scf.YieldOp,
-    pl.ZeroOp,
-    pl.ScalarOp,
-    pl.CheckRangeOp,
-    pl.CheckIndexOp,
-    pl.PollOp,
-    pl.LookupOp,
-    vf.OffsetOp,
-)
 
+def accessed_tiles(function: pl.VectorFunctionOp) -> dict[vf.ContiguousOp, BlockArgument] | None:
+    """The parameter that each load and store goes through.
 
-class Accesses(NamedTuple):
-    tiles: list[Any]
-    """The parameters that are read or written."""
-    written: set[BlockArgument]
-    tile_of: dict[Operation, BlockArgument]
-    """For each load and store."""
-
-
-def accesses_of(function: pl.VectorFunctionOp, same_as: Sequence[int] = ()) -> Accesses | None:
-    """None if an address may depend on data, or an access may go through either of two tiles.
-
-    `same_as` gives, for each parameter, the first that a call passes the same value for.
+    None if an address may depend on data, or an access may go through either of two tiles.
     """
     parameters, ops = function.body.block.args, list(function.body.walk())
     scalars = [parameter for parameter in parameters if scalar_dtype(parameter.type)]
     tiles = [parameter for parameter in parameters if isinstance(parameter.type, pl.TileType)]
-    if len(scalars) + len(tiles) < len(parameters) or not all(map(_is_foreseeable, ops)):
+    if len(scalars) + len(tiles) < len(parameters) or not all(map(_is_data_independent, ops)):
         return None
-    sources = {r: channel.sent for op in ops for channel in channels(op) for r in channel.receivers}
-    tile_of: dict[Operation, BlockArgument] = {}
+    flow, tile_of = ValueFlow(ops), dict[vf.ContiguousOp, BlockArgument]()
     for op in ops:
-        if isinstance(op, _READS + _WRITES):
-            roots = _roots(op.operands[0], sources)
-            if len(roots) != 1 or (root := roots.pop()) not in tiles:
+        if isinstance(op, vf.OffsetOp):
+            flow.connect([op.base], [op.result])
+    for op in ops:
+        if isinstance(op, vf.ContiguousOp):
+            origin, *others = flow.origins(op.operands[0])
+            if others or not isinstance(origin, BlockArgument) or origin not in tiles:
                 return None
-            assert isinstance(root, BlockArgument)
-            tile_of[op] = parameters[same_as[root.index]] if same_as else root
-    used = [tile for tile in tiles if tile in tile_of.values()]
-    if len(used) > MAX_TILES or len(scalars) > MAX_SCALARS:
-        return None
-    return Accesses(used, {t for op, t in tile_of.items() if isinstance(op, _WRITES)}, tile_of)
+            tile_of[op] = origin
+    is_small = len(set(tile_of.values())) <= MAX_TILES and len(scalars) <= MAX_SCALARS
+    return tile_of if is_small else None
 
 
-def _is_foreseeable(op: Operation) -> bool:
-    if isinstance(op, _READS + _WRITES + _SCALAR_LOGIC) or op.name.startswith("arith."):
-        return True
-    gives_scalar = any(scalar_dtype(result.type) for result in op.results)
-    return isinstance(op, vf.RegisterOp) and not (isinstance(op, vf.AddressingOp) or gives_scalar)
-
-
-def _roots(address: SSAValue, sources: dict[SSAValue, list[SSAValue]]) -> set[SSAValue]:
-    pending, seen, roots = [address], set[SSAValue](), set[SSAValue]()
-    while pending:
-        if (value := pending.pop()) in seen:
-            continue
-        seen.add(value)
-        if isinstance(value.owner, vf.OffsetOp):
-            pending.append(value.owner.base)
-        elif value in sources:
-            pending += sources[value]
-        else:
-            roots.add(value)
-    return roots
+def _is_data_independent(op: Operation) -> bool:
+    """Whether the bytes that `op` touches, and the scalars that it gives, follow from scalars."""
+    if op.regions:
+        return op.dialect_name() == "scf"
+    if not isinstance(op, vf.RegisterOp):
+        return touched_state(op) <= {REPORTS, CONTROL, SYNCHRONIZATION}
+    if any(scalar_dtype(result.type) for result in op.results):
+        return False
+    return isinstance(op, vf.ContiguousOp) or ON_CHIP_MEMORY not in touched_state(op)

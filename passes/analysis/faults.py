@@ -6,11 +6,19 @@ from typing import NamedTuple
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
-from xdsl.traits import NoMemoryEffect
+from xdsl.traits import MemoryEffectKind, is_speculatable
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.effects import (
+    SPECIAL_REGISTERS,
+    SYNCHRONIZATION,
+    TENSOR_DESCRIPTORS,
+    TILE_DESCRIPTORS,
+    VARIABLES,
+    effects_of,
+)
 from pypto_mlir.passes.rewriting import rebuild
 
 _VEC_BYTES = pl.SPACES[pl.MemorySpace.Vec].capacity
@@ -40,18 +48,21 @@ class Guard(NamedTuple):
         return builder.arith(arith.AndIOp, rows, columns)
 
 
-def is_speculatable(op: Operation) -> bool:
-    """Whether `op` only computes its results from its operands, whatever their values."""
-    if isinstance(op, pl.FloorDivOp | pl.ModOp):
-        return op.dtype_of(op.result).is_float() or bool(constant_int(op.rhs))
-    if isinstance(op, pl.CheckedBinaryOp):
-        return constant_int(op.rhs) in range(op.dtype_of(op.result).width)
-    return op.has_trait(NoMemoryEffect) and not op.regions
+_CORE_STATE = (TILE_DESCRIPTORS, VARIABLES, SPECIAL_REGISTERS, SYNCHRONIZATION)
+
+
+def only_changes_core_state(op: Operation) -> bool:
+    """Whether `op` cannot fault, touches no data, and leaves the strides of tensors alone."""
+    return not op.regions and all(
+        effect.resource in _CORE_STATE
+        or (effect.resource == TENSOR_DESCRIPTORS and effect.kind is not MemoryEffectKind.WRITE)
+        for effect in effects_of(op)
+    )
 
 
 def guards_of(op: Operation) -> list[Guard] | None:
     """What must hold for `op` not to fault, or None if no simple condition ensures that."""
-    if is_speculatable(op):
+    if only_changes_core_state(op):
         return []
     if isinstance(op, pl.CheckedBinaryOp):
         return [_guard_of_scalar(op)]
@@ -67,23 +78,18 @@ def guards_of(op: Operation) -> list[Guard] | None:
         rows, columns = (max(pl.tile_type_of(t).shape[axis] for t in tiles) for axis in (0, 1))
         fits = all(_has_room(tile, rows, columns) for tile in tiles)
         return [Guard(tile) for tile in tiles] if fits else None
-    never_faults = (
-        pl.BarrierOp,
-        pl.DcciOp,
-        pl.TileMutexOp,
-        pl.GroupAccessOp,
-        pl.SetValidShapeOp,
-        pl.ValidShapeOp,
-        pl.ExpectStoreOp,
-        pl.GuardStoreOp,
-    )
-    return [] if isinstance(op, never_faults) else None
+    return None
 
 
 def _guard_of_scalar(op: pl.CheckedBinaryOp) -> Guard:
     if isinstance(op, pl.FloorDivOp | pl.ModOp):
         return Guard(op.rhs, "ne", 0)
     return Guard(op.rhs, "ult", op.dtype_of(op.result).width)
+
+
+def can_hoist(op: Operation) -> bool:
+    """Whether `op` only computes scalars or references, so that `hoist` can move it."""
+    return isinstance(op, pl.ScalarOp) or (is_speculatable(op) and not op.regions)
 
 
 def hoist(op: Operation, before: Operation) -> Sequence[SSAValue]:
@@ -94,8 +100,8 @@ def hoist(op: Operation, before: Operation) -> Sequence[SSAValue]:
         return op.results
     builder = Builder(InsertPoint.before(before), op.location)
     is_valid = _guard_of_scalar(op).emit(builder)
-    harmless = builder.select(is_valid, op.rhs, builder.constant(1, op.rhs.type))
-    results = rebuild(op, builder, rhs=harmless)
+    safe = builder.select(is_valid, op.rhs, builder.constant(1, op.rhs.type))
+    results = rebuild(op, builder, rhs=safe)
     op.result.replace_all_uses_with(results[0])
     return results
 
@@ -141,7 +147,7 @@ def _is_same_value(first: SSAValue, second: SSAValue, depth: int = 4) -> bool:
         depth > 0
         and isinstance(one, Operation)
         and isinstance(other, Operation)
-        and (is_speculatable(one) or isinstance(one, pl.ScalarOp))
+        and can_hoist(one)
         and len(one.results) == 1
         and (one.name, one.properties, first.type) == (other.name, other.properties, second.type)
         and all(

@@ -1,20 +1,22 @@
-"""How values travel through `scf` ops, selects and cells."""
+"""Value flow: how values travel through `scf` ops, selects, cells and calls."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.effects import GLOBAL_MEMORY, values_written
 
 
 class Channel(NamedTuple):
-    """Values that take on, unchanged, whichever of some operands reaches them."""
+    """A region-branch edge: values that take on whichever of some operands reaches them."""
 
     receivers: list[SSAValue]
     senders: list[tuple[Operation, int]]
-    """Each is an op and the index of its operand."""
+    """The operands, each as an op and an index."""
 
     @property
     def sent(self) -> list[SSAValue]:
@@ -51,37 +53,86 @@ def channels(op: Operation) -> Iterator[Channel]:
         )
 
 
+NodeT = TypeVar("NodeT")
+
+
+def reachable(
+    starts: Iterable[NodeT], successors: Callable[[NodeT], Iterable[NodeT]]
+) -> set[NodeT]:
+    """`starts`, and all that a graph's edges lead to from them."""
+    pending, reached = list(starts), set[NodeT]()
+    while pending:
+        if (node := pending.pop()) not in reached:
+            reached.add(node)
+            pending += successors(node)
+    return reached
+
+
+class ValueFlow:
+    """A graph with an edge from each value to those that may take it on.
+
+    It starts with the edges of the channels of `ops`. An analysis adds those that it needs.
+    """
+
+    def __init__(self, ops: Iterable[Operation]) -> None:
+        # A channel is a node too: a cell may have thousands of senders and of receivers.
+        self._before = defaultdict[object, list[object]](list)
+        self._after = defaultdict[object, list[object]](list)
+        for op in ops:
+            for channel in channels(op):
+                self.connect(channel.sent, channel.receivers)
+
+    def connect(self, sources: Iterable[SSAValue], receivers: Iterable[SSAValue]) -> None:
+        junction = object()
+        for source in sources:
+            self._after[source].append(junction)
+            self._before[junction].append(source)
+        for receiver in receivers:
+            self._after[junction].append(receiver)
+            self._before[receiver].append(junction)
+
+    def sources(self, values: Iterable[SSAValue]) -> set[SSAValue]:
+        """The backward slice: `values`, and all that may flow into them."""
+        return self._values(values, self._before)
+
+    def receivers(self, values: Iterable[SSAValue]) -> set[SSAValue]:
+        """The forward slice: `values`, and all that they may flow into."""
+        return self._values(values, self._after)
+
+    def origins(self, value: SSAValue) -> set[SSAValue]:
+        """The sources of a value that have none of their own."""
+        return {source for source in self.sources([value]) if source not in self._before}
+
+    @staticmethod
+    def _values(starts: Iterable[object], edges: dict[object, list[object]]) -> set[SSAValue]:
+        nodes = reachable(starts, lambda node: edges.get(node, ()))
+        return {node for node in nodes if isinstance(node, SSAValue)}
+
+
 def written_parameters(kernel: pl.KernelOp) -> set[int]:
     """The positions of the parameters whose buffer some path through the kernel may write."""
-    return accessed_parameters(kernel, [op for op in kernel.walk() if _writes_tensor(op)])
+    on_tensors = (op for op in kernel.walk() if _tensor_operands(op) and not op.regions)
+    return accessed_parameters(
+        kernel, [op for op in on_tensors if values_written(op, GLOBAL_MEMORY)]
+    )
 
 
-def _writes_tensor(op: Operation) -> bool:
-    if isinstance(op, pl.TransferOp):
-        return op.WRITES_TENSOR
-    return isinstance(op, pl.SetValOp | pl.InitOutputOp)
+def _tensor_operands(op: Operation) -> list[SSAValue]:
+    return [value for value in op.operands if isinstance(value.type, pl.TensorType)]
 
 
 def accessed_parameters(kernel: pl.KernelOp, ops: list[Operation]) -> set[int]:
     """The positions of the parameters whose buffer may be behind a tensor operand of `ops`."""
-    tensors = [
-        value for op in ops for value in op.operands if isinstance(value.type, pl.TensorType)
-    ]
+    tensors = [value for op in ops for value in _tensor_operands(op)]
     reached = origins(kernel, tensors, through_views=True)
     return {parameter.index for parameter in kernel.body.block.args if parameter in reached}
 
 
 def origins(root: Operation, values: list[SSAValue], *, through_views: bool) -> set[SSAValue]:
     """`values`, and every value under `root` that may reach one of them."""
-    sources: dict[SSAValue, list[SSAValue]] = {}
-    for op in root.walk():
-        for channel in channels(op):
-            sources |= dict.fromkeys(channel.receivers, channel.sent)
-        if through_views and isinstance(op, pl.GlobalViewOp):
-            sources[op.results[0]] = [op.operands[0]]
-    pending, reached = list(values), set[SSAValue]()
-    while pending:
-        if (value := pending.pop()) not in reached:
-            reached.add(value)
-            pending += sources.get(value, ())
-    return reached
+    ops = list(root.walk())
+    flow = ValueFlow(ops)
+    for op in ops if through_views else ():
+        if isinstance(op, pl.GlobalViewOp):
+            flow.connect(op.operands[:1], op.results)
+    return flow.sources(values)

@@ -5,11 +5,14 @@ fusion, with constant folding and with the host. Arithmetic therefore gives one 
 That costs a compare and a select, which a value that only feeds more arithmetic can do without.
 """
 
+from functools import cache
+
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl, upstream, vf
-from pypto_mlir.passes.analysis.flow import channels
+from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
+from pypto_mlir.passes.analysis.flow import ValueFlow, channels
 
 _ARITHMETIC = (
     *(vf.AddOp, vf.SubOp, vf.MulOp, vf.DivOp, vf.MaxOp, vf.MinOp, vf.PreluOp, vf.WithScalarOp),
@@ -25,21 +28,25 @@ _FORWARD_PAYLOADS = (
 """A NaN's bits matter to these only if the bits of their result do."""
 
 
-def observable_results(root: Operation) -> set[SSAValue]:
-    """The results of arithmetic under `root` whose bits may reach memory or an op on bits."""
-    sources: dict[SSAValue, list[SSAValue]] = {}
-    forwarded, pending = set[tuple[Operation, int]](), list[SSAValue]()
-    for op in root.walk():  # An op comes before the terminators that send to its channels.
-        for channel in channels(op):
-            sources |= dict.fromkeys(channel.receivers, channel.sent)
-            forwarded.update(channel.senders)
+@cache
+def is_arithmetic(cls: type[Operation]) -> bool:
+    """Whether ops of a class compute new NaNs, if their dtype has any."""
+    return issubclass(cls, _ARITHMETIC)
+
+
+def lane_dtype(value: SSAValue) -> DataType | None:
+    """The dtype of a register or a scalar."""
+    return value.type.dtype if isinstance(value.type, vf.RegType) else scalar_dtype(value.type)
+
+
+def observed_values(root: Operation) -> set[SSAValue]:
+    """The values under `root` whose bits may reach memory or an op on bits."""
+    ops = list(root.walk())
+    flow, observed = ValueFlow(ops), list[SSAValue]()
+    forwarded = {sender for op in ops for channel in channels(op) for sender in channel.senders}
+    for op in ops:
         if isinstance(op, _FORWARD_PAYLOADS):
-            sources[op.results[0]] = list(op.operands)
+            flow.connect(op.operands, op.results)
         elif not isinstance(op, _IGNORE_PAYLOADS):
-            pending += (v for index, v in enumerate(op.operands) if (op, index) not in forwarded)
-    observed = set[SSAValue]()
-    while pending:
-        if (value := pending.pop()) not in observed:
-            observed.add(value)
-            pending += sources.get(value, ())
-    return {value for value in observed if isinstance(value.owner, _ARITHMETIC)}
+            observed += (v for index, v in enumerate(op.operands) if (op, index) not in forwarded)
+    return flow.sources(observed)

@@ -13,6 +13,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.passes.analysis.flow import terminator
+from pypto_mlir.passes.analysis.loops import range_check
 from pypto_mlir.passes.pl.metering import first_poll, most_trips
 from pypto_mlir.passes.rewriting import erase, replace
 
@@ -60,13 +61,6 @@ def _fixed_work(poll: pl.PollOp | None) -> int | None:
     return None if poll is None or poll.yields or not poll.work else constant_int(poll.work)
 
 
-def _range_check(loop: scf.ForOp) -> pl.CheckRangeOp | None:
-    check = loop.prev_op
-    if isinstance(check, pl.CheckRangeOp) and tuple(check.operands) == tuple(loop.operands[:3]):
-        return check
-    return None
-
-
 def _light_poll(loop: scf.ForOp | scf.WhileOp, polling: set[str]) -> pl.PollOp | None:
     """The only poll of a loop that does little on each trip."""
     poll = first_poll(loop.regions[-1].block)
@@ -79,7 +73,7 @@ def _light_poll(loop: scf.ForOp | scf.WhileOp, polling: set[str]) -> pl.PollOp |
 
 def _has_valid_range(loop: scf.ForOp) -> bool:
     """The strips must not put off the fault of a bad step, or of a counter that overflows."""
-    if _range_check(loop):
+    if range_check(loop):
         return True
     stop, step = constant_int(loop.ub), constant_int(loop.step)
     if loop.lb.type != i64 or step is None or step <= 0:
@@ -88,7 +82,7 @@ def _has_valid_range(loop: scf.ForOp) -> bool:
 
 
 def _hoist(loop: scf.ForOp, poll: pl.PollOp) -> None:
-    work, check, trips = _fixed_work(poll) or 0, _range_check(loop), most_trips(loop)
+    work, check, trips = _fixed_work(poll) or 0, range_check(loop), most_trips(loop)
     _erase_poll(poll)
     if trips is None and check:
         trips = check.counter_limits[1]

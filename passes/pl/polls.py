@@ -11,8 +11,14 @@ from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.builder import Builder
-
-_SCALAR_READS = ("pl.getval", "pl.ssbuf_load")
+from pypto_mlir.dialects.dtypes import scalar_dtype
+from pypto_mlir.dialects.effects import (
+    GLOBAL_MEMORY,
+    ON_CHIP_MEMORY,
+    SSBUF,
+    values_read,
+    values_written,
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class InsertPollsPass(ModulePass):
                 isinstance(loop, pl.ForOp) and not _spins(loop)
             ):
                 continue
-            yields = any(inner.name in _SCALAR_READS for inner in loop.walk())
+            yields = any(map(_reads_scalar, loop.walk()))
             across_blocks = yields and any(map(_reads_tensor, loop.walk()))
             builder = Builder(InsertPoint.at_start(body), loop.location)
             builder.op(pl.PollOp, yields=yields, across_blocks=across_blocks)
@@ -45,15 +51,25 @@ def waits_for_other_blocks(op: Operation) -> bool:
     return isinstance(op, pl.SyncAllOp) or (isinstance(op, pl.PollOp) and bool(op.across_blocks))
 
 
+def _reads_scalar(op: Operation) -> bool:
+    """Whether `op` reads memory that another core can write, into a scalar or a struct."""
+    if op.regions:
+        return False
+    if any(scalar_dtype(result.type) for result in op.results):
+        return bool(values_read(op, GLOBAL_MEMORY) or values_read(op, ON_CHIP_MEMORY))
+    return bool(values_read(op, SSBUF))
+
+
 def _reads_tensor(op: Operation) -> bool:
-    if isinstance(op, pl.GetValOp):
-        return isinstance(op.container.type, pl.TensorType)
-    return isinstance(op, pl.TransferOp) and not op.WRITES_TENSOR
+    """Whether `op` brings data from global memory into the core."""
+    if op.regions or not values_read(op, GLOBAL_MEMORY):
+        return False
+    return bool(op.results or values_written(op, ON_CHIP_MEMORY))
 
 
 def _spins(loop: pl.ForOp) -> bool:
     """Whether this may be a wait with a time limit: it reads a tensor and can end early."""
     ops = list(loop.walk())
-    return any(isinstance(op, pl.GetValOp) and _reads_tensor(op) for op in ops) and any(
+    return any(_reads_scalar(op) and _reads_tensor(op) for op in ops) and any(
         isinstance(op, pl.ExitOp) and loop in op.path for op in ops
     )

@@ -4,14 +4,20 @@
 !tile = !pl.tile<8x64xf32, vec>
 !tensor = !pl.tensor<?x64xf32>
 
-pl.vector_function @fill(%dst: !tile) { }
+pl.vector_function @fill(%dst: !tile) {
+  %c0 = arith.constant 0 : i64
+  %zero = pl.zero : !vf.reg<f32>
+  vf.store_align %dst, %c0, %zero
+}
 
 // CHECK-LABEL: @offsets_move_up
 pl.kernel @offsets_move_up(%y: !tensor, %n: i64) {
   %a = pl.make_tile addr(0) : !tile
   // CHECK:      %row = arith.addi
-  // CHECK-NEXT: pl.expect_store %a, %y[%row, %n] in_tiles borrows
-  // CHECK-NEXT: pl.exp %a, %a
+  // CHECK-NEXT: %[[TO:.*]] = pl.expect_store %a, %y[%row, %n] in_tiles borrows : !pl.destination
+  // CHECK-NEXT: pl.compute_into [%[[TO]]] {
+  // CHECK-NEXT:   pl.exp %a, %a
+  // CHECK-NEXT: }
   // CHECK-NEXT: pl.store_tile %a, %y[%row, %n] borrows
   pl.exp %a, %a
   %row = arith.addi %n, %n : i64
@@ -23,6 +29,7 @@ pl.kernel @valid_shape_moves_over_a_call(%y: !tensor, %n: i64) {
   %a = pl.make_tile addr(0) : !tile
   // CHECK:      pl.set_validshape
   // CHECK-NEXT: pl.expect_store
+  // CHECK-NEXT: pl.compute_into
   // CHECK-NEXT: pl.call
   pl.call @fill(%a) borrows
   pl.set_validshape %a[%n, %n]
@@ -101,6 +108,7 @@ pl.kernel @cannot_fault_in_between(%y: !tensor, %n: i64) {
   %c2 = arith.constant 2 : i64
   // CHECK:      pl.floordiv
   // CHECK-NEXT: pl.expect_store
+  // CHECK-NEXT: pl.compute_into
   // CHECK-NEXT: pl.exp
   pl.exp %a, %a
   pl.sync_src %c2 set_pipe(v) wait_pipe(mte3)
@@ -114,13 +122,14 @@ pl.kernel @guarded(%y: !tensor, %n: i64) {
   %a = pl.make_tile addr(0) : !tile
   %b = pl.make_tile addr(2048) : !tile
   // CHECK:      pl.set_validshape %b
-  // CHECK-NEXT: pl.expect_store %a
+  // CHECK-NEXT: %[[TO:.*]] = pl.expect_store %a
   // CHECK:      %[[ID_IS_VALID:.*]] = arith.cmpi ult, %n
-  // CHECK-NEXT: pl.guard_store %a, %[[ID_IS_VALID]]
+  // CHECK-NEXT: pl.guard_store %[[TO]], %[[ID_IS_VALID]]
   // CHECK:      pl.valid_shape %b axis(0)
   // CHECK:      pl.valid_shape %b axis(1)
   // CHECK:      %[[B_FITS:.*]] = arith.andi
-  // CHECK-NEXT: pl.guard_store %a, %[[B_FITS]]
+  // CHECK-NEXT: pl.guard_store %[[TO]], %[[B_FITS]]
+  // CHECK-NEXT: pl.compute_into
   // CHECK-NEXT: pl.call
   pl.call @fill(%a) borrows
   pl.set_validshape %b[%n, %n]
@@ -135,10 +144,12 @@ pl.kernel @divisor_is_guarded(%y: !tensor, %n: i64, %d: i64) {
   %a = pl.make_tile addr(0) : !tile
   // CHECK:      %[[SAFE:.*]] = arith.select %{{.*}}, %d
   // CHECK-NEXT: %[[ROW:.*]] = pl.floordiv %n, %[[SAFE]]
-  // CHECK-NEXT: pl.expect_store %a, %y[%[[ROW]], %n]
+  // CHECK-NEXT: %[[TO:.*]] = pl.expect_store %a, %y[%[[ROW]], %n]
   // CHECK:      %[[IS_VALID:.*]] = arith.cmpi ne, %d
-  // CHECK-NEXT: pl.guard_store %a, %[[IS_VALID]]
+  // CHECK-NEXT: pl.guard_store %[[TO]], %[[IS_VALID]]
+  // CHECK-NEXT: pl.compute_into
   // CHECK-NEXT: pl.exp
+  // CHECK-NEXT: }
   // CHECK-NEXT: pl.floordiv %n, %d
   // CHECK-NEXT: pl.store %a, %y[%[[ROW]], %n]
   pl.exp %a, %a

@@ -15,17 +15,21 @@ pl.kernel @runs(%y: !pl.tensor<?x8xf32>, %n: i64) {
   pl.exp %a, %a
   pl.neg %a, %a
   scf.for %i = %n to %n step %n : i64 {
-    // An announced result ends a run.
+    // A result with a destination ends a run.
     // CHECK-NEXT: pl.expect_store
-    // CHECK-NEXT: pl.fused {
-    // CHECK-NEXT:   pl.sub %b, %a, %c
-    // CHECK-NEXT:   pl.exp %b, %b
+    // CHECK-NEXT: pl.compute_into [%to] {
+    // CHECK-NEXT:   pl.fused {
+    // CHECK-NEXT:     pl.sub %b, %a, %c
+    // CHECK-NEXT:     pl.exp %b, %b
+    // CHECK-NEXT:   }
     // CHECK-NEXT: }
     // CHECK-NEXT: pl.neg %c, %a
     // CHECK-NEXT: pl.store
     pl.sub %b, %a, %c
-    pl.expect_store %b, %y[%i, %i] borrows
-    pl.exp %b, %b
+    %to = pl.expect_store %b, %y[%i, %i] borrows : !pl.destination
+    pl.compute_into [%to] {
+      pl.exp %b, %b
+    }
     pl.neg %c, %a
     pl.store %b, %y[%i, %i] borrows
 

@@ -9,4 +9,6 @@ pl.vector_function @squeeze(%t: !pl.tile<2x64xf32, vec>, %x: !vf.reg<f32>, %b32:
   %quiet = vf.squeeze %x mode(no_store_reg) : !vf.reg<f32>
   // CHECK: vf.squeeze_store %t, %kept
   vf.squeeze_store %t, %kept
+  // CHECK: vf.compress_store %t, %x, %b32
+  vf.compress_store %t, %x, %b32
 }

@@ -1,0 +1,27 @@
+"""`pl-bound-loops`: the range of a loop's counter, from the check before the loop."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from pypto_mlir.dialects import hints
+from pypto_mlir.passes.analysis.loops import range_check
+
+
+@dataclass(frozen=True)
+class BoundLoopsPass(ModulePass):
+    """Give `hint.counter_range` to each `scf.for` whose bounds a `pl.check_range` has checked.
+
+    Such a loop needs no test for overflow, and LLVM can drop the clamps of offsets that are made
+    from its counter.
+    """
+
+    name = "pl-bound-loops"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for loop in op.walk():
+            if isinstance(loop, scf.ForOp) and (check := range_check(loop)):
+                hints.COUNTER_RANGE.set(loop, *check.counter_limits)

@@ -1,0 +1,37 @@
+"""`pl-find-affine-slots`: the address of a slot as arithmetic on its number."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from pypto_mlir.dialects import hints, pl
+
+
+@dataclass(frozen=True)
+class FindAffineSlotsPass(ModulePass):
+    """Give `hint.affine_slots` to each op that picks from a group of evenly spaced slots.
+
+    The address is then computed and not loaded, so LLVM can see its range and its alignment.
+    """
+
+    name = "pl-find-affine-slots"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for maker in op.walk():
+            if isinstance(maker, pl.MakeTileGroupOp):
+                first, *others = (address.data for address in maker.addrs)
+                step = others[0] - first if others else 0
+                if all(address == first + step * k for k, address in enumerate(others, 1)):
+                    _mark_picks(maker.result, first, step)
+
+
+def _mark_picks(group: SSAValue, first: int, step: int) -> None:
+    users = [use.operation for use in group.uses]
+    while users:
+        if isinstance(user := users.pop(), pl.GroupAccessOp | pl.SlotOp):
+            hints.AFFINE_SLOTS.set(user, first, step)
+        elif isinstance(user, pl.ReinterpretOp):
+            users += (use.operation for use in user.result.uses)

@@ -1,0 +1,74 @@
+"""The table of passes, in the order of `host-pipeline`. Reading it imports none of them."""
+
+import importlib
+from enum import Enum, auto
+from typing import NamedTuple
+
+from xdsl.passes import ModulePass
+
+
+class Kind(Enum):
+    """When a pipeline includes a pass."""
+
+    REQUIRED = auto()
+    OPTIMIZATION = auto()
+    UNCHECKED_OPTIMIZATION = auto()
+    """One that would hide a finding: a check needs each byte in its place, each loop as written."""
+    CHECK = auto()
+
+
+class Entry(NamedTuple):
+    name: str
+    kind: Kind
+    path: str
+    """The pass's module under `passes`, and its class."""
+
+    def load(self) -> type[ModulePass]:
+        module, _, name = self.path.rpartition(".")
+        return getattr(importlib.import_module(f"{__package__}.{module}"), name)
+
+
+_REQUIRED, _OPTIMIZATION, _UNCHECKED, _CHECK = Kind
+
+REWRITES = (
+    # Make the kernel's meaning explicit.
+    Entry("pl-split-sections", _REQUIRED, "pl.sections.SplitSectionsPass"),
+    Entry("pl-drop-hints", _REQUIRED, "pl.hints.DropHintsPass"),
+    Entry("pl-auto-mutex", _REQUIRED, "pl.mutex.AutoMutexPass"),
+    Entry("pl-insert-polls", _REQUIRED, "pl.polls.InsertPollsPass"),
+    Entry("check-constants", _CHECK, "checks.traps.CheckConstantsPass"),
+    # Structured control flow on SSA values.
+    Entry("pl-structure-control", _REQUIRED, "pl.control.StructureControlPass"),
+    Entry("pl-promote-cells", _REQUIRED, "pl.cells.PromoteCellsPass"),
+    Entry("check-traps", _CHECK, "checks.traps.CheckTrapsPass"),
+    Entry("check-hazards", _CHECK, "checks.hazards.CheckHazardsPass"),
+    # Simplify and legalise the register ops, and make loops interruptible.
+    Entry("vf-canonicalize", _OPTIMIZATION, "vf.canonicalize.CanonicalizePass"),
+    Entry("vf-legalize-histograms", _REQUIRED, "vf.histogram.LegalizeHistogramsPass"),
+    Entry("vf-fuse-histograms", _OPTIMIZATION, "vf.histogram.FuseHistogramsPass"),
+    Entry("pl-meter-work", _REQUIRED, "pl.metering.MeterWorkPass"),
+    Entry("pl-hoist-polls", _UNCHECKED, "pl.poll_hoisting.HoistPollsPass"),
+    Entry("vf-specialize-full-masks", _UNCHECKED, "vf.full_masks.SpecializeFullMasksPass"),
+    Entry("vf-legalize-shifts", _REQUIRED, "vf.shifts.LegalizeShiftsPass"),
+    Entry("vf-legalize-masks", _REQUIRED, "vf.masks.LegalizeMasksPass"),
+    Entry("vf-fuse-squeeze-stores", _UNCHECKED, "vf.squeeze.FuseSqueezeStoresPass"),
+    # Copy elision and loop fusion.
+    Entry("pl-borrow-tiles", _UNCHECKED, "pl.elision.BorrowTilesPass"),
+    Entry("vf-outline-inspectors", _UNCHECKED, "vf.inspectors.OutlineInspectorsPass"),
+    Entry("pl-forward-stores", _UNCHECKED, "pl.destinations.ForwardStoresPass"),
+    Entry("pl-fuse-tile-ops", _UNCHECKED, "pl.fusion.FuseTileOpsPass"),
+    # Instrument the ops, which no later pass moves.
+    Entry("check-loops", _CHECK, "checks.loops.CheckLoopsPass"),
+    Entry("check-extents", _CHECK, "checks.races.CheckExtentsPass"),
+    Entry("check-races", _CHECK, "checks.races.CheckRacesPass"),
+    Entry("check-undefined", _CHECK, "checks.undefined.CheckUndefinedPass"),
+    # Analyses whose results reach the lowering as hints.
+    Entry("pl-bound-loops", _OPTIMIZATION, "pl.loops.BoundLoopsPass"),
+    Entry("pl-find-affine-slots", _OPTIMIZATION, "pl.slots.FindAffineSlotsPass"),
+    Entry("pl-propagate-descriptors", _OPTIMIZATION, "pl.descriptors.PropagateDescriptorsPass"),
+    Entry("vf-specialize-ctrl", _OPTIMIZATION, "vf.ctrl.SpecializeCtrlPass"),
+    Entry("vf-specialize-division", _OPTIMIZATION, "vf.division.SpecializeDivisionPass"),
+    Entry("vf-infer-signs", _OPTIMIZATION, "vf.signs.InferSignsPass"),
+    Entry("vf-relax-nans", _OPTIMIZATION, "vf.nans.RelaxNansPass"),
+)
+"""Every pass before `convert-to-vector-llvm`."""

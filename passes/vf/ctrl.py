@@ -1,0 +1,86 @@
+"""`vf-specialize-ctrl`: a known-bits analysis of the CTRL register."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from pypto_mlir.dialects import hints, pl
+from pypto_mlir.dialects.base import constant_int
+from pypto_mlir.passes.pl.sections import is_split
+
+
+@dataclass(frozen=True)
+class SpecializeCtrlPass(ModulePass):
+    """Give each vector function `hint.ctrl`: the bits of CTRL that are the same at all its calls.
+
+    CTRL decides whether register arithmetic saturates. Where a bit is unknown, each op that depends
+    on it has to branch at run time.
+    """
+
+    name = "vf-specialize-ctrl"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        functions, at_calls = pl.vector_functions(op), dict[str, _Known]()
+        if not _writes_in(op):
+            for function in op.ops:
+                if isinstance(function, pl.VectorFunctionOp | func.FuncOp):
+                    hints.CTRL.set(function, *_AT_LAUNCH)
+            return
+        for caller in op.ops:
+            if not isinstance(caller, pl.KernelOp):
+                _visit_regions(caller, _Known(0, 0), at_calls)
+                continue
+            for core in caller.body.block.ops if is_split(caller) else [caller]:
+                _visit_regions(core, _AT_LAUNCH, at_calls)
+        for name, known in at_calls.items():
+            hints.CTRL.set(functions[name], *known)
+
+
+class _Known(NamedTuple):
+    """The bits of CTRL under `mask`, both as signed 64-bit integers."""
+
+    mask: int
+    bits: int
+
+    def meet(self, other: "_Known") -> "_Known":
+        mask = self.mask & other.mask & ~(self.bits ^ other.bits)
+        return _Known(mask, self.bits & mask)
+
+    def after(self, write: pl.SetCtrlOp) -> "_Known":
+        field, value = _signed(write.field), constant_int(write.value)
+        if value is None:
+            return _Known(self.mask & ~field, self.bits & ~field)
+        written = _signed((value << write.start.data) & write.field)
+        return _Known(self.mask | field, (self.bits & ~field) | written)
+
+
+_AT_LAUNCH = _Known(-1, pl.CTRL_AT_LAUNCH)
+
+
+def _signed(bits: int) -> int:
+    return bits - (1 << 64) if bits >> 63 else bits
+
+
+def _writes_in(op: Operation) -> list[pl.SetCtrlOp]:
+    return [inner for inner in op.walk() if isinstance(inner, pl.SetCtrlOp)]
+
+
+def _visit_regions(op: Operation, known: _Known, at_calls: dict[str, _Known]) -> None:
+    for block in (block for region in op.regions for block in region.blocks):
+        current = known
+        for inner in block.ops:
+            if isinstance(inner, pl.SetCtrlOp):
+                current = current.after(inner)
+            elif isinstance(inner, pl.CallOp):
+                name = inner.callee.string_value()
+                at_calls[name] = at_calls.get(name, current).meet(current)
+            elif inner.regions:
+                # What no write inside changes holds on each trip, and after any way out.
+                for write in _writes_in(inner):
+                    current = current.meet(current.after(write))
+                _visit_regions(inner, current, at_calls)

@@ -1,0 +1,29 @@
+"""`vf-relax-nans`: arithmetic whose NaNs need not be made canonical."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from pypto_mlir.dialects import hints
+from pypto_mlir.passes.analysis.nans import is_arithmetic, lane_dtype, observed_values
+
+
+@dataclass(frozen=True)
+class RelaxNansPass(ModulePass):
+    """Give `hint.any_nan` to float arithmetic whose result only feeds more arithmetic.
+
+    Arithmetic gives one canonical NaN, which costs a compare and a select after each op. Only the
+    last op before a store, or before an op on bits, has to pay that.
+    """
+
+    name = "vf-relax-nans"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        observed = observed_values(op)
+        for inner in op.walk():
+            if is_arithmetic(type(inner)) and observed.isdisjoint(inner.results):
+                dtype = lane_dtype(inner.results[0])
+                if dtype and dtype.is_float():
+                    hints.ANY_NAN.set(inner)
