@@ -2,6 +2,7 @@
 
 import importlib
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.passes import ModulePass
@@ -22,6 +23,8 @@ class Entry(NamedTuple):
     kind: Kind
     path: str
     """The pass's module under `passes`, and its class."""
+    is_local: bool = False
+    """Whether it looks at one function at a time, and so can be anchored on one."""
 
     def load(self) -> type[ModulePass]:
         module, _, name = self.path.rpartition(".")
@@ -29,46 +32,47 @@ class Entry(NamedTuple):
 
 
 _REQUIRED, _OPTIMIZATION, _UNCHECKED, _CHECK = Kind
+_local = partial(Entry, is_local=True)
 
 REWRITES = (
     # Make the kernel's meaning explicit.
-    Entry("pl-split-sections", _REQUIRED, "pl.sections.SplitSectionsPass"),
+    _local("pl-split-sections", _REQUIRED, "pl.sections.SplitSectionsPass"),
     Entry("pl-drop-hints", _REQUIRED, "pl.hints.DropHintsPass"),
-    Entry("pl-auto-mutex", _REQUIRED, "pl.mutex.AutoMutexPass"),
-    Entry("pl-insert-polls", _REQUIRED, "pl.polls.InsertPollsPass"),
+    _local("pl-auto-mutex", _REQUIRED, "pl.mutex.AutoMutexPass"),
+    _local("pl-insert-polls", _REQUIRED, "pl.polls.InsertPollsPass"),
     Entry("check-constants", _CHECK, "checks.traps.CheckConstantsPass"),
     # Structured control flow on SSA values.
-    Entry("pl-structure-control", _REQUIRED, "pl.control.StructureControlPass"),
-    Entry("pl-promote-cells", _REQUIRED, "pl.cells.PromoteCellsPass"),
+    _local("pl-structure-control", _REQUIRED, "pl.control.StructureControlPass"),
+    _local("pl-promote-cells", _REQUIRED, "pl.cells.PromoteCellsPass"),
     Entry("check-traps", _CHECK, "checks.traps.CheckTrapsPass"),
     Entry("check-hazards", _CHECK, "checks.hazards.CheckHazardsPass"),
     # Simplify and legalise the register ops, and make loops interruptible.
-    Entry("vf-canonicalize", _OPTIMIZATION, "vf.canonicalize.CanonicalizePass"),
-    Entry("vf-legalize-histograms", _REQUIRED, "vf.histogram.LegalizeHistogramsPass"),
-    Entry("vf-fuse-histograms", _OPTIMIZATION, "vf.histogram.FuseHistogramsPass"),
+    _local("vf-canonicalize", _OPTIMIZATION, "vf.canonicalize.CanonicalizePass"),
+    _local("vf-legalize-histograms", _REQUIRED, "vf.histogram.LegalizeHistogramsPass"),
+    _local("vf-fuse-histograms", _OPTIMIZATION, "vf.histogram.FuseHistogramsPass"),
     Entry("pl-meter-work", _REQUIRED, "pl.metering.MeterWorkPass"),
     Entry("pl-hoist-polls", _UNCHECKED, "pl.poll_hoisting.HoistPollsPass"),
-    Entry("vf-specialize-full-masks", _UNCHECKED, "vf.full_masks.SpecializeFullMasksPass"),
-    Entry("vf-legalize-shifts", _REQUIRED, "vf.shifts.LegalizeShiftsPass"),
-    Entry("vf-legalize-masks", _REQUIRED, "vf.masks.LegalizeMasksPass"),
-    Entry("vf-fuse-squeeze-stores", _UNCHECKED, "vf.squeeze.FuseSqueezeStoresPass"),
+    _local("vf-specialize-full-masks", _UNCHECKED, "vf.full_masks.SpecializeFullMasksPass"),
+    _local("vf-legalize-shifts", _REQUIRED, "vf.shifts.LegalizeShiftsPass"),
+    _local("vf-legalize-masks", _REQUIRED, "vf.masks.LegalizeMasksPass"),
+    _local("vf-fuse-squeeze-stores", _UNCHECKED, "vf.squeeze.FuseSqueezeStoresPass"),
     # Copy elision and loop fusion.
     Entry("pl-borrow-tiles", _UNCHECKED, "pl.elision.BorrowTilesPass"),
     Entry("vf-outline-inspectors", _UNCHECKED, "vf.inspectors.OutlineInspectorsPass"),
     Entry("pl-forward-stores", _UNCHECKED, "pl.destinations.ForwardStoresPass"),
-    Entry("pl-fuse-tile-ops", _UNCHECKED, "pl.fusion.FuseTileOpsPass"),
+    _local("pl-fuse-tile-ops", _UNCHECKED, "pl.fusion.FuseTileOpsPass"),
     # Instrument the ops, which no later pass moves.
     Entry("check-loops", _CHECK, "checks.loops.CheckLoopsPass"),
     Entry("check-extents", _CHECK, "checks.races.CheckExtentsPass"),
     Entry("check-races", _CHECK, "checks.races.CheckRacesPass"),
     Entry("check-undefined", _CHECK, "checks.undefined.CheckUndefinedPass"),
     # Analyses whose results reach the lowering as hints.
-    Entry("pl-bound-loops", _OPTIMIZATION, "pl.loops.BoundLoopsPass"),
-    Entry("pl-find-affine-slots", _OPTIMIZATION, "pl.slots.FindAffineSlotsPass"),
+    _local("pl-bound-loops", _OPTIMIZATION, "pl.loops.BoundLoopsPass"),
+    _local("pl-find-affine-slots", _OPTIMIZATION, "pl.slots.FindAffineSlotsPass"),
     Entry("pl-propagate-descriptors", _OPTIMIZATION, "pl.descriptors.PropagateDescriptorsPass"),
     Entry("vf-specialize-ctrl", _OPTIMIZATION, "vf.ctrl.SpecializeCtrlPass"),
-    Entry("vf-specialize-division", _OPTIMIZATION, "vf.division.SpecializeDivisionPass"),
-    Entry("vf-infer-signs", _OPTIMIZATION, "vf.signs.InferSignsPass"),
-    Entry("vf-relax-nans", _OPTIMIZATION, "vf.nans.RelaxNansPass"),
+    _local("vf-specialize-division", _OPTIMIZATION, "vf.division.SpecializeDivisionPass"),
+    _local("vf-infer-signs", _OPTIMIZATION, "vf.signs.InferSignsPass"),
+    _local("vf-relax-nans", _OPTIMIZATION, "vf.nans.RelaxNansPass"),
 )
 """Every pass before `convert-to-vector-llvm`."""

@@ -259,10 +259,12 @@ class CallOp(PipedOp):
         if self.borrows:
             printer.print_string(" borrows")
 
-    def effects(self) -> Effects:
-        """Gives the callee's effects, as happening through the arguments."""
+    def effects(self) -> Effects | None:
         function = SymbolTable.lookup_symbol(self, self.callee)
-        assert isinstance(function, VectorFunctionOp)
+        return self._effects_of(function) if isinstance(function, VectorFunctionOp) else None
+
+    def _effects_of(self, function: VectorFunctionOp) -> Effects:
+        """The callee's effects, as happening through the arguments."""
         passed: dict[Any, SSAValue] = dict(
             zip(function.body.block.args, self.arguments, strict=True)
         )

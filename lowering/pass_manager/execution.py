@@ -18,25 +18,13 @@ from pypto_mlir.dialects.verification import verify_module
 from pypto_mlir.errors import CompileError, Diagnostic, PassInner, suggestion, summary_of
 from pypto_mlir.lowering.driver import is_lowered
 from pypto_mlir.lowering.pipeline import PASSES
+from pypto_mlir.passes.registry import REWRITES
 
 MODULE = ModuleOp.name
 ANY_OP = "any"
 """The anchor that stands for every op that is isolated from above."""
 
-FUNCTION_PASSES = (
-    "pl-auto-mutex",
-    "pl-fuse-tile-ops",
-    "pl-insert-polls",
-    "pl-promote-cells",
-    "pl-split-sections",
-    "pl-structure-control",
-    "vf-canonicalize",
-    "vf-fuse-histograms",
-    "vf-legalize-histograms",
-    "vf-legalize-masks",
-    "vf-legalize-shifts",
-    "vf-specialize-full-masks",
-)
+FUNCTION_PASSES = [entry.name for entry in REWRITES if entry.is_local]
 """Our passes that look at one function at a time. The others need the whole module."""
 
 

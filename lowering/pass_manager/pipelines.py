@@ -82,7 +82,7 @@ class Pipeline(ModulePass):
                 run_pass(step, ctx, op)
 
 
-def has_foreign_passes(pipeline: ModulePass) -> bool:
+def has_external_passes(pipeline: ModulePass) -> bool:
     """Whether any pass is external, so that the cache cannot tell what the pipeline gives."""
     return any(map(is_external, Pipeline(pipeline).passes))
 

@@ -125,9 +125,9 @@ def kernel_code(
 
     options = repr((pipeline, check))
     if pipeline is not None:
-        from pypto_mlir.lowering.pass_manager import has_foreign_passes
+        from pypto_mlir.lowering.pass_manager import has_external_passes
 
-        options = None if has_foreign_passes(pipeline) else options
+        options = None if has_external_passes(pipeline) else options
     code = _obtain([symbol], options, module, lower)
     schedule, sites = code.facts
     return (

@@ -76,13 +76,16 @@ def _verified_copy(module: ModuleOp) -> ModuleOp:
 
 
 def _runnable_copy(module: ModuleOp) -> ModuleOp:
-    """A verified copy without `check` ops, which are safe only where their passes put them."""
+    """A verified copy without `check` ops or hints, which are safe only where passes put them."""
+    from pypto_mlir.passes.pl.hints import drop_hints
+
     copy = _verified_copy(module)
     for op in copy.walk():
         if op.name.startswith("check."):
             raise NotSupported(
                 f"'{op.name}' cannot be run as input; checked mode inserts it", position_of(op)
             )
+    drop_hints(copy)
     return copy
 
 
