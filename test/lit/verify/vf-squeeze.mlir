@@ -21,3 +21,10 @@ func.func @squeeze_store_of_a_mask(%t: !vf.ptr<f32>, %b8: !vf.mask<b8>) {
   vf.squeeze_store %t, %b8
   func.return
 }
+
+// -----
+
+pl.vector_function @compress_store_under_a_narrow_mask(%t: !pl.tile<2x64xf32, vec>, %x: !vf.reg<f32>, %m: !vf.mask<b16>) {
+  // expected-error @+1 {{'vf.compress_store' needs a b32 mask, but got b16}}
+  vf.compress_store %t, %x, %m
+}
