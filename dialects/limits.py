@@ -1,6 +1,5 @@
 """Limits on the size and nesting of input, all far above what real kernels need."""
 
-import gc
 import sys
 import threading
 from collections.abc import Iterator
@@ -29,25 +28,20 @@ MAX_GROUP_DEPTH = 8192
 
 _PYTHON_FRAMES = 6000
 _lock = threading.Lock()
-_saved_settings: list[tuple[int, bool]] = []
+
+
+_saved_limits: list[int] = []
 
 
 @contextmanager
 def deep_recursion() -> Iterator[None]:
-    """Gives recursive walks enough Python stack for input at the limits above.
-
-    It also pauses the cycle collector, which would otherwise scan the growing IR again and again.
-    """
+    """Gives recursive walks enough Python stack for input at the limits above."""
     with _lock:
-        _saved_settings.append((sys.getrecursionlimit(), gc.isenabled()))
+        _saved_limits.append(sys.getrecursionlimit())
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _PYTHON_FRAMES))
-        gc.disable()
     try:
         yield
     finally:
-        # One stack for all threads: the original settings return when the last of them leaves.
+        # One stack for all threads: the original limit returns when the last of them leaves.
         with _lock:
-            limit, collects = _saved_settings.pop()
-            sys.setrecursionlimit(limit)
-            if collects:
-                gc.enable()
+            sys.setrecursionlimit(_saved_limits.pop())

@@ -27,7 +27,7 @@ from pypto_mlir.errors import (
     NotSupported,
     Position,
 )
-from pypto_mlir.frontend import rehearsal, stages, static_types
+from pypto_mlir.frontend import dry_run, stages, static_types
 from pypto_mlir.frontend.captures import Check
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.libraries import is_library_code
@@ -274,7 +274,7 @@ def run_body(frame: Frame) -> None:
 def _inline(
     source: Source, node: ast.Call, caller: Frame, arguments: list[Any], keywords: dict[str, Any]
 ) -> Any:
-    return rehearsal.call_once(
+    return dry_run.call_once(
         source.function,
         (tuple(arguments), *keywords.items()),
         lambda: _expand(source, node, caller, arguments, keywords),

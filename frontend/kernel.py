@@ -27,11 +27,11 @@ from pypto_mlir.errors import (
 from pypto_mlir.frontend import annotations, calls, expressions, statements
 from pypto_mlir.frontend.counting import count_statements
 from pypto_mlir.frontend.declarations import Declarations
+from pypto_mlir.frontend.dry_run import DryRun
 from pypto_mlir.frontend.emission import Emitter, Iteration
 from pypto_mlir.frontend.parameters import Parameter, checked_annotation, infer_byte_counts
 from pypto_mlir.frontend.pl import mutex
 from pypto_mlir.frontend.recording import Recorder, recording
-from pypto_mlir.frontend.rehearsal import DryRun
 from pypto_mlir.frontend.source import Definition, Source
 from pypto_mlir.frontend.vf import namespace
 from pypto_mlir.frontend.walker import HANDLERS, IMPLICIT_NAMES, Frame
@@ -99,7 +99,9 @@ class KernelSource:
     def parameters(self) -> list[Parameter]:
         if self._parameters[0] is not (code := self.function.__code__):
             parameters = self._checked_parameters()
-            static = [index for index, parameter in enumerate(parameters) if parameter.static_axes]
+            static = [
+                index for index, parameter in enumerate(parameters) if parameter.has_static_axes
+            ]
             self._parameters = code, parameters, static
         return self._parameters[1]
 

@@ -31,7 +31,7 @@ class Parameter(NamedTuple):
     position: Position
 
     @property
-    def static_axes(self) -> bool:
+    def has_static_axes(self) -> bool:
         """Whether the argument's shape selects a variant."""
         shape = getattr(self.annotation, "shape", ())
         return Ellipsis in shape or annotations.Extent.STATIC in shape
@@ -40,7 +40,7 @@ class Parameter(NamedTuple):
         """The extents that the IR has for an argument of this shape, or of any if None is given."""
         assert isinstance(self.annotation, annotations.Tensor)
         declared = list(self.annotation.shape)
-        if actual is None and self.static_axes:
+        if actual is None and self.has_static_axes:
             raise NotSupported(
                 f"'{self.name}' has STATIC extents, which are known only at a launch",
                 self.position,

@@ -21,7 +21,7 @@ from pypto_mlir.errors import (
     Position,
     suggestion,
 )
-from pypto_mlir.frontend import rehearsal, sizes
+from pypto_mlir.frontend import dry_run, sizes
 from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.source import Source
@@ -174,7 +174,7 @@ class Frame:
             iteration.statements += 1
             if iteration.statements > MAX_STATEMENTS:
                 raise sizes.too_many_statements(self.source.position(statement, self.caller))
-            rehearsal.note_statement(iteration)
+            dry_run.note_statement(iteration)
             foreign_reads = self._foreign_reads
             is_simple = isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr)
             try:

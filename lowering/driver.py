@@ -22,6 +22,7 @@ from pypto_mlir.dialects.locations import location_of, position_in
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks.hooks import CheckerHooks
 from pypto_mlir.lowering.emit.context import ModuleContext
+from pypto_mlir.lowering.emit.linking import LinkingContext
 from pypto_mlir.lowering.pl import kernel
 from pypto_mlir.lowering.target import HOST, target_named
 from pypto_mlir.passes.rewriting import erase
@@ -53,6 +54,8 @@ class ConvertToVectorLLVMPass(ModulePass):
         if is_lowered(op):
             return
         module = ModuleContext(op, target_named(self.cpu))
+        if isinstance(ctx, LinkingContext):
+            ctx.attach(module)
         if module.is_checked:
             module.extension(CheckerHooks)
         kernel.lower_module(module, op)

@@ -18,6 +18,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "OrcDisposeLLJIT": (c_void_p, c_void_p),
     "OrcLLJITGetMainJITDylib": (c_void_p, c_void_p),
     "OrcLLJITAddObjectFile": (c_void_p, c_void_p, c_void_p, c_void_p),
+    "OrcLLJITMangleAndIntern": (c_void_p, c_void_p, c_char_p),
+    "OrcAbsoluteSymbols": (c_void_p, c_void_p, c_size_t),
+    "OrcJITDylibDefine": (c_void_p, c_void_p, c_void_p),
     "OrcLLJITLookup": (c_void_p, c_void_p, c_void_p, c_char_p),
 }
 """The result, then the parameters."""

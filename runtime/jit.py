@@ -22,8 +22,8 @@ from pypto_mlir.frontend.kernel import KernelSource
 from pypto_mlir.frontend.pl import simt
 from pypto_mlir.frontend.pl.pipeline import PipelineConfig
 from pypto_mlir.frontend.recording import Recorder
-from pypto_mlir.runtime.cache.native_code import compiling
 from pypto_mlir.runtime.guards import Guard
+from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.launch.arguments import about_argument, check_shape, logical_shape
 from pypto_mlir.runtime.launch.arrays import as_array, is_plain_array
 from pypto_mlir.runtime.launch.configuration import checked_block_count

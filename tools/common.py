@@ -21,7 +21,7 @@ from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS
 from pypto_mlir.dialects.parsing import parse_module, plain_text
 from pypto_mlir.dialects.verification import verify_module
 from pypto_mlir.errors import CompileError, Diagnostic, KernelWarning, Position, suggestion
-from pypto_mlir.runtime.cache.native_code import compiling
+from pypto_mlir.runtime.host.compiling import compiling
 
 STDIO = "-"
 _NOT_TEXT = re.compile("[\udc80-\udcff]")

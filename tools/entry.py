@@ -4,12 +4,12 @@ import gc
 import importlib
 from functools import partial
 
-from pypto_mlir.dialects.limits import deep_recursion as _without_collector
+from pypto_mlir.runtime.host.collector import collector_paused
 
 
 def _start(command: str) -> int:
     # Imports leave no garbage, and looking for it takes a third of a short run.
-    with _without_collector():
+    with collector_paused():
         module = importlib.import_module(f"{__package__}.{command}")
         gc.freeze()
     return module.main()

@@ -16,7 +16,7 @@ from pypto_mlir.lowering.pass_manager import registry
 from pypto_mlir.lowering.pass_manager.execution import name_of, run_pass
 from pypto_mlir.lowering.pass_manager.parser import parse_passes
 from pypto_mlir.lowering.pipeline import HostPipelinePass
-from pypto_mlir.runtime.cache.native_code import compiling
+from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.tools import common, expectations
 from pypto_mlir.tools.opt_arguments import PROGRAM, ArgumentParser
 from pypto_mlir.tools.roundtrip import verify_roundtrip

@@ -28,6 +28,7 @@ from pypto_mlir import api
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.environment import CHECK
 from pypto_mlir.errors import CompileError, InvalidType, KernelWarning, NotSupported
 from pypto_mlir.lowering.abi.launch import kernels_of
 from pypto_mlir.passes.analysis.flow import written_parameters
@@ -185,7 +186,7 @@ def _run(arguments: Sequence[str]) -> int:
     if is_ir:
         options = _ir_options(arguments)
     if options.check:
-        os.environ["PYPTO_CHECK"] = "1"  # So that it also holds in the script's child processes.
+        os.environ[CHECK.name] = "1"  # So that it also holds in the script's child processes.
     try:
         if options.module:
             scripts.run(options.module[0], options.module[1:], is_module=True)

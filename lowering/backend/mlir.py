@@ -8,7 +8,7 @@ import resource
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import IO, Any
@@ -125,25 +125,28 @@ def _refusals_raised(context: Any) -> Iterator[None]:
         handler.detach()
 
 
-def _check_imports(module: ModuleOp) -> None:
+def _check_imports(module: ModuleOp, imports: Mapping[str, int]) -> None:
     """Refuses a call of a function that the process lacks. LLVM would only print its name."""
     process = ctypes.CDLL(None)
     for function in module.ops:
         if isinstance(function, llvm.FuncOp) and not function.body.blocks:
             name = function.sym_name.data
-            if not name.startswith("llvm.") and not hasattr(process, name):
+            if not (name in imports or name.startswith("llvm.") or hasattr(process, name)):
                 raise CodegenInner(f"this process has no function '{name}' for the kernel to call")
 
 
 class NativeModule:
     """A lowered module, compiled by the ExecutionEngine. Its code lives as long as this object."""
 
-    def __init__(self, module: ModuleOp) -> None:
-        _check_imports(module)
+    def __init__(self, module: ModuleOp, imports: Mapping[str, int]) -> None:
+        """`imports` has the addresses of the functions that it calls besides libc's."""
+        _check_imports(module, imports)
         with _lock:
             engine, parsed = _mlir("execution_engine").ExecutionEngine, _to_llvm_dialect(module)
             with _refusals_raised(parsed.context):
                 self._engine = engine(parsed, opt_level=OPTIMIZATION_LEVEL)
+            for name, address in imports.items():
+                self._engine.raw_register_runtime(name, ctypes.c_void_p(address))
 
     def address(self, symbol: str) -> int:
         """The address of a function's wrapper, which takes pointers to its arguments and result."""

@@ -1,11 +1,25 @@
 """The loader of cached object files. It uses LLVM's JIT linker and does not import MLIR."""
 
 import weakref
-from ctypes import byref, c_uint64, c_void_p
+from collections.abc import Mapping
+from ctypes import Structure, byref, c_uint8, c_uint64, c_void_p
 
 from pypto_mlir.lowering.libllvm import library
 
 _WRAPPER_PREFIX = "_mlir_"
+_CALLABLE = 0b101
+"""`LLVMJITSymbolGenericFlagsExported` and `LLVMJITSymbolGenericFlagsCallable`."""
+
+
+class _Symbol(Structure):
+    """`LLVMOrcCSymbolMapPair`."""
+
+    _fields_ = (
+        ("name", c_void_p),
+        ("address", c_uint64),
+        ("flags", c_uint8),
+        ("target_flags", c_uint8),
+    )
 
 
 def _check(error: int | None) -> None:
@@ -20,13 +34,21 @@ class LoadedObject:
     Every failure is an `OSError`.
     """
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, imports: Mapping[str, int]) -> None:
+        """`imports` has the addresses of the functions that it calls besides libc's."""
         llvm, self._jit = library(), c_void_p()
         _check(llvm.LLVMOrcCreateLLJIT(byref(self._jit), None))
         # Not at exit, when other threads and `atexit` functions may still run the code.
         weakref.finalize(self, llvm.LLVMOrcDisposeLLJIT, self._jit).atexit = False
         buffer = llvm.LLVMCreateMemoryBufferWithMemoryRangeCopy(data, len(data), b"kernel")
         dylib = llvm.LLVMOrcLLJITGetMainJITDylib(self._jit)
+        symbols = [
+            _Symbol(llvm.LLVMOrcLLJITMangleAndIntern(self._jit, name.encode()), address, _CALLABLE)
+            for name, address in imports.items()
+        ]
+        if symbols:
+            unit = llvm.LLVMOrcAbsoluteSymbols((_Symbol * len(symbols))(*symbols), len(symbols))
+            _check(llvm.LLVMOrcJITDylibDefine(dylib, unit))
         _check(llvm.LLVMOrcLLJITAddObjectFile(self._jit, dylib, buffer))
 
     def address(self, symbol: str) -> int:

@@ -19,7 +19,7 @@ from pypto_mlir.lowering.emit.builder import Operand, Val, pointer_to
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.native.memcpy_2d import copy_lines
 
-_SMALL = ("noinline", "no-builtins")
+_table_function = support("noinline", "no-builtins", shared=True)
 
 
 class Copy:
@@ -129,7 +129,7 @@ def _index_of(cx: FunctionContext, address: Val) -> Val:
     return cx.while_(misses, lambda index: [index - 1], [_count(cx).load() - 1])[0]
 
 
-@support(*_SMALL)
+@_table_function
 def _materialize_entry(cx: FunctionContext, index: Val, dead_lines: Val, dead_size: Val) -> None:
     """Makes an entry's copy, but for a corner that is about to be overwritten."""
     tile, tensor = _entry(cx, index).tile, _entry(cx, index).tensor
@@ -145,7 +145,7 @@ def _materialize_entry(cx: FunctionContext, index: Val, dead_lines: Val, dead_si
     _remove(cx, index)
 
 
-@support(*_SMALL)
+@_table_function
 def _materialize(cx: FunctionContext, is_overwritten: Val, *parts: Val) -> None:
     rect = Rect(*parts)
 
@@ -173,7 +173,7 @@ def materialize(cx: FunctionContext, rect: Rect, *, overwritten: Val | bool = Fa
     _materialize(cx, cx.constant(0, i1).like(overwritten), *rect)
 
 
-@support(*_SMALL)
+@_table_function
 def _unshare(cx: FunctionContext, own_address: Val, own_pitch: Val, *parts: Val) -> None:
     rect = Rect(*parts)
 
@@ -206,7 +206,7 @@ def unshare_destination(cx: FunctionContext, destination: Copy) -> None:
     _unshare(cx, tile.start, tile.step, *destination.tensor)
 
 
-@support(*_SMALL)
+@_table_function
 def _defer(cx: FunctionContext, copy: Val) -> None:
     tile = Copy(copy).tile
     index = _index_of(cx, tile.start)
@@ -230,7 +230,7 @@ def defer(cx: FunctionContext, copy: Copy) -> None:
     _defer(cx, copy.ptr)
 
 
-@support(*_SMALL)
+@_table_function
 def _look_up(cx: FunctionContext, overrun: Val, found_step: Val, *parts: Val) -> Val:
     rect = Rect(*parts)
     index = _index_of(cx, rect.start)

@@ -258,7 +258,7 @@ def _bind_reads(cx: FunctionContext, tile: _Tile) -> None:
     cx.if_(source.in_tensor, read_tensor)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _bind(cx: FunctionContext, bindings: Val, footprints: Val, count: Val) -> None:
     def each_tile(visit: Callable[..., Any], *initial: Val, below: Val = count) -> Sequence[Val]:
         def step(index: Val, *state: Val) -> Any:

@@ -13,7 +13,7 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.elision import deferred_copies, pending_loop
 from pypto_mlir.lowering.elision.rects import Rect
 from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, pointer_to
-from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.emit.context import FunctionContext, SharedModule, support
 from pypto_mlir.lowering.native.hooks import Hooks
 
 
@@ -28,7 +28,8 @@ class ElisionHooks(Hooks):
 
 
 def is_enabled(cx: FunctionContext) -> bool:
-    return ElisionHooks in cx.module.extensions
+    """Whether a tile may be an alias. Shared code cannot know, and an empty table does no harm."""
+    return ElisionHooks in cx.module.extensions or isinstance(cx.module, SharedModule)
 
 
 class Source(NamedTuple):

@@ -15,7 +15,7 @@ def _is_pending(cx: FunctionContext) -> Val:
     return cx.state.elision.pending_loop.load(i64).ne(0)
 
 
-@support("noinline", "no-builtins")
+@support("noinline", "no-builtins", shared=True)
 def _run(cx: FunctionContext) -> None:
     loop = cx.state.elision.pending_loop.load()
     cx.state.elision.pending_loop.store(0)

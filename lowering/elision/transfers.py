@@ -35,7 +35,7 @@ def plan_copy(cx: FunctionContext, transfer: Transfer) -> Copy:
     return Copy(copy)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _plan(cx: FunctionContext, copy: Val, *parts: Val) -> None:
     address, pitch, rows, columns, buffer, capacity, offset, step, column_step, size = Transfer(
         *parts
@@ -60,7 +60,7 @@ def store(cx: FunctionContext, planned: Copy) -> None:
     _store(cx, planned.ptr)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _store(cx: FunctionContext, planned: Val) -> None:
     tile, tensor = Copy(planned).tile, Copy(planned).tensor
     aliased = deferred_copies.look_up(cx, tile)

@@ -1,7 +1,8 @@
 """The state that lowering rules work in: the new module, and the function being filled."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, TypeVar
 
 from xdsl.dialects import llvm
@@ -18,9 +19,11 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.parser import Parser
 
 from pypto_mlir.dialects import hints
 from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.dialects.parsing import new_context
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.errors import CompileError, NotSupported
@@ -40,14 +43,18 @@ There is one argument per declared operand: None for an absent one, a list for a
 """
 
 COLD = ("cold", "noinline", "minsize", "optsize")
-"""For support functions that rarely run, so that LLVM spends no time on them."""
+"""The attributes of support functions that rarely run, so that LLVM spends no time on them."""
 
 _CORE_ATTRIBUTES = DictionaryAttr({"llvm.align": IntegerAttr(64, i64), "llvm.noalias": UnitAttr()})
 
 
 class ModuleContext:
+    """The lowered module while it is being built."""
+
     def __init__(self, source: ModuleOp, target: Target) -> None:
         self.target = target
+        self.shared: SharedModule | None = None
+        """Where shared support functions go. Without it, the module holds them itself."""
         self.functions: dict[str, llvm.FuncOp] = {}
         self.tables: dict[str, llvm.GlobalOp] = {}
         self.sites: dict[abi.Site, int] = {}
@@ -65,6 +72,33 @@ class ModuleContext:
     def site_number(self, site: abi.Site) -> int:
         return self.sites.setdefault(site, len(self.sites) + 1)
 
+    def instantiate(
+        self,
+        name: str,
+        parameters: Sequence[Attribute],
+        emit_body: Callable[..., Val | None],
+        attributes: Sequence[str],
+        *,
+        shared: bool,
+    ) -> llvm.FuncOp:
+        """The support function `name`, which `emit_body` writes when it is first needed."""
+
+        def define(module: ModuleContext) -> None:
+            cx, arguments = module.define(name, parameters, attributes=attributes)
+            cx.finish(result := emit_body(cx, *arguments))
+            if result is not None:
+                signature = llvm.LLVMFunctionType(cx.entry.arg_types, result.type)
+                module.functions[name].function_type = signature
+
+        if name not in self.functions:
+            if shared and self.shared:
+                result = self.shared.provide(name, define)
+                if name not in self.functions:
+                    self.declare(name, [POINTER, *parameters], result, attributes=attributes)
+            else:
+                define(self)
+        return self.functions[name]
+
     def declare(
         self,
         name: str,
@@ -75,7 +109,7 @@ class ModuleContext:
         body: Block | None = None,
         public: bool = False,
     ) -> llvm.FuncOp:
-        """Adds a function. With no body it is one of libc's."""
+        """Adds a function. With no body it is one of libc's, or a shared support function."""
         # The JIT would register unwind tables with libgcc, which can keep an entry of a freed
         # module. The next C++ exception anywhere in the process may then crash it.
         passthrough = ArrayAttr(map(StringAttr, (*attributes, "nounwind")))
@@ -110,6 +144,38 @@ class ModuleContext:
         return context, [Val(context, argument) for argument in entry.args[1:]]
 
 
+class SharedModule(ModuleContext):
+    """The support functions that a kernel needs and that no earlier kernel has had compiled.
+
+    They are compiled apart from the kernel and cached, so they cannot depend on it.
+    `result_type_of` gives the result type, as text, of each function that is compiled already.
+    """
+
+    def __init__(self, target: Target, result_type_of: Callable[[str], str | None]) -> None:
+        super().__init__(ModuleOp([]), target)
+        self.shared, self.result_type_of = self, result_type_of
+        self.exports: list[str] = []
+
+    def site_number(self, site: abi.Site) -> int:
+        """A hash of the site, which is the same in every kernel and unlike a kernel's numbers."""
+        digest = hashlib.sha256(repr(site.description.encode()).encode()).digest()
+        return self.sites.setdefault(site, (1 << 62) | int.from_bytes(digest[:7]))
+
+    def provide(self, name: str, define: Callable[[ModuleContext], None]) -> Attribute:
+        """Defines a function here unless it is compiled already, and gives its result type."""
+        if name not in self.functions and (text := self.result_type_of(name)) is not None:
+            return _parsed_type(text)
+        if name not in self.functions:
+            self.exports.append(name)
+            define(self)
+        return self.functions[name].function_type.output
+
+
+@cache
+def _parsed_type(text: str) -> Attribute:
+    return Parser(new_context(), text).parse_type()
+
+
 class RegisterMemory:
     """The memory behind a function's register loads and stores: Vec memory, unless overridden."""
 
@@ -129,6 +195,8 @@ class RegisterMemory:
 
 
 class FunctionContext(IRBuilder):
+    """The builder of one function, whose first parameter `core` points at a core's memory."""
+
     def __init__(self, module: ModuleContext, entry: Block) -> None:
         super().__init__(entry)
         self.module = module
@@ -237,9 +305,6 @@ class FunctionContext(IRBuilder):
 
     # The core
 
-    def field(self, word: int) -> Val:
-        return self.core.at(word * abi.WORD_BYTES)
-
     @property
     def header(self) -> abi.Core:
         return abi.Core(self.core)
@@ -300,11 +365,16 @@ def _mangled(type_: Attribute) -> str:
     return {POINTER: "p", i64: "l"}.get(type_) or str(type_)
 
 
-def support(*attributes: str) -> Callable[[Callable[..., Val | None]], Callable[..., Any]]:
-    """Makes a Python function that emits code into a function of the module, emitted once.
+def support(
+    *attributes: str, shared: bool = False
+) -> Callable[[Callable[..., Val | None]], Callable[..., Any]]:
+    """Makes a Python function that emits code into a run-time helper, which is emitted once.
 
     Positional arguments become its parameters. Keyword arguments stay compile-time values. Each
     combination of those, and of the parameters' types, gets a function of its own.
+
+    One that is `shared` or `COLD` is compiled once for all kernels; see `SharedModule`. LLVM can
+    then neither inline it nor specialise it for constant arguments.
     """
 
     def decorate(emit_body: Callable[..., Val | None]) -> Callable[..., Any]:
@@ -312,20 +382,20 @@ def support(*attributes: str) -> Callable[[Callable[..., Val | None]], Callable[
         file = emit_body.__module__.removeprefix("pypto_mlir.lowering.")
         stem = f"pypto.{file}.{emit_body.__name__.lstrip('_')}"
 
-        def call(context: FunctionContext, *arguments: Operand, **options: Any) -> Any:
-            module, operands = context.module, [context.index(value) for value in arguments]
+        def call(cx: FunctionContext, *arguments: Operand, **options: Any) -> Any:
+            operands = [cx.index(value) for value in arguments]
             types = [value.type for value in operands]
             name = ".".join([stem, *map(str, options.values()), "".join(map(_mangled, types))])
-            if name not in module.functions:
-                inner, parameters = module.define(name, types, attributes=attributes)
-                result = emit_body(inner, *parameters, **options)
-                inner.finish(result)
-                if result is not None:
-                    signature = llvm.LLVMFunctionType(inner.entry.arg_types, result.type)
-                    module.functions[name].function_type = signature
-            output = module.functions[name].function_type.output
+            function = cx.module.instantiate(
+                name,
+                types,
+                partial(emit_body, **options),
+                attributes,
+                shared=shared or "cold" in attributes,
+            )
+            output = function.function_type.output
             result_type = None if isinstance(output, llvm.LLVMVoidType) else output
-            return context.call(name, context.core, *operands, result=result_type)
+            return cx.call(name, cx.core, *operands, result=result_type)
 
         return call
 

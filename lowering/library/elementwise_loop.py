@@ -197,13 +197,16 @@ class _Stream:
             cx.if_(self.operand.in_tensor.load().ne(0), copy, blend)
 
 
-def loop_function(outer: FunctionContext, body: LoopBody, signature: Signature) -> Val:
+def loop_function(
+    outer: FunctionContext, body: LoopBody, signature: Signature, *, shared: bool
+) -> Val:
     """A pointer to the function of a loop, which takes the core and `LoopArguments`."""
-    name = f"pypto.loop.{body.name}.{signature}"
-    if name not in outer.module.functions:
-        cx, (arguments,) = outer.module.define(name, [POINTER], attributes=["noinline"])
+
+    def emit(cx: FunctionContext, arguments: Val) -> None:
         _emit_loop(cx, LoopArguments(arguments), body, signature)
-        cx.finish()
+
+    name = f"pypto.loop.{body.name}.{signature}"
+    outer.module.instantiate(name, [POINTER], emit, ["noinline"], shared=shared)
     return outer.function_pointer(name)
 
 

@@ -8,7 +8,7 @@ from pypto_mlir.lowering.emit.context import FunctionContext, support
 _CHUNK_BYTES = 128
 
 
-@support("noinline", "no-builtins", "optsize")
+@support("noinline", "no-builtins", "optsize", shared=True)
 def copy_lines(
     cx: FunctionContext, to: Val, to_step: Val, source: Val, source_step: Val, lines: Val, size: Val
 ) -> None:

@@ -4,13 +4,11 @@ from collections.abc import Callable
 
 from xdsl.dialects.builtin import f32
 
-from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.numerics import half_floats
 
-_BLOCKS = vf.REGISTER_BYTES // pl.BLOCK_BYTES
 _GROUP_LANES = 4
 
 

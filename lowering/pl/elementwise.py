@@ -182,7 +182,7 @@ def call_loop(
             kinds.append(OperandKind(Access.SCALAR, operand.dtype, operand.dtype.width))
             arguments.append(cx.lowered[operand.value])
     signature = Signature(kinds)
-    loop = loop_function(cx, body, signature)
+    loop = loop_function(cx, body, signature, shared=not fused)
     copy = 0 if destination is None else address_of(cx.lowered[destination].ptr)
     return _prologue(cx, loop, copy, *by_lines(shape), *arguments, signature=signature, fused=fused)
 
@@ -227,7 +227,7 @@ def _save(cx: FunctionContext, site: Val, address: Val, *place: Val, width: int)
     cx.if_((rows > 0) & (columns > 0), copy)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _takes_destination(cx: FunctionContext, destination: Val, *parts: Val) -> Val:
     """Whether `destination`, the address of a `Copy` or 0, is for exactly a part of Vec memory."""
 

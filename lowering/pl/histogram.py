@@ -6,7 +6,11 @@ from pypto_mlir.dialects import pl, vf
 from pypto_mlir.lowering.emit.builder import Val, concatenate, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Tile
-from pypto_mlir.lowering.library.histogram.accumulators import BYTE_VALUES, running_sums, tallies
+from pypto_mlir.lowering.library.histogram.accumulators import (
+    BYTE_VALUES,
+    accumulator_kernel,
+    running_sums,
+)
 from pypto_mlir.lowering.pl.rowwise import OutlinedOp, TileAddress, load_bits, outline
 
 _COUNTER_BYTES = 4
@@ -34,7 +38,7 @@ def _histogram(
     source = outlined.apart(outlined.span(src, rows, outlined.columns * size), target, 0)
     filter_rows = 0 if is_msb else rows if size == 2 else size - 1
     filters = outlined.apart(outlined.span(idx, filter_rows, 1), target, 1)
-    counts, method = cx.stack(_TABLE_BYTES), tallies(cx)
+    counts, method = cx.stack(_TABLE_BYTES), accumulator_kernel(cx)
 
     def upper_bytes(row: Val) -> Val:
         if size == 2:

@@ -12,11 +12,11 @@ from pypto_mlir.lowering.emit.nans import with_canonical_nan
 from pypto_mlir.lowering.emit.types import Tile, lane_type
 from pypto_mlir.lowering.numerics import lanes
 from pypto_mlir.lowering.numerics.order_keys import (
-    bits_of_rank,
-    lowest_rank,
-    rank,
-    rank_of_rough,
-    rough_rank,
+    bits_of_key,
+    key_of_rough,
+    lowest_key,
+    order_key,
+    rough_key,
 )
 from pypto_mlir.lowering.numerics.reduction import pairwise_tree, sum_floats
 from pypto_mlir.lowering.pl.rowwise import (
@@ -61,7 +61,7 @@ def _sum_rows(outlined: OutlinedOp, out: TileAddress, src: TileAddress, *, dtype
     target, source = _row_spans(outlined, out, src, size, size)
     piece, batch = vf.REGISTER_BYTES // size, _ROWS_SUMMED_AT_ONCE[size]
     # Adding -0 changes no float, so a short piece sums as if its tree were cut off.
-    neutral = lowest_rank(dtype) if dtype.is_float() else 0
+    neutral = lowest_key(dtype) if dtype.is_float() else 0
 
     def sum_batch(first: Val) -> None:
         # The last batch repeats the last row.
@@ -94,7 +94,7 @@ def _best_in_row(
         better = best.smax(ranks_at(start))
         return better if count is None else first_lanes(count, best).select(better, best)
 
-    worst = outlined.cx.table([lowest_rank(dtype)] * strip, dtype.width)
+    worst = outlined.cx.table([lowest_key(dtype)] * strip, dtype.width)
     best = _fold_row(outlined, strip, improve, worst)
     return outlined.cx.intrinsic("vector.reduce.smax", [best], best.element)
 
@@ -108,12 +108,12 @@ def _extreme_rows(
 
     def reduce_row(row: Val) -> None:
         def ranks_at(start: Val) -> Val:
-            return rough_rank(
+            return rough_key(
                 load_bits(source.at(row, start * size), size, strip), dtype, largest=largest
             )
 
-        best = rank_of_rough(_best_in_row(outlined, dtype, strip, ranks_at), dtype)
-        target.at(row).store(bits_of_rank(best, dtype, largest=largest))
+        best = key_of_rough(_best_in_row(outlined, dtype, strip, ranks_at), dtype)
+        target.at(row).store(bits_of_key(best, dtype, largest=largest))
 
     outlined.each_row(reduce_row)
 
@@ -134,7 +134,7 @@ def _find_in_rows(
     def search_row(row: Val) -> None:
         def ranks_at(start: Val) -> Val:
             bits = load_bits(source.at(row, start * size), size, _INDEX_LANES)
-            return rank(bits, dtype, largest=largest, one_zero=True)
+            return order_key(bits, dtype, largest=largest, one_zero=True)
 
         best = _best_in_row(outlined, dtype, _INDEX_LANES, ranks_at)
 
@@ -198,11 +198,11 @@ def _extreme_columns(
 ) -> None:
     def reduce_strip(load: RowLoader) -> Val:
         def improve(row: Val, best: Val) -> list[Val]:
-            return [best.smax(rough_rank(load(row), dtype, largest=largest))]
+            return [best.smax(rough_key(load(row), dtype, largest=largest))]
 
-        first = rough_rank(load(0), dtype, largest=largest)
+        first = rough_key(load(0), dtype, largest=largest)
         (best,) = outlined.cx.for_(1, outlined.rows, 1, improve, [first])
-        return bits_of_rank(rank_of_rough(best, dtype), dtype, largest=largest)
+        return bits_of_key(key_of_rough(best, dtype), dtype, largest=largest)
 
     _reduce_columns(outlined, (out, src), (dtype.size, dtype.size), reduce_strip)
 
@@ -219,11 +219,11 @@ def _find_in_columns(
 ) -> None:
     def search_strip(load: RowLoader) -> Val:
         def improve(row: Val, best: Val, holder: Val) -> list[Val]:
-            ranks = rank(load(row), dtype, largest=largest, one_zero=True)
+            ranks = order_key(load(row), dtype, largest=largest, one_zero=True)
             here = holder.like(row.resize(holder.width))
             return [best.smax(ranks), (ranks > best).select(here, holder)]
 
-        first = rank(load(0), dtype, largest=largest, one_zero=True)
+        first = order_key(load(0), dtype, largest=largest, one_zero=True)
         zeros = outlined.cx.constant(0, shaped(int_type(8 * index_size), first.lanes))
         return outlined.cx.for_(1, outlined.rows, 1, improve, [first, zeros])[1]
 

@@ -14,7 +14,7 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Tile
-from pypto_mlir.lowering.numerics.order_keys import rank
+from pypto_mlir.lowering.numerics.order_keys import order_key
 from pypto_mlir.lowering.pl.rowwise import (
     OutlinedOp,
     TileAddress,
@@ -51,7 +51,7 @@ def _sort_groups(
         count = (columns - start).smin(SORT_GROUP)
         values = load_bits(source.at(row, start * size), size, SORT_GROUP)
         numbers = load_bits(indices.at(row, start * _INDEX_BYTES), _INDEX_BYTES, SORT_GROUP)
-        ranks = rank(values, dtype, one_zero=True).resize(32, signed=True)
+        ranks = order_key(values, dtype, one_zero=True).resize(32, signed=True)
         all_ranks.store(ranks)
         records.store(values.resize(64) | (numbers.resize(64) << 32))
 
@@ -121,7 +121,7 @@ def _merge(
 
     def key_at(origin: Val, end: Val) -> Val:
         value = cx.vec(origin & _ADDRESS_MASK).load(int_type(dtype.width))
-        ranked = rank(value, dtype, one_zero=True).resize(64, signed=True)
+        ranked = order_key(value, dtype, one_zero=True).resize(64, signed=True)
         return ((ranked << 32) | (origin ^ _ORIGIN_MASK)).smin(
             (origin < end).select(~_USED_UP, _USED_UP)
         )

@@ -1,17 +1,17 @@
 """Reductions over the lanes of a register."""
 
-from pypto_mlir.dialects import hints, vf
+from pypto_mlir.dialects import hints, pl, vf
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.nans import INFINITY_BITS
 from pypto_mlir.lowering.emit.types import register_type
 from pypto_mlir.lowering.numerics.order_keys import (
-    bits_of_rank,
-    lowest_rank,
-    rank_of_rough,
-    rough_rank,
+    bits_of_key,
+    key_of_rough,
+    lowest_key,
+    rough_key,
 )
-from pypto_mlir.lowering.numerics.reduction import _BLOCKS, pairwise_tree, sum_floats
+from pypto_mlir.lowering.numerics.reduction import pairwise_tree, sum_floats
 from pypto_mlir.lowering.vf.mask import respace
 
 
@@ -51,13 +51,13 @@ def _extreme(cx: FunctionContext, op: vf.ReduceOp, src: Val, mask: Val | None) -
     dtype, largest = op.dtype, isinstance(op, vf.ReduceMaxOp)
     if largest and mask is None and dtype.is_float() and hints.NONNEG.is_on(op):
         return _largest_magnitude(cx, op, src.bits())
-    rough = rough_rank(src, dtype, largest=largest)
+    rough = rough_key(src, dtype, largest=largest)
     active = None if mask is None else respace(mask, op.mask_spacing)
     if active is not None:
-        rough = active.select(rough, lowest_rank(dtype))
-    best = rank_of_rough(_highest(cx, op, rough), dtype)
-    result = bits_of_rank(best, dtype, largest=largest)
-    holders = rank_of_rough(rough, dtype).eq(best.lane(0))
+        rough = active.select(rough, lowest_key(dtype))
+    best = key_of_rough(_highest(cx, op, rough), dtype)
+    result = bits_of_key(best, dtype, largest=largest)
+    holders = key_of_rough(rough, dtype).eq(best.lane(0))
     return _with_lane_number(cx, op, result, holders if active is None else holders & active)
 
 
@@ -65,7 +65,7 @@ def _largest_magnitude(cx: FunctionContext, op: vf.ReduceOp, bits: Val) -> Val:
     """Without a sign, the bits of a number are its rank."""
 
     def with_one_nan(bits: Val) -> Val:
-        return (bits > INFINITY_BITS[op.dtype]).select(~lowest_rank(op.dtype), bits)
+        return (bits > INFINITY_BITS[op.dtype]).select(~lowest_key(op.dtype), bits)
 
     best = with_one_nan(_highest(cx, op, bits))
     return _with_lane_number(cx, op, best, with_one_nan(bits).eq(best.lane(0)))
@@ -96,3 +96,6 @@ def _first_lane(cx: FunctionContext, truths: Val, width: int) -> Val:
     assert truths.lanes
     numbers = truths.select(cx.table(range(truths.lanes), width), truths.lanes)
     return _reduce_integers(cx, numbers, "smin") & (truths.lanes - 1)
+
+
+_BLOCKS = vf.REGISTER_BYTES // pl.BLOCK_BYTES

@@ -18,11 +18,12 @@ from pypto_mlir.dialects.limits import deep_recursion
 from pypto_mlir.lowering import libllvm
 
 _LAYERS = ("dialects", "passes", "lowering", "runtime")
-"""What the frontend does shows in the IR."""
+"""The folders that shape code, besides the top modules. What the frontend does shows in the IR."""
 
 
 def _source_files() -> Iterator[str]:
     root = os.path.dirname(errors.__file__)
+    yield from (entry.path for entry in os.scandir(root) if entry.name.endswith(".py"))
     for layer in _LAYERS:
         for parent, _, names in os.walk(os.path.join(root, layer)):
             yield from (os.path.join(parent, name) for name in names if name.endswith(".py"))

@@ -13,13 +13,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import Literal
 
 from pypto_mlir.environment import CACHE_DIR
 
 MAX_BYTES = 256 << 20
 MAX_ENTRIES = 4096
 
-_OWN_NAME = re.compile(r"[0-9a-f]{64}\.(kernel|[0-9a-f]{16}\.partial)")
+Kind = Literal["kernel", "support"]
+"""What an entry holds, which is the suffix of its file."""
+
+_OWN_NAME = re.compile(r"[0-9a-f]{64}\.(kernel|support|[0-9a-f]{16}\.partial)")
 """The names of entries and of their drafts. The folder may hold the user's files too."""
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -66,12 +70,12 @@ def _checksum(key: str, payload: bytes) -> bytes:
     return hashlib.sha256(key.encode() + payload).digest()
 
 
-def load(key: str) -> bytes | None:
+def load(key: str, kind: Kind = "kernel") -> bytes | None:
     """The payload that was stored under `key`, a SHA-256 in hex, if it is there and intact."""
     with (
         suppress(OSError),
         _opened_folder() as directory,
-        open(f"{key}.kernel", "rb", opener=partial(_open_in, directory)) as file,
+        open(f"{key}.{kind}", "rb", opener=partial(_open_in, directory)) as file,
     ):
         status = _trusted_status(file.fileno())
         if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_BYTES:
@@ -83,7 +87,7 @@ def load(key: str) -> bytes | None:
     return None
 
 
-def store(key: str, payload: bytes) -> None:
+def store(key: str, payload: bytes, kind: Kind = "kernel") -> None:
     with suppress(OSError):
         os.makedirs(folder(), 0o700, exist_ok=True)
         with _opened_folder() as directory:
@@ -92,7 +96,7 @@ def store(key: str, payload: bytes) -> None:
                 with open(draft, "xb", opener=partial(_open_in, directory)) as file:
                     file.write(_checksum(key, payload) + payload)
                 os.utime(draft, ns=(now := time.time_ns(), now), dir_fd=directory)
-                os.replace(draft, f"{key}.kernel", src_dir_fd=directory, dst_dir_fd=directory)
+                os.replace(draft, f"{key}.{kind}", src_dir_fd=directory, dst_dir_fd=directory)
             finally:
                 with suppress(FileNotFoundError):
                     os.unlink(draft, dir_fd=directory)

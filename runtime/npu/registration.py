@@ -69,7 +69,7 @@ def build_device() -> None:
     It is not done sooner: with a device, autograd starts a thread, and then fails after a fork.
     """
     if not _is_built:
-        from pypto_mlir.runtime.cache.native_code import compiling
+        from pypto_mlir.runtime.host.compiling import compiling
 
         compiling(_build)(sys.modules["torch"])  # Under the compiler's lock, as it compiles too.
 

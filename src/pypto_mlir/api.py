@@ -18,7 +18,7 @@ from pypto_mlir.errors import InvalidType, NotSupported
 from pypto_mlir.lowering.abi.launch import kernels_of
 from pypto_mlir.lowering.target import check_runs_here
 from pypto_mlir.passes.rewriting import erase
-from pypto_mlir.runtime.cache.native_code import compiling
+from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.launch.configuration import checked_block_count, pick_kernel
 from pypto_mlir.runtime.launch.executable import Executable
 from pypto_mlir.runtime.reporting.sink import Report

@@ -2,10 +2,10 @@
 
 from typing import Any as _Any
 
-from pypto_mlir.dialects.limits import deep_recursion as _without_collector
+from pypto_mlir.runtime.host.collector import collector_paused as _collector_paused
 
 # Hundreds of classes are made here and none is garbage. Looking for it takes a quarter of the time.
-with _without_collector():
+with _collector_paused():
     from pypto_mlir import vendor_errors as parser
     from pypto_mlir.dialects.dtypes import DataType
     from pypto_mlir.dialects.pl import CrossCoreSyncMode, PipeType, SaturationFlagMode, SyncCoreType
@@ -29,7 +29,7 @@ with _without_collector():
     from pypto_mlir.frontend import annotations as _annotations
     from pypto_mlir.frontend.annotations import MemRef, Ptr, Tensor, Tile
     from pypto_mlir.frontend.operation import missing_name as _missing_name
-    from pypto_mlir.frontend.pl import mutex, pipeline, simt, system
+    from pypto_mlir.frontend.pl import pipeline, simt, system
     from pypto_mlir.frontend.pl.accumulator import *
     from pypto_mlir.frontend.pl.arithmetic import *
     from pypto_mlir.frontend.pl.broadcast import *

@@ -45,7 +45,7 @@ def _checked_shape(parameter: Parameter, given: Any) -> list[int]:
 def _checked_shapes(
     kernels: Sequence[Kernel], shapes: Mapping[str, Any], example: str
 ) -> dict[str, list[int]]:
-    static = [p for kernel in kernels for p in kernel.definition.parameters if p.static_axes]
+    static = [p for kernel in kernels for p in kernel.definition.parameters if p.has_static_axes]
     names = {parameter.name for parameter in static}
     for name in shapes:
         if name not in names:

@@ -9,7 +9,7 @@ import pytest
 import pypto_mlir
 import pypto_mlir.language as pl
 from pypto_mlir import CompileError
-from pypto_mlir.frontend import counting, kernel, rehearsal, walker
+from pypto_mlir.frontend import counting, dry_run, kernel, walker
 from pypto_mlir.tools import opt, run
 from pypto_mlir.tools import translate as translate_tool
 from support.kernels import line_of, load
@@ -161,7 +161,7 @@ def test_counting_runs_no_host_code():
     assert next(numbers) == 2
 
 
-def test_a_rehearsal_refuses_what_only_the_frontend_can_decide(work):
+def test_a_dry_run_refuses_what_only_the_frontend_can_decide(work):
     body = "if sorted([n, 0])[1] > 0:\n    H(x, n)\n    H(x, n)"
     with pytest.raises(CompileError, match="100000 statements") as refusal:
         translate("h20(x)", doubling(body, 20))
@@ -170,12 +170,12 @@ def test_a_rehearsal_refuses_what_only_the_frontend_can_decide(work):
     assert work.nodes < 30_000
 
 
-def test_a_rehearsal_counts_what_the_translation_does(work, monkeypatch):
+def test_a_dry_run_counts_what_the_translation_does(work, monkeypatch):
     prelude = doubling("x[0, 0] = 1", 0, "@pl.vector_function", "pass").replace("h0", "function")
     prelude += doubling("H(x, n)\nH(x, 1 - n)", 5, leaf="function(n)\nif n:\n    x[0, 0] = n")
     translate("h5(x)", prelude)
-    monkeypatch.setattr(rehearsal, "_STARTS_AT", 3)
-    for module in (rehearsal, walker):
+    monkeypatch.setattr(dry_run, "_STARTS_AT", 3)
+    for module in (dry_run, walker):
         monkeypatch.setattr(module, "MAX_STATEMENTS", work.statements)
     translate("h5(x)", prelude)
 

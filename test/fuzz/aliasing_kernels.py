@@ -25,6 +25,7 @@ from pypto_mlir.lowering.driver import schedule_in, sites_of
 from pypto_mlir.lowering.pipeline import HostPipelinePass
 from pypto_mlir.lowering.target import host_is_x86
 from pypto_mlir.runtime.cache import native_code
+from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.launch.executable import Executable
 from support.cpus import skip_unless_runnable, skip_unless_x86
 from support.data import random_lanes
@@ -246,17 +247,17 @@ def outcome(executable, side, size, contents, views, plan):
     return (fault, [str(warning.message) for warning in caught]), buffers
 
 
-@native_code.compiling
+@compiling
 def compiled_together(kernels, **options):
     """One module holds them all, since most of a kernel's compile time goes on shared functions."""
     translations = [kernel.definition.translate() for kernel in kernels]
     module = ModuleOp([op.clone() for translation in translations for op in translation.module.ops])
     HostPipelinePass(**options).apply(new_context(), module)
-    code, sites = NativeModule(module), sites_of(module)
+    code, sites = NativeModule(module, {}), sites_of(module)
 
     def kernel_code(_, symbol, *__):
         addresses = {symbol: code.address(symbol)}
-        return native_code.Code(code, addresses, None), schedule_in(module, symbol), sites
+        return native_code.Code(code, addresses), schedule_in(module, symbol), sites
 
     with mock.patch.object(native_code, "kernel_code", kernel_code):
         return [Executable(translation.module, translation.kernel) for translation in translations]

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import FloatAttr, ModuleOp, f32
 
 import pypto_mlir.language as pl
 from pypto_mlir import KernelError, KernelWarning
-from pypto_mlir.lowering import libllvm
+from pypto_mlir.lowering import abi, libllvm
 from pypto_mlir.lowering.backend import mlir
 from pypto_mlir.runtime.cache import fingerprint, store
 from support.cpus import compiled_with
@@ -33,8 +33,10 @@ def folder(tmp_path, monkeypatch):
 def compilations(monkeypatch):
     made, compile_ = [], mlir.NativeModule
 
-    def counted(module):
-        made.append(weakref.ref(code := compile_(module)))
+    def counted(module, imports):
+        code = compile_(module, imports)
+        if abi.SITES_ATTRIBUTE in module.attributes:  # Support code has none.
+            made.append(weakref.ref(code))
         return code
 
     monkeypatch.setattr(mlir, "NativeModule", counted)
@@ -65,6 +67,10 @@ def test_code_registers_no_unwind_tables(folder, monkeypatch):
         assert result(new_kernel()) == 42
     objects = [path.read_bytes() for path in folder.glob("*.kernel")]
     assert len(objects) == 2
+    objects += (
+        data for path in folder.glob("*.support") if b"_mlir_" in (data := path.read_bytes())
+    )
+    assert len(objects) > 2
     assert all(b"text" in data and b"eh_frame" not in data for data in objects)
 
 
@@ -80,7 +86,8 @@ def test_a_hit_behaves_as_the_compiled_kernel_did(compilations, folder):
         reports.append((str(fault.value), str(warned[0].message)))
     assert reports[0] == reports[1]
     assert len(compilations) == 1
-    assert [stat.S_IMODE(p.stat().st_mode) for p in (folder, *folder.iterdir())] == [0o700, 0o600]
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert {stat.S_IMODE(entry.stat().st_mode) for entry in folder.iterdir()} == {0o600}
 
 
 def test_what_shapes_the_code_is_in_the_key(compilations):
@@ -135,7 +142,7 @@ DAMAGE = {
     "empty": lambda entry: entry.write_bytes(b""),
     "truncated": lambda entry: entry.write_bytes(entry.read_bytes()[:-1]),
     "altered": lambda entry: entry.write_bytes(entry.read_bytes().replace(b"_mlir_", b"_mlor_")),
-    "not an object": lambda entry: store.store(entry.stem, b"null\nsome text"),
+    "not an object": lambda entry: store.store(entry.stem, b"[{}, null]\nsome text"),
     "writable by others": lambda entry: entry.chmod(0o666),
     "a pipe": replace_by_pipe,
 }
@@ -144,7 +151,7 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_entry_is_rebuilt(damage, compilations, folder):
     result(new_kernel())
-    DAMAGE[damage](*folder.iterdir())
+    DAMAGE[damage](*folder.glob("*.kernel"))
     assert result(new_kernel()) == result(new_kernel()) == 42
     assert len(compilations) == 2
 
@@ -278,4 +285,5 @@ def test_processes_share_the_folder_and_a_hit_imports_no_compiler(folder, tmp_pa
     assert "signal\n28 4\n" in outputs
     assert all(output.startswith("signal\n28 ") for output in outputs)
     assert start().communicate()[0] == "signal\n28 0\n"
-    assert [path.suffix for path in folder.iterdir()] == [".kernel"] * 2  # The pool's is the other.
+    assert len(list(folder.glob("*.kernel"))) == 2  # The pool's is the other.
+    assert {path.suffix for path in folder.iterdir()} == {".kernel", ".support"}

@@ -21,7 +21,7 @@ class AccumulatorKernel(Protocol):
     def read(self, cx: FunctionContext, accumulator: Val, values: range) -> Val: ...
 
 
-def tallies(cx: FunctionContext) -> AccumulatorKernel:
+def accumulator_kernel(cx: FunctionContext) -> AccumulatorKernel:
     return gfni if cx.target.transposes_bits else tables
 
 

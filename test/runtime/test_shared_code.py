@@ -1,0 +1,88 @@
+"""Support code that does not depend on the kernel is compiled once, for all kernels."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import json, sys
+import numpy as np
+import pypto_pro.language as pl
+from pypto_mlir import KernelError
+from pypto_mlir.lowering.backend import mlir
+
+defined, compile_ = [], mlir.NativeModule
+
+def noting(module, imports):
+    defined.extend(op.sym_name.data for op in module.ops if op.regions[0].blocks)
+    return compile_(module, imports)
+
+mlir.NativeModule = noting
+
+def racy(factor):
+    @pl.jit(sanitizer=True)
+    def kernel(x: pl.Tensor[[1, 64], pl.DT_FP32], y: pl.Tensor[[1, 64], pl.DT_FP32]):
+        type_ = pl.TileType(shape=[1, 64], dtype=pl.DT_FP32, target_memory=pl.MemorySpace.Vec)
+        tile = pl.make_tile(type_, addr=0)
+        with pl.section_vector():
+            pl.load(tile, x, [0, 0])
+            pl.mul(tile, tile, factor)
+            pl.system.bar_all()
+            pl.store(y, tile, [0, 0])
+    return kernel
+
+launches = []
+for factor in sys.argv[1:]:
+    defined.clear()
+    try:
+        racy(float(factor))(np.ones((1, 64), np.float32), y := np.zeros((1, 64), np.float32))
+    except KernelError as error:
+        launches.append([y[0, 0].item(), error.findings[0].kind, str(error), list(defined)])
+print(json.dumps(launches))
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+
+    def launch(*factors, folder=tmp_path / "cache"):
+        """The functions that each launch has compiled, in a new process."""
+        environment = os.environ | {"PYPTO_CACHE_DIR": str(folder)}
+        command = [sys.executable, script, *map(str, factors)]
+        launches = json.loads(subprocess.check_output(command, env=environment))
+        assert [launch[:2] for launch in launches] == [[factor, "race"] for factor in factors]
+        assert "pl.mul(tile, tile, factor)" in launches[0][2]
+        return [set(launch[3]) for launch in launches]
+
+    return launch
+
+
+def shared(functions):
+    """Three of the shared functions: those of a fault, of a finding, and of the product."""
+    parts = ("context.fault", "findings.record", "pypto.loop.pl.mul")
+    return [part for part in parts if any(part in name for name in functions)]
+
+
+def test_a_second_kernel_compiles_only_its_own_code(run, tmp_path):
+    first, second = run(2, 3)
+    assert len(shared(first)) == 3
+    assert not shared(second)
+    assert "pypto.kernel.kernel" in second
+    assert run(3, 4) == [set(), second]
+
+    # A kernel whose support code has been evicted is compiled again, and then found again.
+    for entry in (tmp_path / "cache").glob("*.support"):
+        if b"_mlir_" in entry.read_bytes():
+            entry.unlink()
+    assert run(3) == [first]
+    assert run(3) == [set()]
+
+
+def test_without_a_folder_one_process_still_shares(run):
+    first, second = run(2, 3, folder=os.devnull)
+    assert shared(first)
+    assert not shared(second)
