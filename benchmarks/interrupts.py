@@ -131,7 +131,7 @@ def seconds_to_stop(launch, delay):
 def print_costs(arguments):
     print_header("Workload", "Without polls", "With them", "Cost")
     ratios = []
-    for row in BARE_LOOPS + WORKLOADS + VARIANTS * arguments.variants:
+    for row in BARE_LOOPS + WORKLOADS + (VARIANTS if arguments.variants else []):
         if any(part.lower() in row.name.lower() for part in arguments.only or [""]):
             job = row.make(np.random.default_rng(0), 1)
             without, with_polls = cost_of_polls(job, row.name, arguments.rounds)

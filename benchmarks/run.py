@@ -62,7 +62,8 @@ def speedup(record):
 
 
 def setting(record):
-    return f"{record['threads']} thread{'s' * (record['threads'] > 1)}, {SIZES[record['size']]}"
+    threads = "1 thread" if record["threads"] == 1 else f"{record['threads']} threads"
+    return f"{threads}, {SIZES[record['size']]}"
 
 
 def print_row(*cells):

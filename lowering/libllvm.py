@@ -23,7 +23,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "OrcJITDylibDefine": (c_void_p, c_void_p, c_void_p),
     "OrcLLJITLookup": (c_void_p, c_void_p, c_void_p, c_char_p),
 }
-"""The result, then the parameters."""
+"""The C functions that are used, each with its result type and then its parameters'."""
 
 
 @cache

@@ -27,20 +27,20 @@ _X86_MODELS = {
 _X86_CPUS = _X86_LEVELS | {
     name: features for features, names in _X86_MODELS.items() for name in names.split()
 }
-"""By LLVM's names. LLVM knows the rest of their features."""
+"""The features that the lowering asks about, by LLVM's name of each CPU."""
 
 
 @dataclass(frozen=True)
 class Target:
     cpu: str
     converts_half: bool
-    """Has instructions between FP16 and FP32. Otherwise LLVM calls helpers that the JIT lacks."""
+    """Whether it converts FP16 in hardware. Otherwise LLVM calls helpers that the JIT lacks."""
     compresses_bytes: bool
-    """Can pack the chosen bytes of a vector together in one instruction."""
+    """Whether one instruction packs the chosen bytes of a vector together."""
     has_wide_vectors: bool
-    """Has 32 vector registers of 64 bytes."""
+    """Whether it has AVX-512's 32 vector registers of 64 bytes."""
     transposes_bits: bool
-    """Compresses bytes, and can also transpose and count the bits of a vector's bytes."""
+    """Whether it compresses bytes, and can also transpose and count their bits (GFNI)."""
     atomic_bytes: int
     """The most that one compare-and-swap replaces."""
 
@@ -77,7 +77,7 @@ def target_named(cpu: str) -> Target:
 
 
 def check_runs_here(cpu: str) -> None:
-    """An instruction that the CPU lacks would end the process."""
+    """Refuses a CPU that this host may not equal: a missing instruction would end the process."""
     usable = [HOST, *(level for level in _X86_LEVELS if not missing_features(level))]
     if target_named(cpu).cpu not in usable:
         raise NotSupported(f"code for '{cpu}' may not run on this CPU; use {', '.join(usable)}")

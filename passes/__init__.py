@@ -1,1 +1,1 @@
-"""Rewrites within `vf` and `pl`: legalisation and optimisation."""
+"""Passes within `vf` and `pl`. `registry` lists them in the order in which they run."""

@@ -1,1 +1,1 @@
-"""Launching kernels: arguments, host threads, and stand-ins for the device's packages."""
+"""The host's side of a launch: `@pl.jit`, the cache, arguments, threads, reports and shims."""

@@ -1,4 +1,4 @@
-"""Words that several host threads share."""
+"""Atomic operations on words that several host threads share."""
 
 from functools import partial
 
@@ -19,7 +19,7 @@ def atomic_load(word: Val) -> Val:
 
 
 def _atomic_update(kind: Attribute, word: Val, value: Operand) -> Val:
-    """Gives what the word held before."""
+    """An atomic read-modify-write, which gives what the word held before."""
     cx, properties = word.builder, {"bin_op": kind, "ordering": _SEQUENTIAL}
     return cx.value(upstream.AtomicRMWOp, [word, cx.index(value)], i64, properties)
 

@@ -5,7 +5,7 @@ from pypto_mlir.lowering.emit.builder import Val
 
 INFINITY_BITS = {DataType.FP16: 0x7C00, DataType.BF16: 0x7F80, DataType.FP32: 0x7F80_0000}
 _CANONICAL_BITS = {DataType.FP16: 0x7E00, DataType.BF16: 0x7FC0, DataType.FP32: 0x7FC0_0000}
-"""Positive, quiet and without a payload, like NumPy's `nan`."""
+"""The canonical NaN of each dtype: positive, quiet and without a payload, like NumPy's."""
 
 
 class _Canonical(Val):

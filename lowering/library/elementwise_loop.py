@@ -16,6 +16,7 @@ from pypto_mlir.lowering.elision import memory
 from pypto_mlir.lowering.emit.builder import POINTER, Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.types import lane_type
+from pypto_mlir.lowering.numerics.bitmasks import first_lanes
 from pypto_mlir.lowering.numerics.float_formats import pack_nibbles, unpack_nibbles
 from pypto_mlir.lowering.numerics.lanes import Lanes
 
@@ -61,7 +62,7 @@ class OperandKind(NamedTuple):
 
     @property
     def has_lines(self) -> bool:
-        """Whether it is whole lines of whole bytes, which a tensor can hold as well as Vec."""
+        """Whether the operand is whole lines of whole bytes, which a tensor can hold too."""
         return self.access is Access.CONTIGUOUS and self.width >= 8 and not self.clipped
 
 
@@ -85,7 +86,7 @@ class LoopOperand(abi.Record):
     step = abi.Word()
     in_tensor = abi.Word()
     lines = abi.Word()
-    """With `length`, the extents of a clipped source."""
+    """The lines of a clipped source, whose other extent is `length`."""
     length = abi.Word()
 
 
@@ -114,12 +115,6 @@ def _copy_strided(
 ) -> None:
     unit = int_type(8 * size)
     cx.for_(0, count, 1, lambda k: to.at(k * to_step).store(source.at(k * step).load(unit)))
-
-
-def _first_lanes(cx: FunctionContext, count: Val, strip: int, width: int) -> Val:
-    """Booleans that hold for the first `count` lanes, made for selecting lanes of `width` bits."""
-    width = max(width, 8)
-    return cx.table(range(strip), width).compare("ult", count.clamp(0, strip).resize(width))
 
 
 class _Stream:
@@ -164,7 +159,7 @@ class _Stream:
             return self._load(line, start)
         lines, length = self.read_shape
         count = (line < self.lines).select(self.length - start, 0)
-        inside = _first_lanes(self.cx, count, self.strip, self.kind.width)
+        inside = first_lanes(count, self.strip, max(self.kind.width, 8))
         return self._load(line.smin(lines - 1), start.smin(length - 1)), inside
 
     def write(self, line: Val, start: Val, lanes: Val) -> None:
@@ -180,7 +175,7 @@ class _Stream:
 
     def write_first(self, line: Val, start: Val, lanes: Val, count: Val) -> None:
         cx, kind = self.cx, self.kind
-        active = _first_lanes(cx, count, self.strip, kind.width)
+        active = first_lanes(count, self.strip, max(kind.width, 8))
 
         def blend() -> None:
             self.write(line, start, active.select(lanes, self._load(line, start)))

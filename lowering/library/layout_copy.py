@@ -66,7 +66,7 @@ def _is_dense(axis: Axis) -> Val:
 
 
 def _is_nz(matrix: "Matrix | _Side") -> bool:
-    """Whether it is on chip and made of strips, each of consecutive runs."""
+    """Whether a matrix is on chip and made of strips, each of consecutive runs."""
     columns = matrix.columns
     has_runs = matrix.rows.block == columns.inner == 1 and columns.block > 1
     return has_runs and matrix.space is not MemorySpace.DDR
@@ -77,7 +77,7 @@ def _is_linear(matrix: Matrix) -> bool:
 
 
 def _is_nd(matrix: Matrix) -> bool:
-    """Whether it is known to be made of lines of whole bytes, and not of columns."""
+    """Whether a matrix is known to be made of lines of whole bytes, and not of columns."""
     return _is_linear(matrix) and matrix.columns.step.known == 1 and matrix.rows.step.known != 1
 
 
@@ -164,7 +164,7 @@ class _Side(NamedTuple):
         return zero + first, self.element(rows - 1, columns - 1)
 
     def ascends(self) -> Val:
-        """True of every tile."""
+        """Whether elements lie in the order of their indices, as those of every tile do."""
         rows, columns = (a.step >= (a.block - 1) * a.inner for a in (self.rows, self.columns))
         return rows & columns
 
@@ -247,7 +247,7 @@ def _set_aside(cx: FunctionContext, sides: list[_Side], spans: list[tuple[Val, V
 
 
 def _transpose_blocks(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: Val) -> Val:
-    """Gives the columns done: none, unless the rows are whole blocks."""
+    """Transposes squares in registers, if the rows are whole ones. Gives the columns done."""
     height, width = nz_blocks.block_shape(src.width)
     misfit = ((rows | dst.rows.first) & (height - 1)) | (rows.like(src.columns.first) & (width - 1))
     done = misfit.eq(0).select(columns & -width, 0)
@@ -301,7 +301,7 @@ def _copy_runs(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: 
         pointer(dst, row, run).store(data)
 
     def move_pair(row: Val) -> None:
-        """The runs of two rows fill a cache line, which a tall tile would evict between them."""
+        """Moves the runs of two rows, which fill a cache line that a tall tile would evict."""
         pair = (row, (row + 1).smin(rows - 1))
 
         def move_both(run: Val) -> None:
@@ -444,5 +444,5 @@ def _copy_elements(
 def _copy_rest(
     cx: FunctionContext, *arguments: Val, to: _Form, source: _Form, adds: DataType | None
 ) -> None:
-    """The same where runs are the rule, so that LLVM spends little time on it."""
+    """Copies the elements that runs leave over, as cold code that LLVM spends little time on."""
     _emit_elements(cx, arguments, to, source, adds)

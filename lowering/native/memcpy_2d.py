@@ -1,4 +1,4 @@
-"""Copying lines of bytes."""
+"""A two-dimensional `memcpy`."""
 
 from xdsl.dialects.builtin import i8
 
@@ -12,7 +12,7 @@ _CHUNK_BYTES = 128
 def copy_lines(
     cx: FunctionContext, to: Val, to_step: Val, source: Val, source_step: Val, lines: Val, size: Val
 ) -> None:
-    """For lines of a tile's size, plain vector moves are faster than libc's `rep movsb`."""
+    """Copies lines of bytes. At a tile's size, plain vector moves beat libc's `rep movsb`."""
     gapless = size.eq(to_step) & size.eq(source_step)
     lines, size = gapless.select(1, lines), gapless.select(lines * size, size)
 

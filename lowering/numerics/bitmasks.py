@@ -62,3 +62,13 @@ def each_set_bit(
         [word, *initial],
     )
     return results
+
+
+def first_lanes(count: Val, lanes: int, width: int) -> Val:
+    """Booleans that hold below a signed count, made for selecting lanes of `width` bits."""
+    numbers = count.builder.table(range(lanes), width)
+    if lanes < (1 << width):
+        return numbers.compare("ult", count.clamp(0, lanes).resize(width))
+    # A count of 256 does not fit a byte lane, but the number of the last lane does.
+    below = numbers.compare("ule", (count.clamp(1, lanes) - 1).resize(width))
+    return (count > 0).select(below, 0)

@@ -42,7 +42,7 @@ def _flushed(lanes: Lanes, value: Val, precise: bool) -> Val:
 
 
 def divide(lanes: Lanes, lhs: Val, rhs: Val, *, precise: bool = True) -> Val:
-    """Integers truncate. Dividing one by zero gives all ones, and `MIN / -1` wraps."""
+    """The quotient. Integers truncate, a division by zero gives all ones, and `MIN / -1` wraps."""
     if lanes.dtype.is_int():
         return _divide_integers(lanes.cx, lhs, rhs, dtype=lanes.dtype)
     lhs, rhs = (_flushed(lanes, lanes.numeric(value), precise) for value in (lhs, rhs))
@@ -50,7 +50,7 @@ def divide(lanes: Lanes, lhs: Val, rhs: Val, *, precise: bool = True) -> Val:
 
 
 def divide_for_cast(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
-    """For a cast that takes tiny quotients to zero, flushing matters only under a tiny divisor."""
+    """An FP32 quotient for a cast that takes tiny ones to zero, so only a tiny divisor matters."""
 
     def flushed() -> list[Val]:
         return [_flushed(lanes, value, precise=False) for value in (lhs, rhs)]
@@ -61,7 +61,7 @@ def divide_for_cast(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
 
 
 def divide_by_invariant(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
-    """Tests whether anything may need flushing. LLVM takes the divisor's test out of the loop."""
+    """An FP32 quotient that flushes only if a test says so. LLVM hoists the divisor's test."""
     size = rhs.intrinsic("fabs")
     is_odd = _any(size.compare("ult", _SMALLEST_NORMAL) | (size > _HUGE_DIVISOR))
     # Doubling drops the sign, and taking one away makes zero the largest.
@@ -102,12 +102,12 @@ def sqrt(lanes: Lanes, value: Val, *, precise: bool = True) -> Val:
 
 
 def _mul_add(lhs: Val, rhs: Val | float, addend: Val | float) -> Val:
-    """Fused only where the CPU can do it. The error bounds here hold either way."""
+    """A multiply-add, fused only where the CPU can do it. The error bounds hold either way."""
     return lhs.intrinsic("fmuladd", rhs, addend)
 
 
 def _polynomial(x: Val, coefficients: Sequence[float]) -> Val:
-    """The coefficients start with the constant term."""
+    """A polynomial by Horner's rule. The coefficients start with the constant term."""
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = _mul_add(total, x, coefficient)
@@ -127,13 +127,13 @@ def _keeps_subnormals(lanes: Lanes, precise: bool) -> bool:
 
 
 _EXP_SERIES = (1, 1, 0.49999994, 0.16666521, 0.041668262, 0.008368671, 0.0013821042)
-"""`exp(r)` for `|r| <= ln(2) / 2`, fitted for the least maximum relative error."""
+"""The minimax polynomial of `exp(r)` for `|r| <= ln(2) / 2`."""
 _EXP_FIRST_NORMAL = -87.33654022216797
 _EXP_LAST_FINITE = 88.72283172607422
 _EXP_OVERFLOWS = 89.0
 _EXP_ROUNDS_TO_ZERO = -104.0
 _EXPONENT_BITS = 8
-"""A constant that leaves this many bits unused can be multiplied by any exponent exactly."""
+"""The bits that a constant must leave unused to be multiplied by any exponent exactly."""
 
 
 def exp(lanes: Lanes, value: Val, *, precise: bool = True) -> Val:
@@ -143,7 +143,7 @@ def exp(lanes: Lanes, value: Val, *, precise: bool = True) -> Val:
 
 @support()
 def _exp(cx: FunctionContext, x: Val, *, subnormals: bool) -> Val:
-    """`exp(x) = 2**n * exp(r)`, where `r = x - n * ln(2)`."""
+    """The exponential by range reduction: `exp(x) = 2**n * exp(r)`, where `r = x - n * ln(2)`."""
     scales = avx512.takes(cx, x)
     if scales:
         x = (x > _EXP_OVERFLOWS).select(_EXP_OVERFLOWS, x)
@@ -182,7 +182,7 @@ _LOG_SERIES = (
     0.12908499,
     -0.07622862,
 )
-"""`(ln(1 + f) - f) / f**2` for `1 + f` between the roots of 1/2 and 2, fitted likewise."""
+"""The minimax polynomial of `(ln(1 + f) - f) / f**2`, for `1 + f` from `0.5**0.5` to `2**0.5`."""
 _ROOT_OF_HALF = _bits_of(math.sqrt(0.5))
 
 
@@ -193,7 +193,7 @@ def log(lanes: Lanes, value: Val, *, base: float = math.e, precise: bool = True)
 
 @support()
 def _log(cx: FunctionContext, x: Val, *, base: float, subnormals: bool) -> Val:
-    """`log(x) = n * log(2) + log(1 + f)`, where `x = 2**n * (1 + f)`."""
+    """The logarithm by range reduction: `n * log(2) + log(1 + f)`, where `x = 2**n * (1 + f)`."""
     bits = x.bits()
     if subnormals:
         # The bits of a subnormal, read as an integer, are its value times 2**149.

@@ -1,4 +1,4 @@
-"""The conversion on leaving Acc.
+"""The conversion and quantisation of a result that leaves Acc memory.
 
 It writes a staging area in Acc's own layout, from where an ordinary copy takes the elements.
 """
@@ -21,7 +21,7 @@ _STRIP = 16
 _SCALE_BITS = 0xFFFFE000
 _SIGNED_BIT = 46
 _OFFSET_BITS = 9
-"""They lie just below the bit that chooses signed saturation."""
+"""The bits of a scale word's offset, just below the bit that chooses signed saturation."""
 
 
 def converted(
@@ -33,7 +33,7 @@ def converted(
     columns: Val,
     fault: Val,
 ) -> Matrix:
-    """A positive number of rows and columns of `acc`, taken from one dtype to the other."""
+    """Some rows and columns of `acc` in the other dtype: a copy in scratch, if anything changes."""
     source, target = dtypes
     if source is target and op.scale is None and not op.relu:
         return acc

@@ -40,13 +40,13 @@ def _inside(address: Val, size: int) -> Val:
 
 
 def _read(cx: FunctionContext, address: Val, size: int) -> Val:
-    """Zero outside Vec memory."""
+    """Reads at an address in Vec memory, or gives zero if it is outside."""
     inside = _inside(address, size)
     return inside.select(cx.vec(inside.select(address, 0)).load(int_type(8 * size)), 0)
 
 
 def _write(cx: FunctionContext, address: Val, value: Val) -> None:
-    """Does nothing outside Vec memory."""
+    """Writes at an address in Vec memory, or does nothing if it is outside."""
     cx.if_(_inside(address, value.width // 8), lambda: cx.vec(address).store(value))
 
 

@@ -16,7 +16,7 @@ from pypto_mlir.lowering.pl.rowwise import OutlinedOp, TileAddress, load_bits, o
 _COUNTER_BYTES = 4
 _TABLE_BYTES = pl.HISTOGRAM_BINS * _COUNTER_BYTES
 _SEGMENT = 1 << 15
-"""So few elements that a tally's counters cannot wrap."""
+"""The elements counted into one accumulator, so few that its counters cannot wrap."""
 _STRIP = 64
 """The elements loaded at once."""
 _SUMMED = 16
@@ -49,7 +49,7 @@ def _histogram(
     def count_row(row: Val) -> None:
         wanted = None if is_msb else upper_bytes(row)
 
-        def count_register(tally: Val, column: Val) -> None:
+        def count_register(counters: Val, column: Val) -> None:
             starts = range(0, vf.REGISTER_BYTES, _STRIP)
             strips = [load_bits(source.at(row, (column + i) * size), size, _STRIP) for i in starts]
             keys = [(s.lshr(s.width - 8) if is_msb else s).resize(8) for s in strips]
@@ -57,12 +57,12 @@ def _histogram(
             active = cx.table(range(vf.REGISTER_BYTES), 16) < left
             if wanted is not None:
                 active &= concatenate([strip.lshr(8).eq(wanted) for strip in strips])
-            method.count(cx, tally, concatenate(keys), active)
+            method.count(cx, counters, concatenate(keys), active)
 
         def count_segment(start: Val) -> None:
-            tally, stop = method.new(cx), outlined.columns.smin(start + _SEGMENT)
-            cx.for_(start, stop, vf.REGISTER_BYTES, lambda column: count_register(tally, column))
-            added = method.read(cx, tally, BYTE_VALUES).resize(32)
+            counters, stop = method.new(cx), outlined.columns.smin(start + _SEGMENT)
+            cx.for_(start, stop, vf.REGISTER_BYTES, lambda column: count_register(counters, column))
+            added = method.read(cx, counters, BYTE_VALUES).resize(32)
             counts.store(counts.load(added.type) + added)
 
         def accumulate(offset: Val, below: Val) -> list[Val]:

@@ -87,7 +87,7 @@ def _warn_of_overhang(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val])
 
 
 def moved(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> Part:
-    """All that a copy moves, unless it is to Bias or Scaling."""
+    """The elements that a copy moves, unless it is to Bias or Scaling."""
     source, target = op.path
     if source is MemorySpace.Mat:
         return _to_operand(cx, op, *corner)
@@ -97,7 +97,7 @@ def moved(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> Part:
 
 
 def shared_out(op: pl.TileCopyOp, whole: Part) -> list[Part]:
-    """A copy from Acc to Vec goes to one vector core, or half of it to each."""
+    """The parts of a copy from Acc to Vec: all for one vector core, or half for each."""
     if op.path != (MemorySpace.Acc, MemorySpace.Vec):
         return [whole]
     dst, src, rows, columns, _ = whole
@@ -153,7 +153,7 @@ def _to_operand(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -
 
 
 def _to_row(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -> None:
-    """Both rows lie within their declared shapes, and so within their spaces."""
+    """Copies a row to Bias or Scaling. The verifier has bounded both rows by their shapes."""
     target, source = op.specs
     message = f"{op.name} has the offset [{{0}}, {{1}}], but offsets must be non-negative"
     cx.require((row | column) >= 0, message, row, column)

@@ -31,7 +31,7 @@ from pypto_mlir.lowering.pl.rowwise import (
 )
 
 _ROWS_SUMMED_AT_ONCE = {2: 2, 4: 4, 8: 1}
-"""By element size. The last levels of one row's tree would leave most lanes idle."""
+"""The rows summed together, by element size. One row's tree would leave most lanes idle."""
 _INDEX_LANES = 32
 
 
@@ -159,7 +159,7 @@ def _reduce_columns(
     sizes: tuple[int, int],
     reduce_strip: Callable[[RowLoader], Val],
 ) -> None:
-    """`reduce_strip` gets a function that loads the bits of any row of some columns."""
+    """Reduces each strip of columns with `reduce_strip`, which gets a loader of any row's bits."""
     (out, src), (out_size, size), columns = places, sizes, outlined.columns
     strip = STRIP_BYTES // max(sizes)
     target = outlined.span(out, 1, columns * out_size)

@@ -15,13 +15,14 @@ from pypto_mlir.lowering.elision import memory
 from pypto_mlir.lowering.elision.rects import Rect
 from pypto_mlir.lowering.emit.builder import Operand, Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.numerics import bitmasks
 from pypto_mlir.lowering.pl.tiles import valid_shape
 
 STRIP_BYTES = 128
 _OVERRUN_BYTES = 1024
 """The most that an outlined op reads past the end of a source's row."""
 _HUGE_EXTENT = 1 << 24
-"""Too large for any tile, yet small enough that products of extents cannot wrap."""
+"""An extent too large for any tile, yet so small that products of extents cannot wrap."""
 
 
 class TileAddress(NamedTuple):
@@ -167,9 +168,7 @@ def load_bits(pointer: Val, size: int, lanes: int) -> Val:
 
 def first_lanes(count: Val, model: Val) -> Val:
     """Booleans, true for the first `count` lanes of a vector like `model`."""
-    assert model.lanes
-    numbers = count.builder.table(range(model.lanes), model.width)
-    return numbers.compare("ult", count.smin(model.lanes).resize(model.width))
+    return bitmasks.first_lanes(count, model.lanes or 1, model.width)
 
 
 def store_first(pointer: Val, values: Val, count: Val) -> None:

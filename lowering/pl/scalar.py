@@ -1,4 +1,4 @@
-"""Scalars: the harmless part of `arith`, and `pl`'s checked ops."""
+"""Scalars: the ops of `arith` that have no undefined behaviour, and `pl`'s checked ops."""
 
 from xdsl.dialects import arith, llvm
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, VectorType, f32, i1, i64
@@ -15,11 +15,11 @@ from pypto_mlir.lowering.numerics import half_floats
 
 _INTEGER_OPS = "addi subi muli andi ori xori minsi maxsi minui maxui cmpi extsi extui trunci"
 _FLOAT_OPS = "addf subf mulf divf negf minimumf maximumf cmpf"
-HARMLESS_OPS = tuple(f"arith.{name}" for name in f"{_INTEGER_OPS} {_FLOAT_OPS}".split())
+TOTAL_OPS = tuple(f"arith.{name}" for name in f"{_INTEGER_OPS} {_FLOAT_OPS}".split())
 """Upstream ops that are defined for every input, and so may stand in runnable IR."""
 
 
-@rules.on(*HARMLESS_OPS)
+@rules.on(*TOTAL_OPS)
 def _copy_op(cx: FunctionContext, op: Operation, *operands: Val) -> Val:
     type_, dtype = op.operands[0].type, scalar_dtype(op.operands[0].type)
     if not (dtype or isinstance(type_, IndexType | VectorType)):
@@ -63,7 +63,7 @@ def _convert(cx: FunctionContext, op: pl.ConvertOp, value: Val) -> Val:
 
 
 def _integer_to_f32(cx: FunctionContext, value: Val, signed: bool, *, to_odd: bool) -> Val:
-    """With `to_odd`, bits that FP32 drops stay visible, so that narrowing it rounds only once."""
+    """Converts an integer to FP32. Rounding `to_odd` lets a later narrowing round only once."""
     if to_odd:
         value = value.resize(64, signed=signed)
         magnitude = value.smax(-value) if signed else value
@@ -74,7 +74,7 @@ def _integer_to_f32(cx: FunctionContext, value: Val, signed: bool, *, to_odd: bo
 
 
 def _float_divmod(lhs: Val, rhs: Val) -> tuple[Val, Val]:
-    """As CPython does it: the quotient comes from the exact remainder."""
+    """Floor division and remainder as in CPython: the quotient comes from the exact remainder."""
     remainder = lhs.apply(llvm.FRemOp, rhs)
     quotient = (lhs - remainder) / rhs
     adjust = remainder.ne(0) & ((rhs < 0) ^ (remainder < 0))

@@ -28,7 +28,7 @@ from pypto_mlir.lowering.pl.tiles import valid_shape
 
 _INDEX_BYTES = 4
 _USED_UP = -1 << 63
-"""Below the rank of every record."""
+"""The key of a run that is exhausted, which is below that of every record."""
 _ADDRESS_BITS = 24
 _ADDRESS_MASK = (1 << _ADDRESS_BITS) - 1
 _ORIGIN_MASK = (1 << 32) - 1
@@ -38,7 +38,10 @@ _ORIGIN_MASK = (1 << 32) - 1
 def _sort_groups(
     outlined: OutlinedOp, dst: TileAddress, src: TileAddress, idx: TileAddress, *, dtype: DataType
 ) -> None:
-    """A record's place is the number of records that beat it, which needs no branch to find."""
+    """Sorts each group of 32 by counting: a record's place is the number that beat it.
+
+    Unlike a comparison sort, that needs no branch.
+    """
     cx, rows, columns, size = outlined.cx, outlined.rows, outlined.columns, dtype.size
     length = (columns * RECORD_BYTES).smin(dst.pitch)
     target = outlined.span(dst, rows, length)
@@ -182,7 +185,7 @@ def _merge_runs(
     ways: int,
     exhausted: bool,
 ) -> None:
-    """`sources` is a place, valid rows and valid columns for each."""
+    """Merges sorted runs. `sources` has an address, valid rows and valid columns for each."""
     cx, runs = outlined.cx, list[tuple[Val, Val]]()
     for way in range(ways):
         place, rows, columns = sources[3 * way : 3 * way + 3]

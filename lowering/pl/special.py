@@ -30,4 +30,4 @@ def _set_vec_mask(cx: FunctionContext, op: pl.SetVecMaskOp, high: Val, low: Val)
 
 @rules.on(pl.SetMaskModeOp)
 def _set_mask_mode(cx: FunctionContext, op: pl.SetMaskModeOp) -> None:
-    """Nothing reads the mode."""
+    """Emits nothing, since no op reads the mode."""

@@ -15,7 +15,7 @@ from pypto_mlir.lowering.vf.mask import respace
 from pypto_mlir.lowering.vf.memory import fits
 
 _FAR_INDEX = 1 << 59
-"""Outside Vec memory from any base, yet small enough to scale without wrapping."""
+"""An index outside Vec memory from any base, yet small enough to scale without wrapping."""
 _UNROLL = 8
 
 

@@ -1,4 +1,4 @@
-"""Tallies of byte values, kept in whichever way is faster on the target."""
+"""Histogram accumulators (`vf.tally`), which a micro-kernel for the target keeps."""
 
 from xdsl.dialects.builtin import i16
 

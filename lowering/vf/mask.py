@@ -27,7 +27,7 @@ def one_in(mask: Val, ratio: int, position: int = 0) -> Val:
 
 
 def as_integers(mask: Val) -> Val:
-    """A register of 0 and -1. With AVX-512, LLVM would shuffle booleans one bit at a time."""
+    """A mask as a register of 0 and -1. With AVX-512, LLVM would shuffle booleans bit by bit."""
     assert mask.lanes
     return mask.resize(8 * vf.REGISTER_BYTES // mask.lanes, signed=True)
 

@@ -14,7 +14,7 @@ from pypto_mlir.lowering.emit.types import Tile, displace, register_type
 from pypto_mlir.lowering.vf.mask import as_result, respace
 
 _DUMP_ADDRESS = abi.VEC_BYTES + 1024
-"""Padding, where a store with no active lane goes when its own address is far outside."""
+"""An address in the padding, for a store with no active lane whose own is far outside."""
 
 
 def start_of(base: Tile | Val) -> Val:
@@ -108,7 +108,7 @@ def store_mask_bits(cx: FunctionContext, address: Val, mask: Val, spacing: int) 
 
 
 def _join(low: Val, high: Val) -> Val:
-    """Lanes of twice the width. LLVM does better with this than with an interleaving shuffle."""
+    """Joins two vectors into lanes of twice the width, which LLVM does better than a shuffle."""
     return low.resize(2 * low.width) | (high.resize(2 * low.width) << low.width)
 
 

@@ -12,11 +12,11 @@ from pypto_mlir.lowering.vf.mask import as_integers, as_result, respace
 
 _STRIP_LANES = 8
 _BEYOND_FP16 = 1 << 20
-"""Infinite as FP16, yet small enough for FP32 to count exactly."""
+"""A number that is infinite as FP16, yet small enough for FP32 to count exactly."""
 
 
 def weave(op: vf.RegisterOp, lhs: Val, rhs: Val) -> list[Val]:
-    """Interleaves or de-interleaves."""
+    """Interleaves or de-interleaves two vectors."""
     count = lhs.lanes
     assert count
     if isinstance(op, vf.InterleaveOp | vf.MaskInterleaveOp):
@@ -33,7 +33,7 @@ def half(values: Val, part: vf.PackPartAttr) -> Val:
 
 
 def as_half(values: Val, part: vf.PackPartAttr) -> Val:
-    """Twice as many lanes, with zeros in the other half."""
+    """A vector as one half of another with twice as many lanes, whose other half is zero."""
     assert values.lanes
     kept, zeros = range(values.lanes), range(values.lanes, 2 * values.lanes)
     return values.shuffle([*kept, *zeros] if part.data is vf.PackPart.LOWER else [*zeros, *kept], 0)
@@ -61,7 +61,7 @@ def _spacing(op: vf.MaskShuffleOp) -> int:
 
 @rules.on(vf.MaskWeaveOp)
 def _weave_masks(cx: FunctionContext, op: vf.MaskWeaveOp, lhs: Val, rhs: Val) -> list[Val]:
-    """As registers: LLVM aborts if it takes a shuffle of booleans for a zero extension."""
+    """Weaves masks as registers: LLVM aborts if it takes a boolean shuffle for an extension."""
     spacing = _spacing(op)
     lhs, rhs = (as_integers(respace(m, spacing)).view(int_type(op.width.data)) for m in (lhs, rhs))
     halves = (lanes.view(int_type(8 * spacing)) < 0 for lanes in weave(op, lhs, rhs))

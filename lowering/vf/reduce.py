@@ -16,7 +16,7 @@ from pypto_mlir.lowering.vf.mask import respace
 
 
 def _reduce_integers(cx: FunctionContext, values: Val, kind: str, runs: int = 1) -> Val:
-    """`kind` is LLVM's name for the operation. Order does not matter, so LLVM may choose it."""
+    """Reduces each run of integers by the LLVM operation `kind`, in any order."""
     if runs == 1:
         return cx.intrinsic(f"vector.reduce.{kind}", [values], values.element).splat(1)
     return pairwise_tree(
@@ -62,7 +62,7 @@ def _extreme(cx: FunctionContext, op: vf.ReduceOp, src: Val, mask: Val | None) -
 
 
 def _largest_magnitude(cx: FunctionContext, op: vf.ReduceOp, bits: Val) -> Val:
-    """Without a sign, the bits of a number are its rank."""
+    """The maximum of floats that have no sign, whose bits are their own order key."""
 
     def with_one_nan(bits: Val) -> Val:
         return (bits > INFINITY_BITS[op.dtype]).select(~lowest_key(op.dtype), bits)

@@ -14,7 +14,7 @@ from pypto_mlir.lowering.vf.memory import fits, start_of, store_lanes
 from pypto_mlir.lowering.vf.unaligned import first_lanes
 
 _CHUNK_BYTES = 64
-"""What one compress instruction takes."""
+"""The bytes that one compress instruction takes."""
 
 
 def _store_first(cx: FunctionContext, pointer: Val, values: Val, count: Val) -> None:

@@ -44,7 +44,7 @@ def _check_blocks(cx: FunctionContext, site: Val, address: Val, step: Val, bits:
 
 
 def _pointers(cx: FunctionContext, site: Val, address: Val, stride: Val, mask: Val) -> list[Val]:
-    """One per block. That of a skipped block outside Vec memory points into the padding."""
+    """A pointer to each block. That of a skipped block outside Vec memory is into the padding."""
     step = stride.resize(64) * _BLOCK
     starts = [address + step * block for block in range(_BLOCKS)]
 

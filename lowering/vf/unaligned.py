@@ -4,16 +4,13 @@ from pypto_mlir.dialects import vf
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Tile, register_type
+from pypto_mlir.lowering.numerics import bitmasks
 from pypto_mlir.lowering.vf.memory import address_of, load_lanes, store_lanes, store_mask_bits
 
 
 def first_lanes(cx: FunctionContext, count: Val, unit: int) -> Val:
-    """Booleans for the lanes of `unit` bytes below a signed count."""
-    lanes, width = vf.REGISTER_BYTES // unit, 8 * unit
-    # A count of 256 does not fit a byte lane, but the number of the last lane does.
-    last = (count.clamp(1, lanes) - 1).resize(width)
-    below = cx.table(range(lanes), width).compare("ule", last)
-    return (count > 0).select(below, 0)
+    """Booleans for a register's lanes of `unit` bytes below a signed count."""
+    return bitmasks.first_lanes(count, vf.REGISTER_BYTES // unit, 8 * unit)
 
 
 @rules.on(vf.LoadUnalignOp)

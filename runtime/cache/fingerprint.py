@@ -30,7 +30,7 @@ def _source_files() -> Iterator[str]:
 
 
 def _own_code() -> bytes | None:
-    """The version number would miss the edits to an editable install."""
+    """A digest of the compiler's source. A version number would miss edits to a checkout."""
     digest, paths = hashlib.sha256(), sorted(_source_files())
     try:
         for path in paths:
@@ -45,7 +45,7 @@ _CODE_AT_IMPORT = _own_code()
 
 
 def compiler_is_unchanged() -> bool:
-    """After an edit, this process may be running a mixture of old and new modules."""
+    """Whether the source is as it was at import. If not, old and new modules may be mixed."""
     return _own_code() == _CODE_AT_IMPORT
 
 
@@ -75,7 +75,7 @@ class _Description:
     def __init__(self) -> None:
         self._numbers: dict[SSAValue | Block, int] = {}
         self._indices: dict[int, int] = {}
-        """By identity, since attributes that compare equal may differ, as 0.0 and -0.0 do."""
+        """The attributes seen, by identity: some that compare equal differ in their bits."""
         self.attributes: dict[str, int] = {}
 
     def _number(self, item: SSAValue | Block) -> int:
@@ -127,7 +127,7 @@ class _Description:
 
 
 def key_for(options: str, module: Operation | None = None) -> str:
-    """Raises `OSError` where the compiler cannot be identified, and so nothing may be cached."""
+    """The cache key of a module and options. Raises `OSError` if the compiler is unidentified."""
     description = _Description()
     with deep_recursion():
         ops = None if module is None else description.op(module)

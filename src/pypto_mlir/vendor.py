@@ -15,7 +15,7 @@ def _module(name: str, **members: object) -> ModuleType:
 
 
 def install(root: ModuleType | None = None, *, force: bool = False) -> None:
-    """Fills `sys.modules` with `pypto_pro` and its submodules, and arranges the stand-ins."""
+    """Fills `sys.modules` with `pypto_pro` and its submodules, and arranges the shims."""
     root = root or _module("pypto_pro")
     names = vars(language)
     vars(root).update(
