@@ -20,9 +20,10 @@ from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects.locations import location_of, position_in
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.checks.hooks import CheckerHooks
+from pypto_mlir.lowering.checks.stored_ir import finish_instrumenting
 from pypto_mlir.lowering.emit.context import ModuleContext
 from pypto_mlir.lowering.emit.linking import LinkingContext
+from pypto_mlir.lowering.instrumentation.probes import insert_probes
 from pypto_mlir.lowering.pl import kernel
 from pypto_mlir.lowering.target import HOST, target_named
 from pypto_mlir.passes.rewriting import erase
@@ -53,11 +54,11 @@ class ConvertToVectorLLVMPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if is_lowered(op):
             return
+        finish_instrumenting(ctx, op)
         module = ModuleContext(op, target_named(self.cpu))
         if isinstance(ctx, LinkingContext):
             ctx.attach(module)
-        if module.is_checked:
-            module.extension(CheckerHooks)
+        insert_probes(op, module)
         kernel.lower_module(module, op)
         for function in list(op.ops):
             erase(function)

@@ -7,18 +7,24 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects.limits import deep_recursion
+from pypto_mlir.errors import InvalidType, NameNotFound
 from pypto_mlir.lowering.driver import ConvertToVectorLLVMPass
 from pypto_mlir.lowering.target import HOST
-from pypto_mlir.passes.registry import REWRITES, Kind
+from pypto_mlir.passes.checks.hazards import CheckHazardsPass
+from pypto_mlir.passes.registry import REWRITES, Entry, Kind
+
+CHECKS = ("constants", "traps", "hazards", "extents", "races", "undefined")
+"""The checks that can be chosen singly. Each has a pass of its name, after `check-`."""
 
 
 @dataclass(frozen=True)
 class HostPipelinePass(ModulePass):
     """Run every pass that a launch uses, from `vf` and `pl` down to upstream dialects.
 
-    `optimize=false` leaves out the passes that only make the code faster. `check=true` adds
-    the `check-` passes, and leaves out those that would hide a finding. `cpu` is as for
-    `convert-to-vector-llvm`.
+    `optimize=false` leaves out the passes that only make the code faster. `checks=races,extents`
+    adds the passes of some of the checks `constants`, `traps`, `hazards`, `extents`, `races` and
+    `undefined`, and leaves out those that would hide a finding. `check=true` chooses them all.
+    `cpu` is as for `convert-to-vector-llvm`.
     """
 
     name = "host-pipeline"
@@ -26,19 +32,37 @@ class HostPipelinePass(ModulePass):
     optimize: bool = True
     cpu: str = HOST
     check: bool = False
+    checks: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        known = f"the checks are {', '.join(CHECKS)}"
+        if not isinstance(self.checks, tuple | list | set | frozenset):
+            raise InvalidType(f"'checks' takes a tuple of names, not {self.checks!r}; {known}")
+        for name in self.checks:
+            if name not in CHECKS:
+                raise NameNotFound(f"there is no check {name!r}; {known}")
+        object.__setattr__(self, "checks", tuple(name for name in CHECKS if name in self.checks))
 
     @property
     def passes(self) -> list[ModulePass]:
-        rewrites = (entry.load()() for entry in REWRITES if self._includes(entry.kind))
+        rewrites = filter(None, map(self._configured, REWRITES))
         return [*rewrites, ConvertToVectorLLVMPass(self.cpu)]
 
-    def _includes(self, kind: Kind) -> bool:
-        return {
+    def _configured(self, entry: Entry) -> ModulePass | None:
+        """The pass of an entry, if these options include it."""
+        checks = CHECKS if self.check else self.checks
+        if entry.name == "check-hazards" and "races" in checks:
+            # The race detector sees a vector function through this check's log.
+            return CheckHazardsPass(silent="hazards" not in checks)
+        subject = entry.name.removeprefix("check-")
+        is_included = {
             Kind.REQUIRED: True,
             Kind.OPTIMIZATION: self.optimize,
-            Kind.UNCHECKED_OPTIMIZATION: self.optimize and not self.check,
-            Kind.CHECK: self.check,
-        }[kind]
+            Kind.UNCHECKED_OPTIMIZATION: self.optimize and not checks,
+            # A pass that is no check itself, such as `check-loops`, serves all of them.
+            Kind.CHECK: subject in checks if subject in CHECKS else bool(checks),
+        }[entry.kind]
+        return entry.load()() if is_included else None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with deep_recursion():

@@ -39,6 +39,7 @@ REWRITES = (
     _local("pl-split-sections", _REQUIRED, "pl.sections.SplitSectionsPass"),
     Entry("pl-drop-hints", _REQUIRED, "pl.hints.DropHintsPass"),
     _local("pl-auto-mutex", _REQUIRED, "pl.mutex.AutoMutexPass"),
+    Entry("check-upgrade", _REQUIRED, "checks.upgrade.CheckUpgradePass"),
     _local("pl-insert-polls", _REQUIRED, "pl.polls.InsertPollsPass"),
     Entry("check-constants", _CHECK, "checks.traps.CheckConstantsPass"),
     # Structured control flow on SSA values.
@@ -61,9 +62,9 @@ REWRITES = (
     Entry("vf-outline-inspectors", _UNCHECKED, "vf.inspectors.OutlineInspectorsPass"),
     Entry("pl-forward-stores", _UNCHECKED, "pl.destinations.ForwardStoresPass"),
     _local("pl-fuse-tile-ops", _UNCHECKED, "pl.fusion.FuseTileOpsPass"),
-    # Instrument the ops, which no later pass moves.
+    # Subscribe the checks to the ops, which no later pass replaces.
     Entry("check-loops", _CHECK, "checks.loops.CheckLoopsPass"),
-    Entry("check-extents", _CHECK, "checks.races.CheckExtentsPass"),
+    Entry("check-extents", _CHECK, "checks.extents.CheckExtentsPass"),
     Entry("check-races", _CHECK, "checks.races.CheckRacesPass"),
     Entry("check-undefined", _CHECK, "checks.undefined.CheckUndefinedPass"),
     # Analyses whose results reach the lowering as hints.

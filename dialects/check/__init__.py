@@ -2,8 +2,11 @@
 
 from pypto_mlir.dialects.base import gather_dialect
 
+from .base import *
+from .extents import *
 from .hazards import *
 from .loops import *
+from .markers import *
 from .races import *
 from .traps import *
 from .undefined import *

@@ -14,13 +14,12 @@ from xdsl.irdl import (
     opt_prop_def,
     prop_def,
     result_def,
-    traits_def,
     var_operand_def,
 )
-from xdsl.traits import MemoryReadEffect
 
 from pypto_mlir.dialects import pl, vf
-from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.check.base import CheckOp
+from pypto_mlir.dialects.effects import SPECIAL_REGISTERS, TILE_DESCRIPTORS, Effects
 from pypto_mlir.errors import InvalidType, OutOfRange
 
 MAX_SITES = 1 << 17
@@ -35,7 +34,7 @@ class LogType(ParametrizedAttribute, TypeAttribute):
 
 
 @irdl_op_definition
-class TileBoundsOp(Op):
+class TileBoundsOp(CheckOp):
     """The first address of `whole`, the one after its last, and the one after the end of `tile`.
 
     `tile` is `whole` itself, or a slice of it, which ends with its valid region.
@@ -53,12 +52,15 @@ class TileBoundsOp(Op):
     end = result_def(i64)
     own_end = result_def(i64)
 
-    traits = traits_def(MemoryReadEffect())
+    def effects(self) -> Effects:
+        return [TILE_DESCRIPTORS.read(self.tile)]
 
 
 @irdl_op_definition
-class OpenLogOp(vf.RegisterOp):
+class OpenLogOp(CheckOp, vf.RegisterOp):
     """An empty log for so many loads and stores. Each tile has three `check.tile_bounds`.
+
+    A `silent` log reports nothing itself, and only collects the bytes for the race detector.
 
     ```mlir
     %log = check.open_log [%tile][%start, %end, %own_end] sites(2) : !check.log
@@ -70,6 +72,7 @@ class OpenLogOp(vf.RegisterOp):
     tiles = var_operand_def(pl.TileType)
     bounds = var_operand_def(i64)
     sites = prop_def(IntAttr)
+    silent = opt_prop_def(UnitAttr)
     result = result_def(LogType)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
@@ -96,7 +99,7 @@ class OpenLogOp(vf.RegisterOp):
                 self.reject(f"cannot be used by '{use.operation.name}'")
 
 
-class LogOp(vf.RegisterOp, ABC):
+class LogOp(CheckOp, vf.RegisterOp, ABC):
     """An op whose first operand is a log."""
 
     @property
@@ -110,7 +113,7 @@ class LogOp(vf.RegisterOp, ABC):
 
 @irdl_op_definition
 class CloseLogOp(LogOp):
-    """Hands all that is in the log to the race checker, if there is one, as accesses of pipe V.
+    """Ends a log. If `check.races` observes this op, it takes the contents as accesses of pipe V.
 
     ```mlir
     check.close_log %log
@@ -254,9 +257,12 @@ class IndexedAccessOp(LoggedAccessOp):
 
 
 @irdl_op_definition
-class SqueezedBytesOp(vf.RegisterOp):
+class SqueezedBytesOp(CheckOp, vf.RegisterOp):
     """The AR register: how far after its pointer the next `vf.squeeze_store` writes."""
 
     name = "check.squeezed_bytes"
 
     result = result_def(i64)
+
+    def effects(self) -> Effects:
+        return [SPECIAL_REGISTERS.read()]

@@ -5,7 +5,7 @@ from abc import ABC
 from xdsl.dialects.builtin import IntAttr
 from xdsl.irdl import irdl_op_definition, prop_def
 
-from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.check.base import CheckOp
 from pypto_mlir.errors import OutOfRange
 
 KERNEL_LEVELS, FUNCTION_LEVELS = range(6), range(6, 10)
@@ -13,7 +13,7 @@ KERNEL_LEVELS, FUNCTION_LEVELS = range(6), range(6, 10)
 LEVEL_COUNT = FUNCTION_LEVELS.stop
 
 
-class LoopCounterOp(Op, ABC):
+class LoopCounterOp(CheckOp, ABC):
     """Works on the counter for one level of nesting."""
 
     level = prop_def(IntAttr)

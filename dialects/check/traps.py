@@ -15,6 +15,8 @@ from xdsl.irdl import (
 
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.check.base import CheckOp
+from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, TILE_DESCRIPTORS, Effects
 from pypto_mlir.dialects.placement import Core, InKernel
 from pypto_mlir.errors import InvalidType
 
@@ -24,8 +26,12 @@ def _check_integer_scalar(op: Op, value: SSAValue) -> None:
         op.reject(f"needs an integer count, but got {value.type}", InvalidType)
 
 
+class TrapOp(CheckOp, ABC):
+    """Reports an integer that is outside the range which the op at its location takes."""
+
+
 @irdl_op_definition
-class BinsOp(vf.RegisterOp):
+class BinsOp(TrapOp, vf.RegisterOp):
     """Reports the bins that have passed 65535: those that a `vf.histograms` has made smaller.
 
     ```mlir
@@ -40,7 +46,7 @@ class BinsOp(vf.RegisterOp):
 
 
 @irdl_op_definition
-class ShiftCountsOp(vf.RegisterOp):
+class ShiftCountsOp(TrapOp, vf.RegisterOp):
     """Reports the active lanes of a register of shift counts that are negative.
 
     ```mlir
@@ -60,7 +66,7 @@ class ShiftCountsOp(vf.RegisterOp):
 
 
 @irdl_op_definition
-class MaskCountOp(vf.RegisterOp):
+class MaskCountOp(TrapOp, vf.RegisterOp):
     """Warns if the count of a `vf.update_mask` is negative."""
 
     name = "check.mask_count"
@@ -71,7 +77,7 @@ class MaskCountOp(vf.RegisterOp):
         _check_integer_scalar(self, self.count)
 
 
-class ElementsOp(Op, ABC):
+class ElementsOp(TrapOp, ABC):
     """Reads its first operand, a tile of integers, over the valid region of its second."""
 
     label = prop_def(StringAttr)
@@ -83,6 +89,10 @@ class ElementsOp(Op, ABC):
         pl.check_plain_vec_tile(self, tile)
         if not tile.dtype.is_int() or tile.dtype.width < 8:
             self.reject(f"needs a tile of integers, but got {tile.dtype.keyword}", InvalidType)
+
+    def effects(self) -> Effects:
+        values, ranged = self.operands[:2]
+        return [*super().effects(), ON_CHIP_MEMORY.read(values), TILE_DESCRIPTORS.read(ranged)]
 
 
 @irdl_op_definition
@@ -118,7 +128,7 @@ class TileIndicesOp(ElementsOp):
 
 
 @irdl_op_definition
-class ConstantOp(Op):
+class ConstantOp(CheckOp):
     """Warns, in the first block, that the op at this location has a constant of many decimals.
 
     ```mlir

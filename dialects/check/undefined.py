@@ -15,8 +15,10 @@ from xdsl.irdl import (
     var_result_def,
 )
 
+from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.attributes import KeywordAttr
-from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.check.base import CheckOp
+from pypto_mlir.dialects.instrumentation import is_access, is_register_access
 
 
 @irdl_attr_definition
@@ -40,7 +42,12 @@ class RoleAttr(KeywordAttr[Role]):
     name = "check.role"
 
 
-class _ShadowingOp(Op, ABC):
+def is_followed(op: Operation) -> bool:
+    """Whether `op` works on on-chip memory or on a histogram's counters, not just on values."""
+    return is_access(op) or is_register_access(op) or isinstance(op, vf.TallyCountOp)
+
+
+class _ShadowingOp(CheckOp, ABC):
     """Has a shadow for each operand of another op."""
 
     def check_count(self, role: str, count: int, subject: Operation, needed: int) -> None:
@@ -72,9 +79,10 @@ class DeriveOp(_ShadowingOp):
 
 @irdl_op_definition
 class FollowOp(_ShadowingOp):
-    """Does to the shadow of on-chip memory what the next op is about to do to the memory.
+    """Gives the next op on memory a shadow for each operand, and takes one for each result.
 
-    It takes a shadow for each operand of that op, and gives one for each result.
+    When that op runs, `check.undefined` does to the shadow of on-chip memory what the op does to
+    the memory. Ops that touch no memory may stand between the two.
 
     ```mlir
     check.follow [%none, %none, %x_shadow]
@@ -86,15 +94,28 @@ class FollowOp(_ShadowingOp):
     shadows = var_operand_def(ShadowType)
     outputs = var_result_def(ShadowType)
 
-    def verify_(self) -> None:
-        if (subject := self.next_op) is None:
+    @property
+    def subject(self) -> Operation:
+        """The next op on memory before another `check.follow`, or failing that the next op."""
+        op = self.next_op
+        while op is not None and not isinstance(op, FollowOp):
+            if is_followed(op):
+                return op
+            op = op.next_op
+        if self.next_op is None:
             self.reject("needs an op after it")
+        return self.next_op
+
+    def verify_(self) -> None:
+        subject = self.subject
         self.check_count("shadows", len(self.shadows), subject, len(subject.operands))
         self.check_count("results", len(self.outputs), subject, len(subject.results))
+        if not is_followed(subject) and not isinstance(subject, vf.SqueezeOp):
+            self.reject(f"cannot follow '{subject.name}', which touches no memory")
 
 
 @irdl_op_definition
-class UseOp(Op):
+class UseOp(CheckOp):
     """Reports an undefined scalar that steers a `branch`, or is an `index`, offset or extent.
 
     ```mlir
@@ -110,7 +131,7 @@ class UseOp(Op):
 
 
 @irdl_op_definition
-class CarryOp(Op):
+class CarryOp(CheckOp):
     """Copies shadows, all at once, so that they last through the next trip of a loop."""
 
     name = "check.carry"

@@ -1,30 +1,42 @@
-"""The checker's share of a core's header, and the layout of its shadow memory."""
+"""The checker's fields in the header of a core."""
 
 from pypto_mlir.dialects import check
 from pypto_mlir.lowering.abi.records import Array, Nested, Pointer, Record, Word
 
 
-class LaunchState(Record):
-    """What the checker keeps for a whole launch. A checked launch starts it at zero."""
+class Arena(Record):
+    """A host thread's bump allocator, and the roots of the structures that live in it."""
 
-    heap = Pointer()
-    heap_room = Word()
-    heap_bytes = Word()
-    races = Pointer()
-    undefined = Word()
-    hazards = Pointer()
+    chunk = Pointer()
+    """The newest chunk, or null."""
+    free_bytes = Word()
+    """The bytes that are left in the newest chunk."""
+    total_bytes = Word()
+    state_table = Pointer()
+    """The race detector's state, or null; see `lowering.checks.races.state_table`."""
+    access_log = Pointer()
+    """The hazard check's state, or null; see `lowering.checks.hazards.access_log`."""
 
 
 class WorkerState(Record):
     """The checker's fields of `Worker`."""
 
     finding_count = Word()
-    launch = Nested(LaunchState)
+    """The records in the table of findings. The host clears it when it takes them."""
+    finding_sequence = Word()
+    """The `sequence` of the next record that is written."""
+    arena = Nested(Arena)
+    read_origins = Word()
+    poison_origins = Word()
+    """The origin ids of each kind that are in use; see `lowering.checks.undefined.origins`."""
 
 
 class CoreState(Record):
     """The checker's fields of `CoreState`."""
 
     trips = Array(Word(), check.LEVEL_COUNT)
-    timeline = Pointer()
+    """For each level of nesting, the trips that its loop has started, or 0 outside the loop."""
+    clocks = Pointer()
+    """The core's vector clocks, or null; see `lowering.checks.races.vector_clocks`."""
     shadow = Pointer()
+    """The shadow of the core's memories; see `lowering.checks.undefined.shadow_memory`."""

@@ -1,14 +1,14 @@
-"""How findings get from a kernel to the host, which alone turns them into text.
+"""The records in which findings go from a kernel to the host, which turns them into text.
 
 A record names three sites. The first describes a `Problem`, and the others `Place`s.
 """
 
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Literal
 
 from pypto_mlir.dialects import check
 from pypto_mlir.errors import FindingKind
+from pypto_mlir.lowering.abi.records import Array, Record, Word
 from pypto_mlir.lowering.abi.sites import Description
 
 VALUE_COUNT = 4
@@ -50,14 +50,19 @@ class Place(Description, kind="place"):
         return "cube" if self.on_cube else "vector"
 
 
-class Field(IntEnum):
-    PROBLEM = 0
-    HERE = 1
-    OTHER = 2
-    COUNT = 3
-    CORE = 4
-    START = 5
-    STOP = 6
-    VALUES = 7
-    TRIPS = VALUES + VALUE_COUNT
-    END = TRIPS + check.LEVEL_COUNT
+class FindingRecord(Record):
+    """The first occurrence of a problem at a pair of places, and how often it has occurred."""
+
+    problem = Word()
+    here = Word()
+    other = Word()
+    """0 if there is no other place."""
+    count = Word()
+    block = Word()
+    sequence = Word()
+    """Sorted by `block` and then by this, records are in the order of a launch on one thread."""
+    core = Word()
+    start = Word()
+    stop = Word()
+    values = Array(Word(), VALUE_COUNT)
+    trips = Array(Word(), check.LEVEL_COUNT)

@@ -4,12 +4,16 @@ from itertools import accumulate
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering.abi.core import Core
+from pypto_mlir.lowering.abi.findings import FindingRecord
+from pypto_mlir.lowering.abi.records import WORD_BYTES
 
 VEC_BYTES = pl.SPACES[pl.MemorySpace.Vec].capacity
 PADDING_BYTES = 4096
 """Around each memory, so that a partial store may read and write back a whole vector."""
 VEC_OFFSET = 3 * PADDING_BYTES
-assert Core.SIZE <= VEC_OFFSET - PADDING_BYTES
+HOOK_TABLE_OFFSET, MAX_HOOKS = Core.SIZE, 16
+"""After the header, a pointer to the memory that each of `lowering.native.hooks` has asked for."""
+assert HOOK_TABLE_OFFSET + MAX_HOOKS * WORD_BYTES <= VEC_OFFSET - PADDING_BYTES
 SCRATCH_AREAS = 3
 """Stand-ins for Vec memory, which hold the sources of an op while it overwrites them."""
 AREA_BYTES = VEC_BYTES + PADDING_BYTES
@@ -28,13 +32,10 @@ FOOTPRINTS_OFFSET = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES
 CACHED_FOOTPRINTS, FOOTPRINT_ENTRY_BYTES = 62, 1024
 """The cache of inspectors' results; see `lowering.elision.inspector`."""
 FINDINGS_OFFSET = FOOTPRINTS_OFFSET + (CACHED_FOOTPRINTS + 2) * FOOTPRINT_ENTRY_BYTES
-"""In a thread's first core; see `lowering.abi.findings`."""
+"""The table of `FindingRecord`s, in a thread's first core."""
 MAX_FINDINGS, FINDING_BYTES = 511, 256
+assert FindingRecord.SIZE <= FINDING_BYTES
 CORE_BYTES = FINDINGS_OFFSET + (MAX_FINDINGS + 1) * FINDING_BYTES
 
 ON_CHIP_BYTES = WIDENED_OFFSET
-SHADOW_DETAILS = 16 * PADDING_BYTES
-SHADOW_TAGS = SHADOW_DETAILS + ON_CHIP_BYTES
-SHADOW_PLANE = SHADOW_TAGS + 8 * PADDING_BYTES
-SHADOW_BYTES = SHADOW_PLANE + 4 * AREA_BYTES
-"""A summary, then parts that only undefined data touches; see `lowering.checks.undefined`."""
+"""The end of the last on-chip memory, on either kind of core."""

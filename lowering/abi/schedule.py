@@ -25,6 +25,8 @@ class Schedule(NamedTuple):
     """Instrumentation needs one thread to run all blocks, in order."""
     instrumentation_bytes: int = 0
     """The memory that instrumentation needs for each core."""
+    has_own_reports: bool = False
+    """Instrumentation leaves records, such as findings, that only the Python host decodes."""
 
     def core_count(self, blocks: int) -> int:
         return self.cores_per_block * (blocks if self.together else 1)

@@ -1,1 +1,1 @@
-"""The rules of the `check` dialect: a checker that runs natively, inside the kernel."""
+"""The checker: sanitizers that run natively inside the kernel, and report findings."""

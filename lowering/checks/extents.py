@@ -1,4 +1,4 @@
-"""Ops that run past a tensor, a row of one, or the declared shape of a tile."""
+"""The bounds check: ops that run past a tensor, a row of one, or a tile's declared shape."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import check, hints, pl
-from pypto_mlir.dialects.pl.footprints import Elements, Indexed, has_footprint
+from pypto_mlir.dialects.pl.footprints import Elements, Indexed
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks.findings import place, report
-from pypto_mlir.lowering.checks.footprints import Grid, Region, regions_of
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
+from pypto_mlir.lowering.instrumentation import Access, Client
+from pypto_mlir.lowering.instrumentation.footprints import Footprint, Grid
 from pypto_mlir.lowering.library.layouts import FAR, flat_index, round_up
 from pypto_mlir.lowering.pl import move, tiles
 
@@ -42,24 +43,26 @@ _EMPTY_SLICE = Problem(
 )
 
 
-@rules.on(check.ExtentOp)
-def _extent(cx: FunctionContext, watch: check.ExtentOp) -> None:
-    op = watch.subject
-    if isinstance(op, pl.SetValidShapeOp):
-        is_split = cx.core_kind is Core.CUBE and _spec(op.target).target_memory.name == "Vec"
-        shape = [cx.lowered[extent] for extent in op.shape]
-        _check_shape(cx, _LARGE_SHAPE, op, op.target, shape, factor=1 + is_split)
-    elif isinstance(op, pl.SliceOp):
-        _check_slice(cx, op)
-    elif isinstance(op, pl.TileCopyOp):
-        _check_move(cx, op)
-    elif has_footprint(type(op)) and not isinstance(op, pl.ProductOp):
-        for region in regions_of(cx, op):
-            if region.space is pl.MemorySpace.DDR:
-                _check_tensor(cx, op, region)
+class _Extents(Client, name=check.Observer.EXTENTS):
+    def before_access(self, cx: FunctionContext, access: Access) -> None:
+        op = access.op
+        if isinstance(op, pl.TileCopyOp):
+            _check_move(cx, op)
+            return
+        for footprint in access.footprints:
+            if footprint.space is pl.MemorySpace.DDR:
+                _check_tensor(cx, op, footprint)
             # A transfer covers just its valid shape, and `check-traps` sees to indices.
-            elif not isinstance(op, pl.TransferOp) and not isinstance(region.use.extent, Indexed):
-                _check_tile(cx, op, region)
+            elif not isinstance(op, pl.TransferOp) and not isinstance(
+                footprint.use.extent, Indexed
+            ):
+                _check_tile(cx, op, footprint)
+
+    def before_op(self, cx: FunctionContext, op: Any) -> None:
+        if isinstance(op, pl.SetValidShapeOp):
+            is_split = cx.core_kind is Core.CUBE and _spec(op.target).target_memory.name == "Vec"
+            shape = [cx.lowered[extent] for extent in op.shape]
+            _check_shape(cx, _LARGE_SHAPE, op, op.target, shape, factor=2 if is_split else 1)
 
 
 def _spec(tile: SSAValue) -> pl.TileSpec:
@@ -83,18 +86,22 @@ def _check_shape(
     )
 
 
-def _check_slice(cx: FunctionContext, op: pl.SliceOp) -> None:
-    row, column = (cx.lowered[start] for start in op.starts)
+@rules.on(check.SliceStartOp)
+def _slice_start(
+    cx: FunctionContext, op: check.SliceStartOp, _: Any, row: Val, column: Val
+) -> None:
     rows, columns = tiles.valid_shape(cx, op.source)
     values = [row, column, rows, columns]
     cx.if_(
         (rows > 0) & (columns > 0) & ((row >= rows) | (column >= columns)),
-        lambda: report(cx, _EMPTY_SLICE, here=place(cx, op.source, op=op), values=values),
+        lambda: report(
+            cx, _EMPTY_SLICE, here=place(cx, op.source, name=pl.SliceOp.name), values=values
+        ),
     )
 
 
 def _check_move(cx: FunctionContext, op: pl.TileCopyOp) -> None:
-    """The paths of the cube core clip what they copy, or warn in every mode."""
+    """Checks a move within Vec. The cube core's paths clip what they copy, or always warn."""
     if op.path != (pl.MemorySpace.Vec, pl.MemorySpace.Vec):
         return
     corner = [cx.lowered[offset].smin(FAR) for offset in op.offset] or [cx.constant(0)] * 2
@@ -106,8 +113,8 @@ def _check_move(cx: FunctionContext, op: pl.TileCopyOp) -> None:
     _check_shape(cx, _PAST_SHAPE, op, smaller, shape)
 
 
-def _check_tile(cx: FunctionContext, op: Any, region: Region) -> None:
-    (tile, _, extent), grid = region.use, region.grid
+def _check_tile(cx: FunctionContext, op: Any, footprint: Footprint) -> None:
+    (tile, _, extent), grid = footprint.use, footprint.grid
     if isinstance(extent, Elements):
         return _check_shape(cx, _PAST_SHAPE, op, tile, extent[:2])
     size = _spec(tile).footprint
@@ -159,20 +166,20 @@ def _reaches(cx: FunctionContext, op: Any, grid: Grid) -> Iterator[_Reach]:
         yield _Reach(axis, first, (count + pairs) >> pairs, extent, *units)
 
 
-def _check_tensor(cx: FunctionContext, op: Any, region: Region) -> None:
-    """Of the axes that it runs past, the first is reported."""
+def _check_tensor(cx: FunctionContext, op: Any, footprint: Footprint) -> None:
+    """Reports the first axis that the op runs past, or else that it leaves the buffer."""
     stray = [cx.constant(0)] * len(_Reach._fields)
-    for reach in reversed(list(_reaches(cx, op, region.grid))):
+    for reach in reversed(list(_reaches(cx, op, footprint.grid))):
         is_past = (reach.first < 0) | (reach.first > reach.extent - reach.length)
         stray = [is_past.select(cx.index(new), old) for new, old in zip(reach, stray, strict=True)]
-    _check_grid(cx, place(cx, region.use.operand, op=op), *stray, *region.grid.words())
+    _check_grid(cx, place(cx, footprint.use.operand, op=op), *stray, *footprint.grid.flatten())
 
 
 @support("noinline", "optsize")
-def _check_grid(cx: FunctionContext, here: Val, *words: Val) -> None:
-    """With a count of 0, all indices are in range, and only the buffer's ends are left to check."""
-    axis, first, count, extent, row_unit, column_unit, *rest = words
-    grid, is_stray = Grid.from_words(rest), count > 0
+def _check_grid(cx: FunctionContext, here: Val, *arguments: Val) -> None:
+    """Takes the `_Reach` that strays, and a grid. With a length of 0, all indices are in range."""
+    axis, first, count, extent, row_unit, column_unit, *rest = arguments
+    grid, is_stray = Grid.unflatten(rest), count > 0
     inside = (first < 0).select(0, (extent - first).smax(0))
     last_row = column_unit.ne(0).select(0, grid.rows.length - 1)
     start, end = grid.span(

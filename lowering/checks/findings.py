@@ -1,4 +1,4 @@
-"""Reporting a finding. It never ends the launch.
+"""The table of findings, in which every check reports. A finding never ends the launch.
 
     _NEGATIVE = Problem("integer-trap", "{here.op} shifts {span} by {0}", "clamp it", unit="lane")
 
@@ -11,17 +11,21 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from pypto_mlir.dialects import check, pl
-from pypto_mlir.dialects.base import ancestors
-from pypto_mlir.dialects.placement import Core
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.placement import Core, in_vector_function
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.findings import VALUE_COUNT, Field, Place, Problem
+from pypto_mlir.lowering.abi.findings import VALUE_COUNT, FindingRecord, Place, Problem
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
+from pypto_mlir.lowering.native.hooks import Hooks
 from pypto_mlir.passes.analysis.names import name_of
 
-_RECORD_BYTES = Field.END * abi.WORD_BYTES
-assert _RECORD_BYTES <= abi.FINDING_BYTES
+
+class _FindingHooks(Hooks):
+    has_own_reports = True
+
+    def end_launch(self, cx: FunctionContext) -> Val:
+        return cx.header.own_worker.checks.finding_count.load()
 
 
 def place(
@@ -33,13 +37,14 @@ def place(
     pipe: pl.PipeType | None = None,
     note: str = "",
 ) -> Val:
-    """The number, never 0, of `op` or the current op. `name` and `pipe` default to the op's own."""
+    """The site number, never 0, of `op` or the current op. `name` and `pipe` default to its own."""
+    cx.module.extension(_FindingHooks)  # No finding is without a place.
     op = op or cx.op
     assert op is not None
     if pipe is None and isinstance(op, pl.PipedOp):
         pipe = op.runs_on
     elif pipe is None:
-        pipe = pl.PipeType.V if _is_in_vector_function(op) else pl.PipeType.S
+        pipe = pl.PipeType.V if in_vector_function(op) else pl.PipeType.S
     fields = Place(
         name or op.name,
         pipe.name,
@@ -48,10 +53,6 @@ def place(
         cx.core_kind is Core.CUBE,
     )
     return cx.site(fields, op)
-
-
-def _is_in_vector_function(op: Operation) -> bool:
-    return any(isinstance(outer, pl.VectorFunctionOp) for outer in ancestors(op))
 
 
 def report(
@@ -67,44 +68,65 @@ def report(
 
     `span` is a half-open range of bytes or lanes. It and `values` are `i64`.
     """
-    record(cx, *numbered(cx, problem), place(cx) if here is None else here, other, *span, *values)
+    here = place(cx) if here is None else here
+    record(cx, capacity_for(problem), number_of(cx, problem), here, other, span, values)
 
 
-def numbered(cx: FunctionContext, problem: Problem) -> tuple[int, Val]:
-    """How much of the table a problem may use, and its number."""
-    # Warnings get only half of the table, so that they cannot crowd out an error.
-    room = abi.MAX_FINDINGS // (1 if problem.severity == "error" else 2)
-    return room, cx.constant(cx.module.site_number(abi.Site(problem, None)))
+def capacity_for(problem: Problem) -> int:
+    """How much of the table a problem may use. Warnings get half, and cannot crowd out an error."""
+    return abi.MAX_FINDINGS if problem.severity == "error" else abi.MAX_FINDINGS // 2
 
 
-def record(cx: FunctionContext, room: Operand, *words: Operand) -> None:
-    """`report` for a problem that is `numbered`: that, two places, the span and any values."""
-    _record(cx, room, *words, *[0] * (VALUE_COUNT + 5 - len(words)))
+def number_of(cx: FunctionContext, problem: Problem) -> Val:
+    """The site number of a problem, which may take a whole word."""
+    return cx.constant(cx.module.site_number(abi.Site(problem, None)))
+
+
+def record(
+    cx: FunctionContext,
+    capacity: Operand,
+    problem: Val,
+    here: Val,
+    other: Operand,
+    span: tuple[Operand, Operand],
+    values: Sequence[Operand] = (),
+) -> None:
+    """Does what `report` does, for a problem that is known only at run time."""
+    unused = [0] * (VALUE_COUNT - len(values))
+    _record(cx, capacity, problem, here, other, *span, *values, *unused)
 
 
 @support(*COLD)
-def _record(cx: FunctionContext, room: Val, *words: Val) -> None:
-    key, details = words[: Field.COUNT], words[Field.COUNT :]
-    counter = cx.worker.checks.finding_count
-    count, table = counter.load(), cx.worker.ptr.at(abi.FINDINGS_OFFSET)
+def _record(
+    cx: FunctionContext, capacity: Val, problem: Val, here: Val, other: Val, *details: Val
+) -> None:
+    state, (start, stop, *values) = cx.worker.checks, details
+    count, block = state.finding_count.load(), cx.worker.current_block.load()
 
-    def field(index: Val, word: int) -> Val:
-        return table.at(index * abi.FINDING_BYTES + word * abi.WORD_BYTES)
+    def record_at(index: Val) -> FindingRecord:
+        return FindingRecord(cx.worker.ptr.at(index * abi.FINDING_BYTES + abi.FINDINGS_OFFSET))
 
     def differs(index: Val) -> tuple[Val, list[Val]]:
-        problem, here, other = (field(index, word).load().ne(v) for word, v in enumerate(key))
-        return (index < count) & (problem | here | other), [index]
+        old = record_at(index)
+        same_places = old.here.load().eq(here) & old.other.load().eq(other)
+        return (index < count) & ~(same_places & old.problem.load().eq(problem)), [index]
 
     (index,) = cx.while_(differs, lambda index: [index + 1], [cx.constant(0)])
+    found, is_new = record_at(index), index.eq(count)
 
-    def repeat() -> None:
-        field(index, Field.COUNT).store(field(index, Field.COUNT).load() + 1)
+    def describe() -> None:
+        sequence, core = state.finding_sequence.load(), cx.header.block_idx.load()
+        state.finding_sequence.store(sequence + 1)
+        found.assign(problem=problem, here=here, other=other, start=start, stop=stop)
+        found.assign(block=block, sequence=sequence, core=core)
+        for field, value in zip(found.values, values, strict=True):
+            field.store(value)
+        cx.copy(found.trips.ptr, cx.state.checks.trips.ptr, FindingRecord.trips.size)
 
-    def append() -> None:
-        for word, value in enumerate([*key, 1, cx.header.block_idx.load(), *details]):
-            field(index, word).store(value)
-        trips = cx.state.checks.trips.ptr
-        cx.copy(field(index, Field.TRIPS), trips, check.LEVEL_COUNT * abi.WORD_BYTES)
-        counter.store(count + 1)
+    def keep() -> None:
+        found.count.store(is_new.select(0, found.count.load()) + 1)
+        state.finding_count.store(count.smax(index + 1))
+        # A thread that has run its own blocks may take earlier ones from another.
+        cx.if_(is_new | (block < found.block.load()), describe)
 
-    cx.if_(index < count, repeat, lambda: cx.if_(count < room, append))
+    cx.if_(~is_new | (count < capacity), keep)

@@ -1,72 +1,67 @@
-"""Sorted, disjoint runs of bytes, each with the time at which it was last touched.
+"""Interval sets: sorted, disjoint ranges of bytes, each with the time when it was last touched.
 
-Neighbours of the same time are one run, so there are never more runs than bytes, and usually few.
+Neighbours of the same time are merged, so there are usually few, and never more than bytes.
 """
 
 from collections.abc import Callable
-from enum import IntEnum
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import i1, i32
 
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import arena
-from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val
+from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 
-_RUN_BYTES = 16
 _FIRST_CAPACITY = 4
 
 
-class Header(IntEnum):
-    """All zeros is an empty set."""
-
-    ARRAY = 0
-    LENGTH = 1
-    CAPACITY = 2
-    END = 3
-
-
-class Run(NamedTuple):
+class Interval(NamedTuple):
     start: Val
     end: Val
     time: Val
 
 
-class Runs(NamedTuple):
-    cx: FunctionContext
-    header: Val
+class _Entry(abi.Record):
+    """An `Interval` in memory."""
 
-    def field(self, word: Header) -> Val:
-        return self.header.at(word * abi.WORD_BYTES)
+    start = abi.Bytes(4, alignment=4)
+    end = abi.Bytes(4, alignment=4)
+    time = abi.Word()
+
+
+class IntervalSet(abi.Record):
+    """A growing array of intervals. All zeros is an empty set."""
+
+    entries = abi.Pointer()
+    length = abi.Word()
+    capacity = abi.Word()
 
     @property
-    def length(self) -> Val:
-        return self.field(Header.LENGTH).load()
+    def cx(self) -> FunctionContext:
+        return self.ptr.builder
 
-    def entry(self, index: Operand) -> Val:
-        return self.field(Header.ARRAY).load(POINTER).at(self.cx.index(index) * _RUN_BYTES)
+    def entry(self, index: Operand) -> _Entry:
+        return _Entry.item(self.entries.load(), index)
 
-    def get(self, index: Operand) -> Run:
+    def get(self, index: Operand) -> Interval:
         entry = self.entry(index)
-        start, end = (entry.at(at).load(i32).resize(64) for at in (0, 4))
-        return Run(start, end, entry.at(8).load())
+        start, end = (field.load(i32).resize(64) for field in (entry.start, entry.end))
+        return Interval(start, end, entry.time.load())
 
-    def put(self, index: Val, run: Run) -> None:
-        entry = self.entry(index)
-        entry.store(run.start.resize(32))
-        entry.at(4).store(run.end.resize(32))
-        entry.at(8).store(run.time)
+    def put(self, index: Val, interval: Interval) -> None:
+        start, end, time = interval
+        self.entry(index).assign(start=start.resize(32), end=end.resize(32), time=time)
 
     def seek(self, start: Val) -> Val:
-        """The index of the first run that ends at `start` or later."""
-        return _seek_run(self.cx, self.header, start)
+        """The index of the first interval that ends at `start` or later."""
+        return _seek(self.cx, self.ptr, start)
 
-    def skip(self, index: Val, visit: Callable[[Run], None] | None, end: Val) -> Val:
-        """Goes through the runs from `index` that start before `end`, and gives the next index."""
+    def scan(self, index: Val, end: Val, visit: Callable[[Interval], None] | None = None) -> Val:
+        """Visits the intervals from `index` that start before `end`, and gives the next index."""
 
         def goes_on(index: Val) -> tuple[Val, list[Val]]:
-            is_left = index < self.length
+            is_left = index < self.length.load()
             arms = (lambda: [self.get(index).start < end]), (lambda: [is_left])
             return self.cx.if_(is_left, *arms)[0], [index]
 
@@ -77,49 +72,46 @@ class Runs(NamedTuple):
 
         return self.cx.while_(goes_on, step, [index])[0]
 
-    def assign(self, run: Run, sought: Val | None = None) -> Val:
-        """Gives some bytes a time. The result is the index of their run.
+    def insert(self, interval: Interval, sought: Val | None = None) -> Val:
+        """Gives some bytes a time. The result is the index of their interval.
 
         `sought` is the result of `seek` for their start, if the caller has it.
         """
-        first = self.seek(run.start) if sought is None else sought
-        return _assign_run(self.cx, self.header, first, *run)
+        first = self.seek(interval.start) if sought is None else sought
+        return _insert(self.cx, self.ptr, first, *interval)
 
     def reserve(self, count: Val) -> None:
-        capacity = self.field(Header.CAPACITY)
-
         def grow() -> None:
-            # Two more than a power of two: that many runs are common, and `assign` may add two.
-            capacity.store((2 * capacity.load() - 2).smax(_FIRST_CAPACITY))
-            array = arena.allocate(self.cx, capacity.load() * _RUN_BYTES)
-            self.cx.copy(array, self.entry(0), self.length * _RUN_BYTES)
-            self.field(Header.ARRAY).store(array)
+            # Two more than a power of two: that many are common, and `insert` may add two.
+            self.capacity.store((2 * self.capacity.load() - 2).smax(_FIRST_CAPACITY))
+            entries = arena.allocate(self.cx, self.capacity.load() * _Entry.SIZE)
+            self.cx.copy(entries, self.entries.load(), self.length.load() * _Entry.SIZE)
+            self.entries.store(entries)
 
-        self.cx.if_(self.cx.unlikely(count > capacity.load()), grow)
+        self.cx.if_(self.cx.unlikely(count > self.capacity.load()), grow)
 
 
 @support("noinline")
-def _seek_run(cx: FunctionContext, header: Val, start: Val) -> Val:
-    runs = Runs(cx, header)
+def _seek(cx: FunctionContext, pointer: Val, start: Val) -> Val:
+    intervals = IntervalSet(pointer)
 
     def halve(low: Val, count: Val) -> list[Val]:
         # With a mask and not a choice, which LLVM would make a branch that no CPU can predict.
         half = count >> 1
-        return [low + (((runs.get(low + half).end - start) >> 63) & (count - half)), half]
+        return [low + (((intervals.get(low + half).end - start) >> 63) & (count - half)), half]
 
-    return cx.while_(lambda *state: (state[1] > 0, state), halve, [cx.constant(0), runs.length])[0]
+    whole = [cx.constant(0), intervals.length.load()]
+    return cx.while_(lambda *state: (state[1] > 0, state), halve, whole)[0]
 
 
 @support("noinline")
-def _assign_run(
-    cx: FunctionContext, header: Val, first: Val, start: Val, end: Val, time: Val
-) -> Val:
-    """Replaces the runs that it overlaps or touches. The outer two may leave a remnant."""
-    runs = Runs(cx, header)
-    count = runs.length
-    runs.reserve(count + 2)
-    stop = runs.skip(first, None, end + 1)
-    left, right = runs.get(first), runs.get((stop - 1).smax(0))
+def _insert(cx: FunctionContext, pointer: Val, first: Val, start: Val, end: Val, time: Val) -> Val:
+    """Replaces the intervals that a new one overlaps or touches. The outer two may leave a rest."""
+    intervals = IntervalSet(pointer)
+    count = intervals.length.load()
+    intervals.reserve(count + 2)
+    stop = intervals.scan(first, end + 1)
+    left, right = intervals.get(first), intervals.get((stop - 1).smax(0))
     reaches_left = (first < stop) & (left.start < start)
     reaches_right = (first < stop) & (right.end > end)
     keeps_left, keeps_right = reaches_left & left.time.ne(time), reaches_right & right.time.ne(time)
@@ -127,14 +119,15 @@ def _assign_run(
     tail = new + 1 + keeps_right.resize(64)
 
     def move_tail() -> None:
-        size = (count - stop) * _RUN_BYTES
-        cx.call_intrinsic("memmove", runs.entry(tail), runs.entry(stop), size, cx.constant(0, i1))
+        target, source = intervals.entry(tail).ptr, intervals.entry(stop).ptr
+        size = (count - stop) * _Entry.SIZE
+        cx.call_intrinsic("memmove", target, source, size, cx.constant(0, i1))
 
     cx.if_(tail.ne(stop) & (stop < count), move_tail)
-    runs.field(Header.LENGTH).store(count + tail - stop)
-    cx.if_(keeps_left, lambda: runs.put(first, left._replace(end=start)))
-    cx.if_(keeps_right, lambda: runs.put(new + 1, right._replace(start=end)))
+    intervals.length.store(count + tail - stop)
+    cx.if_(keeps_left, lambda: intervals.put(first, left._replace(end=start)))
+    cx.if_(keeps_right, lambda: intervals.put(new + 1, right._replace(start=end)))
     joined_start = (reaches_left & ~keeps_left).select(left.start, start)
     joined_end = (reaches_right & ~keeps_right).select(right.end, end)
-    runs.put(new, Run(joined_start, joined_end, time))
+    intervals.put(new, Interval(joined_start, joined_end, time))
     return new

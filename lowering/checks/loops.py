@@ -1,4 +1,4 @@
-"""A level's counter holds the trips that its loop has started, and 0 outside the loop."""
+"""The trip counters, from which a finding takes the iteration that it arose in."""
 
 from pypto_mlir.dialects import check
 from pypto_mlir.lowering.emit.context import FunctionContext, rules

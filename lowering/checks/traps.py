@@ -1,4 +1,4 @@
-"""Integer traps, the indices of tile ops, and constants."""
+"""Range checks of single values: integer traps, the indices of tile ops, and constants."""
 
 from typing import Any
 
@@ -14,7 +14,8 @@ from pypto_mlir.lowering.numerics.bitmasks import WORD_LANES, MaskWords, lowest_
 from pypto_mlir.lowering.pl.tiles import valid_shape
 from pypto_mlir.lowering.vf.mask import respace
 
-_FAR = 1 << 40
+_MAX_INDEX = 1 << 40
+"""The bound on a tile's width and on an index's offset, so that scaling them cannot wrap."""
 
 _LANE_PROBLEMS = {
     "bins": Problem(
@@ -159,11 +160,14 @@ def _tile_indices(cx: FunctionContext, op: check.TileIndicesOp, *operands: Any) 
     rows, columns = valid_shape(cx, op.ranged)
     size = scale = pl.tile_type_of(op.indexed).dtype.size
     if op.blocks:
-        columns = (columns.smin(_FAR) * size + (pl.BLOCK_BYTES - 1)) >> 5
+        columns = (columns.smin(_MAX_INDEX) * size + (pl.BLOCK_BYTES - 1)) >> 5
         size, scale = pl.BLOCK_BYTES, 1
     first = whole.address - indexed.address
     last = first + pl.tile_type_of(op.whole).data.footprint - size
-    limits = ((at >> (scale.bit_length() - 1)) - offset.clamp(-_FAR, _FAR) for at in (first, last))
+    limits = (
+        (at >> (scale.bit_length() - 1)) - offset.clamp(-_MAX_INDEX, _MAX_INDEX)
+        for at in (first, last)
+    )
     here = place(cx, op.indexed, name=op.label.data, pipe=pl.PipeType.V)
     _check_elements(cx, op, here, [rows, columns], *limits)
 

@@ -3,7 +3,7 @@
 It switches to a stack of its own, since the thread's may be small, and so that a poll can pause it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import i64
@@ -17,7 +17,7 @@ from pypto_mlir.lowering.emit.atomics import atomic_add, atomic_max
 from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, address_of
 from pypto_mlir.lowering.emit.context import ModuleContext
 from pypto_mlir.lowering.native import float_control, interrupts
-from pypto_mlir.lowering.native.hooks import StartingCore, hooks_of
+from pypto_mlir.lowering.native.hooks import BlockCore, Hooks, hooks_of, memory_slot
 from pypto_mlir.lowering.native.scheduler import PROGRESS, note_activity
 from pypto_mlir.passes.pl.polls import waits_for_other_blocks
 
@@ -39,10 +39,15 @@ def _variable_bytes(module: ModuleContext) -> int:
 
 
 def _stack_bytes(module: ModuleContext) -> int:
-    """Enough for every function of the module at once. Pages that are not touched cost nothing."""
+    """The size of a stack that holds every function of the module at once."""
     op_count = sum(1 for function in module.functions.values() for _ in function.walk())
     total = _BASE_STACK_BYTES + op_count * _STACK_BYTES_PER_OP + _variable_bytes(module)
-    return total + -total % abi.PADDING_BYTES
+    return abi.round_up(total, abi.PADDING_BYTES)
+
+
+def _hook_bytes(hooks: Hooks) -> int:
+    """The memory of `hooks` for one core, in whole pages so that what follows stays aligned."""
+    return abi.round_up(hooks.bytes_per_core, abi.PADDING_BYTES)
 
 
 def schedule_of(kernel: pl.KernelOp) -> abi.Schedule:
@@ -84,7 +89,7 @@ def _define_entry_point(module: ModuleContext, symbol: str, main: str) -> None:
         cx.if_(was_paused, lambda: interrupts.resume(cx), start)
 
     def cancel_later_blocks() -> None:
-        """Earlier ones go on, so that the fault that is reported does not depend on timing."""
+        """Lets earlier blocks go on, so that which fault is reported does not depend on timing."""
         for hooks in hooks_of(module):
             hooks.stop_block(cx)
         atomic_add(abi.Share(share).next, cx.header.block_num.load())
@@ -143,16 +148,17 @@ class _BlockLoop:
 
     def _run_blocks(self, first: Val) -> None:
         cx = self.cx
-        cx.for_(0, self.blocks_alive, 1, lambda block: self._reset(block, first + block))
+        cx.for_(0, self.blocks_alive, 1, lambda block: self._begin_block(block, first + block))
         cx.header.own_worker.current_block.store(first)
         interrupts.poll(cx, _WORK_OUTSIDE_POLLS)
-        if not self.schedule.stack_bytes:
+        if self.schedule.stack_bytes:
+            cx.clear(cx.header.own_worker.barriers.ptr, abi.Worker.barriers.size)
+            cx.while_(lambda: (self._run_round(), []), lambda: None)
+        else:
             cx.call(self._body(self.kinds[0]), cx.core, self.launch)
-            return
-        cx.clear(cx.header.own_worker.barriers.ptr, abi.Worker.barriers.size)
-        cx.while_(lambda: (self._run_round(), []), lambda: None)
+        cx.for_(0, self.blocks_alive, 1, self._end_block)
 
-    def _reset(self, block: Val, number: Val) -> None:
+    def _begin_block(self, block: Val, number: Val) -> None:
         # Each is (subblock, subblocks): a lone core, or the cube core and then the vector cores.
         for member, (subblock, count) in enumerate(
             [(0, 1), (0, 2), (1, 2)][: self.schedule.cores_per_block]
@@ -168,13 +174,25 @@ class _BlockLoop:
                 subblock_idx=subblock,
                 subblock_num=count,
             )
-            kind = Core.CUBE if member == 0 and Core.CUBE in self.kinds else Core.VECTOR
-            index = block * self.schedule.cores_per_block + member
-            start = self.core_count * (abi.CORE_BYTES + self.schedule.stack_bytes)
-            for hooks in hooks_of(self.module):
-                memory = self.cx.core.at(start + index * hooks.bytes_per_core)
-                hooks.begin_block(self.cx, StartingCore(core, kind, memory, number.eq(block)))
-                start += self.core_count * hooks.bytes_per_core
+            for hooks, view in self._hooks_for(block, member):
+                if hooks.bytes_per_core:
+                    memory_slot(self.module, hooks, core.ptr).store(view.memory)
+                hooks.begin_block(self.cx, view)
+
+    def _end_block(self, block: Val) -> None:
+        for member in range(self.schedule.cores_per_block):
+            for hooks, view in self._hooks_for(block, member):
+                hooks.end_block(self.cx, view)
+
+    def _hooks_for(self, block: Val, member: int) -> Iterator[tuple[Hooks, BlockCore]]:
+        """Each of the module's hooks, and its view of a core. Its memory for all is one array."""
+        kind = Core.CUBE if member == 0 and Core.CUBE in self.kinds else Core.VECTOR
+        index = block * self.schedule.cores_per_block + member
+        earlier_bytes = abi.CORE_BYTES + self.schedule.stack_bytes
+        for hooks in hooks_of(self.module):
+            memory = self.cx.core.at(self.core_count * earlier_bytes + index * _hook_bytes(hooks))
+            yield hooks, BlockCore(abi.Core(self._core(block, member)), kind, memory)
+            earlier_bytes += _hook_bytes(hooks)
 
     def _run_round(self) -> Val:
         """Gives every block its turn, and tells whether any core is left."""
@@ -240,7 +258,7 @@ class _BlockLoop:
 
 
 def emit_entry(module: ModuleContext, symbol: str, kinds: list[Core]) -> None:
-    """Call it once all that the kernel calls is lowered, since that decides the size of a stack."""
+    """Emits the entry point. All that the kernel calls must be lowered, to size the stacks."""
     schedule, needed = module.schedules[symbol], _stack_bytes(module)
     if schedule.stack_bytes:
         schedule = schedule._replace(stack_bytes=needed, entry_stack_bytes=_BASE_STACK_BYTES)
@@ -248,7 +266,8 @@ def emit_entry(module: ModuleContext, symbol: str, kinds: list[Core]) -> None:
         schedule = schedule._replace(entry_stack_bytes=needed)
     module.schedules[symbol] = schedule._replace(
         serial=any(hooks.is_serial for hooks in hooks_of(module)),
-        instrumentation_bytes=sum(hooks.bytes_per_core for hooks in hooks_of(module)),
+        instrumentation_bytes=sum(map(_hook_bytes, hooks_of(module))),
+        has_own_reports=any(hooks.has_own_reports for hooks in hooks_of(module)),
     )
     blocks = _BlockLoop(module, symbol, kinds)
     blocks.emit()

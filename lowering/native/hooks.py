@@ -3,20 +3,19 @@
 from typing import NamedTuple
 
 from pypto_mlir.dialects.placement import Core
+from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext
 
 
-class StartingCore(NamedTuple):
-    """A core whose block is about to start."""
+class BlockCore(NamedTuple):
+    """One core of a block that is about to start or has just ended."""
 
     header: abi.Core
     kind: Core
     memory: Val
     """The `Hooks.bytes_per_core` that belong to this core."""
-    is_first_use: Val
-    """Whether no earlier block of the launch has used this core's memory."""
 
 
 class Hooks:
@@ -27,21 +26,39 @@ class Hooks:
 
     is_serial = False
     """Whether one thread must run all blocks, in order."""
+    has_own_reports = False
+    """Whether it leaves records that only the Python host decodes."""
     bytes_per_core = 0
+    """The memory that it needs for each core. Blocks and launches reuse that, uncleared."""
 
     def begin_launch(self, cx: FunctionContext) -> None:
-        """Runs before a thread takes its first block from a share."""
+        """Runs before a thread takes its first block from a share, so perhaps several times."""
 
-    def begin_block(self, cx: FunctionContext, core: StartingCore) -> None:
+    def begin_block(self, cx: FunctionContext, core: BlockCore) -> None:
         """Runs for each core of a block, before any of them starts."""
 
+    def end_block(self, cx: FunctionContext, core: BlockCore) -> None:
+        """Runs for each core of a block, once all of them have finished."""
+
     def stop_block(self, cx: FunctionContext) -> None:
-        """Runs when a fault or a cancellation has cut a block short."""
+        """Runs in place of `end_block`, once, when a fault or a cancellation cuts a block short."""
 
     def end_launch(self, cx: FunctionContext) -> Operand:
-        """Runs when a thread leaves the launch. Gives 0 unless the host has something to report."""
+        """Runs once after each `begin_launch`. Gives 0 unless the host has something to report."""
         return 0
+
+    def memory(self, cx: FunctionContext) -> Val:
+        """The running core's `bytes_per_core`, for code in a kernel or a vector function."""
+        return memory_slot(cx.module, self, cx.core).load()
 
 
 def hooks_of(module: ModuleContext) -> list[Hooks]:
     return [extension for extension in module.extensions.values() if isinstance(extension, Hooks)]
+
+
+def memory_slot(module: ModuleContext, hooks: Hooks, core: Val) -> Val:
+    """Where a core keeps the pointer to the memory that `hooks` has for it."""
+    index = [other for other in hooks_of(module) if other.bytes_per_core].index(hooks)
+    if index >= abi.MAX_HOOKS:
+        raise NotSupported(f"at most {abi.MAX_HOOKS} kinds of instrumentation may ask for memory")
+    return core.at(abi.HOOK_TABLE_OFFSET + index * abi.WORD_BYTES).to_pointer_slot()

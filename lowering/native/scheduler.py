@@ -13,11 +13,11 @@ from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, support, write_report
 
 PROGRESS, ALIVE = 1, 2
-"""Bits of `Worker.ACTIVITY`: a core got further; a core is in a loop that may yet end."""
+"""Bits of `Worker.activity`: a core got further; a core is in a loop that may yet end."""
 _HOLDS_STORE, _GIVES_WAY = 1, 2
-"""Values of `Core.PAUSE`."""
+"""Values of `CoreState.pause`."""
 _LONGEST_PAUSE = 1024
-"""In turns. A core may be giving way to cores that poll memory for what it does next."""
+"""The most turns of a pause. A core may give way to cores that poll for what it does next."""
 
 
 @support("noinline")
@@ -45,7 +45,7 @@ def wait_until(cx: FunctionContext, ready: Callable[[], Val], site: Val, subject
 
 
 def keep_in_step(cx: FunctionContext, *, is_store: bool) -> None:
-    """Comes before each transfer of a core to or from global memory.
+    """Keeps the vector cores of a block in step, before each transfer of global memory.
 
     The two vector cores of a block advance nearly in step on the device, and kernels count on both
     loading a place before either stores it. So a store first lets a partner that is behind run,
@@ -70,7 +70,7 @@ def _count_transfer(cx: FunctionContext, *, is_store: bool) -> None:
 
 @support("noinline")
 def give_way(cx: FunctionContext, *, kind: str) -> None:
-    """Comes after a set: the other cores of the block run on to their next set or wait.
+    """Lets the other cores of the block run on to their next set or wait, after a set.
 
     Kernels reuse a buffer with no event to say that it is free, and count on its reader keeping up.
     """

@@ -40,7 +40,7 @@ def _cross_core(cx: FunctionContext, op: pl.CrossCoreOp, event: Val) -> None:
         return
     site = cx.site(f"{kind} core {{1}} waits for event {{0}} ({mode.name})") if is_wait else 0
     if mode in (Mode.INTER_BLOCK, Mode.INTER_SUBBLOCK):
-        _meet(cx, site, event, mode=mode.name, kind=kind, members=members, is_wait=is_wait)
+        _group_event(cx, site, event, mode=mode.name, kind=kind, members=members, is_wait=is_wait)
     else:
         is_unicast = mode is Mode.UNICAST_BLOCK
         _signal(cx, site, event, kind=kind, is_unicast=is_unicast, is_wait=is_wait)
@@ -50,7 +50,7 @@ def _cross_core(cx: FunctionContext, op: pl.CrossCoreOp, event: Val) -> None:
 def _signal(
     cx: FunctionContext, site: Val, event: Val, *, kind: str, is_unicast: bool, is_wait: bool
 ) -> None:
-    """Both directions of an event are counted in the vector core's header."""
+    """Sets or awaits an event between cube and vector. The vector core counts both directions."""
     if kind == "vector":
         partners = [cx.core]
     else:
@@ -68,9 +68,10 @@ def _signal(
 
 
 @support("noinline")
-def _meet(
+def _group_event(
     cx: FunctionContext, site: Val, event: Val, *, mode: str, kind: str, members: int, is_wait: bool
 ) -> None:
+    """Sets or awaits an event that all cores of one kind set, in a block or in the launch."""
     all_blocks = mode == Mode.INTER_BLOCK.name
 
     def sets_of(core: Val) -> Val:

@@ -1,16 +1,14 @@
 """Synchronisation inside a core. Program order satisfies it, so only what would hang is checked."""
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 
 _PIPES = [pipe for pipe in pl.PipeType if pipe is not pl.PipeType.ALL]
-FLAG_WORDS = abi.CoreState.pipe_flags.size // abi.WORD_BYTES
 
 
 def pair_number(op: pl.FlagOp) -> int:
-    """Each pair of pipes has 16 bits in `CoreState.pipe_flags`, one per event."""
+    """The number of an op's pair of pipes. Each pair has 16 bits in `CoreState.pipe_flags`."""
     return _PIPES.index(op.set_pipe.data) * len(_PIPES) + _PIPES.index(op.wait_pipe.data)
 
 

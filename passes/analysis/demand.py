@@ -1,4 +1,4 @@
-"""Which lanes of a register matter. Kernels load and compute garbage in the others."""
+"""Demanded lanes: those of a register that matter. Kernels compute garbage in the others."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -8,15 +8,16 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, SYNCHRONIZATION, values_written
 
 _READ_ONLY_ACTIVE_LANES = (
     *(vf.LanewiseOp, vf.CompareOp, vf.ConvertingOp, vf.ExpSubOp, vf.MullOp, vf.CrossLaneOp),
     *(vf.SqueezeOp, vf.HistogramsOp, vf.IndexedOp, vf.StoreBlocksOp, vf.StoreAlignOp),
 )
 _MOST_USES = 64
-"""Beyond so many, direct or not, all lanes are taken to matter."""
+"""The most uses, direct or not, that are followed. Beyond it, all lanes are taken to matter."""
 
 _Need: TypeAlias = SSAValue | vf.MaskPattern
 """Some lanes: a mask, a count or a pattern."""
@@ -33,11 +34,11 @@ def is_all_true(mask: SSAValue | None, spacing: int) -> bool:
 
 
 def _needs(registers: Sequence[SSAValue], spacing: int) -> list[_Need]:
-    """Outside all of these, no lane has any effect. Empty if the uses do not show that."""
+    """Sets of lanes outside which none has any effect. Empty if the uses do not show that."""
     needs: dict[_Need, None] = {}
     uses = [(value, use.operation) for value in registers for use in value.uses]
     for value, user in uses:  # The list grows.
-        if user.dialect_name() == "check":
+        if isinstance(user, check.CheckOp):
             continue
         if (need := _need_of(user, value, spacing)) is not None:
             needs[need] = None
@@ -128,5 +129,7 @@ def _is_defined_before(value: SSAValue, op: Operation) -> bool:
 
 
 def _orders_memory(op: Operation) -> bool:
-    is_store = isinstance(op, vf.AddressingOp) and not op.results
-    return is_store or isinstance(op, vf.MemBarOp) or bool(op.regions)
+    """Whether a load that is logged after `op` may have a different verdict from one before it."""
+    if op.regions:
+        return True
+    return bool(values_written(op, ON_CHIP_MEMORY) or values_written(op, SYNCHRONIZATION))

@@ -1,4 +1,4 @@
-"""What the user calls a value."""
+"""The names that a kernel's author has given to values."""
 
 from xdsl.ir import Operation, SSAValue
 
@@ -9,5 +9,5 @@ def name_of(value: SSAValue) -> str:
         owner = value.owner
         if not isinstance(owner, Operation) or owner.regions or not owner.operands:
             return ""
-        value = owner.operands[owner.name == "arith.select"]
+        value = owner.operands[1 if owner.name == "arith.select" else 0]
     return value.name_hint

@@ -1,4 +1,4 @@
-"""`check-loops`: the iteration that a finding names."""
+"""`check-loops`: counting iterations, so that a finding can name its own."""
 
 from dataclasses import dataclass
 
@@ -24,6 +24,8 @@ class CheckLoopsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in op.ops:
+            if check.holds(function, check.TripOp):
+                continue
             is_kernel = isinstance(function, pl.KernelOp)
             _count_loops(function, check.KERNEL_LEVELS if is_kernel else check.FUNCTION_LEVELS)
 

@@ -1,4 +1,4 @@
-"""`check-races` and `check-extents`: watching what runs on the pipes, and what orders it."""
+"""`check-races`: subscribing the race detector to accesses, and to what orders them."""
 
 from dataclasses import dataclass
 
@@ -10,70 +10,80 @@ from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.builder import Builder
-from pypto_mlir.dialects.pl.footprints import has_footprint
+from pypto_mlir.dialects.check import Observer
+from pypto_mlir.dialects.instrumentation import is_access, is_sync, subscribe
+from pypto_mlir.dialects.placement import Core
 from pypto_mlir.passes.analysis.flow import written_parameters
-
-_WAITS = (pl.WaitCrossCoreOp, pl.SyncAllOp, pl.SyncBlockOp)
 
 
 @dataclass(frozen=True)
 class CheckRacesPass(ModulePass):
-    """Watch each access to memory and each sync, with `check.access`, `before` and `after`.
+    """Subscribe `check.races` to each access to memory, each sync and each `check.close_log`.
 
-    A section also gets a `check.outputs` and a `check.finish`. Run it after `pl-auto-mutex`,
-    `pl-promote-cells` and every pass that moves ops.
+    Each section gets a `check.outputs`. These clients are added where they are needed:
+
+    | Client | Observes | Where there is |
+    |---|---|---|
+    | `check.phases` | Ops on Acc | A phase |
+    | `check.staging` | `pl.init_output` and loads | `pl.init_output` |
+    | `check.set_flags` | The end of a kernel's cores | `pl.sync_src` |
+    | `check.held_mutexes` | The end of a kernel's cores | `pl.mutex_lock` |
+
+    Run it after `pl-auto-mutex`, and after `check-hazards`, whose log holds the accesses of a
+    vector function.
     """
 
     name = "check-races"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in op.ops:
-            if isinstance(kernel, pl.KernelOp):
-                ops = list(kernel.walk())
-                has_phases = any(map(_is_phased, ops))
-                outputs = [kernel.body.block.args[k] for k in sorted(written_parameters(kernel))]
-                for inner in ops:
-                    _watch(inner, has_phases)
-                    if isinstance(inner, pl.SectionOp) and inner.parent_op() is kernel:
-                        body, location = inner.body.block, inner.location
-                        Builder(InsertPoint.at_start(body), location).op(check.OutputsOp, outputs)
-                        Builder(InsertPoint.at_end(body), location).op(check.FinishOp)
+        for function in op.ops:
+            if isinstance(function, pl.KernelOp):
+                _instrument_kernel(function)
+            elif isinstance(function, pl.VectorFunctionOp):
+                for inner in function.body.block.ops:
+                    if isinstance(inner, check.CloseLogOp):
+                        subscribe(inner, Observer.RACES)
 
 
-@dataclass(frozen=True)
-class CheckExtentsPass(ModulePass):
-    """Put a `check.extent` before each op that may run past a tensor or a tile.
+def _instrument_kernel(kernel: pl.KernelOp) -> None:
+    outputs = [kernel.body.block.args[k] for k in sorted(written_parameters(kernel))]
+    for section in [op for op in kernel.body.block.ops if isinstance(op, pl.SectionOp)]:
+        if not check.holds(section, check.OutputsOp):
+            start = InsertPoint.at_start(section.body.block)
+            Builder(start, section.location).op(check.OutputsOp, outputs)
+        _instrument_section(section)
+    classes = set(map(type, kernel.walk()))
+    if pl.SyncSrcOp in classes:
+        subscribe(kernel, Observer.SET_FLAGS)
+    if pl.MutexLockOp in classes:
+        subscribe(kernel, Observer.HELD_MUTEXES)
 
-    Run it after every pass that moves ops.
-    """
 
-    name = "check-extents"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in op.ops:
-            for inner in list(kernel.walk()) if isinstance(kernel, pl.KernelOp) else ():
-                if has_footprint(type(inner)) or isinstance(inner, pl.SetValidShapeOp | pl.SliceOp):
-                    Builder.before(inner).op(check.ExtentOp)
+def _instrument_section(section: pl.SectionOp) -> None:
+    ops = list(section.walk())
+    has_phases = any(map(_is_phased, ops))
+    is_vector = section.core.data is Core.VECTOR
+    has_staging = is_vector and any(isinstance(op, pl.InitOutputOp) for op in ops)
+    for op in ops:
+        if has_phases and _uses_acc(op):
+            subscribe(op, Observer.PHASES)
+        if has_staging and _may_use_staging(op):
+            subscribe(op, Observer.STAGING)
+        if is_access(op) or is_sync(op) or isinstance(op, pl.SsbufOp):
+            subscribe(op, Observer.RACES)
 
 
 def _is_phased(op: Operation) -> bool:
     return isinstance(op, pl.ProductOp | pl.CopyingOp) and op.phase.data.name != "Unspecified"
 
 
-def _watch(op: Operation, has_phases: bool) -> None:
-    follows_phases = has_phases and isinstance(op, pl.PipedOp) and _uses_acc(op)
-    if follows_phases or (
-        isinstance(op, pl.SyncOp) and not isinstance(op, pl.DcciOp | pl.WaitCrossCoreOp)
-    ):
-        Builder.before(op).op(check.BeforeOp)
-    if has_footprint(type(op)) or isinstance(op, pl.SsbufOp):
-        Builder.before(op).op(check.AccessOp)
-    if follows_phases or isinstance(op, _WAITS):
-        Builder(InsertPoint.after(op), op.location).op(check.AfterOp)
-
-
 def _uses_acc(op: Operation) -> bool:
-    types = (operand.type for operand in op.operands)
-    return has_footprint(type(op)) and any(
-        isinstance(type_, pl.TileType) and type_.space is pl.MemorySpace.Acc for type_ in types
+    return isinstance(op, pl.ProductOp | pl.CopyingOp) and any(
+        isinstance(type_, pl.TileType) and type_.space is pl.MemorySpace.Acc
+        for type_ in op.operand_types
     )
+
+
+def _may_use_staging(op: Operation) -> bool:
+    is_load = isinstance(op, pl.TransferOp) and op.runs_on is pl.PipeType.MTE2
+    return is_load or isinstance(op, pl.InitOutputOp)

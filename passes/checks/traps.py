@@ -34,9 +34,12 @@ class CheckTrapsPass(ModulePass):
     name = "check-traps"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for inner in list(op.walk()):
-            if rule := _rules.find(type(inner)):
-                rule(inner, Builder.before(inner))
+        for function in op.ops:
+            if check.holds(function, check.TrapOp):
+                continue
+            for inner in list(function.walk()):
+                if rule := _rules.find(type(inner)):
+                    rule(inner, Builder.before(inner))
 
 
 @_rules.on(vf.HistogramsOp)
@@ -53,7 +56,7 @@ def _shift(op: vf.ShiftOp, builder: Builder) -> None:
         builder, mask = after_demand(op, op.mask_spacing)
     if not isinstance(counts.type, vf.RegType):
         width = op.dtype.width
-        lowest = builder.arith(arith.MaxSIOp, counts, builder.constant(-1 << (width - 1)))
+        lowest = builder.arith(arith.MaxSIOp, counts, builder.constant(-(1 << (width - 1))))
         negative = builder.arith(arith.MinSIOp, lowest, builder.constant(0))
         if width < 64:
             negative = builder.value(pl.ConvertOp, negative, to=IntegerType(width))
@@ -63,7 +66,7 @@ def _shift(op: vf.ShiftOp, builder: Builder) -> None:
 
 @_rules.on(vf.UpdateMaskOp)
 def _update_mask(op: vf.UpdateMaskOp, builder: Builder) -> None:
-    """The count is judged as it was before it became 32 bits: 0xFFFFFFFF is no mistake."""
+    """Checks the count as it was before it became 32 bits: 0xFFFFFFFF is no mistake."""
     count = op.count
     if isinstance(conversion := count.owner, pl.ConvertOp):
         count = conversion.source
@@ -111,6 +114,8 @@ class CheckConstantsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in [inner for inner in op.ops if isinstance(inner, pl.KernelOp)]:
+            if check.holds(kernel, check.ConstantOp):
+                continue
             seen = set[object]()
             for section in [s for s in kernel.body.block.ops if isinstance(s, pl.SectionOp)]:
                 start = InsertPoint.at_start(section.body.block)

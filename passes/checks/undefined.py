@@ -18,7 +18,8 @@ from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import scalar_dtype
-from pypto_mlir.dialects.pl.footprints import has_footprint
+from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, values_read
+from pypto_mlir.dialects.instrumentation import subscribe
 from pypto_mlir.passes.analysis.flow import Channel, channels
 
 _SHADOW = check.ShadowType()
@@ -28,14 +29,16 @@ _SHADOW = check.ShadowType()
 class CheckUndefinedPass(ModulePass):
     """Follow never-written on-chip bytes through tiles, registers, masks and scalars.
 
-    Each op on memory gets a `check.follow`. A value that may depend on a read of on-chip memory
-    gets a shadow, which loops, branches and calls pass along beside it. Run it last, once masks
-    are legal.
+    Each op on memory gets a `check.follow` and the client `check.undefined`. A value that may
+    depend on a read of on-chip memory gets a shadow, which loops, branches and calls pass along
+    beside it. Run it after `vf-legalize-masks` and the other checks.
     """
 
     name = "check-undefined"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if check.holds(op, check.FollowOp):
+            return
         passages = [channel for inner in op.walk() for channel in _passages(inner)]
         suspects = _suspects(op, passages)
         shadowing = _Shadowing(
@@ -57,12 +60,12 @@ _TAKE_SCALARS_AS_DATA = (
     *(pl.ElementwiseOp, pl.ScalarOp, pl.LookupOp),
 )
 _SCALAR_DATA = ("value", "scale")
-"""The names that other ops have for such operands."""
+"""The names of the scalar operands that other ops take as data."""
 
 
 def _effect(op: Operation, index: int) -> _Effect | check.Role:
     operand = op.operands[index]
-    if op.dialect_name() == "check":
+    if isinstance(op, check.CheckOp):
         return _Effect.NONE
     if isinstance(op, scf.IfOp | scf.ConditionOp | pl.PtoAssertOp) and index == 0:
         return check.Role.BRANCH
@@ -82,17 +85,9 @@ def _holds_data(value: SSAValue) -> bool:
     return is_vector or scalar_dtype(value.type) is not None
 
 
-def is_followed(cls: type[Operation]) -> bool:
-    """Whether ops of a class touch memory, or state that an access to memory depends on."""
-    if issubclass(cls, vf.AddressingOp):
-        return cls is not vf.OffsetOp
-    return issubclass(cls, vf.SqueezeOp | vf.TallyCountOp) or has_footprint(cls)
-
-
 def _reads_memory(op: Operation) -> bool:
-    if isinstance(op, pl.GetValOp):
-        return isinstance(op.container.type, pl.TileType)
-    return isinstance(op, vf.AccessOp | vf.IndexedLoadOp)
+    """Whether the results of `op` come straight from on-chip memory."""
+    return bool(op.results) and check.is_followed(op) and bool(values_read(op, ON_CHIP_MEMORY))
 
 
 def spreads_plainly(op: Operation) -> bool:
@@ -136,14 +131,14 @@ def _suspects(module: ModuleOp, passages: list[Channel]) -> set[SSAValue]:
     return found
 
 
-def _append_twin(value: SSAValue) -> SSAValue:
-    """A new argument of the same block, or a new result of the same op."""
+def _append_shadow(value: SSAValue) -> SSAValue:
+    """Adds the shadow of `value` as an argument of the same block, or a result of the same op."""
     if isinstance(value, BlockArgument):
         return value.block.insert_arg(_SHADOW, len(value.block.args))
     assert isinstance(value, OpResult)
-    twin = OpResult(_SHADOW, value.op, len(value.op.results))
-    value.op.results = SSAValues((*value.op.results, twin))
-    return twin
+    shadow = OpResult(_SHADOW, value.op, len(value.op.results))
+    value.op.results = SSAValues((*value.op.results, shadow))
+    return shadow
 
 
 class _Shadowing:
@@ -154,9 +149,9 @@ class _Shadowing:
         self.sent = defaultdict[Operation, list[int]](list)
         """The operands whose shadows an op is to pass on."""
         self.waiting: list[Operation] = []
-        """Derivations are put off until they are needed, so that they do not split up the work."""
+        """The derivations that wait until they are needed, so as not to split up the work."""
         for channel in passages:
-            self.shadows.update((value, _append_twin(value)) for value in channel.receivers)
+            self.shadows.update((value, _append_shadow(value)) for value in channel.receivers)
             for op, index in channel.senders:
                 self.sent[op].append(index)
 
@@ -168,7 +163,7 @@ class _Shadowing:
             self.waiting.clear()
 
     def _shadow(self, value: SSAValue | None, user: Operation) -> SSAValue:
-        """For None, or a value that has none, the shadow of all that is defined."""
+        """The shadow of a value, or for None or a value without one that of defined data."""
         if value is not None and value in self.shadows:
             return self.shadows[value]
         body = next(op for op in ancestors(user) if op.dialect_name() != "scf").regions[0].blocks[0]
@@ -194,7 +189,7 @@ class _Shadowing:
         if op.regions or op.has_trait(IsTerminator):
             self._catch_up(op)
             self.visit_regions(op)
-        elif is_followed(type(op)):
+        elif check.is_followed(op):
             self._follow(op, spreading)
         elif spreading:
             self._derive(op, spreading)
@@ -214,6 +209,7 @@ class _Shadowing:
         inputs, types = self._inputs(op, spreading), [_SHADOW] * len(op.results)
         pairs = zip(op.results, builder.op(check.FollowOp, inputs, to=[types]).results, strict=True)
         self.shadows.update(pair for pair in pairs if pair[0] in self.suspects)
+        subscribe(op, check.Observer.UNDEFINED)
 
     def _derive(self, op: Operation, spreading: list[SSAValue]) -> None:
         for result in filter(self.suspects.__contains__, op.results):

@@ -1,35 +1,15 @@
-"""Checked mode on the host: the switch, and records turned into findings."""
+"""Checked mode on the host: a kernel's records, turned into findings, warnings and an error."""
 
-import os
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
-from pypto_mlir.errors import Finding, InvalidVal, KernelError, KernelWarning
+from pypto_mlir.errors import Finding, KernelError, KernelWarning
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.findings import Field, Place
+from pypto_mlir.lowering.abi.findings import FindingRecord, Place
 from pypto_mlir.runtime.launch.core_memory import Record
-from pypto_mlir.runtime.settings import environment
 
-_SETTINGS = {
-    **dict.fromkeys(("", "0", "false", "off", "no"), False),
-    **dict.fromkeys(("1", "true", "on", "yes"), True),
-}
 _MOST_SHOWN = 20
-
-
-@lru_cache(maxsize=16)
-def _parse_setting(raw: bytes) -> bool:
-    setting = os.fsdecode(raw).strip()
-    if setting.lower() not in _SETTINGS:
-        raise InvalidVal(f"PYPTO_CHECK must be 1 or 0, not {setting!r}")
-    return _SETTINGS[setting.lower()]
-
-
-def checks_everything() -> bool:
-    """Whether `PYPTO_CHECK` is on."""
-    raw = environment.get(b"PYPTO_CHECK")
-    return raw is not None and _parse_setting(raw)
 
 
 class _Value(int):
@@ -37,13 +17,17 @@ class _Value(int):
         return spec.split("|")[self] if "|" in spec else super().__format__(spec)
 
 
-def _finding(record: Record, sites: abi.Sites) -> Finding:
-    problem = sites[record[Field.PROBLEM]].description
+def _decoded(words: Record) -> FindingRecord:
+    return FindingRecord(abi.HostPointer(memoryview(array("q", words))))
+
+
+def _finding(record: FindingRecord, sites: abi.Sites) -> Finding:
+    problem = sites[record.problem.load()].description
     (here, position), (other, other_position) = (
         sites[number] if number else (Place(), None)
-        for number in record[Field.HERE : Field.OTHER + 1]
+        for number in (record.here.load(), record.other.load())
     )
-    start, stop = record[Field.START : Field.STOP + 1]
+    start, stop = record.start.load(), record.stop.load()
     span = range(start, stop) if start < stop else None
     unit = problem.unit
     fields = {
@@ -51,7 +35,7 @@ def _finding(record: Record, sites: abi.Sites) -> Finding:
         "other": replace(other, tile=_quoted(other.tile)),
         "span": f"{unit} {start}" if stop == start + 1 else f"{unit}s {start} to {stop - 1}",
     }
-    values = [*map(_Value, record[Field.VALUES : Field.TRIPS])]
+    values = [_Value(value.load()) for value in record.values]
     return Finding(
         kind=problem.kind,
         severity=problem.severity,
@@ -60,13 +44,13 @@ def _finding(record: Record, sites: abi.Sites) -> Finding:
         position=position,
         other_position=other_position,
         other_note=other.note or (f"the other place: {other.op}" if other.op else ""),
-        core=f"{here.core_kind} core {record[Field.CORE]}",
+        core=f"{here.core_kind} core {record.core.load()}",
         pipe=here.pipe or None,
-        iteration=tuple(trips - 1 for trips in record[Field.TRIPS : Field.END] if trips),
+        iteration=tuple(trips.load() - 1 for trips in record.trips if trips.load()),
         tile=here.tile or other.tile or None,
         byte_range=span if unit == "byte" else None,
         lanes=span if unit == "lane" else None,
-        count=record[Field.COUNT],
+        count=record.count.load(),
     )
 
 
@@ -75,11 +59,11 @@ def _quoted(name: str) -> str:
 
 
 def findings_of(records: Iterable[Record], sites: abi.Sites) -> list[Finding]:
-    """In the order in which they arose. A problem is listed once for each pair of positions."""
+    """The findings in the order in which they arose, each problem once for a pair of positions."""
     folded: dict[object, Finding] = {}
-    for record in records:
+    for record in sorted(map(_decoded, records), key=lambda r: (r.block.load(), r.sequence.load())):
         finding = _finding(record, sites)
-        key = (record[Field.PROBLEM], finding.position, finding.other_position)
+        key = (record.problem.load(), finding.position, finding.other_position)
         first = folded.get(key)
         folded[key] = replace(first, count=first.count + finding.count) if first else finding
     return list(folded.values())

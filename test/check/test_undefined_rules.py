@@ -12,10 +12,10 @@ import pytest
 import pypto_mlir.language as pl
 from pypto_mlir.dialects import pl as pl_ops
 from pypto_mlir.dialects import vf as vf_ops
+from pypto_mlir.dialects.pl.footprints import has_footprint
 from pypto_mlir.lowering.checks.undefined.pl_ops import TILE_RULES
 from pypto_mlir.lowering.checks.undefined.vf_compute import SPREADING
 from pypto_mlir.lowering.checks.undefined.vf_memory import ACCESSES
-from pypto_mlir.passes.checks.undefined import is_followed
 from support.checked_cases import findings_of
 from support.kernels import NAMES, load, switch
 
@@ -182,9 +182,16 @@ def test_just_the_elements_that_depend_on_garbage_are_undefined(kernel, case):
         assert reported == varies
 
 
+def is_followed(op):
+    """Whether `check-undefined` gives ops of a class a `check.follow`."""
+    is_access = issubclass(op, vf_ops.AddressingOp) and op is not vf_ops.OffsetOp
+    return is_access or op is vf_ops.TallyCountOp or has_footprint(op)
+
+
 def test_every_op_on_memory_has_a_rule():
     for op in vf_ops.VF.operations:
-        assert not is_followed(op) or ACCESSES.find(op), op.name
+        if is_followed(op) and op is not vf_ops.CompressStoreOp:  # `pl-drop-hints` splits it.
+            assert ACCESSES.find(op), op.name
     followed_apart = (pl_ops.ElementOp, pl_ops.InitOutputOp)
     leave_tiles_alone = (pl_ops.CallOp, pl_ops.DumpDataOp, pl_ops.ExpectStoreOp)
     for op in pl_ops.PL.operations:

@@ -9,14 +9,15 @@ from functools import cached_property
 import numpy as np
 
 import pypto_mlir.language as pl
-from pypto_mlir import KernelError, KernelWarning
-from pypto_mlir.lowering.pipeline import HostPipelinePass
+from pypto_mlir import KernelError, KernelWarning, Pipeline
 from pypto_mlir.runtime.launch.executable import Executable
 from support.kernels import block, kernel, suite, switch
 from support.tile_programs import PlacedTile, on_raw_memory
 from support.vector_programs import vector_function
 
 MEMORY_BYTES = 8192
+_QUICK_CHECKS = ("constants", "traps", "hazards", "extents")
+"""The other two take longest to compile, and have tests of their own."""
 
 _HELPERS = """
 def group(addrs, ids, shape=(1, 64), dtype=F32, space=Space.Vec):
@@ -103,15 +104,6 @@ class TensorCases(Cases):
         return findings_of(self.kernel[blocks], *arguments)
 
 
-class _WithoutShadowMemory(HostPipelinePass):
-    """Leaves out the checks that take longest to compile, and have tests of their own."""
-
-    @property
-    def passes(self):
-        slow = ("check-races", "check-undefined")
-        return [step for step in super().passes if step.name not in slow]
-
-
 class TileCases(Cases):
     """Cases on Vec memory that is a copy of an array of bytes, with a second number `m`.
 
@@ -131,7 +123,7 @@ class TileCases(Cases):
         body = on_raw_memory(MEMORY_BYTES, self.tiles, barrier, *pieces, barrier)
         main = self._kernel(f"m: I64, memory: T[[1, {MEMORY_BYTES}], U8]", body, functions)
         module, op, _ = main.definition.translate()
-        return Executable(module, op, _WithoutShadowMemory(check=True))
+        return Executable(module, op, Pipeline.host(checks=_QUICK_CHECKS))
 
     def __call__(self, case, n=0, m=0, *, fixed=False, **contents):
         """Afterwards `memory` holds what the case has left in Vec memory."""

@@ -1,1 +1,1 @@
-"""The check of memory hazards inside a vector function."""
+"""The check of memory hazards in a vector function: interval sets, compared between barriers."""

@@ -1,65 +1,102 @@
-"""The log of a call of a vector function: the bytes that each load and store has touched, and when.
+"""The access log of a vector function: an interval set of the bytes of each load and store.
 
-Time starts at 1 and passes only at a barrier. One log serves all calls, as none is ever suspended.
+Time starts at 1 and passes only at a barrier, so it counts epochs. An access is compared only with
+the sites that may alias it. One log serves all calls on a thread, as none is ever suspended.
 """
 
 from collections.abc import Sequence
-from enum import IntEnum, IntFlag
+from enum import IntFlag
 from typing import NamedTuple
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
-from pypto_mlir.lowering.checks import arena, intervals
+from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.findings import report
-from pypto_mlir.lowering.checks.hazards import gather_bitmap
-from pypto_mlir.lowering.checks.hazards.gather_bitmap import Marks
-from pypto_mlir.lowering.checks.intervals import Run, Runs
-from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, address_of
+from pypto_mlir.lowering.checks.hazards.gather_bitmap import GatherBitmap
+from pypto_mlir.lowering.checks.intervals import Interval, IntervalSet
+from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.numerics.bitmasks import WORD_LANES, each_set_bit, lowest_lane
 
-_WORD = abi.WORD_BYTES
+
+class Site(abi.Record):
+    """What one load or store of a vector function has done in this call."""
+
+    start = abi.Word()
+    end = abi.Word()
+    time = abi.Word()
+    """The latest interval. It grows in place, and is put among the others only when it is left."""
+    saved_end = abi.Word()
+    """How far `intervals` holds the latest one."""
+    limit = abi.Word()
+    """Where the next of the other intervals starts."""
+    seen = abi.Word()
+    """For a load: the stores before this time had finished when it last ran."""
+    fed = abi.Word()
+    """For a load: when a store first waited for it, or 0. What follows that store follows it."""
+    place = abi.Word()
+    is_store = abi.Word()
+    aliases = abi.Pointer()
+    """A bit set of the other sites that may conflict with this one, or null if there are none."""
+    intervals = abi.Nested(IntervalSet)
+    bitmap = abi.Nested(GatherBitmap)
+    """The bytes of a gather with no aliases, which matter only to the race detector."""
+
+    @property
+    def writes(self) -> Val:
+        return self.is_store.load().ne(0)
+
+    @property
+    def latest(self) -> Interval:
+        return Interval(self.start.load(), self.end.load(), self.time.load())
+
+    def save_latest(self) -> None:
+        latest = self.latest
+
+        def save() -> None:
+            self.intervals.insert(latest)
+
+        self.ptr.builder.if_(latest.end > self.saved_end.load(), save)
+
+    def is_continued(self, log: "Log", start: Val) -> Val:
+        """Whether an access from `start` only makes the latest interval longer."""
+        latest = self.latest
+        return latest.time.eq(log.now.load()) & (latest.start <= start) & (start <= latest.end)
+
+    def is_appended_to(self, log: "Log", start: Val, end: Val) -> Val:
+        """Whether an access starts just after the latest interval, and meets none of the others."""
+        is_adjacent = start.eq(self.end.load()) & (end <= self.limit.load())
+        return self.time.load().eq(log.now.load()) & is_adjacent
+
+    def extend(self, end: Val) -> None:
+        self.end.store(self.end.load().smax(end))
 
 
-class Header(IntEnum):
-    CAPACITY = 0
-    NOW = 1
-    SET_WORDS = 2
-    """Of a set of sites, which has a bit for each."""
-    VST_VLD = 3
-    VLD_VST = 4
-    VST_VST = 5
-    """Each is the time of the latest barrier that gives this order."""
-    SITES = 6
+class Log(abi.Record):
+    """The header of the log, and then its sites."""
+
+    capacity = abi.Word()
+    now = abi.Word()
+    alias_words = abi.Word()
+    """The length of a site's `aliases`."""
+    vst_vld = abi.Word()
+    vld_vst = abi.Word()
+    vst_vst = abi.Word()
+    """The time of the latest barrier that gives each of these orders."""
+    sites = abi.Array(abi.Nested(Site), 0)
+
+
+class AliasSet(abi.Record):
+    """A bit for each site of a log."""
+
+    words = abi.Array(abi.Word(), 0)
 
 
 class Steps(IntFlag):
     COMPARE = 1
     RECORD = 2
     BOTH = COMPARE | RECORD
-
-
-class Site(IntEnum):
-    START = 0
-    END = 1
-    TIME = 2
-    """The latest run. It grows in place, and is put among the others only when it is left."""
-    SAVED_END = 3
-    LIMIT = 4
-    """Where the next of the other runs starts."""
-    SEEN = 5
-    """For a load: the stores before this time had finished when it last ran."""
-    FED = 6
-    """For a load: when a store first waited for it, or 0. What follows that store follows it."""
-    PLACE = 7
-    WRITES = 8
-    RIVALS = 9
-    """Points at the set of other sites that may race with this one, or is 0 if there are none."""
-    RUNS = 10
-    MARKS = RUNS + intervals.Header.END
-    """For a gather with no rivals, whose bytes matter only to the race checker."""
-    SIZE = MARKS + gather_bitmap.Header.END
 
 
 def _missing_barrier(mode: vf.MemBarMode, verb: str, earlier: str) -> Problem:
@@ -82,103 +119,28 @@ _OUTSIDE = Problem(
 )
 
 
-class Words(NamedTuple):
-    """The header of the log, or one of its sites."""
-
-    pointer: Val
-
-    def field(self, word: int) -> Val:
-        return self.pointer.at(word * _WORD)
-
-    def get(self, word: int) -> Val:
-        return self.field(word).load()
-
-    def set(self, word: int, value: Operand) -> None:
-        self.field(word).store(value)
-
-    def site(self, number: Val | int) -> "Words":
-        return Words(self.pointer.at((number * int(Site.SIZE) + int(Header.SITES)) * _WORD))
-
-
-def log_for(cx: FunctionContext, sites: int) -> Words:
-    return Words(_hazard_log(cx, sites))
-
-
 @support("noinline")
-def _hazard_log(cx: FunctionContext, sites: Val) -> Val:
-    root = cx.worker.checks.launch.hazards
-
-    def is_too_small() -> list[Val]:
-        return [Words(root.load(POINTER)).get(Header.CAPACITY) < sites]
+def open_log(cx: FunctionContext, sites: Val) -> Val:
+    """The thread's `Log`, with so many empty sites."""
+    root = cx.worker.checks.arena.access_log
 
     def replace() -> None:
-        log = arena.allocate(cx, (sites * int(Site.SIZE) + int(Header.SITES)) * _WORD)
-        Words(log).set(Header.CAPACITY, sites)
-        root.store(log)
+        root.store(arena.allocate(cx, sites * Site.SIZE + Log.SIZE))
+        Log(root.load()).capacity.store(sites)
 
-    is_absent = address_of(root.load(POINTER)).eq(0)
-    cx.if_(cx.if_(is_absent, lambda: [is_absent], is_too_small)[0], replace)
-    return root.load(POINTER)
-
-
-def runs_of(cx: FunctionContext, site: Words) -> Runs:
-    return Runs(cx, site.field(Site.RUNS))
-
-
-def marks_of(cx: FunctionContext, site: Words) -> Marks:
-    return Marks(cx, site.field(Site.MARKS))
-
-
-def clear(cx: FunctionContext, log: Words, sites: int) -> None:
-    _clear_log(cx, log.pointer, sites)
-
-
-@support("noinline")
-def _clear_log(cx: FunctionContext, pointer: Val, sites: Val) -> None:
     def clear_site(number: Val) -> None:
-        site = log.site(number)
-        cx.clear(site.pointer, Site.RUNS * _WORD)
-        runs_of(cx, site).field(intervals.Header.LENGTH).store(0)
-        marks_of(cx, site).field(gather_bitmap.Header.COUNT).store(0)
+        site = log.sites[number]
+        cx.clear(site.ptr, Site.intervals.offset)  # The arrays of the other fields are reused.
+        site.intervals.length.store(0)
+        site.bitmap.count.store(0)
 
-    log = Words(pointer)
-    for word in (Header.NOW, Header.VST_VLD, Header.VLD_VST, Header.VST_VST):
-        log.set(word, 1)
-    log.set(Header.SET_WORDS, (sites + (WORD_LANES - 1)) >> 6)
+    is_absent = ~arena.exists(root.load())
+    arms = (lambda: [is_absent]), (lambda: [Log(root.load()).capacity.load() < sites])
+    cx.if_(cx.if_(is_absent, *arms)[0], replace)
+    log, alias_words = Log(root.load()), (sites + (WORD_LANES - 1)) >> 6
+    log.assign(now=1, vst_vld=1, vld_vst=1, vst_vst=1, alias_words=alias_words)
     cx.for_(0, sites, 1, clear_site, plain=True)
-
-
-def writes(site: Words) -> Val:
-    return site.get(Site.WRITES).ne(0)
-
-
-def _latest(site: Words) -> Run:
-    return Run(site.get(Site.START), site.get(Site.END), site.get(Site.TIME))
-
-
-def save_latest(cx: FunctionContext, site: Words) -> None:
-    latest = _latest(site)
-
-    def save() -> None:
-        runs_of(cx, site).assign(latest)
-
-    cx.if_(latest.end > site.get(Site.SAVED_END), save)
-
-
-def continues(log: Words, site: Words, start: Val) -> Val:
-    """Whether an access from `start` only makes the site's latest run longer."""
-    latest = _latest(site)
-    return latest.time.eq(log.get(Header.NOW)) & (latest.start <= start) & (start <= latest.end)
-
-
-def appends(log: Words, site: Words, start: Val, end: Val) -> Val:
-    """Whether an access starts just after the site's latest run, and meets none of the others."""
-    is_adjacent = start.eq(site.get(Site.END)) & (end <= site.get(Site.LIMIT))
-    return site.get(Site.TIME).eq(log.get(Header.NOW)) & is_adjacent
-
-
-def extend(site: Words, end: Val) -> None:
-    site.set(Site.END, site.get(Site.END).smax(end))
+    return log.ptr
 
 
 class Access(NamedTuple):
@@ -193,18 +155,20 @@ class Access(NamedTuple):
     horizon: Val
     """The stores before this time have finished when the access starts."""
     steps: Val
-    """A scatter compares all its lanes before it records any, as they may repeat."""
+    """The `Steps` to take. A scatter compares all lanes before it records any: they may repeat."""
 
 
 def touch(cx: FunctionContext, access: Access, start: Val, end: Val, lane: Val, unit: Val) -> None:
     """Logs consecutive lanes of `unit` bytes, from lane number `lane`."""
-    _log_run(cx, start, end, lane, unit, *access)
+    _log_interval(cx, start, end, lane, unit, *access)
 
 
 @support("noinline")
-def _log_run(cx: FunctionContext, start: Val, end: Val, lane: Val, unit: Val, *words: Val) -> None:
-    access = Access(*words)
-    log, site = Words(access.log), Words(access.site)
+def _log_interval(
+    cx: FunctionContext, start: Val, end: Val, lane: Val, unit: Val, *rest: Val
+) -> None:
+    access = Access(*rest)
+    log, site = Log(access.log), Site(access.site)
     is_outside = (start < access.tile_start) | (end > access.tile_end)
     compares, records = ((access.steps & step).ne(0) for step in (Steps.COMPARE, Steps.RECORD))
     cx.if_(
@@ -215,30 +179,28 @@ def _log_run(cx: FunctionContext, start: Val, end: Val, lane: Val, unit: Val, *w
     last = access.is_bounded.select(end, end.smin(access.tile_end)).smin(abi.VEC_BYTES)
 
     def compare_word(index: Val) -> None:
-        def compare_rival(bit: Val) -> None:
-            _compare(cx, access, log.site(index * WORD_LANES + bit), first, last)
+        def compare_alias(bit: Val) -> None:
+            _compare(cx, access, log.sites[index * WORD_LANES + bit], first, last)
 
-        rivals = site.field(Site.RIVALS).load(POINTER).at(index * _WORD).load()
-        each_set_bit(cx, rivals, compare_rival)
+        each_set_bit(cx, AliasSet(site.aliases.load()).words[index].load(), compare_alias)
 
     def compare() -> None:
-        set_words = site.get(Site.RIVALS).eq(0).select(0, log.get(Header.SET_WORDS))
-        cx.for_(0, set_words, 1, compare_word, plain=True)
-        may_repeat = writes(site) & ~appends(log, site, first, last)
+        word_count = arena.exists(site.aliases.load()).select(log.alias_words.load(), 0)
+        cx.for_(0, word_count, 1, compare_word, plain=True)
+        may_repeat = site.writes & ~site.is_appended_to(log, first, last)
         cx.if_(may_repeat, lambda: _compare(cx, access, site, first, last))
 
-    def start_run() -> None:
-        save_latest(cx, site)
-        saved = runs_of(cx, site)
-        index = saved.assign(Run(first, last, log.get(Header.NOW)))
-        run, is_last = saved.get(index), (index + 1).eq(saved.length)
+    def start_interval() -> None:
+        site.save_latest()
+        saved = site.intervals
+        index = saved.insert(Interval(first, last, log.now.load()))
+        new, is_last = saved.get(index), (index + 1).eq(saved.length.load())
         limit = is_last.select(abi.VEC_BYTES, saved.get(is_last.select(index, index + 1)).start)
-        for word, value in enumerate((*run, run.end, limit)):
-            site.set(word, value)
-        site.set(Site.SEEN, site.get(Site.SEEN).smax(log.get(Header.VST_VLD)))
+        site.assign(start=new.start, end=new.end, time=new.time, saved_end=new.end, limit=limit)
+        site.seen.store(site.seen.load().smax(log.vst_vld.load()))
 
     def record() -> None:
-        cx.if_(continues(log, site, first), lambda: extend(site, last), start_run)
+        cx.if_(site.is_continued(log, first), lambda: site.extend(last), start_interval)
 
     cx.if_((first < last) & compares, compare)
     cx.if_((first < last) & records, record)
@@ -246,9 +208,9 @@ def _log_run(cx: FunctionContext, start: Val, end: Val, lane: Val, unit: Val, *w
 
 @support(*COLD)
 def _report_lanes(
-    cx: FunctionContext, start: Val, end: Val, lane: Val, unit: Val, *words: Val
+    cx: FunctionContext, start: Val, end: Val, lane: Val, unit: Val, *rest: Val
 ) -> None:
-    access = Access(*words)
+    access = Access(*rest)
 
     def lanes_before(address: Val) -> Val:
         return (address.clamp(start, end) - start).lshr(lowest_lane(unit))
@@ -257,30 +219,35 @@ def _report_lanes(
     first = is_before.select(0, lanes_before(access.tile_end))
     stop = lanes_before((end > access.tile_end).select(end, access.tile_start + unit - 1))
     offset, size = start + first * unit - access.tile_start, access.tile_end - access.tile_start
-    here = Words(access.site).get(Site.PLACE)
+    here = Site(access.site).place.load()
     report(cx, _OUTSIDE, here=here, span=(lane + first, lane + stop), values=[offset, size])
 
 
-def _compare(cx: FunctionContext, access: Access, rival: Words, start: Val, end: Val) -> None:
-    """Reports the first of the bytes that `rival` may still be working on."""
-    log, site, fed = Words(access.log), Words(access.site), rival.get(Site.FED)
+def _compare(cx: FunctionContext, access: Access, earlier: Site, start: Val, end: Val) -> None:
+    """Reports the first of the bytes that the site `earlier` may still be working on."""
+    fed = earlier.fed.load()
     after_loads = ((fed > 0) & (fed < access.horizon)).select(access.horizon, 0)
-    horizon = writes(rival).select(access.horizon, after_loads.smax(log.get(Header.VLD_VST)))
-    saved, latest = runs_of(cx, rival), _latest(rival)
+    load_horizon = after_loads.smax(Log(access.log).vld_vst.load())
+    horizon = earlier.writes.select(access.horizon, load_horizon)
+    saved, latest = earlier.intervals, earlier.latest
 
-    def complain(run: Run) -> None:
-        span = run.start.smax(start), run.end.smin(end)
-        _report_hazard(cx, log.pointer, site.pointer, rival.pointer, *span)
+    def complain(interval: Interval) -> None:
+        span = interval.start.smax(start), interval.end.smin(end)
+        _report_hazard(cx, access.log, access.site, earlier.ptr, *span)
+
+    def overlapping(index: Val) -> tuple[Val, Interval]:
+        length = saved.length.load()
+        interval = saved.get(index.smin(length - 1))
+        return (index < length) & (interval.start < end), interval
 
     def is_finished(index: Val) -> tuple[Val, list[Val]]:
-        run = saved.get(index.smin(saved.length - 1))
-        return (index < saved.length) & (run.start < end) & (run.time < horizon), [index]
+        overlaps, interval = overlapping(index)
+        return overlaps & (interval.time < horizon), [index]
 
     def search_saved() -> None:
-        first = saved.seek(start + 1)
-        (index,) = cx.while_(is_finished, lambda index: [index + 1], [first])
-        run = saved.get(index.smin(saved.length - 1))
-        cx.if_((index < saved.length) & (run.start < end), lambda: complain(run))
+        (index,) = cx.while_(is_finished, lambda index: [index + 1], [saved.seek(start + 1)])
+        overlaps, interval = overlapping(index)
+        cx.if_(overlaps, lambda: complain(interval))
 
     def search() -> None:
         overlaps = (latest.start < end) & (start < latest.end)
@@ -293,21 +260,21 @@ def _compare(cx: FunctionContext, access: Access, rival: Words, start: Val, end:
 def _report_hazard(
     cx: FunctionContext, log: Val, later: Val, earlier: Val, start: Val, end: Val
 ) -> None:
-    site, rival = Words(later), Words(earlier)
+    site, first = Site(later), Site(earlier)
 
     def complain(problem: Problem) -> None:
-        here, other = site.get(Site.PLACE), rival.get(Site.PLACE)
+        here, other = site.place.load(), first.place.load()
         report(cx, problem, here=here, other=other, span=(start, end))
 
     def of_load() -> None:
         complain(_STORE_THEN_LOAD)
         # The barrier that this asks for would also order the stores that wait for this load.
-        site.set(Site.SEEN, Words(log).get(Header.NOW) + 1)
+        site.seen.store(Log(log).now.load() + 1)
 
     def of_store() -> None:
-        cx.if_(writes(rival), lambda: complain(_TWO_STORES), lambda: complain(_LOAD_THEN_STORE))
+        cx.if_(first.writes, lambda: complain(_TWO_STORES), lambda: complain(_LOAD_THEN_STORE))
 
-    cx.if_(writes(site), of_store, of_load)
+    cx.if_(site.writes, of_store, of_load)
 
 
 def touch_lanes(
@@ -321,13 +288,13 @@ def touch_lanes(
 
 @support("noinline")
 def _log_lanes(
-    cx: FunctionContext, address: Val, word: Val, lane: Val, unit: Val, *words: Val
+    cx: FunctionContext, address: Val, word: Val, lane: Val, unit: Val, *rest: Val
 ) -> None:
-    def touch_lowest_run(rest: Val) -> list[Val]:
-        later = rest & (rest + (rest & -rest))
-        first, count = lowest_lane(rest), (rest ^ later).intrinsic("ctpop")
+    def touch_lowest_interval(bits: Val) -> list[Val]:
+        later = bits & (bits + (bits & -bits))
+        first, count = lowest_lane(bits), (bits ^ later).intrinsic("ctpop")
         start = address + first * unit
-        touch(cx, Access(*words), start, start + count * unit, lane + first, unit)
+        touch(cx, Access(*rest), start, start + count * unit, lane + first, unit)
         return [later]
 
-    cx.while_(lambda rest: (rest.ne(0), [rest]), touch_lowest_run, [word])
+    cx.while_(lambda bits: (bits.ne(0), [bits]), touch_lowest_interval, [word])

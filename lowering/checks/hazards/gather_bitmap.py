@@ -1,108 +1,93 @@
-"""A byte for each element of a tile, set once a gather has read it.
+"""A bitmap of the elements of a tile that a gather has read, with a byte for each.
 
-Scattered elements are much quicker to mark than to sort into runs, so that is done only at the end.
+Scattered elements are much quicker to set than to sort into intervals, so that waits for the end.
 """
 
 from collections.abc import Callable
-from enum import IntEnum
-from typing import NamedTuple
 
 from xdsl.dialects.builtin import i8, i32
 
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import arena
-from pypto_mlir.lowering.emit.builder import POINTER, Val, address_of, int_type
+from pypto_mlir.lowering.emit.builder import POINTER, Val, address_of, int_type, size_of
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 
 
-class Header(IntEnum):
-    COUNT = 0
-    """Of the elements, or 0 if no tile has been chosen."""
-    FIRST = 1
-    """The address of the first one, shifted down."""
-    SHIFT = 2
-    ARRAY = 3
-    CAPACITY = 4
-    END = 5
+class GatherBitmap(abi.Record):
+    """The bitmap of one gather, which covers the first tile that it reads in a call."""
 
+    count = abi.Word()
+    """The number of elements, or 0 if no tile has been chosen."""
+    first = abi.Word()
+    """The address of the first element, shifted down."""
+    shift = abi.Word()
+    """The logarithm of an element's size."""
+    elements = abi.Pointer()
+    capacity = abi.Word()
 
-class Marks(NamedTuple):
-    cx: FunctionContext
-    header: Val
-
-    def field(self, word: Header) -> Val:
-        return self.header.at(word * abi.WORD_BYTES)
-
-    def try_to_mark(
+    def try_to_set(
         self, tile: tuple[Val, Val], address: Val, indices: Val, scale: int, unit: int
     ) -> Val:
-        """Marks elements that lie in `tile`. It fails if the marks are those of another tile."""
-        spilled, shift = self.cx.stack(indices.width // 8 * (indices.lanes or 1)), _log2(unit)
+        """Sets elements that lie in `tile`. It fails if the bitmap is that of another tile."""
+        cx = self.ptr.builder
+        spilled, shift = cx.stack(size_of(indices.type)), unit.bit_length() - 1
         spilled.store(indices)
-        first, count = tile[0] >> shift, ((tile[1] - 1) >> shift) - (tile[0] >> shift) + 1
+        first = tile[0] >> shift
+        count = ((tile[1] - 1) >> shift) - first + 1
         layout = {"lanes": indices.lanes, "width": indices.width, "scale": scale, "shift": shift}
-        return _mark(self.cx, self.header, count, first, address, spilled, **layout)
+        return _set_elements(cx, self.ptr, count, first, address, spilled, **layout)
 
-    def each_run(self, body: Callable[[Val, Val], None]) -> None:
-        """`body` takes the first address and the one after the last."""
-        array = self.field(Header.ARRAY).load(POINTER)
-        count, first, shift = (self.field(word).load() for word in _LAYOUT)
+    def each_interval(self, visit: Callable[[Val, Val], None]) -> None:
+        """Visits the first address of each range of set elements, and the one after its last."""
+        cx, first, shift = self.ptr.builder, self.first.load(), self.shift.load()
 
         def scale(start: Val, end: Val) -> None:
-            body((first + start) << shift, (first + end) << shift)
+            visit((first + start) << shift, (first + end) << shift)
 
-        each_marked_run(self.cx, array, self.cx.constant(0), count, scale)
+        each_set_interval(cx, self.elements.load(), cx.constant(0), self.count.load(), scale)
 
 
-def each_marked_run(
-    cx: FunctionContext, array: Val, low: Val, high: Val, body: Callable[[Val, Val], None]
+def each_set_interval(
+    cx: FunctionContext, bitmap: Val, low: Val, high: Val, visit: Callable[[Val, Val], None]
 ) -> None:
-    """The runs of set bytes from `low` up to `high`, in an array that holds only 0 and 0xFF."""
+    """Visits the ranges of set bytes from `low` up to `high`, among bytes that are 0 or 0xFF."""
 
     def find(byte: int, start: Val) -> Val:
-        arguments = array.at(start), cx.constant(byte, i32), high - start
+        arguments = bitmap.at(start), cx.constant(byte, i32), high - start
         found = address_of(cx.call_libc("memchr", *arguments, result=POINTER))
-        return found.eq(0).select(high, found - address_of(array))
+        return found.eq(0).select(high, found - address_of(bitmap))
 
-    def next_run(searched: Val) -> list[Val]:
-        end = find(0, start := find(0xFF, searched))
-        cx.if_(start < end, lambda: body(start, end))
+    def visit_next(searched: Val) -> list[Val]:
+        start = find(0xFF, searched)
+        end = find(0, start)
+        cx.if_(start < end, lambda: visit(start, end))
         return [end]
 
-    cx.while_(lambda searched: (searched < high, [searched]), next_run, [low])
-
-
-_LAYOUT = (Header.COUNT, Header.FIRST, Header.SHIFT)
-
-
-def _log2(size: int) -> int:
-    return size.bit_length() - 1
+    cx.while_(lambda searched: (searched < high, [searched]), visit_next, [low])
 
 
 @support("noinline")
-def _mark(
-    cx: FunctionContext, header: Val, *words: Val, lanes: int, width: int, scale: int, shift: int
+def _set_elements(
+    cx: FunctionContext, pointer: Val, *rest: Val, lanes: int, width: int, scale: int, shift: int
 ) -> Val:
-    marks, (count, first, address, indices) = Marks(cx, header), words
-    array, capacity = marks.field(Header.ARRAY), marks.field(Header.CAPACITY)
-    layout = list(zip(map(marks.field, _LAYOUT), (count, first, shift), strict=True))
+    bitmap, (count, first, address, indices) = GatherBitmap(pointer), rest
 
     def grow() -> None:
-        capacity.store(count.smax(2 * capacity.load()))
-        array.store(arena.allocate(cx, capacity.load()))
+        capacity = count.smax(2 * bitmap.capacity.load())
+        bitmap.assign(capacity=capacity, elements=arena.allocate(cx, capacity))
 
     def choose_tile() -> None:
-        cx.if_(count > capacity.load(), grow)
-        cx.clear(array.load(POINTER), count)
-        for field, value in layout:
-            field.store(value)
+        cx.if_(count > bitmap.capacity.load(), grow)
+        cx.clear(bitmap.elements.load(), count)
+        bitmap.assign(count=count, first=first, shift=shift)
 
-    def mark_lane(lane: Val) -> None:
+    def set_lane(lane: Val) -> None:
         index = indices.at(lane * (width // 8)).load(int_type(width)).resize(64)
         elements.at(((address + index * scale) >> shift) - first).store(cx.constant(0xFF, i8))
 
-    cx.if_(marks.field(Header.COUNT).load().eq(0), choose_tile)
-    same_count, same_first, same_shift = (field.load().eq(value) for field, value in layout)
-    is_same, elements = same_count & same_first & same_shift, array.load(POINTER)
-    cx.for_(0, is_same.select(lanes, 0), 1, mark_lane, plain=True)
+    cx.if_(bitmap.count.load().eq(0), choose_tile)
+    is_same = bitmap.count.load().eq(count) & bitmap.first.load().eq(first)
+    is_same &= bitmap.shift.load().eq(shift)
+    elements = bitmap.elements.load()
+    cx.for_(0, is_same.select(lanes, 0), 1, set_lane, plain=True)
     return is_same

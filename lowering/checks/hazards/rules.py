@@ -1,19 +1,18 @@
-"""Logging each form of load and store. Most only lengthen a run, which takes no call."""
+"""The rules that log each form of load and store. Most only extend an interval, with no call."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import reduce
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import i1, i32
 
 from pypto_mlir.dialects import check, pl, vf
-from pypto_mlir.dialects.pl.footprints import Mode
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.checks.arena import ArenaHooks
 from pypto_mlir.lowering.checks.findings import place
-from pypto_mlir.lowering.checks.hazards import access_log, gather_bitmap
-from pypto_mlir.lowering.checks.hazards.access_log import Access, Header, Site, Steps, Words
-from pypto_mlir.lowering.checks.races.rules import vector_access
+from pypto_mlir.lowering.checks.hazards import access_log
+from pypto_mlir.lowering.checks.hazards.access_log import Access, AliasSet, Log, Steps
 from pypto_mlir.lowering.emit.builder import Val, address_of, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emit.types import Tile, displace
@@ -23,15 +22,16 @@ from pypto_mlir.lowering.vf.mask import respace
 from pypto_mlir.lowering.vf.memory import start_of
 
 _BLOCKS = vf.REGISTER_BYTES // pl.BLOCK_BYTES
-_FAR_INDEX = 1 << 40
+_MAX_INDEX = 1 << 40
+"""The bound on a gather's index. It is far outside Vec memory, and does not wrap when scaled."""
 
-_ORDERS: dict[vf.MemBarMode, tuple[Header, ...]] = {
-    vf.MemBarMode.VST_VLD: (Header.VST_VLD,),
-    vf.MemBarMode.VLD_VST: (Header.VLD_VST,),
-    vf.MemBarMode.VST_VST: (Header.VST_VST,),
-    vf.MemBarMode.VV_ALL: (Header.VST_VLD, Header.VLD_VST, Header.VST_VST),
+_ORDERS: dict[vf.MemBarMode, tuple[abi.Word, ...]] = {
+    vf.MemBarMode.VST_VLD: (Log.vst_vld,),
+    vf.MemBarMode.VLD_VST: (Log.vld_vst,),
+    vf.MemBarMode.VST_VST: (Log.vst_vst,),
+    vf.MemBarMode.VV_ALL: (Log.vst_vld, Log.vld_vst, Log.vst_vst),
 }
-"""The other modes concern scalar accesses, which a vector function cannot make."""
+"""The orders that each barrier gives. The other modes concern scalar accesses only."""
 
 
 class _Bounds(NamedTuple):
@@ -40,10 +40,12 @@ class _Bounds(NamedTuple):
     own_end: Val
 
 
-class _OpenLog(NamedTuple):
-    words: Words
+class OpenLog(NamedTuple):
+    """What a `!check.log` is lowered to."""
+
+    log: Log
     tiles: list[_Bounds]
-    has_rivals: dict[check.LoggedAccessOp, Val]
+    has_aliases: dict[check.LoggedAccessOp, Val]
 
 
 @rules.on(check.TileBoundsOp)
@@ -62,80 +64,75 @@ def _site_set(accesses: Iterable[check.LoggedAccessOp]) -> int:
 
 
 @rules.on(check.OpenLogOp)
-def _open_log(cx: FunctionContext, op: check.OpenLogOp, _: Any, bounds: list[Val]) -> _OpenLog:
-    accesses, words = op.accesses, access_log.log_for(cx, op.sites.data)
+def _open_log(cx: FunctionContext, op: check.OpenLogOp, _: Any, bounds: list[Val]) -> OpenLog:
+    cx.module.extension(ArenaHooks)
+    accesses, log = op.accesses, Log(access_log.open_log(cx, op.sites.data))
     tiles = [_Bounds(*bounds[first : first + 3]) for first in range(0, len(bounds), 3)]
-    opened = _OpenLog(words, tiles, {})
-    access_log.clear(cx, words, op.sites.data)
-    stores = _site_set(access for access in accesses if access.writes)
-    users = [
-        _site_set(access for access in accesses if number in (k.data for k in access.tiles))
-        for number in range(len(tiles))
-    ]
-    overlaps: dict[tuple[int, int], Val] = {}
-
-    def overlap(one: int, other: int) -> Val:
-        if (one, other) not in overlaps:
-            a, b = tiles[one], tiles[other]
-            both = cx.constant(1, i1) if one == other else (a.start < b.end) & (b.start < a.end)
-            overlaps[one, other] = overlaps[other, one] = both
-        return overlaps[one, other]
-
+    opened, analysis = OpenLog(log, tiles, {}), _AliasAnalysis(cx, op, tiles)
     for access in accesses:
-        site, exempt = words.site(access.site.data), sum({1 << s for s in access.followed})
-        candidates = (-1 if access.writes else stores) & ~exempt & ~_site_set([access])
-        parts: list[Val] = []
-        for first in range(0, op.sites.data, WORD_LANES):
-            choices = (
-                overlap(own.data, other).select(bits, 0)
-                for own in access.tiles
-                for other, sites in enumerate(users)
-                if (bits := ((sites & candidates) >> first) & ((1 << WORD_LANES) - 1))
-            )
-            parts.append(reduce(operator.or_, choices, cx.constant(0)))
-        has_rivals = opened.has_rivals[access] = reduce(operator.or_, parts).ne(0)
-        if has_rivals.known != 0:
-            rivals = Words(cx.stack(len(parts) * abi.WORD_BYTES))
-            for index, part in enumerate(parts):
-                rivals.set(index, part)
-            site.set(Site.RIVALS, has_rivals.select(address_of(rivals.pointer), 0))
-        site.set(Site.WRITES, int(access.writes is not None))
+        site = log.sites[access.site.data]
+        words = [cx.constant(0)] if op.silent else analysis.aliases_of(access)
+        has_aliases = opened.has_aliases[access] = reduce(operator.or_, words).ne(0)
+        if has_aliases.known != 0:
+            aliases = AliasSet(cx.stack(len(words) * abi.WORD_BYTES))
+            for index, word in enumerate(words):
+                aliases.words[index].store(word)
+            site.aliases.store(has_aliases.select(address_of(aliases.ptr), 0))
         tile, label = op.tiles[access.tiles.data[0].data], access.label.data
         note = f"the earlier {'store' if access.writes else 'load'}"
-        site.set(Site.PLACE, place(cx, tile, op=access, name=label, note=note))
+        here = place(cx, tile, op=access, name=label, note=note)
+        site.assign(is_store=int(access.writes is not None), place=here)
     return opened
 
 
+class _AliasAnalysis:
+    """The run-time may-alias analysis of one call: two sites alias if their tiles overlap."""
+
+    def __init__(self, cx: FunctionContext, op: check.OpenLogOp, tiles: list[_Bounds]) -> None:
+        self.cx, self.tiles, self.site_count = cx, tiles, op.sites.data
+        accesses = op.accesses
+        self.stores = _site_set(access for access in accesses if access.writes)
+        self.users = [
+            _site_set(access for access in accesses if number in (k.data for k in access.tiles))
+            for number in range(len(tiles))
+        ]
+        self.overlaps: dict[tuple[int, int], Val] = {}
+
+    def _overlap(self, one: int, other: int) -> Val:
+        if one == other:
+            return self.cx.constant(1, i1)
+        if (key := (min(one, other), max(one, other))) not in self.overlaps:
+            a, b = self.tiles[one], self.tiles[other]
+            self.overlaps[key] = (a.start < b.end) & (b.start < a.end)
+        return self.overlaps[key]
+
+    def aliases_of(self, access: check.LoggedAccessOp) -> list[Val]:
+        """The words of the `AliasSet` of the sites that `access` may conflict with."""
+        exempt = sum({1 << site for site in (access.site.data, *access.followed)})
+        candidates = ~exempt if access.writes else self.stores & ~exempt
+        words: list[Val] = []
+        for first in range(0, self.site_count, WORD_LANES):
+            choices = (
+                self._overlap(own.data, other).select(bits, 0)
+                for own in access.tiles
+                for other, sites in enumerate(self.users)
+                if (bits := ((sites & candidates) >> first) & ((1 << WORD_LANES) - 1))
+            )
+            words.append(reduce(operator.or_, choices, self.cx.constant(0)))
+        return words
+
+
 @rules.on(check.CloseLogOp)
-def _close_log(cx: FunctionContext, op: check.CloseLogOp, opened: _OpenLog) -> None:
-    if "check.access" in cx.module.op_names:
-        _hand_over(cx, opened.words.pointer, op.opener.sites.data)
-
-
-@support("noinline")
-def _hand_over(cx: FunctionContext, pointer: Val, sites: Val) -> None:
-    def hand_over_site(number: Val) -> None:
-        site = Words(pointer).site(number)
-        saved, marked = access_log.runs_of(cx, site), access_log.marks_of(cx, site)
-
-        def touch_runs() -> None:
-            access_log.save_latest(cx, site)
-            mode = access_log.writes(site).select(Mode.WRITE, Mode.READ)
-            access = vector_access(cx, site.get(Site.PLACE), mode)
-            cx.for_(0, saved.length, 1, lambda run: access.touch(*saved.get(run)[:2]), plain=True)
-            marked.each_run(access.touch)
-            access.finish()
-
-        cx.if_((saved.length | marked.field(gather_bitmap.Header.COUNT).load()).ne(0), touch_runs)
-
-    cx.for_(0, sites, 1, hand_over_site, plain=True)
+def _close_log(cx: FunctionContext, op: check.CloseLogOp, opened: OpenLog) -> None:
+    """Emits nothing: the op marks where the race detector reads the log."""
 
 
 @rules.on(check.MemBarOp)
-def _barrier(cx: FunctionContext, op: check.MemBarOp, opened: _OpenLog) -> None:
-    now = opened.words.get(Header.NOW) + 1
-    for word in (Header.NOW, *_ORDERS.get(op.mode.data, ())):
-        opened.words.set(word, now)
+def _barrier(cx: FunctionContext, op: check.MemBarOp, opened: OpenLog) -> None:
+    log = opened.log
+    log.now.store(now := log.now.load() + 1)
+    for order in _ORDERS.get(op.mode.data, ()):
+        log.ptr.at(order.offset).store(now)
 
 
 @rules.on(check.SqueezedBytesOp)
@@ -147,10 +144,10 @@ class _Execution:
     """A load or store that starts at `address`."""
 
     def __init__(
-        self, cx: FunctionContext, op: check.LoggedAccessOp, opened: _OpenLog, address: Val
+        self, cx: FunctionContext, op: check.LoggedAccessOp, opened: OpenLog, address: Val
     ) -> None:
         self.cx, self.op, self.opened = cx, op, opened
-        self.site = opened.words.site(op.site.data)
+        self.site = opened.log.sites[op.site.data]
         self.is_bounded = op.ALWAYS_BOUNDED or op.writes is not None
         bounds, *others = (opened.tiles[number.data] for number in op.tiles)
         for other in others:  # Of the tiles that the pointer may come from, the one that it is in.
@@ -161,24 +158,25 @@ class _Execution:
             self.end = (address < bounds.own_end).select(bounds.own_end, bounds.end)
 
     def access(self, steps: Steps = Steps.BOTH) -> Access:
-        words, op = self.opened.words, self.op
-        horizon = words.get(Header.VST_VST if op.writes else Header.VST_VLD)
-        for load in map(words.site, op.followed):
-            horizon, fed = horizon.smax(load.get(Site.SEEN)), load.get(Site.FED)
-            load.set(Site.FED, fed.eq(0).select(words.get(Header.NOW), fed))
+        log, op = self.opened.log, self.op
+        horizon = (log.vst_vst if op.writes else log.vst_vld).load()
+        for load in (log.sites[number] for number in op.followed):
+            horizon, fed = horizon.smax(load.seen.load()), load.fed.load()
+            load.fed.store(fed.eq(0).select(log.now.load(), fed))
+        if op.opener.silent:
+            steps &= Steps.RECORD
         tile = (self.start, self.end, self.cx.constant(self.is_bounded, i1))
-        return Access(words.pointer, self.site.pointer, *tile, horizon, self.cx.constant(steps))
+        return Access(log.ptr, self.site.ptr, *tile, horizon, self.cx.constant(steps))
 
     def only_extends(self, start: Val, end: Val) -> Val:
-        """Whether there is no more to do for these bytes than to add them to the latest run."""
-        words, site = self.opened.words, self.site
-        is_simple = (
-            access_log.appends(words, site, start, end)
-            if self.op.writes
-            else access_log.continues(words, site, start)
-        )
+        """Whether these bytes need nothing but to be added to the latest interval."""
+        log, site = self.opened.log, self.site
+        if self.op.writes:
+            is_simple = site.is_appended_to(log, start, end)
+        else:
+            is_simple = site.is_continued(log, start)
         is_inside = (start >= self.start) & (end <= self.end.smin(abi.VEC_BYTES))
-        return is_simple & is_inside & ~self.opened.has_rivals[self.op]
+        return is_simple & is_inside & ~self.opened.has_aliases[self.op]
 
 
 def _address(op: check.LoggedAccessOp, base: Tile | Val, offset: Val) -> Val:
@@ -194,7 +192,7 @@ def _active_lanes(cx: FunctionContext, op: check.LoggedAccessOp, mask: Val | Non
 def _run_access(
     cx: FunctionContext,
     op: check.RunAccessOp,
-    opened: _OpenLog,
+    opened: OpenLog,
     base: Tile | Val,
     offset: Val,
     mask: Val | None,
@@ -227,14 +225,14 @@ def _run_access(
         )
 
     is_simple = is_whole & execution.only_extends(start, end)
-    cx.if_(cx.unlikely(~is_simple), touch, lambda: access_log.extend(execution.site, end))
+    cx.if_(cx.unlikely(~is_simple), touch, lambda: execution.site.extend(end))
 
 
 @rules.on(check.BlockAccessOp)
 def _block_access(
     cx: FunctionContext,
     op: check.BlockAccessOp,
-    opened: _OpenLog,
+    opened: OpenLog,
     base: Tile | Val,
     offset: Val,
     stride: Val,
@@ -254,13 +252,13 @@ def _block_access(
 
 @support("noinline")
 def _log_blocks(
-    cx: FunctionContext, address: Val, step: Val, masks: Val, *words: Val, per_block: int, unit: int
+    cx: FunctionContext, address: Val, step: Val, masks: Val, *rest: Val, per_block: int, unit: int
 ) -> None:
     def touch(block: Val, covered: Val) -> list[Val]:
-        """At a stride of 0 the blocks lie on one another, which is no hazard."""
+        """Logs a block. At a stride of 0 the blocks lie on one another, which is no hazard."""
         mask = masks.at(4 * block).load(i32).resize(64)
         start, lane = address + block * step, block * per_block
-        access_log.touch_lanes(cx, Access(*words), start, [mask & ~covered], lane, unit)
+        access_log.touch_lanes(cx, Access(*rest), start, [mask & ~covered], lane, unit)
         return [step.eq(0).select(covered | mask, 0)]
 
     cx.for_(0, _BLOCKS, 1, touch, [cx.constant(0)], plain=True)
@@ -270,7 +268,7 @@ def _log_blocks(
 def _indexed_access(
     cx: FunctionContext,
     op: check.IndexedAccessOp,
-    opened: _OpenLog,
+    opened: OpenLog,
     base: Tile | Val,
     index: Val,
     mask: Val | None,
@@ -293,21 +291,18 @@ def _indexed_access(
                 arguments = (address, indices, first, word, scale, unit)
                 _log_indices(cx, *arguments, *access, width=index.width)
 
-    def mark() -> Sequence[Val]:
+    def set_in_bitmap() -> Val:
         tile = execution.start.smax(0), execution.end.smin(abi.VEC_BYTES)
         is_inside = (tile[0] <= start) & (start < end) & (end <= tile[1])
-        can_wait, marked = (
-            is_inside & ~opened.has_rivals[op],
-            access_log.marks_of(cx, execution.site),
-        )
+        can_wait, bitmap = is_inside & ~opened.has_aliases[op], execution.site.bitmap
         arguments = (tile, address, active.select(index, lowest), scale, unit)
-        return cx.if_(can_wait, lambda: [marked.try_to_mark(*arguments)], lambda: [can_wait])
+        return cx.if_(can_wait, lambda: [bitmap.try_to_set(*arguments)], lambda: [can_wait])[0]
 
-    cx.if_(cx.constant(1, i1) if op.writes else ~mark()[0], touch)
+    cx.if_(cx.constant(1, i1) if op.writes else ~set_in_bitmap(), touch)
 
 
 def _element(address: Val, index: Val, scale: Val | int) -> Val:
-    return address + index.resize(64).intrinsic("umin", _FAR_INDEX) * scale
+    return address + index.resize(64).intrinsic("umin", _MAX_INDEX) * scale
 
 
 @support("noinline")
@@ -319,12 +314,12 @@ def _log_indices(
     active: Val,
     scale: Val,
     unit: Val,
-    *words: Val,
+    *rest: Val,
     width: int,
 ) -> None:
     def touch(bit: Val) -> None:
         lane = first + bit
         start = _element(address, indices.at(lane * (width // 8)).load(int_type(width)), scale)
-        access_log.touch(cx, Access(*words), start, start + unit, lane, unit)
+        access_log.touch(cx, Access(*rest), start, start + unit, lane, unit)
 
     each_set_bit(cx, active, touch)

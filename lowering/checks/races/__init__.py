@@ -1,1 +1,1 @@
-"""The happens-before race detector."""
+"""The race detector: happens-before by vector clocks, over a shadow memory of epochs."""

@@ -1,17 +1,25 @@
-"""Phases, which order pipes M and FIX by a flag on each 512 bytes of Acc."""
+"""The happens-before edges of phases, which order pipes M and FIX by a flag on each 512 bytes."""
 
 from collections.abc import Callable
 from enum import IntEnum
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
+from pypto_mlir.lowering.checks.arena import exists
 from pypto_mlir.lowering.checks.findings import place, report
-from pypto_mlir.lowering.checks.footprints import Grid, each_run, regions_of
-from pypto_mlir.lowering.checks.races.happens_before import after, before, own_entry
-from pypto_mlir.lowering.checks.races.state_table import Kind, Words, exists
-from pypto_mlir.lowering.checks.races.vector_clocks import PIPE_BITS, PIPES, acquire, release
-from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.lowering.checks.races.state_table import Kind
+from pypto_mlir.lowering.checks.races.vector_clocks import (
+    PIPE_BITS,
+    PIPES,
+    acquire,
+    own_entry,
+    release,
+)
+from pypto_mlir.lowering.emit.builder import Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.instrumentation import Access
+from pypto_mlir.lowering.instrumentation.footprints import Grid, each_interval
 
 _UNIT_BITS = 9
 _UNITS = pl.SPACES[pl.MemorySpace.Acc].capacity >> _UNIT_BITS
@@ -45,87 +53,106 @@ class _Phase(IntEnum):
     Final = 2
 
 
-class _Unit(IntEnum):
-    PHASE = 0
-    """Of the product whose result is there. The flag is set if that is `Final`."""
-    PLACE = 1
-    CLOCK = 2
-    """Points at the clock of the op that has last changed the flag."""
-    END = 3
+class _Unit(abi.Record):
+    """What is known of 512 bytes of Acc."""
+
+    phase = abi.Word()
+    """The phase of the product whose result is there. The flag is set if that is `Final`."""
+    place = abi.Word()
+    clock = abi.Pointer()
+    """The clock of the op that has last changed the flag."""
 
 
-def _watch(cx: FunctionContext, op: pl.ProductOp | pl.CopyingOp, step: Callable[..., None]) -> None:
-    in_acc = [region for region in regions_of(cx, op) if region.space is pl.MemorySpace.Acc]
-    for region in in_acc[-1:] if isinstance(op, pl.ProductOp) or op.runs_on.name == "FIX" else ():
-        here = place(cx, region.use.operand, op=op, note="the last use of these bytes")
-        step(cx, here, PIPES.index(op.runs_on), _Phase[op.phase.data.name], *region.grid.words())
+class _Search(abi.Record):
+    """The variables of a walk over units."""
+
+    start = abi.Word()
+    end = abi.Word()
+    other = abi.Word()
+    """The first bytes whose flag is wrong, and the place that last used them."""
+    awaited = abi.Word()
+    """The address of the clock that was acquired last."""
 
 
-before.on(pl.ProductOp, pl.CopyingOp)(lambda cx, op: _watch(cx, op, _await_units))
-after.on(pl.ProductOp, pl.CopyingOp)(lambda cx, op: _watch(cx, op, _mark_units))
+def await_flags(cx: FunctionContext, access: Access) -> None:
+    """Orders an op after the flags of the Acc bytes that it uses, and reports wrong ones."""
+    _on_acc(cx, access, _await_units)
 
 
-def _each_unit(cx: FunctionContext, grid: Grid, visit: Callable[[Words, Val], None]) -> None:
-    units = own_entry(cx, Kind.PHASES, 0, _UNITS * _Unit.END)
+def update_flags(cx: FunctionContext, access: Access) -> None:
+    """Sets or clears the flags of the Acc bytes that an op has used."""
+    _on_acc(cx, access, _update_units)
+
+
+def _on_acc(cx: FunctionContext, access: Access, step: Callable[..., None]) -> None:
+    in_acc = [part for part in access.footprints if part.space is pl.MemorySpace.Acc]
+    if in_acc and access.pipe in (pl.PipeType.M, pl.PipeType.FIX):
+        here = place(cx, in_acc[-1].use.operand, note="the last use of these bytes")
+        phase = _Phase[access.op.phase.data.name]
+        step(cx, here, PIPES.index(access.pipe), phase, *in_acc[-1].grid.flatten())
+
+
+def _each_unit(cx: FunctionContext, grid: Grid, visit: Callable[[_Unit, Val], None]) -> None:
+    units = own_entry(cx, Kind.ACC_UNITS, 0, _UNITS * _Unit.SIZE)
 
     def visit_unit(number: Val) -> None:
-        visit(Words(units.field(number * int(_Unit.END))), number << _UNIT_BITS)
+        visit(_Unit.item(units, number), number << _UNIT_BITS)
 
-    def visit_run(start: Val, end: Val) -> None:
+    def visit_interval(start: Val, end: Val) -> None:
         cx.for_(start >> _UNIT_BITS, ((end - 1) >> _UNIT_BITS) + 1, 1, visit_unit, plain=True)
 
-    each_run(cx, grid, visit_run)
+    each_interval(cx, grid, visit_interval)
 
 
 @support("noinline", "optsize")
-def _await_units(cx: FunctionContext, here: Val, pipe: Val, phase: Val, *words: Val) -> None:
+def _await_units(cx: FunctionContext, here: Val, pipe: Val, phase: Val, *grid: Val) -> None:
     is_product, is_phased = pipe.eq(_PRODUCTS), phase.ne(_Phase.Unspecified)
-    start, end, other, awaited = (cx.stack(8) for _ in range(4))
-    for cell in (start, end, other, awaited):
-        cell.store(0)
+    search = _Search(cx.stack(_Search.SIZE))
+    cx.clear(search.ptr, _Search.SIZE)
 
-    def visit(unit: Words, address: Val) -> None:
-        is_full, clock = unit(_Unit.PHASE).eq(_Phase.Final), unit.follow(_Unit.CLOCK)
-        is_unphased_read = ~is_product & unit(_Unit.PHASE).ne(_Phase.Unspecified)
+    def visit(unit: _Unit, address: Val) -> None:
+        is_full, clock = unit.phase.load().eq(_Phase.Final), unit.clock.load()
+        is_unphased_read = ~is_product & unit.phase.load().ne(_Phase.Unspecified)
 
         def note() -> None:
-            is_first = end.load().eq(0)
-            start.store(is_first.select(address, start.load()))
-            other.store(is_first.select(unit(_Unit.PLACE), other.load()))
-            grows = is_first | end.load().eq(address)
-            end.store(grows.select(address + (1 << _UNIT_BITS), end.load()))
+            end = search.end.load()
+            is_first = end.eq(0)
+            search.assign(
+                start=is_first.select(address, search.start.load()),
+                end=(is_first | end.eq(address)).select(address + (1 << _UNIT_BITS), end),
+                other=is_first.select(unit.place.load(), search.other.load()),
+            )
 
         def wait() -> None:
-            acquire(cx, pipe, clock.pointer)
-            awaited.store(clock.pointer)
+            acquire(cx, pipe, clock)
+            search.awaited.store(clock)
 
         cx.if_(is_phased.select(is_full.eq(is_product), is_unphased_read), note)
-        cx.if_(is_phased & exists(clock) & unit(_Unit.CLOCK).ne(awaited.load()), wait)
+        cx.if_(is_phased & exists(clock) & address_of(clock).ne(search.awaited.load()), wait)
 
     def complain(problem: Problem) -> Callable[[], None]:
-        span = start.load(), end.load()
-        return lambda: report(cx, problem, here=here, other=other.load(), span=span)
+        span = search.start.load(), search.end.load()
+        return lambda: report(cx, problem, here=here, other=search.other.load(), span=span)
 
     def of_read() -> None:
         cx.if_(is_phased, complain(_NOT_FULL), complain(_UNPHASED))
 
-    _each_unit(cx, Grid.from_words(words), visit)
-    cx.if_(end.load().ne(0), lambda: cx.if_(is_product, complain(_STILL_FULL), of_read))
+    _each_unit(cx, Grid.unflatten(grid), visit)
+    cx.if_(search.end.load().ne(0), lambda: cx.if_(is_product, complain(_STILL_FULL), of_read))
 
 
 @support("noinline", "optsize")
-def _mark_units(cx: FunctionContext, here: Val, pipe: Val, phase: Val, *words: Val) -> None:
-    grid, is_product, is_final = Grid.from_words(words), pipe.eq(_PRODUCTS), phase.eq(_Phase.Final)
+def _update_units(cx: FunctionContext, here: Val, pipe: Val, phase: Val, *rest: Val) -> None:
+    grid, is_product, is_final = Grid.unflatten(rest), pipe.eq(_PRODUCTS), phase.eq(_Phase.Final)
     first = ((grid.origin + grid.start * 4) >> _UNIT_BITS).clamp(0, _UNITS)
-    clock = own_entry(cx, Kind.PHASE_CLOCK, (first << PIPE_BITS) | pipe, 0, clocks=1).pointer
+    clock = own_entry(cx, Kind.PHASE_CLOCK, (first << PIPE_BITS) | pipe, 0, has_clock=True)
 
-    def visit(unit: Words, _: Val) -> None:
-        def mark() -> None:
-            unit.set(_Unit.PHASE, is_product.select(phase, _Phase.Unspecified))
-            unit.set(_Unit.PLACE, here)
+    def visit(unit: _Unit, _: Val) -> None:
+        def update() -> None:
+            unit.assign(phase=is_product.select(phase, _Phase.Unspecified), place=here)
 
-        cx.if_(is_final | (is_product & unit(_Unit.PHASE).ne(_Phase.Final)), mark)
-        cx.if_(is_final, lambda: unit.set(_Unit.CLOCK, clock))
+        cx.if_(is_final | (is_product & unit.phase.load().ne(_Phase.Final)), update)
+        cx.if_(is_final, lambda: unit.clock.store(clock))
 
     cx.if_(is_final, lambda: release(cx, pipe, clock))
     _each_unit(cx, grid, visit)

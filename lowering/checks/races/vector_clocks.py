@@ -1,156 +1,163 @@
 """Vector clocks: which work on other pipes is known to be finished when a pipe's next op starts.
 
-An agent is one pipe of one core, and has a time of its own. A clock holds a time for each agent of
-the cores that are alive together. The cores of earlier blocks have no place in it, as nothing can
-order them. Pipe S issues every op, so what its clock knows holds for all pipes of its core.
+A logical thread is one pipe of one core, and has a time of its own. A clock holds a time for each
+thread of the cores that are alive together. The cores of earlier blocks have no place in it, as
+nothing can order them. Pipe S issues every op, so what its clock knows holds for all of its core.
 """
-
-from enum import IntEnum
-from typing import NamedTuple
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i64
 
 from pypto_mlir.dialects.pl import PipeType
+from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.checks.arena import exists
 from pypto_mlir.lowering.checks.races.state_table import (
-    WORD,
+    CORE_BITS,
     Kind,
-    Words,
     entry,
-    exists,
-    open_ledger,
+    fetch_add,
+    open_state_table,
 )
 from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, shaped
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 
 PIPES = list(PipeType)
 PIPE_BITS = 3
-_SLOTS = 1 << PIPE_BITS
+_THREADS_PER_CORE = 1 << PIPE_BITS
 SCALAR, ALL = PIPES.index(PipeType.S), PIPES.index(PipeType.ALL)
 
 
-class Field(IntEnum):
-    NUMBER = 0
-    """Counts all cores of the launch."""
-    FIRST_AGENT = 1
-    CLOCK_BYTES = 2
-    BLOCK = 3
-    BLOCK_IDX = 4
-    LOCKED = 5
-    """A bit for each mutex that the core has used."""
-    BARRIER = 6
-    """The name of the meeting at which the core waits."""
-    FILLED_WITH = 7
+class _CoreTimes(abi.Record):
+    """The part of a clock that is for one core."""
+
+    pipes = abi.Array(abi.Word(), _THREADS_PER_CORE)
+
+
+class _Clock(abi.Record):
+    times = abi.Array(abi.Word(), 0)
+
+
+class CoreClocks(abi.Record):
+    """What the detector keeps of one core: a few facts, and then a vector clock for each pipe."""
+
+    number = abi.Word()
+    """The core's number among all those of the launch."""
+    first_thread = abi.Word()
+    """The thread that the first time in a clock is for."""
+    clock_bytes = abi.Word()
+    block = abi.Word()
+    block_idx = abi.Word()
+    used_mutexes = abi.Word()
+    """A bit for each mutex that the core has locked."""
+    barrier = abi.Word()
+    """The name of the barrier instance at which the core waits."""
+    fill_value = abi.Word()
     """The value of the latest `pl.init_output`."""
-    NOW = 8
-    CLOCKS = NOW + _SLOTS
+    now = abi.Nested(_CoreTimes)
+    clocks = abi.Bytes(0)
 
+    def thread(self, pipe: Operand) -> Val:
+        return (self.number.load() << PIPE_BITS) + pipe
 
-class Timeline(NamedTuple):
-    """What is kept of one core."""
-
-    words: Words
-
-    @property
-    def number(self) -> Val:
-        return self.words(Field.NUMBER)
-
-    @property
-    def clock_bytes(self) -> Val:
-        return self.words(Field.CLOCK_BYTES)
-
-    def agent(self, pipe: Operand) -> Val:
-        return (self.number << PIPE_BITS) + pipe
-
-    def now(self, pipe: Operand) -> Val:
-        return self.words(pipe + int(Field.NOW))
+    def time(self, pipe: Operand) -> Val:
+        return self.now.pipes[pipe].load()
 
     def tick(self, pipe: Operand, amount: Operand = 1) -> Val:
-        """Gives the time before."""
-        return self.words.add(pipe + int(Field.NOW), amount)
+        """Advances a pipe's time, and gives the one before."""
+        return fetch_add(self.now.pipes[pipe], amount)
 
     def clock(self, pipe: Operand) -> Val:
-        return self.words.field(Field.CLOCKS).at(self.clock_bytes * pipe)
+        return self.clocks.at(self.clock_bytes.load() * pipe)
 
-    def own_time(self, clock: Val, pipe: Operand) -> Val:
+    def component(self, clock: Val, pipe: Operand) -> Val:
         """The word of a clock that is for a pipe of this core."""
-        return clock.at((self.agent(pipe) - self.words(Field.FIRST_AGENT)) * WORD)
+        return _Clock(clock).times[self.thread(pipe) - self.first_thread.load()]
 
     def finish_scalar_work(self) -> None:
-        """A scalar read, or a wait on pipe S, comes before every op that is issued later."""
-        self.own_time(self.clock(SCALAR), SCALAR).store(self.now(SCALAR))
+        """Orders pipe S before every op that is issued later, as a scalar read or a wait does."""
+        self.component(self.clock(SCALAR), SCALAR).store(self.time(SCALAR))
 
-    def knows(self, pipe: Val, agent: Val, time: Val) -> Val:
-        """Whether the next op on `pipe` starts after what an agent did at some time."""
-        index = agent - self.words(Field.FIRST_AGENT)
-        own, issued = (Words(self.clock(p))(index.smax(0)) for p in (pipe, SCALAR))
+    def knows(self, pipe: Val, thread: Val, time: Val) -> Val:
+        """Whether the next op on `pipe` starts after what a thread did at some time."""
+        index = thread - self.first_thread.load()
+        own, issued = (_Clock(self.clock(p)).times[index.smax(0)].load() for p in (pipe, SCALAR))
         return (index >= 0) & (time <= own.smax(issued))
 
 
-def timeline(cx: FunctionContext) -> Timeline:
-    """That of the running core."""
-    known = Words(cx.state.checks.timeline.load())
-    (pointer,) = cx.if_(exists(known), lambda: [known.pointer], lambda: [_start_timeline(cx)])
-    return Timeline(Words(pointer))
+def own_clocks(cx: FunctionContext) -> CoreClocks:
+    """The clocks of the running core, which are made at their first use."""
+    known = cx.state.checks.clocks.load()
+    return CoreClocks(cx.if_(exists(known), lambda: [known], lambda: [_create_clocks(cx)])[0])
 
 
-def timeline_of(cx: FunctionContext, number: Val) -> Timeline:
-    """That of a core which has started."""
-    return Timeline(entry(cx, Kind.CORE, number, 0))
+def clocks_of(cx: FunctionContext, number: Val) -> CoreClocks:
+    """The clocks of a core that has used them."""
+    return CoreClocks(entry(cx, Kind.CORE, number, 0))
+
+
+def own_entry(
+    cx: FunctionContext, kind: Kind, name: Operand, size: int, *, has_clock: bool = False
+) -> Val:
+    """The running core's entry in the state table: `size` bytes, and perhaps a clock after them."""
+    own = own_clocks(cx)
+    total = own.clock_bytes.load() + size if has_clock else size
+    return entry(cx, kind, (cx.index(name) << CORE_BITS) | own.number.load(), total)
+
+
+def to_first_core(cx: FunctionContext) -> Operand:
+    """How many cores further on the block's first core is."""
+    is_later = cx.schedule.cores_per_block > 1 and cx.core_kind is Core.VECTOR
+    return -1 - cx.header.subblock_idx.load() if is_later else 0
 
 
 @support(*COLD)
-def _start_timeline(cx: FunctionContext) -> Val:
-    open_ledger(cx)
+def _create_clocks(cx: FunctionContext) -> Val:
+    open_state_table(cx)
     alive = cx.worker.core_count.load()
     first = abi.Core(cx.worker.ptr).block_idx.load() * alive
-    distance = address_of(cx.core) - cx.header.worker.load(i64)
+    distance = address_of(cx.core) - address_of(cx.worker.ptr)
     number = first + distance.apply(arith.DivUIOp, abi.CORE_BYTES)
-    clock_bytes, index = alive * (_SLOTS * WORD), cx.header.block_idx.load()
-    words = entry(cx, Kind.CORE, number, clock_bytes * ALL + Field.CLOCKS * WORD)
-    for word, value in {
-        Field.NUMBER: number,
-        Field.FIRST_AGENT: first << PIPE_BITS,
-        Field.CLOCK_BYTES: clock_bytes,
-        Field.BLOCK: index >> (cx.header.subblock_num.load() - 1),
-        Field.BLOCK_IDX: index,
-        Field.NOW: cx.constant(1).splat(_SLOTS),
-    }.items():
-        words.set(word, value)
-    cx.state.checks.timeline.store(words.pointer)
-    return words.pointer
+    clock_bytes, index = alive * _CoreTimes.SIZE, cx.header.block_idx.load()
+    clocks = CoreClocks(entry(cx, Kind.CORE, number, clock_bytes * ALL + CoreClocks.SIZE))
+    clocks.assign(number=number, first_thread=first << PIPE_BITS, clock_bytes=clock_bytes)
+    clocks.assign(block=index >> (cx.header.subblock_num.load() - 1), block_idx=index)
+    clocks.now.ptr.store(cx.constant(1).splat(_THREADS_PER_CORE))
+    cx.state.checks.clocks.store(clocks.ptr)
+    return clocks.ptr
 
 
 @support("noinline")
 def _join(cx: FunctionContext, into: Val, first: Val, second: Val, size: Val) -> None:
+    times = shaped(i64, _THREADS_PER_CORE)
+
     def join_core(offset: Val) -> None:
-        old, one, other = (c.at(offset).load(shaped(i64, _SLOTS)) for c in (into, first, second))
+        old, one, other = (clock.at(offset).load(times) for clock in (into, first, second))
         into.at(offset).store(old.smax(one).smax(other))
 
-    cx.for_(0, size, _SLOTS * WORD, join_core, plain=True)
+    cx.for_(0, size, _CoreTimes.SIZE, join_core, plain=True)
 
 
 @support("noinline")
 def release(cx: FunctionContext, pipe: Val, clock: Val) -> None:
     """Adds to `clock` the earlier work of a pipe, and all that this has waited for."""
-    own = timeline(cx)
-    _join(cx, clock, own.clock(pipe), own.clock(SCALAR), own.clock_bytes)
-    own.own_time(clock, pipe).store(own.tick(pipe))
+    own = own_clocks(cx)
+    _join(cx, clock, own.clock(pipe), own.clock(SCALAR), own.clock_bytes.load())
+    own.component(clock, pipe).store(own.tick(pipe))
 
 
 @support("noinline")
 def acquire(cx: FunctionContext, pipe: Val, clock: Val) -> None:
     """Makes the later work of a pipe wait for all that `clock` knows."""
-    own = timeline(cx)
-    _join(cx, own.clock(pipe), clock, clock, own.clock_bytes)
+    own = own_clocks(cx)
+    _join(cx, own.clock(pipe), clock, clock, own.clock_bytes.load())
     cx.if_(pipe.eq(SCALAR), own.finish_scalar_work)
 
 
 @support("noinline")
 def drain(cx: FunctionContext, pipe: Val) -> None:
-    """A barrier on one pipe, or on all."""
-    own, is_all = timeline(cx), pipe.eq(ALL)
+    """Makes the later work of a pipe, or of all, wait for its earlier work."""
+    own, is_all = own_clocks(cx), pipe.eq(ALL)
     clock = own.clock(is_all.select(SCALAR, pipe))
     first, stop = is_all.select(0, pipe), is_all.select(ALL, pipe + 1)
     cx.for_(first, stop, 1, lambda drained: release(cx, drained, clock), plain=True)

@@ -1,1 +1,1 @@
-"""Never-written bytes, followed to where they matter."""
+"""The check of undefined data: shadow memory with origin tracking, as in MemorySanitizer."""

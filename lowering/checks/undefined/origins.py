@@ -1,12 +1,13 @@
-"""What a tag stands for, and the findings made of tags.
+"""Origin tracking: what each origin id stands for, and the findings that are made of them.
 
-A low tag names the op that read never-written bytes. A high tag marks a result that such bytes
-have spoiled, say a row's sum, and holds the finding that is due if the result is ever used: kernels
-compute on garbage rows and drop them. Where tags meet, the higher one wins.
+A low id names the op that read never-written bytes. A high id is poison: it marks a result that
+such bytes went into, say a row's sum, and holds the finding that is due if the result is ever used.
+Kernels compute on garbage rows and drop them. Where ids meet, the higher one wins.
 """
 
 import dataclasses
-from enum import IntEnum
+import operator
+from functools import reduce
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import i8
@@ -16,13 +17,12 @@ from pypto_mlir.dialects import check
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks import findings
-from pypto_mlir.lowering.checks.undefined.shadow_memory import NEVER_WRITTEN
+from pypto_mlir.lowering.checks.undefined.shadow_memory import NEVER_WRITTEN, Origin, shared_shadow
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.passes.analysis.names import name_of
 
-_READ_TAGS, _SPOILED_TAGS = range(1, 127), range(127, 254)
-_TRIPS_BYTES = check.LEVEL_COUNT * abi.WORD_BYTES
+_READ_IDS, _POISON_IDS = range(1, 127), range(127, 254)
 
 _TILE_FIX = "write those bytes first, or leave them out with pl.set_validshape or pl.fillpad"
 _LANE_FIX = "write those bytes first, or mask the lanes off with vf.update_mask"
@@ -68,26 +68,11 @@ SCALAR_USED = {
 }
 
 
-class _Word(IntEnum):
-    """Of a tag's entry. The first three are its key."""
-
-    READER = 0
-    PROBLEM = 1
-    HERE = 2
-    START = 3
-    STOP = 4
-    TRIPS = 5
-    END = TRIPS + check.LEVEL_COUNT
-
-
-assert _SPOILED_TAGS.stop * _Word.END * abi.WORD_BYTES <= abi.SHADOW_PLANE - abi.SHADOW_TAGS
-
-
-class Sighting(NamedTuple):
-    """Undefined data at a place: a tag, or 0 for none, and the bytes or lanes that have it."""
+class UndefinedUse(NamedTuple):
+    """Undefined data at a place: its origin id, or 0 for none, and the bytes or lanes with it."""
 
     here: Val
-    tag: Val
+    origin: Val
     start: Operand = 0
     stop: Operand = 0
 
@@ -95,88 +80,86 @@ class Sighting(NamedTuple):
 def reader(cx: FunctionContext, op: Operation, tile: SSAValue) -> Val:
     """The place at which `op` reads `tile`."""
     name = name_of(tile)
-    note = f"{op.name} read never-written bytes{f' of {name!r}' if name else ''} here"
-    return findings.place(cx, name, op=op, note=note)
+    whose = f" of {name!r}" if name else ""
+    return findings.place(cx, name, op=op, note=f"{op.name} read never-written bytes{whose} here")
 
 
-def _word(cx: FunctionContext, tag: Val, word: _Word) -> Val:
-    table = abi.Core(cx.worker.ptr).state.checks.shadow.load().at(abi.SHADOW_TAGS)
-    return table.at((tag.resize(64) * _Word.END + word) * abi.WORD_BYTES)
+def _record_of(cx: FunctionContext, origin: Val) -> Origin:
+    return shared_shadow(cx).origins[origin.resize(64)]
 
 
-def _tag_for(cx: FunctionContext, tags: range, *key: Val) -> Val:
-    """Finds or makes the entry with a key. The last entry serves all that there is no room for."""
-    counter = cx.worker.checks.launch.undefined.at(int(tags is _SPOILED_TAGS))
-    end = counter.load(i8).resize(64) + tags.start
+def _intern(cx: FunctionContext, ids: range, counter: Val, **key: Val) -> Val:
+    """Finds or makes the id with a key. The last id serves all that there is no room for."""
+    end = counter.load() + ids.start
 
-    def differs(tag: Val) -> tuple[Val, list[Val]]:
-        is_other = tag.ne(tag)
-        for word, value in zip(_Word, key, strict=False):
-            is_other |= _word(cx, tag, word).load().ne(value)
-        return (tag < end) & is_other, [tag]
+    def differs(origin: Val) -> tuple[Val, list[Val]]:
+        record = _record_of(cx, origin)
+        differences = (getattr(record, name).load().ne(value) for name, value in key.items())
+        return (origin < end) & reduce(operator.or_, differences), [origin]
 
-    (tag,) = cx.while_(differs, lambda tag: [tag + 1], [cx.constant(tags.start)])
-    tag = tag.smin(tags[-1])
-    counter.store((end.smax(tag + 1) - tags.start).resize(8))
-    for word, value in zip(_Word, key, strict=False):
-        _word(cx, tag, word).store(value)
-    return tag.resize(8)
+    (origin,) = cx.while_(differs, lambda origin: [origin + 1], [cx.constant(ids.start)])
+    origin = origin.smin(ids[-1])
+    counter.store(end.smax(origin + 1) - ids.start)
+    _record_of(cx, origin).assign(**key)
+    return origin.resize(8)
 
 
 @support(*COLD)
-def _read_tag(cx: FunctionContext, place: Val) -> Val:
-    return _tag_for(cx, _READ_TAGS, place)
+def _read_origin(cx: FunctionContext, place: Val) -> Val:
+    return _intern(cx, _READ_IDS, cx.worker.checks.read_origins, reader=place)
 
 
-def as_read(cx: FunctionContext, tags: Val, place: Val) -> Val:
-    """One tag or a vector of them, once the op at `place` has read their bytes."""
-    is_new = tags.eq(NEVER_WRITTEN)
-    has_new = cx.intrinsic("vector.reduce.or", [is_new], is_new.element) if tags.lanes else is_new
-    (tag,) = cx.if_(has_new, lambda: [_read_tag(cx, place)], lambda: [cx.constant(0, i8)])
-    return is_new.select(tags.like(tag), tags)
+def as_read(cx: FunctionContext, ids: Val, place: Val) -> Val:
+    """One origin id or a vector of them, once the op at `place` has read their bytes."""
+    is_new = ids.eq(NEVER_WRITTEN)
+    has_new = cx.intrinsic("vector.reduce.or", [is_new], is_new.element) if ids.lanes else is_new
+    (origin,) = cx.if_(has_new, lambda: [_read_origin(cx, place)], lambda: [cx.constant(0, i8)])
+    return is_new.select(ids.like(origin), ids)
 
 
-def is_spoiled(tag: Val) -> Val:
-    return tag.compare("uge", _SPOILED_TAGS.start)
+def _is_poison(origin: Val) -> Val:
+    return origin.compare("uge", _POISON_IDS.start)
 
 
 @support(*COLD)
-def spoil(cx: FunctionContext, problem: Val, *sighting: Val) -> Val:
-    """The tag for what is computed from a sighting. The first cause is the one that is kept."""
-    here, tag, start, stop = sighting
+def poison(cx: FunctionContext, problem: Val, *use: Val) -> Val:
+    """The id for what is computed from an `UndefinedUse`. The first cause is the one it keeps."""
+    here, origin, start, stop = use
 
     def make() -> list[Val]:
-        spoiled = _tag_for(cx, _SPOILED_TAGS, _word(cx, tag, _Word.READER).load(), problem, here)
-        _word(cx, spoiled, _Word.START).store(start)
-        _word(cx, spoiled, _Word.STOP).store(stop)
-        cx.copy(_word(cx, spoiled, _Word.TRIPS), cx.state.checks.trips.ptr, _TRIPS_BYTES)
-        return [spoiled]
+        key = {"reader": _record_of(cx, origin).reader.load(), "problem": problem, "here": here}
+        made = _intern(cx, _POISON_IDS, cx.worker.checks.poison_origins, **key)
+        record = _record_of(cx, made)
+        record.assign(start=start, stop=stop)
+        cx.copy(record.trips.ptr, cx.state.checks.trips.ptr, Origin.trips.size)
+        return [made]
 
-    return cx.if_(tag.eq(0) | is_spoiled(tag), lambda: [tag], make)[0]
+    return cx.if_(origin.eq(0) | _is_poison(origin), lambda: [origin], make)[0]
 
 
-def report(cx: FunctionContext, problem: Problem, sighting: Sighting) -> None:
-    """Does nothing for tag 0. For a spoiled result it reports what spoiled it instead."""
-    _report_tag(cx, *findings.numbered(cx, problem), *sighting)
+def report(cx: FunctionContext, problem: Problem, use: UndefinedUse) -> None:
+    """Reports a use whose origin is not 0. For poison it reports the cause of that instead."""
+    _report_use(cx, findings.capacity_for(problem), findings.number_of(cx, problem), *use)
 
 
 @support(*COLD)
-def _report_tag(cx: FunctionContext, room: Val, problem: Val, *sighting: Val) -> None:
-    here, tag, start, stop = sighting
+def _report_use(cx: FunctionContext, capacity: Val, problem: Val, *use: Val) -> None:
+    here, origin, start, stop = use
+    cause = _record_of(cx, origin)
 
-    def record(room: Operand, problem: Val, here: Val, *span: Val) -> None:
-        first = _word(cx, tag, _Word.READER).load()
-        findings.record(cx, room, problem, here, first.eq(here).select(0, first), *span)
+    def record(capacity: Operand, problem: Val, here: Val, start: Val, stop: Val) -> None:
+        first = cause.reader.load()
+        findings.record(cx, capacity, problem, here, first.eq(here).select(0, first), (start, stop))
 
     def record_cause() -> None:
-        trips, saved = cx.state.checks.trips.ptr, cx.stack(_TRIPS_BYTES)
-        cx.copy(saved, trips, _TRIPS_BYTES)
-        cx.copy(trips, _word(cx, tag, _Word.TRIPS), _TRIPS_BYTES)
-        words = (_Word.PROBLEM, _Word.HERE, _Word.START, _Word.STOP)
-        record(abi.MAX_FINDINGS, *(_word(cx, tag, word).load() for word in words))
-        cx.copy(trips, saved, _TRIPS_BYTES)
+        trips, size = cx.state.checks.trips.ptr, Origin.trips.size
+        cx.copy(saved := cx.stack(size), trips, size)
+        cx.copy(trips, cause.trips.ptr, size)
+        fields = (cause.problem, cause.here, cause.start, cause.stop)
+        record(abi.MAX_FINDINGS, *(field.load() for field in fields))
+        cx.copy(trips, saved, size)
 
-    def run() -> None:
-        cx.if_(is_spoiled(tag), record_cause, lambda: record(room, problem, here, start, stop))
+    def record_use() -> None:
+        record(capacity, problem, here, start, stop)
 
-    cx.if_(tag.ne(0), run)
+    cx.if_(origin.ne(0), lambda: cx.if_(_is_poison(origin), record_cause, record_use))

@@ -1,4 +1,4 @@
-"""How undefined bytes spread through tile ops, products, transfers and single elements.
+"""Shadow propagation for tile ops, products, transfers and single elements.
 
 Which bytes an op touches comes from its footprint. The rules here run only if it reads an undefined
 one, and say where that goes.
@@ -10,55 +10,60 @@ from typing import Any
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
-from pypto_mlir.dialects import check, pl, vf
+from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.pl.footprints import Indexed, Mode
 from pypto_mlir.dialects.rule_table import RuleTable
-from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks import findings
-from pypto_mlir.lowering.checks.footprints import Region, regions_of
-from pypto_mlir.lowering.checks.undefined import origins, shadow_memory, shadow_tiles, vf_memory
-from pypto_mlir.lowering.checks.undefined.shadow_tiles import Area, Chooser, Lookup, Plane
+from pypto_mlir.lowering.checks.undefined import origins, shadow_memory, shadow_tiles
+from pypto_mlir.lowering.checks.undefined.shadow_tiles import Area, Chooser, Lookup, ShadowBuffer
 from pypto_mlir.lowering.checks.undefined.shadow_values import (
     any_of,
     merged,
+    scalar_origin,
     scalar_shadow,
-    scalar_tag,
 )
 from pypto_mlir.lowering.emit.builder import Val
-from pypto_mlir.lowering.emit.context import FunctionContext, rules
+from pypto_mlir.lowering.emit.context import FunctionContext
+from pypto_mlir.lowering.instrumentation import Access
+from pypto_mlir.lowering.instrumentation.footprints import Footprint
 from pypto_mlir.lowering.pl.tiles import is_column_major, valid_shape
-from pypto_mlir.passes.checks.undefined import is_followed
 
 _MASK_PACKING = 3
 
 
 class Step:
-    """One run of an op: the on-chip regions that it touches, and the shadows of its scalars."""
+    """One run of an op: the on-chip footprints that it touches, and the shadows of its scalars."""
 
-    def __init__(self, cx: FunctionContext, op: Any, shadows: Sequence[Val]) -> None:
-        self.cx, self.op, self.shadows = cx, op, shadows
-        on_chip = [r for r in regions_of(cx, op) if r.space is not pl.MemorySpace.DDR]
-        exact = [region for region in on_chip if not isinstance(region.use.extent, Indexed)]
-        self.reads = [region for region in exact if region.use.mode is Mode.READ]
-        self.writes = [region for region in exact if region.use.mode is not Mode.READ]
-        self.areas = {id(region): Area.of(cx, region) for region in exact}
+    def __init__(self, cx: FunctionContext, access: Access, shadows: Sequence[Val]) -> None:
+        self.cx, self.op, self.shadows = cx, access.op, shadows
+        on_chip = [part for part in access.footprints if part.space is not pl.MemorySpace.DDR]
+        exact = [
+            footprint for footprint in on_chip if not isinstance(footprint.use.extent, Indexed)
+        ]
+        self.reads = [footprint for footprint in exact if footprint.use.mode is Mode.READ]
+        self.writes = [footprint for footprint in exact if footprint.use.mode is not Mode.READ]
+        self.areas = {id(footprint): Area.of(cx, footprint) for footprint in exact}
 
-    def area(self, region: Region) -> Area:
-        return self.areas[id(region)]
+    def area(self, footprint: Footprint) -> Area:
+        return self.areas[id(footprint)]
 
     def source(self, tile: SSAValue) -> Area:
-        return next(self.area(region) for region in self.reads if region.use.operand is tile)
+        return next(
+            self.area(footprint) for footprint in self.reads if footprint.use.operand is tile
+        )
 
     def target(self, tile: SSAValue) -> Area:
-        return next(self.area(region) for region in self.writes if region.use.operand is tile)
+        return next(
+            self.area(footprint) for footprint in self.writes if footprint.use.operand is tile
+        )
 
     def reads_undefined(self) -> Val:
         found = any_of(self.cx, self.shadows)
-        for region in self.reads:
-            found |= shadow_tiles.has_undefined(self.cx, *self.area(region).words())
+        for footprint in self.reads:
+            found |= shadow_tiles.has_undefined(self.cx, *self.area(footprint).flatten())
         if isinstance(self.op, pl.GatherOp | pl.GatherBlocksOp):
             start = self.cx.lowered[self.op.src].address.clamp(0, abi.VEC_BYTES) + abi.VEC_OFFSET
             end = start + pl.tile_type_of(self.op.src).data.footprint
@@ -68,61 +73,60 @@ class Step:
         return found
 
     def scalars(self) -> Val:
-        return scalar_tag(self.cx, merged(self.cx, self.shadows))
+        return scalar_origin(self.cx, merged(self.cx, self.shadows))
 
-    def read(self, plane: Plane, tile: SSAValue, area: Area | None = None, **options: Any) -> None:
-        plane.read(area or self.source(tile), origins.reader(self.cx, self.op, tile), **options)
+    def read(
+        self, buffer: ShadowBuffer, tile: SSAValue, area: Area | None = None, **options: Any
+    ) -> None:
+        buffer.read(area or self.source(tile), origins.reader(self.cx, self.op, tile), **options)
 
     def define(self) -> None:
-        for region in self.writes:
-            shadow_tiles.define_area(self.cx, *self.area(region).words())
+        for footprint in self.writes:
+            shadow_tiles.define_area(self.cx, *self.area(footprint).flatten())
 
-    def write(self, plane: Plane, *areas: Area, packing: int = 0) -> None:
-        """Defines all that the op writes, but for the plane's cells in some areas."""
+    def write(self, buffer: ShadowBuffer, *areas: Area, packing: int = 0) -> None:
+        """Defines all that the op writes, but for the buffer's cells in some areas."""
         self.define()
         for area in areas:
-            plane.write(area, packing=packing)
+            buffer.write(area, packing=packing)
 
     def forbid(self, tile: SSAValue, problem: Problem) -> None:
         """Reports any undefined byte of a source."""
-        plane = Plane(self.cx, 1, 1)
-        self.read(plane, tile)
-        plane.report(problem)
+        buffer = ShadowBuffer(self.cx, 1, 1)
+        self.read(buffer, tile)
+        buffer.report(problem)
 
 
 TILE_RULES = RuleTable[Callable[[Step], None]]()
 
 
-@rules.on(check.FollowOp)
-def _follow(cx: FunctionContext, follow: check.FollowOp, shadows: list[Val]) -> list[Val]:
-    op = follow.next_op
-    assert op is not None
-    if not is_followed(type(op)):
-        raise NotSupported(f"'{follow.name}' cannot follow '{op.name}', which touches no memory")
-    if isinstance(op, vf.RegisterOp):
-        return vf_memory.follow(cx, op, shadows)
-    if isinstance(op, pl.ElementOp | pl.InitOutputOp):
-        return _element(cx, op, merged(cx, shadows))
-    step, rule = Step(cx, op, shadows), TILE_RULES.find(type(op))
-    assert rule is not None, op.name
+def follow(cx: FunctionContext, access: Access, shadows: Sequence[Val]) -> list[Val]:
+    """Does to the shadow what the op is about to do to memory, and gives the results' shadows."""
+    if isinstance(access.op, pl.ElementOp | pl.InitOutputOp):
+        return _element(cx, access, merged(cx, shadows))
+    step, rule = Step(cx, access, shadows), TILE_RULES.find(type(access.op))
+    assert rule is not None, access.op.name
     cx.if_(cx.unlikely(step.reads_undefined()), lambda: rule(step), step.define)
     return []
 
 
-def _element(cx: FunctionContext, op: pl.ElementOp | pl.InitOutputOp, shadow: Val) -> list[Val]:
+def _element(cx: FunctionContext, access: Access, shadow: Val) -> list[Val]:
+    op = access.op
     container = op.operands[0]
     if not isinstance(container.type, pl.TileType):
-        seen = origins.Sighting(findings.place(cx, op=op), scalar_tag(cx, shadow))
-        cx.if_(cx.unlikely(shadow.ne(0)), lambda: origins.report(cx, origins.SCALAR_STORED, seen))
+        use = origins.UndefinedUse(findings.place(cx, op=op), scalar_origin(cx, shadow))
+        cx.if_(cx.unlikely(shadow.ne(0)), lambda: origins.report(cx, origins.SCALAR_STORED, use))
         return [cx.constant(0)] * len(op.results)
-    (region,) = regions_of(cx, op)
+    (footprint,) = access.footprints
     dtype, chip = container.type.dtype, shadow_memory.shadow_of(cx)
-    offset = region.grid.origin + region.grid.start + abi.VEC_OFFSET
+    offset = footprint.grid.origin + footprint.grid.start + abi.VEC_OFFSET
     if isinstance(op, pl.SetValOp):
-        shadow_memory.fill_tags(cx, chip, offset, offset + dtype.size, scalar_tag(cx, shadow))
+        shadow_memory.fill(cx, chip, offset, offset + dtype.size, scalar_origin(cx, shadow))
         return []
-    tag = shadow_memory.element_tag(cx, chip, offset, dtype.size, cx.constant(dtype.is_int(), i1))
-    return [scalar_shadow(cx, origins.as_read(cx, tag, origins.reader(cx, op, container)))]
+    origin = shadow_memory.element_origin(
+        cx, chip, offset, dtype.size, cx.constant(dtype.is_int(), i1)
+    )
+    return [scalar_shadow(cx, origins.as_read(cx, origin, origins.reader(cx, op, container)))]
 
 
 def _dtype(tile: SSAValue) -> Any:
@@ -134,7 +138,7 @@ def _transposed(area: Area) -> Area:
 
 
 def _cut(area: Area, rows: Val, columns: Val) -> Area:
-    """At most so many of the first rows and columns."""
+    """An area with at most so many of the first rows and columns."""
     sides = zip((area.grid.rows, area.grid.columns), (rows, columns), strict=True)
     down, across = (side._replace(length=side.length.smin(count)) for side, count in sides)
     return area._replace(grid=area.grid._replace(rows=down, columns=across))
@@ -156,7 +160,7 @@ def _chooser(step: Step, tile: SSAValue, width: int, wanted: int) -> Chooser:
 
 
 def _other_factor(step: Step, tile: SSAValue) -> Chooser:
-    """Integer garbage is masked off by a factor of zero. That of floats may be NaN."""
+    """The factor whose zeros mask off a tile's garbage. Floats have none: garbage may be NaN."""
     if isinstance(op := step.op, pl.MulOp | pl.AndOp) and _dtype(tile).is_int():
         other = op.rhs if tile is op.lhs else op.lhs
         if other is not tile and isinstance(other.type, pl.TileType) and not is_column_major(other):
@@ -166,42 +170,44 @@ def _other_factor(step: Step, tile: SSAValue) -> Chooser:
 
 @TILE_RULES.on(pl.ElementwiseOp)
 def _elementwise(step: Step) -> None:
-    op, outs = step.op, [step.area(region) for region in step.writes]
+    op, outs = step.op, [step.area(footprint) for footprint in step.writes]
     if _has_known_result(op):
         return step.define()
     packs = isinstance(op, pl.TileCompareOp)
-    plane = Plane(step.cx, *(step.source(op.lhs) if packs else outs[0]).shape, step.scalars())
-    for region in step.reads:
-        tile = region.use.operand
+    buffer = ShadowBuffer(
+        step.cx, *(step.source(op.lhs) if packs else outs[0]).shape, step.scalars()
+    )
+    for footprint in step.reads:
+        tile = footprint.use.operand
         options = {"wholly": _dtype(tile).is_int(), "chooser": _other_factor(step, tile)}
-        step.read(plane, tile, step.area(region), repeats=True, **options)
-    step.write(plane, *outs, packing=_MASK_PACKING if packs else 0)
+        step.read(buffer, tile, step.area(footprint), repeats=True, **options)
+    step.write(buffer, *outs, packing=_MASK_PACKING if packs else 0)
 
 
 @TILE_RULES.on(pl.SelectOp)
 def _select(step: Step) -> None:
     cx, op, out = step.cx, step.op, step.target(step.op.out)
-    plane = Plane(cx, *out.shape)
-    step.read(plane, op.bits, repeats=True, packing=_MASK_PACKING)
+    buffer = ShadowBuffer(cx, *out.shape)
+    step.read(buffer, op.bits, repeats=True, packing=_MASK_PACKING)
     for wanted, source in enumerate((op.rhs, op.lhs)):
         if isinstance(source.type, pl.TileType):
-            step.read(plane, source, wholly=True, chooser=_chooser(step, op.bits, 1, wanted))
-    step.write(plane, out)
+            step.read(buffer, source, wholly=True, chooser=_chooser(step, op.bits, 1, wanted))
+    step.write(buffer, out)
 
 
 @TILE_RULES.on(pl.PartialOp, pl.FillPadOp)
 def _partial(step: Step) -> None:
-    plane = Plane(step.cx, *step.target(step.op.out).shape)
-    for region in step.reads:
-        step.read(plane, region.use.operand, step.area(region), wholly=True)
-    step.write(plane, step.target(step.op.out))
+    buffer = ShadowBuffer(step.cx, *step.target(step.op.out).shape)
+    for footprint in step.reads:
+        step.read(buffer, footprint.use.operand, step.area(footprint), wholly=True)
+    step.write(buffer, step.target(step.op.out))
 
 
 @TILE_RULES.on(pl.TransposeOp)
 def _transpose(step: Step) -> None:
-    plane = Plane(step.cx, *step.source(step.op.src).shape)
-    step.read(plane, step.op.src, wholly=True)
-    step.write(plane, _transposed(step.target(step.op.out)))
+    buffer = ShadowBuffer(step.cx, *step.source(step.op.src).shape)
+    step.read(buffer, step.op.src, wholly=True)
+    step.write(buffer, _transposed(step.target(step.op.out)))
 
 
 @TILE_RULES.on(pl.GatherMaskOp)
@@ -210,15 +216,15 @@ def _gather_pattern(step: Step) -> None:
     (first, stride), (rows, columns) = pl.GATHER_PATTERNS[op.pattern_mode.data], source.shape
     kept = (columns + (stride - 1 - first)) >> (stride.bit_length() - 1)
     across = source.grid.columns._replace(length=kept, inner=cx.constant(stride))
-    plane = Plane(cx, rows, kept)
+    buffer = ShadowBuffer(cx, rows, kept)
     picked = source.grid._replace(start=cx.constant(first), columns=across)
-    step.read(plane, op.src, source._replace(grid=picked), wholly=True)
+    step.read(buffer, op.src, source._replace(grid=picked), wholly=True)
     packed = source.grid._replace(
         origin=cx.lowered[op.out].address,
         rows=source.grid.rows._replace(inner=kept),
         columns=source.grid.columns._replace(length=kept),
     )
-    step.write(plane, source._replace(grid=packed))
+    step.write(buffer, source._replace(grid=packed))
 
 
 # Copies
@@ -226,11 +232,11 @@ def _gather_pattern(step: Step) -> None:
 
 @TILE_RULES.on(pl.TransferOp)
 def _transfer(step: Step) -> None:
-    """Only a store has sources on chip."""
-    plane = Plane(step.cx, 1, 1)
-    for region in step.reads:
-        step.read(plane, region.use.operand)
-    plane.report(origins.TILE_STORED)
+    """Reports what a store sends to global memory. A load has no sources on chip."""
+    buffer = ShadowBuffer(step.cx, 1, 1)
+    for footprint in step.reads:
+        step.read(buffer, footprint.use.operand)
+    buffer.report(origins.TILE_STORED)
 
 
 @TILE_RULES.on(pl.TileCopyOp)
@@ -241,23 +247,23 @@ def _move(step: Step) -> None:
     if op.path[1] in pl.ROW_SPACES:
         return _move_row(step)
     source = step.source(op.src)
-    for number, region in enumerate(step.writes):
+    for number, footprint in enumerate(step.writes):
         # A second vector core gets the last rows or the last columns.
-        out, part = step.area(region), source
+        out, part = step.area(footprint), source
         if number:
             sides = zip((source.grid.rows, source.grid.columns), out.shape, strict=True)
             rows, columns = (s._replace(length=n, first=s.first + s.length - n) for s, n in sides)
             part = source._replace(grid=source.grid._replace(rows=rows, columns=columns))
-        plane = Plane(cx, *out.shape)
-        step.read(plane, op.src, _cut(part, *out.shape), wholly=True)
+        buffer = ShadowBuffer(cx, *out.shape)
+        step.read(buffer, op.src, _cut(part, *out.shape), wholly=True)
         if op.scales_columns and len(step.writes) == 1:
-            step.read(plane, op.scale, repeats=True)
-        shadow_tiles.define_area(cx, *out.words())
-        plane.write(out)
+            step.read(buffer, op.scale, repeats=True)
+        shadow_tiles.define_area(cx, *out.flatten())
+        buffer.write(out)
 
 
 def _move_row(step: Step) -> None:
-    """Its footprint is in bytes, and a bias may be widened."""
+    """Follows a move to a row space, whose footprint is in bytes. A bias may be widened."""
     op, areas = step.op, [step.source(step.op.src), step.target(step.op.dst)]
     widens = op.path[1] is pl.MemorySpace.Bias
     for index, tile in enumerate((op.src, op.dst if widens else op.src)):
@@ -265,9 +271,9 @@ def _move_row(step: Step) -> None:
         across = grid.columns._replace(length=grid.columns.length >> shift)
         grid = grid._replace(width=grid.width << shift, start=grid.start >> shift, columns=across)
         areas[index] = areas[index]._replace(grid=grid)
-    plane = Plane(step.cx, *areas[1].shape)
-    step.read(plane, op.src, _cut(areas[0], *areas[1].shape), wholly=True)
-    step.write(plane, areas[1])
+    buffer = ShadowBuffer(step.cx, *areas[1].shape)
+    step.read(buffer, op.src, _cut(areas[0], *areas[1].shape), wholly=True)
+    step.write(buffer, areas[1])
 
 
 # Indices
@@ -290,19 +296,19 @@ def _indices(op: Any) -> SSAValue:
 def _gather(step: Step) -> None:
     op, indices, out = step.op, _indices(step.op), step.target(step.op.out)
     step.forbid(indices, origins.TILE_INDEXES)
-    plane, place = Plane(step.cx, *out.shape), origins.reader(step.cx, op, op.src)
-    plane.look_up(step.source(indices), _lookup(step, indices, op.src), place, stores=False)
-    step.write(plane, out)
+    buffer, place = ShadowBuffer(step.cx, *out.shape), origins.reader(step.cx, op, op.src)
+    buffer.look_up(step.source(indices), _lookup(step, indices, op.src), place, stores=False)
+    step.write(buffer, out)
 
 
 @TILE_RULES.on(pl.ScatterOp)
 def _scatter(step: Step) -> None:
     op = step.op
     step.forbid(op.idx, origins.TILE_INDEXES)
-    plane = Plane(step.cx, *step.source(op.src).shape)
-    step.read(plane, op.src, wholly=True)
+    buffer = ShadowBuffer(step.cx, *step.source(op.src).shape)
+    step.read(buffer, op.src, wholly=True)
     step.define()
-    plane.look_up(step.source(op.idx), _lookup(step, op.idx, op.out), 0, stores=True)
+    buffer.look_up(step.source(op.idx), _lookup(step, op.idx, op.out), 0, stores=True)
 
 
 # Reductions and products
@@ -315,37 +321,39 @@ def _reduce(step: Step) -> None:
     sources = op.sources if isinstance(op, pl.MergeRunsOp) else [op.src]
     rows, columns = step.source(sources[0]).shape
     by_columns = isinstance(op, pl.ReductionOp) and op.dim.data == 1
-    plane = Plane(step.cx, *((1, columns) if by_columns else (rows, 1)))
+    buffer = ShadowBuffer(step.cx, *((1, columns) if by_columns else (rows, 1)))
     for source in sources:
-        step.read(plane, source)
-    plane.spoil(origins.TILE_SORTED if isinstance(op, pl.SortingOp) else origins.TILE_REDUCED)
-    step.write(plane, step.target(op.operands[0]))
+        step.read(buffer, source)
+    buffer.poison(origins.TILE_SORTED if isinstance(op, pl.SortingOp) else origins.TILE_REDUCED)
+    step.write(buffer, step.target(op.operands[0]))
 
 
 @TILE_RULES.on(pl.ProductOp)
 def _product(step: Step) -> None:
-    """A row of the left operand spoils that row of the result, and a column of the right one that
-    column. Kernels multiply whole blocks, and store only the part that they want."""
+    """Poisons each row of the result by that of the left operand, and each column by the right's.
+
+    Kernels multiply whole blocks, and store only the part that they want.
+    """
     cx, tiles, out = step.cx, step.op.tiles, step.target(step.op.dst)
     rows, columns = out.shape
     if "acc" in tiles or "bias" in tiles:
-        plane = Plane(cx, rows, columns)
-        step.read(plane, tiles.get("acc") or tiles["bias"], repeats=True)
-        plane.spoil(origins.TILE_ACCUMULATED if "acc" in tiles else origins.TILE_MULTIPLIED)
-        step.write(plane, out)
+        buffer = ShadowBuffer(cx, rows, columns)
+        step.read(buffer, tiles.get("acc") or tiles["bias"], repeats=True)
+        buffer.poison(origins.TILE_ACCUMULATED if "acc" in tiles else origins.TILE_MULTIPLIED)
+        step.write(buffer, out)
     else:
         step.define()
     for side, shape in (("lhs", (rows, 1)), ("rhs", (1, columns))):
-        plane = Plane(cx, *shape)
-        step.read(plane, tiles[side])
+        buffer = ShadowBuffer(cx, *shape)
+        step.read(buffer, tiles[side])
         if scales := tiles.get(f"{side}_scale"):
-            step.read(plane, scales, _used_scales(step, scales, side))
-        plane.spoil(origins.TILE_MULTIPLIED)
-        plane.write(out)
+            step.read(buffer, scales, _used_scales(step, scales, side))
+        buffer.poison(origins.TILE_MULTIPLIED)
+        buffer.write(out)
 
 
 def _used_scales(step: Step, scales: SSAValue, side: str) -> Area:
-    """Scales come in pairs of groups, of which the last may be half used."""
+    """The scales that a product uses. They come in pairs, of which the last may be half used."""
     depth = valid_shape(step.cx, step.op.lhs)[1]
     groups = (depth + (pl.MX_GROUP - 1)) >> (pl.MX_GROUP.bit_length() - 1)
     rows, columns = (area := step.source(scales)).shape

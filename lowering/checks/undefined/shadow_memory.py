@@ -1,84 +1,134 @@
-"""The shadow of on-chip memory: a tag for each byte, which is 0 if the byte is defined.
+"""Shadow memory: an origin id for each on-chip byte, which is 0 if the byte is defined.
 
-The summary has one tag for each block of 32 bytes. Only a block whose bytes differ has a tag per
-byte as well. Offsets count from the start of a core, and those outside its spaces are defined.
+It has two levels. The summary has one id for each block of 32 bytes, and only a block whose bytes
+differ has an id per byte too. Offsets count from the start of a core, and those outside its
+spaces are defined.
 """
 
 from collections.abc import Callable
 
 from xdsl.dialects.builtin import i8
 
+from pypto_mlir.dialects import check
 from pypto_mlir.dialects.pl import BLOCK_BYTES
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Operand, Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 
 NEVER_WRITTEN = 255
-"""Reading such a byte gives it a tag that names the reader; see `tags`."""
+"""The id of a byte that nobody has written. Reading it gives an id that names the reader."""
 _MIXED = 254
 BLOCK_SHIFT = BLOCK_BYTES.bit_length() - 1
 _BLOCK = shaped(i8, BLOCK_BYTES)
 
 
+BUFFER_CELLS = 4 * abi.AREA_BYTES - abi.PADDING_BYTES
+
+
+class Origin(abi.Record):
+    """What an origin id stands for. The first three fields are its key."""
+
+    reader = abi.Word()
+    """The place that read never-written bytes."""
+    problem = abi.Word()
+    """For poison, this and the other fields describe the finding that is due."""
+    here = abi.Word()
+    start = abi.Word()
+    stop = abi.Word()
+    trips = abi.Array(abi.Word(), check.LEVEL_COUNT)
+
+
+class BufferState(abi.Record):
+    """The state of the `ShadowBuffer` of the tile op that is running."""
+
+    worst = abi.Word()
+    """The highest origin id that has been read, in the low byte."""
+    here = abi.Word()
+    start = abi.Word()
+    stop = abi.Word()
+    """The place that read it, and the interval of undefined bytes in which it was found."""
+    is_suspect = abi.Word()
+    """Whether the sources are more than leftovers: garbage that other ops have passed on."""
+    cells = abi.Bytes(BUFFER_CELLS)
+
+
+class Shadow(abi.Record):
+    """The shadow of one core. Only undefined data touches the pages after the summary."""
+
+    summary = abi.Bytes(abi.ON_CHIP_BYTES // BLOCK_BYTES + abi.PADDING_BYTES)
+    details = abi.Bytes(abi.ON_CHIP_BYTES, alignment=abi.PADDING_BYTES)
+    origins = abi.Array(abi.Nested(Origin), _MIXED)
+    buffer = abi.Nested(BufferState)
+
+
 def shadow_of(cx: FunctionContext, distance: Operand = 0) -> Val:
-    """That of the core so many further on in the block."""
-    return cx.state.checks.shadow.load().at(cx.index(distance) * abi.SHADOW_BYTES)
+    """The `Shadow` of the core so many further on in the block, and so its summary."""
+    return Shadow.item(cx.state.checks.shadow.load(), cx.index(distance)).ptr
 
 
-def _set_bytes(cx: FunctionContext, start: Val, tag: Val, count: Operand) -> None:
-    cx.call_intrinsic("memset", start, tag, cx.index(count), cx.constant(0, int_type(1)))
+def shared_shadow(cx: FunctionContext) -> Shadow:
+    """The shadow of the thread's first core, whose `origins` and `buffer` serve all its cores."""
+    return Shadow(abi.Core(cx.worker.ptr).state.checks.shadow.load())
 
 
-def begin_block(cx: FunctionContext, shadow: Val, *, is_cube: bool, is_first: Val) -> None:
-    """Nothing that an earlier block wrote counts. Later blocks reuse the first one's summary."""
+def _set_bytes(cx: FunctionContext, start: Val, origin: Val, count: Operand) -> None:
+    cx.call_intrinsic("memset", start, origin, cx.index(count), cx.constant(0, int_type(1)))
+
+
+def begin_block(cx: FunctionContext, shadow: Val, *, is_cube: bool) -> None:
+    """Makes all of a core's bytes undefined: nothing that an earlier block wrote counts."""
     size = (abi.ON_CHIP_BYTES if is_cube else abi.VEC_OFFSET + abi.AREA_BYTES) // BLOCK_BYTES
-    _set_bytes(cx, shadow, cx.constant(NEVER_WRITTEN, i8), size)
-    total = cx.header.own_worker.checks.launch.heap_bytes
-    total.store(total.load() + is_first.select(size, 0))
+    _set_bytes(cx, Shadow(shadow).summary, cx.constant(NEVER_WRITTEN, i8), size)
 
 
-def any_set(tags: Val) -> Val:
-    return highest(tags, "or").ne(0)
+def any_set(ids: Val) -> Val:
+    return highest(ids, "or").ne(0)
 
 
-def highest(tags: Val, kind: str = "umax") -> Val:
-    return tags.builder.intrinsic(f"vector.reduce.{kind}", [tags], tags.element)
+def highest(ids: Val, kind: str = "umax") -> Val:
+    return ids.builder.intrinsic(f"vector.reduce.{kind}", [ids], ids.element)
 
 
 def _details(shadow: Val, offset: Val) -> Val:
-    return shadow.at(offset + abi.SHADOW_DETAILS)
+    return Shadow(shadow).details.at(offset)
 
 
 @support()
 def block_at(cx: FunctionContext, shadow: Val, block: Val) -> Val:
-    tag = shadow.at(block).load(i8)
+    origin = shadow.at(block).load(i8)
     return cx.if_(
-        tag.eq(_MIXED),
+        origin.eq(_MIXED),
         lambda: [_details(shadow, block * BLOCK_BYTES).load(_BLOCK)],
-        lambda: [tag.splat(BLOCK_BYTES)],
+        lambda: [origin.splat(BLOCK_BYTES)],
     )[0]
 
 
 @support()
-def set_block(cx: FunctionContext, shadow: Val, block: Val, tags: Val) -> None:
-    is_mixed = any_set(tags ^ tags.lane(0))
-    shadow.at(block).store(is_mixed.select(_MIXED, tags.lane(0)))
-    cx.if_(is_mixed, lambda: _details(shadow, block * BLOCK_BYTES).store(tags))
+def set_block(cx: FunctionContext, shadow: Val, block: Val, ids: Val) -> None:
+    is_mixed = any_set(ids ^ ids.lane(0))
+    shadow.at(block).store(is_mixed.select(_MIXED, ids.lane(0)))
+    cx.if_(is_mixed, lambda: _details(shadow, block * BLOCK_BYTES).store(ids))
 
 
 @support()
-def tag_at(cx: FunctionContext, shadow: Val, offset: Val) -> Val:
+def origin_at(cx: FunctionContext, shadow: Val, offset: Val) -> Val:
     def inside() -> list[Val]:
-        tag = shadow.at(offset >> BLOCK_SHIFT).load(i8)
-        return [*cx.if_(tag.eq(_MIXED), lambda: [_details(shadow, offset).load(i8)], lambda: [tag])]
+        origin = shadow.at(offset >> BLOCK_SHIFT).load(i8)
+        return [
+            *cx.if_(
+                origin.eq(_MIXED), lambda: [_details(shadow, offset).load(i8)], lambda: [origin]
+            )
+        ]
 
     is_inside = offset.compare("ult", abi.ON_CHIP_BYTES)
     return cx.if_(is_inside, inside, lambda: [cx.constant(0, i8)])[0]
 
 
-def element_tag(cx: FunctionContext, shadow: Val, offset: Val, size: Operand, wholly: Val) -> Val:
-    """The tag of an element that is undefined at either end, or with `wholly` at both."""
-    first, last = tag_at(cx, shadow, offset), tag_at(cx, shadow, offset + size - 1)
+def element_origin(
+    cx: FunctionContext, shadow: Val, offset: Val, size: Operand, wholly: Val
+) -> Val:
+    """The origin id of an element that is undefined at either end, or with `wholly` at both."""
+    first, last = origin_at(cx, shadow, offset), origin_at(cx, shadow, offset + size - 1)
     return wholly.select(first.intrinsic("umin", last), first.intrinsic("umax", last))
 
 
@@ -115,41 +165,39 @@ def any_block(cx: FunctionContext, shadow: Val, first: Val, stop: Val) -> Val:
 
 @support("noinline")
 def any_undefined(cx: FunctionContext, shadow: Val, start: Val, end: Val) -> Val:
-    """The range must lie in on-chip memory."""
+    """Whether a range of bytes, which must lie in on-chip memory, has an undefined one."""
     found = cx.stack(1)
     found.store(any_block(cx, shadow, *_whole_blocks(start, end)).resize(8))
 
     def inspect(block: Val) -> None:
-        tags = _within(cx, block * BLOCK_BYTES, start, end).select(block_at(cx, shadow, block), 0)
-        found.store(found.load(i8) | any_set(tags).resize(8))
+        ids = _within(cx, block * BLOCK_BYTES, start, end).select(block_at(cx, shadow, block), 0)
+        found.store(found.load(i8) | any_set(ids).resize(8))
 
     _each_edge(cx, start, end, inspect)
     return found.load(i8).ne(0)
 
 
 @support("noinline")
-def fill_tags(cx: FunctionContext, shadow: Val, start: Val, end: Val, tag: Val) -> None:
+def fill(cx: FunctionContext, shadow: Val, start: Val, end: Val, origin: Val) -> None:
     def blend(block: Val) -> None:
         def change() -> None:
             chosen = _within(cx, block * BLOCK_BYTES, start, end)
             old = block_at(cx, shadow, block)
-            set_block(cx, shadow, block, chosen.select(old.like(tag), old))
+            set_block(cx, shadow, block, chosen.select(old.like(origin), old))
 
-        cx.if_(shadow.at(block).load(i8).ne(tag), change)
+        cx.if_(shadow.at(block).load(i8).ne(origin), change)
 
     def run() -> None:
         first, stop = _whole_blocks(start, end)
-        cx.if_(first < stop, lambda: _set_bytes(cx, shadow.at(first), tag, stop - first))
+        cx.if_(first < stop, lambda: _set_bytes(cx, shadow.at(first), origin, stop - first))
         _each_edge(cx, start, end, blend)
 
     cx.if_((start >= 0) & (start < end) & (end <= abi.ON_CHIP_BYTES), run)
 
 
 @support("noinline")
-def transfer_tags(
-    cx: FunctionContext, buffer: Val, offset: Val, size: Val, *, stores: bool
-) -> None:
-    """Copies the tags of the blocks around some bytes of this core to a buffer, or back."""
+def transfer(cx: FunctionContext, buffer: Val, offset: Val, size: Val, *, stores: bool) -> None:
+    """Copies the ids of the blocks around some bytes of this core to a buffer, or back."""
     shadow, first = shadow_of(cx), offset >> BLOCK_SHIFT
 
     def move(block: Val) -> None:

@@ -1,7 +1,7 @@
-"""A tile op as seen by the shadow: sources are read into a plane, from which results are written.
+"""The shadow buffer of a tile op: its sources are read into it, and its results written from it.
 
-The plane has a tag for each element of the op's range. It is filled only if a source has an
-undefined byte. Otherwise a read is a look at the summary, and a write clears part of that.
+The buffer has a cell with an origin id for each element of the op's range. It is filled only if a
+source has an undefined byte. Otherwise a read looks at the summary, and a write clears part of it.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,39 +12,39 @@ from xdsl.dialects.builtin import i1, i8
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks import findings
-from pypto_mlir.lowering.checks.footprints import Grid, Region, Side, each_run
 from pypto_mlir.lowering.checks.undefined import origins, shadow_memory
-from pypto_mlir.lowering.checks.undefined.shadow_memory import BLOCK_SHIFT, shadow_of
+from pypto_mlir.lowering.checks.undefined.shadow_memory import (
+    BLOCK_SHIFT,
+    BUFFER_CELLS,
+    BufferState,
+    shadow_of,
+)
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
+from pypto_mlir.lowering.instrumentation.footprints import Footprint, Grid, Side, each_interval
 from pypto_mlir.lowering.library.layouts import SPACE_OFFSETS
 
 _SLOW = ("noinline", "optsize")
-_CAPACITY = abi.SHADOW_BYTES - abi.SHADOW_PLANE - abi.PADDING_BYTES
-_WORST, _HERE, _START, _STOP, _IS_SUSPECT, _CELLS = range(0, 48, 8)
-"""Before its cells, the plane has the worst tag so far, the place that read it, the run of
-undefined bytes in which it was found, and whether the sources are more than leftovers: garbage
-that other ops have passed on."""
 
 
 class Area(NamedTuple):
-    """A region of on-chip memory, as the arguments of a function."""
+    """A footprint in on-chip memory, as the arguments of a function."""
 
     shadow: Val
     space: Val
     grid: Grid
 
     @staticmethod
-    def of(cx: FunctionContext, region: Region) -> "Area":
-        space = cx.constant(SPACE_OFFSETS[region.space])
-        return Area(shadow_of(cx, region.distance), space, region.grid)
+    def of(cx: FunctionContext, footprint: Footprint) -> "Area":
+        space = cx.constant(SPACE_OFFSETS[footprint.space])
+        return Area(shadow_of(cx, footprint.distance), space, footprint.grid)
 
-    def words(self) -> list[Val]:
-        return [self.shadow, self.space, *self.grid.words()]
+    def flatten(self) -> list[Val]:
+        return [self.shadow, self.space, *self.grid.flatten()]
 
     @staticmethod
-    def from_words(words: Sequence[Val]) -> "Area":
-        return Area(words[0], words[1], Grid.from_words(words[2:]))
+    def unflatten(arguments: Sequence[Val]) -> "Area":
+        return Area(arguments[0], arguments[1], Grid.unflatten(arguments[2:]))
 
     @property
     def shape(self) -> tuple[Val, Val]:
@@ -56,7 +56,7 @@ class Area(NamedTuple):
         return (self.grid.width + 7) >> 3
 
     def offset(self, row: Val, column: Val) -> Val:
-        """Of an element, in the core. Beyond the region's last row or column, that one repeats."""
+        """An element's offset in the core. Beyond the last row or column, that one repeats."""
         grid = self.grid
         element = grid.start + _position(grid.rows, row) + _position(grid.columns, column)
         return self.space + grid.origin + ((element * grid.width) >> 3)
@@ -69,9 +69,11 @@ class Area(NamedTuple):
         stop = ((rows > 0) & (columns > 0)).select((last >> BLOCK_SHIFT) + 1, 0)
         return shadow_memory.any_block(cx, self.shadow, start >> BLOCK_SHIFT, stop)
 
-    def each_run(self, cx: FunctionContext, visit: Callable[[Val, Val], None]) -> None:
+    def each_interval(self, cx: FunctionContext, visit: Callable[[Val, Val], None]) -> None:
         def visit_all() -> None:
-            each_run(cx, self.grid, lambda start, end: visit(start + self.space, end + self.space))
+            each_interval(
+                cx, self.grid, lambda start, end: visit(start + self.space, end + self.space)
+            )
 
         cx.if_(self.may_be_undefined(cx), visit_all)
 
@@ -81,8 +83,8 @@ def _position(side: Side, index: Val) -> Val:
 
 
 @support("noinline")
-def has_undefined(cx: FunctionContext, *words: Val) -> Val:
-    area, found = Area.from_words(words), cx.stack(1)
+def has_undefined(cx: FunctionContext, *arguments: Val) -> Val:
+    area, found = Area.unflatten(arguments), cx.stack(1)
     found.store(cx.constant(0, i8))
 
     def inspect(start: Val, end: Val) -> None:
@@ -91,15 +93,15 @@ def has_undefined(cx: FunctionContext, *words: Val) -> Val:
 
         cx.if_(found.load(i8).eq(0), look)
 
-    area.each_run(cx, inspect)
+    area.each_interval(cx, inspect)
     return found.load(i8).ne(0)
 
 
 @support("noinline")
-def define_area(cx: FunctionContext, *words: Val) -> None:
-    area = Area.from_words(words)
-    area.each_run(
-        cx, lambda *run: shadow_memory.fill_tags(cx, area.shadow, *run, cx.constant(0, i8))
+def define_area(cx: FunctionContext, *arguments: Val) -> None:
+    area = Area.unflatten(arguments)
+    area.each_interval(
+        cx, lambda *ends: shadow_memory.fill(cx, area.shadow, *ends, cx.constant(0, i8))
     )
 
 
@@ -111,41 +113,40 @@ class Mapping(NamedTuple):
     row_step: Val
     column_step: Val
     packing: Val
-    """So many bits of a column's number are dropped to find its element: 3 for a packed mask."""
+    """The bits of a column's number that are dropped to find its element: 3 for a packed mask."""
 
     def each(self, cx: FunctionContext, area: Area, visit: Callable[..., None]) -> None:
         """Visits each element's cell, offset, row and column."""
 
         def visit_row(row: Val) -> None:
             def visit_element(column: Val) -> None:
-                cell = _field(cx, _CELLS).at(row * self.row_step + column * self.column_step)
+                cell = _state(cx).cells.at(row * self.row_step + column * self.column_step)
                 visit(cell, area.offset(row, column >> self.packing), row, column)
 
             cx.for_(0, self.columns, 1, visit_element, plain=True)
 
         # An op on more elements than that is about to fault.
-        is_modest = self.rows * self.columns <= _CAPACITY
+        is_modest = self.rows * self.columns <= BUFFER_CELLS
         cx.for_(0, is_modest.select(self.rows, 0), 1, visit_row, plain=True)
 
 
-def _field(cx: FunctionContext, offset: int) -> Val:
-    return abi.Core(cx.worker.ptr).state.checks.shadow.load().at(abi.SHADOW_PLANE + offset)
+def _state(cx: FunctionContext) -> BufferState:
+    return shadow_memory.shared_shadow(cx).buffer
 
 
-def _unpack(words: Sequence[Val]) -> tuple[Mapping, Area]:
+def _unpack(arguments: Sequence[Val]) -> tuple[Mapping, Area]:
     count = len(Mapping._fields)
-    return Mapping(*words[:count]), Area.from_words(words[count:])
+    return Mapping(*arguments[:count]), Area.unflatten(arguments[count:])
 
 
 class Chooser(NamedTuple):
-    """Rows of `width`-bit integers in Vec memory. An element is read if the truth of its one is
-    `wanted`."""
+    """Rows of `width`-bit flags in Vec memory. An element is read if its flag is as `wanted`."""
 
     address: Operand = 0
     pitch: Operand = 0
     width: Operand = 1
     wanted: Operand = -1
-    """Negative if all are read."""
+    """1 or 0, or a negative number if all elements are read."""
 
 
 def _is_chosen(cx: FunctionContext, chooser: Sequence[Val], row: Val, column: Val) -> Val:
@@ -156,59 +157,62 @@ def _is_chosen(cx: FunctionContext, chooser: Sequence[Val], row: Val, column: Va
 
 
 @support(*_SLOW)
-def _start_plane(cx: FunctionContext, cells: Val, tag: Val) -> None:
-    _field(cx, _WORST).store(tag)
-    _field(cx, _IS_SUSPECT).store(0)
-    cx.call_intrinsic("memset", _field(cx, _CELLS), tag, cells, cx.constant(0, i1))
+def _clear_buffer(cx: FunctionContext, cells: Val, origin: Val) -> None:
+    _state(cx).worst.store(origin)
+    _state(cx).is_suspect.store(0)
+    cx.call_intrinsic("memset", _state(cx).cells, origin, cells, cx.constant(0, i1))
 
 
 @support(*_SLOW)
-def _read_area(cx: FunctionContext, place: Val, wholly: Val, *words: Val) -> None:
-    chooser, (mapping, area) = words[:4], _unpack(words[4:])
-    start, stop, worst, here = (_field(cx, offset) for offset in (_START, _STOP, _WORST, _HERE))
+def _read_area(cx: FunctionContext, place: Val, wholly: Val, *arguments: Val) -> None:
+    chooser, (mapping, area) = arguments[:4], _unpack(arguments[4:])
+    state = _state(cx)
+    start, stop, worst, here = state.start, state.stop, state.worst, state.here
 
     def read(cell: Val, offset: Val, row: Val, column: Val) -> None:
-        found = shadow_memory.element_tag(cx, area.shadow, offset, area.size, wholly)
-        tag, byte = origins.as_read(cx, found, place), offset - area.space - area.grid.origin
-        is_suspect = _field(cx, _IS_SUSPECT)
-        is_suspect.store(is_suspect.load() | (found.eq(0) | found.ne(tag)).resize(64))
+        found = shadow_memory.element_origin(cx, area.shadow, offset, area.size, wholly)
+        origin, byte = origins.as_read(cx, found, place), offset - area.space - area.grid.origin
+        is_fresh = found.eq(0) | found.ne(origin)
+        state.is_suspect.store(state.is_suspect.load() | is_fresh.resize(64))
 
-        def start_run() -> None:
-            worst.store(tag)
+        def start_interval() -> None:
+            worst.store(origin)
             here.store(place)
             start.store(byte)
             stop.store(byte)
 
         def note() -> None:
-            cell.store(cell.load(i8).intrinsic("umax", tag))
-            cx.if_(tag.compare("ugt", worst.load(i8)), start_run)
+            cell.store(cell.load(i8).intrinsic("umax", origin))
+            cx.if_(origin.compare("ugt", worst.load(i8)), start_interval)
             goes_on = here.load().eq(place) & stop.load().eq(byte)
             cx.if_(goes_on, lambda: stop.store(byte + area.size))
 
-        cx.if_(tag.ne(0) & _is_chosen(cx, chooser, row, column), note)
+        cx.if_(origin.ne(0) & _is_chosen(cx, chooser, row, column), note)
 
-    cx.if_(has_undefined(cx, *area.words()), lambda: mapping.each(cx, area, read))
+    cx.if_(has_undefined(cx, *area.flatten()), lambda: mapping.each(cx, area, read))
 
 
 @support(*_SLOW)
-def _write_area(cx: FunctionContext, *words: Val) -> None:
-    """Marks undefined elements. A byte that several share is undefined only if all of them are."""
-    mapping, area = _unpack(words)
+def _write_area(cx: FunctionContext, *arguments: Val) -> None:
+    """Writes the undefined cells. A byte that several share is undefined only if they all are."""
+    mapping, area = _unpack(arguments)
     shares_bytes = mapping.packing.ne(0) | (area.grid.width < 8)
 
-    def mark(cell: Val, offset: Val, *_: Val) -> None:
-        tag = cell.load(i8)
+    def undefine(cell: Val, offset: Val, *_: Val) -> None:
+        origin = cell.load(i8)
         cx.if_(
-            tag.ne(0),
-            lambda: shadow_memory.fill_tags(cx, area.shadow, offset, offset + area.size, tag),
+            origin.ne(0),
+            lambda: shadow_memory.fill(cx, area.shadow, offset, offset + area.size, origin),
         )
 
-    def unmark(cell: Val, offset: Val, *_: Val) -> None:
-        tag = cell.load(i8)
-        cx.if_(tag.eq(0), lambda: shadow_memory.fill_tags(cx, area.shadow, offset, offset + 1, tag))
+    def redefine(cell: Val, offset: Val, *_: Val) -> None:
+        origin = cell.load(i8)
+        cx.if_(
+            origin.eq(0), lambda: shadow_memory.fill(cx, area.shadow, offset, offset + 1, origin)
+        )
 
-    mapping.each(cx, area, mark)
-    cx.if_(shares_bytes, lambda: mapping.each(cx, area, unmark))
+    mapping.each(cx, area, undefine)
+    cx.if_(shares_bytes, lambda: mapping.each(cx, area, redefine))
 
 
 class Lookup(NamedTuple):
@@ -218,13 +222,14 @@ class Lookup(NamedTuple):
     size: Operand
     scale: Operand
     packing: Operand
-    """As in a `Mapping`. The elements that share an index follow each other."""
+    """The `packing` of a `Mapping`. The elements that share an index follow each other."""
     is_signed: Operand
 
 
 @support(*_SLOW)
-def _look_up_cells(cx: FunctionContext, place: Val, *words: Val, stores: bool) -> None:
-    (start, size, scale, packing, is_signed), (mapping, indices) = words[:5], _unpack(words[5:])
+def _look_up_cells(cx: FunctionContext, place: Val, *arguments: Val, stores: bool) -> None:
+    start, size, scale, packing, is_signed, *rest = arguments
+    mapping, indices = _unpack(rest)
     shadow, unused_bits = indices.shadow, 64 - indices.grid.width
 
     def move(cell: Val, offset: Val, _row: Val, column: Val) -> None:
@@ -232,47 +237,50 @@ def _look_up_cells(cx: FunctionContext, place: Val, *words: Val, stores: bool) -
         index = is_signed.ne(0).select(word >> unused_bits, word.lshr(unused_bits))
         element = start + index * scale + (column - ((column >> packing) << packing)) * size
         if stores:
-            shadow_memory.fill_tags(cx, shadow, element, element + size, cell.load(i8))
+            shadow_memory.fill(cx, shadow, element, element + size, cell.load(i8))
         else:
-            tag = shadow_memory.element_tag(cx, shadow, element, size, cx.constant(1, i1))
-            cell.store(origins.as_read(cx, tag, place))
+            origin = shadow_memory.element_origin(cx, shadow, element, size, cx.constant(1, i1))
+            cell.store(origins.as_read(cx, origin, place))
 
     mapping.each(cx, indices, move)
 
 
-def _sighting(cx: FunctionContext) -> origins.Sighting:
-    here, start, stop = (_field(cx, offset).load() for offset in (_HERE, _START, _STOP))
-    return origins.Sighting(here, _field(cx, _WORST).load(i8), start, stop)
+def _worst_use(cx: FunctionContext) -> origins.UndefinedUse:
+    state = _state(cx)
+    here, start, stop = (field.load() for field in (state.here, state.start, state.stop))
+    return origins.UndefinedUse(here, state.worst.load(i8), start, stop)
 
 
 @support(*COLD)
-def _spoil_cells(cx: FunctionContext, problem: Val, cells: Val) -> Val:
-    """Gives whether the finding is certain already."""
-    tag = origins.spoil(cx, problem, *_sighting(cx))
+def _poison_cells(cx: FunctionContext, problem: Val, cells: Val) -> Val:
+    """Poisons the undefined cells, and gives whether the finding is certain already."""
+    origin = origins.poison(cx, problem, *_worst_use(cx))
 
-    def spoil(index: Val, is_total: Val) -> list[Val]:
-        cell = _field(cx, _CELLS).at(index)
+    def poison(index: Val, is_total: Val) -> list[Val]:
+        cell = _state(cx).cells.at(index)
         is_undefined = cell.load(i8).ne(0)
-        cell.store(is_undefined.select(tag, 0))
+        cell.store(is_undefined.select(origin, 0))
         return [is_total & is_undefined]
 
-    is_suspect = (cells > 0) & _field(cx, _IS_SUSPECT).load().ne(0)
-    return cx.for_(0, cells, 1, spoil, [is_suspect], plain=True)[0]
+    is_suspect = (cells > 0) & _state(cx).is_suspect.load().ne(0)
+    return cx.for_(0, cells, 1, poison, [is_suspect], plain=True)[0]
 
 
-class Plane:
-    """`rows` by `columns` cells, which start with `tag`. One that is too large has no cells."""
+class ShadowBuffer:
+    """`rows` by `columns` cells, which start with `origin`. One that is too large has none."""
 
     def __init__(
-        self, cx: FunctionContext, rows: Operand, columns: Operand, tag: Val | None = None
+        self, cx: FunctionContext, rows: Operand, columns: Operand, origin: Val | None = None
     ) -> None:
         self.cx = cx
-        self.fits = cx.index(rows) * columns <= _CAPACITY
+        self.fits = cx.index(rows) * columns <= BUFFER_CELLS
         self.rows, self.columns = self.fits.select(cx.index(rows), 0), cx.index(columns)
-        _start_plane(cx, self.rows * self.columns, cx.constant(0, i8) if tag is None else tag)
+        _clear_buffer(
+            cx, self.rows * self.columns, cx.constant(0, i8) if origin is None else origin
+        )
 
     def _mapping(self, shape: Sequence[Val], packing: int = 0) -> Mapping:
-        """A plane of one row or one column has the same cell for all of a region's."""
+        """The cells of an area's elements. A buffer of one row or column repeats it for all."""
         cx, rows, columns = self.cx, self.fits.select(shape[0], 0), shape[1]
         row_step = self.rows.eq(1).select(0, self.columns)
         return Mapping(rows, columns, row_step, self.columns.ne(1).resize(64), cx.constant(packing))
@@ -287,33 +295,35 @@ class Plane:
         packing: int = 0,
         chooser: Chooser = Chooser(),  # noqa: B008
     ) -> None:
-        """With `repeats`, a single row or column stands for all."""
+        """Merges an area into the cells. With `repeats`, a single row or column stands for all."""
         shape = (self.rows, self.columns) if repeats else area.shape
         mapping, flag = self._mapping(shape, packing), self.cx.constant(wholly, i1)
-        _read_area(self.cx, place, flag, *chooser, *mapping, *area.words())
+        _read_area(self.cx, place, flag, *chooser, *mapping, *area.flatten())
 
     def write(self, area: Area, *, packing: int = 0) -> None:
-        """Marks what is undefined in an area that has been defined."""
+        """Writes the undefined cells to an area that has been defined."""
         shape = (self.rows, self.columns) if packing else area.shape
-        _write_area(self.cx, *self._mapping(shape, packing), *area.words())
+        _write_area(self.cx, *self._mapping(shape, packing), *area.flatten())
 
     def look_up(self, indices: Area, lookup: Lookup, place: Operand, *, stores: bool) -> None:
         """Reads each cell from the element that its index names, or writes it there."""
         mapping = self._mapping((self.rows, self.columns))._replace(
             packing=self.cx.index(lookup.packing)
         )
-        _look_up_cells(self.cx, place, *lookup, *mapping, *indices.words(), stores=stores)
+        _look_up_cells(self.cx, place, *lookup, *mapping, *indices.flatten(), stores=stores)
 
     def report(self, problem: Problem) -> None:
-        origins.report(self.cx, problem, _sighting(self.cx))
+        origins.report(self.cx, problem, _worst_use(self.cx))
 
-    def spoil(self, problem: Problem) -> None:
-        """The cells are results. It is reported at once if all are spoiled, unless the op has
-        worked on nothing but leftovers, as a core without rows of its own does."""
+    def poison(self, problem: Problem) -> None:
+        """Poisons the undefined cells, which stand for results. If that is all, it reports at once.
+
+        It does not if the op has worked only on leftovers, as a core without rows of its own does.
+        """
         cx, cells = self.cx, self.rows * self.columns
 
         def report() -> None:
             self.report(problem)
-            _start_plane(cx, cells, cx.constant(0, i8))
+            _clear_buffer(cx, cells, cx.constant(0, i8))
 
-        cx.if_(_spoil_cells(cx, findings.numbered(cx, problem)[1], cells), report)
+        cx.if_(_poison_cells(cx, findings.number_of(cx, problem), cells), report)

@@ -1,7 +1,7 @@
-"""The shadows of registers, masks and scalars.
+"""Shadow values: the shadows of registers, masks and scalars.
 
-A shadow is 0 if its value is wholly defined, and otherwise the address of 256 tags: one for each
-byte of a register or bit of a mask, or a scalar's one tag throughout. So the usual case costs a
+A shadow is 0 if its value is wholly defined, and otherwise the address of 256 origin ids: one for
+each byte of a register or bit of a mask, or a scalar's one id throughout. So the usual case costs a
 test for 0, and all else happens in a function that the module holds once for each form of op.
 """
 
@@ -9,40 +9,40 @@ import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from xdsl.dialects import llvm
-from xdsl.dialects.builtin import i8, i16
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import i1, i8, i16
+from xdsl.ir import Block, Operation, SSAValue
 
 from pypto_mlir.dialects import check, vf
 from pypto_mlir.lowering.checks import findings
 from pypto_mlir.lowering.checks.undefined import origins
 from pypto_mlir.lowering.checks.undefined.shadow_memory import any_set, highest
-from pypto_mlir.lowering.emit.builder import POINTER, Val, address_of, int_type, shaped
+from pypto_mlir.lowering.emit.builder import Val, address_of, int_type, pointer_to, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emit.types import Tile
 from pypto_mlir.lowering.vf.mask import respace
 
 SIZE = vf.REGISTER_BYTES
-TAGS = shaped(i8, SIZE)
+IDS = shaped(i8, SIZE)
 
 
 def _load(cx: FunctionContext, shadow: Val, type_: Any) -> Val:
     def load() -> list[Val]:
-        return [cx.value(llvm.IntToPtrOp, [shadow], POINTER).load(type_)]
+        return [pointer_to(shadow).load(type_)]
 
     return cx.if_(shadow.ne(0), load, lambda: [cx.constant(0, type_)])[0]
 
 
-def scalar_tag(cx: FunctionContext, shadow: Val) -> Val:
+def scalar_origin(cx: FunctionContext, shadow: Val) -> Val:
     return _load(cx, shadow, i8)
 
 
-def scalar_shadow(cx: FunctionContext, tag: Val) -> Val:
+def scalar_shadow(cx: FunctionContext, origin: Val) -> Val:
     slot = cx.stack(SIZE)
     cx.if_(
-        tag.ne(0), lambda: cx.call_intrinsic("memset", slot, tag, cx.constant(SIZE), tag.ne(tag))
+        origin.ne(0),
+        lambda: cx.call_intrinsic("memset", slot, origin, cx.constant(SIZE), cx.constant(0, i1)),
     )
-    return tag.ne(0).select(address_of(slot), 0)
+    return origin.ne(0).select(address_of(slot), 0)
 
 
 def any_of(cx: FunctionContext, words: Sequence[Val]) -> Val:
@@ -52,7 +52,7 @@ def any_of(cx: FunctionContext, words: Sequence[Val]) -> Val:
     return seen.ne(0)
 
 
-# Vectors of tags
+# Vectors of ids
 
 
 def worst(first: Val, *others: Val) -> Val:
@@ -62,7 +62,7 @@ def worst(first: Val, *others: Val) -> Val:
 
 
 def per_lane(vector: Val, size: int, *, wholly: bool = False) -> Val:
-    """A tag for each run of `size`: undefined if any of it is, or with `wholly` if all is."""
+    """An id for each lane of `size` bytes: undefined if any is, or with `wholly` if all are."""
     for _ in range(size.bit_length() - 1):
         pairs = vector.view(i16)
         vector = pairs.resize(8).intrinsic("umin" if wholly else "umax", pairs.lshr(8).resize(8))
@@ -74,7 +74,7 @@ def per_byte(lanes: Val, size: int) -> Val:
 
 
 def from_mask(vector: Val, spacing: int) -> Val:
-    """The tags of the bits that govern lanes."""
+    """The ids of the bits that govern lanes."""
     return vector.view(int_type(8 * spacing)).resize(8)
 
 
@@ -82,15 +82,15 @@ def to_mask(lanes: Val, spacing: int) -> Val:
     return lanes.resize(8 * spacing).view(i8)
 
 
-def sighting(here: Val, lanes: Val) -> origins.Sighting:
-    """From the first undefined lane to the last."""
+def use_of_lanes(here: Val, lanes: Val) -> origins.UndefinedUse:
+    """The use of the lanes from the first undefined one to the last."""
     assert lanes.lanes
     bits, false = lanes.ne(0).bitcast(int_type(lanes.lanes)), here.builder.constant(0, int_type(1))
     below, above = (
         here.builder.intrinsic(name, [bits, false], bits.type).resize(64)
         for name in ("cttz", "ctlz")
     )
-    return origins.Sighting(here, highest(lanes), below, lanes.lanes - above)
+    return origins.UndefinedUse(here, highest(lanes), below, lanes.lanes - above)
 
 
 class Inputs(NamedTuple):
@@ -107,27 +107,29 @@ class Inputs(NamedTuple):
         return self.shadows[list(self.op.operands).index(operand)]
 
     def of(self, *operands: SSAValue) -> Val:
-        """The tags of an operand, or the worst of several."""
-        return worst(*(_load(self.cx, self.shadow(operand), TAGS) for operand in operands))
+        """The ids of an operand, or the worst of several."""
+        return worst(*(_load(self.cx, self.shadow(operand), IDS) for operand in operands))
 
     def governed(self, lanes: Val, spacing: int) -> Val:
-        """Inactive lanes are defined, unless it is undefined whether they are active."""
+        """The ids of lanes under the op's mask, in which a lane that is surely off is defined."""
         if (mask := self.op.predicate) is None:
             return lanes
         active = respace(self.cx.lowered[mask], spacing)
         return worst(active.select(lanes, 0), from_mask(self.of(mask), spacing))
 
     def active(self, operand: SSAValue) -> Val:
-        """A tag for each lane that the op's mask governs."""
+        """An origin id for each lane that the op's mask governs."""
         spacing = self.op.mask_spacing
         return self.governed(per_lane(self.of(operand), spacing), spacing)
 
 
 Rule = Callable[[Inputs], Val | None]
-"""Gives the tags of a result, if the op has any."""
+"""A propagation rule, which gives the ids of a result if the op has any."""
 
 
 class _Form(NamedTuple):
+    """All that the function for a rule depends on. Ops of one form share that function."""
+
     op: Operation
     rule: Rule
     result: int
@@ -140,11 +142,20 @@ class _Form(NamedTuple):
         facts = repr((types, kinds, repeats, op.properties, self.result))
         return f"{op.name}.{hashlib.sha256(facts.encode()).hexdigest()[:12]}"
 
+    def detached_op(self) -> Operation:
+        """A copy of the op with no location, attributes or neighbours for a rule to look at."""
+        op, distinct = self.op, list(dict.fromkeys(self.op.operands))
+        arguments = Block(arg_types=[operand.type for operand in distinct]).args
+        return type(op).create(
+            operands=[arguments[distinct.index(operand)] for operand in op.operands],
+            result_types=op.result_types,
+            properties=dict(op.properties),
+        )
 
-def _plain_operands(op: Operation) -> list[SSAValue]:
-    """A squeeze store may be handed its register unsqueezed, and no rule looks at a tally."""
-    skipped = op.src if isinstance(op, vf.SqueezeStoreOp) else getattr(op, "tally", None)
-    return [operand for operand in op.operands if operand is not skipped]
+
+def _value_operands(op: Operation) -> list[SSAValue]:
+    """The operands whose values a rule may look at: all but a histogram's counters."""
+    return [operand for operand in op.operands if not isinstance(operand.type, vf.TallyType)]
 
 
 def apply(
@@ -156,18 +167,18 @@ def apply(
     index: int = 0,
 ) -> Val:
     """Calls the function for a rule, and gives the shadow of a result."""
-    values = [cx.lowered[operand] for operand in _plain_operands(op)]
+    values = [cx.lowered[operand] for operand in _value_operands(op)]
     values = [value.address if isinstance(value, Tile) else value for value in values]
     slot = cx.stack(SIZE) if op.results else cx.core
     return _shadow(cx, slot, here, *shadows, *values, form=_Form(op, rule, index))
 
 
 @support("noinline")
-def _shadow(cx: FunctionContext, slot: Val, here: Val, *words: Val, form: _Form) -> Val:
-    op, count = form.op, len(form.op.operands)
-    cx.op = op
-    cx.lowered.update(zip(_plain_operands(op), words[count:], strict=True))
-    result = form.rule(Inputs(cx, op, here, words[:count], form.result))
+def _shadow(cx: FunctionContext, slot: Val, here: Val, *arguments: Val, form: _Form) -> Val:
+    cx.op = op = form.detached_op()
+    shadows, values = arguments[: len(op.operands)], arguments[len(op.operands) :]
+    cx.lowered.update(zip(_value_operands(op), values, strict=True))
+    result = form.rule(Inputs(cx, op, here, shadows, form.result))
     return cx.constant(0) if result is None else _settled(cx, slot, result)
 
 
@@ -187,7 +198,7 @@ def merged(cx: FunctionContext, shadows: Sequence[Val]) -> Val:
 @support("noinline")
 def _merge_shadows(cx: FunctionContext, slot: Val, first: Val, second: Val) -> Val:
     def merge() -> list[Val]:
-        return [_settled(cx, slot, worst(_load(cx, first, TAGS), _load(cx, second, TAGS)))]
+        return [_settled(cx, slot, worst(_load(cx, first, IDS), _load(cx, second, IDS)))]
 
     return cx.if_(first.ne(0) & second.ne(0), merge, lambda: [first | second])[0]
 
@@ -200,8 +211,10 @@ def only_if(cx: FunctionContext, needed: Val, work: Callable[[], Val]) -> Val:
 @rules.on(check.UseOp)
 def _use(cx: FunctionContext, op: check.UseOp, shadow: Val) -> None:
     def report() -> None:
-        seen = origins.Sighting(findings.place(cx, name=op.label.data), scalar_tag(cx, shadow))
-        origins.report(cx, origins.SCALAR_USED[op.role.data], seen)
+        use = origins.UndefinedUse(
+            findings.place(cx, name=op.label.data), scalar_origin(cx, shadow)
+        )
+        origins.report(cx, origins.SCALAR_USED[op.role.data], use)
 
     cx.if_(cx.unlikely(shadow.ne(0)), report)
 
@@ -221,5 +234,15 @@ def _carry(cx: FunctionContext, op: check.CarryOp, shadows: list[Val]) -> list[V
 
 @support("noinline")
 def _copy_shadow(cx: FunctionContext, slot: Val, shadow: Val) -> Val:
-    slot.store(_load(cx, shadow, TAGS))
+    slot.store(_load(cx, shadow, IDS))
     return shadow.ne(0).select(address_of(slot), 0)
+
+
+def governed_source(inputs: Inputs, source: Any) -> Val:
+    """The ids of a register. A lane that may or may not be stored is undefined, and stored."""
+    cx, op, vector = inputs.cx, inputs.op, inputs.of(source)
+    if (mask := op.predicate) is None:
+        return vector
+    undecided = from_mask(inputs.of(mask), op.mask_spacing)
+    cx.lowered[mask] = respace(cx.lowered[mask], op.mask_spacing) | undecided.ne(0)
+    return worst(vector, per_byte(undecided, op.mask_spacing))

@@ -1,4 +1,4 @@
-"""How undefined bytes spread through ops on registers, masks and scalars.
+"""Shadow propagation for ops on registers, masks and scalars.
 
 An op that cannot be followed exactly leaves too few bytes undefined, never too many.
 """
@@ -22,21 +22,24 @@ from pypto_mlir.lowering.checks.undefined.shadow_values import (
     any_of,
     apply,
     from_mask,
+    governed_source,
     merged,
     only_if,
     per_byte,
     per_lane,
-    sighting,
     to_mask,
+    use_of_lanes,
     worst,
 )
 from pypto_mlir.lowering.emit.builder import Val, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import register_type
+from pypto_mlir.lowering.numerics.bitmasks import MaskWords
 from pypto_mlir.lowering.vf import rearrange
 from pypto_mlir.lowering.vf.gather import gather_lanes
 from pypto_mlir.lowering.vf.mask import respace
 from pypto_mlir.lowering.vf.reduce import runs_of
+from pypto_mlir.lowering.vf.squeeze import squeezed
 from pypto_mlir.passes.checks.undefined import spreads_plainly
 
 SPREADING = RuleTable[Rule]()
@@ -53,7 +56,7 @@ def _derive(cx: FunctionContext, derive: check.DeriveOp, _: Any, shadows: list[V
         if rule is None:
             return merged(cx, shadows)
         reports = isinstance(op, vf.CrossLaneOp | vf.GatherLanesOp)
-        here = findings.place(cx, op=op) if reports else cx.constant(0)
+        here = findings.place(cx, name=op.name) if reports else cx.constant(0)
         return apply(cx, op, rule, shadows, here, result.index)
 
     return only_if(cx, any_of(cx, shadows), work)
@@ -72,7 +75,7 @@ _ABSORBING: dict[type[Operation], int] = {
 
 @SPREADING.on(*_ABSORBING)
 def _absorb(inputs: Inputs) -> Val:
-    """Goes by whole lanes, but for the bitwise ops on registers, which go by bytes."""
+    """Defines the lanes with an absorbing operand, or for a bitwise op on registers the bytes."""
     op, is_mask = inputs.op, isinstance(inputs.op.result.type, VectorType)
     size = op.dtype.size if isinstance(op, vf.MulOp | vf.MulsOp) else vf.stored_spacing(op.result)
     lhs, rhs = (_as_lanes(inputs.of(operand), size) for operand in op.operands)
@@ -92,7 +95,7 @@ def _cancel(inputs: Inputs) -> Val | None:
 
 @SPREADING.on(vf.ShiftOp)
 def _shift(inputs: Inputs) -> Val:
-    """The undefined half of a lane may be shifted out."""
+    """Defines a lane that is partly defined, since its undefined half may be shifted out."""
     size = inputs.op.dtype.size
     lanes = per_lane(inputs.of(inputs.op.src), size, wholly=True)
     return worst(per_byte(lanes, size), inputs.of(inputs.op.count))
@@ -156,7 +159,7 @@ def _convert(inputs: Inputs) -> Val:
 
 @SPREADING.on(vf.FullOp, vf.WeaveOp, vf.PackOp)
 def _same_op(inputs: Inputs) -> Val:
-    """Moves the tags as the op moves the bytes."""
+    """Moves the ids as the op moves the bytes."""
     cx, op = inputs.cx, inputs.op
     for operand in op.operands:
         cx.lowered[operand] = inputs.of(operand).bitcast(register_type(vf.dtype_of(operand)))
@@ -173,12 +176,12 @@ def _unpack(inputs: Inputs) -> Val:
 
 @SPREADING.on(vf.GatherLanesOp)
 def _gather_lanes(inputs: Inputs) -> Val:
-    """It has no mask, so an undefined index counts only once its lane is used."""
+    """Poisons the lanes with an undefined index. The op has no mask, so they may yet be dropped."""
     cx, op, size = inputs.cx, inputs.op, inputs.op.dtype.size
     indices = per_lane(inputs.of(op.index), size)
-    spoiled = _spoiled(inputs, origins.LANES_INDEX, indices, indices)
+    poisoned = _poisoned(inputs, origins.LANES_INDEX, indices, indices)
     picked = gather_lanes(cx, op, _as_lanes(inputs.of(op.src), size), cx.lowered[op.index])
-    return worst(picked.view(i8), per_byte(spoiled, size))
+    return worst(picked.view(i8), per_byte(poisoned, size))
 
 
 @SPREADING.on(vf.RespaceOp)
@@ -211,31 +214,40 @@ def _mask_from_bits(inputs: Inputs) -> Val:
     return inputs.of(op.src).shuffle([start + bit // op.dtype.width for bit in range(SIZE)])
 
 
+@SPREADING.on(vf.SqueezeOp)
+def _squeeze(inputs: Inputs) -> Val:
+    cx, op = inputs.cx, inputs.op
+    vector = _as_lanes(governed_source(inputs, op.src), op.mask_spacing)
+    if op.mask is not None:
+        vector = squeezed(cx, vector, MaskWords.of(cx.lowered[op.mask]))
+    return vector.view(i8)
+
+
 @SPREADING.on(vf.UnsqueezeOp)
 def _unsqueeze(inputs: Inputs) -> Val:
     size = inputs.op.mask_spacing
-    seen = sighting(inputs.here, from_mask(inputs.of(inputs.op.src), size))
+    seen = use_of_lanes(inputs.here, from_mask(inputs.of(inputs.op.src), size))
     is_later = inputs.cx.table(range(SIZE // size), 16) > inputs.cx.index(seen.start).resize(16)
-    return per_byte(is_later.select(seen.tag.splat(SIZE // size), 0), size)
+    return per_byte(is_later.select(seen.origin.splat(SIZE // size), 0), size)
 
 
 # Reductions
 
 
-def _spoiled(inputs: Inputs, problem: Problem, lanes: Val, results: Val) -> Val:
-    _, number = findings.numbered(inputs.cx, problem)
-    tag = origins.spoil(inputs.cx, number, *sighting(inputs.here, lanes))
-    return results.ne(0).select(results.like(tag), 0)
+def _poisoned(inputs: Inputs, problem: Problem, lanes: Val, results: Val) -> Val:
+    number = findings.number_of(inputs.cx, problem)
+    origin = origins.poison(inputs.cx, number, *use_of_lanes(inputs.here, lanes))
+    return results.ne(0).select(results.like(origin), 0)
 
 
 @SPREADING.on(vf.CrossLaneOp)
 def _reduce(inputs: Inputs) -> Val:
-    """Garbage among real data is reported at once. A result of nothing else may yet be dropped."""
+    """Reports garbage among real data at once. A result of nothing else may yet be dropped."""
     cx, op = inputs.cx, inputs.op
     lanes, runs, size = inputs.active(op.src), runs_of(op), op.result.type.dtype.size
     assert lanes.lanes
     if runs > 1:
-        results = _spoiled(
+        results = _poisoned(
             inputs, origins.LANES_REDUCED, lanes, per_lane(lanes, lanes.lanes // runs)
         )
     else:
@@ -245,9 +257,9 @@ def _reduce(inputs: Inputs) -> Val:
         is_mixed = any_set(is_real)
         cx.if_(
             is_mixed,
-            lambda: origins.report(cx, origins.LANES_REDUCED, sighting(inputs.here, lanes)),
+            lambda: origins.report(cx, origins.LANES_REDUCED, use_of_lanes(inputs.here, lanes)),
         )
         runs = 1 if isinstance(op, vf.ReduceSumOp) else 2  # An extreme comes with its lane number.
         results = is_mixed.select(0, highest(lanes)).splat(runs)
-        results = _spoiled(inputs, origins.LANES_REDUCED, lanes, results)
+        results = _poisoned(inputs, origins.LANES_REDUCED, lanes, results)
     return per_byte(results.shuffle([min(lane, runs) for lane in range(SIZE // size)], 0), size)

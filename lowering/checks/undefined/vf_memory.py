@@ -1,4 +1,4 @@
-"""The loads and stores of registers, done to the shadow of Vec memory.
+"""Shadow propagation for the loads and stores of registers.
 
 These run before the op has checked its address, so they must be harmless at any.
 """
@@ -18,26 +18,25 @@ from pypto_mlir.lowering.checks import findings
 from pypto_mlir.lowering.checks.undefined import origins, shadow_memory
 from pypto_mlir.lowering.checks.undefined.shadow_memory import BLOCK_SHIFT, shadow_of
 from pypto_mlir.lowering.checks.undefined.shadow_values import (
+    IDS,
     SIZE,
-    TAGS,
     Inputs,
     Rule,
     any_of,
     apply,
     from_mask,
+    governed_source,
     only_if,
     per_byte,
     per_lane,
-    sighting,
-    worst,
+    use_of_lanes,
 )
 from pypto_mlir.lowering.emit.builder import Val, int_type, shaped, size_of
 from pypto_mlir.lowering.emit.context import FunctionContext, RegisterMemory, support
 from pypto_mlir.lowering.emit.types import register_type
+from pypto_mlir.lowering.instrumentation import RegisterAccess
 from pypto_mlir.lowering.numerics.bitmasks import MaskWords
 from pypto_mlir.lowering.vf.mask import respace
-from pypto_mlir.lowering.vf.memory import address_of, start_of
-from pypto_mlir.lowering.vf.squeeze import squeezed
 from pypto_mlir.lowering.vf.unaligned import first_lanes
 
 ACCESSES = RuleTable[Rule]()
@@ -46,30 +45,26 @@ _BLOCKS = SIZE // BLOCK_BYTES
 
 
 def _offset(address: Val) -> Val:
-    """In the core. An address far outside Vec memory gives a place in the padding."""
-    return (address + _MARGIN).intrinsic("umin", abi.VEC_BYTES + _MARGIN) + (
-        abi.VEC_OFFSET - _MARGIN
-    )
+    """The offset in the core of an address. One far outside Vec memory leads into the padding."""
+    clamped = (address + _MARGIN).intrinsic("umin", abi.VEC_BYTES + _MARGIN)
+    return clamped + (abi.VEC_OFFSET - _MARGIN)
 
 
 def _address(cx: FunctionContext, op: Any) -> Val:
-    base = cx.lowered[op.base]
-    if isinstance(op, vf.SqueezeStoreOp):
-        return start_of(base) + cx.state.squeezed_bytes.load()
-    return address_of(op, base, cx.lowered[op.offset])
+    return RegisterAccess(cx, op).address()
 
 
 class _ShadowMemory(RegisterMemory):
-    """Lets an op's own lowering move tags in place of bytes."""
+    """Lets an op's own lowering move ids in place of bytes."""
 
-    CHECKS_WHOLE_ACCESSES = CHECKS_MASKED_STORES = False
+    CHECKS_WHOLE_ACCESSES = False
 
     def __init__(self, inputs: Inputs) -> None:
         super().__init__(inputs.cx)
         self.here, self.buffer = inputs.here, inputs.cx.stack(2 * SIZE + BLOCK_BYTES)
 
     def _fetch(self, address: Val, size: int) -> Val:
-        shadow_memory.transfer_tags(self.cx, self.buffer, _offset(address), size, stores=False)
+        shadow_memory.transfer(self.cx, self.buffer, _offset(address), size, stores=False)
         return self.buffer.at(_offset(address) & (BLOCK_BYTES - 1))
 
     def load(self, address: Val, type_: Attribute, alignment: int = 1) -> Val:
@@ -79,19 +74,9 @@ class _ShadowMemory(RegisterMemory):
     def store(self, address: Val, data: Val, active: Val | None) -> None:
         place = self._fetch(address, size_of(data.type))
         place.store(data if active is None else active.select(data, place.load(data.type)))
-        shadow_memory.transfer_tags(
+        shadow_memory.transfer(
             self.cx, self.buffer, _offset(address), size_of(data.type), stores=True
         )
-
-
-def _stored(inputs: Inputs, source: Any) -> Val:
-    """The tags of a register. A lane that may or may not be stored is undefined, and stored."""
-    cx, op, vector = inputs.cx, inputs.op, inputs.of(source)
-    if (mask := op.predicate) is None:
-        return vector
-    undecided = from_mask(inputs.of(mask), op.mask_spacing)
-    cx.lowered[mask] = respace(cx.lowered[mask], op.mask_spacing) | undecided.ne(0)
-    return worst(vector, per_byte(undecided, op.mask_spacing))
 
 
 @ACCESSES.on(vf.AccessOp)
@@ -99,7 +84,7 @@ def _same_access(inputs: Inputs) -> Val | None:
     cx, op = inputs.cx, inputs.op
     for operand in op.operands:
         if isinstance(operand.type, vf.RegType):
-            cx.lowered[operand] = _stored(inputs, operand).bitcast(
+            cx.lowered[operand] = governed_source(inputs, operand).bitcast(
                 register_type(operand.type.dtype)
             )
     cx.memory = _ShadowMemory(inputs)
@@ -116,7 +101,7 @@ def _load_mask(inputs: Inputs) -> Val:
 
 @ACCESSES.on(vf.StoreMaskOp, vf.StoreMaskUnalignOp)
 def _store_mask(inputs: Inputs) -> None:
-    """A byte is undefined only if all the lanes in it are."""
+    """Follows a mask's store, in which a byte is undefined only if all the lanes in it are."""
     op = inputs.op
     if isinstance(op, vf.StoreMaskOp):
         spacing = 2 if op.dist.data is vf.StoreDist.PACK else 1
@@ -129,22 +114,6 @@ def _store_mask(inputs: Inputs) -> None:
 # Squeezing
 
 
-@ACCESSES.on(vf.SqueezeOp)
-def _squeeze(inputs: Inputs) -> Val:
-    cx, op, size = inputs.cx, inputs.op, inputs.op.mask_spacing
-    vector = _stored(inputs, op.src).view(int_type(8 * size))
-    if op.mask is not None:
-        vector = squeezed(cx, vector, MaskWords.of(cx.lowered[op.mask]))
-    return vector.view(i8)
-
-
-def _note_pending(cx: FunctionContext, op: vf.SqueezeOp) -> None:
-    """A squeeze that is left to its store does not record its size, which the shadow needs."""
-    if op.mask is not None and op.mode.data is vf.SqueezeMode.STORE_REG:
-        count = MaskWords.of(respace(cx.lowered[op.mask], op.mask_spacing)).active_count()
-        cx.state.pending_squeeze.store(count * op.mask_spacing + 1)
-
-
 @ACCESSES.on(vf.SqueezeStoreOp)
 def _squeeze_store(inputs: Inputs) -> None:
     cx, op = inputs.cx, inputs.op
@@ -152,7 +121,7 @@ def _squeeze_store(inputs: Inputs) -> None:
 
     def define() -> None:
         start = _offset(address)
-        shadow_memory.fill_tags(cx, shadow_of(cx), start, start + size, cx.constant(0, i8))
+        shadow_memory.fill(cx, shadow_of(cx), start, start + size, cx.constant(0, i8))
 
     def blend() -> None:
         _ShadowMemory(inputs).store(address, inputs.of(op.src), first_lanes(cx, size, 1))
@@ -163,7 +132,7 @@ def _squeeze_store(inputs: Inputs) -> None:
 @ACCESSES.on(vf.TallyCountOp)
 def _count(inputs: Inputs) -> None:
     origins.report(
-        inputs.cx, origins.LANES_REDUCED, sighting(inputs.here, inputs.active(inputs.op.src))
+        inputs.cx, origins.LANES_REDUCED, use_of_lanes(inputs.here, inputs.active(inputs.op.src))
     )
 
 
@@ -178,7 +147,7 @@ def _spilled(cx: FunctionContext, vector: Val) -> Val:
 
 def _active_bytes(cx: FunctionContext, op: Any, spacing: int) -> Val:
     if op.mask is None:
-        return cx.constant(-1, TAGS)
+        return cx.constant(-1, IDS)
     return respace(cx.lowered[op.mask], spacing).resize(8 * spacing, signed=True).view(i8)
 
 
@@ -202,13 +171,13 @@ def _load_blocks(inputs: Inputs) -> Val:
     )
     is_read = per_lane(_active_bytes(cx, op, 1), BLOCK_BYTES)
     is_read = is_read.shuffle([byte // BLOCK_BYTES for byte in range(SIZE)])
-    return origins.as_read(cx, found.load(TAGS) & is_read, inputs.here)
+    return origins.as_read(cx, found.load(IDS) & is_read, inputs.here)
 
 
 @ACCESSES.on(vf.StoreBlocksOp)
 def _store_blocks(inputs: Inputs) -> None:
     cx, op, shadow = inputs.cx, inputs.op, shadow_of(inputs.cx)
-    new = _spilled(cx, _stored(inputs, op.src))
+    new = _spilled(cx, governed_source(inputs, op.src))
     active = _spilled(cx, _active_bytes(cx, op, op.mask_spacing))
 
     def store(at: Val, block: Val) -> None:
@@ -231,7 +200,7 @@ def _each_element(inputs: Inputs, visit: Callable[[Val, Val, int], None]) -> Non
     def check_indices() -> None:
         lanes = per_lane(inputs.of(op.index), index_size).shuffle(range(SIZE // spacing))
         lanes = inputs.governed(lanes, spacing).shuffle(range(SIZE // stride))
-        origins.report(cx, origins.LANES_INDEX, sighting(inputs.here, lanes))
+        origins.report(cx, origins.LANES_INDEX, use_of_lanes(inputs.here, lanes))
 
     cx.if_(any_of(cx, inputs.shadows), check_indices)
     indices, active = (
@@ -250,17 +219,17 @@ def _each_element(inputs: Inputs, visit: Callable[[Val, Val, int], None]) -> Non
 @ACCESSES.on(vf.IndexedLoadOp)
 def _gather(inputs: Inputs) -> Val:
     cx, shadow = inputs.cx, shadow_of(inputs.cx)
-    found = _spilled(cx, cx.constant(0, TAGS))
+    found = _spilled(cx, cx.constant(0, IDS))
 
     def fetch(at: Val, offset: Val, size: int) -> None:
         def fetch_byte(byte: Val) -> None:
-            found.at(at + byte).store(shadow_memory.tag_at(cx, shadow, offset + byte))
+            found.at(at + byte).store(shadow_memory.origin_at(cx, shadow, offset + byte))
 
         is_suspect = shadow.at(offset >> BLOCK_SHIFT).load(i8).ne(0)
         cx.if_(cx.unlikely(is_suspect), lambda: cx.for_(0, size, 1, fetch_byte, plain=True))
 
     _each_element(inputs, fetch)
-    return origins.as_read(cx, found.load(TAGS), inputs.here)
+    return origins.as_read(cx, found.load(IDS), inputs.here)
 
 
 @ACCESSES.on(vf.ScatterOp)
@@ -270,9 +239,9 @@ def _scatter(inputs: Inputs) -> None:
     new = _spilled(cx, per_byte(per_lane(inputs.of(op.src), size, wholly=True), size))
 
     def put(at: Val, offset: Val, size: int) -> None:
-        tag = new.at(at).load(i8)
-        changes = shadow.at(offset >> BLOCK_SHIFT).load(i8).ne(tag)
-        cx.if_(changes, lambda: shadow_memory.fill_tags(cx, shadow, offset, offset + size, tag))
+        origin = new.at(at).load(i8)
+        changes = shadow.at(offset >> BLOCK_SHIFT).load(i8).ne(origin)
+        cx.if_(changes, lambda: shadow_memory.fill(cx, shadow, offset, offset + size, origin))
 
     _each_element(inputs, put)
 
@@ -294,14 +263,7 @@ def _summary(cx: FunctionContext, address: Val, size: int, *, is_aligned: bool) 
 
 
 def _bytes_reached(op: vf.RegisterOp) -> int:
-    if isinstance(op, vf.StoreAlignOp):
-        sizes = {"NORM": SIZE, "PACK": SIZE // 2, "PACK4": SIZE // 4}
-        return sizes.get(op.dist.data.family, op.mask_spacing)
-    if isinstance(op, vf.StoreMaskOp | vf.StoreMaskUnalignOp):
-        return BLOCK_BYTES
-    if isinstance(op, vf.LoadAlignOp | vf.LoadMaskOp):
-        return op.extent.size
-    return 2 * SIZE if isinstance(op, vf.LoadPairOp | vf.StorePairOp) else SIZE
+    return op.extent.size if isinstance(op, vf.ContiguousOp) else SIZE
 
 
 def _surroundings(cx: FunctionContext, op: vf.RegisterOp) -> list[Val]:
@@ -323,10 +285,9 @@ def _any_strided(cx: FunctionContext, address: Val, stride: Val) -> Val:
 
 
 def follow(cx: FunctionContext, op: vf.RegisterOp, shadows: Sequence[Val]) -> list[Val]:
+    """Does to the shadow what the op is about to do to memory, and gives the results' shadows."""
     rule = ACCESSES.find(type(op))
     assert rule is not None, op.name
-    if isinstance(op, vf.SqueezeOp):
-        _note_pending(cx, op)
     if isinstance(op, vf.AddressingOp):
         here = origins.reader(cx, op, op.operands[0]) if op.results else findings.place(cx, op=op)
     else:
@@ -349,7 +310,7 @@ def follow(cx: FunctionContext, op: vf.RegisterOp, shadows: Sequence[Val]) -> li
 def _store_whole(
     cx: FunctionContext, op: vf.AccessOp, shadows: Sequence[Val], work: Callable[[], Val]
 ) -> None:
-    """Every block starts with fresh memory, so first stores must be quick too."""
+    """Follows a store of whole blocks. Memory starts undefined, so first stores must be quick."""
     is_plain = ~any_of(cx, shadows)
     if op.predicate is not None:
         is_plain &= MaskWords.of(respace(cx.lowered[op.predicate], op.mask_spacing)).all()

@@ -1,4 +1,5 @@
 // RUN: pypto-opt %s --pl-split-sections --check-constants | pypto-opt | filecheck %s
+// RUN: pypto-opt %s -p pl-split-sections,check-constants > %t && pypto-opt %s -p pl-split-sections,check-constants,check-constants | diff %t -
 
 pl.vector_function @body() {
   %tiny = arith.constant 1.0e-08 : f32

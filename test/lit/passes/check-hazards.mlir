@@ -1,10 +1,14 @@
 // RUN: pypto-opt %s --check-hazards | pypto-opt | filecheck %s
 // RUN: pypto-opt %s --check-hazards --check-hazards | filecheck %s
+// RUN: pypto-opt %s -p 'check-hazards{silent},check-hazards' | filecheck %s
+// RUN: pypto-opt %s -p 'check-hazards{silent}' | filecheck %s --check-prefix SILENT
+
+// SILENT: check.open_log {{.*}} sites(3) silent :
 
 // A store follows the loads that it is computed from. A load counts only in the lanes that are used.
 // CHECK-LABEL: @in_place(
 // CHECK-NEXT: %[[START:.*]], %[[END:.*]], %[[OWN:.*]] = check.tile_bounds %t, %t
-// CHECK-NEXT: %[[LOG:.*]] = check.open_log [%t][%[[START]], %[[END]], %[[OWN]]] sites(3)
+// CHECK-NEXT: %[[LOG:.*]] = check.open_log [%t][%[[START]], %[[END]], %[[OWN]]] sites(3) :
 // CHECK:      vf.load_align
 // CHECK-NEXT: check.run_access %[[LOG]], %t, %n{{.*}}%tail{{.*}} site(0) label("vf.load_align") lanes(64) unit(4) tiles([0]){{$}}
 // CHECK:      check.run_access {{.*}} site(1) label("vf.store_align") lanes(64) unit(4) tiles([0]) follows([0]) writes

@@ -1,4 +1,5 @@
 // RUN: pypto-opt %s --check-loops | filecheck %s
+// RUN: pypto-opt %s -p check-loops > %t && pypto-opt %s -p check-loops,check-loops | diff %t -
 
 // CHECK-LABEL: @nested
 // CHECK:      scf.for

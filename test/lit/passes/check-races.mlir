@@ -1,23 +1,20 @@
 // RUN: pypto-opt %s --check-races | filecheck %s
+// RUN: pypto-opt %s --check-races --check-races | filecheck %s
 
 !tensor = !pl.tensor<16x16xf32>
 
 // CHECK-LABEL: @vector
-// CHECK:      pl.section
+// CHECK-NOT:  pypto.clients
+// CHECK:      pl.section vector {
 // CHECK-NEXT:   check.outputs [%y, %z]
-// CHECK:        check.access
-// CHECK-NEXT:   pl.load
-// CHECK-NEXT:   check.before
-// CHECK-NEXT:   pl.barrier
-// CHECK-NEXT:   arith.select
-// CHECK-NEXT:   check.access
-// CHECK-NEXT:   pl.store
-// CHECK-NEXT:   pl.wait_cross_core
-// CHECK-NEXT:   check.after
-// CHECK-NEXT:   check.before
-// CHECK-NEXT:   pl.sync_all
-// CHECK-NEXT:   check.after
-// CHECK-NEXT:   check.finish
+// CHECK-NEXT:   pl.make_tile addr(0) :
+// CHECK-NEXT:   pl.load {{.*}} {pypto.clients = ["check.races"]}
+// CHECK-NEXT:   pl.barrier pipe(all) {pypto.clients = ["check.races"]}
+// CHECK-NEXT:   arith.select %c, %y, %z :
+// CHECK-NEXT:   pl.store {{.*}} {pypto.clients = ["check.races"]}
+// CHECK-NEXT:   pl.wait_cross_core {{.*}} {pypto.clients = ["check.races"]}
+// CHECK-NEXT:   pl.sync_all {{.*}} {pypto.clients = ["check.races"]}
+// CHECK-NEXT: }
 pl.kernel @vector(%x: !tensor, %y: !tensor, %z: !tensor, %n: i64, %c: i1) {
   pl.section vector {
     %tile = pl.make_tile addr(0) : !pl.tile<1x8xf32, vec>
@@ -32,12 +29,40 @@ pl.kernel @vector(%x: !tensor, %y: !tensor, %z: !tensor, %n: i64, %c: i1) {
 
 // Once one op has a phase, all that use Acc are followed.
 // CHECK-LABEL: @phases
-// CHECK-COUNT-2: check.after
-// CHECK-NEXT:    check.finish
+// CHECK-COUNT-2: pl.store {{.*}} {pypto.clients = ["check.phases", "check.races"]}
 pl.kernel @phases(%y: !tensor, %n: i64) {
   pl.section cube {
     %acc = pl.make_tile addr(0) : !pl.tile<16x16xf32, acc>
     pl.store %acc, %y[%n, %n]
     pl.store %acc, %y[%n, %n] phase(final)
   }
+}
+
+// CHECK-LABEL: @staging
+// CHECK:      pl.init_output {{.*}} {pypto.clients = ["check.staging", "check.races"]}
+// CHECK-NEXT: pl.load {{.*}} {pypto.clients = ["check.staging", "check.races"]}
+// CHECK-NEXT: pl.store {{.*}} {pypto.clients = ["check.races"]}
+pl.kernel @staging(%y: !tensor, %n: i64, %value: f32) {
+  pl.section vector {
+    %tile = pl.make_tile addr(0) : !pl.tile<1x8xf32, vec>
+    pl.init_output %y, %n, %n, %value
+    pl.load %tile, %y[%n, %n]
+    pl.store %tile, %y[%n, %n]
+  }
+}
+
+// CHECK-LABEL: @leftovers
+// CHECK-SAME: pypto.clients = ["check.set_flags", "check.held_mutexes"]
+pl.kernel @leftovers(%n: i64) {
+  pl.section vector {
+    pl.sync_src %n set_pipe(mte2) wait_pipe(v)
+    pl.mutex_lock %n pipe(v)
+  }
+}
+
+// CHECK-LABEL: @logged
+// CHECK: check.close_log %log {pypto.clients = ["check.races"]}
+pl.vector_function @logged() {
+  %log = check.open_log [][] sites(0) : !check.log
+  check.close_log %log
 }

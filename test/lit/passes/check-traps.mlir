@@ -1,4 +1,5 @@
 // RUN: pypto-opt %s --check-traps | pypto-opt | filecheck %s
+// RUN: pypto-opt %s -p check-traps > %t && pypto-opt %s -p check-traps,check-traps | diff %t -
 
 // CHECK-LABEL: @registers(
 pl.vector_function @registers(%n: i64, %byte: i8) {

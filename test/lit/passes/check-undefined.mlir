@@ -1,4 +1,5 @@
 // RUN: pypto-opt %s -p check-undefined | pypto-opt | filecheck %s
+// RUN: pypto-opt %s -p check-undefined > %t && pypto-opt %s -p check-undefined,check-undefined | diff %t -
 
 // CHECK-LABEL: pl.vector_function @sum
 // CHECK-SAME:    %scale: f32, [[SCALE:%.*]]: !check.shadow)

@@ -38,3 +38,11 @@ func.func @carry_too_few(%shadow: !check.shadow) {
   %copy = check.carry [%shadow, %shadow] : !check.shadow
   func.return
 }
+
+// -----
+
+pl.kernel @follow_of_a_barrier() {
+  // expected-error @+1 {{'check.follow' cannot follow 'pl.barrier', which touches no memory}}
+  check.follow []
+  pl.barrier pipe(all)
+}

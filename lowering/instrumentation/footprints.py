@@ -1,4 +1,4 @@
-"""The footprint of an op as addresses: which bytes of which memory, run by run."""
+"""Footprints as addresses: the rows of `dialects.pl.footprints`, resolved at run time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +7,15 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.dialects.pl.footprints import Addressed, Elements, Indexed, Lines, Use, footprint
+from pypto_mlir.dialects.pl.footprints import (
+    Addressed,
+    Elements,
+    Indexed,
+    Lines,
+    Mode,
+    Use,
+    footprint,
+)
 from pypto_mlir.lowering.emit.builder import Operand, Val, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.emit.types import Memory
@@ -16,10 +24,12 @@ from pypto_mlir.lowering.numerics.bitmasks import lowest_lane
 from pypto_mlir.lowering.pl import memory, move, tiles
 from pypto_mlir.lowering.pl.tiles import tile_matrix
 
-_FAR = 1 << 48
-"""An offset beyond every buffer, which does not wrap when it is counted in bits."""
+_MAX_OFFSET = 1 << 48
+"""The bound on offsets. It is beyond every buffer, and does not wrap when counted in bits."""
+_ONE_BLOCK = _MAX_OFFSET
+"""The `block` of a side whose indices are evenly spaced: none of them leaves the first block."""
 _MOST_ELEMENTS = 1 << 26
-"""An op on more leaves on-chip memory, and is about to fault."""
+"""The most elements that are visited. An op on more leaves on-chip memory, and will fault."""
 
 
 class Side(NamedTuple):
@@ -34,17 +44,18 @@ class Side(NamedTuple):
     @staticmethod
     def along(axis: Axis, count: Val) -> "Side":
         fields = (axis.step, axis.block, axis.inner, axis.first)
-        return Side(count, *map(count.like, (0, _FAR, axis.step, 0) if axis.block == 1 else fields))
+        if axis.block == 1:
+            fields = (0, _ONE_BLOCK, axis.step, 0)
+        return Side(count, *map(count.like, fields))
 
     def position(self, index: Val) -> Val:
         index += self.first
-        return (index >> lowest_lane(self.block)) * self.step + (
-            index & (self.block - 1)
-        ) * self.inner
+        block, within = index >> lowest_lane(self.block), index & (self.block - 1)
+        return block * self.step + within * self.inner
 
     def spacing(self) -> int | None:
         """The elements from one index to the next, if that is a constant."""
-        is_even = self.block.known == _FAR
+        is_even = self.block.known == _ONE_BLOCK
         return self.inner.known if is_even else None
 
 
@@ -58,13 +69,13 @@ class Grid(NamedTuple):
     rows: Side
     columns: Side
 
-    def words(self) -> list[Val]:
-        """As the arguments of a function, which `from_words` puts together again."""
+    def flatten(self) -> list[Val]:
+        """The fields as the arguments of a function, which `unflatten` puts together again."""
         return [self.origin, self.limit, self.width, self.start, *self.rows, *self.columns]
 
     @staticmethod
-    def from_words(words: Sequence[Val]) -> "Grid":
-        origin, limit, width, start, *sides = words
+    def unflatten(arguments: Sequence[Val]) -> "Grid":
+        origin, limit, width, start, *sides = arguments
         return Grid(origin, limit, width, start, Side(*sides[:5]), Side(*sides[5:]))
 
     def span(self, rows: tuple[Val, Val], columns: tuple[Val, Val]) -> tuple[Val, Val]:
@@ -73,11 +84,13 @@ class Grid(NamedTuple):
         for side, ends in ((self.rows, rows), (self.columns, columns)):
             first, last = map(side.position, ends)
             low, high = low + first.smin(last), high + first.smax(last)
-        low, high = (element.clamp(-_FAR, _FAR) * self.width for element in (low, high + 1))
+        low, high = (
+            element.clamp(-_MAX_OFFSET, _MAX_OFFSET) * self.width for element in (low, high + 1)
+        )
         return self.origin + (low >> 3), self.origin + ((high + 7) >> 3)
 
-    def as_run(self) -> tuple[Val, Val] | None:
-        """Its start and end, if it is known to have no gaps."""
+    def as_interval(self) -> tuple[Val, Val] | None:
+        """The start and the end of the bytes, if they are known to have no gaps."""
         for outer, inner in ((self.rows, self.columns), (self.columns, self.rows)):
             follows = outer.length.known == 1 or outer.spacing() == (inner.length.known or -1)
             if follows and inner.spacing() == 1 and self.width.known != 4:
@@ -86,14 +99,23 @@ class Grid(NamedTuple):
         return None
 
 
-class Region(NamedTuple):
+class Footprint(NamedTuple):
+    """The bytes of one operand that one run of an op reads or writes."""
+
     use: Use
     space: pl.MemorySpace
     memory: Memory
     grid: Grid
-    """For an `Indexed` use, that of the indices."""
+    """The elements, or for an `Indexed` use the indices that lead to them."""
     distance: Operand = 0
     """How many cores further on in the block the memory is."""
+
+    def byte_count(self) -> Val:
+        """The bytes that the op asks for, inside the memory or not. Repeated indices each count."""
+        elements = self.grid.rows.length * self.grid.columns.length
+        if isinstance(self.use.extent, Indexed):
+            return elements * self.use.extent.size
+        return (elements * self.grid.width + 7) >> 3
 
 
 class _Measure(NamedTuple):
@@ -105,18 +127,18 @@ class _Measure(NamedTuple):
     def number(self, value: SSAValue | int) -> Val:
         if isinstance(value, int):
             return self.cx.constant(value)
-        return self.cx.lowered[value].clamp(-_FAR, _FAR)
+        return self.cx.lowered[value].clamp(-_MAX_OFFSET, _MAX_OFFSET)
 
 
-def _region(cx: FunctionContext, use: Use, matrix: Matrix, *shape: Operand) -> Region:
+def _elements(cx: FunctionContext, use: Use, matrix: Matrix, *shape: Operand) -> Footprint:
     rows, columns = (cx.index(extent).clamp(0, MAX_EXTENT) for extent in shape)
     sides = Side.along(matrix.rows, rows), Side.along(matrix.columns, columns)
     _, size, origin = matrix.memory
     grid = Grid(origin, size, cx.constant(matrix.width), matrix.start, *sides)
-    return Region(use, matrix.space, matrix.memory, grid)
+    return Footprint(use, matrix.space, matrix.memory, grid)
 
 
-def _lines(cx: FunctionContext, use: Use, extent: Lines) -> Region:
+def _lines(cx: FunctionContext, use: Use, extent: Lines) -> Footprint:
     if isinstance(use.operand.type, pl.TileType):
         space, _, memory, *_ = tile_matrix(cx, use.operand)
     else:
@@ -124,50 +146,47 @@ def _lines(cx: FunctionContext, use: Use, extent: Lines) -> Region:
     size, lines, pitch, offset = map(cx.index, extent)
     sides = Side.along(Axis(pitch), lines), Side.along(Axis(cx.constant(1)), size.smax(0))
     grid = Grid(memory.origin, memory.size, cx.constant(8), offset, *sides)
-    return Region(use, space, memory, grid)
+    return Footprint(use, space, memory, grid)
 
 
-def _addressed(cx: FunctionContext, op: Any, use: Use) -> Iterator[Region]:
+def _addressed(cx: FunctionContext, op: Any, use: Use) -> Iterator[Footprint]:
     def lowered(values: Sequence[SSAValue]) -> list[Val]:
         return [cx.lowered[value] for value in values]
 
     if isinstance(op, pl.TransferOp):
         matrix = memory.tensor_matrix(cx, op, lowered(op.offsets))
-        yield _region(cx, use, matrix, *tiles.valid_shape(cx, op.tile))
+        yield _elements(cx, use, matrix, *tiles.valid_shape(cx, op.tile))
     elif not isinstance(op, pl.TileCopyOp):
         index = memory.element_index(cx, op, lowered(op.indices), cx.constant(0))
         size = op.container_type.dtype.size
-        yield _lines(cx, use, Lines(size, offset=index.clamp(-_FAR, _FAR) * size))
+        yield _lines(cx, use, Lines(size, offset=index.clamp(-_MAX_OFFSET, _MAX_OFFSET) * size))
     elif move.has_receiver(cx, op):
         whole = move.moved(cx, op, lowered(op.offset) or [cx.constant(0)] * 2)
-        if not use.mode:
-            yield _region(cx, use, whole.src, whole.rows, whole.columns)
-        for part in move.shared_out(op, whole) if use.mode else ():
-            region = _region(cx, use, part.dst, part.rows, part.columns)
-            yield region._replace(distance=part.distance)
+        if use.mode is Mode.READ:
+            yield _elements(cx, use, whole.src, whole.rows, whole.columns)
+            return
+        for part in move.shared_out(op, whole):
+            share = _elements(cx, use, part.dst, part.rows, part.columns)
+            yield share._replace(distance=part.distance)
 
 
-def regions_of(cx: FunctionContext, op: Operation) -> list[Region]:
-    """For an op whose operands have been lowered. Reads come first."""
-    if (key := (op, cx.block)) not in cx.regions:
-        cx.regions[key] = _regions(cx, op)
-    return list(cx.regions[key])
-
-
-def _regions(cx: FunctionContext, op: Operation) -> list[Region]:
-    regions: list[Region] = []
+def resolve_footprints(cx: FunctionContext, op: Operation) -> list[Footprint]:
+    """The footprints of an op whose operands have been lowered. Reads come first."""
+    resolved: list[Footprint] = []
     for use in footprint(op, _Measure(cx)):
         match use.extent:
             case Elements(rows, columns, pitch):
-                regions.append(_region(cx, use, tile_matrix(cx, use.operand, pitch), rows, columns))
+                resolved.append(
+                    _elements(cx, use, tile_matrix(cx, use.operand, pitch), rows, columns)
+                )
             case Indexed(indices, rows, columns):
-                region = _region(cx, use, tile_matrix(cx, indices), rows, columns)
-                regions.append(region._replace(memory=tile_matrix(cx, use.operand).memory))
+                of_indices = _elements(cx, use, tile_matrix(cx, indices), rows, columns)
+                resolved.append(of_indices._replace(memory=tile_matrix(cx, use.operand).memory))
             case Lines():
-                regions.append(_lines(cx, use, use.extent))
+                resolved.append(_lines(cx, use, use.extent))
             case Addressed():
-                regions += _addressed(cx, op, use)
-    return regions
+                resolved += _addressed(cx, op, use)
+    return resolved
 
 
 def _each_block(cx: FunctionContext, side: Side, visit: Callable[[Val, Val], None]) -> None:
@@ -181,15 +200,15 @@ def _each_block(cx: FunctionContext, side: Side, visit: Callable[[Val, Val], Non
     cx.while_(lambda *state: (state[0] > 0, state), take, [side.length, cx.constant(0), side.first])
 
 
-def each_run(cx: FunctionContext, grid: Grid, visit: Callable[[Val, Val], None]) -> None:
-    """Visits the start and the end of each run of bytes, as far as it lies within the memory.
+def each_interval(cx: FunctionContext, grid: Grid, visit: Callable[[Val, Val], None]) -> None:
+    """Visits the start and the end of each interval of bytes, as far as it lies within the memory.
 
     It emits loops and calls `visit` once, so it belongs in a `@support` function.
     """
     steps = grid.rows.inner, grid.columns.inner
     turns = steps[0].eq(1) & steps[1].ne(1)
     pitch, step = turns.select(steps[1], steps[0]), turns.select(*steps)
-    origin, start = (value.clamp(-_FAR, _FAR) for value in (grid.origin, grid.start))
+    origin, start = (value.clamp(-_MAX_OFFSET, _MAX_OFFSET) for value in (grid.origin, grid.start))
 
     def visit_elements(first: Val, count: Val) -> None:
         low = (origin + ((first * grid.width) >> 3)).smax(0)
@@ -201,11 +220,11 @@ def each_run(cx: FunctionContext, grid: Grid, visit: Callable[[Val, Val], None])
         is_dense = step.eq(1) | length.eq(1)
         is_whole = is_dense & pitch.eq(length)
         size = is_whole.select(lines * length, is_dense.select(length, 1))
-        runs = is_dense.select(1, length)
+        pieces = is_dense.select(1, length)
 
         def visit_line(line: Val) -> None:
             first = corner + line * pitch
-            cx.for_(0, runs, 1, lambda run: visit_elements(first + run * step, size), plain=True)
+            cx.for_(0, pieces, 1, lambda k: visit_elements(first + k * step, size), plain=True)
 
         cx.for_(0, is_whole.select(1, lines), 1, visit_line, plain=True)
 
@@ -215,8 +234,8 @@ def each_run(cx: FunctionContext, grid: Grid, visit: Callable[[Val, Val], None])
         )
 
     is_modest = grid.rows.length * grid.columns.length <= _MOST_ELEMENTS
-    is_run = grid.rows.length.eq(1) & steps[1].eq(1) & grid.columns.block.eq(_FAR)
-    cx.if_(is_modest | is_run, lambda: _each_block(cx, grid.rows, visit_rows))
+    is_contiguous = grid.rows.length.eq(1) & steps[1].eq(1) & grid.columns.block.eq(_ONE_BLOCK)
+    cx.if_(is_modest | is_contiguous, lambda: _each_block(cx, grid.rows, visit_rows))
 
 
 def each_index(

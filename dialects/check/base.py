@@ -1,0 +1,33 @@
+"""The base of all `check` ops, and the names under which the checks observe other ops."""
+
+from abc import ABC
+from enum import StrEnum
+
+from xdsl.ir import Operation
+
+from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.effects import INSTRUMENTATION, Effects
+
+
+class Observer(StrEnum):
+    """The checker's clients of the instrumentation layer, as `pypto.clients` names them."""
+
+    EXTENTS = "check.extents"
+    RACES = "check.races"
+    PHASES = "check.phases"
+    STAGING = "check.staging"
+    SET_FLAGS = "check.set_flags"
+    HELD_MUTEXES = "check.held_mutexes"
+    UNDEFINED = "check.undefined"
+
+
+class CheckOp(Op, ABC):
+    """An op of the checker. It changes the state of instrumentation, and none of the kernel's."""
+
+    def effects(self) -> Effects:
+        return INSTRUMENTATION.update()
+
+
+def holds(root: Operation, family: type[CheckOp]) -> bool:
+    """Whether a pass has put ops of this family under `root` already."""
+    return any(isinstance(op, family) for op in root.walk())

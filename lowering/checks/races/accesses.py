@@ -1,0 +1,215 @@
+"""The accesses of ops, as the intervals that they touch in the race detector's shadow memory."""
+
+from typing import Any
+
+from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.pl.footprints import Indexed, Mode
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.checks import arena
+from pypto_mlir.lowering.checks.findings import place
+from pypto_mlir.lowering.checks.hazards.access_log import Log
+from pypto_mlir.lowering.checks.hazards.gather_bitmap import each_set_interval
+from pypto_mlir.lowering.checks.races.shadow_memory import MEMORIES, ShadowAccess, chip_address
+from pypto_mlir.lowering.checks.races.state_table import open_state_table, state_table
+from pypto_mlir.lowering.checks.races.vector_clocks import (
+    PIPES,
+    SCALAR,
+    own_clocks,
+    release,
+    to_first_core,
+)
+from pypto_mlir.lowering.emit.builder import Val, address_of, int_type
+from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
+from pypto_mlir.lowering.instrumentation import Access
+from pypto_mlir.lowering.instrumentation.footprints import (
+    Footprint,
+    Grid,
+    each_index,
+    each_interval,
+)
+
+_VECTOR = PIPES.index(pl.PipeType.V)
+_VEC, _SSBUF, _STAGING = map(MEMORIES.index, ("Vec", "SSBUF", "staging"))
+_NOTE = "the other access"
+
+
+def record_access(cx: FunctionContext, access: Access) -> None:
+    """Records the bytes that an op reads and writes, and reports those that it races for."""
+    for footprint in access.footprints:
+        here = place(cx, footprint.use.operand, note=_NOTE)
+        _record_footprint(cx, here, PIPES.index(access.pipe), footprint)
+
+
+def _vector_access(cx: FunctionContext, here: Val, mode: Val) -> ShadowAccess:
+    """An access to this core's Vec memory on pipe V. `mode` is a `Mode`."""
+    pipe, memory = cx.constant(_VECTOR), cx.constant(_VEC)
+    return ShadowAccess.start(cx, here, pipe, mode, memory, chip_address(cx, memory))
+
+
+def _record_footprint(cx: FunctionContext, here: Val, pipe: int, footprint: Footprint) -> None:
+    (_, mode, extent), grid = footprint.use, footprint.grid.flatten()
+    memory = MEMORIES.index(footprint.space.name)
+    if isinstance(extent, Indexed):
+        if mode is Mode.READ:  # A scatter writes all of its tile anyway.
+            origin, dtype = (
+                footprint.memory.origin + extent.offset,
+                pl.tile_type_of(extent.indices).dtype,
+            )
+            _record_gather(cx, here, origin, extent.step, *grid, size=extent.size, dtype=dtype)
+    elif footprint.space is pl.MemorySpace.DDR:
+        _record_grid(cx, here, pipe, mode, memory, address_of(footprint.memory.base), *grid)
+    elif interval := footprint.grid.as_interval():
+        _record_interval(cx, here, pipe, mode, memory, footprint.distance, *interval)
+    else:
+        _record_grid(cx, here, pipe, mode, memory, footprint.distance, *grid)
+
+
+@support("noinline")
+def _record_interval(
+    cx: FunctionContext, here: Val, pipe: Val, mode: Val, memory: Val, distance: Val, *ends: Val
+) -> None:
+    """Records one interval of on-chip memory."""
+    access = ShadowAccess.start(cx, here, pipe, mode, memory, chip_address(cx, memory, distance))
+    start, end = ends[0].smax(0), ends[1].smin(pl.SPACES[pl.MemorySpace.Mat].capacity)
+    cx.if_(start < end, lambda: access.touch(start, end))
+    access.finish()
+
+
+@support("noinline")
+def _record_grid(
+    cx: FunctionContext, here: Val, pipe: Val, mode: Val, memory: Val, owner: Val, *rest: Val
+) -> None:
+    """Records a grid. `owner` is a global buffer's address, or on chip the distance to a core."""
+    grid, on_chip = Grid.unflatten(rest), memory.ne(0)
+    base = on_chip.select(chip_address(cx, memory, owner), owner)
+    access = ShadowAccess.start(cx, here, pipe, mode, memory, base)
+    (matters,) = cx.if_(on_chip, lambda: [on_chip], lambda: [_is_output(cx, base, grid.limit)])
+    cx.if_(matters, lambda: each_interval(cx, grid, access.touch))
+    access.finish()
+
+
+@support("noinline")
+def _record_gather(
+    cx: FunctionContext, here: Val, origin: Val, step: Val, *rest: Val, size: int, dtype: DataType
+) -> None:
+    """Records a gather by way of a bitmap in scratch space, to touch each interval only once."""
+    grid, bitmap, last = Grid.unflatten(rest), cx.vec(abi.AREA_BYTES), abi.VEC_BYTES - size
+
+    def address(index: Val) -> Val:
+        return (origin + index * step).clamp(0, last)
+
+    def widen(index: Val, low: Val, high: Val) -> list[Val]:
+        return [low.smin(address(index)), high.smax(address(index) + size)]
+
+    def set_bytes(index: Val) -> None:
+        bitmap.at(address(index)).store(cx.constant(-1, int_type(8 * size)))
+
+    low, high = each_index(cx, grid, dtype, widen, [cx.constant(last), cx.constant(0)])
+    cx.clear(bitmap.at(low), (high - low).smax(0))
+    each_index(cx, grid, dtype, set_bytes)
+    access = _vector_access(cx, here, cx.constant(Mode.READ))
+    each_set_interval(cx, bitmap, low, high, access.touch)
+    access.finish()
+
+
+@support("noinline")
+def record_log(cx: FunctionContext, log: Val, sites: Val) -> None:
+    """Records all that a call of a vector function has touched, from its `Log`."""
+
+    def record_site(number: Val) -> None:
+        site = Log(log).sites[number]
+        saved, bitmap = site.intervals, site.bitmap
+
+        def touch_all() -> None:
+            site.save_latest()
+            mode = site.writes.select(Mode.WRITE, Mode.READ)
+            access = _vector_access(cx, site.place.load(), mode)
+            count = saved.length.load()
+            cx.for_(0, count, 1, lambda index: access.touch(*saved.get(index)[:2]), plain=True)
+            bitmap.each_interval(access.touch)
+            access.finish()
+
+        cx.if_((saved.length.load() | bitmap.count.load()).ne(0), touch_all)
+
+    cx.for_(0, sites, 1, record_site, plain=True)
+
+
+def record_ssbuf(cx: FunctionContext, op: pl.SsbufOp) -> None:
+    """Records a copy that the scalar unit makes itself, so that it is done before the next op."""
+    here, start = place(cx, op.struct, note=_NOTE), cx.lowered[op.offset]
+    mode = Mode.READ if isinstance(op, pl.SsbufLoadOp) else Mode.WRITE
+    _record_interval(cx, here, SCALAR, mode, _SSBUF, to_first_core(cx), start, start + op.size)
+    own_clocks(cx).finish_scalar_work()
+
+
+def record_staging(cx: FunctionContext, op: Any) -> None:
+    """Records a use of the Vec bytes that `pl.init_output` fills on pipe V and then stores.
+
+    No tile names those bytes, so any load may land there.
+    """
+
+    def record(pipe: pl.PipeType, mode: Mode, operand: Any) -> None:
+        here = place(cx, operand, pipe=pipe, note=_NOTE)
+        _record_interval(cx, here, PIPES.index(pipe), mode, _STAGING, 0, 0, 1)
+
+    if isinstance(op, pl.InitOutputOp):
+        own, value = own_clocks(cx), cx.lowered[op.value].bits().resize(64)
+        changes = own.fill_value.load().ne(value)
+        own.fill_value.store(value)
+        cx.if_(changes, lambda: record(pl.PipeType.V, Mode.WRITE, op.tensor))
+        release(cx, _VECTOR, own.clock(PIPES.index(op.runs_on)))
+        record(op.runs_on, Mode.READ, op.tensor)
+    elif isinstance(op, pl.TransferOp):
+        record(op.runs_on, Mode.ADD, op.tile)  # Adds conflict with all but each other.
+
+
+class _Buffer(abi.Record):
+    start = abi.Word()
+    end = abi.Word()
+
+
+class _Outputs(abi.Record):
+    """The buffers that a kernel may write."""
+
+    count = abi.Word()
+    buffers = abi.Array(abi.Nested(_Buffer), 0)
+
+
+@rules.on(check.OutputsOp)
+def _outputs(cx: FunctionContext, op: check.OutputsOp, arguments: list[Any]) -> None:
+    cx.module.extension(arena.ArenaHooks)
+    size = _Outputs.SIZE + len(arguments) * _Buffer.SIZE
+    outputs = _Outputs(cx.stack(size))
+    outputs.count.store(len(arguments))
+    for index, argument in enumerate(arguments):
+        start = address_of(argument.base)
+        outputs.buffers[index].assign(start=start, end=start + argument.size)
+    _keep_outputs(cx, outputs.ptr, size)
+
+
+@support(*COLD)
+def _keep_outputs(cx: FunctionContext, outputs: Val, size: Val) -> None:
+    def keep() -> None:
+        kept.store(arena.allocate(cx, size))
+        cx.copy(kept.load(), outputs, size)
+
+    open_state_table(cx)
+    kept = state_table(cx).outputs
+    cx.if_(~arena.exists(kept.load()), keep)
+
+
+def _is_output(cx: FunctionContext, base: Val, size: Val) -> Val:
+    """Whether the kernel may write a buffer. It goes by addresses, as arguments may share bytes."""
+    outputs = _Outputs(state_table(cx).outputs.load())
+
+    def overlaps(index: Val, found: Val) -> list[Val]:
+        buffer = outputs.buffers[index]
+        return [found | ((buffer.start.load() < base + size) & (base < buffer.end.load()))]
+
+    is_unknown = ~arena.exists(outputs.ptr)
+    return cx.if_(
+        is_unknown,
+        lambda: [is_unknown],
+        lambda: cx.for_(0, outputs.count.load(), 1, overlaps, [is_unknown], plain=True),
+    )[0]

@@ -1,0 +1,72 @@
+"""The race detector's clients of the instrumentation layer, which `check-races` subscribes."""
+
+from typing import Any
+
+from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects.check import Observer
+from pypto_mlir.lowering.checks.arena import ArenaHooks
+from pypto_mlir.lowering.checks.races import accesses, happens_before, phases
+from pypto_mlir.lowering.emit.context import FunctionContext
+from pypto_mlir.lowering.instrumentation import Access, Client
+from pypto_mlir.lowering.native.hooks import Hooks
+
+
+class _OneThread(Hooks):
+    """All blocks share the detector's state, so one thread runs them."""
+
+    is_serial = True
+
+
+_DETECTOR = (ArenaHooks, _OneThread)
+
+
+class _Races(Client, name=Observer.RACES):
+    REQUIRES = _DETECTOR
+
+    def before_access(self, cx: FunctionContext, access: Access) -> None:
+        accesses.record_access(cx, access)
+
+    def before_sync(self, cx: FunctionContext, op: Any) -> None:
+        if rule := happens_before.before.find(type(op)):
+            rule(cx, op)
+
+    def after_sync(self, cx: FunctionContext, op: Any) -> None:
+        if rule := happens_before.after.find(type(op)):
+            rule(cx, op)
+
+    def before_op(self, cx: FunctionContext, op: Any) -> None:
+        if isinstance(op, pl.SsbufOp):
+            accesses.record_ssbuf(cx, op)
+        elif isinstance(op, check.CloseLogOp):
+            accesses.record_log(cx, cx.lowered[op.log].log.ptr, op.opener.sites.data)
+
+
+class _Phases(Client, name=Observer.PHASES):
+    REQUIRES = _DETECTOR
+
+    def before_access(self, cx: FunctionContext, access: Access) -> None:
+        phases.await_flags(cx, access)
+
+    def after_access(self, cx: FunctionContext, access: Access) -> None:
+        phases.update_flags(cx, access)
+
+
+class _Staging(Client, name=Observer.STAGING):
+    REQUIRES = _DETECTOR
+
+    def before_access(self, cx: FunctionContext, access: Access) -> None:
+        accesses.record_staging(cx, access.op)
+
+
+class _SetFlags(Client, name=Observer.SET_FLAGS):
+    REQUIRES = _DETECTOR
+
+    def end_core(self, cx: FunctionContext, kernel: pl.KernelOp) -> None:
+        happens_before.report_set_flags(cx)
+
+
+class _HeldMutexes(Client, name=Observer.HELD_MUTEXES):
+    REQUIRES = _DETECTOR
+
+    def end_core(self, cx: FunctionContext, kernel: pl.KernelOp) -> None:
+        happens_before.report_held_mutexes(cx)

@@ -1,0 +1,32 @@
+"""Checks that came with the input, and have not met their passes in this pipeline."""
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from pypto_mlir.dialects import check
+from pypto_mlir.dialects.check import Observer
+from pypto_mlir.dialects.instrumentation import clients_of
+from pypto_mlir.lowering.instrumentation.subscribing import undo_elision
+from pypto_mlir.passes.checks.undefined import CheckUndefinedPass
+from pypto_mlir.passes.checks.upgrade import CheckUpgradePass
+from pypto_mlir.passes.pl.hints import drop_hints
+
+
+def finish_instrumenting(ctx: Context, module: ModuleOp) -> None:
+    """Readies the checks that came with the input for lowering, whichever passes have run since."""
+    own_ops = [op for op in module.walk() if isinstance(op, check.CheckOp)]
+    if own_ops:
+        undo_elision(module)
+    if any(map(_is_outdated, own_ops)):
+        CheckUpgradePass().apply(ctx, module)
+    wants_shadows = any(Observer.UNDEFINED in clients_of(op) for op in module.ops)
+    if wants_shadows and not check.holds(module, check.FollowOp):
+        drop_hints(module)  # Some refer to values by their positions, which shadows change.
+        CheckUndefinedPass().apply(ctx, module)
+
+
+def _is_outdated(op: Operation) -> bool:
+    if isinstance(op, check.FollowOp):
+        return Observer.UNDEFINED not in clients_of(op.subject)
+    return isinstance(op, check.MarkerOp)

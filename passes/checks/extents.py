@@ -1,0 +1,42 @@
+"""`check-extents`: the bounds of what ops do to tiles and tensors."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.passes import ModulePass
+
+from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.effects import GLOBAL_MEMORY, touched_state
+from pypto_mlir.dialects.instrumentation import is_access, subscribe
+
+
+@dataclass(frozen=True)
+class CheckExtentsPass(ModulePass):
+    """Subscribe `check.extents` to each op that may run past a tensor or a tile.
+
+    An op on a tensor also gets `pypto.overrun_is_checked`, since the finding takes the place of its
+    own warning. A slice, which may be erased if it is unused, gets a `check.slice_start`. Run it
+    after `pl-split-sections`.
+    """
+
+    name = "check-extents"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in op.ops:
+            if isinstance(kernel, pl.KernelOp):
+                _instrument(kernel)
+
+
+def _instrument(kernel: pl.KernelOp) -> None:
+    has_slice_checks = check.holds(kernel, check.SliceStartOp)
+    for op in list(kernel.walk()):
+        if isinstance(op, pl.SliceOp) and not has_slice_checks:
+            Builder.before(op).op(check.SliceStartOp, op.source, *op.starts)
+        if isinstance(op, pl.SetValidShapeOp) or (
+            is_access(op) and not isinstance(op, pl.ProductOp)
+        ):
+            subscribe(op, check.Observer.EXTENTS)
+            if GLOBAL_MEMORY in touched_state(op):
+                op.attributes["pypto.overrun_is_checked"] = UnitAttr()
