@@ -49,4 +49,6 @@ def observed_values(root: Operation) -> set[SSAValue]:
             flow.connect(op.operands, op.results)
         elif not isinstance(op, _IGNORE_PAYLOADS):
             observed += (v for index, v in enumerate(op.operands) if (op, index) not in forwarded)
+        elif isinstance(op, vf.LanewiseOp) and op.old is not None:
+            flow.connect([op.old], op.results)  # Merged lanes are copied, not computed.
     return flow.sources(observed)

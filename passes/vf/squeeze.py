@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.builder import Builder
-from pypto_mlir.dialects.effects import SPECIAL_REGISTERS, touched_state
+from pypto_mlir.dialects.effects import CONTROL, SPECIAL_REGISTERS, touched_state
 from pypto_mlir.passes.rewriting import erase
 
 
@@ -16,7 +16,8 @@ from pypto_mlir.passes.rewriting import erase
 class FuseSqueezeStoresPass(ModulePass):
     """Replace a `vf.squeeze` whose only use is the next `vf.squeeze_store` by `vf.compress_store`.
 
-    A host can compress lanes into memory, but has to go through memory to compress a register.
+    That is a compress store, which a host can do directly. To compress a register, it has to go
+    through memory.
     """
 
     name = "vf-fuse-squeeze-stores"
@@ -34,6 +35,7 @@ def _only_store(squeeze: vf.SqueezeOp) -> vf.SqueezeStoreOp | None:
     use, later = squeeze.result.get_unique_use(), squeeze.next_op
     if use is None or squeeze.mode.data is not vf.SqueezeMode.STORE_REG:
         return None
-    while later and SPECIAL_REGISTERS not in touched_state(later):
+    # After an exit that skips the store, the count must still be pending.
+    while later and touched_state(later).isdisjoint((SPECIAL_REGISTERS, CONTROL)):
         later = later.next_op
     return later if isinstance(later, vf.SqueezeStoreOp) and later is use.operation else None
