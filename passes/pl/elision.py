@@ -17,12 +17,12 @@ from pypto_mlir.passes.analysis.accesses import accessed_tiles
 from pypto_mlir.passes.pl.polls import waits_for_other_blocks
 
 _SMALLEST_BYTES = 1024
-"""A smaller tile is copied in less time than a deferred copy takes to record."""
+"""The smallest tile that borrows. A smaller one is copied faster than its copy is deferred."""
 
 
 @dataclass(frozen=True)
 class BorrowTilesPass(ModulePass):
-    """Defer the copies between tensors and tiles, by marking transfers and calls `borrows`.
+    """Copy elision: mark transfers and calls `borrows`, which defers the copies of their tiles.
 
     The tile becomes a copy-on-write alias: ops read the tensor, and the copy is made only when
     something is about to change the tensor or part of the tile, which is tested at run time. An op
@@ -35,7 +35,7 @@ class BorrowTilesPass(ModulePass):
     name = "pl-borrow-tiles"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        kernels = [inner for inner in op.ops if isinstance(inner, pl.KernelOp) and _gains(inner)]
+        kernels = [k for k in op.ops if isinstance(k, pl.KernelOp) and _is_profitable(k)]
         functions = pl.vector_functions(op) if kernels else {}
         inspectable = {name for name, f in functions.items() if accessed_tiles(f) is not None}
         for kernel in kernels:
@@ -50,7 +50,8 @@ def _can_borrow(op: Operation) -> bool:
     return math.prod(tile.shape) * tile.dtype.size >= _SMALLEST_BYTES
 
 
-def _gains(kernel: pl.KernelOp) -> bool:
+def _is_profitable(kernel: pl.KernelOp) -> bool:
+    """Whether the kernel may defer copies, and has one that can run many times."""
     ops = list(kernel.walk())
     if kernel.cores != [Core.VECTOR] or any(map(waits_for_other_blocks, ops)):
         return False
@@ -64,5 +65,9 @@ def _gains(kernel: pl.KernelOp) -> bool:
 def _mark(op: Operation, inspectable: set[str]) -> None:
     if _can_borrow(op) or (isinstance(op, pl.CallOp) and op.callee.string_value() in inspectable):
         op.properties["borrows"] = UnitAttr()
-    elif isinstance(op, pl.PipedOp) and not op.FOLLOWS_DEFERRED_COPIES:
+    elif _needs_all_copies(op) and not isinstance(op.prev_op, pl.RecallTilesOp):
         Builder.before(op).op(pl.RecallTilesOp)
+
+
+def _needs_all_copies(op: Operation) -> bool:
+    return isinstance(op, pl.PipedOp) and not op.FOLLOWS_DEFERRED_COPIES

@@ -52,6 +52,84 @@ pl.kernel @blocks(%x: !tensor, %first: i1) {
 
 // -----
 
+!tile = !pl.tile<8x64xf32, vec>
+
+// docs:begin
+// CHECK-LABEL: @each_block_takes_a_tile
+// CHECK:       pl.load %a, %x[%row, %c0] borrows
+// CHECK-NEXT:  pl.exp %a, %a
+// CHECK-NEXT:  pl.recall_tiles
+// CHECK-NEXT:  pl.gathermask %b, %a
+// CHECK-NEXT:  pl.store %b, %x[%row, %c0] borrows
+pl.kernel @each_block_takes_a_tile(%x: !pl.tensor<?x64xf32>) {
+  %c0 = arith.constant 0 : i64
+  %row = pl.get_block_idx : i64
+  %a = pl.make_tile addr(0) : !tile
+  %b = pl.make_tile addr(2048) : !tile
+  pl.load %a, %x[%row, %c0]
+  pl.exp %a, %a
+  pl.gathermask %b, %a pattern_mode(2)
+  pl.store %b, %x[%row, %c0]
+}
+// docs:end
+
+// -----
+
+// A call borrows only if the effects of each op show that its bytes follow from the scalars.
+!tile = !pl.tile<8x64xf32, vec>
+
+pl.vector_function @faults_and_barriers(%t: !tile, %n: i64) {
+  %row = pl.floordiv %n, %n : i64
+  scf.for %i = %row to %n step %n : i64 {
+    pl.poll
+    %x = vf.load_align %t, %i : !vf.reg<f32>
+    vf.mem_bar mode(vst_vld)
+  }
+}
+
+pl.vector_function @appends(%t: !tile) {
+  %x = pl.zero : !vf.reg<f32>
+  %kept = vf.squeeze %x : !vf.reg<f32>
+  vf.squeeze_store %t, %kept
+}
+
+pl.vector_function @reads_a_valid_shape(%t: !tile) {
+  %rows = pl.valid_shape %t axis(0) : i64
+  %x = vf.load_align %t, %rows : !vf.reg<f32>
+}
+
+pl.vector_function @has_a_cell(%t: !tile) {
+  %cell = pl.cell : !pl.cell<i64>
+  %offset = pl.get %cell : i64
+  %x = vf.load_align %t, %offset : !vf.reg<f32>
+}
+
+// CHECK-LABEL: @loop_in_one_block
+// CHECK:       pl.load %a, %x[%i, %i] borrows
+// CHECK-NEXT:  pl.call @faults_and_barriers(%a, %i) borrows
+// CHECK-NEXT:  pl.recall_tiles
+// CHECK-NEXT:  pl.call @appends(%a){{$}}
+// CHECK-NEXT:  pl.recall_tiles
+// CHECK-NEXT:  pl.call @reads_a_valid_shape(%a){{$}}
+// CHECK-NEXT:  pl.recall_tiles
+// CHECK-NEXT:  pl.call @has_a_cell(%a){{$}}
+// CHECK-NEXT:  pl.set_stride
+// CHECK-NEXT:  pl.getval
+pl.kernel @loop_in_one_block(%x: !pl.tensor<?x64xf32>, %n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  scf.for %i = %n to %n step %n : i64 {
+    pl.load %a, %x[%i, %i]
+    pl.call @faults_and_barriers(%a, %i)
+    pl.call @appends(%a)
+    pl.call @reads_a_valid_shape(%a)
+    pl.call @has_a_cell(%a)
+    pl.set_stride %x[%i, %i]
+    %element = pl.getval %a[%i] : f32
+  }
+}
+
+// -----
+
 // CHECK-LABEL: @one_tile
 // CHECK-NOT: borrows
 pl.kernel @one_tile(%x: !pl.tensor<8x64xf32>) {

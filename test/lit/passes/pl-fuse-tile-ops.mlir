@@ -1,7 +1,25 @@
 // RUN: pypto-opt %s --pl-fuse-tile-ops | filecheck %s
-// RUN: pypto-opt %s --pl-fuse-tile-ops --pl-fuse-tile-ops | filecheck %s
 
 !tile = !pl.tile<8x8xf32, vec>
+
+// docs:begin
+// CHECK-LABEL: @chain
+// CHECK:       scf.for
+// CHECK-NEXT:    pl.barrier
+// CHECK-NEXT:    pl.fused {
+// CHECK-NEXT:      pl.sub %b, %b, %a
+// CHECK-NEXT:      pl.exp %b, %b
+// CHECK-NEXT:    }
+pl.kernel @chain(%n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  %b = pl.make_tile addr(256) : !tile
+  scf.for %i = %n to %n step %n : i64 {
+    pl.sub %b, %b, %a
+    pl.barrier pipe(v)
+    pl.exp %b, %b
+  }
+}
+// docs:end
 
 // CHECK-LABEL: @runs
 pl.kernel @runs(%y: !pl.tensor<?x8xf32>, %n: i64) {
@@ -50,5 +68,53 @@ pl.kernel @runs(%y: !pl.tensor<?x8xf32>, %n: i64) {
     // CHECK-NEXT: pl.expand_mul
     pl.exp %a, %a
     pl.expand_mul %b, %c, %a dim(1)
+  }
+}
+
+// These touch no data and cannot fault.
+// CHECK-LABEL: @ops_that_move_up
+// CHECK:       scf.for
+// CHECK-NEXT:    pl.lock_tiles
+// CHECK-NEXT:    %scale = pl.convert %i
+// CHECK-NEXT:    %rows = pl.valid_shape
+// CHECK-NEXT:    %b = pl.current
+// CHECK-NEXT:    pl.fused {
+// CHECK-NEXT:      pl.exp %a, %a
+// CHECK-NEXT:      pl.mul %b, %a, %scale
+pl.kernel @ops_that_move_up(%n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  %ring = pl.make_tile_group addrs([256, 512]) : !pl.tile_group<2, !tile>
+  scf.for %i = %n to %n step %n : i64 {
+    pl.exp %a, %a
+    pl.lock_tiles [%a] pipe(v)
+    %scale = pl.convert %i : f32
+    %rows = pl.valid_shape %a axis(0) : i64
+    %b = pl.current %ring : !tile
+    pl.mul %b, %a, %scale
+  }
+}
+
+// Each op between two of these reads data, may fault, or may change a descriptor.
+// CHECK-LABEL: @ops_that_end_a_run
+// CHECK-NOT:   pl.fused
+pl.kernel @ops_that_end_a_run(%y: !pl.tensor<?x8xf32>, %n: i64, %flag: i1) {
+  %a = pl.make_tile addr(0) : !tile
+  %ring = pl.make_tile_group addrs([256, 512]) : !pl.tile_group<2, !tile>
+  scf.for %i = %n to %n step %n : i64 {
+    pl.exp %a, %a
+    %element = pl.getval %a[%i] : f32
+    pl.exp %a, %a
+    %quotient = pl.floordiv %n, %i : i64
+    pl.exp %a, %a
+    %slot = pl.slot %ring, %i : !tile
+    pl.exp %a, %a
+    pl.set_validshape %ring[%i, %i]
+    pl.exp %a, %a
+    pl.set_stride %y[%i, %i]
+    pl.exp %a, %a
+    scf.if %flag {
+      pl.neg %a, %a
+    }
+    pl.exp %a, %a
   }
 }

@@ -2,6 +2,25 @@
 
 !tile = !pl.tile<8x64xf32, vec>
 
+// docs:begin
+// CHECK-LABEL: @sixteen_bit_counter
+// CHECK:       %[[TRIPS:.*]] = arith.subi %{{.*}}, %start
+// CHECK-NEXT:  %[[EACH:.*]] = arith.constant 17 : i64
+// CHECK-NEXT:  %[[WORK:.*]] = arith.muli %[[TRIPS]], %[[EACH]]
+// CHECK-NEXT:  pl.poll work(%[[WORK]])
+// CHECK-NEXT:  pl.check_range
+// CHECK-NEXT:  scf.for
+// CHECK-NEXT:    vf.load_align
+pl.vector_function @sixteen_bit_counter(%t: !tile, %start: i64, %stop: i64, %step: i64) {
+  pl.check_range %start, %stop, %step
+  scf.for %i = %start to %stop step %step : i64 {
+    %work = arith.constant 17 : i64
+    pl.poll work(%work)
+    %x = vf.load_align %t, %i : !vf.reg<f32>
+  }
+}
+// docs:end
+
 // The counter has 16 bits, so one poll can account for the inner loop, and for the outer trip too.
 // CHECK-LABEL: @nest
 pl.vector_function @nest(%t: !tile, %n: i64) {

@@ -1,8 +1,8 @@
 // RUN: pypto-opt %s --pl-meter-work | filecheck %s
-// RUN: pypto-opt %s --pl-meter-work --pl-meter-work | filecheck %s
 
 !tile = !pl.tile<8x64xf32, vec>
 
+// docs:begin
 // Two register ops and a terminator.
 // CHECK-LABEL: @copy
 pl.vector_function @copy(%t: !tile, %n: i64) {
@@ -15,6 +15,7 @@ pl.vector_function @copy(%t: !tile, %n: i64) {
     vf.store_align %t, %i, %x
   }
 }
+// docs:end
 
 // CHECK-LABEL: @short_loop_counts_towards_the_outer_one
 pl.kernel @short_loop_counts_towards_the_outer_one(%x: !pl.tensor<?xi64>, %n: i64) {

@@ -28,6 +28,7 @@ pl.kernel @set_in_one_arm(%flag: i1, %n: i64) {
   pl.check_index %r, %n
 }
 
+// docs:begin
 // CHECK-LABEL: @carried_by_a_loop(
 // CHECK: iter_args([[OLD:%\w+]] = %c1) -> (i64)
 // CHECK-NEXT: %new = arith.addi [[OLD]], %i
@@ -43,6 +44,7 @@ pl.kernel @carried_by_a_loop(%n: i64) {
     pl.set %v, %new
   }
 }
+// docs:end
 
 // CHECK-LABEL: @only_read_in_a_loop_is_not_carried(
 // CHECK-NOT: iter_args

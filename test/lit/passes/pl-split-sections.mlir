@@ -7,6 +7,7 @@ pl.kernel @no_section_means_vector(%n: i64) {
   pl.check_index %n, %n
 }
 
+// docs:begin
 // CHECK-LABEL: @each_core_keeps_what_it_can_run(
 // CHECK-NEXT: pl.section vector {
 // CHECK-NEXT: pl.check_index
@@ -27,6 +28,7 @@ pl.kernel @each_core_keeps_what_it_can_run(%n: i64) {
     pl.barrier pipe(mte3)
   }
 }
+// docs:end
 
 // CHECK-LABEL: @two_sections_of_a_kind_merge(
 // CHECK-NEXT: pl.section cube {

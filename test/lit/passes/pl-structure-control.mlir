@@ -12,6 +12,7 @@ pl.kernel @constant_bounds_need_no_check(%n: i64) {
   }
 }
 
+// docs:begin
 // CHECK-LABEL: @continue_keeps_the_counted_loop(
 // CHECK: pl.check_range %c0, %n, %c1
 // CHECK-NEXT: scf.for
@@ -34,6 +35,7 @@ pl.kernel @continue_keeps_the_counted_loop(%n: i64, %flag: i1) {
     }
   }
 }
+// docs:end
 
 // CHECK-LABEL: @break_makes_a_while_loop(
 // CHECK: %break = pl.cell

@@ -1,5 +1,6 @@
 // RUN: pypto-opt %s --vf-canonicalize | filecheck %s
 
+// docs:begin
 // CHECK-LABEL: @true_mask_is_dropped(
 // CHECK-NEXT: [[R:%\w+]] = vf.add %u8, %u8 : !vf.reg<ui8>
 // CHECK-NEXT: vf.store_align %ptr, %n, [[R]]{{$}}
@@ -8,6 +9,7 @@ pl.vector_function @true_mask_is_dropped(%u8: !vf.reg<ui8>, %ptr: !vf.ptr<f32>, 
   %r = vf.add %u8, %u8, %all merge(%u8) : !vf.reg<ui8>
   vf.store_align %ptr, %n, %r, %all
 }
+// docs:end
 
 // CHECK-LABEL: @false_mask_gives_zero(
 // CHECK-NEXT: [[R:%\w+]] = pl.zero : !vf.reg<ui8>

@@ -18,6 +18,7 @@ pl.vector_function @other_mask_counts_again(%u16: !vf.reg<ui16>, %u8: !vf.reg<ui
   %high = vf.histograms %u16, %u8 bin_type(bin1) hist_type(frequency) : !vf.reg<ui16>
 }
 
+// docs:begin
 // CHECK-LABEL: @read_leaves_the_loop(
 // CHECK: [[TALLY:%\w+]] = vf.tally :
 // CHECK-NEXT: scf.for
@@ -35,6 +36,7 @@ pl.vector_function @read_leaves_the_loop(%n: i64, %u16: !vf.reg<ui16>, %u8: !vf.
   }
   vf.store_align %ptr, %n, %r
 }
+// docs:end
 
 // CHECK-LABEL: @bins_seen_in_the_loop_stay(
 // CHECK: scf.for

@@ -1,5 +1,6 @@
 // RUN: pypto-opt %s --vf-legalize-masks | filecheck %s
 
+// docs:begin
 // CHECK-LABEL: @zeroing(
 // CHECK-NEXT: %h = vf.create_mask pattern(h) : vector<64xi1>
 // CHECK-NEXT: [[ABS:%\w+]] = vf.abs %f32 : !vf.reg<f32>
@@ -10,6 +11,7 @@ pl.vector_function @zeroing(%f32: !vf.reg<f32>, %ptr: !vf.ptr<f32>, %n: i64) {
   %r = vf.abs %f32, %h : !vf.reg<f32>
   vf.store_align %ptr, %n, %r
 }
+// docs:end
 
 // CHECK-LABEL: @merging(
 // CHECK-NEXT: [[LANES:%\w+]] = vf.respace %b32 : vector<64xi1>

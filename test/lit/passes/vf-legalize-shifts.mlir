@@ -26,6 +26,7 @@ pl.vector_function @constant_past_width_keeps_sign(%i16: !vf.reg<i16>) {
   %r = vf.shift_right %i16, %c99 : !vf.reg<i16>
 }
 
+// docs:begin
 // CHECK-LABEL: @scalar_count(
 // CHECK-NEXT: [[WIDTH:%\w+]] = arith.constant 16 : i64
 // CHECK-NEXT: [[FITS:%\w+]] = arith.cmpi ult, %n, [[WIDTH]]
@@ -35,6 +36,7 @@ pl.vector_function @constant_past_width_keeps_sign(%i16: !vf.reg<i16>) {
 pl.vector_function @scalar_count(%i16: !vf.reg<i16>, %n: i64) {
   %r = vf.shift_left %i16, %n : !vf.reg<i16>
 }
+// docs:end
 
 // CHECK-LABEL: @scalar_count_keeps_sign(
 // CHECK-NEXT: [[LAST:%\w+]] = arith.constant 31 : i64

@@ -1,5 +1,21 @@
 // RUN: pypto-opt %s --vf-specialize-full-masks | filecheck %s
 
+// docs:begin
+// CHECK-LABEL: @fill(
+// CHECK: scf.while
+// CHECK: vf.store_align %ptr, %{{\w+}}, %x{{$}}
+// CHECK: scf.for
+// CHECK: vf.store_align %ptr, %i, %x, %tail
+pl.vector_function @fill(%ptr: !vf.ptr<f32>, %x: !vf.reg<f32>, %n: i64, %count: i32) {
+  %c0 = arith.constant 0 : i64
+  %c64 = arith.constant 64 : i64
+  %tail = vf.update_mask %count : !vf.mask<b32>
+  scf.for %i = %c0 to %n step %c64 : i64 {
+    vf.store_align %ptr, %i, %x, %tail
+  }
+}
+// docs:end
+
 // CHECK-LABEL: @full_trips_come_first(
 // CHECK: [[NEXT:%\w+]], [[SUM:%\w+]] = scf.while ([[I:%\w+]] = %c0, %{{\w+}} = %x)
 // CHECK-NEXT: [[LEFT:%\w+]] = arith.subi %n, [[I]]
