@@ -1,4 +1,4 @@
-"""`pl-promote-cells`: variables to SSA values."""
+"""`pl-promote-cells`: variables to SSA values (mem2reg)."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,9 +22,10 @@ from pypto_mlir.passes.rewriting import erase, replace
 
 @dataclass(frozen=True)
 class PromoteCellsPass(ModulePass):
-    """Replace `pl.cell`, `pl.get` and `pl.set` by values that `scf` ops carry and yield.
+    """SSA construction (mem2reg): replace `pl.cell`, `pl.get` and `pl.set` by values.
 
-    Run it after `pl-structure-control`.
+    An `scf` op yields, and a loop carries, each outer cell that is set inside it. A cell that is
+    read before it is set gives zero. Run it after `pl-structure-control`.
     """
 
     name = "pl-promote-cells"
@@ -34,6 +35,8 @@ class PromoteCellsPass(ModulePass):
 
 
 class _Promoter:
+    """Walks the ops in order, keeping the current value of each cell."""
+
     def __init__(self, module: ModuleOp) -> None:
         self._values: dict[SSAValue, SSAValue] = {}
         self._assigned: dict[Operation, dict[SSAValue, None]] = defaultdict(dict)

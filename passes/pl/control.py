@@ -18,15 +18,16 @@ from pypto_mlir.dialects.builder import Builder, suggest_name
 from pypto_mlir.passes.rewriting import erase
 
 _MAX_NESTED_GUARDS = 8
-"""A long run of exits is guarded in stretches, so that nesting does not grow with its length."""
+"""The exits in one stretch of nested guards, so that nesting does not grow with their number."""
 
 
 @dataclass(frozen=True)
 class StructureControlPass(ModulePass):
-    """Turn `pl.for`, `pl.loop`, `pl.scope` and `pl.exit` into `scf` ops and flag cells.
+    """Control-flow structuring: turn `pl.for`, `pl.loop`, `pl.scope` and `pl.exit` into `scf` ops.
 
-    An exit sets its scope's flag, and the code that it skips goes under an `scf.if` on that flag.
-    A loop that can be left early becomes an `scf.while`; any other `pl.for` an `scf.for`.
+    An exit sets a flag cell of its scope, and the code that it skips goes under an `scf.if` on that
+    flag. A loop that can be left early becomes an `scf.while`; any other `pl.for` an `scf.for`.
+    Bounds that are not constant get a `pl.check_range`.
     """
 
     name = "pl-structure-control"
@@ -36,6 +37,8 @@ class StructureControlPass(ModulePass):
 
 
 class _Structurer:
+    """Replaces each exit by a flag at once, and then rewrites the ops from the inside out."""
+
     def __init__(self, module: ModuleOp) -> None:
         self._leaving: dict[Operation, dict[SSAValue, None]] = defaultdict(dict)
         """For each op, the flags of the exits that can leave it."""
@@ -114,6 +117,7 @@ def _insert_while(builder: Builder, test: Block, loop: pl.ForOp | pl.LoopOp) -> 
 
 
 def _counted_while(builder: Builder, loop: pl.ForOp, flags: list[SSAValue]) -> None:
+    """Inserts an `scf.while` that counts as `loop` does, until one of the flags is set."""
     counter = builder.cell(i64)
     builder.op(pl.SetOp, counter, loop.start)
     test, body = Block(), loop.body.block
@@ -139,7 +143,7 @@ def _none_set(builder: Builder, flags: list[SSAValue]) -> SSAValue:
 
 
 def _guard(leaver: Operation, end: Operation | None, flags: list[SSAValue]) -> Operation | None:
-    """Wraps the ops between `leaver` and `end`, or the end of the block."""
+    """Runs the ops between `leaver` and `end`, or the end of the block, only if no flag is set."""
     skipped: list[Operation] = []
     op = leaver.next_op
     while op and op is not end and not op.has_trait(IsTerminator, value_if_unregistered=False):
@@ -160,7 +164,7 @@ def _wrap(ops: list[Operation], flags: list[SSAValue]) -> Operation:
 
 
 def _export_values(guard: Operation) -> None:
-    """Passes the values that `guard` has trapped, but later ops still use, through cells."""
+    """Passes the values that are defined inside `guard`, but used after it, through cells."""
     for op in list(guard.walk()):
         for result in op.results:
             uses = [use for use in result.uses if not guard.is_ancestor(use.operation)]

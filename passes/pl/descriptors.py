@@ -12,10 +12,11 @@ from pypto_mlir.passes.analysis.descriptors import changed_descriptors
 
 @dataclass(frozen=True)
 class PropagateDescriptorsPass(ModulePass):
-    """Mark with `hint.constant_descriptor` the tiles and tensors that stay as they were made.
+    """Constant propagation of valid shapes and strides, marked with `hint.constant_descriptor`.
 
-    No `pl.set_validshape` or `pl.set_stride` can reach such a value, through any loop, branch,
-    group or call. So ops on it use the constants of its type, and do not load them.
+    A tile or a tensor gets the hint if it is no slice, and no `pl.set_validshape` or
+    `pl.set_stride` can reach it through any loop, branch, group or call. Ops on it then use the
+    constants of its type, and do not load them. The analysis ignores the order of ops.
     """
 
     name = "pl-propagate-descriptors"

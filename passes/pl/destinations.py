@@ -20,7 +20,7 @@ from pypto_mlir.dialects.effects import (
 )
 from pypto_mlir.passes.analysis.faults import Guard, can_hoist, guards_of, hoist
 
-_FARTHEST = 64
+_SEARCH_DISTANCE = 64
 """The ops searched on either side of a store."""
 
 
@@ -30,13 +30,13 @@ _Destinations = dict[Operation, dict[SSAValue, SSAValue]]
 
 @dataclass(frozen=True)
 class ForwardStoresPass(ModulePass):
-    """Pass a store's destination to the op that computes its tile, which can then write the tensor.
+    """Destination passing: let the op that computes a tile write the tensor that it is stored to.
 
     A `pl.expect_store` gives the destination, and a `pl.compute_into` around the op takes it. The
-    store stays, and does nothing if it finds its work done. No op between the two may read a tensor
-    or fault, and no later op of the block may read the tile. Where a fault depends on a valid
-    shape, a divisor or an id, a `pl.guard_store` rules it out at run time. Only stores marked
-    `borrows` are forwarded.
+    store stays, and does nothing if it finds its work done. No op between the two may read a
+    tensor, fault or set a stride, and the next op on the tile must not read it. Where a fault
+    depends on a valid shape, a divisor or an id, a `pl.guard_store` rules it out at run time. Only
+    stores marked `borrows` are forwarded, so run it after `pl-borrow-tiles`.
     """
 
     name = "pl-forward-stores"
@@ -45,7 +45,7 @@ class ForwardStoresPass(ModulePass):
         destinations: _Destinations = defaultdict(dict)
         for store in [s for s in op.walk() if isinstance(s, pl.StoreOp | pl.StoreTileOp)]:
             if store.borrows and not _is_used_again(store):
-                _announce(store, destinations)
+                _pass_destination(store, destinations)
         for producer, by_tile in destinations.items():
             wrapper = pl.ComputeIntoOp.create(
                 operands=list(by_tile.values()), regions=[Region(Block())]
@@ -56,7 +56,7 @@ class ForwardStoresPass(ModulePass):
 
 
 def _neighbours(op: Operation, direction: str) -> Iterator[Operation]:
-    for _ in range(_FARTHEST):
+    for _ in range(_SEARCH_DISTANCE):
         if (op := getattr(op, direction)) is None:
             return
         yield op
@@ -83,20 +83,20 @@ def _reads_shape_of(op: Operation, types: set[pl.TileType]) -> bool:
     return any(tile is None or tile.type in types for tile in tiles)
 
 
-def _announce(store: pl.TransferOp, destinations: _Destinations) -> None:
-    """Puts a store's `pl.expect_store` before its producer, with the ops that it is made from."""
-    needed, lifted, guards = set(store.operands), list[Operation](), list[Guard]()
+def _pass_destination(store: pl.TransferOp, destinations: _Destinations) -> None:
+    """Puts a `pl.expect_store` before the store's producer, hoisting the ops that it depends on."""
+    needed, hoisted, guards = set(store.operands), list[Operation](), list[Guard]()
     reshaped = set[pl.TileType]()
     for op in _neighbours(store, "prev_op"):
         if isinstance(op, pl.SetValidShapeOp):
             if (type_ := pl.tile_type_of(op.target)) in {value.type for value in needed}:
                 reshaped.add(type_)
                 needed.update(op.operands)
-                lifted.append(op)
+                hoisted.append(op)
         elif needed & set(op.results) and can_hoist(op):
             guards += guards_of(op) or ()
             needed.update(op.operands)
-            lifted.append(op)
+            hoisted.append(op)
         elif needed & set(op.results) or _reads_shape_of(op, reshaped):
             return
         elif isinstance(op, pl.PipedOp) and store.tile in op.operands:
@@ -111,7 +111,7 @@ def _announce(store: pl.TransferOp, destinations: _Destinations) -> None:
     if not _can_write_early(op, store.tile) or store.tile in destinations.get(op, ()):
         return
     replaced: dict[SSAValue, SSAValue] = {}
-    for helper in reversed(lifted):
+    for helper in reversed(hoisted):
         replaced.update(zip(helper.results, hoist(helper, op), strict=True))
     builder = Builder(InsertPoint.before(op), store.location)
     destination = destinations[op][store.tile] = builder.value(

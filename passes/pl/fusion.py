@@ -15,6 +15,7 @@ from pypto_mlir.dialects.effects import TILE_DESCRIPTORS, values_written
 from pypto_mlir.passes.analysis.faults import only_changes_core_state
 
 _LONGEST_RUN = 8
+"""The most ops in one `pl.fused`."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class FuseTileOpsPass(ModulePass):
     """Loop fusion: gather neighbouring elementwise ops of a loop into a `pl.fused`.
 
     Each op must share a tile with an earlier one. The locks and barriers between them end up before
-    the first, so run it after any pass that checks synchronisation.
+    the first, which is why checked mode leaves this pass out.
     """
 
     name = "pl-fuse-tile-ops"
@@ -43,6 +44,7 @@ def _is_in_loop(op: Operation) -> bool:
 
 
 def _can_move_up(op: Operation) -> bool:
+    """Whether `op` may run before the elementwise ops that precede it."""
     return only_changes_core_state(op) and not values_written(op, TILE_DESCRIPTORS)
 
 
@@ -51,13 +53,14 @@ def _tiles(op: Operation) -> list[SSAValue]:
 
 
 def _continues(run: list[pl.ElementwiseOp], op: pl.ElementwiseOp) -> bool:
+    """Whether `op` can join a run. No op may write a tile that one of them broadcasts."""
     written = {member.target for member in (*run, op)}
-    repeated = {member.scalar for member in (*run, op) if isinstance(member, pl.ExpandOp)}
+    broadcast = {member.scalar for member in (*run, op) if isinstance(member, pl.ExpandOp)}
     return (
         len(run) < _LONGEST_RUN
         and len({pl.tile_type_of(tile).shape for tile in written}) == 1
         and not {tile for member in run for tile in _tiles(member)}.isdisjoint(_tiles(op))
-        and repeated.isdisjoint(written)
+        and broadcast.isdisjoint(written)
     )
 
 

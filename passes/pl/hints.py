@@ -16,7 +16,7 @@ from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.passes.rewriting import erase
 
 _rules = RuleTable[Callable[[Any, Builder], None]]()
-"""Each inserts what is to stand in place of an op. Users come before the ops that they use."""
+"""The rules that insert what replaces an op. They see users before the ops that those use."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def drop_hints(module: ModuleOp) -> None:
 
 @_rules.on(pl.RecallTilesOp, pl.ExpectStoreOp, pl.GuardStoreOp, vf.ProbeOp)
 def _erase(op: Operation, builder: Builder) -> None:
-    """These ops change no value."""
+    """Inserts nothing, since these ops change no value."""
 
 
 @_rules.on(pl.FusedOp, pl.ComputeIntoOp)

@@ -13,7 +13,7 @@ from pypto_mlir.passes.analysis.loops import range_check
 
 @dataclass(frozen=True)
 class BoundLoopsPass(ModulePass):
-    """Give `hint.counter_range` to each `scf.for` whose bounds a `pl.check_range` has checked.
+    """Range analysis: give `hint.counter_range` to each `scf.for` that a `pl.check_range` guards.
 
     Such a loop needs no test for overflow, and LLVM can drop the clamps of offsets that are made
     from its counter.

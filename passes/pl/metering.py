@@ -1,4 +1,4 @@
-"""`pl-meter-work`: polls that let the host interrupt any kernel."""
+"""`pl-meter-work`: safepoints that let the host interrupt any kernel."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -23,19 +23,23 @@ _WORK = (
     (arith.ConstantOp | pl.PollOp, 0),
     (Operation, 1),
 )
-"""In units of a scalar op; the first match counts. An entry may be a hundred times off, and the
-host is still answered within a second, and still not looked for so often that it shows."""
+"""The cost of each family of ops, in units of a scalar op. The first match counts.
+
+An entry may be a hundred times off: the host is still answered within a second, and still not
+looked for so often that it shows.
+"""
 
 _SHORT_LOOP = 4096
-"""A loop that is known to do no more work than this counts as straight-line code."""
+"""The most work that a loop can be known to do and still count as straight-line code."""
 
 
 @dataclass(frozen=True)
 class MeterWorkPass(ModulePass):
-    """Start each loop's body with a `pl.poll` that accounts for the work of one trip.
+    """Safepoint insertion: start each loop's body with a `pl.poll` that counts one trip's work.
 
-    Long straight-line code gets polls too. A loop that is known to be short gets none, and counts
-    towards the code around it. Run it after `pl-structure-control`.
+    After enough work, a poll lets the host interrupt the kernel. Long straight-line code gets polls
+    too. A loop that is known to be short gets none, and counts towards the code around it. Run it
+    after `pl-structure-control`.
     """
 
     name = "pl-meter-work"
@@ -73,7 +77,7 @@ class _Meter:
         return total
 
     def _loop(self, loop: scf.ForOp | scf.WhileOp, trip: int) -> int:
-        trips = most_trips(loop) if isinstance(loop, scf.ForOp) else None
+        trips = max_trip_count(loop) if isinstance(loop, scf.ForOp) else None
         if trips is not None and trips * trip <= _SHORT_LOOP:
             return trips * trip
         body = loop.regions[-1].block
@@ -101,7 +105,7 @@ def first_poll(block: Block) -> pl.PollOp | None:
 
 
 def _upper_bound(value: SSAValue) -> int | None:
-    """Of a constant, and of the forms that a tail's length takes: `n % k` and `min(n, k)`."""
+    """The highest value of a constant, or of a tail's length: `n % k` or `min(n, k)`."""
     op = value.owner
     if isinstance(op, pl.ModOp) and (divisor := constant_int(op.rhs) or 0) > 0:
         return divisor - 1
@@ -110,7 +114,8 @@ def _upper_bound(value: SSAValue) -> int | None:
     return constant_int(value)
 
 
-def most_trips(loop: scf.ForOp) -> int | None:
+def max_trip_count(loop: scf.ForOp) -> int | None:
+    """An upper bound on the loop's trips, if one is known."""
     start, stop, step = constant_int(loop.lb), _upper_bound(loop.ub), constant_int(loop.step)
     if start is None or stop is None or step is None or step <= 0:
         return None

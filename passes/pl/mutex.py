@@ -1,7 +1,6 @@
 """`pl-auto-mutex`: the locks that a kernel's `auto_mutex` flag implies, as ops."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -12,7 +11,7 @@ from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.builder import Builder
-from pypto_mlir.passes.analysis.flow import channels
+from pypto_mlir.passes.analysis.flow import ValueFlow
 
 
 @dataclass(frozen=True)
@@ -43,28 +42,13 @@ def _insert_locks(ops: Sequence[Operation]) -> None:
             Builder(InsertPoint.after(op), op.location).op(pl.UnlockTilesOp, tiles, pipe=op.runs_on)
 
 
-def _references(values: Iterable[SSAValue]) -> list[SSAValue]:
-    return [value for value in values if isinstance(value.type, pl.TileType | pl.TileGroupType)]
-
-
 def _id_carriers(ops: Sequence[Operation]) -> set[SSAValue]:
     """The tiles and groups that may carry mutex ids."""
-    pending: list[SSAValue] = [
-        op.result for op in ops if isinstance(op, pl.MakeTileGroupOp) and op.mutex_ids
-    ]
-    heirs: dict[SSAValue, list[list[SSAValue]]] = defaultdict(list)
-    for op in ops if pending else ():
-        # A slot, a slice and a reinterpretation all keep the ids of what they are made from.
-        flows = [(channel.sent, channel.receivers) for channel in channels(op)]
-        for sources, receivers in flows or [(op.operands, op.results)]:
-            if references := _references(receivers):
-                for source in _references(sources):
-                    heirs[source].append(references)
-    carriers: set[SSAValue] = set()
-    while pending:
-        if (value := pending.pop()) not in carriers:
-            carriers.add(value)
-            for references in heirs.get(value, ()):
-                pending += references
-                references.clear()  # All that is set into a cell shares one list of its reads.
-    return carriers
+    groups = [op.result for op in ops if isinstance(op, pl.MakeTileGroupOp) and op.mutex_ids]
+    if not groups:
+        return set()
+    flow = ValueFlow(ops)
+    for op in ops:
+        if isinstance(op, pl.GroupAccessOp | pl.SlotOp | pl.TileViewOp):
+            flow.connect(op.operands[:1], op.results)
+    return flow.receivers(groups)

@@ -14,23 +14,23 @@ from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.passes.analysis.flow import terminator
 from pypto_mlir.passes.analysis.loops import range_check
-from pypto_mlir.passes.pl.metering import first_poll, most_trips
+from pypto_mlir.passes.pl.metering import first_poll, max_trip_count
 from pypto_mlir.passes.rewriting import erase, replace
 
 _LIGHT_TRIP = 1024
-"""Beside more work than this, a poll on every trip costs nothing that can be measured."""
+"""The most work in a trip of a light loop. Beside more, a poll costs nothing measurable."""
 _STRIP = 1 << 16
 """The most trips of a light loop from one poll to the next."""
 _LARGEST_STRIDE = 1 << 46
-"""Times `_STRIP`, it still cannot overflow."""
+"""The largest step whose product with `_STRIP` cannot overflow."""
 
 
 @dataclass(frozen=True)
 class HoistPollsPass(ModulePass):
-    """Move the poll of a light innermost loop in front of it, to account for all its trips at once.
+    """Hoist the safepoint out of a light innermost loop, to count all its trips' work at once.
 
     A loop that may have more than 65,536 trips is strip-mined first, so that it runs that many
-    from one poll to the next. An `scf.while` counts that many down in a register. Run it after
+    from one `pl.poll` to the next. An `scf.while` counts that many down in a register. Run it after
     `pl-meter-work`.
     """
 
@@ -72,7 +72,7 @@ def _light_poll(loop: scf.ForOp | scf.WhileOp, polling: set[str]) -> pl.PollOp |
 
 
 def _has_valid_range(loop: scf.ForOp) -> bool:
-    """The strips must not put off the fault of a bad step, or of a counter that overflows."""
+    """Whether the step is positive and the counter cannot overflow. Strips would delay a fault."""
     if range_check(loop):
         return True
     stop, step = constant_int(loop.ub), constant_int(loop.step)
@@ -82,7 +82,7 @@ def _has_valid_range(loop: scf.ForOp) -> bool:
 
 
 def _hoist(loop: scf.ForOp, poll: pl.PollOp) -> None:
-    work, check, trips = _fixed_work(poll) or 0, range_check(loop), most_trips(loop)
+    work, check, trips = _fixed_work(poll) or 0, range_check(loop), max_trip_count(loop)
     _erase_poll(poll)
     if trips is None and check:
         trips = check.counter_limits[1]

@@ -23,9 +23,11 @@ from pypto_mlir.dialects.effects import (
 
 @dataclass(frozen=True)
 class InsertPollsPass(ModulePass):
-    """Put a `pl.poll` at the top of each loop that has no bound, or that may wait for memory.
+    """Put a safepoint, `pl.poll`, at the top of each loop that has no bound or may be a spin-wait.
 
-    A loop can wait only for what it reads into a scalar. Run it before `pl-structure-control`.
+    A loop can wait only for memory that it reads into a scalar or a struct. Its poll then `yields`
+    to the block's other cores, or `across_blocks` if the loop reads a tensor. Run it before
+    `pl-structure-control`.
     """
 
     name = "pl-insert-polls"

@@ -14,21 +14,22 @@ from pypto_mlir.dialects import hints, pl
 class FindAffineSlotsPass(ModulePass):
     """Give `hint.affine_slots` to each op that picks from a group of evenly spaced slots.
 
-    The address is then computed and not loaded, so LLVM can see its range and its alignment.
+    The slot's address is then an affine function of its number. It is computed and not loaded, so
+    LLVM can see its range and its alignment.
     """
 
     name = "pl-find-affine-slots"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for maker in op.walk():
-            if isinstance(maker, pl.MakeTileGroupOp):
-                first, *others = (address.data for address in maker.addrs)
+        for group in op.walk():
+            if isinstance(group, pl.MakeTileGroupOp):
+                first, *others = (address.data for address in group.addrs)
                 step = others[0] - first if others else 0
                 if all(address == first + step * k for k, address in enumerate(others, 1)):
-                    _mark_picks(maker.result, first, step)
+                    _mark_accesses(group.result, first, step)
 
 
-def _mark_picks(group: SSAValue, first: int, step: int) -> None:
+def _mark_accesses(group: SSAValue, first: int, step: int) -> None:
     users = [use.operation for use in group.uses]
     while users:
         if isinstance(user := users.pop(), pl.GroupAccessOp | pl.SlotOp):

@@ -18,7 +18,11 @@ _identities = Rewrites()
 
 @dataclass(frozen=True)
 class CanonicalizePass(ModulePass):
-    """Fold all-true and all-false masks, `x ^ x`, double NOT and shifts by 0; erase dead ops."""
+    """Peephole folding of masks and register ops, followed by dead code elimination.
+
+    It folds all-true and all-false masks, casts that cancel, `x ^ x`, `x & x`, `x | x`, double NOT
+    and shifts by 0. An unused op that may fault stays.
+    """
 
     name = "vf-canonicalize"
 

@@ -16,16 +16,16 @@ from pypto_mlir.passes.pl.sections import is_split
 
 @dataclass(frozen=True)
 class SpecializeCtrlPass(ModulePass):
-    """Give each vector function `hint.ctrl`: the bits of CTRL that are the same at all its calls.
+    """Known-bits analysis of CTRL: give each vector function the bits that all its calls agree on.
 
-    CTRL decides whether register arithmetic saturates. Where a bit is unknown, each op that depends
-    on it has to branch at run time.
+    CTRL decides whether register arithmetic saturates. Where `hint.ctrl` lacks a bit, each op that
+    depends on it has to branch at run time.
     """
 
     name = "vf-specialize-ctrl"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        functions, at_calls = pl.vector_functions(op), dict[str, _Known]()
+        functions, at_calls = pl.vector_functions(op), dict[str, _KnownBits]()
         if not _writes_in(op):
             for function in op.ops:
                 if isinstance(function, pl.VectorFunctionOp | func.FuncOp):
@@ -33,7 +33,7 @@ class SpecializeCtrlPass(ModulePass):
             return
         for caller in op.ops:
             if not isinstance(caller, pl.KernelOp):
-                _visit_regions(caller, _Known(0, 0), at_calls)
+                _visit_regions(caller, _KnownBits(0, 0), at_calls)
                 continue
             for core in caller.body.block.ops if is_split(caller) else [caller]:
                 _visit_regions(core, _AT_LAUNCH, at_calls)
@@ -41,25 +41,25 @@ class SpecializeCtrlPass(ModulePass):
             hints.CTRL.set(functions[name], *known)
 
 
-class _Known(NamedTuple):
-    """The bits of CTRL under `mask`, both as signed 64-bit integers."""
+class _KnownBits(NamedTuple):
+    """A mask of the known bits of CTRL, and their values, both as signed 64-bit integers."""
 
     mask: int
     bits: int
 
-    def meet(self, other: "_Known") -> "_Known":
+    def meet(self, other: "_KnownBits") -> "_KnownBits":
         mask = self.mask & other.mask & ~(self.bits ^ other.bits)
-        return _Known(mask, self.bits & mask)
+        return _KnownBits(mask, self.bits & mask)
 
-    def after(self, write: pl.SetCtrlOp) -> "_Known":
+    def after(self, write: pl.SetCtrlOp) -> "_KnownBits":
         field, value = _signed(write.field), constant_int(write.value)
         if value is None:
-            return _Known(self.mask & ~field, self.bits & ~field)
+            return _KnownBits(self.mask & ~field, self.bits & ~field)
         written = _signed((value << write.start.data) & write.field)
-        return _Known(self.mask | field, (self.bits & ~field) | written)
+        return _KnownBits(self.mask | field, (self.bits & ~field) | written)
 
 
-_AT_LAUNCH = _Known(-1, pl.CTRL_AT_LAUNCH)
+_AT_LAUNCH = _KnownBits(-1, pl.CTRL_AT_LAUNCH)
 
 
 def _signed(bits: int) -> int:
@@ -70,7 +70,8 @@ def _writes_in(op: Operation) -> list[pl.SetCtrlOp]:
     return [inner for inner in op.walk() if isinstance(inner, pl.SetCtrlOp)]
 
 
-def _visit_regions(op: Operation, known: _Known, at_calls: dict[str, _Known]) -> None:
+def _visit_regions(op: Operation, known: _KnownBits, at_calls: dict[str, _KnownBits]) -> None:
+    """Follows CTRL through the regions of `op`, and meets it into `at_calls` at each call."""
     for block in (block for region in op.regions for block in region.blocks):
         current = known
         for inner in block.ops:

@@ -17,7 +17,7 @@ _KEEP_TINY_VALUES = (DataType.FP32, DataType.BF16, DataType.FP8E8M0)
 
 @dataclass(frozen=True)
 class SpecializeDivisionPass(ModulePass):
-    """Mark the FP32 `vf.div` ops for which one cheap test can rule out subnormals.
+    """Mark the FP32 `vf.div` ops that can have a fast path, where one test rules out subnormals.
 
     The device flushes both operands and the quotient, which costs a host more than the division.
     `hint.narrowed` says that the quotient is only cast to a type in which tiny values vanish,

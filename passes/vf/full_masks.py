@@ -11,24 +11,26 @@ from xdsl.passes import ModulePass
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
-from pypto_mlir.passes.analysis.flow import terminator
+from pypto_mlir.passes.analysis.flow import reachable, terminator
 from pypto_mlir.passes.vf.canonicalize import canonicalize
 
 _LARGEST_BODY = 100
+"""The register ops that may be copied from one loop."""
 _BUDGET = 400
-"""The register ops that may be copied from one loop, and from all the loops of a module."""
+"""The register ops that may be copied from all the loops of a module."""
 _COUNTER_END = 1 << 16
-"""No counter of `pl.range` gets this far. Knowing that, LLVM drops the clamps of offsets."""
+"""A bound on the peeled loop's counter, with which LLVM drops the clamps of offsets."""
 
 _Copies = dict[SSAValue, SSAValue]
 
 
 @dataclass(frozen=True)
 class SpecializeFullMasksPass(ModulePass):
-    """Run an innermost loop's first trips without masks, while `vf.update_mask` gives every lane.
+    """Loop peeling: run an innermost loop's first trips without masks, while every lane is active.
 
-    An `scf.while` takes those trips, and the loop itself goes on from the first partial one.
-    Long bodies are left alone, and so are histograms and counts that are read from memory.
+    An `scf.while` takes the trips on which `vf.update_mask` gives a full mask, and the loop itself
+    goes on from the first partial one. Long bodies are left alone, and so are histograms and counts
+    that are read from memory.
     """
 
     name = "vf-specialize-full-masks"
@@ -49,7 +51,8 @@ def _prevents_copying(op: Operation) -> bool:
     return isinstance(op, scf.ForOp | scf.WhileOp | vf.HistogramsOp | vf.TallyCountOp)
 
 
-def _maker(mask: SSAValue) -> Operation | Block:
+def _mask_source(mask: SSAValue) -> Operation | Block:
+    """What defines a mask, apart from any casts."""
     while isinstance(mask.owner, vf.MaskCastOp):
         mask = mask.owner.src
     return mask.owner
@@ -60,35 +63,39 @@ def _masks_to_test(loop: scf.ForOp, ops: list[Operation]) -> list[vf.UpdateMaskO
 
     One from outside may be partial on every trip, and must not hold the others back.
     """
-    makers = dict.fromkeys(_maker(operand) for op in ops for operand in op.operands)
+    sources = dict.fromkeys(_mask_source(operand) for op in ops for operand in op.operands)
     masks = [
         op
-        for op in makers
+        for op in sources
         if isinstance(op, vf.UpdateMaskOp)
         and constant_int(op.count) is None
-        and all(map(_is_arithmetic, _sources(loop, [op])))
+        and all(map(_is_speculatable, _count_slice(loop, [op])))
     ]
     return [op for op in masks if loop.is_ancestor(op)] or masks
 
 
-def _sources(loop: scf.ForOp, masks: list[vf.UpdateMaskOp]) -> set[Operation]:
-    """The ops of the loop that the counts are computed by."""
-    pending, found = [mask.count.owner for mask in masks], set[Operation]()
-    while pending:
-        op = pending.pop()
-        if isinstance(op, Operation) and op not in found and loop.is_ancestor(op):
-            found.add(op)
-            pending += (operand.owner for operand in op.operands)
-    return found
+def _count_slice(loop: scf.ForOp, masks: list[vf.UpdateMaskOp]) -> set[Operation]:
+    """The backward slice of the masks' counts, within the loop."""
+
+    def definitions(op: Operation) -> list[Operation]:
+        owners = (operand.owner for operand in op.operands)
+        return [
+            owner for owner in owners if isinstance(owner, Operation) and loop.is_ancestor(owner)
+        ]
+
+    return reachable([owner for mask in masks for owner in definitions(mask)], definitions)
 
 
-def _is_arithmetic(op: Operation) -> bool:
+def _is_speculatable(op: Operation) -> bool:
     """Whether `op` may run early, and for a trip that never comes."""
     return op.dialect_name() == "arith" or isinstance(op, pl.ConvertOp)
 
 
 def _peel_full_trips(loop: scf.ForOp, masks: list[vf.UpdateMaskOp]) -> None:
-    """Two loops, since LLVM would merge the arms of an `scf.if` and select between their masks."""
+    """Puts a copy of the loop, for the trips with full masks, in front of it.
+
+    With one loop and an `scf.if`, LLVM would merge the arms and select between their masks.
+    """
     builder, body = Builder.before(loop), loop.body.block
     zero = builder.constant(0)
     end = builder.arith(arith.MinSIOp, loop.ub, builder.constant(_COUNTER_END))
@@ -99,8 +106,8 @@ def _peel_full_trips(loop: scf.ForOp, masks: list[vf.UpdateMaskOp]) -> None:
     test, trip = Block(arg_types=body.arg_types), Block(arg_types=body.arg_types)
     with builder.at(test):
         copies: _Copies = dict(zip(body.args, test.args, strict=True))
-        sources = _sources(loop, masks)
-        test.add_ops(op.clone(copies) for op in body.walk() if op in sources)
+        count_ops = _count_slice(loop, masks)
+        test.add_ops(op.clone(copies) for op in body.walk() if op in count_ops)
         goes_on = builder.compare("ult", test.args[0], end)
         for mask in masks:
             lanes = builder.constant(vf.REGISTER_BYTES // mask.mask_spacing, i32)
@@ -126,7 +133,7 @@ def _copy_with_full_masks(body: Block, trip: Block, masks: list[vf.UpdateMaskOp]
     tested = {copies.get(mask.result, mask.result).owner: mask.result.type for mask in masks}
     for op in list(trip.walk()):
         for index, operand in enumerate(op.operands):
-            if type_ := tested.get(_maker(operand)):
+            if type_ := tested.get(_mask_source(operand)):
                 before = Builder.before(op)
                 full = before.value(vf.CreateMaskOp, pattern=vf.MaskPattern.ALL, to=type_)
                 op.operands[index] = before.value(vf.MaskCastOp, full, to=operand.type)

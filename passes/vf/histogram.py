@@ -19,7 +19,10 @@ _legalize = Rewrites()
 
 @dataclass(frozen=True)
 class LegalizeHistogramsPass(ModulePass):
-    """Split each `vf.histograms` into making a tally, counting into it and reading bins from it."""
+    """Expand each `vf.histograms` into ops on an explicit histogram accumulator, a `!vf.tally`.
+
+    One op makes the accumulator, one counts a register into it, and one adds its counts to bins.
+    """
 
     name = "vf-legalize-histograms"
 
@@ -38,10 +41,10 @@ def _split(op: vf.HistogramsOp, builder: Builder) -> Replacement:
 
 @dataclass(frozen=True)
 class FuseHistogramsPass(ModulePass):
-    """Count each register once for all the bins read from it, and read them after the loop.
+    """Merge histogram accumulators that count the same lanes, and sink their reads out of loops.
 
     Bins are linear in the counts, also when they wrap. So a loop that only adds to its bins can
-    keep one tally for all its trips. Run it after `vf-legalize-histograms`.
+    keep one accumulator for all its trips. Run it after `vf-legalize-histograms`.
     """
 
     name = "vf-fuse-histograms"
@@ -60,7 +63,7 @@ def _users(value: SSAValue) -> list[Operation]:
 
 
 def _share_tallies(block: Block) -> None:
-    """Two tallies that count the same lanes, once and as soon as they are made, are one."""
+    """Merges the accumulators that count the same lanes, once and as soon as they are made."""
     counted: dict[tuple[SSAValue, SSAValue | None], SSAValue] = {}
     for tally in [op for op in block.ops if isinstance(op, vf.TallyOp)]:
         counts = [user for user in _users(tally.result) if isinstance(user, vf.TallyCountOp)]

@@ -20,6 +20,7 @@ from pypto_mlir.passes.analysis.descriptors import changed_descriptors
 from pypto_mlir.passes.slicing import keep_slice
 
 _WIDEST_LANE = 8
+"""The bytes of the widest lane. A full mask has a bit within so many of its end."""
 
 _Aliases = tuple[int, ...]
 """For each parameter of a call, the first for which the same tile is passed."""
@@ -27,12 +28,13 @@ _Aliases = tuple[int, ...]
 
 @dataclass(frozen=True)
 class OutlineInspectorsPass(ModulePass):
-    """Give each vector function that a call marked `borrows` runs an inspector.
+    """Split each vector function whose calls are marked `borrows` into an inspector/executor pair.
 
-    That is the function's address slice: its scalar logic, with a `vf.probe` for each load and
-    store. A call runs it first, to learn which bytes the function will touch, and keeps the answer
-    for later calls with the same scalars. The function itself, the executor, can then work on
-    tensors in place of their tiles, and need not check its addresses.
+    The inspector is the function's address slice: its scalar logic, with a `vf.probe` for each load
+    and store. A call runs it first, to learn which bytes the function will touch, and keeps the
+    answer for later calls with the same scalars. The function itself, the executor, can then work
+    on tensors in place of their tiles, and need not check its addresses. Calls that pass one tile
+    twice get a pair of their own. Run it after `pl-borrow-tiles`.
     """
 
     name = "vf-outline-inspectors"
@@ -62,6 +64,8 @@ def _aliases(call: pl.CallOp) -> _Aliases:
 
 
 class _Outliner:
+    """Adds executors and inspectors to a module, under names that it does not yet have."""
+
     def __init__(self, module: ModuleOp) -> None:
         self._symbols = {op.properties.get("sym_name") for op in module.ops}
         self._reshaped = changed_descriptors(module)

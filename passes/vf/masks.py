@@ -16,13 +16,14 @@ from pypto_mlir.passes.analysis.flow import Channel, channels
 from pypto_mlir.passes.rewriting import Replacement, Rewrites, erase_dead_ops, rebuild
 
 _WIDEST = 8
+"""The spacing of the coarsest mask, in bytes."""
 
 _rules = Rewrites()
 
 
 @dataclass(frozen=True)
 class LegalizeMasksPass(ModulePass):
-    """Make zeroing explicit, mask logic boolean, and changes of granularity visible.
+    """Legalise predication: make masks vectors of booleans, and masked ops plain ops and selects.
 
     A mask whose bits can be set only at multiples of `g` becomes a `vector<(256/g)xi1>`. Lane-wise
     ops lose their mask and gain a `vf.select`, mask logic becomes `arith`, and a cast either
@@ -120,7 +121,7 @@ def _narrow(ops: list[Operation], carried: list[Channel], spacings: dict[SSAValu
 
 @_rules.on(vf.LanewiseOp)
 def _make_zeroing_explicit(op: vf.LanewiseOp, builder: Builder) -> Replacement:
-    """op(x, mask) -> select(op(x), zero or the merged register, mask)."""
+    """Rewrites `op(x, mask)` to `select(op(x), zero or the merged register, mask)`."""
     if op.predicate is None and op.old is None:
         return None
     (computed,) = rebuild(op, builder, mask=None, merge=None)
@@ -150,7 +151,7 @@ def _binary_to_arith(op: vf.MaskBinaryOp, builder: Builder) -> Replacement:
 
 @_rules.on(vf.MaskNotOp)
 def _not_to_arith(op: vf.MaskNotOp, builder: Builder) -> Replacement:
-    """~src & guard == (src & guard) ^ guard, which needs no constant."""
+    """Rewrites `~src & guard` to `(src & guard) ^ guard`, which needs no constant."""
     return builder.arith(arith.XOrIOp, builder.arith(arith.AndIOp, op.src, op.guard), op.guard)
 
 

@@ -12,7 +12,7 @@ from pypto_mlir.passes.analysis.nans import is_arithmetic, lane_dtype, observed_
 
 @dataclass(frozen=True)
 class RelaxNansPass(ModulePass):
-    """Give `hint.any_nan` to float arithmetic whose result only feeds more arithmetic.
+    """Give `hint.any_nan` to float arithmetic if nothing can observe the bits of its NaNs.
 
     Arithmetic gives one canonical NaN, which costs a compare and a select after each op. Only the
     last op before a store, or before an op on bits, has to pay that.

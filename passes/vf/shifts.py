@@ -19,7 +19,7 @@ _rules = Rewrites()
 
 @dataclass(frozen=True)
 class LegalizeShiftsPass(ModulePass):
-    """Spell out what an oversized shift count gives, leaving only `modulo` shifts.
+    """Guard each shift against a count of the lane width or more, leaving only `modulo` shifts.
 
     The device gives 0, or the sign for a signed right shift, where LLVM gives poison. A negative
     count is oversized when read as unsigned. A constant count is settled here and needs no guard.

@@ -12,7 +12,7 @@ from pypto_mlir.dialects import hints, pl, vf
 
 @dataclass(frozen=True)
 class InferSignsPass(ModulePass):
-    """Give `hint.nonneg` to each float maximum of absolute values.
+    """Sign analysis: give `hint.nonneg` to each float maximum of absolute values and zeros.
 
     Floats without a sign are ordered as their bits are, so an integer maximum will do.
     """
@@ -20,19 +20,21 @@ class InferSignsPass(ModulePass):
     name = "vf-infer-signs"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        unsigned = set[SSAValue]()
+        nonnegative = set[SSAValue]()
         for inner in op.walk():
             if isinstance(inner, vf.LanewiseOp) and inner.old is not None:
                 continue  # Its inactive lanes may hold anything.
             if isinstance(inner, vf.AbsOp | pl.ZeroOp):
-                unsigned.add(inner.result)
-            elif isinstance(inner, vf.MaxOp | vf.SelectOp) and {inner.lhs, inner.rhs} <= unsigned:
-                unsigned.add(inner.result)
+                nonnegative.add(inner.result)
+            elif (
+                isinstance(inner, vf.MaxOp | vf.SelectOp) and {inner.lhs, inner.rhs} <= nonnegative
+            ):
+                nonnegative.add(inner.result)
                 if isinstance(inner, vf.MaxOp) and inner.dtype.is_float():
                     hints.NONNEG.set(inner)
             elif (
                 isinstance(inner, vf.ReduceMaxOp)
-                and inner.src in unsigned
+                and inner.src in nonnegative
                 and inner.dtype.is_float()
             ):
                 hints.NONNEG.set(inner)
