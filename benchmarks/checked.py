@@ -43,7 +43,7 @@ def shadow_bytes(run):
     if ctypes.CDLL(None).mincore(ctypes.c_void_p(start), ctypes.c_size_t(size), pages):
         raise SystemExit("this system does not tell which pages are in use")
     return (
-        memory.worker.checks.launch.heap_bytes.load()
+        memory.worker.checks.arena.total_bytes.load()
         + sum(page & 1 for page in pages.raw) * mmap.PAGESIZE
     )
 

@@ -150,7 +150,7 @@ def measure_launch(options):
 
 
 def main(options):
-    workloads = WORKLOADS + (VARIANTS if options else [])["variants"]
+    workloads = WORKLOADS + (VARIANTS if options["variants"] else [])
     rows = {"memcpy": measure_memcpy}
     rows |= {workload.name: partial(measure_workload, workload) for workload in workloads}
     rows |= {"launch": measure_launch}

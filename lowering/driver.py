@@ -55,7 +55,7 @@ class ConvertToVectorLLVMPass(ModulePass):
         if is_lowered(op):
             return
         finish_instrumenting(ctx, op)
-        module = ModuleContext(op, target_named(self.cpu))
+        module = ModuleContext(target_named(self.cpu))
         if isinstance(ctx, LinkingContext):
             ctx.attach(module)
         insert_probes(op, module)

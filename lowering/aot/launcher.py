@@ -217,8 +217,11 @@ def object_code(lowered: ModuleOp, functions: Sequence[Function], cpu: str) -> b
     module = libc.ObjectContext(lowered, target_named(cpu))
     for function in functions:
         schedule = schedule_in(lowered, abi.entry_symbol(function.kernel))
-        if schedule.serial:
-            raise NotSupported("checked mode is not supported in an object", function.position)
+        if schedule.serial or schedule.has_own_reports:
+            raise NotSupported(
+                "an object cannot hold instrumentation that needs the Python host",
+                function.position,
+            )
         _Launcher(module, function, schedule).emit()
         _define_error_function(module, function)
     return to_object(module.finished(), cpu)

@@ -31,7 +31,7 @@ class ObjectContext(ModuleContext):
     """The module of an object. It continues a lowered one, whose functions become internal."""
 
     def __init__(self, lowered: ModuleOp, target: Target) -> None:
-        super().__init__(ModuleOp([]), target)
+        super().__init__(target)
         self.kernel_sites = sites_of(lowered)
         self.globals: dict[Any, llvm.GlobalOp] = {}
         for function in list(lowered.ops):

@@ -175,7 +175,7 @@ def _check_tensor(cx: FunctionContext, op: Any, footprint: Footprint) -> None:
     _check_grid(cx, place(cx, footprint.use.operand, op=op), *stray, *footprint.grid.flatten())
 
 
-@support("noinline", "optsize")
+@support("noinline", "optsize", shared=True)
 def _check_grid(cx: FunctionContext, here: Val, *arguments: Val) -> None:
     """Takes the `_Reach` that strays, and a grid. With a length of 0, all indices are in range."""
     axis, first, count, extent, row_unit, column_unit, *rest = arguments

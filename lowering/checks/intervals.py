@@ -91,7 +91,7 @@ class IntervalSet(abi.Record):
         self.cx.if_(self.cx.unlikely(count > self.capacity.load()), grow)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _seek(cx: FunctionContext, pointer: Val, start: Val) -> Val:
     intervals = IntervalSet(pointer)
 
@@ -104,7 +104,7 @@ def _seek(cx: FunctionContext, pointer: Val, start: Val) -> Val:
     return cx.while_(lambda *state: (state[1] > 0, state), halve, whole)[0]
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _insert(cx: FunctionContext, pointer: Val, first: Val, start: Val, end: Val, time: Val) -> Val:
     """Replaces the intervals that a new one overlaps or touches. The outer two may leave a rest."""
     intervals = IntervalSet(pointer)

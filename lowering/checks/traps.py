@@ -116,7 +116,7 @@ def _check_elements(
     _scan_elements(cx, *arguments, dtype=spec.dtype, of_shift=of_shift)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _scan_elements(
     cx: FunctionContext, here: Val, address: Val, *words: Val, dtype: DataType, of_shift: bool
 ) -> None:

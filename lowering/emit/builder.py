@@ -32,7 +32,6 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from pypto_mlir.dialects import upstream
 from pypto_mlir.dialects.builder import constant_op
-from pypto_mlir.lowering import abi
 
 POINTER = llvm.LLVMPointerType()
 
@@ -498,10 +497,6 @@ class IRBuilder:
             self._yield(body(*arguments) or ())
         op = scf.WhileOp([value.ssa for value in initial], types, Region(before), Region(after))
         return [Val(self, result) for result in self.insert(op).results]
-
-
-def field_of(record: Val, word: int) -> Val:
-    return record.at(word * abi.WORD_BYTES)
 
 
 def address_of(pointer: Val) -> Val:

@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     DictionaryAttr,
     IntegerAttr,
-    ModuleOp,
     StringAttr,
     UnitAttr,
     VectorType,
@@ -51,7 +50,7 @@ _CORE_ATTRIBUTES = DictionaryAttr({"llvm.align": IntegerAttr(64, i64), "llvm.noa
 class ModuleContext:
     """The lowered module while it is being built."""
 
-    def __init__(self, source: ModuleOp, target: Target) -> None:
+    def __init__(self, target: Target) -> None:
         self.target = target
         self.shared: SharedModule | None = None
         """Where shared support functions go. Without it, the module holds them itself."""
@@ -60,8 +59,6 @@ class ModuleContext:
         self.sites: dict[abi.Site, int] = {}
         self.schedules: dict[str, abi.Schedule] = {}
         self.extensions: dict[Callable[[], Any], Any] = {}
-        self.op_names = {op.name for op in source.walk()}
-        self.is_checked = any(name.startswith("check.") for name in self.op_names)
 
     def extension(self, cls: Callable[[], ExtensionT]) -> ExtensionT:
         """A feature's own state for the whole module: one instance of `cls`, made at first use."""
@@ -152,7 +149,7 @@ class SharedModule(ModuleContext):
     """
 
     def __init__(self, target: Target, result_type_of: Callable[[str], str | None]) -> None:
-        super().__init__(ModuleOp([]), target)
+        super().__init__(target)
         self.shared, self.result_type_of = self, result_type_of
         self.exports: list[str] = []
 
@@ -209,8 +206,6 @@ class FunctionContext(IRBuilder):
         self.lowered: dict[SSAValue, Any] = {}
         self.memory = RegisterMemory(self)
         self.extensions: dict[Any, Any] = {}
-        self.regions: dict[tuple[Operation, Block], Any] = {}
-        """The footprints of ops, which several checks of one op share."""
 
     def extension(self, cls: Callable[[], ExtensionT]) -> ExtensionT:
         """A feature's own state for this function: one instance of `cls`, made at first use."""

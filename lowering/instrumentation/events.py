@@ -12,7 +12,7 @@ from pypto_mlir.lowering.emit.builder import Val, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.instrumentation.footprints import Footprint
 from pypto_mlir.lowering.vf.mask import respace
-from pypto_mlir.lowering.vf.memory import address_of, start_of
+from pypto_mlir.lowering.vf.memory import access_address, start_of
 
 
 class Access(NamedTuple):
@@ -45,7 +45,7 @@ class RegisterAccess(NamedTuple):
             return start_of(base)
         if isinstance(op, vf.SqueezeStoreOp):
             return start_of(base) + cx.state.squeezed_bytes.load()
-        return address_of(op, base, cx.lowered[op.offset])
+        return access_address(op, base, cx.lowered[op.offset])
 
     def byte_count(self) -> Val:
         """The bytes of the active lanes."""

@@ -440,7 +440,7 @@ def _copy_elements(
     _emit_elements(cx, arguments, to, source, adds)
 
 
-@support("noinline", "minsize", "optsize")
+@support("noinline", "minsize", "optsize", shared=True)
 def _copy_rest(
     cx: FunctionContext, *arguments: Val, to: _Form, source: _Form, adds: DataType | None
 ) -> None:

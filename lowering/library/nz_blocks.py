@@ -109,7 +109,7 @@ def clear_rest_of_runs(cx: FunctionContext, tile: Matrix, rows: Val, columns: Va
     cx.if_(bits > 0, lambda: _keep_bits(cx, tile.memory.base.at(offset), rows, bits))
 
 
-@support("noinline", "optsize")
+@support("noinline", "optsize", shared=True)
 def _keep_bits(cx: FunctionContext, runs: Val, count: Val, bits: Val) -> None:
     ends, filled = cx.table(range(1, 2 * BLOCK_BYTES, 2), 8), (bits >> 2).resize(8)
     mask = (ends < filled).select(ends.like(-1), ends.eq(filled).select(ends.like(15), 0))

@@ -13,7 +13,7 @@ def stream_module(locator: str, device_type: int) -> ModuleOp:
     A stream is a byte each for its device's type and index, and then a 64-bit id. Like a 128-bit
     integer, it is returned in two registers.
     """
-    module, stream = ModuleContext(ModuleOp([]), target_named(HOST)), IntegerType(128)
+    module, stream = ModuleContext(target_named(HOST)), IntegerType(128)
     cx, _ = module.define("default_stream", [], stream)
     cx.finish(cx.constant(device_type, stream))
     cx, _ = module.define(locator, [], public=True)

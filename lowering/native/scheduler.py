@@ -20,7 +20,7 @@ _LONGEST_PAUSE = 1024
 """The most turns of a pause. A core may give way to cores that poll for what it does next."""
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def suspend(cx: FunctionContext) -> None:
     cx.state.status.store(abi.Status.SUSPENDED)
     resumed = cx.set_jump(cx.header.resume_jump)
@@ -55,7 +55,7 @@ def keep_in_step(cx: FunctionContext, *, is_store: bool) -> None:
         _count_transfer(cx, is_store=is_store)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _count_transfer(cx: FunctionContext, *, is_store: bool) -> None:
     counter = cx.state.transfers
     if is_store:
@@ -68,7 +68,7 @@ def _count_transfer(cx: FunctionContext, *, is_store: bool) -> None:
     counter.store(counter.load() + 1)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def give_way(cx: FunctionContext, *, kind: str) -> None:
     """Lets the other cores of the block run on to their next set or wait, after a set.
 

@@ -262,7 +262,7 @@ def _cancel(cx: FunctionContext) -> None:
 
 def pool_module() -> ModuleOp:
     """The lowered module that defines `thread_pool.FUNCTIONS`."""
-    module = ModuleContext(ModuleOp([]), target_named(HOST))
+    module = ModuleContext(target_named(HOST))
     bodies = {
         thread_pool.SERVE: _serve,
         thread_pool.LAUNCH: _launch,

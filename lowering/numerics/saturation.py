@@ -42,7 +42,7 @@ def multiply_add(lanes: Lanes, lhs: Val, rhs: Val, addend: Val) -> Val:
     return _clamped_multiply_add(lanes.cx, lhs, rhs, addend, dtype=lanes.dtype)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _clamped_multiply_add(
     cx: FunctionContext, lhs: Val, rhs: Val, addend: Val, *, dtype: DataType
 ) -> Val:

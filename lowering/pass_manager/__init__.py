@@ -10,8 +10,9 @@ registry     passes and dialects by name, with those of `xdsl.universe` plugins
 from pypto_mlir.lowering.pass_manager.pipelines import (
     Pipeline,
     cpu_of,
+    has_checks,
     has_external_passes,
     split_after_external,
 )
 
-__all__ = ["Pipeline", "cpu_of", "has_external_passes", "split_after_external"]
+__all__ = ["Pipeline", "cpu_of", "has_checks", "has_external_passes", "split_after_external"]

@@ -15,6 +15,7 @@ from pypto_mlir.lowering.pass_manager.execution import is_external, name_of, run
 from pypto_mlir.lowering.pass_manager.options import check_option_names
 from pypto_mlir.lowering.pass_manager.parser import parse_passes
 from pypto_mlir.lowering.pipeline import HostPipelinePass
+from pypto_mlir.passes.registry import REWRITES, Kind
 
 
 def _flattened(steps: tuple[ModulePass, ...]) -> Iterator[ModulePass]:
@@ -85,6 +86,11 @@ class Pipeline(ModulePass):
 def has_external_passes(pipeline: ModulePass) -> bool:
     """Whether any pass is external, so that the cache cannot tell what the pipeline gives."""
     return any(map(is_external, Pipeline(pipeline).passes))
+
+
+def has_checks(pipeline: Pipeline) -> bool:
+    """Whether a pipeline has any pass of checked mode."""
+    return any(entry.kind is Kind.CHECK and entry.name in pipeline.names for entry in REWRITES)
 
 
 def _conversion_index(pipeline: Pipeline) -> int:

@@ -46,7 +46,7 @@ def _cross_core(cx: FunctionContext, op: pl.CrossCoreOp, event: Val) -> None:
         _signal(cx, site, event, kind=kind, is_unicast=is_unicast, is_wait=is_wait)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _signal(
     cx: FunctionContext, site: Val, event: Val, *, kind: str, is_unicast: bool, is_wait: bool
 ) -> None:
@@ -67,7 +67,7 @@ def _signal(
         give_way(cx, kind=kind)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _group_event(
     cx: FunctionContext, site: Val, event: Val, *, mode: str, kind: str, members: int, is_wait: bool
 ) -> None:
@@ -98,7 +98,7 @@ def _group_event(
     wait_until(cx, all_have_set, site, event)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _barrier(cx: FunctionContext, site: Val, barrier: Val, expected: Val) -> None:
     arrived, openings = abi.Barrier(barrier).arrivals, abi.Barrier(barrier).openings
     before, count = openings.load(), arrived.load() + 1

@@ -6,7 +6,7 @@ from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, needs_pass, rules
 from pypto_mlir.lowering.emit.types import Tile
 from pypto_mlir.lowering.vf.mask import respace
-from pypto_mlir.lowering.vf.memory import address_of, check_access, check_active_lanes, fits
+from pypto_mlir.lowering.vf.memory import access_address, check_access, check_active_lanes, fits
 from pypto_mlir.lowering.vf.unaligned import first_lanes
 
 
@@ -22,7 +22,7 @@ def _probe(
     inspection: Inspection | None = cx.extensions.get(Inspection)
     if inspection is None:
         raise needs_pass(op, "pl-drop-hints")
-    address, (lanes, unit, alignment) = address_of(op, base, offset), op.extent
+    address, (lanes, unit, alignment) = access_address(op, base, offset), op.extent
     active = None if mask is None else respace(mask, op.mask_spacing)
     if count is not None:
         active = first_lanes(cx, count, op.mask_spacing)

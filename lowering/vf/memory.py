@@ -21,7 +21,7 @@ def start_of(base: Tile | Val) -> Val:
     return base.address if isinstance(base, Tile) else base
 
 
-def address_of(op: vf.AddressingOp, base: Tile | Val, offset: Val) -> Val:
+def access_address(op: vf.AddressingOp, base: Tile | Val, offset: Val) -> Val:
     return displace(start_of(base), offset, vf.dtype_of(op.operands[0]).size)
 
 
@@ -133,13 +133,13 @@ _SPREADS: dict[str, Callable[[Val, int], Val]] = {
 @rules.on(vf.OffsetOp)
 def _offset(cx: FunctionContext, op: vf.OffsetOp, base: Tile | Val, offset: Val) -> Val:
     if op.bytes is None:
-        return address_of(op, base, offset)
+        return access_address(op, base, offset)
     return displace(start_of(base), offset, 1)
 
 
 @rules.on(vf.LoadAlignOp)
 def _load_align(cx: FunctionContext, op: vf.LoadAlignOp, base: Tile | Val, offset: Val) -> Val:
-    address, dist, dtype = address_of(op, base, offset), op.dist.data, op.result.type.dtype
+    address, dist, dtype = access_address(op, base, offset), op.dist.data, op.result.type.dtype
     if dist is vf.LoadDist.NORM:
         return load_lanes(cx, address, register_type(dtype), pl.BLOCK_BYTES)
     spread, unit = _SPREADS[dist.family], dist.unit(dtype)
@@ -149,7 +149,7 @@ def _load_align(cx: FunctionContext, op: vf.LoadAlignOp, base: Tile | Val, offse
 
 @rules.on(vf.LoadPairOp)
 def _load_pair(cx: FunctionContext, op: vf.LoadPairOp, base: Tile | Val, offset: Val) -> list[Val]:
-    address, dtype = address_of(op, base, offset), op.even.type.dtype
+    address, dtype = access_address(op, base, offset), op.even.type.dtype
     units = _load_units(cx, address, 2 * vf.REGISTER_BYTES, op.dist.data.unit(dtype))
     return [half.bitcast(register_type(dtype)) for half in _halves(units)]
 
@@ -157,7 +157,7 @@ def _load_pair(cx: FunctionContext, op: vf.LoadPairOp, base: Tile | Val, offset:
 @rules.on(vf.LoadMaskOp)
 def _load_mask(cx: FunctionContext, op: vf.LoadMaskOp, base: Tile | Val, offset: Val) -> Val:
     size = op.extent.size
-    flags = _load_units(cx, address_of(op, base, offset), size, 1)
+    flags = _load_units(cx, access_address(op, base, offset), size, 1)
     bits = [bit * 8 * size // vf.REGISTER_BYTES for bit in range(vf.REGISTER_BYTES)]
     tested = flags.shuffle([bit // 8 for bit in bits]) & cx.table(
         [1 << (bit % 8) for bit in bits], 8
@@ -174,7 +174,7 @@ def _store_align(
     src: Val,
     mask: Val | None,
 ) -> None:
-    address, family, unit = address_of(op, base, offset), op.dist.data.family, op.mask_spacing
+    address, family, unit = access_address(op, base, offset), op.dist.data.family, op.mask_spacing
     units = src if src.width == 8 * unit and family == "NORM" else src.view(int_type(8 * unit))
     if family == "FIRST_ELEMENT":
         store_lanes(cx, address, units.lane(0), None, unit)
@@ -189,7 +189,7 @@ def _store_pair(
 ) -> None:
     unit = int_type(8 * op.dist.data.unit(vf.dtype_of(op.even)))
     pairs = _join(even.view(unit), odd.view(unit))
-    store_lanes(cx, address_of(op, base, offset), pairs, None, pl.BLOCK_BYTES)
+    store_lanes(cx, access_address(op, base, offset), pairs, None, pl.BLOCK_BYTES)
 
 
 @rules.on(vf.StoreMaskOp)
@@ -197,7 +197,7 @@ def _store_mask(
     cx: FunctionContext, op: vf.StoreMaskOp, base: Tile | Val, offset: Val, src: Val
 ) -> None:
     spacing = 2 if op.dist.data is vf.StoreDist.PACK else 1
-    store_mask_bits(cx, address_of(op, base, offset), src, spacing)
+    store_mask_bits(cx, access_address(op, base, offset), src, spacing)
 
 
 @rules.on(vf.MemBarOp)

@@ -13,7 +13,7 @@ from pypto_mlir.lowering.emit.builder import Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
 from pypto_mlir.lowering.emit.types import Tile, register_type
 from pypto_mlir.lowering.vf.mask import respace
-from pypto_mlir.lowering.vf.memory import address_of, fits
+from pypto_mlir.lowering.vf.memory import access_address, fits
 
 _BLOCK = pl.BLOCK_BYTES
 _BLOCKS = vf.REGISTER_BYTES // _BLOCK
@@ -91,7 +91,7 @@ def _load(
     stride: Val,
     mask: Val | None,
 ) -> Val:
-    address = address_of(op, base, offset)
+    address = access_address(op, base, offset)
     words = _load_blocks(cx, _site(cx, op), address, stride, _active(cx, mask, 1))
     return words.bitcast(register_type(op.result.type.dtype))
 
@@ -106,7 +106,7 @@ def _store(
     stride: Val,
     mask: Val | None,
 ) -> None:
-    address, unit = address_of(op, base, offset), op.mask_spacing
+    address, unit = access_address(op, base, offset), op.mask_spacing
     _store_blocks(
         cx, _site(cx, op), address, stride, _active(cx, mask, unit), src.bits(), unit=unit
     )

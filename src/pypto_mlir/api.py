@@ -182,10 +182,12 @@ def to_object(
     `symbol` names the function of the only kernel. `declared` is for the Python frontend.
     """
     from pypto_mlir.lowering.aot import c_signature, launcher
-    from pypto_mlir.lowering.pass_manager import cpu_of
+    from pypto_mlir.lowering.pass_manager import cpu_of, has_checks
 
     copy, rest = _before_lowering(module, pipeline)
     functions = c_signature.functions_of(copy, symbol, declared)
+    if functions and has_checks(_or_host(pipeline)):
+        raise NotSupported("checked mode is not supported in an object", functions[0].position)
     rest.apply(new_context(), copy)
     return launcher.object_code(copy, functions, cpu_of(rest))
 

@@ -119,7 +119,7 @@ _OUTSIDE = Problem(
 )
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def open_log(cx: FunctionContext, sites: Val) -> Val:
     """The thread's `Log`, with so many empty sites."""
     root = cx.worker.checks.arena.access_log
@@ -163,7 +163,7 @@ def touch(cx: FunctionContext, access: Access, start: Val, end: Val, lane: Val, 
     _log_interval(cx, start, end, lane, unit, *access)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _log_interval(
     cx: FunctionContext, start: Val, end: Val, lane: Val, unit: Val, *rest: Val
 ) -> None:
@@ -286,7 +286,7 @@ def touch_lanes(
         _log_lanes(cx, address + skipped * unit, word, cx.index(lane) + skipped, unit, *access)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _log_lanes(
     cx: FunctionContext, address: Val, word: Val, lane: Val, unit: Val, *rest: Val
 ) -> None:

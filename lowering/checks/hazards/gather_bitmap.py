@@ -66,7 +66,7 @@ def each_set_interval(
     cx.while_(lambda searched: (searched < high, [searched]), visit_next, [low])
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _set_elements(
     cx: FunctionContext, pointer: Val, *rest: Val, lanes: int, width: int, scale: int, shift: int
 ) -> Val:

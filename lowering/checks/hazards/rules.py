@@ -250,7 +250,7 @@ def _block_access(
     _log_blocks(cx, address, step, spilled, *access, per_block=per_block, unit=unit)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _log_blocks(
     cx: FunctionContext, address: Val, step: Val, masks: Val, *rest: Val, per_block: int, unit: int
 ) -> None:
@@ -305,7 +305,7 @@ def _element(address: Val, index: Val, scale: Val | int) -> Val:
     return address + index.resize(64).intrinsic("umin", _MAX_INDEX) * scale
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _log_indices(
     cx: FunctionContext,
     address: Val,

@@ -65,7 +65,7 @@ def _record_footprint(cx: FunctionContext, here: Val, pipe: int, footprint: Foot
         _record_grid(cx, here, pipe, mode, memory, footprint.distance, *grid)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _record_interval(
     cx: FunctionContext, here: Val, pipe: Val, mode: Val, memory: Val, distance: Val, *ends: Val
 ) -> None:
@@ -76,7 +76,7 @@ def _record_interval(
     access.finish()
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _record_grid(
     cx: FunctionContext, here: Val, pipe: Val, mode: Val, memory: Val, owner: Val, *rest: Val
 ) -> None:
@@ -89,7 +89,7 @@ def _record_grid(
     access.finish()
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _record_gather(
     cx: FunctionContext, here: Val, origin: Val, step: Val, *rest: Val, size: int, dtype: DataType
 ) -> None:
@@ -113,7 +113,7 @@ def _record_gather(
     access.finish()
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def record_log(cx: FunctionContext, log: Val, sites: Val) -> None:
     """Records all that a call of a vector function has touched, from its `Log`."""
 

@@ -99,7 +99,7 @@ def _flag_entry(cx: FunctionContext, bit: Val) -> _Flag:
     return _Flag(own_entry(cx, Kind.FLAG, bit, _Flag.SIZE, has_clock=True))
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _set_flag(cx: FunctionContext, here: Val, bit: Val, setter: Val, waiter: Val) -> None:
     flag, values = _flag_entry(cx, bit), [bit & (pl.EVENT_COUNT - 1), waiter]
     first = flag.set_at.load()
@@ -108,14 +108,14 @@ def _set_flag(cx: FunctionContext, here: Val, bit: Val, setter: Val, waiter: Val
     release(cx, setter, flag.clock)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _await_flag(cx: FunctionContext, bit: Val, waiter: Val) -> None:
     flag = _flag_entry(cx, bit)
     flag.set_at.store(0)
     acquire(cx, waiter, flag.clock)
 
 
-@support("noinline", "optsize")
+@support("noinline", "optsize", shared=True)
 def report_set_flags(cx: FunctionContext) -> None:
     def report_flag(bit: Val) -> None:
         flag = _flag_entry(cx, bit)
@@ -162,7 +162,7 @@ def _release_clock(cx: FunctionContext, id_: Val, pipe: Val) -> Val:
     return own_entry(cx, Kind.RELEASE_CLOCK, (id_ << PIPE_BITS) | pipe, 0, has_clock=True)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _lock(cx: FunctionContext, here: Val, pipe: Val, ids: Val) -> None:
     own = own_clocks(cx)
 
@@ -184,7 +184,7 @@ def _lock(cx: FunctionContext, here: Val, pipe: Val, ids: Val) -> None:
     cx.if_(pipe.eq(SCALAR) & ids.ne(0), own.finish_scalar_work)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _unlock(cx: FunctionContext, here: Val, pipe: Val, ids: Val) -> None:
     def unlock(id_: Val) -> None:
         mutex = _mutex_entry(cx, id_)
@@ -198,7 +198,7 @@ def _unlock(cx: FunctionContext, here: Val, pipe: Val, ids: Val) -> None:
     each_set_bit(cx, ids, unlock)
 
 
-@support("noinline", "optsize")
+@support("noinline", "optsize", shared=True)
 def report_held_mutexes(cx: FunctionContext) -> None:
     def report_mutex(id_: Val) -> None:
         mutex = _mutex_entry(cx, id_)
@@ -258,7 +258,7 @@ def _channels(cx: FunctionContext, op: pl.CrossCoreOp) -> list[Val]:
     return [_channel(cx, kind, number + 1 + subblock, event) for subblock in subblocks]
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _next_instance(cx: FunctionContext, channel: Val, is_wait: Val) -> Val:
     """The name of the barrier instance that the core's next set, or wait, takes part in."""
     counts = _ChannelCounts(own_entry(cx, Kind.CHANNEL, channel, _ChannelCounts.SIZE))
@@ -270,14 +270,14 @@ def _instance(cx: FunctionContext, name: Val) -> _BarrierInstance:
     return _BarrierInstance(entry(cx, Kind.BARRIER_INSTANCE, name, size))
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _arrive(cx: FunctionContext, name: Val, pipe: Val) -> None:
     instance = _instance(cx, name)
     fetch_add(instance.waits, 1)
     release(cx, pipe, instance.clock)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _depart(cx: FunctionContext, name: Val, pipe: Val) -> None:
     instance = _instance(cx, name)
     acquire(cx, pipe, instance.clock)

@@ -104,7 +104,7 @@ def _each_unit(cx: FunctionContext, grid: Grid, visit: Callable[[_Unit, Val], No
     each_interval(cx, grid, visit_interval)
 
 
-@support("noinline", "optsize")
+@support("noinline", "optsize", shared=True)
 def _await_units(cx: FunctionContext, here: Val, pipe: Val, phase: Val, *grid: Val) -> None:
     is_product, is_phased = pipe.eq(_PRODUCTS), phase.ne(_Phase.Unspecified)
     search = _Search(cx.stack(_Search.SIZE))
@@ -141,7 +141,7 @@ def _await_units(cx: FunctionContext, here: Val, pipe: Val, phase: Val, *grid: V
     cx.if_(search.end.load().ne(0), lambda: cx.if_(is_product, complain(_STILL_FULL), of_read))
 
 
-@support("noinline", "optsize")
+@support("noinline", "optsize", shared=True)
 def _update_units(cx: FunctionContext, here: Val, pipe: Val, phase: Val, *rest: Val) -> None:
     grid, is_product, is_final = Grid.unflatten(rest), pipe.eq(_PRODUCTS), phase.eq(_Phase.Final)
     first = ((grid.origin + grid.start * 4) >> _UNIT_BITS).clamp(0, _UNITS)

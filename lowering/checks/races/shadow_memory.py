@@ -131,7 +131,7 @@ class ShadowAccess(NamedTuple):
         self.cx.if_(has_conflicts, lambda: _report_conflicts(*self))
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _new_epoch(cx: FunctionContext, place: Val, pipe: Val, mode: Val) -> Val:
     own = own_clocks(cx)
     is_read, is_scalar = mode.eq(Mode.READ), pipe.eq(SCALAR)
@@ -148,7 +148,7 @@ def _happens_before(own: CoreClocks, earlier: Val, epoch: Val) -> Val:
     return is_queued | own.knows(pipe, thread, earlier.lshr(_THREAD_BITS + _PLACE_BITS))
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _touch(cx: FunctionContext, epoch: Val, mode: Val, start: Val, end: Val) -> None:
     own, writes = own_clocks(cx), mode.eq(Mode.WRITE)
     owner = writes.select(0, ((_thread(epoch) + 1) << _MODE_BITS) | mode)

@@ -111,7 +111,7 @@ def _link_to(cx: FunctionContext, key: Val) -> _Link:
     return _Link(cx.while_(is_other, advance, [_bucket(state_table(cx), key).ptr])[0])
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _entry(cx: FunctionContext, key: Val, size: Val) -> Val:
     node = _link_to(cx, key).next.load()
     (found,) = cx.if_(exists(node), lambda: [node], lambda: [_new_node(cx, key, size)])

@@ -127,7 +127,7 @@ def _create_clocks(cx: FunctionContext) -> Val:
     return clocks.ptr
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _join(cx: FunctionContext, into: Val, first: Val, second: Val, size: Val) -> None:
     times = shaped(i64, _THREADS_PER_CORE)
 
@@ -138,7 +138,7 @@ def _join(cx: FunctionContext, into: Val, first: Val, second: Val, size: Val) ->
     cx.for_(0, size, _CoreTimes.SIZE, join_core, plain=True)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def release(cx: FunctionContext, pipe: Val, clock: Val) -> None:
     """Adds to `clock` the earlier work of a pipe, and all that this has waited for."""
     own = own_clocks(cx)
@@ -146,7 +146,7 @@ def release(cx: FunctionContext, pipe: Val, clock: Val) -> None:
     own.component(clock, pipe).store(own.tick(pipe))
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def acquire(cx: FunctionContext, pipe: Val, clock: Val) -> None:
     """Makes the later work of a pipe wait for all that `clock` knows."""
     own = own_clocks(cx)
@@ -154,7 +154,7 @@ def acquire(cx: FunctionContext, pipe: Val, clock: Val) -> None:
     cx.if_(pipe.eq(SCALAR), own.finish_scalar_work)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def drain(cx: FunctionContext, pipe: Val) -> None:
     """Makes the later work of a pipe, or of all, wait for its earlier work."""
     own, is_all = own_clocks(cx), pipe.eq(ALL)

@@ -151,7 +151,7 @@ def _whole_blocks(start: Val, end: Val) -> tuple[Val, Val]:
     return (start + (BLOCK_BYTES - 1)) >> BLOCK_SHIFT, end >> BLOCK_SHIFT
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def any_block(cx: FunctionContext, shadow: Val, first: Val, stop: Val) -> Val:
     """Whether one of a range of blocks has an undefined byte."""
     count = (stop - first).smax(0)
@@ -163,7 +163,7 @@ def any_block(cx: FunctionContext, shadow: Val, first: Val, stop: Val) -> Val:
     return any_set(seen)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def any_undefined(cx: FunctionContext, shadow: Val, start: Val, end: Val) -> Val:
     """Whether a range of bytes, which must lie in on-chip memory, has an undefined one."""
     found = cx.stack(1)
@@ -177,7 +177,7 @@ def any_undefined(cx: FunctionContext, shadow: Val, start: Val, end: Val) -> Val
     return found.load(i8).ne(0)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def fill(cx: FunctionContext, shadow: Val, start: Val, end: Val, origin: Val) -> None:
     def blend(block: Val) -> None:
         def change() -> None:
@@ -195,7 +195,7 @@ def fill(cx: FunctionContext, shadow: Val, start: Val, end: Val, origin: Val) ->
     cx.if_((start >= 0) & (start < end) & (end <= abi.ON_CHIP_BYTES), run)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def transfer(cx: FunctionContext, buffer: Val, offset: Val, size: Val, *, stores: bool) -> None:
     """Copies the ids of the blocks around some bytes of this core to a buffer, or back."""
     shadow, first = shadow_of(cx), offset >> BLOCK_SHIFT

@@ -82,7 +82,7 @@ def _position(side: Side, index: Val) -> Val:
     return side.position(index.smin(side.length - 1))
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def has_undefined(cx: FunctionContext, *arguments: Val) -> Val:
     area, found = Area.unflatten(arguments), cx.stack(1)
     found.store(cx.constant(0, i8))
@@ -97,7 +97,7 @@ def has_undefined(cx: FunctionContext, *arguments: Val) -> Val:
     return found.load(i8).ne(0)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def define_area(cx: FunctionContext, *arguments: Val) -> None:
     area = Area.unflatten(arguments)
     area.each_interval(
@@ -156,14 +156,14 @@ def _is_chosen(cx: FunctionContext, chooser: Sequence[Val], row: Val, column: Va
     return (wanted < 0) | ((word >> (bit & 7)) << (64 - width)).ne(0).resize(64).eq(wanted)
 
 
-@support(*_SLOW)
+@support(*_SLOW, shared=True)
 def _clear_buffer(cx: FunctionContext, cells: Val, origin: Val) -> None:
     _state(cx).worst.store(origin)
     _state(cx).is_suspect.store(0)
     cx.call_intrinsic("memset", _state(cx).cells, origin, cells, cx.constant(0, i1))
 
 
-@support(*_SLOW)
+@support(*_SLOW, shared=True)
 def _read_area(cx: FunctionContext, place: Val, wholly: Val, *arguments: Val) -> None:
     chooser, (mapping, area) = arguments[:4], _unpack(arguments[4:])
     state = _state(cx)
@@ -192,7 +192,7 @@ def _read_area(cx: FunctionContext, place: Val, wholly: Val, *arguments: Val) ->
     cx.if_(has_undefined(cx, *area.flatten()), lambda: mapping.each(cx, area, read))
 
 
-@support(*_SLOW)
+@support(*_SLOW, shared=True)
 def _write_area(cx: FunctionContext, *arguments: Val) -> None:
     """Writes the undefined cells. A byte that several share is undefined only if they all are."""
     mapping, area = _unpack(arguments)
@@ -226,7 +226,7 @@ class Lookup(NamedTuple):
     is_signed: Operand
 
 
-@support(*_SLOW)
+@support(*_SLOW, shared=True)
 def _look_up_cells(cx: FunctionContext, place: Val, *arguments: Val, stores: bool) -> None:
     start, size, scale, packing, is_signed, *rest = arguments
     mapping, indices = _unpack(rest)

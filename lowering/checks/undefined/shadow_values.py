@@ -173,7 +173,7 @@ def apply(
     return _shadow(cx, slot, here, *shadows, *values, form=_Form(op, rule, index))
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _shadow(cx: FunctionContext, slot: Val, here: Val, *arguments: Val, form: _Form) -> Val:
     cx.op = op = form.detached_op()
     shadows, values = arguments[: len(op.operands)], arguments[len(op.operands) :]
@@ -195,7 +195,7 @@ def merged(cx: FunctionContext, shadows: Sequence[Val]) -> Val:
     return first
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _merge_shadows(cx: FunctionContext, slot: Val, first: Val, second: Val) -> Val:
     def merge() -> list[Val]:
         return [_settled(cx, slot, worst(_load(cx, first, IDS), _load(cx, second, IDS)))]
@@ -232,7 +232,7 @@ def _carry(cx: FunctionContext, op: check.CarryOp, shadows: list[Val]) -> list[V
     return [*cx.if_(cx.unlikely(any_of(cx, shadows)), copy_all, lambda: defined)]
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _copy_shadow(cx: FunctionContext, slot: Val, shadow: Val) -> Val:
     slot.store(_load(cx, shadow, IDS))
     return shadow.ne(0).select(address_of(slot), 0)

@@ -163,7 +163,7 @@ def _enqueue(cx: FunctionContext, accumulator: Val, length: Val) -> None:
     accumulator.at(_HAS_QUEUED).store(1)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _drain_buffer(cx: FunctionContext, accumulator: Val, few: Val) -> None:
     buffer, length = accumulator.at(_BUFFER), accumulator.load()
 
@@ -180,7 +180,7 @@ def _drain_buffer(cx: FunctionContext, accumulator: Val, few: Val) -> None:
     accumulator.store(0)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def _flush(cx: FunctionContext, accumulator: Val) -> None:
     _drain_buffer(cx, accumulator, _FEW)
     has_queued = accumulator.at(_HAS_QUEUED)

@@ -67,7 +67,7 @@ def _queue(state: Val, number: Val | int) -> Val:
     return state.at(number * _QUEUE_BYTES + HEADER_BYTES)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def drain(cx: FunctionContext, state: Val, unit: Val) -> None:
     """Moves a multiple of `unit` bytes, 1 or a batch, from each queue's end to the counters."""
     one = cx.constant(1, WORDS)
