@@ -9,6 +9,11 @@ RuleT = TypeVar("RuleT", bound=Callable[..., Any])
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 
+def _entry_for(key: type[Operation] | str) -> type[Operation] | str:
+    """The name of an op, so that it cannot have one rule by class and another by name."""
+    return key if isinstance(key, str) else vars(key).get("name", key)
+
+
 class RuleTable(Generic[RuleT]):
     """Maps op classes, op families or op names to rules. The most specific entry wins."""
 
@@ -18,10 +23,11 @@ class RuleTable(Generic[RuleT]):
 
     def on(self, *keys: type[Operation] | str) -> Callable[[FunctionT], FunctionT]:
         def register(rule: FunctionT) -> FunctionT:
-            for key in self._rules.keys() & keys:
-                name = key if isinstance(key, str) else key.__name__
-                raise ValueError(f"{name} already has the rule {self._rules[key].__qualname__}")
-            self._rules.update(dict.fromkeys(keys, rule))
+            for key in keys:
+                if known := self._rules.get(_entry_for(key)):
+                    name = key if isinstance(key, str) else key.__name__
+                    raise ValueError(f"{name} already has the rule {known.__qualname__}")
+            self._rules.update(dict.fromkeys(map(_entry_for, keys), rule))
             self._resolved.clear()
             return rule
 
