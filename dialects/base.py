@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from enum import Enum
-from typing import Any, ClassVar, NoReturn, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntAttr, IntegerAttr, StringAttr, UnitAttr
@@ -17,6 +17,9 @@ from pypto_mlir.dialects import syntax
 from pypto_mlir.dialects.dtypes import DataType, DTypes, listing
 from pypto_mlir.dialects.effects import DeclaredEffects, Effects
 from pypto_mlir.errors import CompileError, InvalidArgument, InvalidType
+
+if TYPE_CHECKING:
+    from pypto_mlir.dialects.placement import Core
 
 
 class Violation(VerifyException):
@@ -34,12 +37,29 @@ class Op(IRDLOperation):
 
     DTYPES: ClassVar[DTypes] = ()
     """The element types that the op takes, if it is restricted to some."""
+    CORE: ClassVar["Core | None"] = None
+    """The only kind of core that can execute the op, if its class alone decides that."""
 
     traits = traits_def(DeclaredEffects())
 
     def effects(self) -> Effects | None:
         """What the op reads, writes and allocates. An op that is not `Pure` overrides this."""
         return () if self.has_trait(NoMemoryEffect) else None
+
+    def misplacement(self, core: "Core") -> str | None:
+        """Why a core of this kind cannot execute the op, or None if it can.
+
+        That is an error inside a section. Outside sections, such a core skips the op. The op need
+        not have been verified; one that suits no core may answer None, and fail its verifier.
+        """
+        return self.only_on(self.CORE, core)
+
+    def only_on(self, required: "Core | None", core: "Core") -> str | None:
+        """The `misplacement` of an op that needs the `required` kind of core."""
+        if required is None or required is core:
+            return None
+        kind = required.name.lower()
+        return f"'{self.name}' runs on a {kind} core; move it into pl.section_{kind}()"
 
     @property
     def source_name(self) -> str:

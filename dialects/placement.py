@@ -1,22 +1,17 @@
 """Which ops may stand where: in a kernel or a vector function, and on which kind of core."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 
 from xdsl.ir import Operation
 from xdsl.traits import OpTrait
 
-from pypto_mlir.dialects.base import Violation, ancestors
+from pypto_mlir.dialects.base import Op, Violation, ancestors
 from pypto_mlir.errors import InvalidOperation, NotSupported
 
 
 class Core(Enum):
     VECTOR = auto()
     CUBE = auto()
-
-
-class WrongCore(Violation):
-    """The op stands in a section whose core cannot execute it."""
 
 
 def _inside(op: Operation, name: str) -> Operation | None:
@@ -44,11 +39,8 @@ class InVectorFunction(OpTrait):
             )
 
 
-@dataclass(frozen=True)
 class InKernel(OpTrait):
-    """The op belongs in a kernel's body, optionally only on one kind of core."""
-
-    core: Core | None = None
+    """The op belongs in a kernel's body, and in no section for which it has a `misplacement`."""
 
     def verify(self, op: Operation) -> None:
         if in_vector_function(op):
@@ -56,9 +48,6 @@ class InKernel(OpTrait):
                 f"'{op.name}' is not supported inside @pl.vector_function; move it to the kernel",
                 NotSupported,
             )
-        if self.core and core_of(op) not in (None, self.core):
-            kind = self.core.name.lower()
-            raise WrongCore(
-                f"'{op.name}' runs on a {kind} core; move it into pl.section_{kind}()",
-                InvalidOperation,
-            )
+        core = core_of(op)
+        if core and isinstance(op, Op) and (complaint := op.misplacement(core)):
+            raise Violation(complaint, InvalidOperation)

@@ -17,7 +17,7 @@ from pypto_mlir.dialects.base import Op, ancestors
 from pypto_mlir.dialects.builder import Builder, OpT, constant_op
 from pypto_mlir.dialects.limits import MAX_NESTING
 from pypto_mlir.dialects.locations import location_of
-from pypto_mlir.dialects.placement import Core, WrongCore
+from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.verification import as_compile_error
 from pypto_mlir.errors import CompileError, InvalidOperation, KernelWarning, NotSupported, Position
 
@@ -133,11 +133,11 @@ class Emitter(Builder):
         if op.regions and sum(1 for _ in ancestors(op)) > MAX_NESTING:
             raise NotSupported(f"loops, branches and helpers may nest at most {MAX_NESTING} deep")
         if isinstance(op, Op):
+            if not self.in_section and op.misplacement(self.core):
+                return self._skip(op)
             try:
                 op.verify_()
             except VerifyException as error:
-                if isinstance(error, WrongCore) and not self.in_section:
-                    return self._skip(op)
                 raise as_compile_error(error, op) from None
         return op
 

@@ -1,6 +1,7 @@
 """Values that the device takes without complaint, and turns into wrong numbers."""
 
 from abc import ABC
+from typing import ClassVar
 
 from xdsl.dialects.builtin import FloatAttr, IntegerType, StringAttr, UnitAttr, i64
 from xdsl.ir import SSAValue
@@ -82,7 +83,8 @@ class ElementsOp(TrapOp, ABC):
 
     label = prop_def(StringAttr)
 
-    traits = traits_def(InKernel(Core.VECTOR))
+    CORE: ClassVar = Core.VECTOR
+    traits = traits_def(InKernel())
 
     def verify_(self) -> None:
         tile = pl.tile_type_of(self.operands[0])

@@ -11,12 +11,14 @@ from xdsl.irdl import (
     opt_operand_def,
     opt_prop_def,
     prop_def,
+    traits_def,
 )
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.dtypes import FLOATS, X8, X64, DataType, DTypes, listing
 from pypto_mlir.dialects.pl.pipes import PipedOp
 from pypto_mlir.dialects.pl.types import MemorySpace, TileType
+from pypto_mlir.dialects.placement import InKernel
 from pypto_mlir.errors import InvalidShape, InvalidTile, InvalidType
 
 _HALVES: DTypes = (DataType.FP16, DataType.BF16)
@@ -71,6 +73,7 @@ class CopyingOp(PipedOp, ABC):
     relu = opt_prop_def(UnitAttr)
     phase = prop_def(STPhaseAttr, default_value=STPhaseAttr(STPhase.Unspecified))
 
+    traits = traits_def(InKernel())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     @property

@@ -45,8 +45,8 @@ class ElementwiseOp(PipedOp, ABC):
     """
 
     FOLLOWS_DEFERRED_COPIES: ClassVar = True
-
-    traits = traits_def(InKernel(Core.VECTOR))
+    CORE: ClassVar = Core.VECTOR
+    traits = traits_def(InKernel())
 
     def verify_(self) -> None:
         self.check_alike(*self.operands)

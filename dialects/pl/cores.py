@@ -24,9 +24,9 @@ from pypto_mlir.dialects.effects import (
     Effects,
 )
 from pypto_mlir.dialects.pl.kernel import KernelOp
-from pypto_mlir.dialects.pl.pipes import PipeAttr, PipeType
+from pypto_mlir.dialects.pl.pipes import PipeAttr
 from pypto_mlir.dialects.pl.sync import EVENT_COUNT, SyncOp
-from pypto_mlir.dialects.placement import Core, WrongCore, core_of
+from pypto_mlir.dialects.placement import Core, core_of
 from pypto_mlir.errors import InvalidOperation, OutOfRange
 
 
@@ -76,17 +76,17 @@ class CrossCoreOp(SyncOp, ABC):
         picks_core = self.sync_mode.data is CrossCoreSyncMode.UNICAST_BLOCK
         return 2 * EVENT_COUNT if picks_core and core_of(self) is not Core.VECTOR else EVENT_COUNT
 
-    def check_pipe(self, pipe: PipeType) -> None:
-        """Any pipe will do: it only says when the device sends or stalls."""
+    def misplacement(self, core: Core) -> str | None:
+        """Only the mode can be misplaced. The pipe just says when the device sends or stalls."""
+        if self.sync_mode.data is CrossCoreSyncMode.INTER_SUBBLOCK and core is Core.CUBE:
+            return (
+                f"'{self.name}' in mode INTER_SUBBLOCK joins two vector cores; move it into "
+                "pl.section_vector()"
+            )
+        return None
 
     def verify_(self) -> None:
-        self.check_id("event_id", self.event_count, self.pipe.data)
-        if self.sync_mode.data is CrossCoreSyncMode.INTER_SUBBLOCK and core_of(self) is Core.CUBE:
-            raise WrongCore(
-                f"'{self.name}' in mode INTER_SUBBLOCK joins two vector cores; move it into "
-                "pl.section_vector()",
-                InvalidOperation,
-            )
+        self.check_id("event_id", self.event_count)
 
 
 @irdl_op_definition

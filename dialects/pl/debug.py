@@ -177,6 +177,12 @@ class DumpDataOp(PipedOp):
     def data_type(self) -> TensorType | TileType:
         return cast(TensorType | TileType, self.data.type)
 
+    def misplacement(self, core: Core) -> str | None:
+        data = self.data.type
+        if core is Core.CUBE and isinstance(data, TileType) and data.space is MemorySpace.Vec:
+            return self.only_on(Core.VECTOR, core)
+        return self.only_on(Core.CUBE if self.accumulator else None, core)
+
     def verify_(self) -> None:
         data = self.data_type
         self.check_dtype(data.dtype)
@@ -186,14 +192,11 @@ class DumpDataOp(PipedOp):
                     f"cannot print a tile in {data.space.name}; it takes a tensor, a Vec tile, or "
                     "an Acc tile by way of a workspace"
                 )
-            InKernel(Core.VECTOR).verify(self)
         elif data.dtype.width < 8:
             self.reject(
                 f"cannot print a tensor of the 4-bit type {data.dtype.keyword}; view it as ui8",
                 InvalidType,
             )
-        if self.accumulator:
-            InKernel(Core.CUBE).verify(self)
         if self.offsets or self.shapes:
             self._check_window(len(data.shape))
 

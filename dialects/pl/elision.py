@@ -56,7 +56,8 @@ class RecallTilesOp(Op):
 
     name = "pl.recall_tiles"
 
-    traits = traits_def(InKernel(Core.VECTOR))
+    CORE: ClassVar = Core.VECTOR
+    traits = traits_def(InKernel())
 
     def effects(self) -> Effects:
         return [*GLOBAL_MEMORY.update(), ON_CHIP_MEMORY.write()]
@@ -120,7 +121,8 @@ class GuardStoreOp(Op):
     destination = operand_def(DestinationType | TileType)
     condition = operand_def(i1)
 
-    traits = traits_def(InKernel(Core.VECTOR))
+    CORE: ClassVar = Core.VECTOR
+    traits = traits_def(InKernel())
 
     def verify_(self) -> None:
         if isinstance(self.destination.type, DestinationType):
@@ -148,7 +150,8 @@ class ComputeIntoOp(Op):
     destinations = var_operand_def(DestinationType)
     body = region_def("single_block")
 
-    traits = traits_def(InKernel(Core.VECTOR), NoTerminator())
+    CORE: ClassVar = Core.VECTOR
+    traits = traits_def(InKernel(), NoTerminator())
 
     @property
     def announcements(self) -> list[ExpectStoreOp]:

@@ -1,6 +1,6 @@
 """Elementwise ops that run as one."""
 
-from typing import Self, TypeGuard
+from typing import ClassVar, Self, TypeGuard
 
 from xdsl.ir import Operation
 from xdsl.irdl import irdl_op_definition, region_def, traits_def
@@ -55,7 +55,8 @@ class FusedOp(Op):
 
     body = region_def("single_block")
 
-    traits = traits_def(InKernel(Core.VECTOR), NoTerminator())
+    CORE: ClassVar = Core.VECTOR
+    traits = traits_def(InKernel(), NoTerminator())
 
     def verify_(self) -> None:
         block = self.body.block

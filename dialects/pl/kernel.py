@@ -3,7 +3,7 @@
 from abc import ABC
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, UnitAttr, i64
 from xdsl.ir import Attribute, Block, Region, SSAValue
@@ -231,7 +231,8 @@ class CallOp(PipedOp):
     arguments = var_operand_def()
     borrows = opt_prop_def(UnitAttr)
 
-    traits = traits_def(InKernel(Core.VECTOR))
+    CORE: ClassVar = Core.VECTOR
+    traits = traits_def(InKernel())
 
     def verify_(self) -> None:
         function = SymbolTable.lookup_symbol(self, self.callee)

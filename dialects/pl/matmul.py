@@ -54,7 +54,8 @@ class ProductOp(PipedOp, ABC):
 
     phase = prop_def(AccPhaseAttr, default_value=AccPhaseAttr(AccPhase.Unspecified))
 
-    traits = traits_def(InKernel(Core.CUBE))
+    CORE: ClassVar = Core.CUBE
+    traits = traits_def(InKernel())
 
     @property
     def runs_on(self) -> PipeType:

@@ -124,16 +124,22 @@ class TransferOp(CopyingOp, ABC):
             return rank - 2, rank - 1
         return tuple(axis.data for axis in self.order)
 
+    @property
+    def _cube_space(self) -> MemorySpace:
+        return MemorySpace.Acc if self.WRITES_TENSOR else MemorySpace.Mat
+
+    def misplacement(self, core: Core) -> str | None:
+        cores = {MemorySpace.Vec: Core.VECTOR, self._cube_space: Core.CUBE}
+        return self.only_on(cores.get(tile_type_of(self.tile).space), core)
+
     def verify_(self) -> None:
-        tile, tensor = tile_type_of(self.tile), self.tensor_type
-        cube_space = MemorySpace.Acc if self.WRITES_TENSOR else MemorySpace.Mat
+        tile, tensor, cube_space = tile_type_of(self.tile), self.tensor_type, self._cube_space
         if tile.space not in (MemorySpace.Vec, cube_space):
             self.reject(
                 f"takes a Vec or {cube_space.name} tile, not one in {tile.space.name}; go through "
                 "one with pl.move",
                 InvalidTile,
             )
-        InKernel(Core.CUBE if tile.space is cube_space else Core.VECTOR).verify(self)
         self.check_dtype(tile.dtype)
         if tile.space is MemorySpace.Acc:
             self.check_conversion(tile.dtype, tensor.dtype, is_store=True)
@@ -290,22 +296,23 @@ class InitOutputOp(PipedOp):
     ```
     """
 
-    FOLLOWS_DEFERRED_COPIES: ClassVar = True
-
     name = "pl.init_output"
+    FOLLOWS_DEFERRED_COPIES: ClassVar = True
     DTYPES: ClassVar = NUMBERS
+    CORE: ClassVar = Core.VECTOR
 
     tensor = operand_def(TensorType)
     offset = operand_def(i64)
     size = operand_def(i64)
     value = operand_def()
 
+    traits = traits_def(InKernel())
+
     @property
     def runs_on(self) -> PipeType:
         return PipeType.MTE3
 
     def verify_(self) -> None:
-        InKernel(Core.VECTOR).verify(self)
         tensor = cast(TensorType, self.tensor.type)
         self.check_dtype(tensor.dtype)
         self.check_type("value", self.value, SCALAR_TYPES[tensor.dtype])
@@ -343,6 +350,11 @@ class ElementOp(PipedOp, ABC):
     def container_type(self) -> TensorType | TileType:
         return cast(TensorType | TileType, self.operands[0].type)
 
+    def misplacement(self, core: Core) -> str | None:
+        container = self.container_type
+        is_in_vec = isinstance(container, TileType) and container.space is MemorySpace.Vec
+        return self.only_on(Core.VECTOR if is_in_vec else None, core)
+
     def check_element(self, indices: tuple[SSAValue, ...], element: SSAValue) -> None:
         container = self.container_type
         self.check_dtype(container.dtype)
@@ -356,7 +368,6 @@ class ElementOp(PipedOp, ABC):
         if isinstance(container, TileType):
             if container.space is not MemorySpace.Vec:
                 self.reject(f"reaches only Vec tiles and tensors, not {container.space.name}")
-            InKernel(Core.VECTOR).verify(self)
             extents = [math.prod(container.shape)] if len(indices) == 1 else container.shape
             for index, extent in zip(map(constant_int, indices), extents, strict=True):
                 if index is not None and not 0 <= index < extent:

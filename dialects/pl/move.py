@@ -17,7 +17,7 @@ from pypto_mlir.dialects.pl.memory import check_non_negative
 from pypto_mlir.dialects.pl.pipes import PipeType
 from pypto_mlir.dialects.pl.tiles import tile_type_of
 from pypto_mlir.dialects.pl.types import SPACES, MemorySpace, TensorLayout, TileSpec, TileType
-from pypto_mlir.dialects.placement import Core, InKernel
+from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import InvalidFormat, InvalidOperation, InvalidShape, InvalidType
 
 _PIPES = {
@@ -88,6 +88,12 @@ class TileCopyOp(CopyingOp, ABC):
     def vec_mode(self) -> AccToVecMode | None:
         return None
 
+    def misplacement(self, core: Core) -> str | None:
+        source, target = self.path
+        if target not in _PIPES.get(source, ()):
+            return None
+        return self.only_on(Core.VECTOR if source is MemorySpace.Vec else Core.CUBE, core)
+
     def verify_(self) -> None:
         (dst, src), (source, target) = self.specs, self.path
         if target not in _PIPES.get(source, ()):
@@ -99,7 +105,6 @@ class TileCopyOp(CopyingOp, ABC):
                 f"has no path from {source.name} to {target.name}; the paths are {paths}",
                 InvalidOperation,
             )
-        InKernel(Core.VECTOR if source is MemorySpace.Vec else Core.CUBE).verify(self)
         self.check_dtype(src.dtype)
         if len(self.offset) != 2 and (self.offset or isinstance(self, InsertOp)):
             self.reject(f"takes [row, column], not {len(self.offset)} values", InvalidShape)

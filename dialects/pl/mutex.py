@@ -28,7 +28,6 @@ class TileMutexOp(SyncOp, ABC):
             self.reject("has no tiles; list at least one")
         if self.pipe.data is PipeType.ALL:
             self.reject("needs a single pipe, not ALL")
-        self.check_pipe(self.pipe.data)
 
     def effects(self) -> Effects:
         return SYNCHRONIZATION.update()

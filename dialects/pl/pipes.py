@@ -39,7 +39,7 @@ class PipedOp(Op, ABC):
     def runs_on(self) -> PipeType:
         return PipeType.V
 
-    def effects(self) -> Effects:
+    def effects(self) -> Effects | None:
         # The table names every op, so it can be imported only once they are all defined.
         from pypto_mlir.dialects.pl.footprints import footprint_effects
 

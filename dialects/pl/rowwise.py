@@ -2,7 +2,7 @@
 
 from abc import ABC
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from xdsl.ir import SSAValue
 from xdsl.irdl import traits_def
@@ -30,7 +30,8 @@ class RowwiseOp(PipedOp, ABC):
     A range that leaves on-chip memory faults; no value or index does.
     """
 
-    traits = traits_def(InKernel(Core.VECTOR))
+    CORE: ClassVar = Core.VECTOR
+    traits = traits_def(InKernel())
 
     def vec_tile(self, role: str, tile: SSAValue | None = None) -> TileSpec:
         """The type of the operand called `role`."""

@@ -26,8 +26,8 @@ from pypto_mlir.dialects.effects import (
 from pypto_mlir.dialects.pl.pipes import PipeAttr, PipeType
 from pypto_mlir.dialects.pl.tiles import MUTEX_COUNT
 from pypto_mlir.dialects.pl.types import MemorySpace, TensorType, TileType
-from pypto_mlir.dialects.placement import Core, InKernel, WrongCore, core_of
-from pypto_mlir.errors import InvalidOperation, OutOfRange
+from pypto_mlir.dialects.placement import Core, InKernel
+from pypto_mlir.errors import OutOfRange
 
 EVENT_COUNT = 16
 
@@ -56,22 +56,25 @@ class SyncOp(Op, ABC):
 
     traits = traits_def(InKernel())
 
-    def check_pipe(self, pipe: PipeType) -> None:
-        core = core_of(self)
-        if core and pipe is not PipeType.ALL and pipe not in _WAITERS[core]:
-            raise WrongCore(
-                f"'{self.name}' names pipe {pipe.name}, which a {core.name.lower()} core lacks; "
-                f"it has {', '.join(known.name for known in _WAITERS[core])}",
-                InvalidOperation,
-            )
+    @property
+    def pipes(self) -> list[PipeType]:
+        """The pipes that the op names."""
+        return [value.data for value in self.properties.values() if isinstance(value, PipeAttr)]
 
-    def check_id(self, role: str, count: int, *pipes: PipeType) -> None:
-        if PipeType.ALL in pipes:
+    def misplacement(self, core: Core) -> str | None:
+        for pipe in self.pipes:
+            if pipe is not PipeType.ALL and pipe not in _WAITERS[core]:
+                return (
+                    f"'{self.name}' names pipe {pipe.name}, which a {core.name.lower()} core "
+                    f"lacks; it has {', '.join(known.name for known in _WAITERS[core])}"
+                )
+        return None
+
+    def check_id(self, role: str, count: int) -> None:
+        if PipeType.ALL in self.pipes:
             self.reject("needs a single pipe, not ALL")
         if (value := constant_int(self.operands[0])) is not None and not 0 <= value < count:
             self.reject(f"has {role} {value}, but it must be in [0, {count - 1}]", OutOfRange)
-        for pipe in pipes:
-            self.check_pipe(pipe)
 
     def effects(self) -> Effects:
         """A sync may hang, or have an id that is out of range."""
@@ -85,17 +88,26 @@ class FlagOp(SyncOp, ABC):
     set_pipe = prop_def(PipeAttr)
     wait_pipe = prop_def(PipeAttr)
 
+    @property
+    def pipes(self) -> list[PipeType]:
+        return [self.set_pipe.data, self.wait_pipe.data]
+
+    def misplacement(self, core: Core) -> str | None:
+        setter, waiter = self.pipes
+        if setter is waiter or PipeType.ALL in (setter, waiter):
+            return None
+        if waiter in _WAITERS[core].get(setter, ()):
+            return None
+        return super().misplacement(core) or (
+            f"'{self.name}' has no flag from {setter.name} to {waiter.name} on a "
+            f"{core.name.lower()} core"
+        )
+
     def verify_(self) -> None:
-        setter, waiter = self.set_pipe.data, self.wait_pipe.data
-        self.check_id("event_id", EVENT_COUNT, setter, waiter)
+        setter, waiter = self.pipes
+        self.check_id("event_id", EVENT_COUNT)
         if setter is waiter:
             self.reject(f"has {setter.name} on both sides; set_pipe and wait_pipe must differ")
-        if (core := core_of(self)) and waiter not in _WAITERS[core][setter]:
-            raise WrongCore(
-                f"'{self.name}' has no flag from {setter.name} to {waiter.name} on a "
-                f"{core.name.lower()} core",
-                InvalidOperation,
-            )
 
 
 @irdl_op_definition
@@ -133,9 +145,6 @@ class BarrierOp(SyncOp):
 
     pipe = prop_def(PipeAttr)
 
-    def verify_(self) -> None:
-        self.check_pipe(self.pipe.data)
-
     def effects(self) -> Effects:
         return SYNCHRONIZATION.update()
 
@@ -147,7 +156,7 @@ class MutexOp(SyncOp, ABC):
     pipe = prop_def(PipeAttr)
 
     def verify_(self) -> None:
-        self.check_id("mutex_id", MUTEX_COUNT, self.pipe.data)
+        self.check_id("mutex_id", MUTEX_COUNT)
 
 
 @irdl_op_definition

@@ -9,8 +9,9 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.builder import Builder
-from pypto_mlir.dialects.placement import Core, WrongCore
+from pypto_mlir.dialects.placement import Core
 from pypto_mlir.passes.rewriting import erase, replace
 
 
@@ -54,9 +55,7 @@ def _specialise(section: pl.SectionOp, core: Core) -> None:
             if op.core.data is core:
                 Rewriter.inline_block(op.body.block, InsertPoint.before(op))
             erase(op)
-    for op in list(section.body.walk()):
-        try:
-            op.verify_()
-        except WrongCore:
+    for op in list(section.body.walk(region_first=True)):
+        if isinstance(op, Op) and op.misplacement(core):
             builder = Builder.before(op)
             replace(op, [builder.zero(type_) for type_ in op.result_types])
