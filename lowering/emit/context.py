@@ -380,7 +380,8 @@ def support(
         def call(cx: FunctionContext, *arguments: Operand, **options: Any) -> Any:
             operands = [cx.index(value) for value in arguments]
             types = [value.type for value in operands]
-            name = ".".join([stem, *map(str, options.values()), "".join(map(_mangled, types))])
+            signature = "".join(map(_mangled, types)) or "v"
+            name = ".".join([stem, *map(str, options.values()), signature])
             function = cx.module.instantiate(
                 name,
                 types,

@@ -23,7 +23,9 @@ from pypto_mlir.passes.pl.sections import is_split
 
 
 def _function_symbol(name: str) -> str:
-    return abi.entry_symbol(name).replace("kernel", "function", 1)
+    """The symbol of a function. A name that is not of plain ASCII words is written in hex."""
+    is_plain = name.isascii() and all(part.isidentifier() for part in name.split("."))
+    return f"pypto.function.{name if is_plain else '.' + name.encode().hex()}"
 
 
 def _parameter_types(block: Block) -> list[Attribute]:
