@@ -3,7 +3,6 @@
 // A register is one vector of 256 bytes, which LLVM splits for the host. A lane-wise op on it is
 // one op, with no loop and no call. Each function takes the core first.
 
-// docs:begin
 // CHECK-LABEL: @pypto.function.bits(
 // CHECK-SAME:  %[[X:[0-9]+]]: vector<64xi32>, %[[Y:[0-9]+]]: vector<64xi32>, %[[MASK:[0-9]+]]: vector<64xi1>)
 // CHECK-NEXT:  %[[XOR:.*]] = arith.xori %[[X]], %[[Y]] : vector<64xi32>
@@ -13,7 +12,6 @@ pl.vector_function @bits(%x: !vf.reg<i32>, %y: !vf.reg<i32>, %mask: vector<64xi1
   %differing = vf.xor %x, %y : !vf.reg<i32>
   %chosen = vf.select %differing, %y, %mask : !vf.reg<i32>
 }
-// docs:end
 
 // CHECK-LABEL: @pypto.function.sign_is_in_the_dtype(
 // CHECK-NEXT:  arith.cmpi slt, {{.*}} : vector<256xi8>

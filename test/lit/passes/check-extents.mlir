@@ -1,6 +1,7 @@
 // RUN: pypto-opt %s --check-extents | filecheck %s
 // RUN: pypto-opt %s --check-extents --check-extents | filecheck %s
 
+// docs:begin
 // CHECK:      pl.make_tile addr(0) :
 // CHECK-NEXT: pl.set_validshape %tile[%n, %n] {pypto.clients = ["check.extents"]}
 // CHECK-NEXT: pl.load %tile, %x[%n] {pypto.clients = ["check.extents"], pypto.overrun_is_checked}
@@ -16,3 +17,4 @@ pl.kernel @tail(%x: !pl.tensor<?xf32>, %n: i64) {
   pl.neg %tile, %tile
   %part = pl.slice %tile[%n, %n][%n, %n] : !pl.tile<1x8xf32, vec>
 }
+// docs:end

@@ -5,6 +5,19 @@
 
 // SILENT: check.open_log {{.*}} sites(3) silent :
 
+!tile = !pl.tile<1x64xf32, vec>
+
+// docs:begin
+// CHECK-LABEL: @copy(
+// CHECK:      vf.load_align
+// CHECK-NEXT: check.run_access {{.*}} site(0) label("vf.load_align") lanes(64) unit(4) tiles([0]){{$}}
+// CHECK:      check.run_access {{.*}} site(1) label("vf.store_align") lanes(64) unit(4) tiles([1]) follows([0]) writes
+pl.vector_function @copy(%src: !tile, %dst: !tile, %n: i64) {
+  %x = vf.load_align %src, %n : !vf.reg<f32>
+  vf.store_align %dst, %n, %x
+}
+// docs:end
+
 // A store follows the loads that it is computed from. A load counts only in the lanes that are used.
 // CHECK-LABEL: @in_place(
 // CHECK-NEXT: %[[START:.*]], %[[END:.*]], %[[OWN:.*]] = check.tile_bounds %t, %t

@@ -3,6 +3,22 @@
 
 !tensor = !pl.tensor<16x16xf32>
 
+// docs:begin
+// CHECK-LABEL: @copy
+// CHECK:      check.outputs [%y]
+// CHECK:      pl.load {{.*}} {pypto.clients = ["check.races"]}
+// CHECK-NEXT: pl.barrier pipe(all) {pypto.clients = ["check.races"]}
+// CHECK-NEXT: pl.store {{.*}} {pypto.clients = ["check.races"]}
+pl.kernel @copy(%x: !tensor, %y: !tensor, %n: i64) {
+  pl.section vector {
+    %tile = pl.make_tile addr(0) : !pl.tile<1x8xf32, vec>
+    pl.load %tile, %x[%n, %n]
+    pl.barrier pipe(all)
+    pl.store %tile, %y[%n, %n]
+  }
+}
+// docs:end
+
 // CHECK-LABEL: @vector
 // CHECK-NOT:  pypto.clients
 // CHECK:      pl.section vector {

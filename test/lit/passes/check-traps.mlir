@@ -1,6 +1,15 @@
 // RUN: pypto-opt %s --check-traps | pypto-opt | filecheck %s
 // RUN: pypto-opt %s -p check-traps > %t && pypto-opt %s -p check-traps,check-traps | diff %t -
 
+// docs:begin
+// CHECK-LABEL: @shift(
+// CHECK-NEXT: vf.shift_left
+// CHECK-NEXT: check.shift_counts %counts label("vf.shift_left")
+pl.vector_function @shift(%x: !vf.reg<i16>, %counts: !vf.reg<i16>) {
+  %shifted = vf.shift_left %x, %counts : !vf.reg<i16>
+}
+// docs:end
+
 // CHECK-LABEL: @registers(
 pl.vector_function @registers(%n: i64, %byte: i8) {
   %bins = pl.zero : !vf.reg<ui16>

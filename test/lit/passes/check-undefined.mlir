@@ -30,6 +30,24 @@ pl.vector_function @sum(%tile: !pl.tile<4x64xf32, vec>, %scale: f32) {
   vf.store_align %tile, %start, %scaled
 }
 
+// docs:begin
+// CHECK-LABEL: pl.kernel @branch_on_data
+// CHECK:         [[FLAG:%.*]] = check.follow {{.*}} : !check.shadow
+// CHECK-NEXT:    %flag = pl.getval
+// CHECK:         check.use [[FLAG]] role(branch) label("scf.if")
+// CHECK-NEXT:    scf.if %is_set
+pl.kernel @branch_on_data(%i: i64) {
+  pl.section vector {
+    %tile = pl.make_tile addr(0) : !pl.tile<1x8xi64, vec>
+    %flag = pl.getval %tile[%i] : i64
+    %is_set = arith.cmpi eq, %flag, %i : i64
+    scf.if %is_set {
+      pl.barrier pipe(all)
+    }
+  }
+}
+// docs:end
+
 // CHECK-LABEL: pl.kernel @scalars
 // CHECK:         [[VALUE:%.*]] = check.follow {{.*}} : !check.shadow
 // CHECK-NEXT:    %value = pl.getval

@@ -1,5 +1,6 @@
 // RUN: pypto-opt %s --check-upgrade | filecheck %s
 
+// docs:begin
 // CHECK-LABEL: @markers() attributes {pypto.clients = ["check.undefined"]}
 // CHECK:      check.outputs []
 // CHECK-NEXT: pl.make_tile
@@ -19,6 +20,7 @@ pl.kernel @markers() {
     check.finish
   }
 }
+// docs:end
 
 // CHECK-LABEL: pl.vector_function @copy(%tile: !pl.tile<1x64xf32, vec>, %at: i64) {
 // CHECK-NEXT:    %x = vf.load_align %tile, %at :

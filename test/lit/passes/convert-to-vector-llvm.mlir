@@ -1,4 +1,18 @@
-// RUN: pypto-opt %s --split-input-file --verify-diagnostics --convert-to-vector-llvm
+// RUN: pypto-opt %s --split-input-file --verify-diagnostics --convert-to-vector-llvm | filecheck %s
+
+// The tests in ../lowering show what each kind of op becomes.
+
+// docs:begin
+// CHECK-LABEL: llvm.func internal @pypto.function.square_and_add(
+// CHECK:       %[[SQUARE:.*]] = arith.mulf
+// CHECK-NEXT:  arith.addf %[[SQUARE]], %{{.*}} : vector<64xf32>
+pl.vector_function @square_and_add(%x: !vf.reg<f32>, %y: !vf.reg<f32>) {
+  %square = vf.mul %x, %x {hint.any_nan} : !vf.reg<f32>
+  %sum = vf.add %square, %y : !vf.reg<f32>
+}
+// docs:end
+
+// -----
 
 // expected-error @+1 {{run pl-split-sections first}}
 pl.kernel @kernel_not_split() { }

@@ -10,10 +10,10 @@
 // CHECK-NEXT:      pl.sub %b, %b, %a
 // CHECK-NEXT:      pl.exp %b, %b
 // CHECK-NEXT:    }
-pl.kernel @chain(%n: i64) {
+pl.kernel @chain(%start: i64, %stop: i64, %step: i64) {
   %a = pl.make_tile addr(0) : !tile
   %b = pl.make_tile addr(256) : !tile
-  scf.for %i = %n to %n step %n : i64 {
+  scf.for %i = %start to %stop step %step : i64 {
     pl.sub %b, %b, %a
     pl.barrier pipe(v)
     pl.exp %b, %b

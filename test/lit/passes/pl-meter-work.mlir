@@ -5,12 +5,12 @@
 // docs:begin
 // Two register ops and a terminator.
 // CHECK-LABEL: @copy
-pl.vector_function @copy(%t: !tile, %n: i64) {
+pl.vector_function @copy(%t: !tile, %start: i64, %stop: i64, %step: i64) {
   // CHECK:      scf.for
   // CHECK-NEXT:   %[[WORK:.*]] = arith.constant 33 : i64
   // CHECK-NEXT:   pl.poll work(%[[WORK]])
   // CHECK-NEXT:   vf.load_align
-  scf.for %i = %n to %n step %n : i64 {
+  scf.for %i = %start to %stop step %step : i64 {
     %x = vf.load_align %t, %i : !vf.reg<f32>
     vf.store_align %t, %i, %x
   }

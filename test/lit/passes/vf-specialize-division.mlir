@@ -8,10 +8,10 @@
 // CHECK-LABEL: @scale(
 // CHECK-NEXT:  vf.div %x, %divisor {hint.narrowed}
 // CHECK:       vf.div %row, %divisor {hint.invariant_divisor}
-pl.vector_function @scale(%p: !ptr, %n: i64, %x: !reg, %divisor: !reg) {
+pl.vector_function @scale(%p: !ptr, %start: i64, %stop: i64, %step: i64, %x: !reg, %divisor: !reg) {
   %ratio = vf.div %x, %divisor : !reg
   %half = vf.astype %ratio : !vf.reg<f16>
-  scf.for %i = %n to %n step %n : i64 {
+  scf.for %i = %start to %stop step %step : i64 {
     %row = vf.load_align %p, %i : !reg
     %scaled = vf.div %row, %divisor : !reg
     vf.store_align %p, %i, %scaled
