@@ -6,12 +6,12 @@ from typing import NamedTuple
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import hints, pl
 from pypto_mlir.dialects.base import constant_int
-from pypto_mlir.passes.pl.sections import is_split
+from pypto_mlir.dialects.placement import Core
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,8 @@ class SpecializeCtrlPass(ModulePass):
                     hints.CTRL.set(function, *_AT_LAUNCH)
             return
         for caller in op.ops:
-            if not isinstance(caller, pl.KernelOp):
-                _visit_regions(caller, _KnownBits(0, 0), at_calls)
-                continue
-            for core in caller.body.block.ops if is_split(caller) else [caller]:
-                _visit_regions(core, _AT_LAUNCH, at_calls)
+            at_entry = _AT_LAUNCH if isinstance(caller, pl.KernelOp) else _KnownBits(0, 0)
+            _visit_regions(caller, at_entry, at_calls)
         for name, known in at_calls.items():
             hints.CTRL.set(functions[name], *known)
 
@@ -71,17 +68,26 @@ def _writes_in(op: Operation) -> list[pl.SetCtrlOp]:
 
 
 def _visit_regions(op: Operation, known: _KnownBits, at_calls: dict[str, _KnownBits]) -> None:
-    """Follows CTRL through the regions of `op`, and meets it into `at_calls` at each call."""
-    for block in (block for region in op.regions for block in region.blocks):
-        current = known
-        for inner in block.ops:
-            if isinstance(inner, pl.SetCtrlOp):
-                current = current.after(inner)
-            elif isinstance(inner, pl.CallOp):
-                name = inner.callee.string_value()
-                at_calls[name] = at_calls.get(name, current).meet(current)
-            elif inner.regions:
-                # What no write inside changes holds on each trip, and after any way out.
-                for write in _writes_in(inner):
-                    current = current.meet(current.after(write))
-                _visit_regions(inner, current, at_calls)
+    for region in op.regions:
+        for block in region.blocks:
+            _visit_block(block, known, at_calls)
+
+
+def _visit_block(block: Block, known: _KnownBits, at_calls: dict[str, _KnownBits]) -> _KnownBits:
+    """Follows a vector core's CTRL to the end of `block`, meeting it into `at_calls` at calls."""
+    for op in block.ops:
+        if isinstance(op, pl.SetCtrlOp):
+            known = known.after(op)
+        elif isinstance(op, pl.CallOp):
+            name = op.callee.string_value()
+            at_calls[name] = at_calls.get(name, known).meet(known)
+        elif isinstance(op, pl.SectionOp):
+            # A cube core makes no calls, and has a CTRL of its own.
+            if op.core.data is Core.VECTOR:
+                known = _visit_block(op.body.block, known, at_calls)
+        elif op.regions:
+            # What no write inside changes holds on each trip, and after any way out.
+            for write in _writes_in(op):
+                known = known.meet(known.after(write))
+            _visit_regions(op, known, at_calls)
+    return known

@@ -125,11 +125,12 @@ pl.kernel @each_core_has_its_own(%n: i64) {
 }
 
 // Two sections of one kind run one after the other.
-// CHECK: @in_a_second_section() attributes {hint.ctrl = array<i64: -9007199254740993, 1153202979583557640>}
+// CHECK: @in_a_second_section() attributes {hint.ctrl = array<i64: -1, 1162210178838298632>}
 pl.vector_function @in_a_second_section() { }
-pl.kernel @not_yet_split(%n: i64) {
+pl.kernel @not_yet_split() {
+  %one = arith.constant 1 : i64
   pl.section vector {
-    pl.set_ctrl %n start(53) end(53)
+    pl.set_ctrl %one start(53) end(53)
   }
   pl.section vector {
     pl.call @in_a_second_section()
