@@ -9,10 +9,7 @@ from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
 from pypto_mlir.dialects.base import Op
-from pypto_mlir.dialects.effects import (
-    Effects,
-    nested_effects,
-)
+from pypto_mlir.dialects.effects import MAY_FAULT, Effects, nested_effects
 from pypto_mlir.dialects.pl.arithmetic import (
     ElementwiseOp,
     ShlOp,
@@ -24,6 +21,7 @@ from pypto_mlir.dialects.pl.arithmetic import (
 from pypto_mlir.dialects.pl.broadcast import ExpandOp
 from pypto_mlir.dialects.pl.convert import CastOp
 from pypto_mlir.dialects.pl.kernel import parse_body, print_body
+from pypto_mlir.dialects.pl.sync import SyncOp
 from pypto_mlir.dialects.pl.types import TensorLayout, TileType
 from pypto_mlir.dialects.placement import Core, InKernel
 
@@ -39,9 +37,17 @@ def can_fuse(op: Operation) -> TypeGuard[ElementwiseOp]:
     return all(t.data.effective_layout is TensorLayout.ND and t.dtype.width >= 8 for t in tiles)
 
 
+def is_passive_sync(op: Operation) -> bool:
+    """Whether `op` only orders the device's pipes, and so does nothing on the host."""
+    return isinstance(op, SyncOp) and MAY_FAULT not in op.effects()
+
+
 @irdl_op_definition
 class FusedOp(Op):
     """Runs its ops in order, in one loop if their valid shapes agree and their tiles are apart.
+
+    Locks and barriers may stand between them. They keep their places for checked mode, which runs
+    the ops one by one.
 
     ```mlir
     pl.fused {
@@ -58,10 +64,17 @@ class FusedOp(Op):
     CORE: ClassVar = Core.VECTOR
     traits = traits_def(InKernel(), NoTerminator())
 
+    @property
+    def members(self) -> list[Operation]:
+        """The ops that compute, without the synchronisation between them."""
+        return [op for op in self.body.block.ops if not is_passive_sync(op)]
+
     def verify_(self) -> None:
-        block = self.body.block
-        if block.args or block.first_op is None or not all(map(can_fuse, block.ops)):
-            self.reject("holds one or more plain elementwise ops on ND tiles, and nothing else")
+        if self.body.block.args or not self.members or not all(map(can_fuse, self.members)):
+            self.reject(
+                "holds one or more plain elementwise ops on ND tiles, and else only locks and "
+                "barriers"
+            )
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -14,7 +14,7 @@ from pypto_mlir.lowering.pl.elementwise import Loop, Operand, View, call_loop, s
 
 @rules.on(pl.FusedOp)
 def _fused(cx: FunctionContext, op: pl.FusedOp) -> None:
-    loops = [single_loops[type(inner)](cx, inner) for inner in op.body.block.ops]
+    loops = [single_loops[type(inner)](cx, inner) for inner in op.members]
     # The last result comes first, since only it may go straight to a tensor.
     outs = list(dict.fromkeys(loop.out for loop in reversed(loops)))
     sources = _live_ins(loops)
@@ -28,7 +28,7 @@ def _fused(cx: FunctionContext, op: pl.FusedOp) -> None:
         lambda: [call_loop(cx, body, shape, outs, sources, destination, fused=True)],
         lambda: [agree],
     )
-    cx.if_(~has_run, lambda: cx.lower_ops(op.body.block.ops))
+    cx.if_(~has_run, lambda: cx.lower_ops(op.members))
 
 
 def _live_ins(loops: list[Loop]) -> list[Operand]:

@@ -22,8 +22,7 @@ _LONGEST_RUN = 8
 class FuseTileOpsPass(ModulePass):
     """Loop fusion: gather neighbouring elementwise ops of a loop into a `pl.fused`.
 
-    Each op must share a tile with an earlier one. The locks and barriers between them end up before
-    the first, which is why checked mode leaves this pass out.
+    Each op must share a tile with an earlier one. The locks and barriers between them go along.
     """
 
     name = "pl-fuse-tile-ops"
@@ -77,7 +76,17 @@ def _fuse_runs(block: Block) -> None:
             runs.append([])
     for run in runs:
         if len(run) > 1:
-            fused = Builder.before(run[-1]).insert(pl.FusedOp.create(regions=[Region(Block())]))
-            for op in run:
-                op.detach()
-                fused.body.block.add_op(op)
+            _fuse(run)
+
+
+def _fuse(run: list[pl.ElementwiseOp]) -> None:
+    *earlier, last = run
+    moved, op = list[Operation](), earlier[0]
+    while op is not None and not op.is_ancestor(last):
+        if op in earlier or pl.is_passive_sync(op):
+            moved.append(op)
+        op = op.next_op
+    fused = Builder.before(last).insert(pl.FusedOp.create(regions=[Region(Block())]))
+    for op in (*moved, last):
+        op.detach()
+        fused.body.block.add_op(op)

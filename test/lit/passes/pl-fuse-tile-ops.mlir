@@ -5,9 +5,9 @@
 // docs:begin
 // CHECK-LABEL: @chain
 // CHECK:       scf.for
-// CHECK-NEXT:    pl.barrier
 // CHECK-NEXT:    pl.fused {
 // CHECK-NEXT:      pl.sub %b, %b, %a
+// CHECK-NEXT:      pl.barrier
 // CHECK-NEXT:      pl.exp %b, %b
 // CHECK-NEXT:    }
 pl.kernel @chain(%start: i64, %stop: i64, %step: i64) {
@@ -71,15 +71,15 @@ pl.kernel @runs(%y: !pl.tensor<?x8xf32>, %n: i64) {
   }
 }
 
-// These touch no data and cannot fault.
+// These touch no data and cannot fault. Only the lock has to keep its place.
 // CHECK-LABEL: @ops_that_move_up
 // CHECK:       scf.for
-// CHECK-NEXT:    pl.lock_tiles
 // CHECK-NEXT:    %scale = pl.convert %i
 // CHECK-NEXT:    %rows = pl.valid_shape
 // CHECK-NEXT:    %b = pl.current
 // CHECK-NEXT:    pl.fused {
 // CHECK-NEXT:      pl.exp %a, %a
+// CHECK-NEXT:      pl.lock_tiles
 // CHECK-NEXT:      pl.mul %b, %a, %scale
 pl.kernel @ops_that_move_up(%n: i64) {
   %a = pl.make_tile addr(0) : !tile
