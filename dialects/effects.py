@@ -2,6 +2,9 @@
 
 Stock passes such as `cse`, `licm` and `dce` act on them, and so do this project's. The value of
 an effect is the operand through which it happens. Tiles, and tensors, may alias each other.
+
+Register arithmetic is `Pure` although it obeys CTRL, which cannot change while a vector function
+runs. The `pl.call` declares that read.
 """
 
 from collections.abc import Iterable, Iterator, Set
@@ -41,6 +44,13 @@ class State(Resource):
 
     def update(self, value: SSAValue | None = None) -> list[EffectInstance]:
         return [self.read(value), self.write(value)]
+
+    def allocate_in_place(self, value: SSAValue) -> list[EffectInstance]:
+        """An allocation that gives the same storage each time it runs, and resets it.
+
+        That is also a write, since a loop may still hold the reference from an earlier trip.
+        """
+        return [self.allocate(value), *([self.write(value)] if value.first_use else [])]
 
 
 ON_CHIP_MEMORY = State("on-chip memory")
@@ -117,7 +127,3 @@ def values_written(op: Operation, state: State) -> list[Any]:
 def touched_state(op: Operation) -> set[Resource]:
     """All that `op` reads, writes or allocates."""
     return {effect.resource for effect in effects_of(op)}
-
-
-def may_fault(op: Operation) -> bool:
-    return MAY_FAULT in effects_of(op)

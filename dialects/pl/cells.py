@@ -35,7 +35,7 @@ class ZeroOp(Op):
             StructArrayType: VARIABLES,
         }
         state = states.get(type(self.result.type))
-        return [state.allocate(self.result)] if state else []
+        return state.allocate_in_place(self.result) if state else []
 
 
 @irdl_op_definition

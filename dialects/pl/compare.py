@@ -1,6 +1,7 @@
 """Comparing tiles, and choosing between them by the result."""
 
 from abc import ABC
+from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
@@ -115,3 +116,7 @@ class SelectOp(ElementwiseOp):
         self.check_alike(self.out, self.lhs, self.rhs)
         _check_mask(self, "mask", self.bits, self.out)
         self.check_tmp(self.tmp)
+
+    @property
+    def sources(self) -> Sequence[SSAValue]:
+        return self.operands[1:-1]

@@ -34,6 +34,7 @@ from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.effects import (
     CONTROL,
     ON_CHIP_MEMORY,
+    SPECIAL_REGISTERS,
     VARIABLES,
     Effects,
     nested_effects,
@@ -41,7 +42,7 @@ from pypto_mlir.dialects.effects import (
 from pypto_mlir.dialects.pl.pipes import PipedOp
 from pypto_mlir.dialects.pl.structs import StructType
 from pypto_mlir.dialects.pl.types import MemorySpace, PtrType, TensorType, TileGroupType, TileType
-from pypto_mlir.dialects.placement import Core, InKernel, core_of
+from pypto_mlir.dialects.placement import Core, InKernel, core_of, in_vector_function
 from pypto_mlir.dialects.syntax import parse_value
 from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
 
@@ -262,7 +263,9 @@ class CallOp(PipedOp):
 
     def effects(self) -> Effects | None:
         function = SymbolTable.lookup_symbol(self, self.callee)
-        return self._effects_of(function) if isinstance(function, VectorFunctionOp) else None
+        if not isinstance(function, VectorFunctionOp) or in_vector_function(self):
+            return None  # The call is invalid, and may even be recursive.
+        return [SPECIAL_REGISTERS.read(), *self._effects_of(function)]
 
     def _effects_of(self, function: VectorFunctionOp) -> Effects:
         """The callee's effects, as happening through the arguments."""

@@ -164,7 +164,7 @@ class MakeStructOp(Op):
     result = result_def(StructType | StructArrayType)
 
     def effects(self) -> Effects:
-        return [VARIABLES.allocate(self.result)]
+        return VARIABLES.allocate_in_place(self.result)
 
 
 @irdl_op_definition

@@ -174,17 +174,22 @@ class SlotOp(Op):
 
     traits = traits_def(InKernel())
 
+    @property
+    def depth(self) -> int:
+        return cast(TileGroupType, self.group.type).depth.data
+
     def verify_(self) -> None:
         self.check_type("result", self.result, tile_type_of(self.group))
-        depth = cast(TileGroupType, self.group.type).depth.data
+        depth = self.depth
         if (index := constant_int(self.index)) is not None and not 0 <= index < depth:
             self.reject(
                 f"index {index} is out of range; the slots are 0 to {depth - 1}", OutOfRange
             )
 
     def effects(self) -> Effects:
-        """The verifier has checked a constant index."""
-        return [MAY_FAULT] if constant_int(self.index) is None else []
+        """A pass may have made the index constant since the verifier saw it."""
+        index = constant_int(self.index)
+        return [] if index is not None and 0 <= index < self.depth else [MAY_FAULT]
 
 
 @irdl_op_definition
