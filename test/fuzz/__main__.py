@@ -21,6 +21,12 @@ def parse_arguments():
     ):
         seeded.add_argument("start", type=int, help="the first seed")
         seeded.add_argument("stop", type=int, help="the first seed that is not checked")
+        seeded.add_argument(
+            "--detour",
+            choices=import_module("fuzz.detours").DETOURS,
+            help="also run xDSL's cse, licm and dce, or its canonicalize; store the IR and compile "
+            "it again; or give it false marks",
+        )
 
     ir = command("ir", "ir_runner", "mutated IR, which must be refused or run safely")
     ir.add_argument("seed", type=int, help="the first seed")

@@ -4,7 +4,8 @@ A kernel is a loop over a random body, in which tiles and arguments alias, acces
 their tiles, and ops may fault. Its offsets, valid shapes and slots come from a plan that is an
 argument, so one compilation serves many runs. Every tensor lies between guard pages.
 
-`python test/fuzz kernels START STOP` tries a range of seeds, each a batch of kernels.
+`python test/fuzz kernels START STOP` tries a range of seeds, each a batch of kernels. With
+`--detour`, the optimised side takes one of the `detours`.
 """
 
 import os
@@ -17,12 +18,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 import pypto_mlir.language as pl
+from fuzz.detours import pipeline_for
 from fuzz.stencils import Chooser, Stencil
-from pypto_mlir import KernelError
+from pypto_mlir import KernelError, Pipeline
 from pypto_mlir.dialects.parsing import new_context
 from pypto_mlir.lowering.backend.mlir import NativeModule
 from pypto_mlir.lowering.driver import schedule_in, sites_of
-from pypto_mlir.lowering.pipeline import HostPipelinePass
 from pypto_mlir.lowering.target import host_is_x86
 from pypto_mlir.runtime.cache import native_code
 from pypto_mlir.runtime.host.compiling import compiling
@@ -248,11 +249,11 @@ def outcome(executable, side, size, contents, views, plan):
 
 
 @compiling
-def compiled_together(kernels, **options):
+def compiled_together(kernels, pipeline):
     """One module holds them all, since most of a kernel's compile time goes on shared functions."""
     translations = [kernel.definition.translate() for kernel in kernels]
     module = ModuleOp([op.clone() for translation in translations for op in translation.module.ops])
-    HostPipelinePass(**options).apply(new_context(), module)
+    pipeline.apply(new_context(), module)
     code, sites = NativeModule(module, {}), sites_of(module)
 
     def kernel_code(_, symbol, *__):
@@ -294,15 +295,16 @@ def compare(rng, body, source, make_plan, executables):
     return report[0] is None
 
 
-def check(seed, count=BATCH, runs=40, **options):
+def check(seed, count=BATCH, runs=40, cpu="host", detour=None):
     """Tries `count` kernels, and gives the share of their runs that did not fault."""
     rng, dtype = np.random.default_rng(seed), DTYPES[seed % len(DTYPES)]
     bodies = [Body(rng, f"kernel_{seed}_{number}", dtype) for number in range(count)]
     sources = [body.source() for body in bodies]
     names = vars(load(PRELUDE + "".join(sources), DTYPE=dtype))
-    kernels, cpu = [names[body.name] for body in bodies], options.get("cpu", "host")
+    kernels = [names[body.name] for body in bodies]
     skip_unless_x86(cpu)
-    sides = compiled_together(kernels, **options), compiled_together(kernels, optimize=False)
+    tested = pipeline_for(detour, seed) if detour else Pipeline.host(cpu=cpu)
+    sides = [compiled_together(kernels, side) for side in (tested, Pipeline.host(optimize=False))]
     skip_unless_runnable(cpu)
     return np.mean(
         [
@@ -313,11 +315,12 @@ def check(seed, count=BATCH, runs=40, **options):
     )
 
 
-def _check_in_a_child(seed):
+def _check_in_a_child(seed, detour):
     """A crash then fails one seed, and the memory of a batch is given back."""
     if not (child := os.fork()):
         try:
-            finished = check(seed, cpu="x86-64" if seed % 5 == 4 and host_is_x86() else "host")
+            cpu = "x86-64" if seed % 5 == 4 and host_is_x86() else "host"
+            finished = check(seed, cpu=cpu, detour=detour)
             print(f"seed {seed}: {BATCH} kernels agree; {finished:.0%} of runs end", flush=True)
         except BaseException:
             traceback.print_exc()
@@ -328,8 +331,8 @@ def _check_in_a_child(seed):
     return not status
 
 
-def main(start, stop):
+def main(start, stop, detour):
     import mlir.execution_engine  # noqa: F401  (once for all children)
 
-    outcomes = [_check_in_a_child(seed) for seed in range(start, stop)]
+    outcomes = [_check_in_a_child(seed, detour) for seed in range(start, stop)]
     return not all(outcomes)

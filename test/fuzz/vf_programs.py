@@ -1,6 +1,6 @@
 """Seeded random vector functions, compiled and compared with the models in `reference`.
 
-    python test/fuzz vf START STOP
+    python test/fuzz vf START STOP [--detour NAME]
 
 One text serves as the kernel and as its model, which Python runs: `<<...>>` is for the kernel
 alone and `[[...]]` for the model alone.
@@ -24,12 +24,13 @@ import numpy as np
 
 import pypto_mlir.language as pl
 import reference.vf
+from fuzz.detours import pipeline_for
 from fuzz.vf_statements import FAMILIES, I16, I32, MAKING_MASKS, U16, U32, WEIGHTS
-from pypto_mlir import KernelWarning
+from pypto_mlir import KernelWarning, Pipeline
 from pypto_mlir.lowering.target import host_is_x86, missing_features
+from pypto_mlir.runtime.launch.executable import Executable
 from reference.formats import numpy_dtype
 from reference.vf.special import CTRL_AT_LAUNCH
-from support.cpus import compiled_with
 from support.data import (
     ANY_DTYPE,
     FLOATS,
@@ -438,14 +439,27 @@ def kernel_source(programs, sets_ctrl):
     )
 
 
-def _check_together(programs, group):
+def _pipelines(group, detour):
+    """The pipelines to compare, by name. The first is the one under test."""
+    pipelines = {
+        detour or "optimisation": pipeline_for(detour, group) if detour else Pipeline.host(),
+        "no optimisation": Pipeline.host(optimize=False),
+    }
+    cpu = {2: "x86-64-v3", 7: "x86-64"}.get(group % 8)
+    if cpu and not detour and host_is_x86() and not missing_features(cpu):
+        pipelines[cpu] = Pipeline.host(cpu=cpu)
+    return pipelines
+
+
+def _compiled(kernel, pipeline):
+    module, op, _ = kernel.definition.translate()
+    return Executable(module, op, pipeline)
+
+
+def _check_together(programs, group, detour):
     choose, sets_ctrl = random.Random(group), group % 3 == 1
     kernel = load(kernel_source(programs, sets_ctrl)).kernel
-    pipelines = [{}, {"optimize": False}]
-    cpu = {2: "x86-64-v3", 7: "x86-64"}.get(group % 8)
-    if cpu and host_is_x86() and not missing_features(cpu):
-        pipelines.append({"cpu": cpu})
-    launches = [compiled_with(kernel, **options) for options in pipelines]
+    executables = {name: _compiled(kernel, p) for name, p in _pipelines(group, detour).items()}
     for run in range(RUNS_PER_PROGRAM):
         n, f = choose.randrange(70), choose.choice([0.0, -1.5, 3.25, 1e-3, 7e4, float("inf")])
         ctrl = CTRL_AT_LAUNCH
@@ -455,39 +469,40 @@ def _check_together(programs, group):
             ctrl ^= sum(choose.getrandbits(1) << bit for bit in (50, 59, 60))
         before = np.stack([program.initial_memory(run) for program in programs])
         expected = [p.expected(row, n, f, ctrl) for p, row in zip(programs, before, strict=True)]
-        results = [before.copy() for _ in pipelines]
-        for options, launch, memory in zip(pipelines, launches, results, strict=True):
-            launch(memory, n, f, ctrl)
+        results = [before.copy() for _ in executables]
+        for (name, executable), memory in zip(executables.items(), results, strict=True):
+            executable.launch([memory, n, f, ctrl])
             try:
-                if options == {"optimize": False}:  # Unlike the models, it pins every NaN's bits.
+                if name == "no optimisation":  # Unlike the models, it pins every NaN's bits.
                     np.testing.assert_array_equal(results[0], memory)
                 for program, found, wanted in zip(programs, memory, expected, strict=True):
                     program.compare(found, wanted)
             except AssertionError as error:
-                raise AssertionError(f"with {options}, {n=}, {f=}, {ctrl=:#x}, {error}") from None
+                raise AssertionError(f"with {name}, {n=}, {f=}, {ctrl=:#x}, {error}") from None
 
 
-def failures(seeds):
+def failures(seeds, detour=None):
     """A report for each failing program. The seeds must belong to one kernel's group."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", KernelWarning)  # Masks are mismatched on purpose.
-            _check_together([Program(seed) for seed in seeds], seeds[0] // PROGRAMS_PER_KERNEL)
+            programs = [Program(seed) for seed in seeds]
+            _check_together(programs, seeds[0] // PROGRAMS_PER_KERNEL, detour)
     except Exception as error:
         report = "".join(traceback.format_exception(error, limit=-2, chain=False))
         if len(seeds) == 1:
             return [f"seed {seeds[0]}: {report}\n{Program(seeds[0]).source}"]
-        alone = [failure for seed in seeds for failure in failures([seed])]
+        alone = [failure for seed in seeds for failure in failures([seed], detour)]
         return alone or [f"seeds {seeds[0]} to {seeds[-1]}, only together: {report}"]
     return []
 
 
-def main(start, stop):
+def main(start, stop, detour):
     seeds, failed = range(start, stop), 0
     for group in sorted({seed // PROGRAMS_PER_KERNEL for seed in seeds}):
         first = group * PROGRAMS_PER_KERNEL
         together = range(max(first, seeds.start), min(first + PROGRAMS_PER_KERNEL, seeds.stop))
-        for report in failures(together):
+        for report in failures(together, detour):
             failed += 1
             print(report)
         print(f"{together.stop - seeds.start} programs, {failed} failed", flush=True)
