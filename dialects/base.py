@@ -1,4 +1,4 @@
-"""What the ops of both dialects share: syntax, construction and ways to refuse."""
+"""The base of every op: its syntax, construction, effects, placement and ways to refuse."""
 
 from collections.abc import Iterator, Mapping
 from enum import Enum
@@ -33,7 +33,7 @@ class Violation(VerifyException):
 
 
 class Op(IRDLOperation):
-    """An op of `vf` or `pl`."""
+    """An op of `vf`, `pl` or `check`."""
 
     DTYPES: ClassVar[DTypes] = ()
     """The element types that the op takes, if it is restricted to some."""

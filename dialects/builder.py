@@ -39,6 +39,8 @@ def suggest_name(value: SSAValue, name: str) -> None:
 
 
 class Builder:
+    """Inserts ops at a point, and stamps each with the current location."""
+
     def __init__(self, point: InsertPoint, location: LocationAttr = UNKNOWN_LOC) -> None:
         self.point = point
         self.location = location

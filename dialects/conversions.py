@@ -6,24 +6,26 @@ from functools import lru_cache
 from typing import NamedTuple
 
 MAX_FIELD_WIDTH = 256
-"""Also the largest precision."""
+"""The largest width, and the largest precision, of a conversion."""
 
 _CONVERSION = re.compile(r"%([-+ #0]*)([0-9]*)(?:\.([0-9]*))?([hlLjzt]*.?)", re.DOTALL)
 _LETTERS = ("d", "i", "u", "x", "f", "p")
 
 
 class BadFormat(ValueError):
-    """Its text completes "'pl.printf' ..."."""
+    """An invalid format. The message follows the name of the op."""
 
 
 class Conversion(NamedTuple):
+    """One conversion specification of a format, such as `%08.3f`."""
+
     flags: str
     width: int
     precision: int | None
     letter: str
 
     def render(self, value: int | float) -> str:
-        """As C prints it. Python's `%` differs for zero, for infinity and in its flags."""
+        """Formats a value as C does. Python's `%` differs for zero, infinity and its flags."""
         flags, pads_with_zeros = self.flags, "0" in self.flags
         prefix = ""
         if self.letter in "dif":
@@ -33,7 +35,8 @@ class Conversion(NamedTuple):
             prefix = "0x"
         if self.letter == "f":
             decimals = 6 if self.precision is None else self.precision
-            digits = format(abs(value), f"{'#' * ('#' in flags)}.{decimals}f")
+            form = "#" if "#" in flags else ""
+            digits = format(abs(value), f"{form}.{decimals}f")
             pads_with_zeros &= math.isfinite(value)
         else:
             digits = format(abs(value), "x" if self.letter in "xp" else "d")

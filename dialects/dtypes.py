@@ -101,7 +101,7 @@ NUMBERS: DTypes = (*INTEGERS, *FLOATS)
 F8: DTypes = (DataType.FP8E4M3FN, DataType.FP8E5M2, DataType.FP8E8M0)
 F4: DTypes = (DataType.FP4E2M1, DataType.FP4E1M2)
 STORABLE: DTypes = (*NUMBERS, *F8, DataType.HF8, *F4, DataType.FP4, DataType.INT4, DataType.BOOL)
-"""What a register can hold."""
+"""The dtypes that a register can hold."""
 
 SCALAR_TYPES: dict[DataType, Attribute] = {
     DataType.BOOL: builtin.i1,

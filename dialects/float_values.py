@@ -8,7 +8,7 @@ import numpy as np
 from pypto_mlir.dialects.dtypes import DataType
 
 _HF8_TIERS = ((0x60, 8, 0x10, 1), (0x40, 4, 0x10, 2), (0x20, 2, 0x10, 3), (0x10, 1, 0x08, 3))
-"""The first code, least exponent, exponent's sign bit and mantissa width of codes that go alike."""
+"""For each range of HF8 codes: its first, least exponent, exponent's sign and mantissa width."""
 HF8_INFINITY, HF8_NAN = 0x6F, 0x80
 
 _NIBBLES = {
@@ -16,11 +16,14 @@ _NIBBLES = {
     DataType.FP4E2M1: [sign * v for sign in (1.0, -1.0) for v in (0, 0.5, 1, 1.5, 2, 3, 4, 6)],
     DataType.FP4E1M2: [sign * code / 4 for sign in (1.0, -1.0) for code in range(8)],
 }
-"""The other 4-bit types have no defined values, and show their codes."""
+"""The value of each 4-bit code. The other 4-bit types have none, and show their codes."""
 
 
 def hf8_magnitude(code: int) -> float:
-    """Of a code below 128. The code for infinity gives the value that it displaces."""
+    """The value of an HF8 code below 128.
+
+    The code for infinity gives the value that it displaces.
+    """
     for first, least, sign, mantissa in _HF8_TIERS:
         if code >= first:
             exponent = least + (((code - first) & ~sign) >> mantissa)

@@ -27,7 +27,7 @@ class Hint:
         return PREFIX + self.name in op.attributes
 
     def get(self, op: Operation) -> tuple[int, ...]:
-        """The integers. There are none if the hint is absent or malformed."""
+        """The integers of the hint on `op`. There are none if it is absent or malformed."""
         attribute = op.attributes.get(PREFIX + self.name)
         if not isinstance(attribute, DenseArrayBase) or attribute.elt_type != i64:
             return ()

@@ -253,7 +253,7 @@ class CmpXchgOp(IRDLOperation):
 
 @irdl_op_definition
 class MaskedStoreOp(IRDLOperation):
-    """xDSL's own takes only floats."""
+    """LLVM's masked store, for any lanes; xDSL's own op takes only floats."""
 
     name = "llvm.intr.masked.store"
 

@@ -1,4 +1,4 @@
-"""What the stores and moves out of Acc share: the conversion on the way."""
+"""The conversion that stores and moves apply to data on its way out of Acc."""
 
 from abc import ABC
 from enum import Enum, auto
@@ -28,7 +28,7 @@ _TARGETS: dict[tuple[DataType, bool], DTypes] = {
     (DataType.INT32, False): (DataType.INT32,),
     (DataType.INT32, True): (*X8, *_HALVES),
 }
-"""By the dtype of Acc and whether there is a scale."""
+"""The dtypes that a copy out of Acc can give, by Acc's dtype and whether there is a scale."""
 
 
 class STPhase(Enum):
@@ -58,11 +58,12 @@ class AccToVecModeAttr(KeywordAttr[AccToVecMode]):
 
 
 class CopyingOp(PipedOp, ABC):
-    """A copy. If its source is in Acc, it converts each element on the way.
+    """A copy out of a tile or into one.
 
-    First `relu` turns negatives into zero, then `scale` multiplies in FP32, and the result is
-    rounded to the destination's dtype: to nearest even, but for HF8 with ties away from zero.
-    8-bit results saturate. `phase` orders pipes on the device and changes no value.
+    If its source is in Acc, it converts each element on the way. First `relu` turns negatives into
+    zero, then `scale` multiplies in FP32, and the result is rounded to the destination's dtype: to
+    nearest even, but for HF8 with ties away from zero. 8-bit results saturate. `phase` orders pipes
+    on the device and changes no value.
 
     A scale is an `f32`, an integer whose low 32 bits are one, or a Scaling tile with such a word
     for each column. Only 10 bits of its mantissa count. For 8-bit integer results, bits 45..37 of

@@ -94,14 +94,14 @@ class ElementwiseOp(PipedOp, ABC):
 
 
 class TileUnaryOp(ElementwiseOp, ABC):
-    """`out = op(src)`."""
+    """An elementwise op on one tile: `out = op(src)`."""
 
     out = operand_def(TileType)
     src = operand_def(TileType)
 
 
 class TileBinaryOp(ElementwiseOp, ABC):
-    """`out = lhs op rhs`, where `rhs` is a tile or a scalar."""
+    """An elementwise op on a tile and a tile or a scalar: `out = lhs op rhs`."""
 
     out = operand_def(TileType)
     lhs = operand_def(TileType)
@@ -109,7 +109,7 @@ class TileBinaryOp(ElementwiseOp, ABC):
 
 
 class TilePairOp(ElementwiseOp, ABC):
-    """Its sources, `lhs` and `rhs`, are both tiles."""
+    """An elementwise op whose sources, `lhs` and `rhs`, are both tiles."""
 
     out = operand_def(TileType)
     lhs = operand_def(TileType)
@@ -118,7 +118,7 @@ class TilePairOp(ElementwiseOp, ABC):
 
 @irdl_op_definition
 class AddOp(TileBinaryOp):
-    """The sum.
+    """The elementwise sum `lhs + rhs`.
 
     ```mlir
     pl.add %out, %lhs, %rhs
@@ -131,7 +131,7 @@ class AddOp(TileBinaryOp):
 
 @irdl_op_definition
 class SubOp(TileBinaryOp):
-    """The difference."""
+    """The elementwise difference `lhs - rhs`."""
 
     name = "pl.sub"
     DTYPES: ClassVar = NUMBERS
@@ -139,7 +139,7 @@ class SubOp(TileBinaryOp):
 
 @irdl_op_definition
 class MulOp(TileBinaryOp):
-    """The product."""
+    """The elementwise product `lhs * rhs`."""
 
     name = "pl.mul"
     DTYPES: ClassVar = MULTIPLIABLE
@@ -147,7 +147,10 @@ class MulOp(TileBinaryOp):
 
 @irdl_op_definition
 class DivOp(TileBinaryOp):
-    """The quotient. Integers truncate toward zero, and dividing one by zero gives 0."""
+    """The elementwise quotient `lhs / rhs`.
+
+    Integers truncate toward zero, and give 0 for a divisor of zero.
+    """
 
     name = "pl.div"
     DTYPES: ClassVar = (*X16, *X32, *X64, *F16_F32)
@@ -155,7 +158,7 @@ class DivOp(TileBinaryOp):
 
 @irdl_op_definition
 class MaximumOp(TileBinaryOp):
-    """The larger. NaN wins, and +0 is above -0."""
+    """The elementwise maximum of `lhs` and `rhs`. NaN wins, and +0 is above -0."""
 
     name = "pl.maximum"
     DTYPES: ClassVar = NUMBERS
@@ -163,7 +166,7 @@ class MaximumOp(TileBinaryOp):
 
 @irdl_op_definition
 class MinimumOp(TileBinaryOp):
-    """The smaller. NaN wins, and -0 is below +0."""
+    """The elementwise minimum of `lhs` and `rhs`. NaN wins, and -0 is below +0."""
 
     name = "pl.minimum"
     DTYPES: ClassVar = NUMBERS
@@ -171,7 +174,7 @@ class MinimumOp(TileBinaryOp):
 
 @irdl_op_definition
 class AndOp(TileBinaryOp):
-    """The bitwise and."""
+    """The bitwise and of `lhs` and `rhs`."""
 
     name = "pl.and"
     DTYPES: ClassVar = UP_TO_32_BITS
@@ -179,7 +182,7 @@ class AndOp(TileBinaryOp):
 
 @irdl_op_definition
 class XorOp(ElementwiseOp):
-    """The bitwise exclusive or. `tmp` is not touched."""
+    """The bitwise exclusive or of `lhs` and `rhs`. `tmp` is not touched."""
 
     name = "pl.xor"
     DTYPES: ClassVar = UP_TO_32_BITS
@@ -219,7 +222,7 @@ class ShrOp(TilePairOp):
 
 @irdl_op_definition
 class NegOp(TileUnaryOp):
-    """The negation."""
+    """The elementwise negation `-src`."""
 
     name = "pl.neg"
     DTYPES: ClassVar = MULTIPLIABLE
@@ -227,7 +230,7 @@ class NegOp(TileUnaryOp):
 
 @irdl_op_definition
 class AbsOp(TileUnaryOp):
-    """The absolute value. The lowest integer stays as it is."""
+    """The absolute value of each element. The lowest integer stays as it is."""
 
     name = "pl.abs"
     DTYPES: ClassVar = (DataType.INT8, DataType.INT16, DataType.INT32, *F16_F32)
@@ -235,7 +238,7 @@ class AbsOp(TileUnaryOp):
 
 @irdl_op_definition
 class ReluOp(TileUnaryOp):
-    """The larger of `src` and zero. NaN stays NaN."""
+    """The elementwise maximum of `src` and zero. NaN stays NaN."""
 
     name = "pl.relu"
     DTYPES: ClassVar = RECTIFIABLE
@@ -243,7 +246,7 @@ class ReluOp(TileUnaryOp):
 
 @irdl_op_definition
 class ExpOp(TileUnaryOp):
-    """The exponential, within 2 ulp."""
+    """The exponential of each element, within 2 ulp."""
 
     name = "pl.exp"
     DTYPES: ClassVar = F16_F32
@@ -251,7 +254,7 @@ class ExpOp(TileUnaryOp):
 
 @irdl_op_definition
 class LogOp(TileUnaryOp):
-    """The natural logarithm, within 2 ulp."""
+    """The natural logarithm of each element, within 2 ulp."""
 
     name = "pl.log"
     DTYPES: ClassVar = F16_F32
@@ -259,7 +262,7 @@ class LogOp(TileUnaryOp):
 
 @irdl_op_definition
 class SqrtOp(TileUnaryOp):
-    """The square root."""
+    """The square root of each element."""
 
     name = "pl.sqrt"
     DTYPES: ClassVar = F16_F32
@@ -267,7 +270,7 @@ class SqrtOp(TileUnaryOp):
 
 @irdl_op_definition
 class RsqrtOp(TileUnaryOp):
-    """`1 / sqrt(src)`, with both steps in FP32."""
+    """The reciprocal square root `1 / sqrt(src)`, with both steps in FP32."""
 
     name = "pl.rsqrt"
     DTYPES: ClassVar = F16_F32
@@ -275,14 +278,14 @@ class RsqrtOp(TileUnaryOp):
 
 @irdl_op_definition
 class RecipOp(TileUnaryOp):
-    """`1 / src`."""
+    """The reciprocal `1 / src` of each element."""
 
     name = "pl.recip"
     DTYPES: ClassVar = F16_F32
 
 
 class TileFillOp(ElementwiseOp, ABC):
-    """Fills the valid region from one scalar."""
+    """Fills the valid region of a tile from one scalar."""
 
     out = operand_def(TileType)
     scalar = operand_def()

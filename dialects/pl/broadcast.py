@@ -18,7 +18,10 @@ from pypto_mlir.dialects.pl.types import TileType
 
 
 class ExpandOp(ElementwiseOp, ABC):
-    """`out(i, j) = src(i, j) op scalar(i, 0)`, or with `dim(1)`, `op scalar(0, j)`."""
+    """A broadcasting op, which combines a tile with one value per row or per column.
+
+    `out(i, j) = src(i, j) op scalar(i, 0)`, or with `dim(1)`, `op scalar(0, j)`.
+    """
 
     DTYPES: ClassVar = (*UP_TO_32_BITS, *FLOATS)
 
@@ -37,7 +40,7 @@ class ExpandOp(ElementwiseOp, ABC):
 
 @irdl_op_definition
 class ExpandSubOp(ExpandOp):
-    """The difference.
+    """Subtracts from each element the value of its row or column.
 
     ```mlir
     pl.expand_sub %out, %src, %row dim(1)
@@ -49,27 +52,27 @@ class ExpandSubOp(ExpandOp):
 
 @irdl_op_definition
 class ExpandMulOp(ExpandOp):
-    """The product."""
+    """Multiplies each element by the value of its row or column."""
 
     name = "pl.expand_mul"
 
 
 @irdl_op_definition
 class ExpandDivOp(ExpandOp):
-    """The quotient, as in `pl.div`."""
+    """Divides each element by the value of its row or column, as `pl.div` does."""
 
     name = "pl.expand_div"
 
 
 @irdl_op_definition
 class ExpandMaxOp(ExpandOp):
-    """The larger. NaN wins."""
+    """The maximum of each element and the value of its row or column. NaN wins."""
 
     name = "pl.expand_max"
 
 
 @irdl_op_definition
 class ExpandMinOp(ExpandOp):
-    """The smaller. NaN wins."""
+    """The minimum of each element and the value of its row or column. NaN wins."""
 
     name = "pl.expand_min"

@@ -1,4 +1,4 @@
-"""Mutable variables."""
+"""Cells: the slots of mutable variables, until `pl-promote-cells` (mem2reg) removes them."""
 
 from xdsl.irdl import irdl_op_definition, operand_def, result_def
 
@@ -12,6 +12,8 @@ from pypto_mlir.errors import InvalidType
 @irdl_op_definition
 class ZeroOp(Op):
     """The value that a variable has before any assignment: zero bits, or an empty reference.
+
+    For a reference, running the op again gives the same storage, reset.
 
     ```mlir
     %zero = pl.zero : !vf.reg<f8E5M2>

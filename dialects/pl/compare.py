@@ -23,7 +23,7 @@ from pypto_mlir.errors import InvalidShape
 def _check_mask(op: ElementwiseOp, role: str, mask: SSAValue, data: SSAValue) -> None:
     op.check_tile(role, mask, DataType.UINT8)
     rows, columns = tile_type_of(data).data.initial_valid_shape
-    shape, needed = tile_type_of(mask).shape, [rows, -(-columns // 8)]
+    shape, needed = tile_type_of(mask).shape, [rows, (columns + 7) // 8]
     if shape[0] < needed[0] or shape[1] < needed[1]:
         op.reject(
             f"needs a mask of at least {needed} bytes for {[rows, columns]} elements, "
@@ -52,49 +52,49 @@ class TileCompareOp(ElementwiseOp, ABC):
 
 @irdl_op_definition
 class EqOp(TileCompareOp):
-    """`lhs == rhs`."""
+    """Compares elementwise for `lhs == rhs`."""
 
     name = "pl.eq"
 
 
 @irdl_op_definition
 class NeOp(TileCompareOp):
-    """`lhs != rhs`."""
+    """Compares elementwise for `lhs != rhs`."""
 
     name = "pl.ne"
 
 
 @irdl_op_definition
 class LtOp(TileCompareOp):
-    """`lhs < rhs`."""
+    """Compares elementwise for `lhs < rhs`."""
 
     name = "pl.lt"
 
 
 @irdl_op_definition
 class LeOp(TileCompareOp):
-    """`lhs <= rhs`."""
+    """Compares elementwise for `lhs <= rhs`."""
 
     name = "pl.le"
 
 
 @irdl_op_definition
 class GtOp(TileCompareOp):
-    """`lhs > rhs`."""
+    """Compares elementwise for `lhs > rhs`."""
 
     name = "pl.gt"
 
 
 @irdl_op_definition
 class GeOp(TileCompareOp):
-    """`lhs >= rhs`."""
+    """Compares elementwise for `lhs >= rhs`."""
 
     name = "pl.ge"
 
 
 @irdl_op_definition
 class SelectOp(ElementwiseOp):
-    """`lhs` where the bit that a comparison left in `bits` is set, else `rhs`.
+    """Picks `lhs` where the bit that a comparison left in `bits` is set, and else `rhs`.
 
     `rhs` is a tile or a scalar. `tmp` is not touched.
 

@@ -32,7 +32,7 @@ from pypto_mlir.dialects.pl.types import TileType
 
 @irdl_op_definition
 class AddReluOp(TilePairOp):
-    """`lhs = lhs + rhs`, then `out = relu(lhs)`."""
+    """A rectified sum: `lhs = lhs + rhs`, then `out = relu(lhs)`."""
 
     name = "pl.add_relu"
     DTYPES: ClassVar = RECTIFIABLE
@@ -40,14 +40,17 @@ class AddReluOp(TilePairOp):
 
 @irdl_op_definition
 class SubReluOp(TilePairOp):
-    """`lhs = lhs - rhs`, then `out = relu(lhs)`."""
+    """A rectified difference: `lhs = lhs - rhs`, then `out = relu(lhs)`."""
 
     name = "pl.sub_relu"
     DTYPES: ClassVar = F16_F32
 
 
 class FusedCastOp(ElementwiseOp, ABC):
-    """Leaves its result in `lhs`, then casts that to `out`; to the same dtype, it copies."""
+    """Arithmetic that leaves its result in `lhs`, and then casts that to `out`.
+
+    A cast to the same dtype copies.
+    """
 
     out = operand_def(TileType)
     lhs = operand_def(TileType)
@@ -61,7 +64,7 @@ class FusedCastOp(ElementwiseOp, ABC):
 
 @irdl_op_definition
 class AddReluCastOp(FusedCastOp):
-    """`lhs = relu(lhs + rhs)`, then `out = cast(lhs)`."""
+    """A rectified sum and a cast: `lhs = relu(lhs + rhs)`, then `out = cast(lhs)`."""
 
     name = "pl.add_relu_cast"
     DTYPES: ClassVar = F16_F32
@@ -69,7 +72,7 @@ class AddReluCastOp(FusedCastOp):
 
 @irdl_op_definition
 class SubReluCastOp(FusedCastOp):
-    """`lhs = relu(lhs - rhs)`, then `out = cast(lhs)`."""
+    """A rectified difference and a cast: `lhs = relu(lhs - rhs)`, then `out = cast(lhs)`."""
 
     name = "pl.sub_relu_cast"
     DTYPES: ClassVar = F16_F32
@@ -77,7 +80,7 @@ class SubReluCastOp(FusedCastOp):
 
 @irdl_op_definition
 class MulCastOp(FusedCastOp):
-    """`lhs = lhs * rhs`, then `out = cast(lhs)`."""
+    """A product and a cast: `lhs = lhs * rhs`, then `out = cast(lhs)`."""
 
     name = "pl.mul_cast"
     DTYPES: ClassVar = MULTIPLIABLE
@@ -85,7 +88,10 @@ class MulCastOp(FusedCastOp):
 
 @irdl_op_definition
 class MulAddDstOp(TilePairOp):
-    """`out = lhs * rhs + out`, rounded twice. The product is left in `lhs`."""
+    """A multiply-accumulate, rounded twice: `out = lhs * rhs + out`.
+
+    The product is left in `lhs`.
+    """
 
     name = "pl.mul_add_dst"
     DTYPES: ClassVar = MULTIPLIABLE
@@ -93,7 +99,7 @@ class MulAddDstOp(TilePairOp):
 
 @irdl_op_definition
 class FusedMulAddOp(TilePairOp):
-    """`out = out * lhs + rhs`, rounded twice."""
+    """A multiply-add in place, rounded twice: `out = out * lhs + rhs`."""
 
     name = "pl.fused_mul_add"
     DTYPES: ClassVar = MULTIPLIABLE
@@ -101,7 +107,7 @@ class FusedMulAddOp(TilePairOp):
 
 @irdl_op_definition
 class FusedMulAddReluOp(TilePairOp):
-    """`out = relu(out * lhs + rhs)`, rounded twice."""
+    """A rectified multiply-add in place, rounded twice: `out = relu(out * lhs + rhs)`."""
 
     name = "pl.fused_mul_add_relu"
     DTYPES: ClassVar = RECTIFIABLE
@@ -109,7 +115,7 @@ class FusedMulAddReluOp(TilePairOp):
 
 @irdl_op_definition
 class AddcOp(ElementwiseOp):
-    """`out = (a + b) + c`."""
+    """The sum of three tiles: `out = (a + b) + c`."""
 
     name = "pl.addc"
     DTYPES: ClassVar = (*X16, *X32, *FLOATS)
@@ -122,7 +128,10 @@ class AddcOp(ElementwiseOp):
 
 @irdl_op_definition
 class AxpyOp(ElementwiseOp):
-    """`out = alpha * src + out`, rounded once. An FP16 `src` may have an FP32 `out`."""
+    """A scaled accumulation, rounded once: `out = alpha * src + out`.
+
+    An FP16 `src` may have an FP32 `out`.
+    """
 
     name = "pl.axpy"
     DTYPES: ClassVar = F16_F32
@@ -151,7 +160,7 @@ class PartialOp(ElementwiseOp, ABC):
 
 @irdl_op_definition
 class PartAddOp(PartialOp):
-    """The sum."""
+    """The sum of two tiles whose valid shapes may differ."""
 
     name = "pl.partadd"
     DTYPES: ClassVar = NUMBERS
@@ -159,7 +168,7 @@ class PartAddOp(PartialOp):
 
 @irdl_op_definition
 class PartMulOp(PartialOp):
-    """The product."""
+    """The product of two tiles whose valid shapes may differ."""
 
     name = "pl.partmul"
     DTYPES: ClassVar = (*UP_TO_32_BITS, *FLOATS)
@@ -167,7 +176,7 @@ class PartMulOp(PartialOp):
 
 @irdl_op_definition
 class PartMaxOp(PartialOp):
-    """The larger. NaN wins."""
+    """The maximum of two tiles whose valid shapes may differ. NaN wins."""
 
     name = "pl.partmax"
     DTYPES: ClassVar = NUMBERS
@@ -175,7 +184,7 @@ class PartMaxOp(PartialOp):
 
 @irdl_op_definition
 class PartMinOp(PartialOp):
-    """The smaller. NaN wins."""
+    """The minimum of two tiles whose valid shapes may differ. NaN wins."""
 
     name = "pl.partmin"
     DTYPES: ClassVar = NUMBERS

@@ -15,12 +15,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator
 
 from pypto_mlir.dialects.base import Op, ancestors, constant_int
-from pypto_mlir.dialects.effects import (
-    CONTROL,
-    MAY_FAULT,
-    Effects,
-    nested_effects,
-)
+from pypto_mlir.dialects.effects import CONTROL, MAY_FAULT, Effects, nested_effects
 from pypto_mlir.dialects.pl.kernel import parse_body, print_body
 from pypto_mlir.dialects.placement import in_vector_function
 from pypto_mlir.dialects.syntax import parse_value
@@ -36,7 +31,7 @@ class RangeOp(Op, ABC):
 
     @property
     def counter_limits(self) -> tuple[int, int]:
-        """What the hardware's loop counter holds: 16 unsigned bits in a vector function."""
+        """The lowest and highest value of the loop counter, a `ui16` in a vector function."""
         return (0, 0xFFFF) if in_vector_function(self) else (-(1 << 63), (1 << 63) - 1)
 
     @property
@@ -59,7 +54,8 @@ class RangeOp(Op, ABC):
                 )
         if start is None or stop is None or step is None or start >= stop:
             return
-        if (end := start + -((start - stop) // step) * step) > highest:
+        trips = (stop - start + step - 1) // step
+        if (end := start + trips * step) > highest:
             self.reject(
                 f"reaches {end} with its last increment, but {self.domain} the counter of "
                 f"pl.range overflows above {highest}; lower the stop or the step",
@@ -117,7 +113,7 @@ class ForOp(RangeOp):
 
 @irdl_op_definition
 class CheckRangeOp(RangeOp):
-    """Faults unless its operands obey the rules of `pl.for`. It remains when that op is lowered.
+    """Faults unless its operands obey the rules of `pl.for`. `pl-structure-control` inserts it.
 
     ```mlir
     pl.check_range %start, %stop, %step
@@ -164,7 +160,9 @@ class LoopOp(_BodyOp):
 
 @irdl_op_definition
 class ScopeOp(_BodyOp):
-    """Runs its body once. Around a loop it serves `break`, inside one `continue`.
+    """A labelled block that runs once, and that a `pl.exit` can leave.
+
+    Around a loop it serves `break`, inside one `continue`.
 
     ```mlir
     pl.scope "return" { }

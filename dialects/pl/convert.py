@@ -65,7 +65,7 @@ TILE_CASTS: dict[DataType, DTypes] = {
         "FP4E1M2": "BF16",
     }.items()
 }
-"""The targets of each source dtype."""
+"""The dtypes that `pl.cast` can give from each source dtype."""
 
 
 def check_cast(op: ElementwiseOp, out: SSAValue, src: SSAValue, *, may_copy: bool = False) -> None:

@@ -18,11 +18,7 @@ from xdsl.irdl import (
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.base import Op, constant_int
-from pypto_mlir.dialects.effects import (
-    CONTROL,
-    SYNCHRONIZATION,
-    Effects,
-)
+from pypto_mlir.dialects.effects import CONTROL, SYNCHRONIZATION, Effects
 from pypto_mlir.dialects.pl.kernel import KernelOp
 from pypto_mlir.dialects.pl.pipes import PipeAttr
 from pypto_mlir.dialects.pl.sync import EVENT_COUNT, SyncOp
@@ -57,7 +53,7 @@ class SyncCoreTypeAttr(KeywordAttr[SyncCoreType]):
 
 
 class CrossCoreOp(SyncOp, ABC):
-    """Works on an event, which counts sets that no wait has consumed. Ids are 0 to 15.
+    """Sets or waits for an event: a counting semaphore between cores. Ids are 0 to 15.
 
     `intra_block` pairs a block's cube core with both of its vector cores. `unicast_block` shares
     those counters, and the cube core picks one vector core by adding 16 times its number to the id.
@@ -91,7 +87,7 @@ class CrossCoreOp(SyncOp, ABC):
 
 @irdl_op_definition
 class SetCrossCoreOp(CrossCoreOp):
-    """Signals an event. It never blocks.
+    """Signals an event to other cores. It never blocks.
 
     ```mlir
     pl.set_cross_core %event pipe(fix)
@@ -103,7 +99,7 @@ class SetCrossCoreOp(CrossCoreOp):
 
 @irdl_op_definition
 class WaitCrossCoreOp(CrossCoreOp):
-    """Waits for an event and consumes one set of it."""
+    """Waits for an event from other cores, and consumes one set of it."""
 
     name = "pl.wait_cross_core"
 
@@ -174,5 +170,5 @@ class PollOp(Op):
     across_blocks = opt_prop_def(UnitAttr)
 
     def effects(self) -> Effects:
-        """Other cores may run, and write to the memory that this one is waiting on."""
+        """A poll lets other cores run, which may write the memory that this one is waiting on."""
         return [CONTROL.write(), SYNCHRONIZATION.write()]

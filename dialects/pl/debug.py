@@ -80,7 +80,7 @@ class FormatOp(Op, ABC):
 
 @irdl_op_definition
 class PrintfOp(FormatOp):
-    """Prints, and adds no newline.
+    """Prints formatted text, and adds no newline.
 
     ```mlir
     pl.printf [%row, %scale] format("row %d: %8.3f") located
@@ -99,8 +99,9 @@ class PrintfOp(FormatOp):
 
 @irdl_op_definition
 class PtoAssertOp(FormatOp):
-    """Unless the condition holds, prints `Assertion failed: ` and `source`, then any message on a
-    line of its own. The kernel carries on.
+    """An assertion that prints when it fails, and lets the kernel carry on.
+
+    It prints `Assertion failed: ` and `source`, then any message on a line of its own.
 
     ```mlir
     pl.pto_assert %fits[%count] source("count <= 64") format("count is %d")
@@ -127,7 +128,7 @@ class PtoAssertOp(FormatOp):
 
 @irdl_op_definition
 class TrapOp(Op):
-    """Faults: the launch raises, after showing what has been printed.
+    """Aborts the kernel with a fault: the launch raises, after showing what has been printed.
 
     ```mlir
     pl.trap
@@ -144,7 +145,7 @@ class TrapOp(Op):
 
 @irdl_op_definition
 class DumpDataOp(PipedOp):
-    """Prints a tensor or the valid region of a Vec tile, or a window: offsets, then sizes.
+    """Prints a tensor, the valid region of a Vec tile, or the part at given offsets and sizes.
 
     `flag` is a label for a line of its own. `accumulator` says that the tensor holds a copy of an
     Acc tile. As in a transfer, nothing is clipped to the shape: beyond a tensor's buffer elements

@@ -1,4 +1,8 @@
-"""The ops that copy elision inserts. `pl-drop-hints` removes them from the input."""
+"""The ops that copy elision inserts, which `pl-drop-hints` removes from the input.
+
+A transfer marked `borrows` is a deferred copy: its tile is a copy-on-write alias of the tensor. To
+recall a tile is to materialise that copy.
+"""
 
 from typing import ClassVar, Self
 
@@ -88,7 +92,7 @@ class ExpectStoreOp(TransferOp):
     def verify_(self) -> None:
         super().verify_()
         if not self.borrows:
-            self.reject("announces only a store that is marked 'borrows'")
+            self.reject("gives a destination only for a store that is marked 'borrows'")
         for use in self.result.uses if self.result else ():
             if not isinstance(use.operation, GuardStoreOp | ComputeIntoOp):
                 self.reject(f"gives a destination, which '{use.operation.name}' cannot take")
@@ -98,7 +102,7 @@ class ExpectStoreOp(TransferOp):
         return [*reads, *map(VARIABLES.allocate, self.results)]
 
 
-def _announcement(op: Op, destination: SSAValue) -> ExpectStoreOp:
+def _expected_store(op: Op, destination: SSAValue) -> ExpectStoreOp:
     if not isinstance(destination.owner, ExpectStoreOp):
         op.reject("needs a destination that comes straight from 'pl.expect_store'")
     return destination.owner
@@ -106,7 +110,7 @@ def _announcement(op: Op, destination: SSAValue) -> ExpectStoreOp:
 
 @irdl_op_definition
 class GuardStoreOp(Op):
-    """Withdraws a destination unless `condition` holds, so that its result goes to the tile.
+    """Withdraws a destination unless `condition` holds, so that the result goes to its tile.
 
     Stored IR may name the tile instead, after a `pl.expect_store` with no result. Both do
     nothing.
@@ -126,7 +130,7 @@ class GuardStoreOp(Op):
 
     def verify_(self) -> None:
         if isinstance(self.destination.type, DestinationType):
-            _announcement(self, self.destination)
+            _expected_store(self, self.destination)
 
     def effects(self) -> Effects:
         return VARIABLES.update(self.destination)
@@ -154,8 +158,8 @@ class ComputeIntoOp(Op):
     traits = traits_def(InKernel(), NoTerminator())
 
     @property
-    def announcements(self) -> list[ExpectStoreOp]:
-        return [_announcement(self, destination) for destination in self.destinations]
+    def expected_stores(self) -> list[ExpectStoreOp]:
+        return [_expected_store(self, destination) for destination in self.destinations]
 
     @property
     def producer(self) -> Operation:
@@ -171,14 +175,14 @@ class ComputeIntoOp(Op):
         ):
             self.reject("holds one elementwise op, 'pl.fused' or 'pl.call', and nothing else")
         written = values_written(self.producer, ON_CHIP_MEMORY)
-        if any(announcement.tile not in written for announcement in self.announcements):
+        if any(store.tile not in written for store in self.expected_stores):
             self.reject("has a destination for a tile that its op does not write")
 
     def effects(self) -> Effects:
         yield from nested_effects(self)
-        for announcement in self.announcements:
-            yield VARIABLES.read(announcement.result)
-            yield GLOBAL_MEMORY.write(announcement.tensor)
+        for store in self.expected_stores:
+            yield VARIABLES.read(store.result)
+            yield GLOBAL_MEMORY.write(store.tensor)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -197,5 +201,5 @@ class ComputeIntoOp(Op):
 def destination_of(producer: Operation, tile: SSAValue) -> SSAValue | None:
     """The destination that the `pl.compute_into` around an op gives for one of its tiles."""
     parent = producer.parent_op()
-    announcements = parent.announcements if isinstance(parent, ComputeIntoOp) else []
-    return next((op.result for op in announcements if op.tile is tile), None)
+    expected_stores = parent.expected_stores if isinstance(parent, ComputeIntoOp) else []
+    return next((op.result for op in expected_stores if op.tile is tile), None)

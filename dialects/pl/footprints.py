@@ -28,14 +28,18 @@ Number: TypeAlias = Any
 
 
 class Measure(Protocol):
+    """The source of the numbers with which the table computes an op's extents."""
+
     def valid_shape(self, tile: SSAValue) -> Sequence[Number]:
-        """Neither extent is negative, or so large that a product could wrap."""
+        """A tile's valid rows and columns, neither negative nor so large that a product wraps."""
         ...
 
     def number(self, value: SSAValue | int) -> Number: ...
 
 
 class Mode(IntEnum):
+    """How an op accesses memory."""
+
     READ = 0
     WRITE = 1
     ADD = 2
@@ -48,7 +52,7 @@ class Elements(NamedTuple):
     rows: Number
     columns: Number
     pitch: Number | None = None
-    """Replaces the tile's own."""
+    """The pitch to use in place of the tile's own."""
 
 
 class Lines(NamedTuple):
@@ -72,10 +76,12 @@ class Indexed(NamedTuple):
 
 
 class Addressed(NamedTuple):
-    """What the offsets of a copy, or the indices of a single element, select."""
+    """The part that the offsets of a copy, or the indices of a single element, select."""
 
 
 class Use(NamedTuple):
+    """One access of an op: the operand that it goes through, how, and which part."""
+
     operand: SSAValue
     mode: Mode
     extent: Elements | Lines | Indexed | Addressed
@@ -137,7 +143,7 @@ def _uses(mode: Mode, extent: Any, operands: Sequence[SSAValue | None]) -> Uses:
 
 
 def _reads(extent: Any, *operands: SSAValue | None) -> Uses:
-    """Leaves out scalars and absent operands."""
+    """The reads of those operands that are tiles or tensors."""
     return _uses(Mode.READ, extent, operands)
 
 
@@ -151,7 +157,7 @@ def _pieces(length: Number, size: int) -> Number:
 
 
 def _range(measure: Measure, tile: SSAValue) -> tuple[Number, Number]:
-    """A valid shape. If it is empty, both extents are 0."""
+    """A tile's valid shape, with both extents 0 if it is empty."""
     rows, columns = measure.valid_shape(tile)
     return rows * columns.smin(1), columns * rows.smin(1)
 
@@ -280,7 +286,7 @@ def _scatter(op: pl.ScatterOp, measure: Measure) -> Uses:
 
 @_FOOTPRINTS.on(pl.GatherCompareOp)
 def _gather_hits(op: pl.GatherCompareOp, measure: Measure) -> Uses:
-    """What follows a row's hits is not defined, so it counts as written."""
+    """The undefined rest of each row of `out` counts as written too."""
     rows, columns = _range(measure, op.src)
     yield from _reads(Elements(rows, columns), op.src)
     yield from _reads(Lines(rows * _spec(op.k).dtype.size), op.k)

@@ -1,4 +1,4 @@
-"""Elementwise ops that run as one."""
+"""Loop fusion: elementwise ops that run as one loop."""
 
 from typing import ClassVar, Self, TypeGuard
 
@@ -44,10 +44,10 @@ def is_passive_sync(op: Operation) -> bool:
 
 @irdl_op_definition
 class FusedOp(Op):
-    """Runs its ops in order, in one loop if their valid shapes agree and their tiles are apart.
+    """A run of elementwise ops: one loop if their valid shapes agree and their tiles are apart.
 
-    Locks and barriers may stand between them. They keep their places for checked mode, which runs
-    the ops one by one.
+    Otherwise they run in order. Locks and barriers may stand between them, so that the IR still
+    says what the device would wait for.
 
     ```mlir
     pl.fused {

@@ -12,12 +12,12 @@ from pypto_mlir.dialects.pl.types import TileType
 
 GATHER_RELATIONS = {0: "eq", 4: "gt"}
 GATHER_PATTERNS = {1: (0, 2), 2: (1, 2), 3: (0, 4), 4: (1, 4), 5: (2, 4), 6: (3, 4), 7: (0, 1)}
-"""The first column kept, and the step."""
+"""For each `pattern_mode`, the first column kept and the step."""
 
 
 @irdl_op_definition
 class GatherOp(RowwiseOp):
-    """`out[i, j] = src.flat[idx[i, j] + offset]` over the valid region of `out`.
+    """Gathers elements: `out[i, j] = src.flat[idx[i, j] + offset]` over the valid region of `out`.
 
     `idx` holds 16- or 32-bit integers, and 32-bit ones for 64-bit data. An index may leave `src`;
     outside Vec memory it reads zero. `tmp` is untouched.

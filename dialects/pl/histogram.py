@@ -15,11 +15,12 @@ HISTOGRAM_BINS = 256
 
 @irdl_op_definition
 class HistogramOp(RowwiseOp):
-    """`dst[i, b]` becomes the number of counted elements of valid row `i` with a key up to `b`.
+    """A cumulative histogram of each valid row of `src`.
 
-    With `is_msb` the key is the top byte, and all elements count. Otherwise it is the low byte,
-    and the other bytes must match: `idx[i, 0]` for ui16, and from the top `idx[0, 0]`, `idx[1, 0]`
-    and `idx[2, 0]` for ui32.
+    `dst[i, b]` becomes the number of counted elements of row `i` with a key up to `b`. With
+    `is_msb` the key is the top byte, and all elements count. Otherwise it is the low byte, and the
+    other bytes must match: `idx[i, 0]` for ui16, and from the top `idx[0, 0]`, `idx[1, 0]` and
+    `idx[2, 0]` for ui32.
 
     ```mlir
     pl.histogram %dst, %src, %idx is_msb

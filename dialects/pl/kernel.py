@@ -55,7 +55,7 @@ class CoreAttr(KeywordAttr[Core]):
 
 
 def parse_body(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Region:
-    """A single-block region with no terminator."""
+    """Parses a single-block region with no terminator."""
     return parser.parse_region(arguments)
 
 
@@ -219,7 +219,8 @@ def vector_functions(module: ModuleOp) -> dict[str, VectorFunctionOp]:
 class CallOp(PipedOp):
     """Runs a vector function, as one op on pipe V.
 
-    With `borrows` it may work on tensors in place of their tiles; see `pl-borrow-tiles`.
+    With `borrows` it may follow deferred copies, and so work on tensors in place of their tiles;
+    see `pl-borrow-tiles`.
 
     ```mlir
     pl.call @body(%tile, %count)
@@ -341,7 +342,7 @@ class CoreIndexOp(Op, ABC):
 
 @irdl_op_definition
 class GetBlockIdxOp(CoreIndexOp):
-    """The block's number; for vector core `s` of a mixed kernel's block `b`, `2*b + s`."""
+    """The number of the running block; for vector core `s` of a mixed block `b`, `2*b + s`."""
 
     name = "pl.get_block_idx"
 
@@ -355,13 +356,13 @@ class GetBlockNumOp(CoreIndexOp):
 
 @irdl_op_definition
 class GetSubblockIdxOp(CoreIndexOp):
-    """0 or 1 on the vector cores of a mixed kernel, otherwise 0."""
+    """The core's number within its block: 0 or 1 on a mixed kernel's vector cores, otherwise 0."""
 
     name = "pl.get_subblock_idx"
 
 
 @irdl_op_definition
 class GetSubblockNumOp(CoreIndexOp):
-    """2 on the vector cores of a mixed kernel, otherwise 1."""
+    """The number of subblocks: 2 on the vector cores of a mixed kernel, otherwise 1."""
 
     name = "pl.get_subblock_num"

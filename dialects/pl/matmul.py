@@ -42,12 +42,13 @@ class AccPhaseAttr(KeywordAttr[AccPhase]):
 
 
 class ProductOp(PipedOp, ABC):
-    """`dst(i, j) = init + sum over t < k of lhs(i, t) * rhs(t, j)` for `i < m` and `j < n`.
+    """A matmul of `lhs`, which is `m` by `k`, and `rhs`, which is `k` by `n`.
 
-    `m` and `k` are the valid shape of `lhs`, and `n` the valid columns of `rhs`; unless each is in
-    1..4095 the op faults. The tiles are addressed at packed pitches, the extent rounded up to 16,
-    whatever `compact` says. INT8 gives exact INT32 sums; floats are summed in FP32, in a fixed
-    order. The two FP8 types may be mixed. `phase` orders pipes on the device and changes no value.
+    `dst(i, j) = init + sum over t < k of lhs(i, t) * rhs(t, j)` for `i < m` and `j < n`. `m` and
+    `k` are the valid shape of `lhs`, and `n` the valid columns of `rhs`; unless each is in 1..4095
+    the op faults. The tiles are addressed at packed pitches, the extent rounded up to 16, whatever
+    `compact` says. INT8 gives exact INT32 sums; floats are summed in FP32, in a fixed order. The
+    two FP8 types may be mixed. `phase` orders pipes on the device and changes no value.
     """
 
     DTYPES: ClassVar = (*FLOATS, *_FP8, DataType.HF8, DataType.INT8)
@@ -114,7 +115,7 @@ class ProductOp(PipedOp, ABC):
 
 @irdl_op_definition
 class MatmulOp(ProductOp):
-    """The product, added to a row of biases if there is one.
+    """The matrix product of `lhs` and `rhs`, added to a row of biases if there is one.
 
     ```mlir
     pl.matmul %dst, %lhs, %rhs bias(%bias)
@@ -131,7 +132,7 @@ class MatmulOp(ProductOp):
 
 @irdl_op_definition
 class MatmulAccOp(ProductOp):
-    """The product, added to `acc`, which is usually `dst` itself."""
+    """The matrix product of `lhs` and `rhs`, added to `acc`, which is usually `dst` itself."""
 
     name = "pl.matmul_acc"
 
@@ -152,7 +153,7 @@ def _possible_addresses(tile: SSAValue) -> set[int] | None:
 
 
 class ScaledProductOp(ProductOp, ABC):
-    """A product in which every 32 steps of K have a power-of-two scale on each side.
+    """An MX matmul, in which every 32 steps of K have a power-of-two scale on each side.
 
     K is a multiple of 64. As on the device, the scales are read at a sixteenth of their operand's
     address. The scale code 255 makes the result NaN.
@@ -184,7 +185,7 @@ class ScaledProductOp(ProductOp, ABC):
 
 @irdl_op_definition
 class MatmulMxOp(ScaledProductOp):
-    """The scaled product."""
+    """The matrix product of `lhs` and `rhs` under their MX scales."""
 
     name = "pl.matmul_mx"
 
@@ -197,7 +198,7 @@ class MatmulMxOp(ScaledProductOp):
 
 @irdl_op_definition
 class MatmulMxAccOp(ScaledProductOp):
-    """The scaled product, added to `acc`."""
+    """The matrix product of `lhs` and `rhs` under their MX scales, added to `acc`."""
 
     name = "pl.matmul_mx_acc"
 

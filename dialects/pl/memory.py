@@ -75,7 +75,7 @@ class TransferOp(CopyingOp, ABC):
     reads MX scales: the tensor's last axis holds two neighbouring groups, and `order` names two of
     the others, by default the last.
 
-    `borrows` lets the copy be put off or left out; see `pl-borrow-tiles`.
+    `borrows` lets the copy be deferred or elided; see `pl-borrow-tiles`.
     """
 
     FOLLOWS_DEFERRED_COPIES: ClassVar = True
@@ -256,7 +256,7 @@ class LoadOp(TransferOp):
 
 @irdl_op_definition
 class LoadTileOp(TransferOp):
-    """As `pl.load`, with the offsets of the tile's two axes counted in whole tiles."""
+    """Fills a tile like `pl.load`, with the offsets of its two axes counted in whole tiles."""
 
     name = "pl.load_tile"
     COUNTS_TILES: ClassVar = True
@@ -278,7 +278,7 @@ class StoreOp(TransferOp):
 
 @irdl_op_definition
 class StoreTileOp(TransferOp):
-    """As `pl.store`, with the offsets of the tile's two axes counted in whole tiles."""
+    """Writes a tile like `pl.store`, with the offsets of its two axes counted in whole tiles."""
 
     name = "pl.store_tile"
     WRITES_TENSOR: ClassVar = True
@@ -376,7 +376,7 @@ class ElementOp(PipedOp, ABC):
 
 @irdl_op_definition
 class GetValOp(ElementOp):
-    """Reads one element.
+    """Reads one element of a tensor or a Vec tile.
 
     ```mlir
     %value = pl.getval %x[%index] : f16
@@ -395,7 +395,7 @@ class GetValOp(ElementOp):
 
 @irdl_op_definition
 class SetValOp(ElementOp):
-    """Writes one element.
+    """Writes one element of a tensor or a Vec tile.
 
     ```mlir
     pl.setval %x[%index], %value

@@ -32,9 +32,9 @@ _PIPES = {
     },
     MemorySpace.Acc: {MemorySpace.Vec: PipeType.FIX, MemorySpace.Mat: PipeType.FIX},
 }
-"""Every path, by source and destination."""
+"""The pipe of each path that a copy can take, by its source's space and its destination's."""
 ROW_SPACES = (MemorySpace.Bias, MemorySpace.Scaling)
-"""A tile there is one flat row."""
+"""The spaces in which a tile is one flat row."""
 
 
 class TileCopyOp(CopyingOp, ABC):
@@ -60,12 +60,12 @@ class TileCopyOp(CopyingOp, ABC):
 
     @property
     def specs(self) -> tuple[TileSpec, TileSpec]:
-        """Of `dst` and `src`."""
+        """The types of `dst` and `src`."""
         return tile_type_of(self.dst).data, tile_type_of(self.src).data
 
     @property
     def path(self) -> tuple[MemorySpace, MemorySpace]:
-        """From where to where."""
+        """The spaces of `src` and `dst`."""
         return tile_type_of(self.src).space, tile_type_of(self.dst).space
 
     @property

@@ -4,17 +4,14 @@ from abc import ABC
 
 from xdsl.irdl import irdl_op_definition, prop_def, var_operand_def
 
-from pypto_mlir.dialects.effects import (
-    SYNCHRONIZATION,
-    Effects,
-)
+from pypto_mlir.dialects.effects import SYNCHRONIZATION, Effects
 from pypto_mlir.dialects.pl.pipes import PipeAttr, PipeType
 from pypto_mlir.dialects.pl.sync import SyncOp
 from pypto_mlir.dialects.pl.types import TileType
 
 
 class TileMutexOp(SyncOp, ABC):
-    """Works on every mutex id that some tiles carry, each id once.
+    """Locks or unlocks every mutex id that some tiles carry, each id once.
 
     A tile carries the ids of the slot that it comes from, which only the run may tell. A tile
     from `pl.make_tile`, or from a group without ids, carries none.
@@ -35,7 +32,7 @@ class TileMutexOp(SyncOp, ABC):
 
 @irdl_op_definition
 class LockTilesOp(TileMutexOp):
-    """A `pl.mutex_lock` of each id.
+    """Takes each mutex of the tiles, as `pl.mutex_lock` does.
 
     ```mlir
     pl.lock_tiles [%out, %source] pipe(v)
@@ -47,6 +44,6 @@ class LockTilesOp(TileMutexOp):
 
 @irdl_op_definition
 class UnlockTilesOp(TileMutexOp):
-    """A `pl.mutex_unlock` of each id."""
+    """Releases each mutex of the tiles, as `pl.mutex_unlock` does."""
 
     name = "pl.unlock_tiles"

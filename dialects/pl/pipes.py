@@ -8,9 +8,7 @@ from xdsl.irdl import irdl_attr_definition
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.base import Op
-from pypto_mlir.dialects.effects import (
-    Effects,
-)
+from pypto_mlir.dialects.effects import Effects
 
 
 class PipeType(Enum):
@@ -33,7 +31,7 @@ class PipedOp(Op, ABC):
     """An op that touches the data of tiles, and so runs on a pipe."""
 
     FOLLOWS_DEFERRED_COPIES: ClassVar[bool] = False
-    """Whether its lowering asks copy elision for each byte. If not, all copies are made first."""
+    """Whether its lowering looks up deferred copies. If not, they are all materialised first."""
 
     @property
     def runs_on(self) -> PipeType:

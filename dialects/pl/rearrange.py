@@ -25,7 +25,7 @@ class FillPadModeAttr(KeywordAttr[FillPadMode]):
 
 
 def _share_address(first: SSAValue, second: SSAValue) -> bool | None:
-    """None if only the run can tell."""
+    """Whether two tiles start at one address, or None if only the run can tell."""
     if first is second:
         return True
     if isinstance(first.owner, MakeTileOp) and isinstance(second.owner, MakeTileOp):
@@ -75,7 +75,7 @@ class FillPadOp(RowwiseOp):
 
 @irdl_op_definition
 class TransposeOp(RowwiseOp):
-    """`out[j, i] = src[i, j]` over the valid region of `src`."""
+    """Transposes the valid region of `src`: `out[j, i] = src[i, j]`."""
 
     name = "pl.transpose"
     DTYPES: ClassVar = UP_TO_32_BITS

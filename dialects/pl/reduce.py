@@ -33,7 +33,7 @@ class ReductionOp(RowwiseOp, ABC):
 
     FOLLOWS_DEFERRED_COPIES: ClassVar = True
     ROW_DTYPES: ClassVar[DTypes]
-    """Those of `DTYPES` that `dim(0)` takes."""
+    """The members of `DTYPES` that `dim(0)` takes."""
 
     out = operand_def(TileType)
     src = operand_def(TileType)
@@ -68,7 +68,7 @@ class ReductionOp(RowwiseOp, ABC):
 
 @irdl_op_definition
 class ReduceSumOp(ReductionOp):
-    """The sum, with every addition rounded or wrapped in the tile's dtype.
+    """The sum of each row or column, with every addition rounded or wrapped in the tile's dtype.
 
     A row is summed in pieces of 256 bytes, each as a tree of neighbours, and the pieces are added
     left to right. A column starts with row 0, adds rows (1 + 2), (3 + 4) and so on, then a
@@ -96,14 +96,14 @@ class ExtremeReductionOp(ReductionOp, ABC):
 
 @irdl_op_definition
 class ReduceMaxOp(ExtremeReductionOp):
-    """The largest element."""
+    """The largest element of each row or column."""
 
     name = "pl.reduce_max"
 
 
 @irdl_op_definition
 class ReduceMinOp(ExtremeReductionOp):
-    """The smallest element."""
+    """The smallest element of each row or column."""
 
     name = "pl.reduce_min"
 
@@ -129,13 +129,13 @@ class ArgReductionOp(ReductionOp, ABC):
 
 @irdl_op_definition
 class ArgMaxOp(ArgReductionOp):
-    """The index of the largest element."""
+    """The index of the largest element of each row or column."""
 
     name = "pl.argmax"
 
 
 @irdl_op_definition
 class ArgMinOp(ArgReductionOp):
-    """The index of the smallest element."""
+    """The index of the smallest element of each row or column."""
 
     name = "pl.argmin"

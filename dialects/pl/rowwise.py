@@ -25,16 +25,17 @@ UP_TO_32_BITS: DTypes = tuple(dtype for dtype in WHOLE_BYTES if dtype.width <= 3
 
 
 class RowwiseOp(PipedOp, ABC):
-    """Addresses each tile with its own pitch, and reads all sources before it writes.
+    """An op on whole rows of Vec tiles.
 
-    A range that leaves on-chip memory faults; no value or index does.
+    It addresses each tile with its own pitch, and reads all sources before it writes. A range that
+    leaves on-chip memory faults; no value or index does.
     """
 
     CORE: ClassVar = Core.VECTOR
     traits = traits_def(InKernel())
 
     def vec_tile(self, role: str, tile: SSAValue | None = None) -> TileSpec:
-        """The type of the operand called `role`."""
+        """The type of the operand called `role`, which must be a Vec tile."""
         spec = tile_type_of(tile or getattr(self, role)).data
         if spec.target_memory is not MemorySpace.Vec:
             self.reject(
@@ -44,7 +45,7 @@ class RowwiseOp(PipedOp, ABC):
         return spec
 
     def row_major(self, role: str, dtypes: DTypes = (), tile: SSAValue | None = None) -> TileSpec:
-        """Like `vec_tile`, for an operand that is used by rows. A single column qualifies."""
+        """The type of a Vec operand that is used by rows, and so must be ND or a single column."""
         spec = self.vec_tile(role, tile)
         layout = spec.effective_layout
         if layout is not TensorLayout.ND and (layout, spec.shape[1]) != (TensorLayout.DN, 1):

@@ -10,10 +10,7 @@ from xdsl.traits import Pure
 
 from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.dtypes import INTEGERS, DataType, scalar_dtype
-from pypto_mlir.dialects.effects import (
-    MAY_FAULT,
-    Effects,
-)
+from pypto_mlir.dialects.effects import MAY_FAULT, Effects
 from pypto_mlir.errors import InvalidType
 
 
@@ -78,7 +75,7 @@ class CheckedBinaryOp(ScalarOp, ABC):
 
 @irdl_op_definition
 class FloorDivOp(CheckedBinaryOp):
-    """Python's `//`. An integer division by zero faults."""
+    """Floor division, as Python's `//`. An integer division by zero faults."""
 
     name = "pl.floordiv"
     DTYPES: ClassVar = (*INTEGERS, DataType.FP32)
@@ -86,7 +83,10 @@ class FloorDivOp(CheckedBinaryOp):
 
 @irdl_op_definition
 class ModOp(CheckedBinaryOp):
-    """Python's `%`: the result has the divisor's sign. An integer division by zero faults."""
+    """The remainder, as Python's `%`: the result has the divisor's sign.
+
+    An integer division by zero faults.
+    """
 
     name = "pl.mod"
     DTYPES: ClassVar = (*INTEGERS, DataType.FP32)
@@ -94,7 +94,7 @@ class ModOp(CheckedBinaryOp):
 
 @irdl_op_definition
 class LShiftOp(CheckedBinaryOp):
-    """`lhs << rhs`. A count that is negative or not below the width faults."""
+    """The left shift `lhs << rhs`. A count that is negative or not below the width faults."""
 
     name = "pl.lshift"
     DTYPES: ClassVar = INTEGERS
@@ -102,7 +102,10 @@ class LShiftOp(CheckedBinaryOp):
 
 @irdl_op_definition
 class RShiftOp(CheckedBinaryOp):
-    """`lhs >> rhs`, arithmetic unless `unsigned`. The count is checked as for `pl.lshift`."""
+    """The right shift `lhs >> rhs`, arithmetic unless `unsigned`.
+
+    The count is checked as for `pl.lshift`.
+    """
 
     name = "pl.rshift"
     DTYPES: ClassVar = INTEGERS
@@ -110,7 +113,7 @@ class RShiftOp(CheckedBinaryOp):
 
 @irdl_op_definition
 class CheckIndexOp(Op):
-    """Faults unless `0 <= index < length`.
+    """A bounds check, which faults unless `0 <= index < length`.
 
     ```mlir
     pl.check_index %index, %length

@@ -48,7 +48,8 @@ class Sort32Op(SortingOp):
     """Sorts each group of 32 columns in each valid row of `src`, paired with `idx`.
 
     Of equal values the smaller index comes first. An `idx` of one row serves all rows. A shorter
-    last group needs `tmp`, which is untouched. Only records that fit a row of `dst` are written.
+    last group needs `tmp`, which only the device writes; the op's effects include that write. Only
+    records that fit a row of `dst` are written.
 
     ```mlir
     pl.sort32 %dst, %src, %idx tmp(%tmp)

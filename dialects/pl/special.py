@@ -14,10 +14,7 @@ from xdsl.irdl import (
 )
 
 from pypto_mlir.dialects.base import Op, constant_int
-from pypto_mlir.dialects.effects import (
-    SPECIAL_REGISTERS,
-    Effects,
-)
+from pypto_mlir.dialects.effects import SPECIAL_REGISTERS, Effects
 from pypto_mlir.dialects.placement import InKernel
 from pypto_mlir.errors import InvalidVal, OutOfRange
 
@@ -41,7 +38,7 @@ SATURATION_FLAGS = {
 
 _WRITABLE_BITS = (6, 7, 8, 9, 10, 45, 48, 50, 53, 59, 60)
 _ATOMIC_FIELDS = {(6, 8): "dtype", (9, 10): "operation"}
-"""In each, the value with every bit set means nothing."""
+"""The fields of CTRL that set up atomic stores. In each, the value of all ones is invalid."""
 
 
 def bit_field(start: int, end: int) -> int:
@@ -59,7 +56,7 @@ class SpecialRegisterOp(Op, ABC):
 
 
 class CtrlOp(SpecialRegisterOp, ABC):
-    """Works on bits `start` to `end`, both included, of the 64-bit CTRL register.
+    """Reads or writes bits `start` to `end`, both included, of the 64-bit CTRL register.
 
     Every block starts with CTRL at `0x1001000000000008`.
     """
@@ -79,7 +76,7 @@ class CtrlOp(SpecialRegisterOp, ABC):
 
 @irdl_op_definition
 class GetCtrlOp(CtrlOp):
-    """The field, shifted down.
+    """Reads a field of CTRL, shifted down to bit 0.
 
     ```mlir
     %saturates = pl.get_ctrl start(53) end(53) : i64
@@ -96,7 +93,7 @@ class GetCtrlOp(CtrlOp):
 
 @irdl_op_definition
 class SetCtrlOp(CtrlOp):
-    """Writes the low bits of `value` to the field. Only these bits can be written:
+    """Writes the low bits of `value` to a field of CTRL. Only these bits can be written:
 
     | Bits | At launch | Meaning |
     |---|---|---|

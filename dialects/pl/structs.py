@@ -21,12 +21,7 @@ from xdsl.printer import Printer
 
 from pypto_mlir.dialects.base import Op, Violation, constant_int
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
-from pypto_mlir.dialects.effects import (
-    MAY_FAULT,
-    SSBUF,
-    VARIABLES,
-    Effects,
-)
+from pypto_mlir.dialects.effects import MAY_FAULT, SSBUF, VARIABLES, Effects
 from pypto_mlir.dialects.limits import MAX_STRUCT_BYTES
 from pypto_mlir.dialects.pl.types import parse_counted, parse_shaped, shaped_text
 from pypto_mlir.dialects.placement import InKernel
@@ -35,11 +30,17 @@ from pypto_mlir.errors import InvalidType, OutOfRange, suggestion
 SSBUF_BYTES = 4096
 
 
+def _aligned(offset: int, alignment: int) -> int:
+    return (offset + alignment - 1) // alignment * alignment
+
+
 class Field(NamedTuple):
+    """A named member of a struct: a scalar, or an array of them."""
+
     name: str
     dtype: DataType
     length: int | None = None
-    """None for a scalar field."""
+    """The number of elements of an array field, or None for a scalar."""
 
     @property
     def size(self) -> int:
@@ -48,6 +49,8 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True)
 class StructSpec:
+    """The name and the fields of a struct type."""
+
     name: str
     fields: tuple[Field, ...]
 
@@ -60,14 +63,14 @@ class StructSpec:
         """Each field's first byte, laid out as in C."""
         offsets, end = dict[str, int](), 0
         for field in self.fields:
-            offsets[field.name] = end + -end % field.dtype.size
+            offsets[field.name] = _aligned(end, field.dtype.size)
             end = offsets[field.name] + field.size
         return offsets
 
     @property
     def size(self) -> int:
         end = self.offsets[self.fields[-1].name] + self.fields[-1].size
-        return end + -end % max(4, *(field.dtype.size for field in self.fields))
+        return _aligned(end, max(4, *(field.dtype.size for field in self.fields)))
 
 
 def _check_size(size: int) -> None:
@@ -152,7 +155,9 @@ def struct_bytes(type_: StructType | StructArrayType) -> int:
 
 @irdl_op_definition
 class MakeStructOp(Op):
-    """A record or an array of them, all zero. Running the op again gives the same storage, cleared.
+    """Allocates a record or an array of them, all zero.
+
+    Running the op again gives the same storage, cleared.
 
     ```mlir
     %job = pl.make_struct : !pl.struct<"Job", row: i64>
@@ -230,7 +235,7 @@ class FieldOp(Op, ABC):
 
 @irdl_op_definition
 class GetFieldOp(FieldOp):
-    """Reads a field.
+    """Reads a field of a struct.
 
     ```mlir
     %gain = pl.get_field %job index(%i) field("gains") : f32
@@ -252,7 +257,7 @@ class GetFieldOp(FieldOp):
 
 @irdl_op_definition
 class SetFieldOp(FieldOp):
-    """Writes a field."""
+    """Writes a field of a struct."""
 
     name = "pl.set_field"
 

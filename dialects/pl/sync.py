@@ -18,11 +18,7 @@ from xdsl.irdl import (
 )
 
 from pypto_mlir.dialects.base import Op, constant_int
-from pypto_mlir.dialects.effects import (
-    MAY_FAULT,
-    SYNCHRONIZATION,
-    Effects,
-)
+from pypto_mlir.dialects.effects import MAY_FAULT, SYNCHRONIZATION, Effects
 from pypto_mlir.dialects.pl.pipes import PipeAttr, PipeType
 from pypto_mlir.dialects.pl.tiles import MUTEX_COUNT
 from pypto_mlir.dialects.pl.types import MemorySpace, TensorType, TileType
@@ -82,7 +78,7 @@ class SyncOp(Op, ABC):
 
 
 class FlagOp(SyncOp, ABC):
-    """Works on the one-bit flag named by two pipes and an event id."""
+    """Sets or waits for the one-bit flag named by two pipes and an event id."""
 
     event_id = operand_def(i64)
     set_pipe = prop_def(PipeAttr)
@@ -150,7 +146,7 @@ class BarrierOp(SyncOp):
 
 
 class MutexOp(SyncOp, ABC):
-    """Works on one of a core's 32 mutexes, which are granted in program order."""
+    """Locks or unlocks one of a core's 32 mutexes, which are granted in program order."""
 
     mutex_id = operand_def(i64)
     pipe = prop_def(PipeAttr)

@@ -20,9 +20,7 @@ from xdsl.traits import HasParent, Pure, SymbolOpInterface, SymbolTable
 
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.dtypes import scalar_dtype
-from pypto_mlir.dialects.effects import (
-    Effects,
-)
+from pypto_mlir.dialects.effects import Effects
 from pypto_mlir.dialects.limits import MAX_TABLE_ENTRIES
 from pypto_mlir.errors import InvalidType, OutOfRange
 

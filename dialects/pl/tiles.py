@@ -18,11 +18,7 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 
 from pypto_mlir.dialects.base import Op, constant_int
-from pypto_mlir.dialects.effects import (
-    MAY_FAULT,
-    TILE_DESCRIPTORS,
-    Effects,
-)
+from pypto_mlir.dialects.effects import MAY_FAULT, TILE_DESCRIPTORS, Effects
 from pypto_mlir.dialects.pl.types import SPACES, MemorySpace, TensorType, TileGroupType, TileType
 from pypto_mlir.dialects.placement import Core, InKernel, core_of
 from pypto_mlir.errors import InvalidShape, InvalidTile, OutOfRange
@@ -140,7 +136,7 @@ class GroupAccessOp(Op, ABC):
 
 @irdl_op_definition
 class NextOp(GroupAccessOp):
-    """Advances the cursor round the ring and gives the slot that it reaches."""
+    """Advances a group's cursor round the ring, and gives the slot that it reaches."""
 
     name = "pl.next"
 
@@ -150,21 +146,24 @@ class NextOp(GroupAccessOp):
 
 @irdl_op_definition
 class CurrentOp(GroupAccessOp):
-    """The slot under the cursor."""
+    """The slot under a group's cursor."""
 
     name = "pl.current"
 
 
 @irdl_op_definition
 class PreviousOp(GroupAccessOp):
-    """The slot before the cursor."""
+    """The slot before a group's cursor."""
 
     name = "pl.previous"
 
 
 @irdl_op_definition
 class SlotOp(Op):
-    """The slot with the given number, whatever the cursor. A number outside the ring faults."""
+    """The slot of a group that has the given number, whatever the cursor.
+
+    A number outside the ring faults.
+    """
 
     name = "pl.slot"
 
@@ -227,7 +226,7 @@ class SetValidShapeOp(Op):
 
 
 class ExtentOp(Op, ABC):
-    """One extent of a shape."""
+    """Gives one extent of the shape of a tile or a tensor."""
 
     axis = prop_def(IntAttr)
     result = result_def(i64)
@@ -239,7 +238,7 @@ class ExtentOp(Op, ABC):
 
 @irdl_op_definition
 class ValidShapeOp(ExtentOp):
-    """A tile's current valid extent.
+    """A tile's current valid extent along one axis.
 
     ```mlir
     %rows = pl.valid_shape %tile axis(0) : i64
@@ -259,7 +258,7 @@ class ValidShapeOp(ExtentOp):
 
 @irdl_op_definition
 class DimOp(ExtentOp):
-    """A tensor's extent.
+    """A tensor's extent along one axis.
 
     ```mlir
     %rows = pl.dim %x axis(0) : i64

@@ -60,6 +60,8 @@ class TilePad(Enum):
 
 
 class SpaceFacts(NamedTuple):
+    """The size of an on-chip space, and the alignment and usual layout of its tiles."""
+
     capacity: int
     alignment: int
     default_layout: TensorLayout
@@ -100,7 +102,7 @@ def shaped_text(extents: Extents, dtype: DataType) -> str:
 
 
 def parse_counted(parser: AttrParser) -> list[Attribute]:
-    """`<count, type>`."""
+    """Parses `<count, type>`."""
     with parser.in_angle_brackets():
         count = parser.parse_integer()
         parser.parse_punctuation(",")
@@ -132,6 +134,8 @@ class PtrType(Data[DataType], TypeAttribute):
 
 
 class TensorSpec(NamedTuple):
+    """The shape, dtype and layout of a tensor type."""
+
     shape: Extents
     dtype: DataType
     layout: TensorLayout = TensorLayout.ND
@@ -201,7 +205,7 @@ class TileSpec:
 
     @property
     def footprint(self) -> int:
-        """The bytes reserved. A 4-bit element reserves a whole byte."""
+        """The bytes that the tile reserves in its space. A 4-bit element reserves a whole byte."""
         return self.shape[0] * self.shape[1] * self.dtype.size
 
     @property
@@ -252,7 +256,7 @@ def _parse_tile_option(parser: AttrParser, option: str) -> Any:
 
 @irdl_attr_definition
 class TileType(Data[TileSpec], TypeAttribute):
-    """A typed window on on-chip bytes: `!pl.tile<64x64xf16, vec>`.
+    """A typed view of on-chip bytes: `!pl.tile<64x64xf16, vec>`.
 
     A value of this type is a reference: an address, mutex ids and a mutable valid shape. The
     options `valid_shape = [r, c]`, `layout`, `fractal`, `pad` and `compact` may follow the space.

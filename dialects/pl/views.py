@@ -16,12 +16,7 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 
 from pypto_mlir.dialects.base import Op, constant_int
-from pypto_mlir.dialects.effects import (
-    MAY_FAULT,
-    TENSOR_DESCRIPTORS,
-    TILE_DESCRIPTORS,
-    Effects,
-)
+from pypto_mlir.dialects.effects import MAY_FAULT, TENSOR_DESCRIPTORS, TILE_DESCRIPTORS, Effects
 from pypto_mlir.dialects.pl.tiles import MakeTileOp, tile_type_of
 from pypto_mlir.dialects.pl.types import (
     MemorySpace,

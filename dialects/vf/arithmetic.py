@@ -28,7 +28,7 @@ from pypto_mlir.dialects.vf.types import RegType
 
 @irdl_op_definition
 class AddOp(BinaryOp):
-    """`lhs + rhs`.
+    """The lane-wise sum `lhs + rhs`.
 
     ```mlir
     %sum = vf.add %a, %b, %mask merge(%old) : !vf.reg<f16>
@@ -42,7 +42,7 @@ class AddOp(BinaryOp):
 
 @irdl_op_definition
 class SubOp(BinaryOp):
-    """`lhs - rhs`."""
+    """The lane-wise difference `lhs - rhs`."""
 
     name = "vf.sub"
     DTYPES: ClassVar = NUMBERS
@@ -50,7 +50,10 @@ class SubOp(BinaryOp):
 
 @irdl_op_definition
 class MulOp(BinaryOp):
-    """`lhs * rhs`: the low half for integers. It is never fused with a following sum."""
+    """The lane-wise product `lhs * rhs`: the low half for integers.
+
+    It is never fused with a following sum.
+    """
 
     name = "vf.mul"
     DTYPES: ClassVar = (*X16, *X32, *X64, *FLOATS)
@@ -76,7 +79,10 @@ class MinOp(BinaryOp):
 
 @irdl_op_definition
 class AbsOp(UnaryOp):
-    """The magnitude. The most negative integer stays as it is; a float loses only its sign bit."""
+    """The absolute value of each lane.
+
+    The most negative integer stays as it is; a float loses only its sign bit.
+    """
 
     name = "vf.abs"
     DTYPES: ClassVar = (*SIGNED, *F16_F32)
@@ -84,7 +90,10 @@ class AbsOp(UnaryOp):
 
 @irdl_op_definition
 class NegOp(UnaryOp):
-    """`-src`. The most negative integer stays as it is; a float changes only its sign bit."""
+    """The lane-wise negation `-src`.
+
+    The most negative integer stays as it is; a float changes only its sign bit.
+    """
 
     name = "vf.neg"
     DTYPES: ClassVar = (*SIGNED, *F16_F32)
@@ -92,7 +101,7 @@ class NegOp(UnaryOp):
 
 @irdl_op_definition
 class ReluOp(UnaryOp):
-    """`max(src, 0)`, so -0 gives +0 and NaN stays NaN."""
+    """The rectifier `max(src, 0)`, so -0 gives +0 and NaN stays NaN."""
 
     name = "vf.relu"
     DTYPES: ClassVar = (DataType.INT32, DataType.INT64, *F16_F32)
@@ -100,7 +109,7 @@ class ReluOp(UnaryOp):
 
 @irdl_op_definition
 class PreluOp(BinaryOp):
-    """`lhs` where `lhs >= 0`, which includes -0, and `lhs * rhs` elsewhere."""
+    """The parametric rectifier: `lhs` where `lhs >= 0`, which includes -0, else `lhs * rhs`."""
 
     name = "vf.prelu"
     DTYPES: ClassVar = F16_F32
@@ -121,7 +130,7 @@ class WithScalarOp(LanewiseOp, ABC):
 
 @irdl_op_definition
 class AddsOp(WithScalarOp):
-    """`src + scalar`.
+    """Adds a scalar to each lane: `src + scalar`.
 
     ```mlir
     %next = vf.adds %x, %one, %mask : !vf.reg<ui32>
@@ -134,7 +143,7 @@ class AddsOp(WithScalarOp):
 
 @irdl_op_definition
 class SubsOp(WithScalarOp):
-    """`src - scalar`."""
+    """Subtracts a scalar from each lane: `src - scalar`."""
 
     name = "vf.subs"
     DTYPES: ClassVar = NUMBERS
@@ -142,7 +151,7 @@ class SubsOp(WithScalarOp):
 
 @irdl_op_definition
 class MulsOp(WithScalarOp):
-    """`src * scalar`: the low half for integers."""
+    """Multiplies each lane by a scalar: `src * scalar`, the low half for integers."""
 
     name = "vf.muls"
     DTYPES: ClassVar = (*INTEGERS, *F16_F32)
@@ -166,7 +175,7 @@ class MinsOp(WithScalarOp):
 
 @irdl_op_definition
 class LeakyReluOp(WithScalarOp):
-    """`src` where `src >= 0`, which includes -0, and `src * scalar` elsewhere."""
+    """The leaky rectifier: `src` where `src >= 0`, which includes -0, else `src * scalar`."""
 
     name = "vf.leaky_relu"
     DTYPES: ClassVar = F16_F32

@@ -39,7 +39,7 @@ class RegisterOp(Op, ABC):
 
     @property
     def result_spacing(self) -> int:
-        """Mask results have bits only at multiples of this."""
+        """The distance between the bits that the op's mask results can have set."""
         return self.mask_spacing or 1
 
     @property

@@ -33,7 +33,7 @@ class CompareOp(DataOp, ABC):
 
 @irdl_op_definition
 class EqOp(CompareOp):
-    """`lhs == rhs`.
+    """The mask of the lanes where `lhs == rhs`.
 
     ```mlir
     %equal = vf.eq %a, %b, %mask : !vf.mask<b32>
@@ -45,35 +45,35 @@ class EqOp(CompareOp):
 
 @irdl_op_definition
 class NeOp(CompareOp):
-    """`lhs != rhs`."""
+    """The mask of the lanes where `lhs != rhs`."""
 
     name = "vf.ne"
 
 
 @irdl_op_definition
 class LtOp(CompareOp):
-    """`lhs < rhs`."""
+    """The mask of the lanes where `lhs < rhs`."""
 
     name = "vf.lt"
 
 
 @irdl_op_definition
 class LeOp(CompareOp):
-    """`lhs <= rhs`."""
+    """The mask of the lanes where `lhs <= rhs`."""
 
     name = "vf.le"
 
 
 @irdl_op_definition
 class GtOp(CompareOp):
-    """`lhs > rhs`."""
+    """The mask of the lanes where `lhs > rhs`."""
 
     name = "vf.gt"
 
 
 @irdl_op_definition
 class GeOp(CompareOp):
-    """`lhs >= rhs`."""
+    """The mask of the lanes where `lhs >= rhs`."""
 
     name = "vf.ge"
 

@@ -21,7 +21,10 @@ from pypto_mlir.dialects.vf.types import RegType
 
 @irdl_op_definition
 class AbsSubOp(BinaryOp):
-    """`abs(lhs - rhs)`. An integer difference wraps before its magnitude is taken."""
+    """The absolute difference `abs(lhs - rhs)`.
+
+    An integer difference wraps before its magnitude is taken.
+    """
 
     name = "vf.abs_sub"
     DTYPES: ClassVar = (DataType.INT64, *F16_F32)
@@ -29,7 +32,9 @@ class AbsSubOp(BinaryOp):
 
 @irdl_op_definition
 class AxpyOp(LanewiseOp):
-    """`src * scalar + acc`, rounded once. Inactive lanes become zero; they do not keep `acc`.
+    """The fused multiply-add `src * scalar + acc`, rounded once.
+
+    Inactive lanes become zero; they do not keep `acc`.
 
     ```mlir
     %sum = vf.axpy %acc, %x, %factor, %mask : !vf.reg<f32>
@@ -51,7 +56,10 @@ class AxpyOp(LanewiseOp):
 
 
 class MultiplyAddOp(LanewiseOp, ABC):
-    """A product and a sum, rounded once. Inactive lanes become zero; they do not keep `acc`."""
+    """A fused multiply-add: a product and a sum, rounded once.
+
+    Inactive lanes become zero; they do not keep `acc`.
+    """
 
     acc = operand_def(RegType)
     lhs = operand_def(RegType)
@@ -62,7 +70,7 @@ class MultiplyAddOp(LanewiseOp, ABC):
 
 @irdl_op_definition
 class MulAddDstOp(MultiplyAddOp):
-    """`lhs * rhs + acc`.
+    """The fused multiply-add `lhs * rhs + acc`.
 
     ```mlir
     %sum = vf.mul_add_dst %acc, %a, %b, %mask : !vf.reg<bf16>
@@ -75,14 +83,14 @@ class MulAddDstOp(MultiplyAddOp):
 
 @irdl_op_definition
 class MulDstAddOp(MultiplyAddOp):
-    """`acc * lhs + rhs`."""
+    """The fused multiply-add `acc * lhs + rhs`."""
 
     name = "vf.mul_dst_add"
     DTYPES: ClassVar = FLOATS
 
 
 class PairOp(DataOp, ABC):
-    """Reads two registers of one dtype. Inactive lanes are zero in every result."""
+    """An op on two registers of one dtype. Inactive lanes are zero in every result."""
 
     traits = traits_def(Pure())
 
@@ -99,7 +107,7 @@ class PairOp(DataOp, ABC):
 
 @irdl_op_definition
 class ExpSubOp(PairOp):
-    """`exp(lhs - rhs)`, always in `f32`: the same bits as `vf.sub` and then `vf.exp` there.
+    """The exponential of a difference, always in `f32`: the bits of `vf.sub` and then `vf.exp`.
 
     Of `f16` sources it reads the even lanes, or with `layout(one)` the odd ones, and the mask
     governs those source lanes. With `f32` sources both layouts read every lane.
@@ -158,7 +166,7 @@ class CarryOp(PairOp, ABC):
 
 @irdl_op_definition
 class AddcOp(CarryOp):
-    """`lhs + rhs + carry_in`.
+    """An addition with carry: `lhs + rhs + carry_in`.
 
     ```mlir
     %carry, %sum = vf.addc %a, %b, %carry_in, %mask : !vf.mask<b32>, !vf.reg<ui32>
@@ -170,6 +178,9 @@ class AddcOp(CarryOp):
 
 @irdl_op_definition
 class SubcOp(CarryOp):
-    """`lhs + ~rhs + carry_in`. In both masks a set bit means that there is *no* borrow."""
+    """A subtraction with borrow: `lhs + ~rhs + carry_in`.
+
+    In both masks a set bit means that there is *no* borrow.
+    """
 
     name = "vf.subc"

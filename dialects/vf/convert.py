@@ -57,10 +57,10 @@ class SaturateMode(Enum):
 
 
 class Conversion(NamedTuple):
-    """What `vf.astype` offers for one pair of dtypes."""
+    """The options of `vf.astype` for one pair of dtypes."""
 
     round_modes: tuple[VFRoundMode, ...]
-    """The default comes first. A pair that never rounds has none."""
+    """The rounding modes, with the default first. A pair that never rounds has none."""
     selects_saturation: bool
 
 
@@ -177,7 +177,7 @@ class AsTypeOp(ConvertingOp):
 
     @property
     def rounding(self) -> VFRoundMode:
-        """The mode in effect."""
+        """The rounding mode in effect."""
         if not (modes := self.conversion.round_modes):
             return VFRoundMode.CAST_RINT
         return modes[0] if self.round_mode is None else self.round_mode.data

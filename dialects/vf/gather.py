@@ -77,7 +77,7 @@ class IndexedLoadOp(IndexedOp, ABC):
 
 @irdl_op_definition
 class GatherOp(IndexedLoadOp):
-    """`base[index[i]]` in lane `i`, where lanes are as wide as the wider of element and index.
+    """Gathers `base[index[i]]` into lane `i`; lanes are as wide as the wider of element and index.
 
     | Element | Index | Result |
     |---|---|---|
@@ -102,7 +102,7 @@ class GatherOp(IndexedLoadOp):
 
 @irdl_op_definition
 class GatherBlocksOp(IndexedLoadOp):
-    """In block `j`, the 32 bytes that lie `index[j]` bytes after `base`.
+    """Gathers into block `j` the 32 bytes that lie `index[j]` bytes after `base`.
 
     Only lanes 0 to 7 of the `ui32` index and of its b32 mask count. An active index that is no
     multiple of 32 faults.
@@ -149,7 +149,9 @@ class ScatterOp(IndexedOp):
 
 @irdl_op_definition
 class GatherLanesOp(DataOp):
-    """`src[index[i]]` in lane `i`. The index is unsigned, as wide as `src`, and wraps around.
+    """Permutes a register, with `src[index[i]]` in lane `i`.
+
+    The index is unsigned, as wide as `src`, and wraps around.
 
     ```mlir
     %permuted = vf.gather_lanes %x, %index : !vf.reg<f32>

@@ -1,4 +1,7 @@
-"""Counting byte values: the device's op, and the three steps that it takes on a host."""
+"""Counting byte values: the device's op, and the three steps that it takes on a host.
+
+Those work on a tally, which is a histogram accumulator.
+"""
 
 from abc import ABC
 from enum import Enum, auto
@@ -18,10 +21,7 @@ from xdsl.traits import Pure
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.dialects.effects import (
-    VARIABLES,
-    Effects,
-)
+from pypto_mlir.dialects.effects import VARIABLES, Effects
 from pypto_mlir.dialects.vf.base import AnyMask, RegisterOp
 from pypto_mlir.dialects.vf.types import RegType, dtype_of
 from pypto_mlir.errors import InvalidType
@@ -51,7 +51,10 @@ class HistTypeAttr(KeywordAttr[HistType]):
 
 @irdl_attr_definition
 class TallyType(ParametrizedAttribute, TypeAttribute):
-    """A reference to 256 counters, one per byte value, that wrap at 65536: `!vf.tally`."""
+    """A histogram accumulator, `!vf.tally`: a reference to 256 counters that wrap at 65536.
+
+    There is one for each byte value.
+    """
 
     name = "vf.tally"
 
@@ -114,7 +117,9 @@ class HistogramsOp(_CountingOp, _BinsOp):
 
 @irdl_op_definition
 class TallyOp(RegisterOp):
-    """New counters, all zero. Only `vf.tally_count` and `vf.tally_read` may use them.
+    """Allocates a histogram accumulator, all zero.
+
+    Only `vf.tally_count` and `vf.tally_read` may use them.
 
     ```mlir
     %tally = vf.tally : !vf.tally
@@ -136,7 +141,7 @@ class TallyOp(RegisterOp):
 
 @irdl_op_definition
 class TallyCountOp(_CountingOp):
-    """Counts the active bytes of `src`.
+    """Counts the active bytes of `src` in a histogram accumulator.
 
     ```mlir
     vf.tally_count %tally, %bytes, %mask
@@ -159,7 +164,7 @@ class TallyCountOp(_CountingOp):
 
 @irdl_op_definition
 class TallyReadOp(_BinsOp):
-    """Adds the counts so far to `acc`, in the bins that `vf.histograms` describes.
+    """Adds an accumulator's counts so far to `acc`, in the bins that `vf.histograms` describes.
 
     ```mlir
     %bins = vf.tally_read %tally, %acc bin_type(bin1) hist_type(accumulate) : !vf.reg<ui16>

@@ -21,7 +21,7 @@ class BitwiseOp(BinaryOp, ABC):
 
 @irdl_op_definition
 class AndOp(BitwiseOp):
-    """`lhs & rhs`.
+    """The bitwise and `lhs & rhs`.
 
     ```mlir
     %both = vf.and %a, %b, %mask : !vf.reg<ui16>
@@ -33,21 +33,21 @@ class AndOp(BitwiseOp):
 
 @irdl_op_definition
 class OrOp(BitwiseOp):
-    """`lhs | rhs`."""
+    """The bitwise or `lhs | rhs`."""
 
     name = "vf.or"
 
 
 @irdl_op_definition
 class XorOp(BitwiseOp):
-    """`lhs ^ rhs`."""
+    """The bitwise exclusive or `lhs ^ rhs`."""
 
     name = "vf.xor"
 
 
 @irdl_op_definition
 class NotOp(UnaryOp):
-    """`~src`."""
+    """The bitwise complement `~src`."""
 
     name = "vf.not"
     DTYPES: ClassVar = (*INTEGERS, *F16_F32)
@@ -84,7 +84,7 @@ class ShiftOp(LanewiseOp, ABC):
 
 @irdl_op_definition
 class ShiftLeftOp(ShiftOp):
-    """`src << count`. Zeros enter and high bits drop out.
+    """The left shift `src << count`. Zeros enter and high bits drop out.
 
     ```mlir
     %shifted = vf.shift_left %x, %count, %mask : !vf.reg<ui32>
@@ -96,6 +96,6 @@ class ShiftLeftOp(ShiftOp):
 
 @irdl_op_definition
 class ShiftRightOp(ShiftOp):
-    """`src >> count`: logical for unsigned lanes, arithmetic for signed ones."""
+    """The right shift `src >> count`: logical for unsigned lanes, arithmetic for signed ones."""
 
     name = "vf.shift_right"

@@ -73,7 +73,7 @@ class MaskSourceOp(RegisterOp, ABC):
 
 @irdl_op_definition
 class CreateMaskOp(MaskSourceOp):
-    """A fixed pattern.
+    """A mask with a fixed pattern.
 
     `all`; `allf`, none; `vl1` to `vl128`, that many low lanes; `h` and `q`, the low half and
     quarter; `m3` and `m4`, every third and fourth lane.
@@ -90,7 +90,9 @@ class CreateMaskOp(MaskSourceOp):
 
 @irdl_op_definition
 class UpdateMaskOp(MaskSourceOp):
-    """The lanes below `count`. The count is unsigned, so a negative one gives all lanes.
+    """The mask of the lanes below `count`.
+
+    The count is unsigned, so a negative one gives all lanes.
 
     ```mlir
     %tail = vf.update_mask %count : !vf.mask<b32>
@@ -104,9 +106,10 @@ class UpdateMaskOp(MaskSourceOp):
 
 @irdl_op_definition
 class MaskGenWithRegTensorOp(DataOp):
-    """Lane `i` of `L` is bit `offset * L + i` of `src`, counted from the lowest bit of byte 0.
+    """Makes a mask from the bits of a register.
 
-    Every bit of a true lane is set, not only the first. `offset` is below the width of a lane.
+    Lane `i` of `L` is bit `offset * L + i` of `src`, counted from the lowest bit of byte 0. Every
+    bit of a true lane is set, not only the first. `offset` is below the width of a lane.
 
     ```mlir
     %mask = vf.mask_gen_with_reg_tensor %bits offset(1) : !vf.mask<b32>
@@ -138,7 +141,7 @@ class MaskGenWithRegTensorOp(DataOp):
 
 @irdl_op_definition
 class MaskCastOp(RegisterOp):
-    """The same 256 bits under another tag.
+    """Retags a mask, and keeps its 256 bits.
 
     ```mlir
     %coarse = vf.mask_cast %mask : !vf.mask<b32>
@@ -154,7 +157,7 @@ class MaskCastOp(RegisterOp):
 
 
 class AnyFormOp(RegisterOp, ABC):
-    """Takes and gives masks in any form: raw bits under any tag, or booleans for any lanes."""
+    """An op that takes and gives masks in any form: raw bits under any tag, or booleans."""
 
     traits = traits_def(Pure())
 
@@ -191,7 +194,7 @@ class MaskLogicOp(RegisterOp, ABC):
 
 
 class MaskBinaryOp(MaskLogicOp, ABC):
-    """A function of `lhs`, `rhs` and `guard`, bit by bit."""
+    """A bitwise function of the masks `lhs`, `rhs` and `guard`."""
 
     lhs = operand_def(MaskType)
     rhs = operand_def(MaskType)
@@ -200,7 +203,7 @@ class MaskBinaryOp(MaskLogicOp, ABC):
 
 @irdl_op_definition
 class MaskAndOp(MaskBinaryOp):
-    """`lhs & rhs & guard`.
+    """The intersection of two masks: `lhs & rhs & guard`.
 
     ```mlir
     %both = vf.mask_and %a, %b, %guard : !vf.mask<b32>
@@ -212,28 +215,28 @@ class MaskAndOp(MaskBinaryOp):
 
 @irdl_op_definition
 class MaskOrOp(MaskBinaryOp):
-    """`(lhs | rhs) & guard`."""
+    """The union of two masks: `(lhs | rhs) & guard`."""
 
     name = "vf.mask_or"
 
 
 @irdl_op_definition
 class MaskXorOp(MaskBinaryOp):
-    """`(lhs ^ rhs) & guard`."""
+    """The symmetric difference of two masks: `(lhs ^ rhs) & guard`."""
 
     name = "vf.mask_xor"
 
 
 @irdl_op_definition
 class MaskSelectOp(MaskBinaryOp):
-    """`(lhs & guard) | (rhs & ~guard)`."""
+    """Chooses bit by bit between two masks: `(lhs & guard) | (rhs & ~guard)`."""
 
     name = "vf.mask_select"
 
 
 @irdl_op_definition
 class MaskNotOp(MaskLogicOp):
-    """`~src & guard`."""
+    """The complement of a mask: `~src & guard`."""
 
     name = "vf.mask_not"
 

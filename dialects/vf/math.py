@@ -16,7 +16,7 @@ from pypto_mlir.dialects.vf.base import BinaryOp, UnaryOp
 
 @irdl_op_definition
 class DivOp(BinaryOp):
-    """`lhs / rhs`.
+    """The lane-wise quotient `lhs / rhs`.
 
     Floats are correctly rounded, and dividing by zero follows IEEE 754. Integers truncate toward
     zero; dividing by zero gives all-one bits, and the most negative value over -1 wraps to itself.
@@ -49,9 +49,10 @@ class SqrtOp(MathOp):
 
 @irdl_op_definition
 class ExpOp(MathOp):
-    """`e ** src`, within 2 ulp. Zero gives exactly 1, -inf gives 0 and overflow gives inf.
+    """The exponential `e ** src`, within 2 ulp.
 
-    Without `precision`, `f32` gives 0 below -87.33654, where the result would be subnormal.
+    Zero gives exactly 1, -inf gives 0 and overflow gives inf. Without `precision`, `f32` gives 0
+    below -87.33654, where the result would be subnormal.
 
     ```mlir
     %power = vf.exp %x, %mask : !vf.reg<f32>
@@ -70,13 +71,16 @@ class LnOp(MathOp):
 
 @irdl_op_definition
 class Log2Op(MathOp):
-    """The logarithm to base 2, as `vf.ln`. It is exact for powers of two."""
+    """The logarithm to base 2, with the accuracy and the edge cases of `vf.ln`.
+
+    It is exact for powers of two.
+    """
 
     name = "vf.log2"
 
 
 @irdl_op_definition
 class Log10Op(MathOp):
-    """The logarithm to base 10, as `vf.ln`."""
+    """The logarithm to base 10, with the accuracy and the edge cases of `vf.ln`."""
 
     name = "vf.log10"

@@ -23,12 +23,7 @@ from xdsl.traits import Pure
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.dtypes import STORABLE, DataType
-from pypto_mlir.dialects.effects import (
-    MAY_FAULT,
-    ON_CHIP_MEMORY,
-    SYNCHRONIZATION,
-    Effects,
-)
+from pypto_mlir.dialects.effects import MAY_FAULT, ON_CHIP_MEMORY, SYNCHRONIZATION, Effects
 from pypto_mlir.dialects.pl.types import BLOCK_BYTES, MemorySpace, TileType
 from pypto_mlir.dialects.vf.base import AnyMask, RegisterOp
 from pypto_mlir.dialects.vf.types import REGISTER_BYTES, PtrType, RegType, dtype_of
@@ -52,6 +47,8 @@ class Distribution(Enum):
 
 
 class LoadDist(Distribution):
+    """How a load spreads the units in memory over a register."""
+
     NORM = auto()
     BRC = auto()
     BRC_B8 = auto()
@@ -78,6 +75,8 @@ class LoadDist(Distribution):
 
 
 class StoreDist(Distribution):
+    """How a store lays the units of a register out in memory."""
+
     NORM = auto()
     NORM_B8 = auto()
     NORM_B16 = auto()
@@ -293,7 +292,9 @@ class LoadAlignOp(ContiguousOp):
 
 @irdl_op_definition
 class LoadPairOp(ContiguousOp):
-    """The even and the odd units of 512 bytes. `dist` is a `dintlv` and gives their width.
+    """Loads the even and the odd units of 512 bytes into two registers.
+
+    `dist` is a `dintlv` and gives their width.
 
     ```mlir
     %even, %odd = vf.load_pair %tile, %offset dist(dintlv_b16) : !vf.reg<f16>, !vf.reg<f16>
@@ -321,7 +322,7 @@ class LoadPairOp(ContiguousOp):
 
 @irdl_op_definition
 class LoadMaskOp(ContiguousOp):
-    """A mask from the bits in memory, least significant first.
+    """Loads a mask from the bits in memory, least significant first.
 
     `norm` reads 32 bytes. `us` reads 16, aligned to 16, and takes each bit twice. `ds` reads 64 and
     takes the even bits.

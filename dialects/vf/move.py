@@ -29,7 +29,7 @@ class DuplicatePosAttr(KeywordAttr[DuplicatePos]):
 
 @irdl_op_definition
 class FullOp(LanewiseOp):
-    """A scalar, or the lowest or highest lane of a register, in every active lane.
+    """Broadcasts a scalar, or the lowest or highest lane of a register, to every active lane.
 
     ```mlir
     %ones = vf.full %one, %mask : !vf.reg<f32>
@@ -48,7 +48,7 @@ class FullOp(LanewiseOp):
 
 @irdl_op_definition
 class MoveOp(UnaryOp):
-    """A copy of `src`.
+    """A copy of the active lanes of `src`.
 
     ```mlir
     %updated = vf.move %x, %mask merge(%old) : !vf.reg<f32>

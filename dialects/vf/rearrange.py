@@ -75,7 +75,7 @@ class WeaveOp(DataOp, ABC):
 
 @irdl_op_definition
 class InterleaveOp(WeaveOp):
-    """The two halves of the sequence `lhs[0], rhs[0], lhs[1], rhs[1], ...`.
+    """Interleaves two registers: the two halves of `lhs[0], rhs[0], lhs[1], rhs[1], ...`.
 
     ```mlir
     %low, %high = vf.interleave %a, %b : !vf.reg<f32>, !vf.reg<f32>
@@ -151,7 +151,7 @@ class MaskShuffleOp(AnyFormOp, ABC):
 
     @abstractmethod
     def spacing_from(self, *sources: int) -> int:
-        """What divides the positions of the results' set bits, given the same of each source."""
+        """A divisor of the positions of the results' set bits, given one for each source."""
 
 
 class MaskWeaveOp(MaskShuffleOp, ABC):
@@ -180,7 +180,7 @@ class MaskWeaveOp(MaskShuffleOp, ABC):
 
 @irdl_op_definition
 class MaskInterleaveOp(MaskWeaveOp):
-    """`vf.interleave` for masks.
+    """Interleaves two masks, as `vf.interleave` does two registers.
 
     ```mlir
     %low, %high = vf.mask_interleave %a, %b width(16) : !vf.mask<b16>, !vf.mask<b16>
@@ -192,7 +192,7 @@ class MaskInterleaveOp(MaskWeaveOp):
 
 @irdl_op_definition
 class MaskDeInterleaveOp(MaskWeaveOp):
-    """`vf.de_interleave` for masks."""
+    """Deinterleaves two masks, as `vf.de_interleave` does two registers."""
 
     name = "vf.mask_de_interleave"
 
@@ -247,7 +247,7 @@ class NumberingOp(RegisterOp, ABC):
 
 @irdl_op_definition
 class UnsqueezeOp(NumberingOp):
-    """In every lane, active or not, the number of active lanes below it.
+    """The exclusive prefix sum of a mask: in every lane, the number of active lanes below it.
 
     ```mlir
     %ranks = vf.unsqueeze %mask : !vf.reg<ui32>
@@ -266,7 +266,7 @@ class UnsqueezeOp(NumberingOp):
 
 @irdl_op_definition
 class ArangeOp(NumberingOp):
-    """`start + i` in lane `i`, or with `decrease_order` the same lanes reversed.
+    """An iota: `start + i` in lane `i`, or with `decrease_order` the same lanes reversed.
 
     Integers wrap. For float lanes `start` is an `i64` or `f32`, and the exact sum is rounded once.
 

@@ -64,7 +64,7 @@ class ReduceOp(CrossLaneOp, ABC):
 
 @irdl_op_definition
 class ReduceSumOp(ReduceOp):
-    """The sum, as a tree: lanes (0, 1), (2, 3) and so on, then neighbouring sums.
+    """The sum of the active lanes, as a tree: lanes (0, 1), (2, 3) and so on, then their sums.
 
     Inactive lanes count as +0, and every step rounds in the source's dtype. 16-bit integers give a
     32-bit result; wider ones wrap.
@@ -83,7 +83,7 @@ class ReduceSumOp(ReduceOp):
 
 @irdl_op_definition
 class ReduceMaxOp(ReduceOp):
-    """The maximum, and in lane 1 the number of the first active lane that holds it.
+    """The maximum of the active lanes, and in lane 1 the number of the first that holds it.
 
     The number is an unsigned bit pattern, even in a float register. +0 is above -0, and any NaN
     wins, though its payload is lost. With no lane active the maximum is the dtype's lowest value,
@@ -99,7 +99,7 @@ class ReduceMaxOp(ReduceOp):
 
 @irdl_op_definition
 class ReduceMinOp(ReduceOp):
-    """The minimum and its lane number, as for `vf.reduce_max`.
+    """The minimum of the active lanes and its lane number, as for `vf.reduce_max`.
 
     With no lane active the minimum is the dtype's highest value, +inf for floats.
     """
@@ -109,7 +109,9 @@ class ReduceMinOp(ReduceOp):
 
 @irdl_op_definition
 class PairReduceSumOp(CrossLaneOp):
-    """`src[2i] + src[2i + 1]` in lane `i` of the lower half. Inactive lanes count as +0.
+    """Adds neighbouring lanes: `src[2i] + src[2i + 1]` in lane `i` of the lower half.
+
+    Inactive lanes count as +0.
 
     ```mlir
     %pairs = vf.pair_reduce_sum %x, %mask : !vf.reg<f16>

@@ -5,10 +5,7 @@ from enum import Enum, auto
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, prop_def, result_def
 
 from pypto_mlir.dialects.attributes import KeywordAttr
-from pypto_mlir.dialects.effects import (
-    SPECIAL_REGISTERS,
-    Effects,
-)
+from pypto_mlir.dialects.effects import SPECIAL_REGISTERS, Effects
 from pypto_mlir.dialects.vf.base import AnyMask, RegisterOp
 
 

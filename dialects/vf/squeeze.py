@@ -14,10 +14,7 @@ from xdsl.irdl import (
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.dtypes import F16_F32, STORABLE, X8, X16, X32
-from pypto_mlir.dialects.effects import (
-    SPECIAL_REGISTERS,
-    Effects,
-)
+from pypto_mlir.dialects.effects import SPECIAL_REGISTERS, Effects
 from pypto_mlir.dialects.vf.base import AnyMask, DataOp
 from pypto_mlir.dialects.vf.memory import Address, AddressingOp
 from pypto_mlir.dialects.vf.types import RegType, dtype_of
@@ -35,7 +32,7 @@ class SqueezeModeAttr(KeywordAttr[SqueezeMode]):
 
 @irdl_op_definition
 class SqueezeOp(DataOp):
-    """The active lanes in order, then zeros.
+    """Compresses a register: the active lanes in order, then zeros.
 
     In mode `store_reg`, the default, their size in bytes becomes the core's pending count for
     `vf.squeeze_store`. It replaces any earlier one, and outlives the vector function.

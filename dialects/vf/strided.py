@@ -13,9 +13,10 @@ from pypto_mlir.dialects.vf.types import RegType, dtype_of
 
 @irdl_op_definition
 class LoadBlocksOp(AccessOp):
-    """Eight 32-byte blocks that start `stride` blocks apart. The stride is unsigned, and may be 0.
+    """Loads eight 32-byte blocks that start `stride` blocks apart.
 
-    A block none of whose 32 mask bits is set is skipped, and gives zeros.
+    The stride is unsigned, and may be 0. A block none of whose 32 mask bits is set is skipped, and
+    gives zeros.
 
     ```mlir
     %x = vf.load_blocks %tile, %offset, %stride, %mask : !vf.reg<f16>

@@ -19,7 +19,7 @@ from pypto_mlir.errors import InvalidType
 
 @irdl_op_definition
 class LoadUnalignOp(ContiguousOp):
-    """The 256 bytes at a multiple of the result's lane size.
+    """Loads the 256 bytes at an address that is a multiple of the result's lane size.
 
     ```mlir
     %x = vf.load_unalign %tile, %offset : !vf.reg<f32>

@@ -73,7 +73,8 @@ class Body(Chooser):
             offsets = self.pick("[row // divisor, column]", "[row, column // (1 << divisor - 1)]")
         operands = f"{tile}, {tensor}" if name == "load" else f"{tensor}, {tile}"
         atomic = name == "store" and self.chance(0.05)
-        return f"pl.{name}({operands}, {offsets}{', atomic=pl.AtomicType.AtomicAdd' * atomic})"
+        option = ", atomic=pl.AtomicType.AtomicAdd" if atomic else ""
+        return f"pl.{name}({operands}, {offsets}{option})"
 
     def call(self):
         name = f"{self.name}_function_{len(self.functions)}"

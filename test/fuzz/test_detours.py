@@ -10,7 +10,9 @@ SEEDS = [(detour, seed) for seed, detour in enumerate(DETOURS)]
 
 @pytest.mark.parametrize(("detour", "seed"), SEEDS)
 def test_random_kernels(detour, seed):
-    finished = aliasing_kernels.check(seed, count=3, runs=20, detour=detour)
+    # Few kernels have an op that a wrong effect would let a stock pass merge or hoist.
+    count = aliasing_kernels.BATCH if detour == "stock" else 3
+    finished = aliasing_kernels.check(seed, count, detour=detour)
     assert finished > 0.4, "too many runs end in a fault"
 
 

@@ -8,9 +8,9 @@ pl.kernel @atomic_store_borrows(%y: !pl.tensor<8x64xf32>, %n: i64) {
 
 // -----
 
-pl.kernel @announces_a_plain_store(%y: !pl.tensor<8x64xf32>, %n: i64) {
+pl.kernel @expects_a_plain_store(%y: !pl.tensor<8x64xf32>, %n: i64) {
   %a = pl.make_tile addr(0) : !pl.tile<8x64xf32, vec>
-  // expected-error @+1 {{'pl.expect_store' announces only a store that is marked 'borrows'}}
+  // expected-error @+1 {{'pl.expect_store' gives a destination only for a store that is marked 'borrows'}}
   pl.expect_store %a, %y[%n, %n]
 }
 
