@@ -329,7 +329,7 @@ def _call_vector_function(
     static_type = static_types.TupleType(
         tuple(map(static_types.type_of, values.values())), tuple(values)
     )
-    compiled = caller.emitter.attempt.vector_functions
+    compiled = caller.emitter.iteration.vector_functions
     if (key := (source.function, static_type)) not in compiled:
         compiled[key] = _compile_vector_function(source, static_type, node, caller)
     operands = static_types.split(tuple(values.values()), static_type)
@@ -340,7 +340,7 @@ def _compile_vector_function(
     source: Source, static_type: static_types.TupleType, node: ast.Call, caller: Frame
 ) -> pl.VectorFunctionOp:
     """Compiles one version for each combination of argument types and constant arguments."""
-    iteration = caller.emitter.attempt
+    iteration = caller.emitter.iteration
     function = pl.VectorFunctionOp.declare(
         unused_name(source.name, iteration.module), static_types.part_types(static_type)
     )

@@ -55,7 +55,7 @@ def note_statement(iteration: Iteration) -> None:
 
 def call_once(callee: Any, arguments: tuple[Any, ...], inline: Callable[[], Any]) -> Any:
     """Inlines a call, unless this is a dry run that has memoised one with the same static types."""
-    builder, iteration = emitter(), emitter().attempt
+    builder, iteration = emitter(), emitter().iteration
     if (calls := iteration.shared(DryRun).calls) is None:
         return inline()
     context = builder.core, builder.in_section, builder.in_vector_function

@@ -83,7 +83,7 @@ class Emitter(Builder):
 
     def __init__(self, iteration: Iteration, body: Block, core: Core, position: Position) -> None:
         super().__init__(InsertPoint.at_end(body))
-        self.attempt = iteration
+        self.iteration = iteration
         self.core = core
         self.position = position
         self.in_vector_function = isinstance(body.parent_op(), pl.VectorFunctionOp)
@@ -158,4 +158,4 @@ class Emitter(Builder):
 
     def warn(self, message: str, position: Position | None = None) -> None:
         position = position or self.position
-        self.attempt.warnings.setdefault((message, position), KernelWarning(message, position))
+        self.iteration.warnings.setdefault((message, position), KernelWarning(message, position))

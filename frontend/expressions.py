@@ -289,7 +289,7 @@ def assign(target: ast.expr, value: Any, frame: Frame, same_as: Variable | None 
 def _comprehension(node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> tuple[Any, ...]:
     """Unrolls a comprehension, which can therefore range only over constants."""
     items: list[Any] = []
-    steps = frame.emitter.attempt.shared(sizes.Steps)
+    steps = frame.emitter.iteration.shared(sizes.Steps)
 
     def constant(value: Any) -> Any:
         if not is_constant(value):

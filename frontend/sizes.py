@@ -71,7 +71,7 @@ def checked_nesting(items: tuple[Any, ...]) -> tuple[Any, ...]:
 
     Sequences share their items, so a few lines could make one that no walk gets through.
     """
-    if emitter().attempt.shared(_ItemCounts).within(items) > MAX_NESTED_ITEMS:
+    if emitter().iteration.shared(_ItemCounts).within(items) > MAX_NESTED_ITEMS:
         raise NotSupported(
             f"a sequence is limited to {MAX_NESTED_ITEMS} items, those of inner ones included"
         )

@@ -28,14 +28,14 @@ def _named_by(node: ast.expr, frame: Frame) -> Any:
 
 
 def end_section(section: ast.With, frame: Frame) -> None:
-    if frame.emitter.attempt.is_pipelined and frame.reachable:
+    if frame.emitter.iteration.is_pipelined and frame.reachable:
         calls = (node.func for node in ast.walk(section) if isinstance(node, ast.Call))
         if any(_named_by(callee, frame) is stage for callee in calls for stage in STAGES):
             frame.emitter.op(pl.SyncBlockOp)
 
 
 def check_call(callee: Source, caller: Frame) -> None:
-    if not caller.emitter.attempt.is_pipelined:
+    if not caller.emitter.iteration.is_pipelined:
         return
     if not recorder().read(callee.function, "({owner} in {key})", STAGES):
         return

@@ -220,7 +220,7 @@ def _return(node: ast.Return, frame: Frame) -> None:
 
 @handlers.on(ast.With)
 def _with(node: ast.With, frame: Frame) -> None:
-    emitter, iteration = frame.emitter, frame.emitter.attempt
+    emitter, iteration = frame.emitter, frame.emitter.iteration
     section = frame.evaluate(node.items[0].context_expr)
     if not isinstance(section, Section) or node.items[1:] or node.items[0].optional_vars:
         raise InvalidType(

@@ -77,7 +77,7 @@ class _TableCache:
 
 
 def _cache() -> _TableCache:
-    return emitter().attempt.shared(_TableCache)
+    return emitter().iteration.shared(_TableCache)
 
 
 def _check_size(entries: int) -> None:
@@ -107,7 +107,7 @@ def _define(numbers: Sequence[int | float], dtype: DataType) -> SymbolRefAttr:
         _check_size(cache.entries)
         op = pl.TableOp.make(sym_name=name, entries=DenseArrayBase(type_, BytesAttr(data)))
         op.location = location_of(emitter().position)
-        Rewriter.insert_op(op, InsertPoint.at_start(emitter().attempt.module.body.block))
+        Rewriter.insert_op(op, InsertPoint.at_start(emitter().iteration.module.body.block))
     return SymbolRefAttr(name)
 
 

@@ -189,7 +189,7 @@ class Variables:
                 if isinstance(node, LoopHead):
                     heads.append(node)
                 pending += reversed(node.inputs)
-        facts = self._emitter.attempt.facts
+        facts = self._emitter.iteration.facts
         found += filter(None, (facts.get(head.fact_key) for head in heads))
         if root is None or not found:
             for head in heads:
@@ -277,7 +277,7 @@ class Variables:
 
     def enter_loop(self, loop: Hashable, assigned: Iterable[Variable]) -> State:
         """Gives the state at the top of a loop, in which `assigned` may come from the last trip."""
-        facts = self._emitter.attempt.facts
+        facts = self._emitter.iteration.facts
         names = facts.get(loop, ())
         aliased = [v for v in self.live if (v.namespace.path, v.name) in names] if names else []
         for variable in dict.fromkeys([*assigned, *aliased]):
@@ -288,7 +288,7 @@ class Variables:
 
     def close_loop(self, loop: Hashable, top: State) -> None:
         """Connects the current state back to the top, and checks what reads there assumed."""
-        iteration, bottom = self._emitter.attempt, self.state or top
+        iteration, bottom = self._emitter.iteration, self.state or top
         for variable, head in top.items():
             if isinstance(head, LoopHead) and head.fact_key[0] == loop:
                 head.is_open = False
@@ -308,7 +308,7 @@ class Variables:
     def _check_back_edge(self, variable: Variable, head: LoopHead) -> None:
         if not head.stored and not head.type_wanted:
             return
-        iteration, back = self._emitter.attempt, head.inputs[-1]
+        iteration, back = self._emitter.iteration, head.inputs[-1]
         known = iteration.facts.get(head.fact_key)
         reader = self._emitter.position
         try:

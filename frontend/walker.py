@@ -167,7 +167,7 @@ class Frame:
             emitter.position = outer
 
     def execute(self, statements: Sequence[ast.stmt]) -> None:
-        iteration = self.emitter.attempt
+        iteration = self.emitter.iteration
         for statement in statements:
             if (before := self.variables.state) is None:
                 return
@@ -208,7 +208,7 @@ class Frame:
 
     @cached_property
     def _outer_scopes(self) -> tuple[Mapping[str, Any], ...]:
-        return (self.emitter.attempt.key_names, *self.source.scopes, IMPLICIT_NAMES)
+        return (self.emitter.iteration.key_names, *self.source.scopes, IMPLICIT_NAMES)
 
     def read_local(self, name: str, subject: str = "") -> Any:
         """The value of a local variable. Raises `Unassigned`."""
@@ -235,7 +235,7 @@ class Frame:
         )
 
     def _captured(self, name: str) -> Any:
-        key_names = self.emitter.attempt.key_names
+        key_names = self.emitter.iteration.key_names
         value = key_names[name] if name in key_names else self.source.look_up(name)
         return IMPLICIT_NAMES.get(name, MISSING) if value is MISSING else value
 

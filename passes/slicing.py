@@ -7,6 +7,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import ValueFlow, channels
 from pypto_mlir.passes.rewriting import erase
 
@@ -16,7 +17,7 @@ def keep_slice(function: Operation, roots: Sequence[Operation]) -> None:
 
     Loops and branches stop carrying the values that nothing is left to use.
     """
-    ops = list(function.regions[0].walk())
+    ops = ops_in(function.regions[0])
     structure = [op for op in ops if op.regions or op.has_trait(IsTerminator)]
     carried = [channel for op in structure for channel in channels(op)]
     senders = {sender for channel in carried for sender in channel.senders}

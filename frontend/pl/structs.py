@@ -84,7 +84,7 @@ def _declare(names: tuple[Any, ...], fields: dict[str, Any]) -> pl.StructType:
     for name in {spec.name, *fields} & set(_CPP_KEYWORDS.split()):
         emitter().warn(f"'{name}' is a C++ keyword, which newer releases refuse here")
     type_ = pl.StructType(spec)
-    if spec.name and (known := emitter().attempt.structs.setdefault(spec.name, type_)) != type_:
+    if spec.name and (known := emitter().iteration.structs.setdefault(spec.name, type_)) != type_:
         raise InvalidType(
             f"struct '{spec.name}' has conflicting layouts, {known} and {type_}; rename one"
         )

@@ -97,7 +97,7 @@ def make_tile(tile_type: TileSpec, *, addr: int, size: int | None = None) -> Til
 
 def _check_event_ids(role: str, ids: Any, group: pl.TileGroupType) -> None:
     """Checks a pipelined group's event ids. They never reach the IR, as stages run in turn."""
-    if ids is None or not emitter().attempt.is_pipelined:
+    if ids is None or not emitter().iteration.is_pipelined:
         return
     ids, depth = constants(ids if isinstance(ids, tuple) else (ids,), role), group.depth.data
     if group.tile.space not in (MemorySpace.Vec, MemorySpace.Mat):

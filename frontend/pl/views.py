@@ -78,7 +78,7 @@ def make_tensor(
     spec = pl.TensorSpec(
         tuple(None if isinstance(extent, Scalar) else next(fixed) for extent in shape),
         dtype,
-        counts_bytes=counts_bytes(builder.attempt, builder.position, dtype),
+        counts_bytes=counts_bytes(builder.iteration, builder.position, dtype),
     )
     strides = scalars.indices(stride, "the strides")
     try:

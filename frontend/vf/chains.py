@@ -38,7 +38,7 @@ class _Chains:
         emitter().deferred.append(self._check)
 
     def _check(self) -> None:
-        if emitter().attempt.unresolved:  # Some statements were left out.
+        if emitter().iteration.unresolved:  # Some statements were left out.
             return
         calls = [(call, origins.definitions(call.register.ssa)) for call in self.calls]
         primed = {value for call, values in calls if not call.missing for value in values}

@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.parsing import print_attribute
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.errors import Position
 
 _INLINED_FUNCTION = "<helper>"
@@ -26,7 +27,7 @@ def _quoted(text: str) -> str:
 
 
 def _number(line_or_column: int) -> int:
-    return line_or_column if 0 <= line_or_column < 1 << 31 else _NO_LINE
+    return line_or_column if 0 <= line_or_column < (1 << 31) else _NO_LINE
 
 
 def _outermost(position: Position) -> Position:
@@ -64,7 +65,7 @@ class LineTables:
 
     def locations_in(self, function: Operation) -> dict[Operation, str]:
         """The location of a function and of each op in it, or none if no op has a position."""
-        positions = {op: position_of(op) for op in function.walk()}
+        positions = {op: position_of(op) for op in ops_in(function)}
         own_lines = [_outermost(position) for position in positions.values() if position]
         if not own_lines:
             return {}

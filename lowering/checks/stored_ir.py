@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 from pypto_mlir.dialects import check
 from pypto_mlir.dialects.check import Observer
 from pypto_mlir.dialects.instrumentation import clients_of
+from pypto_mlir.dialects.walking import ops_of_type
 from pypto_mlir.lowering.instrumentation.subscribing import undo_elision
 from pypto_mlir.passes.checks.undefined import CheckUndefinedPass
 from pypto_mlir.passes.checks.upgrade import CheckUpgradePass
@@ -15,7 +16,7 @@ from pypto_mlir.passes.pl.hints import drop_hints
 
 def finish_instrumenting(ctx: Context, module: ModuleOp) -> None:
     """Readies the checks that came with the input for lowering, whichever passes have run since."""
-    own_ops = [op for op in module.walk() if isinstance(op, check.CheckOp)]
+    own_ops = ops_of_type(module, check.CheckOp)
     if own_ops:
         undo_elision(module)
     if any(map(_is_outdated, own_ops)):

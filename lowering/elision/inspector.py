@@ -13,6 +13,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from pypto_mlir.dialects import hints, pl, vf
 from pypto_mlir.dialects.base import ancestors
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Operand, Val, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, needs_pass
@@ -68,7 +69,7 @@ def tile_of(access: Operation) -> BlockArgument:
 
 def tiles_of(function: pl.VectorFunctionOp) -> list[BlockArgument]:
     """The parameters that an executor or an inspector accesses, in the order of their records."""
-    used = {tile_of(op) for op in function.walk() if isinstance(op, vf.ContiguousOp)}
+    used = {tile_of(op) for op in ops_in(function) if isinstance(op, vf.ContiguousOp)}
     return [parameter for parameter in function.body.block.args if parameter in used]
 
 
@@ -108,7 +109,7 @@ class Inspection:
         self._size = len(tiles) * Footprint.SIZE
         self._table = self._cleared(self._size)
         self._footprints = {tile: Footprint.item(self._table, k) for k, tile in enumerate(tiles)}
-        stores = [op for op in function.walk() if isinstance(op, vf.ProbeOp) and op.writes]
+        stores = [op for op in ops_in(function) if isinstance(op, vf.ProbeOp) and op.writes]
         self._written_blocks = {
             tile: self._cleared((_capacity(tile) + 2 * vf.REGISTER_BYTES) // _BLOCK + 1)
             for tile in dict.fromkeys(map(tile_of, stores))

@@ -18,6 +18,7 @@ from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.instrumentation import clients_of, is_access, is_register_access, is_sync
 from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.errors import NameNotFound, NotSupported, suggestion
 from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext, rules
 from pypto_mlir.lowering.instrumentation.client import CLIENTS, Client
@@ -42,10 +43,10 @@ def _probe(cx: FunctionContext, op: _ProbeOp) -> None:
 
 def insert_probes(source: ModuleOp, module: ModuleContext) -> None:
     """Enables each client that an op of `source` names, and puts probes around that op."""
-    if not any(map(clients_of, source.walk())):
+    if not any(map(clients_of, ops_in(source))):
         return
     undo_elision(source)
-    for op in list(filter(clients_of, source.walk())):
+    for op in filter(clients_of, ops_in(source)):
         clients = [_enable(module, name, op) for name in clients_of(op)]
         _Observed(op, clients).insert_probes(module.extension(_Probes))
 

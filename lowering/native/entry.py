@@ -12,6 +12,7 @@ from xdsl.ir import Attribute
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.placement import Core
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.atomics import atomic_add, atomic_max
 from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, address_of
@@ -40,7 +41,7 @@ def _variable_bytes(module: ModuleContext) -> int:
 
 def _stack_bytes(module: ModuleContext) -> int:
     """The size of a stack that holds every function of the module at once."""
-    op_count = sum(1 for function in module.functions.values() for _ in function.walk())
+    op_count = sum(len(ops_in(function)) for function in module.functions.values())
     total = _BASE_STACK_BYTES + op_count * _STACK_BYTES_PER_OP + _variable_bytes(module)
     return abi.round_up(total, abi.PADDING_BYTES)
 
@@ -51,7 +52,7 @@ def _hook_bytes(hooks: Hooks) -> int:
 
 
 def schedule_of(kernel: pl.KernelOp) -> abi.Schedule:
-    together = any(map(waits_for_other_blocks, kernel.walk()))
+    together = any(map(waits_for_other_blocks, ops_in(kernel)))
     cores = 3 if len(kernel.cores) > 1 else 1
     stack_bytes = _BASE_STACK_BYTES if together or cores > 1 else 0
     return abi.Schedule(cores, together, stack_bytes)

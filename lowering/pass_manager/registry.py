@@ -4,7 +4,6 @@ xDSL is itself such a plugin. None is imported until a name is asked for that is
 slow or broken plugin harms only the commands that may need it.
 """
 
-import importlib.metadata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -13,7 +12,6 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.ir import Attribute, Dialect, Operation, TypeAttribute
 from xdsl.passes import ModulePass
-from xdsl.universe import Universe
 
 from pypto_mlir.dialects.parsing import register_dialects
 from pypto_mlir.errors import CompileError, suggestion, summary_of
@@ -33,9 +31,7 @@ class Plugins:
     dialects: _Factories = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
 
-    def add(self, plugin: str, universe: object) -> None:
-        if not isinstance(universe, Universe):
-            raise TypeError(f"expected xDSL's Universe, not {type(universe).__name__}")
+    def add(self, plugin: str, universe: Any) -> None:
         for name, factory in universe.all_passes.items():
             self.passes.setdefault(name, {})[plugin] = factory
         for name, factory in universe.all_dialects.items():
@@ -44,13 +40,20 @@ class Plugins:
 
 @cache
 def plugins() -> Plugins:
+    # These are slow to import, and a launch never needs them.
+    from importlib.metadata import entry_points
+
+    from xdsl.universe import Universe
+
     found = Plugins()
-    for entry in sorted(
-        importlib.metadata.entry_points(group="xdsl.universe"), key=lambda e: e.name
-    ):
+    for entry in sorted(entry_points(group="xdsl.universe"), key=lambda e: e.name):
+        if entry.name == _OUR_PLUGIN:
+            continue
         try:
-            if entry.name != _OUR_PLUGIN:
-                found.add(entry.name, entry.load())
+            universe = entry.load()
+            if not isinstance(universe, Universe):
+                raise TypeError(f"expected xDSL's Universe, not {type(universe).__name__}")
+            found.add(entry.name, universe)
         except Exception as error:
             found.failures.append(f"the plugin '{entry.name}' failed to load: {summary_of(error)}")
     return found

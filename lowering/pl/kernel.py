@@ -9,6 +9,7 @@ from xdsl.traits import IsTerminator, SymbolTable
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.errors import CompileError, NotSupported
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.elision import memory
@@ -38,7 +39,7 @@ def _lower_body(cx: FunctionContext, body: Block) -> None:
 
 def lower_module(module: ModuleContext, source: ModuleOp) -> None:
     """Lowers each function, and the kernels last, since their stacks must hold what they call."""
-    if any("borrows" in op.properties for op in source.walk()):
+    if any("borrows" in op.properties for op in ops_in(source)):
         module.extension(memory.ElisionHooks)
     functions = pl.vector_functions(source).values()
     inspectors = {_inspector_of(function) for function in functions if function.inspector}

@@ -11,6 +11,7 @@ from pypto_mlir.dialects.effects import (
     SYNCHRONIZATION,
     touched_state,
 )
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import ValueFlow
 
 MAX_TILES = 12
@@ -22,7 +23,7 @@ def accessed_tiles(function: pl.VectorFunctionOp) -> dict[vf.ContiguousOp, Block
 
     None if an address may depend on data, or an access may go through either of two tiles.
     """
-    parameters, ops = function.body.block.args, list(function.body.walk())
+    parameters, ops = function.body.block.args, ops_in(function.body)
     scalars = [parameter for parameter in parameters if scalar_dtype(parameter.type)]
     tiles = [parameter for parameter in parameters if isinstance(parameter.type, pl.TileType)]
     if len(scalars) + len(tiles) < len(parameters) or not all(map(_is_data_independent, ops)):

@@ -4,6 +4,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import ValueFlow
 
 
@@ -12,7 +13,7 @@ def changed_descriptors(module: ModuleOp) -> set[SSAValue]:
 
     The analysis ignores the order of ops, and takes all slots of a group as one.
     """
-    ops = list(module.walk())
+    ops = ops_in(module)
     changed = [op.operands[0] for op in ops if isinstance(op, pl.SetValidShapeOp | pl.SetStrideOp)]
     slices = [op.result for op in ops if isinstance(op, pl.SliceOp)]
     if not changed and not slices:

@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.effects import GLOBAL_MEMORY, values_written
+from pypto_mlir.dialects.walking import ops_in
 
 
 class Channel(NamedTuple):
@@ -78,9 +79,12 @@ class ValueFlow:
         # A channel is a node too: a cell may have thousands of senders and of receivers.
         self._before = defaultdict[object, list[object]](list)
         self._after = defaultdict[object, list[object]](list)
+        self.senders = set[tuple[Operation, int]]()
+        """The operands that only hand a value to a channel."""
         for op in ops:
             for channel in channels(op):
                 self.connect(channel.sent, channel.receivers)
+                self.senders.update(channel.senders)
 
     def connect(self, sources: Iterable[SSAValue], receivers: Iterable[SSAValue]) -> None:
         junction = object()
@@ -111,7 +115,7 @@ class ValueFlow:
 
 def written_parameters(kernel: pl.KernelOp) -> set[int]:
     """The positions of the parameters whose buffer some path through the kernel may write."""
-    on_tensors = (op for op in kernel.walk() if _tensor_operands(op) and not op.regions)
+    on_tensors = (op for op in ops_in(kernel) if _tensor_operands(op) and not op.regions)
     return accessed_parameters(
         kernel, [op for op in on_tensors if values_written(op, GLOBAL_MEMORY)]
     )
@@ -130,7 +134,7 @@ def accessed_parameters(kernel: pl.KernelOp, ops: list[Operation]) -> set[int]:
 
 def origins(root: Operation, values: list[SSAValue], *, through_views: bool) -> set[SSAValue]:
     """`values`, and every value under `root` that may reach one of them."""
-    ops = list(root.walk())
+    ops = ops_in(root)
     flow = ValueFlow(ops)
     for op in ops if through_views else ():
         if isinstance(op, pl.GlobalViewOp):

@@ -12,7 +12,8 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl, upstream, vf
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
-from pypto_mlir.passes.analysis.flow import ValueFlow, channels
+from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.passes.analysis.flow import ValueFlow
 
 _ARITHMETIC = (
     *(vf.AddOp, vf.SubOp, vf.MulOp, vf.DivOp, vf.MaxOp, vf.MinOp, vf.PreluOp, vf.WithScalarOp),
@@ -39,16 +40,23 @@ def lane_dtype(value: SSAValue) -> DataType | None:
     return value.type.dtype if isinstance(value.type, vf.RegType) else scalar_dtype(value.type)
 
 
+def computes_nans(op: Operation) -> bool:
+    """Whether `op` is arithmetic on floats."""
+    dtype = lane_dtype(op.results[0]) if is_arithmetic(type(op)) else None
+    return dtype is not None and dtype.is_float()
+
+
 def observed_values(root: Operation) -> set[SSAValue]:
     """The values under `root` whose bits may reach memory or an op on bits."""
-    ops = list(root.walk())
+    ops = ops_in(root)
     flow, observed = ValueFlow(ops), list[SSAValue]()
-    forwarded = {sender for op in ops for channel in channels(op) for sender in channel.senders}
     for op in ops:
         if isinstance(op, _FORWARD_PAYLOADS):
             flow.connect(op.operands, op.results)
         elif not isinstance(op, _IGNORE_PAYLOADS):
-            observed += (v for index, v in enumerate(op.operands) if (op, index) not in forwarded)
+            observed += (
+                v for index, v in enumerate(op.operands) if (op, index) not in flow.senders
+            )
         elif isinstance(op, vf.LanewiseOp) and op.old is not None:
             flow.connect([op.old], op.results)  # Merged lanes are copied, not computed.
     return flow.sources(observed)

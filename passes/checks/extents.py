@@ -10,6 +10,7 @@ from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.effects import GLOBAL_MEMORY, touched_state
 from pypto_mlir.dialects.instrumentation import is_access, subscribe
+from pypto_mlir.dialects.walking import ops_in
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class CheckExtentsPass(ModulePass):
 
 def _instrument(kernel: pl.KernelOp) -> None:
     has_slice_checks = check.holds(kernel, check.SliceStartOp)
-    for op in list(kernel.walk()):
+    for op in ops_in(kernel):
         if isinstance(op, pl.SliceOp) and not has_slice_checks:
             Builder.before(op).op(check.SliceStartOp, op.source, *op.starts)
         if isinstance(op, pl.SetValidShapeOp) or (

@@ -16,6 +16,7 @@ from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, values_written
 from pypto_mlir.dialects.instrumentation import is_register_access, register_lanes
 from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.errors import NotSupported
 from pypto_mlir.passes.analysis.demand import after_demand
 from pypto_mlir.passes.analysis.flow import channels
@@ -47,10 +48,10 @@ class CheckHazardsPass(ModulePass):
     silent: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        calls = [inner for inner in op.walk() if isinstance(inner, pl.CallOp)]
+        calls = ops_of_type(op, pl.CallOp)
         for function in [inner for inner in op.ops if isinstance(inner, pl.VectorFunctionOp)]:
             logs = [log for log in function.body.block.ops if isinstance(log, check.OpenLogOp)]
-            if not logs and any(map(is_register_access, function.walk())):
+            if not logs and any(map(is_register_access, ops_in(function))):
                 name = function.sym_name.data
                 own_calls = [call for call in calls if call.callee.string_value() == name]
                 _instrument(function, own_calls, self.silent)
@@ -59,7 +60,7 @@ class CheckHazardsPass(ModulePass):
 
 
 def _instrument(function: pl.VectorFunctionOp, calls: list[pl.CallOp], silent: bool) -> None:
-    body, ops = function.body.block, list(function.walk())
+    body, ops = function.body.block, ops_in(function)
     tiles = [parameter for parameter in body.args if isinstance(parameter.type, pl.TileType)]
     accesses = {op: site for site, op in enumerate(filter(is_register_access, ops))}
     sources = {r: channel.sent for op in ops for channel in channels(op) for r in channel.receivers}

@@ -13,6 +13,7 @@ from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.check import Observer
 from pypto_mlir.dialects.instrumentation import is_access, is_sync, subscribe
 from pypto_mlir.dialects.placement import Core
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import written_parameters
 
 
@@ -52,7 +53,7 @@ def _instrument_kernel(kernel: pl.KernelOp) -> None:
             start = InsertPoint.at_start(section.body.block)
             Builder(start, section.location).op(check.OutputsOp, outputs)
         _instrument_section(section)
-    classes = set(map(type, kernel.walk()))
+    classes = set(map(type, ops_in(kernel)))
     if pl.SyncSrcOp in classes:
         subscribe(kernel, Observer.SET_FLAGS)
     if pl.MutexLockOp in classes:
@@ -60,7 +61,7 @@ def _instrument_kernel(kernel: pl.KernelOp) -> None:
 
 
 def _instrument_section(section: pl.SectionOp) -> None:
-    ops = list(section.walk())
+    ops = ops_in(section)
     has_phases = any(map(_is_phased, ops))
     is_vector = section.core.data is Core.VECTOR
     has_staging = is_vector and any(isinstance(op, pl.InitOutputOp) for op in ops)

@@ -18,6 +18,7 @@ from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import integer
 from pypto_mlir.dialects.rule_table import RuleTable
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.demand import after_demand, is_all_true
 from pypto_mlir.passes.checks.hazards import whole_tile
 
@@ -37,7 +38,7 @@ class CheckTrapsPass(ModulePass):
         for function in op.ops:
             if check.holds(function, check.TrapOp):
                 continue
-            for inner in list(function.walk()):
+            for inner in ops_in(function):
                 if rule := _rules.find(type(inner)):
                     rule(inner, Builder.before(inner))
 
@@ -127,10 +128,10 @@ class CheckConstantsPass(ModulePass):
 
 
 def _fragile_constants(section: pl.SectionOp) -> Iterator[tuple[Operation, FloatAttr]]:
-    calls = (op for op in section.walk() if isinstance(op, pl.CallOp))
+    calls = (op for op in ops_in(section) if isinstance(op, pl.CallOp))
     callees = dict.fromkeys(SymbolTable.lookup_symbol(call, call.callee) for call in calls)
     for root in (section, *filter(None, callees)):
-        for user in root.walk():
+        for user in ops_in(root):
             for operand in user.operands:
                 maker = operand.owner
                 if isinstance(maker, arith.ConstantOp) and isinstance(maker.value, FloatAttr):

@@ -20,6 +20,7 @@ from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, values_read
 from pypto_mlir.dialects.instrumentation import subscribe
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import Channel, channels
 
 _SHADOW = check.ShadowType()
@@ -39,7 +40,7 @@ class CheckUndefinedPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if check.holds(op, check.FollowOp):
             return
-        passages = [channel for inner in op.walk() for channel in _passages(inner)]
+        passages = [channel for inner in ops_in(op) for channel in _passages(inner)]
         suspects = _suspects(op, passages)
         shadowing = _Shadowing(
             [p for p in passages if suspects.intersection(p.receivers)], suspects
@@ -109,7 +110,7 @@ def _passages(op: Operation) -> Iterator[Channel]:
     if isinstance(op, pl.VectorFunctionOp) and (module := op.parent_op()):
         calls = [
             call
-            for call in module.walk()
+            for call in ops_in(module)
             if isinstance(call, pl.CallOp) and SymbolTable.lookup_symbol(call, call.callee) is op
         ]
         for parameter in op.body.block.args:
@@ -119,7 +120,7 @@ def _passages(op: Operation) -> Iterator[Channel]:
 def _suspects(module: ModuleOp, passages: list[Channel]) -> set[SSAValue]:
     """The values that may be undefined."""
     receivers = {sender: channel.receivers for channel in passages for sender in channel.senders}
-    pending: list[SSAValue] = [r for op in module.walk() if _reads_memory(op) for r in op.results]
+    pending: list[SSAValue] = [r for op in ops_in(module) if _reads_memory(op) for r in op.results]
     found = set[SSAValue]()
     while pending:
         if (value := pending.pop()) not in found and _holds_data(value):

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.check import Observer
 from pypto_mlir.dialects.instrumentation import subscribe, unsubscribe
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.checks.extents import CheckExtentsPass
 from pypto_mlir.passes.checks.races import CheckRacesPass
 from pypto_mlir.passes.rewriting import erase
@@ -27,7 +28,7 @@ class CheckUpgradePass(ModulePass):
     name = "check-upgrade"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ops = [inner for inner in op.walk() if isinstance(inner, check.CheckOp)]
+        ops = ops_of_type(op, check.CheckOp)
         markers = [inner for inner in ops if isinstance(inner, check.MarkerOp)]
         for marker in markers:
             erase(marker)
@@ -46,7 +47,7 @@ def _is_shadow(value: SSAValue) -> bool:
 
 
 def _erase_shadows(function: Operation) -> None:
-    for op in list(function.walk()):
+    for op in ops_in(function):
         unsubscribe(op, Observer.UNDEFINED)
         makes_shadow = not op.regions and any(map(_is_shadow, op.results))
         if makes_shadow or isinstance(op, check.FollowOp | check.UseOp):

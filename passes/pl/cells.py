@@ -15,6 +15,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.errors import NotSupported
 from pypto_mlir.passes.analysis.flow import terminator
 from pypto_mlir.passes.rewriting import erase, replace
@@ -41,7 +42,7 @@ class _Promoter:
         self._values: dict[SSAValue, SSAValue] = {}
         self._assigned: dict[Operation, dict[SSAValue, None]] = defaultdict(dict)
         """For each op with regions, the cells from outside that it sets."""
-        for op in module.walk():
+        for op in ops_in(module):
             if isinstance(op, pl.ExitOp):
                 raise _needs_structure(op)
             if isinstance(op, pl.SetOp):

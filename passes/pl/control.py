@@ -15,6 +15,7 @@ from xdsl.traits import IsTerminator
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder, suggest_name
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.rewriting import erase
 
 _MAX_NESTED_GUARDS = 8
@@ -43,7 +44,7 @@ class _Structurer:
         self._leaving: dict[Operation, dict[SSAValue, None]] = defaultdict(dict)
         """For each op, the flags of the exits that can leave it."""
         flags: dict[Operation, SSAValue] = {}
-        for exit_ in [op for op in module.walk() if isinstance(op, pl.ExitOp)]:
+        for exit_ in ops_of_type(module, pl.ExitOp):
             *left, scope = exit_.path
             if scope not in flags:
                 flags[scope] = Builder.before(scope).cell(i1)
@@ -165,7 +166,7 @@ def _wrap(ops: list[Operation], flags: list[SSAValue]) -> Operation:
 
 def _export_values(guard: Operation) -> None:
     """Passes the values that are defined inside `guard`, but used after it, through cells."""
-    for op in list(guard.walk()):
+    for op in ops_in(guard):
         for result in op.results:
             uses = [use for use in result.uses if not guard.is_ancestor(use.operation)]
             if uses and isinstance(op, pl.CellOp | arith.ConstantOp):

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import hints, pl
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.descriptors import changed_descriptors
 
 
@@ -22,7 +23,7 @@ class PropagateDescriptorsPass(ModulePass):
     name = "pl-propagate-descriptors"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ops = list(op.walk())
+        ops = ops_in(op)
         used = {
             value
             for inner in ops

@@ -18,6 +18,7 @@ from pypto_mlir.dialects.effects import (
     values_read,
     values_written,
 )
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.faults import Guard, can_hoist, guards_of, hoist
 
 _SEARCH_DISTANCE = 64
@@ -43,7 +44,7 @@ class ForwardStoresPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         destinations: _Destinations = defaultdict(dict)
-        for store in [s for s in op.walk() if isinstance(s, pl.StoreOp | pl.StoreTileOp)]:
+        for store in [s for s in ops_in(op) if isinstance(s, pl.StoreOp | pl.StoreTileOp)]:
             if store.borrows and not _is_used_again(store):
                 _pass_destination(store, destinations)
         for producer, by_tile in destinations.items():
@@ -64,7 +65,7 @@ def _neighbours(op: Operation, direction: str) -> Iterator[Operation]:
 
 def _is_used_again(store: pl.TransferOp) -> bool:
     """Whether the next op on the tile reads it, for which it had better be in the CPU's cache."""
-    later = (inner for op in _neighbours(store, "next_op") for inner in op.walk())
+    later = (inner for op in _neighbours(store, "next_op") for inner in ops_in(op))
     users = (op for op in later if isinstance(op, pl.PipedOp) and store.tile in op.operands)
     return (user := next(users, None)) is not None and store.tile in values_read(
         user, ON_CHIP_MEMORY

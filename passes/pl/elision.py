@@ -13,6 +13,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.placement import Core
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.accesses import accessed_tiles
 from pypto_mlir.passes.pl.polls import waits_for_other_blocks
 
@@ -39,7 +40,7 @@ class BorrowTilesPass(ModulePass):
         functions = pl.vector_functions(op) if kernels else {}
         inspectable = {name for name, f in functions.items() if accessed_tiles(f) is not None}
         for kernel in kernels:
-            for inner in list(kernel.walk()):
+            for inner in ops_in(kernel):
                 _mark(inner, inspectable)
 
 
@@ -52,7 +53,7 @@ def _can_borrow(op: Operation) -> bool:
 
 def _is_profitable(kernel: pl.KernelOp) -> bool:
     """Whether the kernel may defer copies, and has one that can run many times."""
-    ops = list(kernel.walk())
+    ops = ops_in(kernel)
     if kernel.cores != [Core.VECTOR] or any(map(waits_for_other_blocks, ops)):
         return False
     has_blocks = any(isinstance(op, pl.GetBlockIdxOp) for op in ops)

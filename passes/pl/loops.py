@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import hints
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.loops import range_check
 
 
@@ -22,6 +23,6 @@ class BoundLoopsPass(ModulePass):
     name = "pl-bound-loops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for loop in op.walk():
+        for loop in ops_in(op):
             if isinstance(loop, scf.ForOp) and (check := range_check(loop)):
                 hints.COUNTER_RANGE.set(loop, *check.counter_limits)

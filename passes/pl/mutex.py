@@ -11,6 +11,7 @@ from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import ValueFlow
 
 
@@ -28,7 +29,7 @@ class AutoMutexPass(ModulePass):
         for kernel in op.ops:
             if isinstance(kernel, pl.KernelOp) and kernel.auto_mutex:
                 kernel.auto_mutex = None
-                _insert_locks(list(kernel.walk()))
+                _insert_locks(ops_in(kernel))
 
 
 def _insert_locks(ops: Sequence[Operation]) -> None:

@@ -12,6 +12,7 @@ from xdsl.rewriter import InsertPoint
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.flow import terminator
 from pypto_mlir.passes.analysis.loops import range_check
 from pypto_mlir.passes.pl.metering import first_poll, max_trip_count
@@ -44,7 +45,7 @@ class HoistPollsPass(ModulePass):
         }
         for loop, poll in [
             (inner, poll)
-            for inner in op.walk()
+            for inner in ops_in(op)
             if isinstance(inner, scf.ForOp | scf.WhileOp) and (poll := _light_poll(inner, polling))
         ]:
             if isinstance(loop, scf.WhileOp):
@@ -54,7 +55,7 @@ class HoistPollsPass(ModulePass):
 
 
 def _polls_in(op: Operation) -> list[pl.PollOp]:
-    return [inner for inner in op.walk() if isinstance(inner, pl.PollOp)]
+    return ops_of_type(op, pl.PollOp)
 
 
 def _fixed_work(poll: pl.PollOp | None) -> int | None:
@@ -67,7 +68,7 @@ def _light_poll(loop: scf.ForOp | scf.WhileOp, polling: set[str]) -> pl.PollOp |
     work = _fixed_work(poll)
     if work is None or not 0 <= work <= _LIGHT_TRIP:
         return None
-    callees = {op.callee.string_value() for op in loop.walk() if isinstance(op, pl.CallOp)}
+    callees = {op.callee.string_value() for op in ops_in(loop) if isinstance(op, pl.CallOp)}
     return poll if _polls_in(loop) == [poll] and not callees & polling else None
 
 

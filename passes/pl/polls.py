@@ -19,6 +19,7 @@ from pypto_mlir.dialects.effects import (
     values_read,
     values_written,
 )
+from pypto_mlir.dialects.walking import ops_in
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,15 @@ class InsertPollsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for loop in [
-            inner for inner in op.walk() if isinstance(inner, pl.LoopOp | scf.WhileOp | pl.ForOp)
+            inner for inner in ops_in(op) if isinstance(inner, pl.LoopOp | scf.WhileOp | pl.ForOp)
         ]:
             body = loop.regions[0].block
             if isinstance(body.first_op, pl.PollOp) or (
                 isinstance(loop, pl.ForOp) and not _spins(loop)
             ):
                 continue
-            yields = any(map(_reads_scalar, loop.walk()))
-            across_blocks = yields and any(map(_reads_tensor, loop.walk()))
+            yields = any(map(_reads_scalar, ops_in(loop)))
+            across_blocks = yields and any(map(_reads_tensor, ops_in(loop)))
             builder = Builder(InsertPoint.at_start(body), loop.location)
             builder.op(pl.PollOp, yields=yields, across_blocks=across_blocks)
 
@@ -71,7 +72,7 @@ def _reads_tensor(op: Operation) -> bool:
 
 def _spins(loop: pl.ForOp) -> bool:
     """Whether this may be a wait with a time limit: it reads a tensor and can end early."""
-    ops = list(loop.walk())
+    ops = ops_in(loop)
     return any(_reads_scalar(op) and _reads_tensor(op) for op in ops) and any(
         isinstance(op, pl.ExitOp) and loop in op.path for op in ops
     )

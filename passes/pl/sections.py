@@ -12,6 +12,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.placement import Core
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.rewriting import erase, replace
 
 
@@ -50,7 +51,7 @@ def _split(kernel: pl.KernelOp) -> None:
 
 
 def _specialise(section: pl.SectionOp, core: Core) -> None:
-    for op in list(section.body.walk()):
+    for op in ops_in(section.body):
         if isinstance(op, pl.SectionOp):
             if op.core.data is core:
                 Rewriter.inline_block(op.body.block, InsertPoint.before(op))

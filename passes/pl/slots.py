@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import hints, pl
+from pypto_mlir.dialects.walking import ops_in
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class FindAffineSlotsPass(ModulePass):
     name = "pl-find-affine-slots"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for group in op.walk():
+        for group in ops_in(op):
             if isinstance(group, pl.MakeTileGroupOp):
                 first, *others = (address.data for address in group.addrs)
                 step = others[0] - first if others else 0

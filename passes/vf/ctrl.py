@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 from pypto_mlir.dialects import hints, pl
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.placement import Core
+from pypto_mlir.dialects.walking import ops_of_type
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def _signed(bits: int) -> int:
 
 
 def _writes_in(op: Operation) -> list[pl.SetCtrlOp]:
-    return [inner for inner in op.walk() if isinstance(inner, pl.SetCtrlOp)]
+    return ops_of_type(op, pl.SetCtrlOp)
 
 
 def _visit_regions(op: Operation, known: _KnownBits, at_calls: dict[str, _KnownBits]) -> None:

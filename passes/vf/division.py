@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from pypto_mlir.dialects import hints, vf
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.walking import ops_in
 
 _KEEP_TINY_VALUES = (DataType.FP32, DataType.BF16, DataType.FP8E8M0)
 
@@ -27,7 +28,7 @@ class SpecializeDivisionPass(ModulePass):
     name = "vf-specialize-division"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for division in op.walk():
+        for division in ops_in(op):
             if not isinstance(division, vf.DivOp) or not _flushes(division):
                 continue
             if _is_only_narrowed(division.result):

@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.flow import reachable, terminator
 from pypto_mlir.passes.vf.canonicalize import canonicalize
 
@@ -37,8 +38,8 @@ class SpecializeFullMasksPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         budget = _BUDGET
-        for loop in [inner for inner in op.walk() if isinstance(inner, scf.ForOp)]:
-            ops = list(loop.body.walk())
+        for loop in ops_of_type(op, scf.ForOp):
+            ops = ops_in(loop.body)
             size = sum(isinstance(inner, vf.RegisterOp) for inner in ops)
             if size > min(budget, _LARGEST_BODY) or any(map(_prevents_copying, ops)):
                 continue
@@ -107,7 +108,7 @@ def _peel_full_trips(loop: scf.ForOp, masks: list[vf.UpdateMaskOp]) -> None:
     with builder.at(test):
         copies: _Copies = dict(zip(body.args, test.args, strict=True))
         count_ops = _count_slice(loop, masks)
-        test.add_ops(op.clone(copies) for op in body.walk() if op in count_ops)
+        test.add_ops(op.clone(copies) for op in ops_in(body) if op in count_ops)
         goes_on = builder.compare("ult", test.args[0], end)
         for mask in masks:
             lanes = builder.constant(vf.REGISTER_BYTES // mask.mask_spacing, i32)
@@ -131,7 +132,7 @@ def _copy_with_full_masks(body: Block, trip: Block, masks: list[vf.UpdateMaskOp]
     trip.add_ops(op.clone(copies) for op in body.ops if op is not terminator(body))
     yielded = [copies.get(value, value) for value in terminator(body).operands]
     tested = {copies.get(mask.result, mask.result).owner: mask.result.type for mask in masks}
-    for op in list(trip.walk()):
+    for op in ops_in(trip):
         for index, operand in enumerate(op.operands):
             if type_ := tested.get(_mask_source(operand)):
                 before = Builder.before(op)

@@ -11,6 +11,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import terminator
 from pypto_mlir.passes.rewriting import Replacement, Rewrites, erase, rebuild, replace
 
@@ -50,7 +51,7 @@ class FuseHistogramsPass(ModulePass):
     name = "vf-fuse-histograms"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if not any(isinstance(inner, vf.TallyOp) for inner in op.walk()):
+        if not any(isinstance(inner, vf.TallyOp) for inner in ops_in(op)):
             return
         for block in op.walk_blocks():
             _share_tallies(block)

@@ -15,6 +15,7 @@ from pypto_mlir.dialects import hints, pl, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.effects import touched_state
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.accesses import accessed_tiles
 from pypto_mlir.passes.analysis.descriptors import changed_descriptors
 from pypto_mlir.passes.slicing import keep_slice
@@ -43,7 +44,7 @@ class OutlineInspectorsPass(ModulePass):
         callers = defaultdict[str, dict[_Aliases | None, list[pl.CallOp]]](
             lambda: defaultdict(list)
         )
-        for call in op.walk():
+        for call in ops_in(op):
             if isinstance(call, pl.CallOp):
                 callers[call.callee.string_value()][
                     _aliases(call) if call.borrows else None
@@ -128,7 +129,7 @@ def _has_partial_mask(block: Block) -> bool:
 def _slice_addresses(function: pl.VectorFunctionOp) -> None:
     """Leaves the probes, and the scalar ops that may fault, which must do so before any store."""
     roots: list[Operation] = []
-    for op in list(function.body.walk()):
+    for op in ops_in(function.body):
         if isinstance(op, vf.ContiguousOp):
             roots.append(_probe(op))
         elif not (op.regions or isinstance(op, vf.RegisterOp)) and touched_state(op):

@@ -12,6 +12,7 @@ from xdsl.rewriter import Rewriter
 
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import Channel, channels
 from pypto_mlir.passes.rewriting import Replacement, Rewrites, erase_dead_ops, rebuild
 
@@ -33,7 +34,7 @@ class LegalizeMasksPass(ModulePass):
     name = "vf-legalize-masks"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ops = list(op.walk())
+        ops = ops_in(op)
         carried = [
             channel
             for inner in ops

@@ -7,7 +7,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import hints
-from pypto_mlir.passes.analysis.nans import is_arithmetic, lane_dtype, observed_values
+from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.passes.analysis.nans import computes_nans, observed_values
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,10 @@ class RelaxNansPass(ModulePass):
     name = "vf-relax-nans"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        candidates = [inner for inner in ops_in(op) if computes_nans(inner)]
+        if not candidates:
+            return
         observed = observed_values(op)
-        for inner in op.walk():
-            if is_arithmetic(type(inner)) and observed.isdisjoint(inner.results):
-                dtype = lane_dtype(inner.results[0])
-                if dtype and dtype.is_float():
-                    hints.ANY_NAN.set(inner)
+        for candidate in candidates:
+            if observed.isdisjoint(candidate.results):
+                hints.ANY_NAN.set(candidate)

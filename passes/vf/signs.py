@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import hints, pl, vf
+from pypto_mlir.dialects.walking import ops_in
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class InferSignsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         nonnegative = set[SSAValue]()
-        for inner in op.walk():
+        for inner in ops_in(op):
             if isinstance(inner, vf.LanewiseOp) and inner.old is not None:
                 continue  # Its inactive lanes may hold anything.
             if isinstance(inner, vf.AbsOp | pl.ZeroOp):

@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.effects import CONTROL, SPECIAL_REGISTERS, touched_state
+from pypto_mlir.dialects.walking import ops_of_type
 from pypto_mlir.passes.rewriting import erase
 
 
@@ -23,7 +24,7 @@ class FuseSqueezeStoresPass(ModulePass):
     name = "vf-fuse-squeeze-stores"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for squeeze in [inner for inner in op.walk() if isinstance(inner, vf.SqueezeOp)]:
+        for squeeze in ops_of_type(op, vf.SqueezeOp):
             if squeeze.mask is not None and (store := _only_store(squeeze)):
                 Builder.before(store).op(vf.CompressStoreOp, store.base, squeeze.src, squeeze.mask)
                 erase(store)

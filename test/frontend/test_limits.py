@@ -40,7 +40,7 @@ def work(monkeypatch):
 
     def evaluate_and_note(frame, *arguments):
         work.nodes += 1
-        work.statements = frame.emitter.attempt.statements
+        work.statements = frame.emitter.iteration.statements
         return evaluate(frame, *arguments)
 
     def count_and_note(*arguments):

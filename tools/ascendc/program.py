@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from pypto_mlir.environment import ASC_REPORT
 from pypto_mlir.errors import KernelError, Position
 from pypto_mlir.tools.ascendc.build import Build
 
@@ -60,7 +61,7 @@ def execute(build: Build, arguments: Sequence[str]) -> tuple[int, KernelError | 
         status = subprocess.call(
             [build.path, *arguments],
             executable=build.executable,
-            env={**os.environ, "PYPTO_ASC_REPORT": report.name},
+            env={**os.environ, ASC_REPORT.name: report.name},
             close_fds=False,
         )
         fields = os.fsdecode(report.read()).split("\0")
