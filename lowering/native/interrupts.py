@@ -48,6 +48,8 @@ def timespec_of(cx: FunctionContext, nanoseconds: Val) -> Timespec:
 def poll(cx: FunctionContext, work: Operand) -> None:
     """Emits a safepoint that counts this much work."""
     counter = cx.worker.work
+    # Unsigned, so that no amount in the input can take back the work of another poll.
+    work = cx.index(work).apply(arith.MinUIOp, pl.WORK_PER_CHECK + 1)
     counter.store(total := counter.load() + work)
     cx.if_(cx.unlikely(total.compare("ugt", pl.WORK_PER_CHECK)), lambda: _check_in(cx))
 

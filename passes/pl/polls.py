@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
@@ -34,18 +34,23 @@ class InsertPollsPass(ModulePass):
     name = "pl-insert-polls"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for loop in [
-            inner for inner in ops_in(op) if isinstance(inner, pl.LoopOp | scf.WhileOp | pl.ForOp)
-        ]:
-            body = loop.regions[0].block
-            if isinstance(body.first_op, pl.PollOp) or (
-                isinstance(loop, pl.ForOp) and not _spins(loop)
+        for loop in ops_in(op):
+            if isinstance(loop, pl.LoopOp | scf.WhileOp) or (
+                isinstance(loop, pl.ForOp) and _spins(loop)
             ):
-                continue
-            yields = any(map(_reads_scalar, ops_in(loop)))
-            across_blocks = yields and any(map(_reads_tensor, ops_in(loop)))
-            builder = Builder(InsertPoint.at_start(body), loop.location)
-            builder.op(pl.PollOp, yields=yields, across_blocks=across_blocks)
+                _start_with_poll(loop)
+
+
+def _start_with_poll(loop: Operation) -> None:
+    body, ops = loop.regions[0].block, ops_in(loop)
+    poll = body.first_op
+    if not isinstance(poll, pl.PollOp):
+        poll = Builder(InsertPoint.at_start(body), loop.location).op(pl.PollOp)
+    # A poll that came with the input may be older than an edit of its loop.
+    if any(map(_reads_scalar, ops)):
+        poll.properties["yields"] = UnitAttr()
+        if any(map(_reads_tensor, ops)):
+            poll.properties["across_blocks"] = UnitAttr()
 
 
 def waits_for_other_blocks(op: Operation) -> bool:

@@ -87,11 +87,14 @@ def test_ctrl_c_ends_a_loop_and_the_next_launch_works(body, checked, monkeypatch
         assert x.tolist() == expected.tolist()
 
 
-def test_ctrl_c_ends_a_loop_that_was_written_as_ir():
-    text = """pl.kernel @k(%x: !pl.tensor<?xi64>, %n: i64, %step: i64) {
+@pytest.mark.parametrize("polls", ["", "pl.poll work(%much) pl.poll work(%negative)"])
+def test_ctrl_c_ends_a_loop_that_was_written_as_ir(polls):
+    text = f"""pl.kernel @k(%x: !pl.tensor<?xi64>, %n: i64, %step: i64) {{
       %c0 = arith.constant 0 : i64
-      scf.for %i = %c0 to %n step %step : i64 { pl.setval %x[%c0], %i }
-    }"""
+      %much = arith.constant 1000 : i64
+      %negative = arith.constant -1000 : i64
+      scf.for %i = %c0 to %n step %step : i64 {{ {polls} pl.setval %x[%c0], %i }}
+    }}"""
     kernel = pypto_mlir.compile(pypto_mlir.parse(text))
     with ended_by_ctrl_c(after=0.05):
         kernel(np.zeros(1, np.int64), FOR_EVER, 1)

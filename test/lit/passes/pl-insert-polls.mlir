@@ -92,3 +92,15 @@ pl.kernel @what_a_loop_can_wait_for(%x: !pl.tensor<1x8xi32>, %i: i64, %word: i32
     }
   }
 }
+
+// A poll that is there already gets the flags that its loop needs.
+// CHECK-LABEL: @edited
+// CHECK:       pl.loop {
+// CHECK-NEXT:    pl.poll yields across_blocks
+// CHECK-NEXT:    pl.getval
+pl.kernel @edited(%flags: !pl.tensor<4xi1>, %i: i64) {
+  pl.loop {
+    pl.poll
+    %ready = pl.getval %flags[%i] : i1
+  }
+}
