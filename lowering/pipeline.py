@@ -35,6 +35,9 @@ class HostPipelinePass(ModulePass):
     checks: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        for option in ("optimize", "check"):
+            if not isinstance(value := getattr(self, option), bool):
+                raise InvalidType(f"'{option}' takes True or False, not {value!r}")
         known = f"the checks are {', '.join(CHECKS)}"
         if not isinstance(self.checks, tuple | list | set | frozenset):
             raise InvalidType(f"'checks' takes a tuple of names, not {self.checks!r}; {known}")

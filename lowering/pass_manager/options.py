@@ -84,6 +84,10 @@ def configured(cls: type[ModulePass], options: Mapping[str, Sequence[Item] | Non
     """An instance of the pass with these options."""
     check_option_names(cls, options)
     types = typing.get_type_hints(cls)
+    for name, items in options.items():
+        # Such a list would change nothing, so it is a slip: `{checks}` for `{check}`, say.
+        if not items and getattr(cls, name.replace("-", "_"), None) == ():
+            raise InvalidType(f"the option '{name}' needs a list, as in {{{name}=a,b}}")
     values = {
         name: _converted(name, items, types[name.replace("-", "_")])
         for name, items in options.items()

@@ -152,6 +152,18 @@ def test_the_option_in_a_pipeline_text():
     assert Pipeline.host(checks=()) == Pipeline.host()
 
 
+@pytest.mark.parametrize("text", ["host-pipeline{checks}", "host-pipeline{checks=}"])
+def test_a_slip_does_not_turn_the_checks_off(text):
+    with pytest.raises(CompileError, match="the option 'checks' needs a list"):
+        Pipeline.parse(text)
+
+
+@pytest.mark.parametrize("option", ["check", "optimize"])
+def test_a_switch_takes_no_text(option):
+    with pytest.raises(CompileError, match=f"'{option}' takes True or False, not 'false'"):
+        Pipeline.host(**{option: "false"})
+
+
 @pytest.mark.parametrize("checks", [("races", "race"), "race", ("loops",), (1,), True])
 def test_an_unknown_check_is_refused_with_the_list(checks):
     with pytest.raises(CompileError, match="constants, traps, hazards, extents, races, undefined"):
