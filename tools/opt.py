@@ -59,13 +59,19 @@ class _Driver:
         is_group = type(step) is HostPipelinePass
         if name in options.print_ir_before or (options.print_ir_before_all and not is_group):
             self._dump(f"Before {name}", module)
-        with self.timers.timing(name):
-            if is_group:
-                for member in step.passes:
-                    self._run(member, module)
-            else:
-                run_pass(step, self.context, module, verify=options.verify_each)
-        if name in options.print_ir_after or (options.print_ir_after_all and not is_group):
+        dumps = name in options.print_ir_after or (options.print_ir_after_all and not is_group)
+        try:
+            with self.timers.timing(name):
+                if is_group:
+                    for member in step.passes:
+                        self._run(member, module)
+                else:
+                    run_pass(step, self.context, module, verify=options.verify_each)
+        except CompileError:
+            if dumps:
+                self._dump(f"After {name} Failed", module, generic=True)
+            raise
+        if dumps:
             self._dump(f"After {name}", module)
 
     def _is_valid(self, module: ModuleOp) -> bool:
@@ -78,12 +84,13 @@ class _Driver:
                     raise CompileError("invalid IR cannot round-trip; --verify-each shows why")
                 verify_roundtrip(module, self.context)
 
-    def _text_of(self, module: ModuleOp) -> str:
-        generic = self.options.print_op_generic or not self._is_valid(module)
+    def _text_of(self, module: ModuleOp, *, generic: bool = False) -> str:
+        generic = generic or self.options.print_op_generic or not self._is_valid(module)
         return print_module(module, generic=generic, locations=self.options.print_debuginfo)
 
-    def _dump(self, title: str, module: ModuleOp) -> None:
-        print(f"// -----// IR Dump {title} //----- //\n{self._text_of(module)}", file=sys.stderr)
+    def _dump(self, title: str, module: ModuleOp, *, generic: bool = False) -> None:
+        text = self._text_of(module, generic=generic)
+        print(f"// -----// IR Dump {title} //----- //\n{text}", file=sys.stderr)
 
 
 def _process(text: str, passes: Sequence[ModulePass], options: Namespace) -> tuple[str, bool]:

@@ -400,6 +400,12 @@ def test_the_timing_report_adds_up(call):
     assert sum(share for name, share in rows[:-1] if name[0] != " ") == pytest.approx(100, abs=0.5)
 
 
+def test_the_ir_that_a_pass_has_broken_is_dumped(call):
+    status, _, err = call("--toy-break", "--mlir-print-ir-after-all")
+    assert status == 1
+    assert re.search(r'(?s)IR Dump After toy-break Failed.*"pl.setval".*"arith.addi".*error: ', err)
+
+
 @pytest.mark.parametrize("flags", [[], ["--verify-each"], ["-verify-each=true"]])
 def test_each_of_our_own_passes_is_verified(call, monkeypatch, flags):
     registry.plugins()
