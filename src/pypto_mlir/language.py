@@ -29,7 +29,7 @@ with _collector_paused():
     from pypto_mlir.frontend import annotations as _annotations
     from pypto_mlir.frontend.annotations import MemRef, Ptr, Tensor, Tile
     from pypto_mlir.frontend.operation import missing_name as _missing_name
-    from pypto_mlir.frontend.pl import pipeline, simt, system
+    from pypto_mlir.frontend.pl import mutex, pipeline, simt, system
     from pypto_mlir.frontend.pl.accumulator import *
     from pypto_mlir.frontend.pl.arithmetic import *
     from pypto_mlir.frontend.pl.broadcast import *
