@@ -46,7 +46,10 @@ def unsubscribe(op: Operation, client: str) -> None:
 
 def is_access(op: Operation) -> bool:
     """Whether `op` reads or writes tiles or tensors, and so has a footprint."""
-    return has_footprint(type(op))
+    # An op that takes its effects from the table counts even if its row is missing. That is then
+    # an error, and not an access that the checker silently overlooks.
+    cls = type(op)
+    return has_footprint(cls) or getattr(cls, "effects", None) is pl.PipedOp.effects
 
 
 def is_register_access(op: Operation) -> bool:

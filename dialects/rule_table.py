@@ -5,6 +5,8 @@ from typing import Any, Generic, TypeVar
 
 from xdsl.ir import Operation
 
+from pypto_mlir.errors import NotSupported
+
 RuleT = TypeVar("RuleT", bound=Callable[..., Any])
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -17,7 +19,9 @@ def _entry_for(key: type[Operation] | str) -> type[Operation] | str:
 class RuleTable(Generic[RuleT]):
     """Maps op classes, op families or op names to rules. The most specific entry wins."""
 
-    def __init__(self) -> None:
+    def __init__(self, role: str = "rule") -> None:
+        self._role = role
+        """What a rule is and where it belongs, for whoever adds an op and leaves that out."""
         self._rules: dict[type[Operation] | str, Any] = {}
         self._resolved: dict[type[Operation], RuleT | None] = {}
 
@@ -41,5 +45,6 @@ class RuleTable(Generic[RuleT]):
 
     def __getitem__(self, cls: type[Operation]) -> RuleT:
         rule = self.find(cls)
-        assert rule is not None, cls.name
+        if rule is None:
+            raise NotSupported(f"'{cls.name}' has no {self._role}")
         return rule

@@ -14,7 +14,7 @@ class Kind(Enum):
     REQUIRED = auto()
     OPTIMIZATION = auto()
     UNCHECKED_OPTIMIZATION = auto()
-    """One that would hide a finding: a check needs each byte in its place, each loop as written."""
+    """An optimisation that checked mode leaves out, since it would hide a finding."""
     CHECK = auto()
 
 
@@ -31,7 +31,10 @@ class Entry(NamedTuple):
         return getattr(importlib.import_module(f"{__package__}.{module}"), name)
 
 
-_REQUIRED, _OPTIMIZATION, _UNCHECKED, _CHECK = Kind
+_REQUIRED = Kind.REQUIRED
+_OPTIMIZATION = Kind.OPTIMIZATION
+_UNCHECKED = Kind.UNCHECKED_OPTIMIZATION
+_CHECK = Kind.CHECK
 _local = partial(Entry, is_local=True)
 
 REWRITES = (

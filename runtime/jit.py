@@ -27,7 +27,7 @@ from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.launch.arguments import about_argument, check_shape, logical_shape
 from pypto_mlir.runtime.launch.arrays import as_array, is_plain_array
 from pypto_mlir.runtime.launch.configuration import checked_block_count
-from pypto_mlir.runtime.launch.executable import Executable, Launch
+from pypto_mlir.runtime.launch.executable import Executable, PreparedLaunch
 from pypto_mlir.runtime.launch.fast_path import with_fast_path
 from pypto_mlir.runtime.npu.streams import Stream
 from pypto_mlir.runtime.settings import checks_everything
@@ -131,7 +131,7 @@ class Kernel:
 
     def _launch(
         self, blocks: int, keys: Keys, /, *arguments: Any, **keywords: Any
-    ) -> tuple[Callable[[], bool] | None, Launch]:
+    ) -> tuple[Callable[[], bool] | None, PreparedLaunch]:
         if (code := self.definition.function.__code__) is not self._parsed_code:
             self._parse()
         parameters = self.definition.parameters

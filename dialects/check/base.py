@@ -9,7 +9,7 @@ from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.effects import INSTRUMENTATION, Effects
 
 
-class Observer(StrEnum):
+class ClientName(StrEnum):
     """The checker's clients of the instrumentation layer, as `pypto.clients` names them."""
 
     EXTENTS = "check.extents"

@@ -33,7 +33,7 @@ from pypto_mlir.errors import InvalidShape, InvalidTile, InvalidType
 
 MULTIPLIABLE: DTypes = (*X16, *X32, *X64, *FLOATS)
 RECTIFIABLE: DTypes = (DataType.INT32, *F16_F32)
-UP_TO_32_BITS: DTypes = (*X8, *X16, *X32)
+INTEGERS_TO_32_BITS: DTypes = (*X8, *X16, *X32)
 
 
 class ElementwiseOp(PipedOp, ABC):
@@ -177,7 +177,7 @@ class AndOp(TileBinaryOp):
     """The bitwise and of `lhs` and `rhs`."""
 
     name = "pl.and"
-    DTYPES: ClassVar = UP_TO_32_BITS
+    DTYPES: ClassVar = INTEGERS_TO_32_BITS
 
 
 @irdl_op_definition
@@ -185,7 +185,7 @@ class XorOp(ElementwiseOp):
     """The bitwise exclusive or of `lhs` and `rhs`. `tmp` is not touched."""
 
     name = "pl.xor"
-    DTYPES: ClassVar = UP_TO_32_BITS
+    DTYPES: ClassVar = INTEGERS_TO_32_BITS
 
     out = operand_def(TileType)
     lhs = operand_def(TileType)

@@ -13,7 +13,7 @@ from xdsl.irdl import (
 from pypto_mlir.dialects.dtypes import (
     FLOATS,
 )
-from pypto_mlir.dialects.pl.arithmetic import UP_TO_32_BITS, ElementwiseOp
+from pypto_mlir.dialects.pl.arithmetic import INTEGERS_TO_32_BITS, ElementwiseOp
 from pypto_mlir.dialects.pl.types import TileType
 
 
@@ -23,7 +23,7 @@ class ExpandOp(ElementwiseOp, ABC):
     `out(i, j) = src(i, j) op scalar(i, 0)`, or with `dim(1)`, `op scalar(0, j)`.
     """
 
-    DTYPES: ClassVar = (*UP_TO_32_BITS, *FLOATS)
+    DTYPES: ClassVar = (*INTEGERS_TO_32_BITS, *FLOATS)
 
     out = operand_def(TileType)
     src = operand_def(TileType)

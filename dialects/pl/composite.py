@@ -19,9 +19,9 @@ from pypto_mlir.dialects.dtypes import (
     DataType,
 )
 from pypto_mlir.dialects.pl.arithmetic import (
+    INTEGERS_TO_32_BITS,
     MULTIPLIABLE,
     RECTIFIABLE,
-    UP_TO_32_BITS,
     ElementwiseOp,
     TilePairOp,
 )
@@ -171,7 +171,7 @@ class PartMulOp(PartialOp):
     """The product of two tiles whose valid shapes may differ."""
 
     name = "pl.partmul"
-    DTYPES: ClassVar = (*UP_TO_32_BITS, *FLOATS)
+    DTYPES: ClassVar = (*INTEGERS_TO_32_BITS, *FLOATS)
 
 
 @irdl_op_definition

@@ -88,7 +88,7 @@ class Use(NamedTuple):
 
 
 Uses: TypeAlias = Iterator[Use]
-_FOOTPRINTS = RuleTable[Callable[[Any, Measure], Uses]]()
+_FOOTPRINTS = RuleTable[Callable[[Any, Measure], Uses]]("row in dialects/pl/footprints.py")
 
 
 def has_footprint(cls: type[Operation]) -> bool:

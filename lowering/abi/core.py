@@ -89,7 +89,7 @@ class CoreState(Record):
     block_barrier = Nested(Barrier)
     """The barrier of `pl.sync_block`. Only that of the block's first core is used."""
     events = Array(Nested(EventCounters), pl.EVENT_COUNT)
-    pipe_flags = Bytes(16 * WORD_BYTES)
+    pipe_flags = Bytes(2 * len(pl.PipeType) ** 2)
     """The flags of `pl.sync_src`: 16 bits for each pair of pipes, one per event."""
     ctrl_changes = Word()
     """The bits of CTRL that differ from its value at launch."""
@@ -112,7 +112,7 @@ class Core(Record):
     """The thread's first core, and so its `Worker`."""
     launch = Pointer()
     block = Pointer()
-    """The block's first core. A mixed block is a cube core, then its two vector cores."""
+    """The block's first core; see `MIXED_BLOCK`."""
     block_idx = Word()
     block_num = Word()
     subblock_idx = Word()

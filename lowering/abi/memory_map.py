@@ -5,7 +5,7 @@ from itertools import accumulate
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering.abi.core import Core
 from pypto_mlir.lowering.abi.findings import FindingRecord
-from pypto_mlir.lowering.abi.records import WORD_BYTES
+from pypto_mlir.lowering.abi.records import WORD_BYTES, round_up
 
 VEC_BYTES = pl.SPACES[pl.MemorySpace.Vec].capacity
 PADDING_BYTES = 4096
@@ -27,15 +27,19 @@ CUBE_OFFSETS = dict(zip(_CUBE_SPACES, _cube_offsets, strict=True))
 WIDENED_BYTES = 8 * pl.SPACES[pl.MemorySpace.Left].capacity
 """An operand of a product as FP32, which for 4-bit elements is eight times its size."""
 SSBUF_OFFSET = WIDENED_OFFSET + 2 * WIDENED_BYTES
-"""In the block's first core."""
+"""The offset of SSBUF, which lies in a block's first core."""
 FOOTPRINTS_OFFSET = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES
-CACHED_FOOTPRINTS, FOOTPRINT_ENTRY_BYTES = 62, 1024
 """The cache of inspectors' results; see `lowering.elision.inspector`."""
-FINDINGS_OFFSET = FOOTPRINTS_OFFSET + (CACHED_FOOTPRINTS + 2) * FOOTPRINT_ENTRY_BYTES
+FOOTPRINT_ENTRIES, FOOTPRINT_ENTRY_BYTES = 8 * WORD_BYTES, 1024
+"""The cache has an entry for each bit of the word `cached_footprints`."""
+FOOTPRINT_WAYS = 2
+CACHED_FOOTPRINTS = FOOTPRINT_ENTRIES - FOOTPRINT_WAYS
+"""The entries that belong to one call each. All later calls share the rest."""
+FINDINGS_OFFSET = FOOTPRINTS_OFFSET + FOOTPRINT_ENTRIES * FOOTPRINT_ENTRY_BYTES
 """The table of `FindingRecord`s, in a thread's first core."""
 MAX_FINDINGS, FINDING_BYTES = 511, 256
 assert FindingRecord.SIZE <= FINDING_BYTES
-CORE_BYTES = FINDINGS_OFFSET + (MAX_FINDINGS + 1) * FINDING_BYTES
+CORE_BYTES = round_up(FINDINGS_OFFSET + MAX_FINDINGS * FINDING_BYTES, PADDING_BYTES)
 
 ON_CHIP_BYTES = WIDENED_OFFSET
 """The end of the last on-chip memory, on either kind of core."""

@@ -2,10 +2,30 @@
 
 from typing import NamedTuple
 
+from pypto_mlir.chip import VECTOR_CORES
 from pypto_mlir.lowering.abi.memory_map import CORE_BYTES
 
 SCHEDULES_ATTRIBUTE = "pypto.schedules"
 """The attribute of a lowered module that gives the `Schedule` of each entry point."""
+MAX_THREADS = VECTOR_CORES
+"""The most host threads of a launch: one for each block that it may have."""
+
+
+class BlockMember(NamedTuple):
+    """A core's place in its block."""
+
+    subblock_idx: int
+    subblock_num: int
+
+
+LONE_CORE = BlockMember(0, 1)
+"""The only core of a block, and also the cube core of a mixed block."""
+MIXED_BLOCK = (LONE_CORE, BlockMember(0, 2), BlockMember(1, 2))
+"""The cores of a mixed block as they lie in memory: the cube core, then its vector cores."""
+VECTOR_CORE_OFFSETS = [
+    position * CORE_BYTES for position, member in enumerate(MIXED_BLOCK) if member != LONE_CORE
+]
+"""The distance from a mixed block's cube core to each of its vector cores."""
 
 
 class Schedule(NamedTuple):

@@ -72,7 +72,7 @@ class Member(Record):
     finished = Nested(EventCount)
     """Counts the offers that have been served or withdrawn."""
     job = Nested(Job, alignment=CACHE_LINE_BYTES)
-    """Only the first member's is used."""
+    """The launch that the team runs. Only the first member holds one."""
 
     @property
     def is_offered(self) -> Any:

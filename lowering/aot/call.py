@@ -2,13 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from pypto_mlir.chip import VECTOR_CORES
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext
-
-MAX_THREADS = VECTOR_CORES
-"""No launch has more blocks."""
 
 
 class Thread(abi.Record):
@@ -41,7 +37,7 @@ class Call(abi.Record):
     line_is_open = abi.Word()
     """Whether what the call has printed so far does not end with a newline."""
     thread_count = abi.Word()
-    threads = abi.Array(abi.Pointer(), MAX_THREADS)
+    threads = abi.Array(abi.Pointer(), abi.MAX_THREADS)
 
 
 def begin_call(cx: FunctionContext) -> Call:

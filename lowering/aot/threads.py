@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import i64
 
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.aot import libc
-from pypto_mlir.lowering.aot.call import MAX_THREADS, Thread, for_threads, this_call
+from pypto_mlir.lowering.aot.call import Thread, for_threads, this_call
 from pypto_mlir.lowering.emit.atomics import atomic_exchange, atomic_load
 from pypto_mlir.lowering.emit.builder import POINTER, Val, address_of, pointer_to
 from pypto_mlir.lowering.emit.context import FunctionContext, support
@@ -22,7 +22,7 @@ from pypto_mlir.lowering.emit.context import FunctionContext, support
 class _FreeList(abi.Record):
     """The mappings that no call is using."""
 
-    slots = abi.Array(abi.Word(), MAX_THREADS)
+    slots = abi.Array(abi.Word(), abi.MAX_THREADS)
     """Each is 0 or the address of a `Thread`, as an integer so that atomics can exchange it."""
 
 
@@ -32,7 +32,7 @@ def _search_idle(
     """Replaces `held` by `step(slot, held)` for each slot of the free list, while it `goes_on`."""
     slots = _FreeList(libc.variable(cx, "idle mappings", _FreeList.SIZE)).slots
     return cx.while_(
-        lambda index, held: ((index < MAX_THREADS) & goes_on(held), [index, held]),
+        lambda index, held: ((index < abi.MAX_THREADS) & goes_on(held), [index, held]),
         lambda index, held: [index + 1, step(slots[index], held)],
         [cx.constant(0), held],
     )[1]

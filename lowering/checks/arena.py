@@ -12,7 +12,7 @@ _CHUNK_BYTES = 8192
 class _Chunk(abi.Record):
     older = abi.Pointer()
     space = abi.Bytes(0, alignment=_ALIGNMENT)
-    """It is handed out from its end."""
+    """The chunk's memory, which is handed out from the end."""
 
 
 class ArenaHooks(Hooks):

@@ -16,6 +16,7 @@ from pypto_mlir.lowering.instrumentation import Access, Client
 from pypto_mlir.lowering.instrumentation.footprints import Footprint, Grid
 from pypto_mlir.lowering.library.layouts import FAR, flat_index, round_up
 from pypto_mlir.lowering.pl import move, tiles
+from pypto_mlir.lowering.pl.memory import ReportedOverruns
 
 _TAIL = "correct the offset, or shorten a tail with pl.set_validshape"
 _PAST_AXIS = Problem(
@@ -43,7 +44,7 @@ _EMPTY_SLICE = Problem(
 )
 
 
-class _Extents(Client, name=check.Observer.EXTENTS):
+class _Extents(Client, name=check.ClientName.EXTENTS):
     def before_access(self, cx: FunctionContext, access: Access) -> None:
         op = access.op
         if isinstance(op, pl.TileCopyOp):
@@ -51,6 +52,7 @@ class _Extents(Client, name=check.Observer.EXTENTS):
             return
         for footprint in access.footprints:
             if footprint.space is pl.MemorySpace.DDR:
+                cx.module.extension(ReportedOverruns).add(op)
                 _check_tensor(cx, op, footprint)
             # A transfer covers just its valid shape, and `check-traps` sees to indices.
             elif not isinstance(op, pl.TransferOp) and not isinstance(

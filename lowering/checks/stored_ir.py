@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from pypto_mlir.dialects import check
-from pypto_mlir.dialects.check import Observer
+from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.dialects.instrumentation import clients_of
 from pypto_mlir.dialects.walking import ops_of_type
 from pypto_mlir.lowering.instrumentation.subscribing import undo_elision
@@ -21,7 +21,7 @@ def finish_instrumenting(ctx: Context, module: ModuleOp) -> None:
         undo_elision(module)
     if any(map(_is_outdated, own_ops)):
         CheckUpgradePass().apply(ctx, module)
-    wants_shadows = any(Observer.UNDEFINED in clients_of(op) for op in module.ops)
+    wants_shadows = any(ClientName.UNDEFINED in clients_of(op) for op in module.ops)
     if wants_shadows and not check.holds(module, check.FollowOp):
         drop_hints(module)  # Some refer to values by their positions, which shadows change.
         CheckUndefinedPass().apply(ctx, module)
@@ -29,5 +29,5 @@ def finish_instrumenting(ctx: Context, module: ModuleOp) -> None:
 
 def _is_outdated(op: Operation) -> bool:
     if isinstance(op, check.FollowOp):
-        return Observer.UNDEFINED not in clients_of(op.subject)
+        return ClientName.UNDEFINED not in clients_of(op.subject)
     return isinstance(op, check.MarkerOp)

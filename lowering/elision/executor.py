@@ -19,9 +19,8 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.elision import deferred_copies, memory
 from pypto_mlir.lowering.elision.deferred_copies import Copy
 from pypto_mlir.lowering.elision.inspector import (
-    Footprint,
     Reach,
-    active_bytes,
+    TileFootprint,
     piece_of,
     pitch_of,
     tile_of,
@@ -37,6 +36,7 @@ from pypto_mlir.lowering.emit.builder import (
     size_of,
 )
 from pypto_mlir.lowering.emit.context import FunctionContext, RegisterMemory, support
+from pypto_mlir.lowering.numerics.bitmasks import active_bytes
 
 _WHOLE_ROWS = 1 << 62
 """A `Binding.aliased_width` that no row reaches."""
@@ -169,7 +169,7 @@ class _Tile(NamedTuple):
 
     number: Val
     binding: Binding
-    footprint: Footprint
+    footprint: TileFootprint
 
     def rect(self, reach: Reach) -> Rect:
         """The rows read or written; one run if accesses cross rows; or else all of Vec memory."""
@@ -262,7 +262,9 @@ def _bind_reads(cx: FunctionContext, tile: _Tile) -> None:
 def _bind(cx: FunctionContext, bindings: Val, footprints: Val, count: Val) -> None:
     def each_tile(visit: Callable[..., Any], *initial: Val, below: Val = count) -> Sequence[Val]:
         def step(index: Val, *state: Val) -> Any:
-            tile = _Tile(index, Binding.item(bindings, index), Footprint.item(footprints, index))
+            tile = _Tile(
+                index, Binding.item(bindings, index), TileFootprint.item(footprints, index)
+            )
             return visit(tile, *state)
 
         return cx.for_(0, below, 1, step, initial, plain=True)

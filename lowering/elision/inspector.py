@@ -17,6 +17,7 @@ from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Operand, Val, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, needs_pass
+from pypto_mlir.lowering.numerics.bitmasks import active_bytes
 from pypto_mlir.passes.analysis.accesses import MAX_SCALARS, MAX_TILES
 
 _BLOCK = pl.BLOCK_BYTES
@@ -34,7 +35,7 @@ class Reach(abi.Record):
     """How far into a row the accesses reach. It is 0 if there are none."""
 
 
-class Footprint(abi.Record):
+class TileFootprint(abi.Record):
     """What an inspector finds out about one tile."""
 
     read = abi.Nested(Reach)
@@ -52,7 +53,7 @@ class _CacheEntry(abi.Record):
     """The footprints of one call, and the scalars and alignments that they follow from."""
 
     keys = abi.Array(abi.Word(), MAX_SCALARS + 1)
-    footprints = abi.Array(abi.Nested(Footprint), MAX_TILES)
+    footprints = abi.Array(abi.Nested(TileFootprint), MAX_TILES)
 
 
 assert _CacheEntry.SIZE <= abi.FOOTPRINT_ENTRY_BYTES
@@ -87,10 +88,6 @@ def piece_of(tile: SSAValue, size: int) -> int:
     return pitch if pitch >= _NARROWEST_ROW and size % pitch == 0 else size
 
 
-def active_bytes(active: Val, unit: int) -> Val:
-    return active.bitcast(int_type(active.lanes or 0)).intrinsic("ctpop").resize(64) * unit
-
-
 def _capacity(tile: SSAValue) -> int:
     spec = pl.tile_type_of(tile).data
     return min(math.prod(spec.shape) * spec.dtype.size, abi.VEC_BYTES)
@@ -106,9 +103,11 @@ class Inspection:
     def __init__(self, cx: FunctionContext, function: pl.VectorFunctionOp) -> None:
         self.cx, tiles = cx, tiles_of(function)
         # Local memory, which LLVM can keep in registers.
-        self._size = len(tiles) * Footprint.SIZE
+        self._size = len(tiles) * TileFootprint.SIZE
         self._table = self._cleared(self._size)
-        self._footprints = {tile: Footprint.item(self._table, k) for k, tile in enumerate(tiles)}
+        self._footprints = {
+            tile: TileFootprint.item(self._table, k) for k, tile in enumerate(tiles)
+        }
         stores = [op for op in ops_in(function) if isinstance(op, vf.ProbeOp) and op.writes]
         self._written_blocks = {
             tile: self._cleared((_capacity(tile) + 2 * vf.REGISTER_BYTES) // _BLOCK + 1)
@@ -210,12 +209,12 @@ def footprints_of(
     keys = _cache_keys(cx, call, inspector, addresses)
     space, filled = cx.module.extension(_CacheSpace), cx.header.own_worker.elision.cached_footprints
     number = min(space.taken, abi.CACHED_FOOTPRINTS)
-    space.taken += 2
+    space.taken += abi.FOOTPRINT_WAYS
     # Calls beyond the limit share two more entries, which never count as filled.
     newer_bit = (1 << number) if number < abi.CACHED_FOOTPRINTS else 0
     newer, older = (
         _CacheEntry(cx.core.at(abi.FOOTPRINTS_OFFSET + (number + way) * abi.FOOTPRINT_ENTRY_BYTES))
-        for way in (0, 1)
+        for way in range(abi.FOOTPRINT_WAYS)
     )
 
     def matches(entry: _CacheEntry, bit: int) -> Val:
@@ -236,7 +235,7 @@ def footprints_of(
     cached = is_older.select(older.footprints.ptr, newer.footprints.ptr)
     # An inspector that ran for other slots of a group has not checked these addresses.
     for index, address in enumerate(addresses):
-        last = Footprint.item(cached, index).last()
+        last = TileFootprint.item(cached, index).last()
         is_hit &= (
             ((address | last) >= 0) & (last < abi.VEC_BYTES) & (address + last < abi.VEC_BYTES)
         )

@@ -1,6 +1,7 @@
 """The state that lowering rules work in: the new module, and the function being filled."""
 
 import hashlib
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import Any, ClassVar, TypeVar
@@ -13,6 +14,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     StringAttr,
     UnitAttr,
+    UnregisteredOp,
     VectorType,
     i32,
     i64,
@@ -229,10 +231,7 @@ class FunctionContext(IRBuilder):
     def lower_op(self, op: Any) -> None:
         rule = rules.find(type(op))
         if rule is None:
-            raise NotSupported(
-                f"'{op.name}' cannot be lowered: host-pipeline takes vf and pl ops, scalar arith "
-                "ops, scf.if, scf.for and scf.while"
-            )
+            raise _no_rule_for(op)
         fields = (getattr(op, name) for name, _ in op.get_irdl_definition().operands)
         results = rule(self, op, *map(self._look_up, fields))
         if len(op.results) == 1 and not isinstance(results, list):
@@ -352,6 +351,17 @@ class FunctionContext(IRBuilder):
         self.if_(site.ne(0), lambda: _warn(self, site, first, second))
 
 
+def _no_rule_for(op: Operation) -> NotSupported:
+    package, _, topic = type(op).__module__.rpartition(".")
+    if package in ("pypto_mlir.dialects.vf", "pypto_mlir.dialects.pl"):
+        return NotSupported(f"'{op.name}' has no rule in lowering/{op.dialect_name()}/{topic}.py")
+    name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+    return NotSupported(
+        f"'{name}' cannot be lowered: host-pipeline takes vf and pl ops, scalar arith ops, "
+        "scf.if, scf.for and scf.while"
+    )
+
+
 @cache
 def _mangled(type_: Attribute) -> str:
     """A type as part of a symbol."""
@@ -376,12 +386,16 @@ def support(
         # Two files may each have a function of the same name.
         file = emit_body.__module__.removeprefix("pypto_mlir.lowering.")
         stem = f"pypto.{file}.{emit_body.__name__.lstrip('_')}"
+        parameters = inspect.signature(emit_body).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
 
         def call(cx: FunctionContext, *arguments: Operand, **options: Any) -> Any:
             operands = [cx.index(value) for value in arguments]
             types = [value.type for value in operands]
             signature = "".join(map(_mangled, types)) or "v"
-            name = ".".join([stem, *map(str, options.values()), signature])
+            assert options.keys() <= defaults.keys(), f"{stem} must declare its keywords"
+            # In the order of the definition, so that a symbol stands for one set of keywords.
+            name = ".".join([stem, *map(str, (defaults | options).values()), signature])
             function = cx.module.instantiate(
                 name,
                 types,

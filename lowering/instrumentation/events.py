@@ -8,9 +8,10 @@ from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, values_written
 from pypto_mlir.dialects.instrumentation import register_lanes
 from pypto_mlir.dialects.pl.footprints import Mode
-from pypto_mlir.lowering.emit.builder import Val, int_type
+from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.instrumentation.footprints import Footprint
+from pypto_mlir.lowering.numerics.bitmasks import active_bytes
 from pypto_mlir.lowering.vf.mask import respace
 from pypto_mlir.lowering.vf.memory import access_address, start_of
 
@@ -62,5 +63,4 @@ class RegisterAccess(NamedTuple):
             active, unit = active.view(i32).ne(0), pl.BLOCK_BYTES
         else:
             active = active.shuffle(range(lanes))
-        assert active.lanes
-        return active.bitcast(int_type(active.lanes)).intrinsic("ctpop").resize(64) * unit
+        return active_bytes(active, unit)

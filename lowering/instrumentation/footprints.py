@@ -76,7 +76,8 @@ class Grid(NamedTuple):
     @staticmethod
     def unflatten(arguments: Sequence[Val]) -> "Grid":
         origin, limit, width, start, *sides = arguments
-        return Grid(origin, limit, width, start, Side(*sides[:5]), Side(*sides[5:]))
+        rows, columns = sides[: len(Side._fields)], sides[len(Side._fields) :]
+        return Grid(origin, limit, width, start, Side(*rows), Side(*columns))
 
     def span(self, rows: tuple[Val, Val], columns: tuple[Val, Val]) -> tuple[Val, Val]:
         """The bytes around the elements from a first to a last row and column."""

@@ -33,7 +33,7 @@ class LoopBody(NamedTuple):
     function: Callable[..., Any]
 
 
-class Access(Enum):
+class AccessPattern(Enum):
     CONTIGUOUS = auto()
     STRIDED = auto()
     ONE_PER_LINE = auto()
@@ -44,7 +44,7 @@ class Access(Enum):
 class OperandKind(NamedTuple):
     """What is known at compile time about one operand of a loop."""
 
-    access: Access
+    access: AccessPattern
     dtype: DataType
     width: int
     clipped: bool = False
@@ -58,12 +58,12 @@ class OperandKind(NamedTuple):
 
     @property
     def is_tile(self) -> bool:
-        return self.access not in (Access.SCALAR, Access.COUNTER)
+        return self.access not in (AccessPattern.SCALAR, AccessPattern.COUNTER)
 
     @property
     def has_lines(self) -> bool:
         """Whether the operand is whole lines of whole bytes, which a tensor can hold too."""
-        return self.access is Access.CONTIGUOUS and self.width >= 8 and not self.clipped
+        return self.access is AccessPattern.CONTIGUOUS and self.width >= 8 and not self.clipped
 
 
 class Signature(tuple[OperandKind, ...]):
@@ -126,7 +126,7 @@ class _Stream:
         self.cx, self.kind, self.strip = cx, signature[index], signature.strip
         self.operand = operand = arguments.operand(index)
         self.base, self.pitch = operand.base.load(), operand.pitch.load()
-        is_contiguous = self.kind.access is Access.CONTIGUOUS
+        is_contiguous = self.kind.access is AccessPattern.CONTIGUOUS
         self.step = self.kind.dtype.size if is_contiguous else operand.step.load()
         extents = operand if self.kind.clipped else arguments
         self.lines, self.length = extents.lines.load(), extents.length.load()
@@ -142,9 +142,9 @@ class _Stream:
 
     def _load(self, line: Val, start: Val) -> Val:
         kind, pointer, size = self.kind, self._pointer(line, start), self.kind.dtype.size
-        if kind.access is Access.ONE_PER_LINE:
+        if kind.access is AccessPattern.ONE_PER_LINE:
             return self.base.at(line * self.pitch).load(lane_type(kind.dtype)).splat(self.strip)
-        if kind.access is Access.STRIDED:
+        if kind.access is AccessPattern.STRIDED:
             count = self._count(start)
             _copy_strided(self.cx, self.buffer, size, pointer, self.step, count, size=size)
             pointer = self.buffer
@@ -166,7 +166,7 @@ class _Stream:
         kind, size, pointer = self.kind, self.kind.dtype.size, self._pointer(line, start)
         if kind.width < 8:
             lanes = lanes.bitcast(int_type(self.strip)) if kind.width == 1 else pack_nibbles(lanes)
-        if kind.access is Access.STRIDED:
+        if kind.access is AccessPattern.STRIDED:
             self.buffer.store(lanes)
             count = self._count(start)
             _copy_strided(self.cx, pointer, self.step, self.buffer, size, count, size=size)
@@ -219,7 +219,8 @@ def _emit_loop(
 
     # Lines with no gaps between them are one long line.
     can_join = all(
-        f.access in (Access.CONTIGUOUS, Access.SCALAR) and not f.clipped for f in signature
+        f.access in (AccessPattern.CONTIGUOUS, AccessPattern.SCALAR) and not f.clipped
+        for f in signature
     )
     gapless = cx.constant(can_join, i1)
     for stream in operands if can_join else ():
@@ -230,7 +231,7 @@ def _emit_loop(
     def read(operand: _Stream | Val, kind: OperandKind, line: Val, start: Val) -> Any:
         if isinstance(operand, _Stream):
             return operand.read(line, start)
-        if kind.access is Access.COUNTER:
+        if kind.access is AccessPattern.COUNTER:
             return cx.table(range(strip), kind.width) + (operand + start.resize(kind.width))
         return operand.splat(strip)
 

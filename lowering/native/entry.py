@@ -30,7 +30,7 @@ _WORK_OUTSIDE_POLLS = pl.WORK_PER_CHECK // 8
 _RED_ZONE_BYTES = 256
 _BASE_STACK_BYTES = 1 << 20
 _STACK_BYTES_PER_OP = 256
-"""As if LLVM spilled a whole register for every op."""
+"""The stack that is reserved for each op: enough to spill one register."""
 
 
 def _variable_bytes(module: ModuleContext) -> int:
@@ -53,7 +53,7 @@ def _hook_bytes(hooks: Hooks) -> int:
 
 def schedule_of(kernel: pl.KernelOp) -> abi.Schedule:
     together = any(map(waits_for_other_blocks, ops_in(kernel)))
-    cores = 3 if len(kernel.cores) > 1 else 1
+    cores = len(abi.MIXED_BLOCK) if len(kernel.cores) > 1 else 1
     stack_bytes = _BASE_STACK_BYTES if together or cores > 1 else 0
     return abi.Schedule(cores, together, stack_bytes)
 
@@ -160,10 +160,8 @@ class _BlockLoop:
         cx.for_(0, self.blocks_alive, 1, self._end_block)
 
     def _begin_block(self, block: Val, number: Val) -> None:
-        # Each is (subblock, subblocks): a lone core, or the cube core and then the vector cores.
-        for member, (subblock, count) in enumerate(
-            [(0, 1), (0, 2), (1, 2)][: self.schedule.cores_per_block]
-        ):
+        members = abi.MIXED_BLOCK if self.schedule.cores_per_block > 1 else [abi.LONE_CORE]
+        for member, (subblock, count) in enumerate(members):
             core = abi.Core(self._core(block, member))
             self.cx.clear(core.state.ptr, abi.CoreState.SIZE)
             core.assign(
@@ -238,7 +236,8 @@ class _BlockLoop:
         if len(self.kinds) == 1:
             run(self.kinds[0])()
         else:
-            cx.if_(cx.header.subblock_num.load().eq(1), run(Core.CUBE), run(Core.VECTOR))
+            is_cube = cx.header.subblock_num.load().eq(abi.LONE_CORE.subblock_num)
+            cx.if_(is_cube, run(Core.CUBE), run(Core.VECTOR))
         cx.state.status.store(abi.Status.FINISHED)
         note_activity(cx, PROGRESS)
         cx.long_jump(cx.worker.scheduler_jump)

@@ -72,3 +72,8 @@ def first_lanes(count: Val, lanes: int, width: int) -> Val:
     # A count of 256 does not fit a byte lane, but the number of the last lane does.
     below = numbers.compare("ule", (count.clamp(1, lanes) - 1).resize(width))
     return (count > 0).select(below, 0)
+
+
+def active_bytes(active: Val, unit: int) -> Val:
+    """The bytes of a mask's active lanes, if each takes `unit`."""
+    return active.bitcast(int_type(active.lanes or 0)).intrinsic("ctpop").resize(64) * unit

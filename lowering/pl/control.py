@@ -6,9 +6,9 @@ from typing import Any
 from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Operation
 
-from pypto_mlir.dialects import hints, pl, upstream, vf
+from pypto_mlir.dialects import hints, pl, upstream
 from pypto_mlir.lowering.emit.builder import Val
-from pypto_mlir.lowering.emit.context import FunctionContext, needs_pass, rules
+from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.passes.analysis.flow import terminator
 
 
@@ -111,16 +111,3 @@ def _check_last_increment(
 
     if step.known != 1:
         cx.if_((start < stop) & (stop > highest - step), check)
-
-
-_LEGALIZED_BY: dict[str, tuple[type[Operation], ...]] = {
-    "pl-structure-control": (pl.ForOp, pl.LoopOp, pl.ScopeOp, pl.ExitOp),
-    "pl-promote-cells": (pl.CellOp, pl.GetOp, pl.SetOp),
-    "vf-legalize-histograms": (vf.HistogramsOp,),
-    "vf-legalize-masks": (vf.MaskLogicOp, vf.MaskCastOp),
-}
-
-
-@rules.on(*(cls for classes in _LEGALIZED_BY.values() for cls in classes))
-def _illegal(cx: FunctionContext, op: Operation, *_: Any) -> None:
-    raise needs_pass(op, next(name for name, ops in _LEGALIZED_BY.items() if isinstance(op, ops)))

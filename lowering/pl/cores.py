@@ -7,13 +7,8 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.native import interrupts
-from pypto_mlir.lowering.native.scheduler import (
-    ALIVE,
-    give_way,
-    note_activity,
-    suspend,
-    wait_until,
-)
+from pypto_mlir.lowering.native.lockstep import give_way
+from pypto_mlir.lowering.native.scheduler import ALIVE, note_activity, suspend, wait_until
 
 
 def _counters(core: Val, event: Val) -> abi.EventCounters:
@@ -54,8 +49,9 @@ def _signal(
     if kind == "vector":
         partners = [cx.core]
     else:
-        numbers = [event >> 4] if is_unicast else [cx.constant(0), cx.constant(1)]
-        partners = [cx.core.at((number + 1) * abi.CORE_BYTES) for number in numbers]
+        partners = [cx.core.at(offset) for offset in abi.VECTOR_CORE_OFFSETS]
+        if is_unicast:  # The ids from 16 on are those of the second vector core.
+            partners = [partners[0].at((event >> 4) * abi.CORE_BYTES)]
     goes_to_cube = is_wait == (kind == "cube")
     events = (_counters(core, event & (pl.EVENT_COUNT - 1)) for core in partners)
     counters = [counts.to_cube if goes_to_cube else counts.from_cube for counts in events]

@@ -23,7 +23,7 @@ from pypto_mlir.lowering.emit.builder import Val, address_of, pointer_to
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.library import coalescing
 from pypto_mlir.lowering.library.elementwise_loop import (
-    Access,
+    AccessPattern,
     LoopArguments,
     LoopBody,
     LoopOperand,
@@ -170,16 +170,19 @@ def call_loop(
         if isinstance(operand, View):
             pitch, step = by_lines(operand.byte_strides())
             dtype, extents = operand.spec.dtype, operand.extents or []
-            accesses = {0: Access.ONE_PER_LINE, dtype.size: Access.CONTIGUOUS}
-            access, flags = accesses.get(step, Access.STRIDED), (operand.saved, index < len(outs))
+            accesses = {0: AccessPattern.ONE_PER_LINE, dtype.size: AccessPattern.CONTIGUOUS}
+            access, flags = (
+                accesses.get(step, AccessPattern.STRIDED),
+                (operand.saved, index < len(outs)),
+            )
             kinds.append(OperandKind(access, dtype, operand.width, bool(extents), *flags))
             site = operands.index(operand) if fused else _site(cx, operand, by_columns=by_columns)
             arguments += [site, cx.lowered[operand.tile].address, pitch, step, *by_lines(extents)]
         elif isinstance(operand, Counter):
-            kinds.append(OperandKind(Access.COUNTER, kinds[-1].dtype, kinds[-1].width))
+            kinds.append(OperandKind(AccessPattern.COUNTER, kinds[-1].dtype, kinds[-1].width))
             arguments.append(operand.start)
         else:
-            kinds.append(OperandKind(Access.SCALAR, operand.dtype, operand.dtype.width))
+            kinds.append(OperandKind(AccessPattern.SCALAR, operand.dtype, operand.dtype.width))
             arguments.append(cx.lowered[operand.value])
     signature = Signature(kinds)
     loop = loop_function(cx, body, signature, shared=not fused)
@@ -267,7 +270,10 @@ class _Tile:
     def is_clear_of(self, out: "_Tile") -> Val:
         """Whether writing `out` changes none of these elements before it is read."""
         kind, is_apart = self.kind, ~self.rect.hull_overlaps(out.rect)
-        if kind.access is out.kind.access is Access.CONTIGUOUS and kind.width == out.kind.width:
+        if (
+            kind.access is out.kind.access is AccessPattern.CONTIGUOUS
+            and kind.width == out.kind.width
+        ):
             fits = out.extents[1] * kind.width <= out.pitch * 8
             return is_apart | (self.address.eq(out.address) & self.pitch.eq(out.pitch) & fits)
         return is_apart
@@ -315,7 +321,7 @@ class _Tile:
 
     def describe(self, operand: LoopOperand) -> None:
         operand.assign(base=self.base, pitch=self.found_pitch)
-        if self.kind.access is Access.STRIDED:
+        if self.kind.access is AccessPattern.STRIDED:
             operand.step.store(self.step)
         if self.kind.written:
             operand.in_tensor.store(self.in_tensor.resize(64))

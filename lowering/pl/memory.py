@@ -17,7 +17,7 @@ from pypto_mlir.lowering.library.layout_copy import copy_matrix
 from pypto_mlir.lowering.library.layouts import FAR, Axis, Matrix, axes_of, flat_index, round_up
 from pypto_mlir.lowering.library.nz_blocks import clear_rest_of_runs
 from pypto_mlir.lowering.native import interrupts
-from pypto_mlir.lowering.native.scheduler import keep_in_step
+from pypto_mlir.lowering.native.lockstep import keep_in_step
 from pypto_mlir.lowering.pl import tiles, views
 from pypto_mlir.lowering.pl.accumulator import converted
 from pypto_mlir.lowering.pl.tiles import tile_matrix
@@ -83,9 +83,13 @@ def plan_copy(cx: FunctionContext, tile: Matrix, tensor: Matrix, rows: Val, colu
     return transfers.plan_copy(cx, transfer)
 
 
+class ReportedOverruns(set[Operation]):
+    """The ops of a module for which instrumentation reports an access beyond a tensor's buffer."""
+
+
 def _overrun_site(cx: FunctionContext, op: Operation, message: str) -> Val:
     """The warning for an access beyond a tensor's buffer, or 0 if a check reports that instead."""
-    return cx.constant(0) if "pypto.overrun_is_checked" in op.attributes else cx.site(message)
+    return cx.constant(0) if op in cx.module.extension(ReportedOverruns) else cx.site(message)
 
 
 @rules.on(pl.TransferOp)

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.builder import Builder
-from pypto_mlir.dialects.effects import GLOBAL_MEMORY, touched_state
 from pypto_mlir.dialects.instrumentation import is_access, subscribe
 from pypto_mlir.dialects.walking import ops_in
 
@@ -17,9 +16,8 @@ from pypto_mlir.dialects.walking import ops_in
 class CheckExtentsPass(ModulePass):
     """Subscribe `check.extents` to each op that may run past a tensor or a tile.
 
-    An op on a tensor also gets `pypto.overrun_is_checked`, since the finding takes the place of its
-    own warning. A slice, which may be erased if it is unused, gets a `check.slice_start`. Run it
-    after `pl-split-sections`.
+    For an op on a tensor, the finding takes the place of its own warning. A slice, which may be
+    erased if it is unused, gets a `check.slice_start`. Run it after `pl-split-sections`.
     """
 
     name = "check-extents"
@@ -38,6 +36,4 @@ def _instrument(kernel: pl.KernelOp) -> None:
         if isinstance(op, pl.SetValidShapeOp) or (
             is_access(op) and not isinstance(op, pl.ProductOp)
         ):
-            subscribe(op, check.Observer.EXTENTS)
-            if GLOBAL_MEMORY in touched_state(op):
-                op.attributes["pypto.overrun_is_checked"] = UnitAttr()
+            subscribe(op, check.ClientName.EXTENTS)

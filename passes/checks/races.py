@@ -10,7 +10,7 @@ from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.builder import Builder
-from pypto_mlir.dialects.check import Observer
+from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.dialects.instrumentation import is_access, is_sync, subscribe
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.walking import ops_in
@@ -43,7 +43,7 @@ class CheckRacesPass(ModulePass):
             elif isinstance(function, pl.VectorFunctionOp):
                 for inner in function.body.block.ops:
                     if isinstance(inner, check.CloseLogOp):
-                        subscribe(inner, Observer.RACES)
+                        subscribe(inner, ClientName.RACES)
 
 
 def _instrument_kernel(kernel: pl.KernelOp) -> None:
@@ -55,9 +55,9 @@ def _instrument_kernel(kernel: pl.KernelOp) -> None:
         _instrument_section(section)
     classes = set(map(type, ops_in(kernel)))
     if pl.SyncSrcOp in classes:
-        subscribe(kernel, Observer.SET_FLAGS)
+        subscribe(kernel, ClientName.SET_FLAGS)
     if pl.MutexLockOp in classes:
-        subscribe(kernel, Observer.HELD_MUTEXES)
+        subscribe(kernel, ClientName.HELD_MUTEXES)
 
 
 def _instrument_section(section: pl.SectionOp) -> None:
@@ -67,11 +67,11 @@ def _instrument_section(section: pl.SectionOp) -> None:
     has_staging = is_vector and any(isinstance(op, pl.InitOutputOp) for op in ops)
     for op in ops:
         if has_phases and _uses_acc(op):
-            subscribe(op, Observer.PHASES)
+            subscribe(op, ClientName.PHASES)
         if has_staging and _may_use_staging(op):
-            subscribe(op, Observer.STAGING)
+            subscribe(op, ClientName.STAGING)
         if is_access(op) or is_sync(op) or isinstance(op, pl.SsbufOp):
-            subscribe(op, Observer.RACES)
+            subscribe(op, ClientName.RACES)
 
 
 def _is_phased(op: Operation) -> bool:

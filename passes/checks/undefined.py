@@ -210,7 +210,7 @@ class _Shadowing:
         inputs, types = self._inputs(op, spreading), [_SHADOW] * len(op.results)
         pairs = zip(op.results, builder.op(check.FollowOp, inputs, to=[types]).results, strict=True)
         self.shadows.update(pair for pair in pairs if pair[0] in self.suspects)
-        subscribe(op, check.Observer.UNDEFINED)
+        subscribe(op, check.ClientName.UNDEFINED)
 
     def _derive(self, op: Operation, spreading: list[SSAValue]) -> None:
         for result in filter(self.suspects.__contains__, op.results):

@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue, SSAValues
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import check, pl
-from pypto_mlir.dialects.check import Observer
+from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.dialects.instrumentation import subscribe, unsubscribe
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.checks.extents import CheckExtentsPass
@@ -48,7 +48,7 @@ def _is_shadow(value: SSAValue) -> bool:
 
 def _erase_shadows(function: Operation) -> None:
     for op in ops_in(function):
-        unsubscribe(op, Observer.UNDEFINED)
+        unsubscribe(op, ClientName.UNDEFINED)
         makes_shadow = not op.regions and any(map(_is_shadow, op.results))
         if makes_shadow or isinstance(op, check.FollowOp | check.UseOp):
             erase(op)
@@ -59,4 +59,4 @@ def _erase_shadows(function: Operation) -> None:
         for argument in filter(_is_shadow, block.args):
             block.erase_arg(argument)
     if isinstance(function, pl.KernelOp):
-        subscribe(function, Observer.UNDEFINED)
+        subscribe(function, ClientName.UNDEFINED)

@@ -12,7 +12,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from pypto_mlir.dialects.check import ClientName
+from pypto_mlir.dialects.instrumentation import clients_of
 from pypto_mlir.dialects.parsing import new_context
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.errors import Position
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi import thread_pool
@@ -70,6 +73,17 @@ def _position(fields: Sequence[Any] | None) -> Position | None:
     return Position(*fields[:-1], caller=_position(fields[-1])) if fields else None
 
 
+def _involves_other_code(module: ModuleOp, pipeline: ModulePass | None) -> bool:
+    """Whether a pass or an instrumentation client from outside takes part. No key covers those."""
+    if not {name for op in ops_in(module) for name in clients_of(op)}.issubset(ClientName):
+        return True
+    if pipeline is None:
+        return False
+    from pypto_mlir.lowering.pass_manager import has_external_passes
+
+    return has_external_passes(pipeline)
+
+
 def kernel_code(
     module: ModuleOp, symbol: str, pipeline: ModulePass | None, check: bool = False
 ) -> tuple[Code, abi.Schedule, abi.Sites]:
@@ -86,11 +100,7 @@ def kernel_code(
         Pipeline(chosen).apply(context, module)
         return module, (schedule_in(module, symbol), encoded_sites(sites_of(module)))
 
-    options = repr((pipeline, check))
-    if pipeline is not None:
-        from pypto_mlir.lowering.pass_manager import has_external_passes
-
-        options = None if has_external_passes(pipeline) else options
+    options = None if _involves_other_code(module, pipeline) else repr((pipeline, check))
     code = _obtain([symbol], options, module, lower)
     schedule, sites = code.image.facts
     sites = [

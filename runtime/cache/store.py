@@ -16,6 +16,7 @@ from functools import partial
 from typing import Literal
 
 from pypto_mlir.environment import CACHE_DIR
+from pypto_mlir.runtime.settings import value_of
 
 MAX_BYTES = 256 << 20
 MAX_ENTRIES = 4096
@@ -30,7 +31,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 def folder() -> str:
     """The cache's folder: `PYPTO_CACHE_DIR`, or else one among the user's caches."""
-    if chosen := CACHE_DIR.parse(os.environ.get(CACHE_DIR.name, "")):
+    if chosen := value_of(CACHE_DIR):
         return chosen
     base = os.environ.get("XDG_CACHE_HOME", "")
     if not os.path.isabs(base):

@@ -5,10 +5,7 @@ import mmap
 from contextlib import suppress
 
 from pypto_mlir.lowering import abi
-from pypto_mlir.runtime.reporting.outcomes import Occurrence, Outcome, Printed
-
-Record = tuple[int, ...]
-"""The words of a finding."""
+from pypto_mlir.runtime.reporting.outcomes import FindingWords, Occurrence, Outcome, Printed
 
 _free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
 
@@ -74,7 +71,7 @@ class CoreMemory(Pages):
         count = self.worker.warning_count.exchange(0)
         return [_occurrence(report) for report in self.worker.warnings.first(count)]
 
-    def _take_findings(self) -> list[Record]:
+    def _take_findings(self) -> list[FindingWords]:
         count, first = self.worker.checks.finding_count.exchange(0), abi.FINDINGS_OFFSET
         starts = (self.start.at(first + index * abi.FINDING_BYTES) for index in range(count))
         return [tuple(start.bytes(abi.FINDING_BYTES).cast("q")) for start in starts]

@@ -76,7 +76,7 @@ class Executable:
 
     def launch(
         self, arguments: Sequence[Any], blocks: int = 1, report: Report = CONSOLE
-    ) -> "Launch":
+    ) -> "PreparedLaunch":
         """Runs the kernel to its end. As on the device, `blocks` is cut to the number of cores."""
         packers = self._packers
         if len(arguments) != len(packers):
@@ -150,5 +150,5 @@ class Executable:
         return outcomes
 
 
-Launch = tuple[Executable, Words, Plan, list[int]]
+PreparedLaunch = tuple[Executable, Words, Plan, list[int]]
 """What it takes to run a launch again. Last come the positions of the torch tensors it writes."""

@@ -16,7 +16,7 @@ import numpy as np
 from pypto_mlir.errors import Diagnostic
 from pypto_mlir.runtime.host.stacks import on_large_stack
 from pypto_mlir.runtime.launch.arrays import NUMPY_DATA
-from pypto_mlir.runtime.launch.executable import Launch
+from pypto_mlir.runtime.launch.executable import PreparedLaunch
 from pypto_mlir.runtime.launch.tensors import fractal_matrices, torch_types, version_bumper
 from pypto_mlir.runtime.settings import environment, watched_keys
 
@@ -72,7 +72,7 @@ def _has_memory(tensor: Any) -> bool:
 
 
 def with_fast_path(
-    launch_anew: Callable[..., tuple[Callable[[], bool] | None, Launch]],
+    launch_anew: Callable[..., tuple[Callable[[], bool] | None, PreparedLaunch]],
 ) -> Callable[..., None]:
     """A launcher that repeats an earlier launch of the same form, or else calls `launch_anew`.
 

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-from pypto_mlir.chip import VECTOR_CORES
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi import thread_pool
 from pypto_mlir.lowering.abi.thread_pool import Member
@@ -17,8 +16,6 @@ from pypto_mlir.runtime.launch.core_memory import CoreMemory, Pages
 from pypto_mlir.runtime.reporting.outcomes import Outcome, Printed
 from pypto_mlir.runtime.settings import cpu_count
 
-_MAX_THREADS = VECTOR_CORES
-"""No launch has more blocks."""
 _SPIN_TIME = 20_000
 """In nanoseconds: longer than Python takes between two launches."""
 _LONG_AGO = 1
@@ -55,7 +52,7 @@ class Team:
     """The memory and the helpers for one launch at a time. Both are made when first needed."""
 
     def __init__(self) -> None:
-        self._pages = Pages(_MAX_THREADS * Member.SIZE)
+        self._pages = Pages(abi.MAX_THREADS * Member.SIZE)
         self._words = self._pages.words
         self._members: list[Member] = []
         self.memories: dict[int, CoreMemory] = {}

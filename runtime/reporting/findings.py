@@ -7,7 +7,7 @@ from dataclasses import replace
 from pypto_mlir.errors import Finding, KernelError, KernelWarning
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import FindingRecord, Place
-from pypto_mlir.runtime.launch.core_memory import Record
+from pypto_mlir.runtime.reporting.outcomes import FindingWords
 
 _MOST_SHOWN = 20
 
@@ -17,7 +17,7 @@ class _Value(int):
         return spec.split("|")[self] if "|" in spec else super().__format__(spec)
 
 
-def _decoded(words: Record) -> FindingRecord:
+def _decoded(words: FindingWords) -> FindingRecord:
     return FindingRecord(abi.HostPointer(memoryview(array("q", words))))
 
 
@@ -58,7 +58,7 @@ def _quoted(name: str) -> str:
     return f"'{name}'" if name else "an unnamed operand"
 
 
-def findings_of(records: Iterable[Record], sites: abi.Sites) -> list[Finding]:
+def findings_of(records: Iterable[FindingWords], sites: abi.Sites) -> list[Finding]:
     """The findings in the order in which they arose, each problem once for a pair of positions."""
     folded: dict[object, Finding] = {}
     for record in sorted(map(_decoded, records), key=lambda r: (r.block.load(), r.sequence.load())):

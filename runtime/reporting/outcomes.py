@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+FindingWords = tuple[int, ...]
+"""The contents of a `FindingRecord`; see `lowering.abi.findings`."""
+
 
 class Occurrence(NamedTuple):
     """A fault, a warning or a wait: the contents of an `abi.Report`."""
@@ -19,8 +22,7 @@ class Outcome(NamedTuple):
     warnings: list[Occurrence]
     waits: list[Occurrence]
     """After a fault, the last wait of each core that has not finished."""
-    findings: list[tuple[int, ...]]
-    """The words of each finding; see `lowering.abi.findings`."""
+    findings: list[FindingWords]
 
 
 class Printed(NamedTuple):

@@ -13,7 +13,9 @@ from pypto_mlir.dialects.pl.footprints import Mode
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.atomics import atomic_add, atomic_exchange
 from pypto_mlir.lowering.emit.builder import pointer_to
+from pypto_mlir.lowering.emit.context import ModuleContext, support
 from pypto_mlir.lowering.instrumentation import Client, subscribe_all
+from pypto_mlir.lowering.target import HOST, target_named
 from support.checked_cases import findings_of
 from support.kernels import kernel, line_of
 
@@ -230,6 +232,35 @@ def test_the_bytes_of_each_form_of_register_access():
     _, counts, _ = run(FORMS, counting(), 1, 0)
     # Ten lanes reach into a second block of 32 bytes.
     assert (counts["register READ"], counts["register WRITE"]) == (40 + 64 + 4, 12 + 4 + 40)
+
+
+def test_a_client_that_the_input_names_is_never_cached(monkeypatch):
+    module = pypto_mlir.translate(FORMS)
+    subscribe_all(module, Counters.NAME)
+    for counter in ("syncs reached", "syncs passed"):
+        monkeypatch.setattr(
+            Counters,
+            "begin_launch",
+            lambda _, cx, counter=counter: atomic_add(_total(cx, counter), 1000),
+        )
+        TOTALS[:] = 0
+        pypto_mlir.compile(module)(0)
+        assert [_NAMES[index] for index in np.flatnonzero(TOTALS >= 1000)] == [counter]
+
+
+def test_the_order_of_keywords_does_not_choose_a_support_function():
+    @support()
+    def digits(cx, *, tens, ones=0):
+        return cx.constant(10 * tens + ones)
+
+    module = ModuleContext(target_named(HOST))
+    cx, _ = module.define("caller", [])
+    for keywords in ({"tens": 1, "ones": 2}, {"ones": 1, "tens": 2}, {"ones": 2, "tens": 1}):
+        digits(cx, **keywords)
+    assert [name.split(".digits.")[1] for name in module.functions if "digits" in name] == [
+        "1.2.v",
+        "2.1.v",
+    ]
 
 
 def test_a_name_belongs_to_one_client():

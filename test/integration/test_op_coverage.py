@@ -6,16 +6,19 @@ import re
 import runpy
 
 import pytest
+from xdsl.irdl import irdl_op_definition
 
 import pypto_mlir
 import pypto_mlir.language as pl
 from fuzz.vf_programs import models
 from pypto_mlir import CompileError
 from pypto_mlir.dialects import vf
-from pypto_mlir.dialects.pl import PL
+from pypto_mlir.dialects.instrumentation import is_access
+from pypto_mlir.dialects.pl import PL, PipedOp
 from pypto_mlir.frontend.operation import OPERATIONS
 from pypto_mlir.lowering import pipeline  # noqa: F401  (importing it registers every rule)
 from pypto_mlir.lowering.emit.context import rules
+from pypto_mlir.passes.analysis import nans
 from pypto_mlir.passes.vf import histogram, masks, shifts
 from support.data import U8
 from support.lanewise_tables import Batch
@@ -146,8 +149,31 @@ def test_every_vf_op_has_a_rule_and_a_verifier_test():
     assert not missing, "\n".join(missing)
 
 
+def test_every_lanewise_op_says_what_it_does_to_nans():
+    listed = (*nans._IGNORE_PAYLOADS, *nans._FORWARD_PAYLOADS)
+    unlisted = {
+        op.name
+        for op in vf.VF.operations
+        if issubclass(op, vf.LanewiseOp) and not issubclass(op, listed)
+        if any(dtype.is_float() for dtype in op.DTYPES)
+    }
+    on_bits = {"vf.and", "vf.or", "vf.xor", "vf.not"}
+    assert unlisted == on_bits, "an op on floats needs a place in passes/analysis/nans.py"
+
+
+def test_a_tile_op_without_a_footprint_is_refused_by_name():
+    @irdl_op_definition
+    class FlipOp(PipedOp):
+        name = "pl.flip"
+
+    op = FlipOp.create()
+    assert is_access(op)
+    with pytest.raises(CompileError, match=r"'pl.flip' has no row in dialects/pl/footprints\.py"):
+        list(op.effects())
+
+
 def test_the_operations_are_those_of_the_language():
-    assert set(PUBLIC) == set(SPECIFIED.split())
+    assert set(PUBLIC) == set(SPECIFIED.split()), "SPECIFIED must list the operations of vf"
     assert all(getattr(pl, name) in OPERATIONS for name in SPECIFIED_IN_PL.split())
 
 

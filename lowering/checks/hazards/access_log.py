@@ -20,7 +20,7 @@ from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.numerics.bitmasks import WORD_LANES, each_set_bit, lowest_lane
 
 
-class Site(abi.Record):
+class SiteState(abi.Record):
     """What one load or store of a vector function has done in this call."""
 
     start = abi.Word()
@@ -33,8 +33,8 @@ class Site(abi.Record):
     """Where the next of the other intervals starts."""
     seen = abi.Word()
     """For a load: the stores before this time had finished when it last ran."""
-    fed = abi.Word()
-    """For a load: when a store first waited for it, or 0. What follows that store follows it."""
+    awaited = abi.Word()
+    """For a load: the time at which a store first depended on it, or 0."""
     place = abi.Word()
     is_store = abi.Word()
     aliases = abi.Pointer()
@@ -84,7 +84,7 @@ class Log(abi.Record):
     vld_vst = abi.Word()
     vst_vst = abi.Word()
     """The time of the latest barrier that gives each of these orders."""
-    sites = abi.Array(abi.Nested(Site), 0)
+    sites = abi.Array(abi.Nested(SiteState), 0)
 
 
 class AliasSet(abi.Record):
@@ -125,12 +125,13 @@ def open_log(cx: FunctionContext, sites: Val) -> Val:
     root = cx.worker.checks.arena.access_log
 
     def replace() -> None:
-        root.store(arena.allocate(cx, sites * Site.SIZE + Log.SIZE))
+        root.store(arena.allocate(cx, sites * SiteState.SIZE + Log.SIZE))
         Log(root.load()).capacity.store(sites)
 
     def clear_site(number: Val) -> None:
         site = log.sites[number]
-        cx.clear(site.ptr, Site.intervals.offset)  # The arrays of the other fields are reused.
+        # The arrays of the later fields are reused.
+        cx.clear(site.ptr, SiteState.intervals.offset)
         site.intervals.length.store(0)
         site.bitmap.count.store(0)
 
@@ -168,7 +169,7 @@ def _log_interval(
     cx: FunctionContext, start: Val, end: Val, lane: Val, unit: Val, *rest: Val
 ) -> None:
     access = Access(*rest)
-    log, site = Log(access.log), Site(access.site)
+    log, site = Log(access.log), SiteState(access.site)
     is_outside = (start < access.tile_start) | (end > access.tile_end)
     compares, records = ((access.steps & step).ne(0) for step in (Steps.COMPARE, Steps.RECORD))
     cx.if_(
@@ -219,14 +220,14 @@ def _report_lanes(
     first = is_before.select(0, lanes_before(access.tile_end))
     stop = lanes_before((end > access.tile_end).select(end, access.tile_start + unit - 1))
     offset, size = start + first * unit - access.tile_start, access.tile_end - access.tile_start
-    here = Site(access.site).place.load()
+    here = SiteState(access.site).place.load()
     report(cx, _OUTSIDE, here=here, span=(lane + first, lane + stop), values=[offset, size])
 
 
-def _compare(cx: FunctionContext, access: Access, earlier: Site, start: Val, end: Val) -> None:
+def _compare(cx: FunctionContext, access: Access, earlier: SiteState, start: Val, end: Val) -> None:
     """Reports the first of the bytes that the site `earlier` may still be working on."""
-    fed = earlier.fed.load()
-    after_loads = ((fed > 0) & (fed < access.horizon)).select(access.horizon, 0)
+    awaited = earlier.awaited.load()
+    after_loads = ((awaited > 0) & (awaited < access.horizon)).select(access.horizon, 0)
     load_horizon = after_loads.smax(Log(access.log).vld_vst.load())
     horizon = earlier.writes.select(access.horizon, load_horizon)
     saved, latest = earlier.intervals, earlier.latest
@@ -260,7 +261,7 @@ def _compare(cx: FunctionContext, access: Access, earlier: Site, start: Val, end
 def _report_hazard(
     cx: FunctionContext, log: Val, later: Val, earlier: Val, start: Val, end: Val
 ) -> None:
-    site, first = Site(later), Site(earlier)
+    site, first = SiteState(later), SiteState(earlier)
 
     def complain(problem: Problem) -> None:
         here, other = site.place.load(), first.place.load()

@@ -161,8 +161,8 @@ class _Execution:
         log, op = self.opened.log, self.op
         horizon = (log.vst_vst if op.writes else log.vst_vld).load()
         for load in (log.sites[number] for number in op.followed):
-            horizon, fed = horizon.smax(load.seen.load()), load.fed.load()
-            load.fed.store(fed.eq(0).select(log.now.load(), fed))
+            horizon, awaited = horizon.smax(load.seen.load()), load.awaited.load()
+            load.awaited.store(awaited.eq(0).select(log.now.load(), awaited))
         if op.opener.silent:
             steps &= Steps.RECORD
         tile = (self.start, self.end, self.cx.constant(self.is_bounded, i1))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pypto_mlir.dialects import check, pl
-from pypto_mlir.dialects.check import Observer
+from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.lowering.checks.arena import ArenaHooks
 from pypto_mlir.lowering.checks.races import accesses, happens_before, phases
 from pypto_mlir.lowering.emit.context import FunctionContext
@@ -20,7 +20,7 @@ class _OneThread(Hooks):
 _DETECTOR = (ArenaHooks, _OneThread)
 
 
-class _Races(Client, name=Observer.RACES):
+class _Races(Client, name=ClientName.RACES):
     REQUIRES = _DETECTOR
 
     def before_access(self, cx: FunctionContext, access: Access) -> None:
@@ -41,7 +41,7 @@ class _Races(Client, name=Observer.RACES):
             accesses.record_log(cx, cx.lowered[op.log].log.ptr, op.opener.sites.data)
 
 
-class _Phases(Client, name=Observer.PHASES):
+class _Phases(Client, name=ClientName.PHASES):
     REQUIRES = _DETECTOR
 
     def before_access(self, cx: FunctionContext, access: Access) -> None:
@@ -51,21 +51,21 @@ class _Phases(Client, name=Observer.PHASES):
         phases.update_flags(cx, access)
 
 
-class _Staging(Client, name=Observer.STAGING):
+class _Staging(Client, name=ClientName.STAGING):
     REQUIRES = _DETECTOR
 
     def before_access(self, cx: FunctionContext, access: Access) -> None:
         accesses.record_staging(cx, access.op)
 
 
-class _SetFlags(Client, name=Observer.SET_FLAGS):
+class _SetFlags(Client, name=ClientName.SET_FLAGS):
     REQUIRES = _DETECTOR
 
     def end_core(self, cx: FunctionContext, kernel: pl.KernelOp) -> None:
         happens_before.report_set_flags(cx)
 
 
-class _HeldMutexes(Client, name=Observer.HELD_MUTEXES):
+class _HeldMutexes(Client, name=ClientName.HELD_MUTEXES):
     REQUIRES = _DETECTOR
 
     def end_core(self, cx: FunctionContext, kernel: pl.KernelOp) -> None:

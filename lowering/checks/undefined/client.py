@@ -34,7 +34,7 @@ def _with_shadows(cx: FunctionContext, op: Any, rule: Callable[[list[Val]], list
     cx.lowered.update(zip(follow.outputs, results, strict=True))
 
 
-class _Undefined(Client, name=check.Observer.UNDEFINED):
+class _Undefined(Client, name=check.ClientName.UNDEFINED):
     is_serial = True  # Origin ids are shared out in the order in which blocks need them.
     bytes_per_core = shadow_memory.Shadow.SIZE
 

@@ -97,15 +97,14 @@ class Step:
         buffer.report(problem)
 
 
-TILE_RULES = RuleTable[Callable[[Step], None]]()
+TILE_RULES = RuleTable[Callable[[Step], None]]("rule in lowering/checks/undefined/pl_ops.py")
 
 
 def follow(cx: FunctionContext, access: Access, shadows: Sequence[Val]) -> list[Val]:
     """Does to the shadow what the op is about to do to memory, and gives the results' shadows."""
     if isinstance(access.op, pl.ElementOp | pl.InitOutputOp):
         return _element(cx, access, merged(cx, shadows))
-    step, rule = Step(cx, access, shadows), TILE_RULES.find(type(access.op))
-    assert rule is not None, access.op.name
+    step, rule = Step(cx, access, shadows), TILE_RULES[type(access.op)]
     cx.if_(cx.unlikely(step.reads_undefined()), lambda: rule(step), step.define)
     return []
 

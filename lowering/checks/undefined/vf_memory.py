@@ -39,7 +39,7 @@ from pypto_mlir.lowering.numerics.bitmasks import MaskWords
 from pypto_mlir.lowering.vf.mask import respace
 from pypto_mlir.lowering.vf.unaligned import first_lanes
 
-ACCESSES = RuleTable[Rule]()
+ACCESSES = RuleTable[Rule]("rule in lowering/checks/undefined/vf_memory.py")
 _MARGIN = 2 * SIZE
 _BLOCKS = SIZE // BLOCK_BYTES
 
@@ -286,8 +286,7 @@ def _any_strided(cx: FunctionContext, address: Val, stride: Val) -> Val:
 
 def follow(cx: FunctionContext, op: vf.RegisterOp, shadows: Sequence[Val]) -> list[Val]:
     """Does to the shadow what the op is about to do to memory, and gives the results' shadows."""
-    rule = ACCESSES.find(type(op))
-    assert rule is not None, op.name
+    rule = ACCESSES[type(op)]
     if isinstance(op, vf.AddressingOp):
         here = origins.reader(cx, op, op.operands[0]) if op.results else findings.place(cx, op=op)
     else:

@@ -4,7 +4,8 @@
 """The kernel language: `import pypto_mlir.language as pl`."""
 
 from . import (
-    _pipeline as pipeline, _simt as simt, _system as system, _vf as Vf, _vf as vf, parser as parser,
+    _mutex as mutex, _pipeline as pipeline, _simt as simt, _system as system, _vf as Vf, _vf as vf,
+    parser as parser,
 )
 from collections.abc import Callable, Sequence
 from pypto_mlir.dialects.dtypes import DataType as DataType
@@ -67,14 +68,14 @@ __all__ = [
     "insert", "jit", "le", "load", "load_tile", "log", "lt", "make_ptr", "make_tensor", "make_tile",
     "make_tile_group", "make_tuple", "matmul", "matmul_acc", "matmul_mx", "matmul_mx_acc", "max",
     "maximum", "min", "minimum", "move", "mrgsort", "mrgsort2", "mul", "mul_add_dst", "mul_cast",
-    "muls", "ne", "neg", "parser", "partadd", "partmax", "partmin", "partmul", "pipeline", "printf",
-    "pto_assert", "quant", "range", "recip", "reinterpret", "relu", "reset_ctrl_spr", "reset_mask",
-    "row_expand_div", "row_expand_mul", "row_expand_sub", "row_max", "row_min", "row_sum", "rsqrt",
-    "scatter", "section_cube", "section_vector", "select", "set_ctrl_spr", "set_mask_count",
-    "set_mask_norm", "set_saturation_flag", "set_stride", "set_validshape", "set_vec_mask",
-    "setval", "shl", "shr", "simt", "sort32", "sqrt", "ssbuf_load", "ssbuf_store", "store",
-    "store_tile", "struct", "struct_array", "sub", "sub_relu", "sub_relu_cast", "subs", "sum",
-    "system", "transpose", "trap", "vector_function", "vf", "xor",
+    "muls", "mutex", "ne", "neg", "parser", "partadd", "partmax", "partmin", "partmul", "pipeline",
+    "printf", "pto_assert", "quant", "range", "recip", "reinterpret", "relu", "reset_ctrl_spr",
+    "reset_mask", "row_expand_div", "row_expand_mul", "row_expand_sub", "row_max", "row_min",
+    "row_sum", "rsqrt", "scatter", "section_cube", "section_vector", "select", "set_ctrl_spr",
+    "set_mask_count", "set_mask_norm", "set_saturation_flag", "set_stride", "set_validshape",
+    "set_vec_mask", "setval", "shl", "shr", "simt", "sort32", "sqrt", "ssbuf_load", "ssbuf_store",
+    "store", "store_tile", "struct", "struct_array", "sub", "sub_relu", "sub_relu_cast", "subs",
+    "sum", "system", "transpose", "trap", "vector_function", "vf", "xor",
 ]
 
 DN = TensorLayout.DN

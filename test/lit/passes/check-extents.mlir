@@ -4,7 +4,7 @@
 // docs:begin
 // CHECK:      pl.make_tile addr(0) :
 // CHECK-NEXT: pl.set_validshape %tile[%n, %n] {pypto.clients = ["check.extents"]}
-// CHECK-NEXT: pl.load %tile, %x[%n] {pypto.clients = ["check.extents"], pypto.overrun_is_checked}
+// CHECK-NEXT: pl.load %tile, %x[%n] {pypto.clients = ["check.extents"]}
 // CHECK-NEXT: pl.barrier pipe(all){{$}}
 // CHECK-NEXT: pl.neg %tile, %tile {pypto.clients = ["check.extents"]}
 // CHECK-NEXT: check.slice_start %tile, %n, %n

@@ -1,4 +1,4 @@
-// RUN: pypto-opt %s --split-input-file --verify-diagnostics --host-pipeline
+// RUN: pypto-opt %s --split-input-file --verify-diagnostics --allow-unregistered-dialect --host-pipeline
 
 pl.kernel @undefined_division(%n: i64) {
   // expected-error @+1 {{'arith.divsi' cannot be lowered}}
@@ -33,4 +33,11 @@ pl.kernel @comparison_of_tensors(%x: !pl.tensor<4xi1>, %n: i64) {
   // expected-error @+1 {{'arith.cmpi' takes scalars, not !pl.tensor<4xi1>}}
   %same = arith.cmpi eq, %x, %x : !pl.tensor<4xi1>
   pl.setval %x[%n], %same
+}
+
+// -----
+
+pl.kernel @unregistered() {
+  // expected-error @+1 {{'foo.bar' cannot be lowered}}
+  "foo.bar"() : () -> ()
 }
