@@ -5,6 +5,7 @@ holds once, each op is one call, which keeps compilation short.
 """
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
@@ -131,6 +132,7 @@ def outline(*, even_if_empty: bool = False) -> Callable[[Callable[..., None]], C
             assert cx.op is not None
             given = [tile_address(cx, a) if isinstance(a, SSAValue) else a for a in arguments]
 
+            @wraps(body)  # Its name and its keywords make the symbol.
             def emit(
                 cx: FunctionContext, site: Val, rows: Val, columns: Val, *words: Val, **_: Any
             ) -> None:
@@ -150,7 +152,6 @@ def outline(*, even_if_empty: bool = False) -> Callable[[Callable[..., None]], C
                 wanted = (rows > 0) & (columns > 0) if not even_if_empty else cx.index(0).eq(0)
                 cx.if_(wanted, lambda: body(outlined, *parameters, **options))
 
-            emit.__module__, emit.__name__ = body.__module__, body.__name__
             site = cx.site(
                 f"{cx.op.name} on valid shape [{{0}}, {{1}}] runs outside on-chip memory"
             )
