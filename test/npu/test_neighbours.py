@@ -211,15 +211,23 @@ x = torch.ones(1, device="npu")
 
 
 def test_ctrl_c_at_any_point_of_a_backward_pass(python):
+    # The loop waits for the handler, since a timer reads zero before its signal is handled.
     source = """
 import signal, pypto_pro, torch
+
+def interrupt(*_):
+    global pending
+    pending = False
+    raise KeyboardInterrupt
+
 x = torch.ones(8, device="npu", requires_grad=True)
 (x * x).sum().backward()
-signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.signal(signal.SIGALRM, interrupt)
 for delay in range(100, 2100):
     try:
+        pending = True
         signal.setitimer(signal.ITIMER_REAL, delay * 1e-6)
-        while signal.getitimer(signal.ITIMER_REAL)[0]:
+        while pending:
             (x * x).sum().backward()
     except KeyboardInterrupt:
         pass
