@@ -44,7 +44,9 @@ def note_statement(iteration: Iteration) -> None:
     if state.translate and state.compiled > _STARTS_AT:
         translate, state.translate = state.translate, None
         facts = dict(iteration.facts)
-        trial = Iteration(ModuleOp([]), facts, iteration.key_names, iteration.is_pipelined)
+        trial = Iteration(
+            ModuleOp([]), facts, iteration.key_names, iteration.is_pipelined, iteration.release
+        )
         trial.shared(DryRun).calls = {}
         try:
             translate(trial)

@@ -1,7 +1,7 @@
 """The builder that the frontend writes IR with. Each op is verified as it is inserted."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -43,6 +43,8 @@ class Iteration:
     """What the iterations so far have inferred: chiefly widened loop-carried types."""
     key_names: dict[str, Any]
     is_pipelined: bool = False
+    release: str | None = None
+    """The vendor's release that is pinned, if one is."""
     has_new_facts: bool = False
     unresolved: CompileError | None = None
     """The first read of a variable whose type was not yet known."""
@@ -55,7 +57,7 @@ class Iteration:
     """
     left_out: dict[Any, Core] = field(default_factory=dict)
     """The statements of common code that need the other core's names, and which core skips each."""
-    warnings: dict[tuple[str, Position], KernelWarning] = field(default_factory=dict)
+    warnings: dict[Hashable, KernelWarning] = field(default_factory=dict)
     structs: dict[str, pl.StructType] = field(default_factory=dict)
     vector_functions: dict[Any, pl.VectorFunctionOp] = field(default_factory=dict)
     _shared: dict[type, Any] = field(default_factory=dict)
@@ -68,6 +70,11 @@ class Iteration:
 
 
 _current = ContextVar["Emitter"]("emitter")
+
+
+def current_emitter() -> "Emitter | None":
+    """The builder of the function being compiled, or None in host code."""
+    return _current.get(None)
 
 
 def emitter() -> "Emitter":

@@ -1,7 +1,7 @@
 """The frontend's driver, which translates a kernel's source to a module."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType
@@ -24,7 +24,7 @@ from pypto_mlir.errors import (
     NotSupported,
     Position,
 )
-from pypto_mlir.frontend import annotations, calls, expressions, statements
+from pypto_mlir.frontend import annotations, calls, expressions, portability, statements
 from pypto_mlir.frontend.counting import count_statements
 from pypto_mlir.frontend.declarations import Declarations
 from pypto_mlir.frontend.dry_run import DryRun
@@ -60,7 +60,9 @@ class KernelSource:
         *,
         auto_mutex: bool = True,
         is_pipelined: bool = False,
+        keywords: Collection[str] = (),
     ) -> None:
+        """`keywords` are those that `pl.jit` was given, which not every release has."""
         self.function = function
         self._definition = Definition(function)
         self._declared = function.__code__, Declarations(self.source)
@@ -68,6 +70,7 @@ class KernelSource:
         self.arch = arch
         self.auto_mutex = auto_mutex
         self.is_pipelined = is_pipelined
+        self.keywords = keywords
 
     @property
     def source(self) -> Source:
@@ -151,19 +154,23 @@ class KernelSource:
         shapes: Shapes | None = None,
         keys: Mapping[str, Any] | None = None,
         reads: Recorder | None = None,
+        release: str | None = None,
     ) -> Translation:
         """Translates the kernel, repeatedly until the types that its loops carry are stable.
 
         `shapes` has the shape of each argument with STATIC extents, and `keys` the key names.
 
-        `reads` is filled with the Python values that the result depends on.
+        `reads` is filled with the Python values that the result depends on. `release` is the
+        vendor's release to follow, if any.
         """
         facts: dict[Any, Any] = {}
         first_core = Core.VECTOR
         with deep_recursion(), recording(reads or Recorder()):
             self.source.record()
             for _ in range(_MAX_ITERATIONS):
-                iteration = Iteration(ModuleOp([]), facts, dict(keys or {}), self.is_pipelined)
+                iteration = Iteration(
+                    ModuleOp([]), facts, dict(keys or {}), self.is_pipelined, release
+                )
                 run = partial(self._translate_once, shapes=shapes or {}, first_core=first_core)
                 iteration.shared(DryRun).translate = run
                 try:
@@ -203,7 +210,11 @@ class KernelSource:
         if iteration.left_from_section and len(iteration.cores) == 1:
             # This walk only looks for sections. If it finds one, the real one meets its errors.
             trial = Iteration(
-                ModuleOp([]), iteration.facts, iteration.key_names, cores=iteration.cores
+                ModuleOp([]),
+                iteration.facts,
+                iteration.key_names,
+                release=iteration.release,
+                cores=iteration.cores,
             )
             other = Core.CUBE if first_core is Core.VECTOR else Core.VECTOR
             with suppress(CompileError):
@@ -236,6 +247,8 @@ class KernelSource:
         emitter = Emitter(iteration, section.body.block, core, self.position)
         frame = Frame(self.source, emitter, core)
         with emitter.active():
+            for keyword in self.keywords:
+                portability.check_name(f"pl.jit({keyword}=)")
             for parameter, argument in zip(self.parameters, kernel.body.block.args, strict=True):
                 frame.assign(parameter.name, parameter.value(argument))
             calls.run_body(frame)

@@ -7,7 +7,7 @@ annotations are checked against the arguments, so that the function sees only wh
 import inspect
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from enum import Enum, auto
 from functools import cached_property, wraps
@@ -24,6 +24,7 @@ from pypto_mlir.errors import (
     NotSupported,
     suggestion,
 )
+from pypto_mlir.frontend import portability
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.scalars import check_not_host_data
 from pypto_mlir.frontend.values import Constant, Scalar, as_list, describe
@@ -98,6 +99,7 @@ class _Binder:
                 inspect.signature(self.function).bind(*arguments, **keywords)
             except TypeError as error:
                 self.refuse(str(error))
+            self._check_release(keywords, (*arguments, *keywords.values()))
             return self.function(*arguments, **keywords)
         given = self._bind_positions(arguments)
         for keyword, value in keywords.items():
@@ -112,6 +114,7 @@ class _Binder:
             if name in given:
                 self.refuse(f"got two values for '{name}'")
             given[name] = value
+        self._check_release((*given, *keywords), given.values())
         positional, options = list[Any](), dict[str, Any]()
         for name, parameter in self.parameters.items():
             value = given.get(name)
@@ -126,6 +129,12 @@ class _Binder:
             else:
                 positional.append(value)
         return self.function(*positional, **options)
+
+    def _check_release(self, names: Iterable[str], values: Iterable[Any]) -> None:
+        portability.check_name(self.name)
+        for name in names:
+            portability.check_name(f"{self.name}({name}=)")
+        portability.check_members(values)
 
     def _bind_positions(self, arguments: tuple[Any, ...]) -> dict[str, Any]:
         operands = [p.name for p in self.parameters.values() if p.kind is not _KEYWORD_ONLY]

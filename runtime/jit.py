@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial, update_wrapper
 from operator import attrgetter
 from types import CodeType, FunctionType, NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
@@ -30,7 +30,7 @@ from pypto_mlir.runtime.launch.configuration import checked_block_count
 from pypto_mlir.runtime.launch.executable import Executable, PreparedLaunch
 from pypto_mlir.runtime.launch.fast_path import with_fast_path
 from pypto_mlir.runtime.npu.streams import Stream
-from pypto_mlir.runtime.settings import checks_everything
+from pypto_mlir.runtime.settings import checks_everything, pinned_release
 from pypto_mlir.runtime.specialization_keys import Keys, KeySchema
 
 _MAX_CACHED = 256
@@ -59,6 +59,13 @@ def _launcher_key(configuration: Any) -> Any:
         else:
             return None
     return cache_key
+
+
+class _Mode(NamedTuple):
+    """The settings that select a variant."""
+
+    is_checked: bool
+    release: str | None
 
 
 class _Variant(Executable):
@@ -138,14 +145,14 @@ class Kernel:
         is_in_order = not keywords and len(arguments) == code.co_argcount == len(parameters)
         if not is_in_order:
             arguments = self._bind(arguments, keywords)
-        check = self.always_checks or checks_everything()
-        signature: tuple[Any, ...] = (*keys, "checked") if check else keys
+        mode = _Mode(self.always_checks or checks_everything(), pinned_release())
+        signature: tuple[Any, ...] = (*keys, mode)
         for index in self.definition.static_positions:
             argument = arguments[index]
             signature += (argument.shape if is_plain_array(argument) else None,)
         variant = self._by_shapes.get(signature)
         if variant is None or not variant.guard.holds():
-            variant = self._variant(keys, check, arguments, signature)
+            variant = self._variant(keys, mode, arguments, signature)
         guard = variant.guard.passes if is_in_order else None
         return guard, variant.launch(arguments, blocks)
 
@@ -156,11 +163,11 @@ class Kernel:
         self._parsed_code = self.definition.function.__code__
 
     def _variant(
-        self, keys: Keys, check: bool, arguments: tuple[Any, ...], signature: tuple[Any, ...]
+        self, keys: Keys, mode: _Mode, arguments: tuple[Any, ...], signature: tuple[Any, ...]
     ) -> _Variant:
         positions = self.definition.static_positions
         shapes = tuple(self._extents(index, arguments[index]) for index in positions)
-        variant = self._current((keys, shapes, check)) or self._compile(keys, shapes, check)
+        variant = self._current((keys, shapes, mode)) or self._compile(keys, shapes, mode)
         if len(self._by_shapes) >= _MAX_CACHED:
             self._by_shapes.clear()
         if None not in signature:
@@ -196,8 +203,8 @@ class Kernel:
         return extents
 
     @compiling
-    def _compile(self, keys: Keys, extents: tuple[pl.Extents, ...], check: bool) -> _Variant:
-        parameters, key = self.definition.parameters, (keys, extents, check)
+    def _compile(self, keys: Keys, extents: tuple[pl.Extents, ...], mode: _Mode) -> _Variant:
+        parameters, key = self.definition.parameters, (keys, extents, mode)
         shapes = {
             parameters[index].name: shape
             for index, shape in zip(self.definition.static_positions, extents, strict=True)
@@ -205,12 +212,12 @@ class Kernel:
         if variant := self._current(key):
             return variant
         reads = Recorder()
-        module, kernel, notices = self.definition.translate(shapes, dict(keys), reads)
+        module, kernel, notices = self.definition.translate(shapes, dict(keys), reads, mode.release)
         guard = Guard(reads)
         for notice in notices:
             notice.issue()
         names = [parameter.name for parameter in parameters]
-        variant = _Variant(module, kernel, names=names, check=check)
+        variant = _Variant(module, kernel, names=names, check=mode.is_checked)
         variant.guard = guard
         self._variants[key] = variant
         return variant
@@ -226,7 +233,7 @@ def jit(
     tiling_key: Any = None,
     datatype: Any = None,
     compile_timeout: float | None = None,
-    sanitizer: bool = False,
+    sanitizer: bool | None = None,
 ) -> Any:
     """Makes a function a kernel, unless none of its parameters is a tensor or a typed scalar.
 
@@ -243,7 +250,11 @@ def jit(
             raise InvalidType(f"@pl.jit decorates a function, not {type(function).__name__}")
         chip = None if arch is None else str(arch)
         definition = KernelSource(
-            function, chip, auto_mutex=bool(auto_mutex), is_pipelined=bool(pipeline)
+            function,
+            chip,
+            auto_mutex=bool(auto_mutex),
+            is_pipelined=bool(pipeline),
+            keywords=() if sanitizer is None else ("sanitizer",),
         )
         if tiling_key is None and datatype is None:
             return Kernel(definition, check=bool(sanitizer)) if definition.is_kernel() else function

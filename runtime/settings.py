@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from pypto_mlir import cgroups
-from pypto_mlir.environment import CHECK, NUM_THREADS, VARIABLES, Variable
+from pypto_mlir.environment import CHECK, NUM_THREADS, RELEASE, VARIABLES, Variable
 
 ValueT = TypeVar("ValueT")
 
@@ -32,6 +32,11 @@ def watched_keys() -> tuple[bytes, ...]:
 def checks_everything() -> bool:
     """Whether `PYPTO_CHECK` is on."""
     return value_of(CHECK)
+
+
+def pinned_release() -> str | None:
+    """The release that `PYPTO_RELEASE` names."""
+    return value_of(RELEASE)
 
 
 @cache

@@ -4,12 +4,14 @@ A record names three sites. The first describes a `Problem`, and the others `Pla
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pypto_mlir.dialects import check
 from pypto_mlir.errors import FindingKind
 from pypto_mlir.lowering.abi.records import Array, Record, Word
 from pypto_mlir.lowering.abi.sites import Description
+from pypto_mlir.releases import TAG
+from pypto_mlir.releases.rows import Difference
 
 VALUE_COUNT = 4
 
@@ -30,6 +32,12 @@ class Problem(Description, kind="problem"):
     severity: Literal["error", "warning"] = "error"
     unit: Literal["byte", "lane"] = "byte"
     """What the span counts."""
+
+    @staticmethod
+    def of_difference(difference: Difference[Any], detail: str) -> "Problem":
+        """The warning that a value depends on the release. `detail` is a format that says which."""
+        message = f"{detail}: {difference.contrast}"
+        return Problem(TAG, message, difference.portable, "warning")
 
 
 @dataclass(frozen=True)

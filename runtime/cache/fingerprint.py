@@ -17,7 +17,7 @@ from pypto_mlir import errors
 from pypto_mlir.dialects.limits import deep_recursion
 from pypto_mlir.lowering import libllvm
 
-_LAYERS = ("dialects", "passes", "lowering", "runtime")
+_LAYERS = ("releases", "dialects", "passes", "lowering", "runtime")
 """The folders that shape code, besides the top modules. What the frontend does shows in the IR."""
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from pypto_mlir.errors import InvalidVal
+from pypto_mlir.releases import RELEASES
 
 ValueT = TypeVar("ValueT")
 
@@ -62,8 +63,17 @@ def _optional_count(text: str) -> int | None:
     return int(digits)
 
 
+def _optional_release(text: str) -> str | None:
+    if (release := text.strip()) not in ("", *RELEASES):
+        raise ValueError(text)
+    return release or None
+
+
 CHECK = Variable("PYPTO_CHECK", _switch, "1 or 0")
 """Whether every kernel runs in checked mode."""
+
+RELEASE = Variable("PYPTO_RELEASE", _optional_release, " or ".join(RELEASES))
+"""The vendor's release that kernels are held to. By default, the forms of every release run."""
 
 NUM_THREADS = Variable("PYPTO_NUM_THREADS", _optional_count, "a positive integer")
 """The most host threads that a launch may use. By default there is one for each CPU."""

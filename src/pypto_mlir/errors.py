@@ -63,7 +63,15 @@ class Position(NamedTuple):
 
 
 FindingKind = Literal[
-    "race", "core-race", "mem-bar", "sync", "undefined", "bounds", "integer-trap", "constant"
+    "race",
+    "core-race",
+    "mem-bar",
+    "sync",
+    "undefined",
+    "bounds",
+    "integer-trap",
+    "constant",
+    "portability",
 ]
 """A `race` is between the pipes of one core, and a `core-race` between cores."""
 

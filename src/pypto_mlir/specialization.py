@@ -10,6 +10,7 @@ from pypto_mlir.frontend.kernel import Translation
 from pypto_mlir.frontend.parameters import Parameter
 from pypto_mlir.runtime.jit import Kernel
 from pypto_mlir.runtime.launch.arguments import about_argument, check_shape
+from pypto_mlir.runtime.settings import pinned_release
 
 
 def _check_is_kernel(kernel: object) -> None:
@@ -87,4 +88,7 @@ def translations(
         _check_is_kernel(kernel)
     checked = _checked_shapes(kernels, _by_name("shapes", shapes), example)
     resolved = _resolved_keys(kernels, _by_name("keys", keys))
-    return [k.definition.translate(checked, own) for k, own in zip(kernels, resolved, strict=True)]
+    return [
+        kernel.definition.translate(checked, own, release=pinned_release())
+        for kernel, own in zip(kernels, resolved, strict=True)
+    ]

@@ -425,7 +425,7 @@ def insert(
 def jit(
     target: Callable, *, arch: Any = None, auto_mutex: bool = True, name: str | None = None,
     pipeline: PipelineConfig | None = None, tiling_key: Any = None, datatype: Any = None,
-    compile_timeout: Number | None = None, sanitizer: bool = False,
+    compile_timeout: Number | None = None, sanitizer: bool | None = None,
 ) -> Kernel:
     """Makes a function a kernel, unless none of its parameters is a tensor or a typed scalar.
 
@@ -438,7 +438,7 @@ def jit(
 def jit(
     target: None = None, *, arch: Any = None, auto_mutex: bool = True, name: str | None = None,
     pipeline: PipelineConfig | None = None, tiling_key: Any = None, datatype: Any = None,
-    compile_timeout: Number | None = None, sanitizer: bool = False,
+    compile_timeout: Number | None = None, sanitizer: bool | None = None,
 ) -> Callable[[Callable], Kernel]:
     """Makes a function a kernel, unless none of its parameters is a tensor or a typed scalar.
 
