@@ -25,7 +25,10 @@ from pypto_mlir.dialects.pl.types import MemorySpace, TensorType, TileType
 from pypto_mlir.dialects.placement import Core, InKernel
 from pypto_mlir.errors import OutOfRange
 
+FLAG_COUNT = 8
+"""The flags that each pair of pipes has."""
 EVENT_COUNT = 16
+"""The events between cores."""
 
 
 def _pipes(names: str) -> tuple[PipeType, ...]:
@@ -78,7 +81,7 @@ class SyncOp(Op, ABC):
 
 
 class FlagOp(SyncOp, ABC):
-    """Sets or waits for the one-bit flag named by two pipes and an event id."""
+    """Sets or waits for the one-bit flag named by two pipes and an event id from 0 to 7."""
 
     event_id = operand_def(i64)
     set_pipe = prop_def(PipeAttr)
@@ -101,7 +104,7 @@ class FlagOp(SyncOp, ABC):
 
     def verify_(self) -> None:
         setter, waiter = self.pipes
-        self.check_id("event_id", EVENT_COUNT)
+        self.check_id("event_id", FLAG_COUNT)
         if setter is waiter:
             self.reject(f"has {setter.name} on both sides; set_pipe and wait_pipe must differ")
 

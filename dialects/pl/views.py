@@ -247,7 +247,8 @@ def _constant_address(tile: SSAValue) -> int | None:
 class ReinterpretOp(TileViewOp):
     """A tile, or each slot of a group, seen with another dtype, shape or layout.
 
-    The view starts with the valid shape of its own type. A group shares its cursor with the view.
+    The view starts with the valid shape of its own type, and may reach past the original's end. A
+    group shares its cursor with the view.
 
     ```mlir
     %halves = pl.reinterpret %tile : !pl.tile<16x64xf16, vec>
@@ -267,11 +268,6 @@ class ReinterpretOp(TileViewOp):
                 f"cannot turn {self.source.type} into {self.result.type}; keep the memory space, "
                 "and the depth of a group",
                 InvalidType,
-            )
-        if (size := new.shape[0] * new.shape[1] * new.dtype.width // 8) > old.data.footprint:
-            self.reject(
-                f"asks for {size} bytes, which exceeds the original's {old.data.footprint}",
-                OutOfRange,
             )
         if (_constant_address(self.source) or 0) % new.dtype.size:
             self.reject(

@@ -5,11 +5,12 @@ from typing import Any
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidType
-from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
 from pypto_mlir.frontend.pl.reduce import reduce_extreme
 from pypto_mlir.frontend.values import Number, Tile, describe
+from pypto_mlir.releases import forms
 
 __all__ = [
     "abs",
@@ -39,6 +40,25 @@ __all__ = [
 ]
 
 
+_ROW_MAJOR = (pl.AndOp, pl.SelectOp, pl.AbsOp, pl.ReluOp, pl.ExpOp, pl.LogOp, pl.SqrtOp, pl.RsqrtOp)
+"""The ops that no release builds with a DN operand."""
+_ROW_MAJOR_BETWEEN_TILES = (
+    *(pl.AddOp, pl.SubOp, pl.MulOp, pl.DivOp, pl.MaximumOp, pl.MinimumOp),
+    *(pl.ShlOp, pl.ShrOp, pl.XorOp, pl.TileCompareOp),
+)
+"""Those of which that is known only if no operand is a scalar."""
+
+
+def _check_layouts(op: pl.ElementwiseOp) -> None:
+    operands = [op.target, *op.sources]
+    specs = [value.type.data for value in operands if isinstance(value.type, pl.TileType)]
+    is_between_tiles = isinstance(op, _ROW_MAJOR_BETWEEN_TILES) and len(specs) == len(operands)
+    for spec in specs if is_between_tiles or isinstance(op, _ROW_MAJOR) else ():
+        if spec.effective_layout is pl.TensorLayout.DN:
+            subject = f"the DN tile {list(spec.shape)} as an operand of `{op.name}`"
+            portability.check(forms.COLUMN_OPERAND, subject)
+
+
 def emit_elementwise(cls: type[pl.ElementwiseOp], *operands: Tile | Number, **options: Any) -> None:
     """Emits an op on tiles. A scalar is converted to the dtype of the tile just before it."""
     values, dtype = [], DataType.FP32
@@ -51,7 +71,9 @@ def emit_elementwise(cls: type[pl.ElementwiseOp], *operands: Tile | Number, **op
             values.append(
                 scalars.lane_scalar(operand, dtype if dtype in cls.DTYPES else DataType.FP32)
             )
-    emitter().op(cls, *values, **options)
+    op = emitter().insert(cls.make(*values, **options))
+    if op.parent:  # Common code that this core skips has no operands left.
+        _check_layouts(op)
 
 
 def _extreme(

@@ -8,7 +8,7 @@ from pypto_mlir.dialects.pl import PipeType
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
-from pypto_mlir.frontend.values import Number, Tensor, Tile, to_host
+from pypto_mlir.frontend.values import Number, Tensor, Tile
 
 __all__ = [
     "CacheLine",
@@ -29,8 +29,6 @@ __all__ = [
 
 _system_operation = pl_operation(prefix="pl.system")
 
-_NEWER_EVENT_COUNT = 8
-
 
 class CacheLine(Enum):
     SINGLE_CACHE_LINE = auto()
@@ -47,8 +45,6 @@ class DcciDst(Enum):
 
 def _flag(cls: type[pl.FlagOp], set_pipe: PipeType, wait_pipe: PipeType, event_id: Number) -> None:
     emitter().op(cls, scalars.index(event_id, "event_id"), set_pipe=set_pipe, wait_pipe=wait_pipe)
-    if isinstance(event := to_host(event_id), int) and event >= _NEWER_EVENT_COUNT:
-        emitter().warn(f"event_id {event} works only in older releases; newer ones have 0 to 7")
 
 
 @_system_operation

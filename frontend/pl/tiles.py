@@ -3,13 +3,14 @@
 from typing import Any
 
 from xdsl.dialects.builtin import IntAttr, i64
+from xdsl.ir import SSAValue
 
-from pypto_mlir.dialects import pl
-from pypto_mlir.dialects.base import Violation
+from pypto_mlir.dialects import pl, upstream
+from pypto_mlir.dialects.base import Violation, constant_int
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import MemorySpace, TensorLayout, TilePad, TileSpec
 from pypto_mlir.errors import InvalidArgument, InvalidType, InvalidVal, OutOfRange
-from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.calls import Method
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import Domain, pl_operation
@@ -26,6 +27,8 @@ from pypto_mlir.frontend.values import (
     no_attribute,
     to_host,
 )
+from pypto_mlir.passes.analysis.flow import channels, reachable
+from pypto_mlir.releases import forms
 
 __all__ = [
     "MemorySpace",
@@ -157,6 +160,8 @@ def make_tile_group(
 def set_validshape(tile: Tile | TileGroup, shape: tuple[Any, ...]) -> None:
     """Sets the `[rows, columns]` that later ops on a tile, or on each slot of a group, cover."""
     emitter().op(pl.SetValidShapeOp, tile.ssa, scalars.indices(shape, "the valid extents"))
+    if set(pl.tile_type_of(tile.ssa).data.valid_shape) != {-1}:
+        portability.check(forms.FIXED_VALID_SHAPE)
 
 
 _GROUP_METHODS = {"next": pl.NextOp, "current": pl.CurrentOp, "previous": pl.PreviousOp}
@@ -179,6 +184,26 @@ def _group_method(group: TileGroup, name: str) -> Method:
 def _slot(group: TileGroup, index: Any) -> Tile:
     position = scalars.index(index, "a tile group's index")
     return Tile(emitter().value(pl.SlotOp, group.ssa, position, to=pl.tile_type_of(group.ssa)))
+
+
+def _alternatives(value: SSAValue) -> list[SSAValue]:
+    """The values that a variable or a run-time choice may have given `value`."""
+    owner = value.owner
+    chooser = owner.cell.owner if isinstance(owner, pl.GetOp) else owner
+    if not isinstance(chooser, pl.CellOp | upstream.SelectOp):
+        return []
+    return [sent for channel in channels(chooser) for sent in channel.sent]
+
+
+def is_run_time_slot(tile: Tile | TileGroup) -> bool:
+    """Whether a tile may come from a cursor or a run-time index, of a group with several slots."""
+
+    def is_chosen(op: object) -> bool:
+        if isinstance(op, pl.SlotOp):
+            return op.depth > 1 and constant_int(op.index) is None
+        return isinstance(op, pl.GroupAccessOp) and op.depth > 1
+
+    return any(is_chosen(value.owner) for value in reachable([tile.ssa], _alternatives))
 
 
 def _extent(cls: type[pl.ExtentOp], owner: Tile | Tensor, axis: int) -> Scalar:

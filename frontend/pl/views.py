@@ -1,6 +1,7 @@
 """Other views of the same bytes: pointers, strided tensors, slices and reinterpreted tiles."""
 
 import dataclasses
+import math
 from typing import Any
 
 from xdsl.dialects.builtin import i1
@@ -9,11 +10,11 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType, NotSupported
-from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
 from pypto_mlir.frontend.parameters import counts_bytes
-from pypto_mlir.frontend.pl.tiles import constants
+from pypto_mlir.frontend.pl.tiles import constants, is_run_time_slot
 from pypto_mlir.frontend.values import (
     GlobalPointer,
     Number,
@@ -27,6 +28,7 @@ from pypto_mlir.frontend.values import (
     is_same,
     no_attribute,
 )
+from pypto_mlir.releases import forms
 
 __all__ = ["addptr", "make_ptr", "make_tensor", "reinterpret", "set_stride"]
 
@@ -108,12 +110,15 @@ def reinterpret(
 ) -> Tile | TileGroup:
     """The same bytes with another dtype, shape or layout, and with a full valid shape.
 
-    A group shares its cursor with the original.
+    A group shares its cursor with the original. A view that is larger than the original warns.
     """
     if dtype is None and shape is None and layout is None:
         raise InvalidArgument("pl.reinterpret needs at least one of dtype=, shape= and layout=")
     if dtype is not None and shape is None:
         raise InvalidArgument("pl.reinterpret needs shape= as well when it is given dtype=")
+    if is_run_time_slot(tile_or_group):
+        subject = "`pl.reinterpret` of a slot that is chosen at run time"
+        portability.check(forms.REINTERPRETED_SLOT, subject)
     source = tile_or_group.ssa
     old = pl.tile_type_of(source).data
     spec = dataclasses.replace(
@@ -127,6 +132,11 @@ def reinterpret(
         tile = pl.TileType(spec)
     except Violation as violation:
         raise violation.category(str(violation)) from None
+    if (size := math.prod(spec.shape) * spec.dtype.width // 8) > old.footprint:
+        emitter().warn(
+            f"pl.reinterpret makes a tile of {size} bytes, which exceeds the original's "
+            f"{old.footprint}; the rest belongs to whatever follows it in memory"
+        )
     if isinstance(source.type, pl.TileGroupType):
         group = pl.TileGroupType(source.type.depth, tile)
         return TileGroup(emitter().value(pl.ReinterpretOp, source, to=group))

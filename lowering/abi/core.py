@@ -89,8 +89,8 @@ class CoreState(Record):
     block_barrier = Nested(Barrier)
     """The barrier of `pl.sync_block`. Only that of the block's first core is used."""
     events = Array(Nested(EventCounters), pl.EVENT_COUNT)
-    pipe_flags = Bytes(2 * len(pl.PipeType) ** 2)
-    """The flags of `pl.sync_src`: 16 bits for each pair of pipes, one per event."""
+    pipe_flags = Bytes(len(pl.PipeType) ** 2)
+    """The flags of `pl.sync_src`: a byte for each pair of pipes, with a bit per event."""
     ctrl_changes = Word()
     """The bits of CTRL that differ from its value at launch."""
     vec_mask_cleared = Array(Word(), 2)

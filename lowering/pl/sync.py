@@ -8,18 +8,18 @@ _PIPES = [pipe for pipe in pl.PipeType if pipe is not pl.PipeType.ALL]
 
 
 def pair_number(op: pl.FlagOp) -> int:
-    """The number of an op's pair of pipes. Each pair has 16 bits in `CoreState.pipe_flags`."""
+    """The number of an op's pair of pipes. Each pair has a byte in `CoreState.pipe_flags`."""
     return _PIPES.index(op.set_pipe.data) * len(_PIPES) + _PIPES.index(op.wait_pipe.data)
 
 
 @rules.on(pl.FlagOp)
 def _flag(cx: FunctionContext, op: pl.FlagOp, event: Val) -> None:
     setter, waiter = op.set_pipe.data, op.wait_pipe.data
-    limit = f"event_id {{0}} is out of range [0, {pl.EVENT_COUNT - 1}]"
-    cx.require(event.compare("ult", pl.EVENT_COUNT), limit, event)
-    pointer = cx.state.pipe_flags.at(2 * pair_number(op))
-    flags = pointer.load(int_type(16))
-    bit = flags.like(1) << (event & (pl.EVENT_COUNT - 1)).resize(16)
+    limit = f"event_id {{0}} is out of range [0, {pl.FLAG_COUNT - 1}]"
+    cx.require(event.compare("ult", pl.FLAG_COUNT), limit, event)
+    pointer = cx.state.pipe_flags.at(pair_number(op))
+    flags = pointer.load(int_type(pl.FLAG_COUNT))
+    bit = flags.like(1) << (event & (pl.FLAG_COUNT - 1)).resize(pl.FLAG_COUNT)
     if isinstance(op, pl.SyncSrcOp):
         pointer.store(flags | bit)
     else:

@@ -69,7 +69,7 @@ def guards_of(op: Operation) -> list[Guard] | None:
     if isinstance(op, pl.SyncDstOp):
         return [] if _follows_its_set(op) else None
     if isinstance(op, pl.SyncSrcOp | pl.MutexOp):
-        count = pl.MUTEX_COUNT if isinstance(op, pl.MutexOp) else pl.EVENT_COUNT
+        count = pl.MUTEX_COUNT if isinstance(op, pl.MutexOp) else pl.FLAG_COUNT
         is_valid = constant_int(op.operands[0]) in range(count)
         return [] if is_valid else [Guard(op.operands[0], "ult", count)]
     if isinstance(op, pl.ElementwiseOp | pl.ReductionOp | pl.StoreOp | pl.StoreTileOp):

@@ -362,7 +362,6 @@ REFUSALS = {
     "pl.reinterpret(t)": "at least one",
     "pl.reinterpret(t, dtype=F16)": "needs shape=",
     "pl.reinterpret(t, shape=[n, 8])": "constant integers",
-    "pl.reinterpret(t, shape=[32, 32])": "exceeds the original's 2048",
     "pl.reinterpret(t, shape=[4, 4])": "not 32-byte aligned",
     "pl.reinterpret(t[:, 1:], dtype=I64, shape=[1, 4])": "not aligned to the 8 bytes",
     "pl.init_output(x, size=0)": "must be positive",

@@ -85,8 +85,8 @@ class _Flag(abi.Record):
 
 @before.on(pl.FlagOp)
 def _flag(cx: FunctionContext, op: pl.FlagOp) -> None:
-    event = cx.lowered[op.event_id] & (pl.EVENT_COUNT - 1)
-    bit = event + pair_number(op) * pl.EVENT_COUNT
+    event = cx.lowered[op.event_id] & (pl.FLAG_COUNT - 1)
+    bit = event + pair_number(op) * pl.FLAG_COUNT
     setter, waiter = PIPES.index(op.set_pipe.data), PIPES.index(op.wait_pipe.data)
     if isinstance(op, pl.SyncSrcOp):
         here = place(cx, pipe=op.set_pipe.data, note="the first set")
@@ -101,7 +101,7 @@ def _flag_entry(cx: FunctionContext, bit: Val) -> _Flag:
 
 @support("noinline", shared=True)
 def _set_flag(cx: FunctionContext, here: Val, bit: Val, setter: Val, waiter: Val) -> None:
-    flag, values = _flag_entry(cx, bit), [bit & (pl.EVENT_COUNT - 1), waiter]
+    flag, values = _flag_entry(cx, bit), [bit & (pl.FLAG_COUNT - 1), waiter]
     first = flag.set_at.load()
     cx.if_(first.ne(0), lambda: report(cx, _SET_TWICE, here=here, other=first, values=values))
     flag.assign(set_at=here, waiter=waiter)
@@ -119,7 +119,7 @@ def _await_flag(cx: FunctionContext, bit: Val, waiter: Val) -> None:
 def report_set_flags(cx: FunctionContext) -> None:
     def report_flag(bit: Val) -> None:
         flag = _flag_entry(cx, bit)
-        here, values = flag.set_at.load(), [bit & (pl.EVENT_COUNT - 1), flag.waiter.load()]
+        here, values = flag.set_at.load(), [bit & (pl.FLAG_COUNT - 1), flag.waiter.load()]
         cx.if_(here.ne(0), lambda: report(cx, _LEFT_SET, here=here, values=values))
 
     def search(offset: Val) -> None:

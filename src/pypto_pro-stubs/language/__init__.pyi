@@ -733,7 +733,7 @@ def reinterpret(
 ) -> Any:
     """The same bytes with another dtype, shape or layout, and with a full valid shape.
 
-    A group shares its cursor with the original.
+    A group shares its cursor with the original. A view that is larger than the original warns.
     """
 @overload
 def reinterpret(
@@ -742,7 +742,7 @@ def reinterpret(
 ) -> Any:
     """The same bytes with another dtype, shape or layout, and with a full valid shape.
 
-    A group shares its cursor with the original.
+    A group shares its cursor with the original. A view that is larger than the original warns.
     """
 
 def relu(out: Tile, src: Tile) -> None:

@@ -125,14 +125,6 @@ func.func @other_space(%t: !pl.tile<16x32xf32, vec>) {
 
 // -----
 
-func.func @larger_view(%t: !pl.tile<16x32xf32, vec>) {
-  // expected-error @+1 {{asks for 4096 bytes, which exceeds the original's 2048}}
-  %r = pl.reinterpret %t : !pl.tile<32x32xf32, vec>
-  func.return
-}
-
-// -----
-
 func.func @misaligned_view(%n: i64) {
   %c0 = arith.constant 0 : i64
   %c1 = arith.constant 1 : i64
