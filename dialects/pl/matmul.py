@@ -19,6 +19,7 @@ from pypto_mlir.dialects.dtypes import F4, FLOATS, DataType, DTypes
 from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
 from pypto_mlir.dialects.pl.tiles import MakeTileGroupOp, MakeTileOp, tile_type_of
 from pypto_mlir.dialects.pl.types import SPACES, MemorySpace, TileType
+from pypto_mlir.dialects.pl.views import SliceOp
 from pypto_mlir.dialects.placement import Core, InKernel
 from pypto_mlir.errors import InvalidFormat, InvalidShape, InvalidTile, InvalidType
 
@@ -103,8 +104,10 @@ class ProductOp(PipedOp, ABC):
                 f"needs its {role} in layout {layout.name}, not {found.name}", InvalidFormat
             )
         if shape and tile.shape != shape:
+            hint = "; a slice keeps its tile's declared shape, which pl.reinterpret can change"
             self.reject(
-                f"needs its {role} to have shape {list(shape)}, not {list(tile.shape)}",
+                f"needs its {role} to have shape {list(shape)}, not {list(tile.shape)}"
+                f"{hint if isinstance(value.owner, SliceOp) else ''}",
                 InvalidShape,
             )
         if dtype and tile.dtype is not dtype:
@@ -155,8 +158,8 @@ def _possible_addresses(tile: SSAValue) -> set[int] | None:
 class ScaledProductOp(ProductOp, ABC):
     """An MX matmul, in which every 32 steps of K have a power-of-two scale on each side.
 
-    K is a multiple of 64. As on the device, the scales are read at a sixteenth of their operand's
-    address. The scale code 255 makes the result NaN.
+    K is a multiple of 64, and the op faults unless `k` is one too. As on the device, the scales are
+    read at a sixteenth of their operand's address. The scale code 255 makes the result NaN.
     """
 
     DTYPES: ClassVar = (*_FP8, *F4)
@@ -185,7 +188,12 @@ class ScaledProductOp(ProductOp, ABC):
 
 @irdl_op_definition
 class MatmulMxOp(ScaledProductOp):
-    """The matrix product of `lhs` and `rhs` under their MX scales."""
+    """The matrix product of `lhs` and `rhs` under their MX scales, plus a row of unscaled biases.
+
+    ```mlir
+    pl.matmul_mx %dst, %lhs, %rhs, %lhs_scale, %rhs_scale bias(%bias)
+    ```
+    """
 
     name = "pl.matmul_mx"
 
@@ -194,6 +202,7 @@ class MatmulMxOp(ScaledProductOp):
     rhs = operand_def(TileType)
     lhs_scale = operand_def(TileType)
     rhs_scale = operand_def(TileType)
+    bias = opt_operand_def(TileType)
 
 
 @irdl_op_definition

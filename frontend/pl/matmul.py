@@ -54,11 +54,15 @@ def matmul_mx(
     rhs_tile: Tile,
     scale_a: Tile,
     scale_b: Tile,
+    bias_tile: Tile | None = None,
     *,
     phase: AccPhase = _NO_PHASE,
 ) -> None:
-    """`dst = lhs @ rhs` on FP8 or FP4, with a power-of-two scale per side for each 32 of K."""
-    _matmul(pl.MatmulMxOp, phase, dst_tile, lhs_tile, rhs_tile, scale_a, scale_b)
+    """`dst = lhs @ rhs` on FP8 or FP4, with a power-of-two scale per side for each 32 of K.
+
+    The valid `k` is a multiple of 64. A row of FP32 biases is added unscaled.
+    """
+    _matmul(pl.MatmulMxOp, phase, dst_tile, lhs_tile, rhs_tile, scale_a, scale_b, bias_tile)
 
 
 @pl_operation()

@@ -53,6 +53,12 @@ def _product(cx: FunctionContext, op: pl.ProductOp, *_operands: Any) -> None:
 
     scales: list[Val] = []
     if isinstance(op, pl.ScaledProductOp):
+        cx.require(
+            (k & (2 * pl.MX_GROUP - 1)).eq(0),
+            f"{op.name} has k = {{0}}, but the valid k of an MX product must be a multiple of 64; "
+            "round it up, and pad both operands with zeros",
+            k,
+        )
         pairs = strips_of(k, 2 * pl.MX_GROUP)
         for side, space, count in (
             ("lhs", MemorySpace.ScaleLeft, rows),

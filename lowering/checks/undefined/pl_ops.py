@@ -29,7 +29,7 @@ from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.instrumentation import Access
 from pypto_mlir.lowering.instrumentation.footprints import Footprint
-from pypto_mlir.lowering.pl.tiles import is_column_major, valid_shape
+from pypto_mlir.lowering.pl.tiles import is_column_major
 
 _MASK_PACKING = 3
 
@@ -346,14 +346,6 @@ def _product(step: Step) -> None:
         buffer = ShadowBuffer(cx, *shape)
         step.read(buffer, tiles[side])
         if scales := tiles.get(f"{side}_scale"):
-            step.read(buffer, scales, _used_scales(step, scales, side))
+            step.read(buffer, scales)
         buffer.poison(origins.TILE_MULTIPLIED)
         buffer.write(out)
-
-
-def _used_scales(step: Step, scales: SSAValue, side: str) -> Area:
-    """The scales that a product uses. They come in pairs, of which the last may be half used."""
-    depth = valid_shape(step.cx, step.op.lhs)[1]
-    groups = (depth + (pl.MX_GROUP - 1)) >> (pl.MX_GROUP.bit_length() - 1)
-    rows, columns = (area := step.source(scales)).shape
-    return _cut(area, *((rows, groups) if side == "lhs" else (groups, columns)))

@@ -15,6 +15,8 @@ pl.kernel @products(%offset: i64) {
     pl.matmul_acc %c, %c, %a, %b phase(final)
     // CHECK-NEXT: pl.matmul_mx %c, %a, %b, %sa, %sb
     pl.matmul_mx %c, %a, %b, %sa, %sb
+    // CHECK-NEXT: pl.matmul_mx %c, %a, %b, %sa, %sb bias(%bias)
+    pl.matmul_mx %c, %a, %b, %sa, %sb bias(%bias)
     // CHECK-NEXT: pl.matmul_mx_acc %c, %c, %a, %b, %sa, %sb
     pl.matmul_mx_acc %c, %c, %a, %b, %sa, %sb
     %job = pl.make_struct : !pl.struct<"Job", row: i64>
