@@ -13,6 +13,8 @@ from pypto_mlir.dialects.placement import InKernel
 class SliceStartOp(CheckOp):
     """Warns if a slice that starts at `row` and `column` is outside the valid shape of `source`.
 
+    It is an error if that is not the corner of a block of an NZ or ZN tile.
+
     ```mlir
     check.slice_start %tile, %row, %column
     ```

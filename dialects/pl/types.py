@@ -240,6 +240,23 @@ class TileSpec:
         rows, columns = self.shape
         return (1, rows) if self.effective_layout is TensorLayout.DN else (columns, 1)
 
+    @property
+    def grain(self) -> tuple[int, int]:
+        """The rows and columns by which the layout can be shifted and stay the same."""
+        return (1, 1) if self.effective_layout in (TensorLayout.ND, TensorLayout.DN) else self.block
+
+    def position(self, row: Any, column: Any) -> Any:
+        """The elements before one of an ND, DN, NZ or ZN tile, at the declared pitch.
+
+        The indices are any integers with Python's operators.
+        """
+        pitch, strip = self.shape[0], self.strip
+        if self.effective_layout is TensorLayout.ZN:
+            row, column, pitch = column, row, self.shape[1]
+        elif self.effective_layout is not TensorLayout.NZ:
+            return row * self.strides[0] + column * self.strides[1]
+        return (column & -strip) * pitch + row * strip + (column & (strip - 1))
+
 
 _TILE_OPTIONS = ("valid_shape", "layout", "fractal", "pad", "compact")
 

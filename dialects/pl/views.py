@@ -174,10 +174,13 @@ class TileViewOp(Op, ABC):
 
 @irdl_op_definition
 class SliceOp(TileViewOp):
-    """The part of an ND or DN Vec tile from `[row, column]` up to, but not including, another.
+    """The part of a tile from `[row, column]` up to, but not including, another.
 
-    The slice keeps the tile's type, and so its pitch. Its valid shape is what lies inside the
-    tile's at this moment, and is its own from then on. 4-bit elements start at a whole byte.
+    The slice keeps the tile's type, and starts where that element lies at the declared pitch. Its
+    valid shape is what lies inside the tile's at this moment, and is its own from then on.
+
+    It takes an ND, DN or NZ tile in Vec, an ND, NZ or ZN tile in Mat, or an Acc tile. A slice of an
+    NZ or ZN tile starts at the corner of a block, and one of 4-bit elements at a whole byte.
 
     ```mlir
     %part = pl.slice %tile[%r0, %c0][%r1, %c1] : !pl.tile<16x32xf32, vec>
@@ -185,7 +188,11 @@ class SliceOp(TileViewOp):
     """
 
     name = "pl.slice"
-    LAYOUTS: ClassVar = (TensorLayout.ND, TensorLayout.DN)
+    LAYOUTS: ClassVar = {
+        MemorySpace.Vec: (TensorLayout.ND, TensorLayout.DN, TensorLayout.NZ),
+        MemorySpace.Mat: (TensorLayout.ND, TensorLayout.NZ, TensorLayout.ZN),
+        MemorySpace.Acc: (TensorLayout.NZ,),
+    }
 
     source = operand_def(TileType)
     starts = var_operand_def(i64)
@@ -200,13 +207,23 @@ class SliceOp(TileViewOp):
         spec, (row, column) = self.result.type.data, map(constant_int, self.starts)
         if row is None or column is None:
             return None
-        return (row * spec.strides[0] + column * spec.strides[1]) * spec.dtype.width
+        return spec.position(row, column) * spec.dtype.width
 
     def verify_(self) -> None:
         self.check_type("result", self.result, self.source.type)
         tile = self.result.type
-        if tile.space is not MemorySpace.Vec or tile.data.effective_layout not in self.LAYOUTS:
-            self.reject(f"takes an ND or DN Vec tile, not {tile}", InvalidTile)
+        if not (layouts := self.LAYOUTS.get(tile.space)):
+            self.reject(
+                f"takes a Vec, Mat or Acc tile, not one in {tile.space.name}; slice the Mat tile "
+                "that it is filled from",
+                InvalidTile,
+            )
+        if (layout := tile.data.effective_layout) not in layouts:
+            self.reject(
+                f"takes a {tile.space.name} tile of layout "
+                f"{' or '.join(known.name for known in layouts)}, not {layout.name}",
+                InvalidTile,
+            )
         if (len(self.starts), len(self.stops)) != (2, 2):
             self.reject("takes two starts and two stops", InvalidShape)
         starts, stops = map(constant_int, self.starts), map(constant_int, self.stops)
@@ -217,6 +234,13 @@ class SliceOp(TileViewOp):
                 self.reject(f"starts at {start}, which is out of range [0, {extent})", OutOfRange)
             if start is not None and stop is not None and stop <= start:
                 self.reject(f"has the empty range {start}:{stop}; stop after the start", OutOfRange)
+        for axis, start, unit in zip(("row", "column"), self.starts, tile.data.grain, strict=True):
+            if (index := constant_int(start) or 0) % unit:
+                self.reject(
+                    f"starts at {axis} {index}, which is not aligned to the blocks of this "
+                    f"{layout.name} tile; start at a multiple of {unit}",
+                    InvalidTile,
+                )
         if (self.constant_offset or 0) % 8:
             self.reject("starts in the middle of a byte; start at an even element", InvalidTile)
 

@@ -155,6 +155,11 @@ def slice_of(container: Tile | Tensor, items: tuple[Any, ...]) -> Any:
         raise NotSupported("a tile's slice cannot have a step")
     starts = tuple(0 if item.start is None else item.start for item in items)
     if emitter().in_vector_function:
+        if container.spec.grain != (1, 1):
+            raise NotSupported(
+                f"a tile of layout {container.spec.effective_layout.name} cannot be sliced inside "
+                "@pl.vector_function; slice it in the kernel"
+            )
         emitter().warn(
             "a slice inside @pl.vector_function is only a pointer to its first element, and newer "
             "releases refuse it; slice in the kernel, or write tile + offset"

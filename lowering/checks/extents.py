@@ -42,6 +42,12 @@ _EMPTY_SLICE = Problem(
     "set the valid shape before slicing, or skip the slice",
     "warning",
 )
+_MISALIGNED_SLICE = Problem(
+    "bounds",
+    "a slice of {here.tile} starts at [{0}, {1}], which is not aligned to its blocks of [{2}, {3}] "
+    "elements",
+    "start at the corner of a block; only the end of a slice is free",
+)
 
 
 class _Extents(Client, name=check.ClientName.EXTENTS):
@@ -93,13 +99,21 @@ def _slice_start(
     cx: FunctionContext, op: check.SliceStartOp, _: Any, row: Val, column: Val
 ) -> None:
     rows, columns = tiles.valid_shape(cx, op.source)
-    values = [row, column, rows, columns]
+    height, width = _spec(op.source).grain
+
+    def complain(problem: Problem, *shape: Operand) -> None:
+        here = place(cx, op.source, name=pl.SliceOp.name)
+        report(cx, problem, here=here, values=[row, column, *shape])
+
     cx.if_(
         (rows > 0) & (columns > 0) & ((row >= rows) | (column >= columns)),
-        lambda: report(
-            cx, _EMPTY_SLICE, here=place(cx, op.source, name=pl.SliceOp.name), values=values
-        ),
+        lambda: complain(_EMPTY_SLICE, rows, columns),
     )
+    if (height, width) != (1, 1):
+        cx.if_(
+            ((row & (height - 1)) | (column & (width - 1))).ne(0),
+            lambda: complain(_MISALIGNED_SLICE, height, width),
+        )
 
 
 def _check_move(cx: FunctionContext, op: pl.TileCopyOp) -> None:

@@ -153,21 +153,26 @@ def _to_operand(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -
 
 
 def _to_row(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -> None:
-    """Copies a row to Bias or Scaling. The verifier has bounded both rows by their shapes."""
+    """Copies a row to Bias or Scaling. Only a source that is a slice can leave its space."""
     target, source = op.specs
     message = f"{op.name} has the offset [{{0}}, {{1}}], but offsets must be non-negative"
     cx.require((row | column) >= 0, message, row, column)
     dst, src = (tile_matrix(cx, tile).memory for tile in (op.dst, op.src))
     to = dst.base.at(dst.origin)
-    start = src.base.at(src.origin + ((column * source.dtype.width) >> 3))
+    first = src.origin + ((column * source.dtype.width) >> 3)
+    start = src.base.at(first)
     count = source.shape[1] - column
+    widens = target.target_memory is MemorySpace.Bias and source.dtype is not target.dtype
 
     def run() -> None:
-        if target.target_memory is MemorySpace.Bias and source.dtype is not target.dtype:
-            _widen_row(cx, to, start, count.smin(target.shape[1]), dtype=source.dtype)
+        room = target.shape[1] * (source if widens else target).dtype.size
+        size = ((count * source.dtype.width) >> 3).smin(room)
+        message = f"{op.name} of {{0}} bytes from address {{1}} runs outside on-chip memory"
+        cx.require((first >= 0) & (first + size <= src.size), message, size, first)
+        if widens:
+            _widen_row(cx, to, start, size >> 1, dtype=source.dtype)
         else:
-            size = (count * source.dtype.width) >> 3
-            cx.copy(to, start, size.smin(target.shape[1] * target.dtype.size))
+            cx.copy(to, start, size)
 
     cx.if_(row.eq(0) & (count > 0), run)
 

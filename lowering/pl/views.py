@@ -120,7 +120,7 @@ def _slice(
 ) -> Tile:
     spec = op.result.type.data
     starts = [start.clamp(-FAR_OFF_CHIP, FAR_OFF_CHIP) for start in starts]
-    offset = starts[0] * spec.strides[0] + starts[1] * spec.strides[1]
+    offset = spec.position(*starts)
     if spec.dtype.width < 8:
         message = "a slice of 4-bit elements starts at element {0}, in the middle of a byte"
         cx.require((offset & 1).eq(0), message, offset)

@@ -358,7 +358,7 @@ REFUSALS = {
     "y = t[1, :]": "a range for each axis",
     "y = x[0:1, :]": "slices of a tensor",
     "t[:, :] = 0": "cannot assign to a slice",
-    "y = tile([16, 32], F32, layout=pl.NZ)[:, :]": "ND or DN Vec tile",
+    "y = tile([16, 32], F32, layout=pl.ZN)[:, :]": "not ZN",
     "pl.reinterpret(t)": "at least one",
     "pl.reinterpret(t, dtype=F16)": "needs shape=",
     "pl.reinterpret(t, shape=[n, 8])": "constant integers",

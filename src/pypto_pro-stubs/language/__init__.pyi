@@ -518,10 +518,13 @@ def matmul_acc(
     """`dst = acc + lhs @ rhs`."""
 
 def matmul_mx(
-    dst_tile: Tile, lhs_tile: Tile, rhs_tile: Tile, scale_a: Tile, scale_b: Tile, *,
-    phase: AccPhase | None = AccPhase.Unspecified,
+    dst_tile: Tile, lhs_tile: Tile, rhs_tile: Tile, scale_a: Tile, scale_b: Tile,
+    bias_tile: Tile | None = None, *, phase: AccPhase | None = AccPhase.Unspecified,
 ) -> None:
-    """`dst = lhs @ rhs` on FP8 or FP4, with a power-of-two scale per side for each 32 of K."""
+    """`dst = lhs @ rhs` on FP8 or FP4, with a power-of-two scale per side for each 32 of K.
+
+    The valid `k` is a multiple of 64. A row of FP32 biases is added unscaled.
+    """
 
 def matmul_mx_acc(
     dst_tile: Tile, acc_tile: Tile, lhs_tile: Tile, rhs_tile: Tile, scale_a: Tile, scale_b: Tile, *,

@@ -64,9 +64,26 @@ func.func @steps_of_nz(%xnz: !pl.tensor<16x32xf32, nz>, %n: i64) {
 
 // -----
 
-func.func @slice_of_nz(%nz: !pl.tile<16x32xf32, vec, layout = nz>, %n: i64) {
-  // expected-error @+1 {{takes an ND or DN Vec tile}}
-  %r = pl.slice %nz[%n, %n][%n, %n] : !pl.tile<16x32xf32, vec, layout = nz>
+func.func @slice_of_left(%t: !pl.tile<16x32xf32, left>, %n: i64) {
+  // expected-error @+1 {{takes a Vec, Mat or Acc tile, not one in Left}}
+  %r = pl.slice %t[%n, %n][%n, %n] : !pl.tile<16x32xf32, left>
+  func.return
+}
+
+// -----
+
+func.func @slice_of_zn_in_vec(%zn: !pl.tile<16x32xf32, vec, layout = zn>, %n: i64) {
+  // expected-error @+1 {{takes a Vec tile of layout ND or DN or NZ, not ZN}}
+  %r = pl.slice %zn[%n, %n][%n, %n] : !pl.tile<16x32xf32, vec, layout = zn>
+  func.return
+}
+
+// -----
+
+func.func @start_inside_a_block(%t: !pl.tile<32x32xf32, acc>, %n: i64) {
+  %c8 = arith.constant 8 : i64
+  // expected-error @+1 {{starts at column 8, which is not aligned to the blocks of this NZ tile}}
+  %r = pl.slice %t[%n, %c8][%n, %n] : !pl.tile<32x32xf32, acc>
   func.return
 }
 
