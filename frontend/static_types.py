@@ -18,7 +18,7 @@ from xdsl.ir import Attribute, SSAValue
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.errors import InvalidType
-from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend import compact, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.values import (
     Constant,
@@ -125,6 +125,7 @@ def unify(first: StaticType, second: StaticType) -> StaticType:
                 type_ = a.type if a.type == b.type else vf.MaskType(vf.Granularity.ANY)
                 fields = a.fields if a.fields == b.fields else (DataType.UINT32,)
                 return HandleType(Mask, type_, fields)
+            compact.reconcile(a.type, b.type)
     raise Conflict(_describe(first), _describe(second))
 
 

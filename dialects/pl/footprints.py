@@ -376,8 +376,9 @@ def _load(op: pl.TransferOp, measure: Measure) -> Uses:
     axis = {pl.TensorLayout.NZ: 1, pl.TensorLayout.ZN: 0}.get(spec.effective_layout)
     if spec.target_memory is pl.MemorySpace.Mat and axis is not None:
         shape[axis] = _pieces(shape[axis], spec.strip) * spec.strip
+    pitch = measure.number(spec.shape[spec.pitch_axis]) if spec.recalls_pitch else None
     yield from _reads(Addressed(), op.tensor)
-    yield from _writes(Elements(*shape), op.tile)
+    yield from _writes(Elements(shape[0], shape[1], pitch), op.tile)
 
 
 @_FOOTPRINTS.on(pl.StoreOp, pl.StoreTileOp)

@@ -85,6 +85,13 @@ class TileCopyOp(CopyingOp, ABC):
         return is_to_mat and layouts == [TensorLayout.ZN, TensorLayout.NZ]
 
     @property
+    def packs(self) -> bool:
+        """Whether it turns ND into NZ within Vec."""
+        layouts = [spec.effective_layout for spec in self.specs]
+        is_in_vec = self.path == (MemorySpace.Vec, MemorySpace.Vec)
+        return is_in_vec and layouts == [TensorLayout.NZ, TensorLayout.ND]
+
+    @property
     def vec_mode(self) -> AccToVecMode | None:
         return None
 
@@ -187,16 +194,19 @@ class MoveOp(TileCopyOp):
     the valid shape of `dst` from there in `src`, and with none it covers the valid shape of `src`.
     Three paths differ:
 
-    - Within Vec, a move with no offset covers what both valid shapes do.
+    - Within Vec, a move with no offset covers what both valid shapes do. From ND to NZ it writes at
+      the packed pitch, even if `compact` is 0.
     - Out of Mat it fills the declared shape of `dst` or, if that is compact, its valid shape in
-      whole blocks. Bias widens floats to FP32, and Scaling takes raw bytes.
+      whole blocks. With `as_written`, Left and Right get strips of the valid length, but all of
+      them. Bias widens floats to FP32, and Scaling takes raw bytes.
     - From Acc to Vec, `mode` names the vector core that gets the data, by default the first, or
       splits the rows or columns between the two. A move with a mode is never an insert.
 
     ```mlir
     pl.move %nz, %nd[]
     pl.move %part, %whole[%row, %column]
-    pl.move %half, %acc[] scale(%factor) mode(dualmodesplitm) relu phase(final)
+    pl.move %half, %acc[] mode(dualmodesplitm) phase(final)
+    pl.move %whole, %acc[] scale(%factor) mode(singlemodevec1) relu
     ```
     """
 

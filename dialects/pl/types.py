@@ -1,6 +1,6 @@
 """Tensors in global memory, tiles in on-chip memory, and mutable cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -201,7 +201,10 @@ class TileSpec:
     layout: TensorLayout | None = None
     fractal: int | None = None
     pad: TilePad = TilePad.null
-    compact: int = 0
+    compact: int | None = 0
+    """None is `as_written` in the IR, and left out in a `pl.TileType(...)`."""
+    declared_compact: int | None = field(default=None, compare=False, repr=False)
+    """What the author wrote, for the frontend's views of a tile to inherit. It is not in the IR."""
 
     @property
     def footprint(self) -> int:
@@ -220,6 +223,23 @@ class TileSpec:
         if self.target_memory is MemorySpace.Vec and self.shape[1] == 1:
             return TensorLayout.DN
         return SPACES[self.target_memory].default_layout
+
+    @property
+    def can_be_packed(self) -> bool:
+        """Whether `compact` has any effect."""
+        is_linear = self.effective_layout in (TensorLayout.ND, TensorLayout.DN)
+        return not is_linear and self.target_memory is not MemorySpace.Mat
+
+    @property
+    def recalls_pitch(self) -> bool:
+        """Whether its pitch is the one that its bytes were last written at."""
+        is_remembered = self.target_memory in (MemorySpace.Acc, MemorySpace.Vec)
+        return self.compact is None and self.can_be_packed and is_remembered
+
+    @property
+    def pitch_axis(self) -> int:
+        """The axis whose extent is the pitch: the distance from one line or strip to the next."""
+        return int(self.effective_layout in (TensorLayout.ND, TensorLayout.ZN, TensorLayout.ZZ))
 
     @property
     def strip(self) -> int:
@@ -259,6 +279,7 @@ class TileSpec:
 
 
 _TILE_OPTIONS = ("valid_shape", "layout", "fractal", "pad", "compact")
+_AS_WRITTEN = "as_written"
 
 
 def _parse_tile_option(parser: AttrParser, option: str) -> Any:
@@ -268,6 +289,8 @@ def _parse_tile_option(parser: AttrParser, option: str) -> Any:
         )
     if enum := {"layout": TensorLayout, "pad": TilePad}.get(option):
         return parse_keyword(parser, enum)
+    if option == "compact" and parser.parse_optional_keyword(_AS_WRITTEN):
+        return None
     return parser.parse_integer()
 
 
@@ -277,6 +300,12 @@ class TileType(Data[TileSpec], TypeAttribute):
 
     A value of this type is a reference: an address, mutex ids and a mutable valid shape. The
     options `valid_shape = [r, c]`, `layout`, `fractal`, `pad` and `compact` may follow the space.
+
+    `compact` sets the pitch at which transfers address the strips of a fractal tile outside Mat:
+    0 is the declared extent, 1 the valid one rounded up to 16, and 2, in Vec, one more than that.
+    `as_written` is 1 in Left, Right and the scale spaces. In Acc it is the pitch of the last
+    product that wrote the tile's address, and in Vec that of the move from ND that filled the tile;
+    without one, it is 0.
     """
 
     name = "pl.tile"
@@ -314,6 +343,7 @@ class TileType(Data[TileSpec], TypeAttribute):
             value = getattr(self.data, option)
             if value != getattr(TileSpec, option):
                 text = list(value) if isinstance(value, tuple) else value
+                text = _AS_WRITTEN if value is None else text
                 parts.append(f"{option} = {keyword_of(value) if isinstance(value, Enum) else text}")
         printer.print_string(f"<{', '.join(parts)}>")
 
@@ -338,7 +368,7 @@ class TileType(Data[TileSpec], TypeAttribute):
                 "each entry is -1 or from 1 to the declared extent",
                 InvalidShape,
             )
-        if spec.compact not in (0, 1, 2):
+        if spec.compact not in (0, 1, 2, None):
             raise Violation(f"compact is 0, 1 or 2, not {spec.compact}")
         if spec.footprint > (capacity := SPACES[self.space].capacity):
             raise Violation(

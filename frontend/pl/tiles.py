@@ -9,9 +9,10 @@ from pypto_mlir.dialects import pl, upstream
 from pypto_mlir.dialects.base import Violation, constant_int
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import MemorySpace, TensorLayout, TilePad, TileSpec
-from pypto_mlir.errors import InvalidArgument, InvalidType, InvalidVal, OutOfRange
+from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType, InvalidVal, OutOfRange
 from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.calls import Method
+from pypto_mlir.frontend.compact import as_declared, settled
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import Domain, pl_operation
 from pypto_mlir.frontend.pl import mutex
@@ -53,6 +54,25 @@ def constants(items: Any, role: str) -> tuple[int, ...]:
     return tuple(map(int, items))
 
 
+def _verified(spec: TileSpec) -> pl.TileType:
+    try:
+        type_ = pl.TileType(spec)
+    except Violation as violation:
+        raise violation.category(str(violation)) from None
+    # This is no rule of the verifier, since stored IR may have such a tile, and runs.
+    if spec.target_memory is MemorySpace.Acc and spec.shape[1] % spec.strip:
+        raise InvalidShape(
+            f"Acc is made of 16 x 16 blocks, so a tile's columns are a multiple of 16, not "
+            f"{spec.shape[1]}; round them up, and narrow the valid shape"
+        )
+    return type_
+
+
+def declared_type(spec: TileSpec) -> pl.TileType:
+    """The type of a tile that is declared with `spec`."""
+    return _verified(settled(spec))
+
+
 @pl_operation(Domain.ANYWHERE)
 def TileType(
     shape: Any,
@@ -62,11 +82,13 @@ def TileType(
     layout: TensorLayout | None = None,
     fractal: int | None = None,
     pad: TilePad | int = TilePad.null,
-    compact: int = 0,
+    compact: int | None = None,
 ) -> TileSpec:
     """Describes a tile: two constant extents, a dtype and an on-chip space. It owns no memory.
 
     An entry of `valid_shape` is the extent that the tile starts with, or -1 for the full one.
+    `compact=1` packs a fractal tile's strips to its valid shape, and 0 keeps them at the declared
+    one. The default is 0 in release 2026.08 and 1 in 2026.12.
     """
     if isinstance(pad, int) and not 0 <= pad < len(TilePad):
         raise InvalidVal(f"pad is a pl.TilePad or 0 to 3, not {pad}")
@@ -74,10 +96,7 @@ def TileType(
     spec = TileSpec(
         shape, dtype, target_memory, valid_shape, layout, fractal, TilePad(pad), compact
     )
-    try:
-        return pl.TileType(spec).data
-    except Violation as violation:
-        raise violation.category(str(violation)) from None
+    return _verified(spec).data
 
 
 def _warn_of_reserved_bytes(spec: TileSpec, addresses: tuple[int, ...]) -> None:
@@ -93,7 +112,7 @@ def make_tile(tile_type: TileSpec, *, addr: int, size: int | None = None) -> Til
     """A tile at the constant byte address `addr`. `size` reserves bytes and affects nothing."""
     if size is not None and size <= 0:
         raise InvalidVal(f"the size of a tile must be positive, not {size}")
-    tile = Tile(emitter().value(pl.MakeTileOp, addr=addr, to=pl.TileType(tile_type)))
+    tile = Tile(emitter().value(pl.MakeTileOp, addr=addr, to=declared_type(tile_type)))
     _warn_of_reserved_bytes(tile_type, (addr,))
     return tile
 
@@ -145,7 +164,7 @@ def make_tile_group(
     ]
     if depth is None and not ids:
         raise InvalidArgument("pl.make_tile_group needs a depth when it has no mutex_ids")
-    group = pl.TileGroupType(IntAttr(len(ids) if depth is None else depth), pl.TileType(type))
+    group = pl.TileGroupType(IntAttr(len(ids) if depth is None else depth), declared_type(type))
     _check_event_ids("fwd_ids", fwd_ids, group)
     _check_event_ids("bwd_ids", bwd_ids, group)
     if isinstance(addrs, int):
@@ -214,7 +233,7 @@ def _extent(cls: type[pl.ExtentOp], owner: Tile | Tensor, axis: int) -> Scalar:
 def _tile_attribute(tile: Tile, name: str) -> Any:
     if name == "valid_shape":
         return tuple(_extent(pl.ValidShapeOp, tile, axis) for axis in range(2))
-    known = {"shape": tile.spec.shape, "type": tile.spec, "dtype": tile.dtype}
+    known = {"shape": tile.spec.shape, "type": as_declared(tile.spec), "dtype": tile.dtype}
     if name not in known:
         raise no_attribute(tile, name, [*known, "valid_shape"])
     return known[name]

@@ -11,10 +11,11 @@ from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType, NotSupported
 from pypto_mlir.frontend import portability, scalars
+from pypto_mlir.frontend.compact import as_declared
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
 from pypto_mlir.frontend.parameters import counts_bytes
-from pypto_mlir.frontend.pl.tiles import constants, is_run_time_slot
+from pypto_mlir.frontend.pl.tiles import constants, declared_type, is_run_time_slot
 from pypto_mlir.frontend.values import (
     GlobalPointer,
     Number,
@@ -120,7 +121,7 @@ def reinterpret(
         subject = "`pl.reinterpret` of a slot that is chosen at run time"
         portability.check(forms.REINTERPRETED_SLOT, subject)
     source = tile_or_group.ssa
-    old = pl.tile_type_of(source).data
+    old = as_declared(pl.tile_type_of(source).data)
     spec = dataclasses.replace(
         old,
         shape=old.shape if shape is None else constants(shape, "a tile's shape"),
@@ -128,10 +129,7 @@ def reinterpret(
         layout=layout or old.layout,
         valid_shape=(-1, -1),
     )
-    try:
-        tile = pl.TileType(spec)
-    except Violation as violation:
-        raise violation.category(str(violation)) from None
+    tile = declared_type(spec)
     if (size := math.prod(spec.shape) * spec.dtype.width // 8) > old.footprint:
         emitter().warn(
             f"pl.reinterpret makes a tile of {size} bytes, which exceeds the original's "

@@ -28,7 +28,9 @@ WIDENED_BYTES = 8 * pl.SPACES[pl.MemorySpace.Left].capacity
 """An operand of a product as FP32, which for 4-bit elements is eight times its size."""
 SSBUF_OFFSET = WIDENED_OFFSET + 2 * WIDENED_BYTES
 """The offset of SSBUF, which lies in a block's first core."""
-FOOTPRINTS_OFFSET = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES
+PITCHES_OFFSET, PITCHES_BYTES = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES, VEC_BYTES // 8
+"""The table of `lowering.pl.pitches`."""
+FOOTPRINTS_OFFSET = PITCHES_OFFSET + PITCHES_BYTES
 """The cache of inspectors' results; see `lowering.elision.inspector`."""
 FOOTPRINT_ENTRIES, FOOTPRINT_ENTRY_BYTES = 8 * WORD_BYTES, 1024
 """The cache has an entry for each bit of the word `cached_footprints`."""

@@ -21,7 +21,7 @@ from pypto_mlir.lowering.library.gemm import (
     widen_left,
     widen_right,
 )
-from pypto_mlir.lowering.pl import tiles
+from pypto_mlir.lowering.pl import pitches, tiles
 
 
 def _checked(cx: FunctionContext, space: MemorySpace, address: Val, size: Val) -> Val:
@@ -50,6 +50,7 @@ def _product(cx: FunctionContext, op: pl.ProductOp, *_operands: Any) -> None:
     lhs = _checked(cx, MemorySpace.Left, address["lhs"], rows * runs * FRACTAL_BYTES)
     rhs = _checked(cx, MemorySpace.Right, address["rhs"], columns * runs * FRACTAL_BYTES)
     dst = _checked(cx, MemorySpace.Acc, address["dst"], result_bytes)
+    pitches.note_product(cx, address["dst"], result_bytes, rows)
 
     scales: list[Val] = []
     if isinstance(op, pl.ScaledProductOp):

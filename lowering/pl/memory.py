@@ -18,7 +18,7 @@ from pypto_mlir.lowering.library.layouts import FAR, Axis, Matrix, axes_of, flat
 from pypto_mlir.lowering.library.nz_blocks import clear_rest_of_runs
 from pypto_mlir.lowering.native import interrupts
 from pypto_mlir.lowering.native.lockstep import keep_in_step
-from pypto_mlir.lowering.pl import tiles, views
+from pypto_mlir.lowering.pl import pitches, tiles, views
 from pypto_mlir.lowering.pl.accumulator import converted
 from pypto_mlir.lowering.pl.tiles import tile_matrix
 
@@ -96,7 +96,7 @@ def _overrun_site(cx: FunctionContext, op: Operation, message: str) -> Val:
 def _transfer(
     cx: FunctionContext,
     op: pl.TransferOp,
-    _tile: Tile,
+    tile: Tile,
     _tensor: Tensor,
     offsets: list[Val],
     _scale: Any,
@@ -117,6 +117,8 @@ def _transfer(
             f"{op.name} from element {{0}} reaches outside a tensor of {{1}} elements; those "
             f"beyond it {effect}. Use pl.set_validshape for a tail",
         )
+        if spec.recalls_pitch and not op.WRITES_TENSOR:
+            pitches.note_fill(cx, spec, tile.address, tiles.declared_pitch(cx, op.tile))
         sides = tile_matrix(cx, op.tile), tensor_matrix(cx, op, offsets)
         dst, src = reversed(sides) if op.WRITES_TENSOR else sides
         if src.space is pl.MemorySpace.Acc:

@@ -14,7 +14,7 @@ from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.library.layout_copy import copy_matrix
 from pypto_mlir.lowering.library.layouts import MAX_EXTENT, Matrix, axes_of, round_up
 from pypto_mlir.lowering.numerics import half_floats
-from pypto_mlir.lowering.pl import tiles
+from pypto_mlir.lowering.pl import pitches, tiles
 from pypto_mlir.lowering.pl.accumulator import converted
 from pypto_mlir.lowering.pl.tiles import tile_matrix
 
@@ -61,6 +61,8 @@ def _move(
         base = part.dst.memory.base.at(part.distance * abi.CORE_BYTES)
         dst = part.dst._replace(memory=part.dst.memory._replace(base=base))
         copy_matrix(cx, dst, part.src, part.rows, part.columns, fault=fault)
+        if op.specs[0].recalls_pitch and (pitch := _new_pitch(cx, op)) is not None:
+            pitches.note_fill(cx, op.specs[0], dst.memory.origin, pitch, part.distance)
 
     def run() -> None:
         if target is MemorySpace.Mat and (op.inserts or not op.offset):
@@ -92,8 +94,16 @@ def moved(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> Part:
     if source is MemorySpace.Mat:
         return _to_operand(cx, op, *corner)
     if source is MemorySpace.Acc:
-        return _placed(cx, op, tile_matrix(cx, op.dst), corner)
+        return _placed(cx, op, tile_matrix(cx, op.dst, _new_pitch(cx, op)), corner)
     return (_within_vec if source is target else _vec_to_mat)(cx, op, corner)
+
+
+def _new_pitch(cx: FunctionContext, op: pl.TileCopyOp) -> Val | None:
+    """The pitch at which a copy lays out a Vec tile afresh. None is the tile's current one."""
+    if op.packs:
+        return tiles.packed_pitch(cx, op.dst)
+    patches = op.path[0] is MemorySpace.Vec and op.inserts
+    return tiles.declared_pitch(cx, op.dst) if op.specs[0].recalls_pitch and not patches else None
 
 
 def shared_out(op: pl.TileCopyOp, whole: Part) -> list[Part]:
@@ -121,7 +131,7 @@ def _placed(cx: FunctionContext, op: pl.TileCopyOp, dst: Matrix, corner: list[Va
 
 
 def _within_vec(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> Part:
-    part = _placed(cx, op, tile_matrix(cx, op.dst), corner)
+    part = _placed(cx, op, tile_matrix(cx, op.dst, _new_pitch(cx, op)), corner)
     if op.offset:
         return part
     rows, columns = tiles.valid_shape(cx, op.dst)
@@ -142,9 +152,13 @@ def _vec_to_mat(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> Pa
 def _to_operand(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -> Part:
     target, source = op.specs
     shape = [cx.constant(extent) for extent in target.shape]
-    if target.compact:
-        pairs = zip(tiles.valid_shape(cx, op.dst), target.block, strict=True)
-        shape = [round_up(extent.smin(MAX_EXTENT), unit) for extent, unit in pairs]
+    if target.compact != 0:
+        takes_all_strips = (
+            target.compact is None and target.effective_layout not in pl.SCALE_LAYOUTS
+        )
+        valid = tiles.valid_shape(cx, op.dst)
+        for axis in [target.pitch_axis] if takes_all_strips else range(2):
+            shape[axis] = round_up(valid[axis].smin(MAX_EXTENT), target.block[axis])
     shape = [
         extent.smin(declared - start.smax(0))
         for extent, declared, start in zip(shape, source.shape, (row, column), strict=True)

@@ -6,18 +6,17 @@ from typing import Any
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import hints, pl
-from pypto_mlir.dialects.pl import MemorySpace, TensorLayout
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Memory, Tensor, Tile, TileGroup
 from pypto_mlir.lowering.library.layouts import (
     MAX_EXTENT,
-    MIRRORED,
     SPACE_OFFSETS,
     Matrix,
     axes_of,
     round_up,
 )
+from pypto_mlir.lowering.pl import pitches
 from pypto_mlir.lowering.pl.descriptors import (
     GroupDescriptor,
     TileDescriptor,
@@ -146,16 +145,27 @@ def is_column_major(tile: SSAValue) -> bool:
     return pl.tile_type_of(tile).data.effective_layout is pl.TensorLayout.DN
 
 
+def packed_pitch(cx: FunctionContext, tile: SSAValue) -> Val:
+    """The pitch of a fractal tile whose strips are only as long as its valid shape needs."""
+    spec = pl.tile_type_of(tile).data
+    valid = valid_shape(cx, tile)[spec.pitch_axis].clamp(1, MAX_EXTENT)
+    if spec.effective_layout in pl.SCALE_LAYOUTS:
+        return valid
+    return round_up(valid, pl.FRACTAL_ROWS) + int(spec.compact == 2)
+
+
+def declared_pitch(cx: FunctionContext, tile: SSAValue) -> Val:
+    spec = pl.tile_type_of(tile).data
+    return cx.constant(spec.shape[spec.pitch_axis])
+
+
 def _pitch(cx: FunctionContext, tile: SSAValue) -> Val:
     spec = pl.tile_type_of(tile).data
-    layout = spec.effective_layout
-    is_strips = layout in (TensorLayout.NZ, TensorLayout.ZN)
-    axis = int(is_strips == (layout in MIRRORED))
-    linear = layout in (TensorLayout.ND, TensorLayout.DN)
-    if linear or not spec.compact or spec.target_memory is MemorySpace.Mat:
-        return cx.constant(spec.shape[axis])
-    valid = valid_shape(cx, tile)[axis].clamp(1, MAX_EXTENT)
-    return round_up(valid, pl.FRACTAL_ROWS) + (spec.compact - 1) if is_strips else valid
+    if spec.compact == 0 or not spec.can_be_packed:
+        return declared_pitch(cx, tile)
+    if spec.recalls_pitch:
+        return pitches.last_written(cx, spec, cx.lowered[tile].address)
+    return packed_pitch(cx, tile)
 
 
 def tile_matrix(cx: FunctionContext, tile: SSAValue, pitch: Val | None = None) -> Matrix:

@@ -67,7 +67,7 @@ def check(form, dtype, dst, src):
                 t[0],
                 dtype,
                 *np.add([i, j], np.reshape(offset, (2, 1, 1)) * (t is shifted)),
-                t[3],
+                max(t[3], t is dst and (dst[2], src[2]) == (NZ, ND)),  # That move always packs.
                 v,
             )
             for t, v in zip((dst, src), valid, strict=True)

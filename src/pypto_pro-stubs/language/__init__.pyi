@@ -168,12 +168,14 @@ class TileType(TileSpec):
     """Describes a tile: two constant extents, a dtype and an on-chip space. It owns no memory.
 
     An entry of `valid_shape` is the extent that the tile starts with, or -1 for the full one.
+    `compact=1` packs a fractal tile's strips to its valid shape, and 0 keeps them at the declared
+    one. The default is 0 in release 2026.08 and 1 in 2026.12.
     """
 
     def __init__(
         self, shape: Any, dtype: DataType, target_memory: MemorySpace | None = MemorySpace.Vec,
         valid_shape: Any = (-1, -1), layout: TensorLayout | None = None, fractal: Integer | None = None,
-        pad: TilePad | Integer | None = TilePad.null, compact: Integer | None = 0,
+        pad: TilePad | Integer | None = TilePad.null, compact: Integer | None = None,
     ) -> None: ...
 
 ZN = TensorLayout.ZN

@@ -5,6 +5,8 @@
 func.func private @types0(!pl.tensor<f32>, !pl.tensor<?x64xbf16>, !pl.tensor<2x?x3xui8, dn>)
 // CHECK: @types1(!pl.tile<16x16xf16, left>, !pl.tile<16x16xf32, acc>)
 func.func private @types1(!pl.tile<16x16xf16, left>, !pl.tile<16x16xf32, acc>)
+// CHECK: @as_written(!pl.tile<16x16xf32, acc, compact = as_written>)
+func.func private @as_written(!pl.tile<16x16xf32, acc, compact = as_written>)
 // CHECK: @types2(!pl.tile<16x16xf16, mat, valid_shape = [8, -1], layout = zn, fractal = 512, pad = zero, compact = 1>)
 func.func private @types2(!pl.tile<16x16xf16, mat, valid_shape = [8, -1], layout = zn, fractal = 512, pad = zero, compact = 1>)
 // CHECK: @types3(!pl.tile_group<2, !pl.tile<2x64xf32, vec>>, !pl.cell<!vf.reg<f16>>)
