@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import update_wrapper
 from itertools import count
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
@@ -27,7 +27,7 @@ from pypto_mlir.errors import (
     NotSupported,
     Position,
 )
-from pypto_mlir.frontend import dry_run, stages, static_types
+from pypto_mlir.frontend import dry_run, spellings, stages, static_types
 from pypto_mlir.frontend.captures import Check
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.libraries import is_library_code
@@ -126,10 +126,12 @@ class _Call:
 @handlers.on(ast.Call)
 def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
     callee = frame.evaluate(node.func)
-    arguments = [frame.evaluate(argument) for argument in node.args]
-    if any(keyword.arg is None for keyword in node.keywords):
-        raise NotSupported("** unpacking is not supported in a kernel")
-    keywords = {str(keyword.arg): frame.evaluate(keyword.value) for keyword in node.keywords}
+    is_host_code = isinstance(callee, type | BuiltinFunctionType) and callee not in PYTHON_BUILTINS
+    with frame.emitter.constant_expression(is_host_code):
+        arguments = [frame.evaluate(argument) for argument in node.args]
+        if any(keyword.arg is None for keyword in node.keywords):
+            raise NotSupported("** unpacking is not supported in a kernel")
+        keywords = {str(keyword.arg): frame.evaluate(keyword.value) for keyword in node.keywords}
     constant = is_constant((*arguments, *keywords.values()))
 
     if isinstance(callee, Method):
@@ -182,6 +184,7 @@ def _call_operation(
     keywords: dict[str, Any],
 ) -> Any:
     recorder().host.may_read((*arguments, *keywords.values()), wholly=True)
+    spellings.check_operation_call(OPERATIONS[operation], node)
     token = current_target.set(target)
     call_token = current_call.set(_Call(target.frame.source, node))
     try:
@@ -258,6 +261,7 @@ def _bind(
         given = source.signature.bind(*arguments, **keywords).arguments
     except TypeError as error:
         raise InvalidArgument(f"wrong arguments for '{source.name}': {error}") from None
+    spellings.check_helper_call(source, bool(keywords))
     return {
         name: given[name] if name in given else from_host(parameter.default)
         for name, parameter in source.signature.parameters.items()
@@ -265,6 +269,7 @@ def _bind(
 
 
 def run_body(frame: Frame) -> None:
+    spellings.check_signature(frame)
     with frame.scope("return"):
         frame.execute(frame.source.node.body)
         if frame.reachable:

@@ -97,6 +97,8 @@ class Emitter(Builder):
         self.in_section = self.in_vector_function
         self.section_owner: object = None
         """The frame whose `with` statement opened the current section."""
+        self.in_constant_expression = False
+        """Whether the walk is inside an expression that the vendor's compiler leaves to Python."""
         self._constants: dict[tuple[int | bytes, Attribute], SSAValue] = {}
         self._markers: list[Marker] = []
         self._locals: dict[type, Any] = {}
@@ -115,6 +117,15 @@ class Emitter(Builder):
             _current.reset(token)
         for marker in self._markers:
             marker.detach()
+
+    @contextmanager
+    def constant_expression(self, is_one: bool = True) -> Iterator[None]:
+        outer = self.in_constant_expression
+        self.in_constant_expression = outer or is_one
+        try:
+            yield
+        finally:
+            self.in_constant_expression = outer
 
     def local(self, cls: type[StateT]) -> StateT:
         """This function's own instance of `cls`, in which a topic keeps its state."""

@@ -18,7 +18,7 @@ from pypto_mlir.errors import (
     NotSupported,
     suggestion,
 )
-from pypto_mlir.frontend import origins, scalars, sequences, sizes, tables
+from pypto_mlir.frontend import origins, portability, scalars, sequences, sizes, spellings, tables
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.values import (
@@ -44,7 +44,8 @@ from pypto_mlir.frontend.values import (
     to_host,
 )
 from pypto_mlir.frontend.variables import Variable
-from pypto_mlir.frontend.walker import Frame, HandlerTable, assigned_names
+from pypto_mlir.frontend.walker import Frame, Handler, HandlerTable, assigned_names
+from pypto_mlir.releases import forms
 
 handlers = HandlerTable()
 
@@ -78,7 +79,6 @@ def _constant(node: ast.Constant, frame: Frame) -> Any:
     return node.value
 
 
-@handlers.on(ast.Name)
 def _name(node: ast.Name, frame: Frame) -> Any:
     return frame.look_up(node.id)
 
@@ -93,11 +93,12 @@ def _slice(node: ast.Slice, frame: Frame) -> slice:
     return slice(*(part and frame.evaluate(part) for part in (node.lower, node.upper, node.step)))
 
 
-@handlers.on(ast.Attribute)
 def _attribute(node: ast.Attribute, frame: Frame) -> Any:
-    owner = frame.evaluate(node.value)
+    owner = frame.evaluate(node.value, _REFERENCES.get(type(node.value)))
     if isinstance(owner, Dynamic | NamedValues | Constant):
         return get_attribute(owner, node.attr)
+    if spellings.is_language(owner):
+        portability.check_name(f"pl.{node.attr}")
 
     def look_up() -> Any:
         try:
@@ -128,7 +129,6 @@ def _set_field(value: NamedValues, name: str, item: Any) -> None:
 get_item.register(tuple, sequences.element)
 
 
-@handlers.on(ast.Subscript)
 def _subscript(node: ast.Subscript, frame: Frame) -> Any:
     owner, index = frame.evaluate(node.value), frame.evaluate(node.slice)
     if isinstance(owner, Dynamic | tuple | Number):
@@ -138,10 +138,44 @@ def _subscript(node: ast.Subscript, frame: Frame) -> Any:
     return host_value(lambda: recorder().item(owner, to_host(index)))
 
 
+_REFERENCES: dict[type[ast.AST], Handler] = {
+    ast.Name: _name,
+    ast.Attribute: _attribute,
+    ast.Subscript: _subscript,
+}
+
+
+def _is_captured(node: ast.expr, frame: Frame) -> bool:
+    """Whether an expression is a name from outside the function, or a part of what one holds."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return isinstance(node, ast.Name) and frame.variable(node.id) not in frame.variables.live
+
+
+@handlers.on(*_REFERENCES)
+def _reference(node: ast.expr, frame: Frame) -> Any:
+    """Compiles a reference whose value is used as a whole, and not just for an attribute."""
+    value = _REFERENCES[type(node)](node, frame)
+    if isinstance(value, pl.TileSpec) and _is_captured(node, frame):
+        portability.check(forms.CAPTURED_TILE_TYPE)
+    return value
+
+
+def _check_release(symbol: str, operands: tuple[Number, Number]) -> None:
+    builder, is_folded = emitter(), is_constant(operands)
+    if symbol == "**" and not is_folded:
+        portability.check(forms.RUN_TIME_POWER)
+    if symbol in ("/", "//", "%") and builder.in_vector_function:
+        is_float = symbol == "/" or any(map(scalars.is_float, operands))
+        if is_float and not builder.in_constant_expression:
+            portability.check(forms.CONSTANT_FLOAT_DIVISION if is_folded else forms.FLOAT_DIVISION)
+
+
 def arithmetic(op: ast.operator, lhs: Any, rhs: Any) -> Any:
     if (symbol := _BINARY.get(type(op))) is None:
         raise NotSupported("the @ operator is not supported in a kernel")
     if isinstance(lhs, Number) and isinstance(rhs, Number):
+        _check_release(symbol, (lhs, rhs))
         return scalars.binary(symbol, lhs, rhs)
     other, number = (rhs, lhs) if isinstance(lhs, Number) else (lhs, rhs)
     if symbol == "+" and type(lhs) is type(rhs) and isinstance(lhs, tuple | str):
@@ -214,9 +248,14 @@ def _boolean(node: ast.BoolOp, frame: Frame) -> Any:
 @handlers.on(ast.IfExp)
 def _conditional(node: ast.IfExp, frame: Frame) -> Any:
     condition = scalars.truth(frame.evaluate(node.test))
-    return frame.choose(
+    if isinstance(condition, Scalar) and frame.emitter.in_vector_function:
+        portability.check(forms.VECTOR_CONDITIONAL)
+    value = frame.choose(
         condition, lambda: frame.evaluate(node.body), lambda: frame.evaluate(node.orelse)
     )
+    if isinstance(value, pl.TileSpec):
+        portability.check(forms.CONDITIONAL_TILE_TYPE)
+    return value
 
 
 @handlers.on(ast.Compare)
@@ -228,6 +267,13 @@ def _compare(node: ast.Compare, frame: Frame) -> Any:
             return holds
         return frame.choose(holds, lambda: chain(rhs, position + 1), lambda: False)
 
+    if not frame.emitter.in_constant_expression:
+        match node:
+            case ast.Compare(ops=[_, _, *_]):
+                portability.check(forms.CHAINED_COMPARISON)
+            case ast.Compare(ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant(value=None)]):
+                if not (isinstance(node.left, ast.Name) or _is_captured(node.left, frame)):
+                    portability.check(forms.NONE_TEST)
     return chain(frame.evaluate(node.left), 0)
 
 
@@ -316,7 +362,7 @@ def _comprehension(node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> tuple
     hidden = {
         target: frame.variables.live[target] for target in targets if target in frame.variables.live
     }
-    with steps.counted():
+    with steps.counted(), frame.emitter.constant_expression():
         expand(node.generators)
     for target in targets:
         frame.variables.live.pop(target, None)

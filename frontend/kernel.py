@@ -24,7 +24,15 @@ from pypto_mlir.errors import (
     NotSupported,
     Position,
 )
-from pypto_mlir.frontend import annotations, calls, expressions, portability, statements
+from pypto_mlir.frontend import (
+    annotations,
+    calls,
+    expressions,
+    meeting_tiles,
+    portability,
+    spellings,
+    statements,
+)
 from pypto_mlir.frontend.counting import count_statements
 from pypto_mlir.frontend.declarations import Declarations
 from pypto_mlir.frontend.dry_run import DryRun
@@ -252,3 +260,6 @@ class KernelSource:
             for parameter, argument in zip(self.parameters, kernel.body.block.args, strict=True):
                 frame.assign(parameter.name, parameter.value(argument))
             calls.run_body(frame)
+            spellings.check_parameters(self.parameters, frame)
+            if self.auto_mutex:
+                meeting_tiles.check_id_counts()

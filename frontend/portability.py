@@ -14,10 +14,10 @@ from pypto_mlir.releases.forms import NAMES
 from pypto_mlir.releases.rows import Difference, Form, MeaningT, Support
 
 
-def _warn(iteration: Iteration, row: object, message: str, position: Position) -> None:
-    """Warns once for a row and a line, however many calls lead there."""
+def _warn(iteration: Iteration, advice: str, message: str, position: Position) -> None:
+    """Warns once for a line and a piece of advice, however many calls lead there."""
     warning = KernelWarning(f"{message} [{TAG}]", position._replace(caller=None))
-    iteration.warnings.setdefault((row, position.file, position.line), warning)
+    iteration.warnings.setdefault((advice, position.file, position.line), warning)
 
 
 def check_at(iteration: Iteration, form: Form, position: Position, subject: str = "") -> None:
@@ -30,7 +30,7 @@ def check_at(iteration: Iteration, form: Form, position: Position, subject: str 
     if release and support is Support.NO:
         raise NotSupported(form.refusal(release, subject), position)
     if support is Support.UNKNOWN and form.warns:
-        _warn(iteration, form, form.warning(subject), position)
+        _warn(iteration, form.portable, form.warning(subject), position)
 
 
 def check(form: Form, subject: str = "", position: Position | None = None) -> None:
@@ -67,4 +67,4 @@ def note_difference(difference: Difference[Any], detail: str = "") -> None:
     if not is_pinned():
         clauses = filter(None, (detail, difference.contrast))
         message = f"{': '.join(clauses)}; {difference.portable}"
-        _warn(builder.iteration, difference, message, builder.position)
+        _warn(builder.iteration, difference.portable, message, builder.position)

@@ -214,6 +214,11 @@ def _is_literal(value: Any) -> bool:
     return isinstance(value, int | float)
 
 
+def is_float(value: Any) -> bool:
+    """Whether a scalar is a float. Unlike `dtype_of`, it takes an integer of any size."""
+    return not isinstance(value, int) and dtype_of(value).is_float()
+
+
 def operand_dtype(lhs: Any, rhs: Any) -> DataType:
     """The type in which an operator combines two scalars."""
     dtype = promote(dtype_of(lhs), dtype_of(rhs))
@@ -234,9 +239,7 @@ def binary(symbol: str, lhs: Any, rhs: Any) -> Number:
     if symbol == "**":
         return _power(lhs, rhs)
     ops = _OPERATORS[symbol]
-    if not ops.floating and any(
-        isinstance(v, float) or (not _is_literal(v) and dtype_of(v).is_float()) for v in (lhs, rhs)
-    ):
+    if not ops.floating and (is_float(lhs) or is_float(rhs)):
         raise InvalidType(f"'{symbol}' takes integers, but got {describe(lhs)} and {describe(rhs)}")
     if _is_literal(lhs) and _is_literal(rhs):
         folded = _fold(symbol, lhs, rhs, _MAX_FOLDED_BITS)

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidType, OutOfRange
-from pypto_mlir.frontend import scalars, static_types, tables
+from pypto_mlir.frontend import portability, scalars, static_types, tables
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.values import (
     Scalar,
@@ -18,6 +18,7 @@ from pypto_mlir.frontend.values import (
     on_host,
     to_host,
 )
+from pypto_mlir.releases import forms
 
 
 def element(items: tuple[Any, ...], index: Any) -> Any:
@@ -50,6 +51,8 @@ def _pick(items: tuple[Any, ...], index: Scalar) -> Any:
         static_type = found.table.static_type if found else static_types.common_type(items)
     except static_types.Conflict as conflict:
         raise conflict.explain("the elements under a run-time index") from None
+    if found.table.mixes_dtypes if found else static_types.mixes_dtypes(items):
+        portability.check(forms.MIXED_TUPLE)
     builder = emitter()
     position = scalars.index(
         scalars.binary("+", index, 0) if index.dtype is DataType.BOOL else index, "an index"

@@ -9,7 +9,7 @@ from xdsl.ir import Block, Region
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
-from pypto_mlir.frontend import scalars, stages
+from pypto_mlir.frontend import portability, scalars, spellings, stages
 from pypto_mlir.frontend.calls import call
 from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.expressions import arithmetic, assign
@@ -29,6 +29,7 @@ from pypto_mlir.frontend.values import (
 )
 from pypto_mlir.frontend.variables import Variable
 from pypto_mlir.frontend.walker import RESULT, Frame, HandlerTable, assigned_names
+from pypto_mlir.releases import forms
 
 handlers = HandlerTable()
 
@@ -74,6 +75,7 @@ def _assign(node: ast.Assign, frame: Frame) -> None:
 
 @handlers.on(ast.AnnAssign)
 def _annotated_assign(node: ast.AnnAssign, frame: Frame) -> None:
+    spellings.check_annotations([node.annotation], frame)
     if node.value is None:
         return
     value = _right_side(node.value, node.target, frame)
@@ -187,6 +189,8 @@ def _for(node: ast.For, frame: Frame) -> None:
     if not isinstance(iterable, Range):
         raise NotSupported(f"`for` runs only over pl.range(...), not over {describe(iterable)}")
     bounds = scalars.range_bounds(iterable)
+    if frame.emitter.in_vector_function and isinstance(iterable.bounds[2], Scalar):
+        portability.check(forms.RUN_TIME_STEP)
     _loop(
         node,
         frame,
@@ -201,6 +205,8 @@ def _while(node: ast.While, frame: Frame) -> None:
         condition = scalars.truth(frame.evaluate(node.test))
         frame.branch(condition, lambda: None, lambda: frame.leave("break"))
 
+    if frame.emitter.in_vector_function:
+        portability.check(forms.VECTOR_WHILE)
     _loop(node, frame, lambda: pl.LoopOp.create(regions=[Region(Block())]), test)
 
 

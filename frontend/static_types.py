@@ -25,6 +25,7 @@ from pypto_mlir.frontend.values import (
     Handle,
     Mask,
     NamedValues,
+    Number,
     Scalar,
     describe,
     to_host,
@@ -149,6 +150,13 @@ def common_type(values: Sequence[Any]) -> StaticType:
     if all(value is first or type_of(value) == static_type for value in values):
         return static_type
     return _scalar_type(reduce(scalars.promote, dict.fromkeys(map(scalars.dtype_of, values))))
+
+
+def mixes_dtypes(values: Sequence[Any]) -> bool:
+    """Whether values that have a common type have scalars of different dtypes in one place."""
+    if isinstance(values[0], tuple):
+        return any(map(mixes_dtypes, zip(*values, strict=True)))
+    return isinstance(values[0], Number) and len(set(map(scalars.dtype_of, values))) > 1
 
 
 def part_types(static_type: StaticType) -> list[Attribute]:

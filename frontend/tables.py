@@ -147,6 +147,10 @@ class Table:
         return self._fields[number]
 
     @cached_property
+    def mixes_dtypes(self) -> bool:
+        return static_types.mixes_dtypes(self.items)
+
+    @cached_property
     def flattened(self) -> "Table":
         """The table of the elements of all tuples, row by row. Raises `static_types.Conflict`."""
         assert isinstance(self.static_type, static_types.TupleType)

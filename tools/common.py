@@ -20,8 +20,11 @@ from xdsl.dialects.builtin import ModuleOp
 from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS
 from pypto_mlir.dialects.parsing import parse_module, plain_text
 from pypto_mlir.dialects.verification import verify_module
+from pypto_mlir.environment import RELEASE
 from pypto_mlir.errors import CompileError, Diagnostic, KernelWarning, Position, suggestion
+from pypto_mlir.releases import RELEASES
 from pypto_mlir.runtime.host.compiling import compiling
+from pypto_mlir.runtime.settings import pinned_release
 
 STDIO = "-"
 _NOT_TEXT = re.compile("[\udc80-\udcff]")
@@ -47,6 +50,13 @@ class ArgumentParser(argparse.ArgumentParser):
         self.flags += (name for name in names if name.startswith("--"))
         return super().add_argument(*names, **settings)
 
+    def add_release_flag(self) -> None:
+        self.add_argument(
+            "--release",
+            choices=RELEASES,
+            help=f"hold Python kernels to this release of the vendor's, as {RELEASE.name} does",
+        )
+
     def hint_for(self, flag: str) -> str:
         """The end of the message about an unknown flag, whose name is given without dashes."""
         return suggestion(flag, (known.removeprefix("--") for known in self.flags), "--")
@@ -55,6 +65,16 @@ class ArgumentParser(argparse.ArgumentParser):
         if unknown := re.match(r"unrecognized arguments: --?([\w-]+)", message):
             message += self.hint_for(unknown[1])
         self.exit(1, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def pin_release(release: str | None, is_python: bool) -> None:
+    """Applies `--release`, through the environment so that it holds in child processes too."""
+    if release and not is_python:
+        raise CompileError("--release applies to Python; IR and Ascend C have one meaning in all")
+    if release:
+        os.environ[RELEASE.name] = release
+    if is_python:
+        pinned_release()  # A wrong value is refused before the script has done anything.
 
 
 def display_name(path: str) -> str:

@@ -1,6 +1,6 @@
 """Runs a script, a module, IR or Ascend C on the host, even beside the device's own packages.
 
-    pypto-run [--check] script.py [ARGUMENT ...]
+    pypto-run [--check] [--release RELEASE] script.py [ARGUMENT ...]
     pypto-run -m pytest [ARGUMENT ...]
     pypto-run program.asc [ARGUMENT ...]
     pypto-run kernel.mlir x.npy out.npy 3 [--blocks N] [--kernel NAME] [--print]
@@ -148,6 +148,7 @@ def _argument_parser(rest: str) -> argparse.ArgumentParser:
     parser.add_argument(
         "--check", action="store_true", help="run kernels in checked mode, as PYPTO_CHECK=1 does"
     )
+    parser.add_release_flag()
     parser.add_argument(
         "--kernel", metavar="NAME", help="IR: the kernel to run, if there are several"
     )
@@ -185,6 +186,8 @@ def _run(arguments: Sequence[str]) -> int:
     )
     if is_ir:
         options = _ir_options(arguments)
+    is_ascend_c = options.file is not None and options.file.lower().endswith(".asc")
+    common.pin_release(options.release, is_python=not (is_ir or is_ascend_c))
     if options.check:
         os.environ[CHECK.name] = "1"  # So that it also holds in the script's child processes.
     try:
@@ -199,7 +202,7 @@ def _run(arguments: Sequence[str]) -> int:
             start = len(arguments) - len(options.arguments)
             dropped = ["--"] if arguments[start - 1] == "--" else []
             passed = [*dropped, *options.arguments]
-            if options.file.lower().endswith(".asc"):
+            if is_ascend_c:
                 return _run_ascend_c(options.file, passed, options.check)
             scripts.run(options.file, passed)
     except scripts.ScriptFailed as failure:

@@ -167,6 +167,7 @@ def _working_folder_kept() -> AbstractContextManager[None]:
 
 def _run(options: Any) -> int:
     _check_options(options, is_python := options.input.lower().endswith(".py"))
+    common.pin_release(options.release, is_python)
     if is_python:
         with _working_folder_kept():
             kernels = _chosen_kernels(options.input, options.kernel)
@@ -199,6 +200,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--kernel", metavar="NAME", help="translate only this kernel (default: all)"
     )
+    parser.add_release_flag()
     parser.add_argument(
         "--emit",
         choices=["ir", "llvm", "asm", "map", *_FOR_C],

@@ -3,10 +3,12 @@
 import builtins
 
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.calls import PYTHON_BUILTINS
+from pypto_mlir.frontend.emission import current_emitter
 from pypto_mlir.frontend.operation import Domain, pl_operation
 from pypto_mlir.frontend.values import Constant, Number, Scalar
+from pypto_mlir.releases import forms
 
 __all__ = ["astype", "const", "max", "min"]
 
@@ -37,4 +39,6 @@ def const(value: int | float | bool, dtype: DataType) -> Scalar | Constant:
 @pl_operation(Domain.ANYWHERE)
 def astype(x: Number, dtype: DataType, /) -> Scalar | Constant:
     """Converts a scalar as C does: integers wrap, and floats truncate into integers."""
+    if (builder := current_emitter()) and builder.in_vector_function:
+        portability.check(forms.VECTOR_ASTYPE)
     return scalars.convert(x, dtype)

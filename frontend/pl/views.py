@@ -158,10 +158,7 @@ def slice_of(container: Tile | Tensor, items: tuple[Any, ...]) -> Any:
                 f"a tile of layout {container.spec.effective_layout.name} cannot be sliced inside "
                 "@pl.vector_function; slice it in the kernel"
             )
-        emitter().warn(
-            "a slice inside @pl.vector_function is only a pointer to its first element, and newer "
-            "releases refuse it; slice in the kernel, or write tile + offset"
-        )
+        portability.check(forms.VECTOR_SLICE)
         pairs = zip(starts, container.spec.strides, strict=True)
         terms = [scalars.binary("*", start, stride) for start, stride in pairs]
         return add_offset(container, scalars.binary("+", *terms))

@@ -317,7 +317,7 @@ def test_a_slice_in_a_vector_function_is_a_pointer():
         """,
     )
     x = numbers(4, 64)
-    with pytest.warns(KernelWarning, match="only a pointer"):
+    with pytest.warns(KernelWarning, match="a tile slice in a vector function"):
         run(x)
     assert_array_equal(x[3], np.arange(73, 137))
 
