@@ -18,12 +18,11 @@ import numpy as np
 
 HEADER = """
 import pypto_mlir.language as pl
-Row = pl.Tensor[[1, 64], pl.DT_FP32]
 """
 KERNEL = """
 @pl.jit
-def run(x: Row):
-    tile = pl.make_tile(pl.TileType([1, 64], pl.DT_FP32), addr=0)
+def run(x: pl.Tensor[[1, 64], pl.DT_FP32]):
+    tile = pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addr=0)
     pl.load(tile, x, [0, 0])
 {}
     pl.store(x, tile, [0, 0])
@@ -55,7 +54,8 @@ def vector_function(ops):
         f"{HEADER}@pl.vector_function\ndef body(t):\n"
         "    everything, mask = vf.create_mask(), vf.update_mask(50)\n"
         "    a, b = vf.load_align(t), vf.load_align(t, 64)\n"
-        f"{body}    vf.store_align(t, vf.add(a, b, mask), mask)\n{KERNEL.format('    body(tile)')}"
+        f"{body}    a = vf.add(a, b, mask)\n"
+        f"    vf.store_align(t, a, mask)\n{KERNEL.format('    body(tile)')}"
     )
 
 
@@ -65,13 +65,11 @@ def _scalar_lines(count):
 
 
 def statements(count):
-    return HEADER + KERNEL.format(
-        "    n = pl.astype(x[0, 0], pl.DT_INT64)\n" + _scalar_lines(count)
-    )
+    return HEADER + KERNEL.format("    n: pl.DT_INT64 = x[0, 0]\n" + _scalar_lines(count))
 
 
 def helper_calls(count):
-    calls = "    n = pl.astype(x[0, 0], pl.DT_INT64)\n" + "    n = helper(x, n)\n" * count
+    calls = "    n: pl.DT_INT64 = x[0, 0]\n" + "    n = helper(x, n)\n" * count
     return f"{HEADER}def helper(x, n):\n{_scalar_lines(20)}\n    return n\n{KERNEL.format(calls)}"
 
 

@@ -24,11 +24,13 @@ def resident_megabytes():
 def fill_on_chip_memory(x: pl.Tensor[[512, 512], pl.DT_FP16], rows: pl.DT_INT64):
     """A kernel that with 512 rows writes all of Mat and Vec. Its barrier keeps all blocks alive."""
     with pl.section_cube():
-        mat = pl.make_tile(pl.TileType([512, 512], pl.DT_FP16, Space.Mat), addr=0)
+        mat = pl.make_tile(
+            pl.TileType(shape=[512, 512], dtype=pl.DT_FP16, target_memory=Space.Mat), addr=0
+        )
         pl.set_validshape(mat, [rows, 512])
         pl.load(mat, x, [0, 0])
     with pl.section_vector():
-        vec = pl.make_tile(pl.TileType([248, 512], pl.DT_FP16), addr=0)
+        vec = pl.make_tile(pl.TileType(shape=[248, 512], dtype=pl.DT_FP16), addr=0)
         pl.set_validshape(vec, [pl.min(rows, 248), 512])
         pl.load(vec, x, [0, 0])
     pl.system.sync_all()

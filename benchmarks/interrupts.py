@@ -26,11 +26,10 @@ from pypto_mlir.runtime.launch.executable import Executable
 POLLING_PASSES = ("pl-insert-polls", "pl-meter-work", "pl-hoist-polls")
 TRIPS = 100_000
 SUMS = np.arange(TRIPS).cumsum()
-Words = pl.Tensor[[1, pl.DYNAMIC], pl.DT_UINT32]
 
 
 @pl.jit
-def running_sum(sums: Words, trips: pl.DT_INT64):
+def running_sum(sums: pl.Tensor[[1, pl.DYNAMIC], pl.DT_UINT32], trips: pl.DT_INT64):
     total = 0
     for i in pl.range(trips):
         total += i
@@ -38,7 +37,7 @@ def running_sum(sums: Words, trips: pl.DT_INT64):
 
 
 @pl.jit
-def with_a_break(sums: Words, trips: pl.DT_INT64):
+def with_a_break(sums: pl.Tensor[[1, pl.DYNAMIC], pl.DT_UINT32], trips: pl.DT_INT64):
     total = 0
     for i in pl.range(trips):
         total += i
@@ -48,7 +47,7 @@ def with_a_break(sums: Words, trips: pl.DT_INT64):
 
 
 @pl.jit
-def count_in_place(total: Words, trips: pl.DT_INT64):
+def count_in_place(total: pl.Tensor[[1, pl.DYNAMIC], pl.DT_UINT32], trips: pl.DT_INT64):
     for _ in pl.range(trips):
         total[0, 0] += 1
 
@@ -58,14 +57,19 @@ def count_up(tile, outer, inner):
     mask, x = vf.create_mask(dtype=pl.DT_UINT32), vf.full(1, dtype=pl.DT_UINT32)
     for _ in pl.range(outer):
         for _ in pl.range(inner):
-            x = vf.add(x, vf.shift_right(x, 31, mask), mask)
+            top = vf.shift_right(x, 31, mask)
+            x = vf.add(x, top, mask)
             x = vf.adds(x, 1, mask)
     vf.store_align(tile, x, mask)
 
 
 @pl.jit
-def register_loops(total: Words, outer: pl.DT_INT64, inner: pl.DT_INT64):
-    tile = pl.make_tile_group(type=pl.TileType([1, 64], pl.DT_UINT32), addrs=0, mutex_ids=[0])[0]
+def register_loops(
+    total: pl.Tensor[[1, pl.DYNAMIC], pl.DT_UINT32], outer: pl.DT_INT64, inner: pl.DT_INT64
+):
+    tile = pl.make_tile_group(
+        type=pl.TileType(shape=[1, 64], dtype=pl.DT_UINT32), addrs=0, mutex_ids=[0]
+    )[0]
     count_up(tile, outer, inner)
     pl.store(total, tile, [0, 0])
 

@@ -122,13 +122,14 @@ def measure_memcpy(options):
         yield {"kind": "limit", "size": size, "times": times}
 
 
-Row = pl.Tensor[[1, 64], pl.DT_FP32]
-
-
 @pl.jit
-def tiny_add(x: Row, y: Row, z: Row):
-    a = pl.make_tile(pl.TileType([1, 64], pl.DT_FP32), addr=0)
-    b = pl.make_tile(pl.TileType([1, 64], pl.DT_FP32), addr=256)
+def tiny_add(
+    x: pl.Tensor[[1, 64], pl.DT_FP32],
+    y: pl.Tensor[[1, 64], pl.DT_FP32],
+    z: pl.Tensor[[1, 64], pl.DT_FP32],
+):
+    a = pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addr=0)
+    b = pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addr=256)
     with pl.section_vector():
         pl.load(a, x, [0, 0])
         pl.load(b, y, [0, 0])

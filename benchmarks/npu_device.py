@@ -13,12 +13,16 @@ import torch.nn.functional as F
 
 import pypto_pro.language as pl
 
-Row = pl.Tensor[[1, 64], pl.DT_FP32]
-
 
 @pl.jit
-def add(x: Row, y: Row, out: Row):
-    tiles = pl.make_tile_group(type=pl.TileType([1, 64], pl.DT_FP32), addrs=0, mutex_ids=[0, 1])
+def add(
+    x: pl.Tensor[[1, 64], pl.DT_FP32],
+    y: pl.Tensor[[1, 64], pl.DT_FP32],
+    out: pl.Tensor[[1, 64], pl.DT_FP32],
+):
+    tiles = pl.make_tile_group(
+        type=pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addrs=0, mutex_ids=[0, 1]
+    )
     pl.load(tiles[0], x, [0, 0])
     pl.load(tiles[1], y, [0, 0])
     pl.add(tiles[0], tiles[0], tiles[1])

@@ -19,12 +19,14 @@ OURS = """
 import numpy as np
 import pypto_pro.language as pl
 
-Rows = pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32]
-
 @pl.jit
-def add(x: Rows, y: Rows, out: Rows):
-    a = pl.make_tile(pl.TileType([1, 64], pl.DT_FP32), addr=0)
-    b = pl.make_tile(pl.TileType([1, 64], pl.DT_FP32), addr=256)
+def add(
+    x: pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32],
+    y: pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32],
+    out: pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32],
+):
+    a = pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addr=0)
+    b = pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addr=256)
     for row in pl.range(pl.get_block_idx(), x.shape[0], pl.get_block_num()):
         pl.load(a, x, [row, 0])
         pl.load(b, y, [row, 0])
@@ -40,17 +42,24 @@ ROWS, COLUMNS, LANES, DTYPE, SCALE, BIAS = 1, 64, 64, pl.DT_FP32, 1.0, 0.0
 X_AT, Y_AT, OUT_AT, SHAPE, ORIGIN = 0, 256, 512, [1, 64], [0, 0]
 
 def tile(address):
-    return pl.make_tile(pl.TileType(SHAPE, DTYPE), addr=address)
+    return pl.make_tile(pl.TileType(shape=SHAPE, dtype=DTYPE), addr=address)
 
 @pl.vector_function
 def affine(a, b, c):
     mask = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=DTYPE)
     for i in pl.range(ROWS * COLUMNS // LANES):
-        total = vf.add(vf.load_align(a, i * LANES), vf.load_align(b, i * LANES), mask)
-        vf.store_align(c, vf.adds(vf.muls(total, SCALE, mask), BIAS, mask), mask)
+        x, y = vf.load_align(a, i * LANES), vf.load_align(b, i * LANES)
+        total = vf.add(x, y, mask)
+        total = vf.muls(total, SCALE, mask)
+        total = vf.adds(total, BIAS, mask)
+        vf.store_align(c, total, mask)
 
 @pl.jit
-def guarded(x: Rows, y: Rows, out: Rows):
+def guarded(
+    x: pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32],
+    y: pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32],
+    out: pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32],
+):
     a, b, c = tile(X_AT), tile(Y_AT), tile(OUT_AT)
     pl.load(a, x, ORIGIN)
     pl.load(b, y, ORIGIN)

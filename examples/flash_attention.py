@@ -14,7 +14,8 @@ TILE, HEAD = 128, 128
 HALF, LANES = TILE // 2, 64
 SCORES_READY, WEIGHTS_READY, PRODUCT_READY = 0, 1, 2
 F16, F32, Space, Pipe = pl.DT_FP16, pl.DT_FP32, pl.MemorySpace, pl.PipeType
-Heads = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, HEAD], F16]
+SCALE = HEAD**-0.5
+LOWEST = -3.0e38  # Not every release takes an infinite constant.
 BROADCAST, FIRST = pl.LoadDist.BRC, pl.StoreDist.FIRST_ELEMENT
 PEAK, TOTAL, DECAY = 0, 1, 2  # The rows of the tile of statistics.
 
@@ -22,35 +23,42 @@ PEAK, TOTAL, DECAY = 0, 1, 2  # The rows of the tile of statistics.
 @pl.vector_function
 def start_rows(statistics):
     everything = vf.create_mask(dtype=F32)
-    vf.store_align(statistics, vf.full(float("-inf")), everything, [PEAK, 0])
-    vf.store_align(statistics, vf.full(0.0), everything, [TOTAL, 0])
+    peak, total = vf.full(LOWEST), vf.full(0.0)
+    vf.store_align(statistics, peak, everything, [PEAK, 0])
+    vf.store_align(statistics, total, everything, [TOTAL, 0])
 
 
 @pl.vector_function
 def softmax_step(scores, weights, statistics, visible):
     """Row `r` sees the first `visible + r` keys. The weights are written in the NZ layout."""
     words, halves = vf.create_mask(dtype=F32), vf.create_mask(dtype=F16)
-    hidden = vf.full(float("-inf"))
+    hidden = vf.full(LOWEST)
     for row in pl.range(HALF):
         even, odd = vf.load_align(scores, [row, 0], dist=pl.LoadDist.DINTLV_B32)
         count = visible + row
-        even = vf.select(vf.muls(even, HEAD**-0.5, words), hidden, vf.update_mask((count + 1) // 2))
-        odd = vf.select(vf.muls(odd, HEAD**-0.5, words), hidden, vf.update_mask(count // 2))
+        even, odd = vf.muls(even, SCALE, words), vf.muls(odd, SCALE, words)
+        even = vf.select(even, hidden, vf.update_mask((count + 1) // 2))
+        odd = vf.select(odd, hidden, vf.update_mask(count // 2))
         old_peak = vf.load_align(statistics, [PEAK, row], dist=BROADCAST)
-        peak = vf.full(vf.reduce_max(vf.max(even, odd, words), words), words)
+        peak = vf.max(even, odd, words)
+        peak = vf.reduce_max(peak, words)
+        peak = vf.full(peak, words)
         peak = vf.max(peak, old_peak, words)
         even, odd = vf.exp_sub(even, peak, words), vf.exp_sub(odd, peak, words)
         decay = vf.exp_sub(old_peak, peak, words)
         total = vf.load_align(statistics, [TOTAL, row], dist=BROADCAST)
-        total = vf.mul_dst_add(decay, vf.reduce_sum(vf.add(even, odd, words), words), words)
+        added = vf.add(even, odd, words)
+        added = vf.reduce_sum(added, words)
+        total = vf.mul_dst_add(decay, added, words)
         vf.store_align(statistics, peak, words, [PEAK, row], dist=FIRST)
         vf.store_align(statistics, total, words, [TOTAL, row], dist=FIRST)
         vf.store_align(statistics, decay, words, [DECAY, row], dist=FIRST)
         even_halves = vf.astype(even, words, dtype=F16)
         odd_halves = vf.astype(odd, words, dtype=F16, layout=pl.CastLayout.ONE)
+        both = vf.or_(even_halves, odd_halves, halves)
         vf.store_align(
             weights,
-            vf.or_(even_halves, odd_halves, halves),
+            both,
             halves,
             data_copy_mode=pl.DataCopyMode.DATA_BLOCK_COPY,
             block_stride=HALF,
@@ -67,7 +75,8 @@ def accumulate(output, product, statistics, is_first):
         for column in pl.range(0, HEAD, LANES):
             value = vf.load_align(product, [row, column])
             if not is_first:
-                value = vf.mul_add_dst(vf.load_align(output, [row, column]), decay, words)
+                earlier = vf.load_align(output, [row, column])
+                value = vf.mul_add_dst(earlier, decay, words)
             vf.store_align(output, value, words, [row, column])
 
 
@@ -77,35 +86,42 @@ def normalize(result, output, statistics):
     for row in pl.range(HALF):
         total = vf.load_align(statistics, [TOTAL, row], dist=BROADCAST)
         for column in pl.range(0, HEAD, LANES):
-            value = vf.div(vf.load_align(output, [row, column]), total, words)
-            half = vf.astype(value, words, dtype=F16)
-            vf.store_align(result, half, words, [row, column], dist=pl.StoreDist.PACK_B32)
+            value = vf.load_align(output, [row, column])
+            value = vf.div(value, total, words)
+            narrow = vf.astype(value, words, dtype=F16)
+            lanes = vf.bit_cast(narrow, dtype=pl.DT_UINT32)
+            vf.store_align(result, lanes, words, [row, column], dist=pl.StoreDist.PACK)
 
 
-def tile(shape, dtype, space, address, mutex_id, layout=None):
+def tile(shape, dtype, space, layout, address, mutex_id):
     kind = pl.TileType(shape=shape, dtype=dtype, target_memory=space, layout=layout)
     return pl.make_tile_group(type=kind, addrs=address, mutex_ids=[mutex_id]).current()
 
 
 @pl.jit
-def attention(q: Heads, k: Heads, v: Heads, out: Heads):
+def attention(
+    q: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, HEAD], F16],
+    k: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, HEAD], F16],
+    v: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, HEAD], F16],
+    out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, HEAD], F16],
+):
     """The tensors are [heads, length, HEAD], with the length a multiple of TILE."""
-    q_staged = tile([TILE, HEAD], F16, Space.Mat, 0x00000, 0)
-    k_staged = tile([HEAD, TILE], F16, Space.Mat, 0x08000, 1, layout=pl.ZN)
-    v_staged = tile([TILE, HEAD], F16, Space.Mat, 0x10000, 2)
-    weights_staged = tile([TILE, TILE], F16, Space.Mat, 0x18000, 3)
-    queries = tile([TILE, HEAD], F16, Space.Left, 0x0000, 4)
-    weights_left = tile([TILE, TILE], F16, Space.Left, 0x8000, 5)
-    keys = tile([HEAD, TILE], F16, Space.Right, 0x0000, 6)
-    values = tile([TILE, HEAD], F16, Space.Right, 0x8000, 7)
-    all_scores = tile([TILE, TILE], F32, Space.Acc, 0x00000, 8)
-    all_products = tile([TILE, HEAD], F32, Space.Acc, 0x10000, 9)
-    scores = tile([HALF, TILE], F32, Space.Vec, 0x00000, 10)
-    product = tile([HALF, HEAD], F32, Space.Vec, 0x08000, 11)
-    output = tile([HALF, HEAD], F32, Space.Vec, 0x10000, 12)
-    weights = tile([HALF, TILE], F16, Space.Vec, 0x18000, 13, layout=pl.NZ)
-    result = tile([HALF, HEAD], F16, Space.Vec, 0x1C000, 14)
-    statistics = tile([3, HALF], F32, Space.Vec, 0x20000, 15)
+    q_staged = tile([TILE, HEAD], F16, Space.Mat, pl.NZ, 0x00000, 0)
+    k_staged = tile([HEAD, TILE], F16, Space.Mat, pl.ZN, 0x08000, 1)
+    v_staged = tile([TILE, HEAD], F16, Space.Mat, pl.NZ, 0x10000, 2)
+    weights_staged = tile([TILE, TILE], F16, Space.Mat, pl.NZ, 0x18000, 3)
+    queries = tile([TILE, HEAD], F16, Space.Left, pl.NZ, 0x0000, 4)
+    weights_left = tile([TILE, TILE], F16, Space.Left, pl.NZ, 0x8000, 5)
+    keys = tile([HEAD, TILE], F16, Space.Right, pl.ZN, 0x0000, 6)
+    values = tile([TILE, HEAD], F16, Space.Right, pl.ZN, 0x8000, 7)
+    all_scores = tile([TILE, TILE], F32, Space.Acc, pl.NZ, 0x00000, 8)
+    all_products = tile([TILE, HEAD], F32, Space.Acc, pl.NZ, 0x10000, 9)
+    scores = tile([HALF, TILE], F32, Space.Vec, pl.ND, 0x00000, 10)
+    product = tile([HALF, HEAD], F32, Space.Vec, pl.ND, 0x08000, 11)
+    output = tile([HALF, HEAD], F32, Space.Vec, pl.ND, 0x10000, 12)
+    weights = tile([HALF, TILE], F16, Space.Vec, pl.NZ, 0x18000, 13)
+    result = tile([HALF, HEAD], F16, Space.Vec, pl.ND, 0x1C000, 14)
+    statistics = tile([3, HALF], F32, Space.Vec, pl.ND, 0x20000, 15)
     split = pl.AccToVecMode.DualModeSplitM
 
     tiles = q.shape[1] // TILE

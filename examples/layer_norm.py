@@ -8,43 +8,57 @@ from pypto_pro.language import Vf as vf
 ROWS, COLUMNS = 8, 2048
 LANES = 64
 EPSILON = 1e-5
-Matrix = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16]
-Row = pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32]
 
 
 @pl.vector_function
-def normalize_rows(src, gain, bias, dst, rows, columns):
+def normalize_rows(src, gain, bias, dst, rows, columns, reciprocal):
     everything = vf.create_mask(dtype=pl.DT_FP32)
     for row in pl.range(rows):
         total = vf.full(0.0)
         for column in pl.range(0, columns, LANES):
             tail = vf.update_mask(columns - column, dtype=pl.DT_FP32)
             # Unpacking puts each FP16 value where widening looks for it, so the order is kept.
-            half = vf.load_align(src, [row, column], dist=pl.LoadDist.UNPK_B16)
-            total = vf.add(total, vf.astype(half, tail, dtype=pl.DT_FP32), everything)
-        mean = vf.muls(vf.reduce_sum(total, everything), 1 / columns, everything)
+            narrow = vf.load_align(src, [row, column], dist=pl.LoadDist.UNPK_B16)
+            x = vf.astype(narrow, tail, dtype=pl.DT_FP32)
+            total = vf.add(total, x, everything)
+        total = vf.reduce_sum(total, everything)
+        mean = vf.muls(total, reciprocal, everything)
         mean = vf.full(mean, everything)
 
         squares = vf.full(0.0)
         for column in pl.range(0, columns, LANES):
             tail = vf.update_mask(columns - column, dtype=pl.DT_FP32)
-            half = vf.load_align(src, [row, column], dist=pl.LoadDist.UNPK_B16)
-            centered = vf.sub(vf.astype(half, tail, dtype=pl.DT_FP32), mean, tail)
+            narrow = vf.load_align(src, [row, column], dist=pl.LoadDist.UNPK_B16)
+            x = vf.astype(narrow, tail, dtype=pl.DT_FP32)
+            centered = vf.sub(x, mean, tail)
             squares = vf.mul_add_dst(centered, centered, everything)
-        variance = vf.muls(vf.reduce_sum(squares, everything), 1 / columns, everything)
-        deviation = vf.full(vf.sqrt(vf.adds(variance, EPSILON, everything), everything), everything)
+        squares = vf.reduce_sum(squares, everything)
+        variance = vf.muls(squares, reciprocal, everything)
+        variance = vf.adds(variance, EPSILON, everything)
+        deviation = vf.sqrt(variance, everything)
+        deviation = vf.full(deviation, everything)
 
         for column in pl.range(0, columns, LANES):
             tail = vf.update_mask(columns - column, dtype=pl.DT_FP32)
-            half = vf.load_align(src, [row, column], dist=pl.LoadDist.UNPK_B16)
-            y = vf.div(vf.sub(vf.astype(half, tail, dtype=pl.DT_FP32), mean, tail), deviation, tail)
-            y = vf.mul_dst_add(vf.load_align(gain, column), vf.load_align(bias, column), tail)
-            half = vf.astype(y, tail, dtype=pl.DT_FP16)
-            vf.store_align(dst, half, tail, [row, column], dist=pl.StoreDist.PACK_B32)
+            narrow = vf.load_align(src, [row, column], dist=pl.LoadDist.UNPK_B16)
+            x = vf.astype(narrow, tail, dtype=pl.DT_FP32)
+            centered = vf.sub(x, mean, tail)
+            y = vf.div(centered, deviation, tail)
+            factor, shift = vf.load_align(gain, column), vf.load_align(bias, column)
+            y = vf.mul_dst_add(factor, shift, tail)
+            narrow = vf.astype(y, tail, dtype=pl.DT_FP16)
+            # PACK keeps the low half of each lane, which is where narrowing has put the value.
+            words = vf.bit_cast(narrow, dtype=pl.DT_UINT32)
+            vf.store_align(dst, words, tail, [row, column], dist=pl.StoreDist.PACK)
 
 
 @pl.jit
-def layer_norm(x: Matrix, gain: Row, bias: Row, y: Matrix):
+def layer_norm(
+    x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+    gain: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32],
+    bias: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32],
+    y: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+):
     data = pl.TileType(shape=[ROWS, COLUMNS], dtype=pl.DT_FP16)
     weights = pl.TileType(shape=[1, COLUMNS], dtype=pl.DT_FP32)
     inputs = pl.make_tile_group(type=data, addrs=0x00000, mutex_ids=[0, 1])
@@ -61,7 +75,7 @@ def layer_norm(x: Matrix, gain: Row, bias: Row, y: Matrix):
             pl.set_validshape(src, [rows, width])
             pl.set_validshape(dst, [rows, width])
             pl.load(src, x, [start, 0])
-            normalize_rows(src, constants[0], constants[1], dst, rows, width)
+            normalize_rows(src, constants[0], constants[1], dst, rows, width, 1 / width)
             pl.store(y, dst, [start, 0])
 
 

@@ -5,24 +5,28 @@ import numpy as np
 import pypto_pro.language as pl
 
 TILE_M, TILE_K, TILE_N = 128, 128, 128
+FULL, PACKED = 0, 1  # The values of `compact`, whose default differs between releases.
 Space = pl.MemorySpace
-Halves = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16]
 
 
-def double_buffer(shape, dtype, space, address, first_id, compact=0):
+def double_buffer(shape, dtype, space, address, first_id, compact):
     tile = pl.TileType(shape=shape, dtype=dtype, target_memory=space, compact=compact)
     return pl.make_tile_group(type=tile, addrs=address, mutex_ids=[first_id, first_id + 1])
 
 
 @pl.jit
-def matmul(a: Halves, b: Halves, c: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]):
+def matmul(
+    a: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+    b: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+    c: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32],
+):
     (height, depth), width = a.shape, b.shape[1]
-    a_staged = double_buffer([TILE_M, TILE_K], pl.DT_FP16, Space.Mat, 0x00000, 0)
-    b_staged = double_buffer([TILE_K, TILE_N], pl.DT_FP16, Space.Mat, 0x10000, 2)
-    # With compact=1 a tail is packed to its valid shape, which is how the product reads it.
-    lefts = double_buffer([TILE_M, TILE_K], pl.DT_FP16, Space.Left, 0, 4, compact=1)
-    rights = double_buffer([TILE_K, TILE_N], pl.DT_FP16, Space.Right, 0, 6, compact=1)
-    sums = double_buffer([TILE_M, TILE_N], pl.DT_FP32, Space.Acc, 0, 8, compact=1)
+    a_staged = double_buffer([TILE_M, TILE_K], pl.DT_FP16, Space.Mat, 0x00000, 0, FULL)
+    b_staged = double_buffer([TILE_K, TILE_N], pl.DT_FP16, Space.Mat, 0x10000, 2, FULL)
+    # A packed tail is laid out by its valid shape, which is how the product reads it.
+    lefts = double_buffer([TILE_M, TILE_K], pl.DT_FP16, Space.Left, 0, 4, PACKED)
+    rights = double_buffer([TILE_K, TILE_N], pl.DT_FP16, Space.Right, 0, 6, PACKED)
+    sums = double_buffer([TILE_M, TILE_N], pl.DT_FP32, Space.Acc, 0, 8, PACKED)
     across = (width + TILE_N - 1) // TILE_N
     count = (height + TILE_M - 1) // TILE_M * across
     with pl.section_cube():

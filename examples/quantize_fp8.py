@@ -14,24 +14,29 @@ Layout = pl.CastLayout
 
 
 @pl.vector_function
-def quantize_blocks(src, codes, scales, rows):
+def quantize_blocks(src, codes, scales, rows, step):
     halves, words = vf.create_mask(dtype=pl.DT_BF16), vf.create_mask(dtype=pl.DT_FP32)
     stream = vf.unalign_reg_for_store()
     for _ in pl.range(rows):
         x = vf.load_align(src, BLOCK, dtype=pl.DT_BF16, post_update=True)
         even = vf.astype(x, halves, dtype=pl.DT_FP32, layout=Layout.ZERO)
         odd = vf.astype(x, halves, dtype=pl.DT_FP32, layout=Layout.ONE)
-        peak = vf.reduce_max(vf.max(vf.abs(even, words), vf.abs(odd, words), words), words)
-        scale = vf.muls(vf.maxs(vf.full(peak, words), 1e-4, words), 1 / FP8_MAX, words)
+        even_size, odd_size = vf.abs(even, words), vf.abs(odd, words)
+        peak = vf.max(even_size, odd_size, words)
+        peak = vf.reduce_max(peak, words)
+        peak = vf.full(peak, words)
+        peak = vf.maxs(peak, 1e-4, words)
+        scale = vf.muls(peak, step, words)
         vf.store_unalign(scales, scale, stream, 1, post_update=True)
 
         # Each code lands in the low byte of the 16-bit lane that its value came from.
         saturate = pl.SaturateMode.ON
-        even = vf.astype(vf.div(even, scale, words), words, dtype=FP8, saturate=saturate)
-        odd = vf.div(odd, scale, words)
-        odd = vf.astype(odd, words, dtype=FP8, layout=Layout.TWO, saturate=saturate)
-        both = vf.or_(even, odd, vf.create_mask(dtype=FP8))
-        vf.store_align(codes, both, halves, BLOCK, dist=pl.StoreDist.PACK_B16, post_update=True)
+        even, odd = vf.div(even, scale, words), vf.div(odd, scale, words)
+        even_codes = vf.astype(even, words, dtype=FP8, saturate=saturate)
+        odd_codes = vf.astype(odd, words, dtype=FP8, layout=Layout.TWO, saturate=saturate)
+        both = vf.or_(even_codes, odd_codes, vf.create_mask(dtype=FP8))
+        lanes = vf.bit_cast(both, dtype=pl.DT_UINT16)
+        vf.store_align(codes, lanes, halves, BLOCK, dist=pl.StoreDist.PACK, post_update=True)
     vf.store_unalign_post(scales, stream, 0, post_update=True)
 
 
@@ -40,15 +45,17 @@ def quantize(
     x: pl.Tensor[[pl.DYNAMIC, BLOCK], pl.DT_UINT16],
     y: pl.Tensor[[pl.DYNAMIC, BLOCK], FP8],
     scale: pl.Tensor[[pl.DYNAMIC], pl.DT_FP32],
+    step: pl.DT_FP32,
 ):
+    """`step` is `1 / FP8_MAX`. As a constant, one release would round it to six decimals."""
     inputs = pl.make_tile_group(
-        type=pl.TileType([ROWS, BLOCK], pl.DT_BF16), addrs=0, mutex_ids=[0, 1]
+        type=pl.TileType(shape=[ROWS, BLOCK], dtype=pl.DT_BF16), addrs=0, mutex_ids=[0, 1]
     )
     outputs = pl.make_tile_group(
-        type=pl.TileType([ROWS, BLOCK], FP8), addrs=0x8000, mutex_ids=[2, 3]
+        type=pl.TileType(shape=[ROWS, BLOCK], dtype=FP8), addrs=0x8000, mutex_ids=[2, 3]
     )
     factors = pl.make_tile_group(
-        type=pl.TileType([1, ROWS], pl.DT_FP32), addrs=0xC000, mutex_ids=[4, 5]
+        type=pl.TileType(shape=[1, ROWS], dtype=pl.DT_FP32), addrs=0xC000, mutex_ids=[4, 5]
     )
     with pl.section_vector():
         for start in pl.range(pl.get_block_idx() * ROWS, x.shape[0], pl.get_block_num() * ROWS):
@@ -58,7 +65,7 @@ def quantize(
             pl.set_validshape(codes, [rows, BLOCK])
             pl.set_validshape(scales, [1, rows])
             pl.load(src, x, [start, 0])
-            quantize_blocks(src, codes, scales, rows)
+            quantize_blocks(src, codes, scales, rows, step)
             pl.store(y, codes, [start, 0])
             pl.store(scale, scales, [start])
 
@@ -75,7 +82,7 @@ def main():
     bits = np.random.default_rng(0).normal(0, 9, (300, BLOCK)).astype(np.float32).view(np.uint32)
     x = (bits & 0xFFFF0000).view(np.float32)
     codes, scale = np.empty(x.shape, np.uint8), np.empty(len(x), np.float32)
-    quantize[2]((bits >> 16).astype(np.uint16), codes, scale)
+    quantize[2]((bits >> 16).astype(np.uint16), codes, scale, 1 / FP8_MAX)
 
     np.testing.assert_array_equal(scale, np.abs(x).max(axis=1) * np.float32(1 / FP8_MAX))
     scaled = x / scale[:, None]

@@ -1,4 +1,7 @@
-"""An INT8 layer: product, bias, ReLU and requantisation per column, checked against NumPy."""
+"""An INT8 layer: product, bias, ReLU and requantisation per column, checked against NumPy.
+
+It needs release 2026.12, the first whose stores take both a tile of scales and a ReLU.
+"""
 
 import numpy as np
 
@@ -9,8 +12,8 @@ Space = pl.MemorySpace
 SIGNED_OUTPUT = 1 << 46
 
 
-def tile(shape, dtype, space, address, mutex_id, layout=None):
-    kind = pl.TileType(shape=shape, dtype=dtype, target_memory=space, layout=layout)
+def tile(shape, dtype, space, layout, address, mutex_id):
+    kind = pl.TileType(shape=shape, dtype=dtype, target_memory=space, layout=layout, compact=0)
     return pl.make_tile_group(type=kind, addrs=address, mutex_ids=[mutex_id]).current()
 
 
@@ -22,15 +25,15 @@ def layer(
     scales: pl.Tensor[[1, N], pl.DT_INT64],
     y: pl.Tensor[[pl.DYNAMIC, N], pl.DT_INT8],
 ):
-    x_staged = tile([ROWS, K], pl.DT_INT8, Space.Mat, 0x0000, 0)
-    weights_staged = tile([K, N], pl.DT_INT8, Space.Mat, 0x4000, 1, layout=pl.ZN)
-    bias_staged = tile([1, N], pl.DT_INT32, Space.Mat, 0xC000, 2)
-    scales_staged = tile([1, N], pl.DT_INT64, Space.Mat, 0xD000, 3, layout=pl.ND)
-    left = tile([ROWS, K], pl.DT_INT8, Space.Left, 0, 4)
-    right = tile([K, N], pl.DT_INT8, Space.Right, 0, 5)
-    biases = tile([1, N], pl.DT_INT32, Space.Bias, 0, 6)
-    factors = tile([1, N], pl.DT_INT64, Space.Scaling, 0, 7)
-    total = tile([ROWS, N], pl.DT_INT32, Space.Acc, 0, 8)
+    x_staged = tile([ROWS, K], pl.DT_INT8, Space.Mat, pl.NZ, 0x0000, 0)
+    weights_staged = tile([K, N], pl.DT_INT8, Space.Mat, pl.ZN, 0x4000, 1)
+    bias_staged = tile([1, N], pl.DT_INT32, Space.Mat, pl.NZ, 0xC000, 2)
+    scales_staged = tile([1, N], pl.DT_INT64, Space.Mat, pl.ND, 0xD000, 3)
+    left = tile([ROWS, K], pl.DT_INT8, Space.Left, pl.NZ, 0, 4)
+    right = tile([K, N], pl.DT_INT8, Space.Right, pl.ZN, 0, 5)
+    biases = tile([1, N], pl.DT_INT32, Space.Bias, pl.ND, 0, 6)
+    factors = tile([1, N], pl.DT_INT64, Space.Scaling, pl.ND, 0, 7)
+    total = tile([ROWS, N], pl.DT_INT32, Space.Acc, pl.NZ, 0, 8)
     with pl.section_cube():
         pl.load(weights_staged, weights, [0, 0], order=[1, 0])
         pl.load(bias_staged, bias, [0, 0])

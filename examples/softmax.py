@@ -7,38 +7,47 @@ from pypto_pro.language import Vf as vf
 
 ROWS, COLUMNS = 8, 1024
 LANES = 64
-Matrix = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
+LOWEST = -3.0e38  # Not every release takes an infinite constant.
 
 
 @pl.vector_function
 def softmax_rows(src, dst, rows, columns):
     everything = vf.create_mask(dtype=pl.DT_FP32)
+    lowest = vf.full(LOWEST)
     for row in pl.range(rows):
-        # MERGING keeps the lanes beyond a ragged tail from taking part.
-        largest = vf.full(float("-inf"))
+        largest = vf.full(LOWEST)
         for column in pl.range(0, columns, LANES):
             tail = vf.update_mask(columns - column, dtype=pl.DT_FP32)
             x = vf.load_align(src, [row, column])
-            largest = vf.max(largest, x, tail, mode=pl.MergeMode.MERGING)
-        largest = vf.full(vf.reduce_max(largest, everything), everything)
+            # Under `tail`, the maximum itself would zero what the other lanes have found so far.
+            x = vf.select(x, lowest, tail)
+            largest = vf.max(largest, x, everything)
+        largest = vf.reduce_max(largest, everything)
+        largest = vf.full(largest, everything)
 
         total = vf.full(0.0)
         for column in pl.range(0, columns, LANES):
             tail = vf.update_mask(columns - column, dtype=pl.DT_FP32)
-            weight = vf.exp_sub(vf.load_align(src, [row, column]), largest, tail)
+            x = vf.load_align(src, [row, column])
+            weight = vf.exp_sub(x, largest, tail)
             total = vf.add(total, weight, everything)
             vf.store_align(dst, weight, tail, [row, column])
-        total = vf.full(vf.reduce_sum(total, everything), everything)
+        total = vf.reduce_sum(total, everything)
+        total = vf.full(total, everything)
 
         vf.mem_bar(mode=pl.MemBarMode.VST_VLD)
         for column in pl.range(0, columns, LANES):
             tail = vf.update_mask(columns - column, dtype=pl.DT_FP32)
             weight = vf.load_align(dst, [row, column])
-            vf.store_align(dst, vf.div(weight, total, tail), tail, [row, column])
+            weight = vf.div(weight, total, tail)
+            vf.store_align(dst, weight, tail, [row, column])
 
 
 @pl.jit
-def softmax(x: Matrix, y: Matrix):
+def softmax(
+    x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32],
+    y: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32],
+):
     tile = pl.TileType(shape=[ROWS, COLUMNS], dtype=pl.DT_FP32)
     inputs = pl.make_tile_group(type=tile, addrs=0x00000, mutex_ids=[0, 1])
     outputs = pl.make_tile_group(type=tile, addrs=0x10000, mutex_ids=[2, 3])

@@ -3,6 +3,8 @@
 A cumulative histogram of the high bytes finds the high byte of the k-th largest key. One of the
 low bytes, among the keys that have that high byte, completes it. The positions of the keys above
 that threshold are then squeezed together, followed by those of the keys equal to it.
+
+It needs release 2026.12, for the names of the squeeze stores.
 """
 
 import numpy as np
@@ -12,7 +14,6 @@ from pypto_pro.language import Vf as vf
 
 MAX_KEYS = 8192
 U8, U16 = pl.DT_UINT8, pl.DT_UINT16
-Keys = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], U16]
 
 
 @pl.vector_function
@@ -20,9 +21,12 @@ def find_byte(lower, upper, rank, byte, below):
     """Where `rank` keys lie under the wanted one: its byte, and how many have a smaller byte."""
     bins = vf.create_mask(dtype=U16)
     under_lower, under_upper = vf.le(lower, rank, bins), vf.le(upper, rank, bins)
-    ones = vf.add(vf.full(1, under_lower, dtype=U16), vf.full(1, under_upper, dtype=U16), bins)
-    byte = vf.full(vf.bit_cast(vf.reduce_sum(ones, bins), dtype=U16), bins)
-    below = vf.max(vf.reduce_max(lower, under_lower), vf.reduce_max(upper, under_upper), bins)
+    in_lower, in_upper = vf.full(1, under_lower, dtype=U16), vf.full(1, under_upper, dtype=U16)
+    ones = vf.add(in_lower, in_upper, bins)
+    total = vf.reduce_sum(ones, bins)
+    byte = vf.full(vf.bit_cast(total, dtype=U16), bins)
+    most_lower, most_upper = vf.reduce_max(lower, under_lower), vf.reduce_max(upper, under_upper)
+    below = vf.max(most_lower, most_upper, bins)
     below = vf.full(below, bins)
 
 
@@ -32,8 +36,12 @@ def append_positions(keys, count, threshold, ties, positions):
     for start in pl.range(0, count, 128):
         tail = vf.update_mask(count - start, dtype=U16)
         key = vf.load_align(keys, start)
-        chosen = vf.eq(key, threshold, tail) if ties else vf.gt(key, threshold, tail)
-        packed = vf.squeeze(vf.arange(start, U16), chosen)
+        if ties:
+            chosen = vf.eq(key, threshold, tail)
+        else:
+            chosen = vf.gt(key, threshold, tail)
+        numbers = vf.arange(start, dtype=U16)
+        packed = vf.squeeze(numbers, chosen)
         vf.squeeze_store_unalign(positions, packed, stream)
     vf.squeeze_store_unalign_post(positions, stream)
 
@@ -60,16 +68,20 @@ def select_top(keys, positions, count, k):
         candidates = vf.eq(high_bytes, wanted, tail)
         lower = vf.histograms(low_bytes, candidates, bin_type=pl.BinType.BIN0)
         upper = vf.histograms(low_bytes, candidates, bin_type=pl.BinType.BIN1)
-    find_byte(lower, upper, vf.sub(rank, below, bins), low, below)
+    rank = vf.sub(rank, below, bins)
+    find_byte(lower, upper, rank, low, below)
 
-    threshold = vf.or_(vf.shift_left(high, 8, bins), low, bins)
+    high = vf.shift_left(high, 8, bins)
+    threshold = vf.or_(high, low, bins)
     vf.clear_spr()
     append_positions(keys, count, threshold, False, positions)
     append_positions(keys, count, threshold, True, positions)
 
 
 @pl.jit
-def top_k(x: Keys, out: Keys):
+def top_k(
+    x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], U16], out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], U16]
+):
     row_type = pl.TileType(shape=[1, MAX_KEYS], dtype=U16)
     inputs = pl.make_tile_group(type=row_type, addrs=0x0000, mutex_ids=[0, 1])
     outputs = pl.make_tile_group(type=row_type, addrs=0x8000, mutex_ids=[2, 3])

@@ -15,15 +15,15 @@ SCORES_READY, WEIGHTS_READY, PRODUCT_READY = 0, 1, 2
 
 def cube_side(q, k, v, head, row, size, scores, weights_staged, product):
     width, split = q.shape[2], pl.AccToVecMode.DualModeSplitM
-    q_staged = tile([size, width], F16, Space.Mat, 0x00000, 0)
-    k_staged = tile([width, size], F16, Space.Mat, 0x08000, 1, layout=pl.ZN)
-    v_staged = tile([size, width], F16, Space.Mat, 0x10000, 2)
-    queries = tile([size, width], F16, Space.Left, 0x0000, 4)
-    weights = tile([size, size], F16, Space.Left, 0x8000, 5)
-    keys = tile([width, size], F16, Space.Right, 0x0000, 6)
-    values = tile([size, width], F16, Space.Right, 0x8000, 7)
-    all_scores = tile([size, size], F32, Space.Acc, 0x00000, 8)
-    all_products = tile([size, width], F32, Space.Acc, 0x10000, 9)
+    q_staged = tile([size, width], F16, Space.Mat, pl.NZ, 0x00000, 0)
+    k_staged = tile([width, size], F16, Space.Mat, pl.ZN, 0x08000, 1)
+    v_staged = tile([size, width], F16, Space.Mat, pl.NZ, 0x10000, 2)
+    queries = tile([size, width], F16, Space.Left, pl.NZ, 0x0000, 4)
+    weights = tile([size, size], F16, Space.Left, pl.NZ, 0x8000, 5)
+    keys = tile([width, size], F16, Space.Right, pl.ZN, 0x0000, 6)
+    values = tile([size, width], F16, Space.Right, pl.ZN, 0x8000, 7)
+    all_scores = tile([size, size], F32, Space.Acc, pl.NZ, 0x00000, 8)
+    all_products = tile([size, width], F32, Space.Acc, pl.NZ, 0x10000, 9)
     pl.load(q_staged, q, [head, row, 0])
     pl.move(queries, q_staged)
     for start in pl.range(0, k.shape[1], size):
@@ -45,19 +45,19 @@ def per_row(rows, index):
     """A value for each row, seen both as a column and as a row."""
     address, mutex_id = 0x2C000 + index * 0x400, 20 + index
     return (
-        tile([rows, 1], F32, Space.Vec, address, mutex_id),
-        tile([1, rows], F32, Space.Vec, address, mutex_id),
+        tile([rows, 1], F32, Space.Vec, pl.DN, address, mutex_id),
+        tile([1, rows], F32, Space.Vec, pl.ND, address, mutex_id),
     )
 
 
 def vector_side(out, head, row, size, scores, weights_staged, product):
     width, half = out.shape[2], size // 2
     own_row = pl.get_subblock_idx() * half
-    summed = tile([half, width], F32, Space.Vec, 0x10000, 12)
-    weights = tile([half, size], F16, Space.Vec, 0x18000, 13)
-    packed = tile([half, size], F16, Space.Vec, 0x1C000, 14, layout=pl.NZ)
-    result = tile([half, width], F16, Space.Vec, 0x20000, 15)
-    tmp = tile([half, size], F32, Space.Vec, 0x24000, 16)
+    summed = tile([half, width], F32, Space.Vec, pl.ND, 0x10000, 12)
+    weights = tile([half, size], F16, Space.Vec, pl.ND, 0x18000, 13)
+    packed = tile([half, size], F16, Space.Vec, pl.NZ, 0x1C000, 14)
+    result = tile([half, width], F16, Space.Vec, pl.ND, 0x20000, 15)
+    tmp = tile([half, size], F32, Space.Vec, pl.ND, 0x24000, 16)
     (peak_column, peak), (total_column, total) = per_row(half, 0), per_row(half, 1)
     (decay_column, decay), (part_column, part) = per_row(half, 2), per_row(half, 3)
     pl.expands(peak, -1e30)
@@ -89,13 +89,17 @@ def vector_side(out, head, row, size, scores, weights_staged, product):
 
 def with_tile_ops(size, width):
     """Every query sees every key."""
-    Heads = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, width], F16]
 
     @pl.jit
-    def kernel(q: Heads, k: Heads, v: Heads, out: Heads):
-        weights_staged = tile([size, size], F16, Space.Mat, 0x18000, 3)
-        scores = tile([size // 2, size], F32, Space.Vec, 0x0000, 10)
-        product = tile([size // 2, width], F32, Space.Vec, 0x8000, 11)
+    def kernel(
+        q: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, width], F16],
+        k: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, width], F16],
+        v: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, width], F16],
+        out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, width], F16],
+    ):
+        weights_staged = tile([size, size], F16, Space.Mat, pl.NZ, 0x18000, 3)
+        scores = tile([size // 2, size], F32, Space.Vec, pl.ND, 0x0000, 10)
+        product = tile([size // 2, width], F32, Space.Vec, pl.ND, 0x8000, 11)
         tiles = q.shape[1] // size
         block = pl.get_block_idx() // pl.get_subblock_num()
         for job in pl.range(block, q.shape[0] * tiles, pl.get_block_num()):

@@ -23,21 +23,24 @@ from .common import (
 
 FIELD = 0x00FF00FF
 I32 = pl.DT_INT32
-Words = pl.Tensor[MATRIX, I32]
 
 
 @pl.vector_function
 def mix(x, field, mask, result):
-    high = vf.and_(vf.shift_right(x, 8, mask), field, mask)
-    low = vf.shift_left(vf.and_(x, field, mask), 8, mask)
-    result = vf.xor(vf.or_(high, low, mask), x, mask)
+    high = vf.shift_right(x, 8, mask)
+    high = vf.and_(high, field, mask)
+    low = vf.and_(x, field, mask)
+    low = vf.shift_left(low, 8, mask)
+    swapped = vf.or_(high, low, mask)
+    result = vf.xor(swapped, x, mask)
 
 
 @pl.vector_function
 def mix_whole(src, dst, rows, columns):
     mask, field, y = vf.create_mask(dtype=I32), vf.full(FIELD, dtype=I32), vf.full(0, dtype=I32)
     for i in pl.range(0, src.shape[0] * src.shape[1], LANES):
-        mix(vf.load_align(src, i), field, mask, y)
+        x = vf.load_align(src, i)
+        mix(x, field, mask, y)
         vf.store_align(dst, y, mask, i)
 
 
@@ -47,7 +50,8 @@ def mix_with_tails(src, dst, rows, columns):
     for row in pl.range(rows):
         for column in pl.range(0, columns, LANES):
             tail = vf.update_mask(columns - column, dtype=I32)
-            mix(vf.load_align(src, [row, column]), field, tail, y)
+            x = vf.load_align(src, [row, column])
+            mix(x, field, tail, y)
             vf.store_align(dst, y, tail, [row, column])
 
 
@@ -55,13 +59,14 @@ def mix_with_tails(src, dst, rows, columns):
 def mix_with_cursors(src, dst, rows, columns):
     mask, field, y = vf.create_mask(dtype=I32), vf.full(FIELD, dtype=I32), vf.full(0, dtype=I32)
     for _ in pl.range(rows * columns // LANES):
-        mix(vf.load_align(src, LANES, post_update=True), field, mask, y)
+        x = vf.load_align(src, LANES, post_update=True)
+        mix(x, field, mask, y)
         vf.store_align(dst, y, mask, LANES, post_update=True)
 
 
 def whole_tiles(height, width, body=mix_whole, in_place=False):
     @pl.jit
-    def kernel(x: Words, y: Words):
+    def kernel(x: pl.Tensor[MATRIX, I32], y: pl.Tensor[MATRIX, I32]):
         inputs = ring([height, width], I32, 0x00000, [0, 1])
         outputs = ring([height, width], I32, 0x10000, [2, 3])
         across = x.shape[1] // width
@@ -80,7 +85,7 @@ def whole_tiles(height, width, body=mix_whole, in_place=False):
 
 def ragged_tiles(height, width):
     @pl.jit
-    def kernel(x: Words, y: Words):
+    def kernel(x: pl.Tensor[MATRIX, I32], y: pl.Tensor[MATRIX, I32]):
         inputs = ring([height, width], I32, 0x00000, [0, 1])
         outputs = ring([height, width], I32, 0x10000, [2, 3])
         share = ceil_div(x.shape[0], pl.get_block_num())
@@ -100,8 +105,8 @@ def ragged_tiles(height, width):
 
 
 @pl.jit
-def as_tile_ops(x: Words, y: Words):
-    """Tiles have no `or_`; the two fields share no bit, so `xor` joins them."""
+def as_tile_ops(x: pl.Tensor[MATRIX, I32], y: pl.Tensor[MATRIX, I32]):
+    """Not every release has `or_` for tiles. The two fields share no bit, so `xor` joins them."""
     shape = [16, 256]
     inputs, outputs = ring(shape, I32, 0x0000, [0, 1]), ring(shape, I32, 0x8000, [2, 3])
     scratch = ring(shape, I32, 0x10000, [4, 5, 6, 7])

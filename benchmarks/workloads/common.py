@@ -90,8 +90,10 @@ def with_numba(function, *arguments, fastmath=False):
     }
 
 
-def ring(shape, dtype, address, mutex_ids, space=pl.MemorySpace.Vec, layout=None, compact=None):
-    kind = pl.TileType(shape, dtype, space, layout=layout, compact=compact)
+def ring(shape, dtype, address, mutex_ids, space=pl.MemorySpace.Vec, layout=None, compact=0):
+    kind = pl.TileType(
+        shape=shape, dtype=dtype, target_memory=space, layout=layout, compact=compact
+    )
     return pl.make_tile_group(type=kind, addrs=address, mutex_ids=mutex_ids)
 
 

@@ -8,7 +8,6 @@ import pypto_mlir.language as pl
 from .common import MATRIX, Job, ceil_div, close_to, matrix_shape, output, ring, tensors, workload
 
 F16 = pl.DT_FP16
-Halves = pl.Tensor[MATRIX, F16]
 
 
 def rings(height, width):
@@ -21,7 +20,7 @@ def rings(height, width):
 
 def whole_tiles(height, width):
     @pl.jit
-    def kernel(x: Halves, y: Halves, z: Halves):
+    def kernel(x: pl.Tensor[MATRIX, F16], y: pl.Tensor[MATRIX, F16], z: pl.Tensor[MATRIX, F16]):
         xs, ys, zs = rings(height, width)
         with pl.section_vector():
             for i in pl.range(pl.get_block_idx(), x.shape[0] // height, pl.get_block_num()):
@@ -36,7 +35,7 @@ def whole_tiles(height, width):
 
 
 @pl.jit
-def ragged_tiles(x: Halves, y: Halves, z: Halves):
+def ragged_tiles(x: pl.Tensor[MATRIX, F16], y: pl.Tensor[MATRIX, F16], z: pl.Tensor[MATRIX, F16]):
     xs, ys, zs = rings(64, 128)
     height, width = x.shape
     across = ceil_div(width, 128)
@@ -55,7 +54,7 @@ def ragged_tiles(x: Halves, y: Halves, z: Halves):
 
 
 @pl.jit
-def pipelined(x: Halves, y: Halves, z: Halves):
+def pipelined(x: pl.Tensor[MATRIX, F16], y: pl.Tensor[MATRIX, F16], z: pl.Tensor[MATRIX, F16]):
     """Each trip loads the tiles of the next one."""
     xs, ys, zs = rings(16, 512)
     count, step = x.shape[0] // 16, pl.get_block_num()

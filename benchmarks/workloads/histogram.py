@@ -27,8 +27,10 @@ def count_bytes(data, bins, totals, rows):
     vf.mem_bar(mode=pl.MemBarMode.VST_VLD)
     words = vf.create_mask(dtype=I32)
     for start in pl.range(0, 256, LANES):
-        counts = vf.bit_cast(vf.load_align(bins, start, dist=pl.LoadDist.UNPK_B16), dtype=I32)
-        vf.store_align(totals, vf.add(vf.load_align(totals, start), counts, words), words, start)
+        counts = vf.load_align(bins, start, dist=pl.LoadDist.UNPK_B16)
+        total = vf.load_align(totals, start)
+        total = vf.add(total, vf.bit_cast(counts, dtype=I32), words)
+        vf.store_align(totals, total, words, start)
 
 
 def counting(height):

@@ -9,22 +9,24 @@ import pypto_mlir.language as pl
 from .common import MATRIX, Job, ceil_div, close_to, example, output, ring, tensors, workload
 
 Space = pl.MemorySpace
+PACKED = 1
 
 
 def tiled(tile_m, tile_k, tile_n, dtype=pl.DT_FP16, transposed=False, b_layout=pl.NZ):
     """With `transposed`, `b` is stored as [N, K], as the weights of a linear layer are."""
-    Operand = pl.Tensor[MATRIX, dtype]
     slots = 2 if max(tile_m, tile_n) * tile_k <= 128 * 128 else 1
     left_ids, right_ids = [4, 5][:slots], [6, 7][:slots]
 
     @pl.jit
-    def kernel(a: Operand, b: Operand, c: pl.Tensor[MATRIX, pl.DT_FP32]):
+    def kernel(
+        a: pl.Tensor[MATRIX, dtype], b: pl.Tensor[MATRIX, dtype], c: pl.Tensor[MATRIX, pl.DT_FP32]
+    ):
         (height, width), depth = c.shape, a.shape[1]
         a_staged = ring([tile_m, tile_k], dtype, 0x00000, [0, 1], Space.Mat)
         b_staged = ring([tile_k, tile_n], dtype, 0x40000, [2, 3], Space.Mat, b_layout)
-        lefts = ring([tile_m, tile_k], dtype, 0, left_ids, Space.Left, compact=1)
-        rights = ring([tile_k, tile_n], dtype, 0, right_ids, Space.Right, compact=1)
-        total = ring([tile_m, tile_n], pl.DT_FP32, 0, [8], Space.Acc, compact=1).current()
+        lefts = ring([tile_m, tile_k], dtype, 0, left_ids, Space.Left, pl.NZ, PACKED)
+        rights = ring([tile_k, tile_n], dtype, 0, right_ids, Space.Right, pl.ZN, PACKED)
+        total = ring([tile_m, tile_n], pl.DT_FP32, 0, [8], Space.Acc, pl.NZ, PACKED).current()
         across = ceil_div(width, tile_n)
         with pl.section_cube():
             for i in pl.range(
@@ -57,10 +59,13 @@ def tiled(tile_m, tile_k, tile_n, dtype=pl.DT_FP16, transposed=False, b_layout=p
 
 
 def split_k(edge, parts=2):
-    Halves = pl.Tensor[MATRIX, pl.DT_FP16]
 
     @pl.jit
-    def kernel(a: Halves, b: Halves, c: pl.Tensor[MATRIX, pl.DT_FP32]):
+    def kernel(
+        a: pl.Tensor[MATRIX, pl.DT_FP16],
+        b: pl.Tensor[MATRIX, pl.DT_FP16],
+        c: pl.Tensor[MATRIX, pl.DT_FP32],
+    ):
         shape, share, across = [edge, edge], a.shape[1] // edge // parts, c.shape[1] // edge
         staged = ring(shape, pl.DT_FP16, 0, [0, 1, 2, 3], Space.Mat)
         lefts = ring(shape, pl.DT_FP16, 0, [4, 5], Space.Left)

@@ -9,6 +9,7 @@ from pypto_mlir.language import Vf as vf
 
 from .common import (
     LANES,
+    MATRIX,
     Job,
     close_to,
     example,
@@ -19,31 +20,38 @@ from .common import (
     with_numba,
     workload,
 )
-from .rows import F32, FREE, Floats, map_rows, scratch_tiles
+from .rows import F32, FREE, map_rows, scratch_tiles
 
 EPSILON = 1e-5
 
 
 @pl.vector_function
-def normalize_rows(src, gain, dst, rows, columns):
+def normalize_rows(src, gain, dst, rows, columns, reciprocal):
     everything = vf.create_mask(dtype=F32)
     for row in pl.range(rows):
         squares = vf.full(0.0)
         for column in pl.range(0, columns, LANES):
             x = vf.load_align(src, [row, column])
             tail = vf.update_mask(columns - column, dtype=F32)
-            squares = vf.add(squares, vf.mul(x, x, tail), everything)
-        mean = vf.muls(vf.reduce_sum(squares, everything), 1 / columns, everything)
-        root = vf.sqrt(vf.adds(mean, EPSILON, everything), everything)
-        factor = vf.full(vf.div(vf.full(1.0), root, everything), everything)
+            square = vf.mul(x, x, tail)
+            squares = vf.add(squares, square, everything)
+        squares = vf.reduce_sum(squares, everything)
+        mean = vf.muls(squares, reciprocal, everything)
+        mean = vf.adds(mean, EPSILON, everything)
+        root, one = vf.sqrt(mean, everything), vf.full(1.0)
+        factor = vf.div(one, root, everything)
+        factor = vf.full(factor, everything)
         for column in pl.range(0, columns, LANES):
             tail = vf.update_mask(columns - column, dtype=F32)
-            y = vf.mul(vf.load_align(src, [row, column]), factor, tail)
-            vf.store_align(dst, vf.mul(y, vf.load_align(gain, column), tail), tail, [row, column])
+            x = vf.load_align(src, [row, column])
+            y = vf.mul(x, factor, tail)
+            weight = vf.load_align(gain, column)
+            y = vf.mul(y, weight, tail)
+            vf.store_align(dst, y, tail, [row, column])
 
 
 def in_registers(src, dst, rows, columns, extra):
-    normalize_rows(src, extra[0], dst, rows, columns)
+    normalize_rows(src, extra[0], dst, rows, columns, 1 / columns)
 
 
 def in_tiles(src, dst, rows, columns, extra):
@@ -60,7 +68,7 @@ def in_tiles(src, dst, rows, columns, extra):
 
 def tiled(body, height, width):
     @pl.jit
-    def kernel(x: Floats, gain: Floats, y: Floats):
+    def kernel(x: pl.Tensor[MATRIX, F32], gain: pl.Tensor[MATRIX, F32], y: pl.Tensor[MATRIX, F32]):
         weights = ring([1, width], F32, FREE, [6]).current()
         with pl.section_vector():
             pl.set_validshape(weights, [1, x.shape[1]])

@@ -19,6 +19,7 @@ def as_tile_ops(
     x: pl.Tensor[MATRIX, pl.DT_UINT16],
     y: pl.Tensor[MATRIX, FP8],
     scale: pl.Tensor[[pl.DYNAMIC], F32],
+    step: pl.DT_FP32,
 ):
     inputs = ring([ROWS, BLOCK], pl.DT_BF16, 0x0000, [0, 1])
     outputs = ring([ROWS, BLOCK], FP8, 0x8000, [2, 3])
@@ -33,7 +34,7 @@ def as_tile_ops(
             pl.abs(magnitudes, wide)
             pl.maximum(column, magnitudes, tmp, dim=0)
             pl.maximum(as_row, as_row, LEAST_PEAK)
-            pl.mul(as_row, as_row, 1 / FP8_MAX)
+            pl.mul(as_row, as_row, step)
             pl.expand_div(wide, wide, column)
             pl.cast(codes, wide, mode=pl.RoundMode.CAST_RINT)
             pl.store(y, codes, [start, 0])
@@ -88,7 +89,7 @@ def quantize(kernel, rng, scale):
     peers = {"NumPy": with_numpy, "PyTorch": with_torch}
     peers |= with_numba(quantize_numba, bits, codes, scales)
     scales.fill(0)
-    return Job(kernel, (bits, codes, scales), peers, check, result=1)
+    return Job(kernel, (bits, codes, scales, 1 / FP8_MAX), peers, check, result=1)
 
 
 WORKLOADS = [workload("BF16 to FP8", quantize, example("quantize_fp8").quantize)]

@@ -2,10 +2,9 @@
 
 import pypto_mlir.language as pl
 
-from .common import MATRIX, ring
+from .common import ring
 
 F32 = pl.DT_FP32
-Floats = pl.Tensor[MATRIX, F32]
 SCRATCH, COLUMN, FREE = 0x20000, 0x28000, 0x29000
 
 

@@ -6,8 +6,18 @@ import torch
 
 import pypto_mlir.language as pl
 
-from .common import Job, close_to, example, matrix_shape, output, tensors, with_numba, workload
-from .rows import Floats, map_rows, scratch_tiles
+from .common import (
+    MATRIX,
+    Job,
+    close_to,
+    example,
+    matrix_shape,
+    output,
+    tensors,
+    with_numba,
+    workload,
+)
+from .rows import F32, map_rows, scratch_tiles
 
 softmax_rows = example("softmax").softmax_rows
 
@@ -28,7 +38,7 @@ def in_tiles(src, dst, rows, columns, scratch):
 
 def tiled(body, height, width):
     @pl.jit
-    def kernel(x: Floats, y: Floats):
+    def kernel(x: pl.Tensor[MATRIX, F32], y: pl.Tensor[MATRIX, F32]):
         with pl.section_vector():
             map_rows(x, y, height, width, body, scratch_tiles(height, width))
 

@@ -7,16 +7,19 @@ import pypto_pro.language as pl
 from pypto_pro.language import Vf as vf
 
 LANES, CHUNK = 64, 4096
-Flat = pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32]
 
 
 @pl.vector_function
 def forward_chunk(gates, ups, outs, count):
     for at in pl.range(0, count, LANES):
         mask = vf.update_mask(count - at, dtype=pl.DT_FP32)
-        gate = vf.load_align(gates, at)
-        silu = vf.div(gate, vf.adds(vf.exp(vf.neg(gate, mask), mask), 1.0, mask), mask)
-        vf.store_align(outs + at, vf.mul(silu, vf.load_align(ups, at), mask), mask)
+        gate, up = vf.load_align(gates, at), vf.load_align(ups, at)
+        divisor = vf.neg(gate, mask)
+        divisor = vf.exp(divisor, mask)
+        divisor = vf.adds(divisor, 1.0, mask)
+        silu = vf.div(gate, divisor, mask)
+        out = vf.mul(silu, up, mask)
+        vf.store_align(outs + at, out, mask)
 
 
 @pl.vector_function
@@ -24,13 +27,20 @@ def backward_chunk(grads, gates, ups, gate_grads, up_grads, count):
     one = vf.full(1.0)
     for at in pl.range(0, count, LANES):
         mask = vf.update_mask(count - at, dtype=pl.DT_FP32)
-        grad, gate = vf.load_align(grads, at), vf.load_align(gates, at)
-        sigmoid = vf.div(one, vf.add(vf.exp(vf.neg(gate, mask), mask), one, mask), mask)
+        grad, gate, up = vf.load_align(grads, at), vf.load_align(gates, at), vf.load_align(ups, at)
+        divisor = vf.neg(gate, mask)
+        divisor = vf.exp(divisor, mask)
+        divisor = vf.add(divisor, one, mask)
+        sigmoid = vf.div(one, divisor, mask)
         silu = vf.mul(gate, sigmoid, mask)
-        slope = vf.add(sigmoid, vf.mul(silu, vf.sub(one, sigmoid, mask), mask), mask)
-        scaled = vf.mul(grad, vf.load_align(ups, at), mask)
-        vf.store_align(gate_grads + at, vf.mul(scaled, slope, mask), mask)
-        vf.store_align(up_grads + at, vf.mul(grad, silu, mask), mask)
+        # The slope of silu is sigmoid + silu * (1 - sigmoid).
+        slope = vf.sub(one, sigmoid, mask)
+        slope = vf.mul(silu, slope, mask)
+        slope = vf.add(sigmoid, slope, mask)
+        scaled = vf.mul(grad, up, mask)
+        gate_grad, up_grad = vf.mul(scaled, slope, mask), vf.mul(grad, silu, mask)
+        vf.store_align(gate_grads + at, gate_grad, mask)
+        vf.store_align(up_grads + at, up_grad, mask)
 
 
 def double_buffer(number):
@@ -52,7 +62,11 @@ def load_next(group, tensor, start, count):
 
 
 @pl.jit
-def forward_kernel(gate: Flat, up: Flat, out: Flat):
+def forward_kernel(
+    gate: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32],
+    up: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32],
+    out: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32],
+):
     gates, ups, outs = double_buffer(0), double_buffer(1), double_buffer(2)
     size = gate.shape[1]
     with pl.section_vector():
@@ -65,7 +79,13 @@ def forward_kernel(gate: Flat, up: Flat, out: Flat):
 
 
 @pl.jit
-def backward_kernel(grad: Flat, gate: Flat, up: Flat, gate_grad: Flat, up_grad: Flat):
+def backward_kernel(
+    grad: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32],
+    gate: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32],
+    up: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32],
+    gate_grad: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32],
+    up_grad: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32],
+):
     grads, gates, ups = double_buffer(0), double_buffer(1), double_buffer(2)
     gate_grads, up_grads = double_buffer(3), double_buffer(4)
     size = gate.shape[1]
