@@ -8,6 +8,7 @@
 
 func.func @forms(%tile: !tile, %nibbles: !nibbles, %x: !tensor, %job: !job, %n: i64) {
   %element = pl.getval %tile[%n] : f32
+  pl.init_output %x, %n, %n, %element direct
   pl.dump_data %tile[][]
   pl.store_tile %tile, %x[%n, %n] atomic
   %quotient = pl.floordiv %n, %n : i64

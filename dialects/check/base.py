@@ -15,7 +15,6 @@ class ClientName(StrEnum):
     EXTENTS = "check.extents"
     RACES = "check.races"
     PHASES = "check.phases"
-    STAGING = "check.staging"
     SET_FLAGS = "check.set_flags"
     HELD_MUTEXES = "check.held_mutexes"
     UNDEFINED = "check.undefined"

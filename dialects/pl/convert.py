@@ -68,6 +68,10 @@ TILE_CASTS: dict[DataType, DTypes] = {
 """The dtypes that `pl.cast` can give from each source dtype."""
 
 
+EVEN_ONLY_TARGETS: DTypes = (DataType.FP8E4M3FN, DataType.FP8E5M2)
+"""The targets to which the hardware can only round to nearest even."""
+
+
 def check_cast(op: ElementwiseOp, out: SSAValue, src: SSAValue, *, may_copy: bool = False) -> None:
     source, target = tile_type_of(src), tile_type_of(out)
     for tile in (target, source):
@@ -91,9 +95,10 @@ def check_cast(op: ElementwiseOp, out: SSAValue, src: SSAValue, *, may_copy: boo
 class CastOp(ElementwiseOp):
     """Converts `src` to the dtype of `out`. FP32 to FP32 rounds to a whole number.
 
-    `cast_round` takes ties away from zero, and is what HF8 targets always use. `cast_none`
-    truncates floats to integers and is otherwise `cast_rint`; so is `cast_odd`, except from FP32 to
-    FP16. Integer and FP4 targets saturate, with NaN giving 0. Other floats overflow as in IEEE 754.
+    `cast_round` takes ties away from zero, and is what HF8 targets always use. FP8 targets always
+    use `cast_rint`. `cast_none` truncates floats to integers and is otherwise `cast_rint`; so is
+    `cast_odd`, except from FP32 to FP16. Integer and FP4 targets saturate, with NaN giving 0. Other
+    floats overflow as in IEEE 754.
 
     ```mlir
     pl.cast %out, %src mode(cast_floor)

@@ -18,6 +18,7 @@ from xdsl.irdl import (
 
 from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.dtypes import FLOATS, NUMBERS, SCALAR_TYPES, STORABLE, DataType
+from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, SYNCHRONIZATION, Effects
 from pypto_mlir.dialects.pl.accumulator import CopyingOp
 from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
 from pypto_mlir.dialects.pl.tiles import tile_type_of
@@ -67,6 +68,10 @@ class TransferOp(CopyingOp, ABC):
     two. Nothing is clipped to the tensor's shape. Beyond its buffer a load reads zeros and a
     store writes nothing, and either warns. Leaving on-chip memory faults.
 
+    Each row of an ND tile in Vec, and each column of a DN one, is a run of consecutive elements of
+    the tensor, whatever its stride along that axis. A tensor of rank 1 is one row, or one column
+    for a Vec tile of one column.
+
     An NZ tensor pairs with an NZ tile. A store with `atomic` adds each element to the tensor, in
     the tensor's dtype and indivisibly.
 
@@ -105,8 +110,7 @@ class TransferOp(CopyingOp, ABC):
         """Whether it only moves whole bytes between the rows of a Vec tile and of a tensor."""
         tile = tile_type_of(self.tile)
         is_plain = tile.space is MemorySpace.Vec and tile.data.effective_layout is TensorLayout.ND
-        ascends = self.axes[0] < self.axes[1]
-        return is_plain and ascends and tile.dtype.width >= 8 and not self.atomic
+        return is_plain and not self.transposes and tile.dtype.width >= 8 and not self.atomic
 
     @property
     def reads_scales(self) -> bool:
@@ -118,11 +122,27 @@ class TransferOp(CopyingOp, ABC):
 
     @property
     def axes(self) -> tuple[int, ...]:
-        """The tensor axes of the tile's rows and columns. For one row of rank 1, (-1, 0)."""
-        rank = len(self.tensor_type.shape) - self.reads_scales
-        if self.order is None:
-            return rank - 2, rank - 1
-        return tuple(axis.data for axis in self.order)
+        """The tensor axes of the tile's rows and columns. At rank 1, the missing one is -1."""
+        rank, tile = len(self.tensor_type.shape) - self.reads_scales, tile_type_of(self.tile)
+        if self.order is not None:
+            return tuple(axis.data for axis in self.order)
+        is_column = rank == tile.shape[1] == 1 and tile.space is MemorySpace.Vec
+        return (0, -1) if is_column else (rank - 2, rank - 1)
+
+    @property
+    def transposes(self) -> bool:
+        return self.axes[0] > self.axes[1] >= 0
+
+    @property
+    def run_side(self) -> int | None:
+        """The tile's axis along which the tensor's stride counts as 1, if there is one."""
+        tile = tile_type_of(self.tile)
+        if tile.space is not MemorySpace.Vec or self.tensor_type.data.layout is TensorLayout.NZ:
+            return None
+        if tile.data.effective_layout is not TensorLayout.DN:
+            return 1
+        # The language gives a wide DN tile no addressing in a tensor that is declared DN.
+        return 0 if self.transposes or tile.shape[1] == 1 else None
 
     @property
     def _cube_space(self) -> MemorySpace:
@@ -193,13 +213,13 @@ class TransferOp(CopyingOp, ABC):
             len(axes) == len(set(axes)) == 2 and all(0 <= axis < rank for axis in axes)
         ):
             self.reject(f"has order {list(axes)}; give two distinct axes below {rank}")
-        if axes[0] > axes[1] and self.WRITES_TENSOR:
+        if self.transposes and self.WRITES_TENSOR:
             self.reject(f"has order {list(axes)}, but a store's order must be ascending")
 
     def _check_linear(self, tile: TileType, declared: TensorLayout) -> None:
         if declared not in (TensorLayout.ND, TensorLayout.DN):
             self.reject(f"takes an ND or NZ tensor, not {declared.name}", InvalidFormat)
-        transposing = self.axes[0] > self.axes[1]
+        transposing = self.transposes
         if tile.space is not MemorySpace.Vec:
             layout = tile.data.effective_layout
             if layout is TensorLayout.ZN and not transposing:
@@ -289,6 +309,8 @@ class StoreTileOp(TransferOp):
 class InitOutputOp(PipedOp):
     """Sets `size` consecutive elements of a tensor's memory, from element `offset`, to `value`.
 
+    It first fills Vec bytes 0 to 8191 with `value` on pipe V, and then stores from them on MTE3.
+    Both steps hold mutex 0. With `direct` it uses no Vec memory, and a cube core can run it too.
     Elements beyond the buffer are not written, which warns.
 
     ```mlir
@@ -299,18 +321,27 @@ class InitOutputOp(PipedOp):
     name = "pl.init_output"
     FOLLOWS_DEFERRED_COPIES: ClassVar = True
     DTYPES: ClassVar = NUMBERS
-    CORE: ClassVar = Core.VECTOR
+    STAGING_BYTES: ClassVar = 8192
+    STAGING_MUTEX: ClassVar = 0
 
     tensor = operand_def(TensorType)
     offset = operand_def(i64)
     size = operand_def(i64)
     value = operand_def()
+    direct = opt_prop_def(UnitAttr)
 
     traits = traits_def(InKernel())
 
     @property
     def runs_on(self) -> PipeType:
         return PipeType.MTE3
+
+    def misplacement(self, core: Core) -> str | None:
+        return self.only_on(None if self.direct else Core.VECTOR, core)
+
+    def effects(self) -> Effects:
+        staging = [] if self.direct else [ON_CHIP_MEMORY.write(), *SYNCHRONIZATION.update()]
+        return [*(super().effects() or ()), *staging]
 
     def verify_(self) -> None:
         tensor = cast(TensorType, self.tensor.type)
@@ -327,9 +358,9 @@ class InitOutputOp(PipedOp):
 class ElementOp(PipedOp, ABC):
     """Accesses one element of a tensor or Vec tile, by a flat index or by one index per axis.
 
-    A flat index counts elements as they lie in memory. Indices per axis follow a view's strides,
-    and are row-major in NZ and ZN, whose packing they do not undo. At rank 1, `flat` says that
-    the index ignores the stride.
+    A flat index counts elements as they lie in memory. Indices per axis follow a view's strides.
+    In a tile they are row-major, whatever its layout. At rank 1, `flat` says that the index ignores
+    the stride.
 
     The valid shape plays no part. Beyond a tensor a read gives zero and a write does nothing,
     and either warns. Leaving on-chip memory faults.

@@ -4,17 +4,20 @@ from enum import Enum, auto
 from typing import Any
 
 from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES
+from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import InvalidShape, InvalidType
-from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
 from pypto_mlir.frontend.pl.accumulator import ReluPreMode, Scale, STPhase, conversion
 from pypto_mlir.frontend.pl.tiles import constants
 from pypto_mlir.frontend.pl.views import slice_of
 from pypto_mlir.frontend.values import Number, Scalar, Tensor, Tile, get_item, set_item
+from pypto_mlir.releases import forms
 
 __all__ = [
     "AtomicType",
@@ -59,6 +62,7 @@ def load(
     """Copies the tile's valid shape from the tensor, starting at one offset per axis.
 
     `order` names the two axes that the tile's rows and columns run along: by default, the last.
+    A row of a Vec tile, or a whole `[R, 1]` one, gets consecutive elements, whatever the strides.
     """
     _transfer(pl.LoadOp, dst_tile, src_tensor, offsets, order)
 
@@ -119,11 +123,29 @@ def _check_has_scalars(container: Tile | Tensor) -> None:
 
 @pl_operation()
 def init_output(tensor: Tensor, *, offset: Number = 0, size: Number, value: Number = 0) -> None:
-    """Sets `size` consecutive elements of a tensor's memory, from element `offset`, to `value`."""
+    """Sets `size` consecutive elements of a tensor's memory, from element `offset`, to `value`.
+
+    It overwrites Vec bytes 0 to 8191 on the way, under mutex 0, so keep tiles at `0x2000` or above.
+    """
     _check_has_scalars(tensor)
     scalars.check_fits(value, tensor.dtype)
     bounds = scalars.index(offset, "the offset"), scalars.index(size, "the size")
-    emitter().op(pl.InitOutputOp, tensor.ssa, *bounds, scalars.materialize(value, tensor.dtype))
+    builder, element = emitter(), scalars.materialize(value, tensor.dtype)
+    on_cube, position = builder.core is Core.CUBE, builder.position
+    op = builder.op(pl.InitOutputOp, tensor.ssa, *bounds, element, direct=on_cube)
+
+    def settle_common_code() -> None:
+        """Leaves the work to the vector cores, if the kernel has turned out to have any."""
+        has_vector_section = Core.VECTOR in builder.iteration.cores
+        if on_cube or not has_vector_section:
+            portability.check(forms.INIT_OUTPUT_PLACEMENT, position=position)
+        if on_cube and has_vector_section:
+            Rewriter.erase_op(op)
+
+    if not builder.in_section:
+        builder.deferred.append(settle_common_code)
+    elif on_cube:
+        portability.check(forms.INIT_OUTPUT_PLACEMENT)
 
 
 def _is_rank_one(container: Tile | Tensor) -> bool:

@@ -16,7 +16,7 @@ from pypto_mlir.lowering.instrumentation import Access, Client
 from pypto_mlir.lowering.instrumentation.footprints import Footprint, Grid
 from pypto_mlir.lowering.library.layouts import FAR, flat_index, round_up
 from pypto_mlir.lowering.pl import move, tiles
-from pypto_mlir.lowering.pl.memory import ReportedOverruns
+from pypto_mlir.lowering.pl.memory import ReportedOverruns, stated_steps
 
 _TAIL = "correct the offset, or shorten a tail with pl.set_validshape"
 _PAST_AXIS = Problem(
@@ -35,6 +35,14 @@ _LARGE_SHAPE = Problem(
     "bounds",
     "{here.op} gives {here.tile} the valid shape [{0}, {1}], but it is declared [{2}, {3}]",
     "limit the extent with pl.min, or make the tile larger",
+)
+_IGNORED_STRIDE = Problem(
+    "bounds",
+    "{here.op} moves {0} consecutive elements of {here.tile} for each {2:column|row} of the tile, "
+    "although the stride along that axis is {1}",
+    "to pick out strided elements, move whole rows and use pl.transpose or pl.gather; if "
+    "consecutive ones are meant, give the tensor a view with stride 1 by pl.make_tensor",
+    "warning",
 )
 _EMPTY_SLICE = Problem(
     "bounds",
@@ -60,6 +68,7 @@ class _Extents(Client, name=check.ClientName.EXTENTS):
             if footprint.space is pl.MemorySpace.DDR:
                 cx.module.extension(ReportedOverruns).add(op)
                 _check_tensor(cx, op, footprint)
+                _check_runs(cx, op, footprint.grid)
             # A transfer covers just its valid shape, and `check-traps` sees to indices.
             elif not isinstance(op, pl.TransferOp) and not isinstance(
                 footprint.use.extent, Indexed
@@ -178,8 +187,22 @@ def _reaches(cx: FunctionContext, op: Any, grid: Grid) -> Iterator[_Reach]:
         pairs, count = int(side == group_side), (grid.rows, grid.columns)[side].length
         if not hints.CONSTANT_DESCRIPTOR.holds_for(op.tensor):  # Then only the start is an index.
             count = cx.lowered[op.tensor].descriptor.load().ne(0).select(1, count)
+        if side == op.run_side:  # With another stride, a run does not follow the axis.
+            count = stated_steps(cx, op)[side].eq(1).select(count, 1)
         units = (0, 1 + pairs) if side else (1 + pairs, 0)
         yield _Reach(axis, first, (count + pairs) >> pairs, extent, *units)
+
+
+def _check_runs(cx: FunctionContext, op: Any, grid: Grid) -> None:
+    """Warns of a stride that the device ignores, since the author may have counted on it."""
+    if not isinstance(op, pl.TransferOp) or (side := op.run_side) is None:
+        return
+    step, lengths = stated_steps(cx, op)[side], (grid.rows.length, grid.columns.length)
+    values = [lengths[side], step, side]
+    cx.if_(
+        step.ne(1) & (lengths[side] > 1) & (lengths[1 - side] > 0),
+        lambda: report(cx, _IGNORED_STRIDE, here=place(cx, op.tensor, op=op), values=values),
+    )
 
 
 def _check_tensor(cx: FunctionContext, op: Any, footprint: Footprint) -> None:

@@ -19,6 +19,8 @@ from pypto_mlir.lowering.pl.tiles import valid_shape
 def _rounding(source: DataType, target: DataType, mode: pl.RoundMode) -> VFRoundMode:
     if target is DataType.HF8:
         return VFRoundMode.CAST_ROUND
+    if target in pl.EVEN_ONLY_TARGETS:
+        return VFRoundMode.CAST_RINT
     widens = source.width < target.width
     if source.is_int() if target.is_int() else widens:
         return VFRoundMode.CAST_RINT  # Nothing is rounded, and this mode is the cheapest.

@@ -12,7 +12,7 @@ from pypto_mlir.lowering.elision.deferred_copies import Copy
 from pypto_mlir.lowering.elision.rects import Rect
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
-from pypto_mlir.lowering.emit.types import Tensor, Tile, displace, lane_type
+from pypto_mlir.lowering.emit.types import MAX_STEP, Tensor, Tile, displace, lane_type
 from pypto_mlir.lowering.library.layout_copy import copy_matrix
 from pypto_mlir.lowering.library.layouts import FAR, Axis, Matrix, axes_of, flat_index, round_up
 from pypto_mlir.lowering.library.nz_blocks import clear_rest_of_runs
@@ -26,16 +26,34 @@ _FILL_STRIP = 1 << 20
 """The elements that `pl.init_output` writes from one poll to the next."""
 
 
+def _element_strides(cx: FunctionContext, op: pl.TransferOp) -> list[Val]:
+    """The elements that one more in each offset skips."""
+    factor = 2 if op.tensor_type.data.counts_bytes else 1
+    return [stride * factor for stride in cx.lowered[op.tensor].strides]
+
+
+def stated_steps(cx: FunctionContext, op: pl.TransferOp) -> list[Val]:
+    """The strides along the tile's rows and columns, of which the device may ignore one."""
+    tensor, strides = cx.lowered[op.tensor], _element_strides(cx, op)
+    natural = [*strides[:-1], tensor.strides[-1]]
+
+    def past_the_end() -> Val:
+        return flat_index(tensor.extents[:1], strides[:1], cx.constant(0)).clamp(0, MAX_STEP)
+
+    steps = [natural[axis] if axis >= 0 else past_the_end() for axis in op.axes]
+    return views.transfer_steps(cx, op.tensor, steps)
+
+
 def _linear_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -> Matrix:
     spec, tensor = op.tensor_type.data, cx.lowered[op.tensor]
-    strides = [stride * (2 if spec.counts_bytes else 1) for stride in tensor.strides]
-    natural = [*strides[:-1], tensor.strides[-1]]
-    steps = [natural[axis] if axis >= 0 else cx.constant(0) for axis in op.axes]
+    strides, steps = _element_strides(cx, op), stated_steps(cx, op)
+    if op.run_side is not None:
+        steps[op.run_side] = cx.constant(1)
     if op.counts_tiles:
         for axis, extent in zip(op.axes, pl.tile_type_of(op.tile).shape, strict=True):
             if axis >= 0:
                 strides[axis] *= extent
-    rows, columns = map(Axis, views.transfer_steps(cx, op.tensor, steps))
+    rows, columns = map(Axis, steps)
     if op.reads_scales:  # The groups come in pairs, which lie along the last axis.
         if pl.tile_type_of(op.tile).data.effective_layout is pl.TensorLayout.ZZ:
             columns = columns._replace(block=2)
@@ -141,10 +159,19 @@ def _transfer(
     cx.if_((rows > 0) & (columns > 0), run)
 
 
+def _fill_staging(cx: FunctionContext, value: Val) -> None:
+    size = pl.InitOutputOp.STAGING_BYTES
+    start = memory.vec_in_place(cx, Rect.run(cx.constant(0), size), overwritten=True)
+    block = value.splat(8 * pl.BLOCK_BYTES // value.width)
+    cx.for_(0, size, pl.BLOCK_BYTES, lambda offset: start.at(offset).store(block), plain=True)
+
+
 @rules.on(pl.InitOutputOp)
 def _init_output(
     cx: FunctionContext, op: pl.InitOutputOp, tensor: Tensor, offset: Val, size: Val, value: Val
 ) -> None:
+    if not op.direct:
+        _fill_staging(cx, value)
     keep_in_step(cx, is_store=True)
     memory.before_tensor_write(cx, tensor.base, tensor.size)
     base, count, origin = tensor.memory.elements(value.width)
@@ -174,7 +201,7 @@ def element_index(cx: FunctionContext, op: pl.ElementOp, indices: list[Val], ori
     """The number of the op's element, if the container's first has the number `origin`."""
     type_ = op.container_type
     is_tile = isinstance(type_, pl.TileType)
-    strides = type_.data.strides if is_tile else cx.lowered[op.operands[0]].strides
+    strides = (type_.shape[1], 1) if is_tile else cx.lowered[op.operands[0]].strides
     if op.flat or len(indices) != len(strides):
         strides = [1]
     is_plain = origin.known == 0 and [cx.index(stride).known for stride in strides] == [1]

@@ -12,7 +12,6 @@ from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.dialects.instrumentation import is_access, is_sync, subscribe
-from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import written_parameters
 
@@ -26,7 +25,6 @@ class CheckRacesPass(ModulePass):
     | Client | Observes | Where there is |
     |---|---|---|
     | `check.phases` | Ops on Acc | A phase |
-    | `check.staging` | `pl.init_output` and loads | `pl.init_output` |
     | `check.set_flags` | The end of a kernel's cores | `pl.sync_src` |
     | `check.held_mutexes` | The end of a kernel's cores | `pl.mutex_lock` |
 
@@ -63,13 +61,9 @@ def _instrument_kernel(kernel: pl.KernelOp) -> None:
 def _instrument_section(section: pl.SectionOp) -> None:
     ops = ops_in(section)
     has_phases = any(map(_is_phased, ops))
-    is_vector = section.core.data is Core.VECTOR
-    has_staging = is_vector and any(isinstance(op, pl.InitOutputOp) for op in ops)
     for op in ops:
         if has_phases and _uses_acc(op):
             subscribe(op, ClientName.PHASES)
-        if has_staging and _may_use_staging(op):
-            subscribe(op, ClientName.STAGING)
         if is_access(op) or is_sync(op) or isinstance(op, pl.SsbufOp):
             subscribe(op, ClientName.RACES)
 
@@ -83,8 +77,3 @@ def _uses_acc(op: Operation) -> bool:
         isinstance(type_, pl.TileType) and type_.space is pl.MemorySpace.Acc
         for type_ in op.operand_types
     )
-
-
-def _may_use_staging(op: Operation) -> bool:
-    is_load = isinstance(op, pl.TransferOp) and op.runs_on is pl.PipeType.MTE2
-    return is_load or isinstance(op, pl.InitOutputOp)

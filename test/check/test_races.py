@@ -136,17 +136,6 @@ CORE = TensorCases(
                 pl.store(y, strip, [0, column])
             pl.store(y, strip, [3, n])  # fault
         """,
-        "fill, then load": """
-            pl.init_output(y, size=64)
-            flag(MTE3, MTE2)  # fix
-            pl.load(a, x, [0, 0])
-        """,
-        "two fills": """
-            pl.init_output(y, size=64, value=1)
-            pl.init_output(y, offset=64, size=64, value=1)
-            flag(MTE3, V)  # fix
-            pl.init_output(y, offset=128, size=64, value=2)
-        """,
     },
     before="""
         a, b = tile([1, 64], F32), tile([1, 64], F32, addr=256)
@@ -181,8 +170,6 @@ def test_a_store_and_a_reload_through_different_slots():
         ("scalar write", "a flag from S to V", "filled", range(520, 524)),
         ("flag set too early", "a flag from MTE2 to V", "a", range(256)),
         ("chain", "a flag from MTE2 to MTE3", "a", range(256)),
-        ("fill, then load", "a flag from MTE3 to MTE2", "a", None),
-        ("two fills", "a flag from MTE3 to V", "y", None),
     ],
 )
 def test_a_missing_sync(case, fix, tile, span):

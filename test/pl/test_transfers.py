@@ -121,7 +121,7 @@ def _run(body, x, y, tile="[4, 8]", n=0):
     [
         ("load(t, x, [1, 2, 3, 4])", np.s_[1, 2, 3:7, 4:12]),
         ("load(t, x, [1, 2, 3, 4], order=[1, 3])", np.s_[1, 2:6, 3, 4:12]),
-        ("load(t, x, [1, 2, 0, 4], tile_dims=[1, 2])", np.s_[1, 2:6, 0:8, 4]),
+        ("load(t, x, [1, 2, 0, 4], tile_dims=[1, 3])", np.s_[1, 2:6, 0, 4:12]),
         ("load_tile(t, x, [1, 1, 3, 1], order=[1, 3])", np.s_[1, 4:8, 3, 8:16]),
         ("load_tile(t, x, [0, 5, 1, 0])", np.s_[0, 5, 4:8, 0:8]),
         ("load(t, x)", np.s_[0, 0, :4, :8]),
@@ -139,7 +139,7 @@ def test_rank_one_is_a_row_and_a_column_tile_is_contiguous():
     assert y.tolist() == [0, *range(16, 24), 0]
     body = "pl.load(t, x, [0, 3]); y[0, 0] = pl.getval(t, 7); pl.store(y, t, [0, 1])"
     y = _run(body, x.reshape(8, 8), np.zeros((8, 2), np.int32), "[8, 1]")
-    assert (y[0, 0], y[:, 1].tolist()) == (59, list(range(3, 64, 8)))
+    assert y.ravel()[:10].tolist() == [10, *range(3, 11), 0]
     body = "pl.load(t, x, [2, 0], order=[1, 0]); pl.store(y, t, [0, 0])"
     assert _run(
         body, x.reshape(8, 8), np.zeros((8, 1), np.int32), "[8, 1]"

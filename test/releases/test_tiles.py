@@ -5,7 +5,7 @@ import pytest
 
 from pypto_mlir import CompileError, KernelError, KernelWarning
 from support.kernels import block, kernel, line_of, suite
-from support.releases import expect_verdicts, under_every_pin
+from support.releases import OLDER, expect_verdicts, pinned, portability_warnings, under_every_pin
 
 TILES = """
     kind = pl.TileType(shape=[8, 32], dtype=pl.DT_FP32)
@@ -106,6 +106,74 @@ def test_a_larger_view_warns_and_reaches_the_next_tile():
     with pytest.warns(KernelWarning, match="64 bytes, which exceeds the original's 32"):
         main(y := np.zeros((2, 8), np.float32))
     assert y[:, 0].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [
+        *(
+            (f"pl.RoundMode.CAST_{m}", "run refuse warn")
+            for m in ("ROUND", "FLOOR", "TRUNC", "ODD")
+        ),
+        *(
+            (mode, PORTABLE)
+            for mode in ("None", "pl.RoundMode.CAST_RINT", "pl.RoundMode.CAST_NONE")
+        ),
+    ],
+)
+def test_the_mode_of_a_cast_to_fp8(mode, expected):
+    body = f"""
+        small = pl.make_tile(pl.TileType(shape=[8, 32], dtype=pl.DT_FP8E5M2), addr=0)
+        pl.cast(small, t, mode={mode})
+        pl.cast(t, small, mode=pl.RoundMode.CAST_FLOOR)
+    """
+    expect_verdicts(on_tiles(body), expected, "pl.cast(small", "CAST_RINT")
+
+
+def test_a_cast_to_fp8_rounds_ties_to_even():
+    main = kernel(
+        "x: T[[1, 32], F32], y: T[[3, 32], F32]",
+        """
+        wide, small = tile([1, 32], F32), tile([1, 32], pl.DT_FP8E4M3FN, addr=128)
+        ones = tile([1, 32], F32, addr=256)
+        pl.expands(ones, 1.0)
+        for form in pl.range(3):
+            pl.load(wide, x, [0, 0])
+            if form == 0:
+                pl.cast(small, wide)
+            elif form == 1:
+                pl.cast(small, wide, mode=pl.RoundMode.CAST_CEIL)
+            else:
+                pl.mul_cast(small, wide, ones, target_type=pl.DT_FP8E4M3FN)
+            pl.cast(wide, small)
+            pl.store(y, wide, [form, 0])
+        """,
+    )
+    main(np.resize(np.float32([17, 19, -17, 16.5]), (1, 32)), y := np.zeros((3, 32), np.float32))
+    assert y[:, :4].tolist() == [[16, 20, -16, 16]] * 3
+
+
+@under_every_pin
+def test_the_operands_of_mrgsort2(release):
+    main = kernel(
+        "runs: pl.Tensor[[4, 16], pl.DT_FP32]",
+        """
+        kind = pl.TileType(shape=[4, 16], dtype=pl.DT_FP32)
+        whole, row = pl.make_tile(kind, addr=0), pl.TileType(shape=[1, 16], dtype=pl.DT_FP32)
+        rows = pl.make_tile_group(type=row, addrs=0, depth=4)
+        pl.load(whole, runs, [0, 0])
+        pl.mrgsort2(rows[0], rows[1], rows[2], rows[3])
+        pl.store(runs, whole, [0, 0])
+        """,
+    )
+    runs = np.zeros((4, 16), np.float32)
+    runs[:, ::2] = np.arange(32, 0, -1).reshape(8, 4).T
+    destination, sources = (0, [1, 3]) if release == OLDER else (2, [0, 1])
+    expected = sorted(runs[sources, ::2].ravel(), reverse=True)[:8]
+    with pinned(release), portability_warnings() as found:
+        main(runs)
+    assert runs[destination, ::2].tolist() == expected
+    assert ["mrgsort2" in line_of(warning) for warning in found] == [True] * (release is None)
 
 
 FLAG = """

@@ -10,13 +10,13 @@ from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.findings import place
 from pypto_mlir.lowering.checks.hazards.access_log import Log
 from pypto_mlir.lowering.checks.hazards.gather_bitmap import each_set_interval
+from pypto_mlir.lowering.checks.races.happens_before import holding_mutex
 from pypto_mlir.lowering.checks.races.shadow_memory import MEMORIES, ShadowAccess, chip_address
 from pypto_mlir.lowering.checks.races.state_table import open_state_table, state_table
 from pypto_mlir.lowering.checks.races.vector_clocks import (
     PIPES,
     SCALAR,
     own_clocks,
-    release,
     to_first_core,
 )
 from pypto_mlir.lowering.emit.builder import Val, address_of, int_type
@@ -30,7 +30,7 @@ from pypto_mlir.lowering.instrumentation.footprints import (
 )
 
 _VECTOR = PIPES.index(pl.PipeType.V)
-_VEC, _SSBUF, _STAGING = map(MEMORIES.index, ("Vec", "SSBUF", "staging"))
+_VEC, _SSBUF = map(MEMORIES.index, ("Vec", "SSBUF"))
 _NOTE = "the other access"
 
 
@@ -143,25 +143,15 @@ def record_ssbuf(cx: FunctionContext, op: pl.SsbufOp) -> None:
     own_clocks(cx).finish_scalar_work()
 
 
-def record_staging(cx: FunctionContext, op: Any) -> None:
-    """Records a use of the Vec bytes that `pl.init_output` fills on pipe V and then stores.
-
-    No tile names those bytes, so any load may land there.
-    """
-
-    def record(pipe: pl.PipeType, mode: Mode, operand: Any) -> None:
-        here = place(cx, operand, pipe=pipe, note=_NOTE)
-        _record_interval(cx, here, PIPES.index(pipe), mode, _STAGING, 0, 0, 1)
-
-    if isinstance(op, pl.InitOutputOp):
-        own, value = own_clocks(cx), cx.lowered[op.value].bits().resize(64)
-        changes = own.fill_value.load().ne(value)
-        own.fill_value.store(value)
-        cx.if_(changes, lambda: record(pl.PipeType.V, Mode.WRITE, op.tensor))
-        release(cx, _VECTOR, own.clock(PIPES.index(op.runs_on)))
-        record(op.runs_on, Mode.READ, op.tensor)
-    elif isinstance(op, pl.TransferOp):
-        record(op.runs_on, Mode.ADD, op.tile)  # Adds conflict with all but each other.
+def record_staged_fill(cx: FunctionContext, access: Access) -> None:
+    """Records the two steps of `pl.init_output`: it fills Vec bytes, and stores from them."""
+    op: pl.InitOutputOp = access.op
+    for pipe, mode in ((pl.PipeType.V, Mode.WRITE), (access.pipe, Mode.READ)):
+        here = place(cx, "the staging area of pl.init_output", pipe=pipe, note=_NOTE)
+        with holding_mutex(cx, op.STAGING_MUTEX, pipe):
+            _record_interval(cx, here, PIPES.index(pipe), mode, _VEC, 0, 0, op.STAGING_BYTES)
+            if pipe is access.pipe:
+                record_access(cx, access)
 
 
 class _Buffer(abi.Record):

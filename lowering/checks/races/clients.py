@@ -24,7 +24,8 @@ class _Races(Client, name=ClientName.RACES):
     REQUIRES = _DETECTOR
 
     def before_access(self, cx: FunctionContext, access: Access) -> None:
-        accesses.record_access(cx, access)
+        is_staged = isinstance(access.op, pl.InitOutputOp) and not access.op.direct
+        (accesses.record_staged_fill if is_staged else accesses.record_access)(cx, access)
 
     def before_sync(self, cx: FunctionContext, op: Any) -> None:
         if rule := happens_before.before.find(type(op)):
@@ -49,13 +50,6 @@ class _Phases(Client, name=ClientName.PHASES):
 
     def after_access(self, cx: FunctionContext, access: Access) -> None:
         phases.update_flags(cx, access)
-
-
-class _Staging(Client, name=ClientName.STAGING):
-    REQUIRES = _DETECTOR
-
-    def before_access(self, cx: FunctionContext, access: Access) -> None:
-        accesses.record_staging(cx, access.op)
 
 
 class _SetFlags(Client, name=ClientName.SET_FLAGS):

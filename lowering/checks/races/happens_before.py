@@ -1,6 +1,7 @@
 """The happens-before edges of flags, mutexes, barriers and events, and mistakes in their use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
@@ -152,6 +153,15 @@ def _mutex(cx: FunctionContext, op: pl.MutexOp | pl.TileMutexOp) -> None:
             ids |= tiles.mutex_ids(cx, cx.lowered[tile])
     here = place(cx, name=name, pipe=op.pipe.data, note="locked here")
     (_lock if locks else _unlock)(cx, here, PIPES.index(op.pipe.data), ids)
+
+
+@contextmanager
+def holding_mutex(cx: FunctionContext, id_: int, pipe: pl.PipeType) -> Iterator[None]:
+    """Surrounds a step of the current op with a lock and an unlock that the op makes itself."""
+    arguments = place(cx, pipe=pipe, note="locked here"), PIPES.index(pipe), 1 << id_
+    _lock(cx, *arguments)
+    yield
+    _unlock(cx, *arguments)
 
 
 def _mutex_entry(cx: FunctionContext, id_: Val) -> _Mutex:

@@ -6,7 +6,6 @@ added to it. As in FastTrack, an interval holds an epoch, not a clock: the time 
 its access, and here its place too.
 """
 
-import dataclasses
 from typing import NamedTuple
 
 from pypto_mlir.dialects import pl
@@ -34,8 +33,8 @@ from pypto_mlir.lowering.checks.races.vector_clocks import (
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 
-MEMORIES = [*(space.name for space in pl.MemorySpace), "SSBUF", "staging"]
-"""The memories, global first. The last stands for the Vec bytes that `pl.init_output` uses."""
+MEMORIES = [*(space.name for space in pl.MemorySpace), "SSBUF"]
+"""The memories, global first."""
 
 _PAGE_BITS, _MODE_BITS = 14, 2
 _ON_CHIP, _MEMORY_BITS, _ADDRESS_BITS = 1 << 60, 4, 20
@@ -52,11 +51,6 @@ _RACE = Problem(
     f"{_MESSAGE}, which {{1:{_VERBS}}} them",
     "add {3:a flag from {other.pipe} to {here.pipe}|pl.system.bar_mte2()|pl.system.bar_mte3()"
     "|pl.system.bar_all()} here",
-)
-_STAGING_RACE = dataclasses.replace(
-    _RACE,
-    message="{here.op} and the earlier {other.op} on pipe {other.pipe} may use the same bytes of "
-    "Vec memory, as pl.init_output fills a tensor by way of some that no tile names",
 )
 _CORE_MESSAGE = f"{_MESSAGE} of {{other.core_kind}} core {{3}}, which {{1:{_VERBS}}} them"
 _RACE_IN_BLOCK = Problem(
@@ -218,7 +212,7 @@ def _note_conflict(cx: FunctionContext, epoch: Val, mode: Val, start: Val, end: 
 @support(*COLD)
 def _report_conflicts(cx: FunctionContext, epoch: Val, mode: Val, memory: Val, base: Val) -> None:
     own, table = own_clocks(cx), state_table(cx)
-    pipe, is_staging = _pipe(epoch), memory.eq(MEMORIES.index("staging"))
+    pipe = _pipe(epoch)
 
     def report_conflict(index: Val) -> None:
         conflict = table.conflicts[index]
@@ -226,7 +220,7 @@ def _report_conflicts(cx: FunctionContext, epoch: Val, mode: Val, memory: Val, b
         other = clocks_of(cx, _thread(earlier) >> PIPE_BITS)
 
         def complain(problem: Problem, last_value: Val) -> None:
-            span = conflict.start.load() - base, is_staging.select(0, conflict.end.load() - base)
+            span = conflict.start.load() - base, conflict.end.load() - base
             values = [mode, conflict.mode.load(), memory, last_value]
             report(cx, problem, here=_place(epoch), other=_place(earlier), span=span, values=values)
 
@@ -234,7 +228,7 @@ def _report_conflicts(cx: FunctionContext, epoch: Val, mode: Val, memory: Val, b
             has_no_flag = _pipe(earlier).eq(SCALAR) & pipe.eq(_FIX)
             barrier = pipe.eq(_MTE2).select(1, 2)
             fix = _pipe(earlier).eq(pipe).select(barrier, has_no_flag.select(3, 0))
-            cx.if_(is_staging, lambda: complain(_STAGING_RACE, fix), lambda: complain(_RACE, fix))
+            complain(_RACE, fix)
 
         def between_cores() -> None:
             index = other.block_idx.load()

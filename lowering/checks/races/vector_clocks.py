@@ -52,8 +52,6 @@ class CoreClocks(abi.Record):
     """A bit for each mutex that the core has locked."""
     barrier = abi.Word()
     """The name of the barrier instance at which the core waits."""
-    fill_value = abi.Word()
-    """The value of the latest `pl.init_output`."""
     now = abi.Nested(_CoreTimes)
     clocks = abi.Bytes(0)
 

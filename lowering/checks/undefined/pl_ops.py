@@ -7,7 +7,7 @@ one, and say where that goes.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import i1, i8
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl
@@ -102,6 +102,9 @@ TILE_RULES = RuleTable[Callable[[Step], None]]("rule in lowering/checks/undefine
 
 def follow(cx: FunctionContext, access: Access, shadows: Sequence[Val]) -> list[Val]:
     """Does to the shadow what the op is about to do to memory, and gives the results' shadows."""
+    if isinstance(access.op, pl.InitOutputOp) and not access.op.direct:
+        end, defined = abi.VEC_OFFSET + access.op.STAGING_BYTES, cx.constant(0, i8)
+        shadow_memory.fill(cx, shadow_memory.shadow_of(cx), abi.VEC_OFFSET, end, defined)
     if isinstance(access.op, pl.ElementOp | pl.InitOutputOp):
         return _element(cx, access, merged(cx, shadows))
     step, rule = Step(cx, access, shadows), TILE_RULES[type(access.op)]

@@ -221,8 +221,11 @@ def astype(x: Number, dtype: DataType, /) -> Any:
 def axpy(out: Tile, src: Tile, alpha: Number) -> None:
     """`out = alpha * src + out`, rounded once. `alpha` takes the dtype of `src`."""
 
-def cast(out: Tile, src: Tile, *, mode: RoundMode | None = RoundMode.CAST_ROUND) -> None:
-    """Converts `src` to the dtype of `out`. By default, ties round away from zero."""
+def cast(out: Tile, src: Tile, *, mode: RoundMode | None = None) -> None:
+    """Converts `src` to the dtype of `out`. By default, ties round away from zero.
+
+    FP8 targets always round to nearest even.
+    """
 
 def col_expand_div(out: Tile, src: Tile, scalar: Tile) -> None:
     """`out = src / scalar`, with one value per column: `pl.expand_div` with `dim=1`."""
@@ -392,7 +395,10 @@ def histogram(dst: Tile, src: Tile, idx: Tile, *, is_msb: bool) -> None:
 def init_output(
     tensor: Tensor, *, offset: Number | None = 0, size: Number, value: Number | None = 0,
 ) -> None:
-    """Sets `size` consecutive elements of a tensor's memory, from element `offset`, to `value`."""
+    """Sets `size` consecutive elements of a tensor's memory, from element `offset`, to `value`.
+
+    It overwrites Vec bytes 0 to 8191 on the way, under mutex 0, so keep tiles at `0x2000` or above.
+    """
 
 def inline(function: Decorated) -> Decorated:
     """A deprecated decorator that does nothing: every helper that a kernel calls is inlined."""
@@ -460,6 +466,7 @@ def load(
     """Copies the tile's valid shape from the tensor, starting at one offset per axis.
 
     `order` names the two axes that the tile's rows and columns run along: by default, the last.
+    A row of a Vec tile, or a whole `[R, 1]` one, gets consecutive elements, whatever the strides.
     """
 
 def load_tile(
@@ -664,7 +671,8 @@ def mrgsort2(
 ) -> None:
     """Merges two to four sorted runs into `tmp`, and copies the top records to `dst`.
 
-    With `exhausted`, merging stops once any source runs out.
+    With `exhausted`, merging stops once any source runs out. Release 2026.08 takes the first four
+    tiles as `(dst, src0, tmp, src1)`, whatever their keywords.
     """
 
 def mul(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:

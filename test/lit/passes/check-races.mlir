@@ -54,19 +54,6 @@ pl.kernel @phases(%y: !tensor, %n: i64) {
   }
 }
 
-// CHECK-LABEL: @staging
-// CHECK:      pl.init_output {{.*}} {pypto.clients = ["check.staging", "check.races"]}
-// CHECK-NEXT: pl.load {{.*}} {pypto.clients = ["check.staging", "check.races"]}
-// CHECK-NEXT: pl.store {{.*}} {pypto.clients = ["check.races"]}
-pl.kernel @staging(%y: !tensor, %n: i64, %value: f32) {
-  pl.section vector {
-    %tile = pl.make_tile addr(0) : !pl.tile<1x8xf32, vec>
-    pl.init_output %y, %n, %n, %value
-    pl.load %tile, %y[%n, %n]
-    pl.store %tile, %y[%n, %n]
-  }
-}
-
 // CHECK-LABEL: @leftovers
 // CHECK-SAME: pypto.clients = ["check.set_flags", "check.held_mutexes"]
 pl.kernel @leftovers(%n: i64) {

@@ -33,4 +33,6 @@ pl.kernel @views(%x: !pl.tensor<16x32xf32>, %p: !pl.ptr<f32>, %n: i64) {
   %first = pl.getval %view[%n] flat : f32
   // CHECK-NEXT: pl.init_output %x, %n, %n, %first
   pl.init_output %x, %n, %n, %first
+  // CHECK-NEXT: pl.init_output %x, %n, %n, %first direct
+  pl.init_output %x, %n, %n, %first direct
 }

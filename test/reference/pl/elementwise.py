@@ -65,6 +65,8 @@ def cast(a, source, dtype, mode="ROUND"):
     """4-bit codes are one to a byte."""
     if dtype is pl.DT_HF8:
         mode = "ROUND"
+    elif dtype in (pl.DT_FP8E4M3FN, pl.DT_FP8E5M2):
+        mode = "RINT"
     elif mode == "NONE" or (mode == "ODD" and (source, dtype) != (pl.DT_FP32, pl.DT_FP16)):
         mode = "TRUNC" if dtype.is_int() else "RINT"
     return convert.convert(a.ravel(), source, dtype, mode, dtype.is_int()).reshape(a.shape)
