@@ -27,14 +27,22 @@ from pypto_mlir.errors import (
     NotSupported,
     Position,
 )
-from pypto_mlir.frontend import dry_run, spellings, stages, static_types
+from pypto_mlir.frontend import dry_run, portability, spellings, stages, static_types
 from pypto_mlir.frontend.captures import Check
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.libraries import is_library_code
 from pypto_mlir.frontend.operation import OPERATIONS, current_call, current_target
+from pypto_mlir.frontend.pl import aicpu
 from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.source import Definition, Source
-from pypto_mlir.frontend.values import RegisterValue, describe, from_host, is_constant, on_host
+from pypto_mlir.frontend.values import (
+    RegisterValue,
+    describe,
+    from_host,
+    is_constant,
+    on_host,
+    refusal_of,
+)
 from pypto_mlir.frontend.variables import Unassigned, Variable, assignments
 from pypto_mlir.frontend.walker import RESULT, Frame, HandlerTable, assigned_names
 
@@ -55,9 +63,11 @@ _INSTEAD_OF_HOST_CODE = {
 class VectorFunction:
     """A function under `@pl.vector_function`."""
 
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: FunctionType, has_mode: bool = False) -> None:
         update_wrapper(self, function)
         self.definition = Definition(function)
+        self.has_mode = has_mode
+        """Whether the decorator was given `mode=`, which not every release has."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         raise InvalidOperation(
@@ -126,6 +136,8 @@ class _Call:
 @handlers.on(ast.Call)
 def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
     callee = frame.evaluate(node.func)
+    if refusal := refusal_of(callee):
+        raise NotSupported(refusal.format(ast.unparse(node.func)))
     is_host_code = isinstance(callee, type | BuiltinFunctionType) and callee not in PYTHON_BUILTINS
     with frame.emitter.constant_expression(is_host_code):
         arguments = [frame.evaluate(argument) for argument in node.args]
@@ -137,9 +149,13 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
     if isinstance(callee, Method):
         return callee.run(*arguments, **keywords)
     if isinstance(callee, FunctionType) and callee in OPERATIONS:
+        aicpu.check_call(OPERATIONS[callee])
         return _call_operation(callee, node, _Target(frame, target), arguments, keywords)
     if isinstance(callee, VectorFunction):
         definition = recorder().read(callee, "{owner}.definition", check=Check.NOTHING)
+        aicpu.check_call(f"the vector function '{definition.source.name}'")
+        if recorder().read(callee, "{owner}.has_mode", check=Check.NOTHING):
+            portability.check_name("pl.vector_function(mode=)")
         return _call_vector_function(definition.source, node, frame, arguments, keywords)
     if isinstance(callee, FunctionType) and _is_helper(callee, constant):
         if frame.emitter.in_vector_function:
@@ -155,8 +171,6 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
     label = ast.unparse(node.func)
     if not callable(callee):
         raise InvalidType(f"'{label}' is {describe(callee)}, which cannot be called")
-    if isinstance(refusal := getattr(callee, "refusal", None), str):
-        raise NotSupported(refusal.format(label))
     if (
         inspect.isbuiltin(callee)
         and callee in PYTHON_BUILTINS

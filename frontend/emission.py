@@ -45,6 +45,7 @@ class Iteration:
     is_pipelined: bool = False
     release: str | None = None
     """The vendor's release that is pinned, if one is."""
+    is_aicpu: bool = False
     has_new_facts: bool = False
     unresolved: CompileError | None = None
     """The first read of a variable whose type was not yet known."""

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from enum import Enum
 from functools import partial
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -41,6 +42,7 @@ from pypto_mlir.frontend.parameters import Parameter, checked_annotation, infer_
 from pypto_mlir.frontend.pl import mutex
 from pypto_mlir.frontend.recording import Recorder, recording
 from pypto_mlir.frontend.source import Definition, Source
+from pypto_mlir.frontend.values import refusal_of
 from pypto_mlir.frontend.vf import namespace
 from pypto_mlir.frontend.walker import HANDLERS, IMPLICIT_NAMES, Frame
 
@@ -50,6 +52,14 @@ IMPLICIT_NAMES.update(vf=namespace, Vf=namespace)
 _MAX_ITERATIONS = 200
 
 Shapes = Mapping[str, Sequence[int | None]]
+
+
+class KernelKind(Enum):
+    """The values of `pl.jit(mode=)`."""
+
+    ORDINARY = "simd"
+    AI_CPU = "aicpu_kernel"
+    SIMT = "simt"
 
 
 class Translation(NamedTuple):
@@ -66,6 +76,7 @@ class KernelSource:
         function: FunctionType,
         arch: str | None = None,
         *,
+        kind: KernelKind = KernelKind.ORDINARY,
         auto_mutex: bool = True,
         is_pipelined: bool = False,
         keywords: Collection[str] = (),
@@ -76,6 +87,7 @@ class KernelSource:
         self._declared = function.__code__, Declarations(self.source)
         self._parameters: tuple[CodeType | None, list[Parameter], list[int]] = (None, [], [])
         self.arch = arch
+        self.kind = kind
         self.auto_mutex = auto_mutex
         self.is_pipelined = is_pipelined
         self.keywords = keywords
@@ -92,11 +104,14 @@ class KernelSource:
 
     def is_kernel(self) -> bool:
         """Whether some parameter is annotated as a kernel's are, unlike those of a test."""
+        if self.kind is not KernelKind.ORDINARY:
+            return True
         for name in self.source.signature.parameters:
             try:
-                if isinstance(
-                    self._declarations[name], annotations.Tensor | annotations.Ptr | DataType
-                ):
+                annotation = self._declarations[name]
+                if isinstance(annotation, annotations.Tensor | annotations.Ptr | DataType):
+                    return True
+                if refusal_of(annotation):
                     return True
             except Exception:  # The launch will report it.
                 return True
@@ -122,6 +137,8 @@ class KernelSource:
         return self._parameters[2]
 
     def _checked_parameters(self) -> list[Parameter]:
+        if self.kind is KernelKind.SIMT:
+            raise NotSupported('SIMT kernels (mode="simt") are not supported', self.position)
         declared = self.source.node.args
         if declared.vararg or declared.kwarg:
             raise NotSupported("a kernel cannot have * or ** parameters", self.position)
@@ -179,6 +196,7 @@ class KernelSource:
                 iteration = Iteration(
                     ModuleOp([]), facts, dict(keys or {}), self.is_pipelined, release
                 )
+                iteration.is_aicpu = self.kind is KernelKind.AI_CPU
                 run = partial(self._translate_once, shapes=shapes or {}, first_core=first_core)
                 iteration.shared(DryRun).translate = run
                 try:
@@ -239,6 +257,7 @@ class KernelSource:
         types = [p.ir_type(shapes.get(p.name), iteration) for p in self.parameters]
         kernel = pl.KernelOp.declare(self.source.name, types, self.arch)
         kernel.auto_mutex = UnitAttr() if self.auto_mutex else None
+        kernel.aicpu = UnitAttr() if iteration.is_aicpu else None
         kernel.location = location_of(self.position)
         iteration.module.body.block.add_op(kernel)
         kernel.verify_()

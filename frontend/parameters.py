@@ -112,6 +112,8 @@ def checked_annotation(name: str, annotation: Any) -> Any:
     elif isinstance(annotation, annotations.Ptr):
         annotation.check()
         return pl.PtrType(annotation.dtype)
+    elif isinstance(annotation, type) and (refusal := values.refusal_of(annotation)):
+        raise NotSupported(refusal.format(f"{name}: {annotation.__name__}"))
     elif isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
         return _tiling_type(annotation)
     elif not (isinstance(annotation, DataType) and annotation in SCALAR_TYPES):

@@ -13,6 +13,7 @@ from pypto_mlir.frontend import portability, scalars, spellings, stages
 from pypto_mlir.frontend.calls import call
 from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.expressions import arithmetic, assign
+from pypto_mlir.frontend.pl import aicpu
 from pypto_mlir.frontend.values import (
     Number,
     Range,
@@ -219,7 +220,12 @@ def _jump(node: ast.Break | ast.Continue, frame: Frame) -> None:
 def _return(node: ast.Return, frame: Frame) -> None:
     value = frame.evaluate(node.value) if node.value else None
     if frame.parent is None and value is not None:
-        raise InvalidOperation("a kernel cannot return a value; write results to a tensor argument")
+        if not frame.emitter.iteration.is_aicpu:
+            raise InvalidOperation(
+                "a kernel cannot return a value; write results to a tensor argument"
+            )
+        aicpu.report_status(value)
+        value = None
     frame.variables.assign(frame.variable(RESULT), value)
     frame.leave("return")
 

@@ -239,6 +239,12 @@ def describe(value: Any) -> str:
     return "a pl.TileType" if isinstance(value, pl.TileSpec) else f"a {type(value).__name__}"
 
 
+def refusal_of(value: Any) -> str | None:
+    """Why a kernel cannot use an object of ours, if it says so: a format that takes its name."""
+    refusal = getattr(value, "refusal", None)
+    return refusal if isinstance(refusal, str) else None
+
+
 def no_attribute(value: Any, name: str, known: Any = ()) -> NameNotFound:
     return NameNotFound(f"{describe(value)} has no attribute '{name}'{suggestion(name, known)}")
 

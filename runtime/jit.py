@@ -1,5 +1,6 @@
 """The decorators `@pl.jit` and `@pl.vector_function`, and the kernel that compiles on demand."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial, update_wrapper
@@ -18,12 +19,12 @@ from pypto_mlir.errors import (
 from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.calls import VectorFunction
 from pypto_mlir.frontend.captures import MISSING
-from pypto_mlir.frontend.kernel import KernelSource
+from pypto_mlir.frontend.kernel import KernelKind, KernelSource
 from pypto_mlir.frontend.pl import simt
-from pypto_mlir.frontend.pl.pipeline import PipelineConfig
 from pypto_mlir.frontend.recording import Recorder
 from pypto_mlir.runtime.guards import Guard
 from pypto_mlir.runtime.host.compiling import compiling
+from pypto_mlir.runtime.jit_options import JitOptions
 from pypto_mlir.runtime.launch.arguments import about_argument, check_shape, logical_shape
 from pypto_mlir.runtime.launch.arrays import as_array, is_plain_array
 from pypto_mlir.runtime.launch.configuration import checked_block_count
@@ -98,7 +99,7 @@ class Kernel:
 
     @cached_property
     def _one_block(self) -> Callable[..., None]:
-        return self[1]
+        return self[None if self.definition.kind is KernelKind.AI_CPU else 1]
 
     # A method would add a Python frame, and with it a tenth, to the time of a warm launch.
     __call__: Any = property(attrgetter("_one_block"))
@@ -113,6 +114,14 @@ class Kernel:
         return launcher
 
     def _launcher(self, configuration: Any) -> Callable[..., None]:
+        if self.definition.kind is KernelKind.AI_CPU:
+            if isinstance(configuration, tuple | int):
+                raise InvalidArgument(
+                    "an AI-CPU kernel is one thread, and takes no block count; launch it as "
+                    "k(args) or k[stream](args)",
+                    self.definition.position,
+                )
+            configuration = configuration, 1
         stream, blocks, *keys = (
             configuration
             if type(configuration) is tuple and len(configuration) > 1
@@ -223,49 +232,53 @@ class Kernel:
         return variant
 
 
-def jit(
-    target: Any = None,
-    *,
-    arch: Any = None,
-    auto_mutex: bool = True,
-    name: str | None = None,
-    pipeline: PipelineConfig | None = None,
-    tiling_key: Any = None,
-    datatype: Any = None,
-    compile_timeout: float | None = None,
-    sanitizer: bool | None = None,
-) -> Any:
+def jit(target: Any = None, **keywords: Any) -> Any:
     """Makes a function a kernel, unless none of its parameters is a tensor or a typed scalar.
 
     `arch` may name only the Ascend 950. `auto_mutex` changes no result on a host, which runs each
     core's ops in order. `tiling_key` (a class of `TilingKeyField`s) and `datatype` (a dict from
-    parameters to names) declare compile-time names that each launch gives values. `name` and
-    `compile_timeout` concern the device's toolchain. `sanitizer` runs the kernel in checked mode.
+    parameters to names) declare compile-time names that each launch gives values. `sanitizer` runs
+    the kernel in checked mode. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
+    `compile_timeout`, `sk_cap` and `schedmode` concern only the device's toolchain.
     """
+    options = JitOptions.of(keywords)
+    if options.chip == "a5":
+        message = 'arch="a5" is deprecated; leave it out, or write arch="3510"'
+        warnings.warn(message, DeprecationWarning, stacklevel=2)
 
     def decorate(function: Any) -> Any:
         if isinstance(function, Kernel):
             return function
         if not isinstance(function, FunctionType):
             raise InvalidType(f"@pl.jit decorates a function, not {type(function).__name__}")
-        chip = None if arch is None else str(arch)
         definition = KernelSource(
             function,
-            chip,
-            auto_mutex=bool(auto_mutex),
-            is_pipelined=bool(pipeline),
-            keywords=() if sanitizer is None else ("sanitizer",),
+            options.chip,
+            kind=options.kind,
+            auto_mutex=bool(options.auto_mutex),
+            is_pipelined=bool(options.pipeline),
+            keywords=tuple(keywords),
         )
-        if tiling_key is None and datatype is None:
-            return Kernel(definition, check=bool(sanitizer)) if definition.is_kernel() else function
+        check = bool(options.sanitizer)
+        if options.tiling_key is None and options.datatype is None:
+            return Kernel(definition, check=check) if definition.is_kernel() else function
         try:
-            schema = KeySchema(definition.source, tiling_key, datatype)
-            return Kernel(definition, schema, bool(sanitizer))
+            schema = KeySchema(definition.source, options.tiling_key, options.datatype)
+            return Kernel(definition, schema, check)
         except CompileError as error:
             error.position = definition.position
             raise
 
     return decorate if target is None else decorate(target)
+
+
+# It takes `**keywords` to see which are given, since not every release has each of them.
+vars(jit)["__signature__"] = inspect.signature(jit).replace(
+    parameters=[
+        inspect.signature(jit).parameters["target"],
+        *inspect.signature(JitOptions).parameters.values(),
+    ]
+)
 
 
 def vector_function(
@@ -281,12 +294,14 @@ def vector_function(
     if function is None:
         if mode is MISSING:
             raise NotSupported("@pl.vector_function() is not supported; leave out the parentheses")
-        return VectorFunction
+        return partial(vector_function, mode=mode)
     if not isinstance(function, FunctionType | VectorFunction):
         raise InvalidType(
             f"@pl.vector_function decorates a function, not {type(function).__name__}"
         )
-    return function if isinstance(function, VectorFunction) else VectorFunction(function)
+    if isinstance(function, VectorFunction):
+        return function
+    return VectorFunction(function, has_mode=mode is not MISSING)
 
 
 def inline(function: Any) -> Any:

@@ -144,6 +144,25 @@ class TrapOp(Op):
 
 
 @irdl_op_definition
+class CheckStatusOp(Op):
+    """Faults unless the status, which an AI-CPU kernel is about to return, is 0.
+
+    ```mlir
+    pl.check_status %status
+    ```
+    """
+
+    name = "pl.check_status"
+
+    status = operand_def(i64)
+
+    traits = traits_def(InKernel())
+
+    def effects(self) -> Effects:
+        return [CONTROL.write(), MAY_FAULT]
+
+
+@irdl_op_definition
 class DumpDataOp(PipedOp):
     """Prints a tensor, the valid region of a Vec tile, or the part at given offsets and sizes.
 

@@ -47,6 +47,8 @@ from pypto_mlir.dialects.syntax import parse_value
 from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
 
 ASCEND_950 = ("a5", "3510")
+_ASCEND_960 = "9201"
+_KERNEL_FLAGS = ("auto_mutex", "aicpu")
 
 
 @irdl_attr_definition
@@ -89,6 +91,12 @@ class FunctionOp(Op, ABC):
         )
 
     def verify_(self) -> None:
+        if self.arch and self.arch.data == _ASCEND_960:
+            self.reject(
+                f"targets the Ascend 960 ('{_ASCEND_960}'), which has one vector core for each "
+                "cube core; only the Ascend 950 ('3510') is supported",
+                NotSupported,
+            )
         if self.arch and self.arch.data.lower() not in ASCEND_950:
             self.reject(
                 f"targets '{self.arch.data}', but only the Ascend 950 ('a5') is supported: "
@@ -105,8 +113,9 @@ class FunctionOp(Op, ABC):
         if parser.parse_optional_keyword("arch"):
             with parser.in_parens():
                 properties["arch"] = StringAttr(parser.parse_str_literal())
-        if cls is KernelOp and parser.parse_optional_keyword("auto_mutex"):
-            properties["auto_mutex"] = UnitAttr()
+        for flag in _KERNEL_FLAGS:
+            if cls is KernelOp and parser.parse_optional_keyword(flag):
+                properties[flag] = UnitAttr()
         if cls is VectorFunctionOp and parser.parse_optional_keyword("inspector"):
             with parser.in_parens():
                 properties["inspector"] = SymbolRefAttr(parser.parse_symbol_name())
@@ -124,8 +133,9 @@ class FunctionOp(Op, ABC):
             printer.print_list(self.body.block.args, printer.print_block_argument)
         if self.arch:
             printer.print_string(f" arch({self.arch})")
-        if "auto_mutex" in self.properties:
-            printer.print_string(" auto_mutex")
+        for flag in _KERNEL_FLAGS:
+            if flag in self.properties:
+                printer.print_string(f" {flag}")
         if inspector := self.properties.get("inspector"):
             printer.print_string(f" inspector({inspector})")
         printer.print_op_attributes(self.attributes, print_keyword=True)
@@ -144,7 +154,8 @@ class KernelOp(FunctionOp):
     are tensors, pointers, scalars and structs of tiling data.
 
     With `auto_mutex`, each op on tiles holds their mutex ids while it runs; `pl-auto-mutex` spells
-    that out.
+    that out. With `aicpu` it is scalar code for the AI CPU, with no tiles and no tiling data, and
+    every launch has one block.
 
     ```mlir
     pl.kernel @scale(%x: !pl.tensor<?x64xf16>, %n: i32) arch("a5") auto_mutex { }
@@ -154,6 +165,7 @@ class KernelOp(FunctionOp):
     name = "pl.kernel"
 
     auto_mutex = opt_prop_def(UnitAttr)
+    aicpu = opt_prop_def(UnitAttr)
 
     @property
     def cores(self) -> list[Core]:
@@ -172,6 +184,18 @@ class KernelOp(FunctionOp):
         for op in self.body.walk():
             if isinstance(op, Op):
                 op.verify_in_kernel(self)
+        if self.aicpu:
+            self._verify_for_ai_cpu()
+
+    def _verify_for_ai_cpu(self) -> None:
+        if any(isinstance(type_, StructType) for type_ in self.body.block.arg_types):
+            self.reject(
+                "is an AI-CPU kernel, which takes no tiling data; pass its fields as scalars",
+                NotSupported,
+            )
+        types = (type_ for op in self.body.walk() for type_ in op.result_types)
+        if Core.CUBE in self.cores or any(isinstance(t, TileType | TileGroupType) for t in types):
+            self.reject("is an AI-CPU kernel, which has no tiles and no cube core", NotSupported)
 
 
 @irdl_op_definition

@@ -39,6 +39,7 @@ def _members(module: ModuleType) -> Iterator[tuple[str, Any]]:
     for name, value in sorted(vars(module).items()):
         is_own = getattr(value, "__module__", None) == module.__name__
         is_error = module is vendor_errors and _is_exception(value)
+        is_own |= module is language.distribute and isinstance(value, int)
         is_offered = is_own or is_error or module in _NAMESPACES or _is_in_language(name, value)
         if is_offered and not name.startswith("_"):
             yield name, value
@@ -64,6 +65,8 @@ def _add(stub: Stub, name: str, value: Any) -> None:
         stub.constant(name, stub.imported(VALUES, "ANY"), doc)
     elif isinstance(value, Enum):
         stub.constant(name, stub.expression(value), _member_doc(value))
+    elif isinstance(value, int):
+        stub.constant(name, stub.expression(value), None)
     elif value in OPERATIONS and name[0].isupper():
         stub.constructor(name, overloads(value)[0], value.__doc__)
     elif value in OPERATIONS or is_decorator(value):

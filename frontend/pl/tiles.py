@@ -9,7 +9,14 @@ from pypto_mlir.dialects import pl, upstream
 from pypto_mlir.dialects.base import Violation, constant_int
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import MemorySpace, TensorLayout, TilePad, TileSpec
-from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType, InvalidVal, OutOfRange
+from pypto_mlir.errors import (
+    InvalidArgument,
+    InvalidShape,
+    InvalidType,
+    InvalidVal,
+    NotSupported,
+    OutOfRange,
+)
 from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.calls import Method
 from pypto_mlir.frontend.compact import as_declared, settled
@@ -245,5 +252,10 @@ def _tensor_attribute(tensor: Tensor, name: str) -> Any:
         extents = enumerate(tensor.type.shape)
         return tuple(extent or _extent(pl.DimOp, tensor, axis) for axis, extent in extents)
     if name != "dtype":
+        if emitter().iteration.is_aicpu:
+            raise NotSupported(
+                f"a tensor's .{name} is not supported in an AI-CPU kernel; use .shape, pl.numel, "
+                "pl.getval and pl.setval"
+            )
         raise no_attribute(tensor, name, ["shape", "dtype"])
     return tensor.dtype

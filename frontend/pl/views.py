@@ -57,6 +57,13 @@ def _is_none(pointer: GlobalPointer, other: Any) -> Scalar:
     return Scalar(emitter().value(pl.IsNullOp, pointer.ssa, to=i1), DataType.BOOL)
 
 
+@is_same.register
+def _is_absent(tensor: Tensor, other: Any) -> Scalar:
+    if other is None and emitter().iteration.is_aicpu:
+        return _is_none(make_ptr(tensor), None)
+    return is_same.dispatch(object)(tensor, other)
+
+
 @get_attribute.register
 def _pointer_attribute(pointer: GlobalPointer, name: str) -> DataType:
     if name != "dtype":

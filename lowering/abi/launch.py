@@ -33,6 +33,8 @@ def kernels_of(module: ModuleOp) -> dict[str, pl.KernelOp]:
 
 def max_blocks(kernel: pl.KernelOp) -> int:
     """The number of blocks that the chip has cores for, to which a launch is cut."""
+    if kernel.aicpu:
+        return 1
     return chip.CUBE_CORES if placement.Core.CUBE in kernel.cores else chip.VECTOR_CORES
 
 

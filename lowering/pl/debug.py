@@ -53,6 +53,11 @@ def _trap(cx: FunctionContext, op: pl.TrapOp) -> None:
     cx.require(cx.constant(0, i1), "the kernel was aborted by pl.trap()")
 
 
+@rules.on(pl.CheckStatusOp)
+def _check_status(cx: FunctionContext, op: pl.CheckStatusOp, status: Val) -> None:
+    cx.require(status.eq(0), "the AI-CPU kernel failed with status {0}", status)
+
+
 Reader = Callable[[Sequence[Val]], Val]
 """A function that gives the bits of the element that has these indices, in at least a byte."""
 

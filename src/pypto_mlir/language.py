@@ -29,8 +29,9 @@ with _collector_paused():
     from pypto_mlir.frontend import annotations as _annotations
     from pypto_mlir.frontend.annotations import MemRef, Ptr, Tensor, Tile
     from pypto_mlir.frontend.operation import missing_name as _missing_name
-    from pypto_mlir.frontend.pl import mutex, pipeline, simt, system
+    from pypto_mlir.frontend.pl import distribute, mutex, pipeline, simt, system
     from pypto_mlir.frontend.pl.accumulator import *
+    from pypto_mlir.frontend.pl.aicpu import *
     from pypto_mlir.frontend.pl.arithmetic import *
     from pypto_mlir.frontend.pl.broadcast import *
     from pypto_mlir.frontend.pl.compare import *
@@ -57,6 +58,7 @@ with _collector_paused():
     from pypto_mlir.frontend.vf import namespace as Vf
     from pypto_mlir.frontend.vf.operands import MergeMode
     from pypto_mlir.runtime.jit import inline, jit, vector_function
+    from pypto_mlir.runtime.jit_options import SkCap
 
 vf = Vf
 

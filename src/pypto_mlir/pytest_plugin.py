@@ -18,6 +18,18 @@ _CALLED_BY_US = ("pypto_mlir.", "xdsl.", "torch._ops", "contextlib")
 
 def pytest_configure(config: Any) -> None:
     config.addinivalue_line("markers", "soc(*names): the Ascend chips that a test is written for")
+    config.addinivalue_line("markers", "skip_jit_discovery: a note for the device's test runner")
+
+
+def pytest_collection_modifyitems(items: list[Any]) -> None:
+    for item in items:
+        chips = {str(chip) for marker in item.iter_markers("soc") for chip in marker.args}
+        if "960" in chips and "950" not in chips:
+            from pypto_mlir.runtime.vendor import import_hooks
+
+            if import_hooks.serves_the_device():
+                reason = "it needs an Ascend 960, and pypto-mlir is an Ascend 950"
+                item.add_marker(pytest.mark.skip(reason=reason))
 
 
 def pytest_collectstart(collector: Any) -> None:

@@ -26,6 +26,7 @@ def install(root: ModuleType | None = None, *, force: bool = False) -> None:
         "pypto_pro": root,
         "pypto_pro._errors": vendor_errors,
         "pypto_pro.language": language,
+        "pypto_pro.language.distribute": language.distribute,
         "pypto_pro.language.parser": vendor_errors,
         "pypto_pro.language.parser.diagnostics": vendor_errors,
         "pypto_pro.language.parser.diagnostics._exceptions": vendor_errors,

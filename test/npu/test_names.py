@@ -36,6 +36,8 @@ assert pl is pypto_pro.language is pypto_mlir.language and jit is pl.jit
 assert DT_FP16 is DataType.FP16 is pl.DT_FP16 and str(DT_FP16) == "fp16"
 assert issubclass(InvalidType, TypeError) and issubclass(InvalidType, ParserTypeError)
 assert issubclass(NotSupported, PyptoProError) and issubclass(NotSupported, pl.parser.ParserError)
+import pypto_pro.language.distribute as pld
+assert pld.Window is pl.distribute.Window
 info = get_platform_info(force_refresh=True)
 assert (info.soc_version, info.core_num, info.vector_core_num) == ("DAV_3510", 32, 64)
 assert str(NpuArch.DAV_3510) == "3510"
@@ -59,6 +61,15 @@ import pypto, pytest
 @pl.jit()
 def test_marked(n, tmp_path):
     assert n and tmp_path.exists()
+
+@pytest.mark.soc("960", "950")
+@pytest.mark.skip_jit_discovery(reason="it compiles nothing")
+def test_both_chips():
+    pypto.set_debug_options(print_buffer_size=1 << 20)
+
+@pytest.mark.soc("960")
+def test_the_later_chip():
+    assert False
 """
 
 
@@ -67,4 +78,6 @@ def test_importable_names(python):
 
 
 def test_marker_and_options(python):
-    assert "2 passed" in python({"test_it.py": MARKED}, "-m", "pytest", "--strict-markers")
+    output = python({"test_it.py": MARKED}, "-m", "pytest", "--strict-markers", "-rs")
+    assert "3 passed, 1 skipped" in output
+    assert "it needs an Ascend 960" in output

@@ -215,6 +215,8 @@ _names(NO, YES, "pl.tensor_view", "use `pl.make_tensor` on `pl.addptr`, with str
 _names(NO, YES, "pl.gemm pl.gemm_mx", "write out the moves and the products")
 _names(NO, YES, "pl.expand_add", "use `pl.expand_sub` with the negated values")
 _names(NO, YES, "pl.expand_expdif", "use `pl.expand_sub` and `pl.exp`")
+_names(NO, YES, "pl.jit(mode=) pl.jit(max_threads=)",
+    "leave it out of an ordinary kernel; the other kinds need 2026.12")
 _names(NO, YES, "pl.Layout", "write `pl.TensorLayout`")
 _names(NO, YES, "vf.squeeze_store_unalign vf.squeeze_store_unalign_post",
     "use `vf.store_unalign` with `post_update=True`, and `vf.store_unalign_post`, with no stride")
@@ -236,7 +238,7 @@ _names(NO, YES,
     "pl.system.dsb pl.system.wait_pre_task_end pl.system.set_next_task_start",
     "leave it out, which changes no result")
 _names(NO, YES,
-    "pl.jit(mode=) pl.jit(max_threads=) pl.numel pl.floor pl.ceil pl.get_cycle pl.atomic_add "
+    "pl.numel pl.floor pl.ceil pl.get_cycle pl.atomic_add "
     "pl.atomic_sub pl.atomic_exch pl.atomic_max pl.atomic_min pl.atomic_and pl.atomic_or "
     "pl.atomic_xor pl.atomic_inc pl.atomic_dec pl.atomic_cas pl.atomic_load pl.atomic_store "
     "pl.dynamic_input_ptr pl.dynamic_input_dim pl.make_list_tensor_desc pl.prod pl.get_ctrl_spr "

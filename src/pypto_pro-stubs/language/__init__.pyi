@@ -5,7 +5,7 @@
 
 from . import (
     _mutex as mutex, _pipeline as pipeline, _simt as simt, _system as system, _vf as Vf, _vf as vf,
-    parser as parser,
+    distribute as distribute, parser as parser,
 )
 from collections.abc import Callable, Sequence
 from pypto_mlir.dialects.dtypes import DataType as DataType
@@ -41,6 +41,7 @@ from pypto_mlir.frontend.pl.memory import AtomicType as AtomicType
 from pypto_mlir.frontend.pl.pipeline import PipelineConfig
 from pypto_mlir.frontend.pl.sync import CacheLine as CacheLine, DcciDst as DcciDst
 from pypto_mlir.frontend.vf.operands import MergeMode as MergeMode
+from pypto_mlir.runtime.jit_options import SkCap as SkCap
 from pypto_pro._values import (
     ANY, Decorated, Integer, Kernel, Number, Ptr as Ptr, Range, Scalar as Scalar, Section, Struct,
     StructArray, Tensor as Tensor, Tile as Tile, TileGroup,
@@ -56,19 +57,20 @@ __all__ = [
     "HistType", "IndexOrder", "Input", "LoadDist", "MaskPattern", "MaskWidth", "MemBarMode",
     "MemRef", "MemorySpace", "MergeMode", "ND", "NN", "NZ", "Output", "PackPart", "PipeType", "Ptr",
     "QuantMode", "ReluPreMode", "RoundMode", "STATIC", "STPhase", "SaturateMode",
-    "SaturationFlagMode", "Scalar", "SqueezeMode", "StoreDist", "SyncAllMode", "SyncCoreType",
-    "Tensor", "TensorLayout", "Tile", "TilePad", "TileType", "VFRoundMode", "Vf", "ZN", "ZZ", "abs",
-    "add", "add_relu", "add_relu_cast", "addc", "addptr", "adds", "and_", "argmax", "argmin",
-    "astype", "axpy", "cast", "col_expand_div", "col_expand_mul", "col_expand_sub", "col_max",
-    "col_min", "col_sum", "const", "constexpr", "dequant", "div", "divs", "dump_data", "eq", "exp",
-    "expand_div", "expand_max", "expand_min", "expand_mul", "expand_sub", "expands", "fill_index",
-    "fillpad", "fused_mul_add", "fused_mul_add_relu", "gather", "gatherb", "gathermask", "ge",
-    "get_block_idx", "get_block_num", "get_ctrl_spr", "get_saturation_flag", "get_spr",
-    "get_subblock_idx", "get_subblock_num", "getval", "gt", "histogram", "init_output", "inline",
-    "insert", "jit", "le", "load", "load_tile", "log", "lt", "make_ptr", "make_tensor", "make_tile",
-    "make_tile_group", "make_tuple", "matmul", "matmul_acc", "matmul_mx", "matmul_mx_acc", "max",
-    "maximum", "min", "minimum", "move", "mrgsort", "mrgsort2", "mul", "mul_add_dst", "mul_cast",
-    "muls", "mutex", "ne", "neg", "parser", "partadd", "partmax", "partmin", "partmul", "pipeline",
+    "SaturationFlagMode", "Scalar", "SkCap", "SqueezeMode", "StoreDist", "SyncAllMode",
+    "SyncCoreType", "Tensor", "TensorLayout", "Tile", "TilePad", "TileType", "VFRoundMode", "Vf",
+    "ZN", "ZZ", "abs", "add", "add_relu", "add_relu_cast", "addc", "addptr", "adds", "and_",
+    "argmax", "argmin", "astype", "axpy", "cast", "col_expand_div", "col_expand_mul",
+    "col_expand_sub", "col_max", "col_min", "col_sum", "const", "constexpr", "dequant",
+    "distribute", "div", "divs", "dump_data", "eq", "exp", "expand_div", "expand_max", "expand_min",
+    "expand_mul", "expand_sub", "expands", "fill_index", "fillpad", "fused_mul_add",
+    "fused_mul_add_relu", "gather", "gatherb", "gathermask", "ge", "get_block_idx", "get_block_num",
+    "get_ctrl_spr", "get_saturation_flag", "get_spr", "get_subblock_idx", "get_subblock_num",
+    "getval", "gt", "histogram", "init_output", "inline", "insert", "jit", "le", "load",
+    "load_tile", "log", "lt", "make_ptr", "make_tensor", "make_tile", "make_tile_group",
+    "make_tuple", "matmul", "matmul_acc", "matmul_mx", "matmul_mx_acc", "max", "maximum", "min",
+    "minimum", "move", "mrgsort", "mrgsort2", "mul", "mul_add_dst", "mul_cast", "muls", "mutex",
+    "ne", "neg", "numel", "parser", "partadd", "partmax", "partmin", "partmul", "pipeline",
     "printf", "pto_assert", "quant", "range", "recip", "reinterpret", "relu", "reset_ctrl_spr",
     "reset_mask", "row_expand_div", "row_expand_mul", "row_expand_sub", "row_max", "row_min",
     "row_sum", "rsqrt", "scatter", "section_cube", "section_vector", "select", "set_ctrl_spr",
@@ -433,27 +435,31 @@ def insert(
 def jit(
     target: Callable, *, arch: Any = None, auto_mutex: bool = True, name: str | None = None,
     pipeline: PipelineConfig | None = None, tiling_key: Any = None, datatype: Any = None,
-    compile_timeout: Number | None = None, sanitizer: bool | None = None,
+    compile_timeout: Number | None = None, sanitizer: bool | None = False, mode: str | None = None,
+    max_threads: Integer | None = None, sk_cap: SkCap | None = None, schedmode: Integer = 0,
 ) -> Kernel:
     """Makes a function a kernel, unless none of its parameters is a tensor or a typed scalar.
 
     `arch` may name only the Ascend 950. `auto_mutex` changes no result on a host, which runs each
     core's ops in order. `tiling_key` (a class of `TilingKeyField`s) and `datatype` (a dict from
-    parameters to names) declare compile-time names that each launch gives values. `name` and
-    `compile_timeout` concern the device's toolchain. `sanitizer` runs the kernel in checked mode.
+    parameters to names) declare compile-time names that each launch gives values. `sanitizer` runs
+    the kernel in checked mode. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
+    `compile_timeout`, `sk_cap` and `schedmode` concern only the device's toolchain.
     """
 @overload
 def jit(
     target: None = None, *, arch: Any = None, auto_mutex: bool = True, name: str | None = None,
     pipeline: PipelineConfig | None = None, tiling_key: Any = None, datatype: Any = None,
-    compile_timeout: Number | None = None, sanitizer: bool | None = None,
+    compile_timeout: Number | None = None, sanitizer: bool | None = False, mode: str | None = None,
+    max_threads: Integer | None = None, sk_cap: SkCap | None = None, schedmode: Integer = 0,
 ) -> Callable[[Callable], Kernel]:
     """Makes a function a kernel, unless none of its parameters is a tensor or a typed scalar.
 
     `arch` may name only the Ascend 950. `auto_mutex` changes no result on a host, which runs each
     core's ops in order. `tiling_key` (a class of `TilingKeyField`s) and `datatype` (a dict from
-    parameters to names) declare compile-time names that each launch gives values. `name` and
-    `compile_timeout` concern the device's toolchain. `sanitizer` runs the kernel in checked mode.
+    parameters to names) declare compile-time names that each launch gives values. `sanitizer` runs
+    the kernel in checked mode. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
+    `compile_timeout`, `sk_cap` and `schedmode` concern only the device's toolchain.
     """
 
 def le(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
@@ -695,6 +701,9 @@ def ne(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
 
 def neg(out: Tile, src: Tile) -> None:
     """`out = -src` over the valid shape of `out`."""
+
+def numel(tensor: Tensor) -> Any:
+    """The product of a tensor's extents, which is constant if they all are. For AI-CPU kernels."""
 
 def partadd(out: Tile, src0: Tile, src1: Tile) -> None:
     """The sum where both sources are valid; where only one is, a copy of it."""

@@ -14,6 +14,12 @@ pl.kernel @printing(%n: i32, %f: f32, %fits: i1) {
   pl.trap
 }
 
+// CHECK: pl.kernel @failing(%status: i64) auto_mutex aicpu {
+pl.kernel @failing(%status: i64) auto_mutex aicpu {
+  // CHECK: pl.check_status %status
+  pl.check_status %status
+}
+
 pl.kernel @dumping(%x: !pl.tensor<4x8xf16>, %p: !pl.ptr<f16>, %i: i64) {
   // CHECK: pl.printf [%p] format("%p")
   pl.printf [%p] format("%p")

@@ -5,6 +5,30 @@ pl.kernel @a2_chip() arch("a2") { }
 
 // -----
 
+// expected-error @+1 {{targets the Ascend 960 ('9201'), which has one vector core for each cube core}}
+pl.kernel @later_chip() arch("9201") { }
+
+// -----
+
+// expected-error @+1 {{is an AI-CPU kernel, which takes no tiling data}}
+pl.kernel @aicpu_tiling(%tiling: !pl.struct<"Tiling", rows: i64>) aicpu { }
+
+// -----
+
+// expected-error @+1 {{is an AI-CPU kernel, which has no tiles and no cube core}}
+pl.kernel @aicpu_tile() aicpu {
+  %t = pl.make_tile addr(0) : !pl.tile<2x64xf32, vec>
+}
+
+// -----
+
+// expected-error @+1 {{is an AI-CPU kernel, which has no tiles and no cube core}}
+pl.kernel @aicpu_cube() aicpu {
+  pl.section cube { }
+}
+
+// -----
+
 // expected-error @+1 {{targets 'a3'}}
 pl.vector_function @a3_chip() arch("a3") { }
 
