@@ -275,7 +275,7 @@ class SetFieldOp(FieldOp):
 class SsbufOp(Op, ABC):
     """Copies a struct, in C layout, to or from the 4 KiB that a block's cores share.
 
-    Reaching beyond them faults.
+    Reaching beyond them faults, as does an offset that is no multiple of 4.
     """
 
     struct = operand_def(StructType)

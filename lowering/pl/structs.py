@@ -64,5 +64,7 @@ def _set(
 def _ssbuf(cx: FunctionContext, op: pl.SsbufOp, struct: Val, offset: Val) -> None:
     message = f"{op.name} of {op.size} bytes at offset {{0}} leaves the {pl.SSBUF_BYTES} of SSBUF"
     cx.require((offset >= 0) & (offset <= pl.SSBUF_BYTES - op.size), message, offset)
+    message = f"{op.name} at offset {{0}} is not aligned; SSBUF is copied in words of 4 bytes"
+    cx.require((offset & 3).eq(0), message, offset)
     shared = cx.header.block.load().at(offset + abi.SSBUF_OFFSET)
     cx.copy(*((struct, shared) if isinstance(op, pl.SsbufLoadOp) else (shared, struct)), op.size)

@@ -29,6 +29,10 @@ def test_ssbuf_carries_a_struct_within_each_block():
     for offset in (4096 - 31, -1, 2**63 - 1):
         with pytest.raises(KernelError, match="leaves the 4096 of SSBUF"):
             kernel(out, offset)
+    kernel(out, 4)
+    for offset in (1, 2, 7):
+        with pytest.raises(KernelError, match=f"offset {offset} is not aligned"):
+            kernel(out, offset)
 
 
 STAGES = """
