@@ -20,6 +20,7 @@ from pypto_mlir.errors import InvalidArgument, InvalidType, NotSupported, Positi
 from pypto_mlir.frontend import annotations, values
 from pypto_mlir.frontend.emission import Iteration
 from pypto_mlir.passes.analysis.flow import origins
+from pypto_mlir.releases import meanings
 
 _TILING_DTYPES = {"int": DataType.INT64, "float": DataType.FP32, "bool": DataType.BOOL}
 _MAX_TILING_ARRAY = 2048
@@ -81,7 +82,10 @@ class Parameter(NamedTuple):
 
 def counts_bytes(iteration: Iteration, position: Position, dtype: DataType) -> bool:
     """Whether the last axis of the 4-bit tensor made at `position` counts bytes, as it once did."""
-    return dtype.width < 8 and ("counts bytes", position) in iteration.facts
+    meaning = meanings.PACKED_AXIS.meaning_in(iteration.release)
+    if meaning is meanings.PackedAxis.BY_USE:
+        return dtype.width < 8 and ("counts bytes", position) in iteration.facts
+    return dtype.width < 8 and meaning is meanings.PackedAxis.BYTES
 
 
 def infer_byte_counts(iteration: Iteration) -> None:
@@ -91,7 +95,7 @@ def infer_byte_counts(iteration: Iteration) -> None:
         for op in iteration.module.walk()
         if isinstance(op, pl.SetStrideOp) and values.Tensor(op.tensor).dtype.width < 8
     ]
-    if not tensors:
+    if not tensors or iteration.release:
         return
     for tensor in origins(iteration.module, tensors, through_views=False):
         if isinstance(tensor, BlockArgument):

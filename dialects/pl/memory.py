@@ -253,7 +253,7 @@ class TransferOp(CopyingOp, ABC):
             ("tile rows", spec.shape[0], FRACTAL_ROWS),
             ("valid rows", spec.initial_valid_shape[0], FRACTAL_ROWS),
             ("tile columns", spec.shape[1], strip),
-            ("column offset", column or 0, strip),
+            ("column offset", column or 0, strip >> self.tensor_type.data.counts_bytes),
         ):
             if value % unit:
                 self.reject(

@@ -179,10 +179,8 @@ class TensorType(Data[TensorSpec], TypeAttribute):
         printer.print_string(f"<{shaped_text(self.shape, self.dtype)}{suffix}>")
 
     def verify(self) -> None:
-        if self.data.counts_bytes and (
-            self.dtype.width >= 8 or self.data.layout is TensorLayout.NZ
-        ):
-            raise Violation("only an ND tensor of 4-bit elements can count bytes", InvalidType)
+        if self.data.counts_bytes and self.dtype.width >= 8:
+            raise Violation("only a tensor of 4-bit elements can count bytes", InvalidType)
         if len(self.shape) > MAX_RANK:
             raise Violation(f"a tensor has at most {MAX_RANK} axes", InvalidShape)
         for extent in self.shape:

@@ -66,13 +66,16 @@ def _linear_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -
 def _fractal_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -> Matrix:
     dtype, tensor, zero = op.tensor_type.dtype, cx.lowered[op.tensor], cx.constant(0)
     strip, pitch = pl.strip_width(dtype), round_up(tensor.extents[-2], pl.FRACTAL_ROWS)
-    strides = [pitch * round_up(tensor.extents[-1], strip)]
+    per_index = 2 if op.tensor_type.data.counts_bytes else 1
+    strides = [pitch * round_up(tensor.extents[-1] * per_index, strip)]
     for extent in reversed(tensor.extents[1:-2]):
         strides.insert(0, strides[0] * extent)
     batches, corner = offsets[:-2], offsets[-2:]
     if op.counts_tiles:
         pairs = zip(corner, pl.tile_type_of(op.tile).shape, strict=True)
         corner = [flat_index([offset], [extent], zero) for offset, extent in pairs]
+    if per_index > 1:
+        corner = [corner[0], flat_index(corner[1:], [per_index], zero)]
     start = flat_index(batches, strides[: len(batches)], zero)
     axes = axes_of(pl.TensorLayout.NZ, pitch, strip)
     return Matrix(pl.MemorySpace.DDR, dtype.width, tensor.memory, start, *axes).shifted(*corner)

@@ -41,7 +41,7 @@ func.func @strided_nibbles(%p: !pl.ptr<f32>, %n: i64) {
 // -----
 
 func.func @bytes_of_wide_elements(%p: !pl.ptr<f32>) {
-  // expected-error @+1 {{only an ND tensor of 4-bit elements can count bytes}}
+  // expected-error @+1 {{only a tensor of 4-bit elements can count bytes}}
   %r = pl.make_tensor %p[][] : !pl.tensor<8xf32, bytes>
   func.return
 }
