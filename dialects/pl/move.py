@@ -198,7 +198,7 @@ class MoveOp(TileCopyOp):
       the packed pitch, even if `compact` is 0.
     - Out of Mat it fills the declared shape of `dst` or, if that is compact, its valid shape in
       whole blocks. With `as_written`, Left and Right get strips of the valid length, but all of
-      them. Bias widens floats to FP32, and Scaling takes raw bytes.
+      them unless `src` is a `pl.slice`. Bias widens floats to FP32, and Scaling takes raw bytes.
     - From Acc to Vec, `mode` names the vector core that gets the data, by default the first, or
       splits the rows or columns between the two. A move with a mode is never an insert.
 

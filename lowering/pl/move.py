@@ -154,7 +154,10 @@ def _to_operand(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -
     shape = [cx.constant(extent) for extent in target.shape]
     if target.compact != 0:
         takes_all_strips = (
-            target.compact is None and target.effective_layout not in pl.SCALE_LAYOUTS
+            target.compact is None
+            and target.effective_layout not in pl.SCALE_LAYOUTS
+            # A slice's declared shape runs on into other tiles, so it would not stop the copy.
+            and not isinstance(op.src.owner, pl.SliceOp)
         )
         valid = tiles.valid_shape(cx, op.dst)
         for axis in [target.pitch_axis] if takes_all_strips else range(2):

@@ -19,6 +19,20 @@ CASES = {
         pl.system.bar_all()
         pl.store(y, small, [0, 0])
     """,
+    "tail": """
+        top = tile([64, 64], F16, Space.Mat, addr=0x7E000)
+        left = tile([64, 64], F16, Space.Left, compact=None)
+        right = tile([64, 64], F16, Space.Right)
+        pl.load(top, a, [0, 0])
+        pl.system.bar_all()
+        pl.set_validshape(left, [64, 64 - c])
+        pl.move(left, top[:, c:])
+        pl.move(right, zn)
+        pl.system.bar_all()
+        pl.matmul(acc, left, right)
+        pl.system.bar_all()
+        pl.store(y, acc, [0, 0])
+    """,
     "store": """
         multiply(acc, nz, zn)
         pl.store(y, acc[r : r + 20, c:][:, :21], [0, 0])
@@ -86,6 +100,10 @@ def result(case, r=0, c=0):
 def test_mat_slices_move_to_left_and_right(r, c):
     expected = A[r : r + 32, c : c + 32] @ B.T[c : c + 32, r : r + 16]
     np.testing.assert_array_equal(result("operands", r, c)[:32, :16], expected)
+
+
+def test_a_move_to_a_tile_without_compact_stays_inside_the_slice():
+    np.testing.assert_array_equal(result("tail", c=48), A[:, 48:] @ B.T[:16])
 
 
 def test_a_slice_of_a_slice_of_acc_is_stored():
