@@ -15,8 +15,10 @@ from .debug import *
 from .elision import *
 from .fusion import *
 from .gather import *
+from .hf32 import *
 from .histogram import *
 from .kernel import *
+from .mat_fill import *
 from .matmul import *
 from .memory import *
 from .move import *

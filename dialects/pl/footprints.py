@@ -381,6 +381,11 @@ def _load(op: pl.TransferOp, measure: Measure) -> Uses:
     yield from _writes(Elements(shape[0], shape[1], pitch), op.tile)
 
 
+@_FOOTPRINTS.on(pl.ExpandsMatOp)
+def _expands_mat(op: pl.ExpandsMatOp, measure: Measure) -> Uses:
+    return _writes(Lines(_spec(op.out).footprint), op.out)
+
+
 @_FOOTPRINTS.on(pl.StoreOp, pl.StoreTileOp)
 def _store(op: pl.TransferOp, measure: Measure) -> Uses:
     rows, columns = _range(measure, op.tile)

@@ -16,6 +16,7 @@ from xdsl.irdl import (
 
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.dtypes import F4, FLOATS, DataType, DTypes
+from pypto_mlir.dialects.effects import SPECIAL_REGISTERS, Effects
 from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
 from pypto_mlir.dialects.pl.tiles import MakeTileGroupOp, MakeTileOp, tile_type_of
 from pypto_mlir.dialects.pl.types import SPACES, MemorySpace, TileType
@@ -49,7 +50,8 @@ class ProductOp(PipedOp, ABC):
     `k` are the valid shape of `lhs`, and `n` the valid columns of `rhs`; unless each is in 1..4095
     the op faults. The tiles are addressed at packed pitches, the extent rounded up to 16, whatever
     `compact` says. INT8 gives exact INT32 sums; floats are summed in FP32, in a fixed order. The
-    two FP8 types may be mixed. `phase` orders pipes on the device and changes no value.
+    two FP8 types may be mixed, and `pl.enable_hf32` rounds FP32 operands. `phase` orders pipes on
+    the device and changes no value.
     """
 
     DTYPES: ClassVar = (*FLOATS, *_FP8, DataType.HF8, DataType.INT8)
@@ -68,6 +70,10 @@ class ProductOp(PipedOp, ABC):
         """The operands that are present, by name."""
         names = (name for name, _ in self.get_irdl_definition().operands)
         return dict(zip(names, self.operands, strict=False))
+
+    def effects(self) -> Effects:
+        """Whether FP32 operands are rounded is the core's state."""
+        return [*(super().effects() or ()), SPECIAL_REGISTERS.read()]
 
     def verify_(self) -> None:
         lhs, rhs = (tile_type_of(self.tiles[role]) for role in ("lhs", "rhs"))

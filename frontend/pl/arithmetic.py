@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from xdsl.ir import SSAValue
+
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidType
@@ -59,6 +61,11 @@ def _check_layouts(op: pl.ElementwiseOp) -> None:
             portability.check(forms.COLUMN_OPERAND, subject)
 
 
+def _scalar_for(cls: type[pl.PipedOp], scalar: Number, dtype: DataType) -> SSAValue:
+    # A dtype that the op does not take is left for its verifier to name.
+    return scalars.lane_scalar(scalar, dtype if dtype in cls.DTYPES else DataType.FP32)
+
+
 def emit_elementwise(cls: type[pl.ElementwiseOp], *operands: Tile | Number, **options: Any) -> None:
     """Emits an op on tiles. A scalar is converted to the dtype of the tile just before it."""
     values, dtype = [], DataType.FP32
@@ -67,10 +74,7 @@ def emit_elementwise(cls: type[pl.ElementwiseOp], *operands: Tile | Number, **op
             dtype = operand.dtype
             values.append(operand.ssa)
         else:
-            # A dtype that the op does not take is left for its verifier to name.
-            values.append(
-                scalars.lane_scalar(operand, dtype if dtype in cls.DTYPES else DataType.FP32)
-            )
+            values.append(_scalar_for(cls, operand, dtype))
     op = emitter().insert(cls.make(*values, **options))
     if op.parent:  # Common code that this core skips has no operands left.
         _check_layouts(op)
@@ -232,8 +236,11 @@ def recip(out: Tile, src: Tile) -> None:
 
 @pl_operation()
 def expands(out: Tile, scalar: Number) -> None:
-    """Fills the valid region of `out` with `scalar`."""
-    emit_elementwise(pl.ExpandsOp, out, scalar)
+    """Fills the valid region of a Vec tile, or the whole of a Mat tile, with `scalar`."""
+    if out.spec.target_memory is pl.MemorySpace.Mat:
+        emitter().op(pl.ExpandsMatOp, out.ssa, _scalar_for(pl.ExpandsMatOp, scalar, out.dtype))
+    else:
+        emit_elementwise(pl.ExpandsOp, out, scalar)
 
 
 @pl_operation()

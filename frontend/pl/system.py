@@ -5,6 +5,7 @@ from typing import Any as _Any
 from pypto_mlir.frontend import operation as _operation
 
 from .cores import *  # noqa: F403
+from .hf32 import *  # noqa: F403
 from .matmul import set_mm_layout_transform as set_mm_layout_transform
 from .sync import *  # noqa: F403
 

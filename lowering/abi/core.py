@@ -95,6 +95,8 @@ class CoreState(Record):
     """The bits of CTRL that differ from its value at launch."""
     vec_mask_cleared = Array(Word(), 2)
     """The complement of the mask that `pl.set_vec_mask` sets, low word first."""
+    hf32_enabled = Word()
+    hf32_ties_away = Word()
     squeezed_bytes = Word()
     """The AR register."""
     pending_squeeze = Word()

@@ -5,6 +5,7 @@ from typing import Any
 from xdsl.dialects.builtin import i1
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import MemorySpace
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val
@@ -21,7 +22,7 @@ from pypto_mlir.lowering.library.gemm import (
     widen_left,
     widen_right,
 )
-from pypto_mlir.lowering.pl import pitches, tiles
+from pypto_mlir.lowering.pl import hf32, pitches, tiles
 
 
 def _checked(cx: FunctionContext, space: MemorySpace, address: Val, size: Val) -> Val:
@@ -76,6 +77,8 @@ def _product(cx: FunctionContext, op: pl.ProductOp, *_operands: Any) -> None:
         fill(cx, dst, _checked(cx, MemorySpace.Bias, address["bias"], n * 4), m, n, 0, ROW_BYTES)
     widen_left(cx, lhs, rows * runs * FRACTAL_BYTES, dtype=left)
     widen_right(cx, rhs, columns, runs, dtype=right)
+    if left is DataType.FP32:
+        hf32.round_if_enabled(cx, rows * runs * FRACTAL_BYTES, columns * runs * FRACTAL_BYTES)
     accumulate(
         cx,
         dst,

@@ -50,7 +50,7 @@ with _collector_paused():
     from pypto_mlir.frontend.pl.sort import *
     from pypto_mlir.frontend.pl.special import *
     from pypto_mlir.frontend.pl.structs import *
-    from pypto_mlir.frontend.pl.system import CacheLine, DcciDst, SyncAllMode
+    from pypto_mlir.frontend.pl.system import CacheLine, DcciDst, HF32RoundMode, SyncAllMode
     from pypto_mlir.frontend.pl.tiles import *
     from pypto_mlir.frontend.pl.tiles import TensorLayout
     from pypto_mlir.frontend.pl.views import *

@@ -241,6 +241,12 @@ def _transfer(step: Step) -> None:
     buffer.report(origins.TILE_STORED)
 
 
+@TILE_RULES.on(pl.ExpandsMatOp)
+def _expands_mat(step: Step) -> None:
+    out = step.target(step.op.out)
+    step.write(ShadowBuffer(step.cx, *out.shape, step.scalars()), out)
+
+
 @TILE_RULES.on(pl.TileCopyOp)
 def _move(step: Step) -> None:
     cx, op = step.cx, step.op

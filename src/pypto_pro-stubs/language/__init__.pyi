@@ -14,6 +14,7 @@ from pypto_mlir.dialects.pl.convert import QuantMode as QuantMode, RoundMode as 
 from pypto_mlir.dialects.pl.cores import (
     CrossCoreSyncMode as CrossCoreSyncMode, SyncCoreType as SyncCoreType,
 )
+from pypto_mlir.dialects.pl.hf32 import HF32RoundMode as HF32RoundMode
 from pypto_mlir.dialects.pl.matmul import AccPhase as AccPhase
 from pypto_mlir.dialects.pl.pipes import PipeType as PipeType
 from pypto_mlir.dialects.pl.rearrange import FillPadMode as FillPadMode
@@ -54,9 +55,9 @@ __all__ = [
     "DT_FP4E2M1", "DT_FP8E4M3FN", "DT_FP8E5M2", "DT_FP8E8M0", "DT_HF4", "DT_HF8", "DT_INT16",
     "DT_INT32", "DT_INT4", "DT_INT64", "DT_INT8", "DT_UINT16", "DT_UINT32", "DT_UINT4", "DT_UINT64",
     "DT_UINT8", "DYNAMIC", "DataCopyMode", "DataType", "DcciDst", "DuplicatePos", "FillPadMode",
-    "HistType", "IndexOrder", "Input", "LoadDist", "MaskPattern", "MaskWidth", "MemBarMode",
-    "MemRef", "MemorySpace", "MergeMode", "ND", "NN", "NZ", "Output", "PackPart", "PipeType", "Ptr",
-    "QuantMode", "ReluPreMode", "RoundMode", "STATIC", "STPhase", "SaturateMode",
+    "HF32RoundMode", "HistType", "IndexOrder", "Input", "LoadDist", "MaskPattern", "MaskWidth",
+    "MemBarMode", "MemRef", "MemorySpace", "MergeMode", "ND", "NN", "NZ", "Output", "PackPart",
+    "PipeType", "Ptr", "QuantMode", "ReluPreMode", "RoundMode", "STATIC", "STPhase", "SaturateMode",
     "SaturationFlagMode", "Scalar", "SkCap", "SqueezeMode", "StoreDist", "SyncAllMode",
     "SyncCoreType", "Tensor", "TensorLayout", "Tile", "TilePad", "TileType", "VFRoundMode", "Vf",
     "ZN", "ZZ", "abs", "add", "add_relu", "add_relu_cast", "addc", "addptr", "adds", "and_",
@@ -296,7 +297,7 @@ def expand_sub(out: Tile, src: Tile, scalar: Tile, *, dim: Integer | None = 0) -
     """`out = src - scalar`, where `scalar` is a column (`dim=0`) or a row (`dim=1`)."""
 
 def expands(out: Tile, scalar: Number) -> None:
-    """Fills the valid region of `out` with `scalar`."""
+    """Fills the valid region of a Vec tile, or the whole of a Mat tile, with `scalar`."""
 
 def fill_index(out: Tile, start: Number) -> None:
     """`out(0, j) = start + j` over the valid columns of a one-row tile."""

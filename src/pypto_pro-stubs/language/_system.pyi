@@ -4,20 +4,23 @@
 
 from collections.abc import Sequence
 from pypto_mlir.dialects.pl.cores import CrossCoreSyncMode, SyncCoreType
+from pypto_mlir.dialects.pl.hf32 import HF32RoundMode
 from pypto_mlir.dialects.pl.pipes import PipeType
 from pypto_mlir.frontend.pl.cores import SyncAllMode
 from pypto_mlir.frontend.pl.sync import CacheLine, DcciDst
 from pypto_pro._values import Number, Tensor, Tile
 from pypto_pro.language import (
     CacheLine as CacheLine, CrossCoreSyncMode as CrossCoreSyncMode, DcciDst as DcciDst,
-    PipeType as PipeType, SyncAllMode as SyncAllMode, SyncCoreType as SyncCoreType,
+    HF32RoundMode as HF32RoundMode, PipeType as PipeType, SyncAllMode as SyncAllMode,
+    SyncCoreType as SyncCoreType,
 )
 from typing import Any
 
 __all__ = [
-    "CacheLine", "CrossCoreSyncMode", "DcciDst", "PipeType", "SyncAllMode", "SyncCoreType",
-    "bar_all", "bar_fix", "bar_m", "bar_mte1", "bar_mte2", "bar_mte3", "dcci", "mutex_lock",
-    "mutex_unlock", "set_cross_core", "set_mm_layout_transform", "sync_all", "sync_dst", "sync_src",
+    "CacheLine", "CrossCoreSyncMode", "DcciDst", "HF32RoundMode", "PipeType", "SyncAllMode",
+    "SyncCoreType", "bar_all", "bar_fix", "bar_m", "bar_mte1", "bar_mte2", "bar_mte3", "dcci",
+    "disable_hf32", "enable_hf32", "mutex_lock", "mutex_unlock", "set_cross_core",
+    "set_hf32_round_mode", "set_mm_layout_transform", "sync_all", "sync_dst", "sync_src",
     "wait_cross_core",
 ]
 
@@ -45,6 +48,12 @@ def dcci(
 ) -> None:
     """Writes back and invalidates the scalar unit's data cache, which a host does not need."""
 
+def disable_hf32() -> None:
+    """Makes this cube core's products take FP32 operands in full, as they do at first."""
+
+def enable_hf32() -> None:
+    """Makes this cube core's products round FP32 operands to 10 fraction bits."""
+
 def mutex_lock(
     *, pipe: PipeType, mutex_id: Number, mode: Any = 0, max_mutex_id: Any = 2,
     mutex_ids: Any = None,
@@ -62,6 +71,9 @@ def set_cross_core(
     sync_mode: CrossCoreSyncMode | None = CrossCoreSyncMode.INTRA_BLOCK,
 ) -> None:
     """Signals an event to the cores that `sync_mode` names. It never blocks."""
+
+def set_hf32_round_mode(mode: HF32RoundMode | Number) -> None:
+    """Chooses how HF32 rounds ties, by a mode or its value. At first that is `NEAREST_EVEN`."""
 
 def set_mm_layout_transform(*, enabled: bool) -> None:
     """Chooses the order in which the device walks a matmul's result, which changes no value."""

@@ -19,6 +19,16 @@ pl.kernel @products(%offset: i64) {
     pl.matmul_mx %c, %a, %b, %sa, %sb bias(%bias)
     // CHECK-NEXT: pl.matmul_mx_acc %c, %c, %a, %b, %sa, %sb
     pl.matmul_mx_acc %c, %c, %a, %b, %sa, %sb
+    // CHECK-NEXT: pl.enable_hf32{{$}}
+    pl.enable_hf32
+    // CHECK-NEXT: pl.set_hf32_round_mode %offset
+    pl.set_hf32_round_mode %offset
+    // CHECK-NEXT: pl.disable_hf32{{$}}
+    pl.disable_hf32
+    %mat = pl.make_tile addr(0) : !pl.tile<16x16xi32, mat>
+    %zero = arith.constant 0 : i32
+    // CHECK: pl.expands_mat %mat, %zero
+    pl.expands_mat %mat, %zero
     %job = pl.make_struct : !pl.struct<"Job", row: i64>
     // CHECK: pl.ssbuf_store %job, %offset
     pl.ssbuf_store %job, %offset

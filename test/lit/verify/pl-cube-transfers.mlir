@@ -253,3 +253,19 @@ func.func private @acc_fractal(!pl.tile<16x16xf32, acc, fractal = 512>)
 
 // expected-error @+1 {{compact is 0 or 1 in Left}}
 func.func private @spare_row_in_left(!pl.tile<16x16xf16, left, compact = 2>)
+
+// -----
+
+func.func @fill_of_left(%t: !pl.tile<16x16xf32, left>, %zero: f32) {
+  // expected-error @+1 {{takes a Mat tile, not one in Left}}
+  pl.expands_mat %t, %zero
+  func.return
+}
+
+// -----
+
+func.func @fill_with_another_type(%t: !pl.tile<16x16xf32, mat>, %zero: i32) {
+  // expected-error @+1 {{needs f32 for its value, but got i32}}
+  pl.expands_mat %t, %zero
+  func.return
+}

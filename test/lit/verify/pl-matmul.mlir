@@ -122,3 +122,12 @@ pl.kernel @on_a_vector_core() {
     pl.matmul %c, %a, %b
   }
 }
+
+// -----
+
+func.func @third_hf32_mode() {
+  %c2 = arith.constant 2 : i64
+  // expected-error @+1 {{has the mode 2, but it must be 0 (NEAREST_AWAY) or 1 (NEAREST_EVEN)}}
+  pl.set_hf32_round_mode %c2
+  func.return
+}
