@@ -13,6 +13,7 @@ class ClientName(StrEnum):
     """The checker's clients of the instrumentation layer, as `pypto.clients` names them."""
 
     EXTENTS = "check.extents"
+    PITCHES = "check.pitches"
     RACES = "check.races"
     PHASES = "check.phases"
     SET_FLAGS = "check.set_flags"

@@ -153,7 +153,7 @@ class TileCopyOp(CopyingOp, ABC):
         else:
             self._check_layout("dst", dst, TensorLayout.ND, TensorLayout.NZ)
             if self.scales_columns:
-                self.reject("cannot take a scale tile in a dual mode; use a scalar or one core")
+                self.reject("cannot take a scale tile in a dual mode; use a single mode")
 
     def _check_from_mat(self, dst: TileSpec, src: TileSpec) -> None:
         space = dst.target_memory

@@ -13,7 +13,13 @@ from pypto_mlir.errors import InvalidShape, InvalidType
 from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
-from pypto_mlir.frontend.pl.accumulator import ReluPreMode, Scale, STPhase, conversion
+from pypto_mlir.frontend.pl.accumulator import (
+    ReluPreMode,
+    Scale,
+    STPhase,
+    check_portability,
+    conversion,
+)
 from pypto_mlir.frontend.pl.tiles import constants
 from pypto_mlir.frontend.pl.views import slice_of
 from pypto_mlir.frontend.values import Number, Scalar, Tensor, Tile, get_item, set_item
@@ -52,7 +58,8 @@ def _transfer(
         order = [axis + rank if axis < 0 else axis for axis in constants(order, "order")]
     starts = scalars.indices((0,) * rank if offsets is None else offsets, "the offsets")
     adds = atomic is AtomicType.AtomicAdd
-    emitter().op(cls, tile.ssa, tensor.ssa, starts, order=order, atomic=adds, **options)
+    op = emitter().op(cls, tile.ssa, tensor.ssa, starts, order=order, atomic=adds, **options)
+    check_portability(op, tensor.dtype)
 
 
 @pl_operation(tile_dims="order")
@@ -86,14 +93,16 @@ def store(
     order: Any = None,
     atomic: AtomicType = AtomicType.AtomicNone,
     phase: STPhase | None = None,
+    pre_quant_scalar: Number | None = None,
 ) -> None:
     """Copies the tile's valid shape to the tensor, starting at one offset per axis.
 
     With `atomic=pl.AtomicType.AtomicAdd` it adds each element instead, indivisibly. An Acc tile
     is converted to the tensor's dtype, after `relu_pre_mode` and then `scale`: a number, the FP32
-    bits in a run-time integer, or a Scaling tile with such bits for each column.
+    bits in a run-time integer, or a Scaling tile with such bits for each column. `pre_quant_scalar`
+    is an older way to give the bits.
     """
-    options = conversion(relu_pre_mode, scale, phase)
+    options = conversion(relu_pre_mode, scale, phase, pre_quant_scalar)
     _transfer(pl.StoreOp, src_tile, dst_tensor, offsets, order, atomic, **options)
 
 
@@ -108,9 +117,10 @@ def store_tile(
     order: Any = None,
     atomic: AtomicType = AtomicType.AtomicNone,
     phase: STPhase | None = None,
+    pre_quant_scalar: Number | None = None,
 ) -> None:
     """Copies to the tensor as `store` does, with the offsets of the tile's two axes in tiles."""
-    options = conversion(relu_pre_mode, scale, phase)
+    options = conversion(relu_pre_mode, scale, phase, pre_quant_scalar)
     _transfer(pl.StoreTileOp, src_tile, dst_tensor, tile_offsets, order, atomic, **options)
 
 

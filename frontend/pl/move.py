@@ -1,12 +1,20 @@
 """Copies from one tile to another."""
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.frontend import scalars
+from pypto_mlir.errors import InvalidArgument, InvalidType
+from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
-from pypto_mlir.frontend.pl.accumulator import ReluPreMode, Scale, STPhase, conversion
+from pypto_mlir.frontend.pl.accumulator import (
+    ReluPreMode,
+    Scale,
+    STPhase,
+    check_portability,
+    conversion,
+)
 from pypto_mlir.frontend.pl.memory import Offsets
-from pypto_mlir.frontend.values import Tile
+from pypto_mlir.frontend.values import Number, Tile
+from pypto_mlir.releases import forms
 
 __all__ = ["insert", "move"]
 
@@ -25,6 +33,36 @@ def _warn_of_raw_rows(dst: Tile, src: Tile) -> None:
         )
 
 
+def _check_plain_split(op: pl.MoveOp) -> None:
+    """Refuses a conversion in a dual mode. The verifier does not, since stored IR has them."""
+    dst, src = op.specs
+    remedy = "convert on the vector cores, or use a single mode"
+    if op.scale is not None or op.relu:
+        keyword = "relu_pre_mode" if op.scale is None else "a scale"
+        raise InvalidArgument(
+            f"pl.move cannot take {keyword} in a dual mode, which only copies; {remedy}"
+        )
+    if dst.dtype is not src.dtype:
+        raise InvalidType(
+            f"pl.move cannot convert {src.dtype!r} to {dst.dtype!r} in a dual mode, which only "
+            f"copies; {remedy}"
+        )
+
+
+def _check_from_acc(op: pl.TileCopyOp) -> None:
+    (dst, _), (source, target) = op.specs, op.path
+    if source is not pl.MemorySpace.Acc:
+        return
+    if isinstance(op, pl.MoveOp):
+        if op.vec_mode in pl.DUAL_MODES:
+            _check_plain_split(op)
+        if op.offset and dst.effective_layout is pl.TensorLayout.DN:
+            portability.check(forms.EXTRACT_INTO_DN)
+    if target is pl.MemorySpace.Mat:
+        portability.check(forms.ACC_TO_MAT)
+    check_portability(op, dst.dtype)
+
+
 @pl_operation(dst="dst_tile", src="src_tile")
 def move(
     dst_tile: Tile,
@@ -35,6 +73,7 @@ def move(
     relu_pre_mode: ReluPreMode | None = None,
     scale: Scale = None,
     phase: STPhase | None = None,
+    pre_quant_scalar: Number | None = None,
 ) -> None:
     """Copies a tile's elements to the same logical places of another, whatever the layouts.
 
@@ -42,13 +81,12 @@ def move(
     is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination.
 
     The keywords are for an Acc source, which is converted as in `pl.store`. `acc_to_vec_mode` says
-    which vector core gets the data, or how it is split between the two.
+    which vector core gets the data, or how it is split between the two. A split only copies.
     """
-    corner, options = (
-        scalars.indices(offset, "the offsets"),
-        conversion(relu_pre_mode, scale, phase),
-    )
-    emitter().op(pl.MoveOp, dst_tile.ssa, src_tile.ssa, corner, mode=acc_to_vec_mode, **options)
+    corner = scalars.indices(offset, "the offsets")
+    options = conversion(relu_pre_mode, scale, phase, pre_quant_scalar)
+    tiles = dst_tile.ssa, src_tile.ssa
+    _check_from_acc(emitter().op(pl.MoveOp, *tiles, corner, mode=acc_to_vec_mode, **options))
     _warn_of_raw_rows(dst_tile, src_tile)
 
 
@@ -67,5 +105,5 @@ def insert(
         scalars.indices(offset, "the offsets"),
         conversion(relu_pre_mode, scale, phase),
     )
-    emitter().op(pl.InsertOp, dst_tile.ssa, src_tile.ssa, corner, **options)
+    _check_from_acc(emitter().op(pl.InsertOp, dst_tile.ssa, src_tile.ssa, corner, **options))
     _warn_of_raw_rows(dst_tile, src_tile)

@@ -125,8 +125,7 @@ def reinterpret(
     if dtype is not None and shape is None:
         raise InvalidArgument("pl.reinterpret needs shape= as well when it is given dtype=")
     if is_run_time_slot(tile_or_group):
-        subject = "`pl.reinterpret` of a slot that is chosen at run time"
-        portability.check(forms.REINTERPRETED_SLOT, subject)
+        portability.check(forms.REINTERPRETED_SLOT)
     source = tile_or_group.ssa
     old = as_declared(pl.tile_type_of(source).data)
     spec = dataclasses.replace(

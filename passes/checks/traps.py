@@ -8,7 +8,7 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerType, ModuleOp, i1
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 from xdsl.traits import SymbolTable
@@ -17,6 +17,7 @@ from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import integer
+from pypto_mlir.dialects.instrumentation import subscribe
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.demand import after_demand, is_all_true
@@ -29,7 +30,9 @@ _rules = RuleTable[Callable[[Any, Builder], None]]()
 class CheckTrapsPass(ModulePass):
     """Check histogram bins, shift counts, mask counts, and the indices of tile ops.
 
-    Run it before `vf-legalize-histograms` and `vf-legalize-shifts`.
+    It also subscribes `check.pitches` to the transfers of tiles with `compact = as_written`, which
+    warns where 0 and 1 would differ. Run it before `vf-legalize-histograms` and
+    `vf-legalize-shifts`.
     """
 
     name = "check-traps"
@@ -101,6 +104,24 @@ def _gather_blocks(op: pl.GatherBlocksOp, builder: Builder) -> None:
 def _scatter(op: pl.ScatterOp, builder: Builder) -> None:
     operands = (op.idx, op.idx, op.out, whole_tile(op.out), builder.constant(0))
     builder.op(check.TileIndicesOp, *operands, label=op.name)
+
+
+def tiles_without_compact(op: pl.CopyingOp) -> list[SSAValue]:
+    """The operands whose pitch in this op depends on what an omitted `compact` means."""
+    if isinstance(op, pl.TileCopyOp) and op.packs:
+        return []
+    tiles = (value for value in op.operands if isinstance(value.type, pl.TileType))
+    return [tile for tile in tiles if _is_as_written(pl.tile_type_of(tile).data)]
+
+
+def _is_as_written(spec: pl.TileSpec) -> bool:
+    return spec.compact is None and spec.can_be_packed
+
+
+@_rules.on(pl.CopyingOp)
+def _copy(op: pl.CopyingOp, _: Builder) -> None:
+    if tiles_without_compact(op):
+        subscribe(op, check.ClientName.PITCHES)
 
 
 @dataclass(frozen=True)

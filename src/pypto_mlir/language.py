@@ -40,6 +40,7 @@ with _collector_paused():
     from pypto_mlir.frontend.pl.convert import *
     from pypto_mlir.frontend.pl.debug import *
     from pypto_mlir.frontend.pl.gather import *
+    from pypto_mlir.frontend.pl.gemm import *
     from pypto_mlir.frontend.pl.histogram import *
     from pypto_mlir.frontend.pl.matmul import *
     from pypto_mlir.frontend.pl.memory import *

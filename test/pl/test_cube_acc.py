@@ -38,7 +38,8 @@ def check_vec(actual, dtype, layout, pitch, shares):
         (None, pl.DT_FP32, "DN"),
         (None, pl.DT_FP16, "DN"),
         ("SingleModeVec1", pl.DT_FP32, "NZ"),
-        ("DualModeSplitM", pl.DT_FP16, "NZ"),
+        ("SingleModeVec0", pl.DT_FP16, "NZ"),
+        ("DualModeSplitM", pl.DT_FP32, "NZ"),
         ("DualModeSplitN", pl.DT_FP32, "ND"),
     ],
     ids=str,
@@ -65,11 +66,11 @@ def test_the_acc_tiles_valid_shape_goes_to_vec(mode, dtype, layout):
 def test_an_extract_takes_the_unsplit_valid_shape_of_the_destination():
     body = """
         dst, src = tile([16, 32], FP32, Vec, valid=[32, n]), tile([64, 64], FP32, Acc, valid=[1, 1])
-        pl.move(dst, src, [r, c], acc_to_vec_mode=DualModeSplitM, relu_pre_mode=RELU)
+        pl.move(dst, src, [r, c], acc_to_vec_mode=DualModeSplitM)
     """
     run = cube_program("Vec", body)
     for n, r, c in [(32, 16, 32), (21, 3, 13)]:
-        shares = parts("DualModeSplitM", acc_values(32, n, r, c).clip(0))
+        shares = parts("DualModeSplitM", acc_values(32, n, r, c))
         check_vec(run(0, n, r, c), pl.DT_FP32, "ND", 32, shares)
     with pytest.raises(KernelError, match="outside on-chip memory"):
         run(0, 16, -1, 0)

@@ -136,9 +136,11 @@ ACC_TO_MAT = _row(NO, YES,
 _row(UNKNOWN, YES,
     "`pl.expands` on a Mat tile", "load the values")
 REINTERPRETED_SLOT = _row(NO, NO,
-    "another view of a slot that is chosen at run time, by `pl.reinterpret` or by `pl.gemm` with "
-    "`trans_a`, `trans_b` or `splitn`",
+    "`pl.reinterpret` of a slot that is chosen at run time",
     "reinterpret the group, and take the slot from that")
+GEMM_ON_SLOT = _row(NO, NO,
+    "`pl.gemm` with `trans_a`, `trans_b` or `splitn` on a slot that is chosen at run time",
+    "index the group with a constant; or, for a `trans_` flag, reinterpret the group as ZN")
 INIT_OUTPUT_PLACEMENT = _row(NO, NO,
     "`pl.init_output` where a cube core would run it, or in a kernel with no vector section",
     "put it under `with pl.section_vector():`")

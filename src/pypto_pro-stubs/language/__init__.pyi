@@ -65,20 +65,20 @@ __all__ = [
     "col_expand_sub", "col_max", "col_min", "col_sum", "const", "constexpr", "dequant",
     "distribute", "div", "divs", "dump_data", "eq", "exp", "expand_div", "expand_max", "expand_min",
     "expand_mul", "expand_sub", "expands", "fill_index", "fillpad", "fused_mul_add",
-    "fused_mul_add_relu", "gather", "gatherb", "gathermask", "ge", "get_block_idx", "get_block_num",
-    "get_ctrl_spr", "get_saturation_flag", "get_spr", "get_subblock_idx", "get_subblock_num",
-    "getval", "gt", "histogram", "init_output", "inline", "insert", "jit", "le", "load",
-    "load_tile", "log", "lt", "make_ptr", "make_tensor", "make_tile", "make_tile_group",
-    "make_tuple", "matmul", "matmul_acc", "matmul_mx", "matmul_mx_acc", "max", "maximum", "min",
-    "minimum", "move", "mrgsort", "mrgsort2", "mul", "mul_add_dst", "mul_cast", "muls", "mutex",
-    "ne", "neg", "numel", "parser", "partadd", "partmax", "partmin", "partmul", "pipeline",
-    "printf", "pto_assert", "quant", "range", "recip", "reinterpret", "relu", "reset_ctrl_spr",
-    "reset_mask", "row_expand_div", "row_expand_mul", "row_expand_sub", "row_max", "row_min",
-    "row_sum", "rsqrt", "scatter", "section_cube", "section_vector", "select", "set_ctrl_spr",
-    "set_mask_count", "set_mask_norm", "set_saturation_flag", "set_stride", "set_validshape",
-    "set_vec_mask", "setval", "shl", "shr", "simt", "sort32", "sqrt", "ssbuf_load", "ssbuf_store",
-    "store", "store_tile", "struct", "struct_array", "sub", "sub_relu", "sub_relu_cast", "subs",
-    "sum", "system", "transpose", "trap", "vector_function", "vf", "xor",
+    "fused_mul_add_relu", "gather", "gatherb", "gathermask", "ge", "gemm", "gemm_mx",
+    "get_block_idx", "get_block_num", "get_ctrl_spr", "get_saturation_flag", "get_spr",
+    "get_subblock_idx", "get_subblock_num", "getval", "gt", "histogram", "init_output", "inline",
+    "insert", "jit", "le", "load", "load_tile", "log", "lt", "make_ptr", "make_tensor", "make_tile",
+    "make_tile_group", "make_tuple", "matmul", "matmul_acc", "matmul_mx", "matmul_mx_acc", "max",
+    "maximum", "min", "minimum", "move", "mrgsort", "mrgsort2", "mul", "mul_add_dst", "mul_cast",
+    "muls", "mutex", "ne", "neg", "numel", "parser", "partadd", "partmax", "partmin", "partmul",
+    "pipeline", "printf", "pto_assert", "quant", "range", "recip", "reinterpret", "relu",
+    "reset_ctrl_spr", "reset_mask", "row_expand_div", "row_expand_mul", "row_expand_sub", "row_max",
+    "row_min", "row_sum", "rsqrt", "scatter", "section_cube", "section_vector", "select",
+    "set_ctrl_spr", "set_mask_count", "set_mask_norm", "set_saturation_flag", "set_stride",
+    "set_validshape", "set_vec_mask", "setval", "shl", "shr", "simt", "sort32", "sqrt",
+    "ssbuf_load", "ssbuf_store", "store", "store_tile", "struct", "struct_array", "sub", "sub_relu",
+    "sub_relu_cast", "subs", "sum", "system", "transpose", "trap", "vector_function", "vf", "xor",
 ]
 
 DN = TensorLayout.DN
@@ -344,6 +344,32 @@ def gathermask(out: Tile, src: Tile, *, pattern_mode: Integer) -> None:
 
 def ge(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
     """Sets a bit of the UINT8 tile `out` to `lhs >= rhs`, for each valid element of `lhs`."""
+
+def gemm(
+    acc: Tile, l1a: Tile, l1b: Tile, /, *, l0a: Tile | TileGroup, l0b: Tile | TileGroup,
+    m: Number | None = None, n: Number | None = None, k: Number | None = None,
+    init: bool | None = True, splitn: Integer | None = None, splitk: Integer | None = None,
+    trans_a: bool | None = False, trans_b: bool | None = False, bias: Tile | None = None,
+) -> None:
+    """`acc = l1a @ l1b + bias`, from Mat tiles, through the Left and Right tiles `l0a` and `l0b`.
+
+    It stands for `set_validshape`, `move` and `matmul`, or `matmul_acc` if `init` is false, and
+    takes a group's `next()` at each use. `m`, `n` and `k` default to the declared extents; `acc`
+    keeps the valid shape `[m, n]`. `splitk` or `splitn` goes along that axis in steps of the
+    staging tiles' size. A `trans_` flag reads an NZ tile as its transpose.
+    """
+
+def gemm_mx(
+    acc: Tile, l1a: Tile, l1b: Tile, l1a_scale: Tile, l1b_scale: Tile, /, *, l0a: Tile | TileGroup,
+    l0b: Tile | TileGroup, scale_a: Tile | TileGroup, scale_b: Tile | TileGroup,
+    m: Number | None = None, n: Number | None = None, k: Number | None = None,
+    init: bool | None = True, trans_a: bool | None = False, trans_b: bool | None = False,
+    bias: Tile | None = None,
+) -> None:
+    """`gemm` with the MX products, whose scales go from Mat through `scale_a` and `scale_b`.
+
+    K and `k` are multiples of 64. The `trans_` flags leave the scale tiles as they are.
+    """
 
 def get_block_idx() -> Scalar:
     """This block's number; for vector core `s` of a mixed kernel's block `b`, `2*b + s`."""
@@ -617,6 +643,7 @@ def move(
     dst_tile: Tile, src_tile: Tile, offset: Sequence[Any] | None = (), *,
     acc_to_vec_mode: AccToVecMode | None = None, relu_pre_mode: ReluPreMode | None = None,
     scale: Number | Tile | None = None, phase: STPhase | None = None,
+    pre_quant_scalar: Number | None = None,
 ) -> None:
     """Copies a tile's elements to the same logical places of another, whatever the layouts.
 
@@ -624,13 +651,14 @@ def move(
     is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination.
 
     The keywords are for an Acc source, which is converted as in `pl.store`. `acc_to_vec_mode` says
-    which vector core gets the data, or how it is split between the two.
+    which vector core gets the data, or how it is split between the two. A split only copies.
     """
 @overload
 def move(
     dst_tile: Tile, *, src: Tile, offset: Sequence[Any] | None = (),
     acc_to_vec_mode: AccToVecMode | None = None, relu_pre_mode: ReluPreMode | None = None,
     scale: Number | Tile | None = None, phase: STPhase | None = None,
+    pre_quant_scalar: Number | None = None,
 ) -> None:
     """Copies a tile's elements to the same logical places of another, whatever the layouts.
 
@@ -638,13 +666,14 @@ def move(
     is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination.
 
     The keywords are for an Acc source, which is converted as in `pl.store`. `acc_to_vec_mode` says
-    which vector core gets the data, or how it is split between the two.
+    which vector core gets the data, or how it is split between the two. A split only copies.
     """
 @overload
 def move(
     *, dst: Tile, src_tile: Tile, offset: Sequence[Any] | None = (),
     acc_to_vec_mode: AccToVecMode | None = None, relu_pre_mode: ReluPreMode | None = None,
     scale: Number | Tile | None = None, phase: STPhase | None = None,
+    pre_quant_scalar: Number | None = None,
 ) -> None:
     """Copies a tile's elements to the same logical places of another, whatever the layouts.
 
@@ -652,13 +681,14 @@ def move(
     is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination.
 
     The keywords are for an Acc source, which is converted as in `pl.store`. `acc_to_vec_mode` says
-    which vector core gets the data, or how it is split between the two.
+    which vector core gets the data, or how it is split between the two. A split only copies.
     """
 @overload
 def move(
     *, dst: Tile, src: Tile, offset: Sequence[Any] | None = (),
     acc_to_vec_mode: AccToVecMode | None = None, relu_pre_mode: ReluPreMode | None = None,
     scale: Number | Tile | None = None, phase: STPhase | None = None,
+    pre_quant_scalar: Number | None = None,
 ) -> None:
     """Copies a tile's elements to the same logical places of another, whatever the layouts.
 
@@ -666,7 +696,7 @@ def move(
     is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination.
 
     The keywords are for an Acc source, which is converted as in `pl.store`. `acc_to_vec_mode` says
-    which vector core gets the data, or how it is split between the two.
+    which vector core gets the data, or how it is split between the two. A split only copies.
     """
 
 def mrgsort(dst: Tile, src: Tile, *, block_len: Integer) -> None:
@@ -888,20 +918,21 @@ def store(
     dst_tensor: Tensor, src_tile: Tile, offsets: Sequence[Any] | None = None, *,
     relu_pre_mode: ReluPreMode | None = None, scale: Number | Tile | None = None, order: Any = None,
     atomic: AtomicType | None = AtomicType.AtomicNone, phase: STPhase | None = None,
-    tile_dims: Any = None,
+    pre_quant_scalar: Number | None = None, tile_dims: Any = None,
 ) -> None:
     """Copies the tile's valid shape to the tensor, starting at one offset per axis.
 
     With `atomic=pl.AtomicType.AtomicAdd` it adds each element instead, indivisibly. An Acc tile
     is converted to the tensor's dtype, after `relu_pre_mode` and then `scale`: a number, the FP32
-    bits in a run-time integer, or a Scaling tile with such bits for each column.
+    bits in a run-time integer, or a Scaling tile with such bits for each column. `pre_quant_scalar`
+    is an older way to give the bits.
     """
 
 def store_tile(
     dst_tensor: Tensor, src_tile: Tile, tile_offsets: Sequence[Any] | None = None, *,
     relu_pre_mode: ReluPreMode | None = None, scale: Number | Tile | None = None, order: Any = None,
     atomic: AtomicType | None = AtomicType.AtomicNone, phase: STPhase | None = None,
-    tile_dims: Any = None,
+    pre_quant_scalar: Number | None = None, tile_dims: Any = None,
 ) -> None:
     """Copies to the tensor as `store` does, with the offsets of the tile's two axes in tiles."""
 
