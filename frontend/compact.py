@@ -17,8 +17,11 @@ _DEFAULTS = {Compact.FULL: 0, Compact.PACKED: 1, Compact.AS_WRITTEN: None}
 
 
 def settled(spec: pl.TileSpec) -> pl.TileSpec:
-    """The spec of a tile that is declared so. Tiles that cannot be packed all get `compact` 0."""
-    compact = spec.compact if spec.can_be_packed else 0
+    """The spec of a tile that is declared so.
+
+    A `compact` without effect becomes 0, or 1 for a convolution's tile, which is always packed.
+    """
+    compact = spec.compact if spec.can_be_packed else int(spec.is_conv)
     if compact is None:
         default = _DEFAULTS[portability.meaning_of(OMITTED_COMPACT)]
         compact = emitter().iteration.facts.get((OMITTED_COMPACT, spec), default)

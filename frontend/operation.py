@@ -27,7 +27,7 @@ from pypto_mlir.errors import (
 from pypto_mlir.frontend import portability
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.scalars import check_not_host_data
-from pypto_mlir.frontend.values import Constant, Scalar, as_list, describe
+from pypto_mlir.frontend.values import Constant, ConvTile, Scalar, as_list, describe
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -166,7 +166,7 @@ class _Binder:
         if isinstance(value, classes) and not is_stray_bool:
             return value
         check_not_host_data(value if not isinstance(value, str) else None)
-        nouns = [_noun(cls) for cls in classes if cls is not type(None)]
+        nouns = [_noun(cls) for cls in classes if cls not in (type(None), ConvTile)]
         if Scalar in classes:
             nouns = [n for n in nouns if not n.startswith("a constant") and n != Scalar.NOUN] + [
                 "a scalar"

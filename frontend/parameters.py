@@ -65,9 +65,12 @@ class Parameter(NamedTuple):
             if in_bytes and shape and shape[-1]:  # The launch gave a STATIC extent in elements.
                 shape = [*shape[:-1], shape[-1] // 2]
             extents = self.extents_for(shape)
-            return pl.TensorType(
-                pl.TensorSpec(extents, annotation.dtype, annotation.layout, in_bytes)
-            )
+            try:
+                return pl.TensorType(
+                    pl.TensorSpec(extents, annotation.dtype, annotation.layout, in_bytes)
+                )
+            except Violation as violation:
+                raise violation.category(str(violation), self.position) from None
         return SCALAR_TYPES[annotation] if isinstance(annotation, DataType) else annotation
 
     def value(self, argument: SSAValue) -> values.Handle:

@@ -89,6 +89,20 @@ class Tile(Handle):
         return self.spec.shape[1]
 
 
+class ConvTile(Handle):
+    """A tile of more than two axes. It is no `Tile`, so an operation must ask for it."""
+
+    NOUN = "a tile of a convolution"
+
+    @property
+    def spec(self) -> pl.TileSpec:
+        return pl.tile_type_of(self.ssa).data
+
+
+def tile_of(ssa: SSAValue) -> Tile | ConvTile:
+    return ConvTile(ssa) if pl.tile_type_of(ssa).data.is_conv else Tile(ssa)
+
+
 class TileGroup(Handle):
     NOUN = "a tile group"
 

@@ -10,6 +10,7 @@ from .compare import *
 from .composite import *
 from .control import *
 from .convert import *
+from .convolution import *
 from .cores import *
 from .debug import *
 from .elision import *

@@ -412,6 +412,19 @@ def _move(op: pl.TileCopyOp, measure: Measure) -> Uses:
     yield from _writes(Addressed(), op.dst)
 
 
+@_FOOTPRINTS.on(pl.LoadConvOp)
+def _load_conv(op: pl.LoadConvOp, measure: Measure) -> Uses:
+    yield from _reads(Addressed(), op.tensor)
+    yield from _writes(Elements(*_range(measure, op.tile)), op.tile)
+
+
+@_FOOTPRINTS.on(pl.Img2ColOp)
+def _img2col(op: pl.Img2ColOp, measure: Measure) -> Uses:
+    """All of the image counts as read."""
+    yield from _reads(Elements(*_range(measure, op.src)), op.src)
+    yield from _writes(Elements(*_range(measure, op.dst)), op.dst)
+
+
 @_FOOTPRINTS.on(pl.InitOutputOp)
 def _init_output(op: pl.InitOutputOp, measure: Measure) -> Uses:
     type_: Any = op.tensor.type

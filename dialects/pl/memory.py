@@ -19,11 +19,12 @@ from xdsl.irdl import (
 from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.dtypes import FLOATS, NUMBERS, SCALAR_TYPES, STORABLE, DataType
 from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, SYNCHRONIZATION, Effects
-from pypto_mlir.dialects.pl.accumulator import CopyingOp
+from pypto_mlir.dialects.pl.accumulator import CopyingOp, STPhase
 from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
 from pypto_mlir.dialects.pl.tiles import tile_type_of
 from pypto_mlir.dialects.pl.types import (
     FRACTAL_ROWS,
+    PLANAR_LAYOUTS,
     SCALE_LAYOUTS,
     MemorySpace,
     TensorLayout,
@@ -80,6 +81,10 @@ class TransferOp(CopyingOp, ABC):
     reads MX scales: the tensor's last axis holds two neighbouring groups, and `order` names two of
     the others, by default the last.
 
+    A store to an NCHW or NCDHW tensor is of a convolution's result. The rows of the Acc tile run
+    through the pixels, from one row of the image on to the next, and its columns through the
+    channels. It takes no option.
+
     `borrows` lets the copy be deferred or elided; see `pl-borrow-tiles`.
     """
 
@@ -117,6 +122,10 @@ class TransferOp(CopyingOp, ABC):
         return tile_type_of(self.tile).data.effective_layout in SCALE_LAYOUTS
 
     @property
+    def stores_pixels(self) -> bool:
+        return self.WRITES_TENSOR and self.tensor_type.data.layout in PLANAR_LAYOUTS
+
+    @property
     def tensor_type(self) -> TensorType:
         return cast(TensorType, self.tensor.type)
 
@@ -124,6 +133,8 @@ class TransferOp(CopyingOp, ABC):
     def axes(self) -> tuple[int, ...]:
         """The tensor axes of the tile's rows and columns. At rank 1, the missing one is -1."""
         rank, tile = len(self.tensor_type.shape) - self.reads_scales, tile_type_of(self.tile)
+        if self.stores_pixels:
+            return rank - 1, 1
         if self.order is not None:
             return tuple(axis.data for axis in self.order)
         is_column = rank == tile.shape[1] == 1 and tile.space is MemorySpace.Vec
@@ -178,6 +189,8 @@ class TransferOp(CopyingOp, ABC):
                 self.reject("cannot be atomic with a scale tile; use a scalar scale")
             self.check_dtype(tensor.dtype, ATOMIC_DTYPES)
         self._check_offsets(len(tensor.shape))
+        if self.stores_pixels:
+            return self._check_pixels(tile, tensor.data.layout)
         if self.reads_scales:
             self._check_scales(tensor)
         self._check_order(len(tensor.shape) - self.reads_scales)
@@ -198,6 +211,27 @@ class TransferOp(CopyingOp, ABC):
             )
         check_non_negative(self, self.offsets)
 
+    def _check_pixels(self, tile: TileType, layout: TensorLayout) -> None:
+        where = f"to an {layout.name} tensor"
+        if tile.space is not MemorySpace.Acc:
+            self.reject(
+                f"{where} takes an Acc tile, not one in {tile.space.name}; annotate the tensor "
+                "without a layout, or view it with pl.make_tensor",
+                InvalidTile,
+            )
+        if self.counts_tiles:
+            self.reject(f"{where} is not supported; use pl.store", NotSupported)
+        for option, is_given in {
+            "order": self.order is not None,
+            "atomic": self.atomic,
+            "relu_pre_mode": self.relu,
+            "scale": self.scale is not None,
+            "phase": self.phase.data is not STPhase.Unspecified,
+            "borrows": self.borrows,
+        }.items():
+            if is_given:
+                self.reject(f"{where} takes no {option}; leave it out")
+
     def _check_scales(self, tensor: TensorType) -> None:
         if len(tensor.shape) < 3 or tensor.shape[-1] not in (2, None):
             self.reject(
@@ -217,7 +251,7 @@ class TransferOp(CopyingOp, ABC):
             self.reject(f"has order {list(axes)}, but a store's order must be ascending")
 
     def _check_linear(self, tile: TileType, declared: TensorLayout) -> None:
-        if declared not in (TensorLayout.ND, TensorLayout.DN):
+        if declared not in (TensorLayout.ND, TensorLayout.DN, *PLANAR_LAYOUTS):
             self.reject(f"takes an ND or NZ tensor, not {declared.name}", InvalidFormat)
         transposing = self.transposes
         if tile.space is not MemorySpace.Vec:

@@ -16,7 +16,14 @@ from pypto_mlir.dialects.pl.accumulator import (
 from pypto_mlir.dialects.pl.memory import check_non_negative
 from pypto_mlir.dialects.pl.pipes import PipeType
 from pypto_mlir.dialects.pl.tiles import tile_type_of
-from pypto_mlir.dialects.pl.types import SPACES, MemorySpace, TensorLayout, TileSpec, TileType
+from pypto_mlir.dialects.pl.types import (
+    FILTER_LAYOUTS,
+    SPACES,
+    MemorySpace,
+    TensorLayout,
+    TileSpec,
+    TileType,
+)
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import InvalidFormat, InvalidOperation, InvalidShape, InvalidType
 
@@ -47,12 +54,15 @@ class TileCopyOp(CopyingOp, ABC):
     From Vec to Mat, an NZ source copies whole runs of 32 bytes and takes a ZN destination for the
     NZ tile of the swapped shape, which transposes. An ND source takes any destination for ND.
 
+    The filters of a convolution go to Right as the ZN matrix that `pl.load_conv` describes.
+
     Only a source in Mat is clipped to its declared shape, and leaving on-chip memory faults. Where
     the tiles overlap, the source is read before anything is written.
     """
 
     FOLLOWS_DEFERRED_COPIES: ClassVar = True
     DTYPES: ClassVar = STORABLE
+    CONV_OPERAND: ClassVar = "src"
 
     dst = operand_def(TileType)
     src = operand_def(TileType)
@@ -60,8 +70,8 @@ class TileCopyOp(CopyingOp, ABC):
 
     @property
     def specs(self) -> tuple[TileSpec, TileSpec]:
-        """The types of `dst` and `src`."""
-        return tile_type_of(self.dst).data, tile_type_of(self.src).data
+        """The types of `dst` and `src`, with two axes."""
+        return tile_type_of(self.dst).data, tile_type_of(self.src).data.matrix
 
     @property
     def path(self) -> tuple[MemorySpace, MemorySpace]:
@@ -103,6 +113,7 @@ class TileCopyOp(CopyingOp, ABC):
 
     def verify_(self) -> None:
         (dst, src), (source, target) = self.specs, self.path
+        self._check_conv_source(tile_type_of(self.src).data)
         if target not in _PIPES.get(source, ()):
             paths = "; ".join(
                 f"{start.name} to {', '.join(end.name for end in ends)}"
@@ -134,6 +145,15 @@ class TileCopyOp(CopyingOp, ABC):
             )
         if source is MemorySpace.Mat:
             self._check_from_mat(dst, src)
+
+    def _check_conv_source(self, src: TileSpec) -> None:
+        target = self.path[1]
+        if src.is_conv and (src.layout not in FILTER_LAYOUTS or target is not MemorySpace.Right):
+            self.reject(
+                f"cannot copy a tile of layout {src.effective_layout.name} to {target.name}; "
+                "filters go to Right, and an image goes to Left by pl.img2col",
+                InvalidFormat,
+            )
 
     def _check_layout(self, role: str, spec: TileSpec, *layouts: TensorLayout) -> None:
         if spec.effective_layout not in layouts:

@@ -195,7 +195,8 @@ class SlotOp(Op):
 class SetValidShapeOp(Op):
     """Sets the rows and columns that later ops on a tile, or on every slot of a group, cover.
 
-    The values are stored as given. An extent of zero or less makes those ops do nothing.
+    The values are stored as given. An extent of zero or less makes those ops do nothing. A tile of
+    a convolution takes one for each axis, and faults unless it is from 1 to the declared extent.
 
     ```mlir
     pl.set_validshape %tile[%rows, %columns]
@@ -210,9 +211,11 @@ class SetValidShapeOp(Op):
     traits = traits_def(InKernel())
 
     def verify_(self) -> None:
+        tile = tile_type_of(self.target)
+        if tile.data.is_conv:
+            return self._check_each_axis(tile.shape)
         if len(self.shape) != 2:
             self.reject(f"takes [rows, columns], not {len(self.shape)} values", InvalidShape)
-        tile = tile_type_of(self.target)
         # The cube core describes a Vec tile before it is split between the two vector cores.
         factor = 2 if tile.space is MemorySpace.Vec and core_of(self) is Core.CUBE else 1
         for axis, extent, declared in zip(("rows", "columns"), self.shape, tile.shape, strict=True):
@@ -221,8 +224,22 @@ class SetValidShapeOp(Op):
                     f"asks for {value} {axis}, which exceeds the tile's {declared}", InvalidShape
                 )
 
+    def _check_each_axis(self, declared: Sequence[int]) -> None:
+        if len(self.shape) != len(declared):
+            self.reject(
+                f"has {len(self.shape)} values for a tile of {list(declared)}; give one per axis",
+                InvalidShape,
+            )
+        for axis, value in enumerate(map(constant_int, self.shape)):
+            if value is not None and not 1 <= value <= declared[axis]:
+                self.reject(
+                    f"asks for {value} on axis {axis}, which is out of range [1, {declared[axis]}]",
+                    InvalidShape,
+                )
+
     def effects(self) -> Effects:
-        return [TILE_DESCRIPTORS.write(self.target)]
+        faults = [MAY_FAULT] if tile_type_of(self.target).data.is_conv else []
+        return [TILE_DESCRIPTORS.write(self.target), *faults]
 
 
 class ExtentOp(Op, ABC):
@@ -250,7 +267,7 @@ class ValidShapeOp(ExtentOp):
     tile = operand_def(TileType)
 
     def verify_(self) -> None:
-        self.check_axis(2)
+        self.check_axis(len(tile_type_of(self.tile).shape))
 
     def effects(self) -> Effects:
         return [TILE_DESCRIPTORS.read(self.tile)]

@@ -1,6 +1,8 @@
 """Tensors in global memory, tiles in on-chip memory, and mutable cells."""
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -12,7 +14,7 @@ from xdsl.printer import Printer
 
 from pypto_mlir.dialects.attributes import keyword_of, parse_keyword
 from pypto_mlir.dialects.base import Violation
-from pypto_mlir.dialects.dtypes import X64, DataType
+from pypto_mlir.dialects.dtypes import FLOATS, X8, X16, X32, X64, DataType, listing
 from pypto_mlir.dialects.limits import MAX_GROUP_DEPTH, MAX_RANK
 from pypto_mlir.errors import InvalidFormat, InvalidShape, InvalidTile, InvalidType, OutOfRange
 
@@ -47,9 +49,33 @@ class TensorLayout(Enum):
     ZN = auto()
     NN = auto()
     ZZ = auto()
+    NC1HWC0 = auto()
+    """A Mat tile of images, `[N, C1, H, W, C0]`. Channel `c` is at `c // C0`, `c % C0`."""
+    NDC1HWC0 = auto()
+    """A Mat tile of volumes, `[N, D, C1, H, W, C0]`."""
+    FRACTAL_Z = auto()
+    """A Mat tile of `N` filters, `[C1*Kh*Kw, N/16, 16, C0]` or `[C1, Kh, Kw, N, C0]`."""
+    FRACTAL_Z_3D = auto()
+    """A Mat tile of `N` filters of a 3-D convolution, `[C1*Kh*Kw, N/16, 16, C0]`."""
+    NCHW = auto()
+    """A dense tensor of images or of their filters."""
+    NCDHW = auto()
+    """A dense tensor of volumes or of their filters."""
 
 
 SCALE_LAYOUTS = (TensorLayout.ZZ, TensorLayout.NN)
+PLANAR_LAYOUTS = {TensorLayout.NCHW: 4, TensorLayout.NCDHW: 5}
+"""The layouts of a convolution's tensors, with their ranks."""
+FILTER_LAYOUTS = (TensorLayout.FRACTAL_Z, TensorLayout.FRACTAL_Z_3D)
+_FOLDED_FILTERS = "[C1*Kh*Kw, N/16, 16, C0]"
+CONV_LAYOUTS = {
+    TensorLayout.NC1HWC0: {5: "[N, C1, H, W, C0]"},
+    TensorLayout.NDC1HWC0: {6: "[N, D, C1, H, W, C0]"},
+    TensorLayout.FRACTAL_Z: {4: _FOLDED_FILTERS, 5: "[C1, Kh, Kw, N, C0]"},
+    TensorLayout.FRACTAL_Z_3D: {4: _FOLDED_FILTERS},
+}
+"""The layouts of a convolution's tiles, with the axes of each rank that they may have."""
+CONV_DTYPES = (*X8, *X16, *X32, DataType.FP8E4M3FN, DataType.FP8E5M2, *FLOATS)
 
 
 class TilePad(Enum):
@@ -181,6 +207,15 @@ class TensorType(Data[TensorSpec], TypeAttribute):
     def verify(self) -> None:
         if self.data.counts_bytes and self.dtype.width >= 8:
             raise Violation("only a tensor of 4-bit elements can count bytes", InvalidType)
+        if (layout := self.data.layout) in CONV_LAYOUTS:
+            raise Violation(
+                f"{layout.name} is a layout of tiles; a convolution's tensors are NCHW or NCDHW",
+                InvalidFormat,
+            )
+        if len(self.shape) != (rank := PLANAR_LAYOUTS.get(layout, len(self.shape))):
+            raise Violation(
+                f"an {layout.name} tensor has rank {rank}, not {len(self.shape)}", InvalidShape
+            )
         if len(self.shape) > MAX_RANK:
             raise Violation(f"a tensor has at most {MAX_RANK} axes", InvalidShape)
         for extent in self.shape:
@@ -207,10 +242,35 @@ class TileSpec:
     @property
     def footprint(self) -> int:
         """The bytes that the tile reserves in its space. A 4-bit element reserves a whole byte."""
-        return self.shape[0] * self.shape[1] * self.dtype.size
+        return math.prod(self.shape) * self.dtype.size
+
+    @property
+    def is_conv(self) -> bool:
+        """Whether it holds a convolution's image or filters, and so has more than two axes."""
+        return self.layout in CONV_LAYOUTS
+
+    def matrix_shape(self, extents: Sequence[Any]) -> tuple[Any, ...]:
+        """The rows and columns of the `matrix` that data of these extents is packed to."""
+        if not self.is_conv:
+            return tuple(extents)
+        if self.layout not in FILTER_LAYOUTS:
+            return math.prod(extents[:-1]), self.strip
+        if len(extents) == 4:
+            return extents[0] * self.strip, extents[1] * FRACTAL_ROWS
+        return math.prod(extents[:3]) * self.strip, (extents[3] + FRACTAL_ROWS - 1) & -FRACTAL_ROWS
+
+    @property
+    def matrix(self) -> "TileSpec":
+        """The same bytes with two axes: filters are ZN, and an image has a row for each run."""
+        if not self.is_conv:
+            return self
+        layout = TensorLayout.ZN if self.layout in FILTER_LAYOUTS else TensorLayout.ND
+        return replace(self, shape=self.matrix_shape(self.shape), layout=layout)
 
     @property
     def initial_valid_shape(self) -> tuple[int, ...]:
+        if self.is_conv:
+            return self.shape
         pairs = zip(self.valid_shape, self.shape, strict=True)
         return tuple(declared if valid == -1 else valid for valid, declared in pairs)
 
@@ -304,6 +364,10 @@ class TileType(Data[TileSpec], TypeAttribute):
     `as_written` is 1 in Left, Right and the scale spaces. In Acc it is the pitch of the last
     product that wrote the tile's address, and in Vec that of the move from ND that filled the tile;
     without one, it is 0.
+
+    A tile has two axes, unless it holds the image or the filters of a convolution:
+    `!pl.tile<1x2x8x8x16xf16, mat, layout = nc1hwc0, compact = 1>`. Such a tile is dense, row-major
+    and packed to its valid extents, and only the ops that say so take it.
     """
 
     name = "pl.tile"
@@ -347,6 +411,14 @@ class TileType(Data[TileSpec], TypeAttribute):
 
     def verify(self) -> None:
         spec = self.data
+        if spec.layout in PLANAR_LAYOUTS:
+            raise Violation(
+                f"{spec.layout.name} is a layout of tensors; a convolution's tiles are "
+                f"{', '.join(layout.name for layout in CONV_LAYOUTS)}",
+                InvalidFormat,
+            )
+        if spec.is_conv:
+            return self._verify_conv()
         if len(spec.shape) != 2 or min(spec.shape) <= 0:
             raise Violation(
                 f"a tile's shape is two positive constants, not {list(spec.shape)}", InvalidShape
@@ -368,16 +440,55 @@ class TileType(Data[TileSpec], TypeAttribute):
             )
         if spec.compact not in (0, 1, 2, None):
             raise Violation(f"compact is 0, 1 or 2, not {spec.compact}")
-        if spec.footprint > (capacity := SPACES[self.space].capacity):
-            raise Violation(
-                f"a tile of {spec.footprint} bytes exceeds the capacity of {self.space.name}, "
-                f"{capacity} bytes",
-                OutOfRange,
-            )
+        self._verify_capacity()
         if self.space is MemorySpace.Vec:
             self._verify_vec_layout()
         else:
             self._verify_cube_layout()
+
+    def _verify_capacity(self) -> None:
+        if (size := self.data.footprint) > (capacity := SPACES[self.space].capacity):
+            raise Violation(
+                f"a tile of {size} bytes exceeds the capacity of {self.space.name}, "
+                f"{capacity} bytes",
+                OutOfRange,
+            )
+
+    def _verify_conv(self) -> None:
+        spec, shape, layout = self.data, self.shape, self.data.effective_layout
+        tile, forms = f"a tile of layout {layout.name}", CONV_LAYOUTS[layout]
+        if self.space is not MemorySpace.Mat:
+            raise Violation(f"{tile} lives in Mat, not in {self.space.name}", InvalidTile)
+        if self.dtype not in CONV_DTYPES:
+            raise Violation(
+                f"{tile} cannot hold {self.dtype.keyword}; use one of {listing(CONV_DTYPES)}",
+                InvalidType,
+            )
+        fits = len(shape) in forms and min(shape) > 0 and shape[-1] == spec.strip
+        rule = f"C0 = {spec.strip} for {self.dtype.keyword}"
+        if layout in FILTER_LAYOUTS:
+            fits = fits and (
+                shape[2] == FRACTAL_ROWS if len(shape) == 4 else shape[3] % FRACTAL_ROWS == 0
+            )
+            rule += " and N a multiple of 16"
+        if not fits:
+            raise Violation(
+                f"{tile} has the shape {' or '.join(forms.values())} with {rule}, not "
+                f"{list(shape)}",
+                InvalidShape,
+            )
+        if spec.valid_shape != TileSpec.valid_shape:
+            raise Violation(
+                f"{tile} cannot have the fixed valid_shape {list(spec.valid_shape)}; leave it out, "
+                "and call pl.set_validshape",
+                InvalidShape,
+            )
+        for option in ("fractal", "pad"):
+            if getattr(spec, option) != getattr(TileSpec, option):
+                raise Violation(f"{tile} takes no {option}; leave it out")
+        if spec.compact not in (None, 1):
+            raise Violation(f"{tile} is always packed, so compact is 1, not {spec.compact}")
+        self._verify_capacity()
 
     def _verify_cube_layout(self) -> None:
         spec, space, layout = self.data, self.space, self.data.effective_layout

@@ -17,6 +17,7 @@ from xdsl.traits import Pure
 
 from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.effects import MAY_FAULT, TENSOR_DESCRIPTORS, TILE_DESCRIPTORS, Effects
+from pypto_mlir.dialects.pl.pipes import OnTwoAxes
 from pypto_mlir.dialects.pl.tiles import MakeTileOp, tile_type_of
 from pypto_mlir.dialects.pl.types import (
     MemorySpace,
@@ -169,7 +170,7 @@ class SetStrideOp(Op):
 class TileViewOp(Op, ABC):
     """Gives another tile or group on the bytes of its first operand, with the same mutex ids."""
 
-    traits = traits_def(InKernel())
+    traits = traits_def(InKernel(), OnTwoAxes())
 
 
 @irdl_op_definition

@@ -25,6 +25,7 @@ _OVERLAPS = "# pyright: reportOverlappingOverload=false"
 _VALUE_NAMES: dict[type, str] = {
     int: "Integer",
     values.GlobalPointer: "Ptr",
+    values.ConvTile: "Tile",
     language.Vf.reg_tensor: "Register",
     language.Vf.mask_reg: "Mask",
 }

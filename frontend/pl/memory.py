@@ -9,7 +9,7 @@ from xdsl.rewriter import Rewriter
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES
 from pypto_mlir.dialects.placement import Core
-from pypto_mlir.errors import InvalidShape, InvalidType
+from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
 from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
@@ -22,7 +22,7 @@ from pypto_mlir.frontend.pl.accumulator import (
 )
 from pypto_mlir.frontend.pl.tiles import constants
 from pypto_mlir.frontend.pl.views import slice_of
-from pypto_mlir.frontend.values import Number, Scalar, Tensor, Tile, get_item, set_item
+from pypto_mlir.frontend.values import ConvTile, Number, Scalar, Tensor, Tile, get_item, set_item
 from pypto_mlir.releases import forms
 
 __all__ = [
@@ -46,7 +46,7 @@ class AtomicType(Enum):
 
 def _transfer(
     cls: type[pl.TransferOp],
-    tile: Tile,
+    tile: Tile | ConvTile,
     tensor: Tensor,
     offsets: Offsets | None,
     order: Any,
@@ -57,6 +57,11 @@ def _transfer(
     if order is not None:
         order = [axis + rank if axis < 0 else axis for axis in constants(order, "order")]
     starts = scalars.indices((0,) * rank if offsets is None else offsets, "the offsets")
+    if isinstance(tile, ConvTile):
+        if order is not None:
+            raise InvalidArgument(f"pl.load into {tile.NOUN} takes no order; leave it out")
+        emitter().op(pl.LoadConvOp, tile.ssa, tensor.ssa, starts)
+        return
     adds = atomic is AtomicType.AtomicAdd
     op = emitter().op(cls, tile.ssa, tensor.ssa, starts, order=order, atomic=adds, **options)
     check_portability(op, tensor.dtype)
@@ -64,12 +69,19 @@ def _transfer(
 
 @pl_operation(tile_dims="order")
 def load(
-    dst_tile: Tile, src_tensor: Tensor, offsets: Offsets | None = None, *, order: Any = None
+    dst_tile: Tile | ConvTile,
+    src_tensor: Tensor,
+    offsets: Offsets | None = None,
+    *,
+    order: Any = None,
 ) -> None:
     """Copies the tile's valid shape from the tensor, starting at one offset per axis.
 
     `order` names the two axes that the tile's rows and columns run along: by default, the last.
     A row of a Vec tile, or a whole `[R, 1]` one, gets consecutive elements, whatever the strides.
+
+    The image or the filters of a convolution come from an NCHW or NCDHW tensor, with no `order`;
+    channels and filters past its end are zero.
     """
     _transfer(pl.LoadOp, dst_tile, src_tensor, offsets, order)
 
@@ -101,6 +113,9 @@ def store(
     is converted to the tensor's dtype, after `relu_pre_mode` and then `scale`: a number, the FP32
     bits in a run-time integer, or a Scaling tile with such bits for each column. `pre_quant_scalar`
     is an older way to give the bits.
+
+    To an NCHW or NCDHW tensor, an Acc tile's rows are consecutive pixels and its columns are
+    channels. That form takes no keyword.
     """
     options = conversion(relu_pre_mode, scale, phase, pre_quant_scalar)
     _transfer(pl.StoreOp, src_tile, dst_tensor, offsets, order, atomic, **options)

@@ -13,13 +13,13 @@ from pypto_mlir.frontend.pl.accumulator import (
     conversion,
 )
 from pypto_mlir.frontend.pl.memory import Offsets
-from pypto_mlir.frontend.values import Number, Tile
+from pypto_mlir.frontend.values import ConvTile, Number, Tile
 from pypto_mlir.releases import forms
 
 __all__ = ["insert", "move"]
 
 
-def _warn_of_raw_rows(dst: Tile, src: Tile) -> None:
+def _warn_of_raw_rows(dst: Tile, src: Tile | ConvTile) -> None:
     layout = dst.spec.effective_layout
     if (
         (src.spec.effective_layout, dst.spec.target_memory)
@@ -66,7 +66,7 @@ def _check_from_acc(op: pl.TileCopyOp) -> None:
 @pl_operation(dst="dst_tile", src="src_tile")
 def move(
     dst_tile: Tile,
-    src_tile: Tile,
+    src_tile: Tile | ConvTile,
     offset: Offsets = (),
     *,
     acc_to_vec_mode: pl.AccToVecMode | None = None,
@@ -78,7 +78,8 @@ def move(
     """Copies a tile's elements to the same logical places of another, whatever the layouts.
 
     `offset` is a `[row, column]` in the tile that is declared larger, or in the source if neither
-    is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination.
+    is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination. The
+    filters of a convolution go to Right as a `[K, N]` matrix.
 
     The keywords are for an Acc source, which is converted as in `pl.store`. `acc_to_vec_mode` says
     which vector core gets the data, or how it is split between the two. A split only copies.

@@ -24,6 +24,7 @@ from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import Domain, pl_operation
 from pypto_mlir.frontend.pl import mutex
 from pypto_mlir.frontend.values import (
+    ConvTile,
     Scalar,
     Tensor,
     Tile,
@@ -33,6 +34,7 @@ from pypto_mlir.frontend.values import (
     get_attribute,
     get_item,
     no_attribute,
+    tile_of,
     to_host,
 )
 from pypto_mlir.passes.analysis.flow import channels, reachable
@@ -96,10 +98,14 @@ def TileType(
     An entry of `valid_shape` is the extent that the tile starts with, or -1 for the full one.
     `compact=1` packs a fractal tile's strips to its valid shape, and 0 keeps them at the declared
     one. The default is 0 in release 2026.08 and 1 in 2026.12.
+
+    The layouts of a convolution, such as `pl.NC1HWC0` and `pl.FRACTAL_Z`, have more extents.
     """
     if isinstance(pad, int) and not 0 <= pad < len(TilePad):
         raise InvalidVal(f"pad is a pl.TilePad or 0 to 3, not {pad}")
     shape, valid_shape = constants(shape, "a tile's shape"), constants(valid_shape, "valid_shape")
+    if layout in pl.CONV_LAYOUTS and valid_shape == (-1,) * len(shape):
+        valid_shape = TileSpec.valid_shape
     spec = TileSpec(
         shape, dtype, target_memory, valid_shape, layout, fractal, TilePad(pad), compact
     )
@@ -115,11 +121,11 @@ def _warn_of_reserved_bytes(spec: TileSpec, addresses: tuple[int, ...]) -> None:
 
 
 @pl_operation()
-def make_tile(tile_type: TileSpec, *, addr: int, size: int | None = None) -> Tile:
+def make_tile(tile_type: TileSpec, *, addr: int, size: int | None = None) -> Tile | ConvTile:
     """A tile at the constant byte address `addr`. `size` reserves bytes and affects nothing."""
     if size is not None and size <= 0:
         raise InvalidVal(f"the size of a tile must be positive, not {size}")
-    tile = Tile(emitter().value(pl.MakeTileOp, addr=addr, to=declared_type(tile_type)))
+    tile = tile_of(emitter().value(pl.MakeTileOp, addr=addr, to=declared_type(tile_type)))
     _warn_of_reserved_bytes(tile_type, (addr,))
     return tile
 
@@ -183,8 +189,11 @@ def make_tile_group(
 
 
 @pl_operation(tile_or_group="tile")
-def set_validshape(tile: Tile | TileGroup, shape: tuple[Any, ...]) -> None:
-    """Sets the `[rows, columns]` that later ops on a tile, or on each slot of a group, cover."""
+def set_validshape(tile: Tile | ConvTile | TileGroup, shape: tuple[Any, ...]) -> None:
+    """Sets the `[rows, columns]` that later ops on a tile, or on each slot of a group, cover.
+
+    A tile of a convolution takes one extent for each of its axes, and is packed to them.
+    """
     emitter().op(pl.SetValidShapeOp, tile.ssa, scalars.indices(shape, "the valid extents"))
     if set(pl.tile_type_of(tile.ssa).data.valid_shape) != {-1}:
         portability.check(forms.FIXED_VALID_SHAPE)
@@ -198,18 +207,20 @@ def _group_method(group: TileGroup, name: str) -> Method:
     if name not in _GROUP_METHODS:
         raise no_attribute(group, name, _GROUP_METHODS)
 
-    def run(*arguments: Any, **keywords: Any) -> Tile:
+    def run(*arguments: Any, **keywords: Any) -> Tile | ConvTile:
         if arguments or keywords:
             raise InvalidArgument(f"a tile group's {name}() takes no arguments")
-        return Tile(emitter().value(_GROUP_METHODS[name], group.ssa, to=pl.tile_type_of(group.ssa)))
+        return tile_of(
+            emitter().value(_GROUP_METHODS[name], group.ssa, to=pl.tile_type_of(group.ssa))
+        )
 
     return Method(run)
 
 
 @get_item.register
-def _slot(group: TileGroup, index: Any) -> Tile:
+def _slot(group: TileGroup, index: Any) -> Tile | ConvTile:
     position = scalars.index(index, "a tile group's index")
-    return Tile(emitter().value(pl.SlotOp, group.ssa, position, to=pl.tile_type_of(group.ssa)))
+    return tile_of(emitter().value(pl.SlotOp, group.ssa, position, to=pl.tile_type_of(group.ssa)))
 
 
 def _alternatives(value: SSAValue) -> list[SSAValue]:
@@ -232,15 +243,15 @@ def is_run_time_slot(tile: Tile | TileGroup) -> bool:
     return any(is_chosen(value.owner) for value in reachable([tile.ssa], _alternatives))
 
 
-def _extent(cls: type[pl.ExtentOp], owner: Tile | Tensor, axis: int) -> Scalar:
+def _extent(cls: type[pl.ExtentOp], owner: Tile | ConvTile | Tensor, axis: int) -> Scalar:
     return Scalar(emitter().value(cls, owner.ssa, axis=axis, to=i64), DataType.INT64)
 
 
 @get_attribute.register
-def _tile_attribute(tile: Tile, name: str) -> Any:
+def _tile_attribute(tile: Tile | ConvTile, name: str) -> Any:
     if name == "valid_shape":
-        return tuple(_extent(pl.ValidShapeOp, tile, axis) for axis in range(2))
-    known = {"shape": tile.spec.shape, "type": as_declared(tile.spec), "dtype": tile.dtype}
+        return tuple(_extent(pl.ValidShapeOp, tile, axis) for axis in range(len(tile.spec.shape)))
+    known = {"shape": tile.spec.shape, "type": as_declared(tile.spec), "dtype": tile.spec.dtype}
     if name not in known:
         raise no_attribute(tile, name, [*known, "valid_shape"])
     return known[name]

@@ -15,7 +15,7 @@ from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.instrumentation import Access, Client
 from pypto_mlir.lowering.instrumentation.footprints import Footprint, Grid
 from pypto_mlir.lowering.library.layouts import FAR, flat_index, round_up
-from pypto_mlir.lowering.pl import move, tiles
+from pypto_mlir.lowering.pl import convolution, move, tiles
 from pypto_mlir.lowering.pl.memory import ReportedOverruns, stated_steps
 
 _TAIL = "correct the offset, or shorten a tail with pl.set_validshape"
@@ -25,6 +25,14 @@ _PAST_AXIS = Problem(
     "strays to {span}",
     _TAIL,
 )
+_PAST_CHANNEL = Problem(
+    "bounds",
+    "{here.op} covers pixels {1} to {2} of a channel of {here.tile}, which has {3}, and so strays "
+    "to {span}",
+    _TAIL,
+)
+_PIXELS = -1
+"""The number for all the axes of a channel together."""
 _PAST_END = Problem("bounds", "{here.op} reaches {span} of {here.tile}, which has {0} bytes", _TAIL)
 _PAST_SHAPE = Problem(
     "bounds",
@@ -76,7 +84,7 @@ class _Extents(Client, name=check.ClientName.EXTENTS):
                 _check_tile(cx, op, footprint)
 
     def before_op(self, cx: FunctionContext, op: Any) -> None:
-        if isinstance(op, pl.SetValidShapeOp):
+        if isinstance(op, pl.SetValidShapeOp) and not _spec(op.target).is_conv:
             is_split = cx.core_kind is Core.CUBE and _spec(op.target).target_memory.name == "Vec"
             shape = [cx.lowered[extent] for extent in op.shape]
             _check_shape(cx, _LARGE_SHAPE, op, op.target, shape, factor=2 if is_split else 1)
@@ -94,7 +102,7 @@ def _check_shape(
     shape: Sequence[Operand],
     factor: int = 1,
 ) -> None:
-    (rows, columns), (height, width) = map(cx.index, shape), _spec(tile).shape
+    (rows, columns), (height, width) = map(cx.index, shape), _spec(tile).matrix.shape
     is_past = (rows > height * factor) | (columns > width * factor)
     values = [rows, columns, height, width]
     cx.if_(
@@ -170,6 +178,12 @@ def _reaches(cx: FunctionContext, op: Any, grid: Grid) -> Iterator[_Reach]:
         if not op.flat and len(op.indices) == len(extents):
             for axis, (index, extent) in enumerate(zip(op.indices, extents, strict=True)):
                 yield _Reach(axis, cx.lowered[index], 1, extent)
+    if isinstance(op, pl.LoadConvOp):
+        counts, extents = convolution.source_box(cx, op).counts, cx.lowered[op.tensor].extents
+        for axis, (offset, count) in enumerate(zip(op.offsets, counts, strict=True)):
+            first = cx.lowered[offset]
+            # An axis that is filled with zeros has been clipped, perhaps to nothing.
+            yield _Reach(axis, count.eq(0).select(0, first), count, extents[axis])
     if not isinstance(op, pl.TransferOp) or op.tensor_type.data.counts_bytes:
         return
     spec, extents = _spec(op.tile), list(cx.lowered[op.tensor].extents)
@@ -189,6 +203,11 @@ def _reaches(cx: FunctionContext, op: Any, grid: Grid) -> Iterator[_Reach]:
             count = cx.lowered[op.tensor].descriptor.load().ne(0).select(1, count)
         if side == op.run_side:  # With another stride, a run does not follow the axis.
             count = stated_steps(cx, op)[side].eq(1).select(count, 1)
+        if op.stores_pixels and not side:  # Only the end of the channel stops the rows.
+            yield _Reach(axis, first, 1, extent)
+            extent, *steps = cx.lowered[op.tensor].strides[1:]
+            pixel = [cx.lowered[offset] for offset in op.offsets[2:]]
+            axis, first = _PIXELS, flat_index(pixel, steps, cx.constant(0))
         units = (0, 1 + pairs) if side else (1 + pairs, 0)
         yield _Reach(axis, first, (count + pairs) >> pairs, extent, *units)
 
@@ -211,7 +230,8 @@ def _check_tensor(cx: FunctionContext, op: Any, footprint: Footprint) -> None:
     for reach in reversed(list(_reaches(cx, op, footprint.grid))):
         is_past = (reach.first < 0) | (reach.first > reach.extent - reach.length)
         stray = [is_past.select(cx.index(new), old) for new, old in zip(reach, stray, strict=True)]
-    _check_grid(cx, place(cx, footprint.use.operand, op=op), *stray, *footprint.grid.flatten())
+    here = place(cx, footprint.use.operand, op=op)
+    footprint.each_grid(cx, lambda grid: _check_grid(cx, here, *stray, *grid.flatten()))
 
 
 @support("noinline", "optsize", shared=True)
@@ -227,7 +247,11 @@ def _check_grid(cx: FunctionContext, here: Val, *arguments: Val) -> None:
 
     def past_axis() -> None:
         values = [axis, first, first + count - 1, extent]
-        report(cx, _PAST_AXIS, here=here, span=(start, end), values=values)
+        cx.if_(
+            axis.eq(_PIXELS),
+            lambda: report(cx, _PAST_CHANNEL, here=here, span=(start, end), values=values),
+            lambda: report(cx, _PAST_AXIS, here=here, span=(start, end), values=values),
+        )
 
     def past_end() -> None:
         span = (start < 0).select(start, start.smax(grid.limit)), end

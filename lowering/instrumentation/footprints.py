@@ -19,9 +19,9 @@ from pypto_mlir.dialects.pl.footprints import (
 from pypto_mlir.lowering.emit.builder import Operand, Val, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.emit.types import Memory
-from pypto_mlir.lowering.library.layouts import MAX_EXTENT, Axis, Matrix
+from pypto_mlir.lowering.library.layouts import MAX_EXTENT, Axis, Matrix, flat_index
 from pypto_mlir.lowering.numerics.bitmasks import lowest_lane
-from pypto_mlir.lowering.pl import memory, move, tiles
+from pypto_mlir.lowering.pl import convolution, memory, move, tiles
 from pypto_mlir.lowering.pl.tiles import tile_matrix
 
 _MAX_OFFSET = 1 << 48
@@ -110,10 +110,26 @@ class Footprint(NamedTuple):
     """The elements, or for an `Indexed` use the indices that lead to them."""
     distance: Operand = 0
     """How many cores further on in the block the memory is."""
+    planes: tuple[tuple[Val, Val], ...] = ()
+    """Further axes of a tensor along which the grid repeats, each a count and a step."""
+
+    def each_grid(self, cx: FunctionContext, visit: Callable[[Grid], None]) -> None:
+        """Visits the grid in each of its planes."""
+        if not self.planes:
+            return visit(self.grid)
+        (count, step), grid = self.planes[0], self.grid
+
+        def visit_plane(index: Val) -> None:
+            moved = grid._replace(start=flat_index([index], [step], grid.start))
+            self._replace(grid=moved, planes=self.planes[1:]).each_grid(cx, visit)
+
+        cx.for_(0, count, 1, visit_plane, plain=True)
 
     def byte_count(self) -> Val:
         """The bytes that the op asks for, inside the memory or not. Repeated indices each count."""
         elements = self.grid.rows.length * self.grid.columns.length
+        for count, _ in self.planes:
+            elements *= count
         if isinstance(self.use.extent, Indexed):
             return elements * self.use.extent.size
         return (elements * self.grid.width + 7) >> 3
@@ -157,6 +173,12 @@ def _addressed(cx: FunctionContext, op: Any, use: Use) -> Iterator[Footprint]:
     if isinstance(op, pl.TransferOp):
         matrix = memory.tensor_matrix(cx, op, lowered(op.offsets))
         yield _elements(cx, use, matrix, *tiles.valid_shape(cx, op.tile))
+    elif isinstance(op, pl.LoadConvOp):
+        box = convolution.source_box(cx, op)
+        *planes, (rows, down), (columns, across) = zip(box.counts, box.steps, strict=True)
+        width, buffer = op.tensor_type.dtype.width, cx.lowered[op.tensor].memory
+        matrix = Matrix(pl.MemorySpace.DDR, width, buffer, box.start, Axis(down), Axis(across))
+        yield _elements(cx, use, matrix, rows, columns)._replace(planes=tuple(planes))
     elif not isinstance(op, pl.TileCopyOp):
         index = memory.element_index(cx, op, lowered(op.indices), cx.constant(0))
         size = op.container_type.dtype.size

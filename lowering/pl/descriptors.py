@@ -1,6 +1,7 @@
 """Descriptors: the mutable part of a tile, a group or a tensor, which all references share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, SSAValue
@@ -13,11 +14,34 @@ from pypto_mlir.lowering.emit.context import FunctionContext
 
 
 class TileDescriptor(abi.Record):
-    """A tile's valid shape, and a bit for each of its mutex ids."""
+    """A tile's valid shape, and a bit for each of its mutex ids.
+
+    The up to six extents of a convolution's tile share the first two words; see `shape_words`.
+    """
 
     rows = abi.Word()
     columns = abi.Word()
     mutex_ids = abi.Word()
+
+    def extents(self, rank: int) -> list[Val]:
+        """The inverse of `shape_words`."""
+        words = [self.rows.load(), self.columns.load()]
+        if rank == len(words):
+            return words
+        fields = (words[axis % 2] >> (axis // 2 * _EXTENT_BITS) for axis in range(rank))
+        return [field & ((1 << _EXTENT_BITS) - 1) for field in fields]
+
+
+_EXTENT_BITS = 16
+"""Enough for any axis of a convolution's tile, since Mat holds 2**14 runs."""
+
+
+def shape_words(extents: Sequence[Any]) -> list[Any]:
+    """The two words for a valid shape: one has its even axes, and the other its odd ones."""
+    words = list(extents[:2])
+    for axis, extent in enumerate(extents[2:], 2):
+        words[axis % 2] |= extent << (axis // 2 * _EXTENT_BITS)
+    return words
 
 
 class Slot(abi.Record):

@@ -108,7 +108,7 @@ class ReportedOverruns(set[Operation]):
     """The ops of a module for which instrumentation reports an access beyond a tensor's buffer."""
 
 
-def _overrun_site(cx: FunctionContext, op: Operation, message: str) -> Val:
+def overrun_site(cx: FunctionContext, op: Operation, message: str) -> Val:
     """The warning for an access beyond a tensor's buffer, or 0 if a check reports that instead."""
     return cx.constant(0) if op in cx.module.extension(ReportedOverruns) else cx.site(message)
 
@@ -132,7 +132,7 @@ def _transfer(
             f"{op.name} on valid shape [{{0}}, {{1}}] runs outside on-chip memory; the tile is "
             f"declared {list(spec.shape)}"
         )
-        overrun = _overrun_site(
+        overrun = overrun_site(
             cx,
             op,
             f"{op.name} from element {{0}} reaches outside a tensor of {{1}} elements; those "
@@ -188,7 +188,7 @@ def _init_output(
         cx.for_(first, last, 1, lambda k: base.at(k * (value.width // 8)).store(value))
 
     cx.for_(start.smax(0), end, _FILL_STRIP, fill_strip, plain=True)
-    overrun = _overrun_site(
+    overrun = overrun_site(
         cx,
         op,
         f"{op.name} from element {{0}} reaches outside a tensor of {{1}} elements; those beyond "
@@ -248,7 +248,7 @@ def _access_element(
     def outside() -> list[Val]:
         effect = "it reads as zero" if value is None else "nothing is written"
         message = f"{op.name} of element {{0}} is outside a tensor of {{1}} elements; {effect}"
-        cx.warn(_overrun_site(cx, op, message), index, count)
+        cx.warn(overrun_site(cx, op, message), index, count)
         return [cx.constant(0, element)] if value is None else []
 
     def inside() -> list[Val]:

@@ -150,7 +150,7 @@ def _vec_to_mat(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> Pa
 
 
 def _to_operand(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -> Part:
-    target, source = op.specs
+    target, stored = op.specs[0], tiles.stored_shape(cx, op.src)
     shape = [cx.constant(extent) for extent in target.shape]
     if target.compact != 0:
         takes_all_strips = (
@@ -164,7 +164,7 @@ def _to_operand(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -
             shape[axis] = round_up(valid[axis].smin(MAX_EXTENT), target.block[axis])
     shape = [
         extent.smin(declared - start.smax(0))
-        for extent, declared, start in zip(shape, source.shape, (row, column), strict=True)
+        for extent, declared, start in zip(shape, stored, (row, column), strict=True)
     ]
     return Part(tile_matrix(cx, op.dst), tile_matrix(cx, op.src).shifted(row, column), *shape)
 

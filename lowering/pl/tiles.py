@@ -21,6 +21,7 @@ from pypto_mlir.lowering.pl.descriptors import (
     GroupDescriptor,
     TileDescriptor,
     allocate_descriptor,
+    shape_words,
 )
 
 
@@ -38,7 +39,8 @@ def new_tile(
 ) -> Tile:
     """A tile with a descriptor of its own. `made` is the value that it stands for."""
     descriptor = TileDescriptor(allocate_descriptor(cx, TileDescriptor.SIZE, made))
-    descriptor.assign(rows=shape[0], columns=shape[1], mutex_ids=ids)
+    rows, columns = shape_words(shape)
+    descriptor.assign(rows=rows, columns=columns, mutex_ids=ids)
     return Tile(cx.index(address), descriptor.ptr)
 
 
@@ -51,9 +53,10 @@ def _new_group(
 ) -> TileGroup:
     group = GroupDescriptor(allocate_descriptor(cx, GroupDescriptor.size(len(addresses)), made))
     group.cursor.store(len(addresses) - 1)
+    shape = shape_words(type_.tile.data.initial_valid_shape)
     for index, address in enumerate(addresses):
         # One store for the whole slot keeps a deep group quick to compile.
-        words = [address, *type_.tile.data.initial_valid_shape, ids[index] if ids else 0]
+        words = [address, *shape, ids[index] if ids else 0]
         group.slot(index).ptr.store(cx.table(words, 64))
     return TileGroup(group.ptr, group.cursor)
 
@@ -109,8 +112,14 @@ def _index_group(cx: FunctionContext, op: pl.SlotOp, group: TileGroup, index: Va
 def _set_valid_shape(
     cx: FunctionContext, op: pl.SetValidShapeOp, target: Tile | TileGroup, shape: list[Val]
 ) -> None:
+    spec = pl.tile_type_of(op.target).data
+    for axis, declared in enumerate(spec.shape if spec.is_conv else ()):
+        message = f"{op.name} asks for {{0}} on axis {axis}, which is out of range [1, {declared}]"
+        cx.require((shape[axis] - 1).compare("ult", declared), message, shape[axis])
+    rows, columns = shape_words(shape)
+
     def reshape(tile: TileDescriptor) -> None:
-        tile.assign(rows=shape[0], columns=shape[1])
+        tile.assign(rows=rows, columns=columns)
 
     if isinstance(target, Tile):
         reshape(TileDescriptor(target.descriptor))
@@ -124,16 +133,28 @@ def _set_valid_shape(
         )
 
 
-def valid_shape(cx: FunctionContext, tile: SSAValue) -> list[Val]:
+def valid_extents(cx: FunctionContext, tile: SSAValue) -> list[Val]:
+    """A tile's valid extent on each of its axes."""
+    initial = pl.tile_type_of(tile).data.initial_valid_shape
     if hints.CONSTANT_DESCRIPTOR.holds_for(tile):
-        return [cx.constant(extent) for extent in pl.tile_type_of(tile).data.initial_valid_shape]
-    descriptor = TileDescriptor(cx.lowered[tile].descriptor)
-    return [descriptor.rows.load(), descriptor.columns.load()]
+        return [cx.constant(extent) for extent in initial]
+    return TileDescriptor(cx.lowered[tile].descriptor).extents(len(initial))
+
+
+def valid_shape(cx: FunctionContext, tile: SSAValue) -> list[Val]:
+    """A tile's valid rows and columns. Those of a convolution's tile are its `matrix`'s."""
+    return list(map(cx.index, pl.tile_type_of(tile).data.matrix_shape(valid_extents(cx, tile))))
+
+
+def stored_shape(cx: FunctionContext, tile: SSAValue) -> list[Val]:
+    """The rows and columns that a Mat tile is laid out for. Only a convolution's is packed."""
+    spec = pl.tile_type_of(tile).data
+    return valid_shape(cx, tile) if spec.is_conv else list(map(cx.constant, spec.shape))
 
 
 @rules.on(pl.ValidShapeOp)
 def _valid_extent(cx: FunctionContext, op: pl.ValidShapeOp, tile: Tile) -> Val:
-    return valid_shape(cx, op.tile)[op.axis.data]
+    return valid_extents(cx, op.tile)[op.axis.data]
 
 
 @rules.on(pl.DimOp)
@@ -171,6 +192,8 @@ def _pitch(cx: FunctionContext, tile: SSAValue) -> Val:
 def tile_matrix(cx: FunctionContext, tile: SSAValue, pitch: Val | None = None) -> Matrix:
     """A tile at its current pitch, or at a positive one that the op dictates."""
     spec = pl.tile_type_of(tile).data
+    if spec.is_conv:
+        spec, pitch = spec.matrix, stored_shape(cx, tile)[1]
     space = spec.target_memory
     base, size = cx.core.at(SPACE_OFFSETS[space]), cx.constant(pl.SPACES[space].capacity)
     memory = Memory(base, size, cx.lowered[tile].address)

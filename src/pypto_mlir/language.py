@@ -38,6 +38,7 @@ with _collector_paused():
     from pypto_mlir.frontend.pl.composite import *
     from pypto_mlir.frontend.pl.control import *
     from pypto_mlir.frontend.pl.convert import *
+    from pypto_mlir.frontend.pl.convolution import *
     from pypto_mlir.frontend.pl.debug import *
     from pypto_mlir.frontend.pl.gather import *
     from pypto_mlir.frontend.pl.gemm import *
@@ -65,7 +66,8 @@ vf = Vf
 
 DYNAMIC, STATIC = _annotations.Extent
 Input, Output = _annotations.Direction
-ND, DN, NZ, ZN, NN, ZZ = TensorLayout
+Layout = TensorLayout
+ND, DN, NZ, ZN, NN, ZZ, NC1HWC0, NDC1HWC0, FRACTAL_Z, FRACTAL_Z_3D, NCHW, NCDHW = Layout
 
 DT_BOOL = DataType.BOOL
 DT_INT4, DT_UINT4 = DataType.INT4, DataType.UINT4

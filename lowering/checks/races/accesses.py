@@ -58,7 +58,10 @@ def _record_footprint(cx: FunctionContext, here: Val, pipe: int, footprint: Foot
             )
             _record_gather(cx, here, origin, extent.step, *grid, size=extent.size, dtype=dtype)
     elif footprint.space is pl.MemorySpace.DDR:
-        _record_grid(cx, here, pipe, mode, memory, address_of(footprint.memory.base), *grid)
+        base = address_of(footprint.memory.base)
+        footprint.each_grid(
+            cx, lambda plane: _record_grid(cx, here, pipe, mode, memory, base, *plane.flatten())
+        )
     elif interval := footprint.grid.as_interval():
         _record_interval(cx, here, pipe, mode, memory, footprint.distance, *interval)
     else:

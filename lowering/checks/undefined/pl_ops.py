@@ -29,6 +29,7 @@ from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.instrumentation import Access
 from pypto_mlir.lowering.instrumentation.footprints import Footprint
+from pypto_mlir.lowering.pl.convolution import Unfolding
 from pypto_mlir.lowering.pl.tiles import is_column_major
 
 _MASK_PACKING = 3
@@ -232,7 +233,7 @@ def _gather_pattern(step: Step) -> None:
 # Copies
 
 
-@TILE_RULES.on(pl.TransferOp)
+@TILE_RULES.on(pl.TransferOp, pl.LoadConvOp)
 def _transfer(step: Step) -> None:
     """Reports what a store sends to global memory. A load has no sources on chip."""
     buffer = ShadowBuffer(step.cx, 1, 1)
@@ -282,6 +283,14 @@ def _move_row(step: Step) -> None:
     buffer = ShadowBuffer(step.cx, *areas[1].shape)
     step.read(buffer, op.src, _cut(areas[0], *areas[1].shape), wholly=True)
     step.write(buffer, areas[1])
+
+
+@TILE_RULES.on(pl.Img2ColOp)
+def _img2col(step: Step) -> None:
+    cx, op, out = step.cx, step.op, step.target(step.op.dst)
+    buffer = ShadowBuffer(cx, *out.shape)
+    buffer.pick(step.source(op.src), origins.reader(cx, op, op.src), Unfolding.of(cx, op).source)
+    step.write(buffer, out)
 
 
 # Indices

@@ -312,6 +312,21 @@ class ShadowBuffer:
         )
         _look_up_cells(self.cx, place, *lookup, *mapping, *indices.flatten(), stores=stores)
 
+    def pick(self, area: Area, place: Val, source: Callable[[Val, Val], tuple[Val, Val]]) -> None:
+        """Reads each cell from one element of a dense area.
+
+        `source` gives, for a cell's row and column, whether there is one and its number.
+        """
+        cx, first = self.cx, area.offset(self.cx.constant(0), self.cx.constant(0))
+
+        def read(cell: Val, _offset: Val, row: Val, column: Val) -> None:
+            exists, element = source(row, column)
+            offset, wholly = first + exists.select(element, 0) * area.size, cx.constant(1, i1)
+            origin = shadow_memory.element_origin(cx, area.shadow, offset, area.size, wholly)
+            cell.store(origins.as_read(cx, exists.select(origin, 0), place))
+
+        self._mapping((self.rows, self.columns)).each(cx, area, read)
+
     def report(self, problem: Problem) -> None:
         origins.report(self.cx, problem, _worst_use(self.cx))
 

@@ -20,7 +20,8 @@ from pypto_mlir.dialects.pl.pipes import PipeType as PipeType
 from pypto_mlir.dialects.pl.rearrange import FillPadMode as FillPadMode
 from pypto_mlir.dialects.pl.special import SaturationFlagMode as SaturationFlagMode
 from pypto_mlir.dialects.pl.types import (
-    MemorySpace as MemorySpace, TensorLayout as TensorLayout, TilePad as TilePad, TileSpec,
+    MemorySpace as MemorySpace, TensorLayout as Layout, TensorLayout as TensorLayout,
+    TilePad as TilePad, TileSpec,
 )
 from pypto_mlir.dialects.vf.convert import (
     CastLayout as CastLayout, SaturateMode as SaturateMode, VFRoundMode as VFRoundMode,
@@ -54,31 +55,33 @@ __all__ = [
     "CrossCoreSyncMode", "DN", "DT_BF16", "DT_BOOL", "DT_FP16", "DT_FP32", "DT_FP4", "DT_FP4E1M2",
     "DT_FP4E2M1", "DT_FP8E4M3FN", "DT_FP8E5M2", "DT_FP8E8M0", "DT_HF4", "DT_HF8", "DT_INT16",
     "DT_INT32", "DT_INT4", "DT_INT64", "DT_INT8", "DT_UINT16", "DT_UINT32", "DT_UINT4", "DT_UINT64",
-    "DT_UINT8", "DYNAMIC", "DataCopyMode", "DataType", "DcciDst", "DuplicatePos", "FillPadMode",
-    "HF32RoundMode", "HistType", "IndexOrder", "Input", "LoadDist", "MaskPattern", "MaskWidth",
-    "MemBarMode", "MemRef", "MemorySpace", "MergeMode", "ND", "NN", "NZ", "Output", "PackPart",
-    "PipeType", "Ptr", "QuantMode", "ReluPreMode", "RoundMode", "STATIC", "STPhase", "SaturateMode",
-    "SaturationFlagMode", "Scalar", "SkCap", "SqueezeMode", "StoreDist", "SyncAllMode",
-    "SyncCoreType", "Tensor", "TensorLayout", "Tile", "TilePad", "TileType", "VFRoundMode", "Vf",
-    "ZN", "ZZ", "abs", "add", "add_relu", "add_relu_cast", "addc", "addptr", "adds", "and_",
-    "argmax", "argmin", "astype", "axpy", "cast", "col_expand_div", "col_expand_mul",
-    "col_expand_sub", "col_max", "col_min", "col_sum", "const", "constexpr", "dequant",
-    "distribute", "div", "divs", "dump_data", "eq", "exp", "expand_div", "expand_max", "expand_min",
-    "expand_mul", "expand_sub", "expands", "fill_index", "fillpad", "fused_mul_add",
+    "DT_UINT8", "DYNAMIC", "DataCopyMode", "DataType", "DcciDst", "DuplicatePos", "FRACTAL_Z",
+    "FRACTAL_Z_3D", "FillPadMode", "HF32RoundMode", "HistType", "Img2ColConfig", "IndexOrder",
+    "Input", "Layout", "LoadDist", "MaskPattern", "MaskWidth", "MemBarMode", "MemRef",
+    "MemorySpace", "MergeMode", "NC1HWC0", "NCDHW", "NCHW", "ND", "NDC1HWC0", "NN", "NZ", "Output",
+    "PackPart", "PipeType", "Ptr", "QuantMode", "ReluPreMode", "RoundMode", "STATIC", "STPhase",
+    "SaturateMode", "SaturationFlagMode", "Scalar", "SkCap", "SqueezeMode", "StoreDist",
+    "SyncAllMode", "SyncCoreType", "Tensor", "TensorLayout", "Tile", "TilePad", "TileType",
+    "VFRoundMode", "Vf", "ZN", "ZZ", "abs", "add", "add_relu", "add_relu_cast", "addc", "addptr",
+    "adds", "and_", "argmax", "argmin", "astype", "axpy", "cast", "col_expand_div",
+    "col_expand_mul", "col_expand_sub", "col_max", "col_min", "col_sum", "const", "constexpr",
+    "dequant", "distribute", "div", "divs", "dump_data", "eq", "exp", "expand_div", "expand_max",
+    "expand_min", "expand_mul", "expand_sub", "expands", "fill_index", "fillpad", "fused_mul_add",
     "fused_mul_add_relu", "gather", "gatherb", "gathermask", "ge", "gemm", "gemm_mx",
     "get_block_idx", "get_block_num", "get_ctrl_spr", "get_saturation_flag", "get_spr",
-    "get_subblock_idx", "get_subblock_num", "getval", "gt", "histogram", "init_output", "inline",
-    "insert", "jit", "le", "load", "load_tile", "log", "lt", "make_ptr", "make_tensor", "make_tile",
-    "make_tile_group", "make_tuple", "matmul", "matmul_acc", "matmul_mx", "matmul_mx_acc", "max",
-    "maximum", "min", "minimum", "move", "mrgsort", "mrgsort2", "mul", "mul_add_dst", "mul_cast",
-    "muls", "mutex", "ne", "neg", "numel", "parser", "partadd", "partmax", "partmin", "partmul",
-    "pipeline", "printf", "pto_assert", "quant", "range", "recip", "reinterpret", "relu",
-    "reset_ctrl_spr", "reset_mask", "row_expand_div", "row_expand_mul", "row_expand_sub", "row_max",
-    "row_min", "row_sum", "rsqrt", "scatter", "section_cube", "section_vector", "select",
-    "set_ctrl_spr", "set_mask_count", "set_mask_norm", "set_saturation_flag", "set_stride",
-    "set_validshape", "set_vec_mask", "setval", "shl", "shr", "simt", "sort32", "sqrt",
-    "ssbuf_load", "ssbuf_store", "store", "store_tile", "struct", "struct_array", "sub", "sub_relu",
-    "sub_relu_cast", "subs", "sum", "system", "transpose", "trap", "vector_function", "vf", "xor",
+    "get_subblock_idx", "get_subblock_num", "getval", "gt", "histogram", "img2col", "init_output",
+    "inline", "insert", "jit", "le", "load", "load_tile", "log", "lt", "make_ptr", "make_tensor",
+    "make_tile", "make_tile_group", "make_tuple", "matmul", "matmul_acc", "matmul_mx",
+    "matmul_mx_acc", "max", "maximum", "min", "minimum", "move", "mrgsort", "mrgsort2", "mul",
+    "mul_add_dst", "mul_cast", "muls", "mutex", "ne", "neg", "numel", "parser", "partadd",
+    "partmax", "partmin", "partmul", "pipeline", "printf", "pto_assert", "quant", "range", "recip",
+    "reinterpret", "relu", "reset_ctrl_spr", "reset_mask", "row_expand_div", "row_expand_mul",
+    "row_expand_sub", "row_max", "row_min", "row_sum", "rsqrt", "scatter", "section_cube",
+    "section_vector", "select", "set_ctrl_spr", "set_mask_count", "set_mask_norm",
+    "set_saturation_flag", "set_stride", "set_validshape", "set_vec_mask", "setval", "shl", "shr",
+    "simt", "sort32", "sqrt", "ssbuf_load", "ssbuf_store", "store", "store_tile", "struct",
+    "struct_array", "sub", "sub_relu", "sub_relu_cast", "subs", "sum", "system", "transpose",
+    "trap", "vector_function", "vf", "xor",
 ]
 
 DN = TensorLayout.DN
@@ -152,10 +155,39 @@ DT_UINT8 = ANY
 DYNAMIC = Extent.DYNAMIC
 """Any extent, known at run time."""
 
+FRACTAL_Z = TensorLayout.FRACTAL_Z
+"""A Mat tile of `N` filters, `[C1*Kh*Kw, N/16, 16, C0]` or `[C1, Kh, Kw, N, C0]`."""
+
+FRACTAL_Z_3D = TensorLayout.FRACTAL_Z_3D
+"""A Mat tile of `N` filters of a 3-D convolution, `[C1*Kh*Kw, N/16, 16, C0]`."""
+
+class Img2ColConfig(Any):
+    """The window of `pl.img2col`. `kernel`, `stride` and `dilation` are constant `[h, w]` pairs.
+
+    `padding` is `[top, bottom, left, right]`, and may be known only at run time. The padding holds
+    `pad_value`.
+    """
+
+    def __init__(
+        self, *, kernel: Any, stride: Any, dilation: Any, padding: Any, pad_value: Integer | None = 0,
+    ) -> None: ...
+
 Input = Direction.Input
 """Marks a tensor for the device's profiler. It restricts nothing."""
 
+NC1HWC0 = TensorLayout.NC1HWC0
+"""A Mat tile of images, `[N, C1, H, W, C0]`. Channel `c` is at `c // C0`, `c % C0`."""
+
+NCDHW = TensorLayout.NCDHW
+"""A dense tensor of volumes or of their filters."""
+
+NCHW = TensorLayout.NCHW
+"""A dense tensor of images or of their filters."""
+
 ND = TensorLayout.ND
+
+NDC1HWC0 = TensorLayout.NDC1HWC0
+"""A Mat tile of volumes, `[N, D, C1, H, W, C0]`."""
 
 NN = TensorLayout.NN
 
@@ -173,6 +205,8 @@ class TileType(TileSpec):
     An entry of `valid_shape` is the extent that the tile starts with, or -1 for the full one.
     `compact=1` packs a fractal tile's strips to its valid shape, and 0 keeps them at the declared
     one. The default is 0 in release 2026.08 and 1 in 2026.12.
+
+    The layouts of a convolution, such as `pl.NC1HWC0` and `pl.FRACTAL_Z`, have more extents.
     """
 
     def __init__(
@@ -421,6 +455,15 @@ def histogram(dst: Tile, src: Tile, idx: Tile, *, is_msb: bool) -> None:
     match `idx`.
     """
 
+def img2col(
+    dst_tile: Tile, src_tile: Tile, /, *, config: Any, pos_m: Number, pos_k: Number,
+) -> None:
+    """Unfolds an image in Mat to a Left tile, with one row for each position of the window.
+
+    A row holds the window's elements in the order `(c1, kh, kw, c0)`, which is that of the rows of
+    a filter tile. The tile's valid shape is taken from `[pos_m, pos_k]` of the whole matrix.
+    """
+
 def init_output(
     tensor: Tensor, *, offset: Number | None = 0, size: Number, value: Number | None = 0,
 ) -> None:
@@ -500,6 +543,9 @@ def load(
 
     `order` names the two axes that the tile's rows and columns run along: by default, the last.
     A row of a Vec tile, or a whole `[R, 1]` one, gets consecutive elements, whatever the strides.
+
+    The image or the filters of a convolution come from an NCHW or NCDHW tensor, with no `order`;
+    channels and filters past its end are zero.
     """
 
 def load_tile(
@@ -526,7 +572,7 @@ def make_tensor(
     Strides count elements. The view reaches the whole of the original argument, and no further.
     """
 
-def make_tile(tile_type: TileSpec, *, addr: Integer, size: Integer | None = None) -> Tile:
+def make_tile(tile_type: TileSpec, *, addr: Integer, size: Integer | None = None) -> Any:
     """A tile at the constant byte address `addr`. `size` reserves bytes and affects nothing."""
 
 def make_tile_group(
@@ -648,7 +694,8 @@ def move(
     """Copies a tile's elements to the same logical places of another, whatever the layouts.
 
     `offset` is a `[row, column]` in the tile that is declared larger, or in the source if neither
-    is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination.
+    is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination. The
+    filters of a convolution go to Right as a `[K, N]` matrix.
 
     The keywords are for an Acc source, which is converted as in `pl.store`. `acc_to_vec_mode` says
     which vector core gets the data, or how it is split between the two. A split only copies.
@@ -663,7 +710,8 @@ def move(
     """Copies a tile's elements to the same logical places of another, whatever the layouts.
 
     `offset` is a `[row, column]` in the tile that is declared larger, or in the source if neither
-    is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination.
+    is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination. The
+    filters of a convolution go to Right as a `[K, N]` matrix.
 
     The keywords are for an Acc source, which is converted as in `pl.store`. `acc_to_vec_mode` says
     which vector core gets the data, or how it is split between the two. A split only copies.
@@ -678,7 +726,8 @@ def move(
     """Copies a tile's elements to the same logical places of another, whatever the layouts.
 
     `offset` is a `[row, column]` in the tile that is declared larger, or in the source if neither
-    is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination.
+    is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination. The
+    filters of a convolution go to Right as a `[K, N]` matrix.
 
     The keywords are for an Acc source, which is converted as in `pl.store`. `acc_to_vec_mode` says
     which vector core gets the data, or how it is split between the two. A split only copies.
@@ -693,7 +742,8 @@ def move(
     """Copies a tile's elements to the same logical places of another, whatever the layouts.
 
     `offset` is a `[row, column]` in the tile that is declared larger, or in the source if neither
-    is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination.
+    is. The other tile's valid shape is then the extent. Out of Mat, it fills the destination. The
+    filters of a convolution go to Right as a `[K, N]` matrix.
 
     The keywords are for an Acc source, which is converted as in `pl.store`. `acc_to_vec_mode` says
     which vector core gets the data, or how it is split between the two. A split only copies.
@@ -869,10 +919,16 @@ def set_stride(tensor: Tensor, *, strides: Sequence[Any]) -> None:
 
 @overload
 def set_validshape(tile: Tile | TileGroup, shape: Sequence[Any]) -> None:
-    """Sets the `[rows, columns]` that later ops on a tile, or on each slot of a group, cover."""
+    """Sets the `[rows, columns]` that later ops on a tile, or on each slot of a group, cover.
+
+    A tile of a convolution takes one extent for each of its axes, and is packed to them.
+    """
 @overload
 def set_validshape(*, tile_or_group: Tile | TileGroup, shape: Sequence[Any]) -> None:
-    """Sets the `[rows, columns]` that later ops on a tile, or on each slot of a group, cover."""
+    """Sets the `[rows, columns]` that later ops on a tile, or on each slot of a group, cover.
+
+    A tile of a convolution takes one extent for each of its axes, and is packed to them.
+    """
 
 def set_vec_mask(mask_high: Number, mask_low: Number) -> None:
     """Sets the 128 bits that `vf.get_mask_spr` reads. No tile op depends on them."""
@@ -926,6 +982,9 @@ def store(
     is converted to the tensor's dtype, after `relu_pre_mode` and then `scale`: a number, the FP32
     bits in a run-time integer, or a Scaling tile with such bits for each column. `pre_quant_scalar`
     is an older way to give the bits.
+
+    To an NCHW or NCDHW tensor, an Acc tile's rows are consecutive pixels and its columns are
+    channels. That form takes no keyword.
     """
 
 def store_tile(
