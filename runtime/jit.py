@@ -3,13 +3,17 @@
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import cached_property, partial, update_wrapper
 from operator import attrgetter
-from types import CodeType, FunctionType, NoneType
+from types import CodeType, FunctionType, NoneType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from pypto_mlir.chip import Cores
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.placement import Core
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.errors import (
     CompileError,
     InvalidArgument,
@@ -20,6 +24,7 @@ from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.calls import VectorFunction
 from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.kernel import KernelKind, KernelSource
+from pypto_mlir.frontend.parameters import Parameter
 from pypto_mlir.frontend.pl import simt
 from pypto_mlir.frontend.recording import Recorder
 from pypto_mlir.runtime.guards import Guard
@@ -27,10 +32,13 @@ from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.jit_options import JitOptions
 from pypto_mlir.runtime.launch.arguments import about_argument, check_shape, logical_shape
 from pypto_mlir.runtime.launch.arrays import as_array, is_plain_array
+from pypto_mlir.runtime.launch.block_counts import block_count
 from pypto_mlir.runtime.launch.configuration import checked_block_count
 from pypto_mlir.runtime.launch.executable import Executable, PreparedLaunch
 from pypto_mlir.runtime.launch.fast_path import with_fast_path
-from pypto_mlir.runtime.npu.streams import Stream
+from pypto_mlir.runtime.npu.limits import given_budget
+from pypto_mlir.runtime.npu.streams import Stream, current, current_stream, irregularities
+from pypto_mlir.runtime.reporting.sink import CONSOLE
 from pypto_mlir.runtime.settings import checks_everything, pinned_release
 from pypto_mlir.runtime.specialization_keys import Keys, KeySchema
 
@@ -46,12 +54,12 @@ Values of other types may be mutable, or be refused although they equal one of t
 def _launcher_key(configuration: Any) -> Any:
     """The cache key of `kernel[stream, blocks, keys...]`, or None if that has an unusual form."""
     if type(configuration) is not tuple or (length := len(configuration)) < 2:
-        return None
-    cache_key = configuration[1]
-    if type(cache_key) is not int or type(configuration[0]) not in _STREAM_TYPES:
+        return configuration if type(configuration) is Stream else None
+    if type(configuration[1]) is not int or type(configuration[0]) not in _STREAM_TYPES:
         return None
     if length == 2:
-        return cache_key
+        return configuration
+    cache_key = configuration[:2]
     for key in configuration[2:]:
         if type(key) is dict and _KEY_TYPES.issuperset(map(type, key.values())):
             cache_key = (cache_key, *key.items())
@@ -69,10 +77,30 @@ class _Mode(NamedTuple):
     release: str | None
 
 
+class _StreamState(NamedTuple):
+    """How a launch differs from one on a new stream."""
+
+    budget: Cores | None
+    is_captured: bool
+
+
+_NEW_STREAM = _StreamState(None, False)
+
+
+def _state_of(stream: Stream | None) -> _StreamState | None:
+    if not irregularities:
+        return None
+    state = _StreamState(given_budget(stream or current_stream()), current.capture is not None)
+    return None if state == _NEW_STREAM else state
+
+
 class _Variant(Executable):
     """A specialisation: a kernel's code for one set of STATIC extents and keys."""
 
     guard: Guard
+    kinds: list[Core]
+    ignores_its_block: bool
+    """Whether it never asks for its block's index, so that further blocks would repeat its work."""
 
 
 class Kernel:
@@ -98,18 +126,20 @@ class Kernel:
         self._by_shapes: dict[tuple[Any, ...], _Variant] = {}
 
     @cached_property
-    def _one_block(self) -> Callable[..., None]:
-        return self[None if self.definition.kind is KernelKind.AI_CPU else 1]
+    def _plain_call(self) -> Callable[..., None]:
+        return self._launcher_for(None, None, ())
 
     # A method would add a Python frame, and with it a tenth, to the time of a warm launch.
-    __call__: Any = property(attrgetter("_one_block"))
+    __call__: Any = property(attrgetter("_plain_call"))
 
     def __getitem__(self, configuration: Any) -> Callable[..., None]:
         cache_key = configuration if type(configuration) is int else _launcher_key(configuration)
         launcher = self._launchers.get(cache_key)
         if launcher is None:
             launcher = self._launcher(configuration)
-            if cache_key is not None and len(self._launchers) < _MAX_CACHED:
+            if len(self._launchers) >= _MAX_CACHED:
+                self._launchers.clear()
+            if cache_key is not None:
                 self._launchers[cache_key] = launcher
         return launcher
 
@@ -134,7 +164,14 @@ class Kernel:
             )
         if type(blocks) is not int or blocks < 1:
             blocks = checked_block_count(blocks, self.definition.position)
-        return with_fast_path(partial(self._launch, blocks, self.resolve_keys(keys)))
+        return self._launcher_for(stream, blocks, keys)
+
+    def _launcher_for(
+        self, stream: Stream | None, blocks: int | None, keys: Sequence[Any]
+    ) -> Callable[..., None]:
+        """`blocks` is None for a plain call."""
+        launch = partial(self._launch, blocks, self.resolve_keys(keys))
+        return with_fast_path(launch, partial(_state_of, stream), irregularities)
 
     def resolve_keys(self, given: Sequence[Any]) -> Keys:
         if self.key_schema is None and not given:
@@ -146,8 +183,14 @@ class Kernel:
             raise
 
     def _launch(
-        self, blocks: int, keys: Keys, /, *arguments: Any, **keywords: Any
-    ) -> tuple[Callable[[], bool] | None, PreparedLaunch]:
+        self,
+        asked: int | None,
+        keys: Keys,
+        state: _StreamState | None,
+        /,
+        *arguments: Any,
+        **keywords: Any,
+    ) -> tuple[Callable[[], bool], PreparedLaunch] | None:
         if (code := self.definition.function.__code__) is not self._parsed_code:
             self._parse()
         parameters = self.definition.parameters
@@ -162,8 +205,18 @@ class Kernel:
         variant = self._by_shapes.get(signature)
         if variant is None or not variant.guard.holds():
             variant = self._variant(keys, mode, arguments, signature)
-        guard = variant.guard.passes if is_in_order else None
-        return guard, variant.launch(arguments, blocks)
+        budget, blocks, watches = (state or _NEW_STREAM).budget, 1, False
+        if self.definition.kind is not KernelKind.AI_CPU:
+            blocks = block_count(asked, variant.kinds, budget, mode.release)
+            watches = variant.ignores_its_block and not (asked or budget or mode.release)
+        if current.capture:
+            variant.pack(arguments)
+            frozen = tuple(map(_as_it_is_now, parameters, arguments))
+            current.capture[1].append(partial(variant.launch, frozen, blocks, CONSOLE, watches))
+            return None
+        launched = variant.launch(arguments, blocks, CONSOLE, watches)
+        has_warned = asked not in (None, blocks) and mode.release is None
+        return (variant.guard.passes, launched) if is_in_order and not has_warned else None
 
     @compiling
     def _parse(self) -> None:
@@ -226,10 +279,19 @@ class Kernel:
         for notice in notices:
             notice.issue()
         names = [parameter.name for parameter in parameters]
+        kinds, asks = kernel.cores, any(isinstance(op, pl.GetBlockIdxOp) for op in ops_in(kernel))
         variant = _Variant(module, kernel, names=names, check=mode.is_checked)
-        variant.guard = guard
+        variant.guard, variant.kinds, variant.ignores_its_block = guard, kinds, not asks
         self._variants[key] = variant
         return variant
+
+
+def _as_it_is_now(parameter: Parameter, argument: Any) -> Any:
+    """An argument for a later launch. Tiling data goes by value, as scalars do."""
+    if not isinstance(parameter.annotation, pl.StructType):
+        return argument
+    names = (field.name for field in parameter.annotation.data.fields)
+    return SimpleNamespace(**{name: deepcopy(getattr(argument, name)) for name in names})
 
 
 def jit(target: Any = None, **keywords: Any) -> Any:

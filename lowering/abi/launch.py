@@ -1,5 +1,7 @@
 """The description of one launch, which every host thread passes to the kernel's entry point."""
 
+from collections.abc import Collection
+
 from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir import chip
@@ -24,6 +26,8 @@ class Launch(Record):
     """All blocks of the launch, so `blocks.end` is their number."""
     cancelled = Word()
     """How many blocks, counted from the last, are to end at a `pl.poll`."""
+    watches_updates = Word()
+    """Whether checked mode is to warn of an update that further blocks would repeat."""
 
 
 def kernels_of(module: ModuleOp) -> dict[str, pl.KernelOp]:
@@ -31,11 +35,16 @@ def kernels_of(module: ModuleOp) -> dict[str, pl.KernelOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, pl.KernelOp)}
 
 
+def blocks_within(budget: chip.Cores, kinds: Collection[placement.Core]) -> int:
+    """The number of blocks that a budget has cores for, of a kernel that starts these kinds."""
+    if placement.Core.CUBE not in kinds:
+        return budget.vector
+    return min(budget.cube, budget.vector // 2) if placement.Core.VECTOR in kinds else budget.cube
+
+
 def max_blocks(kernel: pl.KernelOp) -> int:
     """The number of blocks that the chip has cores for, to which a launch is cut."""
-    if kernel.aicpu:
-        return 1
-    return chip.CUBE_CORES if placement.Core.CUBE in kernel.cores else chip.VECTOR_CORES
+    return 1 if kernel.aicpu else blocks_within(chip.ALL_CORES, kernel.cores)
 
 
 def entry_symbol(kernel_name: str) -> str:

@@ -35,6 +35,8 @@ from pypto_mlir.runtime.reporting.printing import text_of
 from pypto_mlir.runtime.reporting.sink import CONSOLE, Report
 from pypto_mlir.runtime.settings import thread_count
 
+_WATCHES_UPDATES = abi.Launch.watches_updates.word
+
 launch_observers: list[Callable[[str, int], None]] = []
 """Callbacks that are told the kernel's name and the block count of every launch."""
 
@@ -75,16 +77,34 @@ class Executable:
         self._plans: dict[tuple[int, int], Plan] = {}
 
     def launch(
-        self, arguments: Sequence[Any], blocks: int = 1, report: Report = CONSOLE
+        self,
+        arguments: Sequence[Any],
+        blocks: int = 1,
+        report: Report = CONSOLE,
+        watches_updates: bool = False,
     ) -> "PreparedLaunch":
-        """Runs the kernel to its end. As on the device, `blocks` is cut to the number of cores."""
+        """Runs the kernel to its end. `blocks` is cut to the number of cores.
+
+        `watches_updates` is the field of `abi.Launch`.
+        """
+        blocks = min(blocks, self._max_blocks)
+        packed, _owners = self.pack(arguments)
+        packed[BLOCK_COUNT], packed[_WATCHES_UPDATES] = blocks, watches_updates
+        size = (blocks, thread_count() if blocks > 1 else 1)
+        plan = self._plans.get(size) or self._plan(*size)
+        # Before the run, since one that ends in an error may have written too.
+        written = [index for index in self._written if is_tensor(arguments[index])]
+        for index in written:
+            version_bumper()(arguments[index])
+        self.run(packed, plan, report)
+        return self, packed, plan, written
+
+    def pack(self, arguments: Sequence[Any]) -> tuple[Words, list[Any]]:
+        """Checks the arguments. Gives their launch, and the objects that must outlive it."""
         packers = self._packers
         if len(arguments) != len(packers):
             raise InvalidType(f"Expected {len(packers)} args, got {len(arguments)}", self.position)
-        if blocks > self._max_blocks:
-            blocks = self._max_blocks
         packed, owners, index = self._blank_launch[:], [], 0
-        packed[BLOCK_COUNT] = blocks
         try:
             for pack in packers:
                 pack(arguments[index], packed, owners)
@@ -94,14 +114,7 @@ class Executable:
         if foreign := foreign_device(arguments):
             index, problem = foreign
             raise about_argument(InvalidVal(problem), self._names[index], self._positions[index])
-        size = (blocks, thread_count() if blocks > 1 else 1)
-        plan = self._plans.get(size) or self._plan(*size)
-        # Before the run, since one that ends in an error may have written too.
-        written = [index for index in self._written if is_tensor(arguments[index])]
-        for index in written:
-            version_bumper()(arguments[index])
-        self.run(packed, plan, report)
-        return self, packed, plan, written
+        return packed, owners
 
     def repack(self, packed: Words, index: int, argument: Any, address: Any) -> None:
         """Puts a scalar, or an array's address, in place of a checked argument of the same form."""

@@ -5,7 +5,7 @@ take a third as long as a light kernel on half a mebibyte.
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from functools import lru_cache
 from types import NoneType
@@ -72,12 +72,15 @@ def _has_memory(tensor: Any) -> bool:
 
 
 def with_fast_path(
-    launch_anew: Callable[..., tuple[Callable[[], bool] | None, PreparedLaunch]],
+    launch_anew: Callable[..., tuple[Callable[[], bool], PreparedLaunch] | None],
+    stream_state: Callable[[], Hashable],
+    may_have_state: Collection[object],
 ) -> Callable[..., None]:
     """A launcher that repeats an earlier launch of the same form, or else calls `launch_anew`.
 
-    That function checks its arguments, and tells what it has run. It also gives a test of whether
-    the code is still current, unless it has had to bind the arguments.
+    That function checks its arguments. If the launch may be repeated, it gives a test of whether
+    the code is still current, and tells what it has run. Before the arguments it takes the result
+    of `stream_state`, which is part of the form. That is None while `may_have_state` is empty.
     """
     known: dict[Any, Any] = {}
     latest: Any = (_describer((), False, watched_keys()), None, None, None, None)
@@ -85,6 +88,7 @@ def with_fast_path(
     def check_and_launch(arguments: tuple[Any, ...], /, **keywords: Any) -> None:
         nonlocal latest
         describe = description = None
+        state = stream_state()
         with suppress(RuntimeError):  # A torch tensor with no storage is about to be refused.
             if not keywords and all(map(_has_fast_path, arguments)):
                 # Before the launch, during which another thread may change a setting.
@@ -92,13 +96,14 @@ def with_fast_path(
                 describe = _describer(tuple(map(type, arguments)), on_npu, watched_keys())
                 description = describe(*arguments)
         try:
-            is_current, launched = launch_anew(*arguments, **keywords)
+            repeatable = launch_anew(state, *arguments, **keywords)
         except Diagnostic as error:  # Its text has the kernel's line; the compiler's are noise.
             raise error.with_traceback(None) from error.__cause__
-        if is_current and description:
+        if repeatable and description:
             if len(known) >= _MAX_REMEMBERED:
                 known.clear()
-            latest = known[describe, description[0]] = describe, *description, is_current, launched
+            form = (description[0], state) if state else description[0]
+            latest = known[describe, form] = describe, form, description[1], *repeatable
 
     def launch(*arguments: Any, **keywords: Any) -> None:
         if keywords:
@@ -106,6 +111,8 @@ def with_fast_path(
         describe, old_form, old_values, is_current, launched = latest
         try:
             form, values = describe(*arguments)
+            if may_have_state and (state := stream_state()):
+                form = form, state
             if form != old_form:
                 _, _, old_values, is_current, launched = known[describe, form]
         except (TypeError, RuntimeError, KeyError):  # Other types, no storage, or a new form.

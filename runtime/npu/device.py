@@ -7,7 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from pypto_mlir.chip import CUBE_CORES, VECTOR_CORES
+from pypto_mlir.runtime.npu import npugraph_ex as npugraph_ex
 from pypto_mlir.runtime.npu import registration
+from pypto_mlir.runtime.npu.graphs import NPUGraph as NPUGraph
+from pypto_mlir.runtime.npu.graphs import graph as graph
+from pypto_mlir.runtime.npu.graphs import is_current_stream_capturing as is_current_stream_capturing
+from pypto_mlir.runtime.npu.limits import get_device_limit as get_device_limit
+from pypto_mlir.runtime.npu.limits import get_stream_limit as get_stream_limit
+from pypto_mlir.runtime.npu.limits import reset_stream_limit as reset_stream_limit
+from pypto_mlir.runtime.npu.limits import set_device_limit as set_device_limit
+from pypto_mlir.runtime.npu.limits import set_stream_limit as set_stream_limit
 from pypto_mlir.runtime.npu.refusals import Refusing
 from pypto_mlir.runtime.npu.streams import Event as Event
 from pypto_mlir.runtime.npu.streams import Stream, current, index_of
@@ -108,14 +117,6 @@ class DeviceProperties(Refusing):
 
 def get_device_properties(device: Any = None) -> DeviceProperties:
     return DeviceProperties()
-
-
-def get_device_limit(device: Any) -> dict[str, int]:
-    return {"cube_core_num": CUBE_CORES, "vector_core_num": VECTOR_CORES}
-
-
-def get_stream_limit(stream: Stream) -> dict[str, int]:
-    return get_device_limit(stream.device_index)
 
 
 def _generator() -> Any:

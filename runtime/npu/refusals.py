@@ -17,7 +17,7 @@ class NoShim(NotImplementedError, AttributeError):
     def of(cls, feature: str) -> "NoShim":
         return cls(
             f"{feature} is not supported by pypto-mlir, whose npu device has torch's own "
-            "operators, transfers, streams and events; docs/torch.md lists them"
+            "operators, transfers, streams, events and graphs; docs/torch.md lists them"
         )
 
 

@@ -20,12 +20,13 @@ def name_device(torch: Any, module: ModuleType) -> None:
     if (taken := torch._C._get_privateuse1_backend_name()) not in ("privateuseone", "npu"):
         torch.npu = _Unavailable(f"torch has room for one extra device, and '{taken}' has taken it")
         return
-    from pypto_mlir.runtime.npu import accelerator, generator, storages
+    from pypto_mlir.runtime.npu import accelerator, generator, npugraph_ex, storages
 
     accelerator.exclude_npu(torch)
     torch.utils.rename_privateuse1_backend("npu")
     refuse_the_rest(module, "torch.npu")
     torch._register_device_module("npu", module)
+    npugraph_ex.serve_under("torch.npu")
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     storages.extend()
     generator.extend_constructor()

@@ -6,12 +6,17 @@ import sys
 import threading
 import time
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from pypto_mlir.chip import Cores
 from pypto_mlir.runtime.npu.refusals import Refusing
 
 _handles = itertools.count(1)
+
+irregularities: set[object] = set()
+"""Not empty once a limit has been set, or during a capture. Only then do warm launches ask."""
 
 
 class _Current(threading.local):
@@ -19,6 +24,8 @@ class _Current(threading.local):
         self.index = 0
         self.streams: dict[int, Stream] = {}
         self.suspended: list[tuple[int, Stream]] = []
+        self.capture: tuple[object, list[Callable[[], Any]]] | None = None
+        """The graph that is being captured, and its launches so far."""
 
     def select(self, index: int) -> None:
         self.index = index
@@ -62,6 +69,8 @@ class Stream(Refusing):
     def __init__(self, device: Any = None, priority: int = 0, **options: Any) -> None:
         self.device_index, self.priority = index_of(device), priority
         self.npu_stream = self.stream_id = next(_handles)
+        self.limit: Cores | None = None
+        self.has_had_limit = False
 
     @property
     def device(self) -> Any:

@@ -1,4 +1,16 @@
 """The cores of the simulated chip, which the `npu` device tells of without loading the compiler."""
 
+from typing import NamedTuple
+
 CUBE_CORES = 32
 VECTOR_CORES = 64
+
+
+class Cores(NamedTuple):
+    """A number of cores of each kind."""
+
+    cube: int
+    vector: int
+
+
+ALL_CORES = Cores(CUBE_CORES, VECTOR_CORES)

@@ -65,12 +65,12 @@ def launches_of(example):
     launches, launch = [], Kernel._launch
 
     def record(kernel, blocks, keys, *arguments):
-        launches.append(Launch(kernel, blocks, arguments))
-        launch(kernel, blocks, keys, *arguments)
+        launches.append(Launch(kernel, blocks or 1, arguments))
+        launch(kernel, blocks, keys, None, *arguments)
 
     with (
         mock.patch.object(Kernel, "_launch", record),
-        mock.patch("pypto_mlir.runtime.jit.with_fast_path", lambda launch: launch),
+        mock.patch("pypto_mlir.runtime.jit.with_fast_path", lambda launch, *_: launch),
         mock.patch.dict(os.environ, PYPTO_CHECK="1"),
         contextlib.redirect_stdout(io.StringIO()),
         warnings.catch_warnings(action="error", category=KernelWarning),

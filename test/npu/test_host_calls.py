@@ -199,7 +199,8 @@ def test_the_profiler_s_choices(enum, members):
         ("from torch.npu import amp", "torch.npu.amp"),
         ("from torch_npu.profiler import dynamic_profile", "torch_npu.profiler.dynamic_profile"),
         ("torch.ops.npu.npu_rms_norm", "torch.ops.npu.npu_rms_norm"),
-        ("torch.npu.NPUGraph()", "torch.npu.NPUGraph"),
+        ("torch.npu.NPUGraph().debug_dump", "NPUGraph.debug_dump"),
+        ("torch.npu.npugraph_ex.compile_fx", "torch.npu.npugraph_ex.compile_fx"),
         ("torch.npu.Stream().is_capturing", "Stream.is_capturing"),
         ("torch.npu.Event().ipc_handle", "Event.ipc_handle"),
         ("torch.npu.get_device_properties(0).L2_cache_size", "DeviceProperties.L2_cache_size"),
@@ -216,4 +217,4 @@ def test_the_rest_is_refused_by_name(text, name):
 
 def test_a_script_can_ask_what_there_is():
     assert not hasattr(torch_npu, "npu_rms_norm")
-    assert not hasattr(torch.npu, "NPUGraph")
+    assert not hasattr(torch.npu, "make_graphed_callables")

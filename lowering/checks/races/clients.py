@@ -5,7 +5,7 @@ from typing import Any
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.lowering.checks.arena import ArenaHooks
-from pypto_mlir.lowering.checks.races import accesses, happens_before, phases
+from pypto_mlir.lowering.checks.races import accesses, happens_before, phases, updates
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.instrumentation import Access, Client
 from pypto_mlir.lowering.native.hooks import Hooks
@@ -24,6 +24,7 @@ class _Races(Client, name=ClientName.RACES):
     REQUIRES = _DETECTOR
 
     def before_access(self, cx: FunctionContext, access: Access) -> None:
+        updates.watch_access(cx, access)
         is_staged = isinstance(access.op, pl.InitOutputOp) and not access.op.direct
         (accesses.record_staged_fill if is_staged else accesses.record_access)(cx, access)
 

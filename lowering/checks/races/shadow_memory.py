@@ -6,6 +6,7 @@ added to it. As in FastTrack, an interval holds an epoch, not a clock: the time 
 its access, and here its place too.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pypto_mlir.dialects import pl
@@ -187,6 +188,26 @@ def _touch(cx: FunctionContext, epoch: Val, mode: Val, start: Val, end: Val) -> 
         _Layer(mine).intervals.insert(Interval(low, high, epoch), sought)
 
     cx.for_(start >> _PAGE_BITS, ((end - 1) >> _PAGE_BITS) + 1, 1, touch_page, plain=True)
+
+
+def each_read(cx: FunctionContext, start: Val, end: Val, visit: Callable[[], None]) -> None:
+    """Calls `visit` for each recorded read of any bytes from `start` to `end`, ordered or not."""
+
+    def search_page(number: Val) -> None:
+        origin = number << _PAGE_BITS
+        low, high = (start - origin).smax(0), (end - origin).smin(1 << _PAGE_BITS)
+
+        def search(pointer: Val) -> list[Val]:
+            layer = _Layer(pointer)
+            intervals, mode = layer.intervals, layer.owner.load() & ((1 << _MODE_BITS) - 1)
+            stop = mode.eq(Mode.READ).select(high, 0)
+            intervals.scan(intervals.seek(low + 1), stop, lambda _: visit())
+            return [layer.next.load()]
+
+        page = _Layer(entry(cx, Kind.PAGE, number, _Layer.SIZE))
+        cx.while_(lambda layer: (arena.exists(layer), [layer]), search, [page.next.load()])
+
+    cx.for_(start >> _PAGE_BITS, ((end - 1) >> _PAGE_BITS) + 1, 1, search_page, plain=True)
 
 
 @support(*COLD)

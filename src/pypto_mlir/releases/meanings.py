@@ -60,7 +60,7 @@ EXCESS_BLOCKS = Difference(
     (ExcessBlocks.REDUCED, ExcessBlocks.REFUSED),
     ExcessBlocks.BY_STREAM,
     "it is reduced",
-    "launch at most as many blocks as get_platform_info() has cores",
+    "choose the count from torch.npu.get_stream_limit(stream), or from get_platform_info()",
 )
 
 

@@ -1,0 +1,56 @@
+"""Updates that a plain call makes once, and that a release which starts every core would repeat.
+
+The host asks for this in `Launch.watches_updates`. What has been read is in the shadow memory.
+"""
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.pl.footprints import Mode
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.findings import Problem
+from pypto_mlir.lowering.checks.findings import place, report
+from pypto_mlir.lowering.checks.races.shadow_memory import each_read
+from pypto_mlir.lowering.emit.builder import Val, address_of
+from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
+from pypto_mlir.lowering.instrumentation import Access
+from pypto_mlir.lowering.instrumentation.footprints import Grid, each_interval
+from pypto_mlir.releases.meanings import PLAIN_CALL
+
+_UPDATE = Problem.of_difference(
+    PLAIN_CALL,
+    "{here.op} updates {here.tile} {0:in place|atomically}, and every block would, since the "
+    "kernel never calls pl.get_block_idx",
+)
+
+
+def _is_watched(cx: FunctionContext) -> Val:
+    return abi.Launch(cx.header.launch.load()).watches_updates
+
+
+def watch_access(cx: FunctionContext, access: Access) -> None:
+    """Reports the launch's first atomic update, or store to bytes of a tensor that it has read."""
+    for footprint in access.footprints:
+        operand, mode, _ = footprint.use
+        if footprint.space is pl.MemorySpace.DDR and mode is not Mode.READ:
+            here, base = place(cx, operand), address_of(footprint.memory.base)
+            _watch(cx, here, int(mode is Mode.ADD), base, *footprint.grid.flatten())
+
+
+@support("noinline", shared=True)
+def _watch(cx: FunctionContext, here: Val, is_atomic: Val, base: Val, *grid: Val) -> None:
+    def complain(*_: Val) -> None:
+        _report_once(cx, here, is_atomic)
+
+    def search(start: Val, end: Val) -> None:
+        each_read(cx, base + start, base + end, complain)
+
+    def watch() -> None:
+        cx.if_(is_atomic.ne(0), complain, lambda: each_interval(cx, Grid.unflatten(grid), search))
+
+    cx.if_(_is_watched(cx).load().ne(0), watch)
+
+
+@support(*COLD)
+def _report_once(cx: FunctionContext, here: Val, is_atomic: Val) -> None:
+    """One change to the call mends every update, so one warning is enough."""
+    cx.if_(_is_watched(cx).load().ne(0), lambda: report(cx, _UPDATE, here=here, values=[is_atomic]))
+    _is_watched(cx).store(0)
