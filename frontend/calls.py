@@ -27,7 +27,15 @@ from pypto_mlir.errors import (
     NotSupported,
     Position,
 )
-from pypto_mlir.frontend import dry_run, portability, spellings, stages, static_types
+from pypto_mlir.frontend import (
+    dry_run,
+    portability,
+    register_advice,
+    register_names,
+    spellings,
+    stages,
+    static_types,
+)
 from pypto_mlir.frontend.captures import Check
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.libraries import is_library_code
@@ -94,10 +102,11 @@ class _Target:
             return ()
         return tuple(map(ast.unparse, getattr(self.node, "elts", [self.node])))
 
-    def held_values(self) -> list[Any]:
-        if not isinstance(self.node, ast.Name):
+    def held_values(self, part: int | None = None) -> list[Any]:
+        node = self.node if part is None else getattr(self.node, "elts", [])[part]
+        if not isinstance(node, ast.Name):
             return []
-        reaching = self.frame.variables.live.get(self.frame.variable(self.node.id))
+        reaching = self.frame.variables.live.get(self.frame.variable(node.id))
         return [assignment.value for assignment in assignments(reaching)]
 
     def follow(self, type_: Attribute, view: Callable[[Any], SSAValue]) -> SSAValue:
@@ -128,6 +137,9 @@ class _Call:
     source: Source
     node: ast.Call
 
+    def has_keyword(self, keyword: str) -> bool:
+        return any(argument.arg == keyword for argument in self.node.keywords)
+
     def argument_text(self, position: int, keyword: str) -> str:
         named = (argument.value for argument in self.node.keywords if argument.arg == keyword)
         return self.source.text(next(named, None) or self.node.args[position])
@@ -146,6 +158,8 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
         keywords = {str(keyword.arg): frame.evaluate(keyword.value) for keyword in node.keywords}
     constant = is_constant((*arguments, *keywords.values()))
 
+    if not (isinstance(callee, VectorFunction) or _is_register_op(callee)):
+        register_advice.refuse_function(node.func, *arguments)
     if isinstance(callee, Method):
         return callee.run(*arguments, **keywords)
     if isinstance(callee, FunctionType) and callee in OPERATIONS:
@@ -190,6 +204,10 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
     return on_host(callee, *arguments, **keywords)
 
 
+def _is_register_op(callee: Any) -> bool:
+    return isinstance(callee, FunctionType) and OPERATIONS.get(callee, "").startswith("vf.")
+
+
 def _call_operation(
     operation: FunctionType,
     node: ast.Call,
@@ -206,6 +224,8 @@ def _call_operation(
     finally:
         current_call.reset(call_token)
         current_target.reset(token)
+    if target.node is None and result is not None and _is_register_op(operation):
+        register_names.check_unassigned(OPERATIONS[operation], node, target.frame.source.node)
     if isinstance(result, tuple) and any(isinstance(part, RegisterValue) for part in result):
         names = target.names
         if len(names) == 2 and names[0] == names[1]:

@@ -21,6 +21,7 @@ from pypto_mlir.errors import (
 from pypto_mlir.frontend import origins, portability, scalars, sequences, sizes, spellings, tables
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.recording import recorder
+from pypto_mlir.frontend.register_advice import refuse_operator
 from pypto_mlir.frontend.values import (
     Constant,
     Dynamic,
@@ -172,6 +173,7 @@ def _check_release(symbol: str, operands: tuple[Number, Number]) -> None:
 
 
 def arithmetic(op: ast.operator, lhs: Any, rhs: Any) -> Any:
+    refuse_operator(op, lhs, rhs)
     if (symbol := _BINARY.get(type(op))) is None:
         raise NotSupported("the @ operator is not supported in a kernel")
     if isinstance(lhs, Number) and isinstance(rhs, Number):
@@ -219,6 +221,7 @@ def _binary(node: ast.BinOp, frame: Frame) -> Any:
 @handlers.on(ast.UnaryOp)
 def _unary(node: ast.UnaryOp, frame: Frame) -> Any:
     operand = frame.evaluate(node.operand)
+    refuse_operator(node.op, operand)
     if isinstance(node.op, ast.Not):
         return scalars.negate(operand)
     return scalars.unary(_UNARY[type(node.op)], operand)
@@ -278,6 +281,7 @@ def _compare(node: ast.Compare, frame: Frame) -> Any:
 
 
 def _relation(op: ast.cmpop, lhs: Any, rhs: Any) -> bool | Scalar:
+    refuse_operator(op, lhs, rhs)
     if isinstance(op, ast.In | ast.NotIn):
         found = _contains(as_list(rhs), lhs)
         return found if isinstance(op, ast.In) else scalars.negate(found)

@@ -48,8 +48,11 @@ class Target(typing.Protocol):
     @property
     def names(self) -> tuple[str, ...]: ...
 
-    def held_values(self) -> list[Any]:
-        """The values that earlier assignments may have left in the target. This is no read."""
+    def held_values(self, part: int | None = None) -> list[Any]:
+        """The values that earlier assignments may have left in the target. This is no read.
+
+        `part` picks one of several names.
+        """
         ...
 
     @property
@@ -70,6 +73,8 @@ current_target = ContextVar[Target]("target")
 
 class Call(typing.Protocol):
     """The call of the running operation, as it is written."""
+
+    def has_keyword(self, keyword: str) -> bool: ...
 
     def argument_text(self, position: int, keyword: str) -> str:
         """The source of the argument that was given at this position or under this keyword."""

@@ -16,11 +16,13 @@ from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.errors import InvalidType, InvalidVal, NotSupported, OutOfRange
 from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.register_advice import FOR_CONDITIONS
 from pypto_mlir.frontend.values import (
     Constant,
     Dynamic,
     Number,
     Range,
+    RegisterValue,
     Scalar,
     describe,
     on_host,
@@ -171,7 +173,8 @@ def truth(value: Any) -> bool | Scalar:
     if isinstance(value, Scalar):
         return Scalar(materialize(value, DataType.BOOL), DataType.BOOL)
     if isinstance(value, Dynamic):
-        raise InvalidType(f"a condition must be a scalar, but got {describe(value)}")
+        advice = FOR_CONDITIONS if isinstance(value, RegisterValue) else ""
+        raise InvalidType(f"a condition must be a scalar, but got {describe(value)}{advice}")
     return on_host(bool, value)
 
 

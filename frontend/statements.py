@@ -9,7 +9,7 @@ from xdsl.ir import Block, Region
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
-from pypto_mlir.frontend import portability, scalars, spellings, stages
+from pypto_mlir.frontend import portability, register_names, scalars, spellings, stages
 from pypto_mlir.frontend.calls import call
 from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.expressions import arithmetic, assign
@@ -66,12 +66,18 @@ def _right_side(node: ast.expr, target: ast.expr, frame: Frame) -> Any:
     return value
 
 
+def _note_copies(target: ast.expr, value: ast.expr, frame: Frame) -> None:
+    for variable in map(frame.variable, register_names.copied_names(target, value)):
+        register_names.note_copy(variable, frame.variables.live[variable])
+
+
 @handlers.on(ast.Assign)
 def _assign(node: ast.Assign, frame: Frame) -> None:
     value = _right_side(node.value, node.targets[0], frame)
     same_as = frame.variable(node.value.id) if isinstance(node.value, ast.Name) else None
     for target in node.targets:
         assign(target, value, frame, same_as)
+        _note_copies(target, node.value, frame)
 
 
 @handlers.on(ast.AnnAssign)
@@ -83,6 +89,7 @@ def _annotated_assign(node: ast.AnnAssign, frame: Frame) -> None:
     if isinstance(value, Number) and isinstance(dtype := frame.evaluate(node.annotation), DataType):
         value = scalars.convert(value, dtype)
     assign(node.target, value, frame)
+    _note_copies(node.target, node.value, frame)
 
 
 @handlers.on(ast.AugAssign)

@@ -286,8 +286,7 @@ def set_item(value: Any, index: Any, item: Any) -> None:
 @singledispatch
 def add_offset(value: Any, offset: Any) -> Any:
     """Compiles `value + offset`, where `value` is no number."""
-    hint = "; use the vf.* ops on registers" if isinstance(value, RegisterValue) else ""
-    raise InvalidType(f"arithmetic works on scalars, not on {describe(value)}{hint}")
+    raise InvalidType(f"arithmetic works on scalars, not on {describe(value)}")
 
 
 @singledispatch

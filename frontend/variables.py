@@ -118,10 +118,12 @@ class Variables:
         assert self.state is not None
         return self.state
 
-    def assign(self, variable: Variable, value: Any, alias: str | None = None) -> None:
+    def assign(self, variable: Variable, value: Any, alias: str | None = None) -> Assignment:
         if isinstance(value, Handle):
             suggest_name(value.ssa, variable.name)
-        self.live[variable] = Assignment(value=value, marker=self._emitter.mark(), alias=alias)
+        assignment = Assignment(value=value, marker=self._emitter.mark(), alias=alias)
+        self.live[variable] = assignment
+        return assignment
 
     def read(self, variable: Variable) -> Any:
         """The value of a variable. Raises `Unassigned`, or `static_types.Conflict`."""
@@ -160,7 +162,10 @@ class Variables:
                     emitter.op(pl.SetOp, cell, view(assignment.value))
 
         emitter.deferred.append(write_cell)  # By then every back edge is known.
-        return emitter.get(cell)
+        value = emitter.get(cell)
+        if reaching:
+            emitter.local(Reads)[value] = reaching, 0
+        return value
 
     def _warn_of_alias(self, variable: Variable, alias: str, reader: Position) -> None:
         self._emitter.warn(

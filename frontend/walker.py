@@ -21,7 +21,7 @@ from pypto_mlir.errors import (
     Position,
     suggestion,
 )
-from pypto_mlir.frontend import dry_run, sizes
+from pypto_mlir.frontend import dry_run, register_names, sizes
 from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.source import Source
@@ -278,7 +278,9 @@ class Frame:
         if shares and same_as is not None:
             group = aliases.groups.get(same_as, frozenset({same_as})) | {variable}
             aliases.groups.update(dict.fromkeys(group, group))
-        self.variables.assign(variable, value)
+        assignment = self.variables.assign(variable, value)
+        if is_register:
+            register_names.note_assignment(variable, assignment)
 
     # Control flow
 

@@ -3,8 +3,9 @@
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.vf import CastLayout
+from pypto_mlir.frontend import portability
 from pypto_mlir.frontend.emission import emitter
-from pypto_mlir.frontend.operation import vf_operation
+from pypto_mlir.frontend.operation import current_target, vf_operation
 from pypto_mlir.frontend.values import Mask, Number, Register
 from pypto_mlir.frontend.vf.operands import (
     ZEROING,
@@ -17,6 +18,7 @@ from pypto_mlir.frontend.vf.operands import (
     refuse_merging,
     source,
 )
+from pypto_mlir.releases import forms
 
 __all__ = [
     "abs_sub",
@@ -145,6 +147,11 @@ def _with_carry(
             f"{cls.name} reads one carry for each 32-bit lane, but its carry mask is "
             f"b{8 * carry.spacing}; make that mask with dtype=pl.DT_UINT32"
         )
+    target = current_target.get()
+    # A statement that was postponed may be the one that declares the mask.
+    is_judged = len(target.names) == 2 and not emitter().iteration.unresolved
+    if is_judged and not any(isinstance(value, Mask) for value in target.held_values(0)):
+        portability.check(forms.UNDECLARED_CARRY)
     return Mask(op.results[0]), Register(op.results[1])
 
 

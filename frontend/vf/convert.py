@@ -11,6 +11,7 @@ from pypto_mlir.frontend.vf.operands import (
     ZEROING,
     MergeMode,
     cast_mask,
+    check_dtype_keyword,
     governing,
     on_registers,
     refuse_merging,
@@ -39,6 +40,7 @@ def astype(
     CTRL, integer results saturate whatever `saturate` says.
     """
     refuse_merging(vf.AsTypeOp.name, mode)
+    check_dtype_keyword(vf.AsTypeOp.name)
     return Register(
         emitter().value(
             vf.AsTypeOp,
@@ -59,11 +61,12 @@ def muls_cast(
     scalar: Number,
     preg: Mask,
     /,
-    dtype: DataType,
     *,
+    dtype: DataType,
     layout: CastLayout = CastLayout.ZERO,
 ) -> Register:
     """FP32 `src * scalar` as FP16, ties away from zero, in the even or (`ONE`) the odd lanes."""
+    check_dtype_keyword(vf.MulsCastOp.name)
     factor = scalars.lane_scalar(scalar, DataType.FP32)
     mask = governing(preg, src.dtype, vf.MulsCastOp.name)
     return Register(
@@ -80,4 +83,5 @@ def truncate(src: Register, preg: Mask, /, *, mode: MergeMode = ZEROING) -> Regi
 @vf_operation()
 def bit_cast(src: Register, /, *, dtype: DataType) -> Register:
     """The same 256 bytes under another dtype, of any width."""
+    check_dtype_keyword(vf.BitCastOp.name)
     return reinterpret(src, dtype)

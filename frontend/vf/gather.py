@@ -3,13 +3,15 @@
 from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import vf
-from pypto_mlir.dialects.dtypes import SIGNED, integer
+from pypto_mlir.dialects.dtypes import SIGNED, DataType, integer
 from pypto_mlir.dialects.vf import DataCopyMode
 from pypto_mlir.errors import InvalidArgument
+from pypto_mlir.frontend import portability
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Pointer, Register, Tile
 from pypto_mlir.frontend.vf.operands import cast_mask, reinterpret
+from pypto_mlir.releases import forms
 
 __all__ = ["gather", "scatter"]
 
@@ -62,3 +64,5 @@ def scatter(tile: Tile | Pointer, src: Register, index: Register, preg: Mask, /)
     """`tile[index[i]] = src[i]` for each active lane. 8-bit data comes from the even lanes."""
     mask = cast_mask(preg, vf.ScatterOp.lane_bytes(tile.dtype, index.dtype))
     emitter().op(vf.ScatterOp, tile.ssa, _unsigned(index), src.ssa, mask)
+    if src.dtype is DataType.INT32:
+        portability.check(forms.SIGNED_SCATTER)

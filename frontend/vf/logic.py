@@ -40,7 +40,8 @@ def _logic(
             cls, preg, mode, *(reinterpret(register, dtype) for register in registers)
         )
     refuse_merging(cls.name, mode)
-    return combine_masks(_MASK_FORMS[cls], masks, preg)
+    result = combine_masks(_MASK_FORMS[cls], masks, preg)
+    return Mask(result.ssa, dtype or result.nominal)
 
 
 @vf_operation()

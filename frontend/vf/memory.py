@@ -35,14 +35,21 @@ def _locate_blocks(
     return advance(tile, _stride(repeat_stride, "repeat_stride"), pl.BLOCK_BYTES), stride
 
 
-def _nominal_of_loaded_mask(dist: LoadDist | None) -> DataType | None:
-    """None if the load that is being assigned gives data."""
+def _loads_a_mask(dist: LoadDist, is_reg: bool | None) -> bool:
+    if dist is LoadDist.NORM and is_reg is not None:
+        return not is_reg
+    resamples = dist in (LoadDist.US, LoadDist.DS)
+    if resamples and is_reg is False:
+        return True
     held = current_target.get().held_values()
     if any(isinstance(value, Register) for value in held):
-        return None
+        return False
+    return resamples or any(isinstance(value, Mask) for value in held)
+
+
+def _nominal_of_target() -> DataType:
+    held = current_target.get().held_values()
     nominals = {value.nominal for value in held if isinstance(value, Mask)}
-    if not nominals and dist not in (LoadDist.US, LoadDist.DS):
-        return None
     return nominals.pop() if len(nominals) == 1 else DataType.UINT32
 
 
@@ -64,6 +71,7 @@ def load_align(
     block_stride: Number = 0,
     repeat_stride: Number = 0,
     data_copy_mode: DataCopyMode = DataCopyMode.NORM,
+    is_reg: bool | None = None,
 ) -> Register | Mask | tuple[Register, Register]:
     """A register filled from memory as `dist` says; two for `DINTLV_*`. `dtype` relabels the bits.
 
@@ -74,11 +82,18 @@ def load_align(
     cursor's step is `repeat_stride` blocks.
 
     The result is a mask if the target name holds one, or if it is new and `dist` is `US` or `DS`.
+    With `NORM`, `is_reg` can say instead: False loads a mask, and True data.
     """
     builder, register = emitter(), vf.RegType(dtype or tile.dtype)
-    if data_copy_mode is not DataCopyMode.NORM:
+    in_blocks = data_copy_mode is not DataCopyMode.NORM
+    if is_reg is False and (in_blocks or dist.family == "DINTLV"):
+        raise InvalidArgument(
+            f"vf.load_align cannot load a mask with {(data_copy_mode if in_blocks else dist).name}"
+            "; leave out is_reg=False"
+        )
+    if in_blocks:
         _check_targets(1, data_copy_mode.name)
-        if _nominal_of_loaded_mask(None):
+        if _loads_a_mask(LoadDist.NORM, is_reg):
             raise InvalidArgument(
                 "vf.load_align cannot load a mask in block mode, and its target holds a mask; "
                 "assign the data to another name"
@@ -93,9 +108,9 @@ def load_align(
     if isinstance(offset, Mask):
         raise InvalidArgument("vf.load_align takes a mask only in block mode")
     address = locate(tile, offset, post_update)
-    if nominal := _nominal_of_loaded_mask(dist):
+    if _loads_a_mask(dist, is_reg):
         mask = builder.value(vf.LoadMaskOp, *address, dist=dist, to=vf.mask_type(0))
-        return Mask(mask, dtype or nominal)
+        return Mask(mask, dtype or _nominal_of_target())
     if dist.family == "DINTLV":
         _check_targets(2, dist.name)
         even, odd = builder.op(vf.LoadPairOp, *address, dist=dist, to=[register, register]).results

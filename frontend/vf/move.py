@@ -12,10 +12,12 @@ from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import current_target, vf_operation
 from pypto_mlir.frontend.values import Constant, Mask, Number, Register
-from pypto_mlir.frontend.vf.mask import combine_masks
+from pypto_mlir.frontend.vf.mask import combine_masks, registers_or_masks
 from pypto_mlir.frontend.vf.operands import ZEROING, MergeMode, governing, lanewise
 
-__all__ = ["full", "move"]
+__all__ = ["full", "move", "move_acc", "move_merg"]
+
+Bits = Register | Mask
 
 
 def _default_dtype(scalar: Number) -> DataType:
@@ -40,6 +42,11 @@ def full(
     """
     if not isinstance(src, Register):
         dtype = dtype or _default_dtype(src)
+        if dtype is DataType.BOOL:
+            raise InvalidType(
+                "vf.full cannot fill a BOOL register with a scalar; fill a UINT8 one, and "
+                "vf.bit_cast that"
+            )
         return lanewise(vf.FullOp, dtype, [scalars.lane_scalar(src, dtype)], preg, mode)
     if preg is None:
         raise InvalidArgument("vf.full of a register needs a mask")
@@ -48,6 +55,11 @@ def full(
             f"vf.full keeps its register's dtype, {src.dtype!r}, and cannot give {dtype!r}"
         )
     return lanewise(vf.FullOp, src.dtype, [src.ssa], preg, mode, pos=pos)
+
+
+def _refuse_zeroing(name: str, mode: MergeMode) -> None:
+    if mode is ZEROING:
+        raise NotSupported(f"'{name}' does not support ZEROING; inactive lanes are kept (MERGING)")
 
 
 def _inactive_lanes(src: Register) -> SSAValue:
@@ -78,11 +90,34 @@ def move(
 
     If that was no register of the same dtype, they are copied too. A mask gives `src & preg`.
     """
-    if mode is ZEROING:
-        raise NotSupported("'vf.move' does not support ZEROING; inactive lanes are kept (MERGING)")
+    _refuse_zeroing("vf.move", mode)
     if isinstance(src, Mask):
         return src if preg is None else combine_masks(vf.MaskAndOp, [src, src], preg)
     if preg is None or not current_target.get().may_hold_a_value:
         return lanewise(vf.MoveOp, src.dtype, [src.ssa], None)
     mask, old = governing(preg, src.dtype, vf.MoveOp.name), _inactive_lanes(src)
     return Register(emitter().value(vf.MoveOp, src.ssa, mask=mask, merge=old, to=src.ssa.type))
+
+
+def _merge(name: str, dst: Bits, src: Bits, preg: Mask, mode: MergeMode) -> Bits:
+    _refuse_zeroing(name, mode)
+    registers, masks = registers_or_masks(name, [src, dst])
+    if masks:
+        return Mask(combine_masks(vf.MaskSelectOp, masks, preg).ssa, masks[1].nominal)
+    mask = governing(preg, registers[0].dtype, name)
+    return Register(emitter().value(vf.MoveOp, src.ssa, mask=mask, merge=dst.ssa, to=src.ssa.type))
+
+
+@vf_operation()
+def move_merg(dst: Bits, src: Bits, preg: Mask, /, *, mode: MergeMode = MergeMode.MERGING) -> Bits:
+    """`src` in the active lanes and `dst` in the others; for masks, bit by bit.
+
+    `dst` keeps its value.
+    """
+    return _merge("vf.move_merg", dst, src, preg, mode)
+
+
+@vf_operation()
+def move_acc(dst: Bits, src: Bits, preg: Mask, /, *, mode: MergeMode = MergeMode.MERGING) -> Bits:
+    """The earlier name of `move_merg`."""
+    return _merge("vf.move_acc", dst, src, preg, mode)

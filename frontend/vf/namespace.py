@@ -2,7 +2,9 @@
 
 from typing import Any as _Any
 
+from pypto_mlir.frontend.operation import UnknownName as _UnknownName
 from pypto_mlir.frontend.operation import missing_name as _missing_name
+from pypto_mlir.frontend.register_advice import FOR_MISSING_NAMES as _FOR_MISSING_NAMES
 
 from .addressing import *
 from .arithmetic import *
@@ -25,4 +27,6 @@ from .unaligned import *
 
 
 def __getattr__(name: str) -> _Any:
+    if advice := _FOR_MISSING_NAMES.get(name):
+        raise _UnknownName(f"unknown operation 'vf.{name}'; use {advice}")
     raise _missing_name("vf", name, globals())

@@ -8,10 +8,11 @@ from xdsl.ir import SSAValue
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidType, NotSupported
-from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.emission import emitter
-from pypto_mlir.frontend.operation import current_target
+from pypto_mlir.frontend.operation import current_call, current_target
 from pypto_mlir.frontend.values import Mask, Number, Register, describe
+from pypto_mlir.releases import forms
 
 
 class MergeMode(Enum):
@@ -28,6 +29,12 @@ def refuse_merging(name: str, mode: MergeMode) -> None:
         raise NotSupported(
             f"'{name}' does not support MERGING; inactive lanes are zeroed (ZEROING)"
         )
+
+
+def check_dtype_keyword(name: str) -> None:
+    """Checks that the running operation was given its `dtype` by keyword."""
+    if not current_call.get().has_keyword("dtype"):
+        portability.check(forms.POSITIONAL_DTYPE, f"a `dtype` by position for `{name}`")
 
 
 def cast_mask(mask: Mask, spacing: int) -> SSAValue:
@@ -89,6 +96,8 @@ def lanewise(
         # Where MERGING is illegal any register will do: the verifier is about to say so.
         reason = f"{cls.name} in MERGING mode keeps lanes of its target"
         merge = old_register(reason).ssa if cls.MERGES else emitter().zero(result_type)
+        if cls.MERGES:
+            portability.check(forms.MERGING_MODE, f"`MERGING` on `{cls.name}`")
     mask = None if preg is None else governing(preg, dtype, cls.name)
     return Register(
         emitter().value(cls, *sources, mask=mask, merge=merge, to=result_type, **properties)

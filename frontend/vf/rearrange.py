@@ -9,7 +9,7 @@ from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Number, Register
 from pypto_mlir.frontend.vf.mask import mask_for, registers_or_masks
-from pypto_mlir.frontend.vf.operands import cast_mask
+from pypto_mlir.frontend.vf.operands import cast_mask, check_dtype_keyword
 
 __all__ = ["arange", "de_interleave", "interleave", "pack", "unpack", "unsqueeze"]
 
@@ -58,6 +58,7 @@ def de_interleave(src0: Bits, src1: Bits, /, *, dtype: DataType | None = None) -
 def _resize(cls: type[vf.ResizeOp], src: Register, part: PackPart, dtype: DataType | None) -> Bits:
     if dtype is None:
         raise InvalidArgument(f"{cls.name} of a data register needs the result's dtype")
+    check_dtype_keyword(cls.name)
     return Register(emitter().value(cls, src.ssa, part=part, to=vf.RegType(dtype)))
 
 

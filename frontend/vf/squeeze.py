@@ -31,11 +31,15 @@ def squeeze(
     return Register(emitter().value(vf.SqueezeOp, src.ssa, mask, mode=gather_mode, to=src.ssa.type))
 
 
+def store_squeezed(tile: Address, src: Register, align_reg: StoreChain, flush: str) -> None:
+    note_access(align_reg, flush)
+    emitter().op(vf.SqueezeStoreOp, tile.ssa, src.ssa)
+
+
 @vf_operation()
 def squeeze_store_unalign(tile: Address, src: Register, align_reg: StoreChain) -> None:
     """Writes as many bytes as the last `squeeze` kept, AR bytes into `tile`, and advances AR."""
-    note_access(align_reg, "vf.squeeze_store_unalign_post")
-    emitter().op(vf.SqueezeStoreOp, tile.ssa, src.ssa)
+    store_squeezed(tile, src, align_reg, "vf.squeeze_store_unalign_post")
 
 
 @vf_operation()

@@ -21,7 +21,7 @@ from pypto_mlir.frontend.vf.chains import (
     note_access,
     note_boundary,
 )
-from pypto_mlir.frontend.vf.squeeze import squeeze_store_unalign
+from pypto_mlir.frontend.vf.squeeze import store_squeezed
 
 __all__ = [
     "load",
@@ -119,7 +119,10 @@ def load_unalign(
 
 @vf_operation()
 def unalign_reg_for_store() -> StoreChain:
-    """An alignment register for a chain of `store_unalign` or `squeeze_store_unalign` calls."""
+    """An alignment register for a chain of `store_unalign` or `squeeze_store_unalign` calls.
+
+    At most four can be live at once, each from its first store to its last use.
+    """
     return StoreChain(new_identity())
 
 
@@ -145,7 +148,7 @@ def store_unalign(
         address = advance(tile, vf.REGISTER_BYTES // tile.dtype.size // 8, 1)
         emitter().op(vf.StoreMaskUnalignOp, *address, src.ssa)
     elif stride is None:
-        return squeeze_store_unalign(tile, src, align_reg)
+        return store_squeezed(tile, src, align_reg, "vf.store_unalign_post")
     elif isinstance(stride, AddressRegister):
         count = emitter().constant(_lanes(src))
         emitter().op(vf.StoreUnalignOp, *locate(tile, stride), src.ssa, count)

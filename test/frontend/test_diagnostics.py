@@ -133,7 +133,7 @@ IN_VECTOR_FUNCTION = {
     "with pl.section_vector(): pass": "is not supported inside @pl.vector_function",
     "y = vf.load_aling(t, 0)": "did you mean 'vf.load_align'",
     "vf.load_align(t, 0)": "must be assigned",
-    "y = vf.load_align(t, 0) + 1": "use the vf.* ops",
+    "y = vf.load_align(t, 0) + 1": "use vf.adds",
     "inner(t, n)": "recursion",
 }
 

@@ -162,6 +162,7 @@ FAMILIES = {
         Row("{r} = vf.full({x}, {m}, pos=pl.DuplicatePos.{(LOWEST|HIGHEST)})", ANY_DTYPE),
         Row("{o} = vf.move({x}, {m}[[, {o}]])", [*NUMBERS, pl.DT_BOOL]),
         Row("{r} = vf.move({x})", NUMBERS),
+        Row("{r} = vf.{(move_merg|move_acc)}({x}, {y}, {m})", NUMBERS),
         Row("{r} = vf.truncate({x}, {m})", FLOATS, arithmetic=True),
         Row(
             "{r:FP16} = vf.muls_cast({x}, {s}, {m}, pl.DT_FP16, "

@@ -36,7 +36,7 @@ SPECIFIED = """
     create_addr_reg load_align store_align load store load_unalign_init load_unalign_pre
     load_unalign unalign_reg_for_store store_unalign store_unalign_post squeeze_store_unalign
     squeeze_store_unalign_post gather scatter full move mem_bar clear_spr get_mask_spr
-    astype bit_cast truncate
+    move_merg move_acc astype bit_cast truncate
 """
 SPECIFIED_IN_PL = """
     get_spr get_ctrl_spr set_ctrl_spr reset_ctrl_spr set_saturation_flag get_saturation_flag

@@ -110,7 +110,7 @@ SILENT = [
 ]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", r"ignore:(?s).*\[portability\]")
 @pytest.mark.parametrize(("lines", "pattern"), SILENT, ids=[lines for lines, _ in SILENT])
 def test_this_compiles_silently(lines, pattern):
     np.testing.assert_array_equal(run(lines), np.resize(pattern.view(np.uint8), 256))

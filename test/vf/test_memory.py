@@ -324,3 +324,30 @@ def test_some_widths_need_a_suffix(dtype, dist):
         )
     with pytest.raises(CompileError, match=f"has no {dist} for {dtype.width}-bit data"):
         program(f"x = vf.load_align(a)\n{line}", a=dtype)()
+
+
+def test_is_reg_says_what_is_loaded():
+    body = "keep = vf.load_align(a, is_reg=False)\n" + show_mask("keep", "bits")
+    body += """
+keep = vf.load_align(a, is_reg=True)
+vf.store_align(data, keep, everything)
+first = vf.load_align(a, dist=pl.LoadDist.BRC, is_reg=False)
+vf.store_align(a, first, everything)
+"""
+    a = np.arange(5, 261).astype(np.uint8)
+    result = program(body, a=U8, bits=U8, data=U8)(a=a)
+    assert result.bits.tolist() == np.unpackbits(a[:32], bitorder="little").tolist()
+    assert result.data.tolist() == a.tolist()
+    assert result.a.tolist() == [5] * 256
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "y, z = vf.load_align(a, dist=pl.LoadDist.DINTLV_B8",
+        "y = vf.load_align(a, everything, data_copy_mode=pl.DataCopyMode.DATA_BLOCK_COPY",
+    ],
+)
+def test_modes_that_cannot_load_a_mask(call):
+    with pytest.raises(CompileError, match="leave out is_reg=False"):
+        program(f"{call}, is_reg=False)", a=U8)()

@@ -70,6 +70,7 @@ def test_scalars_convert_by_value(call, expected):
     [
         ("256, dtype=pl.DT_UINT8", "out of range"),
         ("0, dtype=pl.DT_FP8E5M2", "storage type"),
+        ("True, dtype=pl.DT_BOOL", "cannot fill a BOOL register"),
         ("vf.load_align(a)", "needs a mask"),
         ("vf.load_align(a), everything, dtype=pl.DT_INT8", "keeps its register's dtype"),
     ],
@@ -169,3 +170,38 @@ def test_move_of_a_mask_is_an_independent_copy(rng):
 def test_move_refusals(call, message):
     with pytest.raises(CompileError, match=message):
         program(f"y = vf.move({call})", a=pl.DT_HF8)()
+
+
+@given(rng=generators)
+def test_move_merg_only_reads_its_first_operand(rng):
+    body = MASK + (
+        "x, y = vf.load_align(a), vf.load_align(old)\n"
+        "vf.store_align(a, vf.move_merg(y, x, mask), everything)\n"
+        "vf.store_align(b, vf.move_acc(x, y, mask, mode=pl.MergeMode.MERGING), everything)\n"
+        "vf.store_align(old, y, everything)\n"
+        "p, q = vf.ne(vf.load_align(c), 0, everything), vf.create_mask(dtype=pl.DT_FP16)\n"
+    )
+    body += show_mask("vf.move_merg(p, q, mask)", "c")
+    a, old = (random_lanes(rng, pl.DT_FP16) for _ in range(2))
+    mask, p, q = random_mask(rng), random_mask(rng), np.arange(256) % 2 == 0
+    run = program(body, **dict.fromkeys(("a", "b", "old"), pl.DT_FP16), c=U8, m=U8)
+    result = run(a=a, old=old, c=p, m=mask)
+    assert_same_bits(result.a, move.move_merg(old, a, mask))
+    assert_same_bits(result.b, move.move_acc(a, old, mask))
+    assert_same_bits(result.old, old)
+    assert_same_bits(result.c, move.move_merg(p, q, mask))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("x, x, everything, mode=pl.MergeMode.ZEROING", "does not support ZEROING"),
+        ("x, everything, everything", "one of each"),
+        ("x, vf.full(1.0), everything", "registers of one dtype"),
+        ("vf.load_align(a), vf.load_align(a), everything", "does not take hf8"),
+        ("x, x", "missing the required argument 'preg'"),
+    ],
+)
+def test_move_merg_refusals(call, message):
+    with pytest.raises(CompileError, match=message):
+        program(f"x = vf.full(1)\ny = vf.move_merg({call})", a=pl.DT_HF8)()

@@ -143,3 +143,58 @@ def test_illegal_forms_are_refused(line, message):
     with pytest.raises(CompileError, match=message) as caught:
         program(START + line, a=I32, b=U8)()
     assert line_of(caught.value) == line
+
+
+def _stores(*numbers):
+    return "; ".join(
+        f"vf.store_unalign(a + {8 * k}, x, u{k}, 1, post_update=True)" for k in numbers
+    )
+
+
+def _posts(*numbers):
+    return "; ".join(f"vf.store_unalign_post(a + {8 * k}, u{k})" for k in numbers)
+
+
+def _chains(*lines):
+    declarations = [f"u{k} = vf.unalign_reg_for_store()" for k in range(6)]
+    return program("\n".join(["x = vf.full(7)", *declarations, *lines]), a=pl.DT_INT32)
+
+
+FOUR = (0, 1, 2, 3)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [_stores(*FOUR), _posts(*FOUR), _stores(4), _posts(4)],
+        [_stores(*FOUR), _posts(0), _stores(4), _posts(1, 2, 3, 4), _posts(5)],
+        ["for i in pl.range(n):", *(f"    {_stores(k)}; {_posts(k)}" for k in range(5))],
+        [
+            _stores(*FOUR),
+            f"if n:\n    {_posts(*FOUR)}; {_stores(4)}; {_posts(4)}",
+            f"else:\n    {_posts(*FOUR)}",
+        ],
+    ],
+)
+def test_any_number_of_store_registers_one_after_another(lines):
+    assert _chains(*lines)(n=1).a[:48:8].tolist() == [7, 7, 7, 7, 7, 0]
+
+
+@pytest.mark.parametrize(
+    ("lines", "culprit"),
+    [
+        ([_stores(*FOUR), _stores(4), _posts(*FOUR, 4)], 4),
+        (["for i in pl.range(n):", *(f"    {_stores(k)}" for k in range(5)), _posts(*FOUR, 4)], 4),
+        (
+            [
+                f"for i in pl.range(n):\n    {_stores(5)}\n    {_posts(5)}\n    {_stores(*FOUR)}",
+                _posts(*FOUR),
+            ],
+            5,
+        ),
+    ],
+)
+def test_a_fifth_live_store_register_is_refused(lines, culprit):
+    with pytest.raises(CompileError, match=r"5 alignment registers .* hardware has 4") as caught:
+        _chains(*lines)()
+    assert line_of(caught.value) == _stores(culprit)

@@ -27,10 +27,10 @@ __all__ = [
     "interleave", "le", "leaky_relu", "ln", "load", "load_align", "load_unalign",
     "load_unalign_init", "load_unalign_pre", "log", "log10", "log2", "lt",
     "mask_gen_with_reg_tensor", "mask_reg", "mask_tensor", "max", "maxs", "mem_bar", "min", "mins",
-    "move", "mul", "mul_add_dst", "mul_add_dst_acc", "mul_dst_add", "mul_dst_add_acc", "mull",
-    "muls", "muls_cast", "ne", "neg", "not_", "or_", "pack", "pair_reduce_sum", "prelu",
-    "reduce_max", "reduce_min", "reduce_sum", "reg_tensor", "relu", "scatter", "select",
-    "shift_left", "shift_right", "sqrt", "squeeze", "squeeze_store_unalign",
+    "move", "move_acc", "move_merg", "mul", "mul_add_dst", "mul_add_dst_acc", "mul_dst_add",
+    "mul_dst_add_acc", "mull", "muls", "muls_cast", "ne", "neg", "not_", "or_", "pack",
+    "pair_reduce_sum", "prelu", "reduce_max", "reduce_min", "reduce_sum", "reg_tensor", "relu",
+    "scatter", "select", "shift_left", "shift_right", "sqrt", "squeeze", "squeeze_store_unalign",
     "squeeze_store_unalign_post", "store", "store_align", "store_unalign", "store_unalign_post",
     "sub", "subc", "subs", "truncate", "unalign_reg_for_store", "unpack", "unsqueeze",
     "update_mask", "xor",
@@ -903,7 +903,7 @@ def load_align(
     dist: LoadDist | None = LoadDist.NORM, dtype: DataType | None = None,
     post_update: bool | None = False, block_stride: Number | None = 0,
     repeat_stride: Number | None = 0, data_copy_mode: DataCopyMode | None = DataCopyMode.NORM,
-    mask: Number | Sequence[Any] | AddressRegister | Mask | None = 0,
+    is_reg: bool | None = None, mask: Number | Sequence[Any] | AddressRegister | Mask | None = 0,
     preg: Number | Sequence[Any] | AddressRegister | Mask | None = 0,
 ) -> Any:
     """A register filled from memory as `dist` says; two for `DINTLV_*`. `dtype` relabels the bits.
@@ -915,6 +915,7 @@ def load_align(
     cursor's step is `repeat_stride` blocks.
 
     The result is a mask if the target name holds one, or if it is new and `dist` is `US` or `DS`.
+    With `NORM`, `is_reg` can say instead: False loads a mask, and True data.
     """
 @overload
 def load_align(
@@ -926,7 +927,7 @@ def load_align(
     dist: LoadDist | None = LoadDist.NORM, dtype: DataType | None = None,
     post_update: bool | None = False, block_stride: Number | None = 0,
     repeat_stride: Number | None = 0, data_copy_mode: DataCopyMode | None = DataCopyMode.NORM,
-    mask: Number | Sequence[Any] | AddressRegister | Mask | None = 0,
+    is_reg: bool | None = None, mask: Number | Sequence[Any] | AddressRegister | Mask | None = 0,
     preg: Number | Sequence[Any] | AddressRegister | Mask | None = 0,
 ) -> Any:
     """A register filled from memory as `dist` says; two for `DINTLV_*`. `dtype` relabels the bits.
@@ -938,6 +939,7 @@ def load_align(
     cursor's step is `repeat_stride` blocks.
 
     The result is a mask if the target name holds one, or if it is new and `dist` is `US` or `DS`.
+    With `NORM`, `is_reg` can say instead: False loads a mask, and True data.
     """
 
 @overload
@@ -1203,6 +1205,53 @@ def move(
     """
 
 @overload
+def move_acc(
+    dst: Register | Mask, src: Register | Mask, preg: Mask, *,
+    mode: MergeMode | None = MergeMode.MERGING,
+) -> Any:
+    """The earlier name of `move_merg`."""
+@overload
+def move_acc(
+    dst: Register | Mask, src: Register | Mask, *, mask: Mask,
+    mode: MergeMode | None = MergeMode.MERGING,
+) -> Any:
+    """The earlier name of `move_merg`."""
+@overload
+def move_acc(
+    dst: Register | Mask, src: Register | Mask, preg: Mask, option: MergeMode | None, /,
+    *options: MergeMode | None, mode: MergeMode | None = MergeMode.MERGING,
+) -> Any:
+    """The earlier name of `move_merg`."""
+
+@overload
+def move_merg(
+    dst: Register | Mask, src: Register | Mask, preg: Mask, *,
+    mode: MergeMode | None = MergeMode.MERGING,
+) -> Any:
+    """`src` in the active lanes and `dst` in the others; for masks, bit by bit.
+
+    `dst` keeps its value.
+    """
+@overload
+def move_merg(
+    dst: Register | Mask, src: Register | Mask, *, mask: Mask,
+    mode: MergeMode | None = MergeMode.MERGING,
+) -> Any:
+    """`src` in the active lanes and `dst` in the others; for masks, bit by bit.
+
+    `dst` keeps its value.
+    """
+@overload
+def move_merg(
+    dst: Register | Mask, src: Register | Mask, preg: Mask, option: MergeMode | None, /,
+    *options: MergeMode | None, mode: MergeMode | None = MergeMode.MERGING,
+) -> Any:
+    """`src` in the active lanes and `dst` in the others; for masks, bit by bit.
+
+    `dst` keeps its value.
+    """
+
+@overload
 def mul(
     src0: Register, src1: Register, preg: Mask, *, mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
@@ -1357,7 +1406,7 @@ def muls(
 
 @overload
 def muls_cast(
-    src: Register, scalar: Number, preg: Mask, dtype: DataType, *,
+    src: Register, scalar: Number, preg: Mask, *, dtype: DataType,
     layout: CastLayout | None = CastLayout.ZERO,
 ) -> Register:
     """FP32 `src * scalar` as FP16, ties away from zero, in the even or (`ONE`) the odd lanes."""
@@ -2114,7 +2163,10 @@ def truncate(
     """Floats rounded toward zero to whole numbers of the same dtype. Inactive lanes are 0."""
 
 def unalign_reg_for_store() -> StoreChain:
-    """An alignment register for a chain of `store_unalign` or `squeeze_store_unalign` calls."""
+    """An alignment register for a chain of `store_unalign` or `squeeze_store_unalign` calls.
+
+    At most four can be live at once, each from its first store to its last use.
+    """
 
 @overload
 def unpack(

@@ -15,3 +15,10 @@ def move(src, mask=_EVERYTHING, old=None):
     if src.dtype == bool:
         return src & mask
     return zeroing(src, mask, src if old is None else old)
+
+
+def move_merg(dst, src, mask):
+    return np.where(mask, src, dst) if src.dtype == bool else zeroing(src, mask, dst)
+
+
+move_acc = move_merg
