@@ -32,6 +32,7 @@ from pypto_mlir.dialects.pl.types import (
     TileType,
     strip_width,
 )
+from pypto_mlir.dialects.pl.views import declared_strides
 from pypto_mlir.dialects.placement import Core, InKernel
 from pypto_mlir.errors import (
     InvalidFormat,
@@ -42,6 +43,7 @@ from pypto_mlir.errors import (
     OutOfRange,
 )
 
+MAX_FOLDED_LINES = 65535
 ATOMIC_DTYPES = (DataType.INT8, DataType.INT16, DataType.INT32, *FLOATS)
 
 
@@ -71,7 +73,8 @@ class TransferOp(CopyingOp, ABC):
 
     Each row of an ND tile in Vec, and each column of a DN one, is a run of consecutive elements of
     the tensor, whatever its stride along that axis. A tensor of rank 1 is one row, or one column
-    for a Vec tile of one column.
+    for a Vec tile of one column. For a Mat or Acc tile the runs lie along the higher of the two
+    axes, unless the tensor holds scales.
 
     An NZ tensor pairs with an NZ tile. A store with `atomic` adds each element to the tensor, in
     the tensor's dtype and indivisibly.
@@ -136,9 +139,16 @@ class TransferOp(CopyingOp, ABC):
         if self.stores_pixels:
             return rank - 1, 1
         if self.order is not None:
-            return tuple(axis.data for axis in self.order)
+            order = tuple(axis.data for axis in self.order)
+            return order if self.fold_axis is None else tuple(a for a in order if a != min(order))
         is_column = rank == tile.shape[1] == 1 and tile.space is MemorySpace.Vec
         return (0, -1) if is_column else (rank - 2, rank - 1)
+
+    @property
+    def fold_axis(self) -> int | None:
+        """The outermost axis of an order of three, which `axes` leaves out."""
+        order = [axis.data for axis in self.order or ()]
+        return min(order) if len(order) == 3 else None
 
     @property
     def transposes(self) -> bool:
@@ -148,8 +158,10 @@ class TransferOp(CopyingOp, ABC):
     def run_side(self) -> int | None:
         """The tile's axis along which the tensor's stride counts as 1, if there is one."""
         tile = tile_type_of(self.tile)
-        if tile.space is not MemorySpace.Vec or self.tensor_type.data.layout is TensorLayout.NZ:
+        if self.reads_scales or self.tensor_type.data.layout is TensorLayout.NZ:
             return None
+        if tile.space is not MemorySpace.Vec:
+            return 0 if self.transposes else 1
         if tile.data.effective_layout is not TensorLayout.DN:
             return 1
         # The language gives a wide DN tile no addressing in a tensor that is declared DN.
@@ -189,6 +201,8 @@ class TransferOp(CopyingOp, ABC):
                 self.reject("cannot be atomic with a scale tile; use a scalar scale")
             self.check_dtype(tensor.dtype, ATOMIC_DTYPES)
         self._check_offsets(len(tensor.shape))
+        if self.fold_axis is not None:
+            self._check_fold(tile, tensor)
         if self.stores_pixels:
             return self._check_pixels(tile, tensor.data.layout)
         if self.reads_scales:
@@ -231,6 +245,38 @@ class TransferOp(CopyingOp, ABC):
         }.items():
             if is_given:
                 self.reject(f"{where} takes no {option}; leave it out")
+
+    def _check_fold(self, tile: TileType, tensor: TensorType) -> None:
+        order, last = [axis.data for axis in self.order or ()], len(tensor.shape) - 1
+        if not isinstance(self, LoadOp) or tile.space is not MemorySpace.Mat:
+            self.reject(f"has order {order}, but only pl.load into a Mat tile takes three axes")
+        outer, inner, run = ascending = sorted(order)
+        if not 0 <= outer < inner < run == last or order not in (ascending, ascending[::-1]):
+            self.reject(
+                f"has order {order}; give three distinct axes that ascend to the last one, {last}, "
+                "or descend from it"
+            )
+        layout = TensorLayout.ZN if self.transposes else TensorLayout.NZ
+        if tile.data.effective_layout is not layout or tensor.data.layout is TensorLayout.NZ:
+            self.reject(
+                f"with order {order} needs a tile of layout {layout.name} and an ND tensor",
+                InvalidFormat,
+            )
+        if tile.dtype is not tensor.dtype or tile.dtype.width not in (8, 16, 32):
+            self.reject(
+                "with three axes needs one dtype of 8, 16 or 32 bits, but the tile holds "
+                f"{tile.dtype.keyword} and the tensor {tensor.dtype.keyword}",
+                InvalidType,
+            )
+        if constant_int(self.offsets[inner]) != 0:
+            self.reject(f"folds all of axis {inner}, so its offset there must be the constant 0")
+        if (strides := declared_strides(self.tensor)) and constant_int(strides[-1]) != 1:
+            self.reject("with three axes needs the constant 1 as the tensor's last stride")
+        if (lines := tile.shape[self.transposes]) > MAX_FOLDED_LINES:
+            self.reject(
+                f"folds {lines} rows into its tile, but at most {MAX_FOLDED_LINES} fit",
+                InvalidShape,
+            )
 
     def _check_scales(self, tensor: TensorType) -> None:
         if len(tensor.shape) < 3 or tensor.shape[-1] not in (2, None):
@@ -300,8 +346,13 @@ class TransferOp(CopyingOp, ABC):
 class LoadOp(TransferOp):
     """Fills a tile from a tensor, starting at element `offsets`.
 
+    An ascending order `[a, g, b]`, where `b` is the last axis, folds two axes into the rows of an
+    NZ tile in Mat. If axis `g` has `G` indices, row `r` is at `r // G` past the offset on `a`, and
+    at `r % G` on `g`. The reverse order fills a ZN tile with the transpose.
+
     ```mlir
     pl.load %tile, %x[%row, %column]
+    pl.load %mat, %q[%token, %c0, %column] order([0, 1, 2])
     ```
     """
 

@@ -1,6 +1,7 @@
 """Other views of the same bytes: pointers, strided tensors, slices and reinterpreted tiles."""
 
 from abc import ABC
+from collections.abc import Sequence
 from typing import ClassVar, cast
 
 from xdsl.dialects.builtin import i1, i64
@@ -134,6 +135,14 @@ class MakeTensorOp(GlobalViewOp):
 
     def effects(self) -> Effects:
         return [TENSOR_DESCRIPTORS.allocate(self.result)]
+
+
+def declared_strides(tensor: SSAValue) -> Sequence[SSAValue]:
+    """The strides that a view is known to have been made with. A dense tensor has none."""
+    owner = tensor.owner
+    while isinstance(owner, GlobalViewOp) and not isinstance(owner, MakeTensorOp):
+        owner = owner.operands[0].owner
+    return owner.strides if isinstance(owner, MakeTensorOp) else ()
 
 
 @irdl_op_definition

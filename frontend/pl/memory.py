@@ -64,6 +64,9 @@ def _transfer(
         return
     adds = atomic is AtomicType.AtomicAdd
     op = emitter().op(cls, tile.ssa, tensor.ssa, starts, order=order, atomic=adds, **options)
+    if tile.spec.target_memory is pl.MemorySpace.Mat and tile.dtype is not tensor.dtype:
+        subject = f"a load into a Mat tile of {tile.dtype!r} from a tensor of {tensor.dtype!r}"
+        portability.check(forms.RETYPING_MAT_LOAD, subject)
     check_portability(op, tensor.dtype)
 
 
@@ -79,6 +82,8 @@ def load(
 
     `order` names the two axes that the tile's rows and columns run along: by default, the last.
     A row of a Vec tile, or a whole `[R, 1]` one, gets consecutive elements, whatever the strides.
+    For a Mat tile, `order=[a, g, b]` folds axis `a` and all of axis `g` into the rows, and the
+    reverse order folds them into the columns of a ZN tile.
 
     The image or the filters of a convolution come from an NCHW or NCDHW tensor, with no `order`;
     channels and filters past its end are zero.

@@ -1,6 +1,7 @@
 """The bounds check: ops that run past a tensor, a row of one, or a tile's declared shape."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
@@ -15,7 +16,7 @@ from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.instrumentation import Access, Client
 from pypto_mlir.lowering.instrumentation.footprints import Footprint, Grid
 from pypto_mlir.lowering.library.layouts import FAR, flat_index, round_up
-from pypto_mlir.lowering.pl import convolution, move, tiles
+from pypto_mlir.lowering.pl import convolution, folding, move, tiles
 from pypto_mlir.lowering.pl.memory import ReportedOverruns, stated_steps
 
 _TAIL = "correct the offset, or shorten a tail with pl.set_validshape"
@@ -51,6 +52,11 @@ _IGNORED_STRIDE = Problem(
     "to pick out strided elements, move whole rows and use pl.transpose or pl.gather; if "
     "consecutive ones are meant, give the tensor a view with stride 1 by pl.make_tensor",
     "warning",
+)
+_IGNORED_CUBE_STRIDE = replace(
+    _IGNORED_STRIDE,
+    fix="give the tensor the strides and the order of axes that its memory has; a load transposes "
+    "with a descending order=",
 )
 _EMPTY_SLICE = Problem(
     "bounds",
@@ -189,10 +195,15 @@ def _reaches(cx: FunctionContext, op: Any, grid: Grid) -> Iterator[_Reach]:
     spec, extents = _spec(op.tile), list(cx.lowered[op.tensor].extents)
     if op.tensor_type.data.layout is pl.TensorLayout.NZ:
         extents[-2:] = map(round_up, extents[-2:], (pl.FRACTAL_ROWS, spec.strip))
+    fold = None if op.fold_axis is None else folding.Fold.of(cx, op)
     group_side = {pl.TensorLayout.ZZ: 1, pl.TensorLayout.NN: 0}.get(spec.effective_layout)
     for axis, (offset, extent) in enumerate(zip(op.offsets, extents, strict=True)):
         first = cx.lowered[offset]
-        if axis not in op.axes:
+        if axis == op.fold_axis and fold:
+            slabs = fold.slabs_for((grid.rows, grid.columns)[fold.side].length)
+            yield _Reach(axis, first, slabs, extent, *(0, fold.lines)[:: 1 if fold.side else -1])
+            continue
+        if axis not in op.axes or (fold and axis == op.axes[fold.side]):
             yield _Reach(axis, first, 1, extent)
             continue
         side = op.axes.index(axis)
@@ -218,9 +229,10 @@ def _check_runs(cx: FunctionContext, op: Any, grid: Grid) -> None:
         return
     step, lengths = stated_steps(cx, op)[side], (grid.rows.length, grid.columns.length)
     values = [lengths[side], step, side]
+    problem = _IGNORED_CUBE_STRIDE if cx.core_kind is Core.CUBE else _IGNORED_STRIDE
     cx.if_(
         step.ne(1) & (lengths[side] > 1) & (lengths[1 - side] > 0),
-        lambda: report(cx, _IGNORED_STRIDE, here=place(cx, op.tensor, op=op), values=values),
+        lambda: report(cx, problem, here=place(cx, op.tensor, op=op), values=values),
     )
 
 

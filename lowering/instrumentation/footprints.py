@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl
@@ -21,7 +22,7 @@ from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.emit.types import Memory
 from pypto_mlir.lowering.library.layouts import MAX_EXTENT, Axis, Matrix, flat_index
 from pypto_mlir.lowering.numerics.bitmasks import lowest_lane
-from pypto_mlir.lowering.pl import convolution, memory, move, tiles
+from pypto_mlir.lowering.pl import convolution, folding, memory, move, tiles
 from pypto_mlir.lowering.pl.tiles import tile_matrix
 
 _MAX_OFFSET = 1 << 48
@@ -33,7 +34,10 @@ _MOST_ELEMENTS = 1 << 26
 
 
 class Side(NamedTuple):
-    """`length` rows or columns. The other fields are those of an `Axis`, known at run time."""
+    """`length` rows or columns. The other fields are those of an `Axis`, known at run time.
+
+    A block may be of any positive size.
+    """
 
     length: Val
     step: Val
@@ -48,9 +52,18 @@ class Side(NamedTuple):
             fields = (0, _ONE_BLOCK, axis.step, 0)
         return Side(count, *map(count.like, fields))
 
-    def position(self, index: Val) -> Val:
+    def split(self, index: Val) -> tuple[Val, Val]:
+        """The block of an index, and its offset there."""
         index += self.first
-        block, within = index >> lowest_lane(self.block), index & (self.block - 1)
+        (block,) = index.builder.if_(
+            (self.block & (self.block - 1)).eq(0),
+            lambda: [index >> lowest_lane(self.block)],
+            lambda: [index.apply(arith.DivSIOp, self.block)],
+        )
+        return block, index - block * self.block
+
+    def position(self, index: Val) -> Val:
+        block, within = self.split(index)
         return block * self.step + within * self.inner
 
     def spacing(self) -> int | None:
@@ -83,8 +96,10 @@ class Grid(NamedTuple):
         """The bytes around the elements from a first to a last row and column."""
         low = high = self.start
         for side, ends in ((self.rows, rows), (self.columns, columns)):
-            first, last = map(side.position, ends)
-            low, high = low + first.smin(last), high + first.smax(last)
+            # Blocks may interleave, so that the last whole one ends beyond a partial one.
+            before_last_block = (ends[1] - side.split(ends[1])[1] - 1).smax(ends[0])
+            first, middle, last = map(side.position, (ends[0], before_last_block, ends[1]))
+            low, high = low + first.smin(middle).smin(last), high + first.smax(middle).smax(last)
         low, high = (
             element.clamp(-_MAX_OFFSET, _MAX_OFFSET) * self.width for element in (low, high + 1)
         )
@@ -166,13 +181,20 @@ def _lines(cx: FunctionContext, use: Use, extent: Lines) -> Footprint:
     return Footprint(use, space, memory, grid)
 
 
+def _folded(plain: Footprint, fold: folding.Fold) -> Footprint:
+    sides = [plain.grid.rows, plain.grid.columns]
+    sides[fold.side] = sides[fold.side]._replace(step=fold.step, block=fold.lines)
+    return plain._replace(grid=plain.grid._replace(rows=sides[0], columns=sides[1]))
+
+
 def _addressed(cx: FunctionContext, op: Any, use: Use) -> Iterator[Footprint]:
     def lowered(values: Sequence[SSAValue]) -> list[Val]:
         return [cx.lowered[value] for value in values]
 
     if isinstance(op, pl.TransferOp):
         matrix = memory.tensor_matrix(cx, op, lowered(op.offsets))
-        yield _elements(cx, use, matrix, *tiles.valid_shape(cx, op.tile))
+        plain = _elements(cx, use, matrix, *tiles.valid_shape(cx, op.tile))
+        yield plain if op.fold_axis is None else _folded(plain, folding.Fold.of(cx, op))
     elif isinstance(op, pl.LoadConvOp):
         box = convolution.source_box(cx, op)
         *planes, (rows, down), (columns, across) = zip(box.counts, box.steps, strict=True)

@@ -1,5 +1,6 @@
 """Transfers and single elements. Nothing outside an argument's buffer is ever touched."""
 
+from functools import partial
 from typing import Any
 
 from xdsl.ir import Operation
@@ -18,7 +19,7 @@ from pypto_mlir.lowering.library.layouts import FAR, Axis, Matrix, axes_of, flat
 from pypto_mlir.lowering.library.nz_blocks import clear_rest_of_runs
 from pypto_mlir.lowering.native import interrupts
 from pypto_mlir.lowering.native.lockstep import keep_in_step
-from pypto_mlir.lowering.pl import pitches, tiles, views
+from pypto_mlir.lowering.pl import folding, pitches, tiles, views
 from pypto_mlir.lowering.pl.accumulator import converted
 from pypto_mlir.lowering.pl.tiles import tile_matrix
 
@@ -146,8 +147,13 @@ def _transfer(
             src = converted(cx, op, src, (spec.dtype, op.tensor_type.dtype), rows, columns, fault)
         adds = op.tensor_type.dtype if op.atomic else None
 
+        copier = partial(copy_matrix, cx, fault=fault, overrun=overrun, adds=adds)
+
         def copy() -> None:
-            copy_matrix(cx, dst, src, rows, columns, fault=fault, overrun=overrun, adds=adds)
+            if op.fold_axis is None:
+                copier(dst, src, rows, columns)
+            else:
+                folding.copy_slabs(cx, op, dst, src, [rows, columns], copier)
 
         if op.borrows:
             planned = plan_copy(cx, *sides, rows, columns)

@@ -7,7 +7,7 @@ from pypto_mlir import CompileError
 from support.cube_programs import places
 from support.data import unpack
 from support.kernels import kernel, line_of
-from support.releases import NEWEST, OLDER, pinned, under_every_pin
+from support.releases import NEWEST, OLDER, expect_verdicts, pinned, under_every_pin
 
 VEC_TILE = "pl.make_tile(pl.TileType(shape=[{}, 64], dtype=F4, layout=pl.{}), addr=0)"
 DATA = np.random.default_rng(0).integers(0, 256, (32, 64), np.uint8)
@@ -72,3 +72,22 @@ def test_a_cube_core_has_no_pipe_v_for_events(release, call):
         with pytest.raises(CompileError, match="pipe V, which a cube core lacks") as caught:
             translate(*pipes)
         assert "PipeType.V" in line_of(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("core", "space", "source", "verdicts"),
+    [
+        ("cube", "Mat", "x", "refuse run run"),
+        ("cube", "Mat", "pl.make_tensor(x, [16, 16], dtype=F16)", "run run run"),
+        ("vector", "Vec", "x", "run run run"),
+    ],
+)
+@pytest.mark.parametrize("call", ["load", "load_tile"])
+def test_a_load_from_another_dtype(call, core, space, source, verdicts):
+    body = f"""
+        with pl.section_{core}():
+            kind = pl.TileType(shape=[16, 16], dtype=F16, target_memory=Space.{space})
+            pl.{call}(pl.make_tile(kind, addr=0), {source}, [0, 0])
+    """
+    main = kernel("x: pl.Tensor[[16, 16], pl.DT_INT16]", body)
+    expect_verdicts(main, verdicts, f"pl.{call}(", "pl.make_tensor")

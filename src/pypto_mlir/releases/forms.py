@@ -122,7 +122,8 @@ _row(UNKNOWN, UNKNOWN,
 EXTRACT_INTO_DN = _row(NO, NO,
     "a move from Acc with an offset into a DN tile", "leave out the offset, or move to an ND tile")
 RETYPING_MAT_LOAD = _row(NO, YES,
-    "a load into Mat from a tensor of another dtype", "retype the tensor with `pl.make_tensor`")
+    "a load into Mat from a tensor of another dtype",
+    "give the tensor the tile's dtype, in its annotation or with `pl.make_tensor`")
 SCALE_TILE_WITH_RELU = _row(NO, YES,
     "a store with both a scale tile and `relu_pre_mode`", "use a scalar scale")
 SCALE_TILE_WITH_PHASE = _row(NO, YES,

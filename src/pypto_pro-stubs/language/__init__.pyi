@@ -543,6 +543,8 @@ def load(
 
     `order` names the two axes that the tile's rows and columns run along: by default, the last.
     A row of a Vec tile, or a whole `[R, 1]` one, gets consecutive elements, whatever the strides.
+    For a Mat tile, `order=[a, g, b]` folds axis `a` and all of axis `g` into the rows, and the
+    reverse order folds them into the columns of a ZN tile.
 
     The image or the filters of a convolution come from an NCHW or NCDHW tensor, with no `order`;
     channels and filters past its end are zero.

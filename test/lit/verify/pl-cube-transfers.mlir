@@ -269,3 +269,66 @@ func.func @fill_with_another_type(%t: !pl.tile<16x16xf32, mat>, %zero: i32) {
   pl.expands_mat %t, %zero
   func.return
 }
+
+// -----
+
+func.func @three_axes_into_vec(%t: !pl.tile<16x16xf16, vec>, %x: !pl.tensor<4x4x16xf16>, %n: i64) {
+  %c0 = arith.constant 0 : i64
+  // expected-error @+1 {{but only pl.load into a Mat tile takes three axes}}
+  pl.load %t, %x[%n, %c0, %n] order([0, 1, 2])
+  func.return
+}
+
+// -----
+
+func.func @three_axes_shuffled(%t: !pl.tile<16x16xf16, mat>, %x: !pl.tensor<4x4x16xf16>, %n: i64) {
+  %c0 = arith.constant 0 : i64
+  // expected-error @+1 {{give three distinct axes that ascend to the last one, 2}}
+  pl.load %t, %x[%c0, %c0, %n] order([1, 0, 2])
+  func.return
+}
+
+// -----
+
+func.func @three_axes_descending_into_nz(%t: !pl.tile<16x16xf16, mat>, %x: !pl.tensor<4x4x16xf16>, %n: i64) {
+  %c0 = arith.constant 0 : i64
+  // expected-error @+1 {{needs a tile of layout ZN and an ND tensor}}
+  pl.load %t, %x[%n, %c0, %n] order([2, 1, 0])
+  func.return
+}
+
+// -----
+
+func.func @three_axes_retyped(%t: !pl.tile<16x16xf16, mat>, %x: !pl.tensor<4x4x16xbf16>, %n: i64) {
+  %c0 = arith.constant 0 : i64
+  // expected-error @+1 {{needs one dtype of 8, 16 or 32 bits}}
+  pl.load %t, %x[%n, %c0, %n] order([0, 1, 2])
+  func.return
+}
+
+// -----
+
+func.func @offset_on_the_folded_axis(%t: !pl.tile<16x16xf16, mat>, %x: !pl.tensor<4x4x16xf16>, %n: i64) {
+  // expected-error @+1 {{folds all of axis 1, so its offset there must be the constant 0}}
+  pl.load %t, %x[%n, %n, %n] order([0, 1, 2])
+  func.return
+}
+
+// -----
+
+func.func @too_many_folded_rows(%t: !pl.tile<65536x1xi8, mat>, %x: !pl.tensor<4x4x16xi8>, %n: i64) {
+  %c0 = arith.constant 0 : i64
+  // expected-error @+1 {{folds 65536 rows into its tile, but at most 65535 fit}}
+  pl.load %t, %x[%n, %c0, %n] order([0, 1, 2])
+  func.return
+}
+
+// -----
+
+func.func @three_axes_of_a_strided_view(%t: !pl.tile<16x16xf16, mat>, %p: !pl.ptr<f16>, %n: i64) {
+  %c0 = arith.constant 0 : i64
+  %x = pl.make_tensor %p[][%n, %n, %n] : !pl.tensor<4x4x16xf16>
+  // expected-error @+1 {{needs the constant 1 as the tensor's last stride}}
+  pl.load %t, %x[%n, %c0, %n] order([0, 1, 2])
+  func.return
+}
