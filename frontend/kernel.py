@@ -248,7 +248,7 @@ class KernelSource:
             iteration.has_new_facts |= trial.has_new_facts
         for core in iteration.cores[1:]:
             self._compile_for(core, kernel, iteration)
-        mutex.assign_ids(kernel)
+        mutex.assign_ids(kernel, iteration)
         infer_byte_counts(iteration)
         kernel.verify_()
         return kernel

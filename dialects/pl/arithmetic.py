@@ -157,6 +157,17 @@ class DivOp(TileBinaryOp):
 
 
 @irdl_op_definition
+class RemOp(TileBinaryOp):
+    """The elementwise remainder of `lhs / rhs`, which has the sign of `rhs`, as in Python.
+
+    A divisor of zero gives 0 for integers, and NaN for floats.
+    """
+
+    name = "pl.rem"
+    DTYPES: ClassVar = DivOp.DTYPES
+
+
+@irdl_op_definition
 class MaximumOp(TileBinaryOp):
     """The elementwise maximum of `lhs` and `rhs`. NaN wins, and +0 is above -0."""
 
@@ -177,19 +188,27 @@ class AndOp(TileBinaryOp):
     """The bitwise and of `lhs` and `rhs`."""
 
     name = "pl.and"
-    DTYPES: ClassVar = INTEGERS_TO_32_BITS
+    DTYPES: ClassVar = INTEGERS
+
+
+@irdl_op_definition
+class OrOp(TileBinaryOp):
+    """The bitwise or of `lhs` and `rhs`."""
+
+    name = "pl.or"
+    DTYPES: ClassVar = INTEGERS
 
 
 @irdl_op_definition
 class XorOp(ElementwiseOp):
-    """The bitwise exclusive or of `lhs` and `rhs`. `tmp` is not touched."""
+    """The bitwise exclusive or of `lhs` and `rhs`, a tile or a scalar. `tmp` is not touched."""
 
     name = "pl.xor"
-    DTYPES: ClassVar = INTEGERS_TO_32_BITS
+    DTYPES: ClassVar = INTEGERS
 
     out = operand_def(TileType)
     lhs = operand_def(TileType)
-    rhs = operand_def(TileType)
+    rhs = operand_def()
     tmp = operand_def(TileType)
 
     def verify_(self) -> None:
@@ -202,7 +221,15 @@ class XorOp(ElementwiseOp):
 
 
 @irdl_op_definition
-class ShlOp(TilePairOp):
+class NotOp(TileUnaryOp):
+    """The bitwise complement of each element."""
+
+    name = "pl.not"
+    DTYPES: ClassVar = INTEGERS
+
+
+@irdl_op_definition
+class ShlOp(TileBinaryOp):
     """Shifts `lhs` left by `rhs` bits. A count outside `[0, width)` gives 0."""
 
     name = "pl.shl"
@@ -210,7 +237,7 @@ class ShlOp(TilePairOp):
 
 
 @irdl_op_definition
-class ShrOp(TilePairOp):
+class ShrOp(TileBinaryOp):
     """Shifts `lhs` right by `rhs` bits, arithmetically if it is signed.
 
     A count outside `[0, width)` gives 0, or -1 for a negative value.
@@ -278,10 +305,10 @@ class RsqrtOp(TileUnaryOp):
 
 @irdl_op_definition
 class RecipOp(TileUnaryOp):
-    """The reciprocal `1 / src` of each element."""
+    """The reciprocal `1 / src` of each element, as `pl.div` computes it."""
 
     name = "pl.recip"
-    DTYPES: ClassVar = F16_F32
+    DTYPES: ClassVar = (DataType.INT16, DataType.INT32, *F16_F32)
 
 
 class TileFillOp(ElementwiseOp, ABC):

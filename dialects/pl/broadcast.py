@@ -10,10 +10,8 @@ from xdsl.irdl import (
     prop_def,
 )
 
-from pypto_mlir.dialects.dtypes import (
-    FLOATS,
-)
-from pypto_mlir.dialects.pl.arithmetic import INTEGERS_TO_32_BITS, ElementwiseOp
+from pypto_mlir.dialects.dtypes import F16_F32, NUMBERS
+from pypto_mlir.dialects.pl.arithmetic import ElementwiseOp
 from pypto_mlir.dialects.pl.types import TileType
 
 
@@ -23,7 +21,7 @@ class ExpandOp(ElementwiseOp, ABC):
     `out(i, j) = src(i, j) op scalar(i, 0)`, or with `dim(1)`, `op scalar(0, j)`.
     """
 
-    DTYPES: ClassVar = (*INTEGERS_TO_32_BITS, *FLOATS)
+    DTYPES: ClassVar = NUMBERS
 
     out = operand_def(TileType)
     src = operand_def(TileType)
@@ -36,6 +34,13 @@ class ExpandOp(ElementwiseOp, ABC):
             self.reject(
                 f"has dim {self.dim.data}; use 0 for a value per row or 1 for one per column"
             )
+
+
+@irdl_op_definition
+class ExpandAddOp(ExpandOp):
+    """Adds to each element the value of its row or column."""
+
+    name = "pl.expand_add"
 
 
 @irdl_op_definition
@@ -76,3 +81,11 @@ class ExpandMinOp(ExpandOp):
     """The minimum of each element and the value of its row or column. NaN wins."""
 
     name = "pl.expand_min"
+
+
+@irdl_op_definition
+class ExpandExpDifOp(ExpandOp):
+    """The exponential of what `pl.expand_sub` gives, with that difference rounded first."""
+
+    name = "pl.expand_expdif"
+    DTYPES: ClassVar = F16_F32

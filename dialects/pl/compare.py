@@ -104,7 +104,7 @@ class SelectOp(ElementwiseOp):
     """
 
     name = "pl.select"
-    DTYPES: ClassVar = NUMBERS
+    DTYPES: ClassVar = (*NUMBERS, DataType.BOOL)
 
     out = operand_def(TileType)
     bits = operand_def(TileType)

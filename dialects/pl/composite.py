@@ -67,7 +67,7 @@ class AddReluCastOp(FusedCastOp):
     """A rectified sum and a cast: `lhs = relu(lhs + rhs)`, then `out = cast(lhs)`."""
 
     name = "pl.add_relu_cast"
-    DTYPES: ClassVar = F16_F32
+    DTYPES: ClassVar = RECTIFIABLE
 
 
 @irdl_op_definition
@@ -75,7 +75,7 @@ class SubReluCastOp(FusedCastOp):
     """A rectified difference and a cast: `lhs = relu(lhs - rhs)`, then `out = cast(lhs)`."""
 
     name = "pl.sub_relu_cast"
-    DTYPES: ClassVar = F16_F32
+    DTYPES: ClassVar = RECTIFIABLE
 
 
 @irdl_op_definition

@@ -12,8 +12,6 @@ from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.effects import MAY_FAULT, Effects, nested_effects
 from pypto_mlir.dialects.pl.arithmetic import (
     ElementwiseOp,
-    ShlOp,
-    ShrOp,
     TileBinaryOp,
     TileUnaryOp,
     XorOp,
@@ -25,7 +23,7 @@ from pypto_mlir.dialects.pl.sync import SyncOp
 from pypto_mlir.dialects.pl.types import TensorLayout, TileType
 from pypto_mlir.dialects.placement import Core, InKernel
 
-_FUSIBLE = (TileBinaryOp, TileUnaryOp, XorOp, ShlOp, ShrOp, ExpandOp, CastOp)
+_FUSIBLE = (TileBinaryOp, TileUnaryOp, XorOp, ExpandOp, CastOp)
 
 
 def can_fuse(op: Operation) -> TypeGuard[ElementwiseOp]:

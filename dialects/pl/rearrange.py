@@ -7,10 +7,11 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, prop_def
 
 from pypto_mlir.dialects.attributes import KeywordAttr
+from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl.rowwise import UP_TO_32_BITS, RowwiseOp
 from pypto_mlir.dialects.pl.tiles import MakeTileOp
 from pypto_mlir.dialects.pl.types import TilePad, TileType
-from pypto_mlir.errors import InvalidShape
+from pypto_mlir.errors import InvalidShape, NotSupported
 
 
 class FillPadMode(Enum):
@@ -40,7 +41,7 @@ class FillPadOp(RowwiseOp):
     The value is the `pad` of `out`; for floats, `max` and `min` are the infinities, or the
     limits of a format that has none. An empty `src` leaves only padding. The declared shapes are
     equal, except that with `expand` `out` may be larger. The addresses are equal only with
-    `inplace`.
+    `inplace`. 4-bit elements take only the pad `zero`, and ND tiles.
 
     ```mlir
     pl.fillpad %out, %src mode(expand)
@@ -48,7 +49,7 @@ class FillPadOp(RowwiseOp):
     """
 
     name = "pl.fillpad"
-    DTYPES: ClassVar = UP_TO_32_BITS
+    DTYPES: ClassVar = (*UP_TO_32_BITS, *(dtype for dtype in DataType if dtype.width == 4))
 
     out = operand_def(TileType)
     src = operand_def(TileType)
@@ -59,6 +60,10 @@ class FillPadOp(RowwiseOp):
         self.check_same_width(out, src)
         if out.pad is TilePad.null:
             self.reject("has no value to pad with; give 'out' the pad zero, max or min")
+        if out.dtype.width < 8 and out.pad is not TilePad.zero:
+            self.reject(f"cannot pad 4-bit elements with {out.pad.name}; use zero", NotSupported)
+        if out.dtype.width < 8 and 1 in (out.shape[1], src.shape[1]):
+            self.reject("on a column of 4-bit elements is not supported; use ND", NotSupported)
         shapes = f"'out' is {list(out.shape)} and 'src' is {list(src.shape)}"
         if out.shape[0] < src.shape[0] or out.shape[1] < src.shape[1]:
             self.reject(f"cannot shrink a tile, but {shapes}", InvalidShape)

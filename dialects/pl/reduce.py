@@ -84,6 +84,18 @@ class ReduceSumOp(ReductionOp):
     ROW_DTYPES: ClassVar = (DataType.INT16, DataType.INT32, *X64, *F16_F32)
 
 
+@irdl_op_definition
+class ReduceProdOp(ReductionOp):
+    """The product of each row or column, in the order and with the roundings of `pl.reduce_sum`.
+
+    `dim(0)` takes i16, i32, f16 and f32.
+    """
+
+    name = "pl.reduce_prod"
+    DTYPES: ClassVar = (*X16, *X32, *FLOATS)
+    ROW_DTYPES: ClassVar = (DataType.INT16, DataType.INT32, *F16_F32)
+
+
 class ExtremeReductionOp(ReductionOp, ABC):
     """Reduces each row (`dim(0)`) or column (`dim(1)`) of the valid region of `src` to an extreme.
 

@@ -104,8 +104,8 @@ class MakeTileGroupOp(Op):
 
     def _check_mutex_ids(self, slots: Sequence[list[int]]) -> None:
         for ids in slots:
-            if not ids or len(ids) != len(slots[0]):
-                self.reject("needs the same number of mutex ids, at least one, for every slot")
+            if not ids:
+                self.reject("needs at least one mutex id for every slot, or no list of ids")
             if len(set(ids)) != len(ids):
                 self.reject(f"repeats a mutex id within the slot {ids}")
             if not all(0 <= id_ < MUTEX_COUNT for id_ in ids):

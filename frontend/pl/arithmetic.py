@@ -30,8 +30,11 @@ __all__ = [
     "mul",
     "muls",
     "neg",
+    "not_",
+    "or_",
     "recip",
     "relu",
+    "rem",
     "rsqrt",
     "shl",
     "shr",
@@ -119,6 +122,15 @@ def div(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
 
 
 @pl_operation()
+def rem(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
+    """`out = lhs % rhs`, which has the sign of `rhs`, as in Python. `rhs` may be a scalar.
+
+    An integer divisor of zero gives 0.
+    """
+    emit_elementwise(pl.RemOp, out, lhs, rhs)
+
+
+@pl_operation()
 def adds(out: Tile, lhs: Tile, rhs: Number) -> None:
     """`out = lhs + rhs` for a scalar `rhs`, as `pl.add` computes it."""
     emit_elementwise(pl.AddOp, out, lhs, rhs)
@@ -169,20 +181,32 @@ def and_(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
 
 
 @pl_operation()
-def xor(out: Tile, lhs: Tile, rhs: Tile, tmp: Tile) -> None:
-    """`out = lhs ^ rhs`. `tmp` is not touched."""
+def or_(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
+    """`out = lhs | rhs` over the valid shape of `out`. `rhs` may be a scalar."""
+    emit_elementwise(pl.OrOp, out, lhs, rhs)
+
+
+@pl_operation()
+def not_(out: Tile, src: Tile) -> None:
+    """`out = ~src` over the valid shape of `out`."""
+    emit_elementwise(pl.NotOp, out, src)
+
+
+@pl_operation()
+def xor(out: Tile, lhs: Tile, rhs: Tile | Number, tmp: Tile) -> None:
+    """`out = lhs ^ rhs`. `rhs` may be a scalar. `tmp` is not touched."""
     emit_elementwise(pl.XorOp, out, lhs, rhs, tmp)
 
 
 @pl_operation()
-def shl(out: Tile, lhs: Tile, rhs: Tile) -> None:
-    """`out = lhs << rhs`. A count outside `[0, width)` shifts every bit out."""
+def shl(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
+    """`out = lhs << rhs`, by a tile or a scalar. A count outside `[0, width)` shifts all out."""
     emit_elementwise(pl.ShlOp, out, lhs, rhs)
 
 
 @pl_operation()
-def shr(out: Tile, lhs: Tile, rhs: Tile) -> None:
-    """`out = lhs >> rhs`. A count outside `[0, width)` shifts every bit out."""
+def shr(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
+    """`out = lhs >> rhs`, by a tile or a scalar. A count outside `[0, width)` shifts all out."""
     emit_elementwise(pl.ShrOp, out, lhs, rhs)
 
 

@@ -9,7 +9,9 @@ __all__ = [
     "col_expand_div",
     "col_expand_mul",
     "col_expand_sub",
+    "expand_add",
     "expand_div",
+    "expand_expdif",
     "expand_max",
     "expand_min",
     "expand_mul",
@@ -18,6 +20,12 @@ __all__ = [
     "row_expand_mul",
     "row_expand_sub",
 ]
+
+
+@pl_operation()
+def expand_add(out: Tile, src: Tile, scalar: Tile, *, dim: int = 0) -> None:
+    """`out = src + scalar`, where `scalar` is a column (`dim=0`) or a row (`dim=1`)."""
+    emit_elementwise(pl.ExpandAddOp, out, src, scalar, dim=dim)
 
 
 @pl_operation()
@@ -48,6 +56,12 @@ def expand_max(out: Tile, src: Tile, scalar: Tile, *, dim: int = 0) -> None:
 def expand_min(out: Tile, src: Tile, scalar: Tile, *, dim: int = 0) -> None:
     """`out = min(src, scalar)`, where `scalar` is a column (`dim=0`) or a row (`dim=1`)."""
     emit_elementwise(pl.ExpandMinOp, out, src, scalar, dim=dim)
+
+
+@pl_operation()
+def expand_expdif(out: Tile, src: Tile, scalar: Tile, *, dim: int = 0) -> None:
+    """`out = exp(src - scalar)`, where `scalar` is a column (`dim=0`) or a row (`dim=1`)."""
+    emit_elementwise(pl.ExpandExpDifOp, out, src, scalar, dim=dim)
 
 
 @pl_operation()

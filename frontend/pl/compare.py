@@ -1,11 +1,24 @@
 """Comparing tiles, and choosing between them by the result."""
 
+from enum import Enum, auto
+
 from pypto_mlir.dialects import pl
 from pypto_mlir.frontend.operation import pl_operation
 from pypto_mlir.frontend.pl.arithmetic import emit_elementwise
 from pypto_mlir.frontend.values import Number, Tile
 
-__all__ = ["eq", "ge", "gt", "le", "lt", "ne", "select"]
+__all__ = ["CompareMode", "eq", "ge", "gt", "le", "lt", "ne", "select"]
+
+
+class CompareMode(Enum):
+    """The six comparisons. No operation takes one: each has a function of its own."""
+
+    EQ = auto()
+    NE = auto()
+    LT = auto()
+    LE = auto()
+    GT = auto()
+    GE = auto()
 
 
 @pl_operation()

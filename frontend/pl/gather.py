@@ -1,7 +1,6 @@
 """Gathers and scatters between tiles."""
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.errors import InvalidArgument
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
@@ -21,20 +20,19 @@ def gather(
     cmp_mode: int = 0,
     offset: Number = 0,
 ) -> None:
-    """Gathers by index with four tiles, and by comparison with five.
+    """Gathers by index with three or four tiles, and by comparison with five.
 
-    `gather(out, src, idx, tmp)` sets `out[i, j] = src.flat[idx[i, j] + offset]`.
+    `gather(out, src, idx, tmp=None)` sets `out[i, j] = src.flat[idx[i, j] + offset]`.
     `gather(out, src, k, count, tmp)` lists in row `i` of `out` the indices, plus `offset`, at which
     row `i` of `src` equals (`cmp_mode=0`) or exceeds (4) `k.flat[i]`. `count.flat[i]` gets four
     times their number.
     """
-    tiles = [tile.ssa for tile in (out, src, idx, count, tmp) if tile is not None]
-    if count is None and tmp is None:
-        raise InvalidArgument("pl.gather is missing the required argument 'tmp'")
     shift = scalars.index(offset, "the offset of pl.gather")
     if count is None or tmp is None:
-        emitter().op(pl.GatherOp, *tiles, shift)
+        # A `tmp` only adds its mutex ids, so `out` can stand for none.
+        emitter().op(pl.GatherOp, out.ssa, src.ssa, idx.ssa, (count or tmp or out).ssa, shift)
     else:
+        tiles = (tile.ssa for tile in (out, src, idx, count, tmp))
         emitter().op(pl.GatherCompareOp, *tiles, shift, cmp_mode=cmp_mode)
 
 

@@ -167,6 +167,7 @@ def make_tile_group(
     """
     if isinstance(mutex_ids, str):
         mutex.check_request(mutex_ids, depth)
+        portability.check(forms.AUTOMATIC_MUTEX_IDS)
         ring = make_tile_group(
             type=type, addrs=addrs, depth=depth, fwd_ids=fwd_ids, bwd_ids=bwd_ids
         )
@@ -175,6 +176,11 @@ def make_tile_group(
     ids = [
         constants(slot if isinstance(slot, tuple) else (slot,), "mutex_ids") for slot in mutex_ids
     ]
+    if len(set(map(len, ids))) > 1:  # The IR allows it, for the ids that the compiler chooses.
+        raise InvalidArgument(
+            "pl.make_tile_group needs the same number of mutex ids for every slot, not "
+            f"{list(map(list, ids))}"
+        )
     if depth is None and not ids:
         raise InvalidArgument("pl.make_tile_group needs a depth when it has no mutex_ids")
     group = pl.TileGroupType(IntAttr(len(ids) if depth is None else depth), declared_type(type))

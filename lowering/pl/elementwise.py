@@ -183,7 +183,8 @@ def call_loop(
             arguments.append(operand.start)
         else:
             kinds.append(OperandKind(AccessPattern.SCALAR, operand.dtype, operand.dtype.width))
-            arguments.append(cx.lowered[operand.value])
+            value = cx.lowered[operand.value]
+            arguments.append(value.resize(8) if operand.dtype is DataType.BOOL else value)
     signature = Signature(kinds)
     loop = loop_function(cx, body, signature, shared=not fused)
     copy = 0 if destination is None else address_of(cx.lowered[destination].ptr)

@@ -28,8 +28,10 @@ _FLOAT_LIMITS = {
 
 
 def _pad_bits(spec: pl.TileSpec) -> int:
+    if spec.pad is pl.TilePad.zero:
+        return 0
     lowest, highest = _FLOAT_LIMITS.get(spec.dtype) or spec.dtype.limits
-    return {pl.TilePad.zero: 0, pl.TilePad.max: highest, pl.TilePad.min: lowest}[spec.pad]
+    return highest if spec.pad is pl.TilePad.max else lowest
 
 
 @outline(even_if_empty=True)
@@ -42,9 +44,12 @@ def _fill_pad(
     pad: Val,
     *,
     size: int,
+    packed: bool,
 ) -> None:
+    """`packed` elements are copied and padded as bytes, of which the last may be half valid."""
     cx, strip = outlined.cx, STRIP_BYTES // size
-    rows, columns = outlined.rows.smin(height), outlined.columns.smin(width)
+    rows, valid = outlined.rows.smin(height), outlined.columns.smin(width)
+    columns, width = ((valid + 1) >> 1, width >> 1) if packed else (valid, width)
     target, original = (
         outlined.span(out, height, width * size),
         outlined.span(src, rows, columns * size),
@@ -69,15 +74,21 @@ def _fill_pad(
 
         cx.for_((row < rows).select(columns, 0), width, strip, pad_strip)
 
+    def clear_high_half(row: Val) -> None:
+        target.at(row, columns - 1).store(target.element(row, columns - 1, size) & 0xF)
+
     cx.if_(moves, copy)
     cx.for_(0, height, 1, pad_row)
+    if packed:
+        cx.for_(0, rows * (valid & 1), 1, clear_high_half)
 
 
 @rules.on(pl.FillPadOp)
 def _lower_fill_pad(cx: FunctionContext, op: pl.FillPadOp, *_: Tile) -> None:
     out = pl.tile_type_of(op.out).data
-    pad = cx.constant(_pad_bits(out), int_type(out.dtype.width))
-    _fill_pad(cx, op.src, op.out, op.src, *out.shape, pad, size=out.dtype.size)
+    size, packed = out.dtype.size, out.dtype.width < 8
+    pad = cx.constant(_pad_bits(out), int_type(8 * size))
+    _fill_pad(cx, op.src, op.out, op.src, *out.shape, pad, size=size, packed=packed)
 
 
 @outline()

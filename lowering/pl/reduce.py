@@ -1,6 +1,7 @@
 """Reductions of each row or each column of a tile."""
 
 from collections.abc import Callable
+from functools import partial
 
 from xdsl.dialects.builtin import i32
 
@@ -33,6 +34,7 @@ from pypto_mlir.lowering.pl.rowwise import (
 _ROWS_SUMMED_AT_ONCE = {2: 2, 4: 4, 8: 1}
 """The rows summed together, by element size. One row's tree would leave most lanes idle."""
 _INDEX_LANES = 32
+_ONE_BITS = {DataType.FP16: 0x3C00, DataType.FP32: 0x3F800000}
 
 
 def _row_spans(
@@ -55,13 +57,23 @@ def _fold_row(
     return result
 
 
+def _combiner(
+    outlined: OutlinedOp, dtype: DataType, *, multiplies: bool
+) -> Callable[[Val, Val], Val]:
+    """The step of a sum, or of a product, which is formed in the same order."""
+    return partial(lanes.multiply if multiplies else lanes.add, lanes.Lanes(outlined.cx, dtype))
+
+
 @outline()
-def _sum_rows(outlined: OutlinedOp, out: TileAddress, src: TileAddress, *, dtype: DataType) -> None:
-    cx, size = outlined.cx, dtype.size
+def _sum_rows(
+    outlined: OutlinedOp, out: TileAddress, src: TileAddress, *, dtype: DataType, multiplies: bool
+) -> None:
+    cx, size, combine = outlined.cx, dtype.size, _combiner(outlined, dtype, multiplies=multiplies)
     target, source = _row_spans(outlined, out, src, size, size)
     piece, batch = vf.REGISTER_BYTES // size, _ROWS_SUMMED_AT_ONCE[size]
     # Adding -0 changes no float, so a short piece sums as if its tree were cut off.
-    neutral = lowest_key(dtype) if dtype.is_float() else 0
+    zero = lowest_key(dtype) if dtype.is_float() else 0
+    neutral = _ONE_BITS.get(dtype, 1) if multiplies else zero
 
     def sum_batch(first: Val) -> None:
         # The last batch repeats the last row.
@@ -73,11 +85,11 @@ def _sum_rows(outlined: OutlinedOp, out: TileAddress, src: TileAddress, *, dtype
                 active = first_lanes(count, pieces[0])
                 pieces = [active.select(bits, neutral) for bits in pieces]
             values = concatenate(pieces).view(lane_type(dtype))
-            if dtype.is_float():
+            if dtype.is_float() and not multiplies:
                 sums = sum_floats(cx, values, dtype, batch)
             else:
-                sums = pairwise_tree(values, Val.__add__, batch)
-            return lanes.add(lanes.Lanes(cx, dtype), totals, sums)
+                sums = pairwise_tree(values, combine, batch)
+            return combine(totals, sums)
 
         nothing = cx.table([neutral] * batch, dtype.width).view(lane_type(dtype))
         totals = with_canonical_nan(_fold_row(outlined, piece, add_piece, nothing), dtype)
@@ -174,13 +186,13 @@ def _reduce_columns(
 
 @outline()
 def _sum_columns(
-    outlined: OutlinedOp, out: TileAddress, src: TileAddress, *, dtype: DataType
+    outlined: OutlinedOp, out: TileAddress, src: TileAddress, *, dtype: DataType, multiplies: bool
 ) -> None:
     cx, last = outlined.cx, outlined.rows - 1
+    combine = _combiner(outlined, dtype, multiplies=multiplies)
 
     def add(lhs: Val, rhs: Val) -> Val:
-        operands = (bits.view(lane_type(dtype)) for bits in (lhs, rhs))
-        return lanes.add(lanes.Lanes(cx, dtype), *operands).bits()
+        return combine(lhs.view(lane_type(dtype)), rhs.view(lane_type(dtype))).bits()
 
     def sum_strip(load: RowLoader) -> Val:
         (total,) = cx.for_(
@@ -230,10 +242,10 @@ def _find_in_columns(
     _reduce_columns(outlined, (out, src), (index_size, dtype.size), search_strip)
 
 
-@rules.on(pl.ReduceSumOp)
+@rules.on(pl.ReduceSumOp, pl.ReduceProdOp)
 def _sum(cx: FunctionContext, op: pl.ReductionOp, *_: Tile) -> None:
-    outlined = (_sum_rows, _sum_columns)[op.dim.data]
-    outlined(cx, op.src, op.out, op.src, dtype=pl.tile_type_of(op.src).dtype)
+    outlined, dtype = (_sum_rows, _sum_columns)[op.dim.data], pl.tile_type_of(op.src).dtype
+    outlined(cx, op.src, op.out, op.src, dtype=dtype, multiplies=isinstance(op, pl.ReduceProdOp))
 
 
 @rules.on(pl.ReduceMaxOp, pl.ReduceMinOp)

@@ -113,7 +113,9 @@ class OutlinedOp(NamedTuple):
 
 def tile_address(cx: FunctionContext, tile: SSAValue) -> TileAddress:
     spec = pl.tile_type_of(tile).data
-    return TileAddress(cx.lowered[tile].address, cx.constant(spec.strides[0] * spec.dtype.size))
+    return TileAddress(
+        cx.lowered[tile].address, cx.constant(spec.strides[0] * spec.dtype.width // 8)
+    )
 
 
 def bounded(extent: Val) -> Val:

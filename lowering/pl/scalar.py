@@ -73,7 +73,7 @@ def _integer_to_f32(cx: FunctionContext, value: Val, signed: bool, *, to_odd: bo
     return value.cast(upstream.SIToFPOp if signed else upstream.UIToFPOp, f32)
 
 
-def _float_divmod(lhs: Val, rhs: Val) -> tuple[Val, Val]:
+def float_divmod(lhs: Val, rhs: Val) -> tuple[Val, Val]:
     """Floor division and remainder as in CPython: the quotient comes from the exact remainder."""
     remainder = lhs.apply(llvm.FRemOp, rhs)
     quotient = (lhs - remainder) / rhs
@@ -91,7 +91,7 @@ def _float_divmod(lhs: Val, rhs: Val) -> tuple[Val, Val]:
 def _divide(cx: FunctionContext, op: pl.CheckedBinaryOp, lhs: Val, rhs: Val) -> Val:
     wants_remainder = isinstance(op, pl.ModOp)
     if lhs.is_float:
-        return _float_divmod(lhs, rhs)[wants_remainder]
+        return float_divmod(lhs, rhs)[wants_remainder]
     cx.require(rhs.ne(0), "integer division by zero")
     if op.unsigned:
         return lhs.apply(arith.RemUIOp if wants_remainder else arith.DivUIOp, rhs)

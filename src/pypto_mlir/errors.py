@@ -183,6 +183,20 @@ class KernelWarning(Diagnostic, UserWarning):
             self._is_being_issued = False
 
 
+class PyptoProWarning(KernelWarning):
+    """The base of the language's own warning classes, by which scripts filter."""
+
+
+class CapacityUnknown(PyptoProWarning): ...
+
+
+class CheckSkipped(PyptoProWarning): ...
+
+
+class MutexMismatch(PyptoProWarning):
+    """Overlapping tiles have hand-written mutex ids, but none in common."""
+
+
 # The language's own error classes. Scripts catch them by name or by their builtin base.
 
 

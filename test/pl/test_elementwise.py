@@ -33,14 +33,16 @@ REAL, NARROW, WIDE = [F16, F32], INTEGERS[:6], NUMBERS[2:]
 BINARY = {
     **dict.fromkeys(["add", "sub", "maximum", "minimum"], NUMBERS),
     "mul": WIDE,
-    "div": [*INTEGERS[2:], *REAL],
-    "and_": NARROW,
+    **dict.fromkeys(["div", "rem"], (*INTEGERS[2:], *REAL)),
+    **dict.fromkeys(["and_", "or_", "shl", "shr"], INTEGERS),
 }
 UNARY = {
     "neg": WIDE,
     "abs": [I8, I16, I32, *REAL],
     "relu": [I32, *REAL],
-    **dict.fromkeys(["exp", "log", "sqrt", "rsqrt", "recip"], REAL),
+    **dict.fromkeys(["exp", "log", "sqrt", "rsqrt"], REAL),
+    "recip": [I16, I32, *REAL],
+    "not_": INTEGERS,
 }
 EXTREMES = {"max": ref.maximum, "min": ref.minimum}
 SHAPE = (4, 96)
@@ -63,7 +65,7 @@ def check(program, statement, model, shape, rng):
             program.tiles[name].view(new.memory, shape)[:] = values
         return dict.fromkeys(changes, shape)
 
-    ulps = 2 if statement.startswith(("pl.exp(", "pl.log(")) else 0
+    ulps = 2 if statement.startswith(("pl.exp(", "pl.log(", "pl.expand_expdif(")) else 0
     program.check(statement, memory, shape, update, ulps)
 
 
@@ -110,9 +112,10 @@ def mul_add(out, a, b):
 def cases_of(dtype):
     """Every statement whose tiles all hold `dtype`, and its model."""
     table = [
-        ("xor(out, a, b, c)", NARROW, gives(ref.xor, "a", "b")),
-        ("shl(out, a, b)", INTEGERS, gives(ref.shl, "a", "b")),
-        ("shr(out, a, b)", INTEGERS, gives(ref.shr, "a", "b")),
+        ("xor(out, a, b, c)", INTEGERS, gives(ref.xor, "a", "b")),
+        ("xor(out, a, 7, c)", INTEGERS, gives(ref.xor, "a", 7)),
+        *((f"expand_add(out, a, b, dim={k})", NUMBERS, expanded(ref.add, k)) for k in (0, 1)),
+        *((f"expand_expdif(out, a, b, dim={k})", REAL, expanded(ref.expdif, k)) for k in (0, 1)),
         ("expands(out, 7)", NUMBERS, gives(np.copy, 7)),
         ("add_relu(out, a, b)", UNARY["relu"], through_lhs(ref.add, ref.relu)),
         ("sub_relu(out, a, b)", REAL, through_lhs(ref.sub, ref.relu)),
@@ -141,7 +144,7 @@ def cases_of(dtype):
     for name, function in {"sub": ref.sub, "mul": ref.mul, "div": ref.div, **EXTREMES}.items():
         for dim, axis in enumerate(("row", "col")):
             model, older = expanded(function, dim), [] if name in EXTREMES else [F32]
-            table.append((f"expand_{name}(out, a, b, dim={dim})", [*NARROW, *FLOATS], model))
+            table.append((f"expand_{name}(out, a, b, dim={dim})", NUMBERS, model))
             table.append((f"{axis}_expand_{name}(out, a, b)", older, model))
     for name, function in {"add": ref.add, "mul": ref.mul, **EXTREMES}.items():
         dtypes = [*NARROW, *FLOATS] if name == "mul" else NUMBERS
@@ -320,7 +323,7 @@ def test_fp4_there_and_back(dtype):
             np.testing.assert_array_equal(memory, expected)
 
 
-@pytest.mark.parametrize(("source", "target"), [(F32, F16), (F16, F32)], ids=str)
+@pytest.mark.parametrize(("source", "target"), [(F32, F16), (F16, F32), (I32, I16)], ids=str)
 def test_fused_ops_that_change_dtype(source, target):
     def cast(values):
         return ref.cast(values, source, target)
@@ -372,6 +375,27 @@ def test_worked_examples():
     assert memory[mask.address] == 0x19
 
 
+def test_a_remainder_has_the_sign_of_the_divisor():
+    a, b = PlacedTile((1, 8), I32), PlacedTile((1, 8), I32, 32)
+    memory, statement = zeroed_memory(), "pl.rem(a, a, b); pl.recip(b, b)"
+    a.view(memory)[:] = [-7, 7, -7, 6, 5, -(2**31), 9, 2**31 - 1]
+    b.view(memory)[:] = [3, -3, -3, -3, 0, -1, 1, -(2**31)]
+    memory = TileProgram([statement], a=a, b=b).run(statement, memory)
+    assert a.view(memory)[0].tolist() == [2, -2, -1, 0, 0, 0, 0, -1]
+    assert b.view(memory)[0].tolist() == [0, 0, 0, 0, 0, -1, 1, 0]
+
+
+def test_select_takes_booleans():
+    names = ("out", "other", "a", "b")
+    tiles = {name: PlacedTile((1, 32), pl.DT_BOOL, 32 * k) for k, name in enumerate(names)}
+    statement = "pl.select(out, m, a, b, m); pl.select(other, m, a, rows > 0, m)"
+    memory = zeroed_memory()
+    memory[64:68], memory[96:100], memory[128] = [1, 0, 1, 0], [0, 1, 0, 1], 0b0011
+    program = TileProgram([statement], m=PlacedTile((1, 32), U8, 128), **tiles)
+    memory = program.run(statement, memory, (1, 0))
+    assert (memory[:5].tolist(), memory[32:37].tolist()) == ([1, 0, 0, 1, 0], [1, 0, 1, 1, 1])
+
+
 @pytest.mark.parametrize("shape", [(1000, 96), (1, 2**62), (2**63 - 1, 2**63 - 1)])
 def test_leaving_vec_memory_faults(shape):
     program = TileProgram(["pl.exp(out, a)", "pl.mul_add_dst(out, a, b)"], "out", **placed(F32))
@@ -386,7 +410,9 @@ def test_leaving_vec_memory_faults(shape):
         ("pl.add(q, q, 128)", "out of range"),
         ("pl.mul(q, q, 2)", "does not take i8"),
         ("pl.sub(out, out, q)", "tiles of one dtype"),
-        ("pl.shl(q, q, 1)", "needs a tile for 'rhs'"),
+        ("pl.rem(q, q, 3)", "does not take i8"),
+        ("pl.or_(out, out, out)", "does not take f32"),
+        ("pl.expand_expdif(n, n, n)", "does not take i32"),
         ("pl.fill_index(n, 0)", "one row"),
         ("pl.cast(q, out)", "cannot convert f32 to i8"),
         ("pl.mul_cast(n, out, out, target_type=pl.DT_FP16)", "target_type"),

@@ -41,7 +41,7 @@ def with_indices(rng, program, dtype, name, highest):
 @pytest.mark.parametrize(("dtype", "out"), PLACES, ids=str)
 def test_gathers(dtype, out):
     rng, size = np.random.default_rng(2), dtype.size
-    by_index = "pl.gather(out, src, idx, tmp, offset=rows)"
+    by_index = f"pl.gather(out, src, idx, {'tmp, ' if dtype.is_int() else ''}offset=rows)"
     by_block = "pl.gatherb(out, src, offsets)"
     by_pattern = {f"pl.gathermask(packed, src, pattern_mode={mode})": mode for mode in range(1, 8)}
     program = TileProgram(
@@ -154,7 +154,6 @@ def test_the_count_of_hits_is_in_bytes():
 @pytest.mark.parametrize(
     ("statement", "error", "message"),
     [
-        ("pl.gather(t, t, t)", InvalidArgument, "missing the required argument 'tmp'"),
         ("pl.gather(t, t, t, t, offset=0.5)", InvalidType, "must be an integer scalar"),
         ("pl.gather(t, t, t, t, t, cmp_mode=2)", InvalidArgument, "has cmp_mode 2"),
         ("pl.gathermask(t, t, pattern_mode=8)", InvalidArgument, "use 1 to 7"),

@@ -101,7 +101,38 @@ def test_automatic_ids(body, expected):
     assert ids_in(body) == expected
 
 
-WIDE = "pl.TileType([4, 8], pl.DT_INT32)"
+PAIR, WIDE = (f"pl.TileType([{rows}, 8], pl.DT_INT32)" for rows in (2, 4))
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (f"group(0, 'auto', 1, {PAIR}); group(0, 'auto', 2)", [[0, 1], [0, 1]]),
+        (f"group(0, 'auto', 1, {WIDE}); group(0, [5]); group(64, 'auto', 1)", [[0, 5], [5], [0]]),
+        (f"group(0, [[3, 4]], 1, {WIDE}); group(0, 'auto', 3)", [[3, 4], [3, 4, 3]]),
+        (f"group(0, 'auto', 1, {WIDE}); pl.make_tile(KIND, addr=64)", [[0]]),
+        (f"pl.make_tile({WIDE}, addr=0); group(0, 'auto', 2)", [[0, 1]]),
+        (
+            f"group(0, 'auto', 1, {WIDE}); group(0, 'auto', 2, {PAIR}); group(0, 'auto', 2)",
+            [[0, 1, 2], [1, 2, 0], [1, 2]],
+        ),
+    ],
+)
+def test_a_tile_has_the_ids_of_all_inside_it(body, expected):
+    assert ids_in(body) == expected
+
+
+def test_one_load_is_ordered_against_work_on_either_half():
+    body = (
+        f"whole, halves = group(0, 'auto', 1, {PAIR}).next(), group(0, 'auto', 2)\n"
+        "pl.load(whole, x, [0, 0])\n"
+        "for i in pl.range(2):\n"
+        "    half = halves.next()\n"
+        "    pl.add(half, half, i + 1)\n"
+        "pl.store(x, whole, [2, 0])\n"
+    )
+    kernel_with(body, "sanitizer=True")(x := np.ones((4, 8), np.int32))
+    assert x[:, 0].tolist() == [1, 1, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -112,8 +143,10 @@ WIDE = "pl.TileType([4, 8], pl.DT_INT32)"
         ("group(0, 'auto', 1)", "auto_mutex=False", r"needs @pl.jit\(auto_mutex=True\)"),
         ("group(0, 'auto', 1); group(0, [[1, 2]])", "", r"several, \[1, 2\]"),
         ("group(0, [1]); group(0, 'auto', 1); group(0, [2])", "", r"several, \[1, 2\]"),
-        (f"group(0, [0], 1, {WIDE}); group(32, [1]); group(96, 'auto', 1)", "", "overlaps"),
-        (f"group(0, 'auto', 1, {WIDE}); pl.make_tile(KIND, addr=64)", "", "overlaps"),
+        (f"group(0, [0], 1, {WIDE}); group(96, 'auto', 1, {PAIR})", "", "overlaps"),
+        (f"group(0, 'auto', 1, {WIDE}); pl.make_tile({PAIR}, addr=96)", "", "overlaps"),
+        (f"group(0, [0], 1, {WIDE}); group(0, [1]); group(0, 'auto', 1)", "", r"has only \[0\]"),
+        ("group(0, [[0, 1], 2])", "", "the same number of mutex ids"),
         (f"group([0, 64], 'auto', 2, {WIDE})", "", r"\[0x40, 0xc0\) partially overlaps"),
     ],
 )

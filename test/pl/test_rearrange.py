@@ -4,7 +4,7 @@ import pytest
 import pypto_mlir.language as pl
 from pypto_mlir.errors import InvalidArgument, InvalidType, KernelError
 from reference.pl.rearrange import fillpad
-from support.data import NUMBERS
+from support.data import NUMBERS, unpack
 from support.tile_programs import (
     PlacedTile,
     TileProgram,
@@ -54,6 +54,29 @@ def test_fillpad_and_transpose(dtype):
                 region(getattr(new, name), shape[::-1])[:] = region(old.src, shape).T
 
             program.check(statement, random_memory(rng, dtype), shape, transposed)
+
+
+@pytest.mark.parametrize("dtype", [pl.DT_FP4E2M1, pl.DT_INT4], ids=str)
+def test_fillpad_of_four_bit_elements(dtype):
+    statements = {
+        "pl.fillpad(larger, src, mode=pl.FillPadMode.EXPAND)": (1024, 4, 384),
+        "pl.fillpad(same, src, mode=pl.FillPadMode.INPLACE)": (0, 3, 320),
+    }
+    program = TileProgram(
+        statements,
+        "src",
+        src=PlacedTile((3, 320), dtype),
+        same=PlacedTile((3, 320), dtype, options="pad=pl.TilePad.zero"),
+        larger=PlacedTile((4, 384), dtype, 1024, options="pad=pl.TilePad.zero"),
+    )
+    memory = random_memory(np.random.default_rng(0), pl.DT_UINT8)
+    for statement, (address, rows, columns) in statements.items():
+        for shape in valid_shapes(3, 320):
+            expected = unpack(memory[None])[0]
+            padded = fillpad(region(expected[:960].reshape(3, 320), shape), (rows, columns), "zero")
+            expected[2 * address :][: padded.size] = padded.ravel()
+            actual = unpack(program.run(statement, memory, shape)[None])[0]
+            np.testing.assert_array_equal(actual, expected)
 
 
 def test_a_transpose_that_leaves_vec_memory_is_an_error():

@@ -30,11 +30,14 @@ def cases(dtype):
         found["pl.row_max(column, src, tmp)"] = ("maximum", 0, "column")
         found["pl.row_min(row, src, tmp)"] = ("minimum", 0, "row")
     if dtype.size < 8:
-        found["pl.argmax(indices, src, tmp, dim=1)"] = ("argmax", 1, "indices")
+        found["pl.argmax(indices, src, dim=1)"] = ("argmax", 1, "indices")
         found["pl.argmin(short, src, tmp, dim=1)"] = ("argmin", 1, "short")
+    if dtype in (pl.DT_INT16, I32, F16, F32):
+        found["pl.prod(column, src, tmp)"] = ("prod", 0, "column")
     if dtype.size in (2, 4):
+        found["pl.prod(row, src, tmp, dim=1)"] = ("prod", 1, "row")
         found["pl.argmax(indices, src, tmp)"] = ("argmax", 0, "indices")
-        found["pl.argmin(indices, src, tmp, dim=0)"] = ("argmin", 0, "indices")
+        found["pl.argmin(indices, src, dim=0)"] = ("argmin", 0, "indices")
     return found
 
 
@@ -119,3 +122,17 @@ def test_leaving_vec_memory_is_an_error(shape):
 def test_refusals(statement, dtype, error, message):
     with pytest.raises(error, match=message):
         compile_only(statement, t=PlacedTile((8, 32), dtype))
+
+
+@pytest.mark.parametrize("dtype", [F16, F32], ids=str)
+def test_the_order_of_a_long_product(dtype):
+    """Factors near 1, since random ones soon overflow."""
+    src, column = PlacedTile((5, 320), dtype), PlacedTile((16, 1), dtype, 16384)
+    memory, statement = zeroed_memory(), "pl.prod(column, src, src)"
+    src.view(memory)[:] = np.random.default_rng(0).uniform(0.8, 1.25, src.shape)
+    memory = TileProgram([statement], "src", src=src, column=column).run(
+        statement, memory, (5, 301)
+    )
+    expected = REDUCTIONS["prod"](src.view(memory, (5, 301)), 0)
+    assert np.isfinite(expected).all()
+    assert column.view(memory)[:5, 0].tolist() == expected

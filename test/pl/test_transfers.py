@@ -216,3 +216,9 @@ def test_a_wait_with_no_set_pending_faults():
     ]:
         with pytest.raises(KernelError, match=message):
             kernel(waits, event)
+
+
+def test_a_subscript_of_a_tile_is_row_major_whatever_its_layout():
+    body = "d = pl.reinterpret(t, shape=[8, 4], layout=pl.DN); d[1, 2] = 5; y[0] = t[0, 1 * 4 + 2]"
+    y = np.zeros(1, np.int32)
+    assert _run(body, y.copy(), y).tolist() == [5]

@@ -4,8 +4,16 @@ import numpy as np
 import pytest
 
 from pypto_mlir import CompileError, KernelError, KernelWarning
+from pypto_mlir.vendor_errors import MutexMismatch, PyptoProWarning
 from support.kernels import block, kernel, line_of, suite
-from support.releases import OLDER, expect_verdicts, pinned, portability_warnings, under_every_pin
+from support.releases import (
+    NEWEST,
+    OLDER,
+    expect_verdicts,
+    pinned,
+    portability_warnings,
+    under_every_pin,
+)
 
 TILES = """
     kind = pl.TileType(shape=[8, 32], dtype=pl.DT_FP32)
@@ -174,6 +182,45 @@ def test_the_operands_of_mrgsort2(release):
         main(runs)
     assert runs[destination, ::2].tolist() == expected
     assert ["mrgsort2" in line_of(warning) for warning in found] == [True] * (release is None)
+
+
+GROUP = "pl.make_tile_group(type=kind, addrs={}, mutex_ids={})"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("pl.argmax(counts, t)", NEWEST_ONLY),
+        ("pl.argmin(counts, t, dim=0)", NEWEST_ONLY),
+        ("pl.argmax(counts, t, t)", PORTABLE),
+        (GROUP.format(16384, "'auto', depth=2"), NEWEST_ONLY),
+        ("pl.prod(column, t, t)", NEWEST_ONLY),
+        ("pl.expand_add(t, t, column)", NEWEST_ONLY),
+        ("pl.expand_expdif(t, t, column)", NEWEST_ONLY),
+        ("pl.rem(t, t, 3); pl.or_(bits, bits, 1); pl.not_(bits, bits)", PORTABLE),
+        ("modes = pl.ReduceMode.SUM, pl.CompareMode.GE", PORTABLE),
+    ],
+)
+def test_what_the_newest_release_adds(line, expected):
+    expect_verdicts(on_tiles(line), expected, line)
+
+
+@pytest.mark.parametrize(
+    ("line", "warns"),
+    [
+        (GROUP.format(0, [3, 4]), True),
+        (GROUP.format(2048 + 32, [3]), True),
+        (GROUP.format(0, [[0, 3], [1, 4]]), False),
+        (GROUP.format(4096, [3]), False),
+        (GROUP.format([16384, 16384], [3, 4]), False),
+    ],
+)
+def test_overlapping_slots_that_share_no_id(line, warns):
+    translate = on_tiles(line).definition.translate
+    assert translate().warnings == translate(release=OLDER).warnings == []
+    found = translate(release=NEWEST).warnings
+    assert [(type(w), line_of(w)) for w in found] == [(MutexMismatch, line)] * warns
+    assert all(isinstance(w, PyptoProWarning) and isinstance(w, KernelWarning) for w in found)
 
 
 FLAG = """

@@ -38,9 +38,11 @@ from pypto_mlir.dialects.vf.special import MaskWidth as MaskWidth
 from pypto_mlir.dialects.vf.squeeze import SqueezeMode as SqueezeMode
 from pypto_mlir.frontend.annotations import Direction, Extent, MemRef as MemRef
 from pypto_mlir.frontend.pl.accumulator import ReluPreMode as ReluPreMode
+from pypto_mlir.frontend.pl.compare import CompareMode as CompareMode
 from pypto_mlir.frontend.pl.cores import SyncAllMode as SyncAllMode
 from pypto_mlir.frontend.pl.memory import AtomicType as AtomicType
 from pypto_mlir.frontend.pl.pipeline import PipelineConfig
+from pypto_mlir.frontend.pl.reduce import ReduceMode as ReduceMode
 from pypto_mlir.frontend.pl.sync import CacheLine as CacheLine, DcciDst as DcciDst
 from pypto_mlir.frontend.vf.operands import MergeMode as MergeMode
 from pypto_mlir.runtime.jit_options import SkCap as SkCap
@@ -51,7 +53,7 @@ from pypto_pro._values import (
 from typing import Any, overload
 
 __all__ = [
-    "AccPhase", "AccToVecMode", "AtomicType", "BinType", "CacheLine", "CastLayout",
+    "AccPhase", "AccToVecMode", "AtomicType", "BinType", "CacheLine", "CastLayout", "CompareMode",
     "CrossCoreSyncMode", "DN", "DT_BF16", "DT_BOOL", "DT_FP16", "DT_FP32", "DT_FP4", "DT_FP4E1M2",
     "DT_FP4E2M1", "DT_FP8E4M3FN", "DT_FP8E5M2", "DT_FP8E8M0", "DT_HF4", "DT_HF8", "DT_INT16",
     "DT_INT32", "DT_INT4", "DT_INT64", "DT_INT8", "DT_UINT16", "DT_UINT32", "DT_UINT4", "DT_UINT64",
@@ -59,29 +61,29 @@ __all__ = [
     "FRACTAL_Z_3D", "FillPadMode", "HF32RoundMode", "HistType", "Img2ColConfig", "IndexOrder",
     "Input", "Layout", "LoadDist", "MaskPattern", "MaskWidth", "MemBarMode", "MemRef",
     "MemorySpace", "MergeMode", "NC1HWC0", "NCDHW", "NCHW", "ND", "NDC1HWC0", "NN", "NZ", "Output",
-    "PackPart", "PipeType", "Ptr", "QuantMode", "ReluPreMode", "RoundMode", "STATIC", "STPhase",
-    "SaturateMode", "SaturationFlagMode", "Scalar", "SkCap", "SqueezeMode", "StoreDist",
+    "PackPart", "PipeType", "Ptr", "QuantMode", "ReduceMode", "ReluPreMode", "RoundMode", "STATIC",
+    "STPhase", "SaturateMode", "SaturationFlagMode", "Scalar", "SkCap", "SqueezeMode", "StoreDist",
     "SyncAllMode", "SyncCoreType", "Tensor", "TensorLayout", "Tile", "TilePad", "TileType",
     "VFRoundMode", "Vf", "ZN", "ZZ", "abs", "add", "add_relu", "add_relu_cast", "addc", "addptr",
     "adds", "and_", "argmax", "argmin", "astype", "axpy", "cast", "col_expand_div",
     "col_expand_mul", "col_expand_sub", "col_max", "col_min", "col_sum", "const", "constexpr",
-    "dequant", "distribute", "div", "divs", "dump_data", "eq", "exp", "expand_div", "expand_max",
-    "expand_min", "expand_mul", "expand_sub", "expands", "fill_index", "fillpad", "fused_mul_add",
-    "fused_mul_add_relu", "gather", "gatherb", "gathermask", "ge", "gemm", "gemm_mx",
-    "get_block_idx", "get_block_num", "get_ctrl_spr", "get_saturation_flag", "get_spr",
-    "get_subblock_idx", "get_subblock_num", "getval", "gt", "histogram", "img2col", "init_output",
-    "inline", "insert", "jit", "le", "load", "load_tile", "log", "lt", "make_ptr", "make_tensor",
-    "make_tile", "make_tile_group", "make_tuple", "matmul", "matmul_acc", "matmul_mx",
-    "matmul_mx_acc", "max", "maximum", "min", "minimum", "move", "mrgsort", "mrgsort2", "mul",
-    "mul_add_dst", "mul_cast", "muls", "mutex", "ne", "neg", "numel", "parser", "partadd",
-    "partmax", "partmin", "partmul", "pipeline", "printf", "pto_assert", "quant", "range", "recip",
-    "reinterpret", "relu", "reset_ctrl_spr", "reset_mask", "row_expand_div", "row_expand_mul",
-    "row_expand_sub", "row_max", "row_min", "row_sum", "rsqrt", "scatter", "section_cube",
-    "section_vector", "select", "set_ctrl_spr", "set_mask_count", "set_mask_norm",
-    "set_saturation_flag", "set_stride", "set_validshape", "set_vec_mask", "setval", "shl", "shr",
-    "simt", "sort32", "sqrt", "ssbuf_load", "ssbuf_store", "store", "store_tile", "struct",
-    "struct_array", "sub", "sub_relu", "sub_relu_cast", "subs", "sum", "system", "transpose",
-    "trap", "vector_function", "vf", "xor",
+    "dequant", "distribute", "div", "divs", "dump_data", "eq", "exp", "expand_add", "expand_div",
+    "expand_expdif", "expand_max", "expand_min", "expand_mul", "expand_sub", "expands",
+    "fill_index", "fillpad", "fused_mul_add", "fused_mul_add_relu", "gather", "gatherb",
+    "gathermask", "ge", "gemm", "gemm_mx", "get_block_idx", "get_block_num", "get_ctrl_spr",
+    "get_saturation_flag", "get_spr", "get_subblock_idx", "get_subblock_num", "getval", "gt",
+    "histogram", "img2col", "init_output", "inline", "insert", "jit", "le", "load", "load_tile",
+    "log", "lt", "make_ptr", "make_tensor", "make_tile", "make_tile_group", "make_tuple", "matmul",
+    "matmul_acc", "matmul_mx", "matmul_mx_acc", "max", "maximum", "min", "minimum", "move",
+    "mrgsort", "mrgsort2", "mul", "mul_add_dst", "mul_cast", "muls", "mutex", "ne", "neg", "not_",
+    "numel", "or_", "parser", "partadd", "partmax", "partmin", "partmul", "pipeline", "printf",
+    "prod", "pto_assert", "quant", "range", "recip", "reinterpret", "relu", "rem", "reset_ctrl_spr",
+    "reset_mask", "row_expand_div", "row_expand_mul", "row_expand_sub", "row_max", "row_min",
+    "row_sum", "rsqrt", "scatter", "section_cube", "section_vector", "select", "set_ctrl_spr",
+    "set_mask_count", "set_mask_norm", "set_saturation_flag", "set_stride", "set_validshape",
+    "set_vec_mask", "setval", "shl", "shr", "simt", "sort32", "sqrt", "ssbuf_load", "ssbuf_store",
+    "store", "store_tile", "struct", "struct_array", "sub", "sub_relu", "sub_relu_cast", "subs",
+    "sum", "system", "transpose", "trap", "vector_function", "vf", "xor",
 ]
 
 DN = TensorLayout.DN
@@ -246,10 +248,10 @@ def adds(out: Tile, lhs: Tile, rhs: Number) -> None:
 def and_(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
     """`out = lhs & rhs` over the valid shape of `out`. `rhs` may be a scalar."""
 
-def argmax(out: Tile, src: Tile, tmp: Tile, *, dim: Integer | None = 0) -> None:
+def argmax(out: Tile, src: Tile, tmp: Tile | None = None, *, dim: Integer | None = 0) -> None:
     """The first index of the largest element in each valid row, or with `dim=1` column."""
 
-def argmin(out: Tile, src: Tile, tmp: Tile, *, dim: Integer | None = 0) -> None:
+def argmin(out: Tile, src: Tile, tmp: Tile | None = None, *, dim: Integer | None = 0) -> None:
     """The first index of the smallest element in each valid row, or with `dim=1` column."""
 
 def astype(x: Number, dtype: DataType, /) -> Any:
@@ -315,8 +317,14 @@ def eq(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
 def exp(out: Tile, src: Tile) -> None:
     """`out = e ** src` over the valid shape of `out`."""
 
+def expand_add(out: Tile, src: Tile, scalar: Tile, *, dim: Integer | None = 0) -> None:
+    """`out = src + scalar`, where `scalar` is a column (`dim=0`) or a row (`dim=1`)."""
+
 def expand_div(out: Tile, src: Tile, scalar: Tile, *, dim: Integer | None = 0) -> None:
     """`out = src / scalar`, where `scalar` is a column (`dim=0`) or a row (`dim=1`)."""
+
+def expand_expdif(out: Tile, src: Tile, scalar: Tile, *, dim: Integer | None = 0) -> None:
+    """`out = exp(src - scalar)`, where `scalar` is a column (`dim=0`) or a row (`dim=1`)."""
 
 def expand_max(out: Tile, src: Tile, scalar: Tile, *, dim: Integer | None = 0) -> None:
     """`out = max(src, scalar)`, where `scalar` is a column (`dim=0`) or a row (`dim=1`)."""
@@ -350,9 +358,9 @@ def gather(
     out: Tile, src: Tile, idx: Tile, count: Tile | None = None, tmp: Tile | None = None, *,
     cmp_mode: Integer | None = 0, offset: Number | None = 0,
 ) -> None:
-    """Gathers by index with four tiles, and by comparison with five.
+    """Gathers by index with three or four tiles, and by comparison with five.
 
-    `gather(out, src, idx, tmp)` sets `out[i, j] = src.flat[idx[i, j] + offset]`.
+    `gather(out, src, idx, tmp=None)` sets `out[i, j] = src.flat[idx[i, j] + offset]`.
     `gather(out, src, k, count, tmp)` lists in row `i` of `out` the indices, plus `offset`, at which
     row `i` of `src` equals (`cmp_mode=0`) or exceeds (4) `k.flat[i]`. `count.flat[i]` gets four
     times their number.
@@ -362,9 +370,9 @@ def gather(
     out: Tile, src: Tile, *, k: Tile, count: Tile | None = None, tmp: Tile | None = None,
     cmp_mode: Integer | None = 0, offset: Number | None = 0,
 ) -> None:
-    """Gathers by index with four tiles, and by comparison with five.
+    """Gathers by index with three or four tiles, and by comparison with five.
 
-    `gather(out, src, idx, tmp)` sets `out[i, j] = src.flat[idx[i, j] + offset]`.
+    `gather(out, src, idx, tmp=None)` sets `out[i, j] = src.flat[idx[i, j] + offset]`.
     `gather(out, src, k, count, tmp)` lists in row `i` of `out` the indices, plus `offset`, at which
     row `i` of `src` equals (`cmp_mode=0`) or exceeds (4) `k.flat[i]`. `count.flat[i]` gets four
     times their number.
@@ -785,8 +793,14 @@ def ne(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
 def neg(out: Tile, src: Tile) -> None:
     """`out = -src` over the valid shape of `out`."""
 
+def not_(out: Tile, src: Tile) -> None:
+    """`out = ~src` over the valid shape of `out`."""
+
 def numel(tensor: Tensor) -> Any:
     """The product of a tensor's extents, which is constant if they all are. For AI-CPU kernels."""
+
+def or_(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
+    """`out = lhs | rhs` over the valid shape of `out`. `rhs` may be a scalar."""
 
 def partadd(out: Tile, src0: Tile, src1: Tile) -> None:
     """The sum where both sources are valid; where only one is, a copy of it."""
@@ -805,6 +819,9 @@ def printf(format_str: str, *args: Any, loc: bool = False) -> None:
 
     The text appears when the launch ends, grouped by core. `loc` puts `[file:line] ` first.
     """
+
+def prod(out: Tile, src: Tile, tmp: Tile, *, dim: Integer | None = 0) -> None:
+    """Multiplies each valid row of `src` into `out[i, 0]`, or with `dim=1` each column."""
 
 def pto_assert(
     condition: Any, format_str: str | None = None, *args: Any, loc: bool = False,
@@ -852,6 +869,12 @@ def reinterpret(
 
 def relu(out: Tile, src: Tile) -> None:
     """`out = max(src, 0)` over the valid shape of `out`."""
+
+def rem(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
+    """`out = lhs % rhs`, which has the sign of `rhs`, as in Python. `rhs` may be a scalar.
+
+    An integer divisor of zero gives 0.
+    """
 
 def reset_ctrl_spr(start_bit: Integer, end_bit: Integer) -> None:
     """Gives a field of CTRL its reset value. For bit 48 that is 0, though a launch starts at 1."""
@@ -954,11 +977,11 @@ def setval(*, tensor: Tile | Tensor, offset: Number, value: Number) -> None:
 def setval(*, tensor: Tile | Tensor, index: Number, value: Number) -> None:
     """Writes the element at a flat offset, converting the value as C does."""
 
-def shl(out: Tile, lhs: Tile, rhs: Tile) -> None:
-    """`out = lhs << rhs`. A count outside `[0, width)` shifts every bit out."""
+def shl(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
+    """`out = lhs << rhs`, by a tile or a scalar. A count outside `[0, width)` shifts all out."""
 
-def shr(out: Tile, lhs: Tile, rhs: Tile) -> None:
-    """`out = lhs >> rhs`. A count outside `[0, width)` shifts every bit out."""
+def shr(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
+    """`out = lhs >> rhs`, by a tile or a scalar. A count outside `[0, width)` shifts all out."""
 
 def sort32(dst: Tile, src: Tile, idx: Tile, tmp: Tile | None = None) -> None:
     """Sorts each 32 columns of `src`, paired with `idx`. A shorter last group needs `tmp`."""
@@ -1042,5 +1065,5 @@ def vector_function(
 ) -> Callable[[Decorated], Decorated]:
     """Makes a function a vector function: kernels call it, and it computes with `vf.*`."""
 
-def xor(out: Tile, lhs: Tile, rhs: Tile, tmp: Tile) -> None:
-    """`out = lhs ^ rhs`. `tmp` is not touched."""
+def xor(out: Tile, lhs: Tile, rhs: Tile | Number, tmp: Tile) -> None:
+    """`out = lhs ^ rhs`. `rhs` may be a scalar. `tmp` is not touched."""

@@ -9,6 +9,16 @@ func.func @elementwise(%f: !pl.tile<8x64xf32, vec>, %x: f32, %n: !pl.tile<1x64xi
   pl.mul %f, %f, %f
   // CHECK: pl.div %f, %f, %f
   pl.div %f, %f, %f
+  // CHECK: pl.rem %f, %f, %x
+  pl.rem %f, %f, %x
+  // CHECK: pl.or %n, %n, %k
+  pl.or %n, %n, %k
+  // CHECK: pl.not %n, %n
+  pl.not %n, %n
+  // CHECK: pl.expand_add %f, %f, %f dim(1)
+  pl.expand_add %f, %f, %f dim(1)
+  // CHECK: pl.expand_expdif %f, %f, %f
+  pl.expand_expdif %f, %f, %f
   // CHECK: pl.maximum %f, %f, %f
   pl.maximum %f, %f, %f
   // CHECK: pl.add_relu %f, %f, %f

@@ -8,6 +8,22 @@ func.func @null_pad(%f32: !pl.tile<8x64xf32, vec>, %padded: !pl.tile<8x64xf32, v
 
 // -----
 
+func.func @largest_nibble(%padded: !pl.tile<8x64xi4, vec, pad = max>, %src: !pl.tile<8x64xi4, vec>) {
+  // expected-error @+1 {{cannot pad 4-bit elements with max; use zero}}
+  pl.fillpad %padded, %src
+  func.return
+}
+
+// -----
+
+func.func @nibble_column(%padded: !pl.tile<64x1xi4, vec, pad = zero>, %src: !pl.tile<64x1xi4, vec>) {
+  // expected-error @+1 {{on a column of 4-bit elements is not supported}}
+  pl.fillpad %padded, %src
+  func.return
+}
+
+// -----
+
 func.func @other_width(%padded: !pl.tile<8x64xf32, vec, pad = zero>, %f16: !pl.tile<8x64xf16, vec>) {
   // expected-error @+1 {{needs elements of one width, but got f32 and f16}}
   pl.fillpad %padded, %f16

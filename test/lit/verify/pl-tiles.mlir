@@ -49,9 +49,9 @@ pl.kernel @too_few_mutexes() {
 
 // -----
 
-pl.kernel @ragged_mutexes() {
-  // expected-error @+1 {{needs the same number of mutex ids}}
-  %g = pl.make_tile_group addrs([0, 512]) mutex_ids([[0], [1, 2]]) : !pl.tile_group<2, !pl.tile<2x64xf32, vec>>
+pl.kernel @slot_without_mutex() {
+  // expected-error @+1 {{needs at least one mutex id for every slot}}
+  %g = pl.make_tile_group addrs([0, 512]) mutex_ids([[0], []]) : !pl.tile_group<2, !pl.tile<2x64xf32, vec>>
 }
 
 // -----

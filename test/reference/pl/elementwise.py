@@ -28,7 +28,7 @@ neg, abs, relu = map(_flat, (arithmetic.neg, arithmetic.abs, arithmetic.relu))
 shl, shr = _flat(logic.shift_left), _flat(logic.shift_right)
 exp, log, sqrt = (_flat(model, precision=True) for model in (math.exp, math.log, math.sqrt))
 _fused = _flat(composite.mul_add_dst_acc)
-and_, xor = np.bitwise_and, np.bitwise_xor
+and_, or_, xor, not_ = np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert
 eq, ne, lt, le = np.equal, np.not_equal, np.less, np.less_equal
 gt, ge = np.greater, np.greater_equal
 
@@ -36,6 +36,15 @@ gt, ge = np.greater, np.greater_equal
 def div(a, b):
     quotient = _flat(math.div, precision=True)(a, b)
     return np.where(b == 0, 0, quotient) if is_integer(a) else quotient
+
+
+def rem(a, b):
+    """NumPy's remainder is Python's, and is 0 for an integer divisor of 0."""
+    return np.remainder(a, b)
+
+
+def expdif(a, b):
+    return exp(sub(a, b))
 
 
 def rsqrt(a):

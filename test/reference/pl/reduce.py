@@ -25,6 +25,20 @@ def _sum(line, dim):
     return functools.reduce(np.add, terms)
 
 
+def _tree_product(values):
+    while len(values) > 1:
+        values = [
+            functools.reduce(np.multiply, values[k : k + 2]) for k in range(0, len(values), 2)
+        ]
+    return values[0]
+
+
+def _product(line, dim):
+    first, piece = (1, 2) if dim else (0, 256 // line.itemsize)
+    factors = [_tree_product(line[k : k + piece]) for k in range(first, line.size, piece)]
+    return functools.reduce(np.multiply, [*line[:first], *factors])
+
+
 def _winner(line, sign, signed_zeros):
     def merit(value):
         if math.isnan(value):
@@ -41,4 +55,5 @@ REDUCTIONS = {
     "minimum": _per_line(lambda line, _: line[_winner(line, -1, True)]),
     "argmax": _per_line(lambda line, _: _winner(line, 1, False)),
     "argmin": _per_line(lambda line, _: _winner(line, -1, False)),
+    "prod": _per_line(_product),
 }

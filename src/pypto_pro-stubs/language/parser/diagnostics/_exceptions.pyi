@@ -7,10 +7,11 @@ the newer base class.
 """
 
 from pypto_mlir.errors import (
-    ArgumentMismatch as ArgumentMismatch, BadFd as BadFd, CodegenInner as CodegenInner,
-    CommonExternal as CommonExternal, CommonInner as CommonInner, CompileError as CompileError,
-    CompileError as FinalRejectionError, CompileError as InvalidOperationError,
-    CompileError as ParserError, CompileError as ParserSyntaxError, CompileError as ParserTypeError,
+    ArgumentMismatch as ArgumentMismatch, BadFd as BadFd, CapacityUnknown as CapacityUnknown,
+    CheckSkipped as CheckSkipped, CodegenInner as CodegenInner, CommonExternal as CommonExternal,
+    CommonInner as CommonInner, CompileError as CompileError, CompileError as FinalRejectionError,
+    CompileError as InvalidOperationError, CompileError as ParserError,
+    CompileError as ParserSyntaxError, CompileError as ParserTypeError,
     CompileError as PyptoProError, CompileError as SSAViolationError,
     CompileError as ScopeIsolationError, CompileError as UndefinedVariableError,
     CompileError as UnsupportedFeatureError, Diagnostic as Diagnostic,
@@ -18,16 +19,18 @@ from pypto_mlir.errors import (
     InvalidFormat as InvalidFormat, InvalidOperation as InvalidOperation,
     InvalidShape as InvalidShape, InvalidTile as InvalidTile, InvalidType as InvalidType,
     InvalidVal as InvalidVal, KernelError as KernelError, KernelWarning as KernelWarning,
-    KeyNotFound as KeyNotFound, NameNotFound as NameNotFound, NotSupported as NotSupported,
-    OutOfRange as OutOfRange, PassInner as PassInner, RuntimeFailure as RuntimeFailure,
+    KeyNotFound as KeyNotFound, MutexMismatch as MutexMismatch, NameNotFound as NameNotFound,
+    NotSupported as NotSupported, OutOfRange as OutOfRange, PassInner as PassInner,
+    PyptoProWarning as PyptoProWarning, RuntimeFailure as RuntimeFailure,
 )
 
 __all__ = [
-    "ArgumentMismatch", "BadFd", "CodegenInner", "CommonExternal", "CommonInner", "CompileError",
-    "Diagnostic", "DynamicShapeUnsupported", "FinalRejectionError", "InvalidArgument",
-    "InvalidFormat", "InvalidOperation", "InvalidOperationError", "InvalidShape", "InvalidTile",
-    "InvalidType", "InvalidVal", "KernelError", "KernelWarning", "KeyNotFound", "NameNotFound",
-    "NotSupported", "OutOfRange", "ParserError", "ParserSyntaxError", "ParserTypeError",
-    "PassInner", "PyptoProError", "RuntimeFailure", "SSAViolationError", "ScopeIsolationError",
-    "UndefinedVariableError", "UnsupportedFeatureError",
+    "ArgumentMismatch", "BadFd", "CapacityUnknown", "CheckSkipped", "CodegenInner",
+    "CommonExternal", "CommonInner", "CompileError", "Diagnostic", "DynamicShapeUnsupported",
+    "FinalRejectionError", "InvalidArgument", "InvalidFormat", "InvalidOperation",
+    "InvalidOperationError", "InvalidShape", "InvalidTile", "InvalidType", "InvalidVal",
+    "KernelError", "KernelWarning", "KeyNotFound", "MutexMismatch", "NameNotFound", "NotSupported",
+    "OutOfRange", "ParserError", "ParserSyntaxError", "ParserTypeError", "PassInner",
+    "PyptoProError", "PyptoProWarning", "RuntimeFailure", "SSAViolationError",
+    "ScopeIsolationError", "UndefinedVariableError", "UnsupportedFeatureError",
 ]
