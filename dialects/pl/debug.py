@@ -44,6 +44,13 @@ _TAKES = {
     "f": ("f32 (pl.DT_FP32)", (DataType.FP32,)),
     "p": ("a pointer", ()),
 }
+_PRINTED_BY = {
+    MemorySpace.Vec: Core.VECTOR,
+    **dict.fromkeys(
+        (MemorySpace.Mat, MemorySpace.Acc, MemorySpace.Bias, MemorySpace.Scaling), Core.CUBE
+    ),
+}
+"""The spaces that can be printed, and the kind of core that sees each."""
 
 
 class FormatOp(Op, ABC):
@@ -164,7 +171,11 @@ class CheckStatusOp(Op):
 
 @irdl_op_definition
 class DumpDataOp(PipedOp):
-    """Prints a tensor, the valid region of a Vec tile, or the part at given offsets and sizes.
+    """Prints a tensor, the valid region of a tile, or the part at given offsets and sizes.
+
+    The tile is in Vec, Mat, Acc, Bias or Scaling. One of a convolution is shown as a matrix:
+    filters as `[K, N]`, and an image with a row for each run of channels. The values come row by
+    row or, with `as_stored`, in the order of their addresses, in lines of the same length.
 
     `flag` is a label for a line of its own. `accumulator` says that the tensor holds a copy of an
     Acc tile. As in a transfer, nothing is clipped to the shape: beyond a tensor's buffer elements
@@ -178,12 +189,14 @@ class DumpDataOp(PipedOp):
 
     name = "pl.dump_data"
     DTYPES: ClassVar = STORABLE
+    CONV_OPERAND: ClassVar = "data"
 
     data = operand_def(TensorType | TileType)
     offsets = var_operand_def(i64)
     shapes = var_operand_def(i64)
     flag = opt_prop_def(StringAttr)
     accumulator = opt_prop_def(UnitAttr)
+    as_stored = opt_prop_def(UnitAttr)
     located = opt_prop_def(UnitAttr)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
@@ -197,20 +210,23 @@ class DumpDataOp(PipedOp):
     def data_type(self) -> TensorType | TileType:
         return cast(TensorType | TileType, self.data.type)
 
+    @property
+    def rank(self) -> int:
+        return 2 if isinstance(self.data_type, TileType) else len(self.data_type.shape)
+
     def misplacement(self, core: Core) -> str | None:
-        data = self.data.type
-        if core is Core.CUBE and isinstance(data, TileType) and data.space is MemorySpace.Vec:
-            return self.only_on(Core.VECTOR, core)
+        if isinstance(data := self.data.type, TileType):
+            return self.only_on(_PRINTED_BY.get(data.space), core)
         return self.only_on(Core.CUBE if self.accumulator else None, core)
 
     def verify_(self) -> None:
         data = self.data_type
         self.check_dtype(data.dtype)
         if isinstance(data, TileType):
-            if data.space is not MemorySpace.Vec:
+            if data.space not in _PRINTED_BY:
                 self.reject(
-                    f"cannot print a tile in {data.space.name}; it takes a tensor, a Vec tile, or "
-                    "an Acc tile by way of a workspace"
+                    f"cannot print a tile in {data.space.name}; print the Mat tile that it is "
+                    "filled from"
                 )
         elif data.dtype.width < 8:
             self.reject(
@@ -218,7 +234,7 @@ class DumpDataOp(PipedOp):
                 InvalidType,
             )
         if self.offsets or self.shapes:
-            self._check_window(len(data.shape))
+            self._check_window(self.rank)
 
     def _check_window(self, rank: int) -> None:
         if not len(self.offsets) == len(self.shapes) == rank:

@@ -9,12 +9,13 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.conversions import conversions_in
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
-from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import current_call, pl_operation
 from pypto_mlir.frontend.pl.memory import store
 from pypto_mlir.frontend.pl.views import make_tensor
 from pypto_mlir.frontend.values import (
+    ConvTile,
     Handle,
     Number,
     Tensor,
@@ -23,6 +24,7 @@ from pypto_mlir.frontend.values import (
     get_attribute,
     to_host,
 )
+from pypto_mlir.releases import forms
 
 __all__ = ["dump_data", "printf", "pto_assert", "trap"]
 
@@ -104,12 +106,8 @@ def trap() -> None:
     emitter().op(pl.TrapOp)
 
 
-def _spill(tile: Tile, workspace: Tensor | None) -> Tensor:
+def _spill(tile: Tile, workspace: Tensor) -> Tensor:
     """Stores an Acc tile, dense and row-major, at the start of the workspace."""
-    if workspace is None:
-        raise InvalidArgument(
-            "pl.dump_data of an Acc tile needs workspace=, a tensor to copy it to"
-        )
     if workspace.dtype is not tile.dtype:
         raise InvalidType(
             f"the workspace of pl.dump_data needs the tile's dtype, {tile.dtype!r}, not "
@@ -127,20 +125,25 @@ def _spill(tile: Tile, workspace: Tensor | None) -> Tensor:
 
 @pl_operation()
 def dump_data(
-    data: Tensor | Tile,
+    data: Tensor | Tile | ConvTile,
     offsets: tuple[Any, ...] | None = None,
     shapes: tuple[Any, ...] | None = None,
     *,
     workspace: Tensor | None = None,
     loc: bool = False,
     flag: str | None = None,
+    logical_order: bool = False,
 ) -> None:
     """Prints a tensor, a tile's valid region, or the window of `shapes` elements at `offsets`.
 
-    An Acc tile is first written to `workspace`. `flag` is a label for a line of its own.
+    Values come in the order in which they are stored, or row by row with `logical_order`. Given a
+    `workspace`, an Acc tile is written there row by row, and that copy is printed. `flag` is a
+    label for a line of its own.
     """
     is_accumulator = isinstance(data, Tile) and data.spec.target_memory is pl.MemorySpace.Acc
-    if isinstance(data, Tile) and is_accumulator:
+    if is_accumulator and workspace is None:
+        portability.check(forms.DUMP_WITHOUT_WORKSPACE)
+    elif isinstance(data, Tile) and is_accumulator and workspace is not None:
         if offsets is None and shapes is None:
             offsets, shapes = (0, 0), get_attribute(data, "valid_shape")
         data = _spill(data, workspace)
@@ -154,6 +157,7 @@ def dump_data(
         scalars.indices(offsets or (), "the offsets"),
         scalars.indices(shapes or (), "the shapes"),
         flag=_text(flag, "flag") if flag else None,
-        accumulator=is_accumulator,
+        accumulator=workspace is not None,
+        as_stored=not logical_order,
         located=loc,
     )

@@ -12,9 +12,10 @@ from pypto_mlir.lowering.abi.printing import Table, Template, Values
 from pypto_mlir.lowering.emit.builder import Val, address_of, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Memory, Tensor, Tile
-from pypto_mlir.lowering.library.layouts import MAX_EXTENT, flat_index
+from pypto_mlir.lowering.library.layouts import FAR, MAX_EXTENT, Axis, Matrix, flat_index
 from pypto_mlir.lowering.native import print_buffer
 from pypto_mlir.lowering.pl import tiles
+from pypto_mlir.lowering.pl.memory import nz_matrix
 from pypto_mlir.lowering.pl.tiles import tile_matrix
 
 
@@ -62,8 +63,51 @@ Reader = Callable[[Sequence[Val]], Val]
 """A function that gives the bits of the element that has these indices, in at least a byte."""
 
 
-def _tensor_reader(cx: FunctionContext, op: pl.DumpDataOp, tensor: Tensor, at: list[Val]) -> Reader:
-    dtype = op.data_type.dtype
+_BY_COLUMNS = (pl.TensorLayout.DN, pl.TensorLayout.NZ, pl.TensorLayout.NN)
+"""The layouts in which a column, or a strip of them, is stored whole before the next."""
+
+
+def _band(axis: Axis, index: Val, extent: Val) -> tuple[Val, Val]:
+    """The first index in the block of `index`, and how many of the block are below `extent`."""
+    start = ((index + axis.first) & -axis.block) - axis.first
+    return start.smax(0), (start + axis.block).smin(extent) - start.smax(0)
+
+
+def _stored_indices(
+    matrix: Matrix, layout: pl.TensorLayout, number: Val, shape: Sequence[Val]
+) -> list[Val]:
+    """The row and column of the element of a window that has this place in the order of addresses.
+
+    Every layout is a series of bands across one axis, each of them a series of small blocks.
+    """
+    turn = -1 if layout in _BY_COLUMNS else 1
+    (major, minor), (height, width) = (matrix.rows, matrix.columns)[::turn], shape[::turn]
+    top, lines = _band(major, number.apply(arith.DivUIOp, width), height)
+    number -= top * width
+    left, length = _band(minor, number.apply(arith.DivUIOp, lines), width)
+    number -= left * lines
+    line = number.apply(arith.DivUIOp, length)
+    return [top + line, left + number - line * length][::turn]
+
+
+def _element(
+    op: pl.DumpDataOp,
+    matrix: Matrix,
+    layout: pl.TensorLayout,
+    cell: Sequence[Val],
+    shape: Sequence[Val],
+) -> Val:
+    """The element, counted from its memory's origin, that goes in a cell of the printed table."""
+    if op.as_stored and layout is not pl.TensorLayout.ND:
+        cell = _stored_indices(matrix, layout, cell[0] * shape[1] + cell[1], shape)
+    return matrix.start + matrix.rows.position(cell[0]) + matrix.columns.position(cell[1])
+
+
+def _tensor_reader(
+    cx: FunctionContext, op: pl.DumpDataOp, tensor: Tensor, at: list[Val], sizes: list[Val]
+) -> Reader:
+    spec: Any = op.data_type.data
+    dtype = spec.dtype
     base, count, origin = tensor.memory.elements(dtype.width)
     start = flat_index(at, tensor.strides, origin) if at else origin
     bits = int_type(dtype.width)
@@ -76,22 +120,31 @@ def _tensor_reader(cx: FunctionContext, op: pl.DumpDataOp, tensor: Tensor, at: l
         cx.warn(cx.site(message), start, count)
         return [cx.constant(0, bits)]
 
+    def locate(indices: Sequence[Val]) -> Val:
+        if spec.layout is not pl.TensorLayout.NZ or len(indices) < 2:
+            return flat_index(indices, tensor.strides, start)
+        first = [value.clamp(-FAR, FAR) for value in at] or [cx.constant(0)] * len(indices)
+        batches = [index + offset for index, offset in zip(indices[:-2], first, strict=False)]
+        matrix = nz_matrix(spec, tensor, batches).shifted(*first[-2:])
+        return origin + _element(op, matrix, spec.layout, indices[-2:], sizes[-2:])
+
     def read(indices: Sequence[Val]) -> Val:
-        index = flat_index(indices, tensor.strides, start)
+        index = locate(indices)
         inside = index.compare("ult", count)
         return cx.if_(inside, lambda: [base.at(index * dtype.size).load(bits)], outside)[0]
 
     return read
 
 
-def _tile_reader(cx: FunctionContext, op: pl.DumpDataOp, at: list[Val]) -> Reader:
+def _tile_reader(cx: FunctionContext, op: pl.DumpDataOp, at: list[Val], sizes: list[Val]) -> Reader:
     dtype, matrix = op.data_type.dtype, tile_matrix(cx, op.data)
     matrix = matrix.shifted(*at) if at else matrix
+    layout = pl.tile_type_of(op.data).data.matrix.effective_layout
     base, count, origin = matrix.memory.elements(dtype.width)
 
     def read(indices: Sequence[Val]) -> Val:
         row, column = indices
-        index = origin + matrix.start + matrix.rows.position(row) + matrix.columns.position(column)
+        index = origin + _element(op, matrix, layout, indices, sizes)
         message = f"{op.name} runs outside on-chip memory at its row {{0}}, column {{1}}"
         cx.require(index.compare("ult", count), message, row, column)
         if dtype.width < 8:
@@ -104,28 +157,28 @@ def _tile_reader(cx: FunctionContext, op: pl.DumpDataOp, at: list[Val]) -> Reade
 def _dump_template(op: pl.DumpDataOp) -> Template:
     data = op.data_type
     if isinstance(data, pl.TileType):
-        kind, place = "Tile", f"Layout: {data.data.effective_layout.name}, TileType: Vec"
+        kind = "Acc Tile Window" if data.space is pl.MemorySpace.Acc else "Tile"
+        place = f"Layout: {data.data.effective_layout.name}, TileType: {data.space.name}"
     elif op.accumulator:
         kind, place = "Acc Tile Window", "Layout: NZ, TileType: Acc"
     else:
         kind, place = "GlobalTensor", f"Layout: {data.data.layout.name}"
     label = f"{op.flag.data}\n" if op.flag else ""
     heading = f"{label}=== [TPRINT {kind}] Data Type: {data.dtype}, {place} ===\n"
-    return Template(bool(op.located), heading, dtype=data.dtype.name, rank=len(data.shape))
+    return Template(bool(op.located), heading, dtype=data.dtype.name, rank=op.rank)
 
 
 @rules.on(pl.DumpDataOp)
 def _dump(
     cx: FunctionContext, op: pl.DumpDataOp, data: Tensor | Tile, at: list[Val], shapes: list[Val]
 ) -> None:
-    if isinstance(data, Tensor):
-        read, shape = _tensor_reader(cx, op, data, at), shapes or list(data.extents)
-    else:
-        read, shape = _tile_reader(cx, op, at), shapes or tiles.valid_shape(cx, op.data)
+    is_tensor = isinstance(data, Tensor)
+    shape = shapes or (data.extents if is_tensor else tiles.valid_shape(cx, op.data))
     # No entry holds `MAX_EXTENT` elements, so larger sizes are all alike, and nothing can wrap.
     sizes, total = [size.clamp(0, MAX_EXTENT) for size in shape], cx.constant(1)
     for size in sizes:
         total = (total * size).smin(MAX_EXTENT)
+    read = _tensor_reader(cx, op, data, at, sizes) if is_tensor else _tile_reader(cx, op, at, sizes)
     element_bytes, shape_bytes = op.data_type.dtype.size, Table.extents.end(len(shape))
     room = (print_buffer.room(cx) - shape_bytes).smax(0)
     count = total.smin(room.apply(arith.DivUIOp, element_bytes))

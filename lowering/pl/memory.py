@@ -1,5 +1,6 @@
 """Transfers and single elements. Nothing outside an argument's buffer is ever touched."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -64,22 +65,25 @@ def _linear_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -
     return Matrix(pl.MemorySpace.DDR, spec.dtype.width, tensor.memory, start, rows, columns)
 
 
-def _fractal_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -> Matrix:
-    dtype, tensor, zero = op.tensor_type.dtype, cx.lowered[op.tensor], cx.constant(0)
-    strip, pitch = pl.strip_width(dtype), round_up(tensor.extents[-2], pl.FRACTAL_ROWS)
-    per_index = 2 if op.tensor_type.data.counts_bytes else 1
-    strides = [pitch * round_up(tensor.extents[-1] * per_index, strip)]
+def nz_matrix(spec: pl.TensorSpec, tensor: Tensor, batches: Sequence[Val]) -> Matrix:
+    """The matrix of an NZ tensor that has these indices on the leading axes."""
+    strip, pitch = pl.strip_width(spec.dtype), round_up(tensor.extents[-2], pl.FRACTAL_ROWS)
+    strides = [pitch * round_up(tensor.extents[-1] * (2 if spec.counts_bytes else 1), strip)]
     for extent in reversed(tensor.extents[1:-2]):
         strides.insert(0, strides[0] * extent)
-    batches, corner = offsets[:-2], offsets[-2:]
+    start = flat_index(batches, strides[: len(batches)], pitch.like(0))
+    axes = axes_of(pl.TensorLayout.NZ, pitch, strip)
+    return Matrix(pl.MemorySpace.DDR, spec.dtype.width, tensor.memory, start, *axes)
+
+
+def _fractal_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -> Matrix:
+    spec, corner, zero = op.tensor_type.data, offsets[-2:], cx.constant(0)
     if op.counts_tiles:
         pairs = zip(corner, pl.tile_type_of(op.tile).shape, strict=True)
         corner = [flat_index([offset], [extent], zero) for offset, extent in pairs]
-    if per_index > 1:
-        corner = [corner[0], flat_index(corner[1:], [per_index], zero)]
-    start = flat_index(batches, strides[: len(batches)], zero)
-    axes = axes_of(pl.TensorLayout.NZ, pitch, strip)
-    return Matrix(pl.MemorySpace.DDR, dtype.width, tensor.memory, start, *axes).shifted(*corner)
+    if spec.counts_bytes:
+        corner = [corner[0], flat_index(corner[1:], [2], zero)]
+    return nz_matrix(spec, cx.lowered[op.tensor], offsets[:-2]).shifted(*corner)
 
 
 def tensor_matrix(cx: FunctionContext, op: pl.TransferOp, offsets: list[Val]) -> Matrix:

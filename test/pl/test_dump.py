@@ -9,7 +9,9 @@ from pypto_mlir import CompileError, KernelError, KernelWarning
 from pypto_mlir.dialects.float_values import decode, encode_hf8
 from reference.formats import numpy_dtype
 from support import kernels
+from support.convolutions import PRELUDE
 from support.data import FLOAT8, NUMBERS
+from support.releases import expect_verdicts
 
 X = np.arange(32, dtype=np.int32).reshape(4, 8)
 
@@ -52,8 +54,9 @@ def test_tensors_and_tiles(capsys):
     [
         ("pl.make_tensor(x, [2, 1, 2], [8, 0, 3])", ["[0, :, :]", "0 3", "[1, :, :]", "8 11"]),
         ("pl.make_tensor(pl.addptr(pl.make_ptr(x), 30), [2])", ["30 31"]),
-        ("tile([8, 4], I32, layout=pl.DN), [1, 0], [2, 2]", ["1 9", "2 10"]),
-        ("tile([2, 16], I32, layout=pl.NZ), [0, 7], [2, 2]", ["7 16", "15 24"]),
+        ("tile([8, 4], I32, layout=pl.DN), [1, 0], [2, 2]", ["1 2", "9 10"]),
+        ("tile([8, 4], I32, layout=pl.DN), [1, 0], [2, 2], logical_order=True", ["1 9", "2 10"]),
+        ("tile([2, 16], I32, layout=pl.NZ), [0, 7], [2, 2]", ["7 15", "16 24"]),
         ("t[2:3, 6:]", ["22 23"]),
         ("tile([1, 64], pl.DT_INT4, addr=96), [0, 0], [1, 3]", ["-8 1 0"]),
     ],
@@ -107,6 +110,116 @@ def test_a_tile_window_faults_outside_memory(capsys):
         assert len(rows(capsys)) == printed
 
 
+def printed(capsys, kernel, *arguments):
+    """The heading and the values of each table."""
+    kernel(*arguments)
+    tables = [text.splitlines() for text in capsys.readouterr().out.split("=== [TPRINT ")[1:]]
+    lines = [[line.split() for line in table[2:] if line[0] != "["] for table in tables]
+    return [table[0] for table in tables], [np.array(table, float) for table in lines]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "corner", "address"),
+    [
+        ("[4, 64], U8, Space.Mat, pl.NZ", (1, 29), lambda r, c: c // 32 * 128 + r * 32 + c % 32),
+        ("[64, 4], U8, Space.Mat, pl.ZN", (30, 0), lambda r, c: r // 32 * 128 + c * 32 + r % 32),
+        (
+            "[32, 6], pl.DT_FP8E8M0, Space.Mat, pl.ZZ",
+            (14, 1),
+            lambda r, c: r // 16 * 96 + c // 2 * 32 + r % 16 * 2 + c % 2,
+        ),
+        (
+            "[6, 32], pl.DT_FP8E8M0, Space.Mat, pl.NN",
+            (1, 13),
+            lambda r, c: c // 16 * 96 + r // 2 * 32 + c % 16 * 2 + r % 2,
+        ),
+    ],
+)
+def test_windows_of_mat_tiles_in_both_orders(capsys, arguments, corner, address):
+    """A byte's value grows with its address, so the order of addresses is the sorted one."""
+    dump = f"pl.dump_data(tile({arguments}), {list(corner)}, [3, 4]"
+    lines = ["pl.load(tile([8, 32], U8, Space.Mat), x, [0, 0])", f"{dump})"]
+    body = kernels.suite("with pl.section_cube()", *lines, f"{dump}, logical_order=True)")
+    codes = np.minimum(np.arange(256) + 124 * ("E8M0" in arguments), 254).astype(np.uint8)
+    kernel = kernel_with(body, x="[8, 32], U8")
+    headings, (stored, logical) = printed(capsys, kernel, codes.reshape(8, 32), 0, 0)
+    expected = codes[address(*np.indices((3, 4)) + np.reshape(corner, (2, 1, 1)))]
+    expected = 2.0 ** (expected - 127.0) if "E8M0" in arguments else expected
+    assert headings[0].endswith(f"Layout: {arguments[-2:]}, TileType: Mat ===")
+    np.testing.assert_array_equal(logical, expected)
+    np.testing.assert_array_equal(stored.ravel(), np.sort(expected, axis=None))
+
+
+def test_an_nz_tensor_in_both_orders(capsys):
+    matrices = np.arange(2 * 16 * 16, dtype=np.int32).reshape(2, 16, 16)
+    packed = matrices.reshape(2, 16, 2, 8).swapaxes(1, 2).copy()
+    kernel = kernel_with(
+        "pl.dump_data(x); pl.dump_data(x, logical_order=True)",
+        "pl.dump_data(x, [1, i, 6], [1, 2, 3], logical_order=True)",
+        x="[2, 16, 16], I32, pl.NZ",
+    )
+    _, (stored, logical, window) = printed(capsys, kernel, packed.reshape(2, 16, 16), 5, 0)
+    np.testing.assert_array_equal(stored.ravel(), packed.ravel())
+    np.testing.assert_array_equal(logical.ravel(), matrices.ravel())
+    np.testing.assert_array_equal(window, matrices[1, 5:7, 6:9])
+
+
+@pytest.mark.parametrize("check", ["0", "1"])
+def test_the_other_tiles_of_the_cube_core(capsys, monkeypatch, check):
+    monkeypatch.setenv("PYPTO_CHECK", check)
+    body = """
+        staged = slot([32, 32], F32, Space.Mat, pl.NZ, 0, 0)
+        left = slot([32, 32], F32, Space.Left, pl.NZ, 0, 1)
+        pl.load(staged, x, [0, 0])
+        pl.set_validshape(left, [2, 32])
+        pl.move(left, staged)
+        total = times_identity(left, eye, F32)
+        pl.dump_data(total)
+        pl.dump_data(total, logical_order=True)
+        row = slot([1, 32], F32, Space.Mat, pl.NZ, 4096, 2)
+        bias = slot([1, 32], F32, Space.Bias, pl.ND, 0, 3)
+        scales = slot([1, 16], I64, Space.Scaling, pl.ND, 0, 4)
+        pl.load(row, x, [3, 0])
+        pl.move(bias, row)
+        pl.move(scales, row)
+        pl.dump_data(bias)
+        pl.dump_data(scales, [0, 1], [1, 1])
+        filters = slot([1, 1, 16, 8], F32, Space.Mat, pl.FRACTAL_Z, 8192, 5)
+        pl.load(filters, pl.make_tensor(x, [32, 32, 1, 1]), [0, 0, 0, 0])
+        pl.dump_data(filters, logical_order=True)
+    """
+    parameters = "x: T[[32, 32], F32], eye: T[[32, 32], F32]"
+    kernel = kernels.kernel(parameters, kernels.suite("with pl.section_cube()", body), PRELUDE)
+    x = np.arange(1024, dtype=np.float32).reshape(32, 32)
+    headings, tables = printed(capsys, kernel, x, np.eye(32, dtype=np.float32))
+    assert headings[1:3] == [
+        "Acc Tile Window] Data Type: fp32, Layout: NZ, TileType: Acc ===",
+        "Tile] Data Type: fp32, Layout: ND, TileType: Bias ===",
+    ]
+    strips = np.stack([x[:2, :16], x[:2, 16:]]).reshape(2, 32)
+    expected = [strips, x[:2], x[3:4], x[3:4, 2:4].view(np.int64).astype(float), x[:16, :8].T]
+    for table, values in zip(tables, expected, strict=True):
+        np.testing.assert_array_equal(table, values)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("acc", "refuse run run"),
+        ("acc, workspace=x", "run run run"),
+        ("x, logical_order=False", "refuse run run"),
+    ],
+)
+def test_releases(arguments, expected):
+    body = kernels.suite(
+        "with pl.section_cube()",
+        "kind = pl.TileType(shape=[16, 16], dtype=I32, target_memory=Space.Acc)",
+        "acc = pl.make_tile(kind, addr=0)",
+        f"pl.dump_data({arguments})",
+    )
+    expect_verdicts(kernels.kernel("x: pl.Tensor[[256], pl.DT_INT32]", body), expected, "dump_data")
+
+
 ACC = "tile([16, 16], I32, pl.MemorySpace.Acc)"
 
 
@@ -117,7 +230,9 @@ ACC = "tile([16, 16], I32, pl.MemorySpace.Acc)"
         ("x, workspace=x", "belongs to pl.dump_data of an Acc tile"),
         ("x, flag=n", "needs a string"),
         ("n", "needs a tensor or a tile"),
-        (ACC, "needs workspace="),
+        ("x, logical_order=n", "needs a constant bool"),
+        ("tile([16, 16], F16, Space.Right)", "cannot print a tile in Right"),
+        ("tile([16, 2], pl.DT_FP8E8M0, Space.ScaleLeft)", "cannot print a tile in ScaleLeft"),
         (f"{ACC}, workspace=x", "has 32 elements, but the tile needs 256"),
         (f"{ACC}, workspace=pl.make_tensor(x, [256], dtype=pl.DT_FP32)", "needs the tile's dtype"),
     ],

@@ -32,6 +32,7 @@ CORES = {
     "pl.setval %vec[%n], %f": VECTOR,
     "pl.setval %x[%n], %f": BOTH,
     "pl.dump_data %vec[][]": VECTOR,
+    "pl.dump_data %mat[][]": CUBE,
     "pl.dump_data %x[][] accumulator": CUBE,
     "pl.dump_data %x[][]": BOTH,
     "pl.barrier pipe(all)": BOTH,

@@ -136,6 +136,10 @@ ACC_TO_MAT = _row(NO, YES,
     "a move from Acc to Mat", "store the Acc tile to a tensor, and load that")
 _row(UNKNOWN, YES,
     "`pl.expands` on a Mat tile", "load the values")
+DUMP_WITHOUT_WORKSPACE = _row(NO, YES,
+    "`pl.dump_data` of an Acc tile without `workspace`", "pass a tensor to copy it to")
+_row(UNKNOWN, YES,
+    "`pl.dump_data` of a Mat, Bias or Scaling tile", "print the tensor that it is loaded from")
 REINTERPRETED_SLOT = _row(NO, NO,
     "`pl.reinterpret` of a slot that is chosen at run time",
     "reinterpret the group, and take the slot from that")

@@ -305,10 +305,13 @@ def divs(out: Tile, lhs: Tile, rhs: Number) -> None:
 def dump_data(
     data: Tensor | Tile, offsets: Sequence[Any] | None = None, shapes: Sequence[Any] | None = None,
     *, workspace: Tensor | None = None, loc: bool | None = False, flag: str | None = None,
+    logical_order: bool | None = False,
 ) -> None:
     """Prints a tensor, a tile's valid region, or the window of `shapes` elements at `offsets`.
 
-    An Acc tile is first written to `workspace`. `flag` is a label for a line of its own.
+    Values come in the order in which they are stored, or row by row with `logical_order`. Given a
+    `workspace`, an Acc tile is written there row by row, and that copy is printed. `flag` is a
+    label for a line of its own.
     """
 
 def eq(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:

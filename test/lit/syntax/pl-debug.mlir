@@ -23,8 +23,8 @@ pl.kernel @failing(%status: i64) auto_mutex aicpu {
 pl.kernel @dumping(%x: !pl.tensor<4x8xf16>, %p: !pl.ptr<f16>, %i: i64) {
   // CHECK: pl.printf [%p] format("%p")
   pl.printf [%p] format("%p")
-  // CHECK: pl.dump_data %x[][]
-  pl.dump_data %x[][]
+  // CHECK: pl.dump_data %x[][] as_stored
+  pl.dump_data %x[][] as_stored
   // CHECK: pl.dump_data %x[%i, %i][%i, %i] flag("x") accumulator located
   pl.dump_data %x[%i, %i][%i, %i] flag("x") accumulator located
 }

@@ -35,9 +35,9 @@ pl.kernel @integer_condition(%n: i32) {
 
 // -----
 
-pl.kernel @dump_of_mat_tile() {
-  %t = pl.make_tile addr(0) : !pl.tile<16x16xf16, mat>
-  // expected-error @+1 {{cannot print a tile in Mat; it takes a tensor, a Vec tile, or an Acc tile}}
+pl.kernel @dump_of_left_tile() {
+  %t = pl.make_tile addr(0) : !pl.tile<16x16xf16, left>
+  // expected-error @+1 {{cannot print a tile in Left; print the Mat tile that it is filled from}}
   pl.dump_data %t[][]
 }
 
