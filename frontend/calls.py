@@ -40,6 +40,7 @@ from pypto_mlir.frontend.captures import Check
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.libraries import is_library_code
 from pypto_mlir.frontend.operation import OPERATIONS, current_call, current_target
+from pypto_mlir.frontend.pipelines import groups
 from pypto_mlir.frontend.pl import aicpu
 from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.source import Definition, Source
@@ -177,11 +178,11 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
                 f"a vector function cannot call non-vector inline function '{callee.__name__}'; "
                 "decorate it with @pl.vector_function"
             )
-        stages.check_call(source := frame.source.callee(callee), frame)
-        given = (*arguments, *keywords.values())
-        if all(map(_is_plain_data, given)) and _needs_the_host(source):
-            return on_host(callee, *arguments, **keywords)
-        return _inline(source, node, frame, arguments, keywords)
+        source, given = frame.source.callee(callee), (*arguments, *keywords.values())
+        with stages.calling(source, frame):
+            if all(map(_is_plain_data, given)) and _needs_the_host(source):
+                return on_host(callee, *arguments, **keywords)
+            return _inline(source, node, frame, arguments, keywords)
     label = ast.unparse(node.func)
     if not callable(callee):
         raise InvalidType(f"'{label}' is {describe(callee)}, which cannot be called")
@@ -224,6 +225,8 @@ def _call_operation(
     finally:
         current_call.reset(call_token)
         current_target.reset(token)
+    if OPERATIONS[operation] == "pl.TileType":
+        groups.note_tile_type(result, node)
     if target.node is None and result is not None and _is_register_op(operation):
         register_names.check_unassigned(OPERATIONS[operation], node, target.frame.source.node)
     if isinstance(result, tuple) and any(isinstance(part, RegisterValue) for part in result):

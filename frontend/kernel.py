@@ -32,6 +32,7 @@ from pypto_mlir.frontend import (
     meeting_tiles,
     portability,
     spellings,
+    stages,
     statements,
 )
 from pypto_mlir.frontend.counting import count_statements
@@ -40,6 +41,7 @@ from pypto_mlir.frontend.dry_run import DryRun
 from pypto_mlir.frontend.emission import Emitter, Iteration
 from pypto_mlir.frontend.parameters import Parameter, checked_annotation, infer_byte_counts
 from pypto_mlir.frontend.pl import mutex
+from pypto_mlir.frontend.pl.pipeline import PipelineConfig
 from pypto_mlir.frontend.recording import Recorder, recording
 from pypto_mlir.frontend.source import Definition, Source
 from pypto_mlir.frontend.values import refusal_of
@@ -78,7 +80,7 @@ class KernelSource:
         *,
         kind: KernelKind = KernelKind.ORDINARY,
         auto_mutex: bool = True,
-        is_pipelined: bool = False,
+        pipeline: PipelineConfig | None = None,
         keywords: Collection[str] = (),
     ) -> None:
         """`keywords` are those that `pl.jit` was given, which not every release has."""
@@ -89,7 +91,7 @@ class KernelSource:
         self.arch = arch
         self.kind = kind
         self.auto_mutex = auto_mutex
-        self.is_pipelined = is_pipelined
+        self.pipeline = pipeline
         self.keywords = keywords
 
     @property
@@ -194,7 +196,7 @@ class KernelSource:
             self.source.record()
             for _ in range(_MAX_ITERATIONS):
                 iteration = Iteration(
-                    ModuleOp([]), facts, dict(keys or {}), self.is_pipelined, release
+                    ModuleOp([]), facts, dict(keys or {}), bool(self.pipeline), release
                 )
                 iteration.is_aicpu = self.kind is KernelKind.AI_CPU
                 run = partial(self._translate_once, shapes=shapes or {}, first_core=first_core)
@@ -248,6 +250,9 @@ class KernelSource:
             iteration.has_new_facts |= trial.has_new_facts
         for core in iteration.cores[1:]:
             self._compile_for(core, kernel, iteration)
+        if self.pipeline:
+            preload = 0 if self.pipeline.sync_only else self.pipeline.preload
+            stages.finish(iteration, kernel, preload)
         mutex.assign_ids(kernel, iteration)
         infer_byte_counts(iteration)
         kernel.verify_()

@@ -6,6 +6,8 @@ So the cores meet after each section that calls a stage, also those that skip th
 
 import ast
 import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 from weakref import WeakSet
 
@@ -13,6 +15,10 @@ from xdsl.dialects import scf
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.errors import InvalidOperation
+from pypto_mlir.frontend.emission import Iteration
+from pypto_mlir.frontend.pipelines import barriers, rules
+from pypto_mlir.frontend.pipelines.outline import Outline, StageCall
+from pypto_mlir.frontend.pipelines.schedule import pipelined_loops
 from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.walker import Frame
@@ -28,22 +34,53 @@ def _named_by(node: ast.expr, frame: Frame) -> Any:
 
 
 def end_section(section: ast.With, frame: Frame) -> None:
-    if frame.emitter.iteration.is_pipelined and frame.reachable:
+    builder = frame.emitter
+    if builder.iteration.is_pipelined and frame.reachable:
         calls = (node.func for node in ast.walk(section) if isinstance(node, ast.Call))
-        if any(_named_by(callee, frame) is stage for callee in calls for stage in STAGES):
-            frame.emitter.op(pl.SyncBlockOp)
+        is_named = any(_named_by(callee, frame) is stage for callee in calls for stage in STAGES)
+        if is_named or barriers.is_needed_after(builder.iteration, builder.position):
+            builder.op(pl.SyncBlockOp)
 
 
-def check_call(callee: Source, caller: Frame) -> None:
-    if not caller.emitter.iteration.is_pipelined:
-        return
-    if not recorder().read(callee.function, "({owner} in {key})", STAGES):
-        return
+@contextmanager
+def calling(callee: Source, caller: Frame) -> Iterator[None]:
+    """Surrounds the call of a helper, which may be a stage."""
+    builder = caller.emitter
+    is_stage = builder.iteration.is_pipelined and recorder().read(
+        callee.function, "({owner} in {key})", STAGES
+    )
+    if is_stage:
+        _check_call(callee, caller)
+        call = StageCall(
+            builder.position, callee.function, builder.core if builder.in_section else None
+        )
+        builder.iteration.shared(Outline).calls[call.position] = call
+    yield
+    if is_stage and not builder.in_section:
+        builder.op(pl.SyncBlockOp)
+
+
+def finish(iteration: Iteration, kernel: pl.KernelOp, preload: int | Sequence[int]) -> None:
+    """Checks a pipelined kernel and completes its barriers, once every core's walk has ended."""
+    if not (iteration.has_new_facts or iteration.unresolved):
+        loops = pipelined_loops(iteration.shared(Outline), preload)
+        rules.check(iteration, kernel, loops)
+        barriers.complete(iteration, kernel, loops)
+
+
+def _returns_a_value(node: ast.AST) -> bool:
+    match node:
+        case ast.Return(value=None | ast.Constant(value=None)):
+            return False
+    return isinstance(node, ast.Return)
+
+
+def _check_call(callee: Source, caller: Frame) -> None:
     if any(function in STAGES for function in caller.stack):
         raise InvalidOperation(
             f"a stage cannot call the stage '{callee.name}'; make that a plain helper"
         )
-    if any(isinstance(node, ast.Return) and node.value for node in ast.walk(callee.node)):
+    if any(map(_returns_a_value, ast.walk(callee.node))):
         raise InvalidOperation(
             f"the stage '{callee.name}' cannot return a value; pass results in tiles"
         )

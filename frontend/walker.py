@@ -24,6 +24,7 @@ from pypto_mlir.errors import (
 from pypto_mlir.frontend import dry_run, register_names, sizes
 from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.emission import Emitter
+from pypto_mlir.frontend.pipelines import outline
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.static_types import Conflict
 from pypto_mlir.frontend.values import RegisterValue, Scalar, from_host
@@ -175,6 +176,7 @@ class Frame:
             if iteration.statements > MAX_STATEMENTS:
                 raise sizes.too_many_statements(self.source.position(statement, self.caller))
             dry_run.note_statement(iteration)
+            outline.note_statement(self.emitter, statement, self.source, self.caller)
             foreign_reads = self._foreign_reads
             is_simple = isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr)
             try:

@@ -318,7 +318,7 @@ def jit(target: Any = None, **keywords: Any) -> Any:
             options.chip,
             kind=options.kind,
             auto_mutex=bool(options.auto_mutex),
-            is_pipelined=bool(options.pipeline),
+            pipeline=options.pipeline,
             keywords=tuple(keywords),
         )
         check = bool(options.sanitizer)

@@ -56,6 +56,8 @@ class JitOptions:
             return
         if self.max_threads is not None and self.kind is not KernelKind.SIMT:
             raise NotSupported("max_threads belongs to mode='simt'; an ordinary kernel has none")
+        if self.pipeline and not isinstance(self.pipeline, PipelineConfig):
+            raise BadKeyword(f"pipeline takes a pl.pipeline.PipelineConfig, not {self.pipeline!r}")
         if not isinstance(self.sk_cap, SkCap | None):
             raise BadKeyword(f"sk_cap takes members of pl.SkCap, joined by |, not {self.sk_cap!r}")
         if type(self.schedmode) is not int or self.schedmode not in (0, 1):

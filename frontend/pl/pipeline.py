@@ -13,10 +13,11 @@ class PipelineConfig:
     """The settings for `@pl.jit(pipeline=...)`.
 
     `preload` is how far early stages may run ahead on the device, for all pipelined loops or as a
-    list for each. Here stages run one after another.
+    list for each. The older `sync_only` means a `preload` of 0. Here stages run one after another.
     """
 
     preload: int | Sequence[int] = 2
+    sync_only: bool = False
 
     def __post_init__(self) -> None:
         counts = self.preload if isinstance(self.preload, list | tuple) else [self.preload]

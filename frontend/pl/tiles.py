@@ -15,13 +15,13 @@ from pypto_mlir.errors import (
     InvalidType,
     InvalidVal,
     NotSupported,
-    OutOfRange,
 )
 from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.calls import Method
 from pypto_mlir.frontend.compact import as_declared, settled
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import Domain, pl_operation
+from pypto_mlir.frontend.pipelines import groups
 from pypto_mlir.frontend.pl import mutex
 from pypto_mlir.frontend.values import (
     ConvTile,
@@ -130,22 +130,13 @@ def make_tile(tile_type: TileSpec, *, addr: int, size: int | None = None) -> Til
     return tile
 
 
-def _check_event_ids(role: str, ids: Any, group: pl.TileGroupType) -> None:
-    """Checks a pipelined group's event ids. They never reach the IR, as stages run in turn."""
-    if ids is None or not emitter().iteration.is_pipelined:
-        return
-    ids, depth = constants(ids if isinstance(ids, tuple) else (ids,), role), group.depth.data
-    if group.tile.space not in (MemorySpace.Vec, MemorySpace.Mat):
-        raise InvalidArgument(
-            f"{role} belongs to a Vec or Mat group, which passes between cores, not to one in "
-            f"{group.tile.space.name}"
-        )
-    if len(ids) not in (1, depth):
-        raise InvalidArgument(
-            f"{role} has {len(ids)} ids for {depth} slots; give one per slot, or one for all"
-        )
-    if not all(0 <= id_ < pl.EVENT_COUNT for id_ in ids):
-        raise OutOfRange(f"{role} is {list(ids)}, but an event id is in [0, {pl.EVENT_COUNT - 1}]")
+def event_ids(**lists: Any) -> dict[str, tuple[int, ...]]:
+    """Those of `fwd_ids` and `bwd_ids` that are given. Only in a pipelined kernel do they count."""
+    return {
+        role: constants(ids if isinstance(ids, tuple) else (ids,), role)
+        for role, ids in lists.items()
+        if ids is not None and emitter().iteration.is_pipelined
+    }
 
 
 @pl_operation()
@@ -184,13 +175,14 @@ def make_tile_group(
     if depth is None and not ids:
         raise InvalidArgument("pl.make_tile_group needs a depth when it has no mutex_ids")
     group = pl.TileGroupType(IntAttr(len(ids) if depth is None else depth), declared_type(type))
-    _check_event_ids("fwd_ids", fwd_ids, group)
-    _check_event_ids("bwd_ids", bwd_ids, group)
     if isinstance(addrs, int):
         addrs = tuple(addrs + slot * type.footprint for slot in range(group.depth.data))
     addrs = constants(addrs, "addrs")
     result = emitter().value(pl.MakeTileGroupOp, addrs=addrs, mutex_ids=ids or None, to=group)
     _warn_of_reserved_bytes(type, addrs)
+    if events := event_ids(fwd_ids=fwd_ids, bwd_ids=bwd_ids):
+        groups.declare(result, group.depth.data, events)
+        groups.check_tile_type(type)
     return TileGroup(result)
 
 

@@ -9,13 +9,14 @@ from xdsl.dialects.builtin import i1
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType, NotSupported
+from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType, InvalidVal, NotSupported
 from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.compact import as_declared
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
 from pypto_mlir.frontend.parameters import counts_bytes
-from pypto_mlir.frontend.pl.tiles import constants, declared_type, is_run_time_slot
+from pypto_mlir.frontend.pipelines import groups
+from pypto_mlir.frontend.pl.tiles import constants, declared_type, event_ids, is_run_time_slot
 from pypto_mlir.frontend.values import (
     GlobalPointer,
     Number,
@@ -77,11 +78,19 @@ def make_tensor(
     shape: tuple[Any, ...],
     stride: tuple[Any, ...] = (),
     dtype: DataType | None = None,
+    *,
+    depth: int | None = None,
+    fwd_ids: Any = None,
+    bwd_ids: Any = None,
 ) -> Tensor:
     """A tensor at the address of a pointer or tensor. It is dense unless `stride` says otherwise.
 
     Strides count elements. The view reaches the whole of the original argument, and no further.
+    `depth`, `fwd_ids` and `bwd_ids` once made it a ring between pipeline stages. No release has
+    them, and they change no result.
     """
+    if depth is not None and depth < 1:
+        raise InvalidVal(f"the depth of a tensor view must be positive, not {depth}")
     builder, dtype = emitter(), dtype or ptr.dtype
     extents = scalars.indices(tuple(e for e in shape if isinstance(e, Scalar)), "the extents")
     fixed = iter(constants(tuple(e for e in shape if not isinstance(e, Scalar)), "a shape"))
@@ -95,7 +104,10 @@ def make_tensor(
         type_ = pl.TensorType(spec)
     except Violation as violation:
         raise violation.category(str(violation)) from None
-    return Tensor(builder.value(pl.MakeTensorOp, ptr.ssa, extents, strides, to=type_))
+    view = builder.value(pl.MakeTensorOp, ptr.ssa, extents, strides, to=type_)
+    if events := event_ids(fwd_ids=fwd_ids, bwd_ids=bwd_ids):
+        groups.declare(view, depth, events)
+    return Tensor(view)
 
 
 @pl_operation(strides="stride")

@@ -578,11 +578,14 @@ def make_ptr(ptr: Ptr | Tensor, dtype: DataType | None = None) -> Ptr:
 
 def make_tensor(
     ptr: Ptr | Tensor, shape: Sequence[Any], stride: Sequence[Any] | None = (),
-    dtype: DataType | None = None, *, strides: Sequence[Any] | None = (),
+    dtype: DataType | None = None, *, depth: Integer | None = None, fwd_ids: Any = None,
+    bwd_ids: Any = None, strides: Sequence[Any] | None = (),
 ) -> Tensor:
     """A tensor at the address of a pointer or tensor. It is dense unless `stride` says otherwise.
 
     Strides count elements. The view reaches the whole of the original argument, and no further.
+    `depth`, `fwd_ids` and `bwd_ids` once made it a ring between pipeline stages. No release has
+    them, and they change no result.
     """
 
 def make_tile(tile_type: TileSpec, *, addr: Integer, size: Integer | None = None) -> Any:
