@@ -229,7 +229,13 @@ class Kernel:
     ) -> _Variant:
         positions = self.definition.static_positions
         shapes = tuple(self._extents(index, arguments[index]) for index in positions)
-        variant = self._current((keys, shapes, mode)) or self._compile(keys, shapes, mode)
+        if (variant := self._current((keys, shapes, mode))) is None:
+            # The language checks all shapes before it compiles, and dtypes only afterwards.
+            for index, parameter in enumerate(self.definition.parameters):
+                is_tensor = isinstance(parameter.annotation, annotations.Tensor)
+                if is_tensor and is_plain_array(arguments[index]):
+                    self._extents(index, arguments[index])
+            variant = self._compile(keys, shapes, mode)
         if len(self._by_shapes) >= _MAX_CACHED:
             self._by_shapes.clear()
         if None not in signature:

@@ -221,6 +221,8 @@ def test_compile_errors_come_before_dtype_errors():
     kernel = load("@pl.jit\ndef kernel(x: Vector, n: pl.DT_FP32): missing", Vector=Vector).kernel
     with pytest.raises(NameError):
         kernel(np.zeros(1), "text")
+    with pytest.raises(ValueError, match="argument 'x' has rank 2"):  # Shapes come before both.
+        kernel(np.zeros((1, 1)), "text")
 
 
 def test_one_variant_for_each_static_shape():
