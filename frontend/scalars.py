@@ -138,8 +138,13 @@ def check_fits(value: Any, dtype: DataType) -> None:
         )
 
 
+def tile_scalar(value: Any, dtype: DataType) -> SSAValue:
+    """A scalar that is converted to an element of a tile op. Only an integer constant must fit."""
+    return materialize(value, dtype) if dtype_of(value).is_float() else lane_scalar(value, dtype)
+
+
 def lane_scalar(value: Any, dtype: DataType) -> SSAValue:
-    """A scalar operand of an op on registers or tiles of `dtype`."""
+    """A scalar operand of an op on registers of `dtype`."""
     if dtype in SCALAR_TYPES:
         check_fits(value, dtype)
     return materialize(value, dtype)

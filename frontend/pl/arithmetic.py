@@ -66,7 +66,7 @@ def _check_layouts(op: pl.ElementwiseOp) -> None:
 
 def _scalar_for(cls: type[pl.PipedOp], scalar: Number, dtype: DataType) -> SSAValue:
     # A dtype that the op does not take is left for its verifier to name.
-    return scalars.lane_scalar(scalar, dtype if dtype in cls.DTYPES else DataType.FP32)
+    return scalars.tile_scalar(scalar, dtype if dtype in cls.DTYPES else DataType.FP32)
 
 
 def emit_elementwise(cls: type[pl.ElementwiseOp], *operands: Tile | Number, **options: Any) -> None:

@@ -158,9 +158,8 @@ def init_output(tensor: Tensor, *, offset: Number = 0, size: Number, value: Numb
     It overwrites Vec bytes 0 to 8191 on the way, under mutex 0, so keep tiles at `0x2000` or above.
     """
     _check_has_scalars(tensor)
-    scalars.check_fits(value, tensor.dtype)
     bounds = scalars.index(offset, "the offset"), scalars.index(size, "the size")
-    builder, element = emitter(), scalars.materialize(value, tensor.dtype)
+    builder, element = emitter(), scalars.tile_scalar(value, tensor.dtype)
     on_cube, position = builder.core is Core.CUBE, builder.position
     op = builder.op(pl.InitOutputOp, tensor.ssa, *bounds, element, direct=on_cube)
 

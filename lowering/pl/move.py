@@ -170,7 +170,7 @@ def _to_operand(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -
 
 
 def _to_row(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -> None:
-    """Copies a row to Bias or Scaling. Only a source that is a slice can leave its space."""
+    """Copies a row to Bias or Scaling. Only a slice or a larger view can leave its space."""
     target, source = op.specs
     message = f"{op.name} has the offset [{{0}}, {{1}}], but offsets must be non-negative"
     cx.require((row | column) >= 0, message, row, column)
@@ -186,6 +186,8 @@ def _to_row(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -> No
         size = ((count * source.dtype.width) >> 3).smin(room)
         message = f"{op.name} of {{0}} bytes from address {{1}} runs outside on-chip memory"
         cx.require((first >= 0) & (first + size <= src.size), message, size, first)
+        written = size * 2 if widens else size
+        cx.require(dst.origin + written <= dst.size, message, written, dst.origin)
         if widens:
             _widen_row(cx, to, start, size >> 1, dtype=source.dtype)
         else:

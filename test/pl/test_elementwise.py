@@ -385,6 +385,12 @@ def test_a_remainder_has_the_sign_of_the_divisor():
     assert b.view(memory)[0].tolist() == [0, 0, 0, 0, 0, -1, 1, 0]
 
 
+def test_a_float_constant_is_truncated_for_an_integer_tile():
+    a, statement = PlacedTile((1, 8), I32), "pl.expands(a, -2.9); pl.mul(a, a, 3.5)"
+    memory = TileProgram([statement], a=a).run(statement, zeroed_memory())
+    assert a.view(memory).tolist() == [[-6] * 8]
+
+
 def test_select_takes_booleans():
     names = ("out", "other", "a", "b")
     tiles = {name: PlacedTile((1, 32), pl.DT_BOOL, 32 * k) for k, name in enumerate(names)}

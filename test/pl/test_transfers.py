@@ -165,7 +165,7 @@ def test_single_elements_at_wild_offsets():
         memory = np.ones((3, 2, 2), np.int32)
         with pytest.warns(KernelWarning, match="outside a tensor of 4 elements") as caught:
             kernel(memory[1], offset, False)
-        assert len(caught) == 3
+        assert sum("outside a tensor" in str(item.message) for item in caught) == 3
         assert memory.ravel().tolist() == [1] * 4 + [0] + [1] * 7
         if offset != 1000:
             with pytest.warns(KernelWarning), pytest.raises(KernelError, match="on-chip memory"):

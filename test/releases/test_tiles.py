@@ -116,6 +116,19 @@ def test_a_larger_view_warns_and_reaches_the_next_tile():
     assert y[:, 0].tolist() == [1, 2]
 
 
+def test_a_larger_view_cannot_leave_its_space():
+    body = """
+        bias = pl.reinterpret(tile([1, 16], F32, Space.Bias, addr=4032), shape=[1, 32])
+        pl.move(bias, tile([1, 32], F16, Space.Mat))
+    """
+    main = kernel("n: I64", suite("with pl.section_cube()", body))
+    with (
+        pytest.warns(KernelWarning),
+        pytest.raises(KernelError, match="128 bytes from address 4032"),
+    ):
+        main(0)
+
+
 @pytest.mark.parametrize(
     ("mode", "expected"),
     [
