@@ -18,7 +18,16 @@ from pypto_mlir.errors import (
     NotSupported,
     suggestion,
 )
-from pypto_mlir.frontend import origins, portability, scalars, sequences, sizes, spellings, tables
+from pypto_mlir.frontend import (
+    integers,
+    origins,
+    portability,
+    scalars,
+    sequences,
+    sizes,
+    spellings,
+    tables,
+)
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.register_advice import refuse_operator
@@ -178,7 +187,7 @@ def arithmetic(op: ast.operator, lhs: Any, rhs: Any) -> Any:
         raise NotSupported("the @ operator is not supported in a kernel")
     if isinstance(lhs, Number) and isinstance(rhs, Number):
         _check_release(symbol, (lhs, rhs))
-        return scalars.binary(symbol, lhs, rhs)
+        return integers.binary(symbol, lhs, rhs)
     other, number = (rhs, lhs) if isinstance(lhs, Number) else (lhs, rhs)
     if symbol == "+" and type(lhs) is type(rhs) and isinstance(lhs, tuple | str):
         sizes.check_length(len(lhs) + len(rhs))
@@ -224,7 +233,7 @@ def _unary(node: ast.UnaryOp, frame: Frame) -> Any:
     refuse_operator(node.op, operand)
     if isinstance(node.op, ast.Not):
         return scalars.negate(operand)
-    return scalars.unary(_UNARY[type(node.op)], operand)
+    return integers.unary(_UNARY[type(node.op)], operand)
 
 
 def _short_circuit(frame: Frame, conditions: Sequence[Callable[[], Any]], is_or: bool) -> Any:
@@ -290,7 +299,7 @@ def _relation(op: ast.cmpop, lhs: Any, rhs: Any) -> bool | Scalar:
         return same if isinstance(op, ast.Is) else scalars.negate(same)
     relation = _RELATIONS[type(op)]
     if isinstance(lhs, Number) and isinstance(rhs, Number):
-        return scalars.compare(relation, lhs, rhs)
+        return integers.compare(relation, lhs, rhs)
     if is_constant((lhs, rhs)):
         return scalars.truth(on_host(getattr(operator, relation), lhs, rhs))
     raise InvalidType(f"cannot compare {describe(lhs)} with {describe(rhs)}")

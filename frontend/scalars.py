@@ -3,7 +3,8 @@
 import math
 import operator
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.errors import InvalidType, InvalidVal, NotSupported, OutOfRange
+from pypto_mlir.frontend import float_constants
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.register_advice import FOR_CONDITIONS
 from pypto_mlir.frontend.values import (
@@ -59,6 +61,8 @@ def promote(lhs: DataType, rhs: DataType) -> DataType:
     """The common type to which two scalars are promoted."""
     if lhs is rhs:
         return lhs
+    if lhs.is_float() and rhs.is_float():
+        return rhs if rhs.width > lhs.width else lhs
     if lhs.is_float() or rhs.is_float():
         return DataType.FP32
     lhs, rhs = (DataType.INT64 if dtype is DataType.BOOL else dtype for dtype in (lhs, rhs))
@@ -113,9 +117,23 @@ def convert(value: Any, dtype: DataType) -> Scalar | Constant:
     return Scalar(result, dtype)
 
 
-def materialize(value: Any, dtype: DataType) -> SSAValue:
-    """The SSA value of a scalar, converted to `dtype`."""
-    converted = convert(value, dtype)
+def as_compiled(values: Sequence[Any]) -> list[Any]:
+    """Scalars as they enter the IR: float constants get the value that the release gives them."""
+    result, places = list(values), dict[DataType | None, list[int]]()
+    for place, value in enumerate(values):
+        if isinstance(to_host(value), float):
+            places.setdefault(getattr(value, "dtype", None), []).append(place)
+    for dtype, chosen in places.items():
+        narrow = partial(_round, dtype=dtype) if dtype else float
+        numbers = float_constants.as_compiled((to_host(values[k]) for k in chosen), narrow)
+        for place, number in zip(chosen, numbers, strict=True):
+            result[place] = Constant(number, dtype) if dtype else number
+    return result
+
+
+def materialize(value: Any, dtype: DataType, *, exactly: bool = False) -> SSAValue:
+    """The SSA value of a scalar, converted to `dtype`. With `exactly`, no release rounds it."""
+    converted = convert(value if exactly else as_compiled([value])[0], dtype)
     if isinstance(converted, Scalar):
         return converted.ssa
     if not dtype.is_float():
@@ -233,6 +251,17 @@ def operand_dtype(lhs: Any, rhs: Any) -> DataType:
     return DataType.INT64 if dtype is DataType.BOOL else dtype
 
 
+def _working(dtype: DataType) -> DataType:
+    """16-bit floats are computed in FP32, which is wide enough to round only once."""
+    return DataType.FP32 if dtype.is_float() else dtype
+
+
+def _operand(value: Any, dtype: DataType) -> SSAValue:
+    return materialize(
+        value if dtype is _working(dtype) else convert(value, dtype), _working(dtype)
+    )
+
+
 def _fold(symbol: str, lhs: Any, rhs: Any, width: int) -> Any:
     """Folds a binary operator, or gives None where Python would raise, so that the run faults."""
     if symbol in ("<<", ">>") and not 0 <= rhs < width:
@@ -258,14 +287,11 @@ def binary(symbol: str, lhs: Any, rhs: Any) -> Number:
     dtype = operand_dtype(lhs, rhs)
     if not ops.signed and not dtype.is_float():
         dtype = DataType.FP32
-    lhs, rhs = convert(lhs, dtype), convert(rhs, dtype)
-    if isinstance(lhs, Constant) and isinstance(rhs, Constant):
-        folded = _fold(symbol, lhs.value, rhs.value, dtype.width)
+    if not isinstance(lhs, Scalar) and not isinstance(rhs, Scalar):
+        folded = _fold(symbol, *(to_host(convert(v, dtype)) for v in (lhs, rhs)), dtype.width)
         if folded is not None:
             return fold_conversion(folded, dtype)
-    # 16-bit floats are computed in FP32, which is wide enough to round only once.
-    working = DataType.FP32 if dtype.is_float() else dtype
-    operands = materialize(lhs, working), materialize(rhs, working)
+    operands = _operand(lhs, dtype), _operand(rhs, dtype)
     if dtype.is_float():
         cls = ops.floating
     else:
@@ -275,7 +301,7 @@ def binary(symbol: str, lhs: Any, rhs: Any) -> Number:
         result = emitter().value(cls, *operands, unsigned=dtype.is_unsigned(), to=operands[0].type)
     else:
         result = emitter().arith(cls, *operands)
-    return convert(Scalar(result, working), dtype)
+    return convert(Scalar(result, _working(dtype)), dtype)
 
 
 def _power(base: Any, exponent: Any) -> Number:
@@ -323,14 +349,13 @@ def compare(relation: str, lhs: Any, rhs: Any) -> bool | Scalar:
     if _is_literal(lhs) and _is_literal(rhs):
         return getattr(operator, relation)(lhs, rhs)
     dtype = operand_dtype(lhs, rhs)
-    lhs, rhs = convert(lhs, dtype), convert(rhs, dtype)
-    if isinstance(lhs, Constant) and isinstance(rhs, Constant):
-        return getattr(operator, relation)(lhs.value, rhs.value)
+    if not isinstance(lhs, Scalar) and not isinstance(rhs, Scalar):
+        return getattr(operator, relation)(*(to_host(convert(v, dtype)) for v in (lhs, rhs)))
     if dtype.is_float():
-        dtype, prefix = DataType.FP32, "u" if relation == "ne" else "o"
+        prefix = "u" if relation == "ne" else "o"
     elif relation in ("eq", "ne"):
         prefix = ""
     else:
         prefix = "s" if dtype.is_signed() else "u"
-    result = emitter().compare(prefix + relation, materialize(lhs, dtype), materialize(rhs, dtype))
+    result = emitter().compare(prefix + relation, _operand(lhs, dtype), _operand(rhs, dtype))
     return Scalar(result, DataType.BOOL)

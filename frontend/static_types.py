@@ -7,9 +7,9 @@ which part of a value is fixed at compile time, and which SSA values hold the re
 import dataclasses
 import math
 import struct
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
@@ -18,7 +18,7 @@ from xdsl.ir import Attribute, SSAValue
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.errors import InvalidType
-from pypto_mlir.frontend import compact, scalars
+from pypto_mlir.frontend import compact, integers, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.values import (
     Constant,
@@ -26,6 +26,7 @@ from pypto_mlir.frontend.values import (
     Mask,
     NamedValues,
     Number,
+    OlderType,
     Scalar,
     describe,
     to_host,
@@ -68,8 +69,8 @@ class TupleType:
 StaticType = ConstantType | HandleType | TupleType
 
 
-def _scalar_type(dtype: DataType) -> HandleType:
-    return HandleType(Scalar, SCALAR_TYPES[dtype], (dtype,))
+def _scalar_type(dtype: DataType, older: OlderType | None = None) -> HandleType:
+    return HandleType(Scalar, SCALAR_TYPES[dtype], (dtype, older))
 
 
 def type_of(value: Any) -> StaticType:
@@ -110,18 +111,23 @@ def _describe(static_type: StaticType) -> str:
     return describe(static_type.value)
 
 
-def unify(first: StaticType, second: StaticType) -> StaticType:
-    """The least static type that holds both. Raises `Conflict`."""
+def unify(
+    first: StaticType,
+    second: StaticType,
+    meet: Callable[[Any, Any], integers.ScalarType] = integers.meet,
+) -> StaticType:
+    """The least static type that holds both. `meet` is that for scalars. Raises `Conflict`."""
     if first == second:
         return first
     if isinstance(first, TupleType) and isinstance(second, TupleType):
         if (len(first.items), first.names) == (len(second.items), second.names):
-            return TupleType(tuple(map(unify, first.items, second.items)), first.names)
+            items = map(partial(unify, meet=meet), first.items, second.items)
+            return TupleType(tuple(items), first.names)
     else:
         a, b = at_run_time(first), at_run_time(second)
         if isinstance(a, HandleType) and isinstance(b, HandleType) and a.cls is b.cls:
             if a.cls is Scalar:
-                return _scalar_type(scalars.promote(a.fields[0], b.fields[0]))
+                return _scalar_type(*meet(a.fields, b.fields))
             if a.cls is Mask:
                 type_ = a.type if a.type == b.type else vf.MaskType(vf.Granularity.ANY)
                 fields = a.fields if a.fields == b.fields else (DataType.UINT32,)
@@ -130,9 +136,13 @@ def unify(first: StaticType, second: StaticType) -> StaticType:
     raise Conflict(_describe(first), _describe(second))
 
 
+def _promoted(first: integers.ScalarType, second: integers.ScalarType) -> integers.ScalarType:
+    return scalars.promote(first[0], second[0]), None
+
+
 def unify_all(found: Iterable[StaticType]) -> StaticType:
-    """The least static type that holds them all. Raises `Conflict`."""
-    return reduce(unify, dict.fromkeys(found))
+    """The static type of the items under a run-time index. Raises `Conflict`."""
+    return reduce(partial(unify, meet=_promoted), dict.fromkeys(found))
 
 
 def common_type(values: Sequence[Any]) -> StaticType:
@@ -186,4 +196,5 @@ def join(static_type: StaticType, parts: Iterator[SSAValue]) -> Any:
         return NamedValues.of(static_type.names, [join(item, parts) for item in static_type.items])
     if isinstance(static_type, ConstantType):
         return static_type.value
-    return static_type.cls(next(parts), *static_type.fields)
+    make = integers.scalar if static_type.cls is Scalar else static_type.cls
+    return make(next(parts), *static_type.fields)

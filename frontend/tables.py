@@ -89,6 +89,7 @@ def _check_size(entries: int) -> None:
 
 
 def _numbers(values: Sequence[Any], dtype: DataType) -> list[int | float]:
+    values = scalars.as_compiled(values) if dtype.is_float() else values
     return [scalars.fold_conversion(to_host(value), dtype).value for value in values]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import singledispatch
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -36,11 +36,22 @@ class Handle(Dynamic):
     ssa: SSAValue
 
 
+class OlderType(NamedTuple):
+    """What the older release makes of an integer to which the newest gives another dtype."""
+
+    dtype: DataType
+    is_element: bool = False
+    """Whether it comes from a tensor or a tile, so that arithmetic on it has at least 32 bits."""
+    may_wrap: bool = False
+    """Whether paths meet here, of which one may bring a value that `dtype` cannot hold."""
+
+
 @dataclass(frozen=True)
 class Scalar(Handle):
     NOUN = "a run-time scalar"
 
     dtype: DataType
+    older: OlderType | None = None
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.builder import suggest_name
+from pypto_mlir.dialects.locations import location_of
 from pypto_mlir.errors import Position
 from pypto_mlir.frontend import static_types
 from pypto_mlir.frontend.emission import Emitter, Marker
@@ -138,6 +139,8 @@ class Variables:
         assert reaching is not None
         for number, part in enumerate(parts):
             suggest_name(part, variable.name)
+            # A finding about the merged value is then made once, however many lines read it.
+            part.owner.location = location_of(reaching.stored[static_type])
             self._emitter.local(Reads)[part] = reaching, number
         return static_types.join(static_type, iter(parts))
 

@@ -44,7 +44,7 @@ REWRITES = (
     _local("pl-auto-mutex", _REQUIRED, "pl.mutex.AutoMutexPass"),
     Entry("check-upgrade", _REQUIRED, "checks.upgrade.CheckUpgradePass"),
     _local("pl-insert-polls", _REQUIRED, "pl.polls.InsertPollsPass"),
-    Entry("check-constants", _CHECK, "checks.traps.CheckConstantsPass"),
+    Entry("check-portability", _CHECK, "checks.portability.CheckPortabilityPass"),
     # Structured control flow on SSA values.
     _local("pl-structure-control", _REQUIRED, "pl.control.StructureControlPass"),
     _local("pl-promote-cells", _REQUIRED, "pl.cells.PromoteCellsPass"),

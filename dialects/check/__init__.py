@@ -7,6 +7,7 @@ from .extents import *
 from .hazards import *
 from .loops import *
 from .markers import *
+from .portability import *
 from .races import *
 from .traps import *
 from .undefined import *

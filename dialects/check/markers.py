@@ -3,7 +3,8 @@
 from abc import ABC
 from typing import ClassVar
 
-from xdsl.irdl import irdl_op_definition, traits_def
+from xdsl.dialects.builtin import FloatAttr, StringAttr
+from xdsl.irdl import irdl_op_definition, prop_def, traits_def
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Op
@@ -77,3 +78,13 @@ class FinishOp(MarkerOp):
     """Asks for `check-races`, at the end of a section."""
 
     name = "check.finish"
+
+
+@irdl_op_definition
+class ConstantOp(MarkerOp):
+    """Asks for nothing: the frontend warns of a float constant with many decimals."""
+
+    name = "check.constant"
+
+    value = prop_def(FloatAttr)
+    label = prop_def(StringAttr)

@@ -3,7 +3,7 @@
 from abc import ABC
 from typing import ClassVar
 
-from xdsl.dialects.builtin import FloatAttr, IntegerType, StringAttr, UnitAttr, i64
+from xdsl.dialects.builtin import IntegerType, StringAttr, UnitAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -127,20 +127,3 @@ class TileIndicesOp(ElementsOp):
     whole = operand_def(pl.TileType)
     offset = operand_def(i64)
     blocks = opt_prop_def(UnitAttr)
-
-
-@irdl_op_definition
-class ConstantOp(CheckOp):
-    """Warns, in the first block, that the op at this location has a constant of many decimals.
-
-    ```mlir
-    check.constant value(1.0e-08 : f32) label("vf.adds")
-    ```
-    """
-
-    name = "check.constant"
-
-    value = prop_def(FloatAttr)
-    label = prop_def(StringAttr)
-
-    traits = traits_def(InKernel())

@@ -225,15 +225,31 @@ class MulsCastOp(ConvertingOp):
 
 @irdl_op_definition
 class TruncateOp(UnaryOp):
-    """`src` rounded toward zero to a whole number. Infinities, NaN and the sign carry over.
+    """`src` rounded to a whole number, by default toward zero.
+
+    Infinities, NaN and the sign carry over. `round_mode` is any but `cast_odd` and `cast_hybrid`.
 
     ```mlir
-    %whole = vf.truncate %floats, %mask : !vf.reg<f32>
+    %whole = vf.truncate %floats, %mask round_mode(cast_floor) : !vf.reg<f32>
     ```
     """
 
     name = "vf.truncate"
     DTYPES: ClassVar = FLOATS
+
+    round_mode = opt_prop_def(VFRoundModeAttr)
+
+    @property
+    def rounding(self) -> VFRoundMode:
+        return self.round_mode.data if self.round_mode else VFRoundMode.CAST_TRUNC
+
+    def check(self) -> None:
+        super().check()
+        if self.rounding in (VFRoundMode.CAST_ODD, VFRoundMode.CAST_HYBRID):
+            self.reject(
+                f"does not round by {self.rounding.name}; use CAST_RINT, CAST_ROUND, CAST_FLOOR, "
+                "CAST_CEIL or CAST_TRUNC"
+            )
 
 
 @irdl_op_definition

@@ -26,7 +26,7 @@ def _scale_operand(scale: Scale) -> SSAValue | None:
     if scale is None or isinstance(scale, Tile):
         return scale and scale.ssa
     if not isinstance(scale, Scalar):
-        return scalars.materialize(scale, DataType.FP32)
+        return scalars.materialize(scale, DataType.FP32, exactly=True)
     if scale.dtype.is_unsigned():  # Integers in the IR have no sign for the verifier to see.
         raise InvalidType(f"a run-time scale is FP32, INT32 or INT64, not {scale.dtype!r}")
     return scale.ssa

@@ -10,7 +10,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
-from pypto_mlir.frontend import portability, scalars
+from pypto_mlir.frontend import integers, portability, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
 from pypto_mlir.frontend.pl.accumulator import (
@@ -186,7 +186,7 @@ def _read(container: Tile | Tensor, indices: list[SSAValue], flat: bool = False)
     _check_has_scalars(container)
     element = SCALAR_TYPES[container.dtype]
     value = emitter().value(pl.GetValOp, container.ssa, indices, flat=flat, to=element)
-    return Scalar(value, container.dtype)
+    return integers.element(value, container.dtype)
 
 
 def _write(
@@ -199,7 +199,7 @@ def _write(
 
 @pl_operation(tile="container", tensor="container", index="offset")
 def getval(container: Tile | Tensor, offset: Number) -> Scalar:
-    """The element at a flat offset of a Vec tile or a tensor."""
+    """The element at a flat offset of a Vec tile or a tensor. Integers but UINT64 become INT64."""
     return _read(container, [scalars.index(offset, "the offset")], _is_rank_one(container))
 
 

@@ -3,7 +3,7 @@
 import builtins
 
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.frontend import portability, scalars
+from pypto_mlir.frontend import integers, portability, scalars
 from pypto_mlir.frontend.calls import PYTHON_BUILTINS
 from pypto_mlir.frontend.emission import current_emitter
 from pypto_mlir.frontend.operation import Domain, pl_operation
@@ -16,13 +16,13 @@ __all__ = ["astype", "const", "max", "min"]
 @pl_operation(Domain.ANYWHERE)
 def min(lhs: Number, rhs: Number, /) -> Number:
     """The smaller of two scalars, in their common type."""
-    return scalars.binary("min", lhs, rhs)
+    return integers.binary("min", lhs, rhs)
 
 
 @pl_operation(Domain.ANYWHERE)
 def max(lhs: Number, rhs: Number, /) -> Number:
     """The larger of two scalars, in their common type."""
-    return scalars.binary("max", lhs, rhs)
+    return integers.binary("max", lhs, rhs)
 
 
 PYTHON_BUILTINS.update({builtins.min: min, builtins.max: max})

@@ -1,9 +1,10 @@
 """Changing the dtype of a register."""
 
 from pypto_mlir.dialects import vf
+from pypto_mlir.dialects.ambiguities import Ambiguity
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.vf import CastLayout, SaturateMode, VFRoundMode
-from pypto_mlir.frontend import scalars
+from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import vf_operation
 from pypto_mlir.frontend.values import Mask, Number, Register
@@ -13,10 +14,11 @@ from pypto_mlir.frontend.vf.operands import (
     cast_mask,
     check_dtype_keyword,
     governing,
-    on_registers,
+    lanewise,
     refuse_merging,
     reinterpret,
 )
+from pypto_mlir.releases.meanings import TRUNCATE, Truncation
 
 __all__ = ["astype", "bit_cast", "muls_cast", "truncate"]
 
@@ -75,9 +77,24 @@ def muls_cast(
 
 
 @vf_operation()
-def truncate(src: Register, preg: Mask, /, *, mode: MergeMode = ZEROING) -> Register:
-    """Floats rounded toward zero to whole numbers of the same dtype. Inactive lanes are 0."""
-    return on_registers(vf.TruncateOp, preg, mode, src)
+def truncate(
+    src: Register,
+    preg: Mask,
+    /,
+    *,
+    round_mode: VFRoundMode | None = None,
+    mode: MergeMode = ZEROING,
+) -> Register:
+    """Floats rounded to whole numbers of the same dtype. Inactive lanes are 0.
+
+    Without `round_mode` they round toward zero, or under release 2026.12 to nearest even.
+    """
+    if not round_mode and portability.meaning_of(TRUNCATE) is Truncation.NEAREST_EVEN:
+        round_mode = VFRoundMode.CAST_RINT
+    result = lanewise(vf.TruncateOp, src.dtype, [src.ssa], preg, mode, round_mode=round_mode)
+    if not round_mode and not portability.is_pinned():
+        Ambiguity.TRUNCATE.mark(result.ssa)
+    return result
 
 
 @vf_operation()

@@ -34,10 +34,12 @@ class Problem(Description, kind="problem"):
     """What the span counts."""
 
     @staticmethod
-    def of_difference(difference: Difference[Any], detail: str) -> "Problem":
+    def of_difference(
+        difference: Difference[Any], detail: str, unit: Literal["byte", "lane"] = "byte"
+    ) -> "Problem":
         """The warning that a value depends on the release. `detail` is a format that says which."""
         message = f"{detail}: {difference.contrast}"
-        return Problem(TAG, message, difference.portable, "warning")
+        return Problem(TAG, message, difference.portable, "warning", unit)
 
 
 @dataclass(frozen=True)

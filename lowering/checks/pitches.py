@@ -9,7 +9,7 @@ from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.instrumentation import Access, Client
 from pypto_mlir.lowering.library.layouts import round_up
 from pypto_mlir.lowering.pl import tiles
-from pypto_mlir.passes.checks.traps import tiles_without_compact
+from pypto_mlir.passes.checks.portability import tiles_without_compact
 from pypto_mlir.releases.meanings import OMITTED_COMPACT
 
 _TWO_PITCHES = Problem.of_difference(

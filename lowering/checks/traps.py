@@ -1,4 +1,4 @@
-"""Range checks of single values: integer traps, the indices of tile ops, and constants."""
+"""Range checks of single values: integer traps, and the indices of tile ops."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
-from pypto_mlir.lowering.checks.findings import place, report
+from pypto_mlir.lowering.checks.findings import capacity_for, number_of, place, record, report
 from pypto_mlir.lowering.emit.builder import Operand, Val, int_type
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
 from pypto_mlir.lowering.emit.types import Tile
@@ -17,20 +17,18 @@ from pypto_mlir.lowering.vf.mask import respace
 _MAX_INDEX = 1 << 40
 """The bound on a tile's width and on an index's offset, so that scaling them cannot wrap."""
 
-_LANE_PROBLEMS = {
-    "bins": Problem(
-        "integer-trap",
-        "{here.op} takes the counter in {span} past 65535, and it wraps around to {0}",
-        "add the counters to wider ones and restart them from 0, at least every 65535 bytes",
-        unit="lane",
-    ),
-    "shift": Problem(
-        "integer-trap",
-        "{here.op} has the negative shift count {0} in active {span}; the result is undefined",
-        "mask the lane off, or clamp the count to 0 or more",
-        unit="lane",
-    ),
-}
+_BIN_WRAPS = Problem(
+    "integer-trap",
+    "{here.op} takes the counter in {span} past 65535, and it wraps around to {0}",
+    "add the counters to wider ones and restart them from 0, at least every 65535 bytes",
+    unit="lane",
+)
+_NEGATIVE_SHIFT = Problem(
+    "integer-trap",
+    "{here.op} has the negative shift count {0} in active {span}; the result is undefined",
+    "mask the lane off, or clamp the count to 0 or more",
+    unit="lane",
+)
 _NEGATIVE_MASK_COUNT = Problem(
     "integer-trap",
     "{here.op} has the negative count {0}, which activates all lanes, not none",
@@ -52,35 +50,35 @@ _INDEX_OUTSIDE = Problem(
 )
 
 
-def _report_first_lane(
-    cx: FunctionContext, problem: str, here: Val, faulty: Val, values: Val
+def report_first_lane(
+    cx: FunctionContext, problem: Problem, here: Val, faulty: Val, values: Val, signed: bool = True
 ) -> None:
+    """Reports the lowest of the `faulty` lanes, if there is one, with its entry in `values`."""
     mask = MaskWords.of(faulty)
 
     def complain() -> None:
         spilled = cx.stack(vf.REGISTER_BYTES)
         spilled.store(values)
-        _report_lane(cx, here, spilled, *mask.words, problem=problem, width=values.width)
+        numbers = capacity_for(problem), number_of(cx, problem)
+        _report_lane(cx, *numbers, here, spilled, *mask.words, width=values.width, signed=signed)
 
     cx.if_(cx.unlikely(mask.any()), complain)
 
 
 @support(*COLD)
-def _report_lane(
-    cx: FunctionContext, here: Val, values: Val, *words: Val, problem: str, width: int
-) -> None:
+def _report_lane(cx: FunctionContext, *arguments: Val, width: int, signed: bool) -> None:
+    capacity, problem, here, values, *words = arguments
     lane = cx.constant(0)
     for number, word in reversed(list(enumerate(words))):
         lane = word.ne(0).select(lowest_lane(word) + number * WORD_LANES, lane)
-    value = values.at(lane * (width // 8)).load(int_type(width))
-    value = value.resize(64, signed=problem == "shift")
-    report(cx, _LANE_PROBLEMS[problem], here=here, span=(lane, lane + 1), values=[value])
+    value = values.at(lane * (width // 8)).load(int_type(width)).resize(64, signed=signed)
+    record(cx, capacity, problem, here, 0, (lane, lane + 1), [value])
 
 
 @rules.on(check.BinsOp)
 def _bins(cx: FunctionContext, op: check.BinsOp, before: Val, after: Val) -> None:
     here = place(cx, name=vf.HistogramsOp.name)
-    _report_first_lane(cx, "bins", here, after.compare("ult", before), after)
+    report_first_lane(cx, _BIN_WRAPS, here, after.compare("ult", before), after, signed=False)
 
 
 @rules.on(check.ShiftCountsOp)
@@ -89,7 +87,7 @@ def _shift_counts(
 ) -> None:
     negative = counts.bits() < 0
     faulty = negative if mask is None else negative & respace(mask, op.mask_spacing)
-    _report_first_lane(cx, "shift", place(cx, name=op.label.data), faulty, counts)
+    report_first_lane(cx, _NEGATIVE_SHIFT, place(cx, name=op.label.data), faulty, counts)
 
 
 @rules.on(check.MaskCountOp)
@@ -170,19 +168,3 @@ def _tile_indices(cx: FunctionContext, op: check.TileIndicesOp, *operands: Any) 
     )
     here = place(cx, op.indexed, name=op.label.data, pipe=pl.PipeType.V)
     _check_elements(cx, op, here, [rows, columns], *limits)
-
-
-@rules.on(check.ConstantOp)
-def _constant(cx: FunctionContext, op: check.ConstantOp) -> None:
-    value = op.value.value.data
-    problem = Problem(
-        "constant",
-        f"the constant {value:.6g} becomes {value:.6f} when printed with six decimals, as the "
-        "vendor's compiler has been reported to emit it",
-        "pass it to the kernel as a scalar argument",
-        "warning",
-    )
-    pipe = pl.PipeType.V if op.label.data.startswith("vf.") else None
-    here = place(cx, name=op.label.data, pipe=pipe)
-    is_first = cx.header.block_idx.load().eq(0)
-    cx.if_(is_first, lambda: report(cx, problem, here=here))

@@ -12,7 +12,7 @@ from pypto_mlir.lowering.numerics.casts import convert_lanes
 from pypto_mlir.lowering.numerics.float_formats import pack_nibbles, unpack_nibbles
 from pypto_mlir.lowering.numerics.lanes import Lanes
 from pypto_mlir.lowering.numerics.rounding import round_to_whole
-from pypto_mlir.lowering.vf.base import register_lanewise
+from pypto_mlir.lowering.vf.base import unmasked_sources
 from pypto_mlir.lowering.vf.mask import one_in, respace
 from pypto_mlir.lowering.vf.special import ctrl_bit
 
@@ -88,8 +88,7 @@ def _bit_cast(cx: FunctionContext, op: vf.BitCastOp, src: Val) -> Val:
     return src.bitcast(register_type(op.result.type.dtype))
 
 
-def _truncate(lanes: Lanes, value: Val) -> Val:
-    return lanes.stored(round_to_whole(fenced(lanes.numeric(value)), vf.VFRoundMode.CAST_TRUNC))
-
-
-register_lanewise({vf.TruncateOp: _truncate})
+@rules.on(vf.TruncateOp)
+def _truncate(cx: FunctionContext, op: vf.TruncateOp, *_: Val | None) -> Val:
+    lanes, (value,) = Lanes(cx, op.dtype), unmasked_sources(cx, op)
+    return lanes.stored(round_to_whole(fenced(lanes.numeric(value)), op.rounding))

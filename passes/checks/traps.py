@@ -1,23 +1,19 @@
-"""`check-traps` and `check-constants`: values that silently give wrong numbers on the device."""
+"""`check-traps`: values that silently give wrong numbers on the device."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IntegerType, ModuleOp, i1
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import IntegerType, ModuleOp, i1
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import SymbolTable
 
 from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import integer
-from pypto_mlir.dialects.instrumentation import subscribe
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.demand import after_demand, is_all_true
@@ -30,9 +26,7 @@ _rules = RuleTable[Callable[[Any, Builder], None]]()
 class CheckTrapsPass(ModulePass):
     """Check histogram bins, shift counts, mask counts, and the indices of tile ops.
 
-    It also subscribes `check.pitches` to the transfers of tiles with `compact = as_written`, which
-    warns where 0 and 1 would differ. Run it before `vf-legalize-histograms` and
-    `vf-legalize-shifts`.
+    Run it before `vf-legalize-histograms` and `vf-legalize-shifts`.
     """
 
     name = "check-traps"
@@ -104,58 +98,3 @@ def _gather_blocks(op: pl.GatherBlocksOp, builder: Builder) -> None:
 def _scatter(op: pl.ScatterOp, builder: Builder) -> None:
     operands = (op.idx, op.idx, op.out, whole_tile(op.out), builder.constant(0))
     builder.op(check.TileIndicesOp, *operands, label=op.name)
-
-
-def tiles_without_compact(op: pl.CopyingOp) -> list[SSAValue]:
-    """The operands whose pitch in this op depends on what an omitted `compact` means."""
-    if isinstance(op, pl.TileCopyOp) and op.packs:
-        return []
-    tiles = (value for value in op.operands if isinstance(value.type, pl.TileType))
-    return [tile for tile in tiles if _is_as_written(pl.tile_type_of(tile).data)]
-
-
-def _is_as_written(spec: pl.TileSpec) -> bool:
-    return spec.compact is None and spec.can_be_packed
-
-
-@_rules.on(pl.CopyingOp)
-def _copy(op: pl.CopyingOp, _: Builder) -> None:
-    if tiles_without_compact(op):
-        subscribe(op, check.ClientName.PITCHES)
-
-
-@dataclass(frozen=True)
-class CheckConstantsPass(ModulePass):
-    """Warn of each use of a float constant that changes by more than 1% if given six decimals.
-
-    The warnings are issued as a core starts, whether or not it reaches the use. Run it after
-    `pl-split-sections`.
-    """
-
-    name = "check-constants"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in [inner for inner in op.ops if isinstance(inner, pl.KernelOp)]:
-            if check.holds(kernel, check.ConstantOp):
-                continue
-            seen = set[object]()
-            for section in [s for s in kernel.body.block.ops if isinstance(s, pl.SectionOp)]:
-                start = InsertPoint.at_start(section.body.block)
-                for user, value in list(_fragile_constants(section)):
-                    if (key := (user.location, value)) not in seen:
-                        seen.add(key)
-                        builder = Builder(start, user.location)
-                        builder.op(check.ConstantOp, value=value, label=user.name)
-
-
-def _fragile_constants(section: pl.SectionOp) -> Iterator[tuple[Operation, FloatAttr]]:
-    calls = (op for op in ops_in(section) if isinstance(op, pl.CallOp))
-    callees = dict.fromkeys(SymbolTable.lookup_symbol(call, call.callee) for call in calls)
-    for root in (section, *filter(None, callees)):
-        for user in ops_in(root):
-            for operand in user.operands:
-                maker = operand.owner
-                if isinstance(maker, arith.ConstantOp) and isinstance(maker.value, FloatAttr):
-                    exact = maker.value.value.data
-                    if math.isfinite(exact) and abs(round(exact, 6) - exact) > 0.01 * abs(exact):
-                        yield user, maker.value

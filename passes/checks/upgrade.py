@@ -21,8 +21,9 @@ class CheckUpgradePass(ModulePass):
     """Turn the instrumentation that comes with the input into subscriptions, which no pass breaks.
 
     The markers `check.access`, `extent`, `before`, `after` and `finish` give way to the passes that
-    they ask for. Shadows mirror the ops, so they are erased, and the kernel asks for
-    `check.undefined` instead. `check-undefined` or the conversion then derives them again.
+    they ask for, and `check.constant` is dropped. Shadows mirror the ops, so they are erased, and
+    the kernel asks for `check.undefined` instead. `check-undefined` or the conversion then derives
+    them again.
     """
 
     name = "check-upgrade"
@@ -38,7 +39,7 @@ class CheckUpgradePass(ModulePass):
                     _erase_shadows(function)
         if any(isinstance(marker, check.ExtentOp) for marker in markers):
             CheckExtentsPass().apply(ctx, op)
-        if any(not isinstance(marker, check.ExtentOp) for marker in markers):
+        if any(not isinstance(marker, check.ExtentOp | check.ConstantOp) for marker in markers):
             CheckRacesPass().apply(ctx, op)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pypto_mlir.errors import Finding, KernelError, KernelWarning
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import FindingRecord, Place
+from pypto_mlir.releases import TAG
 from pypto_mlir.runtime.reporting.outcomes import FindingWords
 
 _MOST_SHOWN = 20
@@ -63,7 +64,10 @@ def findings_of(records: Iterable[FindingWords], sites: abi.Sites) -> list[Findi
     folded: dict[object, Finding] = {}
     for record in sorted(map(_decoded, records), key=lambda r: (r.block.load(), r.sequence.load())):
         finding = _finding(record, sites)
-        key = (record.problem.load(), finding.position, finding.other_position)
+        here = finding.position
+        if here and finding.kind == TAG:  # As from the frontend, a line gets one such warning.
+            here = (here.file, here.line)
+        key = (record.problem.load(), here, finding.other_position)
         first = folded.get(key)
         folded[key] = replace(first, count=first.count + finding.count) if first else finding
     return list(folded.values())

@@ -70,7 +70,6 @@ FindingKind = Literal[
     "undefined",
     "bounds",
     "integer-trap",
-    "constant",
     "portability",
 ]
 """A `race` is between the pipes of one core, and a `core-race` between cores."""

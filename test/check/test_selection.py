@@ -22,7 +22,7 @@ def body(src, dst, never, n):
     everything = vf.create_mask(dtype=F32)
     for k in pl.range(n):
         tail = vf.update_mask(n - 64)
-        vf.store_align(dst, vf.full(1e-8), tail)
+        vf.store_align(dst, vf.full(1.0), tail)
         again = vf.add(vf.load_align(dst), vf.load_align(src), everything)
         vf.mem_bar(mode=pl.MemBarMode.VV_ALL)
         garbage = vf.squeeze(vf.load_align(never), everything)
@@ -43,13 +43,14 @@ MISTAKES = kernel(
         pl.load(src, x, [row, 0])
         body(src, dst, never, n)
         pl.system.bar_all()
+    half = (1 - n) // 2
     pl.system.sync_src(set_pipe=pl.PipeType.V, wait_pipe=pl.PipeType.S, event_id=0)
     """,
     _BODY,
 )
 
 EXPECTED = {
-    "constants": [("constant", "vf.store_align(dst, vf.full(1e-8), tail)", (), 1)],
+    "portability": [("portability", "half = (1 - n) // 2", (), 1)],
     "traps": [("integer-trap", "tail = vf.update_mask(n - 64)", (0, 0), 6)],
     "hazards": [("mem-bar", "again = vf.add(", (0, 0), 6)],
     "extents": [("bounds", "empty = src[n:, :]", (0,), 3), ("bounds", "pl.load(src", (2,), 1)],
@@ -166,7 +167,9 @@ def test_a_switch_takes_no_text(option):
 
 @pytest.mark.parametrize("checks", [("races", "race"), "race", ("loops",), (1,), True])
 def test_an_unknown_check_is_refused_with_the_list(checks):
-    with pytest.raises(CompileError, match="constants, traps, hazards, extents, races, undefined"):
+    with pytest.raises(
+        CompileError, match="portability, traps, hazards, extents, races, undefined"
+    ):
         Pipeline.host(checks=checks)
 
 
@@ -199,7 +202,7 @@ def test_stock_passes_change_no_finding(passes):
         ({"check": True}, {"check": True}),
         ({"check": True}, {}),
         ({"check": True, "optimize": False}, {}),
-        ({"checks": ("constants", "races")}, {"check": True}),
+        ({"checks": ("portability", "races")}, {"check": True}),
     ],
     ids=str,
 )
@@ -216,4 +219,5 @@ def test_instrumented_ir_of_the_first_release(pipeline):
     text = path.read_text()
     findings = findings_under(Pipeline.parse(pipeline), pypto_mlir.parse(text, str(path)))
     expected = [line.removeprefix("//= ") for line in text.splitlines() if line.startswith("//= ")]
+    expected = [line for line in expected if not line.endswith("[constant]")]  # The frontend warns.
     assert [f"{f.position.line} {f.iteration} {f.count} {f.headline}" for f in findings] == expected

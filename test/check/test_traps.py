@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
-from support.checked_cases import TileCases, VectorCases, findings_of, lines_of
-from support.kernels import load
+from support.checked_cases import TileCases, VectorCases, lines_of
 
 REGISTERS = VectorCases(
     {
@@ -129,29 +128,3 @@ def test_a_gathered_block_must_end_in_its_tile():
     assert not TILES("blocks", 16, offsets=np.array([0, 96, 4096], np.uint32))
     (finding,) = TILES("blocks", 16, offsets=np.array([0, 128], np.uint32))
     assert "128 at [0, 1]" in finding.message
-
-
-def test_constants_that_six_decimals_change():
-    kernel = load("""
-        @pl.vector_function
-        def body(tile):
-            mask = vf.create_mask()
-            x = vf.adds(vf.load_align(tile), 1e-8, mask)
-            x = vf.adds(x, 1e-6, mask)
-            x = vf.maxs(vf.muls(x, 1 / 4096, mask), float("-inf"), mask)
-            vf.store_align(tile, vf.adds(x, 0.0, mask), mask)
-
-        @pl.jit(sanitizer=True)
-        def kernel(data: pl.Tensor[[1, 64], pl.DT_FP32], epsilon: pl.DT_FP32):
-            tile = pl.make_tile(pl.TileType([1, 64], pl.DT_FP32), addr=0)
-            pl.expands(tile, epsilon)
-            for trip in pl.range(3):
-                body(tile)
-                pl.mul(tile, tile, -1.25e-5)
-            pl.add(tile, tile, 1.0005e-4)
-    """).kernel
-    findings = findings_of(kernel[2], np.zeros((1, 64), np.float32), 1e-9)
-    assert {(f.kind, f.severity, f.count) for f in findings} == {("constant", "warning", 1)}
-    by_line = {finding.position.line: finding.message for finding in findings}
-    assert by_line.keys() == {4, 15}
-    assert "1e-08 becomes 0.000000" in by_line[4]

@@ -29,7 +29,8 @@ def both_ways(expressions, left, right, result, pairs):
     kernel = load(
         f"def apply(out, row, x, y):\n{stores}@pl.jit\n"
         "def kernel(out: pl.Tensor[[...], T], xs: pl.Tensor[[...], L], ys: pl.Tensor[[...], R]):\n"
-        f"    for i in pl.range(xs.shape[0]): apply(out, i, xs[i], ys[i])\n{folded}",
+        f"    for i in pl.range(xs.shape[0]): "
+        f"apply(out, i, pl.astype(xs[i], L), pl.astype(ys[i], R))\n{folded}",
         L=left,
         R=right,
         T=result,
@@ -101,7 +102,8 @@ def test_shifts(dtype):
         (D.INT32, 2**31 - 1, D.INT32, 2, {"x + 1": 2**31, "x * y": -2, "y ** 5": 32}),
         (D.INT64, 7, D.INT8, 2, {"x / y": 3.5, "0 or x": 1, "x and y": 1, "pl.min(x, 2.5)": 2.5}),
         (D.FP16, 2048.0, D.INT8, 1, {"x + y": 2049, "x + 1.0": 2049, "pl.max(y, x)": 2048}),
-        (D.FP16, 2048.0, D.BF16, 1.0, {"x + y": 2049, "x + pl.astype(y, pl.DT_FP16)": 2048}),
+        (D.FP16, 2048.0, D.BF16, 1.0, {"x + y": 2048, "y + x": 2048, "x + y + y": 2048}),
+        (D.FP16, 256.0, D.BF16, 1.0, {"x + y": 257, "y + x": 256, "x // (y + y + y)": 85}),
         (
             D.FP32,
             -2.75,

@@ -16,7 +16,7 @@ from support.tile_programs import PlacedTile, on_raw_memory
 from support.vector_programs import vector_function
 
 MEMORY_BYTES = 8192
-_QUICK_CHECKS = ("constants", "traps", "hazards", "extents")
+_QUICK_CHECKS = ("traps", "hazards", "extents")
 """The other two take longest to compile, and have tests of their own."""
 
 _HELPERS = """

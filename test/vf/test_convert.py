@@ -311,7 +311,11 @@ def test_the_mask_of_the_source_can_store_the_widened_result():
 def test_truncate(dtype, cpu):
     data, mask = inputs(dtype, dtype).view(numpy_dtype(dtype)), np.arange(256) % 3 == 0
     expressions = ["vf.truncate(x, everything)", "vf.truncate(x, mask)"]
-    whole, masked = Sweep(dtype, expressions, cpu)(data, mask, ALWAYS_SATURATE)
+    modes = ("RINT", "ROUND", "FLOOR", "CEIL", "TRUNC")
+    expressions += [f"vf.truncate(x, mask, round_mode=pl.VFRoundMode.CAST_{m})" for m in modes]
+    whole, masked, *rounded = Sweep(dtype, expressions, cpu)(data, mask, ALWAYS_SATURATE)
+    for mode, result in zip(modes, rounded, strict=True):
+        assert_matches(result, convert.truncate(data, mask, mode))
     assert_matches(whole, convert.truncate(data, ALL))
     assert_matches(masked, convert.truncate(data, mask))
 
@@ -357,6 +361,7 @@ def test_bit_cast_moves_no_byte():
         ("vf.astype(x, x, dtype=pl.DT_FP16)", F32, "needs a mask"),
         ("vf.astype(x, everything, pl.DT_FP16, mode=pl.MergeMode.MERGING)", F32, "MERGING"),
         ("vf.truncate(x, everything)", I32, "does not take i32"),
+        ("vf.truncate(x, everything, round_mode=pl.VFRoundMode.CAST_ODD)", F32, "by CAST_ODD"),
         ("vf.truncate(x, everything, mode=pl.MergeMode.MERGING)", F32, "support MERGING"),
         (MULS_CAST.format(""), F16, "does not take f16"),
         (MULS_CAST.format(", layout=pl.CastLayout.TWO"), F32, "has no layout TWO"),

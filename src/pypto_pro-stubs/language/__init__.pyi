@@ -439,22 +439,22 @@ def get_subblock_num() -> Scalar:
 
 @overload
 def getval(container: Tile | Tensor, offset: Number) -> Scalar:
-    """The element at a flat offset of a Vec tile or a tensor."""
+    """The element at a flat offset of a Vec tile or a tensor. Integers but UINT64 become INT64."""
 @overload
 def getval(container: Tile | Tensor, *, index: Number) -> Scalar:
-    """The element at a flat offset of a Vec tile or a tensor."""
+    """The element at a flat offset of a Vec tile or a tensor. Integers but UINT64 become INT64."""
 @overload
 def getval(*, tile: Tile | Tensor, offset: Number) -> Scalar:
-    """The element at a flat offset of a Vec tile or a tensor."""
+    """The element at a flat offset of a Vec tile or a tensor. Integers but UINT64 become INT64."""
 @overload
 def getval(*, tile: Tile | Tensor, index: Number) -> Scalar:
-    """The element at a flat offset of a Vec tile or a tensor."""
+    """The element at a flat offset of a Vec tile or a tensor. Integers but UINT64 become INT64."""
 @overload
 def getval(*, tensor: Tile | Tensor, offset: Number) -> Scalar:
-    """The element at a flat offset of a Vec tile or a tensor."""
+    """The element at a flat offset of a Vec tile or a tensor. Integers but UINT64 become INT64."""
 @overload
 def getval(*, tensor: Tile | Tensor, index: Number) -> Scalar:
-    """The element at a flat offset of a Vec tile or a tensor."""
+    """The element at a flat offset of a Vec tile or a tensor. Integers but UINT64 become INT64."""
 
 def gt(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
     """Sets a bit of the UINT8 tile `out` to `lhs > rhs`, for each valid element of `lhs`."""

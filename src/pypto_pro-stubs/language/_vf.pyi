@@ -1655,18 +1655,20 @@ def reduce_sum(
     src: Register, preg: Mask, *, datablock: bool | None = False,
     merge_mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """The sum of the active lanes in lane 0, added as a tree. 16-bit integers widen to 32 bits.
+    """The sum of the active lanes in lane 0, added as a tree.
 
-    With `datablock`, lanes 0 to 7 get the sum of each 32 bytes.
+    With `datablock`, lanes 0 to 7 get the sum of each 32 bytes. 16-bit integers widen to 32 bits,
+    except under release 2026.08, where they wrap.
     """
 @overload
 def reduce_sum(
     src: Register, *, mask: Mask, datablock: bool | None = False,
     merge_mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """The sum of the active lanes in lane 0, added as a tree. 16-bit integers widen to 32 bits.
+    """The sum of the active lanes in lane 0, added as a tree.
 
-    With `datablock`, lanes 0 to 7 get the sum of each 32 bytes.
+    With `datablock`, lanes 0 to 7 get the sum of each 32 bytes. 16-bit integers widen to 32 bits,
+    except under release 2026.08, where they wrap.
     """
 @overload
 def reduce_sum(
@@ -1674,9 +1676,10 @@ def reduce_sum(
     *options: bool | MergeMode | None, datablock: bool | None = False,
     merge_mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """The sum of the active lanes in lane 0, added as a tree. 16-bit integers widen to 32 bits.
+    """The sum of the active lanes in lane 0, added as a tree.
 
-    With `datablock`, lanes 0 to 7 get the sum of each 32 bytes.
+    With `datablock`, lanes 0 to 7 get the sum of each 32 bytes. 16-bit integers widen to 32 bits,
+    except under release 2026.08, where they wrap.
     """
 
 @overload
@@ -2150,17 +2153,33 @@ def subs(
     """`src - scalar`."""
 
 @overload
-def truncate(src: Register, preg: Mask, *, mode: MergeMode | None = MergeMode.ZEROING) -> Register:
-    """Floats rounded toward zero to whole numbers of the same dtype. Inactive lanes are 0."""
-@overload
-def truncate(src: Register, *, mask: Mask, mode: MergeMode | None = MergeMode.ZEROING) -> Register:
-    """Floats rounded toward zero to whole numbers of the same dtype. Inactive lanes are 0."""
-@overload
 def truncate(
-    src: Register, preg: Mask, option: MergeMode | None, /, *options: MergeMode | None,
+    src: Register, preg: Mask, *, round_mode: VFRoundMode | None = None,
     mode: MergeMode | None = MergeMode.ZEROING,
 ) -> Register:
-    """Floats rounded toward zero to whole numbers of the same dtype. Inactive lanes are 0."""
+    """Floats rounded to whole numbers of the same dtype. Inactive lanes are 0.
+
+    Without `round_mode` they round toward zero, or under release 2026.12 to nearest even.
+    """
+@overload
+def truncate(
+    src: Register, *, mask: Mask, round_mode: VFRoundMode | None = None,
+    mode: MergeMode | None = MergeMode.ZEROING,
+) -> Register:
+    """Floats rounded to whole numbers of the same dtype. Inactive lanes are 0.
+
+    Without `round_mode` they round toward zero, or under release 2026.12 to nearest even.
+    """
+@overload
+def truncate(
+    src: Register, preg: Mask, option: VFRoundMode | MergeMode | None, /,
+    *options: VFRoundMode | MergeMode | None, round_mode: VFRoundMode | None = None,
+    mode: MergeMode | None = MergeMode.ZEROING,
+) -> Register:
+    """Floats rounded to whole numbers of the same dtype. Inactive lanes are 0.
+
+    Without `round_mode` they round toward zero, or under release 2026.12 to nearest even.
+    """
 
 def unalign_reg_for_store() -> StoreChain:
     """An alignment register for a chain of `store_unalign` or `squeeze_store_unalign` calls.

@@ -64,6 +64,14 @@ func.func @muls_cast_to_bf16(%f32: !vf.reg<f32>, %real: f32) {
 
 // -----
 
+func.func @truncate_in_hybrid_mode(%x: !vf.reg<f32>) {
+  // expected-error @+1 {{'vf.truncate' does not round by CAST_HYBRID; use CAST_RINT}}
+  %r = vf.truncate %x round_mode(cast_hybrid) : !vf.reg<f32>
+  func.return
+}
+
+// -----
+
 func.func @truncate_of_integers(%i32: !vf.reg<i32>) {
   // expected-error @+1 {{'vf.truncate' does not take i32}}
   %r = vf.truncate %i32 : !vf.reg<i32>

@@ -211,9 +211,16 @@ def muls_cast(src, scalar, mask, dtype, layout=0, *, ctrl=CTRL_AT_LAUNCH):
     return astype(product, mask, dtype, layout, "ROUND", not ctrl >> 48 & 1, source=pl.DT_FP32)
 
 
-def truncate(src, mask):
+def truncate(src, mask, round_mode="TRUNC"):
+    rounding = {
+        "RINT": np.rint,
+        "ROUND": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),
+        "FLOOR": np.floor,
+        "CEIL": np.ceil,
+        "TRUNC": np.trunc,
+    }[round_mode]
     with np.errstate(invalid="ignore"):
-        whole_numbers = np.trunc(src.astype(np.float64)).astype(src.dtype)
+        whole_numbers = rounding(src.astype(np.float64)).astype(src.dtype)
     return zeroing(whole_numbers, np.resize(mask, src.nbytes))
 
 
