@@ -6,10 +6,12 @@ from types import FunctionType
 from typing import Any
 
 from pypto_mlir.errors import CompileError, InvalidType, NameNotFound, NotSupported, suggestion
+from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.kernel import Translation
 from pypto_mlir.frontend.parameters import Parameter
+from pypto_mlir.releases import meanings
 from pypto_mlir.runtime.jit import Kernel
-from pypto_mlir.runtime.launch.arguments import about_argument, check_shape
+from pypto_mlir.runtime.launch.arguments import about_argument, check_shape, logical_shape
 from pypto_mlir.runtime.settings import pinned_release
 
 
@@ -40,6 +42,9 @@ def _checked_shape(parameter: Parameter, given: Any) -> list[int]:
         check_shape(parameter.extents_for(shape), shape)
     except CompileError as error:
         raise about_argument(error, parameter.name, parameter.position) from None
+    assert isinstance(parameter.annotation, annotations.Tensor)
+    if meanings.PACKED_AXIS.meaning_in(pinned_release()) is meanings.PackedAxis.BYTES:
+        return list(logical_shape(tuple(shape), parameter.annotation.dtype))
     return shape
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pypto_mlir import CompileError
+from pypto_mlir import CompileError, translate
 from support.cube_programs import places
 from support.data import unpack
 from support.kernels import kernel, line_of
@@ -34,6 +34,13 @@ def test_the_last_axis_of_a_four_bit_tensor(release, shape):
     expected[:, 2 // per_byte :][:, :32] = DATA[1:3, 6 // per_byte :][:, :32]
     np.testing.assert_array_equal(y, expected)
     assert seen[0] == 64 * per_byte
+
+
+@pytest.mark.parametrize(("release", "unit"), [(OLDER, ", bytes"), (NEWEST, ""), (None, "")])
+def test_a_shape_given_without_a_launch_is_in_the_pinned_unit(release, unit):
+    main = kernel("x: pl.Tensor[[4, pl.STATIC], F4]", "pass")
+    with pinned(release):
+        assert f"<4x33xf4E2M1FN{unit}>" in str(translate(main, shapes={"x": (4, 33)}))
 
 
 @pytest.mark.parametrize(("width", "fitting", "other"), [(64, OLDER, NEWEST), (128, NEWEST, OLDER)])
