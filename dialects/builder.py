@@ -22,6 +22,7 @@ from pypto_mlir.dialects import pl, upstream
 from pypto_mlir.dialects.base import Op
 
 OpT = TypeVar("OpT", bound=Operation)
+OwnOpT = TypeVar("OwnOpT", bound=Op)
 
 
 def constant_op(value: int | float, type_: Any) -> arith.ConstantOp:
@@ -67,7 +68,7 @@ class Builder:
             self.point.block.insert_op_before(op, self.point.insert_before)
         return op
 
-    def op(self, cls: type[Op], *operands: Any, **named: Any) -> Op:
+    def op(self, cls: type[OwnOpT], *operands: Any, **named: Any) -> OwnOpT:
         """Inserts a `vf` or `pl` op. The arguments are those of `Op.make`."""
         return self.insert(cls.make(*operands, **named))
 

@@ -106,8 +106,8 @@ class _Call:
     name: str
     tiles: dict[str, Staging]
     """The tiles of `_ROLES` that the call has."""
-    given: dict[str, Number | None]
-    """The arguments `m`, `n` and `k`."""
+    given: dict[str, Any]
+    """The arguments `m`, `n` and `k`: scalars, or None."""
 
     def operands(self, l1a: Tile, l1b: Tile, trans_a: bool, trans_b: bool) -> tuple[Tile, Tile]:
         """The Mat tiles, seen as `[M, K]` and `[K, N]`."""
@@ -159,7 +159,7 @@ class _Call:
             if extent is None:
                 continue
             scalars.index(extent, f"{axis} of {self.name}")
-            if not isinstance(extent, Scalar) and not 1 <= int(extent) <= sizes[axis]:
+            if not isinstance(extent, Scalar) and not 1 <= extent <= sizes[axis]:
                 raise OutOfRange(
                     f"{self.name} has {axis}={extent}, which is out of range [1, {sizes[axis]}]"
                 )
@@ -196,7 +196,7 @@ class _Call:
             subject = f"`{self.name}` narrowing a tile whose type fixes an axis of `valid_shape`"
             portability.check(forms.FIXED_VALID_SHAPE, subject)
 
-    def check_step(self, axis: str, extent: Number, step: int, *roles: str) -> int:
+    def check_step(self, axis: str, extent: int | Scalar, step: int, *roles: str) -> int:
         """Checks `splitk` or `splitn`, and gives the constant extent that it divides."""
         if isinstance(extent, Scalar):
             raise InvalidArgument(f"{self.name} with split{axis} needs a constant {axis}")
@@ -207,7 +207,7 @@ class _Call:
                     f"{self.name} has split{axis}={step}, but {role} has {size} {_AXES[side]}; "
                     "make them equal"
                 )
-        return int(extent)
+        return extent
 
 
 @pl_operation()

@@ -1,6 +1,7 @@
 """Copies from one tile to another."""
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.dtypes import F4, F8, FLOATS, DataType, DTypes, listing
 from pypto_mlir.errors import InvalidArgument, InvalidType
 from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.emission import emitter
@@ -19,13 +20,35 @@ from pypto_mlir.releases import forms
 __all__ = ["insert", "move"]
 
 
-def _warn_of_raw_rows(dst: Tile, src: Tile | ConvTile) -> None:
-    layout = dst.spec.effective_layout
+_TO_MAT: DTypes = (DataType.INT8, DataType.INT32, *FLOATS, *F8, DataType.HF8, *F4, DataType.FP4)
+_DOCUMENTED_DTYPES = {
+    pl.MemorySpace.Vec: (DataType.UINT8, *_TO_MAT),
+    pl.MemorySpace.Mat: _TO_MAT,
+    pl.MemorySpace.Left: (*pl.MatmulOp.DTYPES, *F4, DataType.FP4),
+    pl.MemorySpace.Right: (*pl.MatmulOp.DTYPES, *F4, DataType.FP4),
+}
+"""What the device is known to move along the way to a product, by the destination's space."""
+
+
+def _warn_of_undocumented_dtype(op: pl.TileCopyOp) -> None:
+    (source, target), dtype = op.path, op.specs[0].dtype
+    if source is target and not op.packs:
+        return
+    if dtype not in (dtypes := _DOCUMENTED_DTYPES.get(target, (dtype,))):
+        path = "ND to NZ" if op.packs else f"{source.name} to {target.name}"
+        emitter().warn(
+            f"{op.name} of {dtype.keyword} from {path} may not build on the device, which has it "
+            f"for {listing(dtypes)}; view the bytes as one of those"
+        )
+
+
+def _warn_of_raw_rows(op: pl.TileCopyOp) -> None:
+    dst, src = op.specs
+    layout = dst.effective_layout
     if (
-        (src.spec.effective_layout, dst.spec.target_memory)
-        == (pl.TensorLayout.ND, pl.MemorySpace.Mat)
+        (src.effective_layout, dst.target_memory) == (pl.TensorLayout.ND, pl.MemorySpace.Mat)
         and layout in (pl.TensorLayout.NZ, pl.TensorLayout.ZN)
-        and dst.spec.shape[0] > 1
+        and dst.shape[0] > 1
     ):
         emitter().warn(
             f"the rows of an ND tile are copied to Mat as they are, not repacked as {layout.name}; "
@@ -50,17 +73,23 @@ def _check_plain_split(op: pl.MoveOp) -> None:
 
 
 def _check_from_acc(op: pl.TileCopyOp) -> None:
-    (dst, _), (source, target) = op.specs, op.path
-    if source is not pl.MemorySpace.Acc:
-        return
+    dst = op.specs[0]
     if isinstance(op, pl.MoveOp):
         if op.vec_mode in pl.DUAL_MODES:
             _check_plain_split(op)
         if op.offset and dst.effective_layout is pl.TensorLayout.DN:
             portability.check(forms.EXTRACT_INTO_DN)
-    if target is pl.MemorySpace.Mat:
+    if dst.target_memory is pl.MemorySpace.Mat:
         portability.check(forms.ACC_TO_MAT)
     check_portability(op, dst.dtype)
+
+
+def _check(op: pl.TileCopyOp) -> None:
+    if op.path[0] is pl.MemorySpace.Acc:
+        _check_from_acc(op)
+    else:
+        _warn_of_undocumented_dtype(op)
+        _warn_of_raw_rows(op)
 
 
 @pl_operation(dst="dst_tile", src="src_tile")
@@ -87,8 +116,7 @@ def move(
     corner = scalars.indices(offset, "the offsets")
     options = conversion(relu_pre_mode, scale, phase, pre_quant_scalar)
     tiles = dst_tile.ssa, src_tile.ssa
-    _check_from_acc(emitter().op(pl.MoveOp, *tiles, corner, mode=acc_to_vec_mode, **options))
-    _warn_of_raw_rows(dst_tile, src_tile)
+    _check(emitter().op(pl.MoveOp, *tiles, corner, mode=acc_to_vec_mode, **options))
 
 
 @pl_operation(dst="dst_tile", src="src_tile")
@@ -106,5 +134,4 @@ def insert(
         scalars.indices(offset, "the offsets"),
         conversion(relu_pre_mode, scale, phase),
     )
-    _check_from_acc(emitter().op(pl.InsertOp, dst_tile.ssa, src_tile.ssa, corner, **options))
-    _warn_of_raw_rows(dst_tile, src_tile)
+    _check(emitter().op(pl.InsertOp, dst_tile.ssa, src_tile.ssa, corner, **options))

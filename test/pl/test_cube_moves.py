@@ -200,3 +200,22 @@ def test_outside_sections_each_op_runs_on_the_cores_that_can():
 
     kernel(np.ones((16, 16), np.float32), out := np.zeros((16, 16), np.float32))
     assert (out == 16).all()
+
+
+@pytest.mark.parametrize(
+    ("dst", "src", "dtypes"),
+    [
+        ("Vec, NZ", "Vec", "INT16 UINT8"),
+        ("Mat", "Vec, NZ", "UINT8 INT32"),
+        ("Left", "Mat", "INT32 HF8"),
+    ],
+)
+def test_a_dtype_that_the_device_does_not_list_for_a_path_warns(dst, src, dtypes):
+    for dtype, count in zip(dtypes.split(), (1, 0), strict=True):
+        source = f"""
+            @pl.jit
+            def kernel(unused: INT64):
+                pl.move(tile([32, 32], {dtype}, {dst}), tile([32, 32], {dtype}, {src}))
+        """
+        notices = load(source, **NAMES).kernel.definition.translate().warnings
+        assert sum("may not build on the device" in str(notice) for notice in notices) == count
