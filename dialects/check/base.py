@@ -16,6 +16,7 @@ class ClientName(StrEnum):
     PITCHES = "check.pitches"
     RACES = "check.races"
     PHASES = "check.phases"
+    ATOMICS = "check.atomics"
     SET_FLAGS = "check.set_flags"
     HELD_MUTEXES = "check.held_mutexes"
     UNDEFINED = "check.undefined"

@@ -4,6 +4,7 @@ from pypto_mlir.dialects.base import gather_dialect
 
 from .accumulator import *
 from .arithmetic import *
+from .atomics import *
 from .broadcast import *
 from .cells import *
 from .compare import *
@@ -34,6 +35,7 @@ from .structs import *
 from .sync import *
 from .tables import *
 from .tiles import *
+from .tuning import *
 from .types import *
 from .views import *
 

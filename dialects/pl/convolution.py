@@ -4,13 +4,21 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, cast
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr, i64
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, traits_def, var_operand_def
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    traits_def,
+    var_operand_def,
+)
 
 from pypto_mlir.dialects.base import Violation, constant_int
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.dialects.pl.memory import check_non_negative
 from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
 from pypto_mlir.dialects.pl.tiles import SetValidShapeOp, tile_type_of
+from pypto_mlir.dialects.pl.tuning import L2HintAttr, check_l2_hint
 from pypto_mlir.dialects.pl.types import (
     CONV_DTYPES,
     PLANAR_LAYOUTS,
@@ -61,6 +69,7 @@ class LoadConvOp(PipedOp):
     tile = operand_def(TileType)
     tensor = operand_def(TensorType)
     offsets = var_operand_def(i64)
+    l2_cache_mode = opt_prop_def(L2HintAttr)
 
     traits = traits_def(InKernel())
 
@@ -76,6 +85,8 @@ class LoadConvOp(PipedOp):
         tile, tensor = tile_type_of(self.tile).data, self.tensor_type.data
         if (layout := tile.effective_layout) not in _SOURCES:
             self.reject(f"fills an image or filters, not a tile of layout {layout.name}")
+        if self.l2_cache_mode:
+            check_l2_hint(self, self.l2_cache_mode.data, tile.target_memory, is_store=False)
         source = _SOURCES[layout]
         rank, is_unmarked = PLANAR_LAYOUTS[source], tensor.layout is TensorLayout.ND
         if tensor.layout is not source and not (is_unmarked and len(tensor.shape) == rank):

@@ -164,7 +164,7 @@ class PollOp(Op):
     does a poll look whether its block is cancelled, or whether Python is due to handle signals.
 
     With `yields` it lets other cores run now and then, since the loop may be waiting for what
-    they write. `across_blocks` says that those may be in any block.
+    they write, or with `at_once` every time. `across_blocks` says that those may be in any block.
 
     ```mlir
     pl.poll work(%count) yields across_blocks
@@ -176,6 +176,7 @@ class PollOp(Op):
     work = opt_operand_def(i64)
     yields = opt_prop_def(UnitAttr)
     across_blocks = opt_prop_def(UnitAttr)
+    at_once = opt_prop_def(UnitAttr)
 
     def effects(self) -> Effects:
         """A poll lets other cores run, which may write the memory that this one is waiting on."""

@@ -43,7 +43,18 @@ class Mode(IntEnum):
     READ = 0
     WRITE = 1
     ADD = 2
-    """An atomic add."""
+    """An atomic add of a tile."""
+    ATOMIC_READ = 3
+    ATOMIC_WRITE = 4
+    """An atomic on one element that may write it, and may also read it."""
+
+    @property
+    def writes(self) -> bool:
+        return self not in (Mode.READ, Mode.ATOMIC_READ)
+
+    def conflicts_with(self, other: "Mode") -> bool:
+        """Whether two accesses to the same bytes need an order."""
+        return (self.writes or other.writes) and min(self, other) < Mode.ADD
 
 
 class Elements(NamedTuple):
@@ -121,7 +132,7 @@ def footprint_effects(op: Operation) -> Effects:
         memory = ON_CHIP_MEMORY if isinstance(operand.type, pl.TileType) else GLOBAL_MEMORY
         if mode is not Mode.WRITE:
             yield memory.read(operand)
-        if mode is not Mode.READ:
+        if mode.writes:
             yield memory.write(operand)
     if not isinstance(op, pl.ElementOp):
         for operand in op.operands:
@@ -435,3 +446,9 @@ def _init_output(op: pl.InitOutputOp, measure: Measure) -> Uses:
 @_FOOTPRINTS.on(pl.ElementOp)
 def _element(op: pl.ElementOp, measure: Measure) -> Uses:
     yield Use(op.operands[0], Mode.WRITE if isinstance(op, pl.SetValOp) else Mode.READ, Addressed())
+
+
+@_FOOTPRINTS.on(pl.AtomicOp)
+def _atomic(op: pl.AtomicOp, measure: Measure) -> Uses:
+    mode = Mode.ATOMIC_READ if isinstance(op, pl.AtomicLoadOp) else Mode.ATOMIC_WRITE
+    yield Use(op.tensor, mode, Addressed())

@@ -22,6 +22,7 @@ from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, SYNCHRONIZATION, Effects
 from pypto_mlir.dialects.pl.accumulator import CopyingOp, STPhase
 from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
 from pypto_mlir.dialects.pl.tiles import tile_type_of
+from pypto_mlir.dialects.pl.tuning import L2HintAttr, check_l2_hint
 from pypto_mlir.dialects.pl.types import (
     FRACTAL_ROWS,
     PLANAR_LAYOUTS,
@@ -88,7 +89,8 @@ class TransferOp(CopyingOp, ABC):
     through the pixels, from one row of the image on to the next, and its columns through the
     channels. It takes no option.
 
-    `borrows` lets the copy be deferred or elided; see `pl-borrow-tiles`.
+    `borrows` lets the copy be deferred or elided; see `pl-borrow-tiles`. `l2_cache_mode` advises
+    the device's cache, and changes no result.
     """
 
     FOLLOWS_DEFERRED_COPIES: ClassVar = True
@@ -101,6 +103,7 @@ class TransferOp(CopyingOp, ABC):
     offsets = var_operand_def(i64)
     order = opt_prop_def(ArrayAttr[IntAttr])
     atomic = opt_prop_def(UnitAttr)
+    l2_cache_mode = opt_prop_def(L2HintAttr)
     borrows = opt_prop_def(UnitAttr)
 
     @property
@@ -200,6 +203,8 @@ class TransferOp(CopyingOp, ABC):
             if self.scales_columns:
                 self.reject("cannot be atomic with a scale tile; use a scalar scale")
             self.check_dtype(tensor.dtype, ATOMIC_DTYPES)
+        if self.l2_cache_mode:
+            check_l2_hint(self, self.l2_cache_mode.data, tile.space, is_store=self.WRITES_TENSOR)
         self._check_offsets(len(tensor.shape))
         if self.fold_axis is not None:
             self._check_fold(tile, tensor)
@@ -241,6 +246,7 @@ class TransferOp(CopyingOp, ABC):
             "relu_pre_mode": self.relu,
             "scale": self.scale is not None,
             "phase": self.phase.data is not STPhase.Unspecified,
+            "l2_cache_mode": self.l2_cache_mode,
             "borrows": self.borrows,
         }.items():
             if is_given:

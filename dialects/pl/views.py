@@ -4,12 +4,13 @@ from abc import ABC
 from collections.abc import Sequence
 from typing import ClassVar, cast
 
-from xdsl.dialects.builtin import i1, i64
+from xdsl.dialects.builtin import UnitAttr, i1, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     result_def,
     traits_def,
     var_operand_def,
@@ -96,8 +97,23 @@ class IsNullOp(Op):
     traits = traits_def(InKernel(), Pure())
 
 
+class TensorMakingOp(GlobalViewOp, ABC):
+    """Gives a new tensor, with an extent for each `?` of its type. `pl.set_stride` starts anew."""
+
+    traits = traits_def(InKernel())
+
+    def check_extents(self, extents: Sequence[SSAValue], type_: TensorType) -> None:
+        if len(extents) != type_.shape.count(None):
+            self.reject(
+                f"has {len(extents)} extents for {type_}; give one for each '?'", InvalidShape
+            )
+
+    def effects(self) -> Effects:
+        return [TENSOR_DESCRIPTORS.allocate(self.results[0])]
+
+
 @irdl_op_definition
-class MakeTensorOp(GlobalViewOp):
+class MakeTensorOp(TensorMakingOp):
     """A tensor at the address of a pointer or tensor.
 
     The first list has an extent for each `?` of the result. The second has a stride in elements
@@ -116,15 +132,10 @@ class MakeTensorOp(GlobalViewOp):
     result = result_def(TensorType)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(InKernel())
 
     def verify_(self) -> None:
         shape, dtype = self.result.type.shape, self.result.type.dtype
-        if len(self.extents) != shape.count(None):
-            self.reject(
-                f"has {len(self.extents)} extents for {self.result.type}; give one for each '?'",
-                InvalidShape,
-            )
+        self.check_extents(self.extents, self.result.type)
         if len(self.strides) not in (0, len(shape)):
             self.reject(
                 f"has {len(self.strides)} strides for rank {len(shape)}; give one per axis",
@@ -133,8 +144,53 @@ class MakeTensorOp(GlobalViewOp):
         if dtype.width < 8 and self.strides and constant_int(self.strides[-1]) != 1:
             self.reject(f"of the sub-byte type {dtype.keyword} needs the constant 1 as last stride")
 
-    def effects(self) -> Effects:
-        return [TENSOR_DESCRIPTORS.allocate(self.result)]
+
+@irdl_op_definition
+class TensorViewOp(TensorMakingOp):
+    """A window on a tensor, with its strides. It need not lie within the tensor's shape.
+
+    The first list has an offset for each axis or, with `flat`, one that counts elements as they
+    lie in memory. The second has an extent for each `?` of the result.
+
+    ```mlir
+    %window = pl.tensor_view %x[%row, %column][%rows] : !pl.tensor<?x8xf32>
+    ```
+    """
+
+    name = "pl.tensor_view"
+
+    source = operand_def(TensorType)
+    offsets = var_operand_def(i64)
+    extents = var_operand_def(i64)
+    flat = opt_prop_def(UnitAttr)
+    result = result_def(TensorType)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def verify_(self) -> None:
+        source, result = cast(TensorType, self.source.type).data, self.result.type
+        rank = len(source.shape)
+        if source.dtype.width < 8:
+            self.reject(
+                f"does not take the sub-byte type {source.dtype.keyword}; view its bytes as ui8",
+                InvalidType,
+            )
+        if source.layout is TensorLayout.NZ:
+            self.reject("needs strides, which an NZ tensor lacks; load at offsets", InvalidFormat)
+        if len(result.shape) != rank:
+            self.reject(
+                f"has a shape of rank {len(result.shape)} for a tensor of rank {rank}; give one "
+                "extent per axis",
+                InvalidShape,
+            )
+        if len(self.offsets) != (1 if self.flat else rank):
+            self.reject(
+                f"has {len(self.offsets)} offsets for a tensor of rank {rank}; give one per axis, "
+                "or one flat offset",
+                InvalidShape,
+            )
+        self.check_type("result", self.result, TensorType(source._replace(shape=result.shape)))
+        self.check_extents(self.extents, result)
 
 
 def declared_strides(tensor: SSAValue) -> Sequence[SSAValue]:

@@ -8,6 +8,7 @@ from xdsl.rewriter import Rewriter
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES
+from pypto_mlir.dialects.pl import TLoadL2Hint, TStoreL2Hint
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
 from pypto_mlir.frontend import integers, portability, scalars
@@ -27,6 +28,8 @@ from pypto_mlir.releases import forms
 
 __all__ = [
     "AtomicType",
+    "TLoadL2Hint",
+    "TStoreL2Hint",
     "getval",
     "init_output",
     "load",
@@ -50,6 +53,7 @@ def _transfer(
     tensor: Tensor,
     offsets: Offsets | None,
     order: Any,
+    l2_hint: TLoadL2Hint | TStoreL2Hint | None,
     atomic: AtomicType = AtomicType.AtomicNone,
     **options: Any,
 ) -> None:
@@ -57,10 +61,11 @@ def _transfer(
     if order is not None:
         order = [axis + rank if axis < 0 else axis for axis in constants(order, "order")]
     starts = scalars.indices((0,) * rank if offsets is None else offsets, "the offsets")
+    options["l2_cache_mode"] = l2_hint and TLoadL2Hint[l2_hint.name]
     if isinstance(tile, ConvTile):
         if order is not None:
             raise InvalidArgument(f"pl.load into {tile.NOUN} takes no order; leave it out")
-        emitter().op(pl.LoadConvOp, tile.ssa, tensor.ssa, starts)
+        emitter().op(pl.LoadConvOp, tile.ssa, tensor.ssa, starts, **options)
         return
     adds = atomic is AtomicType.AtomicAdd
     op = emitter().op(cls, tile.ssa, tensor.ssa, starts, order=order, atomic=adds, **options)
@@ -77,6 +82,7 @@ def load(
     offsets: Offsets | None = None,
     *,
     order: Any = None,
+    l2_cache_mode: TLoadL2Hint | None = None,
 ) -> None:
     """Copies the tile's valid shape from the tensor, starting at one offset per axis.
 
@@ -88,15 +94,20 @@ def load(
     The image or the filters of a convolution come from an NCHW or NCDHW tensor, with no `order`;
     channels and filters past its end are zero.
     """
-    _transfer(pl.LoadOp, dst_tile, src_tensor, offsets, order)
+    _transfer(pl.LoadOp, dst_tile, src_tensor, offsets, order, l2_cache_mode)
 
 
 @pl_operation(tile_dims="order")
 def load_tile(
-    dst_tile: Tile, src_tensor: Tensor, tile_offsets: Offsets | None = None, *, order: Any = None
+    dst_tile: Tile,
+    src_tensor: Tensor,
+    tile_offsets: Offsets | None = None,
+    *,
+    order: Any = None,
+    l2_cache_mode: TLoadL2Hint | None = None,
 ) -> None:
     """Copies from the tensor as `load` does, with the offsets of the tile's two axes in tiles."""
-    _transfer(pl.LoadTileOp, dst_tile, src_tensor, tile_offsets, order)
+    _transfer(pl.LoadTileOp, dst_tile, src_tensor, tile_offsets, order, l2_cache_mode)
 
 
 @pl_operation(tile_dims="order")
@@ -111,6 +122,7 @@ def store(
     atomic: AtomicType = AtomicType.AtomicNone,
     phase: STPhase | None = None,
     pre_quant_scalar: Number | None = None,
+    l2_cache_mode: TStoreL2Hint | None = None,
 ) -> None:
     """Copies the tile's valid shape to the tensor, starting at one offset per axis.
 
@@ -123,7 +135,7 @@ def store(
     channels. That form takes no keyword.
     """
     options = conversion(relu_pre_mode, scale, phase, pre_quant_scalar)
-    _transfer(pl.StoreOp, src_tile, dst_tensor, offsets, order, atomic, **options)
+    _transfer(pl.StoreOp, src_tile, dst_tensor, offsets, order, l2_cache_mode, atomic, **options)
 
 
 @pl_operation(tile_dims="order")
@@ -137,11 +149,14 @@ def store_tile(
     order: Any = None,
     atomic: AtomicType = AtomicType.AtomicNone,
     phase: STPhase | None = None,
+    l2_cache_mode: TStoreL2Hint | None = None,
     pre_quant_scalar: Number | None = None,
 ) -> None:
     """Copies to the tensor as `store` does, with the offsets of the tile's two axes in tiles."""
     options = conversion(relu_pre_mode, scale, phase, pre_quant_scalar)
-    _transfer(pl.StoreTileOp, src_tile, dst_tensor, tile_offsets, order, atomic, **options)
+    _transfer(
+        pl.StoreTileOp, src_tile, dst_tensor, tile_offsets, order, l2_cache_mode, atomic, **options
+    )
 
 
 def _check_has_scalars(container: Tile | Tensor) -> None:

@@ -8,6 +8,7 @@ from .cores import *  # noqa: F403
 from .hf32 import *  # noqa: F403
 from .matmul import set_mm_layout_transform as set_mm_layout_transform
 from .sync import *  # noqa: F403
+from .tuning import *  # noqa: F403
 
 
 def __getattr__(name: str) -> _Any:

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from xdsl.dialects.builtin import i1
+from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Violation
@@ -32,7 +33,7 @@ from pypto_mlir.frontend.values import (
 )
 from pypto_mlir.releases import forms
 
-__all__ = ["addptr", "make_ptr", "make_tensor", "reinterpret", "set_stride"]
+__all__ = ["addptr", "make_ptr", "make_tensor", "reinterpret", "set_stride", "tensor_view"]
 
 
 @pl_operation()
@@ -72,6 +73,17 @@ def _pointer_attribute(pointer: GlobalPointer, name: str) -> DataType:
     return pointer.dtype
 
 
+def _reshaped(spec: pl.TensorSpec, shape: tuple[Any, ...]) -> tuple[pl.TensorType, list[SSAValue]]:
+    """The type of a view with this shape, and the extents that are known only at run time."""
+    extents = scalars.indices(tuple(e for e in shape if isinstance(e, Scalar)), "the extents")
+    fixed = iter(constants(tuple(e for e in shape if not isinstance(e, Scalar)), "a shape"))
+    known = tuple(None if isinstance(extent, Scalar) else next(fixed) for extent in shape)
+    try:
+        return pl.TensorType(spec._replace(shape=known)), extents
+    except Violation as violation:
+        raise violation.category(str(violation)) from None
+
+
 @pl_operation(strides="stride")
 def make_tensor(
     ptr: GlobalPointer | Tensor,
@@ -92,21 +104,25 @@ def make_tensor(
     if depth is not None and depth < 1:
         raise InvalidVal(f"the depth of a tensor view must be positive, not {depth}")
     builder, dtype = emitter(), dtype or ptr.dtype
-    extents = scalars.indices(tuple(e for e in shape if isinstance(e, Scalar)), "the extents")
-    fixed = iter(constants(tuple(e for e in shape if not isinstance(e, Scalar)), "a shape"))
-    spec = pl.TensorSpec(
-        tuple(None if isinstance(extent, Scalar) else next(fixed) for extent in shape),
-        dtype,
-        counts_bytes=counts_bytes(builder.iteration, builder.position, dtype),
-    )
+    in_bytes = counts_bytes(builder.iteration, builder.position, dtype)
+    type_, extents = _reshaped(pl.TensorSpec((), dtype, counts_bytes=in_bytes), shape)
     strides = scalars.indices(stride, "the strides")
-    try:
-        type_ = pl.TensorType(spec)
-    except Violation as violation:
-        raise violation.category(str(violation)) from None
     view = builder.value(pl.MakeTensorOp, ptr.ssa, extents, strides, to=type_)
     if events := event_ids(fwd_ids=fwd_ids, bwd_ids=bwd_ids):
         groups.declare(view, depth, events)
+    return Tensor(view)
+
+
+@pl_operation()
+def tensor_view(tensor: Tensor, offset: Number | tuple[Any, ...], shape: tuple[Any, ...]) -> Tensor:
+    """A window of some shape on a tensor, with the same strides. Nothing is copied.
+
+    `offset` has an index for each axis, or is one scalar that counts elements in memory.
+    """
+    is_flat = not isinstance(offset, tuple)
+    offsets = scalars.indices(offset if isinstance(offset, tuple) else (offset,), "the offsets")
+    type_, extents = _reshaped(tensor.type.data, shape)
+    view = emitter().value(pl.TensorViewOp, tensor.ssa, offsets, extents, flat=is_flat, to=type_)
     return Tensor(view)
 
 

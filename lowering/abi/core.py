@@ -86,6 +86,8 @@ class CoreState(Record):
     pause = Word()
     """Why the core lets others run although it waits for nothing."""
     printed_bytes = Word()
+    cycle = Word()
+    """What `pl.get_cycle` gave last."""
     block_barrier = Nested(Barrier)
     """The barrier of `pl.sync_block`. Only that of the block's first core is used."""
     events = Array(Nested(EventCounters), pl.EVENT_COUNT)

@@ -5,19 +5,18 @@ blocks where they do so along different axes, and moves single elements otherwis
 one function for each pair of forms that it copies between.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i1, i8, i64
-from xdsl.ir import Attribute
+from xdsl.dialects.builtin import i1, i8, i64
 
-from pypto_mlir.dialects import upstream
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import MemorySpace
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.elision import memory
 from pypto_mlir.lowering.elision.rects import Rect
+from pypto_mlir.lowering.emit.atomics import RELAXED, atomic_change
 from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.types import MAX_STEP, Memory, lane_type
@@ -26,7 +25,6 @@ from pypto_mlir.lowering.library.layouts import MAX_EXTENT, Axis, Matrix
 from pypto_mlir.lowering.native.memcpy_2d import copy_lines
 from pypto_mlir.lowering.numerics import lanes
 
-_MONOTONIC = IntegerAttr(2, i64)
 _add = lanes.canonical(lanes.add)
 
 
@@ -328,25 +326,6 @@ def _copy_runs(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: 
     cx.if_(tail > 0, lambda: cx.for_(0, rows, 1, move_tail))
 
 
-def _update(cx: FunctionContext, pointer: Val, width: int, change: Callable[[Val], Val]) -> None:
-    """Replaces an integer in a tensor indivisibly, since other host threads may write it too."""
-    type_ = int_type(width)
-    pair = llvm.LLVMStructType.from_type_list([type_, i1])
-
-    def attempt(old: Val) -> tuple[Val, list[Val]]:
-        orders = {"success_ordering": _MONOTONIC, "failure_ordering": _MONOTONIC}
-        outcome = cx.value(upstream.CmpXchgOp, [pointer, old, change(old)], pair, orders)
-        position = {"position": DenseArrayBase.from_list(i64, [0])}
-        found = cx.value(llvm.ExtractValueOp, [outcome], type_, position)
-        return found.ne(old), [found]
-
-    atomic: dict[str, Attribute] = {
-        "alignment": IntegerAttr(width // 8, i64),
-        "ordering": _MONOTONIC,
-    }
-    cx.while_(attempt, lambda found: [found], [cx.value(llvm.LoadOp, [pointer], type_, atomic)])
-
-
 def _add_groups(
     cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: Val, dtype: DataType
 ) -> Val:
@@ -369,7 +348,7 @@ def _add_groups(
             total = _add(lanes.Lanes(cx, dtype), old.bitcast(terms.type), terms)
             return total.bitcast(old.type)
 
-        _update(cx, to, 8 * size, summed)
+        atomic_change(to, 8 * size, summed, RELAXED)
 
     cx.for_(0, rows, 1, lambda row: cx.for_(0, done, count, lambda column: add(row, column)))
     return done
@@ -399,7 +378,7 @@ def _write(
     if side.width >= 8 and not adds:
         pointer.store(value)
     elif side.is_tensor:
-        _update(cx, pointer, value.width, merged)
+        atomic_change(pointer, value.width, merged, RELAXED)
     else:
         pointer.store(merged(pointer.load(value.type)))
 

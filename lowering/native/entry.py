@@ -51,8 +51,9 @@ def _hook_bytes(hooks: Hooks) -> int:
     return abi.round_up(hooks.bytes_per_core, abi.PADDING_BYTES)
 
 
-def schedule_of(kernel: pl.KernelOp) -> abi.Schedule:
+def schedule_of(module: ModuleContext, kernel: pl.KernelOp) -> abi.Schedule:
     together = any(map(waits_for_other_blocks, ops_in(kernel)))
+    together |= any(hooks.keeps_blocks_alive for hooks in hooks_of(module))
     cores = len(abi.MIXED_BLOCK) if len(kernel.cores) > 1 else 1
     stack_bytes = _BASE_STACK_BYTES if together or cores > 1 else 0
     return abi.Schedule(cores, together, stack_bytes)

@@ -26,6 +26,8 @@ class Hooks:
 
     is_serial = False
     """Whether one thread must run all blocks, in order."""
+    keeps_blocks_alive = False
+    """Whether all blocks must be alive at once, as if they waited for each other."""
     has_own_reports = False
     """Whether it leaves records that only the Python host decodes."""
     bytes_per_core = 0

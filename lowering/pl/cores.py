@@ -142,7 +142,11 @@ def _poll(cx: FunctionContext, op: pl.PollOp, work: Val | None) -> None:
         suspend(cx)
 
     interrupts.poll(cx, pl.TILE_OP_WORK if work is None else work)
-    if op.yields and cx.schedule.stack_bytes:
+    if not (op.yields and cx.schedule.stack_bytes):
+        return
+    if op.at_once:
+        let_others_run()
+    else:
         counter = cx.state.polls
         counter.store(trips := counter.load() + 1)
         cx.if_((trips & (_TRIPS_PER_YIELD - 1)).eq(0), let_others_run)

@@ -109,7 +109,7 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
         raise NotSupported("a kernel must hold only sections; run pl-split-sections first")
     symbol = abi.entry_symbol(kernel.sym_name.data)
     sections = {op.core.data: op for op in kernel.body.block.ops if isinstance(op, pl.SectionOp)}
-    schedule = module.schedules[symbol] = entry.schedule_of(kernel)
+    schedule = module.schedules[symbol] = entry.schedule_of(module, kernel)
     for core, section in sections.items():
         name = f"{symbol}.{core.name.lower()}"
         # Inlined into the entry point, the body would be held back by the setjmp there.

@@ -37,7 +37,7 @@ def new_tensor(
     type_, remaining = value.type, iter(dynamic_extents)
     assert isinstance(type_, pl.TensorType)
     extents = tuple(next(remaining) if e is None else cx.constant(e) for e in type_.shape)
-    is_view = isinstance(value.owner, pl.MakeTensorOp)
+    is_view = isinstance(value.owner, pl.TensorMakingOp)
     if strides:
         strides = [stride.clamp(-MAX_STEP, MAX_STEP) for stride in strides]
     elif extents:
@@ -92,6 +92,15 @@ def _make_tensor(
 ) -> Tensor:
     memory = source.memory if isinstance(source, Tensor) else source
     return new_tensor(cx, op.result, memory, extents, strides)
+
+
+@rules.on(pl.TensorViewOp)
+def _tensor_view(
+    cx: FunctionContext, op: pl.TensorViewOp, source: Tensor, offsets: list[Val], extents: list[Val]
+) -> Tensor:
+    start = flat_index(offsets, [1] if op.flat else source.strides, cx.constant(0))
+    origin = flat_index([start], [op.result.type.dtype.size], source.origin)
+    return new_tensor(cx, op.result, source.memory._replace(origin=origin), extents, source.strides)
 
 
 @rules.on(pl.ReinterpretOp)

@@ -25,6 +25,7 @@ class CheckRacesPass(ModulePass):
     | Client | Observes | Where there is |
     |---|---|---|
     | `check.phases` | Ops on Acc | A phase |
+    | `check.atomics` | Atomics on an element | One whose result is used |
     | `check.set_flags` | The end of a kernel's cores | `pl.sync_src` |
     | `check.held_mutexes` | The end of a kernel's cores | `pl.mutex_lock` |
 
@@ -45,6 +46,10 @@ class CheckRacesPass(ModulePass):
 
 
 def _instrument_kernel(kernel: pl.KernelOp) -> None:
+    atomics = [op for op in ops_in(kernel) if isinstance(op, pl.AtomicOp)]
+    if any(op.is_observed for op in atomics):
+        for op in atomics:
+            subscribe(op, ClientName.ATOMICS)
     outputs = [kernel.body.block.args[k] for k in sorted(written_parameters(kernel))]
     for section in [op for op in kernel.body.block.ops if isinstance(op, pl.SectionOp)]:
         if not check.holds(section, check.OutputsOp):

@@ -60,7 +60,7 @@ _TAKE_SCALARS_AS_DATA = (
     *(vf.LanewiseOp, vf.CompareOp, vf.MulsCastOp, vf.ArangeOp),
     *(pl.ElementwiseOp, pl.ScalarOp, pl.LookupOp),
 )
-_SCALAR_DATA = ("value", "scale")
+_SCALAR_DATA = ("value", "scale", "compare")
 """The names of the scalar operands that other ops take as data."""
 
 

@@ -19,7 +19,7 @@ from pypto_mlir.dialects.effects import (
     values_read,
     values_written,
 )
-from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ class InsertPollsPass(ModulePass):
     """Put a safepoint, `pl.poll`, at the top of each loop that has no bound or may be a spin-wait.
 
     A loop can wait only for memory that it reads into a scalar or a struct. Its poll then `yields`
-    to the block's other cores, or `across_blocks` if the loop reads a tensor. Run it before
-    `pl-structure-control`.
+    to the block's other cores, or `across_blocks` if the loop reads a tensor. Each atomic in such a
+    loop is followed by a poll that yields `at_once`, so that no core can keep a lock to itself. Run
+    it before `pl-structure-control`.
     """
 
     name = "pl-insert-polls"
@@ -39,6 +40,8 @@ class InsertPollsPass(ModulePass):
                 isinstance(loop, pl.ForOp) and _spins(loop)
             ):
                 _start_with_poll(loop)
+                for atomic in ops_of_type(loop, pl.AtomicOp):
+                    _yield_after(atomic)
 
 
 def _start_with_poll(loop: Operation) -> None:
@@ -51,6 +54,12 @@ def _start_with_poll(loop: Operation) -> None:
         poll.properties["yields"] = UnitAttr()
         if any(map(_reads_tensor, ops)):
             poll.properties["across_blocks"] = UnitAttr()
+
+
+def _yield_after(op: Operation) -> None:
+    if not (isinstance(op.next_op, pl.PollOp) and op.next_op.at_once):
+        builder = Builder(InsertPoint.after(op), op.location)
+        builder.op(pl.PollOp, yields=True, across_blocks=True, at_once=True)
 
 
 def waits_for_other_blocks(op: Operation) -> bool:
@@ -76,8 +85,8 @@ def _reads_tensor(op: Operation) -> bool:
 
 
 def _spins(loop: pl.ForOp) -> bool:
-    """Whether this may be a wait with a time limit: it reads a tensor and can end early."""
+    """Whether this may be a bounded wait: it reads a tensor, and sleeps or can end early."""
     ops = ops_in(loop)
     return any(_reads_scalar(op) and _reads_tensor(op) for op in ops) and any(
-        isinstance(op, pl.ExitOp) and loop in op.path for op in ops
+        isinstance(op, pl.NopOp) or (isinstance(op, pl.ExitOp) and loop in op.path) for op in ops
     )

@@ -33,6 +33,7 @@ with _collector_paused():
     from pypto_mlir.frontend.pl.accumulator import *
     from pypto_mlir.frontend.pl.aicpu import *
     from pypto_mlir.frontend.pl.arithmetic import *
+    from pypto_mlir.frontend.pl.atomics import *
     from pypto_mlir.frontend.pl.broadcast import *
     from pypto_mlir.frontend.pl.compare import *
     from pypto_mlir.frontend.pl.composite import *
@@ -55,6 +56,7 @@ with _collector_paused():
     from pypto_mlir.frontend.pl.system import CacheLine, DcciDst, HF32RoundMode, SyncAllMode
     from pypto_mlir.frontend.pl.tiles import *
     from pypto_mlir.frontend.pl.tiles import TensorLayout
+    from pypto_mlir.frontend.pl.tuning import MemDsb, get_cycle, mark_stamp
     from pypto_mlir.frontend.pl.views import *
     from pypto_mlir.frontend.values import Scalar
     from pypto_mlir.frontend.vf import namespace as Vf

@@ -5,7 +5,7 @@ from typing import Any
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.lowering.checks.arena import ArenaHooks
-from pypto_mlir.lowering.checks.races import accesses, happens_before, phases, updates
+from pypto_mlir.lowering.checks.races import accesses, atomics, happens_before, phases, updates
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.instrumentation import Access, Client
 from pypto_mlir.lowering.native.hooks import Hooks
@@ -51,6 +51,17 @@ class _Phases(Client, name=ClientName.PHASES):
 
     def after_access(self, cx: FunctionContext, access: Access) -> None:
         phases.update_flags(cx, access)
+
+
+class _Atomics(Client, name=ClientName.ATOMICS):
+    REQUIRES = _DETECTOR
+    keeps_blocks_alive = True  # A clock covers only the cores that are alive together.
+
+    def before_access(self, cx: FunctionContext, access: Access) -> None:
+        atomics.observe(cx, access.op)
+
+    def after_access(self, cx: FunctionContext, access: Access) -> None:
+        atomics.publish(cx, access.op)
 
 
 class _SetFlags(Client, name=ClientName.SET_FLAGS):

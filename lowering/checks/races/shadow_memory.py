@@ -1,8 +1,8 @@
 """The race detector's shadow memory: who has touched which bytes, and when.
 
 Global and on-chip memory share one range of addresses, which is cut into pages. A page has an
-interval set for the latest write to each byte, and one for each logical thread that has read it or
-added to it. As in FastTrack, an interval holds an epoch, not a clock: the time and the thread of
+interval set for the latest write to each byte, and one for each other mode and logical thread that
+has touched it. As in FastTrack, an interval holds an epoch, not a clock: the time and the thread of
 its access, and here its place too.
 """
 
@@ -37,12 +37,15 @@ from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 MEMORIES = [*(space.name for space in pl.MemorySpace), "SSBUF"]
 """The memories, global first."""
 
-_PAGE_BITS, _MODE_BITS = 14, 2
+_PAGE_BITS, _MODE_BITS = 14, 3
 _ON_CHIP, _MEMORY_BITS, _ADDRESS_BITS = 1 << 60, 4, 20
 _THREAD_BITS, _PLACE_BITS = CORE_BITS + PIPE_BITS, 18
 _MTE2, _MTE3, _FIX = (PIPES.index(pl.PipeType[name]) for name in ("MTE2", "MTE3", "FIX"))
 
-_VERBS = "reads|writes|adds to"
+_CONFLICTS = sum(1 << ((a << _MODE_BITS) | b) for a in Mode for b in Mode if a.conflicts_with(b))
+"""A bit for each pair of modes that need an order."""
+
+_VERBS = "reads|writes|adds to|atomically reads|atomically writes"
 _MESSAGE = (
     f"{{here.op}} {{0:{_VERBS}}} {{span}} of {{2:{'|'.join(['global', *MEMORIES[1:]])}}} memory in "
     "{here.tile}, and nothing makes it wait for {other.op} on pipe {other.pipe}"
@@ -92,6 +95,10 @@ def _place(epoch: Val) -> Val:
     return (epoch >> _THREAD_BITS) & ((1 << _PLACE_BITS) - 1)
 
 
+def _only_reads(mode: Val) -> Val:
+    return mode.eq(Mode.READ) | mode.eq(Mode.ATOMIC_READ)
+
+
 def _overtakes(pipe: Val) -> Val:
     """Whether the ops of a pipe may run out of order."""
     return pipe.eq(_MTE2) | pipe.eq(_MTE3)
@@ -129,7 +136,7 @@ class ShadowAccess(NamedTuple):
 @support("noinline", shared=True)
 def _new_epoch(cx: FunctionContext, place: Val, pipe: Val, mode: Val) -> Val:
     own = own_clocks(cx)
-    is_read, is_scalar = mode.eq(Mode.READ), pipe.eq(SCALAR)
+    is_read, is_scalar = _only_reads(mode), pipe.eq(SCALAR)
     is_known = own.component(own.clock(SCALAR), pipe).load() >= own.time(pipe)
     # Accesses share a time where they can, so that neighbours become one interval.
     own.tick(pipe, (_overtakes(pipe) | (is_scalar & is_known & ~is_read)).resize(64))
@@ -158,7 +165,8 @@ def _touch(cx: FunctionContext, epoch: Val, mode: Val, start: Val, end: Val) -> 
             is_page, is_mine = its_owner.eq(0), its_owner.eq(owner)
             its_mode = is_page.select(Mode.WRITE, its_owner & ((1 << _MODE_BITS) - 1))
             is_ordered = _happens_before(own, layer.latest.load(), epoch)
-            may_race = is_page | (its_mode.ne(mode) & ~is_ordered)
+            conflicts = (cx.constant(_CONFLICTS) >> ((mode << _MODE_BITS) | its_mode)) & 1
+            may_race = is_page | (conflicts.ne(0) & ~is_ordered)
 
             def compare(old: Interval) -> None:
                 first, last = origin + old.start.smax(low), origin + old.end.smin(high)
@@ -200,7 +208,7 @@ def each_read(cx: FunctionContext, start: Val, end: Val, visit: Callable[[], Non
         def search(pointer: Val) -> list[Val]:
             layer = _Layer(pointer)
             intervals, mode = layer.intervals, layer.owner.load() & ((1 << _MODE_BITS) - 1)
-            stop = mode.eq(Mode.READ).select(high, 0)
+            stop = _only_reads(mode).select(high, 0)
             intervals.scan(intervals.seek(low + 1), stop, lambda _: visit())
             return [layer.next.load()]
 

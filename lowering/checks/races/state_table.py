@@ -51,6 +51,7 @@ class Kind(IntEnum):
     BARRIER_INSTANCE = 6
     ACC_UNITS = 7
     PHASE_CLOCK = 8
+    ATOMIC = 9
 
 
 class _Link(abi.Record):

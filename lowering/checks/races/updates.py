@@ -30,9 +30,10 @@ def watch_access(cx: FunctionContext, access: Access) -> None:
     """Reports the launch's first atomic update, or store to bytes of a tensor that it has read."""
     for footprint in access.footprints:
         operand, mode, _ = footprint.use
-        if footprint.space is pl.MemorySpace.DDR and mode is not Mode.READ:
+        if footprint.space is pl.MemorySpace.DDR and mode.writes:
             here, base = place(cx, operand), address_of(footprint.memory.base)
-            _watch(cx, here, int(mode is Mode.ADD), base, *footprint.grid.flatten())
+            is_update = mode is not Mode.WRITE and not isinstance(access.op, pl.AtomicStoreOp)
+            _watch(cx, here, int(is_update), base, *footprint.grid.flatten())
 
 
 @support("noinline", shared=True)

@@ -19,6 +19,9 @@ from pypto_mlir.dialects.pl.matmul import AccPhase as AccPhase
 from pypto_mlir.dialects.pl.pipes import PipeType as PipeType
 from pypto_mlir.dialects.pl.rearrange import FillPadMode as FillPadMode
 from pypto_mlir.dialects.pl.special import SaturationFlagMode as SaturationFlagMode
+from pypto_mlir.dialects.pl.tuning import (
+    MemDsb as MemDsb, TLoadL2Hint as TLoadL2Hint, TStoreL2Hint as TStoreL2Hint,
+)
 from pypto_mlir.dialects.pl.types import (
     MemorySpace as MemorySpace, TensorLayout as Layout, TensorLayout as TensorLayout,
     TilePad as TilePad, TileSpec,
@@ -59,31 +62,34 @@ __all__ = [
     "DT_INT32", "DT_INT4", "DT_INT64", "DT_INT8", "DT_UINT16", "DT_UINT32", "DT_UINT4", "DT_UINT64",
     "DT_UINT8", "DYNAMIC", "DataCopyMode", "DataType", "DcciDst", "DuplicatePos", "FRACTAL_Z",
     "FRACTAL_Z_3D", "FillPadMode", "HF32RoundMode", "HistType", "Img2ColConfig", "IndexOrder",
-    "Input", "Layout", "LoadDist", "MaskPattern", "MaskWidth", "MemBarMode", "MemRef",
+    "Input", "Layout", "LoadDist", "MaskPattern", "MaskWidth", "MemBarMode", "MemDsb", "MemRef",
     "MemorySpace", "MergeMode", "NC1HWC0", "NCDHW", "NCHW", "ND", "NDC1HWC0", "NN", "NZ", "Output",
     "PackPart", "PipeType", "Ptr", "QuantMode", "ReduceMode", "ReluPreMode", "RoundMode", "STATIC",
     "STPhase", "SaturateMode", "SaturationFlagMode", "Scalar", "SkCap", "SqueezeMode", "StoreDist",
-    "SyncAllMode", "SyncCoreType", "Tensor", "TensorLayout", "Tile", "TilePad", "TileType",
-    "VFRoundMode", "Vf", "ZN", "ZZ", "abs", "add", "add_relu", "add_relu_cast", "addc", "addptr",
-    "adds", "and_", "argmax", "argmin", "astype", "axpy", "cast", "col_expand_div",
-    "col_expand_mul", "col_expand_sub", "col_max", "col_min", "col_sum", "const", "constexpr",
-    "dequant", "distribute", "div", "divs", "dump_data", "eq", "exp", "expand_add", "expand_div",
-    "expand_expdif", "expand_max", "expand_min", "expand_mul", "expand_sub", "expands",
-    "fill_index", "fillpad", "fused_mul_add", "fused_mul_add_relu", "gather", "gatherb",
-    "gathermask", "ge", "gemm", "gemm_mx", "get_block_idx", "get_block_num", "get_ctrl_spr",
-    "get_saturation_flag", "get_spr", "get_subblock_idx", "get_subblock_num", "getval", "gt",
-    "histogram", "img2col", "init_output", "inline", "insert", "jit", "le", "load", "load_tile",
-    "log", "lt", "make_ptr", "make_tensor", "make_tile", "make_tile_group", "make_tuple", "matmul",
-    "matmul_acc", "matmul_mx", "matmul_mx_acc", "max", "maximum", "min", "minimum", "move",
-    "mrgsort", "mrgsort2", "mul", "mul_add_dst", "mul_cast", "muls", "mutex", "ne", "neg", "not_",
-    "numel", "or_", "parser", "partadd", "partmax", "partmin", "partmul", "pipeline", "printf",
-    "prod", "pto_assert", "quant", "range", "recip", "reinterpret", "relu", "rem", "reset_ctrl_spr",
-    "reset_mask", "row_expand_div", "row_expand_mul", "row_expand_sub", "row_max", "row_min",
-    "row_sum", "rsqrt", "scatter", "section_cube", "section_vector", "select", "set_ctrl_spr",
-    "set_mask_count", "set_mask_norm", "set_saturation_flag", "set_stride", "set_validshape",
-    "set_vec_mask", "setval", "shl", "shr", "simt", "sort32", "sqrt", "ssbuf_load", "ssbuf_store",
-    "store", "store_tile", "struct", "struct_array", "sub", "sub_relu", "sub_relu_cast", "subs",
-    "sum", "system", "transpose", "trap", "vector_function", "vf", "xor",
+    "SyncAllMode", "SyncCoreType", "TLoadL2Hint", "TStoreL2Hint", "Tensor", "TensorLayout", "Tile",
+    "TilePad", "TileType", "VFRoundMode", "Vf", "ZN", "ZZ", "abs", "add", "add_relu",
+    "add_relu_cast", "addc", "addptr", "adds", "and_", "argmax", "argmin", "astype", "atomic_add",
+    "atomic_and", "atomic_cas", "atomic_dec", "atomic_exch", "atomic_inc", "atomic_load",
+    "atomic_max", "atomic_min", "atomic_or", "atomic_store", "atomic_sub", "atomic_xor", "axpy",
+    "cast", "col_expand_div", "col_expand_mul", "col_expand_sub", "col_max", "col_min", "col_sum",
+    "const", "constexpr", "dequant", "distribute", "div", "divs", "dump_data", "eq", "exp",
+    "expand_add", "expand_div", "expand_expdif", "expand_max", "expand_min", "expand_mul",
+    "expand_sub", "expands", "fill_index", "fillpad", "fused_mul_add", "fused_mul_add_relu",
+    "gather", "gatherb", "gathermask", "ge", "gemm", "gemm_mx", "get_block_idx", "get_block_num",
+    "get_ctrl_spr", "get_cycle", "get_saturation_flag", "get_spr", "get_subblock_idx",
+    "get_subblock_num", "getval", "gt", "histogram", "img2col", "init_output", "inline", "insert",
+    "jit", "le", "load", "load_tile", "log", "lt", "make_ptr", "make_tensor", "make_tile",
+    "make_tile_group", "make_tuple", "mark_stamp", "matmul", "matmul_acc", "matmul_mx",
+    "matmul_mx_acc", "max", "maximum", "min", "minimum", "move", "mrgsort", "mrgsort2", "mul",
+    "mul_add_dst", "mul_cast", "muls", "mutex", "ne", "neg", "not_", "numel", "or_", "parser",
+    "partadd", "partmax", "partmin", "partmul", "pipeline", "printf", "prod", "pto_assert", "quant",
+    "range", "recip", "reinterpret", "relu", "rem", "reset_ctrl_spr", "reset_mask",
+    "row_expand_div", "row_expand_mul", "row_expand_sub", "row_max", "row_min", "row_sum", "rsqrt",
+    "scatter", "section_cube", "section_vector", "select", "set_ctrl_spr", "set_mask_count",
+    "set_mask_norm", "set_saturation_flag", "set_stride", "set_validshape", "set_vec_mask",
+    "setval", "shl", "shr", "simt", "sort32", "sqrt", "ssbuf_load", "ssbuf_store", "store",
+    "store_tile", "struct", "struct_array", "sub", "sub_relu", "sub_relu_cast", "subs", "sum",
+    "system", "tensor_view", "transpose", "trap", "vector_function", "vf", "xor",
 ]
 
 DN = TensorLayout.DN
@@ -257,6 +263,78 @@ def argmin(out: Tile, src: Tile, tmp: Tile | None = None, *, dim: Integer | None
 def astype(x: Number, dtype: DataType, /) -> Any:
     """Converts a scalar as C does: integers wrap, and floats truncate into integers."""
 
+def atomic_add(tensor: Tensor, offset: Number, value: Number) -> Scalar:
+    """Adds `value` to the element at a flat offset.
+
+    It is indivisible, and gives what the element held before.
+    """
+
+def atomic_and(tensor: Tensor, offset: Number, value: Number) -> Scalar:
+    """Keeps the bitwise and of `value` and the element at a flat offset.
+
+    It is indivisible, and gives what the element held before.
+    """
+
+def atomic_cas(tensor: Tensor, offset: Number, compare: Number, value: Number) -> Scalar:
+    """Writes `value` if the element has the bits of `compare`, and gives what it held before."""
+
+def atomic_dec(tensor: Tensor, offset: Number, limit: Number) -> Scalar:
+    """Counts the element at a flat offset down by one, or from 0 and from above `limit` to `limit`.
+
+    It is indivisible, and gives what the element held before.
+    """
+
+def atomic_exch(tensor: Tensor, offset: Number, value: Number) -> Scalar:
+    """Writes `value` to the element at a flat offset.
+
+    It is indivisible, and gives what the element held before.
+    """
+
+def atomic_inc(tensor: Tensor, offset: Number, limit: Number) -> Scalar:
+    """Counts the element at a flat offset up by one, or from `limit` and above to 0.
+
+    It is indivisible, and gives what the element held before.
+    """
+
+def atomic_load(tensor: Tensor, offset: Number) -> Scalar:
+    """The element at a flat offset, read indivisibly. A loop may poll it to wait for any core."""
+
+def atomic_max(tensor: Tensor, offset: Number, value: Number) -> Scalar:
+    """Keeps the larger of `value` and the element at a flat offset.
+
+    It is indivisible, and gives what the element held before.
+    """
+
+def atomic_min(tensor: Tensor, offset: Number, value: Number) -> Scalar:
+    """Keeps the smaller of `value` and the element at a flat offset.
+
+    It is indivisible, and gives what the element held before.
+    """
+
+def atomic_or(tensor: Tensor, offset: Number, value: Number) -> Scalar:
+    """Keeps the bitwise or of `value` and the element at a flat offset.
+
+    It is indivisible, and gives what the element held before.
+    """
+
+def atomic_store(tensor: Tensor, offset: Number, value: Number) -> None:
+    """Writes the element at a flat offset, indivisibly.
+
+    It waits for no transfer: to publish a stored tile, first sync MTE3 to S.
+    """
+
+def atomic_sub(tensor: Tensor, offset: Number, value: Number) -> Scalar:
+    """Subtracts `value` from the element at a flat offset.
+
+    It is indivisible, and gives what the element held before.
+    """
+
+def atomic_xor(tensor: Tensor, offset: Number, value: Number) -> Scalar:
+    """Keeps the bitwise exclusive or of `value` and the element at a flat offset.
+
+    It is indivisible, and gives what the element held before.
+    """
+
 def axpy(out: Tile, src: Tile, alpha: Number) -> None:
     """`out = alpha * src + out`, rounded once. `alpha` takes the dtype of `src`."""
 
@@ -425,6 +503,9 @@ def get_block_num() -> Scalar:
 def get_ctrl_spr(start_bit: Integer, end_bit: Integer) -> Scalar:
     """Bits `start_bit` to `end_bit` of CTRL, both included, shifted down into an INT64."""
 
+def get_cycle() -> Scalar:
+    """The core's clock, which ticks once a nanosecond. Here it times the host, not the device."""
+
 def get_saturation_flag(mode: SaturationFlagMode) -> Any:
     """Whether one kind of saturation is on."""
 
@@ -548,7 +629,7 @@ def le(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
 
 def load(
     dst_tile: Tile, src_tensor: Tensor, offsets: Sequence[Any] | None = None, *, order: Any = None,
-    tile_dims: Any = None,
+    l2_cache_mode: TLoadL2Hint | None = None, tile_dims: Any = None,
 ) -> None:
     """Copies the tile's valid shape from the tensor, starting at one offset per axis.
 
@@ -563,7 +644,7 @@ def load(
 
 def load_tile(
     dst_tile: Tile, src_tensor: Tensor, tile_offsets: Sequence[Any] | None = None, *,
-    order: Any = None, tile_dims: Any = None,
+    order: Any = None, l2_cache_mode: TLoadL2Hint | None = None, tile_dims: Any = None,
 ) -> None:
     """Copies from the tensor as `load` does, with the offsets of the tile's two axes in tiles."""
 
@@ -605,6 +686,9 @@ def make_tile_group(
 
 def make_tuple(**fields: Any) -> Any:
     """An immutable named tuple of any values. Constants stay constant through it."""
+
+def mark_stamp(pipe: PipeType, id: Integer) -> None:
+    """Leaves a mark on a pipe for the device's profiler. Each call needs an `id` of its own."""
 
 def matmul(
     dst_tile: Tile, lhs_tile: Tile, rhs_tile: Tile, bias: Tile | None = None, *,
@@ -1005,7 +1089,8 @@ def store(
     dst_tensor: Tensor, src_tile: Tile, offsets: Sequence[Any] | None = None, *,
     relu_pre_mode: ReluPreMode | None = None, scale: Number | Tile | None = None, order: Any = None,
     atomic: AtomicType | None = AtomicType.AtomicNone, phase: STPhase | None = None,
-    pre_quant_scalar: Number | None = None, tile_dims: Any = None,
+    pre_quant_scalar: Number | None = None, l2_cache_mode: TStoreL2Hint | None = None,
+    tile_dims: Any = None,
 ) -> None:
     """Copies the tile's valid shape to the tensor, starting at one offset per axis.
 
@@ -1022,7 +1107,8 @@ def store_tile(
     dst_tensor: Tensor, src_tile: Tile, tile_offsets: Sequence[Any] | None = None, *,
     relu_pre_mode: ReluPreMode | None = None, scale: Number | Tile | None = None, order: Any = None,
     atomic: AtomicType | None = AtomicType.AtomicNone, phase: STPhase | None = None,
-    pre_quant_scalar: Number | None = None, tile_dims: Any = None,
+    l2_cache_mode: TStoreL2Hint | None = None, pre_quant_scalar: Number | None = None,
+    tile_dims: Any = None,
 ) -> None:
     """Copies to the tensor as `store` does, with the offsets of the tile's two axes in tiles."""
 
@@ -1053,6 +1139,12 @@ def subs(out: Tile, lhs: Tile, rhs: Number) -> None:
 
 def sum(out: Tile, src: Tile, tmp: Tile, *, dim: Integer | None = 0) -> None:
     """Sums each valid row of `src` into `out[i, 0]`, or with `dim=1` each column."""
+
+def tensor_view(tensor: Tensor, offset: Number | Sequence[Any], shape: Sequence[Any]) -> Tensor:
+    """A window of some shape on a tensor, with the same strides. Nothing is copied.
+
+    `offset` has an index for each axis, or is one scalar that counts elements in memory.
+    """
 
 def transpose(out: Tile, src: Tile) -> None:
     """`out[j, i] = src[i, j]` over the valid shape of `src`."""

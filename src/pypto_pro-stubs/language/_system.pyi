@@ -6,22 +6,24 @@ from collections.abc import Sequence
 from pypto_mlir.dialects.pl.cores import CrossCoreSyncMode, SyncCoreType
 from pypto_mlir.dialects.pl.hf32 import HF32RoundMode
 from pypto_mlir.dialects.pl.pipes import PipeType
+from pypto_mlir.dialects.pl.tuning import MemDsb
 from pypto_mlir.frontend.pl.cores import SyncAllMode
 from pypto_mlir.frontend.pl.sync import CacheLine, DcciDst
-from pypto_pro._values import Number, Tensor, Tile
+from pypto_pro._values import Integer, Number, Tensor, Tile
 from pypto_pro.language import (
     CacheLine as CacheLine, CrossCoreSyncMode as CrossCoreSyncMode, DcciDst as DcciDst,
-    HF32RoundMode as HF32RoundMode, PipeType as PipeType, SyncAllMode as SyncAllMode,
-    SyncCoreType as SyncCoreType,
+    HF32RoundMode as HF32RoundMode, MemDsb as MemDsb, PipeType as PipeType,
+    SyncAllMode as SyncAllMode, SyncCoreType as SyncCoreType,
 )
 from typing import Any
 
 __all__ = [
-    "CacheLine", "CrossCoreSyncMode", "DcciDst", "HF32RoundMode", "PipeType", "SyncAllMode",
-    "SyncCoreType", "bar_all", "bar_fix", "bar_m", "bar_mte1", "bar_mte2", "bar_mte3", "dcci",
-    "disable_hf32", "enable_hf32", "mutex_lock", "mutex_unlock", "set_cross_core",
-    "set_hf32_round_mode", "set_mm_layout_transform", "sync_all", "sync_dst", "sync_src",
-    "wait_cross_core",
+    "CacheLine", "CrossCoreSyncMode", "DcciDst", "HF32RoundMode", "MemDsb", "PipeType",
+    "SyncAllMode", "SyncCoreType", "bar_all", "bar_fix", "bar_m", "bar_mte1", "bar_mte2",
+    "bar_mte3", "dcci", "disable_hf32", "dsb", "enable_hf32", "icache_preload", "mutex_lock",
+    "mutex_unlock", "nop", "set_cross_core", "set_hf32_round_mode", "set_mm_layout_transform",
+    "set_next_task_start", "sync_all", "sync_dst", "sync_src", "wait_cross_core",
+    "wait_pre_task_end",
 ]
 
 def bar_all() -> None:
@@ -51,8 +53,14 @@ def dcci(
 def disable_hf32() -> None:
     """Makes this cube core's products take FP32 operands in full, as they do at first."""
 
+def dsb(*, scope: MemDsb | None = MemDsb.ALL) -> None:
+    """Waits for the scalar unit's own accesses. It orders no transfer and no other core."""
+
 def enable_hf32() -> None:
     """Makes this cube core's products round FP32 operands to 10 fraction bits."""
+
+def icache_preload(prefetch_len: Number) -> None:
+    """Fetches instructions ahead: a length of up to 15 on a cube core, and 7 on a vector core."""
 
 def mutex_lock(
     *, pipe: PipeType, mutex_id: Number, mode: Any = 0, max_mutex_id: Any = 2,
@@ -66,6 +74,9 @@ def mutex_unlock(
 ) -> None:
     """Releases a mutex once the earlier work on `pipe` is done."""
 
+def nop(n: Integer) -> None:
+    """Idles for `n` cycles on the device, as between two tries of a poll."""
+
 def set_cross_core(
     *, pipe: PipeType, event_id: Number,
     sync_mode: CrossCoreSyncMode | None = CrossCoreSyncMode.INTRA_BLOCK,
@@ -77,6 +88,9 @@ def set_hf32_round_mode(mode: HF32RoundMode | Number) -> None:
 
 def set_mm_layout_transform(*, enabled: bool) -> None:
     """Chooses the order in which the device walks a matmul's result, which changes no value."""
+
+def set_next_task_start(*, force: bool | None = True) -> None:
+    """Lets the next launch start early, which on a host it never does."""
 
 def sync_all(
     workspaces: Sequence[Any] | None = (), *, core_type: SyncCoreType | None = SyncCoreType.MIX,
@@ -99,3 +113,6 @@ def wait_cross_core(
     sync_mode: CrossCoreSyncMode | None = CrossCoreSyncMode.INTRA_BLOCK,
 ) -> None:
     """Waits until the cores that `sync_mode` names have signalled an event, and consumes that."""
+
+def wait_pre_task_end(*, force: bool | None = True) -> None:
+    """Waits for the launch before this one, which on a host has always ended."""

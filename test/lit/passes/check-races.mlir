@@ -69,3 +69,20 @@ pl.vector_function @logged() {
   %log = check.open_log [][] sites(0) : !check.log
   check.close_log %log
 }
+
+// CHECK-LABEL: @tickets
+// CHECK:       pl.atomic_add {{.*}} {pypto.clients = ["check.atomics", "check.races"]}
+pl.kernel @tickets(%x: !pl.tensor<2xi64>, %n: i64) {
+  pl.section vector {
+    %ticket = pl.atomic_add %x[%n], %n : i64
+    pl.setval %x[%ticket], %n
+  }
+}
+
+// CHECK-LABEL: @sums
+// CHECK:       pl.atomic_add {{.*}} {pypto.clients = ["check.races"]}
+pl.kernel @sums(%x: !pl.tensor<2xi64>, %n: i64) {
+  pl.section vector {
+    %dropped = pl.atomic_add %x[%n], %n : i64
+  }
+}

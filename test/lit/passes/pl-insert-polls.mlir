@@ -104,3 +104,32 @@ pl.kernel @edited(%flags: !pl.tensor<4xi1>, %i: i64) {
     %ready = pl.getval %flags[%i] : i1
   }
 }
+
+// CHECK-LABEL: @atomics
+pl.kernel @atomics(%lock: !pl.tensor<1xi32>, %i: i64, %word: i32) {
+  // CHECK:      pl.loop {
+  // CHECK-NEXT:   pl.poll yields across_blocks{{$}}
+  // CHECK-NEXT:   pl.atomic_exch
+  // CHECK-NEXT:   pl.poll yields across_blocks at_once
+  // CHECK-NEXT:   pl.atomic_store
+  // CHECK-NEXT:   pl.poll yields across_blocks at_once
+  // CHECK-NEXT: }
+  pl.loop {
+    %old = pl.atomic_exch %lock[%i], %word : i32
+    pl.atomic_store %lock[%i], %old
+    pl.poll yields across_blocks at_once
+  }
+  // CHECK:      pl.for
+  // CHECK-NEXT:   pl.atomic_add
+  // CHECK-NEXT: }
+  pl.for %k = %i to %i step %i {
+    %ticket = pl.atomic_add %lock[%i], %word : i32
+  }
+  // A loop that sleeps between its reads is waiting, although it runs to its bound.
+  // CHECK:      pl.for
+  // CHECK-NEXT:   pl.poll yields across_blocks
+  pl.for %k = %i to %i step %i {
+    %flag = pl.getval %lock[%i] : i32
+    pl.nop cycles(50)
+  }
+}

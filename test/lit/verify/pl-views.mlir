@@ -151,3 +151,45 @@ func.func @misaligned_view(%n: i64) {
   %r = pl.reinterpret %part : !pl.tile<1x4xi64, vec>
   func.return
 }
+
+// -----
+
+pl.kernel @window_on_nibbles(%x: !pl.tensor<8xi4>, %i: i64) {
+  // expected-error @+1 {{does not take the sub-byte type i4}}
+  %w = pl.tensor_view %x[%i][] : !pl.tensor<2xi4>
+}
+
+// -----
+
+pl.kernel @window_on_nz(%x: !pl.tensor<32x32xf16, nz>, %i: i64) {
+  // expected-error @+1 {{needs strides, which an NZ tensor lacks}}
+  %w = pl.tensor_view %x[%i, %i][] : !pl.tensor<16x16xf16, nz>
+}
+
+// -----
+
+pl.kernel @window_of_another_rank(%x: !pl.tensor<4x8xf32>, %i: i64) {
+  // expected-error @+1 {{has a shape of rank 1 for a tensor of rank 2}}
+  %w = pl.tensor_view %x[%i, %i][] : !pl.tensor<2xf32>
+}
+
+// -----
+
+pl.kernel @window_with_one_offset(%x: !pl.tensor<4x8xf32>, %i: i64) {
+  // expected-error @+1 {{has 1 offsets for a tensor of rank 2}}
+  %w = pl.tensor_view %x[%i][] : !pl.tensor<2x2xf32>
+}
+
+// -----
+
+pl.kernel @window_of_another_dtype(%x: !pl.tensor<4x8xf32>, %i: i64) {
+  // expected-error @+1 {{needs !pl.tensor<2x2xf32> for its result}}
+  %w = pl.tensor_view %x[%i, %i][] : !pl.tensor<2x2xi32>
+}
+
+// -----
+
+pl.kernel @window_without_its_extent(%x: !pl.tensor<4x8xf32>, %i: i64) {
+  // expected-error @+1 {{has 0 extents for !pl.tensor<?x2xf32>}}
+  %w = pl.tensor_view %x[%i, %i][] : !pl.tensor<?x2xf32>
+}

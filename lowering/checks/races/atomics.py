@@ -1,0 +1,83 @@
+"""The happens-before edges of atomics: from pipe S of a writer to that of whoever reads its value.
+
+Each element has a clock, which a write releases and a read acquires. A result that is dropped
+orders nothing, since the core cannot tell what it has read.
+"""
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.checks import arena
+from pypto_mlir.lowering.checks.races.state_table import Kind, entry, fetch_add
+from pypto_mlir.lowering.checks.races.vector_clocks import SCALAR, acquire, own_clocks, release
+from pypto_mlir.lowering.emit.builder import Val, address_of
+from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.pl.atomics import locate
+
+_MOST_CLOCKS = 4096
+"""A clock takes up to 6 KiB. Further elements share one, which can only hide a race."""
+
+
+class _Element(abi.Record):
+    clock = abi.Pointer()
+    """Null until the element is written."""
+
+
+class _Overflow(abi.Record):
+    """The entry for address 0, where no element lies."""
+
+    elements = abi.Word()
+    """How many elements have been written."""
+    clock = abi.Bytes(0)
+
+
+def _element(cx: FunctionContext, address: Val) -> _Element:
+    return _Element(entry(cx, Kind.ATOMIC, address, _Element.SIZE))
+
+
+def observe(cx: FunctionContext, op: pl.AtomicOp) -> None:
+    """Orders the core after the element's writers. It precedes the record of the op's access."""
+    if op.is_observed:
+        pointer, index, count = locate(cx, op)
+        cx.if_(index.compare("ult", count), lambda: _acquire(cx, address_of(pointer)))
+
+
+def publish(cx: FunctionContext, op: pl.AtomicOp) -> None:
+    """Leaves the core's clock with the element, if the op has written it."""
+    if op.is_observed:  # The core has waited for the result.
+        own_clocks(cx).finish_scalar_work()
+    if isinstance(op, pl.AtomicLoadOp):
+        return
+    pointer, index, count = locate(cx, op)
+    has_written = index.compare("ult", count)
+    if isinstance(op, pl.AtomicCasOp):
+        has_written &= cx.lowered[op.result].bits().eq(cx.lowered[op.compare].bits())
+    replaces = isinstance(op, pl.AtomicStoreOp)
+    cx.if_(has_written, lambda: _release(cx, address_of(pointer), replaces=replaces))
+
+
+@support("noinline", shared=True)
+def _acquire(cx: FunctionContext, address: Val) -> None:
+    own_clocks(cx)  # The first use of any clock makes the state table.
+    clock = _element(cx, address).clock.load()
+    cx.if_(arena.exists(clock), lambda: acquire(cx, SCALAR, clock))
+
+
+@support("noinline", shared=True)
+def _release(cx: FunctionContext, address: Val, *, replaces: bool) -> None:
+    """With `replaces`, the new value owes nothing to earlier writers, so they are forgotten."""
+    size = own_clocks(cx).clock_bytes.load()
+    slot = _element(cx, address).clock
+    overflow = _Overflow(entry(cx, Kind.ATOMIC, cx.constant(0), size + _Overflow.SIZE))
+
+    def add_clock() -> None:
+        cx.if_(
+            fetch_add(overflow.elements, 1) < _MOST_CLOCKS,
+            lambda: slot.store(arena.allocate(cx, size)),
+            lambda: slot.store(overflow.clock),
+        )
+
+    cx.if_(~arena.exists(slot.load()), add_clock)
+    clock = slot.load()
+    if replaces:
+        cx.if_(address_of(clock).ne(address_of(overflow.clock)), lambda: cx.clear(clock, size))
+    release(cx, SCALAR, clock)
