@@ -62,7 +62,6 @@ PYTHON_BUILTINS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 _INSTEAD_OF_HOST_CODE = {
     **dict.fromkeys(("int", "float", "bool"), "convert with pl.astype(x, dtype)"),
-    "abs": "use pl.max(x, -x)",
     "len": "use .shape[0]",
     "print": "write the value to a tensor argument",
     "<lambda>": "write it with `def` to have it inlined",

@@ -3,21 +3,23 @@
 from abc import ABC
 from enum import Enum, auto
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import StringAttr, UnitAttr, i64
 from xdsl.ir import Operation, OpResult, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     var_operand_def,
     var_result_def,
 )
 
-from pypto_mlir.dialects import vf
+from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.check.base import CheckOp
+from pypto_mlir.dialects.effects import MAY_FAULT, VARIABLES, Effects
 from pypto_mlir.dialects.instrumentation import is_access, is_register_access
 
 
@@ -142,3 +144,35 @@ class CarryOp(CheckOp):
     def verify_(self) -> None:
         if len(self.copies) != len(self.shadows):
             self.reject("needs a result for each shadow")
+
+
+class ArrayCheckOp(CheckOp, ABC):
+    """Stands after an access to an element of an array."""
+
+    array = operand_def(pl.ArrayType)
+    index = operand_def(i64)
+
+    def effects(self) -> Effects:
+        # Making the array again forgets what has been written.
+        return [*super().effects(), VARIABLES.read(self.array), MAY_FAULT]
+
+
+@irdl_op_definition
+class ItemWrittenOp(ArrayCheckOp):
+    """Notes that an element of an array is defined."""
+
+    name = "check.item_written"
+
+
+@irdl_op_definition
+class ItemReadOp(ArrayCheckOp):
+    """Reports an element of an array that is undefined. If it is `unused`, that is a warning.
+
+    ```mlir
+    check.item_read %counts, %i
+    ```
+    """
+
+    name = "check.item_read"
+
+    unused = opt_prop_def(UnitAttr)

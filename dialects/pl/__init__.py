@@ -4,6 +4,7 @@ from pypto_mlir.dialects.base import gather_dialect
 
 from .accumulator import *
 from .arithmetic import *
+from .arrays import *
 from .atomics import *
 from .broadcast import *
 from .cells import *

@@ -4,6 +4,7 @@ from xdsl.irdl import irdl_op_definition, operand_def, result_def
 
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.effects import TENSOR_DESCRIPTORS, TILE_DESCRIPTORS, VARIABLES, Effects
+from pypto_mlir.dialects.pl.arrays import ArrayType
 from pypto_mlir.dialects.pl.structs import StructArrayType, StructType
 from pypto_mlir.dialects.pl.types import CellType, TensorType, TileGroupType, TileType
 from pypto_mlir.errors import InvalidType
@@ -33,6 +34,7 @@ class ZeroOp(Op):
             TileType: TILE_DESCRIPTORS,
             TileGroupType: TILE_DESCRIPTORS,
             TensorType: TENSOR_DESCRIPTORS,
+            ArrayType: VARIABLES,
             StructType: VARIABLES,
             StructArrayType: VARIABLES,
         }

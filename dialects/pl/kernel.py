@@ -39,6 +39,7 @@ from pypto_mlir.dialects.effects import (
     Effects,
     nested_effects,
 )
+from pypto_mlir.dialects.pl.arrays import ArrayType
 from pypto_mlir.dialects.pl.pipes import PipedOp
 from pypto_mlir.dialects.pl.structs import StructType
 from pypto_mlir.dialects.pl.types import MemorySpace, PtrType, TensorType, TileGroupType, TileType
@@ -216,7 +217,7 @@ class VectorFunctionOp(FunctionOp):
     def verify_(self) -> None:
         super().verify_()
         for type_ in self.body.block.arg_types:
-            if isinstance(type_, TensorType | PtrType | TileGroupType) or (
+            if isinstance(type_, TensorType | PtrType | TileGroupType | ArrayType) or (
                 isinstance(type_, TileType) and type_.space is not MemorySpace.Vec
             ):
                 self.reject(

@@ -111,6 +111,40 @@ class RShiftOp(CheckedBinaryOp):
     DTYPES: ClassVar = INTEGERS
 
 
+class RoundingOp(ScalarOp, ABC):
+    """Rounds an `f32` to a whole number, which is still an `f32`. Infinities carry over."""
+
+    DTYPES: ClassVar = (DataType.FP32,)
+
+    source = operand_def()
+    result = result_def()
+
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        self.check_dtype(self.dtype_of(self.result))
+        self.check_type("source", self.source, self.result.type)
+
+
+@irdl_op_definition
+class FloorOp(RoundingOp):
+    """The largest whole number that is not above `source`.
+
+    ```mlir
+    %whole = pl.floor %x : f32
+    ```
+    """
+
+    name = "pl.floor"
+
+
+@irdl_op_definition
+class CeilOp(RoundingOp):
+    """The smallest whole number that is not below `source`. Between -1 and 0 that is -0."""
+
+    name = "pl.ceil"
+
+
 @irdl_op_definition
 class CheckIndexOp(Op):
     """A bounds check, which faults unless `0 <= index < length`.

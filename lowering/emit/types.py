@@ -97,7 +97,7 @@ def part_types(type_: Attribute) -> list[Attribute]:
             return [POINTER, POINTER]
         case pl.TileType():
             return [i64, POINTER]
-        case pl.StructType() | pl.StructArrayType():
+        case pl.StructType() | pl.StructArrayType() | pl.ArrayType():
             return [POINTER]
         case IndexType():
             return [i64]

@@ -6,7 +6,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.lowering.emit import types
 from pypto_mlir.lowering.emit.builder import POINTER
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
-from pypto_mlir.lowering.pl import structs, tiles, views
+from pypto_mlir.lowering.pl import arrays, structs, tiles, views
 
 
 @rules.on(pl.ZeroOp)
@@ -16,6 +16,8 @@ def _zero(cx: FunctionContext, op: pl.ZeroOp) -> types.Lowered:
         return tiles.empty(cx, type_)
     if isinstance(type_, pl.StructType | pl.StructArrayType):
         return structs.cleared(cx, type_)
+    if isinstance(type_, pl.ArrayType):
+        return arrays.cleared(cx, type_.data)
     if isinstance(type_, pl.TensorType):
         zero = cx.constant(0)
         nothing = types.Memory(cx.value(llvm.ZeroOp, [], POINTER), zero, zero)

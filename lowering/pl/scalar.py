@@ -120,6 +120,11 @@ def _shift(cx: FunctionContext, op: pl.CheckedBinaryOp, lhs: Val, rhs: Val) -> V
     return lhs.lshr(count) if op.unsigned else lhs >> count
 
 
+@rules.on(pl.FloorOp, pl.CeilOp)
+def _round(cx: FunctionContext, op: pl.RoundingOp, value: Val) -> Val:
+    return value.intrinsic("floor" if isinstance(op, pl.FloorOp) else "ceil")
+
+
 @rules.on(pl.CheckIndexOp)
 def _check_index(cx: FunctionContext, op: pl.CheckIndexOp, index: Val, length: Val) -> None:
     cx.require(

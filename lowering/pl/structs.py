@@ -29,35 +29,43 @@ def _copy(cx: FunctionContext, op: pl.CopyStructOp, dst: Val, src: Val) -> None:
     cx.call_intrinsic("memmove", dst, src, cx.constant(type_.data.size), cx.constant(0, i1))
 
 
-def _item(cx: FunctionContext, start: Val, index: Val, length: int, size: int) -> Val:
+def item_at(cx: FunctionContext, start: Val, index: Val, length: int, size: int) -> Val:
     cx.require(index.compare("ult", length), f"index {{0}} is out of range [0, {length})", index)
     return start.at(index * size)
+
+
+def load_scalar(address: Val, dtype: DataType) -> Val:
+    value = address.load(lane_type(dtype))
+    return value.ne(0) if dtype is DataType.BOOL else value
+
+
+def store_scalar(address: Val, value: Val) -> None:
+    address.store(value.resize(8) if value.width == 1 else value)
 
 
 @rules.on(pl.StructAtOp)
 def _at(cx: FunctionContext, op: pl.StructAtOp, array: Val, index: Val) -> Val:
     type_: Any = op.array.type
-    return _item(cx, array, index, type_.length.data, op.result.type.data.size)
+    return item_at(cx, array, index, type_.length.data, op.result.type.data.size)
 
 
 def _field(cx: FunctionContext, op: pl.FieldOp, struct: Val, index: Val | None) -> Val:
     name, dtype, length = op.spec.by_name[op.field.data]
     start = struct.at(op.spec.offsets[name])
-    return start if index is None else _item(cx, start, index, length or 1, dtype.size)
+    return start if index is None else item_at(cx, start, index, length or 1, dtype.size)
 
 
 @rules.on(pl.GetFieldOp)
 def _get(cx: FunctionContext, op: pl.GetFieldOp, struct: Val, index: Val | None) -> Val:
     dtype = op.spec.by_name[op.field.data].dtype
-    value = _field(cx, op, struct, index).load(lane_type(dtype))
-    return value.ne(0) if dtype is DataType.BOOL else value
+    return load_scalar(_field(cx, op, struct, index), dtype)
 
 
 @rules.on(pl.SetFieldOp)
 def _set(
     cx: FunctionContext, op: pl.SetFieldOp, struct: Val, value: Val, index: Val | None
 ) -> None:
-    _field(cx, op, struct, index).store(value.resize(8) if value.width == 1 else value)
+    store_scalar(_field(cx, op, struct, index), value)
 
 
 @rules.on(pl.SsbufOp)

@@ -20,7 +20,7 @@ from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, values_read
 from pypto_mlir.dialects.instrumentation import subscribe
-from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.flow import Channel, channels
 
 _SHADOW = check.ShadowType()
@@ -32,12 +32,15 @@ class CheckUndefinedPass(ModulePass):
 
     Each op on memory gets a `check.follow` and the client `check.undefined`. A value that may
     depend on a read of on-chip memory gets a shadow, which loops, branches and calls pass along
-    beside it. Run it after `vf-legalize-masks` and the other checks.
+    beside it. An access to an array gets a `check.item_written` or a `check.item_read`. Run it
+    after `vf-legalize-masks` and the other checks.
     """
 
     name = "check-undefined"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if not check.holds(op, check.ArrayCheckOp):
+            _check_arrays(op)
         if check.holds(op, check.FollowOp):
             return
         passages = [channel for inner in ops_in(op) for channel in _passages(inner)]
@@ -47,6 +50,15 @@ class CheckUndefinedPass(ModulePass):
         )
         for function in op.ops:
             shadowing.visit_regions(function)
+
+
+def _check_arrays(module: ModuleOp) -> None:
+    for op in ops_of_type(module, pl.ItemOp):
+        builder = Builder(InsertPoint.after(op), op.location)
+        if isinstance(op, pl.GetItemOp):
+            builder.op(check.ItemReadOp, op.array, op.index, unused=op.result.first_use is None)
+        elif isinstance(op, pl.SetItemOp):
+            builder.op(check.ItemWrittenOp, op.array, op.index)
 
 
 class _Effect(Enum):

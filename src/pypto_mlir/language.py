@@ -33,6 +33,7 @@ with _collector_paused():
     from pypto_mlir.frontend.pl.accumulator import *
     from pypto_mlir.frontend.pl.aicpu import *
     from pypto_mlir.frontend.pl.arithmetic import *
+    from pypto_mlir.frontend.pl.arrays import *
     from pypto_mlir.frontend.pl.atomics import *
     from pypto_mlir.frontend.pl.broadcast import *
     from pypto_mlir.frontend.pl.compare import *

@@ -22,6 +22,8 @@ Struct: TypeAlias = Any
 """A record from `pl.struct`, or tiling data."""
 StructArray: TypeAlias = Any
 """The records from `pl.struct_array`."""
+Array: TypeAlias = Any
+"""The scalars from `pl.array`."""
 
 class Number(Protocol):
     """A Python or NumPy number, or a run-time scalar."""

@@ -10,41 +10,12 @@ import pypto_mlir.language as pl
 from pypto_mlir import CompileError, KernelError
 from reference.formats import numpy_dtype
 from support.data import assert_same_values
-from support.kernels import load
+from support.scalar_programs import both_ways, run, wrap
 
 D = pl.DataType
 COMPARISONS = ["x < y", "x <= y", "x == y", "x != y", "x > y", "x >= y", "not x", "x and y"]
 ARITHMETIC = ["x + y", "x - y", "x * y", "x // y", "x % y", "min(x, y)", "max(x, y)", "-x"]
 BITWISE = ["x & y", "x | y", "x ^ y", "~x"]
-
-
-def both_ways(expressions, left, right, result, pairs):
-    """A row of results for each pair, computed at run time and then from typed constants."""
-    stores = "".join(f"    out[row, {i}] = {e}\n" for i, e in enumerate(expressions))
-    folded = "".join(
-        f"    apply(out, {len(pairs) + row}, pl.const(PAIRS[{row}][0], L), "
-        f"pl.const(PAIRS[{row}][1], R))\n"
-        for row in range(len(pairs))
-    )
-    kernel = load(
-        f"def apply(out, row, x, y):\n{stores}@pl.jit\n"
-        "def kernel(out: pl.Tensor[[...], T], xs: pl.Tensor[[...], L], ys: pl.Tensor[[...], R]):\n"
-        f"    for i in pl.range(xs.shape[0]): "
-        f"apply(out, i, pl.astype(xs[i], L), pl.astype(ys[i], R))\n{folded}",
-        L=left,
-        R=right,
-        T=result,
-        PAIRS=pairs,
-    ).kernel
-    out = np.zeros((2 * len(pairs), len(expressions)), numpy_dtype(result))
-    xs, ys = zip(*pairs, strict=True)
-    types = [bool if dtype is D.BOOL else numpy_dtype(dtype) for dtype in (left, right)]
-    kernel(out, np.array(xs, types[0]), np.array(ys, types[1]))
-    return out[: len(pairs)], out[len(pairs) :]
-
-
-def wrap(value, dtype):
-    return np.array(int(value) % 2**64, np.uint64).astype(numpy_dtype(dtype)).item()
 
 
 @pytest.mark.parametrize(
@@ -125,13 +96,6 @@ def test_promotion_and_conversion(left, x, right, y, results):
         assert dict(zip(results, out[0].tolist(), strict=True)) == results
 
 
-def run(body, n=0, dtype=D.INT64):
-    out = np.zeros(8, numpy_dtype(dtype))
-    header = "@pl.jit\ndef kernel(out: pl.Tensor[[8], T], n: pl.DT_INT64):\n    "
-    load(header + body, T=dtype, math=math).kernel(out, n)
-    return out.tolist()
-
-
 def test_literals_fold_as_in_python():
     items = "-7 // 2, -7 % 3, (1 << 70) >> 68, 2**24 + 1.0 - 2**24, int(math.sqrt(17)), 1.0 // 0.1"
     expected = [*eval(items), 0, 0]
@@ -156,7 +120,16 @@ def test_faults_wait_for_the_run(expression):
 @pytest.mark.parametrize(
     "expression",
     [
-        *("2**64", "-2**63 - 1", "n + 2**64", "1.0 & 1", "n << 1.0", "~1.5", "~(n / 2)", "abs(n)"),
+        *(
+            "2**64",
+            "-2**63 - 1",
+            "n + 2**64",
+            "1.0 & 1",
+            "n << 1.0",
+            "~1.5",
+            "~(n / 2)",
+            "abs(n, n)",
+        ),
         *("pl.const(300, pl.DT_INT8)", "pl.const(-1, pl.DT_UINT8)", "pl.const(n, pl.DT_INT8)"),
         *("pl.astype(n, pl.DT_FP8E5M2)", "pl.min(n)", "min(n, 1, 2)", "2 ** n", "10 ** 10 ** 10"),
     ],

@@ -50,8 +50,8 @@ from pypto_mlir.frontend.pl.sync import CacheLine as CacheLine, DcciDst as DcciD
 from pypto_mlir.frontend.vf.operands import MergeMode as MergeMode
 from pypto_mlir.runtime.jit_options import SkCap as SkCap
 from pypto_pro._values import (
-    ANY, Decorated, Integer, Kernel, Number, Ptr as Ptr, Range, Scalar as Scalar, Section, Struct,
-    StructArray, Tensor as Tensor, Tile as Tile, TileGroup,
+    ANY, Array, Decorated, Integer, Kernel, Number, Ptr as Ptr, Range, Scalar as Scalar, Section,
+    Struct, StructArray, Tensor as Tensor, Tile as Tile, TileGroup,
 )
 from typing import Any, overload
 
@@ -68,28 +68,29 @@ __all__ = [
     "STPhase", "SaturateMode", "SaturationFlagMode", "Scalar", "SkCap", "SqueezeMode", "StoreDist",
     "SyncAllMode", "SyncCoreType", "TLoadL2Hint", "TStoreL2Hint", "Tensor", "TensorLayout", "Tile",
     "TilePad", "TileType", "VFRoundMode", "Vf", "ZN", "ZZ", "abs", "add", "add_relu",
-    "add_relu_cast", "addc", "addptr", "adds", "and_", "argmax", "argmin", "astype", "atomic_add",
-    "atomic_and", "atomic_cas", "atomic_dec", "atomic_exch", "atomic_inc", "atomic_load",
-    "atomic_max", "atomic_min", "atomic_or", "atomic_store", "atomic_sub", "atomic_xor", "axpy",
-    "cast", "col_expand_div", "col_expand_mul", "col_expand_sub", "col_max", "col_min", "col_sum",
-    "const", "constexpr", "dequant", "distribute", "div", "divs", "dump_data", "eq", "exp",
-    "expand_add", "expand_div", "expand_expdif", "expand_max", "expand_min", "expand_mul",
-    "expand_sub", "expands", "fill_index", "fillpad", "fused_mul_add", "fused_mul_add_relu",
-    "gather", "gatherb", "gathermask", "ge", "gemm", "gemm_mx", "get_block_idx", "get_block_num",
-    "get_ctrl_spr", "get_cycle", "get_saturation_flag", "get_spr", "get_subblock_idx",
-    "get_subblock_num", "getval", "gt", "histogram", "img2col", "init_output", "inline", "insert",
-    "jit", "le", "load", "load_tile", "log", "lt", "make_ptr", "make_tensor", "make_tile",
-    "make_tile_group", "make_tuple", "mark_stamp", "matmul", "matmul_acc", "matmul_mx",
-    "matmul_mx_acc", "max", "maximum", "min", "minimum", "move", "mrgsort", "mrgsort2", "mul",
-    "mul_add_dst", "mul_cast", "muls", "mutex", "ne", "neg", "not_", "numel", "or_", "parser",
-    "partadd", "partmax", "partmin", "partmul", "pipeline", "printf", "prod", "pto_assert", "quant",
-    "range", "recip", "reinterpret", "relu", "rem", "reset_ctrl_spr", "reset_mask",
-    "row_expand_div", "row_expand_mul", "row_expand_sub", "row_max", "row_min", "row_sum", "rsqrt",
-    "scatter", "section_cube", "section_vector", "select", "set_ctrl_spr", "set_mask_count",
-    "set_mask_norm", "set_saturation_flag", "set_stride", "set_validshape", "set_vec_mask",
-    "setval", "shl", "shr", "simt", "sort32", "sqrt", "ssbuf_load", "ssbuf_store", "store",
-    "store_tile", "struct", "struct_array", "sub", "sub_relu", "sub_relu_cast", "subs", "sum",
-    "system", "tensor_view", "transpose", "trap", "vector_function", "vf", "xor",
+    "add_relu_cast", "addc", "addptr", "adds", "and_", "argmax", "argmin", "array", "astype",
+    "atomic_add", "atomic_and", "atomic_cas", "atomic_dec", "atomic_exch", "atomic_inc",
+    "atomic_load", "atomic_max", "atomic_min", "atomic_or", "atomic_store", "atomic_sub",
+    "atomic_xor", "axpy", "cast", "ceil", "ceildiv", "col_expand_div", "col_expand_mul",
+    "col_expand_sub", "col_max", "col_min", "col_sum", "const", "constexpr", "dequant",
+    "distribute", "div", "divs", "dump_data", "eq", "exp", "expand_add", "expand_div",
+    "expand_expdif", "expand_max", "expand_min", "expand_mul", "expand_sub", "expands",
+    "fill_index", "fillpad", "floor", "fused_mul_add", "fused_mul_add_relu", "gather", "gatherb",
+    "gathermask", "ge", "gemm", "gemm_mx", "get_block_idx", "get_block_num", "get_ctrl_spr",
+    "get_cycle", "get_saturation_flag", "get_spr", "get_subblock_idx", "get_subblock_num", "getval",
+    "gt", "histogram", "img2col", "init_output", "inline", "insert", "jit", "le", "load",
+    "load_tile", "log", "lt", "make_ptr", "make_tensor", "make_tile", "make_tile_group",
+    "make_tuple", "mark_stamp", "matmul", "matmul_acc", "matmul_mx", "matmul_mx_acc", "max",
+    "maximum", "min", "minimum", "move", "mrgsort", "mrgsort2", "mul", "mul_add_dst", "mul_cast",
+    "muls", "mutex", "ne", "neg", "not_", "numel", "or_", "parser", "partadd", "partmax", "partmin",
+    "partmul", "pipeline", "printf", "prod", "pto_assert", "quant", "range", "recip", "reinterpret",
+    "relu", "rem", "reset_ctrl_spr", "reset_mask", "row_expand_div", "row_expand_mul",
+    "row_expand_sub", "row_max", "row_min", "row_sum", "rsqrt", "scalar_abs", "scatter",
+    "section_cube", "section_vector", "select", "set_ctrl_spr", "set_mask_count", "set_mask_norm",
+    "set_saturation_flag", "set_stride", "set_validshape", "set_vec_mask", "setval", "shl", "shr",
+    "simt", "sort32", "sqrt", "ssbuf_load", "ssbuf_store", "store", "store_tile", "struct",
+    "struct_array", "sub", "sub_relu", "sub_relu_cast", "subs", "sum", "system", "tensor_view",
+    "transpose", "trap", "vector_function", "vf", "xor",
 ]
 
 DN = TensorLayout.DN
@@ -260,6 +261,13 @@ def argmax(out: Tile, src: Tile, tmp: Tile | None = None, *, dim: Integer | None
 def argmin(out: Tile, src: Tile, tmp: Tile | None = None, *, dim: Integer | None = 0) -> None:
     """The first index of the smallest element in each valid row, or with `dim=1` column."""
 
+def array(size: Integer, /, *, dtype: DataType) -> Array:
+    """`size` mutable scalars, private to the core, which are undefined until they are written.
+
+    The call must be assigned to a name. `a[i]` reads an element, and `a[i] = v` converts `v` as
+    `setval` does. Assigning or passing an array shares it.
+    """
+
 def astype(x: Number, dtype: DataType, /) -> Any:
     """Converts a scalar as C does: integers wrap, and floats truncate into integers."""
 
@@ -342,6 +350,15 @@ def cast(out: Tile, src: Tile, *, mode: RoundMode | None = None) -> None:
     """Converts `src` to the dtype of `out`. By default, ties round away from zero.
 
     FP8 targets always round to nearest even.
+    """
+
+def ceil(x: Number, /) -> Any:
+    """A scalar rounded up. A float stays a float of its dtype, and an integer is unchanged."""
+
+def ceildiv(a: Number, b: Number, /) -> Any:
+    """The quotient rounded up, in the dtype of `a // b`. For integers it is exact.
+
+    Floats give `-(-a // b)`, computed in FP32. A vector function takes only integers.
     """
 
 def col_expand_div(out: Tile, src: Tile, scalar: Tile) -> None:
@@ -427,6 +444,9 @@ def fill_index(out: Tile, start: Number) -> None:
 
 def fillpad(out: Tile, src: Tile, *, mode: FillPadMode | None = FillPadMode.NORMAL) -> None:
     """Copies the valid region of `src`, and fills the rest of `out` with the pad value of `out`."""
+
+def floor(x: Number, /) -> Any:
+    """A scalar rounded down. A float stays a float of its dtype, and an integer is unchanged."""
 
 def fused_mul_add(out: Tile, lhs: Tile, rhs: Tile) -> None:
     """`out = out * lhs + rhs`, rounded twice."""
@@ -992,6 +1012,9 @@ def row_sum(out: Tile, src: Tile, tmp: Tile) -> None:
 
 def rsqrt(out: Tile, src: Tile) -> None:
     """`out = 1 / sqrt(src)` over the valid shape of `out`."""
+
+def scalar_abs(x: Number, /) -> Any:
+    """The magnitude of a scalar, in its dtype, as the builtin `abs`. The lowest integer wraps."""
 
 def scatter(out: Tile, src: Tile, idx: Tile) -> None:
     """Zeroes `out`, then sets `out.flat[idx[i, j]] = src[i, j]` over the valid shape of `idx`."""

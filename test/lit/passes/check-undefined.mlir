@@ -67,3 +67,17 @@ pl.kernel @scalars() {
     }
   }
 }
+
+// CHECK-LABEL: @arrays
+// CHECK:      pl.get_item
+// CHECK-NEXT: check.item_read %a, %i{{$}}
+// CHECK-NEXT: pl.set_item
+// CHECK-NEXT: check.item_written %a, %i
+// CHECK-NEXT: pl.get_item
+// CHECK-NEXT: check.item_read %a, %i unused
+pl.kernel @arrays(%i: i64) {
+  %a = pl.make_array : !pl.array<4xi32>
+  %old = pl.get_item %a, %i : i32
+  pl.set_item %a, %i, %old
+  %dropped = pl.get_item %a, %i : i32
+}
