@@ -29,6 +29,12 @@ def portability_warnings():
     found += [item.message for item in caught if isinstance(item.message, KernelWarning)]
 
 
+def other_warned_lines(caught):
+    """The lines of the warnings that `pytest.warns` has caught, less those on portability."""
+    notices = (record.message for record in caught)
+    return [line_of(notice) for notice in notices if not notice.message.endswith("[portability]")]
+
+
 def verdict(kernel, release, line="", phrase="", **options):
     """What translating gives: `run`, `warn` or `refuse`. It must name `line` and say `phrase`.
 

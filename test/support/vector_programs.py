@@ -38,7 +38,7 @@ class VectorProgram:
         self.tiles, self.tile_bytes = tiles, tile_bytes
         size = len(tiles) * tile_bytes
         makers = ", ".join(
-            f"pl.make_tile(pl.TileType([1, {tile_bytes // dtype.size}], {dtype!r}), "
+            f"pl.make_tile(pl.TileType(shape=[1, {tile_bytes // dtype.size}], dtype={dtype!r}), "
             f"addr={slot * tile_bytes})"
             for slot, dtype in enumerate(tiles.values())
         )
@@ -46,7 +46,7 @@ class VectorProgram:
             "@pl.jit\n"
             f"def kernel(memory: pl.Tensor[[1, {size}], pl.DT_UINT8], n: pl.DT_INT64, "
             "f: pl.DT_FP32):\n"
-            f"    raw = pl.make_tile(pl.TileType([1, {size}], pl.DT_UINT8), addr=0)\n"
+            f"    raw = pl.make_tile(pl.TileType(shape=[1, {size}], dtype=pl.DT_UINT8), addr=0)\n"
             "    pl.load(raw, memory, [0, 0])\n"
             f"    body({makers}, n, f)\n"
             "    pl.store(memory, raw, [0, 0])\n"

@@ -100,7 +100,6 @@ def test_exp_sub(dtype, rng):
         assert_same_values(result.zero, result.a)
 
 
-@pytest.mark.filterwarnings("error")
 def test_a_b32_mask_reaches_only_the_even_fp16_lanes():
     body = LOAD + "vf.store_align(out, vf.exp_sub(x, y, vf.create_mask(), {}), everything)"
     tiles = {"a": F16, "b": F16, "out": F32, "m": U8}

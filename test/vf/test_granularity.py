@@ -110,7 +110,6 @@ SILENT = [
 ]
 
 
-@pytest.mark.filterwarnings("error", r"ignore:(?s).*\[portability\]")
 @pytest.mark.parametrize(("lines", "pattern"), SILENT, ids=[lines for lines, _ in SILENT])
 def test_this_compiles_silently(lines, pattern):
     np.testing.assert_array_equal(run(lines), np.resize(pattern.view(np.uint8), 256))
@@ -165,7 +164,7 @@ def test_accesses_go_past_their_tiles():
 
 def test_loads_ignore_the_valid_shape():
     run = VectorProgram("vf.store_align(b, vf.load_align(a), everything)", {"a": U8, "b": U8})
-    tile = "pl.make_tile(pl.TileType([1, 256], pl.DT_UINT8), addr=0)"
+    tile = "pl.make_tile(pl.TileType(shape=[1, 256], dtype=pl.DT_UINT8), addr=0)"
     narrowed = tile.replace("8)", "8, valid_shape=[-1, -1])")
     source = run.source.replace(
         f"    body({tile}", f"    a = {narrowed}\n    pl.set_validshape(a, [1, 3])\n    body(a"

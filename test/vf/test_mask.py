@@ -7,7 +7,7 @@ from pypto_mlir import CompileError, KernelWarning
 from reference.vf import compare, logic, mask
 from support.cpus import compiled_with
 from support.data import FLOATS, INTEGERS, U8, generators, random_lanes, random_mask
-from support.kernels import line_of
+from support.releases import other_warned_lines
 from support.vector_programs import VectorProgram, program, show_mask
 
 WIDTHS = [U8, pl.DT_BF16, pl.DT_FP32, pl.DT_INT64]
@@ -116,7 +116,7 @@ def test_a_suspicious_granularity_works_and_warns(made, dtype, lanes, warning):
     with pytest.warns(KernelWarning, match=warning) as caught:
         out = VectorProgram(body, {"out": dtype})().out
     assert np.flatnonzero(out).tolist() == list(lanes)
-    assert [line_of(record.message) for record in caught] == [line]
+    assert other_warned_lines(caught) == [line]
 
 
 @pytest.mark.parametrize("dtype", [*INTEGERS[2:6], *FLOATS], ids=str)
@@ -168,7 +168,7 @@ def test_each_of_these_is_b32(made):
     line = f"y = vf.full(1, {made}, dtype=pl.DT_INT16)"
     with pytest.warns(KernelWarning, match="its mask is b32") as caught:
         VectorProgram(line, {"out": U8})()
-    assert [line_of(record.message) for record in caught] == [line]
+    assert other_warned_lines(caught) == [line]
 
 
 def test_granularity_is_unknown_past_either_end():

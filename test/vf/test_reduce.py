@@ -16,7 +16,7 @@ from support.data import (
     random_lanes,
     random_mask,
 )
-from support.kernels import line_of
+from support.releases import other_warned_lines
 from support.vector_programs import MASK, VectorProgram, program
 
 DTYPES = [*INTEGERS[2:], pl.DT_FP16, pl.DT_FP32]
@@ -126,7 +126,7 @@ def test_a_coarser_mask_warns(name):
     line = f"y = vf.{name}(vf.load_align(a), vf.create_mask())"
     with pytest.warns(KernelWarning, match="only one lane in 2") as caught:
         VectorProgram(line, {"a": pl.DT_FP16})()
-    assert [line_of(record.message) for record in caught] == [line]
+    assert other_warned_lines(caught) == [line]
 
 
 @pytest.mark.parametrize(

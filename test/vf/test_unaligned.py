@@ -7,6 +7,7 @@ from pypto_mlir import CompileError, KernelError, KernelWarning
 from reference.vf import unaligned as model
 from support.data import U8, assert_same_bits, generators, random_mask
 from support.kernels import line_of
+from support.releases import other_warned_lines
 from support.vector_programs import MASK, program
 
 WIDTHS = [U8, pl.DT_BF16, pl.DT_FP32, pl.DT_INT64]
@@ -108,7 +109,7 @@ vf.store_unalign_post(a, v)
 vf.store_unalign_post(a, vf.unalign_reg_for_store())"""
     with pytest.warns(KernelWarning, match="store_unalign_post follows this store") as caught:
         program(body, a=I32)()
-    assert [line_of(warning.message) for warning in caught] == [line]
+    assert other_warned_lines(caught) == [line]
 
 
 def test_a_chain_is_followed_through_variables():
