@@ -114,8 +114,8 @@ class FunctionOp(Op, ABC):
         if parser.parse_optional_keyword("arch"):
             with parser.in_parens():
                 properties["arch"] = StringAttr(parser.parse_str_literal())
-        for flag in _KERNEL_FLAGS:
-            if cls is KernelOp and parser.parse_optional_keyword(flag):
+        for flag in _KERNEL_FLAGS if cls.name == KernelOp.name else ():
+            if parser.parse_optional_keyword(flag):
                 properties[flag] = UnitAttr()
         if cls is VectorFunctionOp and parser.parse_optional_keyword("inspector"):
             with parser.in_parens():

@@ -96,6 +96,16 @@ def test_a_plain_call_runs_once_and_draws_no_warning(release):
     assert (out[0], found) == (5, [])
 
 
+def test_the_newest_scalar_functions():
+    body = """
+        sizes = pl.array(2, dtype=I32)
+        sizes[1] = pl.ceildiv(abs(out[0]), 4)
+        pl.atomic_add(out, 1, sizes[1])
+    """
+    kernel(OUT, body, decorator=AI_CPU)(out := np.array([-9, 10, 0, 0]))
+    assert out[1] == 13
+
+
 def test_numel_of_constant_extents_is_constant():
     body = "out[0] = [0, 10, 20, 30, 40, 50, 60][pl.constexpr(pl.numel(x))] + pl.numel(point)"
     main = kernel(f"{OUT}, x: T[[2, pl.STATIC], I32], point: T[[], F32]", body, decorator=AI_CPU)

@@ -93,7 +93,10 @@ UPDATES = {
     f"{LOAD}pl.store(x, t, [0, 7])": "pl.store updates 'x' in place",
     f"{LOAD}pl.store(y, t, [0, 0], atomic=pl.AtomicType.AtomicAdd)": "updates 'y' atomically",
     "for i in pl.range(4):\n    x[1, i] += 1\n    y[1, i] += 1": "updates 'x' in place",
+    "pl.atomic_max(y, 0, 1.0)": "pl.atomic_max updates 'y' atomically",
+    "pl.atomic_store(y, 0, pl.atomic_load(y, 0) + 1)": "updates 'y' in place",
     # The look-alikes.
+    "pl.atomic_store(y, 0, x[0, 0] + pl.atomic_load(x, 0))": None,
     f"{LOAD}pl.store(x, t, [0, 8])": None,
     f"{LOAD}pl.store(y, t, [0, 0])": None,
     "x[0, 3] = x[0, 2] + x[0, 4]": None,
