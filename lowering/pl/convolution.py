@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1, i16
+from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering.emit.builder import Operand, Val, int_type, shaped
@@ -22,6 +23,8 @@ from pypto_mlir.lowering.pl.memory import overrun_site
 
 _STRIP = 16
 """C0 for the dtypes of img2col."""
+_CHANNELS = 1
+"""The axis of a tensor's channels."""
 
 
 def _divide(value: Val, divisor: Operand) -> tuple[Val, Val]:
@@ -30,7 +33,7 @@ def _divide(value: Val, divisor: Operand) -> tuple[Val, Val]:
     return quotient, value - quotient * divisor
 
 
-def _first_byte(cx: FunctionContext, tile: Any) -> Val:
+def _first_byte(cx: FunctionContext, tile: SSAValue) -> Val:
     memory = tiles.tile_matrix(cx, tile).memory
     return memory.base.at(memory.origin)
 
@@ -72,28 +75,33 @@ def source_box(cx: FunctionContext, op: pl.LoadConvOp) -> Box:
     else:
         count, *depth, blocks, height, width = outer
         pixels = [*depth, height, width]
-    channels = clipped((blocks - 1) * spec.strip + last_run, 1)
+    channels = clipped((blocks - 1) * spec.strip + last_run, _CHANNELS)
     start = flat_index(offsets, tensor.strides, cx.constant(0))
     return Box(start, [count, channels, *pixels], tensor.strides)
 
 
+def _stored_axes(cx: FunctionContext, op: pl.LoadConvOp) -> dict[int, Val]:
+    """The tensor's axes in the order in which the tile has them, and its extent on each.
+
+    On the axis of channels that counts runs. For filters it is only an upper bound.
+    """
+    spec = pl.tile_type_of(op.tile).data
+    if spec.layout in pl.FILTER_LAYOUTS:
+        rows, columns = tiles.valid_shape(cx, op.tile)
+        height, width = _filter_size(cx.lowered[op.tensor])
+        return {_CHANNELS: rows, -2: height, -1: width, 0: columns}
+    depth = [2] if spec.layout is pl.TensorLayout.NDC1HWC0 else []
+    return dict(zip([0, *depth, _CHANNELS, -2, -1], tiles.valid_extents(cx, op.tile), strict=False))
+
+
 @rules.on(pl.LoadConvOp)
 def _load(cx: FunctionContext, op: pl.LoadConvOp, _: Any, tensor: Tensor, _at: Any) -> None:
-    """Clears the tile, and then fills it one line of runs at a time."""
+    """Clears the tile, and then fills each line of runs along its innermost axis."""
     keep_in_step(cx, is_store=False)
     spec, box, to = pl.tile_type_of(op.tile).data, source_box(cx, op), _first_byte(cx, op.tile)
+    *outer, (inner, length) = _stored_axes(cx, op).items()
     rows, columns = tiles.valid_shape(cx, op.tile)
-    # Each level is an extent of the tile and the tensor's axis, from the outermost.
-    if spec.layout in pl.FILTER_LAYOUTS:
-        height, width = _filter_size(tensor)
-        lines, levels = _divide(rows, spec.strip)[0], [(height, -2), (width, -1)]
-        line, length, channels_at = 0, columns, 0
-        levels.insert(0, (lines, 1))
-    else:
-        *extents, length, _ = tiles.valid_extents(cx, op.tile)
-        axes = (0, 1, 2) if len(extents) == 3 else (0, 2, 1, 3)
-        lines, levels = math.prod(extents), list(zip(extents, axes, strict=True))
-        line, channels_at = -1, axes.index(1)
+    size, line_size = rows * columns * spec.dtype.size, length * pl.BLOCK_BYTES
     overrun = overrun_site(
         cx,
         op,
@@ -101,19 +109,19 @@ def _load(cx: FunctionContext, op: pl.LoadConvOp, _: Any, tensor: Tensor, _at: A
         "read as zero. Use pl.set_validshape for a tail",
     )
 
-    def fill(number: Val, all_inside: Val) -> list[Val]:
-        indices, rest = list[Val](), number
-        for extent, _ in reversed(levels):
-            rest, index = _divide(rest, extent)
-            indices.insert(0, index)
-        indices[channels_at] *= spec.strip
-        start = flat_index(indices, [box.steps[axis] for _, axis in levels], box.start)
-        channels = (box.counts[1] - indices[channels_at]).smin(spec.strip)
-        runs = (start, box.counts[line], box.steps[line], channels, box.steps[1])
-        place = to.at(number * length * pl.BLOCK_BYTES)
+    def fill(line: Val, all_inside: Val) -> list[Val]:
+        indices, rest = dict[int, Val](), line
+        for axis, extent in reversed(outer):
+            rest, indices[axis] = _divide(rest, extent)
+        indices[_CHANNELS] *= spec.strip
+        start = flat_index([*indices.values()], [box.steps[axis] for axis in indices], box.start)
+        channels = (box.counts[_CHANNELS] - indices[_CHANNELS]).smin(spec.strip)
+        runs = (start, box.counts[inner], box.steps[inner], channels, box.steps[_CHANNELS])
+        place = to.at(line * line_size)
         return [all_inside & _fill_runs(cx, place, *tensor.memory, *runs, width=spec.dtype.width)]
 
-    cx.clear(to, lines * length * pl.BLOCK_BYTES)
+    cx.clear(to, size)
+    lines = _divide(size, line_size)[0]
     (all_inside,) = cx.for_(0, lines, 1, fill, [cx.constant(1, i1)], plain=True)
     _, count, origin = tensor.memory.elements(spec.dtype.width)
     cx.if_(~all_inside, lambda: cx.warn(overrun, origin + box.start, count))
@@ -157,7 +165,7 @@ class _Slide(NamedTuple):
         """The elements of the padded axis that one window leaves. It fits unless negative."""
         return self.extent + self.before + self.after - (self.kernel - 1) * self.dilation - 1
 
-    def index(self, position: Val, tap: Val) -> Val:
+    def source(self, position: Val, tap: Val) -> Val:
         return position * self.stride + tap * self.dilation - self.before
 
 
@@ -190,7 +198,7 @@ class Unfolding(NamedTuple):
         ho, wo = _divide(self.pos_m + row, _divide(across.slack.smax(0), across.stride)[0] + 1)
         rest, kw = _divide(k >> 4, across.kernel)
         c1, kh = _divide(rest, down.kernel)
-        h, w = down.index(ho, kh), across.index(wo, kw)
+        h, w = down.source(ho, kh), across.source(wo, kw)
         inside = h.compare("ult", down.extent) & w.compare("ult", across.extent)
         run = (c1 * down.extent + h) * across.extent + w
         return inside & (c1 < self.blocks), run * _STRIP + (k & (_STRIP - 1))

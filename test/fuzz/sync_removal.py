@@ -31,7 +31,7 @@ REDUNDANT = {
     ("flash_attention", "mutex id 4"): "the move of the keys follows on MTE1, and its mutex orders "
     "both before the product; before the next move MTE1 has waited for WEIGHTS_READY",
     **dict.fromkeys(
-        [("layer_norm", "mutex id 4"), ("layer_norm", "mutex id 5")],
+        [("layer_norm", "mutex id 4"), ("layer_norm", "mutex id 5"), ("convolution", "mutex id 0")],
         "it is loaded once, and the load of the input follows on MTE2, whose mutex orders both",
     ),
     **dict.fromkeys(
