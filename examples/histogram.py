@@ -47,7 +47,7 @@ def histogram(
 def main():
     x = np.random.default_rng(0).integers(0, 256, (1000, 256), dtype=np.uint8)
     counts = np.zeros((1, 256), np.uint16)
-    histogram(x, counts)
+    histogram[1](x, counts)  # A plain call would start every core in release 2026.12.
     np.testing.assert_array_equal(counts[0], np.bincount(x.ravel(), minlength=256))
     print(f"counted {x.size} bytes; the commonest is {counts.argmax()}, {counts.max()} times")
     print("PASSED")

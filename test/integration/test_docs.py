@@ -31,7 +31,7 @@ def test_every_op_is_described(op):
 def test_the_readme_kernel_runs_and_has_the_ir_shown():
     source = code_blocks("README.md", "python")[0].replace("pypto_pro", "pypto_mlir")
     kernel, data = load(source).kernel, np.full((1, 128), 0x1234, np.uint16)
-    kernel(data)
+    kernel[1](data)
     assert (data == 0x12).all()
     shown = textwrap.indent(code_blocks("README.md", "mlir")[0], "  ")
     assert shown in print_module(kernel.definition.translate().module)
