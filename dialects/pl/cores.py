@@ -20,7 +20,7 @@ from pypto_mlir.dialects.attributes import KeywordAttr
 from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.effects import CONTROL, SYNCHRONIZATION, Effects
 from pypto_mlir.dialects.pl.kernel import KernelOp
-from pypto_mlir.dialects.pl.pipes import PipeAttr, PipeType
+from pypto_mlir.dialects.pl.pipes import PipeAttr
 from pypto_mlir.dialects.pl.sync import EVENT_COUNT, SyncOp
 from pypto_mlir.dialects.placement import Core, core_of
 from pypto_mlir.errors import InvalidOperation, OutOfRange
@@ -59,8 +59,6 @@ class CrossCoreOp(SyncOp, ABC):
     those counters, and the cube core picks one vector core by adding 16 times its number to the id.
     With `inter_subblock` and `inter_block`, a core's n-th wait passes once both vector cores of the
     block, or all launched cores of its kind, have made n sets.
-
-    A cube core cannot name pipe V. Otherwise the pipes of a set and of its wait are free.
     """
 
     event_id = operand_def(i64)
@@ -75,7 +73,7 @@ class CrossCoreOp(SyncOp, ABC):
         return 2 * EVENT_COUNT if picks_core and core_of(self) is not Core.VECTOR else EVENT_COUNT
 
     def misplacement(self, core: Core) -> str | None:
-        """Only the mode can be misplaced. To skip an event for its pipe would lose a signal."""
+        """Only the mode can be misplaced. The pipe just says when the device sends or stalls."""
         if self.sync_mode.data is CrossCoreSyncMode.INTER_SUBBLOCK and core is Core.CUBE:
             return (
                 f"'{self.name}' in mode INTER_SUBBLOCK joins two vector cores; move it into "
@@ -85,12 +83,6 @@ class CrossCoreOp(SyncOp, ABC):
 
     def verify_(self) -> None:
         self.check_id("event_id", self.event_count)
-        if self.pipe.data is PipeType.V and core_of(self) is Core.CUBE:
-            self.reject(
-                "names pipe V, which a cube core lacks; name the cube core's own pipe that makes "
-                "or uses the data, such as FIX, MTE1 or MTE2",
-                InvalidOperation,
-            )
 
 
 @irdl_op_definition

@@ -81,7 +81,10 @@ class SyncOp(Op, ABC):
 
 
 class FlagOp(SyncOp, ABC):
-    """Sets or waits for the one-bit flag named by two pipes and an event id from 0 to 7."""
+    """Sets or waits for the one-bit flag named by two pipes and an event id from 0 to 7.
+
+    Another id faults. Constants up to 15 verify, since stored IR may hold them.
+    """
 
     event_id = operand_def(i64)
     set_pipe = prop_def(PipeAttr)
@@ -104,7 +107,7 @@ class FlagOp(SyncOp, ABC):
 
     def verify_(self) -> None:
         setter, waiter = self.pipes
-        self.check_id("event_id", FLAG_COUNT)
+        self.check_id("event_id", EVENT_COUNT)
         if setter is waiter:
             self.reject(f"has {setter.name} on both sides; set_pipe and wait_pipe must differ")
 

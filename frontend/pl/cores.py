@@ -5,7 +5,8 @@ from typing import Any
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.pl import CrossCoreSyncMode, PipeType, SyncCoreType
-from pypto_mlir.errors import InvalidArgument
+from pypto_mlir.dialects.placement import Core
+from pypto_mlir.errors import InvalidArgument, InvalidOperation
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
@@ -28,6 +29,18 @@ class SyncAllMode(Enum):
     SOFT = auto()
 
 
+def _event(
+    cls: type[pl.CrossCoreOp], pipe: PipeType, event_id: Number, mode: CrossCoreSyncMode
+) -> None:
+    # No verifier can have this rule, since stored IR may break it.
+    if pipe is PipeType.V and emitter().core is Core.CUBE:
+        raise InvalidOperation(
+            "this event names pipe V, which a cube core lacks; name the cube core's own pipe that "
+            "makes or uses the data, such as FIX, MTE1 or MTE2"
+        )
+    emitter().op(cls, scalars.index(event_id, "event_id"), pipe=pipe, sync_mode=mode)
+
+
 @_system_operation
 def set_cross_core(
     *,
@@ -36,9 +49,7 @@ def set_cross_core(
     sync_mode: CrossCoreSyncMode = CrossCoreSyncMode.INTRA_BLOCK,
 ) -> None:
     """Signals an event to the cores that `sync_mode` names. It never blocks."""
-    emitter().op(
-        pl.SetCrossCoreOp, scalars.index(event_id, "event_id"), pipe=pipe, sync_mode=sync_mode
-    )
+    _event(pl.SetCrossCoreOp, pipe, event_id, sync_mode)
 
 
 @_system_operation
@@ -49,9 +60,7 @@ def wait_cross_core(
     sync_mode: CrossCoreSyncMode = CrossCoreSyncMode.INTRA_BLOCK,
 ) -> None:
     """Waits until the cores that `sync_mode` names have signalled an event, and consumes that."""
-    emitter().op(
-        pl.WaitCrossCoreOp, scalars.index(event_id, "event_id"), pipe=pipe, sync_mode=sync_mode
-    )
+    _event(pl.WaitCrossCoreOp, pipe, event_id, sync_mode)
 
 
 def _workspace_role(entry: Any) -> str:

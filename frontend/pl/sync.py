@@ -5,10 +5,11 @@ from typing import Any
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.pl import PipeType
+from pypto_mlir.errors import OutOfRange
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
-from pypto_mlir.frontend.values import Number, Tensor, Tile
+from pypto_mlir.frontend.values import Number, Tensor, Tile, to_host
 
 __all__ = [
     "CacheLine",
@@ -44,6 +45,11 @@ class DcciDst(Enum):
 
 
 def _flag(cls: type[pl.FlagOp], set_pipe: PipeType, wait_pipe: PipeType, event_id: Number) -> None:
+    if isinstance(event := to_host(event_id), int) and not 0 <= event < pl.FLAG_COUNT:
+        raise OutOfRange(
+            f"event_id {event} must be in [0, {pl.FLAG_COUNT - 1}]: each pair of pipes has "
+            f"{pl.FLAG_COUNT} flags of its own"
+        )
     emitter().op(cls, scalars.index(event_id, "event_id"), set_pipe=set_pipe, wait_pipe=wait_pipe)
 
 

@@ -245,7 +245,7 @@ FLAG = """
 @under_every_pin
 def test_a_pair_of_pipes_has_eight_flags(release):
     assert not on_tiles(FLAG.format(7)).definition.translate(release=release).warnings
-    with pytest.raises(CompileError, match=r"event_id 8, but it must be in \[0, 7\]") as caught:
+    with pytest.raises(CompileError, match=r"event_id 8 must be in \[0, 7\]") as caught:
         on_tiles(FLAG.format(8)).definition.translate(release=release)
     assert "sync_src" in line_of(caught.value)
 

@@ -59,12 +59,3 @@ pl.kernel @dcci_with_too_many_offsets(%x: !pl.tensor<4xi32>, %i: i64) {
   // expected-error @+1 {{has 2 offsets}}
   pl.dcci %x[%i, %i]
 }
-
-// -----
-
-pl.kernel @pipe_v_on_the_cube_core(%event: i64) {
-  pl.section cube {
-    // expected-error @+1 {{names pipe V, which a cube core lacks}}
-    pl.wait_cross_core %event pipe(v)
-  }
-}

@@ -17,9 +17,9 @@ pl.kernel @flag_for_all_pipes(%n: i64) {
 // -----
 
 pl.kernel @event_too_large() {
-  %c8 = arith.constant 8 : i64
-  // expected-error @+1 {{has event_id 8, but it must be in [0, 7]}}
-  pl.sync_dst %c8 set_pipe(mte2) wait_pipe(v)
+  %c16 = arith.constant 16 : i64
+  // expected-error @+1 {{has event_id 16, but it must be in [0, 15]}}
+  pl.sync_dst %c16 set_pipe(mte2) wait_pipe(v)
 }
 
 // -----
