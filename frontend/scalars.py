@@ -288,7 +288,8 @@ def binary(symbol: str, lhs: Any, rhs: Any) -> Number:
     if not ops.signed and not dtype.is_float():
         dtype = DataType.FP32
     if not isinstance(lhs, Scalar) and not isinstance(rhs, Scalar):
-        folded = _fold(symbol, *(to_host(convert(v, dtype)) for v in (lhs, rhs)), dtype.width)
+        left, right = (to_host(convert(value, dtype)) for value in (lhs, rhs))
+        folded = _fold(symbol, left, right, dtype.width)
         if folded is not None:
             return fold_conversion(folded, dtype)
     operands = _operand(lhs, dtype), _operand(rhs, dtype)

@@ -9,9 +9,9 @@ together are never compared, so a name may be reused for anything.
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import pl
@@ -140,7 +140,7 @@ class Variables:
         for number, part in enumerate(parts):
             suggest_name(part, variable.name)
             # A finding about the merged value is then made once, however many lines read it.
-            part.owner.location = location_of(reaching.stored[static_type])
+            cast(Operation, part.owner).location = location_of(reaching.stored[static_type])
             self._emitter.local(Reads)[part] = reaching, number
         return static_types.join(static_type, iter(parts))
 

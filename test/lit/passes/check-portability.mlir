@@ -47,3 +47,14 @@ pl.kernel @misplaced_marks(%a: i64, %f: f32) {
   %1 = arith.addf %f, %f {ambiguous.integer_element = si32, ambiguous.truncate} : f32
   %2 = pl.mod %f, %f {ambiguous.integer_division, ambiguous.narrow_sum} : f32
 }
+
+// CHECK-LABEL: @pitches(
+func.func @pitches(%nd: !pl.tile<32x32xf16, vec>, %nz: !pl.tile<32x32xf16, vec, layout = nz, compact = as_written>, %packed: !pl.tile<32x32xf16, vec, layout = nz, compact = 1>) {
+  // CHECK-NEXT: pl.move %nd, %nz[] {pypto.clients = ["check.pitches"]}
+  pl.move %nd, %nz[]
+  // These have one pitch, whatever the default.
+  // CHECK-NOT:  check.pitches
+  pl.move %nz, %nd[]
+  pl.move %nd, %packed[]
+  func.return
+}

@@ -45,14 +45,3 @@ func.func @tiles(%x: !pl.tile<8x64xi32, vec>, %idx: !pl.tile<8x64xi32, vec>, %u:
   pl.gather %x, %x, %idx, %x, %n
   func.return
 }
-
-// CHECK-LABEL: @pitches(
-func.func @pitches(%nd: !pl.tile<32x32xf16, vec>, %nz: !pl.tile<32x32xf16, vec, layout = nz, compact = as_written>, %packed: !pl.tile<32x32xf16, vec, layout = nz, compact = 1>) {
-  // CHECK-NEXT: pl.move %nd, %nz[] {pypto.clients = ["check.pitches"]}
-  pl.move %nd, %nz[]
-  // These have one pitch, whatever the default.
-  // CHECK-NOT:  check.pitches
-  pl.move %nz, %nd[]
-  pl.move %nd, %packed[]
-  func.return
-}
