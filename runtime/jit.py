@@ -216,7 +216,8 @@ class Kernel:
             return None
         launched = variant.launch(arguments, blocks, CONSOLE, watches)
         has_warned = asked not in (None, blocks) and mode.release is None
-        return (variant.guard.passes, launched) if is_in_order and not has_warned else None
+        is_plain = is_in_order and not has_warned
+        return (variant.guard.passes, launched) if launched and is_plain else None
 
     @compiling
     def _parse(self) -> None:

@@ -35,6 +35,7 @@ from .special import *
 from .structs import *
 from .sync import *
 from .tables import *
+from .tensor_lists import *
 from .tiles import *
 from .tuning import *
 from .types import *

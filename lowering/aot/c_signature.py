@@ -11,7 +11,8 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.locations import position_in, position_of
 from pypto_mlir.dialects.placement import Core
-from pypto_mlir.errors import InvalidArgument, NameNotFound, Position
+from pypto_mlir.dialects.walking import ops_of_type
+from pypto_mlir.errors import InvalidArgument, NameNotFound, NotSupported, Position
 from pypto_mlir.lowering.abi.arguments import dynamic_axes
 from pypto_mlir.lowering.abi.launch import kernels_of, max_blocks
 from pypto_mlir.lowering.aot.c_names import Scope, identifier
@@ -78,6 +79,12 @@ def _size_suffixes(type_: Attribute) -> list[str]:
 def _arguments(
     kernel: pl.KernelOp, declared: Sequence[DeclaredParameter], scope: Scope
 ) -> list[Argument]:
+    for op in ops_of_type(kernel, pl.DynamicInputPtrOp):
+        raise NotSupported(
+            "pl.dynamic_input_ptr is not supported in an object, which cannot tell whether a raw "
+            "address is safe; give each tensor a parameter",
+            position_of(op),
+        )
     values, written = kernel.body.block.args, written_parameters(kernel)
     names = [p.name for p in declared] or [v.name_hint or f"arg{v.index}" for v in values]
     arguments: list[Argument] = []

@@ -9,7 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.effects import GLOBAL_MEMORY, values_written
-from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
 
 
 class Channel(NamedTuple):
@@ -114,22 +114,38 @@ class ValueFlow:
 
 
 def written_parameters(kernel: pl.KernelOp) -> set[int]:
-    """The positions of the parameters whose buffer some path through the kernel may write."""
+    """The positions of the parameters through which some path of the kernel may write."""
+    return _positions(kernel, _written_values(kernel))
+
+
+def written_list_entries(kernel: pl.KernelOp) -> set[SSAValue]:
+    """The pointers from lists of tensors through which it may write. They may lead anywhere."""
+    entries = {op.result for op in ops_of_type(kernel, pl.DynamicInputPtrOp)}
+    return entries and entries & _written_values(kernel)
+
+
+def list_parameters(kernel: pl.KernelOp) -> set[int] | None:
+    """The positions of the descriptors that addresses are taken from, or None if none are taken."""
+    descriptors = [op.descriptor for op in ops_of_type(kernel, pl.DynamicInputPtrOp)]
+    if not descriptors:
+        return None
+    return _positions(kernel, origins(kernel, descriptors, through_views=True))
+
+
+def _written_values(kernel: pl.KernelOp) -> set[SSAValue]:
+    """The tensors that an op may write, and all that they may be views of."""
     on_tensors = (op for op in ops_in(kernel) if _tensor_operands(op) and not op.regions)
-    return accessed_parameters(
-        kernel, [op for op in on_tensors if values_written(op, GLOBAL_MEMORY)]
-    )
+    writers = (op for op in on_tensors if values_written(op, GLOBAL_MEMORY))
+    tensors = [value for op in writers for value in _tensor_operands(op)]
+    return origins(kernel, tensors, through_views=True)
 
 
 def _tensor_operands(op: Operation) -> list[SSAValue]:
     return [value for value in op.operands if isinstance(value.type, pl.TensorType)]
 
 
-def accessed_parameters(kernel: pl.KernelOp, ops: list[Operation]) -> set[int]:
-    """The positions of the parameters whose buffer may be behind a tensor operand of `ops`."""
-    tensors = [value for op in ops for value in _tensor_operands(op)]
-    reached = origins(kernel, tensors, through_views=True)
-    return {parameter.index for parameter in kernel.body.block.args if parameter in reached}
+def _positions(kernel: pl.KernelOp, values: set[SSAValue]) -> set[int]:
+    return {parameter.index for parameter in kernel.body.block.args if parameter in values}
 
 
 def origins(root: Operation, values: list[SSAValue], *, through_views: bool) -> set[SSAValue]:

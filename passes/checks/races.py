@@ -13,14 +13,15 @@ from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.dialects.instrumentation import is_access, is_sync, subscribe
 from pypto_mlir.dialects.walking import ops_in
-from pypto_mlir.passes.analysis.flow import written_parameters
+from pypto_mlir.passes.analysis.flow import written_list_entries, written_parameters
 
 
 @dataclass(frozen=True)
 class CheckRacesPass(ModulePass):
     """Subscribe `check.races` to each access to memory, each sync and each `check.close_log`.
 
-    Each section gets a `check.outputs`. These clients are added where they are needed:
+    Each section gets a `check.outputs`, unless the kernel writes through a list of tensors. These
+    clients are added where they are needed:
 
     | Client | Observes | Where there is |
     |---|---|---|
@@ -51,8 +52,9 @@ def _instrument_kernel(kernel: pl.KernelOp) -> None:
         for op in atomics:
             subscribe(op, ClientName.ATOMICS)
     outputs = [kernel.body.block.args[k] for k in sorted(written_parameters(kernel))]
+    knows_outputs = not written_list_entries(kernel)
     for section in [op for op in kernel.body.block.ops if isinstance(op, pl.SectionOp)]:
-        if not check.holds(section, check.OutputsOp):
+        if knows_outputs and not check.holds(section, check.OutputsOp):
             start = InsertPoint.at_start(section.body.block)
             Builder(start, section.location).op(check.OutputsOp, outputs)
         _instrument_section(section)

@@ -96,7 +96,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _is_mapped(address: int) -> bool:
+def is_mapped(address: int) -> bool:
     """Whether there is memory at an address. A view of freed storage has its offset for one."""
     page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
     failed = _libc.msync(page, ctypes.c_size_t(1), _MS_ASYNC)
@@ -137,6 +137,6 @@ def export(value: Any) -> Export:
         raise InvalidType(f"gave a capsule named {name!r}, and not an unused DLPack tensor")
     if tensor.device_type != _CPU:
         raise InvalidType("must be in CPU memory")
-    if math.prod(tensor.shape) and not _is_mapped(tensor.data or 0):
+    if math.prod(tensor.shape) and not is_mapped(tensor.data or 0):
         raise InvalidType("has no memory: its DLPack data pointer is null, or its storage is freed")
     return Export(tensor, not (flags & _READ_ONLY), bool(flags & _IS_COPIED), capsule)

@@ -12,6 +12,7 @@ from pypto_mlir.dialects.locations import position_in, position_of
 from pypto_mlir.errors import CompileError, InvalidType, InvalidVal
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.arguments import layout_of
+from pypto_mlir.lowering.abi.tensor_lists import BufferTable
 from pypto_mlir.passes.analysis.flow import written_parameters
 from pypto_mlir.runtime.cache import native_code
 from pypto_mlir.runtime.host.float_environment import in_default_environment
@@ -21,6 +22,7 @@ from pypto_mlir.runtime.launch.arguments import (
     address_word,
     packer_for,
 )
+from pypto_mlir.runtime.launch.tensor_lists import ListUse
 from pypto_mlir.runtime.launch.tensors import foreign_device, is_tensor, version_bumper
 from pypto_mlir.runtime.launch.thread_pool import (
     BLOCK_COUNT,
@@ -57,7 +59,7 @@ class Executable:
         layout = layout_of(kernel.body.block.arg_types)
         self.position = position_of(kernel)
         self._blank_launch: Words = array("Q", bytes(layout.size))
-        self._launch_bytes = abi.round_up(layout.size, abi.PADDING_BYTES)
+        self._launch_bytes = abi.round_up(layout.size + BufferTable.SIZE, abi.PADDING_BYTES)
         self._packers = [
             packer_for(parameter.type, slot, parameter.index in written)
             for parameter, slot in zip(parameters, layout.slots, strict=True)
@@ -66,6 +68,7 @@ class Executable:
         self._names = names or [p.name_hint or f"#{p.index + 1}" for p in parameters]
         self._positions = [position_in(p.location) or self.position for p in parameters]
         self._written = sorted(written)
+        self._lists = ListUse.of(kernel)
         self._max_blocks = abi.max_blocks(kernel)
         self._name = kernel.sym_name.data
         symbol = abi.entry_symbol(self._name)
@@ -82,10 +85,11 @@ class Executable:
         blocks: int = 1,
         report: Report = CONSOLE,
         watches_updates: bool = False,
-    ) -> "PreparedLaunch":
+    ) -> "PreparedLaunch | None":
         """Runs the kernel to its end. `blocks` is cut to the number of cores.
 
-        `watches_updates` is the field of `abi.Launch`.
+        `watches_updates` is the field of `abi.Launch`. A launch that follows raw addresses cannot
+        be repeated from its words, since what they lead to may be freed meanwhile.
         """
         blocks = min(blocks, self._max_blocks)
         packed, _owners = self.pack(arguments)
@@ -96,6 +100,10 @@ class Executable:
         written = [index for index in self._written if is_tensor(arguments[index])]
         for index in written:
             version_bumper()(arguments[index])
+        if self._lists:
+            with self._lists.table(arguments) as table:
+                self.run(packed + table, plan, report)
+            return None
         self.run(packed, plan, report)
         return self, packed, plan, written
 

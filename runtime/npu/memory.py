@@ -7,7 +7,7 @@ import math
 from importlib import import_module
 from typing import Any
 
-from pypto_mlir.runtime.launch import dlpack
+from pypto_mlir.runtime.launch import dlpack, live_memory
 from pypto_mlir.runtime.launch.tensors import Matrices, fractal_matrices
 from pypto_mlir.runtime.npu.refusals import NoShim
 
@@ -104,6 +104,7 @@ def on_device(host: Any, index: int) -> Any:
     capsule = torch._C._to_dlpack(host if is_whole else host.as_strided((count,), (1,), 0))
     dlpack.relabel(capsule, dlpack.EXTENSION_DEVICE, index)
     tensor = torch._C._from_dlpack(capsule)
+    live_memory.announce(tensor.untyped_storage())
     if tensor.dtype is not host.dtype:  # DLPack has no name for it.
         tensor = aten.view.dtype.redispatch(CPU_KERNEL, tensor, host.dtype)
     if not is_whole or tensor.stride() != host.stride():

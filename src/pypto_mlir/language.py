@@ -55,6 +55,7 @@ with _collector_paused():
     from pypto_mlir.frontend.pl.special import *
     from pypto_mlir.frontend.pl.structs import *
     from pypto_mlir.frontend.pl.system import CacheLine, DcciDst, HF32RoundMode, SyncAllMode
+    from pypto_mlir.frontend.pl.tensor_lists import *
     from pypto_mlir.frontend.pl.tiles import *
     from pypto_mlir.frontend.pl.tiles import TensorLayout
     from pypto_mlir.frontend.pl.tuning import MemDsb, get_cycle, mark_stamp
@@ -64,6 +65,7 @@ with _collector_paused():
     from pypto_mlir.frontend.vf.operands import MergeMode
     from pypto_mlir.runtime.jit import inline, jit, vector_function
     from pypto_mlir.runtime.jit_options import SkCap
+    from pypto_mlir.runtime.launch.tensor_lists import make_list_tensor_desc
 
 vf = Vf
 

@@ -107,6 +107,7 @@ def test_an_atomic_publishes_a_store_only_after_a_flag_from_mte3():
     (race,) = CASES.faulty("the last to arrive reads", blocks=3)
     assert [line.partition("(")[0] for line in lines_of(race)] == ["pl.load", "pl.store"]
     assert (race.kind, race.core) == ("core-race", "vector core 2")
+    assert "after a flag from MTE3 to S" in race.fix
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ orders nothing, since the core cannot tell what it has read.
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import arena
-from pypto_mlir.lowering.checks.races.state_table import Kind, entry, fetch_add
+from pypto_mlir.lowering.checks.races.state_table import Kind, entry, fetch_add, state_table
 from pypto_mlir.lowering.checks.races.vector_clocks import SCALAR, acquire, own_clocks, release
 from pypto_mlir.lowering.emit.builder import Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext, support
@@ -20,14 +20,6 @@ _MOST_CLOCKS = 4096
 class _Element(abi.Record):
     clock = abi.Pointer()
     """Null until the element is written."""
-
-
-class _Overflow(abi.Record):
-    """The entry for address 0, where no element lies."""
-
-    elements = abi.Word()
-    """How many elements have been written."""
-    clock = abi.Bytes(0)
 
 
 def _element(cx: FunctionContext, address: Val) -> _Element:
@@ -65,19 +57,20 @@ def _acquire(cx: FunctionContext, address: Val) -> None:
 @support("noinline", shared=True)
 def _release(cx: FunctionContext, address: Val, *, replaces: bool) -> None:
     """With `replaces`, the new value owes nothing to earlier writers, so they are forgotten."""
-    size = own_clocks(cx).clock_bytes.load()
-    slot = _element(cx, address).clock
-    overflow = _Overflow(entry(cx, Kind.ATOMIC, cx.constant(0), size + _Overflow.SIZE))
+    size, table = own_clocks(cx).clock_bytes.load(), state_table(cx)
+    slot, shared = _element(cx, address).clock, table.shared_clock
 
     def add_clock() -> None:
+        count = fetch_add(table.published_elements, 1)
+        cx.if_(count.eq(_MOST_CLOCKS), lambda: shared.store(arena.allocate(cx, size)))
         cx.if_(
-            fetch_add(overflow.elements, 1) < _MOST_CLOCKS,
+            count < _MOST_CLOCKS,
             lambda: slot.store(arena.allocate(cx, size)),
-            lambda: slot.store(overflow.clock),
+            lambda: slot.store(shared.load()),
         )
 
     cx.if_(~arena.exists(slot.load()), add_clock)
     clock = slot.load()
     if replaces:
-        cx.if_(address_of(clock).ne(address_of(overflow.clock)), lambda: cx.clear(clock, size))
+        cx.if_(address_of(clock).ne(address_of(shared.load())), lambda: cx.clear(clock, size))
     release(cx, SCALAR, clock)

@@ -70,6 +70,12 @@ _RACE_OF_BLOCKS = Problem(
     "give each block its own bytes, add to them with atomic=pl.AtomicType.AtomicAdd, or put "
     "pl.system.sync_all between the two",
 )
+_RACE_BESIDE_ATOMICS = Problem(
+    "core-race",
+    _CORE_MESSAGE,
+    "if an atomic is to order the two, put it after the first access and after a flag from "
+    "{other.pipe} to S, since it waits for no transfer; or else give each core its own bytes",
+)
 
 
 class _Layer(abi.Record):
@@ -261,11 +267,17 @@ def _report_conflicts(cx: FunctionContext, epoch: Val, mode: Val, memory: Val, b
 
         def between_cores() -> None:
             index = other.block_idx.load()
-            cx.if_(
-                other.block.load().eq(own.block.load()),
-                lambda: complain(_RACE_IN_BLOCK, index),
-                lambda: complain(_RACE_OF_BLOCKS, index),
-            )
+            is_unpublished = table.published_elements.load().ne(0) & _pipe(earlier).ne(SCALAR)
+
+            def across_blocks() -> None:
+                cx.if_(
+                    is_unpublished,
+                    lambda: complain(_RACE_BESIDE_ATOMICS, index),
+                    lambda: complain(_RACE_OF_BLOCKS, index),
+                )
+
+            in_block = other.block.load().eq(own.block.load())
+            cx.if_(in_block, lambda: complain(_RACE_IN_BLOCK, index), across_blocks)
 
         cx.if_(other.number.load().eq(own.number.load()), within_core, between_cores)
 

@@ -35,6 +35,10 @@ class StateTable(abi.Record):
     """The nodes of barrier instances that are over, for reuse."""
     outputs = abi.Pointer()
     """The buffers that the kernel may write, or null if they are not known."""
+    published_elements = abi.Word()
+    """How many elements have a clock, since an atomic has written them."""
+    shared_clock = abi.Pointer()
+    """The clock of those that came too late for one of their own."""
     conflict_count = abi.Word()
     conflicts = abi.Array(abi.Nested(Conflict), 8)
 

@@ -86,3 +86,14 @@ pl.kernel @sums(%x: !pl.tensor<2xi64>, %n: i64) {
     %dropped = pl.atomic_add %x[%n], %n : i64
   }
 }
+
+// A list may lead to any buffer, so every read is recorded.
+// CHECK-LABEL: @writes_through_a_list
+// CHECK-NOT:   check.outputs
+pl.kernel @writes_through_a_list(%list: !pl.ptr<i64>, %n: i64) {
+  pl.section vector {
+    %entry = pl.dynamic_input_ptr %list, %n : !pl.ptr<i64>
+    %view = pl.make_tensor %entry[][] : !pl.tensor<2xi64>
+    pl.setval %view[%n], %n
+  }
+}

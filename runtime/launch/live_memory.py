@@ -1,0 +1,169 @@
+"""The memory of the process that a raw address may lead to: torch's storages and NumPy's arrays.
+
+The `npu` device announces each storage that it makes. Nothing announces the host's own, so those
+are sought among Python's objects when an address is first seen. No record here keeps one alive.
+"""
+
+import gc
+import inspect
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import chain, compress, filterfalse
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+import numpy as np
+
+from pypto_mlir.errors import CompileError
+from pypto_mlir.runtime.launch.arrays import NUMPY_DATA
+from pypto_mlir.runtime.launch.dlpack import is_mapped
+from pypto_mlir.runtime.launch.tensors import checked_address, is_tensor
+
+_ARRAY_TYPES = {np.ndarray, np.memmap}
+_DEEPEST_NESTING = 4
+_YOUNG, _OLD = (0, 1), (2,)
+"""The collector's generations. The young are few, and hold what was made for this launch."""
+
+_storages = WeakKeyDictionary[Any, list[Any] | None]()
+"""Each storage, with the version counters of its tensors once those have been sought."""
+_arrays = WeakValueDictionary[int, Any]()
+
+
+class Buffer(NamedTuple):
+    """Some bytes, and an object that keeps them alive."""
+
+    start: int
+    end: int
+    is_writable: bool
+    owner: Any
+    counters: list[Any] | None
+    """The tensors whose version counters a write must bump, or None if they are not known."""
+
+
+def announce(storage: Any) -> None:
+    _storages[storage] = None
+
+
+def _storage_buffer(storage: Any) -> Buffer:
+    start = storage.data_ptr()
+    return Buffer(start, start and start + storage.nbytes(), True, storage, _storages.get(storage))
+
+
+def _array_buffer(array: Any) -> Buffer:
+    start, flags = NUMPY_DATA[id(array) >> 3], array.flags
+    is_usable = flags.forc and not array.dtype.hasobject and (flags.owndata or is_mapped(start))
+    return Buffer(start, start + is_usable * array.nbytes, flags.writeable, array, [])
+
+
+def known_buffers() -> list[Buffer]:
+    """The live memory that has been announced or found. Some buffers may be empty."""
+    storages = [ref() for ref in _storages.keyrefs()]
+    arrays = [ref() for ref in _arrays.valuerefs()]
+    return [
+        *(_storage_buffer(storage) for storage in storages if storage is not None),
+        *(_array_buffer(array) for array in arrays if array is not None),
+    ]
+
+
+@cache
+def _nothing_on(device: Any) -> Any:
+    return sys.modules["torch"].empty(0, device=device)
+
+
+def _version_counter(tensor: Any) -> Any:
+    """An empty tensor that shares the counter. A weak reference would bar `swap_tensors`."""
+    with sys.modules["torch"].inference_mode(False):
+        counter = tensor.detach()
+        counter.data = _nothing_on(tensor.device)
+    return counter
+
+
+def _buffer_of(value: Any) -> Buffer | None:
+    """All the memory that a tensor or an array is a view of."""
+    if is_tensor(value):
+        with suppress(CompileError):
+            checked_address(value)
+            return _storage_buffer(value.untyped_storage())
+    elif issubclass(type(value), np.ndarray):
+        while isinstance(value.base, np.ndarray):
+            value = value.base
+        return _array_buffer(value)
+    return None
+
+
+def adopt(values: Iterable[Any], addresses: set[int]) -> set[int]:
+    """Remembers the tensors and arrays that hold any of the addresses, and gives those left."""
+    ordered, left = np.array(sorted(addresses), np.uint64), set(addresses)
+    for value in values:
+        if (buffer := _buffer_of(value)) is None:
+            continue
+        first, stop = ordered.searchsorted(np.array(buffer[:2], np.uint64))
+        if first == stop:
+            continue
+        left.difference_update(ordered[first:stop].tolist())
+        if not is_tensor(value):
+            _arrays[id(buffer.owner)] = buffer.owner
+        else:
+            own = [] if value.is_inference() else [_version_counter(value)]
+            _storages[buffer.owner] = [*(buffer.counters or ()), *own]
+    return left
+
+
+def _of_types(types: set[type], source: Iterable[Any]) -> list[Any]:
+    """Gathers, filters and lets go in one call into C, so that no other thread runs meanwhile.
+
+    One that is building a tuple fails if it finds that somebody else has a reference to it.
+    """
+    values: list[Any] = []
+    gather, let_go = map(values.extend, [source]), map(list.clear, [values])
+    chosen = compress(values, map(types.__contains__, map(type, values)))
+    return list(chain(filter(None, gather), chosen, filter(None, let_go)))
+
+
+def _tracked(generations: Iterable[int]) -> Iterator[Any]:
+    return chain.from_iterable(map(gc.get_objects, generations))
+
+
+def _arrays_in(containers: Iterable[Any]) -> list[Any]:
+    """The collector tracks neither arrays nor the tuples and dicts that hold nothing else."""
+    arrays: list[Any] = []
+    for _ in range(_DEEPEST_NESTING):
+        inner = filterfalse(gc.is_tracked, chain.from_iterable(map(gc.get_referents, containers)))
+        found = _of_types({tuple, dict, *_ARRAY_TYPES}, inner)
+        arrays += _of_types(_ARRAY_TYPES, found)
+        containers = _of_types({tuple, dict}, found)
+    return arrays
+
+
+def _variables() -> list[Any]:
+    """The variables of the running functions, which the collector does not see."""
+    values, frame = [], inspect.currentframe()
+    while frame := frame and frame.f_back:
+        snapshot, code = frame.f_locals, frame.f_code
+        values += snapshot.values()
+        # Before Python 3.13 the frame keeps that copy, and with it what the function deletes later.
+        is_copy = type(snapshot) is dict and code.co_flags & inspect.CO_OPTIMIZED
+        if is_copy and sys.getrefcount(snapshot) <= 3 and frame.f_trace is None:
+            for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+                snapshot.pop(name, None)
+    return values
+
+
+def _candidates() -> Iterator[list[Any]]:
+    """All tensors and arrays, in batches, the cheapest to find first."""
+    torch = sys.modules.get("torch")
+    tensor_types: set[type] = {torch.Tensor, torch.nn.Parameter} if torch else set()
+    yield _of_types(tensor_types, _tracked(_YOUNG))
+    yield _arrays_in(chain([_variables()], _tracked(_YOUNG)))
+    # The search itself makes objects grow older, so none is left out here.
+    yield _of_types(tensor_types, _tracked(_YOUNG + _OLD))
+    yield _arrays_in(_tracked(_YOUNG + _OLD))
+
+
+def search(addresses: set[int]) -> None:
+    """Makes known the tensors and arrays that hold these addresses, as far as there are any."""
+    batches = _candidates()
+    while addresses and (batch := next(batches, None)) is not None:
+        addresses = adopt(batch, addresses)
