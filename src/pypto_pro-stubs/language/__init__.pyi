@@ -49,6 +49,7 @@ from pypto_mlir.frontend.pl.reduce import ReduceMode as ReduceMode
 from pypto_mlir.frontend.pl.sync import CacheLine as CacheLine, DcciDst as DcciDst
 from pypto_mlir.frontend.vf.operands import MergeMode as MergeMode
 from pypto_mlir.runtime.jit_options import SkCap as SkCap
+from pypto_mlir.runtime.launch.tensor_lists import make_list_tensor_desc as make_list_tensor_desc
 from pypto_pro._values import (
     ANY, Array, Decorated, Integer, Kernel, Number, Ptr as Ptr, Range, Scalar as Scalar, Section,
     Struct, StructArray, Tensor as Tensor, Tile as Tile, TileGroup,
@@ -73,24 +74,25 @@ __all__ = [
     "atomic_load", "atomic_max", "atomic_min", "atomic_or", "atomic_store", "atomic_sub",
     "atomic_xor", "axpy", "cast", "ceil", "ceildiv", "col_expand_div", "col_expand_mul",
     "col_expand_sub", "col_max", "col_min", "col_sum", "const", "constexpr", "dequant",
-    "distribute", "div", "divs", "dump_data", "eq", "exp", "expand_add", "expand_div",
-    "expand_expdif", "expand_max", "expand_min", "expand_mul", "expand_sub", "expands",
-    "fill_index", "fillpad", "floor", "fused_mul_add", "fused_mul_add_relu", "gather", "gatherb",
-    "gathermask", "ge", "gemm", "gemm_mx", "get_block_idx", "get_block_num", "get_ctrl_spr",
-    "get_cycle", "get_saturation_flag", "get_spr", "get_subblock_idx", "get_subblock_num", "getval",
-    "gt", "histogram", "img2col", "init_output", "inline", "insert", "jit", "le", "load",
-    "load_tile", "log", "lt", "make_ptr", "make_tensor", "make_tile", "make_tile_group",
-    "make_tuple", "mark_stamp", "matmul", "matmul_acc", "matmul_mx", "matmul_mx_acc", "max",
-    "maximum", "min", "minimum", "move", "mrgsort", "mrgsort2", "mul", "mul_add_dst", "mul_cast",
-    "muls", "mutex", "ne", "neg", "not_", "numel", "or_", "parser", "partadd", "partmax", "partmin",
-    "partmul", "pipeline", "printf", "prod", "pto_assert", "quant", "range", "recip", "reinterpret",
-    "relu", "rem", "reset_ctrl_spr", "reset_mask", "row_expand_div", "row_expand_mul",
-    "row_expand_sub", "row_max", "row_min", "row_sum", "rsqrt", "scalar_abs", "scatter",
-    "section_cube", "section_vector", "select", "set_ctrl_spr", "set_mask_count", "set_mask_norm",
-    "set_saturation_flag", "set_stride", "set_validshape", "set_vec_mask", "setval", "shl", "shr",
-    "simt", "sort32", "sqrt", "ssbuf_load", "ssbuf_store", "store", "store_tile", "struct",
-    "struct_array", "sub", "sub_relu", "sub_relu_cast", "subs", "sum", "system", "tensor_view",
-    "transpose", "trap", "vector_function", "vf", "xor",
+    "distribute", "div", "divs", "dump_data", "dynamic_input_dim", "dynamic_input_ptr", "eq", "exp",
+    "expand_add", "expand_div", "expand_expdif", "expand_max", "expand_min", "expand_mul",
+    "expand_sub", "expands", "fill_index", "fillpad", "floor", "fused_mul_add",
+    "fused_mul_add_relu", "gather", "gatherb", "gathermask", "ge", "gemm", "gemm_mx",
+    "get_block_idx", "get_block_num", "get_ctrl_spr", "get_cycle", "get_saturation_flag", "get_spr",
+    "get_subblock_idx", "get_subblock_num", "getval", "gt", "histogram", "img2col", "init_output",
+    "inline", "insert", "jit", "le", "load", "load_tile", "log", "lt", "make_list_tensor_desc",
+    "make_ptr", "make_tensor", "make_tile", "make_tile_group", "make_tuple", "mark_stamp", "matmul",
+    "matmul_acc", "matmul_mx", "matmul_mx_acc", "max", "maximum", "min", "minimum", "move",
+    "mrgsort", "mrgsort2", "mul", "mul_add_dst", "mul_cast", "muls", "mutex", "ne", "neg", "not_",
+    "numel", "or_", "parser", "partadd", "partmax", "partmin", "partmul", "pipeline", "printf",
+    "prod", "pto_assert", "quant", "range", "recip", "reinterpret", "relu", "rem", "reset_ctrl_spr",
+    "reset_mask", "row_expand_div", "row_expand_mul", "row_expand_sub", "row_max", "row_min",
+    "row_sum", "rsqrt", "scalar_abs", "scatter", "section_cube", "section_vector", "select",
+    "set_ctrl_spr", "set_mask_count", "set_mask_norm", "set_saturation_flag", "set_stride",
+    "set_validshape", "set_vec_mask", "setval", "shl", "shr", "simt", "sort32", "sqrt",
+    "ssbuf_load", "ssbuf_store", "store", "store_tile", "struct", "struct_array", "sub", "sub_relu",
+    "sub_relu_cast", "subs", "sum", "system", "tensor_view", "transpose", "trap", "vector_function",
+    "vf", "xor",
 ]
 
 DN = TensorLayout.DN
@@ -407,6 +409,15 @@ def dump_data(
     Values come in the order in which they are stored, or row by row with `logical_order`. Given a
     `workspace`, an Acc tile is written there row by row, and that copy is printed. `flag` is a
     label for a line of its own.
+    """
+
+def dynamic_input_dim(x: Ptr, i: Number, axis: Number, /) -> Scalar:
+    """An extent of tensor `i` of a list whose descriptor holds shapes."""
+
+def dynamic_input_ptr(x: Ptr, i: Number, /) -> Ptr:
+    """The address of tensor `i` of a list, as a pointer to the dtype of `x`.
+
+    `x` points at a descriptor, such as `pl.make_list_tensor_desc` gives.
     """
 
 def eq(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
