@@ -47,13 +47,16 @@ class Mode(IntEnum):
     ATOMIC_READ = 3
     ATOMIC_WRITE = 4
     """An atomic on one element that may write it, and may also read it."""
+    COMPARE_AND_SWAP = 5
 
     @property
     def writes(self) -> bool:
         return self not in (Mode.READ, Mode.ATOMIC_READ)
 
-    def conflicts_with(self, other: "Mode") -> bool:
+    def conflicts_with(self, other: "Mode", *, are_scalar: bool) -> bool:
         """Whether two accesses to the same bytes need an order."""
+        if are_scalar and {self, other} == {Mode.READ, Mode.COMPARE_AND_SWAP}:
+            return False  # A loop that retries its swap starts from such a guess.
         return (self.writes or other.writes) and min(self, other) < Mode.ADD
 
 
@@ -450,5 +453,8 @@ def _element(op: pl.ElementOp, measure: Measure) -> Uses:
 
 @_FOOTPRINTS.on(pl.AtomicOp)
 def _atomic(op: pl.AtomicOp, measure: Measure) -> Uses:
-    mode = Mode.ATOMIC_READ if isinstance(op, pl.AtomicLoadOp) else Mode.ATOMIC_WRITE
-    yield Use(op.tensor, mode, Addressed())
+    modes: dict[type, Mode] = {
+        pl.AtomicLoadOp: Mode.ATOMIC_READ,
+        pl.AtomicCasOp: Mode.COMPARE_AND_SWAP,
+    }
+    yield Use(op.tensor, modes.get(type(op), Mode.ATOMIC_WRITE), Addressed())

@@ -39,7 +39,8 @@ def _perform(cx: FunctionContext, op: pl.AtomicOp, pointer: Val, operands: list[
     if isinstance(op, pl.AtomicLoadOp):
         return atomics.atomic_load(pointer, int_type(dtype.width))
     if isinstance(op, pl.AtomicCasOp):
-        return atomics.compare_exchange(pointer, *(operand.bits() for operand in operands))
+        compare, value = operands
+        return atomics.compare_exchange(pointer, compare.bits(), value.bits())
     (value,) = operands
     if isinstance(op, pl.AtomicStoreOp | pl.AtomicExchOp):
         return atomics.atomic_exchange(pointer, value.bits())

@@ -120,7 +120,7 @@ def written_parameters(kernel: pl.KernelOp) -> set[int]:
 
 def written_list_entries(kernel: pl.KernelOp) -> set[SSAValue]:
     """The pointers from lists of tensors through which it may write. They may lead anywhere."""
-    entries = {op.result for op in ops_of_type(kernel, pl.DynamicInputPtrOp)}
+    entries = set[SSAValue](op.result for op in ops_of_type(kernel, pl.DynamicInputPtrOp))
     return entries and entries & _written_values(kernel)
 
 

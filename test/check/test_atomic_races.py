@@ -18,6 +18,12 @@ CASES = TensorCases(
                 pl.atomic_load(y, 0)
                 pl.atomic_add(y, 0, 1)  # fault
         """,
+        "a guess for a swap": """
+            guess = y[0, 0]
+            while pl.atomic_cas(y, 0, guess, guess + 1) != guess:
+                guess = y[0, 0]
+            pl.load(a, y, [0, 0])  # fault
+        """,
         "a plain write": """
             if me == n:
                 y[0, int_of(fixed)] = 1.0
@@ -101,6 +107,13 @@ def test_an_atomic_conflicts_with_a_plain_access_if_either_writes(plain_block):
     assert "atomically writes" in race.message
     (race,) = CASES.faulty("a plain write", plain_block, blocks=2)
     assert "atomically reads" in race.message
+
+
+def test_a_scalar_read_may_guess_for_a_swap_but_a_load_may_not():
+    races = CASES.faulty("a guess for a swap", blocks=4)
+    assert races
+    assert all("pl.load(a, y, [0, 0])" in lines_of(race) for race in races)
+    assert CASES.y[0, 0] == 4
 
 
 def test_an_atomic_publishes_a_store_only_after_a_flag_from_mte3():

@@ -42,10 +42,7 @@ _ON_CHIP, _MEMORY_BITS, _ADDRESS_BITS = 1 << 60, 4, 20
 _THREAD_BITS, _PLACE_BITS = CORE_BITS + PIPE_BITS, 18
 _MTE2, _MTE3, _FIX = (PIPES.index(pl.PipeType[name]) for name in ("MTE2", "MTE3", "FIX"))
 
-_CONFLICTS = sum(1 << ((a << _MODE_BITS) | b) for a in Mode for b in Mode if a.conflicts_with(b))
-"""A bit for each pair of modes that need an order."""
-
-_VERBS = "reads|writes|adds to|atomically reads|atomically writes"
+_VERBS = "reads|writes|adds to|atomically reads|atomically writes|atomically writes"
 _MESSAGE = (
     f"{{here.op}} {{0:{_VERBS}}} {{span}} of {{2:{'|'.join(['global', *MEMORIES[1:]])}}} memory in "
     "{here.tile}, and nothing makes it wait for {other.op} on pipe {other.pipe}"
@@ -103,6 +100,17 @@ def _place(epoch: Val) -> Val:
 
 def _only_reads(mode: Val) -> Val:
     return mode.eq(Mode.READ) | mode.eq(Mode.ATOMIC_READ)
+
+
+def _conflict(first: Val, second: Val, are_scalar: Val) -> Val:
+    """`Mode.conflicts_with` at run time, from a word with a bit for each pair of modes."""
+
+    def table(are_scalar: bool) -> int:
+        pairs = ((a, b) for a in Mode for b in Mode if a.conflicts_with(b, are_scalar=are_scalar))
+        return sum(1 << ((a << _MODE_BITS) | b) for a, b in pairs)
+
+    bits = are_scalar.select(table(True), table(False))
+    return ((bits >> ((first << _MODE_BITS) | second)) & 1).ne(0)
 
 
 def _overtakes(pipe: Val) -> Val:
@@ -171,8 +179,8 @@ def _touch(cx: FunctionContext, epoch: Val, mode: Val, start: Val, end: Val) -> 
             is_page, is_mine = its_owner.eq(0), its_owner.eq(owner)
             its_mode = is_page.select(Mode.WRITE, its_owner & ((1 << _MODE_BITS) - 1))
             is_ordered = _happens_before(own, layer.latest.load(), epoch)
-            conflicts = (cx.constant(_CONFLICTS) >> ((mode << _MODE_BITS) | its_mode)) & 1
-            may_race = is_page | (conflicts.ne(0) & ~is_ordered)
+            are_scalar = _pipe(epoch).eq(SCALAR) & _pipe(layer.latest.load()).eq(SCALAR)
+            may_race = is_page | (_conflict(mode, its_mode, are_scalar) & ~is_ordered)
 
             def compare(old: Interval) -> None:
                 first, last = origin + old.start.smax(low), origin + old.end.smin(high)
