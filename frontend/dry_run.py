@@ -8,8 +8,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
-
 from pypto_mlir.dialects.limits import MAX_STATEMENTS
 from pypto_mlir.frontend import sizes, static_types
 from pypto_mlir.frontend.emission import Iteration, emitter
@@ -43,10 +41,7 @@ def note_statement(iteration: Iteration) -> None:
         raise _BailOut
     if state.translate and state.compiled > _STARTS_AT:
         translate, state.translate = state.translate, None
-        facts = dict(iteration.facts)
-        trial = Iteration(
-            ModuleOp([]), facts, iteration.key_names, iteration.is_pipelined, iteration.release
-        )
+        trial = iteration.trial(dict(iteration.facts))
         trial.shared(DryRun).calls = {}
         try:
             translate(trial)

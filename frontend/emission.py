@@ -63,6 +63,11 @@ class Iteration:
     vector_functions: dict[Any, pl.VectorFunctionOp] = field(default_factory=dict)
     _shared: dict[type, Any] = field(default_factory=dict)
 
+    def trial(self, facts: dict[Any, Any]) -> "Iteration":
+        """A throwaway translation of the same variant, which starts from `facts`."""
+        settings = self.key_names, self.is_pipelined, self.release, self.is_aicpu
+        return Iteration(ModuleOp([]), facts, *settings)
+
     def shared(self, cls: type[StateT]) -> StateT:
         """The instance of `cls` that all functions share, in which a topic keeps its state."""
         if cls not in self._shared:

@@ -191,14 +191,13 @@ class KernelSource:
         vendor's release to follow, if any.
         """
         facts: dict[Any, Any] = {}
-        first_core = Core.VECTOR
+        first_core, is_aicpu = Core.VECTOR, self.kind is KernelKind.AI_CPU
         with deep_recursion(), recording(reads or Recorder()):
             self.source.record()
             for _ in range(_MAX_ITERATIONS):
                 iteration = Iteration(
-                    ModuleOp([]), facts, dict(keys or {}), bool(self.pipeline), release
+                    ModuleOp([]), facts, dict(keys or {}), bool(self.pipeline), release, is_aicpu
                 )
-                iteration.is_aicpu = self.kind is KernelKind.AI_CPU
                 run = partial(self._translate_once, shapes=shapes or {}, first_core=first_core)
                 iteration.shared(DryRun).translate = run
                 try:
@@ -237,13 +236,8 @@ class KernelSource:
         self._compile_for(first_core, kernel, iteration)
         if iteration.left_from_section and len(iteration.cores) == 1:
             # This walk only looks for sections. If it finds one, the real one meets its errors.
-            trial = Iteration(
-                ModuleOp([]),
-                iteration.facts,
-                iteration.key_names,
-                release=iteration.release,
-                cores=iteration.cores,
-            )
+            trial = iteration.trial(iteration.facts)
+            trial.cores = iteration.cores
             other = Core.CUBE if first_core is Core.VECTOR else Core.VECTOR
             with suppress(CompileError):
                 self._compile_for(other, self._declare(trial, shapes), trial)
