@@ -40,6 +40,11 @@ SHAPES = [(8, 512), (16, 128), (1, 4096), (1, 2048), (1, 3072), (4, 384), (16, 2
 """Rows, and bytes in a row."""
 DTYPES = [pl.DT_INT32, pl.DT_FP32, pl.DT_FP16, pl.DT_INT32, pl.DT_FP32, pl.DT_INT16]
 WIDE = {pl.DT_INT32: pl.DT_INT64, pl.DT_INT16: pl.DT_INT32} | dict.fromkeys(DTYPES[1:3], pl.DT_FP32)
+OPS = {
+    False: ["neg recip not_", "add sub maximum rem or_ xor shl shr", "sub add"],
+    True: ["neg recip", "add sub maximum rem", "sub add expdif"],
+}
+"""The unary, binary and broadcast ops, by whether the dtype is a float."""
 PLAN = "row column rows columns other_row other_column other_rows other_columns i j k l"
 PLAN = f"{PLAN} top left shift skip divisor event".split()
 
@@ -88,14 +93,15 @@ class Body(Chooser):
         return f"{name}({tiles}, rows, {self.pick(*['columns'] * 3, 'other_columns')}, shift, skip)"
 
     def tile_ops(self):
-        a, b, c = self.tile("a"), self.tile("b"), self.tile("c")
+        a, b, c, ops = self.tile("a"), self.tile("b"), self.tile("c"), OPS[self.dtype.is_float()]
         steps = [f"pl.{self.pick('add', 'sub', 'mul')}({c}, {a}, {self.pick(b, b, 'trip', -1)})"]
         for _ in range(self.pick(0, 0, 1, 1, 2)):
             out, other = self.tile("c"), self.pick(a, b, c, 5)
-            expand = f"pl.expand_sub({out}, {c}, column_tile)"
-            binary = f"pl.{self.pick('add', 'sub', 'maximum')}({out}, {c}, {other})"
+            unary, binary, expand = (self.pick(*names.split()) for names in ops)
+            binary = f"pl.{binary}({out}, {c}, {other}{', spare' * (binary == 'xor')})"
+            expand = f"pl.expand_{expand}({out}, {c}, column_tile)"
             cast = f"pl.cast(wide, {c}); pl.cast({out}, wide)"
-            steps.append(self.pick(binary, binary, f"pl.neg({out}, {c})", expand, cast))
+            steps.append(self.pick(binary, binary, f"pl.{unary}({out}, {c})", expand, cast))
         return steps
 
     def disturbance(self):
@@ -105,7 +111,9 @@ class Body(Chooser):
             f"{tensor}[row, column] = {tile}[0, 1]",
             f"z[0, 0] = {tensor}[other_row, other_column]",
             f"pl.move({self.tile('c')}, {self.tile('a')})",
-            f"pl.sum(column_tile, {self.tile('a')}, spare, dim=0)",
+            f"pl.{self.pick('sum', 'prod')}(column_tile, {self.tile('a')}, spare, dim=0)",
+            f"pl.load(column_tile, {tensor}, [row, column])",
+            f"pl.store({tensor}, column_tile, [row, column])",
             f"pl.maximum({self.tile('c')}, {self.tile('a')}, spare, dim=1)",
             f"pl.move({self.tile('c')}, {self.tile('a')}, [top, left])",
             f"pl.init_output({tensor}, offset=other_row * {tensor}.shape[1], size=300, value=7)",
