@@ -94,17 +94,27 @@ class ElementsOp(TrapOp, ABC):
 
     def effects(self) -> Effects:
         values, ranged = self.operands[:2]
-        return [*super().effects(), ON_CHIP_MEMORY.read(values), TILE_DESCRIPTORS.read(ranged)]
+        reads = [ON_CHIP_MEMORY.read(values)] if isinstance(values.type, pl.TileType) else []
+        return [*super().effects(), *reads, TILE_DESCRIPTORS.read(ranged)]
 
 
 @irdl_op_definition
 class TileShiftCountsOp(ElementsOp):
-    """Reports the first negative one of a tile of shift counts, in the valid region of `ranged`."""
+    """Reports the first negative shift count in the valid region of `ranged`.
+
+    `values` is a tile of counts, or one scalar for all elements.
+    """
 
     name = "check.tile_shift_counts"
 
-    values = operand_def(pl.TileType)
+    values = operand_def()
     ranged = operand_def(pl.TileType)
+
+    def verify_(self) -> None:
+        if isinstance(self.values.type, pl.TileType):
+            super().verify_()
+        else:
+            _check_integer_scalar(self, self.values)
 
 
 @irdl_op_definition

@@ -41,6 +41,9 @@ _NEGATIVE_TILE_SHIFT = Problem(
     "clamp the counts to 0 or more, or narrow the valid shape",
     unit="lane",
 )
+_NEGATIVE_SCALAR_SHIFT = Problem(
+    "integer-trap", "{here.op} has the negative shift count {0}", "clamp it with pl.max(count, 0)"
+)
 _INDEX_OUTSIDE = Problem(
     "bounds",
     "{here.op} has the index {2} at [{0}, {1}], which is outside {here.tile}; the highest that "
@@ -147,9 +150,19 @@ def _scan_elements(
 
 
 @rules.on(check.TileShiftCountsOp)
-def _tile_shift_counts(cx: FunctionContext, op: check.TileShiftCountsOp, *_: Tile) -> None:
-    here = place(cx, op.values, name=op.label.data, pipe=pl.PipeType.V)
-    _check_elements(cx, op, here, valid_shape(cx, op.ranged), 0, (1 << 63) - 1)
+def _tile_shift_counts(
+    cx: FunctionContext, op: check.TileShiftCountsOp, counts: Any, _: Tile
+) -> None:
+    is_tile, (rows, columns) = isinstance(op.values.type, pl.TileType), valid_shape(cx, op.ranged)
+    here = place(cx, op.values if is_tile else "", name=op.label.data, pipe=pl.PipeType.V)
+    if is_tile:
+        _check_elements(cx, op, here, [rows, columns], 0, (1 << 63) - 1)
+    else:
+        values = [counts.resize(64, signed=True)]
+        cx.if_(
+            cx.unlikely((counts < 0) & (rows > 0) & (columns > 0)),
+            lambda: report(cx, _NEGATIVE_SCALAR_SHIFT, here=here, values=values),
+        )
 
 
 @rules.on(check.TileIndicesOp)

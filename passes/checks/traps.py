@@ -78,7 +78,8 @@ def _update_mask(op: vf.UpdateMaskOp, builder: Builder) -> None:
 
 @_rules.on(pl.ShlOp, pl.ShrOp)
 def _tile_shift(op: pl.ShlOp | pl.ShrOp, builder: Builder) -> None:
-    if pl.tile_type_of(op.rhs).dtype.is_signed():
+    constant = constant_int(op.rhs)
+    if pl.tile_type_of(op.lhs).dtype.is_signed() and (constant is None or constant < 0):
         builder.op(check.TileShiftCountsOp, op.rhs, op.out, label=op.name)
 
 

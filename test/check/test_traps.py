@@ -92,6 +92,8 @@ TILES = TileCases(
     },
     {
         "shift": "pl.set_validshape(out, [2, n])\npl.shl(out, src, idx)",
+        "scalar shift": "pl.set_validshape(out, [2, n])\npl.shr(out, src, m)",
+        "constant shift": "pl.shl(out, src, 3)\npl.shl(offsets, offsets, m)",
         "gather": "pl.set_validshape(out, [2, n])\npl.gather(out, src, idx, tmp, offset=m)",
         "scatter": "pl.set_validshape(idx, [2, n])\npl.scatter(out, src, idx)",
         "blocks": "pl.set_validshape(out, [2, n])\npl.gatherb(out, src, offsets)",
@@ -117,6 +119,14 @@ def test_an_element_of_a_tile_op_matters_in_the_valid_region(case, kind, bad, go
     assert not TILES(case, 9, idx=values)
     values[1, 9] = good
     assert not TILES(case, 16, idx=values)
+
+
+def test_a_tile_is_shifted_by_a_negative_scalar():
+    (finding,) = TILES("scalar shift", 1, -2)
+    assert finding.headline == "pl.shr has the negative shift count -2 [integer-trap]"
+    assert not TILES("scalar shift", 0, -2)
+    assert not TILES("scalar shift", 16, 40)
+    assert not TILES("constant shift", m=-1)
 
 
 def test_the_offset_of_a_gather_counts():

@@ -19,6 +19,7 @@ from support.data import (
     generators,
     random_lanes,
 )
+from support.releases import pinned
 from support.tile_programs import (
     MEMORY_BYTES,
     PlacedTile,
@@ -451,3 +452,15 @@ def test_maximum_and_minimum_reduce_when_given_dim():
     values = a.view(memory, (3, 33))
     np.testing.assert_array_equal(column.view(memory, (3, 1))[:, 0], values.max(axis=1))
     np.testing.assert_array_equal(row.view(memory, (1, 33))[0], values.min(axis=0))
+
+
+@pytest.mark.parametrize("dtype", [I16, F32], ids=str)
+def test_every_op_gives_the_same_bits_and_no_finding_when_it_is_checked(dtype):
+    barrier = "pl.system.bar_all()"
+    statements = [f"{barrier}; {statement}; {barrier}" for statement in CASES[dtype]]
+    program = TileProgram(statements, "out", **placed(dtype))
+    memory = np.random.default_rng(0).integers(0, 64, MEMORY_BYTES, np.uint8)  # Nothing negative.
+    for statement in statements:
+        expected = program.run(statement, memory, (3, 33))
+        with pinned(None, check=True):
+            np.testing.assert_array_equal(program.run(statement, memory, (3, 33)), expected)

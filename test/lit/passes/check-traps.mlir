@@ -41,6 +41,13 @@ func.func @tiles(%x: !pl.tile<8x64xi32, vec>, %idx: !pl.tile<8x64xi32, vec>, %u:
   // CHECK-NEXT: pl.shr
   pl.shl %x, %x, %idx
   pl.shr %u, %u, %u
+  // CHECK:      check.tile_shift_counts %count, %x label("pl.shr")
+  // CHECK-NEXT: pl.shr
+  // CHECK-NEXT: pl.shl
+  %count = pl.convert %n : i32
+  %three = arith.constant 3 : i32
+  pl.shr %x, %x, %count
+  pl.shl %x, %x, %three
   // CHECK-NEXT: check.tile_indices %idx, %x, %x, %x, %n label("pl.gather")
   pl.gather %x, %x, %idx, %x, %n
   func.return

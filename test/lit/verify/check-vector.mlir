@@ -94,3 +94,11 @@ func.func @float_counts(%t: !pl.tile<1x64xf32, vec>) {
   check.tile_shift_counts %t, %t label("pl.shl")
   func.return
 }
+
+// -----
+
+func.func @float_count(%t: !pl.tile<1x64xi32, vec>, %count: f32) {
+  // expected-error @+1 {{needs an integer count, but got f32}}
+  check.tile_shift_counts %count, %t label("pl.shl")
+  func.return
+}
