@@ -54,6 +54,10 @@ class Place(Description, kind="place"):
     note: str = ""
     """What to say at this place when it is the other one."""
     on_cube: bool = False
+    last_pipe: str = ""
+    """Where an op of several steps ends, which is the pipe to wait for when it is the other one."""
+    advice: str = ""
+    """What goes before the fix of any finding that involves this place."""
 
     @property
     def core_kind(self) -> str:

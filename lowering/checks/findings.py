@@ -35,9 +35,12 @@ def place(
     op: Operation | None = None,
     name: str | None = None,
     pipe: pl.PipeType | None = None,
-    note: str = "",
+    **details: str,
 ) -> Val:
-    """The site number, never 0, of `op` or the current op. `name` and `pipe` default to its own."""
+    """The site number, never 0, of `op` or the current op. `name` and `pipe` default to its own.
+
+    `details` are further fields of the `Place`.
+    """
     cx.module.extension(_FindingHooks)  # No finding is without a place.
     op = op or cx.op
     assert op is not None
@@ -49,8 +52,8 @@ def place(
         name or op.name,
         pipe.name,
         tile if isinstance(tile, str) else name_of(tile),
-        note,
-        cx.core_kind is Core.CUBE,
+        on_cube=cx.core_kind is Core.CUBE,
+        **details,
     )
     return cx.site(fields, op)
 

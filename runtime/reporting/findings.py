@@ -33,7 +33,7 @@ def _finding(record: FindingRecord, sites: abi.Sites) -> Finding:
     unit = problem.unit
     fields = {
         "here": replace(here, tile=_quoted(here.tile)),
-        "other": replace(other, tile=_quoted(other.tile)),
+        "other": replace(other, tile=_quoted(other.tile), pipe=other.last_pipe or other.pipe),
         "span": f"{unit} {start}" if stop == start + 1 else f"{unit}s {start} to {stop - 1}",
     }
     values = [_Value(value.load()) for value in record.values]
@@ -41,7 +41,7 @@ def _finding(record: FindingRecord, sites: abi.Sites) -> Finding:
         kind=problem.kind,
         severity=problem.severity,
         message=problem.message.format(*values, **fields),
-        fix=problem.fix.format(*values, **fields),
+        fix=(here.advice or other.advice) + problem.fix.format(*values, **fields),
         position=position,
         other_position=other_position,
         other_note=other.note or (f"the other place: {other.op}" if other.op else ""),
@@ -56,7 +56,8 @@ def _finding(record: FindingRecord, sites: abi.Sites) -> Finding:
 
 
 def _quoted(name: str) -> str:
-    return f"'{name}'" if name else "an unnamed operand"
+    """A variable's name in quotes, or else words that describe the operand."""
+    return f"'{name}'" if name and " " not in name else name or "an unnamed operand"
 
 
 def findings_of(records: Iterable[FindingWords], sites: abi.Sites) -> list[Finding]:

@@ -9,8 +9,6 @@ from support.checked_cases import TensorCases
 from support.kernels import block, kernel, suite
 from support.releases import expect_verdicts
 
-STAGING = "the staging area of pl.init_output"
-
 
 def test_it_overwrites_the_first_8192_bytes_of_a_tile_whose_copy_was_deferred():
     main = kernel(
@@ -63,14 +61,17 @@ CASES = TensorCases(
 @pytest.mark.parametrize(
     ("case", "fix", "tile", "span"),
     [
-        ("fill, then load", "V to MTE2", "low", range(0x1F00, 0x2000)),
-        ("load, then fill", "MTE2 to V", STAGING, range(0x1F00, 0x2000)),
-        ("read back", "MTE3 to MTE2", "y", range(256)),
+        ("fill, then load", "MTE3 to MTE2", "'low'", range(0x1F00, 0x2000)),
+        ("load, then fill", "MTE2 to V", "its staging area", range(0x1F00, 0x2000)),
+        ("read back", "MTE3 to MTE2", "'y'", range(256)),
     ],
 )
 def test_no_barrier_surrounds_it(case, fix, tile, span):
-    races = {(race.fix, race.tile, race.byte_range) for race in CASES.faulty(case)}
-    assert (f"add a flag from {fix} here", tile, span) in races
+    (race,) = CASES.faulty(case)
+    assert (race.byte_range, race.count) == (span, 1)
+    assert f"memory in {tile}, " in race.message
+    assert race.fix.endswith(f"add a flag from {fix} here")
+    assert ("move the tile to 0x2000" in race.fix) == (case != "read back")
 
 
 def test_mutex_0_orders_it_and_it_leaves_defined_bytes():

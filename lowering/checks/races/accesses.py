@@ -149,8 +149,13 @@ def record_ssbuf(cx: FunctionContext, op: pl.SsbufOp) -> None:
 def record_staged_fill(cx: FunctionContext, access: Access) -> None:
     """Records the two steps of `pl.init_output`: it fills Vec bytes, and stores from them."""
     op: pl.InitOutputOp = access.op
+    advice = (
+        f"pl.init_output overwrites Vec bytes 0 to {op.STAGING_BYTES - 1}, so move the tile to "
+        f"{op.STAGING_BYTES:#x} or above; or, if it keeps no data across that call, "
+    )
+    details = {"note": _NOTE, "last_pipe": access.pipe.name, "advice": advice}
+    here = place(cx, "its staging area", op=op, name=op.name, pipe=pl.PipeType.V, **details)
     for pipe, mode in ((pl.PipeType.V, Mode.WRITE), (access.pipe, Mode.READ)):
-        here = place(cx, "the staging area of pl.init_output", pipe=pipe, note=_NOTE)
         with holding_mutex(cx, op.STAGING_MUTEX, pipe):
             _record_interval(cx, here, PIPES.index(pipe), mode, _VEC, 0, 0, op.STAGING_BYTES)
             if pipe is access.pipe:
