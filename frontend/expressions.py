@@ -314,6 +314,7 @@ def _contains(collection: Any, item: Any) -> bool | Scalar:
         # Nothing counts here, so of a loop's rules only those for the step apply.
         zero = emitter().constant(0)
         emitter().op(pl.CheckRangeOp, zero, zero, scalars.range_bounds(collection)[2])
+        item = scalars.binary("+", item, 0)  # A range has 64 bits, however narrow its bounds are.
         off_step = scalars.binary("%", scalars.binary("-", item, start), step)
         tests = (("le", start, item), ("lt", item, stop), ("eq", off_step, 0))
         return combine("&", (scalars.compare(*test) for test in tests), True)

@@ -150,7 +150,7 @@ def meet(first: ScalarType, second: ScalarType) -> ScalarType:
     is_element = any(found.is_element for found in types)
     if portability.is_pinned():
         return dtype, OlderType(dtype, is_element=True) if is_element else None
-    if narrow is dtype or narrow.width == 64:
+    if narrow is dtype:
         return dtype, None
     may_wrap = any(found.may_wrap or not _holds(narrow, found.dtype) for found in types)
     return dtype, OlderType(narrow, is_element, may_wrap)

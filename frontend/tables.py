@@ -20,7 +20,7 @@ from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.dialects.limits import MAX_TABLE_ENTRIES
 from pypto_mlir.dialects.locations import location_of
 from pypto_mlir.errors import NotSupported
-from pypto_mlir.frontend import scalars, static_types
+from pypto_mlir.frontend import integers, scalars, static_types
 from pypto_mlir.frontend.emission import Marker, emitter
 from pypto_mlir.frontend.static_types import StaticType
 from pypto_mlir.frontend.values import Dynamic, NamedValues, Scalar, to_host
@@ -278,7 +278,7 @@ def matches(members: Any, item: Any) -> list[Any]:
     searches, key = _cache().searches, (id(members), getattr(item, "dtype", None))
     is_long = isinstance(item, Scalar) and len(members) > LONGEST_CHAIN
     if not (is_long and (key in searches or _count_constants(members))):
-        return [scalars.compare("eq", item, member) for member in members]
+        return [integers.compare("eq", item, member) for member in members]
     if key not in searches:
         searches[key] = members, _sorted_columns(members, item)
     return [_search(column, length, item) for column, length in searches[key][1]]

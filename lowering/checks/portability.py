@@ -14,7 +14,7 @@ _PROBLEMS = {
         meanings.INTEGER_ELEMENT, "this gives {0} in 64 bits, but {1} in 32"
     ),
     Ambiguity.INTEGER_MERGE: Problem.of_difference(
-        meanings.INTEGER_MERGE, "the value {0} arrives here, and may wrap to {1}"
+        meanings.INTEGER_MERGE, "the value {0} arrives here, and may wrap"
     ),
     Ambiguity.INTEGER_DIVISION: Problem.of_difference(
         meanings.INTEGER_DIVISION, "this gives {0} as in Python, but {1} as in C"

@@ -95,6 +95,8 @@ def _in_fewer_bits(builder: Builder, op: Operation, dtype: DataType | None) -> S
 def _as_other_dtype(builder: Builder, op: Operation, dtype: DataType | None) -> SSAValue | None:
     if not (dtype and isinstance(op, pl.GetOp) and isinstance(op.result.type, IntegerType)):
         return None
+    if dtype is DataType.UINT64:  # Wrapping would leave the bits as they are.
+        return builder.arith(arith.MaxSIOp, _widened(builder, op.result), builder.constant(0))
     return _wrapped(builder, op.result, dtype)
 
 

@@ -39,6 +39,8 @@ SCALARS = {
     "r = -u32[1]": (2**32 - 1, -1, ELEMENT),
     "r = u32[1] > i32[1]": (0, 1, ELEMENT),
     "r = max(u32[1], i32[1])": (2**32 - 7, 1, ELEMENT),
+    "r = u8[0] in (pl.const(-56, pl.DT_INT8), 1)": (0, 0, None),
+    "r = u32[0] in (i32[2], pl.const(-1, I32))": (1, 0, ELEMENT),
     "r = u32[0] > i32[2]": (1, 1, None),
     "v: I32 = i32[0]\nr = v * v": (0, 0, None),
     "v = i32[0]\nfor _ in pl.range(1):\n    v *= v\nr = v": (0, 2**32, ELEMENT),
@@ -46,6 +48,8 @@ SCALARS = {
     "r = i16 if case < 0 else u16": (60000 - 2**16, 60000, MERGE),
     "r = i16 if case > 0 else u16": (-5, -5, None),
     "r = i32[1] if case < 0 else u32[0]": (-1, 2**32 - 1, MERGE),
+    "r = (i32[1] if case > 0 else pl.const(1, pl.DT_UINT64)) < 0": (0, 1, MERGE),
+    "r = (i32[2] if case > 0 else pl.const(1, pl.DT_UINT64)) * 3": (6, 6, None),
     "v = u16\nif case > 0:\n    v = i16\nr = v": (-5, -5, None),
     "v = u16\nfor _ in pl.range(1):\n    v = i16\nr = v\nr += v": (2**16 - 10, -10, MERGE),
     "v = u16\nfor _ in pl.range(1):\n    v = u8[0]\nr = v": (200, 200, None),
@@ -58,6 +62,7 @@ SCALARS = {
     "r = minus_seven // 7 + minus_seven % -2 + minus_seven // -2": (1, 1, None),
     "r = -7 // 2 + pl.const(-7, I32) % 2": (-3, -3, None),
     "r = minus_seven in pl.range(0, 8, 2)": (0, 0, None),
+    "r = u16 in pl.range(i16, 2**16, 5)": (1, 1, None),
 }
 ALL_SCALARS = kernel(
     "out: T[[1], I64], case: pl.DT_INT64, u8: T[[2], U8], i32: T[[3], I32], "
