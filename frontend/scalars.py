@@ -15,7 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
-from pypto_mlir.errors import InvalidType, InvalidVal, NotSupported, OutOfRange
+from pypto_mlir.errors import InvalidType, InvalidVal, OutOfRange
 from pypto_mlir.frontend import float_constants
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.register_advice import FOR_CONDITIONS
@@ -219,6 +219,11 @@ def _extreme(pick: Callable[..., Any]) -> Callable[[Any, Any], Any]:
     return fold
 
 
+def _fold_power(base: Any, exponent: Any) -> float:
+    power = float(base) ** exponent
+    return power if isinstance(power, float) else math.nan
+
+
 _OPERATORS = {
     "+": _Operator(operator.add, arith.AddiOp, arith.AddfOp),
     "-": _Operator(operator.sub, arith.SubiOp, arith.SubfOp),
@@ -226,6 +231,7 @@ _OPERATORS = {
     "/": _Operator(operator.truediv, None, arith.DivfOp),
     "//": _Operator(operator.floordiv, pl.FloorDivOp, pl.FloorDivOp),
     "%": _Operator(operator.mod, pl.ModOp, pl.ModOp),
+    "**": _Operator(_fold_power, pl.PowOp, pl.PowOp),
     "&": _Operator(operator.and_, arith.AndIOp),
     "|": _Operator(operator.or_, arith.OrIOp),
     "^": _Operator(operator.xor, arith.XOrIOp),
@@ -273,8 +279,8 @@ def _fold(symbol: str, lhs: Any, rhs: Any, width: int) -> Any:
 
 
 def binary(symbol: str, lhs: Any, rhs: Any) -> Number:
-    if symbol == "**":
-        return _power(lhs, rhs)
+    if symbol == "**" and (power := _simple_power(lhs, rhs)) is not None:
+        return power
     ops = _OPERATORS[symbol]
     if not ops.floating and (is_float(lhs) or is_float(rhs)):
         raise InvalidType(f"'{symbol}' takes integers, but got {describe(lhs)} and {describe(rhs)}")
@@ -305,7 +311,8 @@ def binary(symbol: str, lhs: Any, rhs: Any) -> Number:
     return convert(Scalar(result, _working(dtype)), dtype)
 
 
-def _power(base: Any, exponent: Any) -> Number:
+def _simple_power(base: Any, exponent: Any) -> Number | None:
+    """A power that folds, or is a few multiplications. The others need an op."""
     exponent = to_host(exponent)
     if _is_literal(base) and _is_literal(exponent):
         if isinstance(base, int) and (abs(base).bit_length() - 1) * exponent > _MAX_FOLDED_BITS:
@@ -314,8 +321,10 @@ def _power(base: Any, exponent: Any) -> Number:
             return base**exponent if isinstance(base**exponent, int | float) else math.nan
         except ArithmeticError as error:
             raise InvalidVal(f"this power cannot be computed: {error}") from None
-    if not isinstance(exponent, int) or exponent < 0:
-        raise NotSupported("'**' at run time needs a constant, non-negative integer exponent")
+    if not isinstance(exponent, int):
+        return None
+    if exponent < 0:  # As in Python, the result is a float.
+        return binary("**", base, convert(exponent, dtype_of(base if is_float(base) else 0.0)))
     if exponent.bit_length() > _MAX_FOLDED_BITS:
         raise OutOfRange("this exponent is out of range: integers have 64 bits")
     result: Number = convert(1, operand_dtype(base, base))

@@ -68,6 +68,8 @@ class CheckedBinaryOp(ScalarOp, ABC):
         rhs, dtype = constant_int(self.rhs), self.dtype_of(self.result)
         if isinstance(self, FloorDivOp | ModOp):
             is_total = dtype.is_float() or bool(rhs)
+        elif isinstance(self, PowOp):
+            is_total = not dtype.is_signed() or (rhs is not None and rhs >= 0)
         else:
             is_total = rhs is not None and 0 <= rhs < dtype.width
         return [] if is_total else [MAY_FAULT]
@@ -89,6 +91,17 @@ class ModOp(CheckedBinaryOp):
     """
 
     name = "pl.mod"
+    DTYPES: ClassVar = (*INTEGERS, DataType.FP32)
+
+
+@irdl_op_definition
+class PowOp(CheckedBinaryOp):
+    """The power `lhs ** rhs`. Integers wrap, and a negative integer exponent faults.
+
+    Floats follow C's `powf`, so a negative base with a fractional exponent gives NaN.
+    """
+
+    name = "pl.pow"
     DTYPES: ClassVar = (*INTEGERS, DataType.FP32)
 
 

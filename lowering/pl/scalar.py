@@ -107,6 +107,25 @@ def _divide(cx: FunctionContext, op: pl.CheckedBinaryOp, lhs: Val, rhs: Val) -> 
     return by_minus_one.select(-lhs, lhs.apply(arith.DivSIOp, divisor) - adjust.resize(lhs.width))
 
 
+@rules.on(pl.PowOp)
+def _power(cx: FunctionContext, op: pl.PowOp, base: Val, exponent: Val) -> Val:
+    if base.is_float:
+        return base.intrinsic("pow", exponent)
+    if not op.unsigned:
+        cx.require(
+            exponent >= 0,
+            "an integer has no power with the negative exponent {0}; make the base a float",
+            exponent.resize(64, signed=True),
+        )
+
+    def square(result: Val, factor: Val, bits: Val) -> list[Val]:
+        return [(bits & 1).ne(0).select(result * factor, result), factor * factor, bits.lshr(1)]
+
+    return cx.while_(
+        lambda *state: (state[2].ne(0), state), square, [base.like(1), base, exponent]
+    )[0]
+
+
 @rules.on(pl.LShiftOp, pl.RShiftOp)
 def _shift(cx: FunctionContext, op: pl.CheckedBinaryOp, lhs: Val, rhs: Val) -> Val:
     cx.require(

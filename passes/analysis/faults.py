@@ -84,6 +84,8 @@ def guards_of(op: Operation) -> list[Guard] | None:
 def _guard_of_scalar(op: pl.CheckedBinaryOp) -> Guard:
     if isinstance(op, pl.FloorDivOp | pl.ModOp):
         return Guard(op.rhs, "ne", 0)
+    if isinstance(op, pl.PowOp):
+        return Guard(op.rhs, "sge", 0)
     return Guard(op.rhs, "ult", op.dtype_of(op.result).width)
 
 

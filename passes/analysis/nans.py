@@ -18,7 +18,7 @@ from pypto_mlir.passes.analysis.flow import ValueFlow
 _ARITHMETIC = (
     *(vf.AddOp, vf.SubOp, vf.MulOp, vf.DivOp, vf.MaxOp, vf.MinOp, vf.PreluOp, vf.WithScalarOp),
     *(vf.AbsSubOp, vf.AxpyOp, vf.MultiplyAddOp, vf.ExpSubOp, vf.MulsCastOp, vf.MathOp),
-    *(vf.ReduceSumOp, vf.PairReduceSumOp, pl.FloorDivOp, pl.ModOp, pl.RoundingOp),
+    *(vf.ReduceSumOp, vf.PairReduceSumOp, pl.FloorDivOp, pl.ModOp, pl.PowOp, pl.RoundingOp),
     *(arith.AddfOp, arith.SubfOp, arith.MulfOp, arith.DivfOp, arith.MaximumfOp, arith.MinimumfOp),
 )
 _IGNORE_PAYLOADS = (*_ARITHMETIC, vf.CompareOp, vf.ReduceOp, upstream.CmpFOp)

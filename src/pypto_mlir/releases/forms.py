@@ -57,7 +57,7 @@ NONE_TEST = _row(NO, NO,
 CHAINED_COMPARISON = _row(NO, NO,
     "a chained comparison", "join two comparisons with `and`")
 RUN_TIME_POWER = _row(NO, NO,
-    "`**` with a run-time operand", "multiply with `*`")
+    "`**` with a run-time operand", "multiply with `*`, or for a power of two shift with `<<`")
 MIXED_TUPLE = _row(NO, NO,
     "a run-time index into a tuple of scalars of different dtypes", "give them one dtype")
 UNEQUAL_MUTEX_IDS = _row(NO, NO,

@@ -91,6 +91,8 @@ pl.kernel @scalar(%word: i32, %real: f32, %n: i64) {
   %quotient = pl.floordiv %real, %real : f32
   // CHECK: %remainder = pl.mod %n, %n unsigned : i64
   %remainder = pl.mod %n, %n unsigned : i64
+  // CHECK: %power = pl.pow %real, %real : f32
+  %power = pl.pow %real, %real : f32
   // CHECK: %left = pl.lshift %n, %n : i64
   %left = pl.lshift %n, %n : i64
   // CHECK: %right = pl.rshift %word, %word unsigned : i32
