@@ -227,7 +227,7 @@ def _call_operation(
     if OPERATIONS[operation] == "pl.TileType":
         groups.note_tile_type(result, node)
     if target.node is None and result is not None and _is_register_op(operation):
-        register_names.check_unassigned(OPERATIONS[operation], node, target.frame.source.node)
+        register_names.check_unassigned(OPERATIONS[operation], node, target.frame.source)
     if isinstance(result, tuple) and any(isinstance(part, RegisterValue) for part in result):
         names = target.names
         if len(names) == 2 and names[0] == names[1]:
@@ -297,11 +297,10 @@ def _bind(
         given = source.signature.bind(*arguments, **keywords).arguments
     except TypeError as error:
         raise InvalidArgument(f"wrong arguments for '{source.name}': {error}") from None
-    spellings.check_helper_call(source, bool(keywords))
-    return {
-        name: given[name] if name in given else from_host(parameter.default)
-        for name, parameter in source.signature.parameters.items()
-    }
+    parameters = source.signature.parameters
+    defaults = {name: from_host(p.default) for name, p in parameters.items() if name not in given}
+    spellings.check_helper_call(source, bool(keywords), defaults.values())
+    return {name: given[name] if name in given else defaults[name] for name in parameters}
 
 
 def run_body(frame: Frame) -> None:

@@ -107,8 +107,7 @@ def _attribute(node: ast.Attribute, frame: Frame) -> Any:
     owner = frame.evaluate(node.value, _REFERENCES.get(type(node.value)))
     if isinstance(owner, Dynamic | NamedValues | Constant):
         return get_attribute(owner, node.attr)
-    if spellings.is_language(owner):
-        portability.check_name(f"pl.{node.attr}")
+    spellings.check_attribute(owner, node, frame.source)
 
     def look_up() -> Any:
         try:

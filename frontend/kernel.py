@@ -30,7 +30,6 @@ from pypto_mlir.frontend import (
     calls,
     expressions,
     meeting_tiles,
-    portability,
     spellings,
     stages,
     statements,
@@ -273,8 +272,7 @@ class KernelSource:
         emitter = Emitter(iteration, section.body.block, core, self.position)
         frame = Frame(self.source, emitter, core)
         with emitter.active():
-            for keyword in self.keywords:
-                portability.check_name(f"pl.jit({keyword}=)")
+            spellings.check_jit_keywords(self.keywords, self.source)
             for parameter, argument in zip(self.parameters, kernel.body.block.args, strict=True):
                 frame.assign(parameter.name, parameter.value(argument))
             calls.run_body(frame)

@@ -46,10 +46,12 @@ def check_name(name: str, position: Position | None = None) -> None:
 
 
 def check_members(values: Iterable[Any], position: Position | None = None) -> None:
-    """Does `check_name` for the enum members among `values`."""
+    """Does `check_name` for the enum members among `values`, under each name that one may have."""
     for value in values:
         if isinstance(value, Enum):
-            check_name(f"pl.{type(value).__name__}.{value.name}", position)
+            enum = type(value).__name__
+            for name in (enum, f"{enum}.{value.name}", value.name):
+                check_name(f"pl.{name}", position)
 
 
 def is_pinned() -> bool:

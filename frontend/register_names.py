@@ -6,7 +6,6 @@ There a name is one variable, whose type is fixed, and no branch can choose whic
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from xdsl.dialects import scf
@@ -16,6 +15,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.errors import Position
 from pypto_mlir.frontend import portability
 from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.values import Register, RegisterValue
 from pypto_mlir.frontend.variables import Assignment, Reaching, Reads, Variable, assignments
 from pypto_mlir.releases import forms
@@ -29,16 +29,9 @@ _NESTABLE = {
 }
 
 
-@lru_cache(maxsize=16)
-def _nested_calls(function: ast.FunctionDef) -> frozenset[ast.AST]:
-    calls = (node for node in ast.walk(function) if isinstance(node, ast.Call))
-    arguments = (argument for call in calls for argument in (*call.args, *call.keywords))
-    return frozenset(node for argument in arguments for node in ast.walk(argument))
-
-
-def check_unassigned(name: str, call: ast.Call, function: ast.FunctionDef) -> None:
-    """Checks a call in `function` of the register op `name`, whose result gets no name."""
-    if name not in _NESTABLE and call in _nested_calls(function):
+def check_unassigned(name: str, call: ast.Call, source: Source) -> None:
+    """Checks a call in `source` of the register op `name`, whose result gets no name."""
+    if name not in _NESTABLE and source.is_in_argument(call):
         portability.check(forms.NESTED_REGISTER_OP, f"`{name}` as an argument of another call")
 
 

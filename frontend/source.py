@@ -5,7 +5,7 @@ import inspect
 import operator
 import sys
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
@@ -37,6 +37,13 @@ def _defining_scope(function: FunctionType) -> tuple[str, str]:
     """The file and the name of the function that defines this one."""
     code = function.__code__
     return code.co_filename, code.co_qualname.rpartition(".<locals>.")[0]
+
+
+@lru_cache(maxsize=16)
+def _nodes_in_arguments(function: ast.FunctionDef) -> frozenset[ast.AST]:
+    calls = (node for node in ast.walk(function) if isinstance(node, ast.Call))
+    arguments = (argument for call in calls for argument in (*call.args, *call.keywords))
+    return frozenset(node for argument in arguments for node in ast.walk(argument))
 
 
 class Definition:
@@ -118,6 +125,10 @@ class Source:
             node.col_offset if line.isascii() else len(line.encode()[: node.col_offset].decode())
         )
         return Position(self.file, node.lineno, column + 1, caller)
+
+    def is_in_argument(self, node: ast.expr) -> bool:
+        """Whether an expression is an argument of a call, or a part of one."""
+        return node in _nodes_in_arguments(self.node)
 
     def text(self, node: ast.expr) -> str:
         """An expression as it is written, or put on one line if it has several."""

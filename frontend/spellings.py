@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Iterable, Sequence
+from enum import EnumMeta
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,16 +17,51 @@ from pypto_mlir.frontend.walker import Frame
 from pypto_mlir.releases import forms
 
 
-def is_language(value: Any) -> bool:
+def _is_language(value: Any) -> bool:
     return inspect.ismodule(value) and value.__name__ == "pypto_mlir.language"
+
+
+def check_attribute(owner: Any, node: ast.Attribute, source: Source) -> None:
+    """Checks a name of `pl`, or a member of one of its enums.
+
+    A member that is passed on is left to the call that takes it, which warns once for both.
+    """
+    if _is_language(owner):
+        value = vars(owner).get(node.attr)
+        if not (isinstance(value, EnumMeta) and value.__name__ == node.attr):
+            portability.check_name(f"pl.{node.attr}")
+    elif isinstance(owner, EnumMeta) and not source.is_in_argument(node):
+        portability.check_members([owner.__members__.get(node.attr)])
+
+
+def _unquoted(node: ast.expr) -> ast.expr:
+    """An annotation without its quotes. Text that is no expression stays as it is."""
+    while isinstance(node, ast.Constant) and isinstance(node.value, str):
+        try:
+            node = ast.parse(node.value.strip(), mode="eval").body
+        except (SyntaxError, ValueError):
+            break
+    return node
 
 
 def check_annotations(nodes: Iterable[ast.expr | None], frame: Frame) -> None:
     """Checks the names of `pl` in annotations, which the walk does not evaluate."""
-    for node in (inner for root in nodes if root for inner in ast.walk(root)):
-        match node:
-            case ast.Attribute(value=ast.Name(id=owner)) if is_language(frame.peek(owner)):
-                portability.check_name(f"pl.{node.attr}", frame.source.position(node, frame.caller))
+    for root in filter(None, nodes):
+        position = frame.source.position(root, frame.caller)
+        for node in ast.walk(_unquoted(root)):
+            match node:
+                case ast.Attribute(value=ast.Name(id=owner)) if _is_language(frame.peek(owner)):
+                    portability.check_name(f"pl.{node.attr}", position)
+                case ast.Name(id=name) if frame.peek(name) is annotations.Tile:
+                    portability.check_name("pl.Tile", position)
+
+
+def check_jit_keywords(keywords: Iterable[str], source: Source) -> None:
+    """Checks the keywords that `pl.jit` was given, each at its place in the decorator if any."""
+    calls = (node for node in source.node.decorator_list if isinstance(node, ast.Call))
+    written = {node.arg: source.position(node) for call in calls for node in call.keywords}
+    for keyword in keywords:
+        portability.check_name(f"pl.jit({keyword}=)", written.get(keyword))
 
 
 def _declared(source: Source) -> list[ast.arg]:
@@ -39,13 +75,13 @@ def check_signature(frame: Frame) -> None:
     check_annotations([*written, frame.source.node.returns], frame)
 
 
-def _is_held_in_a_name(node: ast.expr | None, annotation: Any) -> bool:
-    match node:
-        case ast.Constant(value=str(text)):
-            return _is_held_in_a_name(ast.parse(text.strip(), mode="eval").body, annotation)
+def _is_spelt_out(node: ast.expr, annotation: Any) -> bool:
+    match _unquoted(node):
         case ast.Attribute(attr=name) if isinstance(annotation, DataType):
-            return name.removeprefix("DT_") != annotation.name
-    return isinstance(node, ast.Name | ast.Attribute)
+            return name.removeprefix("DT_") == annotation.name
+        case ast.Subscript() | ast.Call():
+            return not isinstance(annotation, DataType)
+    return False
 
 
 def _has_fp16(module: ModuleOp) -> bool:
@@ -58,7 +94,7 @@ def check_parameters(parameters: Sequence[Parameter], frame: Frame) -> None:
     """Checks a kernel's parameters, once its body has been translated."""
     for (name, annotation, position), node in zip(parameters, _declared(frame.source), strict=True):
         is_tiling = isinstance(annotation, pl.StructType)
-        if not is_tiling and _is_held_in_a_name(node.annotation, annotation):
+        if node.annotation and not (is_tiling or _is_spelt_out(node.annotation, annotation)):
             portability.check(forms.NAMED_ANNOTATION, position=position)
         if annotation is DataType.FP16 or annotation is DataType.BF16:
             portability.check(forms.HALF_FLOAT_PARAMETER, position=position)
@@ -68,7 +104,10 @@ def check_parameters(parameters: Sequence[Parameter], frame: Frame) -> None:
             portability.check_members(annotation.options, position)
 
 
-def check_helper_call(callee: Source, has_keywords: bool) -> None:
+def check_helper_call(callee: Source, has_keywords: bool, defaults: Iterable[Any]) -> None:
+    """Checks a call that leaves some parameters of a helper at these `defaults`."""
+    if any(isinstance(value, pl.TileSpec) for value in defaults):
+        portability.check(forms.CAPTURED_TILE_TYPE)
     declared = callee.node.args
     if declared.kwonlyargs or declared.posonlyargs:
         subject = f"the keyword-only or positional-only parameters of '{callee.name}'"

@@ -79,6 +79,8 @@ def _check_from_acc(op: pl.TileCopyOp) -> None:
             _check_plain_split(op)
         if op.offset and dst.effective_layout is pl.TensorLayout.DN:
             portability.check(forms.EXTRACT_INTO_DN)
+        if op.offset and op.scale is not None and dst.target_memory is pl.MemorySpace.Vec:
+            portability.check(forms.SCALED_EXTRACT)
     if dst.target_memory is pl.MemorySpace.Mat:
         portability.check(forms.ACC_TO_MAT)
     check_portability(op, dst.dtype)

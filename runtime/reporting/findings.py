@@ -76,10 +76,14 @@ def findings_of(records: Iterable[FindingWords], sites: abi.Sites) -> list[Findi
 
 def warnings_for(findings: Iterable[Finding]) -> Iterator[KernelWarning]:
     for finding in findings:
-        if finding.severity == "warning":
+        if finding.severity != "warning":
+            continue
+        if finding.kind == TAG:  # It reads like those from the frontend.
+            warning = KernelWarning(f"{finding.message}; {finding.fix} [{TAG}]", finding.position)
+        else:
             warning = KernelWarning(finding.headline, finding.position, finding.notes(quote=False))
-            warning.findings = (finding,)
-            yield warning
+        warning.findings = (finding,)
+        yield warning
 
 
 def error_for(findings: Sequence[Finding], fault: KernelError | None) -> KernelError | None:

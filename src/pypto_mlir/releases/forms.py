@@ -121,6 +121,9 @@ _row(UNKNOWN, UNKNOWN,
     "compute on a `[1, R]` tile at the same address")
 EXTRACT_INTO_DN = _row(NO, NO,
     "a move from Acc with an offset into a DN tile", "leave out the offset, or move to an ND tile")
+SCALED_EXTRACT = _row(YES, NO,
+    "a move from Acc to Vec with both an offset and `scale`, one of which the device drops",
+    "move without the offset, or scale on the vector cores")
 RETYPING_MAT_LOAD = _row(NO, YES,
     "a load into Mat from a tensor of another dtype",
     "give the tensor the tile's dtype, in its annotation or with `pl.make_tensor`")
@@ -227,8 +230,14 @@ _names(NO, YES, "pl.jit(mode=) pl.jit(max_threads=)",
 _names(NO, YES, "pl.Layout", "write `pl.TensorLayout`")
 _names(NO, YES, "vf.squeeze_store_unalign vf.squeeze_store_unalign_post",
     "use `vf.store_unalign` with `post_update=True`, and `vf.store_unalign_post`, with no stride")
-_names(NO, YES, "vf.axpy_acc vf.mul_add_dst_acc vf.mul_dst_add_acc vf.histogram_acc",
+_names(NO, YES, "vf.axpy_acc vf.mul_add_dst_acc vf.mul_dst_add_acc",
     "use the form without `_acc`, which reads the name that it is assigned to")
+_names(NO, YES, "vf.histogram_acc",
+    "use `vf.histograms`, which reads the name that it is assigned to")
+_names(NO, YES, "vf.truncate(round_mode=)",
+    "convert to integers and back with `vf.astype`, which takes a `round_mode`")
+_names(NO, YES, "pl.move(phase=) pl.insert(phase=)",
+    "leave it out, and out of the products that write the tile")
 _names(NO, YES, "vf.move_merg vf.move_acc", "use `vf.select`")
 _names(NO, YES, "vf.load_align(is_reg=)", "assign `vf.create_mask(...)` to the name to load a mask")
 _names(NO, YES,
@@ -238,11 +247,11 @@ _names(NO, YES,
     "pl.StoreDist.INTLV_B16",
     "use the member without a suffix, on a register of that width")
 _names(NO, YES,
-    "pl.Input pl.Output pl.jit(sanitizer=) pl.jit(sk_cap=) pl.jit(schedmode=) "
+    "pl.Input pl.Output pl.jit(sanitizer=) pl.jit(sk_cap=) pl.SkCap pl.jit(schedmode=) "
     "pl.vector_function(mode=) pl.load(l2_cache_mode=) pl.load_tile(l2_cache_mode=) "
-    "pl.store(l2_cache_mode=) pl.store_tile(l2_cache_mode=) pl.move(phase=) "
+    "pl.store(l2_cache_mode=) pl.store_tile(l2_cache_mode=) pl.TLoadL2Hint pl.TStoreL2Hint "
     "pl.dump_data(logical_order=) pl.mark_stamp pl.system.nop pl.system.icache_preload "
-    "pl.system.dsb pl.system.wait_pre_task_end pl.system.set_next_task_start",
+    "pl.system.dsb pl.MemDsb pl.system.wait_pre_task_end pl.system.set_next_task_start",
     "leave it out, which changes no result")
 _names(NO, YES,
     "pl.numel pl.floor pl.ceil pl.get_cycle pl.atomic_add "
@@ -250,11 +259,10 @@ _names(NO, YES,
     "pl.atomic_xor pl.atomic_inc pl.atomic_dec pl.atomic_cas pl.atomic_load pl.atomic_store "
     "pl.dynamic_input_ptr pl.dynamic_input_dim pl.make_list_tensor_desc pl.prod pl.get_ctrl_spr "
     "pl.set_ctrl_spr pl.reset_ctrl_spr pl.get_saturation_flag pl.set_saturation_flag "
-    "pl.insert(relu_pre_mode=) pl.insert(scale=) pl.insert(phase=) pl.matmul_mx(bias_tile=) "
-    "pl.system.enable_hf32 pl.system.disable_hf32 pl.system.set_hf32_round_mode pl.img2col "
-    "pl.Img2ColConfig pl.TensorLayout.NC1HWC0 pl.TensorLayout.NDC1HWC0 pl.TensorLayout.FRACTAL_Z "
-    "pl.TensorLayout.FRACTAL_Z_3D pl.TensorLayout.NCHW pl.TensorLayout.NCDHW "
-    "vf.truncate(round_mode=)",
+    "pl.SaturationFlagMode pl.insert(relu_pre_mode=) pl.insert(scale=) pl.matmul_mx(bias_tile=) "
+    "pl.system.enable_hf32 pl.system.disable_hf32 pl.system.set_hf32_round_mode pl.HF32RoundMode "
+    "pl.img2col pl.Img2ColConfig pl.NC1HWC0 pl.NDC1HWC0 pl.FRACTAL_Z pl.FRACTAL_Z_3D pl.NCHW "
+    "pl.NCDHW",
     _NO_OTHER_SPELLING)
 _names(UNKNOWN, YES, "pl.rem pl.or_ pl.not_ pl.ReduceMode pl.CompareMode", _NO_OTHER_SPELLING)
 _names(YES, NO,
