@@ -27,6 +27,7 @@ from pypto_mlir.frontend.kernel import KernelKind, KernelSource
 from pypto_mlir.frontend.parameters import Parameter
 from pypto_mlir.frontend.pl import simt
 from pypto_mlir.frontend.recording import Recorder
+from pypto_mlir.lowering.abi.launch import Repetition
 from pypto_mlir.runtime.guards import Guard
 from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.jit_options import JitOptions
@@ -101,6 +102,8 @@ class _Variant(Executable):
     kinds: list[Core]
     ignores_its_block: bool
     """Whether it never asks for its block's index, so that further blocks would repeat its work."""
+    tells_blocks_apart: bool
+    """Whether it has other ways than that index to give each block values of its own."""
 
 
 class Kernel:
@@ -205,16 +208,20 @@ class Kernel:
         variant = self._by_shapes.get(signature)
         if variant is None or not variant.guard.holds():
             variant = self._variant(keys, mode, arguments, signature)
-        budget, blocks, watches = (state or _NEW_STREAM).budget, 1, False
+        budget, blocks, repeats = (state or _NEW_STREAM).budget, 1, Repetition.NONE
         if self.definition.kind is not KernelKind.AI_CPU:
             blocks = block_count(asked, variant.kinds, budget, mode.release)
-            watches = variant.ignores_its_block and not (asked or budget or mode.release)
+            if variant.ignores_its_block and not asked:
+                if not (budget or mode.release):
+                    repeats = Repetition.POSSIBLE
+                elif not variant.tells_blocks_apart:
+                    repeats = Repetition.EXACT
         if current.capture:
             variant.pack(arguments)
             frozen = tuple(map(_as_it_is_now, parameters, arguments))
-            current.capture[1].append(partial(variant.launch, frozen, blocks, CONSOLE, watches))
+            current.capture[1].append(partial(variant.launch, frozen, blocks, CONSOLE, repeats))
             return None
-        launched = variant.launch(arguments, blocks, CONSOLE, watches)
+        launched = variant.launch(arguments, blocks, CONSOLE, repeats)
         has_warned = asked not in (None, blocks) and mode.release is None
         is_plain = is_in_order and not has_warned
         return (variant.guard.passes, launched) if launched and is_plain else None
@@ -286,9 +293,13 @@ class Kernel:
         for notice in notices:
             notice.issue()
         names = [parameter.name for parameter in parameters]
-        kinds, asks = kernel.cores, any(isinstance(op, pl.GetBlockIdxOp) for op in ops_in(kernel))
+        kinds, classes = kernel.cores, set(map(type, ops_in(kernel)))
         variant = _Variant(module, kernel, names=names, check=mode.is_checked)
-        variant.guard, variant.kinds, variant.ignores_its_block = guard, kinds, not asks
+        variant.guard, variant.kinds = guard, kinds
+        variant.ignores_its_block = pl.GetBlockIdxOp not in classes
+        variant.tells_blocks_apart = any(
+            issubclass(c, pl.AtomicOp | pl.GetCycleOp) for c in classes
+        )
         self._variants[key] = variant
         return variant
 

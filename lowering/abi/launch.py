@@ -1,6 +1,7 @@
 """The description of one launch, which every host thread passes to the kernel's entry point."""
 
 from collections.abc import Collection
+from enum import IntEnum
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -19,6 +20,16 @@ class Share(Record):
     end = Word()
 
 
+class Repetition(IntEnum):
+    """What follows from a plain call of a kernel that never asks for its block's index."""
+
+    NONE = 0
+    POSSIBLE = 1
+    """One block runs, but another release would start more, so an update draws a warning."""
+    EXACT = 2
+    """The blocks store the same values, unless one reads another's, which is a race of its own."""
+
+
 class Launch(Record):
     """The header of a launch. The arguments follow it; see `lowering.abi.arguments`."""
 
@@ -26,8 +37,8 @@ class Launch(Record):
     """All blocks of the launch, so `blocks.end` is their number."""
     cancelled = Word()
     """How many blocks, counted from the last, are to end at a `pl.poll`."""
-    watches_updates = Word()
-    """Whether checked mode is to warn of an update that further blocks would repeat."""
+    repetition = Word()
+    """A `Repetition`, for checked mode."""
 
 
 def kernels_of(module: ModuleOp) -> dict[str, pl.KernelOp]:

@@ -12,6 +12,7 @@ from pypto_mlir.dialects.locations import position_in, position_of
 from pypto_mlir.errors import CompileError, InvalidType, InvalidVal
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.arguments import layout_of
+from pypto_mlir.lowering.abi.launch import Repetition
 from pypto_mlir.lowering.abi.tensor_lists import BufferTable
 from pypto_mlir.passes.analysis.flow import written_parameters
 from pypto_mlir.runtime.cache import native_code
@@ -37,7 +38,7 @@ from pypto_mlir.runtime.reporting.printing import text_of
 from pypto_mlir.runtime.reporting.sink import CONSOLE, Report
 from pypto_mlir.runtime.settings import thread_count
 
-_WATCHES_UPDATES = abi.Launch.watches_updates.word
+_REPETITION = abi.Launch.repetition.word
 
 launch_observers: list[Callable[[str, int], None]] = []
 """Callbacks that are told the kernel's name and the block count of every launch."""
@@ -84,16 +85,16 @@ class Executable:
         arguments: Sequence[Any],
         blocks: int = 1,
         report: Report = CONSOLE,
-        watches_updates: bool = False,
+        repetition: Repetition = Repetition.NONE,
     ) -> "PreparedLaunch | None":
         """Runs the kernel to its end. `blocks` is cut to the number of cores.
 
-        `watches_updates` is the field of `abi.Launch`. A launch that follows raw addresses cannot
+        `repetition` is the field of `abi.Launch`. A launch that follows raw addresses cannot
         be repeated from its words, since what they lead to may be freed meanwhile.
         """
         blocks = min(blocks, self._max_blocks)
         packed, _owners = self.pack(arguments)
-        packed[BLOCK_COUNT], packed[_WATCHES_UPDATES] = blocks, watches_updates
+        packed[BLOCK_COUNT], packed[_REPETITION] = blocks, repetition
         size = (blocks, thread_count() if blocks > 1 else 1)
         plan = self._plans.get(size) or self._plan(*size)
         # Before the run, since one that ends in an error may have written too.

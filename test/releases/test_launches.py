@@ -123,7 +123,7 @@ def test_a_plain_call_that_updates_a_tensor(case, body):
     for warning in found:
         assert UPDATES[body] in warning.message
         assert line_of(warning) in body
-        assert "`k[1](args)`" in str(warning)
+        assert str(warning).endswith("`k[1](args)` [portability]")
         assert warning.findings[0].kind == "portability"
     assert warnings_of(UPDATER[1], case) == []
 
@@ -149,3 +149,26 @@ def by_block(x: pl.Tensor[[2, 16], pl.DT_FP32], y: pl.Ptr[pl.DT_FP32], case: pl.
 
 def test_a_kernel_that_asks_for_its_block_draws_no_warning():
     assert warnings_of(by_block) == []
+
+
+@pytest.mark.parametrize("budget", [None, (2, 4)])
+def test_blocks_that_only_repeat_a_store_do_not_race(budget):
+    copy = f"{LOAD}pl.store(y, t, [0, 0])\ny[1, 0] = 7"
+    main = kernel(PARAMETERS, TILE + switch([copy, "x[0, 3] += 1"]))
+    x, y = np.ones((2, 16), np.float32), np.zeros((2, 16), np.float32)
+    with limited(*budget) if budget else Stream(), pinned(None if budget else NEWEST, check=True):
+        for _ in range(2):
+            main(x, y, 0)
+        assert (y[0].tolist(), y[1, 0]) == ([1] * 8 + [0] * 8, 7)
+        for launch, case in ((main, 1), (main[2], 0)):
+            with pytest.raises(KernelError, match="core-race"):
+                launch(x, y, case)
+
+
+@pytest.mark.parametrize(
+    "value", ["pl.get_block_idx()", "pl.atomic_add(x, 0, 1.0)", "pl.get_cycle()"]
+)
+def test_blocks_that_store_values_of_their_own_race(value):
+    main, x = kernel(PARAMETERS, f"y[0, 0] = {value}"), np.zeros((2, 16), np.float32)
+    with pinned(NEWEST, check=True), pytest.raises(KernelError, match="core-race"):
+        main(x, x.copy(), 0)

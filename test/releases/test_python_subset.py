@@ -135,7 +135,7 @@ def test_a_helper_annotated_with_tile():
 
 
 def test_the_sanitizer_keyword():
-    expect_verdicts(main("pass", decorator="pl.jit(sanitizer=False)"), NEWEST_ONLY, "def main")
+    expect_verdicts(main("pass", decorator="pl.jit(sanitizer=False)"), NEWEST_ONLY, "@pl.jit")
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.pl.footprints import Mode
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
+from pypto_mlir.lowering.abi.launch import Repetition
 from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.findings import report
 from pypto_mlir.lowering.checks.intervals import Interval, IntervalSet
@@ -116,6 +117,11 @@ def _conflict(first: Val, second: Val, are_scalar: Val) -> Val:
 def _overtakes(pipe: Val) -> Val:
     """Whether the ops of a pipe may run out of order."""
     return pipe.eq(_MTE2) | pipe.eq(_MTE3)
+
+
+def repetition(cx: FunctionContext) -> Val:
+    """The address of the launch's `Repetition`."""
+    return abi.Launch(cx.header.launch.load()).repetition
 
 
 def chip_address(cx: FunctionContext, memory: Val, distance: Operand = 0) -> Val:
@@ -285,7 +291,13 @@ def _report_conflicts(cx: FunctionContext, epoch: Val, mode: Val, memory: Val, b
                 )
 
             in_block = other.block.load().eq(own.block.load())
-            cx.if_(in_block, lambda: complain(_RACE_IN_BLOCK, index), across_blocks)
+            are_stores = mode.eq(Mode.WRITE) & conflict.mode.load().eq(Mode.WRITE)
+            is_repeat = are_stores & repetition(cx).load().eq(Repetition.EXACT)
+            cx.if_(
+                in_block,
+                lambda: complain(_RACE_IN_BLOCK, index),
+                lambda: cx.if_(~is_repeat, across_blocks),
+            )
 
         cx.if_(other.number.load().eq(own.number.load()), within_core, between_cores)
 

@@ -1,14 +1,14 @@
 """Updates that a plain call makes once, and that a release which starts every core would repeat.
 
-The host asks for this in `Launch.watches_updates`. What has been read is in the shadow memory.
+The host asks for this in `Launch.repetition`. What has been read is in the shadow memory.
 """
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.pl.footprints import Mode
-from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
+from pypto_mlir.lowering.abi.launch import Repetition
 from pypto_mlir.lowering.checks.findings import place, report
-from pypto_mlir.lowering.checks.races.shadow_memory import each_read
+from pypto_mlir.lowering.checks.races.shadow_memory import each_read, repetition
 from pypto_mlir.lowering.emit.builder import Val, address_of
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.instrumentation import Access
@@ -23,7 +23,7 @@ _UPDATE = Problem.of_difference(
 
 
 def _is_watched(cx: FunctionContext) -> Val:
-    return abi.Launch(cx.header.launch.load()).watches_updates
+    return repetition(cx).load().eq(Repetition.POSSIBLE)
 
 
 def watch_access(cx: FunctionContext, access: Access) -> None:
@@ -47,11 +47,11 @@ def _watch(cx: FunctionContext, here: Val, is_atomic: Val, base: Val, *grid: Val
     def watch() -> None:
         cx.if_(is_atomic.ne(0), complain, lambda: each_interval(cx, Grid.unflatten(grid), search))
 
-    cx.if_(_is_watched(cx).load().ne(0), watch)
+    cx.if_(_is_watched(cx), watch)
 
 
 @support(*COLD)
 def _report_once(cx: FunctionContext, here: Val, is_atomic: Val) -> None:
     """One change to the call mends every update, so one warning is enough."""
-    cx.if_(_is_watched(cx).load().ne(0), lambda: report(cx, _UPDATE, here=here, values=[is_atomic]))
-    _is_watched(cx).store(0)
+    cx.if_(_is_watched(cx), lambda: report(cx, _UPDATE, here=here, values=[is_atomic]))
+    repetition(cx).store(Repetition.NONE)
