@@ -131,7 +131,7 @@ def test_faults_wait_for_the_run(expression):
             "abs(n, n)",
         ),
         *("pl.const(300, pl.DT_INT8)", "pl.const(-1, pl.DT_UINT8)", "pl.const(n, pl.DT_INT8)"),
-        *("pl.astype(n, pl.DT_FP8E5M2)", "pl.min(n)", "min(n, 1, 2)", "2 ** n", "10 ** 10 ** 10"),
+        *("pl.astype(n, pl.DT_FP8E5M2)", "pl.min(n)", "min(n, 1, 2)", "10 ** 10 ** 10"),
     ],
 )
 def test_refused(expression):

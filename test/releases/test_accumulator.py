@@ -27,6 +27,7 @@ NEWER, NEITHER, BOTH = "refuse run run", "refuse refuse warn", "run run run"
         ("pl.move(dn, acc, [0, 0])", NEITHER, "into a DN tile"),
         ("pl.move(dn, acc)", BOTH, ""),
         ("pl.move(vec, acc, [16, 0])", BOTH, ""),
+        ("pl.move(halves, acc, [0, 0], scale=2)", "run refuse warn", "both an offset and `scale`"),
         (f"pl.store(x, acc, [0, 0], scale=scales, {RELU})", NEWER, "relu_pre_mode"),
         (f"pl.store(x, acc, [0, 0], scale=2, {RELU})", BOTH, ""),
         (f"pl.move(halves, acc, scale=scales, {RELU})", BOTH, ""),
