@@ -11,7 +11,7 @@ SEEDS = [(detour, seed) for seed, detour in enumerate(DETOURS)]
 @pytest.mark.parametrize(("detour", "seed"), SEEDS)
 def test_random_kernels(detour, seed):
     # Few kernels have an op that a wrong effect would let a stock pass merge or hoist.
-    count = aliasing_kernels.BATCH if detour == "stock" else 3
+    count = aliasing_kernels.BATCH if detour == "stock" else 7
     finished = aliasing_kernels.check(seed, count, detour=detour)
     assert finished > 0.4, "too many runs end in a fault"
 
