@@ -178,9 +178,10 @@ class TileCopyOp(CopyingOp, ABC):
     def _check_from_mat(self, dst: TileSpec, src: TileSpec) -> None:
         space = dst.target_memory
         if self.inserts:
+            call = "" if isinstance(self, MoveOp) else "use pl.move, and "
             self.reject(
                 f"cannot insert {list(src.shape)} into a {space.name} tile of {list(dst.shape)}; "
-                "use pl.move, with a source that is declared no smaller",
+                f"{call}declare the Mat tile no smaller than that",
                 InvalidShape,
             )
         self._check_layout("dst", dst, SPACES[space].default_layout)
@@ -218,7 +219,7 @@ class MoveOp(TileCopyOp):
       the packed pitch, even if `compact` is 0.
     - Out of Mat it fills the declared shape of `dst` or, if that is compact, its valid shape in
       whole blocks. With `as_written`, Left and Right get strips of the valid length, but all of
-      them unless `src` is a `pl.slice`. Bias widens floats to FP32, and Scaling takes raw bytes.
+      them unless `src` is a slice. Bias widens floats to FP32, and Scaling takes raw bytes.
     - From Acc to Vec, `mode` names the vector core that gets the data, by default the first, or
       splits the rows or columns between the two. A move with a mode is never an insert.
 

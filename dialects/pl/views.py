@@ -243,7 +243,9 @@ class SliceOp(TileViewOp):
     """The part of a tile from `[row, column]` up to, but not including, another.
 
     The slice keeps the tile's type, and starts where that element lies at the declared pitch. Its
-    valid shape is what lies inside the tile's at this moment, and is its own from then on.
+    valid shape is what lies inside the tile's at this moment, and is its own from then on. It does
+    not pack the slice: unless `compact` is 0, the slice has the pitch that the tile has now or, in
+    Acc, that of the last product that wrote its address.
 
     It takes an ND, DN or NZ tile in Vec, an ND, NZ or ZN tile in Mat, or an Acc tile. A slice of an
     NZ or ZN tile starts at the corner of a block, and one of 4-bit elements at a whole byte.

@@ -17,6 +17,7 @@ class TileDescriptor(abi.Record):
     """A tile's valid shape, and a bit for each of its mutex ids.
 
     The up to six extents of a convolution's tile share the first two words; see `shape_words`.
+    Above the ids, from bit `CUT_PITCH_SHIFT`, a slice has the pitch of the tile it is cut from.
     """
 
     rows = abi.Word()
@@ -32,6 +33,7 @@ class TileDescriptor(abi.Record):
         return [field & ((1 << _EXTENT_BITS) - 1) for field in fields]
 
 
+CUT_PITCH_SHIFT = 32
 _EXTENT_BITS = 16
 """Enough for any axis of a convolution's tile, since Mat holds 2**14 runs."""
 

@@ -101,7 +101,7 @@ def moved(cx: FunctionContext, op: pl.TileCopyOp, corner: list[Val]) -> Part:
 def _new_pitch(cx: FunctionContext, op: pl.TileCopyOp) -> Val | None:
     """The pitch at which a copy lays out a Vec tile afresh. None is the tile's current one."""
     if op.packs:
-        return tiles.packed_pitch(cx, op.dst)
+        return None if op.specs[0].compact else tiles.packed_pitch(cx, op.dst)
     patches = op.path[0] is MemorySpace.Vec and op.inserts
     return tiles.declared_pitch(cx, op.dst) if op.specs[0].recalls_pitch and not patches else None
 
@@ -153,18 +153,15 @@ def _to_operand(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -
     target, stored = op.specs[0], tiles.stored_shape(cx, op.src)
     shape = [cx.constant(extent) for extent in target.shape]
     if target.compact != 0:
-        takes_all_strips = (
-            target.compact is None
-            and target.effective_layout not in pl.SCALE_LAYOUTS
+        valid, declared = tiles.valid_shape(cx, op.dst), shape
+        shape = [round_up(valid[axis].smin(MAX_EXTENT), target.block[axis]) for axis in range(2)]
+        if target.compact is None and target.effective_layout not in pl.SCALE_LAYOUTS:
             # A slice's declared shape runs on into other tiles, so it would not stop the copy.
-            and not isinstance(op.src.owner, pl.SliceOp)
-        )
-        valid = tiles.valid_shape(cx, op.dst)
-        for axis in [target.pitch_axis] if takes_all_strips else range(2):
-            shape[axis] = round_up(valid[axis].smin(MAX_EXTENT), target.block[axis])
+            is_whole, across = tiles.cut_pitch(cx, cx.lowered[op.src]).eq(0), 1 - target.pitch_axis
+            shape[across] = is_whole.select(declared[across], shape[across])
     shape = [
-        extent.smin(declared - start.smax(0))
-        for extent, declared, start in zip(shape, stored, (row, column), strict=True)
+        extent.smin(limit - start.smax(0))
+        for extent, limit, start in zip(shape, stored, (row, column), strict=True)
     ]
     return Part(tile_matrix(cx, op.dst), tile_matrix(cx, op.src).shifted(row, column), *shape)
 

@@ -1,7 +1,7 @@
-"""The pitches at which bytes were last written, for tiles with `compact = as_written`.
+"""The pitches at which bytes were last written, for `compact = as_written` and slices of Acc.
 
 Each core has a table with an entry for every address at which a tile can start. An entry of 0,
-as at the start of a block, stands for the declared pitch.
+as at the start of a block, records nothing.
 
 - A cube core has a byte for each address of Acc: the last product's rows, in blocks of 16.
 - A vector core has two halves of a word for each address of Vec: the declared pitch of the tile
@@ -50,15 +50,15 @@ def _entry(cx: FunctionContext, space: MemorySpace, address: Val) -> Val:
     return cx.core.at(index * _ENTRY_BYTES[space] + abi.PITCHES_OFFSET)
 
 
-def last_written(cx: FunctionContext, spec: pl.TileSpec, address: Val) -> Val:
-    """The pitch at which to read an Acc tile, or an NZ or ZN tile in Vec."""
+def last_written(cx: FunctionContext, spec: pl.TileSpec, address: Val, default: Val) -> Val:
+    """The pitch on record for an Acc tile, or an NZ or ZN tile in Vec, or else `default`."""
     space, declared = spec.target_memory, spec.shape[spec.pitch_axis]
     cx.module.extension(_PitchHooks).spaces.add(space)
     if space is MemorySpace.Acc:
         blocks = _entry(cx, space, address).load(i8).resize(64)
-        return blocks.eq(0).select(declared, blocks * pl.FRACTAL_ROWS)
+        return blocks.eq(0).select(default, blocks * pl.FRACTAL_ROWS)
     entry = _entry(cx, space, address).load(i32).resize(64)
-    return (entry >> 16).eq(declared).select(entry & _HALF, declared)
+    return (entry >> 16).eq(declared).select(entry & _HALF, default)
 
 
 def note_product(cx: FunctionContext, address: Val, size: Val, blocks: Val) -> None:

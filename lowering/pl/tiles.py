@@ -18,6 +18,7 @@ from pypto_mlir.lowering.library.layouts import (
 )
 from pypto_mlir.lowering.pl import pitches
 from pypto_mlir.lowering.pl.descriptors import (
+    CUT_PITCH_SHIFT,
     GroupDescriptor,
     TileDescriptor,
     allocate_descriptor,
@@ -27,20 +28,29 @@ from pypto_mlir.lowering.pl.descriptors import (
 
 def mutex_ids(cx: FunctionContext, tile: Tile) -> Val:
     """A bit for each mutex id that the tile carries."""
-    return TileDescriptor(tile.descriptor).mutex_ids.load()
+    return TileDescriptor(tile.descriptor).mutex_ids.load() & ((1 << CUT_PITCH_SHIFT) - 1)
+
+
+def cut_pitch(cx: FunctionContext, tile: Tile) -> Val:
+    """The pitch of the tile that a slice is cut from, or 0 if this is no slice."""
+    return TileDescriptor(tile.descriptor).mutex_ids.load().lshr(CUT_PITCH_SHIFT)
 
 
 def new_tile(
     cx: FunctionContext,
     address: Operand,
     shape: Sequence[Operand],
-    ids: Operand,
+    ids: Val | int,
     made: SSAValue | None,
+    cut_at: Val | int = 0,
 ) -> Tile:
-    """A tile with a descriptor of its own. `made` is the value that it stands for."""
+    """A tile with a descriptor of its own. `made` is the value that it stands for.
+
+    `cut_at` is its `cut_pitch`.
+    """
     descriptor = TileDescriptor(allocate_descriptor(cx, TileDescriptor.SIZE, made))
     rows, columns = shape_words(shape)
-    descriptor.assign(rows=rows, columns=columns, mutex_ids=ids)
+    descriptor.assign(rows=rows, columns=columns, mutex_ids=ids | (cut_at << CUT_PITCH_SHIFT))
     return Tile(cx.index(address), descriptor.ptr)
 
 
@@ -180,13 +190,19 @@ def declared_pitch(cx: FunctionContext, tile: SSAValue) -> Val:
     return cx.constant(spec.shape[spec.pitch_axis])
 
 
-def _pitch(cx: FunctionContext, tile: SSAValue) -> Val:
-    spec = pl.tile_type_of(tile).data
+def current_pitch(cx: FunctionContext, tile: SSAValue) -> Val:
+    """The pitch at which transfers address a tile."""
+    spec, lowered = pl.tile_type_of(tile).data, cx.lowered[tile]
     if spec.compact == 0 or not spec.can_be_packed:
         return declared_pitch(cx, tile)
-    if spec.recalls_pitch:
-        return pitches.last_written(cx, spec, cx.lowered[tile].address)
-    return packed_pitch(cx, tile)
+    pitch = declared_pitch(cx, tile) if spec.recalls_pitch else packed_pitch(cx, tile)
+    if spec.target_memory in pl.SliceOp.LAYOUTS and not hints.CONSTANT_DESCRIPTOR.holds_for(tile):
+        # A slice lies among its tile's strips, so its own valid shape does not pack it.
+        cut = inherited = cut_pitch(cx, lowered)
+        if spec.target_memory is pl.MemorySpace.Acc and spec.compact:
+            inherited = pitches.last_written(cx, spec, lowered.address, cut)
+        pitch = cut.eq(0).select(pitch, inherited)
+    return pitches.last_written(cx, spec, lowered.address, pitch) if spec.recalls_pitch else pitch
 
 
 def tile_matrix(cx: FunctionContext, tile: SSAValue, pitch: Val | None = None) -> Matrix:
@@ -197,5 +213,6 @@ def tile_matrix(cx: FunctionContext, tile: SSAValue, pitch: Val | None = None) -
     space = spec.target_memory
     base, size = cx.core.at(SPACE_OFFSETS[space]), cx.constant(pl.SPACES[space].capacity)
     memory = Memory(base, size, cx.lowered[tile].address)
-    axes = axes_of(spec.effective_layout, _pitch(cx, tile) if pitch is None else pitch, spec.strip)
+    pitch = current_pitch(cx, tile) if pitch is None else pitch
+    axes = axes_of(spec.effective_layout, pitch, spec.strip)
     return Matrix(space, spec.dtype.width, memory, cx.constant(0), *axes)

@@ -23,7 +23,7 @@ from pypto_mlir.lowering.pl.descriptors import (
     TensorDescriptor,
     allocate_descriptor,
 )
-from pypto_mlir.lowering.pl.tiles import mutex_ids, new_tile, valid_shape
+from pypto_mlir.lowering.pl.tiles import current_pitch, cut_pitch, mutex_ids, new_tile, valid_shape
 
 
 def new_tensor(
@@ -107,9 +107,12 @@ def _tensor_view(
 def _reinterpret(
     cx: FunctionContext, op: pl.ReinterpretOp, source: Tile | TileGroup
 ) -> Tile | TileGroup:
-    rows, columns = shape = pl.tile_type_of(op.result).data.initial_valid_shape
+    spec = pl.tile_type_of(op.result).data
+    rows, columns = shape = spec.initial_valid_shape
     if isinstance(source, Tile):
-        return new_tile(cx, source.address, shape, mutex_ids(cx, source), op.result)
+        # A view of a slice is still a slice, unless it has a pitch of its own to be packed to.
+        cut_at = 0 if spec.can_be_packed else cut_pitch(cx, source)
+        return new_tile(cx, source.address, shape, mutex_ids(cx, source), op.result, cut_at)
     type_: Any = op.result.type
     depth = type_.depth.data
     group = GroupDescriptor(allocate_descriptor(cx, GroupDescriptor.size(depth), op.result))
@@ -140,4 +143,5 @@ def _slice(
         stop.smin(valid).clamp(-FAR_OFF_CHIP, FAR_OFF_CHIP) - start for start, stop, valid in bounds
     ]
     shape = [extent.smax(0) for extent in shape]
-    return new_tile(cx, address, shape, mutex_ids(cx, source), op.result)
+    pitch = current_pitch(cx, op.source)
+    return new_tile(cx, address, shape, mutex_ids(cx, source), op.result, pitch)
