@@ -145,7 +145,8 @@ class ListUse(NamedTuple):
             for a in arrays.values()
         ]
         lists = (_addresses_in(arrays[index]) for index in self.descriptors & arrays.keys())
-        listed, known = set(chain.from_iterable(lists)), live_memory.known_buffers()
+        listed = set(chain.from_iterable(lists)) - {0}  # No search would find an empty tensor's.
+        known = live_memory.known_buffers()
         ready = [buffer for buffer in known if buffer.counters is not None or not self.writes]
         if missing := _outside(_merged(ready), listed):
             live_memory.search(_outside(_merged(given), live_memory.adopt(arguments, missing)))

@@ -1,6 +1,7 @@
 """Lists of torch tensors, on the device and on the CPU."""
 
 import gc
+import mmap
 import weakref
 
 import pytest
@@ -67,6 +68,36 @@ def test_a_storage_that_has_been_resized_is_known_where_it_is_now():
     y.untyped_storage().resize_(0)
     with pytest.raises(KernelError, match="in no live buffer"):
         add_firsts[1](listing(x), ys)
+
+
+def test_a_subclass_is_found_and_none_of_its_code_is_run():
+    class Guarded(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, *_, **__):
+            raise AssertionError
+
+    x, y = torch.ones(1), torch.zeros(1)
+    xs, x = listing(x), x.data.as_subclass(Guarded)
+    add_firsts[1](xs, listing(y))
+    assert y.item() == 1
+
+
+@pytest.mark.filterwarnings("ignore:The given buffer is not writable")
+def test_a_tensor_on_read_only_pages_may_be_read_but_not_written():
+    pages, y = mmap.mmap(-1, 4096, prot=mmap.PROT_READ), torch.ones(1)
+    frozen = torch.frombuffer(pages, dtype=torch.float32)
+    add_firsts[1](listing(frozen), listing(y))
+    with pytest.raises(KernelError, match="tensor 0 of the list is read-only"):
+        add_firsts[1](listing(y), listing(frozen))
+
+
+def test_a_tensor_whose_pages_have_been_unmapped_is_not_live():
+    pages, x = mmap.mmap(-1, 1 << 28), torch.ones(1)
+    y = torch.frombuffer(pages, dtype=torch.float32)
+    add_firsts[1](xs := listing(x), ys := listing(y))
+    pages.close()
+    with pytest.raises(KernelError, match="in no live buffer"):
+        add_firsts[1](xs, ys)
 
 
 @on_each_device

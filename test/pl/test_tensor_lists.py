@@ -4,6 +4,7 @@ import gc
 import mmap
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -102,6 +103,24 @@ def test_arrays_need_only_be_alive(negate, monkeypatch, check):
     xs = listing(local, nested["deep"][0], layer.weight)
     negate[2](xs, listing(whole[:1], whole[1:4], whole[5:]), 3, None)
     assert_array_equal(whole, -np.vstack([rows(1), rows(3), 0 * local, rows(2)]))
+
+
+def test_subclasses_of_arrays_and_arrays_of_any_order_are_found(negate):
+    class Labelled(np.ndarray):
+        pass
+
+    x, y = Labelled((1, 256), np.float32), np.zeros_like(rows(1).reshape(4, 8, 8).swapaxes(0, 1))
+    x[:] = rows(1)
+    assert y.flags.owndata and not y.flags.forc
+    negate(one(x.ctypes.data), one(y.ctypes.data), 1, None)
+    assert_array_equal(y.swapaxes(0, 1).reshape(1, 256), -rows(1))
+
+
+def test_an_array_may_be_a_variable_of_another_thread(negate):
+    x, y = rows(1), 0 * rows(1)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(negate, listing(x), listing(y), 1, None).result()
+    assert_array_equal(y, -x)
 
 
 def test_elided_copies_see_that_listed_tensors_overlap(negate):
