@@ -69,6 +69,16 @@ def rotate(ring: Words):
     ring[pl.get_block_idx()] = value
 
 
+@pl.jit
+def take_turns(cells: Words):
+    """From the last block down, each appends its number to `cells[8]`."""
+    block = pl.get_block_idx()
+    while pl.atomic_load(cells, 0) != pl.get_block_num() - 1 - block:
+        system.nop(10)
+    cells[8] = 10 * cells[8] + block
+    pl.atomic_add(cells, 0, 1)
+
+
 def inverse(n):
     return 60 // n  # divides
 

@@ -128,6 +128,13 @@ def test_output_is_worded_alike(hosts, capfd):
     assert capfd.readouterr().out == expected
 
 
+@pytest.mark.usefixtures("patch")
+def test_blocks_that_poll_wait_for_each_other_in_an_object(tmp_path):
+    cells = np.zeros(9, np.int64)
+    assert Hosts("take_turns", tmp_path).call(6, cells) == OK
+    assert (cells[0], cells[8]) == (6, 543210)
+
+
 @dataclass(frozen=True)
 class Unknown(abi.Description, kind="unknown to objects"):
     pass
