@@ -87,7 +87,7 @@ def _nothing_on(device: Any) -> Any:
 
 
 def _version_counters(tensor: Any) -> list[Any]:
-    """An empty tensor that shares the counter, if any. A weak reference would bar `swap_tensors`."""
+    """An empty tensor that shares any counter. A weak reference would bar `swap_tensors`."""
     if tensor.is_inference() or tensor.is_quantized:
         return []
     with sys.modules["torch"].inference_mode(False):

@@ -111,7 +111,7 @@ def test_subclasses_of_arrays_and_arrays_of_any_order_are_found(negate):
 
     x, y = Labelled((1, 256), np.float32), np.zeros_like(rows(1).reshape(4, 8, 8).swapaxes(0, 1))
     x[:] = rows(1)
-    assert y.flags.owndata and not y.flags.forc
+    assert (y.flags.owndata, y.flags.forc) == (True, False)
     negate(one(x.ctypes.data), one(y.ctypes.data), 1, None)
     assert_array_equal(y.swapaxes(0, 1).reshape(1, 256), -rows(1))
 
