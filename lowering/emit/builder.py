@@ -265,6 +265,9 @@ class Val:
     def splat(self, lanes: int) -> "Val":
         if self.known is not None:
             return self.builder.constant(self.known, shaped(self.type, lanes))
+        if self.type == i8 and lanes % 64 == 0:
+            # LLVM 22 never finishes selecting a splat of some bytes of a vector for AVX-512 VBMI.
+            return (self.resize(16) * 0x0101).splat(lanes // 2).view(i8)
         return self.builder.value(vector.BroadcastOp, [self], shaped(self.type, lanes))
 
     def shuffle(self, indices: Sequence[int], other: "Operand | None" = None) -> "Val":

@@ -46,6 +46,16 @@ def test_full_of_a_register(dtype, rng):
     assert_same_bits(result.b, move.full(a, mask, "HIGHEST"))
 
 
+def test_arithmetic_on_a_full_of_the_highest_byte():
+    """Lowered as a plain splat, this sends LLVM into an endless loop on some CPUs."""
+    body = """
+        x = vf.full(vf.load_align(a), everything, pos=pl.DuplicatePos.HIGHEST)
+        vf.store_align(a, vf.add(x, x, everything), everything)
+    """
+    result = program(body, a=U8)(a=np.arange(256, dtype=np.uint8))
+    assert_same_bits(result.a, np.full(256, 254, np.uint8))
+
+
 @pytest.mark.parametrize(
     ("call", "expected"),
     [
