@@ -240,11 +240,12 @@ def test_ctrl_c_ends_endless_loops(tmp_path):
     script = tmp_path / "endless.py"
     script.write_text(
         textwrap.dedent("""
-        import os, signal, threading, time
+        import os, signal, threading, time, warnings
         import numpy as np
         import pypto_mlir.language as pl
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        warnings.filterwarnings("ignore", ".*refuses `while` in a vector function")
 
         @pl.vector_function
         def spin():

@@ -21,8 +21,9 @@ l1a, l1b = ring([{M}, {K}], F16, Mat, 0, [0])[0], ring([{K}, {N}], F16, Mat, 0x4
 l1at = ring([{K}, {M}], F16, Mat, 0x10000, [2])[0]
 l1bt = ring([{N}, {K}], F16, Mat, 0x14000, [3])[0]
 l0a, l0b = ring([{M}, {K}], F16, Left, 0, [4, 5]), ring([{K}, {N}], F16, Right, 0, [6, 7])
-thin_a, thin_b = ring([{M}, 32], F16, Left, 0, [4, 5]), ring([32, {N}], F16, Right, 0, [6, 7])
-narrow_b = ring([{K}, 32], F16, Right, 0, [6, 7])
+thin_a = ring([{M}, 32], F16, Left, [0, {2 * M * K}], [4, 5])
+thin_b = ring([32, {N}], F16, Right, [0, {2 * K * N}], [6, 7])
+narrow_b = ring([{K}, 32], F16, Right, [0, {2 * K * N}], [6, 7])
 acc = ring([{M}, {N}], F32, Acc, 0, [8])[0]
 bias = ring([1, {N}], F32, Bias, 0, [9])[0]
 """

@@ -23,7 +23,7 @@ def fill(case, column=16):
     return cube_program("Mat", switch(FILLS).replace("case", "m"))(case, -7, c=column)
 
 
-@pytest.mark.parametrize(("case", "line"), enumerate(FILLS))
+@pytest.mark.parametrize(("case", "line"), list(enumerate(FILLS)))
 def test_the_declared_shape_is_filled_and_no_more(case, line):
     count, value = FILLS[line]
     expected = BEFORE.copy()
