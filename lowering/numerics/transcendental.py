@@ -14,6 +14,7 @@ from pypto_mlir.dialects import upstream
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.emit.nans import fenced
 from pypto_mlir.lowering.numerics import avx512, saturation
 from pypto_mlir.lowering.numerics.lanes import Lanes
 from pypto_mlir.lowering.numerics.rounding import ROUNDER
@@ -98,7 +99,8 @@ def divide_clamped(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
 
 
 def sqrt(lanes: Lanes, value: Val, *, precise: bool = True) -> Val:
-    return lanes.stored(_flushed(lanes, lanes.numeric(value), precise).intrinsic("sqrt"))
+    # LLVM would drop the select that puts the canonical NaN in the place of a root's own.
+    return lanes.stored(fenced(_flushed(lanes, lanes.numeric(value), precise).intrinsic("sqrt")))
 
 
 def _mul_add(lhs: Val, rhs: Val | float, addend: Val | float) -> Val:

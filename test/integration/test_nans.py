@@ -39,6 +39,8 @@ CHAINS = {
     "pl.neg(t, a); pl.add(c, b, t)": lambda a, b, fix: fix(b - a),
     "pl.mul(t, a, b); pl.neg(c, t)": lambda a, b, fix: negated(fix(a * b)),
     "pl.mul(t, a, 1.0); pl.mul(c, t, -1.0)": lambda a, b, fix: fix(negated(a)),
+    "pl.neg(t, a); pl.sqrt(c, t)": lambda a, b, fix: fix(np.sqrt(-a)),
+    "pl.neg(t, a); pl.rsqrt(c, t)": lambda a, b, fix: fix(1 / np.sqrt(-a)),
     "pl.neg(t, a); pl.neg(c, t)": lambda a, b, fix: a,
 }
 
@@ -83,6 +85,23 @@ def test_registers_wherever_their_bits_are_seen(dtype):
         assert_same_bits(run(a=a, b=b).product[:64], computed(a * b, dtype))
         assert_same_bits(run(a=a, b=b, n=2).carried[:64], computed(a + b + b, dtype))
     assert_same_bits(run(a=a, b=b, n=0).carried[:64], a)
+
+
+UNARY = ("sqrt", "exp", "ln", "log2", "log10")
+
+
+@pytest.mark.parametrize("dtype", [pl.DT_FP16, pl.DT_FP32])
+def test_functions_under_a_full_mask(dtype):
+    body = "\n".join(
+        f"vf.store_align({name}, vf.{name}(vf.load_align(a), everything), everything)"
+        for name in UNARY
+    )
+    a = operands(dtype)[1]
+    results = program(body, a=dtype, **dict.fromkeys(UNARY, dtype))(a=a)
+    for name in UNARY:
+        is_nan = np.isnan(a) | ((a < 0) & (name != "exp"))
+        found = getattr(results, name)[:64][is_nan]
+        assert set(found.view(f"u{dtype.size}")) == {CANONICAL[dtype]}, name
 
 
 @pytest.mark.parametrize("options", [{}, {"optimize": False}, {"cpu": "x86-64"}])
