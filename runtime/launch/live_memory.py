@@ -8,7 +8,7 @@ import gc
 import inspect
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from functools import cache
 from itertools import chain, compress, filterfalse
@@ -105,6 +105,16 @@ def _read_only_pages() -> list[range]:
     return []
 
 
+def _facts_of(tensor: Any, buffer: Buffer, read_only: Callable[[], list[range]]) -> _Facts:
+    """Those of a tensor's storage. Torch forgets that the memory which it borrows is read-only."""
+    is_borrowed = tensor.is_cpu and not buffer.owner.resizable()
+    is_read_only = is_borrowed and any(
+        pages.start < buffer.end and buffer.start < pages.stop for pages in read_only()
+    )
+    counters = [*(buffer.counters or ()), *_version_counters(tensor)]
+    return _Facts(counters, is_borrowed, is_writable=not is_read_only)
+
+
 def _buffer_of(value: Any) -> Buffer | None:
     """All the memory that a tensor or an array is a view of."""
     if is_tensor(value):
@@ -130,17 +140,10 @@ def adopt(values: Iterable[Any], addresses: set[int]) -> set[int]:
             if first == stop:
                 continue
             left.difference_update(ordered[first:stop].tolist())
-            if not is_tensor(value):
+            if is_tensor(value):
+                _storages[buffer.owner] = _facts_of(value, buffer, read_only)
+            else:
                 _arrays[id(buffer.owner)] = buffer.owner
-                continue
-            # Torch forgets that the memory which it borrows is read-only.
-            is_borrowed = value.is_cpu and not buffer.owner.resizable()
-            barred = read_only() if is_borrowed else ()
-            _storages[buffer.owner] = _Facts(
-                [*(buffer.counters or ()), *_version_counters(value)],
-                is_borrowed,
-                not any(pages.start < buffer.end and buffer.start < pages.stop for pages in barred),
-            )
     return left
 
 
@@ -189,10 +192,8 @@ def _tracked_types() -> set[type]:
     """The tensors that have memory of their own, and the arrays that the collector tracks."""
     types = reachable([np.ndarray], type.__subclasses__)
     if torch := sys.modules.get("torch"):
-        tensors, usual = (
-            reachable([torch.Tensor], type.__subclasses__),
-            torch.Tensor.__torch_dispatch__,
-        )
+        tensors = reachable([torch.Tensor], type.__subclasses__)
+        usual = torch.Tensor.__torch_dispatch__
         types |= {kind for kind in tensors if kind.__torch_dispatch__ is usual}
     return types
 
