@@ -77,7 +77,8 @@ def test_a_subclass_is_found_and_none_of_its_code_is_run():
             raise AssertionError
 
     x, y = torch.ones(1), torch.zeros(1)
-    xs, x = listing(x), x.data.as_subclass(Guarded)
+    # Unlike a view, it leaves no plain tensor on the storage to be found instead.
+    xs, x = listing(x), torch.Tensor._make_subclass(Guarded, x)
     add_firsts[1](xs, listing(y))
     assert y.item() == 1
 
