@@ -31,6 +31,8 @@ def test_advice_changes_no_result(monkeypatch, check):
         pl.system.wait_pre_task_end()
         pl.system.icache_preload(n)
         pl.load(a, x, [0, 0], l2_cache_mode=Load.NotAllocDrop)
+        pl.load(b, x, [0, 0], l2_cache_mode=Load.NormalFirstVictim)
+        pl.system.bar_mte2()
         pl.load_tile(b, x, [1, 0], l2_cache_mode=Load.NormalPersistent)
         pl.mark_stamp(MTE2, 4095)
         pl.system.nop(2**31 - 1)

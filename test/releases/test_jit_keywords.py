@@ -10,6 +10,7 @@ import pypto_mlir
 import pypto_mlir.language as pl
 from pypto_mlir.errors import InvalidArgument, NotSupported
 from pypto_mlir.runtime.vendor.platform import NpuArch
+from pypto_pro import _errors
 from support.kernels import kernel, line_of
 from support.releases import OLDER, expect_verdicts, pinned
 
@@ -46,6 +47,18 @@ def test_hints_for_the_device_change_no_result():
     caps = "pl.SkCap.CAP_1_EARLY_START_WAIT | pl.SkCap.CAP_16_BLOCKDIM_SCALE_UP"
     decorated(f"mode='simd', schedmode=1, sk_cap={caps}")(out := np.zeros(1, np.int64))
     assert (out[0], eval(caps).value) == (1, 17)
+
+
+def test_the_value_of_each_capability_is_the_number_in_its_name():
+    names = """CAP_0_SK_ONLY CAP_1_EARLY_START_WAIT CAP_2_EARLY_START_SET CAP_4_DISABLE_DCCI_ALL
+        CAP_8_DISABLE_BATCHMODE_CHECK CAP_16_BLOCKDIM_SCALE_UP"""
+    assert [pl.SkCap[name].value for name in names.split()] == [0, 1, 2, 4, 8, 16]
+
+
+@pytest.mark.parametrize("name", ["CapacityUnknown", "CheckSkipped", "MutexMismatch"])
+def test_the_warning_classes_by_which_scripts_filter(name):
+    assert issubclass(getattr(_errors, name), _errors.PyptoProWarning)
+    assert issubclass(_errors.PyptoProWarning, UserWarning)
 
 
 def test_the_signature_shows_the_keywords():
@@ -150,6 +163,12 @@ def test_the_host_functions_of_several_devices(name):
         (OUT, "queue = pld.channel(0, protocol=pld.Protocol.URMA)", "pld.channel"),
         (OUT, "option = pld.UrmaOption()", "UrmaOption"),
         (OUT, "exchange(out, out)", "pld.barrier"),
+        (OUT, "queue = pld.BufferChannel()", "BufferChannel"),
+        (OUT, "pld.notify_all(out, op=pld.NotifyOp.Set)", "notify_all"),
+        *(
+            (OUT, f"pld.{name}(out)", name)
+            for name in ("remote_ptr", "buffer_channel", "get_tile", "put_tile")
+        ),
     ],
 )
 def test_a_kernel_for_several_devices_is_refused_at_its_launch(parameters, body, line):

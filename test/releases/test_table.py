@@ -59,6 +59,16 @@ SYNC = "pl.system.sync_all(  # here\n    core_type=pl.SyncCoreType.AIV_ONLY,\n  
     [
         (SYNC.format("pl.SyncAllMode.HARD"), OLDER_ONLY, "sync_all(mode=)"),
         (SYNC.format("HARD"), OLDER_ONLY, "sync_all(mode=)"),
+        (
+            "pl.system.sync_all(workspaces=None, core_type=pl.SyncCoreType.AIV_ONLY)  # here",
+            OLDER_ONLY,
+            "sync_all(workspaces=)",
+        ),
+        *(
+            (f"pl.system.{call}(pipe=pl.PipeType.V, mutex_id=0, {key}=2)  # here", OLDER_ONLY, key)
+            for call in ("mutex_lock", "mutex_unlock")
+            for key in ("mode", "max_mutex_id", "mutex_ids")
+        ),
         ("mode = pl.SyncAllMode.HARD  # here", OLDER_ONLY, "pl.SyncAllMode"),
         ("hint = pl.TLoadL2Hint.NotAllocKeep  # here", NEWEST_ONLY, "pl.TLoadL2Hint"),
         ("dist = pl.StoreDist.PACK_B32  # here", NEWEST_ONLY, "pl.StoreDist.PACK_B32"),
