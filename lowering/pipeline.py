@@ -13,7 +13,7 @@ from pypto_mlir.lowering.target import HOST
 from pypto_mlir.passes.checks.hazards import CheckHazardsPass
 from pypto_mlir.passes.registry import REWRITES, Entry, Kind
 
-CHECKS = ("portability", "traps", "hazards", "extents", "races", "undefined")
+CHECKS = ("portability", "traps", "quirks", "hazards", "extents", "races", "undefined")
 """The checks that can be chosen singly. Each has a pass of its name, after `check-`."""
 
 
@@ -22,9 +22,9 @@ class HostPipelinePass(ModulePass):
     """Run every pass that a launch uses, from `vf` and `pl` down to upstream dialects.
 
     `optimize=false` leaves out the passes that only make the code faster. `checks=races,extents`
-    adds the passes of some of the checks `portability`, `traps`, `hazards`, `extents`, `races`
-    and `undefined`, and leaves out those that would hide a finding. `check=true` chooses them all.
-    `cpu` is as for `convert-to-vector-llvm`.
+    adds the passes of some of the checks `portability`, `traps`, `quirks`, `hazards`, `extents`,
+    `races` and `undefined`, and leaves out those that would hide a finding. `check=true` chooses
+    them all. `cpu` is as for `convert-to-vector-llvm`.
     """
 
     name = "host-pipeline"
@@ -64,6 +64,7 @@ class HostPipelinePass(ModulePass):
             Kind.UNCHECKED_OPTIMIZATION: self.optimize and not checks,
             # A pass that is no check itself, such as `check-loops`, serves all of them.
             Kind.CHECK: subject in checks if subject in CHECKS else bool(checks),
+            Kind.REPEAT: False,
         }[entry.kind]
         return entry.load()() if is_included else None
 

@@ -16,6 +16,8 @@ class Kind(Enum):
     UNCHECKED_OPTIMIZATION = auto()
     """An optimisation that checked mode leaves out, since it would hide a finding."""
     CHECK = auto()
+    REPEAT = auto()
+    """A pass for the code that repeats a clean launch."""
 
 
 class Entry(NamedTuple):
@@ -49,7 +51,9 @@ REWRITES = (
     _local("pl-structure-control", _REQUIRED, "pl.control.StructureControlPass"),
     _local("pl-promote-cells", _REQUIRED, "pl.cells.PromoteCellsPass"),
     Entry("check-traps", _CHECK, "checks.traps.CheckTrapsPass"),
+    Entry("check-quirks", _CHECK, "checks.quirks.CheckQuirksPass"),
     Entry("check-hazards", _CHECK, "checks.hazards.CheckHazardsPass"),
+    Entry("check-drop-settled", Kind.REPEAT, "checks.settled.DropSettledPass"),
     # Simplify and legalise the register ops, and make loops interruptible.
     _local("vf-canonicalize", _OPTIMIZATION, "vf.canonicalize.CanonicalizePass"),
     _local("vf-legalize-histograms", _REQUIRED, "vf.histogram.LegalizeHistogramsPass"),

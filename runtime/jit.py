@@ -14,6 +14,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.environment import Checking
 from pypto_mlir.errors import (
     CompileError,
     InvalidArgument,
@@ -40,7 +41,7 @@ from pypto_mlir.runtime.launch.fast_path import with_fast_path
 from pypto_mlir.runtime.npu.limits import given_budget
 from pypto_mlir.runtime.npu.streams import Stream, current, current_stream, irregularities
 from pypto_mlir.runtime.reporting.sink import CONSOLE
-from pypto_mlir.runtime.settings import checks_everything, pinned_release
+from pypto_mlir.runtime.settings import checking, pinned_release
 from pypto_mlir.runtime.specialization_keys import Keys, KeySchema
 
 _MAX_CACHED = 256
@@ -200,7 +201,7 @@ class Kernel:
         is_in_order = not keywords and len(arguments) == code.co_argcount == len(parameters)
         if not is_in_order:
             arguments = self._bind(arguments, keywords)
-        mode = _Mode(self.always_checks or checks_everything(), pinned_release())
+        mode = _Mode(self.always_checks or checking() > Checking.OFF, pinned_release())
         signature: tuple[Any, ...] = (*keys, mode)
         for index in self.definition.static_positions:
             argument = arguments[index]

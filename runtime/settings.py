@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from pypto_mlir import cgroups
-from pypto_mlir.environment import CHECK, NUM_THREADS, RELEASE, VARIABLES, Variable
+from pypto_mlir.environment import CHECK, NUM_THREADS, RELEASE, VARIABLES, Checking, Variable
 
 ValueT = TypeVar("ValueT")
 
@@ -29,8 +29,8 @@ def watched_keys() -> tuple[bytes, ...]:
     return tuple(name.encode() for name, known in VARIABLES.items() if known.affects_launches)
 
 
-def checks_everything() -> bool:
-    """Whether `PYPTO_CHECK` is on."""
+def checking() -> Checking:
+    """The level that `PYPTO_CHECK` asks for."""
     return value_of(CHECK)
 
 

@@ -15,6 +15,9 @@ settings.load_profile("quick")
 
 collect_ignore = ["lit"]
 
+# Most tests are of the optimised code, and leave out the syncs that only the device needs.
+os.environ["PYPTO_CHECK"] = "0"
+
 
 def pytest_configure(config):
     """Never the user's cache. Parallel workers inherit the folder of the run that started them."""

@@ -1,6 +1,6 @@
 """Runs a script, a module, IR or Ascend C on the host, even beside the device's own packages.
 
-    pypto-run [--check] [--release RELEASE] script.py [ARGUMENT ...]
+    pypto-run [--check | --strict] [--release RELEASE] script.py [ARGUMENT ...]
     pypto-run -m pytest [ARGUMENT ...]
     pypto-run program.asc [ARGUMENT ...]
     pypto-run kernel.mlir x.npy out.npy 3 [--blocks N] [--kernel NAME] [--print]
@@ -28,15 +28,15 @@ from pypto_mlir import api
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.locations import position_of
-from pypto_mlir.environment import CHECK
-from pypto_mlir.errors import CompileError, InvalidType, KernelWarning, NotSupported
+from pypto_mlir.environment import CHECK, Checking
+from pypto_mlir.errors import CompileError, InvalidType
 from pypto_mlir.lowering.abi.launch import kernels_of
 from pypto_mlir.passes.analysis.flow import written_parameters
 from pypto_mlir.runtime.launch.arguments import HOST_DTYPES
 from pypto_mlir.runtime.launch.arrays import as_array
 from pypto_mlir.runtime.launch.configuration import checked_block_count, pick_kernel
 from pypto_mlir.runtime.reporting.sink import CONSOLE
-from pypto_mlir.runtime.settings import checks_everything
+from pypto_mlir.runtime.settings import checking
 from pypto_mlir.tools import common, scripts
 
 _PROGRAM = "pypto-run"
@@ -128,14 +128,9 @@ def _run_ir(path: str, options: Any) -> None:
             CONSOLE.write(f"{os.path.basename(text)} = {array.tolist()}\n")
 
 
-def _run_ascend_c(path: str, arguments: Sequence[str], check: bool) -> int:
+def _run_ascend_c(path: str, arguments: Sequence[str]) -> int:
     from pypto_mlir.tools.ascendc import program
 
-    if check:
-        raise NotSupported("--check is not supported for Ascend C programs (.asc); run without it")
-    if checks_everything():
-        ignored = KernelWarning("PYPTO_CHECK has no effect on Ascend C programs (.asc)")
-        common.print_diagnostic(_PROGRAM, ignored)
     status, error = program.run(path, arguments)
     if error:
         common.print_diagnostic(_PROGRAM, error)
@@ -146,7 +141,12 @@ def _argument_parser(rest: str) -> argparse.ArgumentParser:
     parser = common.ArgumentParser(_PROGRAM, __doc__)
     parser.add_argument("-m", dest="module", nargs=rest, help="run a module, as python -m does")
     parser.add_argument(
-        "--check", action="store_true", help="run kernels in checked mode, as PYPTO_CHECK=1 does"
+        "--check", action="store_true", help="check every launch in full, as PYPTO_CHECK=1 does"
+    )
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        help="also make each warning an error, as PYPTO_CHECK=strict does",
     )
     parser.add_release_flag()
     parser.add_argument(
@@ -188,8 +188,11 @@ def _run(arguments: Sequence[str]) -> int:
         options = _ir_options(arguments)
     is_ascend_c = options.file is not None and options.file.lower().endswith(".asc")
     common.pin_release(options.release, is_python=not (is_ir or is_ascend_c))
-    if options.check:
-        os.environ[CHECK.name] = "1"  # So that it also holds in the script's child processes.
+    # In the environment, so that it also holds in the script's child processes.
+    if options.strict:
+        os.environ[CHECK.name] = "strict"
+    elif checking() < Checking.FULL and (options.check or (is_ir and checking())):
+        os.environ[CHECK.name] = "1"
     try:
         if options.module:
             scripts.run(options.module[0], options.module[1:], is_module=True)
@@ -203,7 +206,7 @@ def _run(arguments: Sequence[str]) -> int:
             dropped = ["--"] if arguments[start - 1] == "--" else []
             passed = [*dropped, *options.arguments]
             if is_ascend_c:
-                return _run_ascend_c(options.file, passed, options.check)
+                return _run_ascend_c(options.file, passed)
             scripts.run(options.file, passed)
     except scripts.ScriptFailed as failure:
         failure.print_traceback()

@@ -8,6 +8,7 @@ from .hazards import *
 from .loops import *
 from .markers import *
 from .portability import *
+from .quirks import *
 from .races import *
 from .traps import *
 from .undefined import *

@@ -20,6 +20,7 @@ class ClientName(StrEnum):
     SET_FLAGS = "check.set_flags"
     HELD_MUTEXES = "check.held_mutexes"
     UNDEFINED = "check.undefined"
+    QUIRKS = "check.quirks"
 
 
 class CheckOp(Op, ABC):

@@ -1,7 +1,18 @@
 """The checker's fields in the header of a core."""
 
+from enum import IntFlag
+
 from pypto_mlir.dialects import check
 from pypto_mlir.lowering.abi.records import Array, Nested, Pointer, Record, Word
+
+
+class Dependence(IntFlag):
+    """Ways in which a launch's verdict has depended on data, that only running it can show."""
+
+    GARBAGE = 1
+    """It has read bytes that are undefined or outside their tile. Where those go is up to data."""
+    VALUES = 2
+    """It is clean only because some values were equal, or as they should be."""
 
 
 class Arena(Record):
@@ -25,6 +36,8 @@ class WorkerState(Record):
     """The records in the table of findings. The host clears it when it takes them."""
     finding_sequence = Word()
     """The `sequence` of the next record that is written."""
+    dependence = Word()
+    """A `Dependence`. The host clears it when it takes it."""
     arena = Nested(Arena)
     read_origins = Word()
     poison_origins = Word()

@@ -14,6 +14,7 @@ from xdsl.ir import Operation, SSAValue
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.placement import Core, in_vector_function
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.findings import VALUE_COUNT, FindingRecord, Place, Problem
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
@@ -73,6 +74,12 @@ def report(
     """
     here = place(cx) if here is None else here
     record(cx, capacity_for(problem), number_of(cx, problem), here, other, span, values)
+
+
+def note_dependence(cx: FunctionContext, dependence: Dependence) -> None:
+    """Tells the host that a repeat of this launch on other data may have another verdict."""
+    word = cx.worker.checks.dependence
+    word.store(word.load() | int(dependence))
 
 
 def capacity_for(problem: Problem) -> int:

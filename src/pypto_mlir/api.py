@@ -14,6 +14,7 @@ from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.parsing import new_context, parse_module, plain_text, print_module
 from pypto_mlir.dialects.upstream import adopt_stock_ops
 from pypto_mlir.dialects.verification import is_valid, verify_module
+from pypto_mlir.environment import Checking
 from pypto_mlir.errors import InvalidType, NotSupported
 from pypto_mlir.lowering.abi.launch import kernels_of
 from pypto_mlir.lowering.target import check_runs_here
@@ -22,7 +23,7 @@ from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.launch.configuration import checked_block_count, pick_kernel
 from pypto_mlir.runtime.launch.executable import Executable
 from pypto_mlir.runtime.reporting.sink import Report
-from pypto_mlir.runtime.settings import checks_everything
+from pypto_mlir.runtime.settings import checking
 
 if TYPE_CHECKING:
     from pypto_mlir.lowering.aot.c_signature import Declared
@@ -247,7 +248,7 @@ def compile(
 ) -> CompiledKernel:
     """Compiles the `pl.kernel` of that name, or the only one.
 
-    The default pipeline is `Pipeline.host()`, in checked mode if `PYPTO_CHECK` is on.
+    The default pipeline is `Pipeline.host()`, in checked mode if `PYPTO_CHECK` is 1 or strict.
     """
     if pipeline is None:
         copy = _runnable_copy(module)
@@ -256,5 +257,5 @@ def compile(
 
         copy, pipeline = _before_lowering(module, pipeline)
         check_runs_here(cpu_of(pipeline))
-    name, check = keep_only(copy, kernel), pipeline is None and checks_everything()
+    name, check = keep_only(copy, kernel), pipeline is None and checking() >= Checking.FULL
     return CompiledKernel(name, Executable(copy, kernels_of(copy)[name], pipeline, check=check))

@@ -6,6 +6,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, Generic, TypeVar
 
 from pypto_mlir.errors import InvalidVal
@@ -16,9 +17,23 @@ ValueT = TypeVar("ValueT")
 VARIABLES: "dict[str, Variable[Any]]" = {}
 """Every variable that has been declared, by name."""
 
-_TRUTH_VALUES = {
-    **dict.fromkeys(("", "0", "false", "off", "no"), False),
-    **dict.fromkeys(("1", "true", "on", "yes"), True),
+
+class Checking(IntEnum):
+    """How closely launches are checked. Each level includes the ones before it."""
+
+    OFF = 0
+    DEFAULT = 1
+    """A launch is checked, unless it repeats a clean one."""
+    FULL = 2
+    STRICT = 3
+    """Each warning is an error."""
+
+
+_CHECKING = {
+    "": Checking.DEFAULT,
+    **dict.fromkeys(("0", "false", "off", "no"), Checking.OFF),
+    **dict.fromkeys(("1", "true", "on", "yes"), Checking.FULL),
+    "strict": Checking.STRICT,
 }
 
 
@@ -49,10 +64,10 @@ class Variable(Generic[ValueT]):
             raise InvalidVal(self.refusal(repr(text.strip()))) from None
 
 
-def _switch(text: str) -> bool:
-    if (word := text.strip().lower()) not in _TRUTH_VALUES:
+def _checking(text: str) -> Checking:
+    if (word := text.strip().lower()) not in _CHECKING:
         raise ValueError(text)
-    return _TRUTH_VALUES[word]
+    return _CHECKING[word]
 
 
 def _optional_count(text: str) -> int | None:
@@ -69,8 +84,8 @@ def _optional_release(text: str) -> str | None:
     return release or None
 
 
-CHECK = Variable("PYPTO_CHECK", _switch, "1 or 0")
-"""Whether every kernel runs in checked mode."""
+CHECK = Variable("PYPTO_CHECK", _checking, "0, 1 or strict")
+"""How closely launches are checked."""
 
 RELEASE = Variable("PYPTO_RELEASE", _optional_release, " or ".join(RELEASES))
 """The vendor's release that kernels are held to. By default, the forms of every release run."""

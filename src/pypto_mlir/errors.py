@@ -70,9 +70,15 @@ FindingKind = Literal[
     "undefined",
     "bounds",
     "integer-trap",
+    "pipeline",
+    "quirk",
+    "assert",
     "portability",
 ]
-"""A `race` is between the pipes of one core, and a `core-race` between cores."""
+"""A `race` is between the pipes of one core, and a `core-race` between cores.
+
+A `quirk` is code that the device builds and runs, but not as it reads.
+"""
 
 
 @dataclass(frozen=True)

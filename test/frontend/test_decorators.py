@@ -104,5 +104,5 @@ def test_a_duplicate_tiling_field_is_refused(tmp_path):
 
 def test_a_bad_setting_of_checked_mode_is_refused(monkeypatch):
     monkeypatch.setenv("PYPTO_CHECK", "maybe")
-    with refused("PYPTO_CHECK must be 1 or 0, not 'maybe'"):
+    with refused("PYPTO_CHECK must be 0, 1 or strict, not 'maybe'"):
         pl.jit(kernel)(np.zeros(4, np.int64))

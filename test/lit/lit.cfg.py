@@ -24,6 +24,7 @@ config.test_exec_root = str(here.parents[1] / "build" / "lit")
 
 config.environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 config.environment["PYPTO_CACHE_DIR"] = cache = tempfile.mkdtemp(prefix="pypto-cache-")
+config.environment["PYPTO_CHECK"] = "0"  # As in conftest.py.
 atexit.register(shutil.rmtree, cache, ignore_errors=True)
 
 if is_x86 := platform.machine() == "x86_64":

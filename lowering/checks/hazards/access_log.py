@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks import arena
-from pypto_mlir.lowering.checks.findings import report
+from pypto_mlir.lowering.checks.findings import note_dependence, report
 from pypto_mlir.lowering.checks.hazards.gather_bitmap import GatherBitmap
 from pypto_mlir.lowering.checks.intervals import Interval, IntervalSet
 from pypto_mlir.lowering.emit.builder import Operand, Val
@@ -176,6 +177,7 @@ def _log_interval(
         cx.unlikely(is_outside & access.is_bounded & compares),
         lambda: _report_lanes(cx, start, end, lane, unit, *access),
     )
+    cx.if_(is_outside, lambda: note_dependence(cx, Dependence.GARBAGE))
     first = access.is_bounded.select(start, start.smax(access.tile_start)).smax(0)
     last = access.is_bounded.select(end, end.smin(access.tile_end)).smin(abi.VEC_BYTES)
 

@@ -41,6 +41,10 @@ def record_access(cx: FunctionContext, access: Access) -> None:
         _record_footprint(cx, here, PIPES.index(access.pipe), footprint)
 
 
+def finish_access(cx: FunctionContext, access: Access) -> None:
+    """Settles what depends on the values that an op has written."""
+
+
 def _vector_access(cx: FunctionContext, here: Val, mode: Val) -> ShadowAccess:
     """An access to this core's Vec memory on pipe V. `mode` is a `Mode`."""
     pipe, memory = cx.constant(_VECTOR), cx.constant(_VEC)

@@ -28,6 +28,9 @@ class _Races(Client, name=ClientName.RACES):
         is_staged = isinstance(access.op, pl.InitOutputOp) and not access.op.direct
         (accesses.record_staged_fill if is_staged else accesses.record_access)(cx, access)
 
+    def after_access(self, cx: FunctionContext, access: Access) -> None:
+        accesses.finish_access(cx, access)
+
     def before_sync(self, cx: FunctionContext, op: Any) -> None:
         if rule := happens_before.before.find(type(op)):
             rule(cx, op)

@@ -39,6 +39,10 @@ class StateTable(abi.Record):
     """How many elements have a clock, since an atomic has written them."""
     shared_clock = abi.Pointer()
     """The clock of those that came too late for one of their own."""
+    overwritten = abi.Pointer()
+    """Bytes that the running op may be writing again; see `lowering.checks.races.rewrites`."""
+    contested_lines = abi.Pointer()
+    """The newest of a list; see `lowering.checks.races.lines`."""
     conflict_count = abi.Word()
     conflicts = abi.Array(abi.Nested(Conflict), 8)
 
@@ -56,6 +60,7 @@ class Kind(IntEnum):
     ACC_UNITS = 7
     PHASE_CLOCK = 8
     ATOMIC = 9
+    LINE = 10
 
 
 class _Link(abi.Record):

@@ -15,6 +15,7 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import check
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks import findings
 from pypto_mlir.lowering.checks.undefined.shadow_memory import NEVER_WRITTEN, Origin, shared_shadow
@@ -106,6 +107,7 @@ def _intern(cx: FunctionContext, ids: range, counter: Val, **key: Val) -> Val:
 
 @support(*COLD)
 def _read_origin(cx: FunctionContext, place: Val) -> Val:
+    findings.note_dependence(cx, Dependence.GARBAGE)
     return _intern(cx, _READ_IDS, cx.worker.checks.read_origins, reader=place)
 
 

@@ -1,0 +1,1 @@
+"""Code that the device builds and runs, but not as it reads."""
