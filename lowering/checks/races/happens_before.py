@@ -51,6 +51,7 @@ _LEFT_SET = Problem(
     "sync",
     f"event {{0}} from {{here.pipe}} to {_TO_PIPE} is still set when the kernel ends",
     "wait for it with pl.system.sync_dst before the end, or remove this set",
+    "warning",
 )
 _STILL_HELD = Problem(
     "sync",
