@@ -1,7 +1,18 @@
 """Kernels written as for the device, each beside the same job in NumPy, PyTorch and Numba."""
 
-from . import attention, bits, elementwise, histogram, matmul, norm, quantize, softmax, top_k
+from . import (
+    attention,
+    bits,
+    elementwise,
+    histogram,
+    matmul,
+    norm,
+    quantize,
+    scatter,
+    softmax,
+    top_k,
+)
 
-TOPICS = (bits, histogram, elementwise, softmax, norm, quantize, top_k, matmul, attention)
+TOPICS = (bits, histogram, elementwise, softmax, norm, quantize, top_k, scatter, matmul, attention)
 WORKLOADS = [workload for topic in TOPICS for workload in topic.WORKLOADS]
 VARIANTS = [workload for topic in TOPICS for workload in topic.VARIANTS]
