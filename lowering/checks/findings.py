@@ -7,7 +7,8 @@
 A `@support` function has no current op: its caller passes it a `place`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from xdsl.ir import Operation, SSAValue
 
@@ -74,6 +75,23 @@ def report(
     """
     here = place(cx) if here is None else here
     record(cx, capacity_for(problem), number_of(cx, problem), here, other, span, values)
+
+
+@contextmanager
+def reporting_as(cx: FunctionContext, core: Val, trips: Val) -> Iterator[None]:
+    """Gives the findings made inside it the core and the saved iteration of an earlier op."""
+    index, own_trips, size = (
+        cx.header.block_idx,
+        cx.state.checks.trips.ptr,
+        FindingRecord.trips.size,
+    )
+    own_index, saved = index.load(), cx.stack(size)
+    cx.copy(saved, own_trips, size)
+    cx.copy(own_trips, trips, size)
+    index.store(core)
+    yield
+    index.store(own_index)
+    cx.copy(own_trips, saved, size)
 
 
 def note_dependence(cx: FunctionContext, dependence: Dependence) -> None:

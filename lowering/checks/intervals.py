@@ -72,6 +72,19 @@ class IntervalSet(abi.Record):
 
         return self.cx.while_(goes_on, step, [index])[0]
 
+    def has_any(self, sought: Val, start: Val, end: Val) -> Val:
+        """Whether it holds any of some bytes. `sought` is the result of `seek` for their start."""
+
+        def overlaps(index: Val) -> Val:
+            def compare() -> list[Val]:
+                old = self.get(index)
+                return [(old.start < end) & (start < old.end)]
+
+            is_left = index < self.length.load()
+            return self.cx.if_(is_left, compare, lambda: [is_left])[0]
+
+        return overlaps(sought) | overlaps(sought + 1)  # The first may only border on them.
+
     def insert(self, interval: Interval, sought: Val | None = None) -> Val:
         """Gives some bytes a time. The result is the index of their interval.
 

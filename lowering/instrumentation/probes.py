@@ -25,6 +25,7 @@ from pypto_mlir.lowering.instrumentation.client import CLIENTS, Client
 from pypto_mlir.lowering.instrumentation.events import Access, RegisterAccess
 from pypto_mlir.lowering.instrumentation.footprints import resolve_footprints
 from pypto_mlir.lowering.instrumentation.subscribing import undo_elision
+from pypto_mlir.lowering.pl.memory import take_turn
 
 
 @irdl_op_definition
@@ -98,6 +99,8 @@ class _Observed:
     def _notify(self, cx: FunctionContext, method: str) -> None:
         cx.op = op = self.op
         if method == "before_access":
+            if isinstance(op, pl.TransferOp | pl.InitOutputOp):
+                take_turn(cx, op)
             self.event = Access(op, op.runs_on, resolve_footprints(cx, op))
         elif method == "before_register_access":
             self.event = RegisterAccess(cx, op)

@@ -118,6 +118,22 @@ def overrun_site(cx: FunctionContext, op: Operation, message: str) -> Val:
     return cx.constant(0) if op in cx.module.extension(ReportedOverruns) else cx.site(message)
 
 
+class _TurnsTaken(set[Operation]):
+    """The ops of a function that `take_turn` has seen."""
+
+
+def take_turn(cx: FunctionContext, op: pl.TransferOp | pl.InitOutputOp) -> None:
+    """Lets other cores run, once for an op. Its observers need it to run without a pause."""
+    taken = cx.extension(_TurnsTaken)
+    if op in taken or cx.schedule.cores_per_block == 1:
+        return
+    taken.add(op)
+    if isinstance(op, pl.InitOutputOp):
+        return keep_in_step(cx, is_store=True)
+    rows, columns = tiles.valid_shape(cx, op.tile)
+    cx.if_((rows > 0) & (columns > 0), lambda: keep_in_step(cx, is_store=op.WRITES_TENSOR))
+
+
 @rules.on(pl.TransferOp)
 def _transfer(
     cx: FunctionContext,
@@ -130,9 +146,9 @@ def _transfer(
     spec = pl.tile_type_of(op.tile).data
     rows, columns = tiles.valid_shape(cx, op.tile)
     effect = "are not written" if op.WRITES_TENSOR else "read as zero"
+    take_turn(cx, op)
 
     def run() -> None:
-        keep_in_step(cx, is_store=op.WRITES_TENSOR)
         fault = cx.site(
             f"{op.name} on valid shape [{{0}}, {{1}}] runs outside on-chip memory; the tile is "
             f"declared {list(spec.shape)}"
@@ -185,7 +201,7 @@ def _init_output(
 ) -> None:
     if not op.direct:
         _fill_staging(cx, value)
-    keep_in_step(cx, is_store=True)
+    take_turn(cx, op)
     memory.before_tensor_write(cx, tensor.base, tensor.size)
     base, count, origin = tensor.memory.elements(value.width)
     start = origin + offset.clamp(-FAR, FAR)

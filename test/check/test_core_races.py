@@ -7,7 +7,7 @@ from support.checked_cases import TensorCases, lines_of
 BLOCKS = TensorCases(
     {
         "same row": "pl.store(y, a, [me if fixed else 0, 0])",
-        "scalars": "y[0, me if fixed else me // 2] = 1.0",
+        "scalars": "y[me if fixed else me // 2, 0] = me",
         "atomic": """
             if me == n:
                 pl.store(y, a, [0, 0])
@@ -23,7 +23,7 @@ BLOCKS = TensorCases(
     },
     before="""
         a, me = tile([1, 64], F32), pl.get_block_idx()
-        pl.expands(a, 1.0)
+        pl.expands(a, 1.0 + (me if n == 9 else 0))
         flag(V, MTE3)
         flag(V, MTE2)
     """,
@@ -31,7 +31,7 @@ BLOCKS = TensorCases(
 
 
 def test_two_blocks_write_the_same_bytes():
-    (race,) = BLOCKS.faulty("same row", blocks=4)
+    (race,) = BLOCKS.faulty("same row", 9, blocks=4)
     assert (race.kind, race.core, race.count) == ("core-race", "vector core 1", 3)
     assert race.byte_range == range(256)
     assert "pl.store on pipe MTE3 of vector core 0, which writes them" in race.message
@@ -83,6 +83,8 @@ MIXED = TensorCases(
         "to the cube core": """
             with pl.section_vector():
                 part = tile([8, 16], F16, layout=pl.NZ, addr=2048)
+                pl.expands(tile([1, 128], F16, addr=2048), sub + 1.0)
+                flag(V, MTE3)
                 pl.insert(staged, part, [n * sub, 0])
                 pl.system.set_cross_core(pipe=MTE3, event_id=2)
             with pl.section_cube():
@@ -92,10 +94,10 @@ MIXED = TensorCases(
         """,
         "subblocks": """
             with pl.section_vector():
-                y[0, sub] = 1.0
+                y[sub, 0] = 1.0
                 pl.system.set_cross_core(pipe=S, event_id=3, sync_mode=SUBBLOCKS)  # fix
                 pl.system.wait_cross_core(pipe=S, event_id=3, sync_mode=SUBBLOCKS)  # fix
-                y[1, sub] = y[0, 1 - sub]
+                y[2 + sub, 0] = y[1 - sub, 0]
         """,
         "ssbuf": """
             message = pl.struct("Message", value=7)
@@ -118,11 +120,11 @@ MIXED = TensorCases(
             with pl.section_vector():
                 me = pl.get_block_idx()
                 for turn in pl.range(3):
-                    y[turn, me] = 1.0
+                    y[4 * turn + me // 4, 16 * (me % 4)] = 1.0
                     pl.system.set_cross_core(pipe=MTE3, event_id=5, sync_mode=ALL_BLOCKS)  # fault
                     pl.system.set_cross_core(pipe=S, event_id=5, sync_mode=ALL_BLOCKS)  # fix
                     pl.system.wait_cross_core(pipe=MTE2, event_id=5, sync_mode=ALL_BLOCKS)
-                    pl.load(tile([1, 64], F32, addr=4096), y, [turn, 0])
+                    pl.load(tile([1, 64], F32, addr=4096), y, [4 * turn, 0])
                     pl.system.bar_mte2()
         """,
     },
@@ -167,10 +169,10 @@ def test_both_vector_cores_write_the_same_part_of_mat():
 @pytest.mark.parametrize(
     ("case", "blocks", "line"),
     [
-        ("subblocks", 1, "y[0, sub] = 1.0"),
+        ("subblocks", 1, "y[sub, 0] = 1.0"),
         ("ssbuf", 1, "pl.ssbuf_store(message, 0)"),
         ("sync_all", 3, "pl.store(y, total, [0, 16 * pl.get_block_idx()])"),
-        ("all vector cores", 3, "y[turn, me] = 1.0"),
+        ("all vector cores", 3, "y[4 * turn + me // 4, 16 * (me % 4)] = 1.0"),
     ],
 )
 def test_a_missing_signal(case, blocks, line):

@@ -48,7 +48,9 @@ CORE = TensorCases(
                 pl.load(slot, x, [row, 0])
         """,
         "two stores": """
-            pl.store(y, filled, [0, 0])
+            pl.load(a, x, [0, 0])
+            flag(MTE2, MTE3)
+            pl.store(y, a, [0, 0])
             pl.system.bar_mte3()  # fix
             pl.store(y, filled, [n, 0])
         """,
@@ -130,11 +132,13 @@ CORE = TensorCases(
         """,
         "columns": """
             strip = tile([4, 8], F32, addr=1024)
+            other = tile([4, 8], F32, addr=2048)
             pl.expands(strip, 1.0)
+            pl.expands(other, 2.0)
             flag(V, MTE3)
             for column in pl.range(0, y.shape[1], 8):
                 pl.store(y, strip, [0, column])
-            pl.store(y, strip, [3, n])  # fault
+            pl.store(y, other, [3, n])  # fault
         """,
     },
     before="""
@@ -181,8 +185,8 @@ def test_a_missing_sync(case, fix, tile, span):
 def test_a_loop_with_only_forward_flags():
     races = CORE.faulty("forward flags", 5)
     assert [(race.fix, race.iteration, race.count) for race in races] == [
-        ("add pl.system.bar_mte2() here", (1,), 4),
         ("add a flag from V to MTE2 here", (1,), 4),
+        ("add pl.system.bar_mte2() here", (1,), 4),
         ("add a flag from MTE3 to V here", (1,), 4),
     ]
     np.testing.assert_array_equal(CORE.y[:5], -CORE.x[:5])

@@ -102,7 +102,8 @@ SYNC = TensorCases(
 def test_misuse(case, message):
     (finding,) = [found for found in SYNC.faulty(case, 5) if found.kind == "sync"]
     assert message in finding.message
-    assert (finding.severity, finding.core) == ("error", "cube core 0")
+    severity = "warning" if case == "left set" else "error"
+    assert (finding.severity, finding.core) == (severity, "cube core 0")
 
 
 def test_a_second_set_names_the_first_and_is_counted():

@@ -21,7 +21,7 @@ ACTIONS = [
     "pl.store(x, a, [row, column])",
     "pl.neg(a, b)",
     "a[0, 0] = x[row, column]",
-    "x[row, column] = 0.0",
+    "x[row, column] = -k",
     *(f"pl.system.bar_{pipe}()" for pipe in ("mte2", "mte3", "all")),
     *(
         f"pl.system.{end}(set_pipe=Pipe.{source}, wait_pipe=Pipe.{target}, event_id=0)"
@@ -37,6 +37,8 @@ KERNEL = load(
 def run(program: pl.Tensor[[pl.DYNAMIC, 7], pl.DT_INT64], x: pl.Tensor[[8, {WIDTH}], pl.DT_FP32]):
     kind = pl.TileType([{ROWS}, {COLUMNS}], pl.DT_FP32)
     tiles = pl.make_tile_group(type=kind, addrs={ADDRESSES}, mutex_ids={IDS})
+    pl.load(pl.make_tile(pl.TileType([1, 512], pl.DT_FP32), addr={ADDRESSES[0]}), x, [7, 900])
+    pl.system.bar_all()
     for k in pl.range(program.shape[0]):
         action, a, b = program[k, 0], tiles[program[k, 1]], tiles[program[k, 2]]
         row, column = program[k, 3], program[k, 4]
@@ -63,7 +65,7 @@ def races(core, action, a, b, row, column, rows, columns):
         case 2:
             return core.run("V", other, tile, {*IDS[a], *IDS[b]})
         case 3:
-            return core.run("S", element) | core.run("S", (), {min(tile)}, IDS[a])
+            return any([core.run("S", element), core.run("S", (), {min(tile)}, IDS[a])])
         case 4:
             return core.run("S", (), element)
     if action < FIRST_SET:
@@ -88,14 +90,19 @@ def check_program(seed, length=40):
     x = np.zeros((8, WIDTH), np.float32)
 
     def racing_steps(steps):
+        x.flat = np.arange(x.size)
         found = findings_of(KERNEL, np.array(steps), x)
         return {finding.iteration[0] for finding in found if finding.kind == "race"}
 
     while len(program) < length:
         step, trial = random_step(rng, core), copy.copy(core)
         trial.__dict__ = copy.deepcopy(vars(core), {id(op): op for op in core.ops})
-        if races(trial, *step):
-            assert racing_steps([*program, step]) == {len(program)}, (program, step)
+        if verdict := races(trial, *step):
+            racing_steps(program)
+            before, found = x.copy(), racing_steps([*program, step])
+            changed = {("x", index) for index in np.flatnonzero(x != before)}
+            expected = {len(program)} if verdict is True or verdict & changed else set()
+            assert found == expected, (program, step)
             refused += 1
         else:
             core, program = trial, [*program, step]

@@ -28,22 +28,23 @@ class Core:
                 others |= self._earlier("S")
 
     def run(self, pipe, reads=(), writes=(), ids=()):
-        """Gives whether the op races."""
+        """Gives whether the op races for sure, or else the global bytes that it must not change."""
         for id_ in ids:
             self.lock(pipe, id_)
         op = Op(pipe, frozenset(reads), frozenset(writes))
         finished = self.awaited[pipe] if pipe.startswith("MTE") else self._earlier(pipe)
-        races = any(
-            op.writes & (other.reads | other.writes) or op.reads & other.writes
-            for k, other in enumerate(self.ops)
-            if k not in finished
-        )
+        shared = defaultdict(set)
+        for k, other in enumerate(self.ops):
+            if k not in finished:
+                shared["read"] |= (op.writes & other.reads) | (op.reads & other.writes)
+                for byte in op.writes & other.writes:
+                    shared[byte[0]].add(byte)
         self.ops.append(op)
         if pipe == "S" and not writes:
             self._wait("S", set())
         for id_ in ids:
             self.unlock(pipe, id_)
-        return races
+        return bool(shared["read"] or shared["Vec"]) or shared["x"]
 
     def set(self, source, target):
         self.flags[source, target] = self._earlier(source)

@@ -10,8 +10,10 @@ from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.findings import place
 from pypto_mlir.lowering.checks.hazards.access_log import Log
 from pypto_mlir.lowering.checks.hazards.gather_bitmap import each_set_interval
+from pypto_mlir.lowering.checks.races import lines, rewrites
+from pypto_mlir.lowering.checks.races.conflicts import MEMORIES
 from pypto_mlir.lowering.checks.races.happens_before import holding_mutex
-from pypto_mlir.lowering.checks.races.shadow_memory import MEMORIES, ShadowAccess, chip_address
+from pypto_mlir.lowering.checks.races.shadow_memory import ShadowAccess, chip_address
 from pypto_mlir.lowering.checks.races.state_table import open_state_table, state_table
 from pypto_mlir.lowering.checks.races.vector_clocks import (
     PIPES,
@@ -19,7 +21,7 @@ from pypto_mlir.lowering.checks.races.vector_clocks import (
     own_clocks,
     to_first_core,
 )
-from pypto_mlir.lowering.emit.builder import Val, address_of, int_type
+from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, int_type
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
 from pypto_mlir.lowering.instrumentation import Access
 from pypto_mlir.lowering.instrumentation.footprints import (
@@ -28,6 +30,7 @@ from pypto_mlir.lowering.instrumentation.footprints import (
     each_index,
     each_interval,
 )
+from pypto_mlir.lowering.library.layouts import SPACE_OFFSETS
 
 _VECTOR = PIPES.index(pl.PipeType.V)
 _VEC, _SSBUF = map(MEMORIES.index, ("Vec", "SSBUF"))
@@ -38,11 +41,32 @@ def record_access(cx: FunctionContext, access: Access) -> None:
     """Records the bytes that an op reads and writes, and reports those that it races for."""
     for footprint in access.footprints:
         here = place(cx, footprint.use.operand, note=_NOTE)
-        _record_footprint(cx, here, PIPES.index(access.pipe), footprint)
+        _record_footprint(cx, here, access.pipe, footprint)
+        if isinstance(access.op, pl.SetValOp) and footprint.space is pl.MemorySpace.DDR:
+            lines.watch_store(cx, here, address_of(footprint.memory.base), footprint.grid)
 
 
 def finish_access(cx: FunctionContext, access: Access) -> None:
     """Settles what depends on the values that an op has written."""
+    if any(_is_compared(access.pipe, footprint) for footprint in access.footprints):
+        rewrites.settle(cx)
+
+
+def _is_compared(pipe: pl.PipeType, footprint: Footprint) -> bool:
+    """Whether it is a write that may repeat another: one to global memory, or by a transfer."""
+    is_transfer = pipe in (pl.PipeType.MTE2, pl.PipeType.MTE3, pl.PipeType.FIX)
+    is_global = footprint.space is pl.MemorySpace.DDR
+    return footprint.use.mode is Mode.WRITE and (is_transfer or is_global)
+
+
+def _data_address(cx: FunctionContext, pipe: pl.PipeType, footprint: Footprint) -> Operand:
+    """The `data` of a footprint's `ShadowAccess`."""
+    if not _is_compared(pipe, footprint):
+        return 0
+    if footprint.space is pl.MemorySpace.DDR:
+        return address_of(footprint.memory.base)
+    distance = cx.index(footprint.distance) * abi.CORE_BYTES
+    return address_of(cx.core) + distance + SPACE_OFFSETS[footprint.space]
 
 
 def _vector_access(cx: FunctionContext, here: Val, mode: Val) -> ShadowAccess:
@@ -51,9 +75,12 @@ def _vector_access(cx: FunctionContext, here: Val, mode: Val) -> ShadowAccess:
     return ShadowAccess.start(cx, here, pipe, mode, memory, chip_address(cx, memory))
 
 
-def _record_footprint(cx: FunctionContext, here: Val, pipe: int, footprint: Footprint) -> None:
+def _record_footprint(
+    cx: FunctionContext, here: Val, pipe: pl.PipeType, footprint: Footprint
+) -> None:
     (_, mode, extent), grid = footprint.use, footprint.grid.flatten()
-    memory = MEMORIES.index(footprint.space.name)
+    memory, data = MEMORIES.index(footprint.space.name), _data_address(cx, pipe, footprint)
+    operand = here, PIPES.index(pipe), mode, memory, data
     if isinstance(extent, Indexed):
         if mode is Mode.READ:  # A scatter writes all of its tile anyway.
             origin, dtype = (
@@ -63,21 +90,20 @@ def _record_footprint(cx: FunctionContext, here: Val, pipe: int, footprint: Foot
             _record_gather(cx, here, origin, extent.step, *grid, size=extent.size, dtype=dtype)
     elif footprint.space is pl.MemorySpace.DDR:
         base = address_of(footprint.memory.base)
-        footprint.each_grid(
-            cx, lambda plane: _record_grid(cx, here, pipe, mode, memory, base, *plane.flatten())
-        )
+        footprint.each_grid(cx, lambda plane: _record_grid(cx, *operand, base, *plane.flatten()))
     elif interval := footprint.grid.as_interval():
-        _record_interval(cx, here, pipe, mode, memory, footprint.distance, *interval)
+        _record_interval(cx, *operand, footprint.distance, *interval)
     else:
-        _record_grid(cx, here, pipe, mode, memory, footprint.distance, *grid)
+        _record_grid(cx, *operand, footprint.distance, *grid)
 
 
 @support("noinline", shared=True)
 def _record_interval(
-    cx: FunctionContext, here: Val, pipe: Val, mode: Val, memory: Val, distance: Val, *ends: Val
+    cx: FunctionContext, here: Val, pipe: Val, mode: Val, memory: Val, data: Val, *rest: Val
 ) -> None:
-    """Records one interval of on-chip memory."""
-    access = ShadowAccess.start(cx, here, pipe, mode, memory, chip_address(cx, memory, distance))
+    """Records one interval of on-chip memory. `rest` is the distance to its core, and its ends."""
+    base, ends = chip_address(cx, memory, rest[0]), rest[1:]
+    access = ShadowAccess.start(cx, here, pipe, mode, memory, base, data)
     start, end = ends[0].smax(0), ends[1].smin(pl.SPACES[pl.MemorySpace.Mat].capacity)
     cx.if_(start < end, lambda: access.touch(start, end))
     access.finish()
@@ -85,12 +111,12 @@ def _record_interval(
 
 @support("noinline", shared=True)
 def _record_grid(
-    cx: FunctionContext, here: Val, pipe: Val, mode: Val, memory: Val, owner: Val, *rest: Val
+    cx: FunctionContext, here: Val, pipe: Val, mode: Val, memory: Val, data: Val, *rest: Val
 ) -> None:
-    """Records a grid. `owner` is a global buffer's address, or on chip the distance to a core."""
-    grid, on_chip = Grid.unflatten(rest), memory.ne(0)
+    """Records a grid, after a global buffer's address or on chip the distance to a core."""
+    owner, grid, on_chip = rest[0], Grid.unflatten(rest[1:]), memory.ne(0)
     base = on_chip.select(chip_address(cx, memory, owner), owner)
-    access = ShadowAccess.start(cx, here, pipe, mode, memory, base)
+    access = ShadowAccess.start(cx, here, pipe, mode, memory, base, data)
     (matters,) = cx.if_(on_chip, lambda: [on_chip], lambda: [_is_output(cx, base, grid.limit)])
     cx.if_(matters, lambda: each_interval(cx, grid, access.touch))
     access.finish()
@@ -146,7 +172,13 @@ def record_ssbuf(cx: FunctionContext, op: pl.SsbufOp) -> None:
     """Records a copy that the scalar unit makes itself, so that it is done before the next op."""
     here, start = place(cx, op.struct, note=_NOTE), cx.lowered[op.offset]
     mode = Mode.READ if isinstance(op, pl.SsbufLoadOp) else Mode.WRITE
-    _record_interval(cx, here, SCALAR, mode, _SSBUF, to_first_core(cx), start, start + op.size)
+    data = address_of(cx.header.block.load()) + abi.SSBUF_OFFSET
+    ends = (edge.clamp(0, pl.SSBUF_BYTES) for edge in (start, start + op.size))
+    _record_interval(cx, here, SCALAR, mode, _SSBUF, data, to_first_core(cx), *ends)
+    if mode is Mode.WRITE:
+        is_inside = start.compare("ule", pl.SSBUF_BYTES - op.size)  # Or else it is about to fault.
+        distance = address_of(cx.lowered[op.struct]) - data - start
+        cx.if_(is_inside, lambda: rewrites.settle(cx, distance))
     own_clocks(cx).finish_scalar_work()
 
 
@@ -161,7 +193,7 @@ def record_staged_fill(cx: FunctionContext, access: Access) -> None:
     here = place(cx, "its staging area", op=op, name=op.name, pipe=pl.PipeType.V, **details)
     for pipe, mode in ((pl.PipeType.V, Mode.WRITE), (access.pipe, Mode.READ)):
         with holding_mutex(cx, op.STAGING_MUTEX, pipe):
-            _record_interval(cx, here, PIPES.index(pipe), mode, _VEC, 0, 0, op.STAGING_BYTES)
+            _record_interval(cx, here, PIPES.index(pipe), mode, _VEC, 0, 0, 0, op.STAGING_BYTES)
             if pipe is access.pipe:
                 record_access(cx, access)
 

@@ -8,7 +8,9 @@ from pypto_mlir.dialects.pl.footprints import Mode
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.abi.launch import Repetition
 from pypto_mlir.lowering.checks.findings import place, report
-from pypto_mlir.lowering.checks.races.shadow_memory import each_read, repetition
+from pypto_mlir.lowering.checks.races.conflicts import repetition
+from pypto_mlir.lowering.checks.races.epochs import only_reads
+from pypto_mlir.lowering.checks.races.shadow_memory import each_access
 from pypto_mlir.lowering.emit.builder import Val, address_of
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.instrumentation import Access
@@ -38,11 +40,11 @@ def watch_access(cx: FunctionContext, access: Access) -> None:
 
 @support("noinline", shared=True)
 def _watch(cx: FunctionContext, here: Val, is_atomic: Val, base: Val, *grid: Val) -> None:
-    def complain(*_: Val) -> None:
+    def complain(*_: object) -> None:
         _report_once(cx, here, is_atomic)
 
     def search(start: Val, end: Val) -> None:
-        each_read(cx, base + start, base + end, complain)
+        each_access(cx, base + start, base + end, only_reads, complain)
 
     def watch() -> None:
         cx.if_(is_atomic.ne(0), complain, lambda: each_interval(cx, Grid.unflatten(grid), search))
