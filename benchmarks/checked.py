@@ -1,6 +1,8 @@
 """The cost of checked mode for each workload, as a Markdown table. Each must run clean.
 
-Both modes run on one thread and take turns, and a time is the best of all turns, launch included.
+A repeat is a launch with no switch set that is like an earlier one. It, a fully checked launch and
+an unchecked one run on one thread and take turns, and a time is the best of all turns.
+
 Shadow state is the checker's heap, and the pages that it has used of each core's shadow. It is set
 against the bytes of the tensors alone, which leaves out the on-chip bytes that a kernel touches.
 """
@@ -19,6 +21,7 @@ from run import SIZES, positive, print_header, print_row
 from workloads import VARIANTS, WORKLOADS
 
 from pypto_mlir import KernelWarning
+from pypto_mlir.runtime.launch.repeats import WARM_UP_LAUNCHES
 from pypto_mlir.runtime.launch.thread_pool import idle_teams
 
 
@@ -49,36 +52,41 @@ def shadow_bytes(run):
 
 
 def measure(workload, arguments):
-    """The normal time, the checked time, the shadow bytes and the bytes of the tensors."""
+    """The times unchecked, repeated and checked, the shadow bytes and the bytes of the tensors."""
     job = workload.make(np.random.default_rng(0), SCALES[arguments.size])
-    run, best = launcher(job, "host"), {"0": float("inf"), "1": float("inf")}
+    run, best = launcher(job, "host"), dict.fromkeys(("0", "", "1"), float("inf"))
     for setting in best:
         os.environ["PYPTO_CHECK"] = setting
         check(job, f"{workload.name} with PYPTO_CHECK={setting}", run)
+        for _ in range(WARM_UP_LAUNCHES + 3):
+            run()
+        check(job, f"{workload.name}, repeated with PYPTO_CHECK={setting}", run)
     for setting in [*best] * arguments.rounds:
         os.environ["PYPTO_CHECK"] = setting
         best[setting] = min(best[setting], best_of_turn(run))
     tensors = {id(a): a.nbytes for a in job.arguments if hasattr(a, "nbytes")}
-    return best["0"], best["1"], shadow_bytes(run), sum(tensors.values())
+    return *best.values(), shadow_bytes(run), sum(tensors.values())
 
 
 def main():
-    arguments, slowdowns, shares = parse_arguments(), [], []
+    arguments, repeats, slowdowns, shares = parse_arguments(), [], [], []
     os.environ["PYPTO_NUM_THREADS"] = "1"
     warnings.simplefilter("error", KernelWarning)
-    print_header("Workload", "Normal", "Checked", "Cost", "Shadow state", "Over the tensors' bytes")
+    print_header("Workload", "Unchecked", "Repeat", "Checked", "Shadow state", "Over the tensors")
     for workload in WORKLOADS + VARIANTS if arguments.variants else WORKLOADS:
         if any(part.lower() in workload.name.lower() for part in arguments.only or [""]):
-            normal, checked, shadow, touched = measure(workload, arguments)
+            normal, repeated, checked, shadow, touched = measure(workload, arguments)
+            repeats.append(repeated / normal)
             slowdowns.append(checked / normal)
             shares.append(shadow / touched)
-            times = (f"{seconds * 1e6:,.0f} µs" for seconds in (normal, checked))
+            costs = f"{normal * 1e6:,.0f} µs", f"{repeats[-1]:.2f}×", f"{slowdowns[-1]:.1f}×"
             memory = f"{shadow // 1024:,} KiB", f"{shares[-1]:.2f}×"
-            print_row(workload.name, *times, f"{slowdowns[-1]:.1f}×", *memory)
+            print_row(workload.name, *costs, *memory)
     if not slowdowns:
         raise SystemExit("--only matches no workload")
     print(
-        f"\nChecked mode costs {geometric_mean(slowdowns):.1f}× the normal run (geometric mean). "
+        f"\nAs geometric means, a repeat takes {geometric_mean(repeats):.2f}× the unchecked time, "
+        f"and a checked launch {geometric_mean(slowdowns):.1f}×. "
         f"Shadow state is at most {max(shares):.2f}× the tensors' bytes."
     )
 

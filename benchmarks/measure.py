@@ -128,8 +128,9 @@ def tiny_add(
     y: pl.Tensor[[1, 64], pl.DT_FP32],
     z: pl.Tensor[[1, 64], pl.DT_FP32],
 ):
-    a = pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addr=0)
-    b = pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addr=256)
+    row = pl.TileType(shape=[1, 64], dtype=pl.DT_FP32)
+    a = pl.make_tile_group(type=row, addrs=0, mutex_ids=[0])[0]
+    b = pl.make_tile_group(type=row, addrs=256, mutex_ids=[1])[0]
     with pl.section_vector():
         pl.load(a, x, [0, 0])
         pl.load(b, y, [0, 0])

@@ -15,6 +15,8 @@ from pypto_mlir.passes.registry import REWRITES, Entry, Kind
 
 CHECKS = ("portability", "traps", "quirks", "hazards", "extents", "races", "undefined")
 """The checks that can be chosen singly. Each has a pass of its name, after `check-`."""
+_TRAPS = ("portability", "traps", "quirks")
+"""The checks that may look at values."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class HostPipelinePass(ModulePass):
     `optimize=false` leaves out the passes that only make the code faster. `checks=races,extents`
     adds the passes of some of the checks `portability`, `traps`, `quirks`, `hazards`, `extents`,
     `races` and `undefined`, and leaves out those that would hide a finding. `check=true` chooses
-    them all. `cpu` is as for `convert-to-vector-llvm`.
+    them all. `repeat=true` gives, in place of those, the optimised code for the repeats of a clean
+    launch, with only the traps that depend on data. `cpu` is as for `convert-to-vector-llvm`.
     """
 
     name = "host-pipeline"
@@ -33,9 +36,10 @@ class HostPipelinePass(ModulePass):
     cpu: str = HOST
     check: bool = False
     checks: tuple[str, ...] = ()
+    repeat: bool = False
 
     def __post_init__(self) -> None:
-        for option in ("optimize", "check"):
+        for option in ("optimize", "check", "repeat"):
             if not isinstance(value := getattr(self, option), bool):
                 raise InvalidType(f"'{option}' takes True or False, not {value!r}")
         known = f"the checks are {', '.join(CHECKS)}"
@@ -53,18 +57,20 @@ class HostPipelinePass(ModulePass):
 
     def _configured(self, entry: Entry) -> ModulePass | None:
         """The pass of an entry, if these options include it."""
-        checks = CHECKS if self.check else self.checks
+        checks = () if self.repeat else CHECKS if self.check else self.checks
         if entry.name == "check-hazards" and "races" in checks:
             # The race detector sees a vector function through this check's log.
             return CheckHazardsPass(silent="hazards" not in checks)
         subject = entry.name.removeprefix("check-")
+        if self.repeat and subject in _TRAPS:
+            return entry.load()()
         is_included = {
             Kind.REQUIRED: True,
             Kind.OPTIMIZATION: self.optimize,
             Kind.UNCHECKED_OPTIMIZATION: self.optimize and not checks,
             # A pass that is no check itself, such as `check-loops`, serves all of them.
             Kind.CHECK: subject in checks if subject in CHECKS else bool(checks),
-            Kind.REPEAT: False,
+            Kind.REPEAT: self.repeat,
         }[entry.kind]
         return entry.load()() if is_included else None
 

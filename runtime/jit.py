@@ -38,6 +38,7 @@ from pypto_mlir.runtime.launch.block_counts import block_count
 from pypto_mlir.runtime.launch.configuration import checked_block_count
 from pypto_mlir.runtime.launch.executable import Executable, PreparedLaunch
 from pypto_mlir.runtime.launch.fast_path import with_fast_path
+from pypto_mlir.runtime.launch.repeats import TieredExecutable
 from pypto_mlir.runtime.npu.limits import given_budget
 from pypto_mlir.runtime.npu.streams import Stream, current, current_stream, irregularities
 from pypto_mlir.runtime.reporting.sink import CONSOLE
@@ -75,7 +76,7 @@ def _launcher_key(configuration: Any) -> Any:
 class _Mode(NamedTuple):
     """The settings that select a variant."""
 
-    is_checked: bool
+    checking: Checking
     release: str | None
 
 
@@ -96,9 +97,10 @@ def _state_of(stream: Stream | None) -> _StreamState | None:
     return None if state == _NEW_STREAM else state
 
 
-class _Variant(Executable):
+class _Variant(NamedTuple):
     """A specialisation: a kernel's code for one set of STATIC extents and keys."""
 
+    executable: Executable
     guard: Guard
     kinds: list[Core]
     ignores_its_block: bool
@@ -201,7 +203,8 @@ class Kernel:
         is_in_order = not keywords and len(arguments) == code.co_argcount == len(parameters)
         if not is_in_order:
             arguments = self._bind(arguments, keywords)
-        mode = _Mode(self.always_checks or checking() > Checking.OFF, pinned_release())
+        level = max(checking(), Checking.FULL) if self.always_checks else checking()
+        mode = _Mode(level, pinned_release())
         signature: tuple[Any, ...] = (*keys, mode)
         for index in self.definition.static_positions:
             argument = arguments[index]
@@ -212,17 +215,18 @@ class Kernel:
         budget, blocks, repeats = (state or _NEW_STREAM).budget, 1, Repetition.NONE
         if self.definition.kind is not KernelKind.AI_CPU:
             blocks = block_count(asked, variant.kinds, budget, mode.release)
-            if variant.ignores_its_block and not asked:
-                if not (budget or mode.release):
+            if variant.ignores_its_block:
+                if not (asked or budget or mode.release):
                     repeats = Repetition.POSSIBLE
                 elif not variant.tells_blocks_apart:
                     repeats = Repetition.EXACT
         if current.capture:
-            variant.pack(arguments)
+            variant.executable.pack(arguments)
             frozen = tuple(map(_as_it_is_now, parameters, arguments))
-            current.capture[1].append(partial(variant.launch, frozen, blocks, CONSOLE, repeats))
+            launch = variant.executable.launch
+            current.capture[1].append(partial(launch, frozen, blocks, CONSOLE, repeats))
             return None
-        launched = variant.launch(arguments, blocks, CONSOLE, repeats)
+        launched = variant.executable.launch(arguments, blocks, CONSOLE, repeats)
         has_warned = asked not in (None, blocks) and mode.release is None
         is_plain = is_in_order and not has_warned
         return (variant.guard.passes, launched) if launched and is_plain else None
@@ -292,14 +296,17 @@ class Kernel:
         module, kernel, notices = self.definition.translate(shapes, dict(keys), reads, mode.release)
         guard = Guard(reads)
         for notice in notices:
-            notice.issue()
+            CONSOLE.warn(notice)
         names = [parameter.name for parameter in parameters]
         kinds, classes = kernel.cores, set(map(type, ops_in(kernel)))
-        variant = _Variant(module, kernel, names=names, check=mode.is_checked)
-        variant.guard, variant.kinds = guard, kinds
-        variant.ignores_its_block = pl.GetBlockIdxOp not in classes
-        variant.tells_blocks_apart = any(
-            issubclass(c, pl.AtomicOp | pl.GetCycleOp) for c in classes
+        variant = _Variant(
+            TieredExecutable(module, kernel, names)
+            if mode.checking is Checking.DEFAULT
+            else Executable(module, kernel, names=names, checking=mode.checking),
+            guard,
+            kinds,
+            ignores_its_block=pl.GetBlockIdxOp not in classes,
+            tells_blocks_apart=any(issubclass(c, pl.AtomicOp | pl.GetCycleOp) for c in classes),
         )
         self._variants[key] = variant
         return variant
@@ -318,8 +325,8 @@ def jit(target: Any = None, **keywords: Any) -> Any:
 
     `arch` may name only the Ascend 950. `auto_mutex` changes no result on a host, which runs each
     core's ops in order. `tiling_key` (a class of `TilingKeyField`s) and `datatype` (a dict from
-    parameters to names) declare compile-time names that each launch gives values. `sanitizer` runs
-    the kernel in checked mode. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
+    parameters to names) declare compile-time names that each launch gives values. `sanitizer`
+    checks every launch in full. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
     `compile_timeout`, `sk_cap` and `schedmode` concern only the device's toolchain.
     """
     options = JitOptions.of(keywords)

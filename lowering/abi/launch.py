@@ -21,11 +21,11 @@ class Share(Record):
 
 
 class Repetition(IntEnum):
-    """What follows from a plain call of a kernel that never asks for its block's index."""
+    """What follows for the launch of a kernel that never asks for its block's index."""
 
     NONE = 0
     POSSIBLE = 1
-    """One block runs, but another release would start more, so an update draws a warning."""
+    """A plain call runs one block, where another release starts more, so an update is warned of."""
     EXACT = 2
     """The blocks store the same values, unless one reads another's, which is a race of its own."""
 

@@ -27,7 +27,8 @@ class _FindingHooks(Hooks):
     has_own_reports = True
 
     def end_launch(self, cx: FunctionContext) -> Val:
-        return cx.header.own_worker.checks.finding_count.load()
+        state = cx.header.own_worker.checks
+        return state.finding_count.load() | state.dependence.load()
 
 
 def place(

@@ -9,6 +9,7 @@ from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.dialects.instrumentation import clients_of
 from pypto_mlir.dialects.walking import ops_of_type
 from pypto_mlir.lowering.instrumentation.subscribing import undo_elision
+from pypto_mlir.passes.analysis.steering import is_value_trap
 from pypto_mlir.passes.checks.undefined import CheckUndefinedPass
 from pypto_mlir.passes.checks.upgrade import CheckUpgradePass
 from pypto_mlir.passes.pl.hints import drop_hints
@@ -17,7 +18,7 @@ from pypto_mlir.passes.pl.hints import drop_hints
 def finish_instrumenting(ctx: Context, module: ModuleOp) -> None:
     """Readies the checks that came with the input for lowering, whichever passes have run since."""
     own_ops = ops_of_type(module, check.CheckOp)
-    if own_ops:
+    if not all(map(is_value_trap, own_ops)):
         undo_elision(module)
     if any(map(_is_outdated, own_ops)):
         CheckUpgradePass().apply(ctx, module)

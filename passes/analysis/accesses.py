@@ -2,7 +2,7 @@
 
 from xdsl.ir import BlockArgument, Operation
 
-from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.effects import (
     CONTROL,
@@ -46,7 +46,7 @@ def _is_data_independent(op: Operation) -> bool:
     """Whether the bytes that `op` touches, and the scalars that it gives, follow from scalars."""
     if op.regions:
         return op.dialect_name() == "scf"
-    if not isinstance(op, vf.RegisterOp):
+    if not isinstance(op, vf.RegisterOp | check.PortableOp):
         return touched_state(op) <= {REPORTS, CONTROL, SYNCHRONIZATION}
     if any(scalar_dtype(result.type) for result in op.results):
         return False

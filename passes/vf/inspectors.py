@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from pypto_mlir.dialects import hints, pl, vf
+from pypto_mlir.dialects import check, hints, pl, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.effects import touched_state
@@ -132,7 +132,9 @@ def _slice_addresses(function: pl.VectorFunctionOp) -> None:
     for op in ops_in(function.body):
         if isinstance(op, vf.ContiguousOp):
             roots.append(_probe(op))
-        elif not (op.regions or isinstance(op, vf.RegisterOp)) and touched_state(op):
+        elif not (op.regions or isinstance(op, vf.RegisterOp | check.CheckOp)) and touched_state(
+            op
+        ):
             roots.append(op)
     keep_slice(function, roots)
 

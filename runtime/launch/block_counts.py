@@ -10,6 +10,7 @@ from pypto_mlir.errors import KernelError, KernelWarning, Position
 from pypto_mlir.lowering.abi.launch import blocks_within
 from pypto_mlir.releases import TAG
 from pypto_mlir.releases.meanings import EXCESS_BLOCKS, PLAIN_CALL, ExcessBlocks, PlainCall
+from pypto_mlir.runtime.reporting.sink import CONSOLE
 
 
 def block_count(
@@ -41,7 +42,7 @@ def block_count(
         )
     if release is None:
         message = f"{excess}: {EXCESS_BLOCKS.contrast}; {EXCESS_BLOCKS.portable} [{TAG}]"
-        KernelWarning(message, _launching_line()).issue()
+        CONSOLE.warn(KernelWarning(message, _launching_line()))
     return allowed
 
 

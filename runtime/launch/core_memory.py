@@ -57,9 +57,10 @@ class CoreMemory(Pages):
 
     def take_outcome(self) -> Outcome | None:
         fault, warnings, findings = self._take_fault(), self._take_warnings(), self._take_findings()
-        if not (fault or warnings or findings):
+        dependence = abi.checks.Dependence(self.worker.checks.dependence.exchange(0))
+        if not (fault or warnings or findings or dependence):
             return None
-        return Outcome(fault, warnings, self._waits() if fault else [], findings)
+        return Outcome(fault, warnings, self._waits() if fault else [], findings, dependence)
 
     def _take_fault(self) -> Occurrence | None:
         report = self.worker.fault

@@ -2,6 +2,8 @@
 
 from array import array
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -9,9 +11,11 @@ from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.locations import position_in, position_of
+from pypto_mlir.environment import Checking
 from pypto_mlir.errors import CompileError, InvalidType, InvalidVal
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.arguments import layout_of
+from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.launch import Repetition
 from pypto_mlir.lowering.abi.tensor_lists import BufferTable
 from pypto_mlir.passes.analysis.flow import written_parameters
@@ -40,6 +44,10 @@ from pypto_mlir.runtime.settings import thread_count
 
 _REPETITION = abi.Launch.repetition.word
 
+Verdict = Dependence | None
+"""What a launch's being clean has depended on, or None if it has had a warning."""
+_CLEAN = Dependence(0)
+
 launch_observers: list[Callable[[str, int], None]] = []
 """Callbacks that are told the kernel's name and the block count of every launch."""
 
@@ -53,7 +61,7 @@ class Executable:
         kernel: pl.KernelOp,
         pipeline: ModulePass | None = None,
         names: Sequence[str] = (),
-        check: bool = False,
+        checking: Checking = Checking.OFF,
     ) -> None:
         """Compiles a kernel of a verified module. The module may be lowered in place."""
         parameters, written = kernel.body.block.args, written_parameters(kernel)
@@ -68,13 +76,14 @@ class Executable:
         self._address_words = [address_word(slot) for slot in layout.slots]
         self._names = names or [p.name_hint or f"#{p.index + 1}" for p in parameters]
         self._positions = [position_in(p.location) or self.position for p in parameters]
+        self._is_strict = checking is Checking.STRICT
         self._written = sorted(written)
         self._lists = ListUse.of(kernel)
         self._max_blocks = abi.max_blocks(kernel)
         self._name = kernel.sym_name.data
         symbol = abi.entry_symbol(self._name)
         self._code, self._schedule, self._sites = native_code.kernel_code(
-            module, symbol, pipeline, check
+            module, symbol, pipeline, checking > Checking.OFF
         )
         self._entry_address = self._code.addresses[symbol]
         self._entry = NativeFunction(self._entry_address)
@@ -95,8 +104,7 @@ class Executable:
         blocks = min(blocks, self._max_blocks)
         packed, _owners = self.pack(arguments)
         packed[BLOCK_COUNT], packed[_REPETITION] = blocks, repetition
-        size = (blocks, thread_count() if blocks > 1 else 1)
-        plan = self._plans.get(size) or self._plan(*size)
+        plan = self.plan_for(blocks, thread_count() if blocks > 1 else 1)
         # Before the run, since one that ends in an error may have written too.
         written = [index for index in self._written if is_tensor(arguments[index])]
         for index in written:
@@ -132,7 +140,7 @@ class Executable:
         else:
             packed[word] = address
 
-    def run(self, packed: Words, plan: Plan, report: Report = CONSOLE) -> None:
+    def run(self, packed: Words, plan: Plan, report: Report = CONSOLE) -> Verdict:
         """Runs a packed `abi.Launch`. The caller keeps the arrays that it points at alive."""
         if launch_observers:
             for observe in launch_observers:
@@ -151,16 +159,19 @@ class Executable:
             raise
         if not has_reports:
             idle_teams.append(team)
-        elif outcomes := self._collect(team, report):
-            report_outcomes(outcomes, self._sites, packed[BLOCK_COUNT], report)
+            return _CLEAN
+        outcomes = self._collect(team, report)
+        if all(outcome.is_clean for outcome in outcomes):
+            return reduce(or_, (outcome.dependence for outcome in outcomes), _CLEAN)
+        report_outcomes(outcomes, self._sites, packed[BLOCK_COUNT], report, self._is_strict)
+        return None
 
-    def _plan(self, blocks: int, threads: int) -> Plan:
-        schedule = self._schedule
-        plan = self._plans[blocks, threads] = Plan(
-            1 if schedule.together or schedule.serial else min(blocks, threads),
-            schedule.memory_bytes(blocks),
-            self._launch_bytes,
-        )
+    def plan_for(self, blocks: int, threads: int) -> Plan:
+        if (plan := self._plans.get((blocks, threads))) is None:
+            schedule = self._schedule
+            used = 1 if schedule.together or schedule.serial else min(blocks, threads)
+            plan = Plan(used, schedule.memory_bytes(blocks), self._launch_bytes, threads)
+            self._plans[blocks, threads] = plan
         return plan
 
     def _collect(self, team: Team, report: Report, in_brief: bool = False) -> list[Outcome]:

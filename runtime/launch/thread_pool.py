@@ -46,6 +46,8 @@ class Plan(NamedTuple):
     threads: int
     core_bytes: int
     launch_bytes: int
+    offered_threads: int
+    """The threads that it could have had."""
 
 
 class Team:

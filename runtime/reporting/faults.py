@@ -5,6 +5,7 @@ What is reported must not depend on the number of threads, so the lowest block a
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from pypto_mlir.errors import Diagnostic, KernelError, KernelWarning
@@ -18,19 +19,25 @@ DiagnosticT = TypeVar("DiagnosticT", bound=Diagnostic)
 
 
 def report_outcomes(
-    outcomes: Sequence[Outcome], sites: abi.Sites, blocks: int, report: Report
+    outcomes: Sequence[Outcome], sites: abi.Sites, blocks: int, report: Report, strict: bool = False
 ) -> None:
     """Hands a launch's warnings to `report`, and then raises its error, if it has one."""
     found = findings.findings_of(
         (words for outcome in outcomes for words in outcome.findings), sites
     )
+    fault = _lowest_fault(outcomes, sites, blocks)
+    warned = [_explain(KernelWarning, w, sites, blocks) for w in _lowest_warnings(outcomes, sites)]
+    if strict:
+        found = [replace(finding, severity="error") for finding in found]
+        fault = fault or (KernelError(warned[0].message, warned[0].position) if warned else None)
+        warned = []
     try:
-        for warning in _lowest_warnings(outcomes, sites):
-            report.warn(_explain(KernelWarning, warning, sites, blocks))
+        for warning in warned:
+            report.warn(warning)
         for warning in findings.warnings_for(found):
             report.warn(warning)
     finally:  # A filter may turn a warning into an exception; an error still comes first.
-        if error := findings.error_for(found, _lowest_fault(outcomes, sites, blocks)):
+        if error := findings.error_for(found, fault):
             raise error
 
 

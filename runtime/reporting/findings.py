@@ -61,14 +61,16 @@ def _quoted(name: str) -> str:
 
 
 def findings_of(records: Iterable[FindingWords], sites: abi.Sites) -> list[Finding]:
-    """The findings in the order in which they arose, each problem once for a pair of positions."""
+    """The findings in the order in which they arose, each problem once for a pair of positions.
+
+    A warning is given once for its line.
+    """
     folded: dict[object, Finding] = {}
     for record in sorted(map(_decoded, records), key=lambda r: (r.block.load(), r.sequence.load())):
         finding = _finding(record, sites)
-        here = finding.position
-        if here and finding.kind == TAG:  # As from the frontend, a line gets one such warning.
-            here = (here.file, here.line)
-        key = (record.problem.load(), here, finding.other_position)
+        key = (record.problem.load(), finding.position, finding.other_position)
+        if finding.position and finding.severity == "warning":
+            key = (record.problem.load(), *finding.position[:2])
         first = folded.get(key)
         folded[key] = replace(first, count=first.count + finding.count) if first else finding
     return list(folded.values())

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from pypto_mlir.lowering.abi.checks import Dependence
+
 FindingWords = tuple[int, ...]
 """The contents of a `FindingRecord`; see `lowering.abi.findings`."""
 
@@ -23,6 +25,11 @@ class Outcome(NamedTuple):
     waits: list[Occurrence]
     """After a fault, the last wait of each core that has not finished."""
     findings: list[FindingWords]
+    dependence: Dependence = Dependence(0)
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self.fault or self.warnings or self.findings)
 
 
 class Printed(NamedTuple):

@@ -3,7 +3,9 @@
 import sys
 from dataclasses import dataclass, field
 
-from pypto_mlir.errors import KernelWarning
+from pypto_mlir.environment import Checking
+from pypto_mlir.errors import KernelWarning, StrictError
+from pypto_mlir.runtime.settings import checking
 
 
 @dataclass
@@ -22,6 +24,8 @@ class Report:
 
 class _Console(Report):
     def warn(self, warning: KernelWarning) -> None:
+        if checking() is Checking.STRICT:
+            raise StrictError(warning.message, warning.position, warning.notes)
         warning.issue()
 
     def write(self, text: str) -> None:

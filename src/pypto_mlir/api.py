@@ -257,5 +257,6 @@ def compile(
 
         copy, pipeline = _before_lowering(module, pipeline)
         check_runs_here(cpu_of(pipeline))
-    name, check = keep_only(copy, kernel), pipeline is None and checking() >= Checking.FULL
-    return CompiledKernel(name, Executable(copy, kernels_of(copy)[name], pipeline, check=check))
+    name, is_asked = keep_only(copy, kernel), pipeline is None and checking() >= Checking.FULL
+    level = checking() if is_asked else Checking.OFF
+    return CompiledKernel(name, Executable(copy, kernels_of(copy)[name], pipeline, checking=level))

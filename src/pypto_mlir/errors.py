@@ -3,6 +3,7 @@
 import difflib
 import linecache
 import os
+import re
 import unicodedata
 import warnings
 from collections.abc import Iterable
@@ -14,6 +15,8 @@ _LONGEST_QUOTED_LINE = 400
 
 _warning_registries: dict[str, dict[Any, Any]] = {}
 """The warnings seen in each file, so that Python's default filter shows each only once."""
+_first_warnings: dict[tuple[str, int, str], object] = {}
+"""For a file, a line and a topic, the key of its first warning in that registry."""
 
 
 def printable(file: str) -> str:
@@ -160,6 +163,10 @@ class KernelError(Diagnostic, RuntimeError):
     """A running kernel did something that would fault or hang the device."""
 
 
+class StrictError(CompileError, KernelError):
+    """A warning from before a kernel runs, which `PYPTO_CHECK=strict` has made an error."""
+
+
 class KernelWarning(Diagnostic, UserWarning):
     """A kernel did something irregular and carried on."""
 
@@ -181,6 +188,13 @@ class KernelWarning(Diagnostic, UserWarning):
         """Hands the warning to Python's filters, attributed to the kernel's own line."""
         file, line = self.position[:2] if self.position else ("<kernel>", 0)
         registry = _warning_registries.setdefault(file, {})
+        # Python tells warnings apart by their text, whose numbers may differ at each launch.
+        topic = self.findings[0].kind if self.findings else re.sub(r"\d+", "", self.message)
+        key = str(self), type(self), line
+        if registry.get(_first_warnings.get((file, line, topic))):
+            registry[key] = True
+        else:
+            _first_warnings[file, line, topic] = key
         self._is_being_issued = True
         try:
             warnings.warn_explicit(self, KernelWarning, file, line, registry=registry)

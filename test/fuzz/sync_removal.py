@@ -20,6 +20,7 @@ from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.parsing import new_context
 from pypto_mlir.dialects.placement import core_of
+from pypto_mlir.environment import Checking
 from pypto_mlir.errors import Position
 from pypto_mlir.passes.pl.mutex import AutoMutexPass
 from pypto_mlir.passes.rewriting import erase
@@ -107,7 +108,7 @@ def report_of(launch, removal):
     """The first error without the sync, or None. One block makes more trips of each loop."""
     module, kernel = launch.translate()
     remove(module, removal)
-    executable = Executable(module, kernel, check=True)
+    executable = Executable(module, kernel, checking=Checking.FULL)
     try:
         for blocks in (launch.blocks, 1):
             executable.launch(launch.arguments, blocks)

@@ -247,7 +247,7 @@ def test_dropping_a_kernel_frees_its_code(compilations):
 
     for _ in ("compiled", "loaded"):
         result(kernel := new_kernel())
-        (address,) = (variant._entry_address for variant in kernel._variants.values())
+        (address,) = (variant.executable._entry_address for variant in kernel._variants.values())
         assert is_code(address)
         del kernel
         gc.collect()

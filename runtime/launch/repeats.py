@@ -1,0 +1,173 @@
+"""Launches that are checked, unless they repeat a clean one in all that its verdict depends on.
+
+Such a repeat runs the optimised code, with only the traps that depend on other data.
+"""
+
+import ctypes
+import time
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING, NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.environment import Checking
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.arguments import BufferArgument, ScalarArgument, layout_of
+from pypto_mlir.lowering.abi.checks import Dependence
+from pypto_mlir.lowering.abi.launch import kernels_of
+from pypto_mlir.runtime.host.compiling import compiling
+from pypto_mlir.runtime.launch.arguments import Words
+from pypto_mlir.runtime.launch.executable import Executable, Verdict
+from pypto_mlir.runtime.launch.thread_pool import BLOCK_COUNT, Plan
+from pypto_mlir.runtime.reporting.sink import CONSOLE, Report
+
+if TYPE_CHECKING:
+    from pypto_mlir.passes.analysis.steering import Inputs
+
+WARM_UP_LAUNCHES, _WARM_UP_TIME = 8, 0.01
+"""The clean launches, or their seconds, after which a second compilation is likely to pay."""
+_MOST_REMEMBERED = 1024
+_SIZE = BufferArgument.size.word - BufferArgument.address.word
+"""How many words after its address a buffer's size is."""
+
+
+class _Key(NamedTuple):
+    """What two launches must share to have the same verdict."""
+
+    form: Hashable
+    """The block count, the shapes, the scalars that steer, and how the arguments overlap."""
+    dependence: Dependence
+    words: bytes
+    digests: tuple[bytes, ...]
+    """With `words`, the scalars and the tensors that count under `dependence`."""
+
+
+class TieredExecutable(Executable):
+    """A kernel in checked mode, and once it has proved hot, its code for repeats as well."""
+
+    def __init__(self, module: ModuleOp, kernel: pl.KernelOp, names: Sequence[str]) -> None:
+        self._source = module.clone()
+        self._scalar_words = {
+            position: scalar.bits.word
+            for position, slot in enumerate(layout_of(kernel.body.block.arg_types).slots)
+            if isinstance(scalar := slot.argument_in(abi.ORIGIN), ScalarArgument)
+        }
+        super().__init__(module, kernel, names=names, checking=Checking.DEFAULT)
+        self._warmth = 0.0
+        self._dependences: dict[Hashable, Dependence] = {}
+        """What else the verdicts have depended on so far, for each form of launch."""
+        self._clean = set[Hashable]()
+        self._shortcuts: dict[bytes, tuple[Plan, Executable, Plan]] = {}
+        """The words of repeats in which no tensor's data counts, with their plan in each tier."""
+
+    def run(self, packed: Words, plan: Plan, report: Report = CONSOLE) -> Verdict:
+        shortcut = self._shortcuts.get(packed.tobytes())
+        if shortcut is None or shortcut[0] is not plan:
+            if self._warmth < 1 or self._lists:
+                return self._warm_up(packed, plan, report)
+            if (key := self._key(packed)) is None or key not in self._clean:
+                return self._check(key, packed, plan, report)
+            shortcut = self._shortcut(key, packed, plan)
+        verdict = None
+        try:
+            return (verdict := shortcut[1].run(packed, shortcut[2], report))
+        finally:
+            if verdict is None:
+                self._forget()
+
+    def _forget(self) -> None:
+        self._shortcuts.clear()
+        self._clean.clear()
+
+    def _warm_up(self, packed: Words, plan: Plan, report: Report) -> Verdict:
+        start = time.perf_counter()
+        if (verdict := super().run(packed, plan, report)) is not None:
+            self._warmth += max(1 / WARM_UP_LAUNCHES, (time.perf_counter() - start) / _WARM_UP_TIME)
+        return verdict
+
+    def _check(self, key: _Key | None, packed: Words, plan: Plan, report: Report) -> Verdict:
+        verdict = super().run(packed, plan, report)
+        if key and verdict is not None:
+            if len(self._clean) + len(self._dependences) >= _MOST_REMEMBERED:
+                self._forget()
+                self._dependences.clear()
+            if verdict in key.dependence:
+                self._clean.add(key)
+            else:  # The data that it has depended on may have been overwritten by now.
+                self._dependences[key.form] = key.dependence | verdict
+        return verdict
+
+    def _shortcut(self, key: _Key, packed: Words, plan: Plan) -> tuple[Plan, Executable, Plan]:
+        optimized = self._optimized
+        shortcut = plan, optimized, optimized.plan_for(packed[BLOCK_COUNT], plan.offered_threads)
+        if len(self._shortcuts) >= _MOST_REMEMBERED:
+            self._shortcuts.clear()
+        if not key.digests:
+            self._shortcuts[packed.tobytes()] = shortcut
+        return shortcut
+
+    def _key(self, packed: Words) -> _Key | None:
+        """All that the verdict of a launch depends on, or None if that includes timing."""
+        buffers = {
+            position: (packed[word], packed[word + _SIZE])
+            for position, word in enumerate(self._address_words)
+            if word is not None
+        }
+        overlaps = tuple(
+            (first, second, start - other)
+            for (first, (start, size)), (second, (other, length)) in combinations(
+                buffers.items(), 2
+            )
+            if start < other + length and other < start + size
+        )
+        form = self._words(packed, self._inputs[Dependence(0)]), overlaps
+        dependence = self._dependences.get(form, Dependence(0))
+        inputs = self._inputs[dependence]
+        if inputs.timing:
+            return None
+        tensors = inputs.tensors
+        if any(first in tensors or second in tensors for first, second, _ in overlaps):
+            tensors = self._inputs[Dependence.VALUES].tensors  # Any may be stored through an alias.
+        digests = tuple(_digest(*buffers[position]) for position in sorted(tensors))
+        return _Key(form, dependence, self._words(packed, inputs), digests)
+
+    def _words(self, packed: Words, inputs: "Inputs") -> bytes:
+        """A launch without the scalars that do not count, and with 1 for each address but 0."""
+        words = packed[:]
+        for position, word in self._scalar_words.items():
+            if position not in inputs.scalars:
+                words[word] = 0
+        for word in self._address_words:
+            if word is not None:
+                words[word] = bool(words[word])
+        return words.tobytes()
+
+    @cached_property
+    @compiling
+    def _inputs(self) -> "dict[Dependence, Inputs]":
+        """The inputs that count, for a verdict with each dependence."""
+        from pypto_mlir.passes.checks.settled import steering_of
+
+        steering = steering_of(self._source.clone())
+        return {
+            Dependence(0): steering.inputs(),
+            Dependence.GARBAGE: steering.inputs(with_garbage=True),
+            **dict.fromkeys((Dependence.VALUES, ~Dependence(0)), steering.all_inputs()),
+        }
+
+    @cached_property
+    @compiling
+    def _optimized(self) -> Executable:
+        from pypto_mlir.lowering.pipeline import HostPipelinePass
+
+        module = self._source.clone()
+        return Executable(module, kernels_of(module)[self._name], HostPipelinePass(repeat=True))
+
+
+def _digest(address: int, size: int) -> bytes:
+    import xxhash
+
+    return xxhash.xxh3_128_digest((ctypes.c_char * size).from_address(address)) if size else b""
