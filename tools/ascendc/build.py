@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pypto_mlir.errors import CompileError, NotSupported, Position
+from pypto_mlir.lowering.abi.findings import Problem
+from pypto_mlir.runtime.settings import checking
 from pypto_mlir.tools.ascendc import library, rewrite, tokens
 from pypto_mlir.tools.ascendc.diagnostics import compile_error
 
@@ -17,6 +19,7 @@ MAX_SOURCE_BYTES = 16 << 20
 
 _HOME = Path(__file__).resolve().parent
 _NO_MAIN = re.compile(r"undefined (reference to `|symbol: )main\b(?![:(])|\"_main\", referenced")
+_CLASHING_SANITIZER = re.compile(r"-fsanitize=.*(address|thread|memory|leak)")
 _COMPILERS = ("c++", "g++", "clang++")
 _FLAGS = ("-std=gnu++17", "-w", "-fPIE", "-pthread", "-fno-strict-aliasing", "-ffp-contract=off")
 _PROGRAM_FLAGS = ("-O1", "-g1", "-fsanitize=bounds")
@@ -71,6 +74,12 @@ class Build:
         self._program_flags = [*_PROGRAM_FLAGS, *self._user_flags]
         self._includes = ["-isystem", _HOME / "include", "-isystem", folder]
         self._system_files: set[str] = set()
+        self.checking = checking()
+        self.problems: dict[int, Problem] = {}
+        """What the program's checker can report, by number."""
+        # The user's own sanitizer would clash with that of `host/checks/scalars.cpp`.
+        has_sanitizer = any(map(_CLASHING_SANITIZER.match, (*self._compiler, *self._user_flags)))
+        self._watches_scalars = bool(self.checking) and not has_sanitizer
 
     def is_users(self, file: str) -> bool:
         if not os.path.exists(file):
@@ -112,7 +121,9 @@ class Build:
     def _host_object(self) -> Path:
         """The files of `host/` as one unit, which compiles sooner."""
         unit, output = self._folder / "host.cpp", self._folder / "host.o"
-        names = sorted(file.name for file in (_HOME / "host").glob("*.cpp"))
+        files = (_HOME / "host").glob("**/*.cpp" if self.checking else "*.cpp")
+        kept = (file for file in files if self._watches_scalars or file.stem != "scalars")
+        names = sorted(file.relative_to(_HOME / "host") for file in kept)
         unit.write_text("".join(f'#include "{name}"\n' for name in names))
         self._compile("-O1", *self._includes, "-I", _HOME / "host", "-c", unit, "-o", output)
         return output
@@ -126,12 +137,18 @@ class Build:
             raise CompileError(f"{self.path} could not be linked:\n{text}")
 
     def make(self) -> None:
-        for name, text in library.generated_headers().items():
+        for name, text in library.generated_headers(self.checking).items():
             (self._folder / name).write_text(text)
         plain = self._plain_source()
         program, native = self._folder / "program.o", self._folder / "native.o"
         with ThreadPoolExecutor(1) as pool:
             host = pool.submit(self._host_object)
-            self._compile(*self._program_flags, "-c", plain, "-o", program)
+            hooks = ["-fsanitize=thread"] if self._watches_scalars else []
+            self._compile(*self._program_flags, *hooks, "-c", plain, "-o", program)
             native.write_bytes(library.object_for(program.read_bytes()))
-            self._link([program, native, host.result()])
+            objects = [program, native]
+            if self.checking:
+                code, self.problems = library.checker_object()
+                objects.append(self._folder / "checker.o")
+                objects[-1].write_bytes(code)
+            self._link([*objects, host.result()])

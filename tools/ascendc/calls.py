@@ -40,6 +40,8 @@ class Value(NamedTuple):
     passed: str = ""
     """What a scalar becomes on its way to the IR, in C++. By default, itself."""
     passed_type: str = ""
+    spacing: int = 0
+    """For a mask, the bytes of each lane, or 0 if each bit counts."""
 
     @property
     def is_register(self) -> bool:
@@ -70,7 +72,7 @@ def _register(name: str, dtype: DataType) -> Value:
 
 
 def _mask(name: str, spacing: int = 0) -> Value:
-    return Value(name, "vector_bool", str(vf.mask_type(spacing)))
+    return Value(name, "vector_bool", str(vf.mask_type(spacing)), spacing=spacing)
 
 
 def _scalar(name: str, dtype: DataType) -> Value:
@@ -124,11 +126,11 @@ def _memory(dtype: DataType) -> Iterator[Call]:
     dst, src, mask = _register("dst", dtype), _register("src", dtype), _mask("mask", dtype.size)
     for offsets in ((), (Value("offset", "int32_t", "i64", passed_type="int64_t"),)):
         step, offset = ("offset", "%offset") if offsets else ("0", "%zero")
-        checked = f"load_address(src, {step}, {dtype.size}, site)"
+        checked = f"load_address(src, {step}, {dtype.size}, &dst, site)"
         source = Value("src", f"const {element}*", pointer, checked, "int64_t")
         body = f"%dst = vf.load_align %src, {offset} : {dst.ir_type}"
         yield Call("asc_loadalign", (dst,), (source, *offsets), body)
-        checked = f"store_address(dst, {step}, {dtype.size}, mask.bytes, site)"
+        checked = f"store_address(dst, {step}, {dtype.size}, &src, mask.bytes, site)"
         target = Value("dst", f"{element}*", pointer, checked, "int64_t")
         body = f"vf.store_align %dst, {offset}, %src, %mask"
         yield Call("asc_storealign", (), (target, src, *offsets, mask), body, returns=False)

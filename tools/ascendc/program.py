@@ -1,22 +1,23 @@
-"""Running an Ascend C program, and saying why it ended if it did not end by itself."""
+"""Running an Ascend C program, and reporting its findings and what has ended it."""
 
-import linecache
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from pypto_mlir.environment import ASC_REPORT
-from pypto_mlir.errors import KernelError, Position
+from pypto_mlir.environment import ASC_REPORT, Checking
+from pypto_mlir.errors import Finding, KernelError
+from pypto_mlir.runtime.reporting.findings import error_for, warnings_for
 from pypto_mlir.tools.ascendc.build import Build
+from pypto_mlir.tools.ascendc.findings import create_table, read_findings
+from pypto_mlir.tools.ascendc.reports import Reports
 
 _SIGNAL_STATUS = 128
-_REPORT_FIELDS = 5
-"""The number of fields that `write_report` in `host/faults.cpp` writes."""
 
 
 @contextmanager
@@ -32,45 +33,37 @@ def _unwinding_on(number: signal.Signals) -> Iterator[None]:
         signal.signal(number, signal.SIG_DFL)
 
 
-def _position(file: str, line: int) -> Position:
-    text = linecache.getline(file, line)
-    return Position(file, line, len(text) - len(text.lstrip()) + 1 if text.strip() else 1)
-
-
-def _crash_position(build: Build, frames: str) -> Position | None:
-    from pypto_mlir.lowering.backend.llvm_tools import source_lines
-
-    for file, line in source_lines(build.executable, frames.split()):
-        if build.is_users(file):
-            with suppress(ValueError, FileNotFoundError):  # Not in the working folder, or none is.
-                file = str(Path(os.path.abspath(file)).relative_to(Path.cwd()))
-            return _position(file, line)
-    return None
-
-
-def _reported_error(
-    build: Build, message: str, where: str, file: str, line: str, frames: str
-) -> KernelError:
-    position = _position(file, int(line)) if file else _crash_position(build, frames)
-    return KernelError(message, position, [f"  where: {where}"] if where else [])
+def _one_error(
+    reports: Reports, findings: list[Finding], fault: KernelError | None
+) -> KernelError | None:
+    """All errors as one. That which has ended the program comes first."""
+    first, *rest = [*filter(None, [fault]), *reports.strict_errors()] or [None]
+    if first:
+        first.notes += (error.report() for error in rest)
+    return error_for(findings, first)
 
 
 def execute(build: Build, arguments: Sequence[str]) -> tuple[int, KernelError | None]:
-    """The exit status as a shell would give it, and the fault or crash that ended the program."""
-    with tempfile.NamedTemporaryFile(dir=build.executable.parent) as report:
+    """The exit status as a shell would give it, and the errors. Warnings are printed."""
+    with tempfile.TemporaryDirectory(dir=build.executable.parent) as folder:
+        reports = Reports(Path(folder), build.executable, build.path, build.is_users)
+        create_table(reports.folder)
         status = subprocess.call(
             [build.path, *arguments],
             executable=build.executable,
-            env={**os.environ, ASC_REPORT.name: report.name},
+            env={**os.environ, ASC_REPORT.name: folder},
             close_fds=False,
         )
-        fields = os.fsdecode(report.read()).split("\0")
-    error = None
-    if status and len(fields) == _REPORT_FIELDS:
-        error = _reported_error(build, *fields)
-    elif status < 0 and -status not in (signal.SIGPIPE, signal.SIGINT):
-        error = KernelError(f"the program was ended by a signal ({signal.strsignal(-status)})")
-    return (status if status >= 0 else _SIGNAL_STATUS - status), error
+        fault = reports.fault() if status else None
+        if not fault and status < 0 and -status not in (signal.SIGPIPE, signal.SIGINT):
+            fault = KernelError(f"the program was ended by a signal ({signal.strsignal(-status)})")
+        findings = read_findings(reports, build.problems)
+        if build.checking is Checking.STRICT:
+            findings = [replace(finding, severity="error") for finding in findings]
+        error = _one_error(reports, findings, fault)
+    for warning in warnings_for(findings):
+        print(warning.report(), file=sys.stderr)
+    return (status if status >= 0 else _SIGNAL_STATUS - status) or int(error is not None), error
 
 
 def run(path: str, arguments: Sequence[str]) -> tuple[int, KernelError | None]:

@@ -4,13 +4,15 @@ The input is preprocessed, so comments, macros and included files need no care. 
 follows each edit, which keeps the compiler's positions those of the user's files.
 """
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 
 from pypto_mlir.errors import CompileError, NotSupported
 from pypto_mlir.tools.ascendc.tokens import Source
 
 _ENDS = ("", ";", ")", "]", "}")
 _WITH_ARGUMENTS = ("__attribute__", "alignas", "decltype")
+_NO_NAME = re.compile(r"\*|const|volatile|__\w+")
 _BEFORE_EXPRESSION = ("else", "do", "return", "if", "for", "while", "switch", "constexpr", "void")
 
 
@@ -57,12 +59,27 @@ class _Rewriter:
         self.erase(index)
         if brace := self._body(index):
             self._append(brace, " pypto_asc::run_blocks(__func__, [=]() mutable -> void {")
+            for name in self._global_pointers(index, brace):
+                self._append(brace, f' pypto_asc::name_global("{name}", {name});')
             self._append(self.source.partners[brace], "); }")
+
+    def _global_pointers(self, start: int, brace: int) -> Iterator[str]:
+        """The names of the parameters that are written like `__gm__ T* name`."""
+        source, is_global, is_pointer = self.source, False, False
+        for index in range(start, brace):
+            text, is_last = source[index], source[index + 1] in (",", ")", "=")
+            if text in ("(", ")", ",", "=", "<", "["):
+                is_global = is_pointer = False
+            is_global |= text == "__gm__"
+            is_pointer = text == "*" or (is_pointer and source.tokens[index].is_name)
+            if is_global and is_pointer and is_last and not _NO_NAME.fullmatch(text):
+                yield text
 
     def vector_function(self, index: int) -> None:
         self.erase(index)
         if brace := self._body(index):
-            self._append(brace, " pypto_asc::VectorFunction pypto_asc_scope(__func__);")
+            scope = "pypto_asc_scope(__func__, __builtin_return_address(0))"
+            self._append(brace, f" pypto_asc::VectorFunction {scope};")
 
     def _specifiers(self, index: int) -> range | None:
         """The tokens before `__ubuf__` in its statement, if that can declare a variable."""

@@ -181,7 +181,6 @@ def test_refusals_of_a_whole_file(refusal, source, message):
     ("flags", "variables", "message"),
     [
         ([], {"CXX": "'c++"}, "$CXX cannot be split into words"),
-        (["--check"], {}, "--check is not supported for Ascend C programs"),
         ([], {"CXX": "", "PATH": ""}, "needs a C++ compiler, but none of c++, g++, clang++"),
         ([], {"CXX": "no-such-c++ -O2"}, "'no-such-c++', which $CXX names, was not found"),
     ],

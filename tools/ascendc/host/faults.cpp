@@ -17,21 +17,17 @@ namespace {
 constexpr size_t text_bytes = 1024;
 constexpr int max_warnings = 32;
 
-char report_path[4096];
+char report_folder[4096];
 uintptr_t load_base;
 
-// Five fields with a null byte between them: message, block, file, line and stack frames.
 void write_report(const char* message, Site site, const char* frames) {
-    static char report[4 * text_bytes + 2 * sizeof report_path];
-    char where[text_bytes + sizeof report_path] = "";
+    char where[text_bytes + sizeof report_folder] = "";
     if (running) {
         snprintf(where, sizeof where, "block %" PRId64 " of %s, launched at %s:%d", block_idx,
                  running->kernel, running->site.file, running->site.line);
     }
-    int size = snprintf(report, sizeof report, "%s%c%s%c%.4000s%c%d%c%s", message, 0, where, 0,
-                        site.file, 0, site.line, 0, frames);
-    int file = open(report_path, O_WRONLY);
-    if (write(file, report, size) != size) fprintf(stderr, "error: %s\n", message);
+    if (!*report_folder) fprintf(stderr, "error: %s\n", message);
+    leave_fields("fault", {message, where, frames, site.file}, {site.line});
     fflush(nullptr);
 }
 
@@ -69,14 +65,14 @@ void on_crash(int number, siginfo_t* details, void*) {
 // Before the constructors of the user's globals.
 __attribute__((constructor(101))) void watch_for_crashes() {
     if (const char* path = getenv("PYPTO_ASC_REPORT")) {
-        snprintf(report_path, sizeof report_path, "%s", path);
+        snprintf(report_folder, sizeof report_folder, "%s", path);
         unsetenv("PYPTO_ASC_REPORT");
     }
 #ifdef __linux__
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 #endif
     Dl_info program;
-    if (dladdr(report_path, &program)) load_base = reinterpret_cast<uintptr_t>(program.dli_fbase);
+    if (dladdr(report_folder, &program)) load_base = reinterpret_cast<uintptr_t>(program.dli_fbase);
     unified_buffer();
 
     // The handler has a stack of its own, so that it also runs after a stack overflow.
@@ -93,6 +89,31 @@ __attribute__((constructor(101))) void watch_for_crashes() {
 }
 
 }  // namespace
+
+int open_report(const char* name, int flags) {
+    char path[sizeof report_folder + 16];
+    snprintf(path, sizeof path, "%s/%s", report_folder, name);
+    return *report_folder ? open(path, flags | O_CLOEXEC, 0600) : -1;
+}
+
+void leave_fields(const char* name, std::initializer_list<const char*> texts,
+                  std::initializer_list<int64_t> numbers) {
+    constexpr int longest = 4000;
+    char fields[5 * longest];
+    int size = 0;
+    for (const char* text : texts) size += sprintf(fields + size, "%.*s", longest, text) + 1;
+    for (int64_t number : numbers) size += sprintf(fields + size, "%" PRId64, number) + 1;
+    int file = open_report(name, O_WRONLY | O_CREAT | O_APPEND);
+    if (*report_folder && write(file, fields, size) != size) {
+        fprintf(stderr, "error: the report for pypto-run cannot be written: %s\n", fields);
+        _exit(1);
+    }
+    close(file);
+}
+
+int64_t call_offset(const void* return_address) {
+    return return_address ? reinterpret_cast<uintptr_t>(return_address) - load_base - 1 : 0;
+}
 
 void fault(Site site, const char* format, ...) {
     char message[text_bytes];
@@ -118,6 +139,7 @@ void warn(Site site, const char* format, ...) {
     va_start(values, format);
     vsnprintf(message, sizeof message, format, values);
     va_end(values);
+    if (is_strict) return leave_fields("warnings", {message, site.file}, {site.line});
     fprintf(stderr, "%s:%d: warning: %s\n", site.file, site.line, message);
 }
 

@@ -91,6 +91,8 @@ bool describe_global(const void* address, char* text, size_t capacity) {
     return held;
 }
 
+const unsigned char* allocation_start(const void* address) { return nearest(address)->start; }
+
 void require_global(const char* call, const void* start, int64_t size, Site site) {
     char reason[768];
     if (find_misuse(start, size, reason, sizeof reason)) fault(site, "%s %s", call, reason);

@@ -10,7 +10,6 @@ constexpr int64_t max_blocks = 65535;
 
 int64_t current_block, block_count;
 thread_local Launch* configured;
-thread_local const char* vector_function;
 
 pthread_mutex_t device = PTHREAD_MUTEX_INITIALIZER;
 thread_local int lock_depth;
@@ -18,6 +17,7 @@ thread_local int lock_depth;
 }  // namespace
 
 thread_local Launch* running;
+thread_local const VectorFunction* vector_function;
 
 DeviceLock::DeviceLock() {
     if (!lock_depth++) pthread_mutex_lock(&device);
@@ -59,26 +59,38 @@ void run_blocks(const char* kernel, void (*run)(const void*), const void* body, 
     running = launch;
     block_count = launch->blocks;
     start_unified_buffer(launch->dynamic_bytes);
-    for (current_block = 0; current_block < block_count; ++current_block) {
-        clear_flags();
-        [&]() noexcept { run(body); }();
+    if constexpr (is_checked) {
+        if (_setjmp(begin_checked_launch())) fault(launch->site, "there is no memory for checks");
     }
+    for (current_block = 0; current_block < block_count; ++current_block) {
+        if constexpr (is_checked) begin_checked_block();
+        [&]() noexcept { run(body); }();
+        if constexpr (is_checked) end_checked_block();
+        clear_flags();
+    }
+    if constexpr (is_checked) end_checked_launch();
     running = nullptr;
     check_allocation_ends(launch->site);
 }
 
-VectorFunction::VectorFunction(const char* name, Site site) : outer(vector_function) {
+VectorFunction::VectorFunction(const char* name, const void* caller, Site site)
+    : name(name), start(__builtin_return_address(0)), caller(caller), outer(vector_function) {
     if (!running) fault(site, "the vector function %s can only be called in a kernel", name);
-    vector_function = name;
+    vector_function = this;
 }
 
-VectorFunction::~VectorFunction() { vector_function = outer; }
+VectorFunction::~VectorFunction() {
+    if constexpr (is_checked) {
+        if (!outer) end_trace();
+    }
+    vector_function = outer;
+}
 
 void require_kernel(const char* call, Site site) {
     if (!running) fault(site, "%s can only be used in a kernel", call);
     if (vector_function) {
         fault(site, "%s cannot be used in the vector function %s; move it to the kernel", call,
-              vector_function);
+              vector_function->name);
     }
 }
 

@@ -1,4 +1,4 @@
-// Flags between pipes. Program order satisfies every wait, so only their misuse is left to find.
+// Flags and barriers. Program order satisfies every wait, so only the checker has a use for them.
 #include "host.h"
 
 namespace pypto_asc {
@@ -36,7 +36,9 @@ void clear_flags() { memset(flags, 0, sizeof flags); }
 void asc_sync_notify(pipe_t pipe, pipe_t tpipe, event_t id, pypto_asc::Site site) {
     using namespace pypto_asc;
     bool& is_set = flag("asc_sync_notify", pipe, tpipe, id, site);
-    if (is_set) {
+    if constexpr (is_checked) {
+        check_notify(pipe, tpipe, id, site);
+    } else if (is_set) {
         warn(site, "asc_sync_notify sets EVENT_ID%d from %s to %s again before any wait, which "
              "is undefined on the device", int(id), pipe_names[pipe], pipe_names[tpipe]);
     }
@@ -50,5 +52,16 @@ void asc_sync_wait(pipe_t pipe, pipe_t tpipe, event_t id, pypto_asc::Site site) 
         fault(site, "asc_sync_wait waits for EVENT_ID%d from %s to %s, but no asc_sync_notify has "
               "set it; the device would hang here", int(id), pipe_names[pipe], pipe_names[tpipe]);
     }
+    if constexpr (is_checked) check_wait(pipe, tpipe, id);
     is_set = false;
+}
+
+void asc_sync(pypto_asc::Site site) {
+    pypto_asc::require_kernel("asc_sync", site);
+    if constexpr (pypto_asc::is_checked) pypto_asc::check_sync();
+}
+
+void asc_mem_bar(MEM_TYPE mem_type, pypto_asc::Site site) {
+    pypto_asc::require_vector_function("asc_mem_bar", site);
+    if constexpr (pypto_asc::is_checked) pypto_asc::trace_barrier(mem_type);
 }

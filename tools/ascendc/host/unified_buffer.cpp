@@ -10,12 +10,6 @@ namespace {
 
 constexpr int64_t max_copy_bytes = (1 << 21) - 1;
 
-struct Array {
-    const void* declaration;
-    const char* name;
-    int64_t start, end;
-};
-
 Array arrays[usable_ub_bytes / block_bytes + 1];
 int array_count;
 
@@ -99,6 +93,13 @@ void start_unified_buffer(int64_t dynamic_bytes) {
     array_count = 1;
 }
 
+Array array_at(int64_t address) {
+    for (int i = 0; i < array_count; ++i) {
+        if (address < arrays[i].end) return arrays[i];
+    }
+    return {nullptr, "the Unified Buffer", 0, usable_ub_bytes};
+}
+
 void* reserve(const void* declaration, const char* name, int64_t size, Site site) {
     if (!running) fault(site, "the __ubuf__ array %s must be declared in a kernel", name);
     for (int i = 0; i < array_count; ++i) {
@@ -113,17 +114,19 @@ void* reserve(const void* declaration, const char* name, int64_t size, Site site
     return unified_buffer() + start;
 }
 
-int64_t load_address(const void* base, int64_t offset, int64_t element, Site site) {
+int64_t load_address(const void* base, int64_t offset, int64_t element, const void* dst,
+                     Site site) {
     Access access{"asc_loadalign", base, site};
     int64_t address = access.base_address(), start = address + offset * element;
     access.require_aligned(start);
     access.require_inside(start, start + register_bytes);
     // A load has no mask, so that of a short tail has to read on past the array.
     access.warn_outside_array(start, start + 1);
+    if constexpr (is_checked) trace_load(dst, start, site);
     return address;
 }
 
-int64_t store_address(const void* base, int64_t offset, int64_t element,
+int64_t store_address(const void* base, int64_t offset, int64_t element, const void* src,
                       const unsigned char* mask, Site site) {
     Access access{"asc_storealign", base, site};
     int64_t address = access.base_address(), start = address + offset * element;
@@ -135,6 +138,7 @@ int64_t store_address(const void* base, int64_t offset, int64_t element,
     if (first < end) {
         access.require_inside(start + first, start + end);
         access.warn_outside_array(start + first, start + end);
+        if constexpr (is_checked) trace_store(src, mask, element, start, first, site);
     }
     return address;
 }
@@ -143,15 +147,23 @@ void copy_in(void* dst, const void* src, int64_t size, int64_t element, Site sit
     Access access{"asc_copy_gm2ub_align", dst, site};
     unsigned char* bytes = access.copied_bytes(size, element);
     require_global(access.call, src, size, site);
+    if constexpr (is_checked) {
+        begin_checked_copy(access.call, PIPE_MTE2, bytes - unified_buffer(), src, size, site);
+    }
     memcpy(bytes, src, size);
     for (int64_t i = size; i % block_bytes; ++i) bytes[i] = bytes[i % element];
+    if constexpr (is_checked) end_checked_copy();
 }
 
 void copy_out(void* dst, const void* src, int64_t size, int64_t element, Site site) {
     Access access{"asc_copy_ub2gm_align", src, site};
     const unsigned char* bytes = access.copied_bytes(size, element);
     require_global(access.call, dst, size, site);
+    if constexpr (is_checked) {
+        begin_checked_copy(access.call, PIPE_MTE3, bytes - unified_buffer(), dst, size, site);
+    }
     memcpy(dst, bytes, size);
+    if constexpr (is_checked) end_checked_copy();
 }
 
 }  // namespace pypto_asc

@@ -48,11 +48,53 @@ void run_blocks(const char* kernel, const Body& body, PYPTO_ASC_SITE) {
 
 // Lives while a `__simd_vf__` function runs.
 struct VectorFunction {
-    explicit VectorFunction(const char* name, PYPTO_ASC_SITE);
+    VectorFunction(const char* name, const void* caller, PYPTO_ASC_SITE);
     ~VectorFunction();
 
-    const char* outer;
+    const char* name;
+    // Return addresses, into the function and out of it. If it is inlined, the first has both.
+    const void *start, *caller;
+    const VectorFunction* outer;
 };
+
+// The registers that an op reads, for the checker. `counts` is a histogram's old result.
+struct Operands {
+    const void *sources[2], *mask, *counts;
+};
+
+void trace_op(const void* dst, const void* carry, int element, const Operands& operands);
+void trace_new(const void* variable);
+void trace_copy(const void* dst, const void* src, bool is_temporary);
+
+#if PYPTO_ASC_CHECKED
+// Gives findings the name of a kernel's parameter.
+void name_global(const char* name, const volatile void* pointer);
+
+// The checker follows a value from register to register. Only copies differ from the plain struct.
+#define PYPTO_ASC_REGISTER(Name, size)                                       \
+    struct Name {                                                            \
+        unsigned char bytes[size];                                           \
+        Name() = default;                                                    \
+        Name(const Name& other) {                                            \
+            pypto_asc::trace_new(this);                                      \
+            take(other, false);                                              \
+        }                                                                    \
+        Name& operator=(const Name& other) { return take(other, false); }    \
+        Name& operator=(Name&& other) { return take(other, true); }          \
+        Name& take(const Name& other, bool is_temporary) {                   \
+            pypto_asc::trace_copy(this, &other, is_temporary);               \
+            if (this != &other) __builtin_memcpy(bytes, other.bytes, size);  \
+            return *this;                                                    \
+        }                                                                    \
+    }
+#else
+inline void name_global(const char*, const volatile void*) {}
+
+#define PYPTO_ASC_REGISTER(Name, size) \
+    struct Name {                      \
+        unsigned char bytes[size];     \
+    }
+#endif
 
 void* reserve(const void* declaration, const char* name, int64_t size, Site site);
 void* dynamic_memory();
@@ -79,8 +121,9 @@ Reference dynamic_array(Declaration, const char*) {
 }
 
 // These check the access that starts `offset` elements on, and give the UB address of `base`.
-int64_t load_address(const void* base, int64_t offset, int64_t element, Site site);
-int64_t store_address(const void* base, int64_t offset, int64_t element,
+int64_t load_address(const void* base, int64_t offset, int64_t element, const void* dst,
+                     Site site);
+int64_t store_address(const void* base, int64_t offset, int64_t element, const void* src,
                       const unsigned char* mask, Site site);
 
 void copy_in(void* dst, const void* src, int64_t size, int64_t element, Site site);
@@ -97,7 +140,7 @@ void put(int number, const Register& value) {
 
 template <class Register>
 void get(int number, Register& value) {
-    __builtin_memcpy(&value, slot(number), sizeof value);
+    __builtin_memcpy(value.bytes, slot(number), sizeof value);
 }
 
 // Gives the count as it was, and lowers it by one register's lanes.
