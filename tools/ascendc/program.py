@@ -37,10 +37,10 @@ def _one_error(
     reports: Reports, findings: list[Finding], fault: KernelError | None
 ) -> KernelError | None:
     """All errors as one. That which has ended the program comes first."""
-    first, *rest = [*filter(None, [fault]), *reports.strict_errors()] or [None]
-    if first:
-        first.notes += (error.report() for error in rest)
-    return error_for(findings, first)
+    errors = [*filter(None, [fault]), *reports.strict_errors()]
+    for later in errors[1:]:
+        errors[0].notes.append(later.report())
+    return error_for(findings, errors[0] if errors else None)
 
 
 def execute(build: Build, arguments: Sequence[str]) -> tuple[int, KernelError | None]:
