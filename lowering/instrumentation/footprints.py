@@ -29,6 +29,8 @@ _MAX_OFFSET = 1 << 48
 """The bound on offsets. It is beyond every buffer, and does not wrap when counted in bits."""
 _ONE_BLOCK = _MAX_OFFSET
 """The `block` of a side whose indices are evenly spaced: none of them leaves the first block."""
+_MAX_STEP = 1 << 34
+"""A pitch in elements that, times any number of rows, does not wrap."""
 _MOST_ELEMENTS = 1 << 26
 """The most elements that are visited. An op on more leaves on-chip memory, and will fault."""
 
@@ -104,6 +106,23 @@ class Grid(NamedTuple):
             element.clamp(-_MAX_OFFSET, _MAX_OFFSET) * self.width for element in (low, high + 1)
         )
         return self.origin + (low >> 3), self.origin + ((high + 7) >> 3)
+
+    def as_runs(self) -> tuple[Val, Val, Val, Val, Val]:
+        """Whether it is evenly spaced runs of bytes inside the memory, in ascending order.
+
+        If so, the rest are their first byte, their length, their pitch and their number.
+        """
+        rows, columns, size = self.rows, self.columns, self.width >> 3
+        start, step = (value.clamp(-1, _MAX_STEP) for value in (self.start, rows.inner))
+        first, length = self.origin + start * size, columns.length * size
+        is_dense = rows.length.eq(1) | step.eq(columns.length)
+        pitch, count = step * size, rows.length
+        is_plain = rows.block.eq(_ONE_BLOCK) & columns.block.eq(_ONE_BLOCK) & columns.inner.eq(1)
+        is_plain &= (length > 0) & (count > 0) & (step > 0) & (step < _MAX_STEP)
+        is_plain &= start.eq(self.start) & (first >= 0)
+        is_plain &= first + (count - 1) * pitch + length <= self.limit
+        length = is_dense.select(length * count, length)
+        return is_plain, first, length, is_dense.select(0, pitch), is_dense.select(1, count)
 
     def as_interval(self) -> tuple[Val, Val] | None:
         """The start and the end of the bytes, if they are known to have no gaps."""

@@ -1,20 +1,16 @@
 """The accesses of ops, as the intervals that they touch in the race detector's shadow memory."""
 
-from typing import Any
-
-from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl.footprints import Indexed, Mode
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.findings import place
 from pypto_mlir.lowering.checks.hazards.access_log import Log
 from pypto_mlir.lowering.checks.hazards.gather_bitmap import each_set_interval
-from pypto_mlir.lowering.checks.races import lines, rewrites
+from pypto_mlir.lowering.checks.races import lines, outputs, rewrites
 from pypto_mlir.lowering.checks.races.conflicts import MEMORIES
 from pypto_mlir.lowering.checks.races.happens_before import holding_mutex
 from pypto_mlir.lowering.checks.races.shadow_memory import ShadowAccess, chip_address
-from pypto_mlir.lowering.checks.races.state_table import open_state_table, state_table
 from pypto_mlir.lowering.checks.races.vector_clocks import (
     PIPES,
     SCALAR,
@@ -22,7 +18,7 @@ from pypto_mlir.lowering.checks.races.vector_clocks import (
     to_first_core,
 )
 from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, int_type
-from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
+from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.instrumentation import Access
 from pypto_mlir.lowering.instrumentation.footprints import (
     Footprint,
@@ -117,7 +113,7 @@ def _record_grid(
     owner, grid, on_chip = rest[0], Grid.unflatten(rest[1:]), memory.ne(0)
     base = on_chip.select(chip_address(cx, memory, owner), owner)
     access = ShadowAccess.start(cx, here, pipe, mode, memory, base, data)
-    (matters,) = cx.if_(on_chip, lambda: [on_chip], lambda: [_is_output(cx, base, grid.limit)])
+    (matters,) = cx.if_(on_chip, lambda: [on_chip], lambda: [outputs.needs_record(access, grid)])
     cx.if_(matters, lambda: each_interval(cx, grid, access.touch))
     access.finish()
 
@@ -196,54 +192,3 @@ def record_staged_fill(cx: FunctionContext, access: Access) -> None:
             _record_interval(cx, here, PIPES.index(pipe), mode, _VEC, 0, 0, 0, op.STAGING_BYTES)
             if pipe is access.pipe:
                 record_access(cx, access)
-
-
-class _Buffer(abi.Record):
-    start = abi.Word()
-    end = abi.Word()
-
-
-class _Outputs(abi.Record):
-    """The buffers that a kernel may write."""
-
-    count = abi.Word()
-    buffers = abi.Array(abi.Nested(_Buffer), 0)
-
-
-@rules.on(check.OutputsOp)
-def _outputs(cx: FunctionContext, op: check.OutputsOp, arguments: list[Any]) -> None:
-    cx.module.extension(arena.ArenaHooks)
-    size = _Outputs.SIZE + len(arguments) * _Buffer.SIZE
-    outputs = _Outputs(cx.stack(size))
-    outputs.count.store(len(arguments))
-    for index, argument in enumerate(arguments):
-        start = address_of(argument.base)
-        outputs.buffers[index].assign(start=start, end=start + argument.size)
-    _keep_outputs(cx, outputs.ptr, size)
-
-
-@support(*COLD)
-def _keep_outputs(cx: FunctionContext, outputs: Val, size: Val) -> None:
-    def keep() -> None:
-        kept.store(arena.allocate(cx, size))
-        cx.copy(kept.load(), outputs, size)
-
-    open_state_table(cx)
-    kept = state_table(cx).outputs
-    cx.if_(~arena.exists(kept.load()), keep)
-
-
-def _is_output(cx: FunctionContext, base: Val, size: Val) -> Val:
-    """Whether the kernel may write a buffer. It goes by addresses, as arguments may share bytes."""
-    outputs = _Outputs(state_table(cx).outputs.load())
-
-    def overlaps(index: Val, found: Val) -> list[Val]:
-        buffer = outputs.buffers[index]
-        return [found | ((buffer.start.load() < base + size) & (base < buffer.end.load()))]
-
-    is_unknown = ~arena.exists(outputs.ptr)
-    return cx.if_(
-        is_unknown,
-        lambda: [is_unknown],
-        lambda: cx.for_(0, outputs.count.load(), 1, overlaps, [is_unknown], plain=True),
-    )[0]
