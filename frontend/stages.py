@@ -1,7 +1,8 @@
 """The stages of a pipelined kernel.
 
 Its meaning is the serial one: each stage ends, on every core of the block, before the next begins.
-So the cores meet after each section that calls a stage, also those that skip the section.
+So the cores meet after each section that calls a stage, also those that skip the section. The
+schedule that the device has instead goes into the IR too, for checked mode.
 """
 
 import ast
@@ -12,13 +13,15 @@ from typing import Any
 from weakref import WeakSet
 
 from xdsl.dialects import scf
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Block, Region
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.errors import InvalidOperation
 from pypto_mlir.frontend.emission import Iteration
-from pypto_mlir.frontend.pipelines import barriers, rules
+from pypto_mlir.frontend.pipelines import barriers, events, rules
 from pypto_mlir.frontend.pipelines.outline import Outline, StageCall
-from pypto_mlir.frontend.pipelines.schedule import pipelined_loops
+from pypto_mlir.frontend.pipelines.schedule import PipelinedLoop, pipelined_loops
 from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.walker import Frame
@@ -49,23 +52,38 @@ def calling(callee: Source, caller: Frame) -> Iterator[None]:
     is_stage = builder.iteration.is_pipelined and recorder().read(
         callee.function, "({owner} in {key})", STAGES
     )
-    if is_stage:
-        _check_call(callee, caller)
-        call = StageCall(
-            builder.position, callee.function, builder.core if builder.in_section else None
-        )
-        builder.iteration.shared(Outline).calls[call.position] = call
-    yield
-    if is_stage and not builder.in_section:
+    if not is_stage:
+        yield
+        return
+    _check_call(callee, caller)
+    outline, position = builder.iteration.shared(Outline), builder.position
+    core = builder.core if builder.in_section else None
+    outline.calls[position] = StageCall(position, callee.function, core)
+    body = pl.ScopeOp.create(properties={"label": StringAttr("stage")}, regions=[Region(Block())])
+    outline.bodies.setdefault(position, []).append(builder.insert(body))
+    with builder.at(body.body.block):
+        yield
+    if not builder.in_section:
         builder.op(pl.SyncBlockOp)
 
 
 def finish(iteration: Iteration, kernel: pl.KernelOp, preload: int | Sequence[int]) -> None:
     """Checks a pipelined kernel and completes its barriers, once every core's walk has ended."""
     if not (iteration.has_new_facts or iteration.unresolved):
-        loops = pipelined_loops(iteration.shared(Outline), preload)
+        outline = iteration.shared(Outline)
+        loops = pipelined_loops(outline, preload)
         rules.check(iteration, kernel, loops)
         barriers.complete(iteration, kernel, loops)
+        events.describe(outline, kernel, loops if _has_schedule(outline, loops) else [])
+
+
+def _has_schedule(outline: Outline, loops: list[PipelinedLoop]) -> bool:
+    stages = [stage for loop in loops for stage in loop.stages]
+    return (
+        not outline.is_serial
+        and len(stages) == sum(map(len, outline.bodies.values()))
+        and all(s.number < pl.MAX_STAGES and s.delay <= pl.MAX_DELAY for s in stages)
+    )
 
 
 def _returns_a_value(node: ast.AST) -> bool:

@@ -47,6 +47,7 @@ REWRITES = (
     Entry("check-upgrade", _REQUIRED, "checks.upgrade.CheckUpgradePass"),
     _local("pl-insert-polls", _REQUIRED, "pl.polls.InsertPollsPass"),
     Entry("check-portability", _CHECK, "checks.portability.CheckPortabilityPass"),
+    Entry("check-pipelines", _CHECK, "checks.pipelines.scheduling.CheckPipelinesPass"),
     # Structured control flow on SSA values.
     _local("pl-structure-control", _REQUIRED, "pl.control.StructureControlPass"),
     _local("pl-promote-cells", _REQUIRED, "pl.cells.PromoteCellsPass"),

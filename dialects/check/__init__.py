@@ -7,6 +7,7 @@ from .extents import *
 from .hazards import *
 from .loops import *
 from .markers import *
+from .pipelines import *
 from .portability import *
 from .quirks import *
 from .races import *

@@ -19,6 +19,7 @@ class ClientName(StrEnum):
     ATOMICS = "check.atomics"
     SET_FLAGS = "check.set_flags"
     HELD_MUTEXES = "check.held_mutexes"
+    SERIAL_ORDER = "check.serial_order"
     UNDEFINED = "check.undefined"
     QUIRKS = "check.quirks"
 

@@ -32,6 +32,7 @@ from .reduce import *
 from .scalar import *
 from .sort import *
 from .special import *
+from .stages import *
 from .structs import *
 from .sync import *
 from .tables import *

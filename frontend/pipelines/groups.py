@@ -1,4 +1,4 @@
-"""Declaring shared groups. Their event ids never reach the IR, since the stages run in turn."""
+"""Declaring shared groups: tile groups and tensor views that have event ids."""
 
 import ast
 from collections import Counter
@@ -53,7 +53,8 @@ def declare(value: SSAValue, depth: int | None, ids: dict[str, tuple[int, ...]])
             )
     position, counts = builder.position, builder.local(_Declarations)
     counts[position] += 1
-    group = SharedGroup(position, depth if is_group else None)
+    longest = max(map(len, ids.values()))
+    group = SharedGroup(position, depth or (longest if longest > 1 else None), ids)
     groups = builder.iteration.shared(Outline).groups
     groups.setdefault((position, counts[position]), group).values.append(value)
 
@@ -62,3 +63,4 @@ def check_tile_type(spec: pl.TileSpec) -> None:
     """Checks how the type of a shared group was written."""
     if unspelt := emitter().local(_UnspeltTypes).get(id(spec)):
         portability.check(forms.UNSPELT_TARGET_MEMORY, position=unspelt[1])
+        emitter().iteration.shared(Outline).is_serial = True

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
+from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import Position
 from pypto_mlir.frontend.emission import Emitter
@@ -58,9 +59,15 @@ class SharedGroup:
 
     position: Position
     slots: int | None
-    """None for a view, which counts as having enough."""
+    """None for a view that does not say."""
+    ids: dict[str, tuple[int, ...]]
+    """Those of `fwd_ids` and `bwd_ids` that it has."""
     values: list[SSAValue] = field(default_factory=list)
     """The group on each kind of core that declares it."""
+
+    @property
+    def is_view(self) -> bool:
+        return isinstance(self.values[0].type, pl.TensorType)
 
 
 @dataclass
@@ -70,6 +77,10 @@ class Outline:
     calls: dict[Position, StageCall] = field(default_factory=dict)
     groups: dict[tuple[Position, int], SharedGroup] = field(default_factory=dict)
     """By position and number, since a comprehension declares several in one place."""
+    bodies: dict[Position, list[pl.ScopeOp]] = field(default_factory=dict)
+    """The code of each call, on each kind of core that runs it."""
+    is_serial: bool = False
+    """Whether the device has no schedule for the kernel, which leaves only the serial order."""
 
     def around(self, position: Position, *kinds: type[ast.stmt]) -> list[Statement]:
         """The statements of these kinds that contain a position, outermost first."""

@@ -1,4 +1,4 @@
-"""The shapes of pipelined kernel that the device's compiler refuses. Here they all run."""
+"""The shapes of pipelined kernel that the device's compiler refuses. They run in serial order."""
 
 import ast
 from itertools import pairwise
@@ -11,15 +11,21 @@ from pypto_mlir.frontend.pipelines.outline import Outline, Statement, call_chain
 from pypto_mlir.frontend.pipelines.schedule import Handover, PipelinedLoop, SlotChoice, uses_of
 from pypto_mlir.frontend.portability import check_at
 from pypto_mlir.releases import forms
+from pypto_mlir.releases.rows import Form
+
+
+def _refuse(iteration: Iteration, form: Form, position: Position, subject: str = "") -> None:
+    check_at(iteration, form, position, subject)
+    iteration.shared(Outline).is_serial = True
 
 
 def check(iteration: Iteration, kernel: pl.KernelOp, loops: list[PipelinedLoop]) -> None:
     outline = iteration.shared(Outline)
     for call in outline.calls.values():
         if call.core is None:
-            check_at(iteration, forms.STAGE_OUTSIDE_SECTION, call.position)
+            _refuse(iteration, forms.STAGE_OUTSIDE_SECTION, call.position)
     if not loops and (first := min(outline.calls, key=order_of, default=position_of(kernel))):
-        check_at(iteration, forms.STAGE_OUTSIDE_LOOP, first)
+        _refuse(iteration, forms.STAGE_OUTSIDE_LOOP, first)
     _check_slot_choices(iteration)
     branches = {position_of(op) for op in kernel.walk() if op.name == "scf.if"}
     for loop in loops:
@@ -38,10 +44,10 @@ def _check_series(iteration: Iteration, loop: PipelinedLoop) -> bool:
         if call.core and call.core is before.core:
             names = f"'{before.function.__name__}' and '{call.function.__name__}'"
             subject = f"two consecutive stages, {names}, on the {call.core.name.lower()} core"
-            check_at(iteration, forms.STAGES_ON_ONE_CORE, call.position, subject)
+            _refuse(iteration, forms.STAGES_ON_ONE_CORE, call.position, subject)
         elif any(earlier.function is call.function for earlier in calls[:number]):
             subject = f"the stage '{call.function.__name__}' called twice in a loop"
-            check_at(iteration, forms.REPEATED_STAGE, call.position, subject)
+            _refuse(iteration, forms.REPEATED_STAGE, call.position, subject)
         else:
             continue
         is_sound = False
@@ -54,16 +60,18 @@ def _check_handover(iteration: Iteration, handover: Handover) -> None:
     names = " and ".join(f"'{stage.call.function.__name__}'" for stage in stages)
     if len(stages) != 2 or first.call.core is last.call.core:
         subject = f"{forms.SHARED_GROUP_USERS.subject}, but by {names}"
-        check_at(iteration, forms.SHARED_GROUP_USERS, group.position, subject)
+        _refuse(iteration, forms.SHARED_GROUP_USERS, group.position, subject)
     elif last.number != first.number + 1:
         subject = f"a shared group whose two stages, {names}, are not neighbours"
-        check_at(iteration, forms.DISTANT_STAGES, group.position, subject)
-    elif group.slots is not None and group.slots < handover.slots_needed:
+        _refuse(iteration, forms.DISTANT_STAGES, group.position, subject)
+    elif handover.slots < handover.slots_needed and group.is_view:
+        iteration.shared(Outline).is_serial = True  # Its keywords have had their own warning.
+    elif handover.slots < handover.slots_needed:
         subject = (
             f"a shared group of depth {group.slots} between {names}, whose delays of "
             f"{first.delay} and {last.delay} need {handover.slots_needed} slots"
         )
-        check_at(iteration, forms.SHARED_GROUP_TOO_SHORT, group.position, subject)
+        _refuse(iteration, forms.SHARED_GROUP_TOO_SHORT, group.position, subject)
 
 
 def _does_something(statement: Statement, branches: set[Position | None]) -> bool:
@@ -90,7 +98,7 @@ def _check_statements(
             if any(
                 s.position.caller == position.caller and s.contains(position) for s in enclosing
             ):
-                check_at(iteration, forms.RETURN_IN_PIPELINE, position)
+                _refuse(iteration, forms.RETURN_IN_PIPELINE, position)
         elif (
             first < order_of(position) < last
             and not any(link in calls for link in call_chain(position.caller))
@@ -98,7 +106,7 @@ def _check_statements(
             and not (reported and reported.contains(position))
             and _does_something(statement, branches)
         ):
-            check_at(iteration, forms.STATEMENT_BETWEEN_STAGES, position)
+            _refuse(iteration, forms.STATEMENT_BETWEEN_STAGES, position)
             reported = statement
 
 
@@ -131,9 +139,9 @@ def _is_inline(position: Position, statement: Statement) -> bool:
 
 def _check_slot_choices(iteration: Iteration) -> None:
     outline = iteration.shared(Outline)
-    ops = (op for group in outline.groups.values() for op in uses_of(group))
+    ops = (op for group in outline.groups.values() for op in uses_of(group.values))
     positions = {position_of(op) for op in ops if isinstance(op, SlotChoice)}
     for position in sorted(filter(None, positions), key=order_of):
         is_in_stage = outline.call_around(position) is not None
         if is_in_stage and _is_inline(position, outline.around(position, ast.stmt)[-1]):
-            check_at(iteration, forms.INLINE_SLOT, position)
+            _refuse(iteration, forms.INLINE_SLOT, position)

@@ -6,7 +6,7 @@ works on task `t - d`.
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -45,6 +45,10 @@ class Handover(NamedTuple):
         """How many tasks have data in the group at once."""
         return self.stages[-1].delay - self.stages[0].delay + 1
 
+    @property
+    def slots(self) -> int:
+        return self.group.slots or self.slots_needed
+
 
 class PipelinedLoop(NamedTuple):
     statement: Statement
@@ -59,10 +63,10 @@ def _passed_on(op: Operation) -> list[SSAValue]:
     return [result for result in op.results if isinstance(result.type, _Reference)]
 
 
-def uses_of(group: SharedGroup) -> Iterator[Operation]:
+def uses_of(group: Iterable[SSAValue]) -> Iterator[Operation]:
     """The ops that choose a slot of a group or touch its bytes, under whatever name or view."""
     views = reachable(
-        group.values,
+        group,
         lambda view: (value for use in view.uses for value in _passed_on(use.operation)),
     )
     for op in (use.operation for view in views for use in view.uses):
@@ -88,7 +92,7 @@ def pipelined_loops(outline: Outline, preload: int | Sequence[int]) -> list[Pipe
             f"loop{'s' * (len(calls_in) > 1)}; give one entry per loop, or one integer for all"
         )
     users = {
-        group: {outline.call_around(position_of(op)) for op in uses_of(group)}
+        group: {outline.call_around(position_of(op)) for op in uses_of(group.values)}
         for group in outline.groups.values()
     }
     found: list[PipelinedLoop] = []

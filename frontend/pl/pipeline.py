@@ -13,7 +13,8 @@ class PipelineConfig:
     """The settings for `@pl.jit(pipeline=...)`.
 
     `preload` is how far early stages may run ahead on the device, for all pipelined loops or as a
-    list for each. The older `sync_only` means a `preload` of 0. Here stages run one after another.
+    list for each. The older `sync_only` means a `preload` of 0.
+    Checked mode runs that schedule, and reports where it departs from the order of the source.
     """
 
     preload: int | Sequence[int] = 2

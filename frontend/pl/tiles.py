@@ -153,8 +153,8 @@ def make_tile_group(
 
     `addrs` is the first of consecutive slots, or one address per slot. `mutex_ids` has an id or a
     list of ids per slot, and gives the depth unless `depth` does; with "auto" the compiler chooses.
-    `fwd_ids` and `bwd_ids` are the events of a pipelined kernel on the device; here they are only
-    checked.
+    `fwd_ids` and `bwd_ids` are the events of a pipelined kernel. They order the group's second
+    stage after its first, and the first's reuse of a slot after the second.
     """
     if isinstance(mutex_ids, str):
         mutex.check_request(mutex_ids, depth)

@@ -75,6 +75,20 @@ class EventCounters(Record):
     block_waits = Word()
 
 
+class PipelineState(Record):
+    """Where a core is in the schedule of a pipelined loop; see `lowering.checks.pipelines`."""
+
+    beat = Word()
+    """The beats of all loops so far. Tasks are numbered likewise."""
+    first_task = Word()
+    """That of the running loop."""
+    progress = Word()
+    """The first turn of the schedule that the core has not ended."""
+    position = Word()
+    """The place of the running code in the serial order."""
+    delay = Word()
+
+
 class CoreState(Record):
     """What a core remembers from one op to the next. Each block starts it at zero."""
 
@@ -90,6 +104,7 @@ class CoreState(Record):
     """What `pl.get_cycle` gave last."""
     block_barrier = Nested(Barrier)
     """The barrier of `pl.sync_block`. Only that of the block's first core is used."""
+    pipeline = Nested(PipelineState)
     events = Array(Nested(EventCounters), pl.EVENT_COUNT)
     pipe_flags = Bytes(len(pl.PipeType) ** 2)
     """The flags of `pl.sync_src`: a byte for each pair of pipes, with a bit per event."""

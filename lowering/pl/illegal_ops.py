@@ -8,7 +8,7 @@ from pypto_mlir.dialects import pl, vf
 from pypto_mlir.lowering.emit.context import FunctionContext, needs_pass, rules
 
 _LEGALIZED_BY: dict[str, tuple[type[Operation], ...]] = {
-    "pl-structure-control": (pl.ForOp, pl.LoopOp, pl.ScopeOp, pl.ExitOp),
+    "pl-structure-control": (pl.ForOp, pl.LoopOp, pl.ScopeOp, pl.ExitOp, pl.StageOp),
     "pl-promote-cells": (pl.CellOp, pl.GetOp, pl.SetOp),
     "vf-legalize-histograms": (vf.HistogramsOp,),
     "vf-legalize-masks": (vf.MaskLogicOp, vf.MaskCastOp),

@@ -12,8 +12,13 @@ from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.dialects.instrumentation import is_access, is_sync, subscribe
-from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.flow import written_list_entries, written_parameters
+
+_FOR_SERIAL_ORDER = (
+    *(pl.KernelOp, pl.SsbufOp, check.DescriptorOp, check.SlotTakenOp),
+    *(check.EndBeatOp, check.EndPipelineOp),
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class CheckRacesPass(ModulePass):
     |---|---|---|
     | `check.phases` | Ops on Acc | A phase |
     | `check.atomics` | Atomics on an element | One whose result is used |
+    | `check.serial_order` | Accesses, descriptors and beats | A stage with a delay |
     | `check.set_flags` | The end of a kernel's cores | `pl.sync_src` |
     | `check.held_mutexes` | The end of a kernel's cores | `pl.mutex_lock` |
 
@@ -37,6 +43,7 @@ class CheckRacesPass(ModulePass):
     name = "check-races"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        has_delays = _has_delays(op)
         for function in op.ops:
             if isinstance(function, pl.KernelOp):
                 _instrument_kernel(function)
@@ -44,6 +51,12 @@ class CheckRacesPass(ModulePass):
                 for inner in function.body.block.ops:
                     if isinstance(inner, check.CloseLogOp):
                         subscribe(inner, ClientName.RACES)
+                        if has_delays:
+                            subscribe(inner, ClientName.SERIAL_ORDER)
+
+
+def _has_delays(root: Operation) -> bool:
+    return any(op.delay.data for op in ops_of_type(root, check.BeginStageOp))
 
 
 def _instrument_kernel(kernel: pl.KernelOp) -> None:
@@ -63,6 +76,10 @@ def _instrument_kernel(kernel: pl.KernelOp) -> None:
         subscribe(kernel, ClientName.SET_FLAGS)
     if pl.MutexLockOp in classes:
         subscribe(kernel, ClientName.HELD_MUTEXES)
+    if check.BeginStageOp in classes and _has_delays(kernel):
+        for op in ops_in(kernel):
+            if is_access(op) or isinstance(op, _FOR_SERIAL_ORDER):
+                subscribe(op, ClientName.SERIAL_ORDER)
 
 
 def _instrument_section(section: pl.SectionOp) -> None:
@@ -71,7 +88,7 @@ def _instrument_section(section: pl.SectionOp) -> None:
     for op in ops:
         if has_phases and _uses_acc(op):
             subscribe(op, ClientName.PHASES)
-        if is_access(op) or is_sync(op) or isinstance(op, pl.SsbufOp):
+        if is_access(op) or is_sync(op) or isinstance(op, pl.SsbufOp | check.StageEventOp):
             subscribe(op, ClientName.RACES)
 
 

@@ -28,12 +28,15 @@ class StructureControlPass(ModulePass):
 
     An exit sets a flag cell of its scope, and the code that it skips goes under an `scf.if` on that
     flag. A loop that can be left early becomes an `scf.while`; any other `pl.for` an `scf.for`.
-    Bounds that are not constant get a `pl.check_range`.
+    Bounds that are not constant get a `pl.check_range`. A `pl.stage` is inlined, which gives the
+    serial order.
     """
 
     name = "pl-structure-control"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for event in ops_of_type(op, pl.AwaitStageOp):
+            erase(event)
         _Structurer(op).structure_regions(op)
 
 
@@ -89,7 +92,7 @@ class _Structurer:
     def _structure(self, op: Operation) -> None:
         builder = Builder.before(op)
         flags = list(self._leaving.get(op, ()))
-        if isinstance(op, pl.ScopeOp):
+        if isinstance(op, pl.ScopeOp | pl.StageOp):
             Rewriter.inline_block(op.body.block, builder.point)
         elif isinstance(op, pl.LoopOp):
             test = Block()

@@ -17,11 +17,11 @@ class _OneThread(Hooks):
     is_serial = True
 
 
-_DETECTOR = (ArenaHooks, _OneThread)
+DETECTOR = (ArenaHooks, _OneThread)
 
 
 class _Races(Client, name=ClientName.RACES):
-    REQUIRES = _DETECTOR
+    REQUIRES = DETECTOR
 
     def before_access(self, cx: FunctionContext, access: Access) -> None:
         updates.watch_access(cx, access)
@@ -44,10 +44,12 @@ class _Races(Client, name=ClientName.RACES):
             accesses.record_ssbuf(cx, op)
         elif isinstance(op, check.CloseLogOp):
             accesses.record_log(cx, cx.lowered[op.log].log.ptr, op.opener.sites.data)
+        elif isinstance(op, check.StageEventOp):
+            happens_before.pass_stage_event(cx, op)
 
 
 class _Phases(Client, name=ClientName.PHASES):
-    REQUIRES = _DETECTOR
+    REQUIRES = DETECTOR
 
     def before_access(self, cx: FunctionContext, access: Access) -> None:
         phases.await_flags(cx, access)
@@ -57,7 +59,7 @@ class _Phases(Client, name=ClientName.PHASES):
 
 
 class _Atomics(Client, name=ClientName.ATOMICS):
-    REQUIRES = _DETECTOR
+    REQUIRES = DETECTOR
     keeps_blocks_alive = True  # A clock covers only the cores that are alive together.
 
     def before_access(self, cx: FunctionContext, access: Access) -> None:
@@ -68,14 +70,14 @@ class _Atomics(Client, name=ClientName.ATOMICS):
 
 
 class _SetFlags(Client, name=ClientName.SET_FLAGS):
-    REQUIRES = _DETECTOR
+    REQUIRES = DETECTOR
 
     def end_core(self, cx: FunctionContext, kernel: pl.KernelOp) -> None:
         happens_before.report_set_flags(cx)
 
 
 class _HeldMutexes(Client, name=ClientName.HELD_MUTEXES):
-    REQUIRES = _DETECTOR
+    REQUIRES = DETECTOR
 
     def end_core(self, cx: FunctionContext, kernel: pl.KernelOp) -> None:
         happens_before.report_held_mutexes(cx)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.pl import CrossCoreSyncMode
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.rule_table import RuleTable
@@ -241,9 +241,10 @@ class _Channel(IntEnum):
     BLOCKS = 3
     STAGE = 4
     SYNC_ALL = 5
+    STAGE_EVENT = 6
 
 
-_EVENT_BITS, _TURN_BITS = 4, 40
+_EVENT_BITS, _TURN_BITS, _TASK_BITS = 4, 40, 28
 
 
 def _channel(cx: FunctionContext, kind: _Channel, owner: Operand, event: Operand = 0) -> Val:
@@ -302,6 +303,27 @@ def _signal(cx: FunctionContext, op: pl.CrossCoreOp) -> None:
     for channel in _channels(cx, op):
         name = _next_instance(cx, channel, int(is_wait))
         (_depart if is_wait else _arrive)(cx, name, PIPES.index(op.pipe.data))
+
+
+def pass_stage_event(cx: FunctionContext, op: check.StageEventOp) -> None:
+    """Sets or awaits an event of a pipeline. Its instances go by task, and not by a count."""
+    if cx.schedule.cores_per_block > 1:
+        is_wait, is_cube = isinstance(op, check.WaitEventOp), cx.core_kind is Core.CUBE
+        event = op.event.data % (1 << (_TURN_BITS - _TASK_BITS))
+        lag = op.lag.data % (1 << _TASK_BITS) if isinstance(op, check.WaitEventOp) else 0
+        _stage_event(cx, event, lag, PIPES.index(op.pipe.data), is_cube=is_cube, is_wait=is_wait)
+
+
+@support("noinline", shared=True)
+def _stage_event(
+    cx: FunctionContext, event: Val, lag: Val, pipe: Val, *, is_cube: bool, is_wait: bool
+) -> None:
+    state, number = cx.state.pipeline, own_clocks(cx).number.load()
+    task = (state.beat.load() - state.delay.load() - lag) & ((1 << _TASK_BITS) - 1)
+    for vector_core in (number + 1, number + 2) if is_cube else (number,):
+        channel = _channel(cx, _Channel.STAGE_EVENT, vector_core)
+        name = (channel << _TURN_BITS) | (event << _TASK_BITS) | task
+        (_depart if is_wait else _arrive)(cx, name, pipe)
 
 
 def _takes_part(cx: FunctionContext, op: pl.SyncAllOp | pl.SyncBlockOp) -> bool:

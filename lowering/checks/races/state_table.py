@@ -61,6 +61,9 @@ class Kind(IntEnum):
     PHASE_CLOCK = 8
     ATOMIC = 9
     LINE = 10
+    ORDER_LOG = 11
+    ORDER_PAGE = 12
+    DESCRIPTOR = 13
 
 
 class _Link(abi.Record):

@@ -1,0 +1,1 @@
+"""Pipelined loops in checked mode: their schedule, and how it compares with the serial order."""

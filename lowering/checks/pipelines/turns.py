@@ -1,0 +1,80 @@
+"""The turns of the schedule, and the position that the running code has in the serial order.
+
+A position is a task and a step of it. Stage `s` is step `2s + 1`, and the code before it step `2s`.
+What follows the last stage counts as step 0 of the next task.
+"""
+
+from typing import Any
+
+from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects.placement import Core
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
+from pypto_mlir.lowering.native.scheduler import wait_until
+
+STEP_BITS = (2 * pl.MAX_STAGES + 2).bit_length()
+_FAR_BACK = 1 << 32
+
+
+@rules.on(check.BeginStageOp)
+def _begin_stage(cx: FunctionContext, op: check.BeginStageOp) -> None:
+    _enter(cx, op.number.data, op.delay.data)
+    if op.after is not None and cx.schedule.cores_per_block > 1:
+        kind = cx.core_kind.name.lower()
+        site = cx.site(f"{kind} core {{1}} waits for its block to end stage {{0}}")
+        beats_ago = max(-_FAR_BACK, min(op.beats_ago.data, _FAR_BACK))
+        stage = op.after.data % pl.MAX_STAGES
+        _await_turn(cx, site, stage, beats_ago, is_cube=cx.core_kind is Core.CUBE)
+
+
+@support("noinline", shared=True)
+def _enter(cx: FunctionContext, stage: Val, delay: Val) -> None:
+    state, beat = cx.state.pipeline, cx.state.pipeline.beat.load()
+    position = ((beat - delay) << STEP_BITS) + 2 * stage + 1
+    state.assign(progress=(beat << STEP_BITS) + stage, position=position, delay=delay)
+
+
+@support("noinline", shared=True)
+def _await_turn(
+    cx: FunctionContext, site: Val, stage: Val, beats_ago: Val, *, is_cube: bool
+) -> None:
+    turn = ((cx.state.pipeline.beat.load() - beats_ago) << STEP_BITS) + stage
+    offsets = abi.VECTOR_CORE_OFFSETS if is_cube else [0]
+    others = [abi.Core(cx.header.block.load().at(offset)).state.pipeline for offset in offsets]
+
+    def has_ended() -> Val:
+        return others[0].progress.load().smin(others[-1].progress.load()) > turn
+
+    wait_until(cx, has_ended, site, stage)
+
+
+@rules.on(check.EndStageOp)
+def _end_stage(cx: FunctionContext, op: check.EndStageOp) -> None:
+    # What the core does next is to work out the arguments of its next stage.
+    _leave(cx, 0, op.number.data + 1, 2 * (op.number.data + 2))
+
+
+@rules.on(check.EndBeatOp, check.EndPipelineOp)
+def _end_beat(cx: FunctionContext, op: check.ScheduleOp) -> None:
+    _leave(cx, 1, 0, 0)
+    if isinstance(op, check.EndPipelineOp):
+        _restart(cx)
+
+
+@support("noinline", shared=True)
+def _leave(cx: FunctionContext, beats: Val, stage: Val, step: Val) -> None:
+    state = cx.state.pipeline
+    beat = state.beat.load() + beats
+    start = beat << STEP_BITS
+    state.assign(beat=beat, progress=start + stage, position=start + step, delay=0)
+
+
+@support("noinline", shared=True)
+def _restart(cx: FunctionContext) -> None:
+    cx.state.pipeline.first_task.store(cx.state.pipeline.beat.load())
+
+
+@rules.on(check.StageEventOp, check.DescriptorOp, check.SlotTakenOp)
+def _observed_only(cx: FunctionContext, op: check.CheckOp, *_: Any) -> None:
+    """These are there for the clients that `check-races` subscribes."""

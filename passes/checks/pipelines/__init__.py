@@ -1,0 +1,1 @@
+"""`check-pipelines`: giving pipelined loops the order that they have on the device."""

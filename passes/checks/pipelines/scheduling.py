@@ -1,0 +1,174 @@
+"""`check-pipelines`: software pipelining, with the delays and the events of the device."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, i1
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
+from pypto_mlir.passes.analysis.flow import ValueFlow
+from pypto_mlir.passes.checks.pipelines.arguments import ShiftRegister, queued_arguments
+from pypto_mlir.passes.checks.pipelines.descriptors import watch_cursors, watch_descriptors
+from pypto_mlir.passes.checks.pipelines.nests import (
+    Nest,
+    NoSchedule,
+    Pipeline,
+    pipelines_of,
+    turn_awaited,
+)
+from pypto_mlir.passes.pl.sections import is_split
+from pypto_mlir.passes.rewriting import erase
+
+_Queued = dict[SSAValue, tuple[int, bool]]
+
+
+@dataclass(frozen=True)
+class CheckPipelinesPass(ModulePass):
+    """Run the stages of pipelined loops in the device's order, with its events and no barriers.
+
+    The arguments of a stage with a delay wait in cells, and a copy of the stage after the loop
+    finishes the last tasks. The cores take their turns in the order of the schedule, but only a
+    `pl.await_stage` becomes a happens-before edge. Valid shapes, strides and cursors that stages
+    share are marked, so that `check-races` can compare what each read sees with the serial order.
+
+    A kernel keeps its barriers and that order if the device's is not known: if its stages do not
+    alternate between the cores in one block of a `pl.for`, or if code of different delays shares an
+    array that changes, or a struct that a delayed stage changes. Run it after `pl-auto-mutex` and
+    before `pl-structure-control`.
+    """
+
+    name = "check-pipelines"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in op.ops:
+            if isinstance(kernel, pl.KernelOp) and ops_of_type(kernel, pl.StageOp):
+                _schedule(kernel)
+
+
+def _schedule(kernel: pl.KernelOp) -> None:
+    flow = ValueFlow(ops_in(kernel))
+    for op in ops_of_type(kernel, pl.StructAtOp):
+        flow.connect([op.array], op.results)
+    try:
+        pipelines = pipelines_of(kernel) if is_split(kernel) else []
+        nests = [nest for pipeline in pipelines for nest in pipeline.nests]
+        queued = {nest.root: queued_arguments(nest, flow) for nest in nests}
+    except NoSchedule:
+        return
+    for barrier in ops_of_type(kernel, pl.SyncBlockOp) if pipelines else ():
+        erase(barrier)
+    for section in kernel.body.block.ops:
+        if own := [nest for nest in nests if section.is_ancestor(nest.root)]:
+            watch_descriptors(section, own)
+            watch_cursors(section, own)
+    events = {op: number for number, op in enumerate(ops_of_type(kernel, pl.AwaitStageOp))}
+    for pipeline in pipelines:
+        turns = _turns(pipeline)
+        for stage in pipeline.stages:
+            for event in ops_of_type(stage, pl.AwaitStageOp):
+                _add_edge(event, events[event], pipeline.stages[event.number.data])
+        for nest in pipeline.nests:
+            _Skewing(nest, pipeline.stages[-1].delay.data, turns, queued[nest.root]).apply()
+        for stage in pipeline.stages:
+            Rewriter.inline_block(stage.body.block, InsertPoint.before(stage))
+            erase(stage)
+
+
+def _add_edge(event: pl.AwaitStageOp, number: int, setter: pl.StageOp) -> None:
+    end = Builder(InsertPoint.at_end(setter.body.block), setter.location)
+    end.op(check.SetEventOp, event=number, pipe=event.set_pipe)
+    Builder.before(event).op(check.WaitEventOp, event=number, pipe=event.wait_pipe, lag=event.lag)
+    erase(event)
+
+
+def _turns(pipeline: Pipeline) -> dict[pl.StageOp, tuple[int, int] | None]:
+    """For each stage, the beat and the stage of the other kind of core that it lets end first.
+
+    In lockstep, a kernel that lacks an event still shows only that mistake. But one that waits for
+    events of its own may need a core to run ahead, so there a stage waits only where it must.
+    """
+    stages = pipeline.stages
+    if any(ops_of_type(nest.root, pl.WaitCrossCoreOp) for nest in pipeline.nests):
+        awaited = (ops_of_type(stage, pl.AwaitStageOp) for stage in stages)
+        latest = (max((turn_awaited(op, stages) for op in ops), default=None) for ops in awaited)
+        return dict(zip(stages, latest, strict=True))
+    last_odd = len(stages) // 2 * 2 - 1
+    return {stage: (0, k - 1) if k else (-1, last_odd) for k, stage in enumerate(stages)}
+
+
+@dataclass
+class _Skewing:
+    """Delays the stages of one nest."""
+
+    nest: Nest
+    longest_delay: int
+    turns: dict[pl.StageOp, tuple[int, int] | None]
+    queued: _Queued
+
+    def apply(self) -> None:
+        root, stages = self.nest.root, self.nest.stages
+        start = Builder.before(root)
+        true, false = (start.constant(truth, i1) for truth in (1, 0))
+        has_task = ShiftRegister(start, true, stages[-1].delay.data, copies=False)
+        registers = {
+            value: ShiftRegister(start, value, delay, copies=copies)
+            for value, (delay, copies) in self.queued.items()
+        }
+        delayed = [stage for stage in stages if stage.delay.data]
+
+        def run_delayed(builder: Builder, stage: pl.StageOp) -> None:
+            delay = stage.delay.data
+            with builder.at(builder.branch(has_task.read(builder, delay))[0]):
+                lengthy = (item for item in registers.items() if len(item[1].places) >= delay)
+                values = {value: register.read(builder, delay) for value, register in lengthy}
+                copy = builder.insert(stage.clone(values))
+            Rewriter.inline_block(copy.body.block, InsertPoint.before(copy))
+            erase(copy)
+
+        def end_beat(builder: Builder, *, drains: bool) -> None:
+            if delayed:
+                has_task.shift(builder, false if drains else true)
+            for value, register in registers.items():
+                register.shift(builder, None if drains else value)
+            builder.op(check.EndBeatOp, delay=self.longest_delay)
+
+        for stage in stages:
+            with self._turn(stage, Builder.before(stage), InsertPoint.after(stage)) as builder:
+                if stage in delayed:
+                    run_delayed(builder, stage)
+            if stage is stages[-1]:
+                end_beat(builder, drains=False)
+        after = Builder(InsertPoint.after(root), root.location)
+        if self.longest_delay:
+            bounds = [after.constant(bound) for bound in (0, self.longest_delay, 1)]
+            drain = InsertPoint.at_end(after.insert(pl.ForOp.over(bounds)).body.block)
+            for stage in delayed:
+                with self._turn(stage, Builder(drain, stage.location), drain) as builder:
+                    run_delayed(builder, stage)
+            end_beat(Builder(drain, root.location), drains=True)
+        after.op(check.EndPipelineOp)
+        if self.nest.repeats:  # The device parts it from the other loop both ways round.
+            after.op(pl.SyncBlockOp)
+        _erase_all([op for stage in delayed for op in stage.body.block.ops])
+
+    @contextmanager
+    def _turn(self, stage: pl.StageOp, builder: Builder, end: InsertPoint) -> Iterator[Builder]:
+        """Surrounds a stage, and leaves the builder after it."""
+        beat, after = self.turns[stage] or (0, None)
+        numbers = {"number": stage.number, "delay": stage.delay}
+        builder.op(check.BeginStageOp, **numbers, after=after, beats_ago=-beat)
+        builder.point = end
+        yield builder
+        builder.op(check.EndStageOp, number=stage.number)
+
+
+def _erase_all(ops: Sequence[Operation]) -> None:
+    for op in reversed(ops):
+        erase(op)
