@@ -103,7 +103,7 @@ class WaitEventOp(StageEventOp):
     """Orders later work on `pipe` after the set for the task `lag` back, if that has been made.
 
     ```mlir
-    check.wait_event event(0) pipe(fix) lag(2)
+    check.wait_event lag(2) event(0) pipe(fix)
     ```
     """
 

@@ -109,6 +109,6 @@ def watch_cursors(section: Operation, nests: Sequence[Nest]) -> None:
 
 def _is_made_once(group: SSAValue) -> bool:
     """Whether its cursor never starts again, so that the number of steps gives its slot."""
-    maker = group.owner
-    assert isinstance(maker, Operation)
-    return not any(isinstance(op, pl.ForOp | pl.LoopOp) for op in ancestors(maker))
+    return isinstance(maker := group.owner, Operation) and not any(
+        isinstance(op, pl.ForOp | pl.LoopOp) for op in ancestors(maker)
+    )

@@ -47,6 +47,7 @@ def arguments_of(stage: pl.StageOp) -> list[SSAValue]:
 
 
 def pipelines_of(kernel: pl.KernelOp) -> list[Pipeline]:
+    _require(all(isinstance(op, pl.SectionOp) for op in kernel.body.block.ops))
     by_loop = defaultdict[int, list[pl.StageOp]](list)
     for stage in ops_of_type(kernel, pl.StageOp):
         by_loop[stage.loop.data].append(stage)

@@ -1,12 +1,12 @@
 """`check-pipelines`: software pipelining, with the delays and the events of the device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, i1
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -23,7 +23,6 @@ from pypto_mlir.passes.checks.pipelines.nests import (
     pipelines_of,
     turn_awaited,
 )
-from pypto_mlir.passes.pl.sections import is_split
 from pypto_mlir.passes.rewriting import erase
 
 _Queued = dict[SSAValue, tuple[int, bool]]
@@ -57,12 +56,12 @@ def _schedule(kernel: pl.KernelOp) -> None:
     for op in ops_of_type(kernel, pl.StructAtOp):
         flow.connect([op.array], op.results)
     try:
-        pipelines = pipelines_of(kernel) if is_split(kernel) else []
+        pipelines = pipelines_of(kernel)
         nests = [nest for pipeline in pipelines for nest in pipeline.nests]
         queued = {nest.root: queued_arguments(nest, flow) for nest in nests}
     except NoSchedule:
         return
-    for barrier in ops_of_type(kernel, pl.SyncBlockOp) if pipelines else ():
+    for barrier in ops_of_type(kernel, pl.SyncBlockOp):
         erase(barrier)
     for section in kernel.body.block.ops:
         if own := [nest for nest in nests if section.is_ancestor(nest.root)]:
@@ -156,7 +155,8 @@ class _Skewing:
         after.op(check.EndPipelineOp)
         if self.nest.repeats:  # The device parts it from the other loop both ways round.
             after.op(pl.SyncBlockOp)
-        _erase_all([op for stage in delayed for op in stage.body.block.ops])
+        for op in [op for stage in delayed for op in stage.body.block.ops]:
+            erase(op)
 
     @contextmanager
     def _turn(self, stage: pl.StageOp, builder: Builder, end: InsertPoint) -> Iterator[Builder]:
@@ -167,8 +167,3 @@ class _Skewing:
         builder.point = end
         yield builder
         builder.op(check.EndStageOp, number=stage.number)
-
-
-def _erase_all(ops: Sequence[Operation]) -> None:
-    for op in reversed(ops):
-        erase(op)
