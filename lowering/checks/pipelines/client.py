@@ -27,7 +27,6 @@ from pypto_mlir.lowering.checks.pipelines.log import (
 )
 from pypto_mlir.lowering.checks.pipelines.replay import SlotTaken, catch_up, compare_outputs
 from pypto_mlir.lowering.checks.pipelines.turns import STEP_BITS
-from pypto_mlir.lowering.checks.races.accesses import _is_output
 from pypto_mlir.lowering.checks.races.clients import DETECTOR
 from pypto_mlir.lowering.checks.races.conflicts import MEMORIES
 from pypto_mlir.lowering.checks.races.shadow_memory import chip_address
@@ -188,12 +187,8 @@ def _log_grid(
     """`owner` is a global buffer's address, or on chip the distance to a core."""
     grid, on_chip = Grid.unflatten(rest), memory.ne(_GLOBAL)
     base = on_chip.select(chip_address(cx, memory, owner), owner)
-
-    def log() -> None:
-        with _logging(cx, action, here, memory, base) as touch:
-            each_interval(cx, grid, touch)
-
-    cx.if_(cx.if_(on_chip, lambda: [on_chip], lambda: [_is_output(cx, base, grid.limit)])[0], log)
+    with _logging(cx, action, here, memory, base) as touch:
+        each_interval(cx, grid, touch)
 
 
 @support("noinline", shared=True)
