@@ -1,7 +1,7 @@
 """The bytes of Vec memory that each load and store of a vector function touches."""
 
 from abc import ABC
-from typing import ClassVar, cast
+from typing import cast
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr, UnitAttr, i16, i64
 from xdsl.ir import ParametrizedAttribute, TypeAttribute
@@ -146,10 +146,9 @@ class LoggedAccessOp(LogOp, ABC):
     It reports an overlap with an earlier access, one of the two a store, that no barrier orders. A
     store `follows` the loads at the listed sites even without one. `tiles` are those of the log
     that `base` may point into. Lanes outside the tile are reported if stored or gathered, and
-    otherwise ignored. `label` is the op as a kernel's author writes it.
+    otherwise ignored. `label` is the op as a kernel's author writes it. An op that stands `ahead`
+    of its store excuses an overlap with an earlier store if the bytes then stay as they were.
     """
-
-    ALWAYS_BOUNDED: ClassVar[bool] = False
 
     site = prop_def(IntAttr)
     label = prop_def(StringAttr)
@@ -158,6 +157,7 @@ class LoggedAccessOp(LogOp, ABC):
     tiles = prop_def(ArrayAttr[IntAttr])
     follows = opt_prop_def(ArrayAttr[IntAttr])
     writes = opt_prop_def(UnitAttr)
+    ahead = opt_prop_def(UnitAttr)
 
     @property
     def mask_spacing(self) -> int:
@@ -189,6 +189,7 @@ class RunAccessOp(LoggedAccessOp):
     """Consecutive lanes, `offset` elements after `base`. With `count`, only so many of them.
 
     The mask of a load gives the lanes that are used, and all from the first to the last count.
+    If they are all `reduced`, those outside the tile count too, and draw a warning.
 
     ```mlir
     check.run_access %log, %tile, %offset, %mask
@@ -203,6 +204,7 @@ class RunAccessOp(LoggedAccessOp):
     offset = operand_def(i64)
     mask = opt_operand_def(vf.AnyMask)
     count = opt_operand_def(i64)
+    reduced = opt_prop_def(UnitAttr)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
@@ -226,15 +228,18 @@ class BlockAccessOp(LoggedAccessOp):
 
 @irdl_op_definition
 class IndexedAccessOp(LoggedAccessOp):
-    """Lanes at `index` elements after `base`. With a `unit` of 32, eight at so many bytes."""
+    """Lanes at `index` elements after `base`. With a `unit` of 32, eight at so many bytes.
+
+    A gather outside its tile draws a warning, or an error if its result `steers` another access.
+    """
 
     name = "check.indexed_access"
-    ALWAYS_BOUNDED: ClassVar[bool] = True
 
     log = operand_def(LogType)
     base = operand_def(vf.Address)
     index = operand_def(vf.RegType)
     mask = opt_operand_def(vf.AnyMask)
+    steers = opt_prop_def(UnitAttr)
 
     @property
     def of_blocks(self) -> bool:

@@ -121,12 +121,15 @@ def _feeding_loads(store: Operation, sites: dict[Operation, int], sources: _Sour
 
 
 def _log_access(op: Any, log: SSAValue, facts: dict[str, Any]) -> None:
-    """Logs an access after it has run, since it may fault."""
+    """Logs a load after it has run, since it may fault, and a store while it has yet to write."""
     if isinstance(op, vf.CompressStoreOp):
         raise NotSupported(
             f"'{op.name}' cannot be logged; run pl-drop-hints first", position_of(op)
         )
-    builder, mask = Builder(InsertPoint.after(op), op.location), op.predicate
+    # Only a squeeze store that has run tells its size.
+    facts["ahead"] = facts["writes"] and not isinstance(op, vf.SqueezeStoreOp)
+    point = InsertPoint.before(op) if facts["ahead"] else InsertPoint.after(op)
+    builder, mask = Builder(point, op.location), op.predicate
     lanes, unit = register_lanes(op)
     if isinstance(op, vf.IndexedOp):
         operands = (log, *op.operands[:2], mask)

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -62,6 +63,16 @@ ORDER = VectorCases(
                 vf.mem_bar()
             vf.store_align(t, vf.load_align(out), everything)
         """,
+        "twice": """
+            for i in pl.range(3):
+                y = vf.select(vf.full(i, dtype=pl.DT_UINT8), x, vf.update_mask(n, pl.DT_UINT8))
+                vf.store_align(t, y, vf.update_mask(m, pl.DT_UINT8))
+        """,
+        "scatter twice": """
+            places = vf.muls(vf.arange(0, pl.DT_UINT32), 2, everything)
+            vf.scatter(words, places, places, everything)
+            vf.scatter(words, vf.mins(places, n, everything), places, everything)
+        """,
         "rows": """
             for i in pl.range(4):
                 vf.store_align(t, vf.adds(x, i, everything), vf.update_mask(n, pl.DT_UINT8), i * 64)
@@ -103,6 +114,14 @@ def test_one_store_may_overlap_itself_in_a_loop():
     (finding,) = ORDER("rows", 65)
     assert (mode_of(finding), finding.byte_range) == ("VST_VST", range(1088, 1089))
     assert finding.position == finding.other_position
+
+
+def test_stores_of_the_same_values_need_no_barrier():
+    assert not ORDER("twice", 0, 256)
+    (finding,) = ORDER("twice", 1, 256)
+    assert (mode_of(finding), finding.iteration, finding.count) == ("VST_VST", (1,), 2)
+    assert not ORDER("scatter twice", 126)
+    assert [f.byte_range for f in ORDER("scatter twice", 125)] == [range(1528, 1532)]
 
 
 DROPPED = {
@@ -185,7 +204,7 @@ FORMS = VectorCases(
         x, three, u = vf.arange(0, pl.DT_UINT32), vf.update_mask(3), vf.unalign_reg_for_store()
         spread = vf.muls(x, 5, everything)
     """,
-    after="vf.store_align(t, vf.full(0), everything, n, dist=pl.StoreDist.FIRST_ELEMENT_B8)",
+    after="vf.store_align(t, vf.full(-2), everything, n, dist=pl.StoreDist.FIRST_ELEMENT_B8)",
 )
 
 
@@ -206,7 +225,7 @@ SCRIPT = VectorCases(
             for i in pl.range(14):
                 step = ((n >> i % 7 * 8) if i < 7 else (m >> i % 7 * 8)) & 255
                 kind, start = step >> 5, (step & 7) * 32
-                count = (step >> 3 & 3) * 16 + 16
+                count, x = (step >> 3 & 3) * 16 + 16, vf.full(i + 1, dtype=pl.DT_UINT8)
                 if kind < 2:
                     y = vf.load_align(t, start, dist=pl.LoadDist.UNPK4)
                 elif kind < 4:
@@ -221,7 +240,6 @@ SCRIPT = VectorCases(
                     vf.mem_bar(mode=pl.MemBarMode.VST_VST)
         """
     },
-    before="x = vf.arange(0, pl.DT_UINT8)",
 )
 
 
@@ -251,3 +269,70 @@ def test_random_scripts_against_a_comparison_of_all_pairs():
         n, m = (int.from_bytes(bytes(half), "little") for half in (steps[:7], steps[7:]))
         found = {(mode_of(f), *re.findall(r"vf\.\w+", f.message)[:2]) for f in SCRIPT("run", n, m)}
         assert found == set(unordered_pairs(steps)), steps
+
+
+STEPS = (64, 64, 64, 64, 0, 32, 128, -64)
+SWEEP = VectorCases(
+    {"t": ([1, 2048], U8, 1024)},
+    {
+        "run": """
+            for i in pl.range(6):
+                odd, even = vf.full(2 * i + 1, dtype=U8), vf.full(2 * i + 2, dtype=U8)
+                a = vf.load_align(t, start0 + i * step0, dist=pl.LoadDist.UNPK4)
+                vf.store(t + (start1 + i * step1), vf.select(odd, a, everything), 64)
+                vf.store_align(t, even, vf.update_mask(64, U8), start2 + i * step2)
+                b = vf.load_align(t, start3 + i * step3, dist=pl.LoadDist.UNPK4)
+                odd = vf.adds(odd, 100, everything)
+                vf.store_align(t, odd, vf.update_mask(m >> 8), start4 + i * step4)
+                if m >> i & 1 == 1:
+                    vf.mem_bar(mode=pl.MemBarMode.VV_ALL)
+        """
+    },
+    before="\n".join(
+        f"start{k}, step{k} = (n >> {12 * k} & 63) * 32, ((n >> {12 * k + 6} & 7) - 2) * 32"
+        for k in range(5)
+    ),
+)
+SITES = (
+    "a = vf.load",
+    "vf.store(",
+    "vf.store_align(t, even",
+    "b = vf.load",
+    "vf.store_align(t, odd",
+)
+
+
+def sweep_hazards(starts, steps, barriers, lanes):
+    """How often each site meets unfinished bytes of each other one. Store 1 follows load 0."""
+    found, pending, is_excused = Counter(), [set() for _ in SITES], False
+    for trip in range(6):
+        for site, (start, step) in enumerate(zip(starts, steps, strict=True)):
+            first = start + trip * step
+            touched = set(range(first, first + 4 * lanes, 4)) if site == 4 else runs([first], 64)
+            others = (1, 2, 4) if site in (0, 3) else (0, 1, 2, 3, 4)
+            if site == 1:  # The barrier that load 0 is told to get would serve this store too.
+                others = (3,) if is_excused else (1, 2, 3, 4)
+            met = [(site, other) for other in others if touched & pending[other]]
+            found.update(met)
+            is_excused |= site == 0 and bool(met)
+            pending[site] |= touched
+        if barriers >> trip & 1:
+            pending, is_excused = [set() for _ in SITES], False
+    return found
+
+
+def test_random_sweeps_against_sets_of_bytes():
+    """Sites that walk through one tile, often in step, so that most accesses are under a lease."""
+    rng = np.random.default_rng(0)
+    for _ in range(1000):
+        starts, steps = rng.integers(10, 36, 5), rng.choice(STEPS, 5)
+        starts[1] = rng.choice([starts[0], starts[1]])
+        barriers, lanes = int(rng.integers(64) & rng.integers(64)), int(rng.choice([0, 1, 16]))
+        n = sum(int(starts[k] + (steps[k] // 32 + 2) * 64) << 12 * k for k in range(5))
+        found = {
+            tuple(
+                [line.startswith(site) for site in SITES].index(True) for line in lines_of(f)
+            ): f.count
+            for f in SWEEP("run", n, barriers | lanes << 8)
+        }
+        assert found == sweep_hazards(32 * starts, steps, barriers, lanes), (n, barriers, lanes)

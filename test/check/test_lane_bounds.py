@@ -38,7 +38,8 @@ LANES = VectorCases(
 def test_an_active_lane_past_the_end(case):
     assert not LANES(case, 32, 64)
     (finding,) = LANES(case, 33, 64)
-    assert (finding.kind, finding.severity, finding.tile) == ("bounds", "error", "t")
+    severity = "warning" if case == "gather" else "error"
+    assert (finding.kind, finding.severity, finding.tile) == ("bounds", severity, "t")
     assert finding.lanes == range(32, 33)
     assert "at byte 384 of 't', which has 384 bytes" in finding.message
 

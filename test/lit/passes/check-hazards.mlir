@@ -11,7 +11,8 @@
 // CHECK-LABEL: @copy(
 // CHECK:      vf.load_align
 // CHECK-NEXT: check.run_access {{.*}} site(0) label("vf.load_align") lanes(64) unit(4) tiles([0]){{$}}
-// CHECK:      check.run_access {{.*}} site(1) label("vf.store_align") lanes(64) unit(4) tiles([1]) follows([0]) writes
+// CHECK:      check.run_access {{.*}} site(1) label("vf.store_align") lanes(64) unit(4) tiles([1]) follows([0]) writes ahead
+// CHECK-NEXT: vf.store_align
 pl.vector_function @copy(%src: !tile, %dst: !tile, %n: i64) {
   %x = vf.load_align %src, %n : !vf.reg<f32>
   vf.store_align %dst, %n, %x
@@ -24,9 +25,11 @@ pl.vector_function @copy(%src: !tile, %dst: !tile, %n: i64) {
 // CHECK-NEXT: %[[LOG:.*]] = check.open_log [%t][%[[START]], %[[END]], %[[OWN]]] sites(3) :
 // CHECK:      vf.load_align
 // CHECK-NEXT: check.run_access %[[LOG]], %t, %n{{.*}}%tail{{.*}} site(0) label("vf.load_align") lanes(64) unit(4) tiles([0]){{$}}
-// CHECK:      check.run_access {{.*}} site(1) label("vf.store_align") lanes(64) unit(4) tiles([0]) follows([0]) writes
+// CHECK:      check.run_access {{.*}} site(1) label("vf.store_align") lanes(64) unit(4) tiles([0]) follows([0]) writes ahead
+// CHECK-NEXT: vf.store_align
 // CHECK-NEXT: check.mem_bar %[[LOG]] mode(vst_vst)
-// CHECK:      check.run_access {{.*}} site(2) label("vf.store_align") lanes(64) unit(2) tiles([0]) writes
+// CHECK:      check.run_access {{.*}} site(2) label("vf.store_align") lanes(64) unit(2) tiles([0]) writes ahead
+// CHECK-NEXT: vf.store_align
 // CHECK-NEXT: check.close_log %[[LOG]]
 // CHECK-NEXT: }
 pl.vector_function @in_place(%t: !pl.tile<1x64xui32, vec>, %n: i64, %count: i32) {
