@@ -28,6 +28,17 @@ def bit_length(word: Val) -> Val:
     return 64 - word.builder.intrinsic("ctlz", [word, word.builder.constant(0, i1)], word.type)
 
 
+def each_run_of_bits(word: Val, visit: Callable[[Val, Val], None]) -> None:
+    """Visits the position and the length of each run of set bits."""
+
+    def visit_lowest(bits: Val) -> list[Val]:
+        later = bits & (bits + (bits & -bits))
+        visit(lowest_lane(bits), (bits ^ later).intrinsic("ctpop"))
+        return [later]
+
+    word.builder.while_(lambda bits: (bits.ne(0), [bits]), visit_lowest, [word])
+
+
 class Bitmap(abi.Record):
     """Bytes that have one time. Those that are set lie from `low` up to `high`."""
 

@@ -14,7 +14,7 @@ from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.findings import note_dependence, report
-from pypto_mlir.lowering.checks.hazards.access_log import Log, SiteState, Trait
+from pypto_mlir.lowering.checks.hazards.records import Log, SiteState, Trait
 from pypto_mlir.lowering.checks.intervals import Interval
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support

@@ -12,8 +12,14 @@ from xdsl.dialects.builtin import i1, i8, i32
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks.hazards import runs
-from pypto_mlir.lowering.checks.hazards.access_log import Log, SiteState
-from pypto_mlir.lowering.checks.hazards.bitmaps import BLOCK_BITS, BLOCK_SHIFT, Bitmap, bit_length
+from pypto_mlir.lowering.checks.hazards.bitmaps import (
+    BLOCK_BITS,
+    BLOCK_SHIFT,
+    Bitmap,
+    bit_length,
+    each_run_of_bits,
+)
+from pypto_mlir.lowering.checks.hazards.records import Log, SiteState
 from pypto_mlir.lowering.checks.hazards.runs import Steps
 from pypto_mlir.lowering.emit.builder import Val, concatenate, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
@@ -225,14 +231,11 @@ def _touch_runs(cx: FunctionContext, log: Val, site: Val, count: Val, steps: Val
     unit_shift = lowest_lane(SiteState(site).facts.unit.load())
 
     def touch_piece(piece: _Piece) -> None:
-        def touch_lowest_run(bits: Val) -> list[Val]:
-            later = bits & (bits + (bits & -bits))
-            first, size = lowest_lane(bits), (bits ^ later).intrinsic("ctpop")
+        def touch_run(first: Val, size: Val) -> None:
             start = (piece.block << BLOCK_SHIFT) + first
             lane = piece.lane + ((first - lowest_lane(piece.bits)) >> unit_shift)
             runs.touch(cx, log, site, start, start + size, lane, steps)
-            return [later]
 
-        cx.while_(lambda bits: (bits.ne(0), [bits]), touch_lowest_run, [piece.bits])
+        each_run_of_bits(piece.bits, touch_run)
 
     _each_piece(Log(log), count, touch_piece)

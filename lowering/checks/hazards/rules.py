@@ -1,10 +1,8 @@
 """The rules of the log's ops. What is known before the run goes into a table, not into code."""
 
-import struct
 from typing import Any, NamedTuple
 
-from xdsl.dialects import llvm, scf
-from xdsl.dialects.builtin import BytesAttr, i8
+from xdsl.dialects import scf
 
 from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.base import ancestors
@@ -12,7 +10,7 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks.arena import ArenaHooks
 from pypto_mlir.lowering.checks.findings import place
 from pypto_mlir.lowering.checks.hazards import conflicts, pieces, runs
-from pypto_mlir.lowering.checks.hazards.access_log import Log, Trait, open_log
+from pypto_mlir.lowering.checks.hazards.records import Log, Trait, constant_table, open_log
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Tile, displace
@@ -21,8 +19,13 @@ from pypto_mlir.lowering.pl.tiles import valid_shape
 from pypto_mlir.lowering.vf.mask import respace
 from pypto_mlir.lowering.vf.memory import start_of
 
-_ORDERS = (vf.MemBarMode.VST_VLD, vf.MemBarMode.VLD_VST, vf.MemBarMode.VST_VST)
-"""`VV_ALL` gives all three. The other modes concern scalar accesses only."""
+_ORDERS: dict[vf.MemBarMode, tuple[abi.Word, ...]] = {
+    vf.MemBarMode.VST_VLD: (Log.vst_vld,),
+    vf.MemBarMode.VLD_VST: (Log.vld_vst,),
+    vf.MemBarMode.VST_VST: (Log.vst_vst,),
+    vf.MemBarMode.VV_ALL: (Log.vst_vld, Log.vld_vst, Log.vst_vst),
+}
+"""The orders that each barrier gives. The other modes concern scalar accesses only."""
 
 
 class OpenLog(NamedTuple):
@@ -64,15 +67,6 @@ def _site_facts(cx: FunctionContext, op: check.LoggedAccessOp | None) -> list[An
     return [here.known, _traits(op), op.unit.data, *counts, *tiles, *op.followed]
 
 
-def _constant_table(cx: FunctionContext, words: list[int]) -> Val:
-    symbol, data = f"pypto.sites.{len(cx.module.tables)}", struct.pack(f"<{len(words)}q", *words)
-    type_ = llvm.LLVMArrayType(len(data), i8)
-    cx.module.tables[symbol] = llvm.GlobalOp(
-        type_, symbol, "private", constant=True, value=BytesAttr(data), alignment=8
-    )
-    return cx.function_pointer(symbol)
-
-
 @rules.on(check.OpenLogOp)
 def _open_log(cx: FunctionContext, op: check.OpenLogOp, _: Any, bounds: list[Val]) -> OpenLog:
     cx.module.extension(ArenaHooks)
@@ -81,7 +75,7 @@ def _open_log(cx: FunctionContext, op: check.OpenLogOp, _: Any, bounds: list[Val
     spilled = cx.stack(len(bounds) * abi.WORD_BYTES)
     for index, bound in enumerate(bounds):
         spilled.at(index * abi.WORD_BYTES).store(bound)
-    table = _constant_table(cx, words)
+    table = constant_table(cx, words)
     return OpenLog(Log(open_log(cx, table, sites, spilled, len(op.tiles), int(not op.silent))))
 
 
@@ -92,7 +86,8 @@ def _close_log(cx: FunctionContext, op: check.CloseLogOp, opened: OpenLog) -> No
 
 @rules.on(check.MemBarOp)
 def _barrier(cx: FunctionContext, op: check.MemBarOp, opened: OpenLog) -> None:
-    gives = (int(op.mode.data in (order, vf.MemBarMode.VV_ALL)) for order in _ORDERS)
+    given = _ORDERS.get(op.mode.data, ())
+    gives = (int(order in given) for order in _ORDERS[vf.MemBarMode.VV_ALL])
     runs.pass_barrier(cx, opened.log.ptr, *gives)
 
 

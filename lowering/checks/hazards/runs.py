@@ -11,7 +11,7 @@ from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.findings import note_dependence
 from pypto_mlir.lowering.checks.hazards import conflicts
-from pypto_mlir.lowering.checks.hazards.access_log import (
+from pypto_mlir.lowering.checks.hazards.records import (
     Bounds,
     Log,
     SiteState,
@@ -94,7 +94,7 @@ def touch(
     def stray() -> list[Val]:
         is_bounded = site.facts.has(Trait.BOUNDED)
         cx.if_(
-            is_bounded & compares & log.set_words.load().ne(0),
+            is_bounded & compares & log.alias_words.load().ne(0),
             lambda: conflicts.report_lanes(cx, of_log, of_site, start, end, lane),
         )
         note_dependence(cx, Dependence.GARBAGE)
