@@ -2,47 +2,59 @@
 
 import ctypes
 import importlib.util
-import platform
+import os
 from ctypes import byref, c_char_p, c_size_t, c_uint, c_void_p
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-_SIGNATURES: dict[str, tuple[Any, ...]] = {
-    "GetVersion": (None, c_void_p, c_void_p, c_void_p),
-    "GetHostCPUName": (c_char_p,),
-    "GetHostCPUFeatures": (c_char_p,),
-    "ConsumeError": (None, c_void_p),
-    "CreateMemoryBufferWithMemoryRangeCopy": (c_void_p, c_char_p, c_size_t, c_char_p),
-    "OrcCreateLLJIT": (c_void_p, c_void_p, c_void_p),
-    "OrcDisposeLLJIT": (c_void_p, c_void_p),
-    "OrcLLJITGetMainJITDylib": (c_void_p, c_void_p),
-    "OrcLLJITAddObjectFile": (c_void_p, c_void_p, c_void_p, c_void_p),
-    "OrcLLJITMangleAndIntern": (c_void_p, c_void_p, c_char_p),
-    "OrcAbsoluteSymbols": (c_void_p, c_void_p, c_size_t),
-    "OrcJITDylibDefine": (c_void_p, c_void_p, c_void_p),
-    "OrcLLJITLookup": (c_void_p, c_void_p, c_void_p, c_char_p),
+Signatures = dict[str, tuple[Any, ...]]
+"""C functions, each with its result type and then its parameters'."""
+
+TARGET = "AArch64" if os.uname().machine.lower() in ("arm64", "aarch64") else "X86"
+
+_SIGNATURES: Signatures = {
+    **{f"LLVMInitialize{TARGET}Target{part}": (None,) for part in ("Info", "", "MC")},
+    "LLVMGetVersion": (None, c_void_p, c_void_p, c_void_p),
+    "LLVMGetHostCPUName": (c_char_p,),
+    "LLVMGetHostCPUFeatures": (c_char_p,),
+    "LLVMConsumeError": (None, c_void_p),
+    "LLVMCreateMemoryBufferWithMemoryRangeCopy": (c_void_p, c_char_p, c_size_t, c_char_p),
+    "LLVMOrcCreateLLJIT": (c_void_p, c_void_p, c_void_p),
+    "LLVMOrcDisposeLLJIT": (c_void_p, c_void_p),
+    "LLVMOrcLLJITGetMainJITDylib": (c_void_p, c_void_p),
+    "LLVMOrcLLJITAddObjectFile": (c_void_p, c_void_p, c_void_p, c_void_p),
+    "LLVMOrcLLJITMangleAndIntern": (c_void_p, c_void_p, c_char_p),
+    "LLVMOrcAbsoluteSymbols": (c_void_p, c_void_p, c_size_t),
+    "LLVMOrcJITDylibDefine": (c_void_p, c_void_p, c_void_p),
+    "LLVMOrcLLJITLookup": (c_void_p, c_void_p, c_void_p, c_char_p),
 }
-"""The C functions that are used, each with its result type and then its parameters'."""
+
+
+def bind(library: ctypes.CDLL, signatures: Signatures, into: Any = None) -> Any:
+    """A namespace of typed functions. Raises `OSError` if the library lacks one."""
+    functions = into or SimpleNamespace()
+    for name, (result, *parameters) in signatures.items():
+        try:
+            function = library[name]
+        except AttributeError as error:
+            raise OSError(str(error)) from None
+        function.restype, function.argtypes = result, parameters
+        setattr(functions, name, function)
+    return functions
 
 
 @cache
-def library() -> ctypes.PyDLL:
+def library() -> Any:
     """The library that MLIR itself uses. Calls keep the GIL, so no fork can come amid one."""
     package = importlib.util.find_spec("llvm")
     paths = Path(package.origin).parent.glob("lib/libLLVM.*") if package and package.origin else ()
     if (path := min(paths, default=None)) is None:
         raise OSError("libLLVM was not found")
-    llvm = ctypes.PyDLL(str(path))
-    target = "AArch64" if platform.machine().lower() in ("arm64", "aarch64") else "X86"
-    try:
-        for name, (result, *parameters) in _SIGNATURES.items():
-            function = getattr(llvm, f"LLVM{name}")
-            function.restype, function.argtypes = result, parameters
-        for part in ("TargetInfo", "Target", "TargetMC"):
-            getattr(llvm, f"LLVMInitialize{target}{part}")()
-    except AttributeError as error:
-        raise OSError(str(error)) from None
+    llvm = bind(ctypes.PyDLL(str(path)), _SIGNATURES)
+    for part in ("Info", "", "MC"):
+        getattr(llvm, f"LLVMInitialize{TARGET}Target{part}")()
     return llvm
 
 

@@ -65,3 +65,8 @@ def entry_symbol(kernel_name: str) -> str:
     """
     plain = kernel_name.isascii() and kernel_name.isidentifier()
     return f"pypto.kernel.{kernel_name if plain else '.' + kernel_name.encode().hex()}"
+
+
+def wrapper_symbol(symbol: str) -> str:
+    """The symbol of the function through which a host calls another, as MLIR names it."""
+    return f"_mlir_{symbol}"

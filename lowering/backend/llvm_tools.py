@@ -12,7 +12,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir.errors import CodegenInner
 from pypto_mlir.lowering.backend.breakpoints import with_breakpoints_placed
-from pypto_mlir.lowering.backend.mlir import OPTIMIZATION_LEVEL, to_llvm_ir
+from pypto_mlir.lowering.backend.mlir import to_llvm_ir
+from pypto_mlir.lowering.backend.objects import OPTIMIZATION_LEVEL
 from pypto_mlir.lowering.target import HOST, host_is_x86
 
 

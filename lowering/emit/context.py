@@ -56,6 +56,8 @@ class ModuleContext:
         self.target = target
         self.shared: SharedModule | None = None
         """Where shared support functions go. Without it, the module holds them itself."""
+        self.on_complete: Callable[[ModuleContext, list[str]], None] = lambda *_: None
+        """Is told of functions that can be compiled apart, once all that they call is written."""
         self.functions: dict[str, llvm.FuncOp] = {}
         self.tables: dict[str, llvm.GlobalOp] = {}
         self.sites: dict[abi.Site, int] = {}
@@ -154,6 +156,7 @@ class SharedModule(ModuleContext):
         super().__init__(target)
         self.shared, self.result_type_of = self, result_type_of
         self.exports: list[str] = []
+        self._is_defining = False
 
     def site_number(self, site: abi.Site) -> int:
         """A hash of the site, which is the same in every kernel and unlike a kernel's numbers."""
@@ -165,8 +168,13 @@ class SharedModule(ModuleContext):
         if name not in self.functions and (text := self.result_type_of(name)) is not None:
             return _parsed_type(text)
         if name not in self.functions:
+            first, is_nested = len(self.exports), self._is_defining
             self.exports.append(name)
+            self._is_defining = True
             define(self)
+            self._is_defining = is_nested
+            if not is_nested:
+                self.on_complete(self, self.exports[first:])
         return self.functions[name].function_type.output
 
 

@@ -9,28 +9,37 @@ from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir.dialects.parsing import print_attribute
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.emit.builder import POINTER, Val
 from pypto_mlir.lowering.emit.context import ModuleContext, SharedModule
+from pypto_mlir.lowering.target import HOST, target_named
 
 
 class LinkingContext(Context):
     """A context in which the conversion only declares shared support functions.
 
     `result_type_of(cpu, name)` tells of those that are compiled already. The rest go to `shared`.
+    `on_complete` is that of both modules.
     """
 
-    def __init__(self, result_type_of: Callable[[str, str], str | None]) -> None:
+    def __init__(
+        self,
+        result_type_of: Callable[[str, str], str | None],
+        on_complete: Callable[[ModuleContext, list[str]], None],
+    ) -> None:
         super().__init__()
-        self._result_type_of = result_type_of
+        self._result_type_of, self._on_complete = result_type_of, on_complete
         self.shared: SharedModule | None = None
 
     def attach(self, module: ModuleContext) -> None:
         result_type_of = partial(self._result_type_of, module.target.cpu)
         module.shared = self.shared = SharedModule(module.target, result_type_of)
+        module.on_complete = self.shared.on_complete = self._on_complete
 
 
-def imports_of(lowered: ModuleOp) -> list[str]:
+def imports_of(module: ModuleOp | SharedModule) -> list[str]:
     """The shared support functions that a lowered module declares."""
-    declared = (op for op in lowered.ops if isinstance(op, llvm.FuncOp) and not op.body.blocks)
+    ops = module.ops if isinstance(module, ModuleOp) else module.functions.values()
+    declared = (op for op in ops if isinstance(op, llvm.FuncOp) and not op.body.blocks)
     return [name for op in declared if (name := op.sym_name.data).startswith("pypto.")]
 
 
@@ -42,13 +51,22 @@ def result_types(shared: SharedModule) -> dict[str, str]:
     }
 
 
-def finish(shared: SharedModule, locator: str) -> ModuleOp:
-    """The module, with a function `locator` that writes the exports' addresses to an array.
+def wrapper_of(function: llvm.FuncOp) -> llvm.FuncOp:
+    """A function that takes an array of pointers to the arguments of another, and to its result.
 
-    The ExecutionEngine gives only the address of a wrapper, which it makes for a public function.
+    The ExecutionEngine makes the same, under the same name.
     """
-    cx, _ = shared.define(locator, [], public=True)
-    for index, name in enumerate(shared.exports):
-        cx.core.at(index * abi.WORD_BYTES).store(cx.function_pointer(name))
+    module, name = ModuleContext(target_named(HOST)), function.sym_name.data
+    cx, _ = module.define(abi.wrapper_symbol(name), [], public=True)
+    inputs, output = function.function_type.inputs, function.function_type.output
+
+    def place(index: int) -> Val:
+        return cx.core.at(index * abi.WORD_BYTES).load(POINTER)
+
+    arguments = [place(index).load(type_) for index, type_ in enumerate(inputs)]
+    if isinstance(output, llvm.LLVMVoidType):
+        cx.call(name, *arguments)
+    else:
+        place(len(inputs)).store(cx.call(name, *arguments, result=output))
     cx.finish()
-    return ModuleOp(list(shared.functions.values()))
+    return module.functions[abi.wrapper_symbol(name)]

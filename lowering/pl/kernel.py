@@ -121,6 +121,7 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
         cx.lower_ops(section.body.block.ops)
         memory.before_tensor_read(cx)
         cx.finish()
+        module.on_complete(module, [name])
     entry.emit_entry(module, symbol, list(sections))
 
 

@@ -4,13 +4,13 @@ The shared functions that a kernel is the first to need are compiled together, a
 stays loaded until the process ends. On disk, an index gives the unit of each function.
 """
 
-import ctypes
 import json
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.backend.object_loader import LoadedObject
+from pypto_mlir.lowering.backend.object_loader import LoadedObjects
 from pypto_mlir.passes.analysis.flow import reachable
 from pypto_mlir.runtime.cache import fingerprint, store
 
@@ -22,54 +22,41 @@ if TYPE_CHECKING:
 Imports = dict[str, str]
 """For each shared function that some code calls, the key of its unit."""
 
-_LOCATOR = "pypto.locate_exports"
-
 
 class Image(NamedTuple):
-    """Native code in this process, and what the cache keeps beside its object file."""
+    """Native code in this process, and what the cache keeps of it."""
 
     owner: Any
-    """A `NativeModule` or a `LoadedObject`. The code is freed with it."""
+    """A `LoadedObjects` or a `NativeModule`. The code is freed with it."""
     imports: Imports
     facts: Any
     """What the host must know about the code, as data that JSON can hold."""
 
     @staticmethod
-    def compile(lowered: "ModuleOp", imports: Imports, facts: Any) -> "Image":
-        from pypto_mlir.lowering.backend import mlir
-
-        return Image(mlir.NativeModule(lowered, _addresses(imports)), imports, facts)
-
-    @staticmethod
     def load(payload: bytes) -> "Image":
         """Raises `OSError` if the code cannot be loaded, or a unit that it needs has gone."""
         header, _, data = payload.partition(b"\n")
-        imports, facts = json.loads(header)
-        return Image(LoadedObject(data, _addresses(imports)), imports, facts)
+        imports, facts, sizes = json.loads(header)
+        files = [data[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
+        addresses = {name: _unit(key).image.owner.address(name) for name, key in imports.items()}
+        return Image(LoadedObjects(files, addresses), imports, facts)
 
-    def payload(self) -> bytes:
-        """The cache entry of code that was compiled here. Raises `OSError` if it cannot be had."""
-        if not (data := self.owner.object_file()):
-            raise OSError("LLVM gave no object file")
-        return json.dumps([self.imports, self.facts]).encode() + b"\n" + data
+
+def payload_of(files: list[bytes], imports: Imports, facts: Any) -> bytes:
+    """The cache entry of some object files."""
+    return b"".join([json.dumps([imports, facts, list(map(len, files))]).encode(), b"\n", *files])
 
 
 class Unit:
     """Shared functions that were compiled together."""
 
-    def __init__(self, key: str, image: Image, payload: bytes | None = None) -> None:
-        self.key, self.image, self._payload = key, image, payload
-        self.result_types: dict[str, str] = image.facts["result_types"]
-        table = (ctypes.c_uint64 * len(self.result_types))()
-        # The wrapper takes an array of pointers to the arguments.
-        locate = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(image.owner.address(_LOCATOR))
-        locate(ctypes.byref(ctypes.pointer(ctypes.pointer(table))))
-        self.addresses = dict(zip(self.result_types, table, strict=True))
+    def __init__(self, key: str, payload: bytes) -> None:
+        self.key, self.image, self._payload = key, Image.load(payload), payload
+        self.result_types: dict[str, str] = self.image.facts["result_types"]
 
     def save(self) -> None:
         """Writes it to the cache, unless it is there."""
         if store.load(self.key, "support") is None:
-            self._payload = self._payload or self.image.payload()
             store.store(self.key, self._payload, "support")
 
 
@@ -82,7 +69,7 @@ def _unit(key: str) -> Unit:
     if key not in _units:
         if (payload := store.load(key, "support")) is None:
             raise OSError("support code has left the cache")
-        _register(Unit(key, Image.load(payload), payload))
+        _register(Unit(key, payload))
     return _units[key]
 
 
@@ -90,10 +77,6 @@ def _register(unit: Unit) -> None:
     _units[unit.key] = unit
     for name in unit.result_types:
         _providers.setdefault((unit.image.facts["cpu"], name), unit)
-
-
-def _addresses(imports: Imports) -> dict[str, int]:
-    return {name: _unit(key).addresses[name] for name, key in imports.items()}
 
 
 def units_of(imports: Imports) -> list[Unit]:
@@ -135,23 +118,22 @@ class Linker:
         unit = _providers.get((cpu, name))
         return unit and unit.result_types[name]
 
-    def link(self, lowered: "ModuleOp", shared: "SharedModule") -> Imports:
-        """Compiles the functions that are new, and gives the imports of the kernel's module."""
+    def link(self, lowered: "ModuleOp", shared: "SharedModule", files: list[bytes]) -> Imports:
+        """Makes a unit of the new functions' `files`, and gives the imports of the kernel."""
         from pypto_mlir.lowering.emit import linking
 
-        def imports_of(module: "ModuleOp") -> Imports:
+        def imports_of(module: "ModuleOp | SharedModule") -> Imports:
             return {name: _providers[self._cpu, name].key for name in linking.imports_of(module)}
 
         if shared.exports:
-            module = linking.finish(shared, _LOCATOR)
-            imports = imports_of(module)
+            imports = imports_of(shared)
             facts = {
                 "cpu": self._cpu,
                 "result_types": linking.result_types(shared),
                 "sites": encoded_sites({number: site for site, number in shared.sites.items()}),
             }
             key = fingerprint.key_for(repr((imports, facts)))
-            _register(Unit(key, Image.compile(module, imports, facts)))
+            _register(Unit(key, payload_of(files, imports, facts)))
         return imports_of(lowered)
 
     def save(self, imports: Imports) -> None:

@@ -16,12 +16,18 @@ from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.dialects.instrumentation import clients_of
 from pypto_mlir.dialects.parsing import new_context
 from pypto_mlir.dialects.walking import ops_in
-from pypto_mlir.errors import Position
+from pypto_mlir.errors import CodegenInner, Position
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi import thread_pool
 from pypto_mlir.runtime.cache import fingerprint, store
-from pypto_mlir.runtime.cache.linker import Image, Linker, encoded_sites, units_of
+from pypto_mlir.runtime.cache.linker import Image, Linker, encoded_sites, payload_of, units_of
 from pypto_mlir.runtime.host.compiling import compiling
+from pypto_mlir.runtime.host.workers import Workers
+from pypto_mlir.runtime.settings import cpu_count
+
+Lowering = Callable[[Context], tuple[ModuleOp, Any]]
+
+_MAX_COMPILING_THREADS = 4
 
 
 class Code(NamedTuple):
@@ -36,7 +42,7 @@ def _obtain(
     symbols: Sequence[str],
     options: str | None,
     source: ModuleOp | None,
-    lower: Callable[[Context], tuple[ModuleOp, Any]],
+    lower: Lowering,
 ) -> Code:
     """The code of a module, from the cache or else from `lower`, which gives it and its facts.
 
@@ -44,28 +50,52 @@ def _obtain(
     cache is not used and the module holds its own support code.
     """
 
-    def ready(image: Image) -> Code:
-        return Code(image, {symbol: image.owner.address(symbol) for symbol in symbols})
-
     key = None
     with suppress(OSError):
         if options is not None:
             key = fingerprint.key_for(repr((symbols, options)), source)
         if key and (payload := store.load(key)):
-            return ready(Image.load(payload))
+            return _loaded(payload, symbols)
 
-    from pypto_mlir.lowering.emit.linking import LinkingContext
+    from pypto_mlir.lowering.backend import objects
 
-    linker = Linker()
-    context = LinkingContext(linker.result_type_of)
-    lowered, facts = lower(context if key else new_context())
-    imports = linker.link(lowered, context.shared) if context.shared else {}
-    code = ready(Image.compile(lowered, imports, facts))
+    if key and objects.library_path():
+        return _compile_in_parts(key, symbols, lower)
+    from pypto_mlir.lowering.backend import mlir
+
+    lowered, facts = lower(new_context())
+    engine = mlir.NativeModule(lowered)
+    return Code(Image(engine, {}, facts), {symbol: engine.address(symbol) for symbol in symbols})
+
+
+def _loaded(payload: bytes, symbols: Sequence[str]) -> Code:
+    image = Image.load(payload)
+    return Code(image, {name: image.owner.address(abi.wrapper_symbol(name)) for name in symbols})
+
+
+def _compile_in_parts(key: str, symbols: Sequence[str], lower: Lowering) -> Code:
+    from pypto_mlir.lowering.backend import objects
+
+    with Workers(min(cpu_count(), _MAX_COMPILING_THREADS) - 1) as workers:
+        if not objects.is_loaded():
+            workers.start(objects.load_compiler)
+        from pypto_mlir.lowering.emit.linking import LinkingContext
+        from pypto_mlir.runtime.cache.building import Build
+
+        linker, build = Linker(), Build(workers)
+        context = LinkingContext(linker.result_type_of, build.on_complete)
+        lowered, facts = lower(context)
+        files, shared_files = build.finish(lowered, symbols)
+    try:
+        imports = linker.link(lowered, context.shared, shared_files) if context.shared else {}
+        code = _loaded(payload := payload_of(files, imports, facts), symbols)
+    except OSError as error:
+        raise CodegenInner(str(error)) from None
     with suppress(OSError):
-        if key and fingerprint.compiler_is_unchanged():
+        if fingerprint.compiler_is_unchanged():
             if imports:
                 linker.save(imports)
-            store.store(key, code.image.payload())
+            store.store(key, payload)
     return code
 
 

@@ -32,6 +32,19 @@ def _stack_bytes() -> int:
     return size.value
 
 
+def start_thread(run: Callable[[], None]) -> threading.Thread:
+    """Starts a thread with a large stack. Raises `RuntimeError` if the system has none to spare."""
+    context = contextvars.copy_context()  # Python 3.14 can keep the warning filters there.
+    thread = threading.Thread(target=context.run, args=(run,), name="pypto-compiler", daemon=True)
+    with _size_lock:  # The size is a setting of the whole process.
+        usual = threading.stack_size(_LARGE_BYTES)
+        try:
+            thread.start()
+        finally:
+            threading.stack_size(usual)
+    return thread
+
+
 def on_large_stack(work: Callable[[], ResultT]) -> ResultT:
     """Calls `work` on this thread if its stack is large enough, and otherwise on a new one."""
     if not hasattr(_this_thread, "has_room"):
@@ -47,15 +60,7 @@ def on_large_stack(work: Callable[[], ResultT]) -> ResultT:
         except BaseException as error:
             errors.append(error)
 
-    context = contextvars.copy_context()  # Python 3.14 can keep the warning filters there.
-    thread = threading.Thread(target=context.run, args=(run,), name="pypto-compiler", daemon=True)
-    with _size_lock:  # The size is a setting of the whole process.
-        usual = threading.stack_size(_LARGE_BYTES)
-        try:
-            thread.start()
-        finally:
-            threading.stack_size(usual)
-    thread.join()
+    start_thread(run).join()
     if errors:
         raise errors.pop()
     return results[0]

@@ -263,7 +263,7 @@ def compiled_together(kernels, pipeline):
     translations = [kernel.definition.translate() for kernel in kernels]
     module = ModuleOp([op.clone() for translation in translations for op in translation.module.ops])
     pipeline.apply(new_context(), module)
-    code, sites = NativeModule(module, {}), sites_of(module)
+    code, sites = NativeModule(module), sites_of(module)
 
     def kernel_code(_, symbol, *__):
         addresses = {symbol: code.address(symbol)}

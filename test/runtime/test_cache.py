@@ -1,7 +1,6 @@
 """The disk cache: what is reused, what never is, and what a damaged folder costs."""
 
 import gc
-import io
 import os
 import resource
 import stat
@@ -16,9 +15,9 @@ from xdsl.dialects.builtin import FloatAttr, ModuleOp, f32
 
 import pypto_mlir.language as pl
 from pypto_mlir import KernelError, KernelWarning
-from pypto_mlir.lowering import abi, libllvm
-from pypto_mlir.lowering.backend import mlir
-from pypto_mlir.runtime.cache import fingerprint, store
+from pypto_mlir.lowering import libllvm
+from pypto_mlir.lowering.backend import mlir, objects
+from pypto_mlir.runtime.cache import fingerprint, native_code, store
 from support.cpus import compiled_with
 from support.kernels import line_of
 
@@ -31,15 +30,18 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def compilations(monkeypatch):
-    made, compile_ = [], mlir.NativeModule
+    made, compile_, engine = [], native_code._compile_in_parts, mlir.NativeModule
 
-    def counted(module, imports):
-        code = compile_(module, imports)
-        if abi.SITES_ATTRIBUTE in module.attributes:  # Support code has none.
-            made.append(weakref.ref(code))
+    def counted(*arguments):
+        made.append(weakref.ref((code := compile_(*arguments)).image.owner))
         return code
 
-    monkeypatch.setattr(mlir, "NativeModule", counted)
+    def counted_engine(module):
+        made.append(weakref.ref(code := engine(module)))
+        return code
+
+    monkeypatch.setattr(native_code, "_compile_in_parts", counted)
+    monkeypatch.setattr(mlir, "NativeModule", counted_engine)
     return made
 
 
@@ -68,7 +70,7 @@ def test_code_registers_no_unwind_tables(folder, monkeypatch):
     objects = [path.read_bytes() for path in folder.glob("*.kernel")]
     assert len(objects) == 2
     objects += (
-        data for path in folder.glob("*.support") if b"_mlir_" in (data := path.read_bytes())
+        data for path in folder.glob("*.support") if b"result_types" in (data := path.read_bytes())
     )
     assert len(objects) > 2
     assert all(b"text" in data and b"eh_frame" not in data for data in objects)
@@ -142,7 +144,7 @@ DAMAGE = {
     "empty": lambda entry: entry.write_bytes(b""),
     "truncated": lambda entry: entry.write_bytes(entry.read_bytes()[:-1]),
     "altered": lambda entry: entry.write_bytes(entry.read_bytes().replace(b"_mlir_", b"_mlor_")),
-    "not an object": lambda entry: store.store(entry.stem, b"[{}, null]\nsome text"),
+    "not an object": lambda entry: store.store(entry.stem, b"[{}, null, [9]]\nsome text"),
     "writable by others": lambda entry: entry.chmod(0o666),
     "a pipe": replace_by_pipe,
 }
@@ -184,27 +186,11 @@ def test_a_folder_that_cannot_be_made_costs_only_time(folder):
     assert folder.read_text() == "a file"
 
 
-def test_code_is_stored_where_dev_fd_shares_the_file_offset(compilations, monkeypatch):
-    """There, opening `/dev/fd/N` is `dup(N)`, and there is no `memfd_create`."""
-    from mlir.execution_engine import ExecutionEngine
-
-    dump = ExecutionEngine.dump_to_object_file
-
-    def dump_and_move_the_offset(engine, path):
-        dump(engine, path)
-        os.lseek(int(os.path.basename(path)), 0, os.SEEK_END)
-
-    def open_by_dup(path, *arguments, **options):
-        is_descriptor = str(path).startswith("/dev/fd/")
-        path = os.dup(int(os.path.basename(path))) if is_descriptor else path
-        return usual_open(path, *arguments, **options)
-
-    usual_open = io.open
-    monkeypatch.delattr(os, "memfd_create", raising=False)
-    monkeypatch.setattr(ExecutionEngine, "dump_to_object_file", dump_and_move_the_offset)
-    monkeypatch.setattr(io, "open", open_by_dup)
+def test_without_mlir_s_c_library_the_engine_compiles(compilations, folder, monkeypatch):
+    monkeypatch.setattr(objects, "library_path", lambda: None)
     assert result(new_kernel()) == result(new_kernel()) == 42
-    assert len(compilations) == 1
+    assert len(compilations) == 2
+    assert not folder.exists()
 
 
 def test_a_failed_write_leaves_nothing(folder):
@@ -267,7 +253,7 @@ def kernel(out: pl.Tensor[[8], pl.DT_INT64]):
 signal.signal(signal.SIGUSR1, lambda *_: print("signal"))
 kernel[8](out := np.zeros(8, np.int64))
 os.kill(os.getpid(), signal.SIGUSR1)
-compiler = ("mlir", "xdsl.dialects.llvm")
+compiler = ("pypto_mlir.lowering.backend.objects", "xdsl.dialects.llvm")
 compiler += ("pypto_mlir.lowering.emit.context", "pypto_mlir.passes.pl.cells")
 print(out.sum(), sum(name in sys.modules for name in compiler))
 """

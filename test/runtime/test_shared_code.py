@@ -8,19 +8,19 @@ import sys
 import pytest
 
 SCRIPT = """
-import json, sys
+import json, re, sys
 import numpy as np
 import pypto_pro.language as pl
 from pypto_mlir import KernelError
-from pypto_mlir.lowering.backend import mlir
+from pypto_mlir.lowering.backend import objects
 
-defined, compile_ = [], mlir.NativeModule
+defined, compile_ = [], objects.compile_object
 
-def noting(module, imports):
-    defined.extend(op.sym_name.data for op in module.ops if op.regions[0].blocks)
-    return compile_(module, imports)
+def noting(text, effort):
+    defined.extend(re.findall(r'sym_name="([^"]+)".*\\n\\^entry', text))
+    return compile_(text, effort)
 
-mlir.NativeModule = noting
+objects.compile_object = noting
 
 def racy(factor):
     @pl.jit(sanitizer=True)
@@ -76,7 +76,7 @@ def test_a_second_kernel_compiles_only_its_own_code(run, tmp_path):
 
     # A kernel whose support code has been evicted is compiled again, and then found again.
     for entry in (tmp_path / "cache").glob("*.support"):
-        if b"_mlir_" in entry.read_bytes():
+        if b"result_types" in entry.read_bytes():
             entry.unlink()
     assert run(3) == [first]
     assert run(3) == [set()]
