@@ -1,5 +1,6 @@
 """Printing lowered IR in MLIR's generic form, several times faster than xDSL does."""
 
+import re
 from collections.abc import Collection, Container, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,6 +15,14 @@ from pypto_mlir.lowering.backend.line_tables import LineTables
 from pypto_mlir.passes.analysis.flow import reachable
 
 _text = lru_cache(maxsize=4096)(print_attribute)
+_PLAIN = re.compile(r"[\w.]+", re.ASCII)
+_DEFAULTS = {
+    "#arith.overflow<none>",
+    "#arith.fastmath<none>",
+    "#llvm.fastmath<none>",
+    "#llvm.cconv<ccc>",
+    "#llvm.tailcallkind<none>",
+}
 _EXTERNAL = llvm.LinkageAttr("external")
 
 
@@ -22,18 +31,23 @@ class _Printer:
         self._values: dict[int, tuple[str, str]] = {}
         self._attributes: dict[int, tuple[str, Attribute]] = {}
         """By identity, as hashing an attribute takes long. Holding it keeps its `id` its own."""
+        self._dictionaries: dict[tuple[str | int, ...], tuple[str, list[str]]] = {}
         self.locations: dict[Operation, str] = {}
         self.lines: list[str] = []
         self.symbols: set[str] = set()
         """The symbols that the printed ops refer to."""
 
     def attribute(self, attribute: Any) -> str:
-        if type(attribute) is SymbolRefAttr:
-            self.symbols.add(attribute.root_reference.data)
         if known := self._attributes.get(id(attribute)):
             return known[0]
         if type(attribute) is IntegerAttr and type(attribute.type) is IntegerType:
             text = f"{attribute.value.data}:{self.attribute(attribute.type)}"
+        elif (
+            type(attribute) is SymbolRefAttr
+            and not attribute.nested_references.data
+            and _PLAIN.fullmatch(name := attribute.string_value())
+        ):
+            text = f'@"{name}"'
         else:
             text = _text(attribute)
         self._attributes[id(attribute)] = text, attribute
@@ -41,6 +55,23 @@ class _Printer:
 
     def entries(self, dictionary: Mapping[str, Attribute]) -> str:
         return ",".join([f"{name}={self.attribute(value)}" for name, value in dictionary.items()])
+
+    def _properties(self, op: Any) -> str:
+        """Its properties, but for those that MLIR would only parse to find their defaults."""
+        properties = op.properties
+        if (
+            known := self._dictionaries.get(key := (*properties, *map(id, properties.values())))
+        ) is None:
+            texts = {name: self.attribute(value) for name, value in properties.items()}
+            entries = ",".join(
+                f"{name}={text}" for name, text in texts.items() if text not in _DEFAULTS
+            )
+            symbols = [
+                v.root_reference.data for v in properties.values() if type(v) is SymbolRefAttr
+            ]
+            known = self._dictionaries[key] = entries and f"<{{{entries}}}>", symbols
+        self.symbols.update(known[1])
+        return known[0]
 
     def _define(self, value: SSAValue) -> tuple[str, str]:
         """The name and the type of a new value."""
@@ -58,7 +89,7 @@ class _Printer:
             line, outputs = f"{line},{name}", f"{outputs},{type_}"
         line = f'{line[1:]}{line and "="}"{op.name}"({operands[1:]})'
         if op.properties:
-            line += f"<{{{self.entries(op.properties)}}}>"
+            line += self._properties(op)
         for index, region in enumerate(op.regions):
             self.lines.append(line + (",{" if index else "({"))
             for block in region.blocks:

@@ -8,7 +8,7 @@ import operator
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias, Union
 
 from xdsl.dialects import arith, llvm, scf, vector
@@ -20,6 +20,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     LocationAttr,
+    StringAttr,
     VectorType,
     f32,
     f64,
@@ -31,7 +32,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from pypto_mlir.dialects import upstream
-from pypto_mlir.dialects.builder import constant_op
+from pypto_mlir.lowering.emit.construction import append, new_op
 
 POINTER = llvm.LLVMPointerType()
 
@@ -68,6 +69,30 @@ def _alignment(alignment: int) -> dict[str, Attribute]:
     return {"alignment": IntegerAttr(alignment, i64)}
 
 
+@lru_cache(maxsize=4096)
+def _integer_value(value: int, width: int) -> dict[str, Attribute]:
+    return {"value": IntegerAttr(value, int_type(width), truncate_bits=True)}
+
+
+@cache
+def _predicate(cls: Any, name: str) -> dict[str, Attribute]:
+    return cls.predicate_named(name)
+
+
+@cache
+def call_properties(arguments: int) -> dict[str, Attribute]:
+    """What any call with that many arguments has, besides its callee."""
+    return {
+        "operandSegmentSizes": DenseArrayBase.from_list(i32, [arguments, 0]),
+        "op_bundle_sizes": DenseArrayBase.from_list(i32, []),
+    }
+
+
+@cache
+def _intrinsic(name: str, arguments: int) -> dict[str, Attribute]:
+    return {"intrin": StringAttr(f"llvm.{name}"), **call_properties(arguments)}
+
+
 def _signed(value: int, width: int) -> int:
     half = 1 << (width - 1)
     return (value + half) % (2 * half) - half if width > 1 else value & 1
@@ -84,13 +109,16 @@ class Val:
     def __init__(
         self, builder: "IRBuilder", source: SSAValue | Attribute, known: int | None = None
     ) -> None:
+        """`source` is the type of a `known` value."""
+        # xDSL's classes are abstract ones, for which `isinstance` is slow.
+        given: Any = source
         self.builder = builder
-        self._ssa = source if isinstance(source, SSAValue) else None
-        self.type: Attribute = source.type if isinstance(source, SSAValue) else source
+        self._ssa: SSAValue | None = given if known is None else None
+        type_ = given.type if known is None else given
+        self.type: Attribute = type_
         self.known = known
         """The signed value of a constant integer scalar."""
-        type_: Any = self.type
-        is_vector = isinstance(type_, VectorType)
+        is_vector = type(type_) is VectorType
         self.element: Any = type_.element_type if is_vector else type_
         self.lanes: int | None = type_.shape.data[0].data if is_vector else None
 
@@ -107,7 +135,7 @@ class Val:
 
     @property
     def is_float(self) -> bool:
-        return not isinstance(self.element, IntegerType)
+        return type(self.element) is not IntegerType
 
     def __bool__(self) -> bool:
         raise TypeError("a run-time value has no truth at compile time")
@@ -208,7 +236,7 @@ class Val:
         cls = upstream.CmpFOp if self.is_float else upstream.CmpIOp
         operands = [other.like(self), other]
         result_type = shaped(i1, other.lanes)
-        return self.builder.value(cls, operands, result_type, cls.predicate_named(predicate))
+        return self.builder.value(cls, operands, result_type, _predicate(cls, predicate))
 
     def eq(self, other: Operand) -> "Val":
         return self.compare("oeq" if self.is_float else "eq", other)
@@ -307,9 +335,7 @@ class Val:
 
     def store(self, value: Operand, alignment: int = 1) -> None:
         operands = [self.builder.index(value).ssa, self.ssa]
-        self.builder.insert(
-            llvm.StoreOp.create(operands=operands, properties=_alignment(alignment))
-        )
+        self.builder.insert(new_op(llvm.StoreOp, operands, None, _alignment(alignment)))
 
 
 class _PointerSlot(Val):
@@ -328,12 +354,12 @@ class IRBuilder:
         self.entry = entry
         self.block = entry
         self.location: LocationAttr = UNKNOWN_LOC
-        self._pool: dict[tuple[Any, Attribute], SSAValue] = {}
+        self._pool: dict[tuple[Any, Attribute | int], SSAValue] = {}
         self._last_hoisted: Operation | None = None
 
     def insert(self, op: Any) -> Any:
         op.location = self.location
-        self.block.add_op(op)
+        append(self.block, op)
         return op
 
     def hoist(self, op: Operation) -> SSAValue:
@@ -354,20 +380,20 @@ class IRBuilder:
         type_: Attribute,
         properties: Mapping[str, Attribute] | None = None,
     ) -> Val:
-        values = [operand.ssa for operand in operands]
-        op = cls.create(operands=values, result_types=[type_], properties=properties or {})
-        return Val(self, self.insert(op).results[0])
+        op = new_op(cls, [operand.ssa for operand in operands], type_, properties)
+        (result,) = self.insert(op).results
+        return Val(self, result)
 
     def pooled(self, value: int | tuple[int, ...], type_: Any) -> SSAValue:
         """The function's one op for an integer constant: a scalar, a splat or a list of lanes."""
-        if (key := (value, type_)) not in self._pool:
-            self._pool[key] = self.hoist(self._constant_op(value, type_))
-        return self._pool[key]
+        key = value, type_.bitwidth if type(type_) is IntegerType else type_
+        if (constant := self._pool.get(key)) is None:
+            constant = self._pool[key] = self.hoist(self._constant_op(value, type_))
+        return constant
 
     def _constant_op(self, value: int | tuple[int, ...], type_: Any) -> Operation:
-        if not isinstance(type_, VectorType):
-            assert isinstance(value, int)
-            return constant_op(value, type_)
+        if type(type_) is IntegerType:
+            return new_op(arith.ConstantOp, (), type_, _integer_value(value, type_.bitwidth))
         element: Any = type_.element_type
         lanes = value if isinstance(value, tuple) else (value,) * type_.element_count()
         if element.bitwidth == 1:
@@ -380,8 +406,8 @@ class IRBuilder:
         return arith.ConstantOp.create(result_types=[type_], properties={"value": attribute})
 
     def constant(self, value: int | float, type_: Any = i64) -> Val:
-        element: Any = type_.element_type if isinstance(type_, VectorType) else type_
-        if element in (f32, f64):
+        element: Any = type_.element_type if type(type_) is VectorType else type_
+        if type(element) is not IntegerType and element in (f32, f64):
             # Built from their bits: xDSL's text for floats does not keep every value.
             raw = struct.pack("<f" if element == f32 else "<d", value)
             if (key := (raw, type_)) not in self._pool:
@@ -407,12 +433,12 @@ class IRBuilder:
         return Val(self, self.hoist(llvm.AllocaOp(count, i8, alignment=64)))
 
     def intrinsic(self, name: str, operands: Sequence[Val], type_: Attribute) -> Val:
-        op = llvm.CallIntrinsicOp(f"llvm.{name}", [value.ssa for value in operands], [type_])
-        return Val(self, self.insert(op).results[0])
+        return self.value(llvm.CallIntrinsicOp, operands, type_, _intrinsic(name, len(operands)))
 
     def call_intrinsic(self, name: str, *operands: Val) -> None:
         """Calls an LLVM intrinsic that has no result."""
-        self.insert(llvm.CallIntrinsicOp(f"llvm.{name}", [value.ssa for value in operands], []))
+        values = [value.ssa for value in operands]
+        self.insert(new_op(llvm.CallIntrinsicOp, values, None, _intrinsic(name, len(values))))
 
     def copy(self, destination: Val, source: Val, size: Operand) -> None:
         self.call_intrinsic("memcpy", destination, source, self.index(size), self.constant(0, i1))
@@ -433,7 +459,7 @@ class IRBuilder:
         self.block = saved
 
     def _yield(self, values: Sequence[Val]) -> None:
-        self.insert(scf.YieldOp.create(operands=[value.ssa for value in values]))
+        self.insert(new_op(scf.YieldOp, [value.ssa for value in values]))
 
     def if_(
         self,

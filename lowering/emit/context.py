@@ -3,16 +3,16 @@
 import hashlib
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, ClassVar, TypeVar
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
     ArrayAttr,
-    DenseArrayBase,
     DictionaryAttr,
     IntegerAttr,
     StringAttr,
+    SymbolRefAttr,
     UnitAttr,
     UnregisteredOp,
     VectorType,
@@ -30,7 +30,8 @@ from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.errors import CompileError, NotSupported
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit import types
-from pypto_mlir.lowering.emit.builder import POINTER, IRBuilder, Operand, Val
+from pypto_mlir.lowering.emit.builder import POINTER, IRBuilder, Operand, Val, call_properties
+from pypto_mlir.lowering.emit.construction import new_op
 from pypto_mlir.lowering.emit.nans import with_canonical_nan
 from pypto_mlir.lowering.target import HOST, Target
 from pypto_mlir.passes.analysis.nans import is_arithmetic, lane_dtype
@@ -269,8 +270,8 @@ class FunctionContext(IRBuilder):
     # Calls
 
     def call(self, name: str, *arguments: Operand, result: Attribute | None = None) -> Any:
-        op = llvm.CallOp(name, *(self.index(value).ssa for value in arguments), return_type=result)
-        self.insert(op)
+        operands = [self.index(value).ssa for value in arguments]
+        op = self.insert(new_op(llvm.CallOp, operands, result, _callee(name, len(operands))))
         return Val(self, op.results[0]) if result else None
 
     def function_pointer(self, name: str) -> Val:
@@ -278,11 +279,7 @@ class FunctionContext(IRBuilder):
 
     def call_pointer(self, function: Val, *arguments: Val) -> None:
         operands = [value.ssa for value in (function, *arguments)]
-        properties = {
-            "operandSegmentSizes": DenseArrayBase.from_list(i32, [len(operands), 0]),
-            "op_bundle_sizes": DenseArrayBase.from_list(i32, []),
-        }
-        self.insert(llvm.CallOp.create(operands=operands, properties=properties))
+        self.insert(new_op(llvm.CallOp, operands, None, call_properties(len(operands))))
 
     def call_libc(
         self,
@@ -298,7 +295,7 @@ class FunctionContext(IRBuilder):
         return self.call(name, *arguments, result=result)
 
     def finish(self, result: Val | None = None) -> None:
-        self.insert(llvm.ReturnOp(None if result is None else result.ssa))
+        self.insert(new_op(llvm.ReturnOp, [] if result is None else [result.ssa]))
 
     def promise_core_is_unshared(self, name: str) -> None:
         """Tells LLVM that no argument of function `name` points into the core's memory."""
@@ -357,6 +354,11 @@ class FunctionContext(IRBuilder):
     def warn(self, site: Val, first: Operand = 0, second: Operand = 0) -> None:
         """Warns, unless `site` is 0. The two `i64` values go into the message."""
         self.if_(site.ne(0), lambda: _warn(self, site, first, second))
+
+
+@lru_cache(maxsize=4096)
+def _callee(name: str, arguments: int) -> dict[str, Attribute]:
+    return {"callee": SymbolRefAttr(name), **call_properties(arguments)}
 
 
 def _no_rule_for(op: Operation) -> NotSupported:
