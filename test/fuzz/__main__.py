@@ -34,7 +34,9 @@ def parse_arguments():
     ir.add_argument("folder", type=Path, help="where to write the IR that fails")
 
     syncs = command("syncs", "sync_removal", "the examples without each sync, in checked mode")
-    syncs.add_argument("examples", nargs="*", help="names such as histogram; by default all")
+    mutants = command("mutants", "example_mutants", "the examples with one mistake each")
+    for mutating in (syncs, mutants):
+        mutating.add_argument("examples", nargs="*", help="names such as histogram; by default all")
     return vars(parser.parse_args())
 
 
