@@ -48,7 +48,7 @@ def _changes(tree, lines):
     for node in ast.walk(tree):
         match node:
             case ast.keyword("pipe", ast.Attribute(attr=pipe) as value):
-                for other in PIPES[pipe]:
+                for other in PIPES.get(pipe, ()):
                     yield "swap a pipe", value, f"pl.PipeType.{other}"
             case ast.Attribute(attr="VST_VLD"):
                 yield "swap a barrier", node, "pl.MemBarMode.VLD_VST"
