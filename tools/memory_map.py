@@ -17,6 +17,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.placement import Core, core_of
 from pypto_mlir.errors import Position
+from pypto_mlir.passes.analysis.names import declared_name
 
 _KEYS = string.ascii_uppercase + string.ascii_lowercase
 _COLOURS = ("36", "33", "32", "35", "34")
@@ -110,10 +111,7 @@ def _place(op: pl.KernelOp | pl.MakeTileOp | pl.MakeTileGroupOp) -> str:
 
 
 def _name(maker: pl.MakeTileOp | pl.MakeTileGroupOp) -> str:
-    """The name of a tile or a group. A group with none takes that of a tile taken from it."""
-    taken = (result for use in maker.result.uses for result in use.operation.results)
-    names = (value.name_hint for value in (maker.result, *taken))
-    return next(filter(None, names), "(unnamed)")
+    return declared_name(maker) or "(unnamed)"
 
 
 def _slots_of(maker: pl.MakeTileOp | pl.MakeTileGroupOp) -> Iterator[Slot]:
@@ -244,7 +242,9 @@ def _table(slots: Sequence[Slot], marks: Marks, style: Style) -> Iterator[str]:
         yield from (first[:2] + style.paint(*marks[slot.maker]) + first[3:], *rest)
     for maker, count in unlisted.items():
         if count > 0:
-            yield from style.wrap(["  and", *f"{count} more slots of {_name(maker)}".split()])
+            yield from style.wrap(
+                ["  and", *f"{count} more slots of {declared_name(maker) or '(unnamed)'}".split()]
+            )
 
 
 def _overlaps(slots: Sequence[Slot]) -> Iterator[tuple[Slot, Slot]]:

@@ -58,10 +58,27 @@ class Place(Description, kind="place"):
     """Where an op of several steps ends, which is the pipe to wait for when it is the other one."""
     advice: str = ""
     """What goes before the fix of any finding that involves this place."""
+    space: str = ""
+    """The on-chip memory of the tile, if it is one."""
 
     @property
     def core_kind(self) -> str:
         return "cube" if self.on_cube else "vector"
+
+
+@dataclass(frozen=True)
+class Declaration(Description, kind="declaration"):
+    """A tile or a group. No record names one: a race looks them up, to show which tiles overlap."""
+
+    name: str
+    space: str
+    size: int
+    addresses: str
+    """Those of its slots, with spaces between."""
+
+    def holds(self, space: str, byte: int) -> bool:
+        starts = map(int, self.addresses.split())
+        return space == self.space and any(0 <= byte - start < self.size for start in starts)
 
 
 class FindingRecord(Record):

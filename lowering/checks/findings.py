@@ -14,13 +14,14 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.placement import Core, in_vector_function
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.checks import Dependence
-from pypto_mlir.lowering.abi.findings import VALUE_COUNT, FindingRecord, Place, Problem
+from pypto_mlir.lowering.abi.findings import VALUE_COUNT, Declaration, FindingRecord, Place, Problem
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.native.hooks import Hooks
-from pypto_mlir.passes.analysis.names import name_of
+from pypto_mlir.passes.analysis.names import declared_name, name_of
 
 
 class _FindingHooks(Hooks):
@@ -51,14 +52,27 @@ def place(
         pipe = op.runs_on
     elif pipe is None:
         pipe = pl.PipeType.V if in_vector_function(op) else pl.PipeType.S
+    type_ = None if isinstance(tile, str) else tile.type
     fields = Place(
         name or op.name,
         pipe.name,
         tile if isinstance(tile, str) else name_of(tile),
         on_cube=cx.core_kind is Core.CUBE,
+        space=type_.space.name if isinstance(type_, pl.TileType) else "",
         **details,
     )
     return cx.site(fields, op)
+
+
+def declare_tiles(cx: FunctionContext, section: Operation) -> None:
+    """Gives each tile and group of a section a site."""
+    for op in ops_in(section):
+        if isinstance(op, pl.MakeTileOp | pl.MakeTileGroupOp):
+            starts = [op.addr] if isinstance(op, pl.MakeTileOp) else op.addrs
+            addresses = " ".join(str(start.data) for start in starts)
+            type_ = pl.tile_type_of(op.result)
+            size = type_.data.footprint
+            cx.site(Declaration(declared_name(op), type_.space.name, size, addresses), op)
 
 
 def report(

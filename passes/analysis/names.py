@@ -11,3 +11,9 @@ def name_of(value: SSAValue) -> str:
             return ""
         value = owner.operands[1 if owner.name == "arith.select" else 0]
     return value.name_hint
+
+
+def declared_name(maker: Operation) -> str:
+    """The name of a new tile or group. A group with none takes that of a tile taken from it."""
+    taken = (result for use in maker.results[0].uses for result in use.operation.results)
+    return next(filter(None, (value.name_hint for value in (*maker.results, *taken))), "")

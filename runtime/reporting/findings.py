@@ -4,13 +4,15 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from pypto_mlir.errors import Finding, KernelError, KernelWarning
+from pypto_mlir.errors import Finding, KernelError, KernelWarning, Position
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.findings import FindingRecord, Place
+from pypto_mlir.lowering.abi.findings import Declaration, FindingRecord, Place
 from pypto_mlir.releases import TAG
 from pypto_mlir.runtime.reporting.outcomes import FindingWords
 
 _MOST_SHOWN = 20
+_ORDERS = ("race", "core-race", "mem-bar", "pipeline")
+"""The kinds of finding whose cause may be a tile at a wrong address."""
 
 
 class _Value(int):
@@ -52,7 +54,16 @@ def _finding(record: FindingRecord, sites: abi.Sites) -> Finding:
         byte_range=span if unit == "byte" else None,
         lanes=span if unit == "lane" else None,
         count=record.count.load(),
+        overlapping=_overlapping(sites, here.space, start) if problem.kind in _ORDERS else (),
     )
+
+
+def _overlapping(sites: abi.Sites, space: str, byte: int) -> tuple[tuple[str, Position], ...]:
+    names: dict[Position, str] = {}
+    for tile, position in sites.values():
+        if position and isinstance(tile, Declaration) and tile.holds(space, byte):
+            names[position] = names.get(position) or tile.name
+    return tuple((name, position) for position, name in names.items()) if len(names) > 1 else ()
 
 
 def _quoted(name: str) -> str:

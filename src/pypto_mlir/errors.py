@@ -105,6 +105,8 @@ class Finding:
     byte_range: range | None = None
     lanes: range | None = None
     count: int = 1
+    overlapping: tuple[tuple[str, Position], ...] = ()
+    """The names and declarations of the tiles that hold the bytes of a race, if several do."""
 
     @property
     def headline(self) -> str:
@@ -120,6 +122,10 @@ class Finding:
         notes = [f"  where: {'; '.join(fact for fact in facts if fact)}", f"  fix: {self.fix}"]
         if self.other_position:
             notes.append(self.other_position.describe("note", self.other_note, quote=quote))
+        for name, position in self.overlapping:
+            tile = f"'{name}'" if name else "this tile"
+            note = f"{tile} is one of {len(self.overlapping)} that share those bytes"
+            notes.append(position.describe("note", note, quote=False))
         return notes
 
     def __str__(self) -> str:

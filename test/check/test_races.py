@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support.checked_cases import TensorCases, lines_of
+from support.checked_cases import TensorCases, findings_of, lines_of
+from support.kernels import kernel
 
 CORE = TensorCases(
     {
@@ -236,3 +237,22 @@ def test_one_overlap_among_many_narrow_tiles():
     (race,) = CORE.faulty("columns", 4004, shape=(8, width))
     start = (3 * width + 4004) * 4
     assert race.byte_range == range(start, start + 32)
+
+
+def test_a_race_names_the_tiles_that_overlap():
+    main = kernel(
+        "x: T[[1, 64], F32]",
+        """
+        kind = pl.TileType([1, 64], F32)
+        inputs = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[0, 1])
+        apart = pl.make_tile_group(type=kind, addrs=512, mutex_ids=[2])
+        outputs = pl.make_tile_group(type=kind, addrs=256, mutex_ids=[3])
+        pl.load(inputs[1], x, [0, 0])
+        pl.expands(apart[0], 0.0)
+        pl.expands(outputs[0], 0.0)
+        """,
+        decorator="pl.jit(sanitizer=True)",
+    )
+    (race,) = findings_of(main[1], np.zeros((1, 64), np.float32))
+    assert [(name, at.line) for name, at in race.overlapping] == [("inputs", 4), ("outputs", 6)]
+    assert "note: 'outputs' is one of 2 that share those bytes" in str(race)

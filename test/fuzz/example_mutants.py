@@ -12,6 +12,7 @@ import linecache
 import os
 import re
 import warnings
+from itertools import pairwise
 from typing import NamedTuple
 from unittest import mock
 
@@ -74,7 +75,7 @@ def _changes(tree, lines):
             case ast.Call(args=[_, _, mask, *_]) if "StoreDist.PACK" in ast.unparse(node):
                 yield "swap a mask", mask, "vf.create_mask(dtype=pl.DT_INT64)"
     addresses = sorted(_addresses(tree, lines), key=lambda node: node.lineno)
-    for earlier, node in zip(addresses, addresses[1:], strict=False):
+    for earlier, node in pairwise(addresses):
         if 0 <= earlier.value < node.value <= 0x40000 and "FF" not in lines[node.lineno - 1]:
             yield "misplace a tile", node, hex(earlier.value)
             yield "misplace a tile", node, hex(earlier.value + 0x400)
@@ -94,7 +95,7 @@ def mutants_of(example):
 
 
 def run(mutant):
-    """The diagnostics of a mutant with no switch set, and whether its own check of values passes."""
+    """The diagnostics of a mutant with no switch set, and whether its values are right."""
     file = f"mutant_{abs(hash(mutant.source))}.py"
     linecache.cache[file] = (0, None, mutant.source.splitlines(keepends=True), file)
     diagnostics, is_right = [], False

@@ -10,14 +10,15 @@ SCRIPTS = sorted(EXAMPLES.glob("*.py"))
 
 
 @pytest.mark.parametrize("example", SCRIPTS, ids=lambda path: path.stem)
-def test_example_passes_its_own_check_without_warnings(example):
+def test_example_passes_its_own_check_without_warnings(example, monkeypatch):
+    monkeypatch.delenv("PYPTO_CHECK")
     result = subprocess.run([sys.executable, example], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.endswith("PASSED\n")
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
-@pytest.mark.parametrize(("check", "device"), [("0", "0"), ("1", "3")])
+@pytest.mark.parametrize(("check", "device"), [("0", "0"), ("", "3")])
 def test_the_operator_project_passes_under_plain_pytest(check, device, monkeypatch):
     monkeypatch.setenv("PYPTO_CHECK", check)
     monkeypatch.setenv("TILE_FWK_DEVICE_ID", device)

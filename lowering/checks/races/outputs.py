@@ -12,6 +12,7 @@ from pypto_mlir.dialects import check
 from pypto_mlir.dialects.pl.footprints import Mode
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import arena
+from pypto_mlir.lowering.checks.findings import declare_tiles
 from pypto_mlir.lowering.checks.races.rewrites import Write
 from pypto_mlir.lowering.checks.races.shadow_memory import ShadowAccess
 from pypto_mlir.lowering.checks.races.state_table import open_state_table, state_table
@@ -54,6 +55,7 @@ class _Outputs(abi.Record):
 @rules.on(check.OutputsOp)
 def _outputs(cx: FunctionContext, op: check.OutputsOp, arguments: list[Any]) -> None:
     cx.module.extension(arena.ArenaHooks)
+    declare_tiles(cx, op.parent_op() or op)
     size = _Outputs.SIZE + len(arguments) * _Buffer.SIZE
     outputs = _Outputs(cx.stack(size))
     cx.clear(outputs.ptr, size)
