@@ -12,7 +12,6 @@ from pypto_mlir.dialects.effects import REPORTS, touched_state
 from pypto_mlir.dialects.instrumentation import clients_of, unsubscribe
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.steering import Steering, is_value_trap
-from pypto_mlir.passes.registry import REWRITES, Kind
 from pypto_mlir.passes.rewriting import erase
 
 
@@ -52,14 +51,3 @@ def _erase_with_operands(op: Operation) -> None:
                 and not maker.regions
                 and touched_state(maker) <= {REPORTS}
             )
-
-
-def steering_of(module: ModuleOp) -> Steering:
-    """The analysis of a module as the frontend gives it, which this takes through some passes."""
-    context = Context()
-    for entry in REWRITES:
-        if entry.kind is Kind.REPEAT:
-            break
-        if entry.kind in (Kind.REQUIRED, Kind.CHECK):
-            entry.load()().apply(context, module)
-    return Steering(module)

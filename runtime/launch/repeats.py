@@ -7,9 +7,10 @@ import ctypes
 import time
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir.dialects import pl
@@ -149,9 +150,14 @@ class TieredExecutable(Executable):
     @compiling
     def _inputs(self) -> "dict[Dependence, Inputs]":
         """The inputs that count, for a verdict with each dependence."""
-        from pypto_mlir.passes.checks.settled import steering_of
+        from pypto_mlir.passes.analysis.steering import Steering
+        from pypto_mlir.passes.registry import REWRITES, Kind
 
-        steering = steering_of(self._source.clone())
+        module, context = self._source.clone(), Context()
+        for entry in takewhile(lambda entry: entry.kind is not Kind.REPEAT, REWRITES):
+            if entry.kind in (Kind.REQUIRED, Kind.CHECK):
+                entry.load()().apply(context, module)
+        steering = Steering(module)
         return {
             Dependence(0): steering.inputs(),
             Dependence.GARBAGE: steering.inputs(with_garbage=True),

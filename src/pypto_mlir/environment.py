@@ -97,4 +97,4 @@ CACHE_DIR = Variable("PYPTO_CACHE_DIR", os.path.expanduser, "a path", affects_la
 """The folder for compiled kernels. By default it is among the user's caches."""
 
 ASC_REPORT = Variable("PYPTO_ASC_REPORT", str, "a path", affects_launches=False)
-"""The file in which an Ascend C program leaves its fault. `pypto-run` sets it for the program."""
+"""The folder in which an Ascend C program leaves its fault and findings. `pypto-run` sets it."""
