@@ -6,8 +6,15 @@ counts its beats, and a stage with the delay `d` works in beat `t` on task `t - 
 
 from abc import ABC
 
-from xdsl.dialects.builtin import IntAttr, StringAttr
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, traits_def
+from xdsl.dialects.builtin import IntAttr, StringAttr, UnitAttr, i64
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    traits_def,
+)
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.check.base import CheckOp
@@ -19,7 +26,9 @@ from pypto_mlir.dialects.effects import (
     TILE_DESCRIPTORS,
     Effects,
 )
+from pypto_mlir.dialects.limits import MAX_STRUCT_BYTES
 from pypto_mlir.dialects.placement import InKernel
+from pypto_mlir.errors import OutOfRange
 
 
 class ScheduleOp(CheckOp, ABC):
@@ -172,3 +181,30 @@ class SlotTakenOp(CheckOp):
 
     def effects(self) -> Effects:
         return [*INSTRUMENTATION.update(), TILE_DESCRIPTORS.read(self.group)]
+
+
+@irdl_op_definition
+class VariableAccessOp(CheckOp):
+    """An op has just read or written `size` bytes of an array or a struct that stages share.
+
+    They start `offset + index * size` bytes into it. `label` is the name of that op.
+
+    ```mlir
+    check.variable_access %rows index(%i) offset(0) size(8) label("pl.set_item") writes
+    ```
+    """
+
+    name = "check.variable_access"
+
+    variable = operand_def(pl.StructType | pl.StructArrayType | pl.ArrayType)
+    index = opt_operand_def(i64)
+    offset = prop_def(IntAttr)
+    size = prop_def(IntAttr)
+    label = prop_def(StringAttr)
+    writes = opt_prop_def(UnitAttr)
+
+    traits = traits_def(InKernel())
+
+    def verify_(self) -> None:
+        if not (0 <= self.offset.data < self.offset.data + self.size.data <= MAX_STRUCT_BYTES):
+            self.reject(f"needs one or more of the first {MAX_STRUCT_BYTES} bytes", OutOfRange)

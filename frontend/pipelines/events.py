@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
-from math import lcm
+from math import gcd
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import IntAttr
@@ -32,17 +32,20 @@ class _Ring(NamedTuple):
         slots = [range(address.data, address.data + spec.footprint) for address in op.addrs]
         return _Ring(spec.target_memory, slots)
 
-    def meets(self, other: "_Ring", lag: int) -> bool:
-        """Whether the slot of some task shares a byte with the other's for the task `lag` back."""
-        tasks = range(lcm(len(self.slots), len(other.slots)) if self.space is other.space else 0)
-        pairs = (
-            (self.slots[task % len(self.slots)], other.slots[(task - lag) % len(other.slots)])
-            for task in tasks
-        )
-        return any(max(one.start, two.start) < min(one.stop, two.stop) for one, two in pairs)
+    def lags(self, other: "_Ring") -> set[int]:
+        """The lags at which a task's slot shares a byte with the other's for the task so far back.
 
-    def overlaps(self, other: "_Ring") -> bool:
-        return any(self.meets(other, lag) for lag in range(len(other.slots)))
+        They repeat with the `period`.
+        """
+        pairs = product(enumerate(self.slots), enumerate(other.slots))
+        return {
+            (i - j) % self.period(other)
+            for (i, one), (j, two) in (pairs if self.space is other.space else ())
+            if max(one.start, two.start) < min(one.stop, two.stop)
+        }
+
+    def period(self, other: "_Ring") -> int:
+        return gcd(len(self.slots), len(other.slots))
 
 
 class _User(NamedTuple):
@@ -78,14 +81,13 @@ def _overlap_events(
 ) -> Iterator[_Event]:
     """Orders two stages whose groups overlap. Each follows the other's last turn at its bytes."""
     (producer, written), (consumer, read) = earlier, later
-    lead, period = consumer.stage.delay - producer.stage.delay, len(written.slots)
+    lead, period = consumer.stage.delay - producer.stage.delay, written.period(read)
     if "fwd_ids" in group.ids:
-        for lag in range(-lead, period - lead):
-            if read.meets(written, lag):
-                yield from _events(consumer, producer, lag)
+        for lag in read.lags(written):
+            yield from _events(consumer, producer, (lag + lead) % period - lead)
     if "bwd_ids" in group.ids:
-        lags = range(lead + 1, lead + 1 + len(read.slots))
-        yield from _events(producer, consumer, next(k for k in lags if written.meets(read, k)))
+        nearest = min((lag - lead - 1) % period for lag in written.lags(read))
+        yield from _events(producer, consumer, lead + 1 + nearest)
 
 
 def _events_of(
@@ -98,7 +100,7 @@ def _events_of(
     if isinstance(maker, pl.MakeTileGroupOp):
         ring = _Ring.of(maker)
         for op in rings:
-            if op.result not in group.values and ring.overlaps(_Ring.of(op)):
+            if op.result not in group.values and ring.lags(_Ring.of(op)):
                 pipes = _pipes(outline, op)
                 others += [(_User(stage, pipes[stage.call]), _Ring.of(op)) for stage in loop.stages]
         for end, (other, _) in product(ends, others):

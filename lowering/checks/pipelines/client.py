@@ -25,7 +25,12 @@ from pypto_mlir.lowering.checks.pipelines.log import (
     each_run,
     own_log,
 )
-from pypto_mlir.lowering.checks.pipelines.replay import SlotTaken, catch_up, compare_outputs
+from pypto_mlir.lowering.checks.pipelines.replay import (
+    VARIABLES,
+    SlotTaken,
+    catch_up,
+    compare_outputs,
+)
 from pypto_mlir.lowering.checks.pipelines.turns import STEP_BITS
 from pypto_mlir.lowering.checks.races.clients import DETECTOR
 from pypto_mlir.lowering.checks.races.conflicts import MEMORIES
@@ -64,6 +69,13 @@ class _SerialOrder(Client, name=ClientName.SERIAL_ORDER):
             ends = (edge.clamp(0, pl.SSBUF_BYTES) for edge in (start, start + op.size))
             writes = int(isinstance(op, pl.SsbufStoreOp))
             _log_interval(cx, writes, here, _SSBUF, to_first_core(cx), *ends)
+        elif isinstance(op, check.VariableAccessOp):
+            here = place(cx, op.variable, name=op.label.data, note=_NOTE)
+            start = (
+                cx.index(cx.lowered[op.index] if op.index else 0) * op.size.data + op.offset.data
+            )
+            base = address_of(cx.lowered[op.variable])
+            _log_variable(cx, int(bool(op.writes)), here, base, start, op.size.data)
         elif isinstance(op, check.DescriptorOp):
             _log_descriptors(cx, op)
         elif isinstance(op, check.SlotTakenOp):
@@ -178,6 +190,15 @@ def _log_interval(
     start, end = ends[0].smax(0), ends[1].smin(pl.SPACES[pl.MemorySpace.Mat].capacity)
     with _logging(cx, action, here, memory, chip_address(cx, memory, distance)) as touch:
         cx.if_(start < end, lambda: touch(start, end))
+
+
+@support("noinline", shared=True)
+def _log_variable(
+    cx: FunctionContext, action: Val, here: Val, base: Val, start: Val, size: Val
+) -> None:
+    with _logging(cx, action, here, VARIABLES, base) as touch:
+        start = start.clamp(0, 1 << 32)
+        touch(start, start + size)
 
 
 @support("noinline", shared=True)

@@ -1,7 +1,7 @@
 """Replaying the log in the serial order, to find the reads that see another write there."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from xdsl.dialects import arith
@@ -29,9 +29,10 @@ from pypto_mlir.lowering.emit.builder import Val, address_of, pointer_to
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.pl.descriptors import GroupDescriptor, Slot
 
+_MEMORY = f"{{3:{'|'.join(['global', *MEMORIES[1:], 'scalar'])}}} memory"
 _READS = (
-    f"{{here.op}} reads {{span}} of {{3:{'|'.join(['global', *MEMORIES[1:]])}}} memory in "
-    "{here.tile} for task {0}, but in the pipeline's schedule"
+    f"{{here.op}} reads {{span}} of {_MEMORY} in {{here.tile}} for task {{0}}, but in the "
+    "pipeline's schedule"
 )
 _OVERWRITTEN = Problem(
     "pipeline",
@@ -63,8 +64,9 @@ _WRITTEN_LAST = Problem(
     "let one stage write these bytes, or give each task its own",
 )
 
-_DESCRIPTORS = -1
-"""The `memory` in which descriptors lie."""
+_PRECEDENCE = 1 << 40
+VARIABLES, _DESCRIPTORS = len(MEMORIES), -1
+"""The `memory` in which arrays lie, and that of descriptors."""
 
 
 class _Descriptor(abi.Record):
@@ -227,7 +229,7 @@ def _access_memory(cx: FunctionContext, log: Val, pointer: Val) -> None:
             is_leftover = entry.sees_own_write.load().ne(0) & (
                 (serial.task < own.task) | serial.word.eq(0)
             )
-            span = (origin - base - shift + offset for offset in (first, last))
+            span = origin - base - shift + first, origin - base - shift + last
             cx.if_(~is_same & ~is_leftover, lambda: mismatch.note(*span, seen, serial, shift))
 
         def write() -> None:
@@ -239,9 +241,14 @@ def _access_memory(cx: FunctionContext, log: Val, pointer: Val) -> None:
     cx.if_(mismatch.end.load().ne(0), lambda: _report_read(cx, pointer, mismatch.ptr))
 
 
-def _as_maker_of(cx: FunctionContext, entry: Entry) -> AbstractContextManager[None]:
-    core = abi.Core(pointer_to(entry.core.load()))
-    return reporting_as(cx, core.block_idx.load(), entry.trips.ptr)
+@contextmanager
+def _as_maker_of(cx: FunctionContext, entry: Entry) -> Iterator[None]:
+    """The findings made inside it go before all others, which may only be their symptoms."""
+    core, sequence = abi.Core(pointer_to(entry.core.load())), cx.worker.checks.finding_sequence
+    fetch_add(sequence, -_PRECEDENCE)
+    with reporting_as(cx, core.block_idx.load(), entry.trips.ptr):
+        yield
+    fetch_add(sequence, _PRECEDENCE)
 
 
 @support(*COLD)

@@ -15,11 +15,23 @@ from pypto_mlir.lowering.native.scheduler import wait_until
 
 STEP_BITS = (2 * pl.MAX_STAGES + 2).bit_length()
 _FAR_BACK = 1 << 32
+_TRIP_BYTES = len(check.KERNEL_LEVELS) * abi.WORD_BYTES
+
+
+def _trip_history(cx: FunctionContext) -> Val:
+    """The trip counters of the last beats, so that a finding names the iteration of its task."""
+    if _trip_history not in cx.extensions:
+        cx.extensions[_trip_history] = cx.stack((pl.MAX_DELAY + 1) * _TRIP_BYTES)
+    return cx.extensions[_trip_history]
+
+
+def _trips_in(history: Val, beat: Val) -> Val:
+    return history.at((beat & pl.MAX_DELAY) * _TRIP_BYTES)
 
 
 @rules.on(check.BeginStageOp)
 def _begin_stage(cx: FunctionContext, op: check.BeginStageOp) -> None:
-    _enter(cx, op.number.data, op.delay.data)
+    _enter(cx, _trip_history(cx), op.number.data, op.delay.data)
     if op.after is not None and cx.schedule.cores_per_block > 1:
         kind = cx.core_kind.name.lower()
         site = cx.site(f"{kind} core {{1}} waits for its block to end stage {{0}}")
@@ -29,10 +41,13 @@ def _begin_stage(cx: FunctionContext, op: check.BeginStageOp) -> None:
 
 
 @support("noinline", shared=True)
-def _enter(cx: FunctionContext, stage: Val, delay: Val) -> None:
+def _enter(cx: FunctionContext, history: Val, stage: Val, delay: Val) -> None:
     state, beat = cx.state.pipeline, cx.state.pipeline.beat.load()
     position = ((beat - delay) << STEP_BITS) + 2 * stage + 1
     state.assign(progress=(beat << STEP_BITS) + stage, position=position, delay=delay)
+    trips = cx.state.checks.trips.ptr
+    cx.copy(_trips_in(history, beat), trips, _TRIP_BYTES)
+    cx.copy(trips, _trips_in(history, beat - delay), _TRIP_BYTES)
 
 
 @support("noinline", shared=True)
@@ -51,8 +66,15 @@ def _await_turn(
 
 @rules.on(check.EndStageOp)
 def _end_stage(cx: FunctionContext, op: check.EndStageOp) -> None:
+    _restore_trips(cx, _trip_history(cx))
     # What the core does next is to work out the arguments of its next stage.
     _leave(cx, 0, op.number.data + 1, 2 * (op.number.data + 2))
+
+
+@support("noinline", shared=True)
+def _restore_trips(cx: FunctionContext, history: Val) -> None:
+    saved = _trips_in(history, cx.state.pipeline.beat.load())
+    cx.copy(cx.state.checks.trips.ptr, saved, _TRIP_BYTES)
 
 
 @rules.on(check.EndBeatOp, check.EndPipelineOp)
@@ -75,6 +97,6 @@ def _restart(cx: FunctionContext) -> None:
     cx.state.pipeline.first_task.store(cx.state.pipeline.beat.load())
 
 
-@rules.on(check.StageEventOp, check.DescriptorOp, check.SlotTakenOp)
+@rules.on(check.StageEventOp, check.DescriptorOp, check.SlotTakenOp, check.VariableAccessOp)
 def _observed_only(cx: FunctionContext, op: check.CheckOp, *_: Any) -> None:
     """These are there for the clients that `check-races` subscribes."""

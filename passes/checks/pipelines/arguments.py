@@ -1,11 +1,14 @@
 """The arguments of delayed stages, which wait in shift registers until their task's turn comes."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any, NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.builder import Builder, suggest_name
 from pypto_mlir.dialects.effects import VARIABLES, values_read, values_written
 from pypto_mlir.dialects.walking import ops_in
@@ -41,31 +44,66 @@ class ShiftRegister:
             builder.op(write, self.places[0], newest)
 
 
-def queued_arguments(nest: Nest, flow: ValueFlow) -> dict[SSAValue, tuple[int, bool]]:
-    """The arguments that change by task, with their longest delay and whether to copy them."""
-    readers, writers = (defaultdict[SSAValue, set[int]](set) for _ in range(2))
+class Arguments(NamedTuple):
+    """What the delayed stages of a nest take from outside."""
+
+    queued: dict[SSAValue, int]
+    """The values that change by task, and the longest delay of each."""
+    copied: set[SSAValue]
+    """The structs among them whose fields do."""
+    shared: set[SSAValue]
+    """The arrays that code of different delays uses in place, by their origins."""
+
+
+def classify_arguments(nest: Nest, flow: ValueFlow) -> Arguments:
+    users, writers = (defaultdict[SSAValue, set[int]](set) for _ in range(2))
     for op in ops_in(nest.root):
-        if not op.regions and any(
-            isinstance(v.type, _Storage) for v in (*op.operands, *op.results)
-        ):
-            for delays, accessed in ((readers, values_read), (writers, values_written)):
-                for value in filter(None, accessed(op, VARIABLES)):
-                    for origin in flow.origins(value) if isinstance(value.type, _Storage) else ():
-                        delays[origin].add(nest.delay_of(op))
-
-    def must_copy(value: SSAValue) -> bool:
-        origins = flow.origins(value) if isinstance(value.type, _Storage) else ()
-        writing = {delay for origin in origins for delay in writers[origin]}
-        if not writing or len(writing.union(*(readers[origin] for origin in origins))) == 1:
-            return False
-        # Only a struct's fields are known to travel with their task, and only towards a stage.
-        if writing != {0} or not isinstance(value.type, pl.StructType):
-            raise NoSchedule
-        return True
-
-    queued: dict[SSAValue, tuple[int, bool]] = {}
+        for value, writes in _accesses(op):
+            for origin in flow.origins(value):
+                users[origin].add(nest.delay_of(op))
+                writers[origin].update([nest.delay_of(op)] if writes else [])
+    arguments = Arguments({}, set(), set())
     for stage in nest.stages:
         for value in arguments_of(stage) if stage.delay.data else ():
-            if (copies := must_copy(value)) or nest.defines(value):
-                queued[value] = stage.delay.data, copies
-    return queued
+            origins = flow.origins(value) if isinstance(value.type, _Storage) else set[SSAValue]()
+            writing = {delay for origin in origins for delay in writers[origin]}
+            if writing and len(writing.union(*(users[origin] for origin in origins))) > 1:
+                # A struct's fields travel with their task, but nothing is known to travel back.
+                if isinstance(value.type, pl.StructType) and writing == {0}:
+                    arguments.copied.add(value)
+                elif isinstance(value.type, pl.StructType) or any(map(nest.defines, origins)):
+                    raise NoSchedule
+                else:
+                    arguments.shared.update(origins)
+            if value in arguments.copied or nest.defines(value):
+                arguments.queued[value] = stage.delay.data
+    return arguments
+
+
+def _accesses(op: Operation) -> Iterator[tuple[SSAValue, bool]]:
+    """The structs and arrays that an op reads or writes, and whether it writes each."""
+    if not op.regions and any(isinstance(v.type, _Storage) for v in (*op.operands, *op.results)):
+        for writes, accessed in enumerate((values_read, values_written)):
+            for value in accessed(op, VARIABLES):
+                if value is not None and isinstance(value.type, _Storage):
+                    yield value, bool(writes)
+
+
+def watch_variables(section: Operation, references: set[SSAValue]) -> None:
+    """Marks each access to these arrays and to their structs."""
+    for op in ops_in(section) if references else ():
+        after = Builder(InsertPoint.after(op), op.location)
+        for value, writes in _accesses(op):
+            if value in references and value not in op.results:
+                index, offset, size = _extent(op, value)
+                facts = {"offset": offset, "size": size, "writes": writes, "label": op.name}
+                after.op(check.VariableAccessOp, value, index, **facts)
+
+
+def _extent(op: Operation, reference: SSAValue[Any]) -> tuple[SSAValue | None, int, int]:
+    """The index, the offset and the size of what an op accesses."""
+    if isinstance(op, pl.GetItemOp | pl.SetItemOp):
+        return op.index, 0, pl.array_spec_of(reference).dtype.size
+    if isinstance(op, pl.GetFieldOp | pl.SetFieldOp):
+        return op.index, op.spec.offsets[op.field.data], op.spec.by_name[op.field.data].dtype.size
+    return None, 0, pl.struct_bytes(reference.type)

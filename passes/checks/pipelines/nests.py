@@ -22,6 +22,8 @@ class Nest(NamedTuple):
 
     root: Operation
     """The outermost of the loops through whose trips the tasks are numbered."""
+    depth: int
+    """How many those loops are."""
     stages: list[pl.StageOp]
     repeats: bool
     """Whether it takes turns with another pipelined loop, in a loop around both."""
@@ -108,12 +110,9 @@ def _nest(stages: list[pl.StageOp], depth: int) -> Nest:
     root = loops[depth - 1]
     if isinstance(scope := root.parent_op(), pl.ScopeOp) and scope.label.data == "break":
         root = scope
-    _require(isinstance(loops[0], pl.ForOp) and _has_no_exit(root))
+    _require(isinstance(loops[0], pl.ForOp) and _has_no_exit(root) and _holds_only(root, stages))
     # Every beat must give each stage its turn.
     _require(all(stage.parent is stages[0].parent for stage in stages))
-    between = stages[0]
-    while between is not stages[-1]:
-        between = between.next_op
-        assert between is not None
-        _require(_has_no_exit(between))
-    return Nest(root, stages, depth < len(loops))
+    ops = list(stages[0].parent.ops if stages[0].parent else ())
+    _require(all(map(_has_no_exit, ops[ops.index(stages[0]) : ops.index(stages[-1])])))
+    return Nest(root, depth, stages, depth < len(loops))

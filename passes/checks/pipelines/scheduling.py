@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, i1
-from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -14,7 +13,12 @@ from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.flow import ValueFlow
-from pypto_mlir.passes.checks.pipelines.arguments import ShiftRegister, queued_arguments
+from pypto_mlir.passes.checks.pipelines.arguments import (
+    Arguments,
+    ShiftRegister,
+    classify_arguments,
+    watch_variables,
+)
 from pypto_mlir.passes.checks.pipelines.descriptors import watch_cursors, watch_descriptors
 from pypto_mlir.passes.checks.pipelines.nests import (
     Nest,
@@ -25,8 +29,6 @@ from pypto_mlir.passes.checks.pipelines.nests import (
 )
 from pypto_mlir.passes.rewriting import erase
 
-_Queued = dict[SSAValue, tuple[int, bool]]
-
 
 @dataclass(frozen=True)
 class CheckPipelinesPass(ModulePass):
@@ -34,13 +36,14 @@ class CheckPipelinesPass(ModulePass):
 
     The arguments of a stage with a delay wait in cells, and a copy of the stage after the loop
     finishes the last tasks. The cores take their turns in the order of the schedule, but only a
-    `pl.await_stage` becomes a happens-before edge. Valid shapes, strides and cursors that stages
-    share are marked, so that `check-races` can compare what each read sees with the serial order.
+    `pl.await_stage` becomes a happens-before edge. Valid shapes, strides, cursors and arrays that
+    stages share are marked, so that `check-races` can compare what each read sees with the serial
+    order.
 
     A kernel keeps its barriers and that order if the device's is not known: if its stages do not
-    alternate between the cores in one block of a `pl.for`, or if code of different delays shares an
-    array that changes, or a struct that a delayed stage changes. Run it after `pl-auto-mutex` and
-    before `pl-structure-control`.
+    alternate between the cores in one block of a `pl.for`, if a delayed stage changes a struct that
+    code of another delay uses, or if it takes an array that each task makes anew. Run it after
+    `pl-auto-mutex` and before `pl-structure-control`.
     """
 
     name = "check-pipelines"
@@ -58,7 +61,7 @@ def _schedule(kernel: pl.KernelOp) -> None:
     try:
         pipelines = pipelines_of(kernel)
         nests = [nest for pipeline in pipelines for nest in pipeline.nests]
-        queued = {nest.root: queued_arguments(nest, flow) for nest in nests}
+        arguments = {nest.root: classify_arguments(nest, flow) for nest in nests}
     except NoSchedule:
         return
     for barrier in ops_of_type(kernel, pl.SyncBlockOp):
@@ -67,6 +70,8 @@ def _schedule(kernel: pl.KernelOp) -> None:
         if own := [nest for nest in nests if section.is_ancestor(nest.root)]:
             watch_descriptors(section, own)
             watch_cursors(section, own)
+            shared = (origin for nest in own for origin in arguments[nest.root].shared)
+            watch_variables(section, flow.receivers(shared))
     events = {op: number for number, op in enumerate(ops_of_type(kernel, pl.AwaitStageOp))}
     for pipeline in pipelines:
         turns = _turns(pipeline)
@@ -74,7 +79,7 @@ def _schedule(kernel: pl.KernelOp) -> None:
             for event in ops_of_type(stage, pl.AwaitStageOp):
                 _add_edge(event, events[event], pipeline.stages[event.number.data])
         for nest in pipeline.nests:
-            _Skewing(nest, pipeline.stages[-1].delay.data, turns, queued[nest.root]).apply()
+            _Skewing(nest, pipeline.stages[-1].delay.data, turns, arguments[nest.root]).apply()
         for stage in pipeline.stages:
             Rewriter.inline_block(stage.body.block, InsertPoint.before(stage))
             erase(stage)
@@ -109,7 +114,7 @@ class _Skewing:
     nest: Nest
     longest_delay: int
     turns: dict[pl.StageOp, tuple[int, int] | None]
-    queued: _Queued
+    arguments: Arguments
 
     def apply(self) -> None:
         root, stages = self.nest.root, self.nest.stages
@@ -117,8 +122,8 @@ class _Skewing:
         true, false = (start.constant(truth, i1) for truth in (1, 0))
         has_task = ShiftRegister(start, true, stages[-1].delay.data, copies=False)
         registers = {
-            value: ShiftRegister(start, value, delay, copies=copies)
-            for value, (delay, copies) in self.queued.items()
+            value: ShiftRegister(start, value, delay, copies=value in self.arguments.copied)
+            for value, delay in self.arguments.queued.items()
         }
         delayed = [stage for stage in stages if stage.delay.data]
 
@@ -146,8 +151,12 @@ class _Skewing:
                 end_beat(builder, drains=False)
         after = Builder(InsertPoint.after(root), root.location)
         if self.longest_delay:
-            bounds = [after.constant(bound) for bound in (0, self.longest_delay, 1)]
-            drain = InsertPoint.at_end(after.insert(pl.ForOp.over(bounds)).body.block)
+            drain = after.point
+            # It nests as deep as the loop, so that the stages' own loops keep their trip counters.
+            for trips in [self.longest_delay] + [1] * (self.nest.depth - 1):
+                builder = Builder(drain, root.location)
+                bounds = [builder.constant(bound) for bound in (0, trips, 1)]
+                drain = InsertPoint.at_end(builder.insert(pl.ForOp.over(bounds)).body.block)
             for stage in delayed:
                 with self._turn(stage, Builder(drain, stage.location), drain) as builder:
                     run_delayed(builder, stage)

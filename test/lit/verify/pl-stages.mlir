@@ -42,3 +42,11 @@ pl.kernel @two_steps() {
   // expected-error @+1 {{has step 2, but it must be -1, 0 or 1}}
   check.slot_taken %ring step(2)
 }
+
+// -----
+
+pl.kernel @no_bytes() {
+  %rows = pl.make_array : !pl.array<4xi64>
+  // expected-error @+1 {{needs one or more of the first}}
+  check.variable_access %rows offset(0) size(0) label("pl.get_item")
+}
