@@ -44,6 +44,10 @@ class RoleAttr(KeywordAttr[Role]):
     name = "check.role"
 
 
+VARIABLE_OPS = (pl.FieldOp, pl.CopyStructOp, pl.SsbufOp, pl.ItemOp)
+"""The ops on structs and arrays. They are followed only where undefined data can get to."""
+
+
 def is_followed(op: Operation) -> bool:
     """Whether `op` works on on-chip memory or on a histogram's counters, not just on values."""
     return is_access(op) or is_register_access(op) or isinstance(op, vf.TallyCountOp)
@@ -84,7 +88,8 @@ class FollowOp(_ShadowingOp):
     """Gives the next op on memory a shadow for each operand, and takes one for each result.
 
     When that op runs, `check.undefined` does to the shadow of on-chip memory what the op does to
-    the memory. Ops that touch no memory may stand between the two.
+    the memory, and likewise for a struct, an array or SSBUF. Ops that touch none of those may stand
+    between the two.
 
     ```mlir
     check.follow [%none, %none, %x_shadow]
@@ -101,7 +106,7 @@ class FollowOp(_ShadowingOp):
         """The next op on memory before another `check.follow`, or failing that the next op."""
         op = self.next_op
         while op is not None and not isinstance(op, FollowOp):
-            if is_followed(op):
+            if is_followed(op) or isinstance(op, VARIABLE_OPS):
                 return op
             op = op.next_op
         if self.next_op is None:
@@ -112,7 +117,7 @@ class FollowOp(_ShadowingOp):
         subject = self.subject
         self.check_count("shadows", len(self.shadows), subject, len(subject.operands))
         self.check_count("results", len(self.outputs), subject, len(subject.results))
-        if not is_followed(subject) and not isinstance(subject, vf.SqueezeOp):
+        if not is_followed(subject) and not isinstance(subject, (vf.SqueezeOp, *VARIABLE_OPS)):
             self.reject(f"cannot follow '{subject.name}', which touches no memory")
 
 

@@ -8,6 +8,7 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_operand_def,
+    opt_prop_def,
     prop_def,
 )
 
@@ -25,6 +26,20 @@ class DuplicatePos(Enum):
 @irdl_attr_definition
 class DuplicatePosAttr(KeywordAttr[DuplicatePos]):
     name = "vf.pos"
+
+
+class Undefined(Enum):
+    """Why the device has garbage where the host has a copy."""
+
+    INACTIVE_LANES = auto()
+    """It stands for the lanes that a masked move keeps, of a name that held no such register."""
+    OWN_SCALAR = auto()
+    """It is a broadcast of the scalar whose name it takes."""
+
+
+@irdl_attr_definition
+class UndefinedAttr(KeywordAttr[Undefined]):
+    name = "vf.undefined"
 
 
 @irdl_op_definition
@@ -50,6 +65,9 @@ class FullOp(LanewiseOp):
 class MoveOp(UnaryOp):
     """A copy of the active lanes of `src`.
 
+    With `undefined`, only the host makes the copy, and checked mode reports that: for
+    `inactive_lanes` once a lane of it is used, and for `own_scalar` at once.
+
     ```mlir
     %updated = vf.move %x, %mask merge(%old) : !vf.reg<f32>
     ```
@@ -58,3 +76,5 @@ class MoveOp(UnaryOp):
     name = "vf.move"
     DTYPES: ClassVar = (*NUMBERS, DataType.BOOL)
     MERGES: ClassVar = True
+
+    undefined = opt_prop_def(UndefinedAttr)

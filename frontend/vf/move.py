@@ -10,10 +10,10 @@ from pypto_mlir.dialects.vf import DuplicatePos
 from pypto_mlir.errors import InvalidArgument, InvalidType, NotSupported
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
-from pypto_mlir.frontend.operation import current_target, vf_operation
+from pypto_mlir.frontend.operation import current_call, current_target, vf_operation
 from pypto_mlir.frontend.values import Constant, Mask, Number, Register
 from pypto_mlir.frontend.vf.mask import combine_masks, registers_or_masks
-from pypto_mlir.frontend.vf.operands import ZEROING, MergeMode, governing, lanewise
+from pypto_mlir.frontend.vf.operands import ZEROING, MergeMode, cast_mask, governing, lanewise
 
 __all__ = ["full", "move", "move_acc", "move_merg"]
 
@@ -24,6 +24,17 @@ def _default_dtype(scalar: Number) -> DataType:
     if isinstance(scalar, Constant) and scalar.dtype is not DataType.BOOL:
         return scalar.dtype
     return DataType.FP32 if scalars.dtype_of(scalar).is_float() else DataType.INT32
+
+
+def _undefined(register: Register, reason: vf.Undefined) -> Register:
+    return lanewise(vf.MoveOp, register.dtype, [register.ssa], None, undefined=reason)
+
+
+def _replaces_its_scalar() -> bool:
+    """Whether the running `vf.full` is assigned to the name that it is given as its source."""
+    call, target = current_call.get(), current_target.get()
+    source = call.argument_text(0, "scalar" if call.has_keyword("scalar") else "src")
+    return target.may_hold_a_value and target.names == (source,)
 
 
 @vf_operation(scalar="src")
@@ -47,7 +58,8 @@ def full(
                 "vf.full cannot fill a BOOL register with a scalar; fill a UINT8 one, and "
                 "vf.bit_cast that"
             )
-        return lanewise(vf.FullOp, dtype, [scalars.lane_scalar(src, dtype)], preg, mode)
+        result = lanewise(vf.FullOp, dtype, [scalars.lane_scalar(src, dtype)], preg, mode)
+        return _undefined(result, vf.Undefined.OWN_SCALAR) if _replaces_its_scalar() else result
     if preg is None:
         raise InvalidArgument("vf.full of a register needs a mask")
     if dtype not in (None, src.dtype):
@@ -63,7 +75,7 @@ def _refuse_zeroing(name: str, mode: MergeMode) -> None:
 
 
 def _inactive_lanes(src: Register) -> SSAValue:
-    """The old value for a merging move: the target's if it is a register like `src`, else `src`.
+    """The old value for a merging move: the target's if it is a register like `src`, else garbage.
 
     In a loop the answer can differ from trip to trip, so it is chosen at run time.
     """
@@ -79,7 +91,8 @@ def _inactive_lanes(src: Register) -> SSAValue:
 
     old = target.follow(type_, lambda value: value.ssa if is_alike(value) else builder.zero(type_))
     kept = target.follow(mask_type, lanes_to_keep)
-    return builder.value(vf.SelectOp, old, src.ssa, kept, to=type_)
+    garbage = _undefined(src, vf.Undefined.INACTIVE_LANES)
+    return builder.value(vf.SelectOp, old, garbage.ssa, kept, to=type_)
 
 
 @vf_operation()
@@ -88,14 +101,19 @@ def move(
 ) -> Register | Mask:
     """A copy of a register, whose inactive lanes keep what the assigned name held.
 
-    If that was no register of the same dtype, they are copied too. A mask gives `src & preg`.
+    If that was no register of the same dtype, they are undefined, and on the host copied too.
+    A mask gives `src & preg`.
     """
     _refuse_zeroing("vf.move", mode)
     if isinstance(src, Mask):
         return src if preg is None else combine_masks(vf.MaskAndOp, [src, src], preg)
-    if preg is None or not current_target.get().may_hold_a_value:
+    if preg is None:
         return lanewise(vf.MoveOp, src.dtype, [src.ssa], None)
-    mask, old = governing(preg, src.dtype, vf.MoveOp.name), _inactive_lanes(src)
+    if current_target.get().may_hold_a_value:
+        mask, old = governing(preg, src.dtype, vf.MoveOp.name), _inactive_lanes(src)
+    else:
+        mask = cast_mask(preg, src.dtype.size)
+        old = _undefined(src, vf.Undefined.INACTIVE_LANES).ssa
     return Register(emitter().value(vf.MoveOp, src.ssa, mask=mask, merge=old, to=src.ssa.type))
 
 

@@ -1,22 +1,29 @@
-"""The bounds check: ops that run past a tensor, a row of one, or a tile's declared shape."""
+"""The bounds check: ops that run past a tensor, a row of one, or a tile's declared shape.
 
-from collections.abc import Iterator, Sequence
+A write that strays is an error. A read is a warning, since the undefined-data check sees to where
+its result goes.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
+from xdsl.dialects.builtin import i1
 from xdsl.ir import SSAValue
 
-from pypto_mlir.dialects import check, hints, pl
+from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.pl.footprints import Elements, Indexed
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering.abi.findings import Problem
-from pypto_mlir.lowering.checks.findings import place, report
+from pypto_mlir.lowering.checks import overruns
+from pypto_mlir.lowering.checks.findings import capacity_for, number_of, place, record, report
 from pypto_mlir.lowering.emit.builder import Operand, Val
-from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
+from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
 from pypto_mlir.lowering.instrumentation import Access, Client
 from pypto_mlir.lowering.instrumentation.footprints import Footprint, Grid
-from pypto_mlir.lowering.library.layouts import FAR, flat_index, round_up
-from pypto_mlir.lowering.pl import convolution, folding, move, tiles
+from pypto_mlir.lowering.library.layouts import FAR, MAX_EXTENT
+from pypto_mlir.lowering.pl import move, tiles
 from pypto_mlir.lowering.pl.memory import ReportedOverruns, stated_steps
 
 _TAIL = "correct the offset, or shorten a tail with pl.set_validshape"
@@ -32,9 +39,7 @@ _PAST_CHANNEL = Problem(
     "to {span}",
     _TAIL,
 )
-_PIXELS = -1
-"""The number for all the axes of a channel together."""
-_PAST_END = Problem("bounds", "{here.op} reaches {span} of {here.tile}, which has {0} bytes", _TAIL)
+_PAST_END = Problem("bounds", "{here.op} reaches {span} of {here.tile}, which has {3} bytes", _TAIL)
 _PAST_SHAPE = Problem(
     "bounds",
     "{here.op} reaches [{0}, {1}] elements into {here.tile}, which is declared [{2}, {3}]",
@@ -44,6 +49,7 @@ _LARGE_SHAPE = Problem(
     "bounds",
     "{here.op} gives {here.tile} the valid shape [{0}, {1}], but it is declared [{2}, {3}]",
     "limit the extent with pl.min, or make the tile larger",
+    "warning",
 )
 _IGNORED_STRIDE = Problem(
     "bounds",
@@ -72,6 +78,14 @@ _MISALIGNED_SLICE = Problem(
 )
 
 
+def _ranked(problem: Problem, footprint: Footprint) -> Problem:
+    return problem if footprint.use.mode.writes else _harmless(problem)
+
+
+def _harmless(problem: Problem) -> Problem:
+    return replace(problem, severity="warning")
+
+
 class _Extents(Client, name=check.ClientName.EXTENTS):
     def before_access(self, cx: FunctionContext, access: Access) -> None:
         op = access.op
@@ -83,38 +97,55 @@ class _Extents(Client, name=check.ClientName.EXTENTS):
                 cx.module.extension(ReportedOverruns).add(op)
                 _check_tensor(cx, op, footprint)
                 _check_runs(cx, op, footprint.grid)
-            # A transfer covers just its valid shape, and `check-traps` sees to indices.
-            elif not isinstance(op, pl.TransferOp) and not isinstance(
-                footprint.use.extent, Indexed
-            ):
+            elif isinstance(op, pl.TransferOp):
+                _check_filled_tile(cx, op, footprint)
+            elif not isinstance(footprint.use.extent, Indexed):  # `check-traps` sees to indices.
                 _check_tile(cx, op, footprint)
 
     def before_op(self, cx: FunctionContext, op: Any) -> None:
         if isinstance(op, pl.SetValidShapeOp) and not _spec(op.target).is_conv:
-            is_split = cx.core_kind is Core.CUBE and _spec(op.target).target_memory.name == "Vec"
-            shape = [cx.lowered[extent] for extent in op.shape]
-            _check_shape(cx, _LARGE_SHAPE, op, op.target, shape, factor=2 if is_split else 1)
+            _check_valid_shape(cx, op)
 
 
 def _spec(tile: SSAValue) -> pl.TileSpec:
     return pl.tile_type_of(tile).data
 
 
-def _check_shape(
-    cx: FunctionContext,
-    problem: Problem,
-    op: Any,
-    tile: SSAValue,
-    shape: Sequence[Operand],
-    factor: int = 1,
-) -> None:
-    (rows, columns), (height, width) = map(cx.index, shape), _spec(tile).matrix.shape
+def _check_valid_shape(cx: FunctionContext, op: pl.SetValidShapeOp) -> None:
+    spec, (rows, columns) = _spec(op.target), (cx.lowered[extent] for extent in op.shape)
+    (height, width), is_cube = spec.matrix.shape, cx.core_kind is Core.CUBE
+    factor = 2 if is_cube and spec.target_memory is pl.MemorySpace.Vec else 1  # Before a split.
     is_past = (rows > height * factor) | (columns > width * factor)
     values = [rows, columns, height, width]
     cx.if_(
         is_past & (rows > 0) & (columns > 0),
-        lambda: report(cx, problem, here=place(cx, tile, op=op), values=values),
+        lambda: report(cx, _LARGE_SHAPE, here=place(cx, op.target, op=op), values=values),
     )
+
+
+def _check_reach(
+    cx: FunctionContext, op: Any, tile: SSAValue, shape: Sequence[Operand], *, writes: bool
+) -> None:
+    """Checks the elements that an op touches. Only a write beyond the tile's bytes is an error."""
+    spec, (rows, columns) = _spec(tile), map(cx.index, shape)
+    height, width = spec.matrix.shape
+
+    def report_reach() -> None:
+        leaves = cx.constant(writes, i1)
+        if writes and spec.effective_layout is pl.TensorLayout.ND:
+            leaves = (rows.smin(MAX_EXTENT) - 1) * width > height * width - columns
+        complain = partial(
+            report, cx, here=place(cx, tile, op=op), values=[rows, columns, height, width]
+        )
+        cx.if_(leaves, partial(complain, _PAST_SHAPE), partial(complain, _harmless(_PAST_SHAPE)))
+
+    cx.if_(((rows > height) | (columns > width)) & (rows > 0) & (columns > 0), report_reach)
+
+
+def _check_filled_tile(cx: FunctionContext, op: pl.TransferOp, footprint: Footprint) -> None:
+    """Checks a load into Vec. All other transfers have had the warning for their valid shape."""
+    if footprint.use.mode.writes and footprint.space is pl.MemorySpace.Vec:
+        _check_tile(cx, op, footprint)
 
 
 @rules.on(check.SliceStartOp)
@@ -148,79 +179,20 @@ def _check_move(cx: FunctionContext, op: pl.TileCopyOp) -> None:
     shape = [part.rows.smin(FAR), part.columns.smin(FAR)]
     ends = [(size > 0).select(start + size, 0) for start, size in zip(corner, shape, strict=True)]
     larger, smaller = (op.dst, op.src) if op.inserts else (op.src, op.dst)
-    _check_shape(cx, _PAST_SHAPE, op, larger, ends)
-    _check_shape(cx, _PAST_SHAPE, op, smaller, shape)
+    _check_reach(cx, op, larger, ends, writes=op.inserts)
+    _check_reach(cx, op, smaller, shape, writes=not op.inserts)
 
 
 def _check_tile(cx: FunctionContext, op: Any, footprint: Footprint) -> None:
-    (tile, _, extent), grid = footprint.use, footprint.grid
+    (tile, mode, extent), grid = footprint.use, footprint.grid
     if isinstance(extent, Elements):
-        return _check_shape(cx, _PAST_SHAPE, op, tile, extent[:2])
-    size = _spec(tile).footprint
-    start, end = grid.start, grid.start + grid.columns.length
+        return _check_reach(cx, op, tile, extent[:2], writes=mode.writes)
+    size, problem = _spec(tile).footprint, _ranked(_PAST_END, footprint)
+    start, end, values = grid.start, grid.start + grid.columns.length, [0, 0, 0, size]
     cx.if_(
         (start < end) & ((start < 0) | (end > size)),
-        lambda: report(
-            cx, _PAST_END, here=place(cx, tile, op=op), span=(start, end), values=[size]
-        ),
+        lambda: report(cx, problem, here=place(cx, tile, op=op), span=(start, end), values=values),
     )
-
-
-class _Reach(NamedTuple):
-    """The indices that an op covers on one axis of a tensor."""
-
-    axis: Operand
-    first: Val
-    length: Operand
-    extent: Val
-    rows: Operand = 0
-    columns: Operand = 0
-    """The rows or the columns of the tile that one index stands for."""
-
-
-def _reaches(cx: FunctionContext, op: Any, grid: Grid) -> Iterator[_Reach]:
-    if isinstance(op, pl.GetValOp | pl.SetValOp):
-        extents = cx.lowered[op.operands[0]].extents
-        if not op.flat and len(op.indices) == len(extents):
-            for axis, (index, extent) in enumerate(zip(op.indices, extents, strict=True)):
-                yield _Reach(axis, cx.lowered[index], 1, extent)
-    if isinstance(op, pl.LoadConvOp):
-        counts, extents = convolution.source_box(cx, op).counts, cx.lowered[op.tensor].extents
-        for axis, (offset, count) in enumerate(zip(op.offsets, counts, strict=True)):
-            first = cx.lowered[offset]
-            # An axis that is filled with zeros has been clipped, perhaps to nothing.
-            yield _Reach(axis, count.eq(0).select(0, first), count, extents[axis])
-    if not isinstance(op, pl.TransferOp) or op.tensor_type.data.counts_bytes:
-        return
-    spec, extents = _spec(op.tile), list(cx.lowered[op.tensor].extents)
-    if op.tensor_type.data.layout is pl.TensorLayout.NZ:
-        extents[-2:] = map(round_up, extents[-2:], (pl.FRACTAL_ROWS, spec.strip))
-    fold = None if op.fold_axis is None else folding.Fold.of(cx, op)
-    group_side = {pl.TensorLayout.ZZ: 1, pl.TensorLayout.NN: 0}.get(spec.effective_layout)
-    for axis, (offset, extent) in enumerate(zip(op.offsets, extents, strict=True)):
-        first = cx.lowered[offset]
-        if axis == op.fold_axis and fold:
-            slabs = fold.slabs_for((grid.rows, grid.columns)[fold.side].length)
-            yield _Reach(axis, first, slabs, extent, *(0, fold.lines)[:: 1 if fold.side else -1])
-            continue
-        if axis not in op.axes or (fold and axis == op.axes[fold.side]):
-            yield _Reach(axis, first, 1, extent)
-            continue
-        side = op.axes.index(axis)
-        if op.counts_tiles:
-            first = flat_index([first], [spec.shape[side]], cx.constant(0))
-        pairs, count = int(side == group_side), (grid.rows, grid.columns)[side].length
-        if not hints.CONSTANT_DESCRIPTOR.holds_for(op.tensor):  # Then only the start is an index.
-            count = cx.lowered[op.tensor].descriptor.load().ne(0).select(1, count)
-        if side == op.run_side:  # With another stride, a run does not follow the axis.
-            count = stated_steps(cx, op)[side].eq(1).select(count, 1)
-        if op.stores_pixels and not side:  # Only the end of the channel stops the rows.
-            yield _Reach(axis, first, 1, extent)
-            extent, *steps = cx.lowered[op.tensor].strides[1:]
-            pixel = [cx.lowered[offset] for offset in op.offsets[2:]]
-            axis, first = _PIXELS, flat_index(pixel, steps, cx.constant(0))
-        units = (0, 1 + pairs) if side else (1 + pairs, 0)
-        yield _Reach(axis, first, (count + pairs) >> pairs, extent, *units)
 
 
 def _check_runs(cx: FunctionContext, op: Any, grid: Grid) -> None:
@@ -238,40 +210,33 @@ def _check_runs(cx: FunctionContext, op: Any, grid: Grid) -> None:
 
 def _check_tensor(cx: FunctionContext, op: Any, footprint: Footprint) -> None:
     """Reports the first axis that the op runs past, or else that it leaves the buffer."""
-    stray = [cx.constant(0)] * len(_Reach._fields)
-    for reach in reversed(list(_reaches(cx, op, footprint.grid))):
-        is_past = (reach.first < 0) | (reach.first > reach.extent - reach.length)
-        stray = [is_past.select(cx.index(new), old) for new, old in zip(reach, stray, strict=True)]
-    here = place(cx, footprint.use.operand, op=op)
-    footprint.each_grid(cx, lambda grid: _check_grid(cx, here, *stray, *grid.flatten()))
+    here, writes = place(cx, footprint.use.operand, op=op), footprint.use.mode.writes
+
+    def check_grid(overrun: Val, grid: Grid) -> None:
+        strays = overruns.locate(cx, overrun, *grid.flatten())
+        cx.if_(strays, lambda: _report_overrun(cx, here, overrun, writes=writes))
+
+    def check_all() -> None:
+        overrun = overruns.along_axes(cx, op, footprint.grid)
+        footprint.each_grid(cx, partial(check_grid, overrun))
+
+    if isinstance(op, pl.TransferOp):
+        overrun, strays = overruns.of_transfer(cx, op, footprint.grid)
+        cx.if_(strays, lambda: _report_overrun(cx, here, overrun, writes=writes))
+    elif isinstance(op, pl.ElementOp):
+        cx.if_(cx.unlikely(overruns.element_strays(cx, op, footprint.grid)), check_all)
+    else:
+        check_all()
 
 
-@support("noinline", "optsize", shared=True)
-def _check_grid(cx: FunctionContext, here: Val, *arguments: Val) -> None:
-    """Takes the `_Reach` that strays, and a grid. With a length of 0, all indices are in range."""
-    axis, first, count, extent, row_unit, column_unit, *rest = arguments
-    grid, is_stray = Grid.unflatten(rest), count > 0
-    inside = (first < 0).select(0, (extent - first).smax(0))
-    last_row = column_unit.ne(0).select(0, grid.rows.length - 1)
-    start, end = grid.span(
-        (inside * row_unit, last_row), (inside * column_unit, grid.columns.length - 1)
-    )
-
-    def past_axis() -> None:
-        values = [axis, first, first + count - 1, extent]
-        cx.if_(
-            axis.eq(_PIXELS),
-            lambda: report(cx, _PAST_CHANNEL, here=here, span=(start, end), values=values),
-            lambda: report(cx, _PAST_AXIS, here=here, span=(start, end), values=values),
-        )
-
-    def past_end() -> None:
-        span = (start < 0).select(start, start.smax(grid.limit)), end
-        report(cx, _PAST_END, here=here, span=span, values=[grid.limit])
-
-    cx.if_(
-        (grid.rows.length > 0) & (grid.columns.length > 0),
-        lambda: cx.if_(
-            is_stray, past_axis, lambda: cx.if_((start < 0) | (end > grid.limit), past_end)
-        ),
-    )
+@support(*COLD)
+def _report_overrun(cx: FunctionContext, here: Val, pointer: Val, *, writes: bool) -> None:
+    overrun = overruns.Overrun(pointer)
+    axis, first, count = (field.load() for field in (overrun.axis, overrun.first, overrun.count))
+    values = [axis, first, first + count - 1, overrun.extent.load()]
+    problems = [p if writes else _harmless(p) for p in (_PAST_END, _PAST_CHANNEL, _PAST_AXIS)]
+    past_end, past_channel, past_axis = (number_of(cx, problem) for problem in problems)
+    problem = axis.eq(overruns.PIXELS).select(past_channel, past_axis)
+    problem = (count > 0).select(problem, past_end)
+    span = overrun.start.load(), overrun.end.load()
+    record(cx, capacity_for(problems[0]), problem, here, 0, span, values)

@@ -1,7 +1,8 @@
 """Arrays, as pointers to stack memory.
 
-The elements are followed by a byte for each, in which checked mode notes that it has been written.
-Those bytes go wherever the pointer goes, and LLVM drops them from a kernel that never reads them.
+The elements are followed by a byte for each, in which checked mode notes that it has been written,
+and then by another for the origin of undefined data in it. Those bytes go wherever the pointer
+goes, and LLVM drops them from a kernel that never reads them.
 """
 
 from xdsl.ir import SSAValue
@@ -13,14 +14,18 @@ from pypto_mlir.lowering.pl.structs import item_at, load_scalar, store_scalar
 
 
 def cleared(cx: FunctionContext, spec: pl.ArraySpec) -> Val:
-    storage = cx.stack(spec.size + spec.length)
-    cx.clear(storage, spec.size + spec.length)
+    storage = cx.stack(size := spec.size + 2 * spec.length)
+    cx.clear(storage, size)
     return storage
 
 
 def written_flag(cx: FunctionContext, array: SSAValue, index: Val) -> Val:
     spec = pl.array_spec_of(array)
     return item_at(cx, cx.lowered[array].at(spec.size), index, spec.length, 1)
+
+
+def item_origin(cx: FunctionContext, array: SSAValue, index: Val) -> Val:
+    return written_flag(cx, array, index).at(pl.array_spec_of(array).length)
 
 
 @rules.on(pl.MakeArrayOp)

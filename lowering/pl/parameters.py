@@ -10,7 +10,7 @@ from pypto_mlir.lowering.abi import arguments
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.emit.types import Lowered, Memory, part_types
-from pypto_mlir.lowering.pl import views
+from pypto_mlir.lowering.pl import structs, views
 
 
 def _memory(cx: FunctionContext, buffer: arguments.BufferArgument) -> Memory:
@@ -32,7 +32,7 @@ def _unpack(cx: FunctionContext, parameter: BlockArgument, argument: arguments.A
             return views.new_tensor(cx, parameter, memory, extents)
         case arguments.StructArgument():
             assert isinstance(type_, pl.StructType)
-            copy = cx.stack(type_.data.size)
+            copy = structs.cleared(cx, type_)
             cx.copy(copy, argument.data.ptr, type_.data.size)
             return copy
 

@@ -1,4 +1,7 @@
-"""Structs, as pointers to stack memory. LLVM keeps fields in registers where it can."""
+"""Structs, as pointers to stack memory. LLVM keeps fields in registers where it can.
+
+Each struct is followed by as many bytes again, in which checked mode follows undefined data.
+"""
 
 from typing import Any
 
@@ -13,8 +16,8 @@ from pypto_mlir.lowering.emit.types import lane_type
 
 
 def cleared(cx: FunctionContext, type_: pl.StructType | pl.StructArrayType) -> Val:
-    storage = cx.stack(pl.struct_bytes(type_))
-    cx.clear(storage, pl.struct_bytes(type_))
+    storage = cx.stack(size := 2 * pl.struct_bytes(type_))
+    cx.clear(storage, size)
     return storage
 
 
@@ -46,10 +49,10 @@ def store_scalar(address: Val, value: Val) -> None:
 @rules.on(pl.StructAtOp)
 def _at(cx: FunctionContext, op: pl.StructAtOp, array: Val, index: Val) -> Val:
     type_: Any = op.array.type
-    return item_at(cx, array, index, type_.length.data, op.result.type.data.size)
+    return item_at(cx, array, index, type_.length.data, 2 * op.result.type.data.size)
 
 
-def _field(cx: FunctionContext, op: pl.FieldOp, struct: Val, index: Val | None) -> Val:
+def field_at(cx: FunctionContext, op: pl.FieldOp, struct: Val, index: Val | None) -> Val:
     name, dtype, length = op.spec.by_name[op.field.data]
     start = struct.at(op.spec.offsets[name])
     return start if index is None else item_at(cx, start, index, length or 1, dtype.size)
@@ -58,14 +61,14 @@ def _field(cx: FunctionContext, op: pl.FieldOp, struct: Val, index: Val | None) 
 @rules.on(pl.GetFieldOp)
 def _get(cx: FunctionContext, op: pl.GetFieldOp, struct: Val, index: Val | None) -> Val:
     dtype = op.spec.by_name[op.field.data].dtype
-    return load_scalar(_field(cx, op, struct, index), dtype)
+    return load_scalar(field_at(cx, op, struct, index), dtype)
 
 
 @rules.on(pl.SetFieldOp)
 def _set(
     cx: FunctionContext, op: pl.SetFieldOp, struct: Val, value: Val, index: Val | None
 ) -> None:
-    store_scalar(_field(cx, op, struct, index), value)
+    store_scalar(field_at(cx, op, struct, index), value)
 
 
 @rules.on(pl.SsbufOp)

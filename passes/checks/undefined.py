@@ -1,7 +1,7 @@
 """`check-undefined`: a shadow for each value that may come from never-written bytes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import ModuleOp, VectorType
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsTerminator, SymbolTable
@@ -28,12 +28,13 @@ _SHADOW = check.ShadowType()
 
 @dataclass(frozen=True)
 class CheckUndefinedPass(ModulePass):
-    """Follow never-written on-chip bytes through tiles, registers, masks and scalars.
+    """Follow never-written on-chip bytes through tiles, registers, masks, scalars and variables.
 
     Each op on memory gets a `check.follow` and the client `check.undefined`. A value that may
-    depend on a read of on-chip memory gets a shadow, which loops, branches and calls pass along
-    beside it. An access to an array gets a `check.item_written` or a `check.item_read`. Run it
-    after `vf-legalize-masks` and the other checks.
+    depend on a read of on-chip memory, of SSBUF or past a tensor gets a shadow, which loops,
+    branches and calls pass along beside it. An op on a struct or an array is followed if such a
+    value may be put into one of its type. An access to an array also gets a `check.item_written` or
+    a `check.item_read`. Run it after `vf-legalize-masks` and the other checks.
     """
 
     name = "check-undefined"
@@ -44,9 +45,9 @@ class CheckUndefinedPass(ModulePass):
         if check.holds(op, check.FollowOp):
             return
         passages = [channel for inner in ops_in(op) for channel in _passages(inner)]
-        suspects = _suspects(op, passages)
+        suspects, slots = _suspects(op, passages)
         shadowing = _Shadowing(
-            [p for p in passages if suspects.intersection(p.receivers)], suspects
+            [p for p in passages if suspects.intersection(p.receivers)], suspects, slots
         )
         for function in op.ops:
             shadowing.visit_regions(function)
@@ -78,9 +79,9 @@ _SCALAR_DATA = ("value", "scale", "compare")
 
 def _effect(op: Operation, index: int) -> _Effect | check.Role:
     operand = op.operands[index]
-    if isinstance(op, check.CheckOp):
+    if isinstance(op, check.CheckOp | pl.PtoAssertOp):
         return _Effect.NONE
-    if isinstance(op, scf.IfOp | scf.ConditionOp | pl.PtoAssertOp) and index == 0:
+    if isinstance(op, scf.IfOp | scf.ConditionOp) and index == 0:
         return check.Role.BRANCH
     if isinstance(op, scf.ForOp | pl.CheckRangeOp) and index < 3:
         return check.Role.BRANCH
@@ -98,14 +99,38 @@ def _holds_data(value: SSAValue) -> bool:
     return is_vector or scalar_dtype(value.type) is not None
 
 
-def _reads_memory(op: Operation) -> bool:
-    """Whether the results of `op` come straight from on-chip memory."""
+def is_undefined_on_device(op: Operation) -> bool:
+    return isinstance(op, vf.MoveOp) and op.undefined is not None
+
+
+def _is_source(op: Operation) -> bool:
+    """Whether the results of `op` may be undefined although its operands are not."""
+    if isinstance(op, pl.GetValOp) or is_undefined_on_device(op):
+        return True
     return bool(op.results) and check.is_followed(op) and bool(values_read(op, ON_CHIP_MEMORY))
+
+
+_Slot = tuple[Attribute | None, str]
+"""One field of all structs of a type, or the elements of all arrays of a type."""
+_SSBUF: _Slot = (None, "")
+
+
+def _slots(op: Operation) -> list[_Slot]:
+    """The parts of variables that an op reads or writes."""
+    if not isinstance(op, check.VARIABLE_OPS):
+        return []
+    type_: Any = op.operands[0].type
+    if isinstance(op, pl.FieldOp | pl.ItemOp):
+        return [(type_, op.field.data if isinstance(op, pl.FieldOp) else "")]
+    fields = [(type_, name) for name in type_.data.by_name]
+    return [*fields, _SSBUF] if isinstance(op, pl.SsbufOp) else fields
 
 
 def spreads_plainly(op: Operation) -> bool:
     """Whether each byte of the result is undefined just where that of some operand is."""
     if isinstance(op, vf.FullOp) and isinstance(op.src.type, vf.RegType):
+        return False
+    if is_undefined_on_device(op):
         return False
     if isinstance(op, vf.BitwiseOp | vf.ShiftOp | arith.AndIOp | arith.OrIOp | arith.MuliOp):
         return False
@@ -129,10 +154,16 @@ def _passages(op: Operation) -> Iterator[Channel]:
             yield Channel([parameter], [(call, parameter.index) for call in calls])
 
 
-def _suspects(module: ModuleOp, passages: list[Channel]) -> set[SSAValue]:
-    """The values that may be undefined."""
+def _suspects(module: ModuleOp, passages: list[Channel]) -> tuple[set[SSAValue], set[_Slot]]:
+    """The values and the parts of variables that may be undefined."""
     receivers = {sender: channel.receivers for channel in passages for sender in channel.senders}
-    pending: list[SSAValue] = [r for op in ops_in(module) if _reads_memory(op) for r in op.results]
+    ops, readers = ops_in(module), defaultdict[_Slot, list[SSAValue]](list)
+    for op in ops:
+        for slot in _slots(op):
+            readers[slot] += op.results
+    slots = {slot for op in ops if isinstance(op, pl.SsbufLoadOp) for slot in _slots(op)}
+    pending: list[SSAValue] = [result for op in ops if _is_source(op) for result in op.results]
+    pending += [value for slot in slots for value in readers.pop(slot, ())]
     found = set[SSAValue]()
     while pending:
         if (value := pending.pop()) not in found and _holds_data(value):
@@ -141,7 +172,10 @@ def _suspects(module: ModuleOp, passages: list[Channel]) -> set[SSAValue]:
                 pending += receivers.get((use.operation, use.index), ())
                 if _effect(use.operation, use.index) is _Effect.SPREADS:
                     pending += use.operation.results
-    return found
+                    for slot in _slots(use.operation):
+                        slots.add(slot)
+                        pending += readers.pop(slot, ())
+    return found, slots
 
 
 def _append_shadow(value: SSAValue) -> SSAValue:
@@ -155,8 +189,10 @@ def _append_shadow(value: SSAValue) -> SSAValue:
 
 
 class _Shadowing:
-    def __init__(self, passages: list[Channel], suspects: set[SSAValue]) -> None:
-        self.suspects = suspects
+    def __init__(self, passages: list[Channel], suspects: set[SSAValue], slots: set[_Slot]) -> None:
+        self.suspects, self.slots = suspects, slots
+        self.checked: dict[SSAValue, Block] = {}
+        """Where each shadow has last had a `check.use`. One is enough for all that follows."""
         self.shadows: dict[SSAValue, SSAValue] = {}
         self.defined: dict[Block, SSAValue] = {}
         self.sent = defaultdict[Operation, list[int]](list)
@@ -194,24 +230,34 @@ class _Shadowing:
         effects = {i: _effect(op, i) for i, v in enumerate(op.operands) if v in self.shadows}
         for index, role in effects.items():
             if isinstance(role, check.Role):
-                shadow = self.shadows[op.operands[index]]
-                self._catch_up(op).op(check.UseOp, shadow, role=role, label=op.name)
+                self._use(op, self.shadows[op.operands[index]], role)
         spreading = [op.operands[i] for i, effect in effects.items() if effect is _Effect.SPREADS]
         if op in self.sent:
             self._send(op)
         if op.regions or op.has_trait(IsTerminator):
             self._catch_up(op)
             self.visit_regions(op)
-        elif check.is_followed(op):
+        elif check.is_followed(op) or self.slots.intersection(_slots(op)):
             self._follow(op, spreading)
-        elif spreading:
+        elif spreading or is_undefined_on_device(op):
             self._derive(op, spreading)
 
+    def _use(self, op: Operation, shadow: SSAValue, role: check.Role) -> None:
+        assert op.parent is not None
+        if shadow not in self.checked or not self.checked[shadow].is_ancestor(op):
+            self._catch_up(op).op(check.UseOp, shadow, role=role, label=op.name)
+            self.checked[shadow] = op.parent
+
     def _send(self, op: Operation) -> None:
-        builder = self._catch_up(op)
-        shadows: Sequence[SSAValue] = [self._shadow(op.operands[i], op) for i in self.sent[op]]
-        if isinstance(op, scf.YieldOp) and not isinstance(op.parent_op(), scf.IfOp):
-            shadows = builder.op(check.CarryOp, shadows, to=[[_SHADOW] * len(shadows)]).results
+        builder, values = self._catch_up(op), [op.operands[index] for index in self.sent[op]]
+        shadows = [self._shadow(value, op) for value in values]
+        # The shadow of a scalar lasts anyway.
+        vectors = [k for k, value in enumerate(values) if not scalar_dtype(value.type)]
+        if vectors and isinstance(op, scf.YieldOp) and not isinstance(op.parent_op(), scf.IfOp):
+            types = [_SHADOW] * len(vectors)
+            carry = builder.op(check.CarryOp, [shadows[k] for k in vectors], to=[types])
+            for k, copy in zip(vectors, carry.results, strict=True):
+                shadows[k] = copy
         op.operands = [*op.operands, *shadows]
 
     def _inputs(self, op: Operation, spreading: list[SSAValue]) -> list[SSAValue]:

@@ -30,6 +30,14 @@ EXTENTS = TensorCases(
             pl.set_validshape(a, [n, 64])
             pl.neg(a, small)
         """,
+        "wide result": """
+            pl.set_validshape(small, [1, n])
+            pl.expands(small, 0.0)
+        """,
+        "tall load": """
+            pl.set_validshape(small, [n, 64])
+            pl.load(small, x, [0, 0])
+        """,
         "insert": "pl.insert(a, small, [n, 0])",
         "slice": "pl.expands(a[n:, :], 0.0)",
     },
@@ -43,7 +51,7 @@ EXTENTS = TensorCases(
 
 def test_a_transfer_past_the_last_row():
     (finding,) = EXTENTS.faulty("rows", 14)
-    assert (finding.kind, finding.severity, finding.tile) == ("bounds", "error", "x")
+    assert (finding.kind, finding.severity, finding.tile) == ("bounds", "warning", "x")
     assert "covers indices 14 to 17 on axis 0 of 'x', whose extent is 16" in finding.message
     assert (finding.pipe, finding.byte_range) == ("MTE2", range(4096, 4608))
     assert "pl.set_validshape" in finding.fix
@@ -52,7 +60,7 @@ def test_a_transfer_past_the_last_row():
 def test_a_transfer_past_the_end_of_a_row():
     (finding,) = EXTENTS.faulty("columns", 3)
     assert "covers indices 3 to 66 on axis 1 of 'y', whose extent is 64" in finding.message
-    assert finding.byte_range == range(512, 524)
+    assert (finding.severity, finding.byte_range) == ("error", range(512, 524))
     assert EXTENTS.y[2, :3].tolist() == [1, 1, 1]
 
 
@@ -84,4 +92,18 @@ def test_one_step_too_far(case, fits, strays, message):
     (finding,) = EXTENTS(case, strays)
     assert (finding.kind, finding.count) == ("bounds", 1)
     assert message in finding.message
-    assert finding.severity == ("warning" if case == "slice" else "error")
+    assert finding.severity == ("error" if case in ("fill", "insert") else "warning")
+
+
+@pytest.mark.parametrize(
+    ("case", "n", "severities"),
+    [
+        ("wide result", 128, ["warning", "warning"]),  # Two rows as one, within the tile's bytes.
+        ("wide result", 129, ["error", "warning"]),
+        ("tall load", 3, ["error", "warning"]),
+    ],
+)
+def test_only_a_write_beyond_the_bytes_of_a_tile_is_an_error(case, n, severities):
+    findings = EXTENTS(case, n)
+    assert [finding.severity for finding in findings] == severities
+    assert {finding.tile for finding in findings} == {"small"}

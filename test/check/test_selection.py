@@ -124,10 +124,10 @@ LATER_BLOCKS = kernel(
     """
     row, block = tile([1, 64], F32), pl.get_block_idx()
     for k in pl.range(3000 if block < 4 else 1):
-        pl.load(row, x, [0, 0])
+        pl.expands(row, 1.0)
     if block >= 30:
-        pl.load(row, x, [8, 0])
-    pl.load(row, x, [block, 0])
+        pl.store(x, row, [8, 0])
+    pl.store(x, row, [block, 0])
     """,
 )
 
@@ -220,4 +220,5 @@ def test_instrumented_ir_of_the_first_release(pipeline):
     findings = findings_under(Pipeline.parse(pipeline), pypto_mlir.parse(text, str(path)))
     expected = [line.removeprefix("//= ") for line in text.splitlines() if line.startswith("//= ")]
     expected = [line for line in expected if not line.endswith("[constant]")]  # The frontend warns.
-    assert [f"{f.position.line} {f.iteration} {f.count} {f.headline}" for f in findings] == expected
+    found = [f"{f.position.line} {f.iteration} {f.count} {f.headline}" for f in findings]
+    assert sorted(found) == sorted(expected)  # Errors come first, and some are warnings now.

@@ -62,10 +62,12 @@ VECTOR = TensorCases(
         "reduce lanes": """
             load(a, x, 1, 40)
             row_sum(a, b, 40 if fixed else 64)
+            store(y, b, n, 1)
         """,
         "carry": """
             load(a, x, 3, 40)
             accumulate(a, b, 40 if fixed else 41)
+            store(y, b, n, 1)
         """,
         "rows of registers": """
             load(a, x, 2, 64)
@@ -87,6 +89,8 @@ VECTOR = TensorCases(
             pl.set_validshape(a, [4, 64])
             pl.exp(b, a)
             pl.sum(column, b, c, dim=0)
+            pl.expand_sub(b, a, column)
+            store(y, b, n, 1)
         """,
         "rows of a tile": """
             load(a, x, 2, 64)
@@ -106,6 +110,7 @@ VECTOR = TensorCases(
             load(a, x, 1, 32 if fixed else 20)
             pl.set_validshape(a, [1, 32])
             pl.sort32(b, a, numbers)
+            store(y, b, n, 1)
         """,
         "branch": """
             load(a, x, 1, 8)
@@ -149,8 +154,9 @@ VECTOR = TensorCases(
 )
 
 
-def only_finding(cases, case, severity="error", **options):
-    (finding,) = cases.faulty(case, **options)
+def only_finding(cases, case, severity="error", n=1, **options):
+    """With `n` of 0, the cases that have a choice leave their result unused."""
+    (finding,) = cases.faulty(case, n, **options)
     assert (finding.kind, finding.severity) == ("undefined", severity)
     return finding
 
@@ -166,6 +172,13 @@ def test_lanes_reach_a_reduction():
     where, origin = lines_of(finding)
     assert "vf.reduce_sum" in where
     assert origin.startswith("doubled = ")
+
+
+@pytest.mark.parametrize("case", ["reduce lanes", "carry", "reduce tile", "sort"])
+def test_a_spoilt_result_that_goes_unused_is_a_warning(case):
+    used, unused = only_finding(VECTOR, case), only_finding(VECTOR, case, "warning", n=0)
+    assert (unused.message, lines_of(unused)) == (used.message, lines_of(used))
+    assert "nothing uses the result" in unused.fix
 
 
 def test_lanes_are_carried_round_a_loop():
@@ -265,6 +278,7 @@ CUBE = TensorCases(
                 pl.matmul(acc, left, right)  # fix
                 pl.system.bar_all()
                 pl.matmul_acc(acc, acc, left, right)
+                store(y, acc, 32, 32)
         """,
         "to vector cores": """
             with pl.section_cube():
@@ -278,6 +292,9 @@ CUBE = TensorCases(
                 pl.sum(tile([16, 1], F32, addr=4096), half, tile([16, 32], F32, addr=8192), dim=0)
                 if pl.get_subblock_idx() == (0 if fixed else 1):
                     store(y, half, 16, 32)
+                pl.system.bar_all()
+                if n == 2 and half[0, 0] > 0.0:
+                    pl.system.bar_all()
         """,
     },
     before="acc, half = tile([32, 32], F32, Space.Acc), tile([16, 32], F32)",
@@ -287,9 +304,15 @@ CUBE = TensorCases(
 
 @pytest.mark.parametrize("case", ["depth", "rows", "to vector cores"])
 def test_bytes_reach_a_product(case):
-    finding = only_finding(CUBE, case, shape=(32, 32))
+    finding = only_finding(CUBE, case, "warning", shape=(32, 32))
     assert finding.message.startswith("pl.matmul multiplies never-written data")
     assert lines_of(finding) == ["pl.matmul(acc, left, right)", "pl.move(left, staged)"]
+
+
+def test_a_product_of_garbage_that_steers_is_an_error():
+    error, _ = CUBE("to vector cores", 2, shape=(32, 32))
+    assert (error.severity, error.core) == ("error", "cube core 0")
+    assert error.message.endswith("of 'left', and the result reaches a branch or a loop")
 
 
 def test_a_product_is_added_to_a_sum_that_was_never_started():

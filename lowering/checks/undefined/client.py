@@ -5,10 +5,17 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from pypto_mlir.dialects import check, vf
+from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import NotSupported
-from pypto_mlir.lowering.checks.undefined import pl_ops, shadow_memory, vf_memory
+from pypto_mlir.lowering.checks.undefined import (
+    origins,
+    pl_ops,
+    scalars,
+    shadow_memory,
+    variables,
+    vf_memory,
+)
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.instrumentation import Access, Client, RegisterAccess
@@ -26,27 +33,39 @@ def _follow(cx: FunctionContext, follow: check.FollowOp, _: list[Val]) -> list[V
     return [cx.constant(0)] * len(follow.outputs)
 
 
-def _with_shadows(cx: FunctionContext, op: Any, rule: Callable[[list[Val]], list[Val]]) -> None:
+def _with_shadows(
+    cx: FunctionContext, op: Any, rule: Callable[[list[Val]], list[Val] | None]
+) -> None:
     """Runs a rule from the shadows of an op's operands to those of its results."""
     if (follow := cx.extension(_Follows).get(op)) is None:
         raise NotSupported(f"this '{op.name}' has no 'check.follow'; run check-undefined")
     results = rule([cx.lowered[shadow] for shadow in follow.shadows])
-    cx.lowered.update(zip(follow.outputs, results, strict=True))
+    cx.lowered.update(zip(follow.outputs, results or (), strict=True))
 
 
 class _Undefined(Client, name=check.ClientName.UNDEFINED):
     is_serial = True  # Origin ids are shared out in the order in which blocks need them.
     bytes_per_core = shadow_memory.Shadow.SIZE
 
+    def __init__(self) -> None:
+        self.follows_ssbuf = False
+
     def begin_launch(self, cx: FunctionContext) -> None:
-        cx.header.own_worker.checks.assign(read_origins=0, poison_origins=0)
+        origins.begin_launch(cx)
 
     def begin_block(self, cx: FunctionContext, core: BlockCore) -> None:
         core.header.state.checks.shadow.store(core.memory)
         shadow_memory.begin_block(cx, core.memory, is_cube=core.kind is Core.CUBE)
+        if self.follows_ssbuf:
+            variables.begin_block(cx, core.memory)
+
+    def end_block(self, cx: FunctionContext, core: BlockCore) -> None:
+        origins.report_unused(cx)
 
     def before_access(self, cx: FunctionContext, access: Access) -> None:
-        _with_shadows(cx, access.op, lambda shadows: pl_ops.follow(cx, access, shadows))
+        is_scalar = isinstance(access.op, pl.ElementOp | pl.InitOutputOp)
+        follow = scalars.follow if is_scalar else pl_ops.follow
+        _with_shadows(cx, access.op, lambda shadows: follow(cx, access, shadows))
 
     def before_register_access(self, cx: FunctionContext, access: RegisterAccess) -> None:
         _with_shadows(cx, access.op, lambda shadows: vf_memory.follow(cx, access.op, shadows))
@@ -54,3 +73,6 @@ class _Undefined(Client, name=check.ClientName.UNDEFINED):
     def before_op(self, cx: FunctionContext, op: Any) -> None:
         if isinstance(op, vf.TallyCountOp):
             _with_shadows(cx, op, lambda shadows: vf_memory.follow(cx, op, shadows))
+        elif isinstance(op, check.VARIABLE_OPS):
+            self.follows_ssbuf |= isinstance(op, pl.SsbufOp)
+            _with_shadows(cx, op, lambda shadows: variables.follow(cx, op, shadows))

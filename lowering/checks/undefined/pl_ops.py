@@ -1,13 +1,12 @@
 """Shadow propagation for tile ops, products, transfers and single elements.
 
-Which bytes an op touches comes from its footprint. The rules here run only if it reads an undefined
-one, and say where that goes.
+Which bytes an op touches comes from its footprint. The rules here say where the undefined ones that
+it reads go.
 """
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import i1, i8
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl
@@ -15,17 +14,17 @@ from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.pl.footprints import Indexed, Mode
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.findings import Problem
-from pypto_mlir.lowering.checks import findings
-from pypto_mlir.lowering.checks.undefined import origins, shadow_memory, shadow_tiles
-from pypto_mlir.lowering.checks.undefined.shadow_tiles import Area, Chooser, Lookup, ShadowBuffer
-from pypto_mlir.lowering.checks.undefined.shadow_values import (
-    any_of,
-    merged,
-    scalar_origin,
-    scalar_shadow,
+from pypto_mlir.lowering.checks.undefined import layouts, origins, problems, sorting, strays
+from pypto_mlir.lowering.checks.undefined.origins import Sink
+from pypto_mlir.lowering.checks.undefined.shadow_tiles import (
+    Area,
+    Chooser,
+    Lookup,
+    ShadowBuffer,
+    fill_area,
 )
-from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.lowering.checks.undefined.shadow_values import merged_scalars
+from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.instrumentation import Access
 from pypto_mlir.lowering.instrumentation.footprints import Footprint
@@ -39,7 +38,7 @@ class Step:
     """One run of an op: the on-chip footprints that it touches, and the shadows of its scalars."""
 
     def __init__(self, cx: FunctionContext, access: Access, shadows: Sequence[Val]) -> None:
-        self.cx, self.op, self.shadows = cx, access.op, shadows
+        self.cx, self.access, self.op, self.shadows = cx, access, access.op, shadows
         on_chip = [part for part in access.footprints if part.space is not pl.MemorySpace.DDR]
         exact = [
             footprint for footprint in on_chip if not isinstance(footprint.use.extent, Indexed)
@@ -61,75 +60,44 @@ class Step:
             self.area(footprint) for footprint in self.writes if footprint.use.operand is tile
         )
 
-    def reads_undefined(self) -> Val:
-        found = any_of(self.cx, self.shadows)
-        for footprint in self.reads:
-            found |= shadow_tiles.has_undefined(self.cx, *self.area(footprint).flatten())
-        if isinstance(self.op, pl.GatherOp | pl.GatherBlocksOp):
-            start = self.cx.lowered[self.op.src].address.clamp(0, abi.VEC_BYTES) + abi.VEC_OFFSET
-            end = start + pl.tile_type_of(self.op.src).data.footprint
-            found |= shadow_memory.any_undefined(
-                self.cx, shadow_memory.shadow_of(self.cx), start, end
-            )
-        return found
-
     def scalars(self) -> Val:
-        return scalar_origin(self.cx, merged(self.cx, self.shadows))
+        return merged_scalars(self.cx, self.shadows)
 
     def read(
         self, buffer: ShadowBuffer, tile: SSAValue, area: Area | None = None, **options: Any
     ) -> None:
         buffer.read(area or self.source(tile), origins.reader(self.cx, self.op, tile), **options)
 
-    def define(self) -> None:
+    def define(self, origin: Operand = 0) -> None:
+        """Gives all that the op writes one origin id."""
         for footprint in self.writes:
-            shadow_tiles.define_area(self.cx, *self.area(footprint).flatten())
+            fill_area(self.cx, self.area(footprint), origin)
 
     def write(self, buffer: ShadowBuffer, *areas: Area, packing: int = 0) -> None:
         """Defines all that the op writes, but for the buffer's cells in some areas."""
-        self.define()
+        whole = [self.area(footprint) for footprint in self.writes]
+        for area in whole:
+            if not any(area is other for other in areas):
+                fill_area(self.cx, area)
         for area in areas:
-            buffer.write(area, packing=packing)
+            buffer.write(area, defines=any(area is other for other in whole), packing=packing)
 
-    def forbid(self, tile: SSAValue, problem: Problem) -> None:
+    def forbid_as_indices(self, tile: SSAValue) -> None:
         """Reports any undefined byte of a source."""
         buffer = ShadowBuffer(self.cx, 1, 1)
         self.read(buffer, tile)
-        buffer.report(problem)
+        buffer.report(problems.TILE_INDEXES, Sink.INDEX, origins.user(self.cx, self.op, tile))
 
 
 TILE_RULES = RuleTable[Callable[[Step], None]]("rule in lowering/checks/undefined/pl_ops.py")
 
 
-def follow(cx: FunctionContext, access: Access, shadows: Sequence[Val]) -> list[Val]:
-    """Does to the shadow what the op is about to do to memory, and gives the results' shadows."""
-    if isinstance(access.op, pl.InitOutputOp) and not access.op.direct:
-        end, defined = abi.VEC_OFFSET + access.op.STAGING_BYTES, cx.constant(0, i8)
-        shadow_memory.fill(cx, shadow_memory.shadow_of(cx), abi.VEC_OFFSET, end, defined)
-    if isinstance(access.op, pl.ElementOp | pl.InitOutputOp):
-        return _element(cx, access, merged(cx, shadows))
+def follow(cx: FunctionContext, access: Access, shadows: Sequence[Val]) -> None:
+    """Does to the shadow what an op on whole tiles is about to do to memory."""
     step, rule = Step(cx, access, shadows), TILE_RULES[type(access.op)]
-    cx.if_(cx.unlikely(step.reads_undefined()), lambda: rule(step), step.define)
-    return []
-
-
-def _element(cx: FunctionContext, access: Access, shadow: Val) -> list[Val]:
-    op = access.op
-    container = op.operands[0]
-    if not isinstance(container.type, pl.TileType):
-        use = origins.UndefinedUse(findings.place(cx, op=op), scalar_origin(cx, shadow))
-        cx.if_(cx.unlikely(shadow.ne(0)), lambda: origins.report(cx, origins.SCALAR_STORED, use))
-        return [cx.constant(0)] * len(op.results)
-    (footprint,) = access.footprints
-    dtype, chip = container.type.dtype, shadow_memory.shadow_of(cx)
-    offset = footprint.grid.origin + footprint.grid.start + abi.VEC_OFFSET
-    if isinstance(op, pl.SetValOp):
-        shadow_memory.fill(cx, chip, offset, offset + dtype.size, scalar_origin(cx, shadow))
-        return []
-    origin = shadow_memory.element_origin(
-        cx, chip, offset, dtype.size, cx.constant(dtype.is_int(), i1)
-    )
-    return [scalar_shadow(cx, origins.as_read(cx, origin, origins.reader(cx, op, container)))]
+    scrambled = layouts.check_reads(cx, step.op, step.reads)
+    cx.if_(cx.unlikely(scrambled.ne(0)), lambda: step.define(scrambled), lambda: rule(step))
+    layouts.note_writes(cx, step.op, step.writes)
 
 
 def _dtype(tile: SSAValue) -> Any:
@@ -138,13 +106,6 @@ def _dtype(tile: SSAValue) -> Any:
 
 def _transposed(area: Area) -> Area:
     return area._replace(grid=area.grid._replace(rows=area.grid.columns, columns=area.grid.rows))
-
-
-def _cut(area: Area, rows: Val, columns: Val) -> Area:
-    """An area with at most so many of the first rows and columns."""
-    sides = zip((area.grid.rows, area.grid.columns), (rows, columns), strict=True)
-    down, across = (side._replace(length=side.length.smin(count)) for side, count in sides)
-    return area._replace(grid=area.grid._replace(rows=down, columns=across))
 
 
 # Element by element
@@ -233,13 +194,19 @@ def _gather_pattern(step: Step) -> None:
 # Copies
 
 
-@TILE_RULES.on(pl.TransferOp, pl.LoadConvOp)
-def _transfer(step: Step) -> None:
-    """Reports what a store sends to global memory. A load has no sources on chip."""
+@TILE_RULES.on(pl.LoadOp, pl.LoadTileOp, pl.LoadConvOp)
+def _load(step: Step) -> None:
+    step.define()
+    if isinstance(step.op, pl.TransferOp):
+        strays.mark(step.cx, step.op, step.access.footprints[0], step.target(step.op.tile))
+
+
+@TILE_RULES.on(pl.StoreOp, pl.StoreTileOp)
+def _store(step: Step) -> None:
     buffer = ShadowBuffer(step.cx, 1, 1)
     for footprint in step.reads:
         step.read(buffer, footprint.use.operand)
-    buffer.report(origins.TILE_STORED)
+    buffer.report(problems.TILE_STORED, Sink.MEMORY, origins.user(step.cx, step.op, step.op.tile))
 
 
 @TILE_RULES.on(pl.ExpandsMatOp)
@@ -264,10 +231,9 @@ def _move(step: Step) -> None:
             rows, columns = (s._replace(length=n, first=s.first + s.length - n) for s, n in sides)
             part = source._replace(grid=source.grid._replace(rows=rows, columns=columns))
         buffer = ShadowBuffer(cx, *out.shape)
-        step.read(buffer, op.src, _cut(part, *out.shape), wholly=True)
+        step.read(buffer, op.src, part.cut(*out.shape), wholly=True)
         if op.scales_columns and len(step.writes) == 1:
             step.read(buffer, op.scale, repeats=True)
-        shadow_tiles.define_area(cx, *out.flatten())
         buffer.write(out)
 
 
@@ -281,7 +247,7 @@ def _move_row(step: Step) -> None:
         grid = grid._replace(width=grid.width << shift, start=grid.start >> shift, columns=across)
         areas[index] = areas[index]._replace(grid=grid)
     buffer = ShadowBuffer(step.cx, *areas[1].shape)
-    step.read(buffer, op.src, _cut(areas[0], *areas[1].shape), wholly=True)
+    step.read(buffer, op.src, areas[0].cut(*areas[1].shape), wholly=True)
     step.write(buffer, areas[1])
 
 
@@ -299,10 +265,11 @@ def _img2col(step: Step) -> None:
 def _lookup(step: Step, indices: SSAValue, indexed: SSAValue) -> Lookup:
     cx, op, size = step.cx, step.op, _dtype(indexed).size
     offset = cx.lowered[op.offset] * size if isinstance(op, pl.GatherOp) else 0
-    start = cx.lowered[indexed].address + offset + abi.VEC_OFFSET
+    first = cx.lowered[indexed].address + abi.VEC_OFFSET
+    tile = first, first + pl.tile_type_of(indexed).data.footprint
     if isinstance(op, pl.GatherBlocksOp):
-        return Lookup(start, size, 1, (pl.BLOCK_BYTES // size).bit_length() - 1, 0)
-    return Lookup(start, size, size, 0, int(_dtype(indices).is_signed()))
+        return Lookup(first, size, 1, (pl.BLOCK_BYTES // size).bit_length() - 1, 0, *tile)
+    return Lookup(first + offset, size, size, 0, int(_dtype(indices).is_signed()), *tile)
 
 
 def _indices(op: Any) -> SSAValue:
@@ -312,7 +279,7 @@ def _indices(op: Any) -> SSAValue:
 @TILE_RULES.on(pl.GatherOp, pl.GatherBlocksOp)
 def _gather(step: Step) -> None:
     op, indices, out = step.op, _indices(step.op), step.target(step.op.out)
-    step.forbid(indices, origins.TILE_INDEXES)
+    step.forbid_as_indices(indices)
     buffer, place = ShadowBuffer(step.cx, *out.shape), origins.reader(step.cx, op, op.src)
     buffer.look_up(step.source(indices), _lookup(step, indices, op.src), place, stores=False)
     step.write(buffer, out)
@@ -321,7 +288,7 @@ def _gather(step: Step) -> None:
 @TILE_RULES.on(pl.ScatterOp)
 def _scatter(step: Step) -> None:
     op = step.op
-    step.forbid(op.idx, origins.TILE_INDEXES)
+    step.forbid_as_indices(op.idx)
     buffer = ShadowBuffer(step.cx, *step.source(op.src).shape)
     step.read(buffer, op.src, wholly=True)
     step.define()
@@ -331,18 +298,36 @@ def _scatter(step: Step) -> None:
 # Reductions and products
 
 
-@TILE_RULES.on(pl.ReductionOp, pl.HistogramOp, pl.GatherCompareOp, pl.SortingOp)
+@TILE_RULES.on(pl.ReductionOp, pl.HistogramOp, pl.GatherCompareOp)
 def _reduce(step: Step) -> None:
-    """Each row of the results, or each column, depends on all of that of the sources."""
+    """Each row of the results, or each column, depends on all of that of the source."""
     op = step.op
-    sources = op.sources if isinstance(op, pl.MergeRunsOp) else [op.src]
-    rows, columns = step.source(sources[0]).shape
+    rows, columns = step.source(op.src).shape
     by_columns = isinstance(op, pl.ReductionOp) and op.dim.data == 1
     buffer = ShadowBuffer(step.cx, *((1, columns) if by_columns else (rows, 1)))
-    for source in sources:
-        step.read(buffer, source)
-    buffer.poison(origins.TILE_SORTED if isinstance(op, pl.SortingOp) else origins.TILE_REDUCED)
+    step.read(buffer, op.src)
+    buffer.poison(problems.TILE_REDUCED)
     step.write(buffer, step.target(op.operands[0]))
+
+
+@TILE_RULES.on(pl.SortingOp)
+def _sort(step: Step) -> None:
+    """An undefined value spoils its whole row. An undefined index only goes with its record."""
+    cx, op, size = step.cx, step.op, _dtype(step.op.dst).size
+    if isinstance(op, pl.Sort32Op):
+        runs = [sorting.Run(op.src, step.source(op.src), op.idx, step.source(op.idx))]
+    else:
+        sources = op.sources if isinstance(op, pl.MergeRunsOp) else [op.src]
+        runs = [sorting.Run.of_records(tile, step.source(tile), size) for tile in sources]
+    sorting.collect(cx, op, runs)
+    buffer = ShadowBuffer(cx, runs[0].values.shape[0], 1)
+    for run in runs:
+        step.read(buffer, run.value_tile, run.values)
+    buffer.poison(problems.TILE_SORTED)
+    outs = [*map(step.target, [op.dst, op.tmp] if isinstance(op, pl.MergeRunsOp) else [op.dst])]
+    step.write(buffer, *outs)
+    for out in outs:
+        sorting.place(cx, op, runs, out)
 
 
 @TILE_RULES.on(pl.ProductOp)
@@ -356,7 +341,7 @@ def _product(step: Step) -> None:
     if "acc" in tiles or "bias" in tiles:
         buffer = ShadowBuffer(cx, rows, columns)
         step.read(buffer, tiles.get("acc") or tiles["bias"], repeats=True)
-        buffer.poison(origins.TILE_ACCUMULATED if "acc" in tiles else origins.TILE_MULTIPLIED)
+        buffer.poison(problems.TILE_ACCUMULATED if "acc" in tiles else problems.TILE_MULTIPLIED)
         step.write(buffer, out)
     else:
         step.define()
@@ -365,5 +350,5 @@ def _product(step: Step) -> None:
         step.read(buffer, tiles[side])
         if scales := tiles.get(f"{side}_scale"):
             step.read(buffer, scales)
-        buffer.poison(origins.TILE_MULTIPLIED)
-        buffer.write(out)
+        buffer.poison(problems.TILE_MULTIPLIED)
+        buffer.write(out, defines=False)

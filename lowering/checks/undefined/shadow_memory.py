@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from xdsl.dialects.builtin import i8
 
-from pypto_mlir.dialects import check
+from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.pl import BLOCK_BYTES
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Operand, Val, int_type, shaped
@@ -17,30 +17,51 @@ from pypto_mlir.lowering.emit.context import FunctionContext, support
 
 NEVER_WRITTEN = 255
 """The id of a byte that nobody has written. Reading it gives an id that names the reader."""
-_MIXED = 254
+MIXED = 254
+"""The summary of a block whose bytes differ."""
 BLOCK_SHIFT = BLOCK_BYTES.bit_length() - 1
 _BLOCK = shaped(i8, BLOCK_BYTES)
 
-
 BUFFER_CELLS = 4 * abi.AREA_BYTES - abi.PADDING_BYTES
+MAX_RECORDS = 2 * abi.VEC_BYTES // pl.RECORD_BYTES
+MAX_LAYOUTS = 32
+IDLE_OFFSET = abi.VEC_OFFSET + abi.VEC_BYTES + abi.PADDING_BYTES // 2
+"""From here on, the padding of Vec memory counts as defined."""
 
 
 class Origin(abi.Record):
-    """What an origin id stands for. The first three fields are its key."""
+    """What an origin id stands for. The first four fields are its key."""
 
-    reader = abi.Word()
-    """The place that read never-written bytes."""
-    problem = abi.Word()
-    """For poison, this and the other fields describe the finding that is due."""
+    other = abi.Word()
+    """The place that met never-written bytes, or 0."""
     here = abi.Word()
+    """For poison, the place of the finding that is due. The fields up to `trips` describe that."""
+    stored = abi.Word()
+    steering = abi.Word()
+    unused = abi.Word()
+    """The problems of an `origins.Cause`."""
     start = abi.Word()
     stop = abi.Word()
+    core = abi.Word()
     trips = abi.Array(abi.Word(), check.LEVEL_COUNT)
+    pending = abi.Word()
+    """How often the `unused` finding is due at the end of the block, unless `is_reported`."""
+    is_reported = abi.Word()
+    sequence = abi.Word()
+    """The place that is kept for it in the order of findings."""
+    next = abi.Word()
+    """The next id with a pending finding, or 0."""
+    ids = abi.Bytes(vf.REGISTER_BYTES)
+    """The id throughout, as the shadow of a scalar."""
 
 
 class BufferState(abi.Record):
     """The state of the `ShadowBuffer` of the tile op that is running."""
 
+    rows = abi.Word()
+    columns = abi.Word()
+    is_in_use = abi.Word()
+    """Until something undefined is read, the cells and the fields below are not set up."""
     worst = abi.Word()
     """The highest origin id that has been read, in the low byte."""
     here = abi.Word()
@@ -52,12 +73,36 @@ class BufferState(abi.Record):
     cells = abi.Bytes(BUFFER_CELLS)
 
 
+class SortState(abi.Record):
+    """The records of the sort that is running: an order key, and the id of the index, of each."""
+
+    count = abi.Word()
+    keys = abi.Array(abi.Word(), MAX_RECORDS)
+    ids = abi.Bytes(MAX_RECORDS)
+
+
+class Layout(abi.Record):
+    """A fractal tile as it was last written, which takes the offsets from `start` to `end`."""
+
+    start = abi.Word()
+    end = abi.Word()
+    form = abi.Word()
+    """Equal for tiles whose declared pitch and strips are."""
+    pitch = abi.Word()
+    writer = abi.Word()
+
+
 class Shadow(abi.Record):
-    """The shadow of one core. Only undefined data touches the pages after the summary."""
+    """The shadow of one core. Only undefined data touches the pages of the large fields."""
 
     summary = abi.Bytes(abi.ON_CHIP_BYTES // BLOCK_BYTES + abi.PADDING_BYTES)
+    layout_count = abi.Word()
+    layouts = abi.Array(abi.Nested(Layout), MAX_LAYOUTS)
+    ssbuf = abi.Bytes(pl.SSBUF_BYTES)
+    """In a block's first core, an id for each byte of SSBUF."""
     details = abi.Bytes(abi.ON_CHIP_BYTES, alignment=abi.PADDING_BYTES)
-    origins = abi.Array(abi.Nested(Origin), _MIXED)
+    origins = abi.Array(abi.Nested(Origin), MIXED)
+    sort = abi.Nested(SortState)
     buffer = abi.Nested(BufferState)
 
 
@@ -67,18 +112,20 @@ def shadow_of(cx: FunctionContext, distance: Operand = 0) -> Val:
 
 
 def shared_shadow(cx: FunctionContext) -> Shadow:
-    """The shadow of the thread's first core, whose `origins` and `buffer` serve all its cores."""
+    """The shadow of the thread's first core, whose last three fields serve all its cores."""
     return Shadow(abi.Core(cx.worker.ptr).state.checks.shadow.load())
 
 
-def _set_bytes(cx: FunctionContext, start: Val, origin: Val, count: Operand) -> None:
+def set_bytes(cx: FunctionContext, start: Val, origin: Val, count: Operand) -> None:
     cx.call_intrinsic("memset", start, origin, cx.index(count), cx.constant(0, int_type(1)))
 
 
 def begin_block(cx: FunctionContext, shadow: Val, *, is_cube: bool) -> None:
     """Makes all of a core's bytes undefined: nothing that an earlier block wrote counts."""
-    size = (abi.ON_CHIP_BYTES if is_cube else abi.VEC_OFFSET + abi.AREA_BYTES) // BLOCK_BYTES
-    _set_bytes(cx, Shadow(shadow).summary, cx.constant(NEVER_WRITTEN, i8), size)
+    size = (abi.ON_CHIP_BYTES if is_cube else IDLE_OFFSET) // BLOCK_BYTES
+    set_bytes(cx, Shadow(shadow).summary, cx.constant(NEVER_WRITTEN, i8), size)
+    cx.clear(Shadow(shadow).summary.at(size), abi.PADDING_BYTES // BLOCK_BYTES)
+    Shadow(shadow).layout_count.store(0)
 
 
 def any_set(ids: Val) -> Val:
@@ -97,7 +144,7 @@ def _details(shadow: Val, offset: Val) -> Val:
 def block_at(cx: FunctionContext, shadow: Val, block: Val) -> Val:
     origin = shadow.at(block).load(i8)
     return cx.if_(
-        origin.eq(_MIXED),
+        origin.eq(MIXED),
         lambda: [_details(shadow, block * BLOCK_BYTES).load(_BLOCK)],
         lambda: [origin.splat(BLOCK_BYTES)],
     )[0]
@@ -105,9 +152,36 @@ def block_at(cx: FunctionContext, shadow: Val, block: Val) -> Val:
 
 @support()
 def set_block(cx: FunctionContext, shadow: Val, block: Val, ids: Val) -> None:
-    is_mixed = any_set(ids ^ ids.lane(0))
-    shadow.at(block).store(is_mixed.select(_MIXED, ids.lane(0)))
+    is_mixed = any_set(ids.ne(ids.lane(0)))
+    shadow.at(block).store(is_mixed.select(MIXED, ids.lane(0)))
     cx.if_(is_mixed, lambda: _details(shadow, block * BLOCK_BYTES).store(ids))
+
+
+def set_element(cx: FunctionContext, shadow: Val, offset: Val, size: int, origin: Val) -> None:
+    """Sets the ids of an element that lies within a block, which then needs `settle`."""
+    summary = shadow.at(offset >> BLOCK_SHIFT)
+    old = summary.load(i8)
+
+    def split() -> None:
+        _details(shadow, offset & -BLOCK_BYTES).store(old.splat(BLOCK_BYTES))
+        summary.store(cx.constant(MIXED, i8))
+
+    def change() -> None:
+        cx.if_(old.ne(MIXED), split)
+        _details(shadow, offset).store(origin.splat(size))
+
+    cx.if_(old.ne(origin), change)
+
+
+def settle(cx: FunctionContext, shadow: Val, offset: Val) -> None:
+    """Gives the block around an offset a single id again, if its bytes have come to agree."""
+    summary = shadow.at(offset >> BLOCK_SHIFT)
+
+    def compare() -> None:
+        ids = _details(shadow, offset & -BLOCK_BYTES).load(_BLOCK)
+        summary.store(any_set(ids.ne(ids.lane(0))).select(MIXED, ids.lane(0)))
+
+    cx.if_(summary.load(i8).eq(MIXED), compare)
 
 
 @support()
@@ -115,9 +189,7 @@ def origin_at(cx: FunctionContext, shadow: Val, offset: Val) -> Val:
     def inside() -> list[Val]:
         origin = shadow.at(offset >> BLOCK_SHIFT).load(i8)
         return [
-            *cx.if_(
-                origin.eq(_MIXED), lambda: [_details(shadow, offset).load(i8)], lambda: [origin]
-            )
+            *cx.if_(origin.eq(MIXED), lambda: [_details(shadow, offset).load(i8)], lambda: [origin])
         ]
 
     is_inside = offset.compare("ult", abi.ON_CHIP_BYTES)
@@ -189,7 +261,7 @@ def fill(cx: FunctionContext, shadow: Val, start: Val, end: Val, origin: Val) ->
 
     def run() -> None:
         first, stop = _whole_blocks(start, end)
-        cx.if_(first < stop, lambda: _set_bytes(cx, shadow.at(first), origin, stop - first))
+        cx.if_(first < stop, lambda: set_bytes(cx, shadow.at(first), origin, stop - first))
         _each_edge(cx, start, end, blend)
 
     cx.if_((start >= 0) & (start < end) & (end <= abi.ON_CHIP_BYTES), run)

@@ -1,7 +1,8 @@
 """The shadow buffer of a tile op: its sources are read into it, and its results written from it.
 
-The buffer has a cell with an origin id for each element of the op's range. It is filled only if a
+The buffer has a cell with an origin id for each element of the op's range. It is set up only if a
 source has an undefined byte. Otherwise a read looks at the summary, and a write clears part of it.
+Each step is one call of a shared function, so a kernel's own code has no branch for it.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,16 +11,19 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import i1, i8
 
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks import findings
 from pypto_mlir.lowering.checks.undefined import origins, shadow_memory
+from pypto_mlir.lowering.checks.undefined.origins import Cause, Grade, Sink
 from pypto_mlir.lowering.checks.undefined.shadow_memory import (
     BLOCK_SHIFT,
     BUFFER_CELLS,
+    NEVER_WRITTEN,
     BufferState,
     shadow_of,
 )
-from pypto_mlir.lowering.emit.builder import Operand, Val
+from pypto_mlir.lowering.emit.builder import Operand, Val, pointer_to
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.instrumentation.footprints import Footprint, Grid, Side, each_interval
 from pypto_mlir.lowering.library.layouts import SPACE_OFFSETS
@@ -61,48 +65,56 @@ class Area(NamedTuple):
         element = grid.start + _position(grid.rows, row) + _position(grid.columns, column)
         return self.space + grid.origin + ((element * grid.width) >> 3)
 
-    def may_be_undefined(self, cx: FunctionContext) -> Val:
-        """Whether any block from the first element to the last has an undefined byte."""
-        (rows, columns), zero = self.shape, cx.constant(0)
-        start = self.offset(zero, zero).clamp(0, abi.ON_CHIP_BYTES)
-        last = (self.offset(rows, columns) + self.size - 1).clamp(0, abi.ON_CHIP_BYTES - 1)
-        stop = ((rows > 0) & (columns > 0)).select((last >> BLOCK_SHIFT) + 1, 0)
-        return shadow_memory.any_block(cx, self.shadow, start >> BLOCK_SHIFT, stop)
+    def cut(self, rows: Val, columns: Val) -> "Area":
+        """The area with at most so many of the first rows and columns."""
+        sides = zip((self.grid.rows, self.grid.columns), (rows, columns), strict=True)
+        down, across = (side._replace(length=side.length.smin(count)) for side, count in sides)
+        return self._replace(grid=self.grid._replace(rows=down, columns=across))
 
-    def each_interval(self, cx: FunctionContext, visit: Callable[[Val, Val], None]) -> None:
-        def visit_all() -> None:
-            each_interval(
-                cx, self.grid, lambda start, end: visit(start + self.space, end + self.space)
-            )
-
-        cx.if_(self.may_be_undefined(cx), visit_all)
+    def hull(self) -> tuple[Val, Val]:
+        """The offsets from the first element to the end of the last."""
+        zero = self.space.like(0)
+        return self.offset(zero, zero), self.offset(*self.shape) + self.size
 
 
 def _position(side: Side, index: Val) -> Val:
     return side.position(index.smin(side.length - 1))
 
 
+_LOOK = -1
+
+
 @support("noinline", shared=True)
-def has_undefined(cx: FunctionContext, *arguments: Val) -> Val:
+def _sweep(cx: FunctionContext, origin: Val, *arguments: Val) -> Val:
+    """Gives an area's bytes an origin id. For `_LOOK` it tells whether one is undefined instead."""
     area, found = Area.unflatten(arguments), cx.stack(1)
     found.store(cx.constant(0, i8))
 
-    def inspect(start: Val, end: Val) -> None:
+    def visit(start: Val, end: Val) -> None:
+        span = area.shadow, start + area.space, end + area.space
+
         def look() -> None:
-            found.store(shadow_memory.any_undefined(cx, area.shadow, start, end).resize(8))
+            found.store(shadow_memory.any_undefined(cx, *span).resize(8))
 
-        cx.if_(found.load(i8).eq(0), look)
+        cx.if_(
+            origin.eq(_LOOK),
+            lambda: cx.if_(found.load(i8).eq(0), look),
+            lambda: shadow_memory.fill(cx, *span, origin.resize(8)),
+        )
 
-    area.each_interval(cx, inspect)
+    (rows, columns), (start, end) = area.shape, area.hull()
+    first, last = (edge.clamp(0, abi.ON_CHIP_BYTES - 1) >> BLOCK_SHIFT for edge in (start, end - 1))
+    has_work = (origin > 0) | shadow_memory.any_block(cx, area.shadow, first, last + 1)
+    cx.if_((rows > 0) & (columns > 0) & has_work, lambda: each_interval(cx, area.grid, visit))
     return found.load(i8).ne(0)
 
 
-@support("noinline", shared=True)
-def define_area(cx: FunctionContext, *arguments: Val) -> None:
-    area = Area.unflatten(arguments)
-    area.each_interval(
-        cx, lambda *ends: shadow_memory.fill(cx, area.shadow, *ends, cx.constant(0, i8))
-    )
+def has_undefined(cx: FunctionContext, area: Area) -> Val:
+    return _sweep(cx, _LOOK, *area.flatten())
+
+
+def fill_area(cx: FunctionContext, area: Area, origin: Operand = 0) -> None:
+    _sweep(cx, cx.index(origin).resize(64), *area.flatten())
 
 
 class Mapping(NamedTuple):
@@ -114,6 +126,19 @@ class Mapping(NamedTuple):
     column_step: Val
     packing: Val
     """The bits of a column's number that are dropped to find its element: 3 for a packed mask."""
+
+    @staticmethod
+    def of(cx: FunctionContext, area: Area, repeats: Val, packing: Val) -> "Mapping":
+        """The cells of an area's elements. A buffer of one row or column repeats it for all.
+
+        With `repeats` there is an element for each cell, the area's last ones serving for more.
+        """
+        height, width = _state(cx).rows.load(), _state(cx).columns.load()
+        rows, columns = map(repeats.select, (height, width), area.shape)
+        rows = height.eq(0).select(0, rows)
+        return Mapping(
+            rows, columns, height.eq(1).select(0, width), width.ne(1).resize(64), packing
+        )
 
     def each(self, cx: FunctionContext, area: Area, visit: Callable[..., None]) -> None:
         """Visits each element's cell, offset, row and column."""
@@ -134,11 +159,6 @@ def _state(cx: FunctionContext) -> BufferState:
     return shadow_memory.shared_shadow(cx).buffer
 
 
-def _unpack(arguments: Sequence[Val]) -> tuple[Mapping, Area]:
-    count = len(Mapping._fields)
-    return Mapping(*arguments[:count]), Area.unflatten(arguments[count:])
-
-
 class Chooser(NamedTuple):
     """Rows of `width`-bit flags in Vec memory. An element is read if its flag is as `wanted`."""
 
@@ -156,23 +176,41 @@ def _is_chosen(cx: FunctionContext, chooser: Sequence[Val], row: Val, column: Va
     return (wanted < 0) | ((word >> (bit & 7)) << (64 - width)).ne(0).resize(64).eq(wanted)
 
 
-@support(*_SLOW, shared=True)
-def _clear_buffer(cx: FunctionContext, cells: Val, origin: Val) -> None:
-    _state(cx).worst.store(origin)
-    _state(cx).is_suspect.store(0)
-    cx.call_intrinsic("memset", _state(cx).cells, origin, cells, cx.constant(0, i1))
+@support("noinline", shared=True)
+def _begin(cx: FunctionContext, rows: Val, columns: Val, shadow: Val) -> None:
+    """Starts a buffer with the shadow of a scalar. One that is too large has no cells."""
+    rows = (rows * columns <= BUFFER_CELLS).select(rows, 0)
+    _state(cx).assign(rows=rows, columns=columns, is_in_use=0, worst=0)
+    cx.if_(shadow.ne(0), lambda: _set_up(cx, pointer_to(shadow).load(i8)))
+
+
+@support(*COLD)
+def _set_up(cx: FunctionContext, origin: Val) -> None:
+    state = _state(cx)
+
+    def clear() -> None:
+        state.assign(is_in_use=1, worst=origin, is_suspect=0)
+        shadow_memory.set_bytes(cx, state.cells, origin, state.rows.load() * state.columns.load())
+
+    cx.if_(state.is_in_use.load().eq(0), clear)
 
 
 @support(*_SLOW, shared=True)
-def _read_area(cx: FunctionContext, place: Val, wholly: Val, *arguments: Val) -> None:
-    chooser, (mapping, area) = arguments[:4], _unpack(arguments[4:])
+def _read_area(cx: FunctionContext, place: Val, wholly: Val, repeats: Val, *arguments: Val) -> None:
+    packing, chooser, area = arguments[0], arguments[1:5], Area.unflatten(arguments[5:])
     state = _state(cx)
     start, stop, worst, here = state.start, state.stop, state.worst, state.here
+    read_origin = cx.stack(1)
 
     def read(cell: Val, offset: Val, row: Val, column: Val) -> None:
         found = shadow_memory.element_origin(cx, area.shadow, offset, area.size, wholly)
-        origin, byte = origins.as_read(cx, found, place), offset - area.space - area.grid.origin
-        is_fresh = found.eq(0) | found.ne(origin)
+        is_new, byte = found.eq(NEVER_WRITTEN), offset - area.space - area.grid.origin
+        cx.if_(
+            is_new & read_origin.load(i8).eq(0),
+            lambda: read_origin.store(origins.raw(cx, Grade.READ, place)),
+        )
+        origin = is_new.select(read_origin.load(i8), found)
+        is_fresh = found.eq(0) | is_new | origins.is_among(found, Grade.SKIPPED)
         state.is_suspect.store(state.is_suspect.load() | is_fresh.resize(64))
 
         def start_interval() -> None:
@@ -189,30 +227,34 @@ def _read_area(cx: FunctionContext, place: Val, wholly: Val, *arguments: Val) ->
 
         cx.if_(origin.ne(0) & _is_chosen(cx, chooser, row, column), note)
 
-    cx.if_(has_undefined(cx, *area.flatten()), lambda: mapping.each(cx, area, read))
+    def read_all() -> None:
+        findings.note_dependence(cx, Dependence.GARBAGE)
+        _set_up(cx, cx.constant(0, i8))
+        read_origin.store(cx.constant(0, i8))
+        Mapping.of(cx, area, repeats, packing).each(cx, area, read)
+
+    cx.if_(has_undefined(cx, area), read_all)
 
 
 @support(*_SLOW, shared=True)
-def _write_area(cx: FunctionContext, *arguments: Val) -> None:
+def _write_area(cx: FunctionContext, defines: Val, packing: Val, *arguments: Val) -> None:
     """Writes the undefined cells. A byte that several share is undefined only if they all are."""
-    mapping, area = _unpack(arguments)
-    shares_bytes = mapping.packing.ne(0) | (area.grid.width < 8)
+    area = Area.unflatten(arguments)
+    shares_bytes = packing.ne(0) | (area.grid.width < 8)
 
-    def undefine(cell: Val, offset: Val, *_: Val) -> None:
-        origin = cell.load(i8)
-        cx.if_(
-            origin.ne(0),
-            lambda: shadow_memory.fill(cx, area.shadow, offset, offset + area.size, origin),
-        )
+    def write(is_second_pass: Val) -> None:
+        def write_cell(cell: Val, offset: Val, *_: Val) -> None:
+            origin = cell.load(i8)
+            cx.if_(
+                origin.eq(0).eq(is_second_pass.ne(0)),
+                lambda: shadow_memory.fill(cx, area.shadow, offset, offset + area.size, origin),
+            )
 
-    def redefine(cell: Val, offset: Val, *_: Val) -> None:
-        origin = cell.load(i8)
-        cx.if_(
-            origin.eq(0), lambda: shadow_memory.fill(cx, area.shadow, offset, offset + 1, origin)
-        )
+        Mapping.of(cx, area, packing.ne(0), packing).each(cx, area, write_cell)
 
-    mapping.each(cx, area, undefine)
-    cx.if_(shares_bytes, lambda: mapping.each(cx, area, redefine))
+    cx.if_(defines, lambda: fill_area(cx, area))
+    passes = _state(cx).is_in_use.load().ne(0).select(shares_bytes.select(2, 1), 0)
+    cx.for_(0, passes, 1, write, plain=True)
 
 
 class Lookup(NamedTuple):
@@ -224,12 +266,15 @@ class Lookup(NamedTuple):
     packing: Operand
     """The `packing` of a `Mapping`. The elements that share an index follow each other."""
     is_signed: Operand
+    first: Operand
+    end: Operand
+    """The offsets of the tile that the elements are meant to lie in."""
 
 
 @support(*_SLOW, shared=True)
 def _look_up_cells(cx: FunctionContext, place: Val, *arguments: Val, stores: bool) -> None:
-    start, size, scale, packing, is_signed, *rest = arguments
-    mapping, indices = _unpack(rest)
+    start, size, scale, packing, is_signed, first, end, *rest = arguments
+    indices = Area.unflatten(rest)
     shadow, unused_bits = indices.shadow, 64 - indices.grid.width
 
     def move(cell: Val, offset: Val, _row: Val, column: Val) -> None:
@@ -242,7 +287,16 @@ def _look_up_cells(cx: FunctionContext, place: Val, *arguments: Val, stores: boo
             origin = shadow_memory.element_origin(cx, shadow, element, size, cx.constant(1, i1))
             cell.store(origins.as_read(cx, origin, place))
 
-    mapping.each(cx, indices, move)
+    def move_all() -> None:
+        _set_up(cx, cx.constant(0, i8))
+        Mapping.of(cx, indices, cx.constant(1, i1), packing).each(cx, indices, move)
+
+    if stores:
+        cx.if_(_state(cx).is_in_use.load().ne(0), move_all)
+    else:
+        first = first.clamp(0, abi.ON_CHIP_BYTES)
+        end = end.clamp(first, abi.ON_CHIP_BYTES)
+        cx.if_(shadow_memory.any_undefined(cx, shadow, first, end), move_all)
 
 
 def _worst_use(cx: FunctionContext) -> origins.UndefinedUse:
@@ -251,39 +305,47 @@ def _worst_use(cx: FunctionContext) -> origins.UndefinedUse:
     return origins.UndefinedUse(here, state.worst.load(i8), start, stop)
 
 
-@support(*COLD)
-def _poison_cells(cx: FunctionContext, problem: Val, cells: Val) -> Val:
-    """Poisons the undefined cells, and gives whether the finding is certain already."""
-    origin = origins.poison(cx, problem, *_worst_use(cx))
+@support(*_SLOW, shared=True)
+def _report(cx: FunctionContext, here: Val, *problem: Val) -> None:
+    use = _worst_use(cx)
+    use = use._replace(here=origins.is_raw(use.origin).select(use.here, here))
+    cx.if_(use.origin.ne(0), lambda: origins.report_use(cx, *problem, *use))
 
-    def poison(index: Val, is_total: Val) -> list[Val]:
-        cell = _state(cx).cells.at(index)
-        is_undefined = cell.load(i8).ne(0)
-        cell.store(is_undefined.select(origin, 0))
-        return [is_total & is_undefined]
 
-    is_suspect = (cells > 0) & _state(cx).is_suspect.load().ne(0)
-    return cx.for_(0, cells, 1, poison, [is_suspect], plain=True)[0]
+@support(*_SLOW, shared=True)
+def _poison(cx: FunctionContext, *cause: Val) -> None:
+    state = _state(cx)
+    count, use = state.rows.load() * state.columns.load(), _worst_use(cx)
+
+    def is_total(index: Val, so_far: Val) -> list[Val]:
+        return [so_far & state.cells.at(index).load(i8).ne(0)]
+
+    def poison_all() -> None:
+        is_suspect = (count > 0) & state.is_suspect.load().ne(0)
+        (is_suspect,) = cx.for_(0, count, 1, is_total, [is_suspect], plain=True)
+        origin = origins.poison(cx, is_suspect, *use, *cause)
+
+        def poison(index: Val) -> None:
+            cell = state.cells.at(index)
+            cell.store(origins.poisoned(cell.load(i8), origin))
+
+        cx.for_(0, count, 1, poison, plain=True)
+
+    cx.if_(use.origin.ne(0), poison_all)
 
 
 class ShadowBuffer:
-    """`rows` by `columns` cells, which start with `origin`. One that is too large has none."""
+    """`rows` by `columns` cells, which start with the id in the shadow of a scalar."""
 
     def __init__(
-        self, cx: FunctionContext, rows: Operand, columns: Operand, origin: Val | None = None
+        self, cx: FunctionContext, rows: Operand, columns: Operand, shadow: Operand = 0
     ) -> None:
         self.cx = cx
-        self.fits = cx.index(rows) * columns <= BUFFER_CELLS
-        self.rows, self.columns = self.fits.select(cx.index(rows), 0), cx.index(columns)
-        _clear_buffer(
-            cx, self.rows * self.columns, cx.constant(0, i8) if origin is None else origin
-        )
+        _begin(cx, rows, columns, shadow)
 
-    def _mapping(self, shape: Sequence[Val], packing: int = 0) -> Mapping:
-        """The cells of an area's elements. A buffer of one row or column repeats it for all."""
-        cx, rows, columns = self.cx, self.fits.select(shape[0], 0), shape[1]
-        row_step = self.rows.eq(1).select(0, self.columns)
-        return Mapping(rows, columns, row_step, self.columns.ne(1).resize(64), cx.constant(packing))
+    def set_up(self) -> None:
+        """Readies the cells for a caller that fills them itself."""
+        _set_up(self.cx, self.cx.constant(0, i8))
 
     def read(
         self,
@@ -296,21 +358,16 @@ class ShadowBuffer:
         chooser: Chooser = Chooser(),  # noqa: B008
     ) -> None:
         """Merges an area into the cells. With `repeats`, a single row or column stands for all."""
-        shape = (self.rows, self.columns) if repeats else area.shape
-        mapping, flag = self._mapping(shape, packing), self.cx.constant(wholly, i1)
-        _read_area(self.cx, place, flag, *chooser, *mapping, *area.flatten())
+        flags = (self.cx.constant(flag, i1) for flag in (wholly, repeats))
+        _read_area(self.cx, place, *flags, packing, *chooser, *area.flatten())
 
-    def write(self, area: Area, *, packing: int = 0) -> None:
-        """Writes the undefined cells to an area that has been defined."""
-        shape = (self.rows, self.columns) if packing else area.shape
-        _write_area(self.cx, *self._mapping(shape, packing), *area.flatten())
+    def write(self, area: Area, *, defines: bool = True, packing: int = 0) -> None:
+        """Writes the undefined cells to an area. If it `defines` that, it writes the others too."""
+        _write_area(self.cx, self.cx.constant(defines, i1), packing, *area.flatten())
 
     def look_up(self, indices: Area, lookup: Lookup, place: Operand, *, stores: bool) -> None:
         """Reads each cell from the element that its index names, or writes it there."""
-        mapping = self._mapping((self.rows, self.columns))._replace(
-            packing=self.cx.index(lookup.packing)
-        )
-        _look_up_cells(self.cx, place, *lookup, *mapping, *indices.flatten(), stores=stores)
+        _look_up_cells(self.cx, place, *lookup, *indices.flatten(), stores=stores)
 
     def pick(self, area: Area, place: Val, source: Callable[[Val, Val], tuple[Val, Val]]) -> None:
         """Reads each cell from one element of a dense area.
@@ -325,20 +382,19 @@ class ShadowBuffer:
             origin = shadow_memory.element_origin(cx, area.shadow, offset, area.size, wholly)
             cell.store(origins.as_read(cx, exists.select(origin, 0), place))
 
-        self._mapping((self.rows, self.columns)).each(cx, area, read)
+        def read_all() -> None:
+            self.set_up()
+            Mapping.of(cx, area, cx.constant(1, i1), cx.constant(0)).each(cx, area, read)
 
-    def report(self, problem: Problem) -> None:
-        origins.report(self.cx, problem, _worst_use(self.cx))
+        cx.if_(cx.unlikely(has_undefined(cx, area)), read_all)
 
-    def poison(self, problem: Problem) -> None:
-        """Poisons the undefined cells, which stand for results. If that is all, it reports at once.
+    def report(self, problem: Problem, sink: Sink, here: Val) -> None:
+        """Reports the worst of the cells as used by the op that has read them, at `here`."""
+        _report(self.cx, here, *origins.use_arguments(self.cx, problem, sink))
 
-        It does not if the op has worked only on leftovers, as a core without rows of its own does.
+    def poison(self, cause: Cause) -> None:
+        """Poisons the undefined cells, which stand for results. If that is all, they are suspect.
+
+        They are not if the op has worked only on leftovers, as a core without rows of its own does.
         """
-        cx, cells = self.cx, self.rows * self.columns
-
-        def report() -> None:
-            self.report(problem)
-            _clear_buffer(cx, cells, cx.constant(0, i8))
-
-        cx.if_(_poison_cells(cx, findings.number_of(cx, problem), cells), report)
+        _poison(self.cx, *origins.cause_arguments(self.cx, cause))

@@ -3,21 +3,24 @@
 A shadow is 0 if its value is wholly defined, and otherwise the address of 256 origin ids: one for
 each byte of a register or bit of a mask, or a scalar's one id throughout. So the usual case costs a
 test for 0, and all else happens in a function that the module holds once for each form of op.
+A scalar's shadow is always one of `origins.uniform_ids`, so the worse of two is the higher.
 """
 
 import hashlib
+import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import i1, i8, i16
 from xdsl.ir import Block, Operation, SSAValue
 
 from pypto_mlir.dialects import check, vf
-from pypto_mlir.lowering.checks import findings
-from pypto_mlir.lowering.checks.undefined import origins
+from pypto_mlir.lowering.checks.undefined import origins, problems
+from pypto_mlir.lowering.checks.undefined.origins import Sink
 from pypto_mlir.lowering.checks.undefined.shadow_memory import any_set, highest
-from pypto_mlir.lowering.emit.builder import Val, address_of, int_type, pointer_to, shaped
-from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
+from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, int_type, pointer_to, shaped
+from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
 from pypto_mlir.lowering.emit.types import Tile
 from pypto_mlir.lowering.vf.mask import respace
 
@@ -36,20 +39,18 @@ def scalar_origin(cx: FunctionContext, shadow: Val) -> Val:
     return _load(cx, shadow, i8)
 
 
-def scalar_shadow(cx: FunctionContext, origin: Val) -> Val:
-    slot = cx.stack(SIZE)
-    cx.if_(
-        origin.ne(0),
-        lambda: cx.call_intrinsic("memset", slot, origin, cx.constant(SIZE), cx.constant(0, i1)),
-    )
-    return origin.ne(0).select(address_of(slot), 0)
+def merged_scalars(cx: FunctionContext, shadows: Sequence[Val]) -> Val:
+    return worst(*_unless_defined(cx, shadows))
+
+
+def _unless_defined(cx: FunctionContext, shadows: Sequence[Val]) -> list[Val]:
+    """Each of the shadows that are not known to be 0, once. There is at least one."""
+    distinct = {shadow.ssa: shadow for shadow in shadows if shadow.known != 0}
+    return [*distinct.values()] or [cx.constant(0)]
 
 
 def any_of(cx: FunctionContext, words: Sequence[Val]) -> Val:
-    seen = cx.constant(0)
-    for word in words:
-        seen |= word
-    return seen.ne(0)
+    return reduce(operator.or_, _unless_defined(cx, words)).ne(0)
 
 
 # Vectors of ids
@@ -102,6 +103,8 @@ class Inputs(NamedTuple):
     shadows: Sequence[Val]
     result: int
     """Which result is wanted."""
+    facts: Sequence[Val]
+    """What else the rule's caller knows of the op."""
 
     def shadow(self, operand: SSAValue) -> Val:
         return self.shadows[list(self.op.operands).index(operand)]
@@ -153,9 +156,13 @@ class _Form(NamedTuple):
         )
 
 
+_STEERED_BY_REGISTERS = (vf.IndexedOp, vf.GatherLanesOp, vf.AndOp, vf.OrOp, vf.MulOp, vf.MulsOp)
+
+
 def _value_operands(op: Operation) -> list[SSAValue]:
-    """The operands whose values a rule may look at: all but a histogram's counters."""
-    return [operand for operand in op.operands if not isinstance(operand.type, vf.TallyType)]
+    """The operands whose values a rule may look at. A register would have to be spilled for it."""
+    hidden = vf.TallyType if isinstance(op, _STEERED_BY_REGISTERS) else vf.TallyType | vf.RegType
+    return [operand for operand in op.operands if not isinstance(operand.type, hidden)]
 
 
 def apply(
@@ -165,21 +172,28 @@ def apply(
     shadows: Sequence[Val],
     here: Val,
     index: int = 0,
+    facts: Sequence[Operand] = (),
 ) -> Val:
     """Calls the function for a rule, and gives the shadow of a result."""
     values = [cx.lowered[operand] for operand in _value_operands(op)]
     values = [value.address if isinstance(value, Tile) else value for value in values]
     slot = cx.stack(SIZE) if op.results else cx.core
-    return _shadow(cx, slot, here, *shadows, *values, form=_Form(op, rule, index))
+    return _shadow(cx, slot, here, *shadows, *values, *facts, form=_Form(op, rule, index))
 
 
 @support("noinline", shared=True)
 def _shadow(cx: FunctionContext, slot: Val, here: Val, *arguments: Val, form: _Form) -> Val:
     cx.op = op = form.detached_op()
     shadows, values = arguments[: len(op.operands)], arguments[len(op.operands) :]
-    cx.lowered.update(zip(_value_operands(op), values, strict=True))
-    result = form.rule(Inputs(cx, op, here, shadows, form.result))
-    return cx.constant(0) if result is None else _settled(cx, slot, result)
+    operands = _value_operands(op)
+    cx.lowered.update(zip(operands, values, strict=False))
+
+    def work() -> list[Val]:
+        result = form.rule(Inputs(cx, op, here, shadows, form.result, values[len(operands) :]))
+        return [cx.constant(0) if result is None else _settled(cx, slot, result)]
+
+    needed = cx.constant(1, i1) if check.is_followed(op) else any_of(cx, shadows)
+    return cx.if_(needed, work, lambda: [cx.constant(0)])[0]
 
 
 def _settled(cx: FunctionContext, slot: Val, vector: Val) -> Val:
@@ -189,7 +203,7 @@ def _settled(cx: FunctionContext, slot: Val, vector: Val) -> Val:
 
 def merged(cx: FunctionContext, shadows: Sequence[Val]) -> Val:
     """The shadow that is undefined wherever one of these is."""
-    first, *others = [shadow for shadow in shadows if shadow.known != 0] or [cx.constant(0)]
+    first, *others = _unless_defined(cx, shadows)
     for other in others:
         first = _merge_shadows(cx, cx.stack(SIZE), first, other)
     return first
@@ -208,15 +222,19 @@ def only_if(cx: FunctionContext, needed: Val, work: Callable[[], Val]) -> Val:
     return cx.if_(cx.unlikely(needed), lambda: [work()], lambda: [cx.constant(0)])[0]
 
 
+def report_scalar(cx: FunctionContext, sink: Sink, here: Val, shadow: Val) -> None:
+    cx.if_(shadow.ne(0), lambda: _report_scalar(cx, here, shadow, sink=sink))
+
+
+@support(*COLD)
+def _report_scalar(cx: FunctionContext, here: Val, shadow: Val, *, sink: Sink) -> None:
+    problem = problems.SCALAR_USED.get(sink, problems.SCALAR_STORED)
+    origins.report(cx, problem, sink, origins.UndefinedUse(here, scalar_origin(cx, shadow)))
+
+
 @rules.on(check.UseOp)
 def _use(cx: FunctionContext, op: check.UseOp, shadow: Val) -> None:
-    def report() -> None:
-        use = origins.UndefinedUse(
-            findings.place(cx, name=op.label.data), scalar_origin(cx, shadow)
-        )
-        origins.report(cx, origins.SCALAR_USED[op.role.data], use)
-
-    cx.if_(cx.unlikely(shadow.ne(0)), report)
+    report_scalar(cx, Sink[op.role.data.name], origins.user(cx, op, name=op.label.data), shadow)
 
 
 @rules.on(check.CarryOp)

@@ -6,14 +6,16 @@ An op that cannot be followed exactly leaves too few bytes undefined, never too 
 from typing import Any
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import VectorType, i8
+from xdsl.dialects.builtin import VectorType, i1, i8
 from xdsl.ir import Operation, OpResult
 
 from pypto_mlir.dialects import check, vf
+from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.rule_table import RuleTable
-from pypto_mlir.lowering.abi.findings import Problem
+from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.checks import findings
-from pypto_mlir.lowering.checks.undefined import origins
+from pypto_mlir.lowering.checks.undefined import origins, problems
+from pypto_mlir.lowering.checks.undefined.origins import Cause, Grade
 from pypto_mlir.lowering.checks.undefined.shadow_memory import any_set, highest
 from pypto_mlir.lowering.checks.undefined.shadow_values import (
     SIZE,
@@ -24,6 +26,7 @@ from pypto_mlir.lowering.checks.undefined.shadow_values import (
     from_mask,
     governed_source,
     merged,
+    merged_scalars,
     only_if,
     per_byte,
     per_lane,
@@ -32,7 +35,7 @@ from pypto_mlir.lowering.checks.undefined.shadow_values import (
     worst,
 )
 from pypto_mlir.lowering.emit.builder import Val, int_type
-from pypto_mlir.lowering.emit.context import FunctionContext, rules
+from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
 from pypto_mlir.lowering.emit.types import register_type
 from pypto_mlir.lowering.numerics.bitmasks import MaskWords
 from pypto_mlir.lowering.vf import rearrange
@@ -40,26 +43,93 @@ from pypto_mlir.lowering.vf.gather import gather_lanes
 from pypto_mlir.lowering.vf.mask import respace
 from pypto_mlir.lowering.vf.reduce import runs_of
 from pypto_mlir.lowering.vf.squeeze import squeezed
-from pypto_mlir.passes.checks.undefined import spreads_plainly
+from pypto_mlir.passes.checks.undefined import is_undefined_on_device, spreads_plainly
 
 SPREADING = RuleTable[Rule]()
 
 
+class _Derived(dict[Operation, Val]):
+    """The shadows of the `check.derive` ops of a function that were lowered with an earlier one."""
+
+
 @rules.on(check.DeriveOp)
-def _derive(cx: FunctionContext, derive: check.DeriveOp, _: Any, shadows: list[Val]) -> Val:
-    result = derive.value
-    assert isinstance(result, OpResult)
-    op = result.op
+def _derive(cx: FunctionContext, first: check.DeriveOp, _: Any, shadows: list[Val]) -> Val:
+    """Lowers a whole run of these ops behind one test of the shadows that enter it."""
+    derived, op = cx.extension(_Derived), _subject(first)
+    if first in derived:
+        return derived[first]
+    if scalar_dtype(first.value.type):
+        return _derive_scalar(cx, op, shadows)
+    if is_undefined_on_device(op):
+        return _undefined_on_device(cx, op, shadows[0])
+    run: list[Any] = [first]
+    while _joins_run(later := run[-1].next_op):
+        run.append(later)
+    entering = [cx.lowered[s] for derive in run for s in derive.shadows if s.owner not in run]
+    leaving = [d for d in run if any(use.operation not in run for use in d.result.uses)]
+
+    def work() -> list[Val]:
+        for derive in run:
+            cx.lowered[derive.result] = _spread(cx, derive)
+        return [cx.lowered[derive.result] for derive in leaving]
+
+    defined = [cx.constant(0)] * len(leaving)
+    results = cx.if_(cx.unlikely(any_of(cx, entering)), work, lambda: defined)
+    derived.update(dict.fromkeys(run, cx.constant(0)))
+    derived.update(zip(leaving, results, strict=True))
+    return derived[first]
+
+
+def _subject(derive: check.DeriveOp) -> Any:
+    assert isinstance(derive.value, OpResult)
+    return derive.value.op
+
+
+def _joins_run(op: Operation | None) -> bool:
+    if not isinstance(op, check.DeriveOp):
+        return False
+    return not scalar_dtype(op.value.type) and not is_undefined_on_device(_subject(op))
+
+
+def _spread(cx: FunctionContext, derive: check.DeriveOp) -> Val:
+    op, shadows = _subject(derive), [cx.lowered[shadow] for shadow in derive.shadows]
     rule = None if spreads_plainly(op) else SPREADING.find(type(op))
+    if rule is None:
+        return merged(cx, shadows)
+    reports = isinstance(op, vf.CrossLaneOp | vf.GatherLanesOp)
+    here = findings.place(cx, op=derive, name=op.name) if reports else cx.constant(0)
+    return apply(cx, op, rule, shadows, here, list(op.results).index(derive.value))
 
-    def work() -> Val:
-        if rule is None:
-            return merged(cx, shadows)
-        reports = isinstance(op, vf.CrossLaneOp | vf.GatherLanesOp)
-        here = findings.place(cx, name=op.name) if reports else cx.constant(0)
-        return apply(cx, op, rule, shadows, here, result.index)
 
-    return only_if(cx, any_of(cx, shadows), work)
+def _derive_scalar(cx: FunctionContext, op: Operation, shadows: list[Val]) -> Val:
+    values = [cx.lowered[operand] for operand in op.operands]
+    if op.name == "arith.select":
+        return merged_scalars(cx, [shadows[0], values[0].select(*shadows[1:])])
+    result = merged_scalars(cx, shadows)
+    if type(op) in _ABSORBING:
+        for value, shadow in zip(values, shadows, strict=True):
+            if (absorbs := value.eq(_ABSORBING[type(op)])).known != 0:
+                result = (shadow.eq(0) & absorbs).select(0, result)
+    return result
+
+
+def _undefined_on_device(cx: FunctionContext, op: vf.MoveOp, shadow: Val) -> Val:
+    """The shadow of a copy that only the host makes."""
+    if op.undefined and op.undefined.data is vf.Undefined.OWN_SCALAR:
+        findings.report(cx, problems.OWN_SCALAR, here=findings.place(cx, name=vf.FullOp.name))
+        return shadow
+    here, is_chosen = findings.place(cx, name=op.name), cx.constant(1, i1)
+    # Most such moves turn out to have no inactive lane.
+    match [use.operation for use in op.result.uses if not isinstance(use.operation, check.CheckOp)]:
+        case [vf.SelectOp() as user] if user.lhs is not op.result and user.condition in cx.lowered:
+            is_chosen = ~MaskWords.of(respace(cx.lowered[user.condition], op.dtype.size)).all()
+    return only_if(cx, is_chosen, lambda: _inactive_lanes(cx, here))
+
+
+@support(*COLD)
+def _inactive_lanes(cx: FunctionContext, here: Val) -> Val:
+    findings.note_dependence(cx, Dependence.GARBAGE)
+    return origins.uniform_ids(cx, origins.blame(cx, problems.MOVED, here))
 
 
 def _as_lanes(vector: Val, size: int) -> Val:
@@ -179,7 +249,7 @@ def _gather_lanes(inputs: Inputs) -> Val:
     """Poisons the lanes with an undefined index. The op has no mask, so they may yet be dropped."""
     cx, op, size = inputs.cx, inputs.op, inputs.op.dtype.size
     indices = per_lane(inputs.of(op.index), size)
-    poisoned = _poisoned(inputs, origins.LANES_INDEX, indices, indices)
+    poisoned = _poisoned(inputs, problems.LANES_PICKED, indices, indices)
     picked = gather_lanes(cx, op, _as_lanes(inputs.of(op.src), size), cx.lowered[op.index])
     return worst(picked.view(i8), per_byte(poisoned, size))
 
@@ -234,32 +304,28 @@ def _unsqueeze(inputs: Inputs) -> Val:
 # Reductions
 
 
-def _poisoned(inputs: Inputs, problem: Problem, lanes: Val, results: Val) -> Val:
-    number = findings.number_of(inputs.cx, problem)
-    origin = origins.poison(inputs.cx, number, *use_of_lanes(inputs.here, lanes))
-    return results.ne(0).select(results.like(origin), 0)
+def _poisoned(
+    inputs: Inputs, cause: Cause, lanes: Val, results: Val, is_suspect: Val | None = None
+) -> Val:
+    cx, use = inputs.cx, use_of_lanes(inputs.here, lanes)
+    is_suspect = cx.constant(0, i1) if is_suspect is None else is_suspect
+    origin = origins.poison(cx, is_suspect, *use, *origins.cause_arguments(cx, cause))
+    return origins.poisoned(results, origin)
 
 
 @SPREADING.on(vf.CrossLaneOp)
 def _reduce(inputs: Inputs) -> Val:
-    """Reports garbage among real data at once. A result of nothing else may yet be dropped."""
+    """Garbage among real data is suspect. A result of nothing else is often made and dropped."""
     cx, op = inputs.cx, inputs.op
     lanes, runs, size = inputs.active(op.src), runs_of(op), op.result.type.dtype.size
     assert lanes.lanes
     if runs > 1:
-        results = _poisoned(
-            inputs, origins.LANES_REDUCED, lanes, per_lane(lanes, lanes.lanes // runs)
-        )
+        results, is_mixed = per_lane(lanes, lanes.lanes // runs), None
     else:
-        is_real = lanes.eq(0)
+        is_real = lanes.compare("ult", Grade.SKIPPED.value.start)
         if op.mask is not None:
             is_real &= respace(cx.lowered[op.mask], op.mask_spacing)
-        is_mixed = any_set(is_real)
-        cx.if_(
-            is_mixed,
-            lambda: origins.report(cx, origins.LANES_REDUCED, use_of_lanes(inputs.here, lanes)),
-        )
         runs = 1 if isinstance(op, vf.ReduceSumOp) else 2  # An extreme comes with its lane number.
-        results = is_mixed.select(0, highest(lanes)).splat(runs)
-        results = _poisoned(inputs, origins.LANES_REDUCED, lanes, results)
+        results, is_mixed = highest(lanes).splat(runs), any_set(is_real)
+    results = _poisoned(inputs, problems.LANES_REDUCED, lanes, results, is_mixed)
     return per_byte(results.shuffle([min(lane, runs) for lane in range(SIZE // size)], 0), size)

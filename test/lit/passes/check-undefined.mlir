@@ -81,3 +81,28 @@ pl.kernel @arrays(%i: i64) {
   pl.set_item %a, %i, %old
   %dropped = pl.get_item %a, %i : i32
 }
+
+// Only the field that may get undefined data is followed, and a shadow is checked only once.
+// CHECK-LABEL: @structs
+// CHECK:      [[READ:%.*]] = check.follow
+// CHECK-NEXT: %read = pl.getval
+// CHECK-NEXT: check.follow {{.*}}, [[READ]]{{.}}
+// CHECK-NEXT: pl.set_field %job, %read field("row")
+// CHECK-NEXT: %count = pl.get_field
+// CHECK-NEXT: [[ROW:%.*]] = check.follow
+// CHECK-NEXT: %row = pl.get_field
+// CHECK-NEXT: check.use [[ROW]] role(index)
+// CHECK-NEXT: pl.set_validshape
+// CHECK-NEXT: pl.set_validshape
+pl.kernel @structs(%x: !pl.tensor<4xi64>, %i: i64) {
+  pl.section vector {
+    %tile = pl.make_tile addr(0) : !pl.tile<4x64xf32, vec>
+    %job = pl.make_struct : !pl.struct<"Job", row: i64, count: i64>
+    %read = pl.getval %x[%i] : i64
+    pl.set_field %job, %read field("row")
+    %count = pl.get_field %job field("count") : i64
+    %row = pl.get_field %job field("row") : i64
+    pl.set_validshape %tile[%row, %count]
+    pl.set_validshape %tile[%count, %row]
+  }
+}
