@@ -15,10 +15,17 @@ from xdsl.irdl import (
 )
 
 from pypto_mlir.dialects.attributes import KeywordAttr
+from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.dtypes import F4, FLOATS, DataType, DTypes
 from pypto_mlir.dialects.effects import SPECIAL_REGISTERS, Effects
 from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
-from pypto_mlir.dialects.pl.tiles import MakeTileGroupOp, MakeTileOp, tile_type_of
+from pypto_mlir.dialects.pl.tiles import (
+    GroupAccessOp,
+    MakeTileGroupOp,
+    MakeTileOp,
+    SlotOp,
+    tile_type_of,
+)
 from pypto_mlir.dialects.pl.types import SPACES, MemorySpace, TileType
 from pypto_mlir.dialects.pl.views import SliceOp
 from pypto_mlir.dialects.placement import Core, InKernel
@@ -161,6 +168,15 @@ def _possible_addresses(tile: SSAValue) -> set[int] | None:
     return None
 
 
+def _rotating_addresses(tile: SSAValue) -> list[int]:
+    """The slots of a tile's group, if only the run tells which one the tile is."""
+    source = tile.owner
+    if isinstance(source, SlotOp) and constant_int(source.index) is not None:
+        return []
+    group = source.group.owner if isinstance(source, SlotOp | GroupAccessOp) else None
+    return [address.data for address in group.addrs] if isinstance(group, MakeTileGroupOp) else []
+
+
 class ScaledProductOp(ProductOp, ABC):
     """An MX matmul, in which every 32 steps of K have a power-of-two scale on each side.
 
@@ -169,6 +185,18 @@ class ScaledProductOp(ProductOp, ABC):
     """
 
     DTYPES: ClassVar = (*_FP8, *F4)
+
+    @property
+    def has_misplaced_slot(self) -> bool:
+        """Whether an operand and its scales rotate through groups that disagree in a slot."""
+        for side in ("lhs", "rhs"):
+            data, scales = (
+                _rotating_addresses(self.tiles[role]) for role in (side, f"{side}_scale")
+            )
+            needed = [address >> SCALE_ADDRESS_SHIFT for address in data]
+            if len(needed) == len(scales) and needed != scales:
+                return True
+        return False
 
     def verify_(self) -> None:
         super().verify_()

@@ -5,9 +5,11 @@ from typing import Any
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.pl import AccPhase
 from pypto_mlir.errors import InvalidArgument
+from pypto_mlir.frontend import portability
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import pl_operation
 from pypto_mlir.frontend.values import Tile
+from pypto_mlir.releases import forms
 
 __all__ = ["AccPhase", "matmul", "matmul_acc", "matmul_mx", "matmul_mx_acc"]
 
@@ -15,7 +17,10 @@ _NO_PHASE = AccPhase.Unspecified
 
 
 def _matmul(cls: type[pl.ProductOp], phase: AccPhase, *tiles: Tile | None) -> None:
-    emitter().op(cls, *(tile and tile.ssa for tile in tiles), phase=phase)
+    op = emitter().op(cls, *(tile and tile.ssa for tile in tiles), phase=phase)
+    # With no pin the checks say more, and only if the launch comes to that slot.
+    if isinstance(op, pl.ScaledProductOp) and portability.is_pinned() and op.has_misplaced_slot:
+        portability.check(forms.MISPLACED_SCALE_SLOT)
 
 
 @pl_operation()

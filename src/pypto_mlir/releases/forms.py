@@ -124,6 +124,9 @@ EXTRACT_INTO_DN = _row(NO, NO,
 SCALED_EXTRACT = _row(YES, NO,
     "a move from Acc to Vec with both an offset and `scale`, one of which the device drops",
     "move without the offset, or scale on the vector cores")
+MISPLACED_SCALE_SLOT = _row(YES, NO,
+    "a group of MX scale tiles with a slot that is not at the address of its data's slot `>> 4`",
+    "put each slot at a sixteenth of the address of the same slot of the data")
 RETYPING_MAT_LOAD = _row(NO, YES,
     "a load into Mat from a tensor of another dtype",
     "give the tensor the tile's dtype, in its annotation or with `pl.make_tensor`")
