@@ -52,6 +52,7 @@ MISTAKES = kernel(
 EXPECTED = {
     "portability": [("portability", "half = (1 - n) // 2", (), 1)],
     "traps": [("integer-trap", "tail = vf.update_mask(n - 64)", (0, 0), 6)],
+    "quirks": [("quirk", "garbage = vf.squeeze(", (0, 1), 5)],
     "hazards": [("mem-bar", "again = vf.add(", (0, 0), 6)],
     "extents": [("bounds", "empty = src[n:, :]", (0,), 3), ("bounds", "pl.load(src", (2,), 1)],
     "races": [("race", "again = vf.add(", (0,), 3), ("sync", "pl.system.sync_src(", (), 1)],
