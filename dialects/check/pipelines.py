@@ -74,18 +74,11 @@ class EndStageOp(ScheduleOp):
 
 @irdl_op_definition
 class EndBeatOp(ScheduleOp):
-    """A beat is over. `delay` is the longest of the loop."""
+    """A beat is over. Only the last `delay` tasks may be unfinished."""
 
     name = "check.end_beat"
 
     delay = prop_def(IntAttr)
-
-
-@irdl_op_definition
-class EndPipelineOp(ScheduleOp):
-    """The last task of a loop is over."""
-
-    name = "check.end_pipeline"
 
 
 class StageEventOp(CheckOp, ABC):

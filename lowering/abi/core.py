@@ -80,8 +80,6 @@ class PipelineState(Record):
 
     beat = Word()
     """The beats of all loops so far. Tasks are numbered likewise."""
-    first_task = Word()
-    """That of the running loop."""
     progress = Word()
     """The first turn of the schedule that the core has not ended."""
     position = Word()

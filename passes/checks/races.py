@@ -17,7 +17,7 @@ from pypto_mlir.passes.analysis.flow import written_list_entries, written_parame
 
 _FOR_SERIAL_ORDER = (
     *(pl.KernelOp, pl.SsbufOp, check.DescriptorOp, check.SlotTakenOp),
-    *(check.EndBeatOp, check.EndPipelineOp, check.VariableAccessOp),
+    *(check.EndBeatOp, check.VariableAccessOp),
 )
 
 

@@ -301,9 +301,8 @@ def test_each_loop_has_its_own_tasks_and_preload():
     findings, _ = launch(pipelined(block(*loops), stages, preload=[0, 1]))
     found = {(finding.kind, finding.byte_range.start // 256) for finding in findings}
     assert found == {("core-race", 0), ("core-race", 32), ("pipeline", 32)}
-    (message,) = (finding.message for finding in findings if finding.kind == "pipeline")
-    assert "for task 0, but" in message
-    assert message.endswith("for task 1")
+    assert findings[0].kind == "pipeline"
+    assert (findings[0].iteration, findings[0].count) == ((0,), 2 * (TASKS - 1))
 
 
 def test_a_view_with_ids_is_a_shared_group():

@@ -242,7 +242,7 @@ def check_launch(program, main, outer, inner, enabled, modulus):
     source = np.zeros((MOST_STEPS, MOST_TASKS, 32, 32), np.float32)
     source += (2000 + np.arange(MOST_STEPS)[:, None] + 16 * np.arange(MOST_TASKS))[..., None, None]
     spill, out = np.zeros((3 * MOST_SLOTS, 32, 32), np.float32), np.zeros_like(source)
-    findings = findings_of(main, source, spill, out, outer, inner, enabled, modulus)
+    findings = findings_of(main[1], source, spill, out, outer, inner, enabled, modulus)
 
     reordered = {lines_of(finding)[0] for finding in findings if finding.kind == "pipeline"}
     assert reordered == misread | miswritten

@@ -83,9 +83,8 @@ class _SerialOrder(Client, name=ClientName.SERIAL_ORDER):
             assert isinstance(type_, pl.TileGroupType)
             facts = type_.depth.data, op.step.data, type_.tile.data.footprint
             _log_slot(cx, MEMORIES.index(type_.tile.space.name), *group, *facts)
-        elif isinstance(op, check.EndBeatOp | check.EndPipelineOp):
-            delay = op.delay.data if isinstance(op, check.EndBeatOp) else 0
-            _advance(cx, -cx.index(to_first_core(cx)), 1 - delay)
+        elif isinstance(op, check.EndBeatOp):
+            _advance(cx, -cx.index(to_first_core(cx)), 1 - op.delay.data)
 
     def end_core(self, cx: FunctionContext, kernel: pl.KernelOp) -> None:
         _end_core(cx, -cx.index(to_first_core(cx)))
@@ -142,11 +141,11 @@ def _touch(cx: FunctionContext, pointer: Val, access: Val, start: Val, end: Val)
 
     def write(page: Page, origin: Val, low: Val, high: Val) -> None:
         def note_reordering() -> None:
-            page.assign(is_reordered=1, offset=origin - base, first_task=entry.first_task.load())
+            page.assign(offset=origin - base, core=entry.core.load())
             log.reordered.push(page.ptr)
 
         def replace(first: Val, last: Val, old: Stamp) -> None:
-            cx.if_((old.position > own.position) & page.is_reordered.load().eq(0), note_reordering)
+            cx.if_((old.position > own.position) & page.core.load().eq(0), note_reordering)
 
         cx.if_(
             entry.memory.load().eq(_GLOBAL), lambda: each_run(page.scheduled, low, high, replace)

@@ -111,7 +111,6 @@ class Entry(abi.Record):
     link = abi.Nested(Link)
     action = abi.Word()
     stamp = abi.Word()
-    first_task = abi.Word()
     core = abi.Word()
     """The address of the core that made it."""
     memory = abi.Word()
@@ -132,9 +131,8 @@ class Page(abi.Record):
     scheduled = abi.Nested(IntervalSet)
     serial = abi.Nested(IntervalSet)
     offset = abi.Word()
-    """In `Log.reordered`: where the page starts in the tensor."""
-    first_task = abi.Word()
-    is_reordered = abi.Word()
+    core = abi.Word()
+    """Once it is in `Log.reordered`: where it starts in its tensor, and who has put it there."""
 
 
 class Log(abi.Record):
@@ -208,7 +206,7 @@ def add_entry(
     own, stamp = Log(log), Stamp.now(cx, place)
     new = Entry(_new_node(cx, own.free_entries, Entry.SIZE))
     new.assign(action=action, stamp=stamp.word, memory=memory, base=base, sees_own_write=0)
-    new.assign(core=cx.core, first_task=cx.state.pipeline.first_task.load())
+    new.core.store(cx.core)
     new.pieces.next.store(pointer_to(cx.constant(0)))
     cx.copy(new.trips.ptr, cx.state.checks.trips.ptr, Entry.trips.size)
 

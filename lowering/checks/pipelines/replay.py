@@ -29,27 +29,24 @@ from pypto_mlir.lowering.emit.builder import Val, address_of, pointer_to
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.pl.descriptors import GroupDescriptor, Slot
 
-_MEMORY = f"{{3:{'|'.join(['global', *MEMORIES[1:], 'scalar'])}}} memory"
-_READS = (
-    f"{{here.op}} reads {{span}} of {_MEMORY} in {{here.tile}} for task {{0}}, but in the "
-    "pipeline's schedule"
-)
+_MEMORY = f"{{0:{'|'.join(['global', *MEMORIES[1:], 'scalar'])}}} memory"
+_READS = f"{{here.op}} reads {{span}} of {_MEMORY} in {{here.tile}}, but in the pipeline's schedule"
 _OVERWRITTEN = Problem(
     "pipeline",
-    f"{_READS} {{other.op}} has overwritten them by then, for task {{1}}",
-    "give this data at least {2} slots, and an index that puts any {2} successive tasks in "
-    "different slots, such as task % {2}; or lower preload",
+    f"{_READS} {{other.op}} has by then overwritten them for another task",
+    "give this data at least {1} slots, and an index that puts any {1} successive tasks in "
+    "different slots, such as task % {1}; or lower preload",
 )
 _NOT_YET_WRITTEN = Problem(
     "pipeline",
-    f"{_READS} {{other.op}} has yet to write them for task {{1}}, since its stage is delayed",
+    f"{_READS} {{other.op}} has yet to write them, since its stage has a longer delay",
     "read them in the stage that writes them or in a later one, or set preload=0",
 )
 _OTHER_SLOT = Problem(
     "pipeline",
     f"{_READS} that is another slot than in source order, since several stages share the group's "
     "cursor",
-    "give the group at least {2} slots, and take them by an index such as group[task % {2}]",
+    "give the group at least {1} slots, and take them by an index such as group[task % {1}]",
 )
 _OTHER_SHAPE = Problem(
     "pipeline",
@@ -59,8 +56,8 @@ _OTHER_SHAPE = Problem(
 )
 _WRITTEN_LAST = Problem(
     "pipeline",
-    "in the pipeline's schedule {here.op} is the last to write {span} of {here.tile}, for task "
-    "{0}, but in source order {other.op} is, for task {1}",
+    "in the pipeline's schedule {here.op} is the last to write {span} of {here.tile}, but in "
+    "source order {other.op} is, for a later task",
     "let one stage write these bytes, or give each task its own",
 )
 
@@ -242,11 +239,11 @@ def _access_memory(cx: FunctionContext, log: Val, pointer: Val) -> None:
 
 
 @contextmanager
-def _as_maker_of(cx: FunctionContext, entry: Entry) -> Iterator[None]:
+def _as_made_by(cx: FunctionContext, core: Val, trips: Val) -> Iterator[None]:
     """The findings made inside it go before all others, which may only be their symptoms."""
-    core, sequence = abi.Core(pointer_to(entry.core.load())), cx.worker.checks.finding_sequence
+    sequence = cx.worker.checks.finding_sequence
     fetch_add(sequence, -_PRECEDENCE)
-    with reporting_as(cx, core.block_idx.load(), entry.trips.ptr):
+    with reporting_as(cx, abi.Core(pointer_to(core)).block_idx.load(), trips):
         yield
     fetch_add(sequence, _PRECEDENCE)
 
@@ -257,9 +254,8 @@ def _report_read(cx: FunctionContext, pointer: Val, found: Val) -> None:
     own, seen, serial = (Stamp(w.load()) for w in (entry.stamp, mismatch.seen, mismatch.serial))
 
     def complain(problem: Problem, other: Stamp) -> Callable[[], None]:
-        tasks = (stamp.task - entry.first_task.load() for stamp in (own, other))
         lead = own.delay - other.delay
-        values = [*tasks, lead.smax(-lead).smax(1) + 1, entry.memory.load()]
+        values = [entry.memory.load(), lead.smax(-lead).smax(1) + 1]
         span = mismatch.start.load(), mismatch.end.load()
         places = {"here": own.place, "other": other.place}
         return lambda: report(cx, problem, **places, span=span, values=values)
@@ -267,7 +263,7 @@ def _report_read(cx: FunctionContext, pointer: Val, found: Val) -> None:
     is_early = (serial.turn > own.turn) | seen.word.eq(0)
     by_order = complain(_NOT_YET_WRITTEN, serial), complain(_OVERWRITTEN, seen)
     by_cursor = complain(_OTHER_SLOT, Stamp(serial.word.ne(0).select(serial.word, seen.word)))
-    with _as_maker_of(cx, entry):
+    with _as_made_by(cx, entry.core.load(), entry.trips.ptr):
         cx.if_(mismatch.shift.load().ne(0), by_cursor, lambda: cx.if_(is_early, *by_order))
 
 
@@ -283,7 +279,7 @@ def _access_descriptor(cx: FunctionContext, log: Log, entry: Entry) -> None:
 
     def complain() -> None:
         values = [entry.memory.load().eq(0).resize(64), first, second]
-        with _as_maker_of(cx, entry):
+        with _as_made_by(cx, entry.core.load(), entry.trips.ptr):
             report(cx, _OTHER_SHAPE, here=place, other=serial.place.load(), values=values)
 
     def compare() -> None:
@@ -304,11 +300,12 @@ def compare_outputs(cx: FunctionContext, log: Val) -> None:
             def compare(start: Val, end: Val, serial: Stamp) -> None:
                 places = {"here": last.place, "other": serial.place}
                 span = page.offset.load() + start, page.offset.load() + end
-                values = [stamp.task - page.first_task.load() for stamp in (last, serial)]
-                cx.if_(
-                    ~_agree(last, serial),
-                    lambda: report(cx, _WRITTEN_LAST, **places, span=span, values=values),
-                )
+
+                def complain() -> None:
+                    with _as_made_by(cx, page.core.load(), cx.state.checks.trips.ptr):
+                        report(cx, _WRITTEN_LAST, **places, span=span)
+
+                cx.if_(~_agree(last, serial), complain)
 
             each_run(page.serial, low, high, compare)
 

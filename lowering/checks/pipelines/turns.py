@@ -77,11 +77,9 @@ def _restore_trips(cx: FunctionContext, history: Val) -> None:
     cx.copy(cx.state.checks.trips.ptr, saved, _TRIP_BYTES)
 
 
-@rules.on(check.EndBeatOp, check.EndPipelineOp)
-def _end_beat(cx: FunctionContext, op: check.ScheduleOp) -> None:
+@rules.on(check.EndBeatOp)
+def _end_beat(cx: FunctionContext, op: check.EndBeatOp) -> None:
     _leave(cx, 1, 0, 0)
-    if isinstance(op, check.EndPipelineOp):
-        _restart(cx)
 
 
 @support("noinline", shared=True)
@@ -90,11 +88,6 @@ def _leave(cx: FunctionContext, beats: Val, stage: Val, step: Val) -> None:
     beat = state.beat.load() + beats
     start = beat << STEP_BITS
     state.assign(beat=beat, progress=start + stage, position=start + step, delay=0)
-
-
-@support("noinline", shared=True)
-def _restart(cx: FunctionContext) -> None:
-    cx.state.pipeline.first_task.store(cx.state.pipeline.beat.load())
 
 
 @rules.on(check.StageEventOp, check.DescriptorOp, check.SlotTakenOp, check.VariableAccessOp)

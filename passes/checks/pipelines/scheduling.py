@@ -161,7 +161,7 @@ class _Skewing:
                 with self._turn(stage, Builder(drain, stage.location), drain) as builder:
                     run_delayed(builder, stage)
             end_beat(Builder(drain, root.location), drains=True)
-        after.op(check.EndPipelineOp)
+        after.op(check.EndBeatOp, delay=0)
         if self.nest.repeats:  # The device parts it from the other loop both ways round.
             after.op(pl.SyncBlockOp)
         for op in [op for stage in delayed for op in stage.body.block.ops]:

@@ -29,7 +29,7 @@
 // CHECK-NEXT: }
 // CHECK:      pl.for
 // CHECK:          pl.getval
-// CHECK:      check.end_pipeline
+// CHECK:      check.end_beat delay(0)
 // CHECK-NOT:  pl.sync_block
 pl.kernel @handover(%x: !pl.tensor<?xi64>, %n: i64, %one: i64) {
   pl.section cube {

@@ -26,8 +26,6 @@ pl.kernel @stages(%x: !pl.tensor<4xi32>) {
   check.end_stage number(2)
   // CHECK-NEXT: check.end_beat delay(1)
   check.end_beat delay(1)
-  // CHECK-NEXT: check.end_pipeline
-  check.end_pipeline
   %i = arith.constant 1 : i64
   %rows = pl.make_array : !pl.array<4xi64>
   // CHECK: check.variable_access %rows index(%i) offset(0) size(8) label("pl.set_item") writes
