@@ -36,6 +36,7 @@ _ABSORBING = (
     *(pl.AndOp, pl.MulOp),
 )
 """The ops in which, on integers, the value of one operand may make the other irrelevant."""
+_MEMORIES = (ON_CHIP_MEMORY, GLOBAL_MEMORY, VARIABLES)
 _TIMING = "the timing of threads"
 
 
@@ -228,7 +229,7 @@ class Steering:
             is_written = effect.kind is MemoryEffectKind.WRITE
             if effect.resource == SSBUF:
                 (written if is_written else read).append(SSBUF)
-            elif effect.resource in (ON_CHIP_MEMORY, GLOBAL_MEMORY, VARIABLES) and effect.value:
+            elif effect.resource in _MEMORIES and isinstance(effect.value, SSAValue):
                 nodes = self._contents(effect.value, is_written=is_written)
                 (written if is_written else read).extend(nodes)
         if isinstance(op, check.CheckOp):

@@ -149,8 +149,8 @@ def _settle(cx: FunctionContext, pointer: Val, distance: Val) -> None:
         is_certain = repetition(cx).load().eq(Repetition.EXACT) & blocks[0].ne(blocks[1])
 
         def warn() -> None:
-            places = {"here": place_of(epoch), "other": place_of(earlier)}
-            report(cx, _LOADED_AGAIN, **places, span=(start - base, end - base))
+            span = start - base, end - base
+            report(cx, _LOADED_AGAIN, here=place_of(epoch), other=place_of(earlier), span=span)
 
         def excuse() -> None:
             cx.if_(~is_certain, lambda: note_dependence(cx, Dependence.VALUES))
