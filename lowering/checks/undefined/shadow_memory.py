@@ -70,7 +70,7 @@ class BufferState(abi.Record):
     """The place that read it, and the interval of undefined bytes in which it was found."""
     is_suspect = abi.Word()
     """Whether the sources are more than leftovers: garbage that other ops have passed on."""
-    cells = abi.Bytes(BUFFER_CELLS)
+    cells = abi.Bytes(BUFFER_CELLS + BLOCK_BYTES)
 
 
 class SortState(abi.Record):
@@ -194,6 +194,12 @@ def origin_at(cx: FunctionContext, shadow: Val, offset: Val) -> Val:
 
     is_inside = offset.compare("ult", abi.ON_CHIP_BYTES)
     return cx.if_(is_inside, inside, lambda: [cx.constant(0, i8)])[0]
+
+
+def is_uniform(shadow: Val, offset: Val, size: Val) -> Val:
+    """Whether an element is aligned, and all bytes of its block have one id."""
+    summary = shadow.at(offset.intrinsic("umin", abi.ON_CHIP_BYTES) >> BLOCK_SHIFT).load(i8)
+    return summary.ne(MIXED) & (offset & (size - 1)).eq(0)
 
 
 def element_origin(

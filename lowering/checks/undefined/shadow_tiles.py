@@ -8,8 +8,9 @@ Each step is one call of a shared function, so a kernel's own code has no branch
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import i1, i8
+from xdsl.dialects.builtin import i1, i8, i32
 
+from pypto_mlir.dialects.pl import BLOCK_BYTES
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.findings import Problem
@@ -23,12 +24,14 @@ from pypto_mlir.lowering.checks.undefined.shadow_memory import (
     BufferState,
     shadow_of,
 )
-from pypto_mlir.lowering.emit.builder import Operand, Val, pointer_to
+from pypto_mlir.lowering.emit.builder import Operand, Val, pointer_to, shaped
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.instrumentation.footprints import Footprint, Grid, Side, each_interval
 from pypto_mlir.lowering.library.layouts import SPACE_OFFSETS
+from pypto_mlir.lowering.numerics.bitmasks import first_lanes, lowest_lane
 
 _SLOW = ("noinline", "optsize")
+_CELLS = shaped(i8, BLOCK_BYTES)
 
 
 class Area(NamedTuple):
@@ -140,19 +143,30 @@ class Mapping(NamedTuple):
             rows, columns, height.eq(1).select(0, width), width.ne(1).resize(64), packing
         )
 
-    def each(self, cx: FunctionContext, area: Area, visit: Callable[..., None]) -> None:
-        """Visits each element's cell, offset, row and column."""
+    def each(self, cx: FunctionContext, area: Area, visit: Callable[..., Val | None]) -> None:
+        """Visits each element's cell, offset, row and column.
+
+        `visit` may give the number of elements that it has dealt with, up to `run_at`.
+        """
 
         def visit_row(row: Val) -> None:
-            def visit_element(column: Val) -> None:
+            def visit_element(column: Val) -> list[Val]:
                 cell = _state(cx).cells.at(row * self.row_step + column * self.column_step)
-                visit(cell, area.offset(row, column >> self.packing), row, column)
+                count = visit(cell, area.offset(row, column >> self.packing), row, column)
+                return [column + (1 if count is None else count)]
 
-            cx.for_(0, self.columns, 1, visit_element, plain=True)
+            cx.while_(lambda at: (at < self.columns, [at]), visit_element, [cx.constant(0)])
 
         # An op on more elements than that is about to fault.
         is_modest = self.rows * self.columns <= BUFFER_CELLS
         cx.for_(0, is_modest.select(self.rows, 0), 1, visit_row, plain=True)
+
+    def run_at(self, area: Area, offset: Val, column: Val) -> Val:
+        """How many elements of a row, from this one on, follow each other within its block."""
+        side, left = area.grid.columns, BLOCK_BYTES - (offset & (BLOCK_BYTES - 1))
+        count = (left >> lowest_lane(area.size)).smin(self.columns.smin(side.length) - column)
+        is_dense = side.inner.eq(1) & self.packing.eq(0) & (area.grid.width >= 8)
+        return (is_dense & (side.block * area.size >= BLOCK_BYTES)).select(count.smax(1), 1)
 
 
 def _state(cx: FunctionContext) -> BufferState:
@@ -200,9 +214,11 @@ def _read_area(cx: FunctionContext, place: Val, wholly: Val, repeats: Val, *argu
     packing, chooser, area = arguments[0], arguments[1:5], Area.unflatten(arguments[5:])
     state = _state(cx)
     start, stop, worst, here = state.start, state.stop, state.worst, state.here
-    read_origin = cx.stack(1)
+    read_origin, mapping = cx.stack(1), Mapping.of(cx, area, repeats, packing)
 
-    def read(cell: Val, offset: Val, row: Val, column: Val) -> None:
+    def read(cell: Val, offset: Val, row: Val, column: Val) -> Val:
+        is_alike = (chooser[-1] < 0) & shadow_memory.is_uniform(area.shadow, offset, area.size)
+        count = is_alike.select(mapping.run_at(area, offset, column), 1)
         found = shadow_memory.element_origin(cx, area.shadow, offset, area.size, wholly)
         is_new, byte = found.eq(NEVER_WRITTEN), offset - area.space - area.grid.origin
         cx.if_(
@@ -220,20 +236,30 @@ def _read_area(cx: FunctionContext, place: Val, wholly: Val, repeats: Val, *argu
             stop.store(byte)
 
         def note() -> None:
-            cell.store(cell.load(i8).intrinsic("umax", origin))
+            old, own = cell.load(_CELLS), mapping.column_step.eq(0).select(1, count)
+            cell.store(first_lanes(own, BLOCK_BYTES, 8).select(old.intrinsic("umax", origin), old))
             cx.if_(origin.compare("ugt", worst.load(i8)), start_interval)
             goes_on = here.load().eq(place) & stop.load().eq(byte)
-            cx.if_(goes_on, lambda: stop.store(byte + area.size))
+            cx.if_(goes_on, lambda: stop.store(byte + count * area.size))
 
         cx.if_(origin.ne(0) & _is_chosen(cx, chooser, row, column), note)
+        return count
 
     def read_all() -> None:
         findings.note_dependence(cx, Dependence.GARBAGE)
         _set_up(cx, cx.constant(0, i8))
         read_origin.store(cx.constant(0, i8))
-        Mapping.of(cx, area, repeats, packing).each(cx, area, read)
+        mapping.each(cx, area, read)
 
     cx.if_(has_undefined(cx, area), read_all)
+
+
+class _Run(abi.Record):
+    """Consecutive bytes that are to get one id."""
+
+    start = abi.Word()
+    end = abi.Word()
+    origin = abi.Word()
 
 
 @support(*_SLOW, shared=True)
@@ -242,15 +268,33 @@ def _write_area(cx: FunctionContext, defines: Val, packing: Val, *arguments: Val
     area = Area.unflatten(arguments)
     shares_bytes = packing.ne(0) | (area.grid.width < 8)
 
-    def write(is_second_pass: Val) -> None:
-        def write_cell(cell: Val, offset: Val, *_: Val) -> None:
-            origin = cell.load(i8)
-            cx.if_(
-                origin.eq(0).eq(is_second_pass.ne(0)),
-                lambda: shadow_memory.fill(cx, area.shadow, offset, offset + area.size, origin),
-            )
+    run = _Run(cx.stack(_Run.SIZE))
 
-        Mapping.of(cx, area, packing.ne(0), packing).each(cx, area, write_cell)
+    def flush() -> None:
+        shadow_memory.fill(cx, area.shadow, run.start.load(), run.end.load(), run.origin.load(i8))
+
+    def write(is_second_pass: Val) -> None:
+        def write_cell(cell: Val, offset: Val, _: Val, column: Val) -> Val:
+            origin = cell.load(i8)
+            others = cell.load(_CELLS).ne(origin).bitcast(i32).resize(64) | (1 << BLOCK_BYTES)
+            alike = mapping.column_step.eq(0).select(BLOCK_BYTES, lowest_lane(others))
+            count = mapping.run_at(area, offset, column).smin(alike)
+
+            def begin_run() -> None:
+                flush()
+                run.assign(start=offset, origin=origin)
+
+            def extend_run() -> None:
+                cx.if_(offset.ne(run.end.load()) | origin.ne(run.origin.load(i8)), begin_run)
+                run.end.store(offset + count * area.size)
+
+            cx.if_(origin.eq(0).eq(is_second_pass.ne(0)), extend_run)
+            return count
+
+        mapping = Mapping.of(cx, area, packing.ne(0), packing)
+        run.assign(start=0, end=0, origin=0)
+        mapping.each(cx, area, write_cell)
+        flush()
 
     cx.if_(defines, lambda: fill_area(cx, area))
     passes = _state(cx).is_in_use.load().ne(0).select(shares_bytes.select(2, 1), 0)
@@ -305,33 +349,38 @@ def _worst_use(cx: FunctionContext) -> origins.UndefinedUse:
     return origins.UndefinedUse(here, state.worst.load(i8), start, stop)
 
 
-@support(*_SLOW, shared=True)
+def _if_undefined(cx: FunctionContext, work: Callable[[], None]) -> None:
+    cx.if_(_state(cx).worst.load(i8).ne(0), work)
+
+
+@support("noinline", shared=True)
 def _report(cx: FunctionContext, here: Val, *problem: Val) -> None:
     use = _worst_use(cx)
     use = use._replace(here=origins.is_raw(use.origin).select(use.here, here))
-    cx.if_(use.origin.ne(0), lambda: origins.report_use(cx, *problem, *use))
+    _if_undefined(cx, lambda: origins.report_use(cx, *problem, *use))
 
 
-@support(*_SLOW, shared=True)
+@support("noinline", shared=True)
 def _poison(cx: FunctionContext, *cause: Val) -> None:
+    _if_undefined(cx, lambda: _poison_cells(cx, *cause))
+
+
+@support(*COLD)
+def _poison_cells(cx: FunctionContext, *cause: Val) -> None:
     state = _state(cx)
-    count, use = state.rows.load() * state.columns.load(), _worst_use(cx)
+    count = state.rows.load() * state.columns.load()
 
     def is_total(index: Val, so_far: Val) -> list[Val]:
         return [so_far & state.cells.at(index).load(i8).ne(0)]
 
-    def poison_all() -> None:
-        is_suspect = (count > 0) & state.is_suspect.load().ne(0)
-        (is_suspect,) = cx.for_(0, count, 1, is_total, [is_suspect], plain=True)
-        origin = origins.poison(cx, is_suspect, *use, *cause)
+    def poison(index: Val) -> None:
+        cell = state.cells.at(index)
+        cell.store(origins.poisoned(cell.load(i8), origin))
 
-        def poison(index: Val) -> None:
-            cell = state.cells.at(index)
-            cell.store(origins.poisoned(cell.load(i8), origin))
-
-        cx.for_(0, count, 1, poison, plain=True)
-
-    cx.if_(use.origin.ne(0), poison_all)
+    is_suspect = (count > 0) & state.is_suspect.load().ne(0)
+    (is_suspect,) = cx.for_(0, count, 1, is_total, [is_suspect], plain=True)
+    origin = origins.poison(cx, is_suspect, *_worst_use(cx), *cause)
+    cx.for_(0, count, 1, poison, plain=True)
 
 
 class ShadowBuffer:
@@ -343,9 +392,9 @@ class ShadowBuffer:
         self.cx = cx
         _begin(cx, rows, columns, shadow)
 
-    def set_up(self) -> None:
-        """Readies the cells for a caller that fills them itself."""
-        _set_up(self.cx, self.cx.constant(0, i8))
+    def set_up(self, origin: Val) -> None:
+        """Gives all cells an id, for a caller that then changes them itself."""
+        _set_up(self.cx, origin)
 
     def read(
         self,
@@ -383,7 +432,7 @@ class ShadowBuffer:
             cell.store(origins.as_read(cx, exists.select(origin, 0), place))
 
         def read_all() -> None:
-            self.set_up()
+            self.set_up(cx.constant(0, i8))
             Mapping.of(cx, area, cx.constant(1, i1), cx.constant(0)).each(cx, area, read)
 
         cx.if_(cx.unlikely(has_undefined(cx, area)), read_all)

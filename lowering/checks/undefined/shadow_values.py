@@ -165,6 +165,13 @@ def _value_operands(op: Operation) -> list[SSAValue]:
     return [operand for operand in op.operands if not isinstance(operand.type, hidden)]
 
 
+def _as_argument(value: Val | Tile) -> Val:
+    """A mask goes as bytes, since LLVM would pass its booleans one by one."""
+    if isinstance(value, Tile):
+        return value.address
+    return value.resize(8, signed=True) if value.lanes and value.width == 1 else value
+
+
 def apply(
     cx: FunctionContext,
     op: Operation,
@@ -175,8 +182,7 @@ def apply(
     facts: Sequence[Operand] = (),
 ) -> Val:
     """Calls the function for a rule, and gives the shadow of a result."""
-    values = [cx.lowered[operand] for operand in _value_operands(op)]
-    values = [value.address if isinstance(value, Tile) else value for value in values]
+    values = [_as_argument(cx.lowered[operand]) for operand in _value_operands(op)]
     slot = cx.stack(SIZE) if op.results else cx.core
     return _shadow(cx, slot, here, *shadows, *values, *facts, form=_Form(op, rule, index))
 
@@ -186,9 +192,10 @@ def _shadow(cx: FunctionContext, slot: Val, here: Val, *arguments: Val, form: _F
     cx.op = op = form.detached_op()
     shadows, values = arguments[: len(op.operands)], arguments[len(op.operands) :]
     operands = _value_operands(op)
-    cx.lowered.update(zip(operands, values, strict=False))
 
     def work() -> list[Val]:
+        for operand, value in zip(operands, values, strict=False):
+            cx.lowered[operand] = value < 0 if isinstance(operand.type, vf.AnyMask) else value
         result = form.rule(Inputs(cx, op, here, shadows, form.result, values[len(operands) :]))
         return [cx.constant(0) if result is None else _settled(cx, slot, result)]
 
