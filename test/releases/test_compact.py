@@ -55,9 +55,10 @@ def test_each_idiom_works_unpinned_and_under_its_release(run, release):
 def test_the_full_idiom_is_read_packed_under_the_newest_release():
     memory = np.zeros(64 * 64, np.float32)
     memory[places("NZ", 64, 16, 64, 64)] = PRODUCT
-    actual, lines = multiply(FULL, NEWEST, 24, 64, check=True)
+    actual, _ = multiply(FULL, NEWEST, 24, 64)
     assert_array_equal(actual, memory[places("NZ", 32, 16, 24, 64)])
-    assert not lines
+    with pytest.raises(errors.KernelWarning, match="'acc', which has compact=1, at a pitch of 32"):
+        multiply(FULL, NEWEST, 24, 64, check=True)
 
 
 def test_the_packed_idiom_is_scrambled_under_the_older_release():

@@ -125,12 +125,13 @@ def check_reads(cx: FunctionContext, op: Any, reads: Sequence[Footprint]) -> Val
     origin = cx.constant(0, i8)
     for footprint, strips in _watched(cx, op, reads):
         spec, area = strips
-        # A vector function may have laid Vec out anew, so there it only explains garbage.
-        counts = has_undefined(cx, area) if footprint.space is MemorySpace.Vec else None
+        # A vector function may have laid Vec out anew, and scales are often all the same. So
+        # there a pitch only explains garbage.
+        is_certain = footprint.space in (MemorySpace.Left, MemorySpace.Right, MemorySpace.Acc)
         lines = ("rows", "columns")[spec.pitch_axis]
         problem = findings.number_of(cx, _two_pitches(spec.target_memory, spec.compact, lines))
         here = findings.place(cx, footprint.use.operand, op=op)
-        pitch = strips.pitch if counts is None else counts.select(strips.pitch, 0)
+        pitch = strips.pitch if is_certain else has_undefined(cx, area).select(strips.pitch, 0)
         found = _check(cx, problem, here, area.shadow, strips.start, strips.form, pitch)
         origin = found if origin.known == 0 else origin.intrinsic("umax", found)
     return origin

@@ -35,7 +35,7 @@ class Grade(Enum):
     """The ranges of ids, from the least alarming to the most."""
 
     REPORTED = range(1, 16)
-    """Poison whose cause has had its warning already."""
+    """Poison that is harmless in global memory, or whose cause has had its warning already."""
     OVERWRITTEN = range(16, 24)
     """Poison that stands where other data was, and is the same on the device."""
     SKIPPED = range(24, 56)
@@ -64,7 +64,7 @@ class Cause(NamedTuple):
     grade: Grade
     stored: Problem | None
     """The one for data that reaches global memory or a histogram."""
-    steering: Problem
+    steering: Problem | None
     """The one for data that reaches an index, an address or a branch."""
     unused: Problem | None = None
     """The one for suspect data that reaches none of them."""
@@ -171,7 +171,7 @@ def _note_read(cx: FunctionContext, place: Val, has_new: Val, has_any: Val) -> V
     return cx.if_(has_new, lambda: [raw(cx, Grade.READ, place)], lambda: [cx.constant(0, i8)])[0]
 
 
-def blame(cx: FunctionContext, cause: Cause, here: Val) -> Val:
+def blame(cx: FunctionContext, cause: Cause, here: Operand) -> Val:
     """The poison for data that the op at `here` has spoilt. Its other place will be the use."""
     problems = problem_numbers(cx, cause.stored, cause.steering)
     return _describe(cx, _intern(cx, *_range_of(cause.grade), 0, here, *problems), 0, 0)

@@ -115,6 +115,8 @@ _STAGED = _warning(
     )
 )
 STAGED = Cause(Grade.OVERWRITTEN, _STAGED, _STAGED)
+FILLER = Cause(Grade.REPORTED, None, None)
+"""The value of `pl.init_output` where no data was. It is defined, but no loss to the next call."""
 
 _MOVED = _error(
     "{here.op} into a name that holds no register of this dtype leaves its inactive lanes "

@@ -67,10 +67,11 @@ def _strayed(cx: FunctionContext, here: Val) -> Val:
 def _stage(cx: FunctionContext, here: Val) -> None:
     """Follows the fill of `pl.init_output`. Only bytes that held data have lost something."""
     shadow, origin = shadow_of(cx), origins.blame(cx, problems.STAGED, here)
+    filler = origins.blame(cx, problems.FILLER, 0)
 
     def overwrite(block: Val) -> None:
         old = shadow_memory.block_at(cx, shadow, block)
-        ids = old.eq(NEVER_WRITTEN).select(0, old.like(origin))
+        ids = (old.eq(NEVER_WRITTEN) | old.eq(filler)).select(old.like(filler), origin)
         shadow_memory.set_block(cx, shadow, block, ids)
 
     first, end = abi.VEC_OFFSET, abi.VEC_OFFSET + pl.InitOutputOp.STAGING_BYTES

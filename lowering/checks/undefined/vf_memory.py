@@ -351,8 +351,12 @@ def _scatter(inputs: Inputs) -> None:
             own, kept = (values.at(k * stride).load(int_type(8 * size)) for k in (lane, last))
             ids.at(last).store(own.ne(kept).select(origin, ids.at(last).load(i8)))
 
-        findings.note_dependence(cx, Dependence.VALUES)
+        def is_excused(lane: Val, offset: Val) -> Val:
+            last = winner(offset).load(i8).resize(64)
+            return (last.ne(lane) & ids.at(last).load(i8).ne(origin)).resize(8)
+
         elements.each(compare)
+        cx.if_(elements.any(is_excused), lambda: findings.note_dependence(cx, Dependence.VALUES))
 
     def put(lane: Val, offset: Val) -> None:
         shadow_memory.set_element(cx, shadow, offset, size, ids.at(lane).load(i8))
