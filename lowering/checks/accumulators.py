@@ -53,9 +53,9 @@ def _fields(cx: FunctionContext, op: check.HistoryOp, slot: int) -> list[Val]:
 def _load(cx: FunctionContext, op: check.HistoryOp, slot: int | None) -> _History:
     type_ = int_type(op.lanes.data)
     if slot is None:
-        return _History(*[cx.constant(0, type_)] * 3, cx.constant(0))
+        return _History._make([*[cx.constant(0, type_)] * 3, cx.constant(0)])
     *sets, culprit = _fields(cx, op, slot)
-    return _History(*(field.load(type_) for field in sets), culprit.load())
+    return _History._make([*(field.load(type_) for field in sets), culprit.load()])
 
 
 def _active(cx: FunctionContext, op: check.HistoryOp, mask: Val | None) -> Val:

@@ -1,5 +1,6 @@
 """Range checks of single values: integer traps, and the indices of tile ops."""
 
+from dataclasses import replace
 from typing import Any
 
 from pypto_mlir.dialects import check, pl, vf
@@ -51,6 +52,7 @@ _INDEX_OUTSIDE = Problem(
     "correct the index, narrow the valid shape, or make the tile larger",
     unit="lane",
 )
+_GATHERS_OUTSIDE = replace(_INDEX_OUTSIDE, severity="warning")
 
 
 def report_first_lane(
@@ -104,6 +106,7 @@ def _mask_count(cx: FunctionContext, op: check.MaskCountOp, count: Val) -> None:
 def _check_elements(
     cx: FunctionContext,
     op: check.TileShiftCountsOp | check.TileIndicesOp,
+    problem: Problem,
     here: Val,
     shape: list[Val],
     lowest: Operand,
@@ -113,16 +116,16 @@ def _check_elements(
     steps = (stride * spec.dtype.size for stride in spec.strides)
     shape = [extent.clamp(0, abi.VEC_BYTES) for extent in shape]
     arguments = (here, cx.lowered[op.values].address, *shape, *steps, lowest, highest)
-    of_shift = isinstance(op, check.TileShiftCountsOp)
-    _scan_elements(cx, *arguments, dtype=spec.dtype, of_shift=of_shift)
+    numbers = capacity_for(problem), number_of(cx, problem)
+    _scan_elements(cx, *arguments, *numbers, dtype=spec.dtype)
 
 
 @support("noinline", shared=True)
 def _scan_elements(
-    cx: FunctionContext, here: Val, address: Val, *words: Val, dtype: DataType, of_shift: bool
+    cx: FunctionContext, here: Val, address: Val, *words: Val, dtype: DataType
 ) -> None:
     """Reports the first element outside a range. Outside Vec memory, the op itself faults."""
-    rows, columns, row_step, column_step, lowest, highest = words
+    rows, columns, row_step, column_step, lowest, highest, capacity, problem = words
 
     def element(row: Val, column: Val) -> Val:
         value = cx.vec(address + row * row_step + column * column_step).load(int_type(dtype.width))
@@ -138,9 +141,8 @@ def _scan_elements(
 
     def complain() -> None:
         row, column = found >> 32, found & 0xFFFFFFFF
-        problem = _NEGATIVE_TILE_SHIFT if of_shift else _INDEX_OUTSIDE
         values = [row, column, element(row, column), highest]
-        report(cx, problem, here=here, span=(column, column + 1), values=values)
+        record(cx, capacity, problem, here, 0, (column, column + 1), values)
 
     none = cx.constant(1 << 62)
     end = address + (rows - 1) * row_step + (columns - 1) * column_step + dtype.size
@@ -156,7 +158,7 @@ def _tile_shift_counts(
     is_tile, (rows, columns) = isinstance(op.values.type, pl.TileType), valid_shape(cx, op.ranged)
     here = place(cx, op.values if is_tile else "", name=op.label.data, pipe=pl.PipeType.V)
     if is_tile:
-        _check_elements(cx, op, here, [rows, columns], 0, (1 << 63) - 1)
+        _check_elements(cx, op, _NEGATIVE_TILE_SHIFT, here, [rows, columns], 0, (1 << 63) - 1)
     else:
         values = [counts.resize(64, signed=True)]
         cx.if_(
@@ -180,4 +182,5 @@ def _tile_indices(cx: FunctionContext, op: check.TileIndicesOp, *operands: Any) 
         for at in (first, last)
     )
     here = place(cx, op.indexed, name=op.label.data, pipe=pl.PipeType.V)
-    _check_elements(cx, op, here, [rows, columns], *limits)
+    problem = _INDEX_OUTSIDE if op.label.data == pl.ScatterOp.name else _GATHERS_OUTSIDE
+    _check_elements(cx, op, problem, here, [rows, columns], *limits)

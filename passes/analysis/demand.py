@@ -1,26 +1,50 @@
 """Demanded lanes: those of a register that matter. Kernels compute garbage in the others."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
-from xdsl.dialects import arith
+from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
+from xdsl.traits import IsTerminator, Pure
 
 from pypto_mlir.dialects import check, pl, vf
+from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, SYNCHRONIZATION, values_written
+from pypto_mlir.passes.analysis.flow import Channel, channels
 
 _READ_ONLY_ACTIVE_LANES = (
     *(vf.LanewiseOp, vf.CompareOp, vf.ConvertingOp, vf.ExpSubOp, vf.MullOp, vf.CrossLaneOp),
     *(vf.SqueezeOp, vf.HistogramsOp, vf.IndexedOp, vf.StoreBlocksOp, vf.StoreAlignOp),
 )
+_INVERSES: dict[type[Operation], type[vf.MaskShuffleOp]] = {
+    vf.InterleaveOp: vf.MaskDeInterleaveOp,
+    vf.DeInterleaveOp: vf.MaskInterleaveOp,
+    vf.PackOp: vf.MaskUnpackOp,
+    vf.UnpackOp: vf.MaskPackOp,
+}
+"""For each shuffle of registers, that of masks which leads from its results to its sources."""
 _MOST_USES = 64
 """The most uses, direct or not, that are followed. Beyond it, all lanes are taken to matter."""
+_MOST_COMBINED = 18
+"""The most operands along a chain of ops that is followed to a reduction."""
+_MOST_COPIES = 6
+"""The longest chain of ops that is copied to have a later mask at the load."""
 
-_Need: TypeAlias = SSAValue | vf.MaskPattern
-"""Some lanes: a mask, a count or a pattern."""
+
+class _Shuffled(NamedTuple):
+    """The lanes that a shuffle takes from one operand, given those of its results."""
+
+    op: Operation
+    operand: int
+    results: tuple[tuple["_Need", ...], ...]
+
+
+_Need: TypeAlias = SSAValue | vf.MaskPattern | _Shuffled
+"""Some lanes: a mask, a count, a pattern, or a shuffle of such."""
+_ALL: tuple[_Need, ...] = (vf.MaskPattern.ALL,)
 
 
 def _uncast(mask: SSAValue) -> SSAValue:
@@ -33,21 +57,136 @@ def is_all_true(mask: SSAValue | None, spacing: int) -> bool:
     return mask is None or (bits is not None and bits.issuperset(lanes))
 
 
-def _needs(registers: Sequence[SSAValue], spacing: int) -> list[_Need]:
-    """Sets of lanes outside which none has any effect. Empty if the uses do not show that."""
-    needs: dict[_Need, None] = {}
-    uses = [(value, use.operation) for value in registers for use in value.uses]
-    for value, user in uses:  # The list grows.
-        if isinstance(user, check.CheckOp):
-            continue
-        if (need := _need_of(user, value, spacing)) is not None:
-            needs[need] = None
-        elif _keeps_lanes(user, value, spacing) and len(uses) < _MOST_USES:
-            onward = [(result, use.operation) for result in user.results for use in result.uses]
-            uses += [pair for pair in onward if pair not in uses]
-        else:
-            return []
-    return list(needs)
+def _channel_from(user: Operation, index: int) -> Channel | None:
+    """The channel to which an operand hands its value, if that is what it does."""
+    holder: Any = user.parent_op() if user.has_trait(IsTerminator) else user
+    return next((found for found in channels(holder) if (user, index) in found.senders), None)
+
+
+class _Demand:
+    """The search through the uses of one op's results, and then the ops that make its mask.
+
+    A `loop` is the outermost one around the op whose later trips the search has gone into. A mask
+    that is made inside it is another one by then.
+    """
+
+    def __init__(self, op: Operation) -> None:
+        self.op, self.budget = op, _MOST_USES
+        self.loops = [
+            outer for outer in ancestors(op) if isinstance(outer, scf.ForOp | scf.WhileOp)
+        ]
+        self.last = op
+        """The op after which the mask can be made."""
+        self.copies: dict[SSAValue, SSAValue] = {}
+
+    def needs(
+        self, registers: Sequence[SSAValue], spacing: int, loop: Operation | None = None
+    ) -> tuple[_Need, ...]:
+        """Sets of lanes outside which none has any effect."""
+        needs: dict[_Need, None] = {}
+        reached = [(value, loop) for value in registers]
+        for value, loop in reached:  # The list grows.
+            for use in value.uses:
+                if isinstance(user := use.operation, check.CheckOp):
+                    continue
+                self.budget -= 1
+                need = _need_of(user, value, spacing)
+                if self.budget < 0:
+                    return _ALL
+                if need is not None and (not isinstance(need, SSAValue) or self._has(need, loop)):
+                    needs[need] = None
+                elif onward := self._onward(user, use.index, spacing, loop):
+                    reached += [pair for pair in onward if pair not in reached]
+                elif shuffled := self._shuffled(user, use.index, spacing, loop):
+                    needs[shuffled] = None
+                else:
+                    return _ALL
+        return tuple(needs)
+
+    def _onward(
+        self, user: Operation, index: int, spacing: int, loop: Operation | None
+    ) -> list[tuple[SSAValue, Operation | None]]:
+        """The registers that get an operand's lanes, each in its place."""
+        if channel := _channel_from(user, index):
+            left = user.parent_op() if user.has_trait(IsTerminator) else None
+            loop = next((outer for outer in self.loops[::-1] if outer in (left, loop)), None)
+            return [(value, loop) for value in channel.receivers]
+        keeps = _keeps_lanes(user, user.operands[index], spacing)
+        return [(value, loop) for value in user.results] if keeps else []
+
+    def _shuffled(
+        self, user: Operation, index: int, spacing: int, loop: Operation | None
+    ) -> _Shuffled | None:
+        if not isinstance(user, vf.WeaveOp | vf.ResizeOp) or user.dtype.size != spacing:
+            return None
+        if isinstance(user, vf.WeaveOp) and spacing > 4:
+            return None
+        results = tuple(self.needs([r], vf.dtype_of(r).size, loop) for r in user.results)
+        is_whole = not isinstance(user, vf.UnpackOp) and all(found == _ALL for found in results)
+        return None if is_whole else _Shuffled(user, index, results)
+
+    def _has(self, value: SSAValue, loop: Operation | None, depth: int = _MOST_COPIES) -> bool:
+        """Whether a value can be had at the op, or soon after it, or computed again there."""
+        maker: Any = value.owner
+        if _is_defined_before(value, self.op):
+            if loop is None or not loop.is_ancestor(maker):
+                return True
+        elif loop is None and maker in (following := list(self._following())):
+            if self.last is self.op or following.index(maker) > following.index(self.last):
+                self.last = maker
+            return True
+        is_pure = isinstance(maker, Operation) and maker.has_trait(Pure) and not maker.regions
+        if not (is_pure and depth) or any(isinstance(t, vf.RegType) for t in maker.operand_types):
+            return False
+        return all(self._has(operand, loop, depth - 1) for operand in maker.operands)
+
+    def _following(self) -> Iterator[Operation]:
+        """The ops after the op, up to a store or a barrier."""
+        op = self.op.next_op
+        while op and not _orders_memory(op):
+            yield op
+            op = op.next_op
+
+    def mask(self, builder: Builder, needs: Sequence[_Need], spacing: int) -> SSAValue:
+        type_ = vf.mask_type(spacing)
+        mask, *others = [
+            self._mask(builder, need, spacing) for need in needs or [vf.MaskPattern.ALLF]
+        ]
+        for other in others:
+            everything = self._mask(builder, vf.MaskPattern.ALL, spacing)
+            mask = builder.value(vf.MaskOrOp, mask, other, everything, to=type_)
+        return mask
+
+    def _mask(self, builder: Builder, need: _Need, spacing: int) -> SSAValue:
+        type_ = vf.mask_type(spacing)
+        if isinstance(need, vf.MaskPattern):
+            return builder.value(vf.CreateMaskOp, pattern=need, to=type_)
+        if isinstance(need, _Shuffled):
+            pairs = zip(need.results, need.op.results, strict=True)
+            masks = [self.mask(builder, needs, vf.dtype_of(result).size) for needs, result in pairs]
+            inverse = _INVERSES[type(need.op)]
+            if isinstance(need.op, vf.ResizeOp):
+                return builder.value(inverse, *masks, part=need.op.part, to=type_)
+            return builder.op(inverse, *masks, width=8 * spacing, to=[type_] * 2).results[
+                need.operand
+            ]
+        need = self._at_hand(builder, need)
+        if isinstance(need.type, vf.MaskType):
+            return need if need.type == type_ else builder.value(vf.MaskCastOp, need, to=type_)
+        count = builder.arith(arith.MinSIOp, need, builder.constant(vf.REGISTER_BYTES))
+        count = builder.arith(arith.MaxSIOp, count, builder.constant(0))
+        return builder.value(vf.UpdateMaskOp, builder.value(pl.ConvertOp, count, to=i32), to=type_)
+
+    def _at_hand(self, builder: Builder, value: Any) -> SSAValue:
+        """The value itself, or a copy if it is not defined yet."""
+        if value.owner is self.last or _is_defined_before(value, self.last):
+            return value
+        if value not in self.copies:
+            operands = {
+                operand: self._at_hand(builder, operand) for operand in value.owner.operands
+            }
+            self.copies[value] = builder.insert(value.owner.clone(operands)).results[value.index]
+        return self.copies[value]
 
 
 def _need_of(user: Any, value: SSAValue, spacing: int) -> _Need | None:
@@ -91,33 +230,50 @@ def after_demand(op: Operation, spacing: int) -> tuple[Builder, SSAValue | None]
     Each lane is `spacing` bytes wide, and only its first element holds data. The builder is further
     on if the mask is made later, but never past a store or a barrier.
     """
-    needs, last = _needs(op.results, spacing), op
-    later: set[Any] = {
-        need.owner
-        for need in needs
-        if isinstance(need, SSAValue) and not _is_defined_before(need, op)
-    }
-    while later and last.next_op and not _orders_memory(last.next_op):
-        last = last.next_op
-        later.discard(last)
-    if later or not needs:
+    demand = _Demand(op)
+    needs = demand.needs(op.results, spacing)
+    if needs in ((), _ALL):
         return Builder(InsertPoint.after(op), op.location), None
-    builder, type_ = Builder(InsertPoint.after(last), op.location), vf.mask_type(spacing)
-    mask, *others = [_as_mask(builder, need, type_) for need in needs]
-    for other in others:
-        everything = _as_mask(builder, vf.MaskPattern.ALL, type_)
-        mask = builder.value(vf.MaskOrOp, mask, other, everything, to=type_)
-    return builder, mask
+    builder = Builder(InsertPoint.after(demand.last), op.location)
+    return builder, demand.mask(builder, needs, spacing)
 
 
-def _as_mask(builder: Builder, need: _Need, type_: vf.MaskType) -> SSAValue:
-    if isinstance(need, vf.MaskPattern):
-        return builder.value(vf.CreateMaskOp, pattern=need, to=type_)
-    if isinstance(need.type, vf.MaskType):
-        return need if need.type == type_ else builder.value(vf.MaskCastOp, need, to=type_)
-    count = builder.arith(arith.MinSIOp, need, builder.constant(vf.REGISTER_BYTES))
-    count = builder.arith(arith.MaxSIOp, count, builder.constant(0))
-    return builder.value(vf.UpdateMaskOp, builder.value(pl.ConvertOp, count, to=i32), to=type_)
+def is_reduced(load: Operation, mask: SSAValue | None, spacing: int) -> bool:
+    """Whether every lane of a load that `mask` has is sure to reach a reduction of a register."""
+    if mask is not None and not isinstance(mask.owner, vf.UpdateMaskOp):
+        return False
+
+    def reads_all(user: Any) -> bool:
+        own = user.predicate
+        return user.mask_spacing == spacing and (own is mask or is_all_true(own, spacing))
+
+    def reaches(value: SSAValue, block: Block | None, taken: tuple[SSAValue, ...]) -> bool:
+        """`taken` are the registers that the chain has combined with the lanes."""
+        for use in value.uses:
+            user: Any = use.operation
+            if user.parent is not block or len(taken) > _MOST_COMBINED:
+                continue
+            if isinstance(user, vf.ReduceOp) and not user.datablock and reads_all(user):
+                return True
+            loop = user.parent_op()
+            if isinstance(user, scf.YieldOp) and isinstance(loop, scf.ForOp):
+                accumulates = loop.body.block.args[use.index + 1] in taken
+                if accumulates and reaches(loop.results[use.index], loop.parent, taken):
+                    return True
+            elif _passes_values(user) and reads_all(user):
+                combined = (*taken, *user.operands)
+                if reaches(user.results[0], block, combined):
+                    return True
+        return False
+
+    return any(reaches(value, load.parent, ()) for value in load.results)
+
+
+def _passes_values(op: Operation) -> bool:
+    """Whether an op lets each active lane of its sources through. AND or times 0 would not."""
+    if isinstance(op, vf.MulOp | vf.BitwiseOp | vf.FullOp) or getattr(op, "merge", None):
+        return isinstance(op, vf.MulOp) and op.dtype.is_float()
+    return isinstance(op, vf.LanewiseOp | vf.ExpSubOp)
 
 
 def _is_defined_before(value: SSAValue, op: Operation) -> bool:

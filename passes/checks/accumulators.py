@@ -59,7 +59,7 @@ def _is_arithmetic(op: object) -> bool:
 
 def _innermost_loop(value: SSAValue) -> Operation | None:
     owner: Any = value.owner
-    start = owner.parent_op() if isinstance(owner, Block) else owner
+    start: Any = owner.parent_op() if isinstance(owner, Block) else owner
     outward = [start, *ancestors(start)] if isinstance(owner, Block) else ancestors(start)
     return next((op for op in outward if isinstance(op, _LOOPS)), None)
 
@@ -76,8 +76,9 @@ def track_accumulators(ops: list[Operation]) -> None:
         if isinstance(op, _LOOPS) and carried in reduced and carried not in seen:
             later = reachable(graph.users[carried], graph.users.__getitem__)
             seen |= (cycle := later & graph.before([carried]))
-            if updates := graph.masked_updates(cycle, later & reduced):
-                slot_of = {value: next(slots) for value in graph.inputs if value in later & reduced}
+            followed = later & reduced
+            if updates := graph.masked_updates(cycle, followed):
+                slot_of = {value: next(slots) for value in graph.inputs if value in followed}
                 _Tracker(graph, cycle, updates, slot_of, slots).instrument(reductions)
 
 
@@ -85,7 +86,9 @@ class _LaneGraph:
     """The flow of lanes that stay in their place, between the registers of a function."""
 
     def __init__(self, ops: list[Operation]) -> None:
-        self.steps = {op.results[0]: step for op in ops if (step := _step_of(op))}
+        self.steps: dict[SSAValue, _Step] = {
+            op.results[0]: step for op in ops if (step := _step_of(op))
+        }
         self.channels = [
             (op, channel)
             for op in ops

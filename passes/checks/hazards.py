@@ -18,7 +18,7 @@ from pypto_mlir.dialects.instrumentation import is_register_access, register_lan
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.errors import NotSupported
-from pypto_mlir.passes.analysis.demand import after_demand
+from pypto_mlir.passes.analysis.demand import after_demand, is_all_true, is_reduced
 from pypto_mlir.passes.analysis.flow import channels
 
 _Sources = dict[SSAValue, list[SSAValue]]
@@ -69,12 +69,15 @@ def _instrument(function: pl.VectorFunctionOp, calls: list[pl.CallOp], silent: b
     log = builder.value(
         check.OpenLogOp, tiles, bounds, sites=len(accesses), silent=silent, to=check.LogType()
     )
+    indices = [op.operands[1] for op in accesses if isinstance(op, vf.IndexedOp)]
+    steering = {value.owner for value in _reaching(indices, sources, Operation)}
     for op, site in accesses.items():
         roots = set(_reaching(op.operands[:1], sources, through=vf.OffsetOp))
         if candidates := [number for number, tile in enumerate(tiles) if tile in roots]:
             writes = bool(values_written(op, ON_CHIP_MEMORY))
             follows = _feeding_loads(op, accesses, sources) if writes else []
             facts = {"site": site, "label": _LABELS.get(type(op), op.name), "tiles": candidates}
+            facts |= {"steers": op in steering} if isinstance(op, vf.IndexedOp) else {}
             _log_access(op, log, facts | {"follows": follows or None, "writes": writes})
     for op in ops:
         if isinstance(op, vf.MemBarOp):
@@ -132,6 +135,8 @@ def _log_access(op: Any, log: SSAValue, facts: dict[str, Any]) -> None:
     builder, mask = Builder(point, op.location), op.predicate
     lanes, unit = register_lanes(op)
     if isinstance(op, vf.IndexedOp):
+        if isinstance(op, vf.GatherOp):
+            builder, mask = _used_lanes_of_gather(op)
         operands = (log, *op.operands[:2], mask)
         builder.op(check.IndexedAccessOp, *operands, lanes=lanes, unit=unit, **facts)
     elif isinstance(op, vf.LoadBlocksOp | vf.StoreBlocksOp):
@@ -151,8 +156,16 @@ def _log_access(op: Any, log: SSAValue, facts: dict[str, Any]) -> None:
     else:
         if _has_a_lane_per_piece(op, lanes):
             builder, mask = after_demand(op, vf.REGISTER_BYTES // lanes)
+            facts["reduced"] = is_reduced(op, mask, vf.REGISTER_BYTES // lanes)
         operands = (log, op.base, op.offset, mask, getattr(op, "count", None))
         builder.op(check.RunAccessOp, *operands, lanes=lanes, unit=unit, **facts)
+
+
+def _used_lanes_of_gather(op: vf.GatherOp) -> tuple[Builder, SSAValue | None]:
+    builder, used = after_demand(op, op.mask_spacing)
+    if used is None or used is op.mask or is_all_true(op.mask, op.mask_spacing):
+        return builder, used or op.mask
+    return builder, builder.value(vf.MaskAndOp, used, op.mask, used, to=used.type)
 
 
 def _has_a_lane_per_piece(op: Operation, pieces: int) -> bool:

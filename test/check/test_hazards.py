@@ -135,12 +135,28 @@ DROPPED = {
     "y, z = vf.load_align(halves, dist=pl.LoadDist.DINTLV_B16)\n"
     "vf.store_align(out, vf.add(y, z, everything), b16)": 16,
     "vf.store(out, vf.load(words), n)": 16,
+    "total = vf.full(0, dtype=U32)\nfor i in pl.range(m + 2):\n"
+    "    total = vf.add(total, vf.load_align(words), everything)\n"
+    "vf.store_align(out, vf.reduce_sum(total, vf.update_mask(n)), everything)": 16,
+    "y = vf.load_align(words)\nlow, high = vf.interleave(y, y)\nvf.store_align(out, low, b32)": 32,
+    "y = vf.load_align(words)\neven, odd = vf.de_interleave(y, vf.full(0, dtype=U32))\n"
+    "vf.store_align(out, even, b32)": 8,
+    "vf.store_align(out, vf.unpack(vf.load_align(halves), dtype=U32), b32)": 32,
+    "vf.store_align(out, vf.pack(vf.load_align(words), dtype=pl.DT_UINT16), b16)": 16,
+    "y = vf.gather(words, vf.arange(0, U32), everything)\nvf.store_align(out, y, b32)": 16,
 }
 """Ways to use `n` lanes of a load, and how many of those lanes lie in its first 64 bytes."""
 FIRST_LANE = "vf.store_align(out, vf.full(vf.load(words + n), everything), everything)"
+PREFETCH = """
+    y = vf.full(0, dtype=U32)
+    for i in pl.range(2):
+        vf.store_align(out, y, vf.update_mask(i * n), i * 256)
+        if i == 0:
+            y = vf.load_align(words)
+"""
 GARBAGE = VectorCases(
     TILES,
-    {use: use for use in (*DROPPED, FIRST_LANE)},
+    {use: use for use in (*DROPPED, FIRST_LANE, PREFETCH)},
     before="""
         b16, b32 = vf.update_mask(n, pl.DT_UINT16), vf.update_mask(n)
         vf.store_align(t, vf.full(0), everything, 64)
@@ -152,6 +168,10 @@ GARBAGE = VectorCases(
 def test_loaded_lanes_that_are_dropped_do_not_count(use, most):
     assert not GARBAGE(use, most)
     assert [finding.byte_range.start for finding in GARBAGE(use, most + 1)] == [1024 + 64]
+
+
+def test_a_mask_of_one_trip_says_nothing_of_the_lanes_that_the_next_one_uses():
+    assert [mode_of(finding) for finding in GARBAGE(PREFETCH, 17)] == ["VST_VLD"]
 
 
 def runs(starts, size):

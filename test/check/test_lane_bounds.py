@@ -28,6 +28,23 @@ LANES = VectorCases(
         "scatter": "vf.scatter(t + m, x, x, first)",
         "gather": "vf.store_align(other, vf.gather(t + m, x, first), everything)",
         "indices": "vf.store_align(other, vf.gather(t, vf.load_align(index), first), everything)",
+        "gathered indices": "vf.scatter(other, x, vf.gather(t + m, x, first), first)",
+        "sum": "vf.store_align(other, vf.reduce_sum(vf.load_align(t, m), first), everything)",
+        "sum in a loop": """
+            total = vf.full(0, dtype=U32)
+            for at in pl.range(0, n, 64):
+                total = vf.add(total, vf.load_align(t, at), everything)
+            vf.store_align(other, vf.reduce_sum(total, everything), everything)
+        """,
+        "sum with a tail": """
+            total = vf.full(0, dtype=U32)
+            for at in pl.range(0, n, 64):
+                y = vf.load_align(t, at)
+                if n - at < 64:
+                    y = vf.adds(y, 0, vf.update_mask(n - at))
+                total = vf.add(total, y, everything)
+            vf.store_align(other, vf.reduce_sum(total, everything), everything)
+        """,
         "load": "vf.store_align(other, vf.load_align(t, m), everything)",
     },
     before="x, first = vf.arange(0, pl.DT_UINT32), vf.update_mask(n)",
@@ -59,6 +76,20 @@ def test_the_index_of_an_inactive_lane_may_be_anything():
 
 def test_a_whole_register_may_be_read_past_the_end():
     assert not LANES("load", m=88)
+
+
+def test_a_gather_that_strays_is_an_error_if_it_gives_indices():
+    assert not LANES("gathered indices", 32, 64)
+    assert [finding.severity for finding in LANES("gathered indices", 33, 64)] == ["error"]
+
+
+def test_lanes_past_the_end_count_if_they_are_reduced():
+    for case, n, m in (("sum", 33, 64), ("sum in a loop", 96, 0)):
+        (finding,) = LANES(case, n, m)
+        assert (finding.kind, finding.severity, finding.lanes.start) == ("bounds", "warning", 32)
+    assert not LANES("sum", 32, 64)
+    assert not LANES("sum", 64, 128)
+    assert not LANES("sum with a tail", 96)
 
 
 VIEWS = TileCases(

@@ -115,6 +115,7 @@ def test_an_element_of_a_tile_op_matters_in_the_valid_region(case, kind, bad, go
     values[1, 9] = bad
     (finding,) = TILES(case, 10, idx=values)
     assert (finding.kind, finding.pipe) == (kind, "V")
+    assert finding.severity == ("warning" if case == "gather" else "error")
     assert f"{bad} at [1, 9]" in finding.message
     assert not TILES(case, 9, idx=values)
     values[1, 9] = good

@@ -54,7 +54,7 @@ def compare(cx: FunctionContext, log: Val, site: Val, other: Val, start: Val, en
     def visit(interval: Interval) -> None:
         cx.if_(interval.time >= horizon, lambda: complain(interval.start, interval.end))
 
-    earlier.save_latest()
+    earlier.catch_up()
     saved.scan(saved.seek(start + 1), end, visit)
     earlier.bitmap.each_layer(horizon, lambda layer: layer.each_range(start, end, complain))
 

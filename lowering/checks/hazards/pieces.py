@@ -203,7 +203,7 @@ def _may_clash(
     log, other, found = Log(of_log), SiteState(of_other), cx.stack(abi.WORD_BYTES)
 
     def test_intervals() -> None:
-        other.save_latest()
+        other.catch_up()
         index = other.intervals.seek(low + 1)
         found.store(other.intervals.scan(index, high) - index)
 

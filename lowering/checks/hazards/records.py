@@ -30,6 +30,8 @@ class Trait(IntFlag):
     """A lane outside the tile is a mistake. Otherwise it is taken to be unused."""
     HARMS = 8
     """That mistake is an error."""
+    REDUCED = 16
+    """All lanes of the load reach a reduction."""
 
 
 class SiteFacts(abi.Record):
@@ -120,18 +122,43 @@ class SiteState(abi.Record):
         low, high = self.hull
         self.assign(low=low.smin(start), high=high.smax(end), last_time=now)
 
+    def catch_up(self) -> None:
+        """Brings `intervals` up to date with the latest one."""
+        cx = self.ptr.builder
+        cx.if_(self.end.load() > self.saved_end.load(), lambda: _catch_up(cx, self.ptr))
+
     def save_latest(self) -> None:
-        latest = Interval(self.start.load(), self.end.load(), self.time.load())
+        """Readies `intervals` for a reader once the call is over: it joins those that touch."""
+        cx, saved = self.ptr.builder, self.intervals
 
-        def save() -> None:
-            self.intervals.insert(latest)
-            self.saved_end.store(latest.end)
+        def join(index: Val, count: Val) -> list[Val]:
+            last, interval = saved.get(count - 1), saved.get(index)
+            touches = last.end.eq(interval.start)
+            joined = interval._replace(start=touches.select(last.start, interval.start))
+            count += (~touches).resize(64)
+            saved.put(count - 1, joined)
+            return [count]
 
-        self.ptr.builder.if_(latest.end > self.saved_end.load(), save)
+        self.catch_up()
+        length = saved.length.load()
+        saved.length.store(cx.for_(1, length, 1, join, [length.smin(1)], plain=True)[0])
 
     def follows(self, load: "SiteState") -> Val:
         """Whether this is a store that waits for a load, since it is computed from that."""
         return _follows(self.ptr.builder, self.table_entry.load(), load.number.load())
+
+
+@support("noinline", shared=True)
+def _catch_up(cx: FunctionContext, of_site: Val) -> None:
+    site = SiteState(of_site)
+    saved, latest = site.intervals, Interval(site.start.load(), site.end.load(), site.time.load())
+    last = saved.length.load() - 1
+
+    def insert() -> None:
+        saved.insert(latest)
+
+    cx.if_(saved.get(last).start.eq(latest.start), lambda: saved.put(last, latest), insert)
+    site.saved_end.store(latest.end)
 
 
 @support("noinline", shared=True)

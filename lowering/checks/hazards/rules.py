@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from xdsl.dialects import scf
+from xdsl.dialects.builtin import i1
 
 from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.base import ancestors
@@ -53,7 +54,7 @@ def _traits(op: check.LoggedAccessOp) -> Trait:
         return Trait.WRITES | Trait.BOUNDED | Trait.HARMS | (Trait.PRECEDES if op.ahead else 0)
     if isinstance(op, check.IndexedAccessOp):
         return Trait.BOUNDED | (Trait.HARMS if op.steers else 0)
-    return Trait.BOUNDED if isinstance(op, check.RunAccessOp) and op.reduced else Trait(0)
+    return Trait.REDUCED if isinstance(op, check.RunAccessOp) and op.reduced else Trait(0)
 
 
 def _site_facts(cx: FunctionContext, op: check.LoggedAccessOp | None) -> list[Any]:
@@ -132,18 +133,26 @@ def _run_access(
 ) -> None:
     start, lanes, unit = _address(op, base, offset), op.lanes.data, op.unit.data
     entry, leading = opened.entry(op), _leading_lanes(cx, op)
-    if leading is None:
-        words = _mask_words(cx, op, mask).words
-        if op.writes:
-            pieces.log_masked_run(cx, *entry, start, *words, lanes=lanes, unit=unit)
+    is_in_loop = any(isinstance(outer, scf.ForOp | scf.WhileOp) for outer in ancestors(op))
+
+    def log_leading(active: Val) -> None:
+        end = start + (active if count is None else count.clamp(0, active)) * unit
+        if is_in_loop:
+            runs.log_run_in_loop(cx, *entry, start, end, writes=op.writes is not None)
         else:
-            pieces.log_used_lanes(cx, *entry, start, *words)
-        return
-    end = start + (leading if count is None else count.clamp(0, leading)) * unit
-    if any(isinstance(outer, scf.ForOp | scf.WhileOp) for outer in ancestors(op)):
-        runs.log_run_in_loop(cx, *entry, start, end, writes=op.writes is not None)
-    else:
-        runs.log_run(cx, *entry, start, end, 0)
+            runs.log_run(cx, *entry, start, end, 0)
+
+    def log_masked() -> None:
+        if op.writes:
+            pieces.log_masked_run(cx, *entry, start, *active.words, lanes=lanes, unit=unit)
+        else:
+            pieces.log_used_lanes(cx, *entry, start, *active.words)
+
+    if leading is not None:
+        return log_leading(leading)
+    active = _mask_words(cx, op, mask)
+    is_whole = active.all() if is_in_loop else cx.constant(0, i1)
+    cx.if_(is_whole, lambda: log_leading(cx.constant(lanes)), log_masked)
 
 
 @rules.on(check.BlockAccessOp)

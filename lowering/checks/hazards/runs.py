@@ -74,7 +74,7 @@ def begin_access(cx: FunctionContext, of_log: Val, of_site: Val, address: Val) -
     is_open = ~arena.exists(site.tile.load()) | (facts.tile_count.load() > 1)
     cx.if_(is_open, lambda: choose_tile(cx, of_log, of_site, address))
     tile, after_stores = Bounds(site.tile.load()), log.vst_vld.load()
-    is_in_slice = ~facts.has(Trait.BOUNDED) & (address < tile.own_end.load())
+    is_in_slice = ~facts.has(Trait.BOUNDED | Trait.REDUCED) & (address < tile.own_end.load())
     log.tile_end.store(is_in_slice.select(tile.own_end.load(), tile.end.load()))
     barrier = [site.writes.select(log.vst_vst.load(), after_stores)]
     (horizon,) = cx.for_(0, facts.followed_count.load(), 1, wait_for, barrier, plain=True)
@@ -92,7 +92,9 @@ def touch(
     compares, records = ((steps & int(step)).ne(0) for step in (Steps.COMPARE, Steps.RECORD))
 
     def stray() -> list[Val]:
-        is_bounded = site.facts.has(Trait.BOUNDED)
+        # A reduction of a row that is wholly outside is one of garbage, which kernels drop.
+        starts_inside = (tile_start <= start) & (start < tile_end)
+        is_bounded = site.facts.has(Trait.BOUNDED) | (site.facts.has(Trait.REDUCED) & starts_inside)
         cx.if_(
             is_bounded & compares & log.alias_words.load().ne(0),
             lambda: conflicts.report_lanes(cx, of_log, of_site, start, end, lane),
@@ -166,8 +168,8 @@ def _record(cx: FunctionContext, log: Log, site: SiteState, start: Val, end: Val
         return list(saved.get(saved.insert(Interval(start, end, now)))[:2])
 
     def start_interval() -> None:
-        site.save_latest()
-        is_last = saved.length.load().eq(0) | (start > high)
+        site.catch_up()
+        is_last = saved.length.load().eq(0) | (start >= high)
         first, last = cx.if_(is_last, append, insert)
         site.assign(start=first, end=last, time=now, saved_end=last)
 

@@ -54,6 +54,33 @@ pl.vector_function @scattered(%a: !pl.tile<1x64xui32, vec>, %b: !pl.tile<1x64xui
   vf.squeeze_store %b, %x
 }
 
+// The mask of a later use is made again at the load, and is led back through a shuffle.
+// CHECK-LABEL: @first_half(
+// CHECK:      vf.load_align
+// CHECK-NEXT: %[[FEW:.*]] = vf.update_mask %count
+// CHECK-NEXT: %[[NONE:.*]] = vf.create_mask pattern(allf)
+// CHECK-NEXT: vf.mask_de_interleave %[[FEW]], %[[NONE]] width(32)
+// CHECK:      vf.mask_or
+// CHECK-NEXT: check.run_access {{.*}} site(0)
+pl.vector_function @first_half(%src: !tile, %dst: !tile, %n: i64, %count: i32) {
+  %x = vf.load_align %src, %n : !vf.reg<f32>
+  vf.mem_bar mode(vld_vst)
+  %low, %high = vf.interleave %x, %x : !vf.reg<f32>, !vf.reg<f32>
+  %few = vf.update_mask %count : !vf.mask<b32>
+  vf.store_align %dst, %n, %low, %few
+}
+
+// CHECK-LABEL: @consumers(
+// CHECK:      check.run_access {{.*}}reduced
+// CHECK:      check.indexed_access {{.*}}steers{{.*}} site(1)
+// CHECK-NOT:  steers
+pl.vector_function @consumers(%t: !pl.tile<1x64xui32, vec>, %n: i64) {
+  %x = vf.load_align %t, %n : !vf.reg<ui32>
+  %top = vf.reduce_max %x : !vf.reg<ui32>
+  %index = vf.gather %t, %top : !vf.reg<ui32>
+  %y = vf.gather %t, %index : !vf.reg<ui32>
+}
+
 // CHECK-LABEL: @no_accesses(
 // CHECK-NOT:  check.
 pl.vector_function @no_accesses() {
