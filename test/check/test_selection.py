@@ -169,7 +169,7 @@ def test_a_switch_takes_no_text(option):
 @pytest.mark.parametrize("checks", [("races", "race"), "race", ("loops",), (1,), True])
 def test_an_unknown_check_is_refused_with_the_list(checks):
     with pytest.raises(
-        CompileError, match="portability, traps, hazards, extents, races, undefined"
+        CompileError, match="portability, traps, quirks, hazards, extents, races, undefined"
     ):
         Pipeline.host(checks=checks)
 
@@ -221,5 +221,6 @@ def test_instrumented_ir_of_the_first_release(pipeline):
     findings = findings_under(Pipeline.parse(pipeline), pypto_mlir.parse(text, str(path)))
     expected = [line.removeprefix("//= ") for line in text.splitlines() if line.startswith("//= ")]
     expected = [line for line in expected if not line.endswith("[constant]")]  # The frontend warns.
+    findings = [f for f in findings if f.kind != "quirk"]  # That release had no such check.
     found = [f"{f.position.line} {f.iteration} {f.count} {f.headline}" for f in findings]
     assert sorted(found) == sorted(expected)  # Errors come first, and some are warnings now.
