@@ -220,6 +220,6 @@ def is_loaded() -> bool:
     return bool(_compiler.cache_info().currsize)
 
 
-def compile_object(text: str, effort: Effort) -> bytes:
-    """An object file for `LoadedObjects`."""
-    return load_compiler().compile(text.encode(), effort)
+def compile_into(files: list[bytes], index: int, text: bytes, effort: Effort) -> None:
+    """Sets an item of `files` to an object file for `LoadedObjects`."""
+    files[index] = load_compiler().compile(text, effort)

@@ -1,7 +1,8 @@
 """Compiling a module in parts, which other threads take on while the rest is being lowered."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from xdsl.dialects import llvm
@@ -10,12 +11,14 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from pypto_mlir.lowering.backend import objects
 from pypto_mlir.lowering.backend.generic_form import Parts
 from pypto_mlir.lowering.backend.objects import Effort
+from pypto_mlir.lowering.emit import linking
 from pypto_mlir.lowering.emit.context import ModuleContext, SharedModule
-from pypto_mlir.lowering.emit.linking import wrapper_of
 from pypto_mlir.lowering.native.hooks import hooks_of
+from pypto_mlir.runtime.cache.entries import Entry
+from pypto_mlir.runtime.cache.linker import Linker, encoded_sites, is_of_checker
 from pypto_mlir.runtime.host.workers import Workers
 
-_PART_OPS = 600
+_PART_OPS = 800
 """The least size of a part but the last, since each costs as much as a hundred ops."""
 
 
@@ -23,19 +26,20 @@ def _effort_for(shared: llvm.FuncOp) -> Effort:
     attributes: Any = shared.properties["passthrough"]
     if StringAttr("cold") in attributes:
         return Effort.LEAST
-    return Effort.LIGHT if shared.sym_name.data.startswith("pypto.checks.") else Effort.FULL
+    return Effort.LIGHT if is_of_checker(shared.sym_name.data) else Effort.FULL
 
 
 class _Batches:
     """The object files of one module. Where it is cut depends only on the module."""
 
-    def __init__(self, workers: Workers) -> None:
-        self._workers = workers
+    def __init__(self, workers: Workers, *, as_baseline: bool = False) -> None:
+        self._workers, self._as_baseline = workers, as_baseline
         self.symbols = ChainMap[str, Any]()
         self._roots: set[str] = set()
         self._parts = Parts(self.symbols, self._roots)
         self._open: dict[Effort, list[str]] = {}
         self.files: list[bytes] = []
+        self.sources: list[bytes] = []
 
     def add(self, efforts: Mapping[str, Effort]) -> None:
         """Takes complete functions for roots, and starts on each part that is now large enough."""
@@ -43,7 +47,7 @@ class _Batches:
         for name, effort in efforts.items():
             self._open.setdefault(effort, []).append(name)
         for effort in dict.fromkeys(efforts.values()):
-            if effort is not Effort.LEAST and self._parts.size(self._open[effort]) >= _PART_OPS:
+            if self._parts.size(self._open[effort]) >= _PART_OPS:
                 self._start(effort)
 
     def close(self) -> None:
@@ -52,24 +56,27 @@ class _Batches:
                 self._start(effort)
 
     def _start(self, effort: Effort) -> None:
-        text, index = self._parts.text(self._open.pop(effort)), len(self.files)
-
-        def compile_() -> None:
-            self.files[index] = objects.compile_object(text, effort)
-
+        text = self._parts.text(self._open.pop(effort)).encode()
+        is_baseline = self._as_baseline and effort is Effort.LIGHT
+        self.sources.append(text if is_baseline else b"")
         self.files.append(b"")
-        self._workers.start(compile_)
+        effort = Effort.LEAST if is_baseline else effort
+        self._workers.start(
+            partial(objects.compile_into, self.files, len(self.files) - 1, text, effort)
+        )
 
 
 class Build:
     """The compilation of a module, and of the shared functions that it is the first to need."""
 
-    def __init__(self, workers: Workers) -> None:
-        self._workers = workers
-        self._own, self._shared = _Batches(workers), _Batches(workers)
+    def __init__(self, workers: Workers, linker: Linker, *, allows_baseline: bool) -> None:
+        self._linker = linker
+        self._own, self._shared = _Batches(workers), _Batches(workers, as_baseline=allows_baseline)
         self._effort = Effort.FULL
+        self.context = linking.LinkingContext(linker.result_type_of, self._on_complete)
+        """The context to lower the module in."""
 
-    def on_complete(self, module: ModuleContext, names: list[str]) -> None:
+    def _on_complete(self, module: ModuleContext, names: list[str]) -> None:
         if isinstance(module, SharedModule):
             self._shared.symbols.maps = [module.functions]
             self._shared.add({name: _effort_for(module.functions[name]) for name in names})
@@ -79,14 +86,36 @@ class Build:
             self._own.symbols.maps = [module.functions, module.tables]
             self._own.add(dict.fromkeys(names, self._effort))
 
-    def finish(self, lowered: ModuleOp, entries: Sequence[str]) -> tuple[list[bytes], list[bytes]]:
-        """The module's object files, with wrappers for `entries`, and the shared ones."""
-        ops: Any = lowered.ops
+    def close(self, lowered: ModuleOp, exports: Sequence[str], facts: Any) -> Callable[[], Entry]:
+        """Starts on the last parts, with a wrapper for each of `exports`, and empties the module.
+
+        Once the workers have finished, the result loads the new unit and gives the module's entry.
+        It refers to no IR, so that can be freed meanwhile.
+        """
+        ops: Any = list(lowered.ops)
         symbols = {op.sym_name.data: op for op in ops}
-        wrappers = {op.sym_name.data: op for op in (wrapper_of(symbols[name]) for name in entries)}
-        self._own.symbols.maps = [wrappers, symbols]
-        self._own.add(dict.fromkeys([*entries, *wrappers], self._effort))
+        wrappers = (linking.wrapper_of(symbols[name]) for name in exports)
+        roots = {op.sym_name.data: op for op in wrappers}
+        self._own.symbols.maps = [roots, symbols]
+        self._own.add(dict.fromkeys([*exports, *roots], self._effort))
         self._own.close()
         self._shared.close()
-        self._workers.finish()
-        return self._own.files, self._shared.files
+        linker, unit = self._linker, None
+        if (shared := self.context.shared) and shared.exports:
+            unit_facts = {
+                "cpu": shared.target.cpu,
+                "result_types": linking.result_types(shared),
+                "sites": encoded_sites({number: site for site, number in shared.sites.items()}),
+            }
+            imports = linker.imports(linking.imports_of(shared))
+            unit = Entry(imports, unit_facts, self._shared.files, self._shared.sources)
+        names, files, sources = linking.imports_of(lowered), self._own.files, self._own.sources
+        for op in ops:
+            op.detach()
+
+        def link() -> Entry:
+            if unit:
+                linker.add_unit(unit)
+            return Entry(linker.imports(names), facts, files, sources)
+
+        return link

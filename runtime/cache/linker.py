@@ -2,62 +2,74 @@
 
 The shared functions that a kernel is the first to need are compiled together, as one `Unit`. A unit
 stays loaded until the process ends. On disk, an index gives the unit of each function.
+
+The checker is large, and most test launches are over long before LLVM could have optimised it. So
+it may first be compiled as a baseline, which a kernel that needs more speed replaces for all.
 """
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.backend.object_loader import LoadedObjects
 from pypto_mlir.passes.analysis.flow import reachable
 from pypto_mlir.runtime.cache import fingerprint, store
+from pypto_mlir.runtime.cache.entries import Entry, Imports
+from pypto_mlir.runtime.host.lifetimes import keep_for_ever
 
-if TYPE_CHECKING:
-    from xdsl.dialects.builtin import ModuleOp
 
-    from pypto_mlir.lowering.emit.context import SharedModule
-
-Imports = dict[str, str]
-"""For each shared function that some code calls, the key of its unit."""
+def is_of_checker(symbol: str) -> bool:
+    return symbol.startswith("pypto.checks.")
 
 
 class Image(NamedTuple):
-    """Native code in this process, and what the cache keeps of it."""
+    """Native code in this process."""
 
     owner: Any
     """A `LoadedObjects` or a `NativeModule`. The code is freed with it."""
-    imports: Imports
-    facts: Any
-    """What the host must know about the code, as data that JSON can hold."""
+    entry: Entry
+    is_baseline: bool = False
+    """Whether it holds baseline code, or is linked to some."""
 
     @staticmethod
-    def load(payload: bytes) -> "Image":
+    def load(entry: Entry) -> "Image":
         """Raises `OSError` if the code cannot be loaded, or a unit that it needs has gone."""
-        header, _, data = payload.partition(b"\n")
-        imports, facts, sizes = json.loads(header)
-        files = [data[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
-        addresses = {name: _unit(key).image.owner.address(name) for name, key in imports.items()}
-        return Image(LoadedObjects(files, addresses), imports, facts)
+        images = {name: _unit(key).image for name, key in entry.imports.items()}
+        addresses = {name: image.owner.address(name) for name, image in images.items()}
+        is_baseline = any(entry.sources) or any(
+            image.is_baseline and is_of_checker(name) for name, image in images.items()
+        )
+        return Image(LoadedObjects(entry.files, addresses), entry, is_baseline)
 
-
-def payload_of(files: list[bytes], imports: Imports, facts: Any) -> bytes:
-    """The cache entry of some object files."""
-    return b"".join([json.dumps([imports, facts, list(map(len, files))]).encode(), b"\n", *files])
+    def optimized(self, optimize: Callable[[Entry], Entry]) -> "Image":
+        """The same code, loaded anew once `optimize` has replaced every baseline that it runs."""
+        if not self.is_baseline:
+            return self
+        for key in dict.fromkeys(self.entry.imports.values()):
+            _units[key].optimize(optimize)
+        return Image.load(optimize(self.entry) if any(self.entry.sources) else self.entry)
 
 
 class Unit:
     """Shared functions that were compiled together."""
 
-    def __init__(self, key: str, payload: bytes) -> None:
-        self.key, self.image, self._payload = key, Image.load(payload), payload
-        self.result_types: dict[str, str] = self.image.facts["result_types"]
+    def __init__(self, key: str, entry: Entry) -> None:
+        self.key, self.image = key, Image.load(entry)
+        self.result_types: dict[str, str] = entry.facts["result_types"]
 
     def save(self) -> None:
         """Writes it to the cache, unless it is there."""
         if store.load(self.key, "support") is None:
-            store.store(self.key, self._payload, "support")
+            store.store(self.key, self.image.entry.encode(), "support")
+
+    def optimize(self, optimize: Callable[[Entry], Entry]) -> None:
+        if (old := self.image).is_baseline:
+            keep_for_ever(old.owner)  # Other code is still linked to it.
+            self.image = old.optimized(optimize)
+            if any(old.entry.sources) and fingerprint.compiler_is_unchanged():
+                store.store(self.key, self.image.entry.encode(), "support")
 
 
 _units: dict[str, Unit] = {}
@@ -69,14 +81,14 @@ def _unit(key: str) -> Unit:
     if key not in _units:
         if (payload := store.load(key, "support")) is None:
             raise OSError("support code has left the cache")
-        _register(Unit(key, payload))
+        _register(Unit(key, Entry.decode(payload)))
     return _units[key]
 
 
 def _register(unit: Unit) -> None:
     _units[unit.key] = unit
     for name in unit.result_types:
-        _providers.setdefault((unit.image.facts["cpu"], name), unit)
+        _providers.setdefault((unit.image.entry.facts["cpu"], name), unit)
 
 
 def units_of(imports: Imports) -> list[Unit]:
@@ -84,7 +96,7 @@ def units_of(imports: Imports) -> list[Unit]:
     return [
         _units[key]
         for key in sorted(
-            reachable(imports.values(), lambda key: _units[key].image.imports.values())
+            reachable(imports.values(), lambda key: _units[key].image.entry.imports.values())
         )
     ]
 
@@ -118,23 +130,12 @@ class Linker:
         unit = _providers.get((cpu, name))
         return unit and unit.result_types[name]
 
-    def link(self, lowered: "ModuleOp", shared: "SharedModule", files: list[bytes]) -> Imports:
-        """Makes a unit of the new functions' `files`, and gives the imports of the kernel."""
-        from pypto_mlir.lowering.emit import linking
+    def imports(self, names: list[str]) -> Imports:
+        return {name: _providers[self._cpu, name].key for name in names}
 
-        def imports_of(module: "ModuleOp | SharedModule") -> Imports:
-            return {name: _providers[self._cpu, name].key for name in linking.imports_of(module)}
-
-        if shared.exports:
-            imports = imports_of(shared)
-            facts = {
-                "cpu": self._cpu,
-                "result_types": linking.result_types(shared),
-                "sites": encoded_sites({number: site for site, number in shared.sites.items()}),
-            }
-            key = fingerprint.key_for(repr((imports, facts)))
-            _register(Unit(key, payload_of(files, imports, facts)))
-        return imports_of(lowered)
+    def add_unit(self, entry: Entry) -> None:
+        """Loads the functions that have been compiled for this kernel."""
+        _register(Unit(fingerprint.key_for(repr((entry.imports, entry.facts))), entry))
 
     def save(self, imports: Imports) -> None:
         """Puts the units that a kernel needs in the cache, and their functions in the index."""

@@ -3,9 +3,10 @@
 The compiler is imported only when it is needed, since that takes longer than all the rest of a hit.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from xdsl.context import Context
@@ -20,7 +21,9 @@ from pypto_mlir.errors import CodegenInner, Position
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi import thread_pool
 from pypto_mlir.runtime.cache import fingerprint, store
-from pypto_mlir.runtime.cache.linker import Image, Linker, encoded_sites, payload_of, units_of
+from pypto_mlir.runtime.cache.entries import Entry
+from pypto_mlir.runtime.cache.linker import Image, Linker, encoded_sites, units_of
+from pypto_mlir.runtime.host.collector import collect_young, importing
 from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.host.workers import Workers
 from pypto_mlir.runtime.settings import cpu_count
@@ -37,66 +40,98 @@ class Code(NamedTuple):
     addresses: dict[str, int]
 
 
+def _code_of(image: Image, symbols: Iterable[str]) -> Code:
+    return Code(image, {name: image.owner.address(abi.wrapper_symbol(name)) for name in symbols})
+
+
+def _workers() -> Workers:
+    return Workers(min(cpu_count(), _MAX_COMPILING_THREADS) - 1)
+
+
 @compiling
 def _obtain(
     symbols: Sequence[str],
     options: str | None,
     source: ModuleOp | None,
     lower: Lowering,
+    allows_baseline: bool = False,
 ) -> Code:
     """The code of a module, from the cache or else from `lower`, which gives it and its facts.
 
     `options` and `source` determine both. Without `options`, something else has a say too, so the
     cache is not used and the module holds its own support code.
     """
-
     key = None
     with suppress(OSError):
         if options is not None:
             key = fingerprint.key_for(repr((symbols, options)), source)
         if key and (payload := store.load(key)):
-            return _loaded(payload, symbols)
+            return _code_of(Image.load(Entry.decode(payload)), symbols)
 
     from pypto_mlir.lowering.backend import objects
 
     if key and objects.library_path():
-        return _compile_in_parts(key, symbols, lower)
+        return _compile_in_parts(key, symbols, lower, allows_baseline)
     from pypto_mlir.lowering.backend import mlir
 
     lowered, facts = lower(new_context())
     engine = mlir.NativeModule(lowered)
-    return Code(Image(engine, {}, facts), {symbol: engine.address(symbol) for symbol in symbols})
+    addresses = {symbol: engine.address(symbol) for symbol in symbols}
+    return Code(Image(engine, Entry({}, facts, [], [])), addresses)
 
 
-def _loaded(payload: bytes, symbols: Sequence[str]) -> Code:
-    image = Image.load(payload)
-    return Code(image, {name: image.owner.address(abi.wrapper_symbol(name)) for name in symbols})
+@cache
+def _building() -> Any:
+    with importing():
+        import pypto_mlir.lowering.pass_manager  # noqa: F401
+        from pypto_mlir.runtime.cache import building
+    return building
 
 
-def _compile_in_parts(key: str, symbols: Sequence[str], lower: Lowering) -> Code:
+def _compile_in_parts(
+    key: str, symbols: Sequence[str], lower: Lowering, allows_baseline: bool
+) -> Code:
     from pypto_mlir.lowering.backend import objects
 
-    with Workers(min(cpu_count(), _MAX_COMPILING_THREADS) - 1) as workers:
+    with _workers() as workers:
         if not objects.is_loaded():
             workers.start(objects.load_compiler)
-        from pypto_mlir.lowering.emit.linking import LinkingContext
-        from pypto_mlir.runtime.cache.building import Build
-
-        linker, build = Linker(), Build(workers)
-        context = LinkingContext(linker.result_type_of, build.on_complete)
-        lowered, facts = lower(context)
-        files, shared_files = build.finish(lowered, symbols)
+        build = _building().Build(workers, linker := Linker(), allows_baseline=allows_baseline)
+        lowered, facts = lower(build.context)
+        link = build.close(lowered, symbols, facts)
+        del build
+        workers.help()
+        # The last parts are still being compiled, so this costs no time now.
+        may_store = fingerprint.compiler_is_unchanged()
+        collect_young()
+        workers.finish()
     try:
-        imports = linker.link(lowered, context.shared, shared_files) if context.shared else {}
-        code = _loaded(payload := payload_of(files, imports, facts), symbols)
+        code = _code_of(Image.load(entry := link()), symbols)
     except OSError as error:
         raise CodegenInner(str(error)) from None
-    with suppress(OSError):
-        if fingerprint.compiler_is_unchanged():
-            if imports:
-                linker.save(imports)
-            store.store(key, payload)
+    if may_store:
+        if entry.imports:
+            linker.save(entry.imports)
+        store.store(key, entry.encode())
     return code
+
+
+def _optimize(entry: Entry) -> Entry:
+    from pypto_mlir.lowering.backend.objects import Effort, compile_into
+
+    files = list(entry.files)
+    with _workers() as workers:
+        for index, text in enumerate(entry.sources):
+            if text:
+                workers.start(partial(compile_into, files, index, text, Effort.LIGHT))
+        workers.finish()
+    return entry._replace(files=files, sources=[b""] * len(files))
+
+
+@compiling
+def without_baseline(code: Code) -> Code:
+    """The same code, linked to the optimised checker. `code` itself stays valid."""
+    return _code_of(code.image.optimized(_optimize), code.addresses)
 
 
 def _position(fields: Sequence[Any] | None) -> Position | None:
@@ -115,9 +150,16 @@ def _involves_other_code(module: ModuleOp, pipeline: ModulePass | None) -> bool:
 
 
 def kernel_code(
-    module: ModuleOp, symbol: str, pipeline: ModulePass | None, check: bool = False
+    module: ModuleOp,
+    symbol: str,
+    pipeline: ModulePass | None,
+    check: bool = False,
+    allows_baseline: bool = False,
 ) -> tuple[Code, abi.Schedule, abi.Sites]:
-    """The code of a kernel's entry point. Unless it is cached, the module is lowered in place."""
+    """The code of a kernel's entry point. Unless it is cached, the module is used up.
+
+    A caller that `allows_baseline` must see to it that much work is not done in such code.
+    """
 
     def lower(context: Context) -> tuple[ModuleOp, Any]:
         from pypto_mlir.lowering.driver import schedule_in, sites_of
@@ -131,11 +173,14 @@ def kernel_code(
         return module, (schedule_in(module, symbol), encoded_sites(sites_of(module)))
 
     options = None if _involves_other_code(module, pipeline) else repr((pipeline, check))
-    code = _obtain([symbol], options, module, lower)
-    schedule, sites = code.image.facts
+    code = _obtain([symbol], options, module, lower, allows_baseline)
+    if code.image.is_baseline and not allows_baseline:
+        code = without_baseline(code)
+    schedule, sites = code.image.entry.facts
+    units = units_of(code.image.entry.imports)
     sites = [
         *sites,
-        *(site for unit in units_of(code.image.imports) for site in unit.image.facts["sites"]),
+        *(site for unit in units for site in unit.image.entry.facts["sites"]),
     ]
     return (
         code,

@@ -2,10 +2,9 @@
 
 from typing import Any as _Any
 
-from pypto_mlir.runtime.host.collector import collector_paused as _collector_paused
+from pypto_mlir.runtime.host.collector import importing as _importing
 
-# Hundreds of classes are made here and none is garbage. Looking for it takes a quarter of the time.
-with _collector_paused():
+with _importing():
     from pypto_mlir import vendor_errors as parser
     from pypto_mlir.dialects.dtypes import DataType
     from pypto_mlir.dialects.pl import CrossCoreSyncMode, PipeType, SaturationFlagMode, SyncCoreType

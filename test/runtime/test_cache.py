@@ -144,7 +144,7 @@ DAMAGE = {
     "empty": lambda entry: entry.write_bytes(b""),
     "truncated": lambda entry: entry.write_bytes(entry.read_bytes()[:-1]),
     "altered": lambda entry: entry.write_bytes(entry.read_bytes().replace(b"_mlir_", b"_mlor_")),
-    "not an object": lambda entry: store.store(entry.stem, b"[{}, null, [9]]\nsome text"),
+    "not an object": lambda entry: store.store(entry.stem, b"[{}, null, [9, 0]]\nsome text"),
     "writable by others": lambda entry: entry.chmod(0o666),
     "a pipe": replace_by_pipe,
 }

@@ -47,7 +47,7 @@ def test_the_error_of_a_job_reaches_the_caller():
 
     def compile_nonsense():
         started.set()
-        objects.compile_object('"arith.nonsense"():()->()', objects.Effort.LEAST)
+        objects.compile_into([b""], 0, b'"arith.nonsense"():()->()', objects.Effort.LEAST)
 
     with Workers(1) as team:
         team.start(compile_nonsense)

@@ -14,13 +14,13 @@ import pypto_pro.language as pl
 from pypto_mlir import KernelError
 from pypto_mlir.lowering.backend import objects
 
-defined, compile_ = [], objects.compile_object
+defined, compile_ = [], objects.compile_into
 
-def noting(text, effort):
-    defined.extend(re.findall(r'sym_name="([^"]+)".*\\n\\^entry', text))
-    return compile_(text, effort)
+def noting(files, index, text, effort):
+    defined.extend(re.findall(r'sym_name="([^"]+)".*\\n\\^entry', text.decode()))
+    return compile_(files, index, text, effort)
 
-objects.compile_object = noting
+objects.compile_into = noting
 
 def racy(factor):
     @pl.jit(sanitizer=True)
