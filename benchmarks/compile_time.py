@@ -1,7 +1,8 @@
 """Times compilation, and prints a Markdown table. Imports are not counted.
 
-Each measurement has a process of its own, and is the best of three. "First" is the first thing
-that the process compiles; "later" comes after one trivial function. Ratios are over Numba's time.
+Each measurement has a process of its own and an empty cache, and is the best of its turns. "First"
+is the first thing that the process compiles; "later" comes after one trivial function. Ratios are
+over Numba's time, and for checked code over that of the same kernel with `PYPTO_CHECK=0`.
 """
 
 import importlib.util
@@ -16,13 +17,16 @@ from pathlib import Path
 
 import numpy as np
 
+TURNS = 3
+
 HEADER = """
 import pypto_mlir.language as pl
 """
 KERNEL = """
 @pl.jit
 def run(x: pl.Tensor[[1, 64], pl.DT_FP32]):
-    tile = pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addr=0)
+    kind = pl.TileType(shape=[1, 64], dtype=pl.DT_FP32)
+    tile = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[0]).current()
     pl.load(tile, x, [0, 0])
 {}
     pl.store(x, tile, [0, 0])
@@ -124,21 +128,36 @@ def measure_here(name, when):
 
 
 def measure(name, when):
-    runs = (subprocess.check_output([sys.executable, __file__, name, when]) for _ in range(3))
-    return min(map(json.loads, runs))
+    """The seconds and the added megabytes, unchecked and then with no switch set."""
+    default = {key: value for key, value in os.environ.items() if key != "PYPTO_CHECK"}
+    command = [sys.executable, __file__, name, when]
+    turns = [
+        [
+            json.loads(subprocess.check_output(command, env=environment))
+            for environment in (default | {"PYPTO_CHECK": "0"}, default)
+        ]
+        for _ in range(TURNS)
+    ]
+    return [min(runs) for runs in zip(*turns, strict=True)]
+
+
+def print_row(name, first, later, peers):
+    cells = (
+        f"{ours:.2f} s, {ours / peer:.2f}×"
+        for (ours, _), (peer, _) in zip((first, later), peers, strict=True)
+    )
+    print(f"| {name} | {' | '.join(cells)} | {later[1]:.0f} MB |", flush=True)
 
 
 def main():
     print("| Code | First | Later | Added memory, later |\n|---|---|---|---|")
     baseline = None
     for name in CASES:
-        (first, _), (later, megabytes) = measure(name, "first"), measure(name, "later")
-        baseline = baseline or (first, later)
-        cells = (
-            f"{ours:.2f} s, {ours / peer:.1f}×"
-            for ours, peer in zip((first, later), baseline, strict=True)
-        )
-        print(f"| {name} | {' | '.join(cells)} | {megabytes:.0f} MB |", flush=True)
+        unchecked, checked = zip(measure(name, "first"), measure(name, "later"), strict=True)
+        print_row(name, *unchecked, baseline or unchecked)
+        if baseline:
+            print_row("the same, checked", *checked, unchecked)
+        baseline = baseline or unchecked
 
 
 if __name__ == "__main__":

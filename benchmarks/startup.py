@@ -1,6 +1,7 @@
 """Times a fresh process from its start to its first result, and a warm launch. Prints Markdown.
 
-The processes take turns, and each figure is the best of its runs.
+No switch is set, so our kernels are checked. The processes take turns, and each figure is the best
+of its runs.
 """
 
 import os
@@ -13,11 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
-RUNS = 5
+RUNS = 9
 
 OURS = """
 import numpy as np
 import pypto_pro.language as pl
+
+def tile(address, mutex):
+    kind = pl.TileType(shape=[1, 64], dtype=pl.DT_FP32)
+    return pl.make_tile_group(type=kind, addrs=address, mutex_ids=[mutex]).current()
 
 @pl.jit
 def add(
@@ -25,8 +30,7 @@ def add(
     y: pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32],
     out: pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32],
 ):
-    a = pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addr=0)
-    b = pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addr=256)
+    a, b = tile(0, 0), tile(256, 1)
     for row in pl.range(pl.get_block_idx(), x.shape[0], pl.get_block_num()):
         pl.load(a, x, [row, 0])
         pl.load(b, y, [row, 0])
@@ -35,14 +39,26 @@ def add(
 
 run = add[4]
 """
+IN_REGISTERS = (
+    OURS.replace("pl.add(a, a, b)", "add_registers(a, b)")
+    + """
+@pl.vector_function
+def add_registers(a, b):
+    mask = vf.create_mask(dtype=pl.DT_FP32)
+    x, y = vf.load_align(a, 0), vf.load_align(b, 0)
+    total = vf.add(x, y, mask)
+    vf.store_align(a, total, mask)
+"""
+)
 GUARDED = """
 from pypto_pro.language import Vf as vf
 
 ROWS, COLUMNS, LANES, DTYPE, SCALE, BIAS = 1, 64, 64, pl.DT_FP32, 1.0, 0.0
 X_AT, Y_AT, OUT_AT, SHAPE, ORIGIN = 0, 256, 512, [1, 64], [0, 0]
 
-def tile(address):
-    return pl.make_tile(pl.TileType(shape=SHAPE, dtype=DTYPE), addr=address)
+def buffer(address):
+    kind = pl.TileType(shape=SHAPE, dtype=DTYPE)
+    return pl.make_tile_group(type=kind, addrs=address, mutex_ids=[address // 256]).current()
 
 @pl.vector_function
 def affine(a, b, c):
@@ -60,7 +76,7 @@ def guarded(
     y: pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32],
     out: pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32],
 ):
-    a, b, c = tile(X_AT), tile(Y_AT), tile(OUT_AT)
+    a, b, c = buffer(X_AT), buffer(Y_AT), buffer(OUT_AT)
     pl.load(a, x, ORIGIN)
     pl.load(b, y, ORIGIN)
     affine(a, b, c)
@@ -87,6 +103,7 @@ print("done", flush=True)
 
 def seconds_to_result(script, cache):
     environment = os.environ | {"PYPTO_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache}
+    environment.pop("PYPTO_CHECK", None)
     # An installed package has its bytecode; a checkout gets it at its first run.
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     start = time.perf_counter()
@@ -97,16 +114,21 @@ def seconds_to_result(script, cache):
     return elapsed
 
 
-def time_processes(scripts):
-    times = {(state, script): [] for state in ("empty", "filled") for script in scripts}
+def time_processes(folder):
+    sources = {"a tile op": OURS, "a vector function": IN_REGISTERS, "Numba": NUMBA}
+    scripts = {name: Path(folder, f"script{index}.py") for index, name in enumerate(sources)}
+    for name, script in scripts.items():
+        script.write_text(sources[name] + FIRST_RESULT)
+    times = {(state, name): [] for state in ("empty", "filled") for name in scripts}
     for _ in range(RUNS):
-        with tempfile.TemporaryDirectory() as cache:
-            for (_, script), runs in times.items():
-                runs.append(seconds_to_result(script, cache))
+        with tempfile.TemporaryDirectory() as caches:
+            for (_, name), runs in times.items():
+                runs.append(seconds_to_result(scripts[name], os.path.join(caches, name)))
     print("| Start to first result | pypto-mlir | Numba | Ratio |\n|---|---|---|---|")
-    for state in ("empty", "filled"):
-        ours, peer = (min(times[state, script]) for script in scripts)
-        print(f"| {state} cache | {ours:.2f} s | {peer:.2f} s | {ours / peer:.2f}× |")
+    for (state, name), runs in times.items():
+        if name != "Numba":
+            ours, peer = min(runs), min(times[state, "Numba"])
+            print(f"| {state} cache, {name} | {ours:.2f} s | {peer:.2f} s | {ours / peer:.2f}× |")
 
 
 def time_launches(script):
@@ -135,11 +157,8 @@ def time_launches(script):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["PYPTO_CACHE_DIR"] = folder
-        scripts = [Path(folder, "with_pypto.py"), Path(folder, "with_numba.py")]
-        for script, source in zip(scripts, (OURS, NUMBA), strict=True):
-            script.write_text(source + FIRST_RESULT)
-        time_processes(scripts)
-        time_launches(scripts[0])
+        time_processes(folder)
+        time_launches(Path(folder, "launches.py"))
 
 
 if __name__ == "__main__":
