@@ -42,6 +42,11 @@ class Op(IRDLOperation):
 
     traits = traits_def(DeclaredEffects())
 
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        """Without this, `isinstance` asks each of hundreds of subclasses before it says no."""
+        return cls in other.__mro__
+
     def effects(self) -> Effects | None:
         """What the op reads, writes and allocates. An op that is not `Pure` overrides this."""
         return () if self.has_trait(NoMemoryEffect) else None
@@ -115,9 +120,9 @@ class Op(IRDLOperation):
 
 
 def _as_attribute(value: Any, definition: PropertyDef) -> Attribute:
+    if Attribute in type(value).__mro__:  # `isinstance` would ask each of its subclasses.
+        return value
     match value:
-        case Attribute():
-            return value
         case True:
             return UnitAttr()
         case Enum():

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, ModuleOp, SymbolRefAttr
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from pypto_mlir.dialects.limits import deep_recursion
@@ -28,7 +28,7 @@ _EXTERNAL = llvm.LinkageAttr("external")
 
 class _Printer:
     def __init__(self) -> None:
-        self._values: dict[int, tuple[str, str]] = {}
+        self.values: dict[int, tuple[str, str]] = {}
         self._attributes: dict[int, tuple[str, Attribute]] = {}
         """By identity, as hashing an attribute takes long. Holding it keeps its `id` its own."""
         self._dictionaries: dict[tuple[str | int, ...], tuple[str, list[str]]] = {}
@@ -48,6 +48,8 @@ class _Printer:
             and _PLAIN.fullmatch(name := attribute.string_value())
         ):
             text = f'@"{name}"'
+        elif type(attribute) is StringAttr and _PLAIN.fullmatch(attribute.data):
+            text = f'"{attribute.data}"'
         else:
             text = _text(attribute)
         self._attributes[id(attribute)] = text, attribute
@@ -75,14 +77,14 @@ class _Printer:
 
     def _define(self, value: SSAValue) -> tuple[str, str]:
         """The name and the type of a new value."""
-        texts = self._values[id(value)] = f"%{len(self._values)}", self.attribute(value.type)
+        texts = self.values[id(value)] = f"%{len(self.values)}", self.attribute(value.type)
         return texts
 
     def op(self, op: Operation) -> None:
         location = self.locations.get(op, "") if self.locations else ""
         operands = inputs = line = outputs = ""
         for operand in op.operands:
-            name, type_ = self._values[id(operand)]
+            name, type_ = self.values[id(operand)]
             operands, inputs = f"{operands},{name}", f"{inputs},{type_}"
         for result in op.results:
             name, type_ = self._define(result)
@@ -141,6 +143,7 @@ class Parts:
             printer, op = self._printer, self._symbols[name]
             body = self._bodies[name] = _Body([], set())
             printer.lines, printer.symbols = body
+            printer.values.clear()
             if isinstance(op, llvm.FuncOp):
                 for block in op.body.blocks:
                     printer.block(block)

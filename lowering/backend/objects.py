@@ -21,7 +21,13 @@ TO_LLVM_DIALECT = (
     "builtin.module(convert-scf-to-cf{allow-pattern-rollback=false},convert-vector-to-llvm,"
     "convert-arith-to-llvm,convert-cf-to-llvm,convert-ub-to-llvm,reconcile-unrealized-casts)"
 )
+# The pass for vectors also folds every op, which takes three times as long as converting does.
+_QUICKLY_TO_LLVM_DIALECT = (
+    "builtin.module(convert-scf-to-cf{allow-pattern-rollback=false},"
+    "convert-to-llvm{allow-pattern-rollback=false},reconcile-unrealized-casts)"
+)
 _CONVERSIONS = (
+    "ConvertToLLVMPass",
     "SCFToControlFlowPass",
     "ConvertVectorToLLVMPass",
     "ArithToLLVMConversionPass",
@@ -34,6 +40,7 @@ OPTIMIZATION_LEVEL = 2
 
 
 class _Settings(NamedTuple):
+    conversion: str
     passes: str
     code_generation_level: int
 
@@ -41,16 +48,21 @@ class _Settings(NamedTuple):
 class Effort(Enum):
     """How hard LLVM works on some code."""
 
-    LEAST = _Settings("always-inline,function(lower-expect,simplifycfg,early-cse),globaldce", 0)
+    LEAST = _Settings(
+        _QUICKLY_TO_LLVM_DIALECT,
+        "always-inline,function(lower-expect,simplifycfg,early-cse),globaldce",
+        0,
+    )
     """For code that hardly ever runs. It takes a seventh of the time of `FULL`."""
     LIGHT = _Settings(
+        _QUICKLY_TO_LLVM_DIALECT,
         "function(lower-expect,simplifycfg,early-cse),ipsccp,cgscc(inline),globaldce,"
         "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
         "loop-mssa(loop-rotate,licm))",
         OPTIMIZATION_LEVEL,
     )
     """For code that mostly branches and calls, which gains little from the loop optimisers."""
-    FULL = _Settings(f"default<O{OPTIMIZATION_LEVEL}>", OPTIMIZATION_LEVEL)
+    FULL = _Settings(TO_LLVM_DIALECT, f"default<O{OPTIMIZATION_LEVEL}>", OPTIMIZATION_LEVEL)
 
 
 class _StringRef(Structure):
@@ -144,9 +156,9 @@ class _Compiler:
         self._options = self.c.LLVMCreatePassBuilderOptions()
         self.c.LLVMPassBuilderOptionsSetSLPVectorization(self._options, True)
 
-    def translate(self, text: bytes, llvm_context: int) -> int:
+    def translate(self, text: bytes, pipeline: bytes, llvm_context: int) -> int:
         """The LLVM module for a text, which its context owns."""
-        c, reasons, pipeline = self.c, list[bytes](), TO_LLVM_DIALECT.encode()
+        c, reasons = self.c, list[bytes]()
         note = _TextCallback(
             lambda part, _: reasons.append(ctypes.string_at(part.data, part.length))
         )
@@ -178,7 +190,7 @@ class _Compiler:
             return checked(c.mlirTranslateModuleToLLVMIR(op, llvm_context))
 
     def compile(self, text: bytes, effort: Effort) -> bytes:
-        c, (passes, level) = self.c, effort.value
+        c, (conversion, passes, level) = self.c, effort.value
         with ExitStack() as owned:
             machine = c.LLVMCreateTargetMachine(
                 self._target,
@@ -192,7 +204,7 @@ class _Compiler:
             owned.callback(c.LLVMDisposeTargetData, layout := c.LLVMCreateTargetDataLayout(machine))
             owned.callback(c.LLVMContextDispose, context := c.LLVMContextCreate())
             c.LLVMContextSetDiscardValueNames(context, True)
-            module = self.translate(text, context)
+            module = self.translate(text, conversion.encode(), context)
             c.LLVMSetTarget(module, self._triple)
             c.LLVMSetModuleDataLayout(module, layout)
             if error := c.LLVMRunPasses(module, passes.encode(), machine, self._options):

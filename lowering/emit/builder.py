@@ -478,7 +478,7 @@ class IRBuilder:
                 with self.inside(region.block):
                     self._yield(values := arm() or ())
         types = [value.type for value in values]
-        op = scf.IfOp.create(operands=[condition.ssa], result_types=types, regions=regions)
+        op = new_op(scf.IfOp, [condition.ssa], types, None, regions)
         return [Val(self, result) for result in self.insert(op).results]
 
     def for_(
@@ -504,7 +504,7 @@ class IRBuilder:
         with self.inside(block) as arguments:
             self._yield(body(*arguments) or ())
         operands = [value.ssa for value in (*bounds, *initial)]
-        op = scf.ForOp.create(operands=operands, result_types=types, regions=[Region(block)])
+        op = new_op(scf.ForOp, operands, types, None, [Region(block)])
         if plain:
             op.attributes["loop_annotation"] = upstream.LeaveLoopAttr()
         return [Val(self, result) for result in self.insert(op).results]
@@ -519,12 +519,13 @@ class IRBuilder:
         before = Block(arg_types=[value.type for value in initial])
         with self.inside(before) as arguments:
             condition, passed = test(*arguments)
-            self.insert(scf.ConditionOp(condition.ssa, *(value.ssa for value in passed)))
+            self.insert(new_op(scf.ConditionOp, [value.ssa for value in (condition, *passed)]))
         types = [value.type for value in passed]
         after = Block(arg_types=types)
         with self.inside(after) as arguments:
             self._yield(body(*arguments) or ())
-        op = scf.WhileOp([value.ssa for value in initial], types, Region(before), Region(after))
+        regions = [Region(before), Region(after)]
+        op = new_op(scf.WhileOp, [value.ssa for value in initial], types, None, regions)
         return [Val(self, result) for result in self.insert(op).results]
 
 

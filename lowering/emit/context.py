@@ -50,6 +50,21 @@ COLD = ("cold", "noinline", "minsize", "optsize")
 _CORE_ATTRIBUTES = DictionaryAttr({"llvm.align": IntegerAttr(64, i64), "llvm.noalias": UnitAttr()})
 
 
+@cache
+def _function_properties(attributes: tuple[str, ...], linkage: str) -> dict[str, Attribute]:
+    return {
+        # The JIT would register unwind tables with libgcc, which can keep an entry of a freed
+        # module. The next C++ exception anywhere in the process may then crash it.
+        "passthrough": ArrayAttr(map(StringAttr, (*attributes, "nounwind"))),
+        "CConv": llvm.CallingConventionAttr("ccc"),
+        "linkage": llvm.LinkageAttr(linkage),
+        "visibility_": IntegerAttr(0, i64),
+    }
+
+
+_function_type = lru_cache(maxsize=4096)(llvm.LLVMFunctionType)
+
+
 class ModuleContext:
     """The lowered module while it is being built."""
 
@@ -89,7 +104,7 @@ class ModuleContext:
             cx, arguments = module.define(name, parameters, attributes=attributes)
             cx.finish(result := emit_body(cx, *arguments))
             if result is not None:
-                signature = llvm.LLVMFunctionType(cx.entry.arg_types, result.type)
+                signature = _function_type(cx.entry.arg_types, result.type)
                 module.functions[name].function_type = signature
 
         if name not in self.functions:
@@ -112,23 +127,19 @@ class ModuleContext:
         public: bool = False,
     ) -> llvm.FuncOp:
         """Adds a function. With no body it is one of libc's, or a shared support function."""
-        # The JIT would register unwind tables with libgcc, which can keep an entry of a freed
-        # module. The next C++ exception anywhere in the process may then crash it.
-        passthrough = ArrayAttr(map(StringAttr, (*attributes, "nounwind")))
-        properties: dict[str, Attribute | None] = {"passthrough": passthrough}
+        linkage = "internal" if body and not public else "external"
+        properties = {
+            **_function_properties(tuple(attributes), linkage),
+            "sym_name": StringAttr(name),
+            "function_type": _function_type(tuple(parameters), result),
+        }
         if body and self.target.cpu != HOST:
             properties["target_cpu"] = StringAttr(self.target.cpu)
             # Without a list of its own, a function would inherit the host's features.
             properties["target_features"] = llvm.TargetFeaturesAttr(
                 ArrayAttr([StringAttr("+sse2")])
             )
-        function = llvm.FuncOp(
-            name,
-            llvm.LLVMFunctionType(parameters, result),
-            llvm.LinkageAttr("internal" if body and not public else "external"),
-            body=Region(body or ()),
-            other_props=properties,
-        )
+        function = new_op(llvm.FuncOp, (), None, properties, [Region(body or ())])
         self.functions[name] = function
         return function
 
@@ -396,13 +407,17 @@ def support(
         # Two files may each have a function of the same name.
         file = emit_body.__module__.removeprefix("pypto_mlir.lowering.")
         stem = f"pypto.{file}.{emit_body.__name__.lstrip('_')}"
-        parameters = inspect.signature(emit_body).parameters.values()
-        defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+        @cache
+        def keywords() -> dict[str, Any]:
+            parameters = inspect.signature(emit_body).parameters.values()
+            return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
 
         def call(cx: FunctionContext, *arguments: Operand, **options: Any) -> Any:
             operands = [cx.index(value) for value in arguments]
             types = [value.type for value in operands]
             signature = "".join(map(_mangled, types)) or "v"
+            defaults = keywords()
             assert options.keys() <= defaults.keys(), f"{stem} must declare its keywords"
             # In the order of the definition, so that a symbol stands for one set of keywords.
             name = ".".join([stem, *map(str, (defaults | options).values()), signature])

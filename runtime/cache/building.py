@@ -12,14 +12,15 @@ from pypto_mlir.lowering.backend import objects
 from pypto_mlir.lowering.backend.generic_form import Parts
 from pypto_mlir.lowering.backend.objects import Effort
 from pypto_mlir.lowering.emit import linking
+from pypto_mlir.lowering.emit.construction import dismantle
 from pypto_mlir.lowering.emit.context import ModuleContext, SharedModule
 from pypto_mlir.lowering.native.hooks import hooks_of
 from pypto_mlir.runtime.cache.entries import Entry
 from pypto_mlir.runtime.cache.linker import Linker, encoded_sites, is_of_checker
 from pypto_mlir.runtime.host.workers import Workers
 
-_PART_OPS = 800
-"""The least size of a part but the last, since each costs as much as a hundred ops."""
+_PART_OPS = {Effort.LEAST: 600, Effort.LIGHT: 600, Effort.FULL: 120}
+"""The size at which a part is started. Each costs as much as a few hundred ops that are cold."""
 
 
 def _effort_for(shared: llvm.FuncOp) -> Effort:
@@ -47,7 +48,7 @@ class _Batches:
         for name, effort in efforts.items():
             self._open.setdefault(effort, []).append(name)
         for effort in dict.fromkeys(efforts.values()):
-            if self._parts.size(self._open[effort]) >= _PART_OPS:
+            if self._parts.size(self._open[effort]) >= _PART_OPS[effort]:
                 self._start(effort)
 
     def close(self) -> None:
@@ -80,17 +81,20 @@ class Build:
         if isinstance(module, SharedModule):
             self._shared.symbols.maps = [module.functions]
             self._shared.add({name: _effort_for(module.functions[name]) for name in names})
+            for name in names:
+                dismantle(module.functions[name])
         elif any(hooks.is_serial for hooks in hooks_of(module)):
             # Such a kernel spends its time in the instrumentation. Others are optimised as a whole.
             self._effort = Effort.LIGHT
             self._own.symbols.maps = [module.functions, module.tables]
             self._own.add(dict.fromkeys(names, self._effort))
+            self._own.close()
 
     def close(self, lowered: ModuleOp, exports: Sequence[str], facts: Any) -> Callable[[], Entry]:
         """Starts on the last parts, with a wrapper for each of `exports`, and empties the module.
 
         Once the workers have finished, the result loads the new unit and gives the module's entry.
-        It refers to no IR, so that can be freed meanwhile.
+
         """
         ops: Any = list(lowered.ops)
         symbols = {op.sym_name.data: op for op in ops}
@@ -111,7 +115,7 @@ class Build:
             unit = Entry(imports, unit_facts, self._shared.files, self._shared.sources)
         names, files, sources = linking.imports_of(lowered), self._own.files, self._own.sources
         for op in ops:
-            op.detach()
+            dismantle(op)
 
         def link() -> Entry:
             if unit:

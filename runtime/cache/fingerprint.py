@@ -23,17 +23,21 @@ _LAYERS = ("releases", "dialects", "passes", "lowering", "runtime")
 
 def _source_files() -> Iterator[str]:
     root = os.path.dirname(errors.__file__)
-    yield from (entry.path for entry in os.scandir(root) if entry.name.endswith(".py"))
-    for layer in _LAYERS:
-        for parent, _, names in os.walk(os.path.join(root, layer)):
-            yield from (os.path.join(parent, name) for name in names if name.endswith(".py"))
+    folders = [root, *(os.path.join(root, layer) for layer in _LAYERS)]
+    for folder in folders:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.endswith(".py"):
+                    yield entry.path
+                elif folder != root and entry.name != "__pycache__" and entry.is_dir():
+                    folders.append(entry.path)
 
 
 def _own_code() -> bytes | None:
     """A digest of the compiler's source. A version number would miss edits to a checkout."""
-    digest, paths = hashlib.sha256(), sorted(_source_files())
+    digest = hashlib.sha256()
     try:
-        for path in paths:
+        for path in (paths := sorted(_source_files())):
             with open(path, "rb", buffering=0) as file:
                 digest.update(os.path.basename(path).encode() + b"\0" + file.read() + b"\0")
     except OSError:
@@ -83,7 +87,7 @@ class _Description:
 
     def _attribute(self, attribute: Any) -> int:
         if id(attribute) not in self._indices:
-            is_data = isinstance(attribute, Data)
+            is_data = Data in type(attribute).__mro__
             assert is_data or isinstance(attribute, ParametrizedAttribute)
             content = self._plain(attribute.data if is_data else attribute.parameters)
             text = repr((type(attribute).__name__, attribute.name, content))
@@ -91,9 +95,9 @@ class _Description:
         return self._indices[id(attribute)]
 
     def _plain(self, value: Any) -> Any:
+        if Attribute in type(value).__mro__:  # `isinstance` would ask each of its subclasses.
+            return {"attribute": self._attribute(value)}
         match value:
-            case Attribute():
-                return {"attribute": self._attribute(value)}
             case Enum():
                 return type(value).__name__, value.name
             case float():

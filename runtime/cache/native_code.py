@@ -23,8 +23,8 @@ from pypto_mlir.lowering.abi import thread_pool
 from pypto_mlir.runtime.cache import fingerprint, store
 from pypto_mlir.runtime.cache.entries import Entry
 from pypto_mlir.runtime.cache.linker import Image, Linker, encoded_sites, units_of
-from pypto_mlir.runtime.host.collector import collect_young, importing
 from pypto_mlir.runtime.host.compiling import compiling
+from pypto_mlir.runtime.host.importing import importing
 from pypto_mlir.runtime.host.workers import Workers
 from pypto_mlir.runtime.settings import cpu_count
 
@@ -99,11 +99,7 @@ def _compile_in_parts(
         build = _building().Build(workers, linker := Linker(), allows_baseline=allows_baseline)
         lowered, facts = lower(build.context)
         link = build.close(lowered, symbols, facts)
-        del build
-        workers.help()
-        # The last parts are still being compiled, so this costs no time now.
         may_store = fingerprint.compiler_is_unchanged()
-        collect_young()
         workers.finish()
     try:
         code = _code_of(Image.load(entry := link()), symbols)

@@ -21,20 +21,3 @@ def collector_paused() -> Iterator[None]:
         with _lock:
             if _was_enabled.pop():
                 gc.enable()
-
-
-def collect_young() -> None:
-    """Does now what the collector would do when the pause ends."""
-    if any(_was_enabled):
-        gc.collect(0)
-
-
-@contextmanager
-def importing() -> Iterator[None]:
-    """Spares the collector a search of all that a large import makes, which is no garbage."""
-    with collector_paused():
-        yield
-        if not gc.get_freeze_count():
-            # This moves every object to the oldest generation, without looking at any.
-            gc.freeze()
-            gc.unfreeze()

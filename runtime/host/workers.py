@@ -46,14 +46,10 @@ class Workers:
                     self._threads.append(start_thread(self._serve))
                     self._spare -= 1
 
-    def help(self) -> None:
-        """Runs the jobs that no thread has taken."""
+    def finish(self) -> None:
+        """Helps with the jobs until all are done, and raises the first error of any."""
         while job := self._next():
             job()
-
-    def finish(self) -> None:
-        """Returns when all jobs are done, and raises the first error of any."""
-        self.help()
         self._join()
         if self._errors:
             raise self._errors[0]

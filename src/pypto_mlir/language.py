@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from pypto_mlir.runtime.host.collector import importing as _importing
+from pypto_mlir.runtime.host.importing import importing as _importing
 
 with _importing():
     from pypto_mlir import vendor_errors as parser
