@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +25,16 @@ import pypto_mlir.language as pl
 """
 KERNEL = """
 @pl.jit
-def run(x: pl.Tensor[[1, 64], pl.DT_FP32]):
-    kind = pl.TileType(shape=[1, 64], dtype=pl.DT_FP32)
+def kernel(x: pl.Tensor[[1, 128], pl.DT_FP32]):
+    kind = pl.TileType(shape=[1, 128], dtype=pl.DT_FP32)
     tile = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[0]).current()
     pl.load(tile, x, [0, 0])
+    pl.system.bar_all()
 {}
+    pl.system.bar_all()
     pl.store(x, tile, [0, 0])
+
+run = kernel[1]
 """
 VECTOR_STEPS = [
     "a = vf.add(a, b, mask)",
@@ -107,7 +112,7 @@ def first_call_seconds(source, path):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     start = time.perf_counter()
-    module.run(np.ones((1, 64), np.float32))
+    module.run(np.ones((1, 128), np.float32))
     return time.perf_counter() - start
 
 
@@ -118,6 +123,7 @@ def peak_megabytes():
 
 def measure_here(name, when):
     warm_up, source = CASES[name]
+    warnings.filterwarnings("ignore", r".*\[portability\]")  # The scalar steps go negative.
     with tempfile.TemporaryDirectory() as folder:
         os.environ["PYPTO_CACHE_DIR"] = folder
         if when == "later":

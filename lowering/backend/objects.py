@@ -71,7 +71,7 @@ class _StringRef(Structure):
     @staticmethod
     def of(data: bytes) -> "_StringRef":
         """It is valid for as long as `data` lives."""
-        return _StringRef(ctypes.cast(data, c_void_p), len(data))
+        return _StringRef(ctypes.cast(c_char_p(data), c_void_p), len(data))
 
 
 _TextCallback = CFUNCTYPE(None, _StringRef, c_void_p)

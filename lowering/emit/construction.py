@@ -26,7 +26,7 @@ def _defaults(cls: Any) -> dict[str, Attribute]:
 def new_op(
     cls: type[Operation],
     operands: Sequence[SSAValue],
-    result_type: Attribute | list[Attribute] | None = None,
+    result_type: Any = None,
     properties: Mapping[str, Attribute] | None = None,
     regions: Sequence[Region] = (),
 ) -> Any:

@@ -43,7 +43,10 @@ class _Batches:
         self.sources: list[bytes] = []
 
     def add(self, efforts: Mapping[str, Effort]) -> None:
-        """Takes complete functions for roots, and starts on each part that is now large enough."""
+        """Takes complete functions for roots, and starts on each part that is now large enough.
+
+        The roots are printed here, so their bodies are not needed afterwards.
+        """
         self._roots.update(efforts)
         for name, effort in efforts.items():
             self._open.setdefault(effort, []).append(name)
@@ -94,7 +97,6 @@ class Build:
         """Starts on the last parts, with a wrapper for each of `exports`, and empties the module.
 
         Once the workers have finished, the result loads the new unit and gives the module's entry.
-
         """
         ops: Any = list(lowered.ops)
         symbols = {op.sym_name.data: op for op in ops}

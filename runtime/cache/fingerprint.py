@@ -11,7 +11,7 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
-from xdsl.ir import Attribute, Block, Data, Operation, ParametrizedAttribute, SSAValue
+from xdsl.ir import Attribute, Block, Data, Operation, SSAValue
 
 from pypto_mlir import errors
 from pypto_mlir.dialects.limits import deep_recursion
@@ -88,7 +88,6 @@ class _Description:
     def _attribute(self, attribute: Any) -> int:
         if id(attribute) not in self._indices:
             is_data = Data in type(attribute).__mro__
-            assert is_data or isinstance(attribute, ParametrizedAttribute)
             content = self._plain(attribute.data if is_data else attribute.parameters)
             text = repr((type(attribute).__name__, attribute.name, content))
             self._indices[id(attribute)] = self.attributes.setdefault(text, len(self.attributes))

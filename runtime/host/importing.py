@@ -21,12 +21,13 @@ def _method_texts_compiled_once() -> Iterator[None]:
     def run(text: str, *namespaces: Any) -> None:
         exec(compiled(text), *namespaces)
 
-    is_outermost = vars(dataclasses).setdefault("exec", run) is run
+    names: Any = vars(dataclasses)
+    is_outermost = names.setdefault("exec", run) is run
     try:
         yield
     finally:
         if is_outermost:
-            del vars(dataclasses)["exec"]
+            del names["exec"]
 
 
 @contextmanager

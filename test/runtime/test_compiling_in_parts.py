@@ -99,8 +99,8 @@ def test_a_part_copies_its_helpers_and_declares_the_roots_of_others():
         cx.finish()
     text = Parts(module.functions, {"left", "right"}).text(["right"])
     found = {
-        part.split('"')[1]: ("^entry" in part, "external" in part)
-        for part in text.split("sym_name=")[1:]
+        part.split('sym_name="')[1].split('"')[0]: ("^entry" in part, "external" in part)
+        for part in text.split('"llvm.func"')[1:]
     }
     assert found == {"helper": (True, False), "left": (False, True), "right": (True, True)}
 

@@ -5,7 +5,15 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+import pypto_mlir.language as pl
+from pypto_mlir import KernelError
+from pypto_mlir.environment import Checking
+from pypto_mlir.lowering.backend import objects
+from pypto_mlir.runtime.cache import linker, native_code
+from pypto_mlir.runtime.launch.executable import Executable
 
 SCRIPT = """
 import json, re, sys
@@ -86,3 +94,40 @@ def test_without_a_folder_one_process_still_shares(run):
     first, second = run(2, 3, folder=os.devnull)
     assert shared(first)
     assert not shared(second)
+
+
+@pl.jit
+def unordered(x: pl.Tensor[[1, 64], pl.DT_FP32], y: pl.Tensor[[1, 64], pl.DT_FP32]):
+    tile = pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addr=0)
+    pl.load(tile, x, [0, 0])
+    pl.store(y, tile, [0, 0])
+
+
+def test_the_baseline_checker_finds_the_same_and_is_optimised_once(tmp_path, monkeypatch):
+    efforts, compile_, kernel_code = [], objects.compile_into, native_code.kernel_code
+
+    def noting(files, index, text, effort):
+        efforts.append(effort)
+        compile_(files, index, text, effort)
+
+    def start_afresh(*, allows_baseline):
+        """Whether a new process would run a baseline, and what it would find."""
+        efforts.clear()
+        monkeypatch.setattr(linker, "_units", {})
+        monkeypatch.setattr(linker, "_providers", {})
+        monkeypatch.setattr(
+            native_code, "kernel_code", lambda *given: kernel_code(*given[:4], allows_baseline)
+        )
+        executable = Executable(*unordered.definition.translate()[:2], checking=Checking.DEFAULT)
+        with pytest.raises(KernelError, match=r"\[race\]") as caught:
+            executable.launch(list(np.ones((2, 1, 64), np.float32)))
+        return executable._code.image.is_baseline, str(caught.value)
+
+    monkeypatch.setenv("PYPTO_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(objects, "compile_into", noting)
+    is_baseline, found = start_afresh(allows_baseline=True)
+    assert is_baseline
+    assert (start_afresh(allows_baseline=True), efforts) == ((True, found), [])
+    assert start_afresh(allows_baseline=False) == (False, found)
+    assert set(efforts) == {objects.Effort.LIGHT}
+    assert (start_afresh(allows_baseline=True), efforts) == ((False, found), [])
