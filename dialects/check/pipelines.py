@@ -32,7 +32,13 @@ from pypto_mlir.errors import OutOfRange
 
 
 class ScheduleOp(CheckOp, ABC):
-    """Moves a core on in the schedule."""
+    """Moves a core on in the schedule.
+
+    With `after`, it then waits for the other kind of core to be past that stage, `beats_ago` back.
+    """
+
+    after = opt_prop_def(IntAttr)
+    beats_ago = prop_def(IntAttr, default_value=IntAttr(0))
 
     traits = traits_def(InKernel())
 
@@ -48,8 +54,6 @@ class ScheduleOp(CheckOp, ABC):
 class BeginStageOp(ScheduleOp):
     """A stage's turn in this beat has come, whether or not it has a task.
 
-    With `after`, it waits for the other kind of core to end that stage, `beats_ago` beats back.
-
     ```mlir
     check.begin_stage number(1) delay(1) after(0) beats_ago(0)
     ```
@@ -59,8 +63,6 @@ class BeginStageOp(ScheduleOp):
 
     number = prop_def(IntAttr)
     delay = prop_def(IntAttr)
-    after = opt_prop_def(IntAttr)
-    beats_ago = prop_def(IntAttr, default_value=IntAttr(0))
 
 
 @irdl_op_definition

@@ -260,7 +260,7 @@ def _report_read(cx: FunctionContext, pointer: Val, found: Val) -> None:
         places = {"here": own.place, "other": other.place}
         return lambda: report(cx, problem, **places, span=span, values=values)
 
-    is_early = (serial.turn > own.turn) | seen.word.eq(0)
+    is_early = (serial.turn > own.turn) | (seen.turn < serial.turn)
     by_order = complain(_NOT_YET_WRITTEN, serial), complain(_OVERWRITTEN, seen)
     by_cursor = complain(_OTHER_SLOT, Stamp(serial.word.ne(0).select(serial.word, seen.word)))
     with _as_made_by(cx, entry.core.load(), entry.trips.ptr):

@@ -32,6 +32,10 @@ def _trips_in(history: Val, beat: Val) -> Val:
 @rules.on(check.BeginStageOp)
 def _begin_stage(cx: FunctionContext, op: check.BeginStageOp) -> None:
     _enter(cx, _trip_history(cx), op.number.data, op.delay.data)
+    _wait(cx, op)
+
+
+def _wait(cx: FunctionContext, op: check.ScheduleOp) -> None:
     if op.after is not None and cx.schedule.cores_per_block > 1:
         kind = cx.core_kind.name.lower()
         site = cx.site(f"{kind} core {{1}} waits for its block to end stage {{0}}")
@@ -69,6 +73,7 @@ def _end_stage(cx: FunctionContext, op: check.EndStageOp) -> None:
     _restore_trips(cx, _trip_history(cx))
     # What the core does next is to work out the arguments of its next stage.
     _leave(cx, 0, op.number.data + 1, 2 * (op.number.data + 2))
+    _wait(cx, op)
 
 
 @support("noinline", shared=True)
@@ -80,6 +85,7 @@ def _restore_trips(cx: FunctionContext, history: Val) -> None:
 @rules.on(check.EndBeatOp)
 def _end_beat(cx: FunctionContext, op: check.EndBeatOp) -> None:
     _leave(cx, 1, 0, 0)
+    _wait(cx, op)
 
 
 @support("noinline", shared=True)

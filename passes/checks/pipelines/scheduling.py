@@ -74,12 +74,12 @@ def _schedule(kernel: pl.KernelOp) -> None:
             watch_variables(section, flow.receivers(shared))
     events = {op: number for number, op in enumerate(ops_of_type(kernel, pl.AwaitStageOp))}
     for pipeline in pipelines:
-        turns = _turns(pipeline)
+        waits = _waits(pipeline)
         for stage in pipeline.stages:
             for event in ops_of_type(stage, pl.AwaitStageOp):
                 _add_edge(event, events[event], pipeline.stages[event.number.data])
         for nest in pipeline.nests:
-            _Skewing(nest, pipeline.stages[-1].delay.data, turns, arguments[nest.root]).apply()
+            _Skewing(nest, pipeline.stages[-1].delay.data, waits, arguments[nest.root]).apply()
         for stage in pipeline.stages:
             Rewriter.inline_block(stage.body.block, InsertPoint.before(stage))
             erase(stage)
@@ -92,19 +92,21 @@ def _add_edge(event: pl.AwaitStageOp, number: int, setter: pl.StageOp) -> None:
     erase(event)
 
 
-def _turns(pipeline: Pipeline) -> dict[pl.StageOp, tuple[int, int] | None]:
-    """For each stage, the beat and the stage of the other kind of core that it lets end first.
+def _waits(pipeline: Pipeline) -> dict[pl.StageOp | None, dict[str, int]]:
+    """What each stage, and under None the end of a beat, lets the other kind of core pass first.
 
     In lockstep, a kernel that lacks an event still shows only that mistake. But one that waits for
     events of its own may need a core to run ahead, so there a stage waits only where it must.
     """
-    stages = pipeline.stages
+    stages, turns = pipeline.stages, dict[pl.StageOp | None, tuple[int, int]]()
     if any(ops_of_type(nest.root, pl.WaitCrossCoreOp) for nest in pipeline.nests):
-        awaited = (ops_of_type(stage, pl.AwaitStageOp) for stage in stages)
-        latest = (max((turn_awaited(op, stages) for op in ops), default=None) for ops in awaited)
-        return dict(zip(stages, latest, strict=True))
-    last_odd = len(stages) // 2 * 2 - 1
-    return {stage: (0, k - 1) if k else (-1, last_odd) for k, stage in enumerate(stages)}
+        for stage in stages:
+            if events := ops_of_type(stage, pl.AwaitStageOp):
+                turns[stage] = max(turn_awaited(event, stages) for event in events)
+    else:
+        turns.update((stage, (0, max(k - 1, 0))) for k, stage in enumerate(stages))
+        turns[None] = -1, len(stages) - 1
+    return {key: {"after": after, "beats_ago": -beat} for key, (beat, after) in turns.items()}
 
 
 @dataclass
@@ -113,7 +115,7 @@ class _Skewing:
 
     nest: Nest
     longest_delay: int
-    turns: dict[pl.StageOp, tuple[int, int] | None]
+    waits: dict[pl.StageOp | None, dict[str, int]]
     arguments: Arguments
 
     def apply(self) -> None:
@@ -141,7 +143,7 @@ class _Skewing:
                 has_task.shift(builder, false if drains else true)
             for value, register in registers.items():
                 register.shift(builder, None if drains else value)
-            builder.op(check.EndBeatOp, delay=self.longest_delay)
+            builder.op(check.EndBeatOp, delay=self.longest_delay, **self.waits.get(None, {}))
 
         for stage in stages:
             with self._turn(stage, Builder.before(stage), InsertPoint.after(stage)) as builder:
@@ -162,7 +164,7 @@ class _Skewing:
                     run_delayed(builder, stage)
             end_beat(Builder(drain, root.location), drains=True)
         after.op(check.EndBeatOp, delay=0)
-        if self.nest.repeats:  # The device parts it from the other loop both ways round.
+        if self.nest.repeats:  # The two loops are taken to be parted both ways round.
             after.op(pl.SyncBlockOp)
         for op in [op for stage in delayed for op in stage.body.block.ops]:
             erase(op)
@@ -170,9 +172,8 @@ class _Skewing:
     @contextmanager
     def _turn(self, stage: pl.StageOp, builder: Builder, end: InsertPoint) -> Iterator[Builder]:
         """Surrounds a stage, and leaves the builder after it."""
-        beat, after = self.turns[stage] or (0, None)
         numbers = {"number": stage.number, "delay": stage.delay}
-        builder.op(check.BeginStageOp, **numbers, after=after, beats_ago=-beat)
+        builder.op(check.BeginStageOp, **numbers, **self.waits.get(stage, {}))
         builder.point = end
         yield builder
         builder.op(check.EndStageOp, number=stage.number)

@@ -13,7 +13,7 @@
 
 // docs:begin
 // CHECK-LABEL: @handover
-// CHECK:      check.begin_stage number(0) delay(0) after(1) beats_ago(1)
+// CHECK:      check.begin_stage number(0) delay(0) after(0)
 // CHECK-NEXT: pl.setval
 // CHECK-NEXT: check.set_event event(0) pipe(s)
 // CHECK-NEXT: check.end_stage number(0)
@@ -25,7 +25,7 @@
 // CHECK-NEXT:     check.wait_event lag(0) event(0) pipe(s)
 // CHECK-NEXT:     pl.getval %x[%[[TASK]]]
 // CHECK:        pl.set %[[QUEUE]], %t
-// CHECK-NEXT:   check.end_beat delay(1)
+// CHECK-NEXT:   check.end_beat delay(1) after(1) beats_ago(1)
 // CHECK-NEXT: }
 // CHECK:      pl.for
 // CHECK:          pl.getval
