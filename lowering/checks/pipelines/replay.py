@@ -298,12 +298,11 @@ def compare_outputs(cx: FunctionContext, log: Val) -> None:
 
         def compare_run(low: Val, high: Val, last: Stamp) -> None:
             def compare(start: Val, end: Val, serial: Stamp) -> None:
-                places = {"here": last.place, "other": serial.place}
                 span = page.offset.load() + start, page.offset.load() + end
 
                 def complain() -> None:
                     with _as_made_by(cx, page.core.load(), cx.state.checks.trips.ptr):
-                        report(cx, _WRITTEN_LAST, **places, span=span)
+                        report(cx, _WRITTEN_LAST, here=last.place, other=serial.place, span=span)
 
                 cx.if_(~_agree(last, serial), complain)
 
