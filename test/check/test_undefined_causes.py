@@ -168,6 +168,16 @@ CASES = TensorCases(
             fill_first(b, 48 if fixed else 40)
             store(y, b, 1, 48)
         """,
+        "workspace": """
+            load(a, x, 2, 40)
+            store(y, a, 2, 48)
+            if fixed:
+                y[1, n] = 0.0
+            pl.system.bar_all()
+            load(b, y, 1, 56, 1, 8)
+            steer(b[0, n - 8])
+            steer(y[1, n])
+        """,
         "struct": """
             a[0, 1] = 2.0  # fix
             job = pl.struct("Job", gain=0.0, other=0.0)
@@ -299,6 +309,15 @@ def test_bytes_that_a_masked_store_has_skipped():
     assert calls_in(finding) == ["pl.store", "vf.store_align"]
     assert finding.byte_range == range(160, 192)
     assert "skipped those bytes" in finding.other_note
+
+
+@pytest.mark.parametrize(
+    ("column", "is_garbage"), [(39, False), (40, True), (47, True), (48, False)]
+)
+def test_garbage_is_followed_through_a_workspace(column, is_garbage):
+    assert summary(CASES("workspace", column, fixed=True)) == [("undefined", "warning")]
+    *errors, warning = CASES("workspace", column)
+    assert [lines_of(error)[0] for error in errors] == lines_of(warning) * 2 * is_garbage
 
 
 @pytest.mark.parametrize("case", ["struct", "array", "ssbuf"])

@@ -111,13 +111,29 @@ def is_raw(origin: Val) -> Val:
     return is_among(origin, Grade.SKIPPED, Grade.READ)
 
 
+def is_garbage(cx: FunctionContext, origin: Val) -> Val:
+    """Whether an id stands for data that must not steer, and not just for another known value."""
+    is_reported = is_among(origin, Grade.REPORTED)
+    record = _record_of(cx, is_reported.select(origin, 0))
+    is_worse = origin.compare("uge", Grade.SKIPPED.value.start)
+    return is_reported.select(record.steering.load().ne(0), is_worse)
+
+
 # Making ids
 
 
 def begin_launch(cx: FunctionContext) -> None:
-    """`read_origins` has a byte for each grade, which counts its ids. `poison_origins` is the
-    first of the list of origins whose `unused` finding is pending."""
+    """Forgets all ids.
+
+    `read_origins` has a byte for each grade, which counts its ids, and then the `spill_count`.
+    `poison_origins` is the first of the list of origins whose `unused` finding is pending.
+    """
     cx.header.own_worker.checks.assign(read_origins=0, poison_origins=0)
+
+
+def spill_count(cx: FunctionContext) -> Val:
+    """The byte that counts the `Shadow.spills`."""
+    return cx.worker.checks.read_origins.at(len(Grade))
 
 
 def _range_of(grade: Grade) -> tuple[int, int, int]:

@@ -14,7 +14,14 @@ from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.pl.footprints import Indexed, Mode
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.checks.undefined import layouts, origins, problems, sorting, strays
+from pypto_mlir.lowering.checks.undefined import (
+    layouts,
+    origins,
+    problems,
+    sorting,
+    strays,
+    workspaces,
+)
 from pypto_mlir.lowering.checks.undefined.origins import Sink
 from pypto_mlir.lowering.checks.undefined.shadow_tiles import (
     Area,
@@ -198,7 +205,9 @@ def _gather_pattern(step: Step) -> None:
 def _load(step: Step) -> None:
     step.define()
     if isinstance(step.op, pl.TransferOp):
-        strays.mark(step.cx, step.op, step.access.footprints[0], step.target(step.op.tile))
+        tensor, tile = step.access.footprints[0], step.target(step.op.tile)
+        workspaces.load(step.cx, step.op, tensor, tile)
+        strays.mark(step.cx, step.op, tensor, tile)
 
 
 @TILE_RULES.on(pl.StoreOp, pl.StoreTileOp)
@@ -207,6 +216,7 @@ def _store(step: Step) -> None:
     for footprint in step.reads:
         step.read(buffer, footprint.use.operand)
     buffer.report(problems.TILE_STORED, Sink.MEMORY, origins.user(step.cx, step.op, step.op.tile))
+    workspaces.store(step.cx, step.op, step.access.footprints[-1], step.source(step.op.tile))
 
 
 @TILE_RULES.on(pl.ExpandsMatOp)

@@ -106,6 +106,16 @@ STRAYED = Cause(
     ),
 )
 
+RELOADED = Cause(
+    Grade.REPORTED,
+    None,
+    _error(
+        "{here.op} sends {here.tile} undefined data, which is read back and then reaches "
+        + _REACHES,
+        "define all that is stored, or read back only the part that is defined",
+    ),
+)
+
 _STAGING = pl.InitOutputOp.STAGING_BYTES
 _STAGED = _warning(
     _error(

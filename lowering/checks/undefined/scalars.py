@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import i1
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import findings, overruns
-from pypto_mlir.lowering.checks.undefined import origins, problems, shadow_memory
+from pypto_mlir.lowering.checks.undefined import origins, problems, shadow_memory, workspaces
 from pypto_mlir.lowering.checks.undefined.origins import Sink
 from pypto_mlir.lowering.checks.undefined.shadow_memory import (
     BLOCK_SHIFT,
@@ -38,10 +38,13 @@ def follow(cx: FunctionContext, access: Access, shadows: Sequence[Val]) -> list[
         return [_read(cx, place, offset, dtype.size, wholly)]
     if isinstance(op, pl.GetValOp):
         here = findings.place(cx, container, op=op)
-        return [only_if(cx, overruns.element_strays(cx, op, grid), lambda: _strayed(cx, here))]
+        strayed = only_if(cx, overruns.element_strays(cx, op, grid), lambda: _strayed(cx, here))
+        return [merged_scalars(cx, [strayed, workspaces.load_scalar(cx, op, access.footprints[0])])]
     if isinstance(op, pl.InitOutputOp) and not op.direct:
         _stage(cx, findings.place(cx, op=op))
     report_scalar(cx, Sink.MEMORY, origins.user(cx, op), shadow)
+    if access.footprints[0].use.mode.writes:
+        workspaces.store(cx, op, access.footprints[0], shadow)
     return [cx.constant(0)] * len(op.results)
 
 

@@ -24,7 +24,7 @@ _BLOCK = shaped(i8, BLOCK_BYTES)
 
 BUFFER_CELLS = 4 * abi.AREA_BYTES - abi.PADDING_BYTES
 MAX_RECORDS = 2 * abi.VEC_BYTES // pl.RECORD_BYTES
-MAX_LAYOUTS = 32
+MAX_LAYOUTS, MAX_SPILLS = 32, 255
 IDLE_OFFSET = abi.VEC_OFFSET + abi.VEC_BYTES + abi.PADDING_BYTES // 2
 """From here on, the padding of Vec memory counts as defined."""
 
@@ -92,6 +92,14 @@ class Layout(abi.Record):
     writer = abi.Word()
 
 
+class Spill(abi.Record):
+    """The addresses of bytes in a tensor that the op at `writer` has given undefined data."""
+
+    start = abi.Word()
+    end = abi.Word()
+    writer = abi.Word()
+
+
 class Shadow(abi.Record):
     """The shadow of one core. Only undefined data touches the pages of the large fields."""
 
@@ -102,6 +110,7 @@ class Shadow(abi.Record):
     """In a block's first core, an id for each byte of SSBUF."""
     details = abi.Bytes(abi.ON_CHIP_BYTES, alignment=abi.PADDING_BYTES)
     origins = abi.Array(abi.Nested(Origin), MIXED)
+    spills = abi.Array(abi.Nested(Spill), MAX_SPILLS)
     sort = abi.Nested(SortState)
     buffer = abi.Nested(BufferState)
 
@@ -112,7 +121,7 @@ def shadow_of(cx: FunctionContext, distance: Operand = 0) -> Val:
 
 
 def shared_shadow(cx: FunctionContext) -> Shadow:
-    """The shadow of the thread's first core, whose last three fields serve all its cores."""
+    """The shadow of the thread's first core, whose last four fields serve all its cores."""
     return Shadow(abi.Core(cx.worker.ptr).state.checks.shadow.load())
 
 

@@ -45,13 +45,14 @@ def begin_block(cx: FunctionContext, shadow: Val) -> None:
 def follow(cx: FunctionContext, op: Any, shadows: Sequence[Val]) -> list[Val]:
     """Does to the ids beside a variable what the op is about to do to it."""
     if isinstance(op, pl.CopyStructOp):
-        size = op.dst.type.data.size
+        type_: Any = op.dst.type
+        size = type_.data.size
         ids = (cx.lowered[struct].at(size) for struct in (op.dst, op.src))
         cx.call_intrinsic("memmove", *ids, cx.constant(size), cx.constant(0, i1))
         return []
     if isinstance(op, pl.SsbufOp):
         return _follow_ssbuf(cx, op)
-    if isinstance(op, pl.FieldOp):
+    if isinstance(op, pl.GetFieldOp | pl.SetFieldOp):
         index = None if op.index is None else cx.lowered[op.index]
         ids = structs.field_at(cx, op, cx.lowered[op.struct].at(op.spec.size), index)
         size = op.spec.by_name[op.field.data].dtype.size

@@ -428,9 +428,10 @@ def _place(cx: FunctionContext, op: vf.RegisterOp) -> Val:
 
 def _facts(cx: FunctionContext, op: vf.RegisterOp) -> Sequence[Operand]:
     if isinstance(op, vf.IndexedOp):
-        return [origins.user(cx, op, op.base)]
-    is_masked = isinstance(op, vf.StoreAlignOp) and op.mask is not None
-    return _Skips.of(cx, op) if is_masked or isinstance(op, vf.StoreUnalignOp) else []
+        return [origins.user(cx, op, op.operands[0])]
+    if isinstance(op, vf.StoreUnalignOp) or (isinstance(op, vf.StoreAlignOp) and op.mask):
+        return _Skips.of(cx, op)
+    return []
 
 
 def follow(cx: FunctionContext, op: vf.RegisterOp, shadows: Sequence[Val]) -> list[Val]:
