@@ -430,3 +430,27 @@ def test_a_tile_that_is_written_at_one_pitch_and_read_at_another(case, phrase, c
     assert phrase in finding.message
     assert "compact=" in finding.fix
     assert PITCHES(case, 17, shape=(32, 32)) == []  # Such a tail leaves the pitch as it is.
+
+
+def test_a_vec_tile_that_a_move_has_packed():
+    cases = TensorCases(
+        {
+            "insert": """
+                with pl.section_vector():
+                    rows, nz = tile([32, 32], F16), tile([32, 32], F16, None, pl.NZ, addr=4096)
+                    load(rows, h, n, 32)
+                    pl.set_validshape(nz, [n, 32])
+                    pl.move(nz, rows)
+                    pl.system.bar_all()
+                    if pl.get_subblock_idx() == 0:
+                        pl.insert(tile([32, 32], F16, Space.Mat), nz, [0, 0])
+                with pl.section_cube():
+                    pass
+            """
+        },
+        prelude=_HELPERS,
+    )
+    assert cases("insert", 17, shape=(32, 32)) == []
+    (finding,) = (f for f in cases("insert", 8, shape=(32, 32)) if f.kind == "undefined")
+    assert "'nz', which has compact=0, at a pitch of 32 rows" in finding.message
+    assert calls_in(finding) == ["pl.insert", "pl.move"]
