@@ -105,7 +105,7 @@ def matrices(rng, scale):
     return x, output(x.shape, np.float32)
 
 
-def permutation(rng, scale):
+def permutation(kernel, rng, scale):
     (x, y), order = matrices(rng, scale), rng.permutation(WIDTH)
     tx, ty, indices = tensors(x, y, order)
 
@@ -116,17 +116,17 @@ def permutation(rng, scale):
     peers = {"NumPy": with_numpy, "PyTorch": lambda: ty.index_copy_(1, indices, tx)}
     peers |= with_numba(permute_numba, x, order, y)
     arguments = x, order.astype(np.uint32)[None], y
-    return Job(permute, arguments, peers, close_to(x[:, np.argsort(order)]))
+    return Job(kernel, arguments, peers, close_to(x[:, np.argsort(order)]))
 
 
-def sparse_mask(rng, scale):
+def sparse_mask(kernel, rng, scale):
     x, y = matrices(rng, scale)
     tx, ty = tensors(x, y)
     peers = {"NumPy": lambda: np.maximum(x, 0, out=y), "PyTorch": lambda: ty.copy_(tx).relu_()}
-    return Job(keep_positive, (x, y), peers, close_to(np.where(x > 0, x, 0)))
+    return Job(kernel, (x, y), peers, close_to(np.where(x > 0, x, 0)))
 
 
-def strided_blocks(rng, scale):
+def strided_blocks(kernel, rng, scale):
     x, y = matrices(rng, scale)
     turned = x.reshape(len(x), WIDTH // LANES, -1, BLOCK_LANES).swapaxes(1, 2)
     target = y.reshape(turned.shape)
@@ -137,12 +137,12 @@ def strided_blocks(rng, scale):
         return y
 
     peers = {"NumPy": with_numpy, "PyTorch": lambda: destination.copy_(source)}
-    return Job(transpose_blocks, (x, y), peers, close_to(turned.reshape(x.shape)))
+    return Job(kernel, (x, y), peers, close_to(turned.reshape(x.shape)))
 
 
 WORKLOADS = []
 VARIANTS = [
-    workload("scatter, a permutation of each row", permutation),
-    workload("scatter, a store under a sparse mask", sparse_mask),
-    workload("scatter, a store of strided blocks", strided_blocks),
+    workload("scatter, a permutation of each row", permutation, permute),
+    workload("scatter, a store under a sparse mask", sparse_mask, keep_positive),
+    workload("scatter, a store of strided blocks", strided_blocks, transpose_blocks),
 ]
