@@ -193,5 +193,6 @@ def test_missing_ids_are_named_at_both_lines(dropped):
     findings, is_right = launch(attention(2, *dropped))
     assert is_right, "the host's order hides them"
     assert {finding.kind for finding in findings} == {"core-race"}
+    assert all("fwd_ids" in finding.fix and "bwd_ids" in finding.fix for finding in findings)
     found = {frozenset(line.split(",")[0] for line in lines_of(finding)) for finding in findings}
     assert found == {frozenset(ACCESSES[name.split(".")[0]]) for name in dropped}

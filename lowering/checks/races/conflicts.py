@@ -5,6 +5,7 @@ from pypto_mlir.dialects.pl.footprints import Mode
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.abi.launch import Repetition
+from pypto_mlir.lowering.abi.schedule import MIXED_BLOCK
 from pypto_mlir.lowering.checks.findings import report
 from pypto_mlir.lowering.checks.races.epochs import FIX, MTE2, core_of, pipe_of, place_of
 from pypto_mlir.lowering.checks.races.state_table import StateTable, state_table
@@ -33,6 +34,13 @@ _RACE_IN_BLOCK = Problem(
     "give each core its own bytes, or add pl.system.set_cross_core on pipe {other.pipe} after "
     "the access that is to come first, and pl.system.wait_cross_core on pipe {here.pipe} before "
     "the other",
+)
+_RACE_IN_PIPELINE = Problem(
+    "core-race",
+    _CORE_MESSAGE,
+    "pass data between two stages in a tile group with fwd_ids, which make the later stage wait, "
+    "and bwd_ids, which make the earlier one wait for a free slot, and call next() once in each; "
+    "other bytes need more slots, or pl.system.set_cross_core and pl.system.wait_cross_core",
 )
 _RACE_OF_BLOCKS = Problem(
     "core-race",
@@ -107,12 +115,21 @@ def report_conflicts(cx: FunctionContext, epoch: Val, mode: Val, memory: Val, ba
                     lambda: complain(_RACE_OF_BLOCKS, index),
                 )
 
+            def within_block() -> None:
+                cube = own.block.load() * len(MIXED_BLOCK)
+                has_cube = own.number.load().eq(cube) | other.number.load().eq(cube)
+                cx.if_(
+                    has_cube & cx.state.pipeline.position.load().ne(0),
+                    lambda: complain(_RACE_IN_PIPELINE, index),
+                    lambda: complain(_RACE_IN_BLOCK, index),
+                )
+
             in_block = other.block.load().eq(own.block.load())
             are_stores = mode.eq(Mode.WRITE) & conflict.mode.load().eq(Mode.WRITE)
             is_repeat = are_stores & repetition(cx).load().eq(Repetition.EXACT)
             cx.if_(
                 in_block,
-                lambda: complain(_RACE_IN_BLOCK, index),
+                within_block,
                 lambda: cx.if_(~is_repeat, across_blocks),
             )
 
