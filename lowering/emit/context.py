@@ -307,6 +307,9 @@ class FunctionContext(IRBuilder):
 
     def finish(self, result: Val | None = None) -> None:
         self.insert(new_op(llvm.ReturnOp, [] if result is None else [result.ssa]))
+        # This context is part of a cycle, and what it holds would wait for the cycle collector.
+        self._pool.clear()
+        self.lowered.clear()
 
     def promise_core_is_unshared(self, name: str) -> None:
         """Tells LLVM that no argument of function `name` points into the core's memory."""

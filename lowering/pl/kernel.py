@@ -78,6 +78,7 @@ def _lower_function(module: ModuleContext, op: Operation) -> None:
         cx.bind(body.args, parameters)
         _lower_body(cx, body)
         cx.finish()
+        module.on_complete(module, [symbol])
     else:
         raise NotSupported(
             f"'{op.name}' cannot be lowered here: a module holds 'pl.kernel', "

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir.lowering.backend import objects
 from pypto_mlir.lowering.backend.generic_form import Parts
@@ -16,18 +16,24 @@ from pypto_mlir.lowering.emit.construction import dismantle
 from pypto_mlir.lowering.emit.context import ModuleContext, SharedModule
 from pypto_mlir.lowering.native.hooks import hooks_of
 from pypto_mlir.runtime.cache.entries import Entry
-from pypto_mlir.runtime.cache.linker import Linker, encoded_sites, is_of_checker
+from pypto_mlir.runtime.cache.linker import Linker, encoded_sites
 from pypto_mlir.runtime.host.workers import Workers
 
-_PART_OPS = {Effort.LEAST: 600, Effort.LIGHT: 600, Effort.FULL: 120}
+_PART_OPS = {Effort.LEAST: 600, Effort.LIGHT: 500, Effort.FULL: 120}
 """The size at which a part is started. Each costs as much as a few hundred ops that are cold."""
 
 
-def _effort_for(shared: llvm.FuncOp) -> Effort:
-    attributes: Any = shared.properties["passthrough"]
-    if StringAttr("cold") in attributes:
+_BOOKKEEPING = ("pypto.checks.", "pypto.native.", "pypto.pl.cores.")
+"""The shared functions that compute nothing of a kernel's results."""
+
+
+def _effort_for(shared: llvm.FuncOp, *, is_checked: bool) -> Effort:
+    passthrough: Any = shared.properties["passthrough"]
+    attributes = [attribute.data for attribute in passthrough]
+    if "cold" in attributes:
         return Effort.LEAST
-    return Effort.LIGHT if is_of_checker(shared.sym_name.data) else Effort.FULL
+    is_minor = "minsize" in attributes or shared.sym_name.data.startswith(_BOOKKEEPING)
+    return Effort.LIGHT if is_checked and is_minor else Effort.FULL
 
 
 class _Batches:
@@ -83,7 +89,8 @@ class Build:
     def _on_complete(self, module: ModuleContext, names: list[str]) -> None:
         if isinstance(module, SharedModule):
             self._shared.symbols.maps = [module.functions]
-            self._shared.add({name: _effort_for(module.functions[name]) for name in names})
+            effort_for = partial(_effort_for, is_checked=self._linker.is_checked)
+            self._shared.add({name: effort_for(module.functions[name]) for name in names})
             for name in names:
                 dismantle(module.functions[name])
         elif any(hooks.is_serial for hooks in hooks_of(module)):
@@ -91,7 +98,6 @@ class Build:
             self._effort = Effort.LIGHT
             self._own.symbols.maps = [module.functions, module.tables]
             self._own.add(dict.fromkeys(names, self._effort))
-            self._own.close()
 
     def close(self, lowered: ModuleOp, exports: Sequence[str], facts: Any) -> Callable[[], Entry]:
         """Starts on the last parts, with a wrapper for each of `exports`, and empties the module.
@@ -109,7 +115,7 @@ class Build:
         linker, unit = self._linker, None
         if (shared := self.context.shared) and shared.exports:
             unit_facts = {
-                "cpu": shared.target.cpu,
+                "library": linker.library,
                 "result_types": linking.result_types(shared),
                 "sites": encoded_sites({number: site for site, number in shared.sites.items()}),
             }

@@ -20,10 +20,6 @@ from pypto_mlir.runtime.cache.entries import Entry, Imports
 from pypto_mlir.runtime.host.lifetimes import keep_for_ever
 
 
-def is_of_checker(symbol: str) -> bool:
-    return symbol.startswith("pypto.checks.")
-
-
 class Image(NamedTuple):
     """Native code in this process."""
 
@@ -38,9 +34,7 @@ class Image(NamedTuple):
         """Raises `OSError` if the code cannot be loaded, or a unit that it needs has gone."""
         images = {name: _unit(key).image for name, key in entry.imports.items()}
         addresses = {name: image.owner.address(name) for name, image in images.items()}
-        is_baseline = any(entry.sources) or any(
-            image.is_baseline and is_of_checker(name) for name, image in images.items()
-        )
+        is_baseline = any(entry.sources) or any(image.is_baseline for image in images.values())
         return Image(LoadedObjects(entry.files, addresses), entry, is_baseline)
 
     def optimized(self, optimize: Callable[[Entry], Entry]) -> "Image":
@@ -74,7 +68,7 @@ class Unit:
 
 _units: dict[str, Unit] = {}
 _providers: dict[tuple[str, str], Unit] = {}
-"""The loaded unit of each function, by CPU and name."""
+"""The loaded unit of each function, by library and name."""
 
 
 def _unit(key: str) -> Unit:
@@ -88,7 +82,7 @@ def _unit(key: str) -> Unit:
 def _register(unit: Unit) -> None:
     _units[unit.key] = unit
     for name in unit.result_types:
-        _providers.setdefault((unit.image.entry.facts["cpu"], name), unit)
+        _providers.setdefault((unit.image.entry.facts["library"], name), unit)
 
 
 def units_of(imports: Imports) -> list[Unit]:
@@ -108,30 +102,32 @@ def encoded_sites(sites: abi.Sites) -> list[Any]:
 class Linker:
     """Finds or compiles the shared functions of one kernel."""
 
-    def __init__(self) -> None:
-        self._cpu = ""
+    def __init__(self, *, is_checked: bool) -> None:
+        self.is_checked = is_checked
+        self.library = ""
+        """Names the functions that it may use. Checked kernels have their own, optimised less."""
         self._index: Imports | None = None
 
     def _index_key(self) -> str:
-        return fingerprint.key_for(f"index of support code for {self._cpu}")
+        return fingerprint.key_for(f"index of support code for {self.library}")
 
     def _read_index(self) -> Imports:
         return json.loads(store.load(self._index_key(), "support") or "{}")
 
     def result_type_of(self, cpu: str, name: str) -> str | None:
         """The result type of a function, as text, or None if it has yet to be compiled."""
-        self._cpu = cpu
-        if (cpu, name) not in _providers:
+        self.library = f"{cpu}, checked" if self.is_checked else cpu
+        if (self.library, name) not in _providers:
             if self._index is None:
                 self._index = self._read_index()
             with suppress(OSError):
                 if name in self._index:
                     _unit(self._index[name])
-        unit = _providers.get((cpu, name))
+        unit = _providers.get((self.library, name))
         return unit and unit.result_types[name]
 
     def imports(self, names: list[str]) -> Imports:
-        return {name: _providers[self._cpu, name].key for name in names}
+        return {name: _providers[self.library, name].key for name in names}
 
     def add_unit(self, entry: Entry) -> None:
         """Loads the functions that have been compiled for this kernel."""

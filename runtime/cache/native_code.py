@@ -54,6 +54,8 @@ def _obtain(
     options: str | None,
     source: ModuleOp | None,
     lower: Lowering,
+    *,
+    is_checked: bool = False,
     allows_baseline: bool = False,
 ) -> Code:
     """The code of a module, from the cache or else from `lower`, which gives it and its facts.
@@ -71,7 +73,9 @@ def _obtain(
     from pypto_mlir.lowering.backend import objects
 
     if key and objects.library_path():
-        return _compile_in_parts(key, symbols, lower, allows_baseline)
+        return _compile_in_parts(
+            key, symbols, lower, Linker(is_checked=is_checked), allows_baseline
+        )
     from pypto_mlir.lowering.backend import mlir
 
     lowered, facts = lower(new_context())
@@ -89,14 +93,14 @@ def _building() -> Any:
 
 
 def _compile_in_parts(
-    key: str, symbols: Sequence[str], lower: Lowering, allows_baseline: bool
+    key: str, symbols: Sequence[str], lower: Lowering, linker: Linker, allows_baseline: bool
 ) -> Code:
     from pypto_mlir.lowering.backend import objects
 
     with _workers() as workers:
         if not objects.is_loaded():
             workers.start(objects.load_compiler)
-        build = _building().Build(workers, linker := Linker(), allows_baseline=allows_baseline)
+        build = _building().Build(workers, linker, allows_baseline=allows_baseline)
         lowered, facts = lower(build.context)
         link = build.close(lowered, symbols, facts)
         may_store = fingerprint.compiler_is_unchanged()
@@ -169,7 +173,9 @@ def kernel_code(
         return module, (schedule_in(module, symbol), encoded_sites(sites_of(module)))
 
     options = None if _involves_other_code(module, pipeline) else repr((pipeline, check))
-    code = _obtain([symbol], options, module, lower, allows_baseline)
+    code = _obtain(
+        [symbol], options, module, lower, is_checked=check, allows_baseline=allows_baseline
+    )
     if code.image.is_baseline and not allows_baseline:
         code = without_baseline(code)
     schedule, sites = code.image.entry.facts
