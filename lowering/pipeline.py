@@ -15,8 +15,8 @@ from pypto_mlir.passes.registry import REWRITES, Entry, Kind
 
 CHECKS = ("portability", "traps", "quirks", "hazards", "extents", "races", "undefined")
 """The checks that can be chosen singly. Each has a pass of its name, after `check-`."""
-_TRAPS = ("portability", "traps", "quirks")
-"""The checks that may look at values."""
+_TRAPS = ("portability", "traps")
+"""The checks that look at values."""
 
 
 @dataclass(frozen=True)

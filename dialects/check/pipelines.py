@@ -31,6 +31,15 @@ from pypto_mlir.dialects.placement import InKernel
 from pypto_mlir.errors import OutOfRange
 
 
+@irdl_op_definition
+class UnscheduledOp(CheckOp):
+    """Warns that a pipelined kernel is checked in its serial order, the device's being unknown."""
+
+    name = "check.unscheduled"
+
+    traits = traits_def(InKernel())
+
+
 class ScheduleOp(CheckOp, ABC):
     """Moves a core on in the schedule.
 

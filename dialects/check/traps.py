@@ -3,7 +3,7 @@
 from abc import ABC
 from typing import ClassVar
 
-from xdsl.dialects.builtin import IntegerType, StringAttr, UnitAttr, i64
+from xdsl.dialects.builtin import IntegerType, StringAttr, UnitAttr, i1, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -28,12 +28,12 @@ def _check_integer_scalar(op: Op, value: SSAValue) -> None:
 
 
 class TrapOp(CheckOp, ABC):
-    """Reports an integer that is outside the range which the op at its location takes."""
+    """Reports a value that is outside the range which the op at its location takes."""
 
 
 @irdl_op_definition
 class BinsOp(TrapOp, vf.RegisterOp):
-    """Reports the bins that have passed 65535: those that a `vf.histograms` has made smaller.
+    """Reports the bins that have passed 65535: those that a `vf.histograms` has made wrap.
 
     ```mlir
     check.bins %before, %after
@@ -76,6 +76,15 @@ class MaskCountOp(TrapOp, vf.RegisterOp):
 
     def check(self) -> None:
         _check_integer_scalar(self, self.count)
+
+
+@irdl_op_definition
+class AssertOp(TrapOp):
+    """Warns if the condition of a `pl.pto_assert` is false."""
+
+    name = "check.assert"
+
+    condition = operand_def(i1)
 
 
 class ElementsOp(TrapOp, ABC):

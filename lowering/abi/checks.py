@@ -10,9 +10,11 @@ class Dependence(IntFlag):
     """Ways in which a launch's verdict has depended on data, that only running it can show."""
 
     GARBAGE = 1
-    """It has read bytes that are undefined or outside their tile. Where those go is up to data."""
+    """It has read undefined bytes. Where those go may be up to data."""
     VALUES = 2
     """It is clean only because some values were equal, or as they should be."""
+    STRAYS = 4
+    """It has loaded bytes beyond their tile, which may come from any input."""
 
 
 class Arena(Record):

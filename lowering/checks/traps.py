@@ -13,6 +13,7 @@ from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, suppo
 from pypto_mlir.lowering.emit.types import Tile
 from pypto_mlir.lowering.numerics.bitmasks import WORD_LANES, MaskWords, lowest_lane
 from pypto_mlir.lowering.pl.tiles import valid_shape
+from pypto_mlir.lowering.vf.histogram import wrapped_bins
 from pypto_mlir.lowering.vf.mask import respace
 
 _MAX_INDEX = 1 << 40
@@ -34,6 +35,12 @@ _NEGATIVE_MASK_COUNT = Problem(
     "integer-trap",
     "{here.op} has the negative count {0}, which activates all lanes, not none",
     "clamp the count with pl.max(count, 0)",
+    "warning",
+)
+_FAILED_ASSERTION = Problem(
+    "assert",
+    "this assertion has failed; the device prints that, and carries on",
+    "correct the kernel or its arguments; pl.trap() stops a kernel",
     "warning",
 )
 _NEGATIVE_TILE_SHIFT = Problem(
@@ -83,7 +90,9 @@ def _report_lane(cx: FunctionContext, *arguments: Val, width: int, signed: bool)
 @rules.on(check.BinsOp)
 def _bins(cx: FunctionContext, op: check.BinsOp, before: Val, after: Val) -> None:
     here = place(cx, name=vf.HistogramsOp.name)
-    report_first_lane(cx, _BIN_WRAPS, here, after.compare("ult", before), after, signed=False)
+    report_first_lane(
+        cx, _BIN_WRAPS, here, wrapped_bins(cx, op, before, after), after, signed=False
+    )
 
 
 @rules.on(check.ShiftCountsOp)
@@ -101,6 +110,12 @@ def _mask_count(cx: FunctionContext, op: check.MaskCountOp, count: Val) -> None:
     cx.if_(
         cx.unlikely(count < 0), lambda: report(cx, _NEGATIVE_MASK_COUNT, here=here, values=values)
     )
+
+
+@rules.on(check.AssertOp)
+def _assert(cx: FunctionContext, op: check.AssertOp, condition: Val) -> None:
+    here = place(cx, name=pl.PtoAssertOp.name)
+    cx.if_(cx.unlikely(~condition), lambda: report(cx, _FAILED_ASSERTION, here=here))
 
 
 def _check_elements(

@@ -121,21 +121,18 @@ class Steering:
         inputs = self._traps[trap]
         return not (inputs.tensors or inputs.timing)
 
-    def inputs(self, *, with_garbage: bool = False) -> Inputs:
+    def inputs(self, *, garbage: bool = False, strays: bool = False, all_: bool = False) -> Inputs:
         """The inputs that steer.
 
-        `with_garbage` is for a launch that reads undefined bytes, or bytes beyond their tile. The
-        choices among lanes then count too, since they decide where those go.
+        If a launch reads `garbage`, the choices among lanes count too, since they decide where that
+        goes. If its loads stray beyond their tiles, any bytes on chip may reach any. `all_` adds
+        the inputs that go into any value in memory.
         """
-        garbage = self._steering_garbage if with_garbage else ()
-        return self._inputs([*self._steering, *garbage], strays=with_garbage)
-
-    def all_inputs(self) -> Inputs:
-        """The inputs that steer, or that go into any value in memory."""
-        stored = [node for node in self._sources if isinstance(node, _Bytes | _Contents)]
-        written = [source for node in stored for source in self._sources[node]]
-        nodes = [*self._steering, *self._steering_garbage, *written, SSBUF]
-        return self._inputs(nodes, strays=True)
+        nodes = [*self._steering, *(self._steering_garbage if garbage or all_ else ())]
+        if all_:
+            stored = [node for node in self._sources if isinstance(node, _Bytes | _Contents)]
+            nodes += [SSBUF, *(source for node in stored for source in self._sources[node])]
+        return self._inputs(nodes, strays=strays or all_)
 
     def _inputs(self, nodes: Iterable[Hashable], *, strays: bool = False) -> Inputs:
         def sources(node: Hashable) -> Iterable[Hashable]:

@@ -24,7 +24,7 @@ _rules = RuleTable[Callable[[Any, Builder], None]]()
 
 @dataclass(frozen=True)
 class CheckTrapsPass(ModulePass):
-    """Check histogram bins, shift counts, mask counts, and the indices of tile ops.
+    """Check histogram bins, shift counts, mask counts, assertions, and the indices of tile ops.
 
     Run it before `vf-legalize-histograms` and `vf-legalize-shifts`.
     """
@@ -74,6 +74,11 @@ def _update_mask(op: vf.UpdateMaskOp, builder: Builder) -> None:
             return
     if (constant := constant_int(count)) is None or constant < 0:
         builder.op(check.MaskCountOp, count)
+
+
+@_rules.on(pl.PtoAssertOp)
+def _assert(op: pl.PtoAssertOp, builder: Builder) -> None:
+    builder.op(check.AssertOp, op.condition)
 
 
 @_rules.on(pl.ShlOp, pl.ShrOp)

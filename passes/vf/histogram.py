@@ -9,9 +9,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from pypto_mlir.dialects import vf
+from pypto_mlir.dialects import check, vf
 from pypto_mlir.dialects.builder import Builder
-from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.flow import terminator
 from pypto_mlir.passes.rewriting import Replacement, Rewrites, erase, rebuild, replace
 
@@ -45,7 +45,8 @@ class FuseHistogramsPass(ModulePass):
     """Merge histogram accumulators that count the same lanes, and sink their reads out of loops.
 
     Bins are linear in the counts, also when they wrap. So a loop that only adds to its bins can
-    keep one accumulator for all its trips. Run it after `vf-legalize-histograms`.
+    keep one accumulator for all its trips. A `check.bins` goes with its read. Run it after
+    `vf-legalize-histograms`.
     """
 
     name = "vf-fuse-histograms"
@@ -53,10 +54,17 @@ class FuseHistogramsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if not any(isinstance(inner, vf.TallyOp) for inner in ops_in(op)):
             return
+        checked = set[object]()
+        for trap in ops_of_type(op, check.BinsOp):
+            if isinstance(read := trap.after.owner, vf.TallyReadOp) and read.acc is trap.before:
+                checked.add(read)
+                erase(trap)
         for block in op.walk_blocks():
             _share_tallies(block)
         for loop in [inner for inner in op.walk(region_first=True) if isinstance(inner, scf.ForOp)]:
-            _sink_reads(loop)
+            _sink_reads(loop, checked)
+        for read in filter(checked.__contains__, ops_of_type(op, vf.TallyReadOp)):
+            Builder(InsertPoint.after(read), read.location).op(check.BinsOp, read.acc, read.result)
 
 
 def _users(value: SSAValue) -> list[Operation]:
@@ -91,7 +99,7 @@ def _chain(loop: scf.ForOp, index: int) -> list[vf.TallyReadOp]:
     return []
 
 
-def _sink_reads(loop: scf.ForOp) -> None:
+def _sink_reads(loop: scf.ForOp, checked: set[object]) -> None:
     body = loop.body.block
     carrier = {read: index for index in range(len(loop.results)) for read in _chain(loop, index)}
     for tally in [op for op in body.ops if isinstance(op, vf.TallyOp)]:
@@ -107,6 +115,8 @@ def _sink_reads(loop: scf.ForOp) -> None:
             result.replace_uses_with_if(
                 total, lambda use, new=total: use.operation is not new.owner
             )
+            if read in checked:
+                checked.add(total.owner)
             replace(read, read.acc)
 
 

@@ -159,9 +159,12 @@ class TieredExecutable(Executable):
                 entry.load()().apply(context, module)
         steering = Steering(module)
         return {
-            Dependence(0): steering.inputs(),
-            Dependence.GARBAGE: steering.inputs(with_garbage=True),
-            **dict.fromkeys((Dependence.VALUES, ~Dependence(0)), steering.all_inputs()),
+            dependence: steering.inputs(
+                garbage=Dependence.GARBAGE in dependence,
+                strays=Dependence.STRAYS in dependence,
+                all_=Dependence.VALUES in dependence,
+            )
+            for dependence in map(Dependence, range(1 << len(Dependence)))
         }
 
     @cached_property

@@ -182,6 +182,19 @@ STEERED = {
         set_k(-1),
         "integer-trap",
     ),
+    "an assertion": ("pl.pto_assert(k[0, 0] > 0)", "", set_k(0), "assert"),
+    "the bins of a histogram": (
+        "work(a, b, c)",
+        """
+        bins = vf.full(0, dtype=pl.DT_UINT16)
+        for _ in pl.range(300):
+            data = vf.load_align(c, 0, dtype=U8)
+            bins = vf.histograms(data, vf.create_mask(dtype=U8), hist_type=pl.HistType.FREQUENCY)
+        vf.store_align(b, vf.bit_cast(bins, dtype=F32), vf.create_mask(dtype=F32))
+        """,
+        lambda launch: launch.k.fill(0),
+        "integer-trap",
+    ),
     "the sign of a quotient": ("y[0, 0] = k[0, 0] // 2", "", set_k(-1), "portability"),
 }
 
@@ -190,7 +203,9 @@ STEERED = {
 def test_a_repeat_that_differs_is_found_out(case, entries):
     body, function, spoil, kind = STEERED[case]
     launch = Launch(program(body, function))
-    launch.varies = case not in ("a workspace", "a choice of garbage")  # There `x` may steer.
+    launch.varies = case != "a workspace"  # There `x` may steer.
+    if "scatter" in case:
+        launch.k[0] = range(64)
     launch.repeat()
     assert trusted(entries)
     spoil(launch)

@@ -21,6 +21,13 @@ REGISTERS = VectorCases(
                 total = vf.histograms(x, everything, hist_type=pl.HistType.FREQUENCY)
             vf.store_align(bins, total, everything)
         """,
+        "upper running sums": """
+            total = vf.load_align(bins)
+            for trip in pl.range(n):
+                x = vf.load_align(data)
+                total = vf.histograms(x, everything, bin_type=pl.BinType.BIN1)
+            vf.store_align(bins, total, everything)
+        """,
         "shift": "vf.store_align(out, vf.shift_left(ones, vf.load_align(counts), first), first)",
         "shift, then drop lanes": """
             shifted = vf.shift_right(ones, vf.load_align(counts), everything)
@@ -41,9 +48,21 @@ def test_a_histogram_counter_passes_65535():
     sevens = np.full(256, 7, np.uint8)
     (finding,) = REGISTERS("histogram", 256, data=sevens)
     assert (finding.kind, finding.severity) == ("integer-trap", "error")
-    assert (finding.lanes, finding.iteration) == (range(7, 8), (255,))
+    assert finding.lanes == range(7, 8)
     assert "vf.histograms" in lines_of(finding)[0]
     assert not REGISTERS.memory[256:512].any()
+
+
+@pytest.mark.parametrize("trips", [255, 256, 511, 512, 513, 1024, 3000])
+@pytest.mark.parametrize("case", ["histogram", "upper running sums"])
+@pytest.mark.parametrize("values", [[7], [200], [7, 200], [3, 200, 201, 250], range(256)])
+def test_wrapping_is_exact_however_much_one_loop_counts(case, trips, values):
+    data = np.resize(np.array(values, np.uint8), 256)
+    counts = np.bincount(data, minlength=256) * trips
+    bins = counts[:128] if case == "histogram" else counts.cumsum()[128:]
+    lanes = [finding.lanes.start for finding in REGISTERS(case, trips, data=data)]
+    assert lanes == list(np.flatnonzero(bins > 65535)[:1])
+    np.testing.assert_array_equal(REGISTERS.memory[256:512].view(np.uint16), bins % 65536)
 
 
 def test_a_histogram_counter_may_reach_65535():

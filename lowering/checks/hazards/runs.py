@@ -99,7 +99,7 @@ def touch(
             is_bounded & compares & log.alias_words.load().ne(0),
             lambda: conflicts.report_lanes(cx, of_log, of_site, start, end, lane),
         )
-        note_dependence(cx, Dependence.GARBAGE)
+        note_dependence(cx, Dependence.STRAYS)
         clipped = start.smax(tile_start), end.smin(tile_end)
         return list(map(is_bounded.select, (start, end), clipped))
 

@@ -9,6 +9,8 @@ from typing import Any
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.findings import Problem
+from pypto_mlir.lowering.checks.findings import place, report
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.native.scheduler import wait_until
@@ -16,6 +18,21 @@ from pypto_mlir.lowering.native.scheduler import wait_until
 STEP_BITS = (2 * pl.MAX_STAGES + 2).bit_length()
 _FAR_BACK = 1 << 32
 _TRIP_BYTES = len(check.KERNEL_LEVELS) * abi.WORD_BYTES
+
+
+_UNSCHEDULED = Problem(
+    "pipeline",
+    "this kernel's stages are checked in source order and not in the device's, so a missing event "
+    "or a ring that is too short goes unseen",
+    "let only the first stage change a struct that the loop or other stages use, make arrays "
+    "outside the loop, and do not return from inside it",
+    "warning",
+)
+
+
+@rules.on(check.UnscheduledOp)
+def _unscheduled(cx: FunctionContext, op: check.UnscheduledOp) -> None:
+    report(cx, _UNSCHEDULED, here=place(cx, name="pl.pipeline.stage"))
 
 
 def _trip_history(cx: FunctionContext) -> Val:

@@ -42,8 +42,8 @@ class CheckPipelinesPass(ModulePass):
 
     A kernel keeps its barriers and that order if the device's is not known: if its stages do not
     alternate between the cores in one block of a `pl.for`, if a delayed stage changes a struct that
-    code of another delay uses, or if it takes an array that each task makes anew. Run it after
-    `pl-auto-mutex` and before `pl-structure-control`.
+    code of another delay uses, or if it takes an array that each task makes anew. It then gets a
+    `check.unscheduled`. Run it after `pl-auto-mutex` and before `pl-structure-control`.
     """
 
     name = "check-pipelines"
@@ -63,6 +63,8 @@ def _schedule(kernel: pl.KernelOp) -> None:
         nests = [nest for pipeline in pipelines for nest in pipeline.nests]
         arguments = {nest.root: classify_arguments(nest, flow) for nest in nests}
     except NoSchedule:
+        if not check.holds(kernel, check.UnscheduledOp):
+            Builder.before(ops_of_type(kernel, pl.StageOp)[0]).op(check.UnscheduledOp)
         return
     for barrier in ops_of_type(kernel, pl.SyncBlockOp):
         erase(barrier)

@@ -69,7 +69,8 @@ pl.kernel @one_stage(%n: i64) {
 }
 
 // CHECK-LABEL: @two_stages_on_one_core
-// CHECK:      pl.stage loop(0) number(0)
+// CHECK:      check.unscheduled
+// CHECK-NEXT: pl.stage loop(0) number(0)
 // CHECK:      pl.sync_block
 pl.kernel @two_stages_on_one_core(%n: i64) {
   pl.section vector {
