@@ -50,6 +50,7 @@ _WHEN_IT_RUNS = {
     Kind.OPTIMIZATION: "`optimize=false` leaves it out. Checked mode keeps it.",
     Kind.UNCHECKED_OPTIMIZATION: "`optimize=false` leaves it out, and so does checked mode.",
     Kind.CHECK: "It runs only in checked mode.",
+    Kind.REPEAT: "It runs only with `repeat=true`.",
 }
 
 

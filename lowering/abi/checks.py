@@ -28,7 +28,7 @@ class Arena(Record):
     state_table = Pointer()
     """The race detector's state, or null; see `lowering.checks.races.state_table`."""
     access_log = Pointer()
-    """The hazard check's state, or null; see `lowering.checks.hazards.access_log`."""
+    """The hazard check's state, or null; see `lowering.checks.hazards.records`."""
 
 
 class WorkerState(Record):
@@ -41,9 +41,9 @@ class WorkerState(Record):
     dependence = Word()
     """A `Dependence`. The host clears it when it takes it."""
     arena = Nested(Arena)
-    read_origins = Word()
-    poison_origins = Word()
-    """The origin ids of each kind that are in use; see `lowering.checks.undefined.origins`."""
+    origin_counts = Word()
+    pending_origins = Word()
+    """See `lowering.checks.undefined.origins`."""
 
 
 class CoreState(Record):

@@ -179,7 +179,7 @@ MIXED = kernel(
     with pl.section_vector():
         row = tile([1, 64], F32)
         pl.system.wait_cross_core(pipe=pl.PipeType.V, event_id=0)
-        pl.expands(row, 1.0)
+        pl.expands(row, pl.get_block_idx())
         pl.store(y, row, [0, 0])
     """,
 )

@@ -387,4 +387,7 @@ def test_with_no_known_schedule_the_serial_order_holds(between, second):
     }
     calls = loop("job.row = 2 * t", cube("put(y, t)"), between, vector("get(y, job)"))
     main = pipelined(block("job = pl.struct('Job', row=0)", calls), stages)
-    assert launch(main) == ([], [1.0, 2.0, 3.0, 4.0, 5.0, 6.0])
+    findings, values = launch(main)
+    assert values == [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]
+    # The frontend has warned of a shape that the device refuses.
+    assert [(f.kind, f.severity) for f in findings] == [("pipeline", "warning")] * (not between)

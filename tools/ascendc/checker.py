@@ -18,9 +18,12 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.backend.llvm_tools import to_object
 from pypto_mlir.lowering.checks import arena
-from pypto_mlir.lowering.checks.hazards import access_log
-from pypto_mlir.lowering.checks.hazards.access_log import AliasSet, Log, Steps
-from pypto_mlir.lowering.checks.hazards.rules import _ORDERS
+from pypto_mlir.lowering.checks.hazards import conflicts as barriers
+from pypto_mlir.lowering.checks.hazards import tracing
+from pypto_mlir.lowering.checks.hazards.records import Log
+from pypto_mlir.lowering.checks.hazards.rules import ORDERS
+from pypto_mlir.lowering.checks.hazards.runs import Steps
+from pypto_mlir.lowering.checks.hazards.tracing import AliasSet
 from pypto_mlir.lowering.checks.races import conflicts, epochs, happens_before, retirement, rewrites
 from pypto_mlir.lowering.checks.races.accesses import record_log
 from pypto_mlir.lowering.checks.races.shadow_memory import ShadowAccess, chip_address
@@ -74,7 +77,7 @@ def _begin_block(cx: FunctionContext, index: Val, core: Val) -> None:
 def _end_block(cx: FunctionContext) -> None:
     def clear(offset: Val) -> None:
         word = cx.state.pipe_flags.at(offset)
-        each_set_bit(cx, word.load(), lambda bit: _await_flag(cx, offset * 8 + bit))
+        each_set_bit(cx, word.load(), lambda bit: await_flag(cx, offset * 8 + bit))
 
     happens_before.report_set_flags(cx)
     cx.for_(0, abi.CoreState.pipe_flags.size, abi.WORD_BYTES, clear, plain=True)
@@ -97,21 +100,21 @@ def _store_flag(cx: FunctionContext, bit: Val, *, is_set: bool) -> None:
     word.store(word.load() | mask if is_set else word.load() & ~mask)
 
 
-def _await_flag(cx: FunctionContext, bit: Val) -> None:
+def await_flag(cx: FunctionContext, bit: Val) -> None:
     _store_flag(cx, bit, is_set=False)
     waiter = (bit >> (pl.FLAG_COUNT - 1).bit_length()) & (len(PIPES) - 1)
-    happens_before._await_flag(cx, bit, waiter)
+    happens_before.await_flag(cx, bit, waiter)
 
 
 @_export
 def _notify(cx: FunctionContext, place: Val, pipe: Val, tpipe: Val, event: Val) -> None:
     _store_flag(cx, bit := _flag_bit(pipe, tpipe, event), is_set=True)
-    happens_before._set_flag(cx, place, bit, pipe, tpipe)
+    happens_before.set_flag(cx, place, bit, pipe, tpipe)
 
 
 @_export
 def _wait(cx: FunctionContext, pipe: Val, tpipe: Val, event: Val) -> None:
-    _await_flag(cx, _flag_bit(pipe, tpipe, event))
+    await_flag(cx, _flag_bit(pipe, tpipe, event))
 
 
 @_export
@@ -158,7 +161,7 @@ def _current_log(cx: FunctionContext) -> Log:
 
 @_export
 def _open_log(cx: FunctionContext, sites: Val) -> None:
-    access_log.open_log(cx, sites)
+    tracing.open_log(cx, sites)
 
 
 @_export
@@ -187,13 +190,13 @@ def _log(
     barrier = site.writes.select(log.vst_vst.load(), log.vst_vld.load())
     (horizon,) = cx.for_(0, log.alias_words.load(), 1, follow_word, [barrier], plain=True)
     is_bounded, steps = cx.constant(0, i1), cx.constant(Steps.BOTH)
-    access = access_log.Access(log.ptr, site.ptr, low, high, is_bounded, horizon, steps)
+    access = tracing.Access(log.ptr, site.ptr, low, high, is_bounded, horizon, steps)
     words = [pointer_to(bits).at(k * abi.WORD_BYTES).load() for k in range(_REGISTER_WORDS)]
     end, lane, unit = address + vf.REGISTER_BYTES, cx.constant(0), cx.constant(1)
     cx.if_(
         reduce(operator.and_, words).eq(-1),
-        lambda: access_log.touch(cx, access, address, end, lane, unit),
-        lambda: access_log.touch_lanes(cx, access, address, words, 0, 1),
+        lambda: tracing.touch(cx, access, address, end, lane, unit),
+        lambda: tracing.touch_lanes(cx, access, address, words, 0, 1),
     )
 
 
@@ -201,7 +204,7 @@ def _log(
 def _barrier(cx: FunctionContext, mode: Val) -> None:
     log = _current_log(cx)
     log.now.store(now := log.now.load() + 1)
-    for known, orders in _ORDERS.items():
+    for known, orders in ORDERS.items():
         for word in (log.ptr.at(order.offset) for order in orders):
             word.store(mode.eq(known.value).select(now, word.load()))
 
@@ -232,30 +235,30 @@ def _missing_barrier(mode: vf.MemBarMode, verb: str, earlier: str) -> tuple[str,
 
 
 WORDINGS = {
-    conflicts._RACE: (
+    conflicts.RACE: (
         f"{_ACCESS} on PIPE_{{other.pipe}}, {_WHICH}",
         f"put {{3:{_ANY_SYNC}{'|asc_sync()' * 3}}} between the two",
     ),
-    conflicts._RACE_OF_BLOCKS: (
+    conflicts.RACE_OF_BLOCKS: (
         f"{_ACCESS} in block {{3}}, {_WHICH}",
         "give each block its own bytes, or do the later access in a second launch",
     ),
-    rewrites._LOADED_AGAIN: (
+    rewrites.LOADED_AGAIN: (
         "{here.op} writes {span} of {here.tile}, and nothing makes it wait for {other.op}, which "
         "writes them too; that does no harm only as long as both bring the same values",
         "remove one of the two, or put asc_sync() between them",
     ),
-    happens_before._SET_TWICE: (
+    happens_before.SET_TWICE: (
         f"{{here.op}} sets {_FLAG} again before any wait, which is undefined on the device",
         "wait for the first with asc_sync_wait, or use another event",
     ),
-    happens_before._LEFT_SET: (
+    happens_before.LEFT_SET: (
         f"{_FLAG} is still set when the kernel ends",
         "wait for it with asc_sync_wait before the end, or remove this asc_sync_notify",
     ),
-    access_log._STORE_THEN_LOAD: _missing_barrier(vf.MemBarMode.VST_VLD, "reads", "writes"),
-    access_log._LOAD_THEN_STORE: _missing_barrier(vf.MemBarMode.VLD_VST, "overwrites", "reads"),
-    access_log._TWO_STORES: _missing_barrier(vf.MemBarMode.VST_VST, "overwrites", "writes"),
+    barriers.STORE_THEN_LOAD: _missing_barrier(vf.MemBarMode.VST_VLD, "reads", "writes"),
+    barriers.LOAD_THEN_STORE: _missing_barrier(vf.MemBarMode.VLD_VST, "overwrites", "reads"),
+    barriers.TWO_STORES: _missing_barrier(vf.MemBarMode.VST_VST, "overwrites", "writes"),
 }
 """The message and the fix, in Ascend C's words, of each problem that a program can have."""
 
@@ -270,7 +273,7 @@ def compile_checker() -> tuple[bytes, dict[int, Problem]]:
         cx.finish()
     assert len(module.sites) < FIRST_PLACE
     assert BLOCK_CORES < 1 << CORE_BITS
-    assert PLACE_LIMIT <= 1 << epochs._PLACE_BITS
+    assert PLACE_LIMIT <= 1 << epochs.PLACE_BITS
     problems = {
         number: problem
         for (problem, _), number in module.sites.items()

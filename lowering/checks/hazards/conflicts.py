@@ -30,16 +30,16 @@ def _missing_barrier(mode: vf.MemBarMode, verb: str, earlier: str) -> Problem:
     )
 
 
-_STORE_THEN_LOAD = _missing_barrier(vf.MemBarMode.VST_VLD, "reads", "writes")
-_LOAD_THEN_STORE = _missing_barrier(vf.MemBarMode.VLD_VST, "overwrites", "reads")
-_TWO_STORES = _missing_barrier(vf.MemBarMode.VST_VST, "overwrites", "writes")
-_OUTSIDE = Problem(
+STORE_THEN_LOAD = _missing_barrier(vf.MemBarMode.VST_VLD, "reads", "writes")
+LOAD_THEN_STORE = _missing_barrier(vf.MemBarMode.VLD_VST, "overwrites", "reads")
+TWO_STORES = _missing_barrier(vf.MemBarMode.VST_VST, "overwrites", "writes")
+OUTSIDE = Problem(
     "bounds",
     "{here.op} has {span} active outside its tile, at byte {0} of {here.tile}, which has {1} bytes",
     "mask those lanes off, correct the offset or index, or make the tile larger",
     unit="lane",
 )
-_READS_OUTSIDE = replace(_OUTSIDE, severity="warning")
+_READS_OUTSIDE = replace(OUTSIDE, severity="warning")
 
 
 @support("noinline", "optsize", shared=True)
@@ -121,12 +121,12 @@ def _report_hazard(
         report(cx, problem, here=here, other=other, span=(start, end))
 
     def of_load() -> None:
-        complain(_STORE_THEN_LOAD)
+        complain(STORE_THEN_LOAD)
         # The barrier that this asks for would also order the stores that wait for this load.
         site.seen.store(Log(log).now.load() + 1)
 
     def of_store() -> None:
-        cx.if_(first.writes, lambda: complain(_TWO_STORES), lambda: complain(_LOAD_THEN_STORE))
+        cx.if_(first.writes, lambda: complain(TWO_STORES), lambda: complain(LOAD_THEN_STORE))
 
     cx.if_(first.blamed.load().ne(serial), lambda: cx.if_(site.writes, of_store, of_load))
     first.blamed.store(serial)
@@ -150,4 +150,4 @@ def report_lanes(
 
     first = (start < tile_start).select(0, lanes_before(tile_end))
     stop = lanes_before((end > tile_end).select(end, tile_start + unit - 1))
-    cx.if_(facts.has(Trait.HARMS), lambda: complain(_OUTSIDE), lambda: complain(_READS_OUTSIDE))
+    cx.if_(facts.has(Trait.HARMS), lambda: complain(OUTSIDE), lambda: complain(_READS_OUTSIDE))

@@ -111,6 +111,17 @@ class SiteState(abi.Record):
         return self.is_store.load().ne(0)
 
     @property
+    def has_run(self) -> Val:
+        return (self.intervals.length.load() | self.bitmap.count.load()).ne(0)
+
+    def each_interval(self, visit: Callable[[Val, Val], None]) -> None:
+        """Visits all the bytes that it has touched, once the call has ended."""
+        self.save_latest()
+        cx, saved = self.ptr.builder, self.intervals
+        cx.for_(0, saved.length.load(), 1, lambda k: visit(*saved.get(k)[:2]), plain=True)
+        self.bitmap.each_interval(visit)
+
+    @property
     def facts(self) -> SiteFacts:
         return SiteFacts(self.table_entry.load())
 
@@ -252,7 +263,7 @@ def open_log(
 ) -> Val:
     """The thread's `Log`, emptied. `table` has the `SiteFacts`, and `bounds` those of the tiles.
 
-    With no tiles, all sites share one entry, and the caller describes them; see `access_log`.
+    With no tiles, all sites share one entry, and the caller describes them; see `tracing`.
     """
     root = cx.worker.checks.arena.access_log
     alias_words = reports.ne(0).select((sites + (WORD_LANES - 1)) >> 6, 0)

@@ -20,7 +20,7 @@ from pypto_mlir.lowering.pl.tiles import valid_shape
 from pypto_mlir.lowering.vf.mask import respace
 from pypto_mlir.lowering.vf.memory import start_of
 
-_ORDERS: dict[vf.MemBarMode, tuple[abi.Word, ...]] = {
+ORDERS: dict[vf.MemBarMode, tuple[abi.Word, ...]] = {
     vf.MemBarMode.VST_VLD: (Log.vst_vld,),
     vf.MemBarMode.VLD_VST: (Log.vld_vst,),
     vf.MemBarMode.VST_VST: (Log.vst_vst,),
@@ -87,8 +87,8 @@ def _close_log(cx: FunctionContext, op: check.CloseLogOp, opened: OpenLog) -> No
 
 @rules.on(check.MemBarOp)
 def _barrier(cx: FunctionContext, op: check.MemBarOp, opened: OpenLog) -> None:
-    given = _ORDERS.get(op.mode.data, ())
-    gives = (int(order in given) for order in _ORDERS[vf.MemBarMode.VV_ALL])
+    given = ORDERS.get(op.mode.data, ())
+    gives = (int(order in given) for order in ORDERS[vf.MemBarMode.VV_ALL])
     runs.pass_barrier(cx, opened.log.ptr, *gives)
 
 

@@ -10,7 +10,7 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl.footprints import Indexed, Mode
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks.findings import place
-from pypto_mlir.lowering.checks.hazards import access_log
+from pypto_mlir.lowering.checks.hazards.records import Log as CallLog
 from pypto_mlir.lowering.checks.intervals import Interval
 from pypto_mlir.lowering.checks.pipelines.log import (
     COMMUTES,
@@ -230,16 +230,13 @@ def _log_call(cx: FunctionContext, call_log: Val, sites: Val) -> None:
     base = chip_address(cx, cx.constant(_VEC))
 
     def log_site(number: Val) -> None:
-        site = access_log.Log(call_log).sites[number]
-        saved = site.intervals
+        site = CallLog(call_log).sites[number]
 
         def log() -> None:
-            site.save_latest()
             with _logging(cx, site.is_store.load(), site.place.load(), _VEC, base) as touch:
-                cx.for_(0, saved.length.load(), 1, lambda k: touch(*saved.get(k)[:2]), plain=True)
-                site.bitmap.each_interval(touch)
+                site.each_interval(touch)
 
-        cx.if_((saved.length.load() | site.bitmap.count.load()).ne(0), log)
+        cx.if_(site.has_run, log)
 
     cx.for_(0, sites, 1, log_site, plain=True)
 

@@ -5,9 +5,9 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl.footprints import Indexed, Mode
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks.findings import place
-from pypto_mlir.lowering.checks.hazards.access_log import Log
-from pypto_mlir.lowering.checks.hazards.gather_bitmap import each_set_interval
+from pypto_mlir.lowering.checks.hazards.records import Log
 from pypto_mlir.lowering.checks.races import lines, outputs, rewrites
+from pypto_mlir.lowering.checks.races.byte_maps import each_set_interval
 from pypto_mlir.lowering.checks.races.conflicts import MEMORIES
 from pypto_mlir.lowering.checks.races.happens_before import holding_mutex
 from pypto_mlir.lowering.checks.races.shadow_memory import ShadowAccess, chip_address
@@ -148,18 +148,14 @@ def record_log(cx: FunctionContext, log: Val, sites: Val) -> None:
 
     def record_site(number: Val) -> None:
         site = Log(log).sites[number]
-        saved, bitmap = site.intervals, site.bitmap
 
         def touch_all() -> None:
-            site.save_latest()
             mode = site.writes.select(Mode.WRITE, Mode.READ)
             access = _vector_access(cx, site.place.load(), mode)
-            count = saved.length.load()
-            cx.for_(0, count, 1, lambda index: access.touch(*saved.get(index)[:2]), plain=True)
-            bitmap.each_interval(access.touch)
+            site.each_interval(access.touch)
             access.finish()
 
-        cx.if_((saved.length.load() | bitmap.count.load()).ne(0), touch_all)
+        cx.if_(site.has_run, touch_all)
 
     cx.for_(0, sites, 1, record_site, plain=True)
 

@@ -21,14 +21,14 @@ _MESSAGE = (
     f"{{here.op}} {{0:{_VERBS}}} {{span}} of {{2:{'|'.join(['global', *MEMORIES[1:]])}}} memory in "
     "{here.tile}, and nothing makes it wait for {other.op} on pipe {other.pipe}"
 )
-_RACE = Problem(
+RACE = Problem(
     "race",
     f"{_MESSAGE}, which {{1:{_VERBS}}} them",
     "add {3:a flag from {other.pipe} to {here.pipe}|pl.system.bar_mte2()|pl.system.bar_mte3()"
     "|pl.system.bar_all()} here",
 )
 _CORE_MESSAGE = f"{_MESSAGE} of {{other.core_kind}} core {{3}}, which {{1:{_VERBS}}} them"
-_RACE_IN_BLOCK = Problem(
+RACE_IN_BLOCK = Problem(
     "core-race",
     _CORE_MESSAGE,
     "give each core its own bytes, or add pl.system.set_cross_core on pipe {other.pipe} after "
@@ -42,13 +42,13 @@ _RACE_IN_PIPELINE = Problem(
     "and bwd_ids, which make the earlier one wait for a free slot, and call next() once in each; "
     "other bytes need more slots, or pl.system.set_cross_core and pl.system.wait_cross_core",
 )
-_RACE_OF_BLOCKS = Problem(
+RACE_OF_BLOCKS = Problem(
     "core-race",
     _CORE_MESSAGE,
     "give each block its own bytes, add to them with atomic=pl.AtomicType.AtomicAdd, or put "
     "pl.system.sync_all between the two",
 )
-_RACE_BESIDE_ATOMICS = Problem(
+RACE_BESIDE_ATOMICS = Problem(
     "core-race",
     _CORE_MESSAGE,
     "if an atomic is to order the two, put it after the first access and after a flag from "
@@ -102,7 +102,7 @@ def report_conflicts(cx: FunctionContext, epoch: Val, mode: Val, memory: Val, ba
             has_no_flag = pipe_of(earlier).eq(SCALAR) & pipe.eq(FIX)
             barrier = pipe.eq(MTE2).select(1, 2)
             fix = pipe_of(earlier).eq(pipe).select(barrier, has_no_flag.select(3, 0))
-            complain(_RACE, fix)
+            complain(RACE, fix)
 
         def between_cores() -> None:
             index = other.block_idx.load()
@@ -111,8 +111,8 @@ def report_conflicts(cx: FunctionContext, epoch: Val, mode: Val, memory: Val, ba
             def across_blocks() -> None:
                 cx.if_(
                     is_unpublished,
-                    lambda: complain(_RACE_BESIDE_ATOMICS, index),
-                    lambda: complain(_RACE_OF_BLOCKS, index),
+                    lambda: complain(RACE_BESIDE_ATOMICS, index),
+                    lambda: complain(RACE_OF_BLOCKS, index),
                 )
 
             def within_block() -> None:
@@ -121,7 +121,7 @@ def report_conflicts(cx: FunctionContext, epoch: Val, mode: Val, memory: Val, ba
                 cx.if_(
                     has_cube & cx.state.pipeline.position.load().ne(0),
                     lambda: complain(_RACE_IN_PIPELINE, index),
-                    lambda: complain(_RACE_IN_BLOCK, index),
+                    lambda: complain(RACE_IN_BLOCK, index),
                 )
 
             in_block = other.block.load().eq(own.block.load())

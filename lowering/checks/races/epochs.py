@@ -15,8 +15,8 @@ from pypto_mlir.lowering.emit.context import FunctionContext, support
 
 MTE2, MTE3, FIX = (PIPES.index(pl.PipeType[name]) for name in ("MTE2", "MTE3", "FIX"))
 
-_THREAD_BITS, _PLACE_BITS = CORE_BITS + PIPE_BITS, 18
-SOLE_VALUE = 1 << (_THREAD_BITS + _PLACE_BITS)
+_THREAD_BITS, PLACE_BITS = CORE_BITS + PIPE_BITS, 18
+SOLE_VALUE = 1 << (_THREAD_BITS + PLACE_BITS)
 """Marks a write of global bytes that have had no other value, and no reader, before it."""
 _TIME_SHIFT = SOLE_VALUE.bit_length()
 
@@ -34,7 +34,7 @@ def pipe_of(epoch: Val) -> Val:
 
 
 def place_of(epoch: Val) -> Val:
-    return (epoch >> _THREAD_BITS) & ((1 << _PLACE_BITS) - 1)
+    return (epoch >> _THREAD_BITS) & ((1 << PLACE_BITS) - 1)
 
 
 def only_reads(mode: Val) -> Val:

@@ -41,13 +41,13 @@ before, after = (RuleTable[Callable[[FunctionContext, Any], None]]() for _ in ra
 """What each sync does to the clocks before it takes effect, and after."""
 
 _TO_PIPE = f"{{1:{'|'.join(pipe.name for pipe in PIPES)}}}"
-_SET_TWICE = Problem(
+SET_TWICE = Problem(
     "sync",
     f"{{here.op}} sets event {{0}} from {{here.pipe}} to {_TO_PIPE} again before a sync_dst has "
     "waited for it, so one set may be lost",
     "wait for the first set with pl.system.sync_dst, or use another event_id",
 )
-_LEFT_SET = Problem(
+LEFT_SET = Problem(
     "sync",
     f"event {{0}} from {{here.pipe}} to {_TO_PIPE} is still set when the kernel ends",
     "wait for it with pl.system.sync_dst before the end, or remove this set",
@@ -92,9 +92,9 @@ def _flag(cx: FunctionContext, op: pl.FlagOp) -> None:
     setter, waiter = PIPES.index(op.set_pipe.data), PIPES.index(op.wait_pipe.data)
     if isinstance(op, pl.SyncSrcOp):
         here = place(cx, pipe=op.set_pipe.data, note="the first set")
-        _set_flag(cx, here, bit, setter, waiter)
+        set_flag(cx, here, bit, setter, waiter)
     else:
-        _await_flag(cx, bit, waiter)
+        await_flag(cx, bit, waiter)
 
 
 def _flag_entry(cx: FunctionContext, bit: Val) -> _Flag:
@@ -102,16 +102,16 @@ def _flag_entry(cx: FunctionContext, bit: Val) -> _Flag:
 
 
 @support("noinline", shared=True)
-def _set_flag(cx: FunctionContext, here: Val, bit: Val, setter: Val, waiter: Val) -> None:
+def set_flag(cx: FunctionContext, here: Val, bit: Val, setter: Val, waiter: Val) -> None:
     flag, values = _flag_entry(cx, bit), [bit & (pl.FLAG_COUNT - 1), waiter]
     first = flag.set_at.load()
-    cx.if_(first.ne(0), lambda: report(cx, _SET_TWICE, here=here, other=first, values=values))
+    cx.if_(first.ne(0), lambda: report(cx, SET_TWICE, here=here, other=first, values=values))
     flag.assign(set_at=here, waiter=waiter)
     release(cx, setter, flag.clock)
 
 
 @support("noinline", shared=True)
-def _await_flag(cx: FunctionContext, bit: Val, waiter: Val) -> None:
+def await_flag(cx: FunctionContext, bit: Val, waiter: Val) -> None:
     flag = _flag_entry(cx, bit)
     flag.set_at.store(0)
     acquire(cx, waiter, flag.clock)
@@ -122,7 +122,7 @@ def report_set_flags(cx: FunctionContext) -> None:
     def report_flag(bit: Val) -> None:
         flag = _flag_entry(cx, bit)
         here, values = flag.set_at.load(), [bit & (pl.FLAG_COUNT - 1), flag.waiter.load()]
-        cx.if_(here.ne(0), lambda: report(cx, _LEFT_SET, here=here, values=values))
+        cx.if_(here.ne(0), lambda: report(cx, LEFT_SET, here=here, values=values))
 
     def search(offset: Val) -> None:
         bits = cx.state.pipe_flags.at(offset).load()

@@ -12,7 +12,7 @@ from pypto_mlir.lowering.checks.races.epochs import (
     pipe_of,
     place_of,
 )
-from pypto_mlir.lowering.checks.races.shadow_memory import _add_layer, _each_page, _Layer, _owner
+from pypto_mlir.lowering.checks.races.shadow_memory import Layer, each_page, layer_of, owner_of
 from pypto_mlir.lowering.checks.races.vector_clocks import clocks_of
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext
@@ -29,10 +29,10 @@ def retire(cx: FunctionContext, start: Val, end: Val) -> None:
         epoch = current_epoch(heir, place_of(old.time), pipe_of(old.time))
         return old._replace(time=epoch | (old.time & SOLE_VALUE))
 
-    def retire_page(page: _Layer, *_: Val) -> None:
-        def merge(layer: _Layer) -> None:
+    def retire_page(page: Layer, *_: Val) -> None:
+        def merge(layer: Layer) -> None:
             first, intervals = inherited(layer.intervals.get(0)).time, layer.intervals
-            target = _layer_of(cx, page, _owner(first, layer.mode))
+            target = layer_of(cx, page, owner_of(first, layer.mode))
             target.latest.store(first)
 
             def move(index: Val) -> None:
@@ -42,7 +42,7 @@ def retire(cx: FunctionContext, start: Val, end: Val) -> None:
             intervals.length.store(0)
 
         def visit(pointer: Val) -> list[Val]:
-            layer = _Layer(pointer)
+            layer = Layer(pointer)
             is_live = core_of(layer.latest.load()).ne(RETIRED) & (layer.intervals.length.load() > 0)
             cx.if_(is_live, lambda: merge(layer))
             return [layer.next.load()]
@@ -53,15 +53,4 @@ def retire(cx: FunctionContext, start: Val, end: Val) -> None:
         cx.for_(0, page.intervals.length.load(), 1, relabel, plain=True)
         cx.while_(lambda layer: (arena.exists(layer), [layer]), visit, [page.next.load()])
 
-    _each_page(cx, start, end, retire_page)
-
-
-def _layer_of(cx: FunctionContext, page: _Layer, owner: Val) -> _Layer:
-    def is_other(pointer: Val) -> tuple[Val, list[Val]]:
-        is_left = arena.exists(pointer)
-        arms = (lambda: [_Layer(pointer).owner.load().ne(owner)]), (lambda: [is_left])
-        return cx.if_(is_left, *arms)[0], [pointer]
-
-    (found,) = cx.while_(is_other, lambda at: [_Layer(at).next.load()], [page.ptr])
-    (found,) = cx.if_(arena.exists(found), lambda: [found], lambda: [_add_layer(cx, page, owner)])
-    return _Layer(found)
+    each_page(cx, start, end, retire_page)

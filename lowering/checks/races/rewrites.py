@@ -22,7 +22,7 @@ from pypto_mlir.lowering.checks.races.vector_clocks import clocks_of
 from pypto_mlir.lowering.emit.builder import Operand, Val, pointer_to
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 
-_LOADED_AGAIN = Problem(
+LOADED_AGAIN = Problem(
     "race",
     "{here.op} writes {span} of on-chip memory in {here.tile}, and nothing makes it wait for "
     "{other.op}, which writes them too; that is harmless only while both bring the same values",
@@ -150,7 +150,7 @@ def _settle(cx: FunctionContext, pointer: Val, distance: Val) -> None:
 
         def warn() -> None:
             span = start - base, end - base
-            report(cx, _LOADED_AGAIN, here=place_of(epoch), other=place_of(earlier), span=span)
+            report(cx, LOADED_AGAIN, here=place_of(epoch), other=place_of(earlier), span=span)
 
         def excuse() -> None:
             cx.if_(~is_certain, lambda: note_dependence(cx, Dependence.VALUES))

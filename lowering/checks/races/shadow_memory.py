@@ -33,7 +33,7 @@ _PAGE_BITS, _MODE_BITS = 14, 3
 _ON_CHIP, _MEMORY_BITS, _ADDRESS_BITS = 1 << 60, 4, 20
 
 
-class _Layer(abi.Record):
+class Layer(abi.Record):
     """One interval set of a page. The page's own entry is its layer of latest writes."""
 
     next = abi.Pointer()
@@ -57,24 +57,24 @@ class _Layer(abi.Record):
         self.intervals.scan(self.intervals.seek(low + 1), high, clip)
 
 
-def _owner(epoch: Val, mode: Operand) -> Val:
+def owner_of(epoch: Val, mode: Operand) -> Val:
     return ((thread_of(epoch) + 1) << _MODE_BITS) | mode
 
 
-def _add_layer(cx: FunctionContext, page: _Layer, owner: Val) -> Val:
-    layer = _Layer(arena.allocate(cx, cx.constant(_Layer.SIZE)))
+def _add_layer(cx: FunctionContext, page: Layer, owner: Val) -> Val:
+    layer = Layer(arena.allocate(cx, cx.constant(Layer.SIZE)))
     layer.assign(owner=owner, next=page.next.load())
     page.next.store(layer.ptr)
     return layer.ptr
 
 
-def _each_page(
-    cx: FunctionContext, start: Val, end: Val, visit: Callable[[_Layer, Val, Val, Val], None]
+def each_page(
+    cx: FunctionContext, start: Val, end: Val, visit: Callable[[Layer, Val, Val, Val], None]
 ) -> None:
     """Visits each page of some bytes, its first address, and their offsets in it."""
 
     def visit_page(number: Val) -> None:
-        page, origin = _Layer(entry(cx, Kind.PAGE, number, _Layer.SIZE)), number << _PAGE_BITS
+        page, origin = Layer(entry(cx, Kind.PAGE, number, Layer.SIZE)), number << _PAGE_BITS
         visit(page, origin, (start - origin).smax(0), (end - origin).smin(1 << _PAGE_BITS))
 
     cx.for_(start >> _PAGE_BITS, ((end - 1) >> _PAGE_BITS) + 1, 1, visit_page, plain=True)
@@ -134,12 +134,12 @@ class ShadowAccess(NamedTuple):
 @support("noinline", shared=True)
 def _touch(cx: FunctionContext, mode: Val, start: Val, end: Val, *operand: Val) -> None:
     (epoch, memory, *_), own, writes = operand, own_clocks(cx), mode.eq(Mode.WRITE)
-    owner, stores = writes.select(0, _owner(epoch, mode)), writes & memory.eq(0)
+    owner, stores = writes.select(0, owner_of(epoch, mode)), writes & memory.eq(0)
     other_bytes = cx.stack(abi.WORD_BYTES)  # Of a store: those that keep it from `SOLE_VALUE`.
 
-    def touch_page(page: _Layer, origin: Val, low: Val, high: Val) -> None:
+    def touch_page(page: Layer, origin: Val, low: Val, high: Val) -> None:
         def visit(pointer: Val, mine: Val, sought: Val, is_touched: Val) -> list[Val]:
-            layer = _Layer(pointer)
+            layer = Layer(pointer)
             its_owner, its_mode, latest = layer.owner.load(), layer.mode, layer.latest.load()
             is_page, is_mine = its_owner.eq(0), its_owner.eq(owner)
             is_ordered = happens_before(own, latest, epoch)
@@ -176,21 +176,21 @@ def _touch(cx: FunctionContext, mode: Val, start: Val, end: Val, *operand: Val) 
         _, mine, sought, is_touched = cx.while_(
             lambda *state: (arena.exists(state[0]), state), visit, initial
         )
-        has_layer = _Layer(mine).owner.load().eq(owner)
+        has_layer = Layer(mine).owner.load().eq(owner)
         (mine,) = cx.if_(has_layer, lambda: [mine], lambda: [_add_layer(cx, page, owner)])
         is_sole = stores & (~is_touched | other_bytes.load().eq(0))
-        _Layer(mine).latest.store(epoch)
+        Layer(mine).latest.store(epoch)
         new = Interval(low, high, epoch | is_sole.select(SOLE_VALUE, 0))
-        _Layer(mine).intervals.insert(new, sought)
+        Layer(mine).intervals.insert(new, sought)
 
-    _each_page(cx, start, end, touch_page)
+    each_page(cx, start, end, touch_page)
 
 
 @support(*COLD)
 def _on_conflict(cx: FunctionContext, first_layer: Val, layer: Val, *rest: Val) -> Val:
     """Notes, defers or excuses a conflict. Gives the bytes whose `SOLE_VALUE` a write inherits."""
     origin, low, high, earlier, mode, *operand = rest
-    page, its_mode, write = _Layer(first_layer), _Layer(layer).mode, rewrites.Write(*operand)
+    page, its_mode, write = Layer(first_layer), Layer(layer).mode, rewrites.Write(*operand)
     is_rewrite = mode.eq(Mode.WRITE) & its_mode.eq(Mode.WRITE)
     is_rewrite &= rewrites.may_be_harmless(write, earlier)
     # A read sees the same value before and after a rewrite, if some write of it came first.
@@ -205,13 +205,13 @@ def _on_conflict(cx: FunctionContext, first_layer: Val, layer: Val, *rest: Val) 
         def is_unordered(pointer: Val) -> tuple[Val, list[Val]]:
             def inspect() -> list[Val]:
                 is_ordered = _covered(cx, pointer, low, high, write.epoch)
-                return [~(_Layer(pointer).mode.eq(Mode.WRITE) & is_ordered)]
+                return [~(Layer(pointer).mode.eq(Mode.WRITE) & is_ordered)]
 
             is_left = arena.exists(pointer)
             return cx.if_(is_left, inspect, lambda: [is_left])[0], [pointer]
 
         def find_writer() -> list[Val]:
-            (found,) = cx.while_(is_unordered, lambda at: [_Layer(at).next.load()], [page.ptr])
+            (found,) = cx.while_(is_unordered, lambda at: [Layer(at).next.load()], [page.ptr])
             return [arena.exists(found)]
 
         (is_excused,) = cx.if_(is_read & is_sole, find_writer, lambda: [is_read & is_sole])
@@ -220,7 +220,7 @@ def _on_conflict(cx: FunctionContext, first_layer: Val, layer: Val, *rest: Val) 
         )
 
     cx.if_(is_rewrite | (follows_read & is_sole), defer, complain)
-    replaces = is_rewrite & _Layer(layer).owner.load().eq(0)
+    replaces = is_rewrite & Layer(layer).owner.load().eq(0)
     cx.if_(replaces, lambda: _keep_write(cx, page, Interval(low, high, earlier)))
     return (replaces & is_sole).select(high - low, 0)
 
@@ -236,24 +236,28 @@ def _covered(cx: FunctionContext, layer: Val, low: Val, high: Val, epoch: Val) -
         counts = is_before & (old.time & SOLE_VALUE).ne(0)
         left.store(left.load() - counts.select(old.end - old.start, 0))
 
-    _Layer(layer).overlaps(low, high, count)
+    Layer(layer).overlaps(low, high, count)
     return left.load().eq(0)
 
 
-def _keep_write(cx: FunctionContext, page: _Layer, write: Interval) -> None:
+def _keep_write(cx: FunctionContext, page: Layer, write: Interval) -> None:
     """Puts one of the latest writes, which is about to be replaced, in the layer of its thread."""
-    owner = _owner(write.time, Mode.WRITE)
+    layer = layer_of(cx, page, owner_of(write.time, Mode.WRITE))
+    layer.latest.store(layer.latest.load().intrinsic("umax", write.time))
+    layer.intervals.insert(write)
+
+
+def layer_of(cx: FunctionContext, page: Layer, owner: Val) -> Layer:
+    """An owner's layer of a page, which is added if it is not there."""
 
     def is_other(pointer: Val) -> tuple[Val, list[Val]]:
         is_left = arena.exists(pointer)
-        arms = (lambda: [_Layer(pointer).owner.load().ne(owner)]), (lambda: [is_left])
+        arms = (lambda: [Layer(pointer).owner.load().ne(owner)]), (lambda: [is_left])
         return cx.if_(is_left, *arms)[0], [pointer]
 
-    (found,) = cx.while_(is_other, lambda at: [_Layer(at).next.load()], [page.ptr])
+    (found,) = cx.while_(is_other, lambda at: [Layer(at).next.load()], [page.ptr])
     (found,) = cx.if_(arena.exists(found), lambda: [found], lambda: [_add_layer(cx, page, owner)])
-    layer = _Layer(found)
-    layer.latest.store(layer.latest.load().intrinsic("umax", write.time))
-    layer.intervals.insert(write)
+    return Layer(found)
 
 
 def each_access(
@@ -265,15 +269,15 @@ def each_access(
 ) -> None:
     """Visits what is recorded of some bytes, ordered or not, in the modes that are wanted."""
 
-    def search_page(page: _Layer, origin: Val, low: Val, high: Val) -> None:
+    def search_page(page: Layer, origin: Val, low: Val, high: Val) -> None:
         def shifted(old: Interval) -> None:
             visit(Interval(origin + old.start, origin + old.end, old.time))
 
         def search(pointer: Val) -> list[Val]:
-            layer = _Layer(pointer)
+            layer = Layer(pointer)
             cx.if_(is_wanted(layer.mode), lambda: layer.overlaps(low, high, shifted))
             return [layer.next.load()]
 
         cx.while_(lambda layer: (arena.exists(layer), [layer]), search, [page.ptr])
 
-    _each_page(cx, start, end, search_page)
+    each_page(cx, start, end, search_page)

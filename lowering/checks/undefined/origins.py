@@ -125,15 +125,15 @@ def is_garbage(cx: FunctionContext, origin: Val) -> Val:
 def begin_launch(cx: FunctionContext) -> None:
     """Forgets all ids.
 
-    `read_origins` has a byte for each grade, which counts its ids, and then the `spill_count`.
-    `poison_origins` is the first of the list of origins whose `unused` finding is pending.
+    `origin_counts` has a byte for each grade, which counts its ids, and then the `spill_count`.
+    `pending_origins` is the first of the list of origins whose `unused` finding is pending.
     """
-    cx.header.own_worker.checks.assign(read_origins=0, poison_origins=0)
+    cx.header.own_worker.checks.assign(origin_counts=0, pending_origins=0)
 
 
 def spill_count(cx: FunctionContext) -> Val:
     """The byte that counts the `Shadow.spills`."""
-    return cx.worker.checks.read_origins.at(len(Grade))
+    return cx.worker.checks.origin_counts.at(len(Grade))
 
 
 def _range_of(grade: Grade) -> tuple[int, int, int]:
@@ -148,7 +148,7 @@ def problem_numbers(cx: FunctionContext, *problems: Problem | None) -> list[Oper
 def _intern(cx: FunctionContext, grade: Val, first: Val, last: Val, *fields: Val) -> Val:
     """Finds or makes the id with a key. A grade's last id serves all that there is no room for."""
     key = dict(zip(("other", "here", "stored", "steering"), fields, strict=True))
-    counter = cx.worker.checks.read_origins.at(grade)
+    counter = cx.worker.checks.origin_counts.at(grade)
     end = counter.load(i8).resize(64) + first
 
     def differs(origin: Val) -> tuple[Val, list[Val]]:
@@ -238,7 +238,7 @@ def poison(cx: FunctionContext, is_suspect: Val, *arguments: Val) -> Val:
         own = [(source.here.load(), here), (error, stored), (error, steering)]
         key = [source.other.load(), *(is_hole.select(*pair) for pair in own)]
         made = _describe(cx, _intern(cx, *ids, *key), is_hole.select(stop, start), stop)
-        record, head = _record_of(cx, made), cx.worker.checks.poison_origins
+        record, head = _record_of(cx, made), cx.worker.checks.pending_origins
 
         def enlist() -> None:
             sequence = cx.worker.checks.finding_sequence
@@ -310,7 +310,7 @@ def _record_cause(
 @support("noinline", "optsize", shared=True)
 def report_unused(cx: FunctionContext) -> None:
     """Makes the pending findings of the poison that nothing has used."""
-    head, sequence = cx.worker.checks.poison_origins, cx.worker.checks.finding_sequence
+    head, sequence = cx.worker.checks.pending_origins, cx.worker.checks.finding_sequence
     next_number = sequence.load()
 
     def settle(origin: Val) -> list[Val]:

@@ -635,8 +635,8 @@ def jit(
 
     `arch` may name only the Ascend 950. `auto_mutex` changes no result on a host, which runs each
     core's ops in order. `tiling_key` (a class of `TilingKeyField`s) and `datatype` (a dict from
-    parameters to names) declare compile-time names that each launch gives values. `sanitizer` runs
-    the kernel in checked mode. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
+    parameters to names) declare compile-time names that each launch gives values. `sanitizer`
+    checks every launch in full. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
     `compile_timeout`, `sk_cap` and `schedmode` concern only the device's toolchain.
     """
 @overload
@@ -650,8 +650,8 @@ def jit(
 
     `arch` may name only the Ascend 950. `auto_mutex` changes no result on a host, which runs each
     core's ops in order. `tiling_key` (a class of `TilingKeyField`s) and `datatype` (a dict from
-    parameters to names) declare compile-time names that each launch gives values. `sanitizer` runs
-    the kernel in checked mode. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
+    parameters to names) declare compile-time names that each launch gives values. `sanitizer`
+    checks every launch in full. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
     `compile_timeout`, `sk_cap` and `schedmode` concern only the device's toolchain.
     """
 
@@ -711,8 +711,8 @@ def make_tile_group(
 
     `addrs` is the first of consecutive slots, or one address per slot. `mutex_ids` has an id or a
     list of ids per slot, and gives the depth unless `depth` does; with "auto" the compiler chooses.
-    `fwd_ids` and `bwd_ids` are the events of a pipelined kernel on the device; here they are only
-    checked.
+    `fwd_ids` and `bwd_ids` are the events of a pipelined kernel. They order the group's second
+    stage after its first, and the first's reuse of a slot after the second.
     """
 
 def make_tuple(**fields: Any) -> Any:

@@ -1192,7 +1192,8 @@ def move(
 ) -> Any:
     """A copy of a register, whose inactive lanes keep what the assigned name held.
 
-    If that was no register of the same dtype, they are copied too. A mask gives `src & preg`.
+    If that was no register of the same dtype, they are undefined, and on the host copied too.
+    A mask gives `src & preg`.
     """
 @overload
 def move(
@@ -1201,7 +1202,8 @@ def move(
 ) -> Any:
     """A copy of a register, whose inactive lanes keep what the assigned name held.
 
-    If that was no register of the same dtype, they are copied too. A mask gives `src & preg`.
+    If that was no register of the same dtype, they are undefined, and on the host copied too.
+    A mask gives `src & preg`.
     """
 
 @overload

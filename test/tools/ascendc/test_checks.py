@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pypto_mlir.lowering.checks.hazards import access_log
+from pypto_mlir.lowering.checks.hazards import conflicts as barriers
 from pypto_mlir.lowering.checks.races import conflicts
 from pypto_mlir.tools import run
 from pypto_mlir.tools.ascendc import checker, library, program
@@ -171,6 +171,6 @@ def test_the_command_checks_when_asked(flags, status, compiler, tmp_path, monkey
 def test_every_problem_that_a_program_can_have_is_in_its_words():
     messages = {problem.message for problem in library.checker_object()[1].values()}
     # A block has one core, there are no atomics, and the host checks the bounds of arrays.
-    impossible = (conflicts._RACE_IN_BLOCK, conflicts._RACE_BESIDE_ATOMICS, access_log._OUTSIDE)
+    impossible = (conflicts.RACE_IN_BLOCK, conflicts.RACE_BESIDE_ATOMICS, barriers.OUTSIDE)
     messages -= {problem.message for problem in impossible}
     assert messages == {message for message, _ in checker.WORDINGS.values()}

@@ -23,6 +23,7 @@ from pypto_mlir.errors import (
     KeyNotFound as KeyNotFound, MutexMismatch as MutexMismatch, NameNotFound as NameNotFound,
     NotSupported as NotSupported, OutOfRange as OutOfRange, PassInner as PassInner,
     PyptoProWarning as PyptoProWarning, RuntimeFailure as RuntimeFailure,
+    StrictError as StrictError,
 )
 
 __all__ = [
@@ -33,5 +34,6 @@ __all__ = [
     "KernelError", "KernelWarning", "KeyNotFound", "MutexMismatch", "NameNotFound", "NotSupported",
     "OutOfRange", "ParserError", "ParserSyntaxError", "ParserTypeError", "PassInner",
     "PyptoProError", "PyptoProWarning", "RuntimeFailure", "SSAViolationError",
-    "ScopeIsolationError", "UndefinedVariableError", "UnsupportedFeatureError", "_exceptions",
+    "ScopeIsolationError", "StrictError", "UndefinedVariableError", "UnsupportedFeatureError",
+    "_exceptions",
 ]

@@ -1,4 +1,4 @@
-"""The log as other packages use it: to read it, or to fill it from a trace, without IR ops.
+"""Filling the log from a trace, without IR ops, as an Ascend C program does.
 
 A tracer has no table of sites. It sets `place`, `is_store` and `aliases` of each site itself, and
 gives the bounds and the horizon of each access.
@@ -11,31 +11,10 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.hazards import records, runs
 from pypto_mlir.lowering.checks.hazards.bitmaps import each_run_of_bits
-from pypto_mlir.lowering.checks.hazards.conflicts import (
-    _LOAD_THEN_STORE,
-    _OUTSIDE,
-    _STORE_THEN_LOAD,
-    _TWO_STORES,
-)
 from pypto_mlir.lowering.checks.hazards.records import Log, SiteState
-from pypto_mlir.lowering.checks.hazards.runs import Steps
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.numerics.bitmasks import WORD_LANES
-
-__all__ = [
-    "_LOAD_THEN_STORE",
-    "_OUTSIDE",
-    "_STORE_THEN_LOAD",
-    "_TWO_STORES",
-    "Access",
-    "AliasSet",
-    "Log",
-    "Steps",
-    "open_log",
-    "touch",
-    "touch_lanes",
-]
 
 
 class AliasSet(abi.Record):
