@@ -80,10 +80,10 @@ class _Printer:
         texts = self.values[id(value)] = f"%{len(self.values)}", self.attribute(value.type)
         return texts
 
-    def op(self, op: Operation) -> None:
+    def op(self, op: Any) -> None:
         location = self.locations.get(op, "") if self.locations else ""
         operands = inputs = line = outputs = ""
-        for operand in op.operands:
+        for operand in op._operands:  # The public view of them is slow.
             name, type_ = self.values[id(operand)]
             operands, inputs = f"{operands},{name}", f"{inputs},{type_}"
         for result in op.results:
@@ -92,11 +92,14 @@ class _Printer:
         line = f'{line[1:]}{line and "="}"{op.name}"({operands[1:]})'
         if op.properties:
             line += self._properties(op)
-        for index, region in enumerate(op.regions):
-            self.lines.append(line + (",{" if index else "({"))
-            for block in region.blocks:
-                self.block(block, location)
-            line = "})" if index == len(op.regions) - 1 else "}"
+        if op.regions:
+            line += "({"
+            for region in op.regions:
+                self.lines.append(line)
+                for block in region.blocks:
+                    self.block(block, location)
+                line = "},{"
+            line = "})"
         if op.attributes:
             line += f"{{{self.entries(op.attributes)}}}"
         self.lines.append(f"{line}:({inputs[1:]})->({outputs[1:]}){location}")

@@ -53,7 +53,7 @@ class Effort(Enum):
         "always-inline,function(lower-expect,simplifycfg,early-cse),globaldce",
         0,
     )
-    """For code that hardly ever runs. It takes a seventh of the time of `FULL`."""
+    """For cold code, and for a baseline. It takes about a fifth of the time of `FULL`."""
     LIGHT = _Settings(
         _QUICKLY_TO_LLVM_DIALECT,
         "function(lower-expect,simplifycfg,early-cse),ipsccp,cgscc(inline),globaldce,"

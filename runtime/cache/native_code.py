@@ -103,13 +103,14 @@ def _compile_in_parts(
         build = _building().Build(workers, linker, allows_baseline=allows_baseline)
         lowered, facts = lower(build.context)
         link = build.close(lowered, symbols, facts)
-        may_store = fingerprint.compiler_is_unchanged()
+        is_unchanged = list[bool]()
+        workers.start(lambda: is_unchanged.append(fingerprint.compiler_is_unchanged()))
         workers.finish()
     try:
         code = _code_of(Image.load(entry := link()), symbols)
     except OSError as error:
         raise CodegenInner(str(error)) from None
-    if may_store:
+    if all(is_unchanged):
         if entry.imports:
             linker.save(entry.imports)
         store.store(key, entry.encode())

@@ -1,5 +1,7 @@
 """The threads that compile beside Python, and the short cuts that the lowering takes for speed."""
 
+import dataclasses
+import gc
 import signal
 import sys
 import threading
@@ -9,6 +11,8 @@ import pytest
 from xdsl.dialects import arith, llvm
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block
+from xdsl.irdl import IRDLOperation, irdl_op_definition, result_def
+from xdsl.irdl.declarative_assembly_format import FormatProgram
 
 from pypto_mlir import CompileError
 from pypto_mlir.lowering.backend import objects
@@ -17,6 +21,7 @@ from pypto_mlir.lowering.emit.construction import append, new_op
 from pypto_mlir.lowering.emit.context import ModuleContext
 from pypto_mlir.lowering.target import HOST, target_named
 from pypto_mlir.runtime.host import workers
+from pypto_mlir.runtime.host.importing import importing
 from pypto_mlir.runtime.host.workers import Workers
 
 
@@ -119,3 +124,23 @@ def test_a_quickly_made_op_equals_one_of_xdsl_s_making(cls, result):
         append(quick, new_op(cls, quick.args, result))
         usual.add_op(cls.create(operands=usual.args, result_types=[result] if result else []))
     assert description(quick) == description(usual)
+
+
+def test_a_quick_import_makes_the_usual_classes_and_leaves_nothing_patched():
+    def state():
+        return dict(vars(dataclasses)), dict(vars(FormatProgram)), gc.isenabled()
+
+    before = state()
+    with importing():
+        first, second = (dataclasses.make_dataclass(name, ["x"], frozen=True) for name in "AB")
+
+        @irdl_op_definition
+        class MarkOp(IRDLOperation):
+            name = "test.mark"
+            result = result_def()
+            assembly_format = "`as` type($result) attr-dict"
+
+    assert state() == before
+    assert (repr(first(1)), repr(second(2))) == ("A(x=1)", "B(x=2)")
+    assert first(1) == first(1) != second(1)
+    assert str(MarkOp.create(result_types=[i64])) == "%0 = test.mark as i64"
