@@ -20,7 +20,7 @@ class Workers:
     """
 
     def __init__(self, count: int) -> None:
-        self._spare = count
+        self._spare = 0 if sys.is_finalizing() else count
         self._running = 0
         self._lock = threading.Condition(threading.Lock())
         self._waiting = deque[Callable[[], Any]]()
