@@ -229,6 +229,8 @@ class Steering:
             elif effect.resource in _MEMORIES and isinstance(effect.value, SSAValue):
                 nodes = self._contents(effect.value, is_written=is_written)
                 (written if is_written else read).extend(nodes)
+        if isinstance(op, vf.MoveOp) and op.mask and _merges_garbage(op):
+            self._steering.add(op.mask)  # While it is all true, no garbage is read.
         if isinstance(op, check.CheckOp):
             self._steering.update(() if isinstance(op, check.LogOp) else read)
         elif name := _INDEX_TILES.get(type(op)):
@@ -244,6 +246,11 @@ class Steering:
             choosers += op.operands
         for value in choosers:
             self._steering_garbage.update([value] if _holds_data(value) else self._contents(value))
+
+
+def _merges_garbage(op: vf.MoveOp) -> bool:
+    maker = op.merge.owner if op.merge else None
+    return isinstance(maker, vf.MoveOp) and maker.undefined is not None
 
 
 def _footprint(tile: SSAValue) -> int:

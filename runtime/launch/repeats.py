@@ -5,9 +5,9 @@ Such a repeat runs the optimised code, with only the traps that depend on other 
 
 import ctypes
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import combinations, takewhile
+from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.context import Context
@@ -16,12 +16,13 @@ from xdsl.dialects.builtin import ModuleOp
 from pypto_mlir.dialects import pl
 from pypto_mlir.environment import Checking
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.arguments import BufferArgument, ScalarArgument, layout_of
+from pypto_mlir.lowering.abi.arguments import ScalarArgument, layout_of
 from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.launch import kernels_of
 from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.launch.arguments import Words
 from pypto_mlir.runtime.launch.executable import Executable, Verdict
+from pypto_mlir.runtime.launch.forms import SIZE, Form, form_reader
 from pypto_mlir.runtime.launch.thread_pool import BLOCK_COUNT, Plan
 from pypto_mlir.runtime.reporting.sink import CONSOLE, Report
 
@@ -31,19 +32,21 @@ if TYPE_CHECKING:
 WARM_UP_LAUNCHES, _WARM_UP_TIME = 8, 0.01
 """The clean launches, or their seconds, after which a second compilation is likely to pay."""
 _MOST_REMEMBERED = 1024
-_SIZE = BufferArgument.size.word - BufferArgument.address.word
-"""How many words after its address a buffer's size is."""
+_NOTHING = Dependence(0)
+
+_Shortcut = tuple[Plan, Executable, Plan]
+"""The plan of a launch in checked mode, and the code and the plan that take its place."""
 
 
 class _Key(NamedTuple):
     """What two launches must share to have the same verdict."""
 
-    form: Hashable
+    form: Form
     """The block count, the shapes, the scalars that steer, and how the arguments overlap."""
     dependence: Dependence
-    words: bytes
+    scalars: tuple[int, ...]
     digests: tuple[bytes, ...]
-    """With `words`, the scalars and the tensors that count under `dependence`."""
+    """The further scalars, and the tensors, that count under `dependence`."""
 
 
 class TieredExecutable(Executable):
@@ -57,21 +60,29 @@ class TieredExecutable(Executable):
             if isinstance(scalar := slot.argument_in(abi.ORIGIN), ScalarArgument)
         }
         super().__init__(module, kernel, names=names, checking=Checking.DEFAULT)
+        self._buffer_words = {
+            position: word for position, word in enumerate(self._address_words) if word is not None
+        }
         self._warmth = 0.0
-        self._dependences: dict[Hashable, Dependence] = {}
+        self._dependences: dict[Form, Dependence] = {}
         """What else the verdicts have depended on so far, for each form of launch."""
-        self._clean = set[Hashable]()
-        self._shortcuts: dict[bytes, tuple[Plan, Executable, Plan]] = {}
-        """The words of repeats in which no tensor's data counts, with their plan in each tier."""
+        self._clean = set[_Key]()
+        self._shortcuts: dict[bytes | Form, _Shortcut] = {}
+        """The repeats in which no tensor's data counts, by their words or else by their form."""
 
     def run(self, packed: Words, plan: Plan, report: Report = CONSOLE) -> Verdict:
-        shortcut = self._shortcuts.get(packed.tobytes())
+        shortcuts = self._shortcuts
+        shortcut = shortcuts.get(words := packed.tobytes())
         if shortcut is None or shortcut[0] is not plan:
             if self._warmth < 1 or self._lists:
                 return self._warm_up(packed, plan, report)
-            if (key := self._key(packed)) is None or key not in self._clean:
-                return self._check(key, packed, plan, report)
-            shortcut = self._shortcut(key, packed, plan)
+            shortcut = shortcuts.get(form := self._form(packed))
+            if shortcut is None or shortcut[0] is not plan:
+                if (key := self._key(form, packed)) is None or key not in self._clean:
+                    return self._check(key, packed, plan, report)
+                shortcut = self._shortcut(key, packed, plan)
+            elif len(shortcuts) < _MOST_REMEMBERED:  # Allocators hand out the same addresses again.
+                shortcuts[words] = shortcut
         verdict = None
         try:
             return (verdict := shortcut[1].run(packed, shortcut[2], report))
@@ -101,50 +112,37 @@ class TieredExecutable(Executable):
                 self._dependences[key.form] = key.dependence | verdict
         return verdict
 
-    def _shortcut(self, key: _Key, packed: Words, plan: Plan) -> tuple[Plan, Executable, Plan]:
+    def _shortcut(self, key: _Key, packed: Words, plan: Plan) -> _Shortcut:
         optimized = self._optimized
         shortcut = plan, optimized, optimized.plan_for(packed[BLOCK_COUNT], plan.offered_threads)
         if len(self._shortcuts) >= _MOST_REMEMBERED:
             self._shortcuts.clear()
         if not key.digests:
             self._shortcuts[packed.tobytes()] = shortcut
+            if not key.scalars:
+                self._shortcuts[key.form] = shortcut
         return shortcut
 
-    def _key(self, packed: Words) -> _Key | None:
+    def _key(self, form: Form, packed: Words) -> _Key | None:
         """All that the verdict of a launch depends on, or None if that includes timing."""
-        buffers = {
-            position: (packed[word], packed[word + _SIZE])
-            for position, word in enumerate(self._address_words)
-            if word is not None
-        }
-        overlaps = tuple(
-            (first, second, start - other)
-            for (first, (start, size)), (second, (other, length)) in combinations(
-                buffers.items(), 2
-            )
-            if start < other + length and other < start + size
-        )
-        form = self._words(packed, self._inputs[Dependence(0)]), overlaps
-        dependence = self._dependences.get(form, Dependence(0))
+        dependence = self._dependences.get(form, _NOTHING)
         inputs = self._inputs[dependence]
+        if any(inputs.tensors.intersection(overlap[:2]) for overlap in form[-1]):
+            inputs = self._inputs[Dependence.VALUES]  # Any value may be stored through the alias.
         if inputs.timing:
             return None
-        tensors = inputs.tensors
-        if any(first in tensors or second in tensors for first, second, _ in overlaps):
-            tensors = self._inputs[Dependence.VALUES].tensors  # Any may be stored through an alias.
-        digests = tuple(_digest(*buffers[position]) for position in sorted(tensors))
-        return _Key(form, dependence, self._words(packed, inputs), digests)
+        further = inputs.scalars - self._inputs[_NOTHING].scalars
+        scalars = tuple(packed[self._scalar_words[position]] for position in sorted(further))
+        words = (self._buffer_words[position] for position in sorted(inputs.tensors))
+        digests = tuple(_digest(packed[word], packed[word + SIZE]) for word in words)
+        return _Key(form, dependence, scalars, digests)
 
-    def _words(self, packed: Words, inputs: "Inputs") -> bytes:
-        """A launch without the scalars that do not count, and with 1 for each address but 0."""
-        words = packed[:]
-        for position, word in self._scalar_words.items():
-            if position not in inputs.scalars:
-                words[word] = 0
-        for word in self._address_words:
-            if word is not None:
-                words[word] = bool(words[word])
-        return words.tobytes()
+    @cached_property
+    @compiling
+    def _form(self) -> Callable[[Words], Form]:
+        steering = self._inputs[_NOTHING].scalars
+        data = [word for position, word in self._scalar_words.items() if position not in steering]
+        return form_reader(len(self._blank_launch), self._buffer_words, self._written, data)
 
     @cached_property
     @compiling

@@ -173,6 +173,15 @@ STEERED = {
         set_k(0),
         "undefined",
     ),
+    "the mask of a move into a new name": (
+        "work(a, b, c)\npl.store(y, b, [0, 0])",
+        """
+        moved = vf.move(floats, vf.gt(ints, 0, vf.create_mask(dtype=I32)))
+        vf.store_align(b, moved, vf.create_mask(dtype=F32))
+        """,
+        set_k(0),
+        "undefined",
+    ),
     "a shift count": (
         "work(a, b, c)",
         """
@@ -225,6 +234,20 @@ def test_equal_values_are_trusted_only_for_the_same_data(spoil, entries):
     else:
         launch.f = 1.0
     assert [finding.kind for finding in launch()] == ["core-race"]
+
+
+def test_a_scalar_that_steers_through_an_alias(entries):
+    body = "out[0, 0] = n\npl.store(y, a, [k[0, 0], 0])"
+    main = kernel(
+        f"out: T[[1, 64], I32], {PARAMETERS}",
+        suite("with pl.section_vector()", START, "pl.system.bar_all()", body),
+        PRELUDE,
+    )
+    launch = Launch(main)
+    arguments = launch.k, launch.x, launch.y, launch.k
+    assert not any(findings_of(main[1], *arguments, 1, 0.0) for _ in range(LAUNCHES))
+    assert trusted(entries)
+    assert [finding.severity for finding in findings_of(main[1], *arguments, 4, 0.0)] == ["error"]
 
 
 def test_data_scalars_and_addresses_that_steer_nothing_may_change(entries):
