@@ -66,7 +66,7 @@ def kernel(x: pl.Tensor[[2], pl.DT_FP8E5M2]):
     pl.dump_data(x)
 
 kernel(np.array([0x3C, 0xC0], np.uint8))
-compiler = ("mlir", "xdsl.dialects.llvm", "pypto_mlir.lowering.emit")
+compiler = ("pypto_mlir.lowering.backend.objects", "xdsl.dialects.llvm", "pypto_mlir.lowering.emit")
 print(sum(name in sys.modules for name in compiler))
 """
 
