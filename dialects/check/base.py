@@ -17,6 +17,7 @@ class ClientName(StrEnum):
     RACES = "check.races"
     PHASES = "check.phases"
     ATOMICS = "check.atomics"
+    TWINS = "check.twins"
     SET_FLAGS = "check.set_flags"
     HELD_MUTEXES = "check.held_mutexes"
     SERIAL_ORDER = "check.serial_order"

@@ -12,6 +12,7 @@ from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.dialects.instrumentation import is_access, is_sync, subscribe
+from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.flow import written_list_entries, written_parameters
 
@@ -19,6 +20,7 @@ _FOR_SERIAL_ORDER = (
     *(pl.KernelOp, pl.SsbufOp, check.DescriptorOp, check.SlotTakenOp),
     *(check.EndBeatOp, check.VariableAccessOp),
 )
+_OWN_VALUES = (pl.GetBlockIdxOp, pl.GetSubblockIdxOp, pl.AtomicOp, pl.GetCycleOp)
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class CheckRacesPass(ModulePass):
     | `check.phases` | Ops on Acc | A phase |
     | `check.atomics` | Atomics on an element | One whose result is used |
     | `check.serial_order` | Accesses, descriptors and beats | A stage with a delay |
+    | `check.twins` | The start of a kernel's cores | A pair of vector cores that do just the same |
     | `check.set_flags` | The end of a kernel's cores | `pl.sync_src` |
     | `check.held_mutexes` | The end of a kernel's cores | `pl.mutex_lock` |
 
@@ -72,6 +75,8 @@ def _instrument_kernel(kernel: pl.KernelOp) -> None:
             Builder(start, section.location).op(check.OutputsOp, outputs)
         _instrument_section(section)
     classes = set(map(type, ops_in(kernel)))
+    if _has_twins(kernel):
+        subscribe(kernel, ClientName.TWINS)
     if pl.SyncSrcOp in classes:
         subscribe(kernel, ClientName.SET_FLAGS)
     if pl.MutexLockOp in classes:
@@ -80,6 +85,22 @@ def _instrument_kernel(kernel: pl.KernelOp) -> None:
         for op in ops_in(kernel):
             if is_access(op) or isinstance(op, _FOR_SERIAL_ORDER):
                 subscribe(op, ClientName.SERIAL_ORDER)
+
+
+def _has_twins(kernel: pl.KernelOp) -> bool:
+    """Whether a block has two vector cores, and nothing can give them different values."""
+    sections = ops_of_type(kernel, pl.SectionOp)
+    return {section.core.data for section in sections} == set(Core) and not any(
+        _tells_apart(op, section.core.data) for section in sections for op in ops_in(section)
+    )
+
+
+def _tells_apart(op: Operation, core: Core) -> bool:
+    if core is Core.VECTOR:
+        return isinstance(op, _OWN_VALUES)
+    if isinstance(op, pl.CrossCoreOp):
+        return op.sync_mode.data is pl.CrossCoreSyncMode.UNICAST_BLOCK
+    return isinstance(op, pl.TileCopyOp) and op.path[1] is pl.MemorySpace.Vec
 
 
 def _instrument_section(section: pl.SectionOp) -> None:

@@ -9,7 +9,7 @@ import pypto_mlir
 from pypto_mlir import KernelError, KernelWarning
 from pypto_mlir.runtime.launch import thread_pool
 from support.checked_cases import findings_of
-from support.kernels import kernel, suite
+from support.kernels import block, kernel, suite
 
 LAUNCHES = 200
 PRELUDE = """
@@ -234,6 +234,13 @@ def test_equal_values_are_trusted_only_for_the_same_data(spoil, entries):
     else:
         launch.f = 1.0
     assert [finding.kind for finding in launch()] == ["core-race"]
+
+
+def test_vector_cores_that_do_just_the_same_are_trusted_on_any_data(entries):
+    body = suite("with pl.section_vector()", "pl.load(a, x, [0, 0])\npl.store(y, a, [0, 0])")
+    cube = suite("with pl.section_cube()", "pass")
+    Launch(kernel(PARAMETERS, block("a = slot(0)", cube, body), PRELUDE)).repeat()
+    assert trusted(entries)
 
 
 def test_a_scalar_that_steers_through_an_alias(entries):

@@ -42,6 +42,11 @@ BLOCKS = TensorCases(
             pl.load(own, x, [n, 0])
         """,
         "line": "y[0, me * (16 if fixed else n)] = 5.0",
+        "line after a column": """
+            column = tile([2, 8], F32, addr=8192, valid=[2, 1])
+            pl.store(y, column, [2, me])
+            y[0, me * (16 if fixed else n)] = 5.0
+        """,
         "same elements": """
             for k in pl.range(4 if fixed or me != n else 3):
                 y[0, k] = k
@@ -90,13 +95,14 @@ def test_two_loads_of_one_tile(row, severity):
     assert "bar_mte2" in found.fix
 
 
+@pytest.mark.parametrize("case", ["line", "line after a column"])
 @pytest.mark.parametrize("apart", [1, 4, 8, 15])
-def test_scalar_stores_into_one_line(apart):
-    (found,) = BLOCKS.faulty("line", apart, blocks=2)
+def test_scalar_stores_into_one_line(case, apart):
+    (found,) = BLOCKS.faulty(case, apart, blocks=2)
     assert (found.kind, found.severity, found.core) == ("core-race", "error", "vector core 1")
     assert found.byte_range == range(64)
     assert "of vector core 0, which writes other elements of that line" in found.message
-    assert not BLOCKS("line", apart, blocks=1)
+    assert not BLOCKS(case, apart, blocks=1)
 
 
 @pytest.mark.parametrize("short", [0, 1, 2])
@@ -150,3 +156,55 @@ SUBBLOCKS = TensorCases(
 def test_the_two_vector_cores_of_a_block(case):
     (found,) = SUBBLOCKS.faulty(case)
     assert (found.kind, found.severity) == ("core-race", "error")
+
+
+TWINS = TensorCases(
+    {
+        "a sum so far": """
+            with pl.section_vector():
+                for k in pl.range(3):
+                    pl.expands(row, k)
+                    pl.store(y, row, [0, 0])
+                if not fixed:
+                    pl.load(row, y, [0, 0])
+        """,
+        "a third core": """
+            with pl.section_cube():
+                y[0, 0] = 1.0
+            with pl.section_vector():
+                y[0, 0] = 1.0
+                y[0, 0] = 1.0 if fixed else 2.0
+        """,
+    },
+    before="row = group(0, [0])[0]",
+)
+
+
+@pytest.mark.parametrize("case", TWINS.names)
+def test_vector_cores_that_do_just_the_same_may_overwrite_their_results(case):
+    found = TWINS.faulty(case)
+    assert {(finding.kind, finding.severity) for finding in found} == {("core-race", "error")}
+
+
+def test_a_move_from_acc_tells_the_vector_cores_apart():
+    case = """
+        half = group(0, [0], [8, 16])[0]
+        with pl.section_cube():
+            square = group(0, [0], [16, 16], F16, Space.Mat)[0]
+            left = group(0, [1], [16, 16], F16, Space.Left)[0]
+            right = group(0, [2], [16, 16], F16, Space.Right)[0]
+            acc = group(0, [3], [16, 16], F32, Space.Acc)[0]
+            h[0, 0] = 1.0 if fixed else 2.0
+            pl.system.bar_all()
+            pl.load(square, h, [0, 0])
+            pl.move(left, square)
+            pl.move(right, square)
+            pl.matmul(acc, left, right)
+            pl.move(half, acc, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitM)
+            pl.system.set_cross_core(pipe=FIX, event_id=0)
+        with pl.section_vector():
+            pl.system.wait_cross_core(pipe=MTE3, event_id=0)
+            pl.store(y, half, [0, 0])
+    """
+    (found,) = TensorCases({"halves": case}).faulty("halves")
+    assert (found.kind, lines_of(found)) == ("core-race", ["pl.store(y, half, [0, 0])"] * 2)

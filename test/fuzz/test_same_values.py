@@ -12,14 +12,10 @@ LOAD, STORE, FILL = range(3)
 STEPS, CELLS = 3, 3
 
 
-@pl.jit(sanitizer=True)
-def run(
-    program: pl.Tensor[[pl.DYNAMIC, STEPS, 3], pl.DT_INT64],
-    cells: pl.Tensor[[1, 8 * CELLS], pl.DT_INT32],
-):
-    held, me = pl.make_tile(pl.TileType([1, 16], pl.DT_INT32), addr=0), pl.get_block_idx()
+def follow(program, cells, me):
+    held = pl.make_tile(pl.TileType([1, 16], pl.DT_INT32), addr=0)
     pl.expands(held, 1)
-    for k in pl.range(STEPS):
+    for k in pl.range(program.shape[1]):
         action, operand = program[me, k, 0], program[me, k, 1]
         pl.system.bar_all()
         pl.set_validshape(held, [1, 8 * program[me, k, 2]])
@@ -29,6 +25,25 @@ def run(
             pl.store(cells, held, [0, 8 * operand])
         else:
             pl.expands(held, operand)
+
+
+@pl.jit(sanitizer=True)
+def run(
+    program: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, 3], pl.DT_INT64],
+    cells: pl.Tensor[[1, 8 * CELLS], pl.DT_INT32],
+):
+    follow(program, cells, pl.get_block_idx())
+
+
+@pl.jit(sanitizer=True)
+def run_twins(
+    program: pl.Tensor[[1, pl.DYNAMIC, 3], pl.DT_INT64],
+    cells: pl.Tensor[[1, 8 * CELLS], pl.DT_INT32],
+):
+    with pl.section_cube():
+        pass
+    with pl.section_vector():
+        follow(program, cells, 0)
 
 
 def outcomes(program):
@@ -70,3 +85,16 @@ def test_a_launch_with_no_finding_has_one_outcome():
             assert len(outcomes(program)) == 1, program
             excused += all({LOAD, STORE} <= {step[0] for step in steps} for steps in program)
     assert excused > 50
+
+
+def test_twins_with_no_finding_have_one_outcome():
+    rng, overwritten = random.Random(0), 0
+    for _ in range(400):
+        actions = rng.choices([LOAD, STORE, FILL], [1, 3, 2], k=5)
+        steps = [(action, rng.randrange(2), rng.randint(1, 2)) for action in actions]
+        if not findings_of(run_twins[1], np.array([steps]), np.zeros((1, 8 * CELLS), "i4")):
+            assert len(outcomes([steps, steps])) == 1, steps
+            overwritten += bool(
+                findings_of(run[2], np.array([steps] * 2), np.zeros((1, 8 * CELLS), "i4"))
+            )
+    assert overwritten > 10

@@ -5,7 +5,14 @@ from typing import Any
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.lowering.checks.arena import ArenaHooks
-from pypto_mlir.lowering.checks.races import accesses, atomics, happens_before, phases, updates
+from pypto_mlir.lowering.checks.races import (
+    accesses,
+    atomics,
+    happens_before,
+    phases,
+    twins,
+    updates,
+)
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.instrumentation import Access, Client
 from pypto_mlir.lowering.native.hooks import Hooks
@@ -67,6 +74,13 @@ class _Atomics(Client, name=ClientName.ATOMICS):
 
     def after_access(self, cx: FunctionContext, access: Access) -> None:
         atomics.publish(cx, access.op)
+
+
+class _Twins(Client, name=ClientName.TWINS):
+    REQUIRES = DETECTOR
+
+    def begin_core(self, cx: FunctionContext, kernel: pl.KernelOp) -> None:
+        twins.declare(cx)
 
 
 class _SetFlags(Client, name=ClientName.SET_FLAGS):

@@ -37,6 +37,14 @@ def place_of(epoch: Val) -> Val:
     return (epoch >> _THREAD_BITS) & ((1 << PLACE_BITS) - 1)
 
 
+def representative(own: CoreClocks, epoch: Val) -> Val:
+    """The thread of an epoch, or if its block has ended, that pipe of the launch's first core.
+
+    Nothing orders such blocks before the running one, so one of them can stand for all.
+    """
+    return (thread_of(epoch) < own.first_thread.load()).select(pipe_of(epoch), thread_of(epoch))
+
+
 def only_reads(mode: Val) -> Val:
     return mode.eq(Mode.READ) | mode.eq(Mode.ATOMIC_READ)
 

@@ -16,6 +16,7 @@ from pypto_mlir.lowering.checks.races.epochs import (
     happens_before,
     pipe_of,
     place_of,
+    representative,
 )
 from pypto_mlir.lowering.checks.races.shadow_memory import each_access
 from pypto_mlir.lowering.checks.races.state_table import CORE_BITS, Kind, entry, state_table
@@ -94,7 +95,8 @@ def _contest(
     cx: FunctionContext, line: Val, offset: Val, earlier: Val, later: Val, theirs: Val, mine: Val
 ) -> None:
     for store, stored, contested in ((earlier, theirs, mine), (later, mine, theirs)):
-        claim = entry(cx, Kind.LINE, (line << CORE_BITS) | core_of(store), _Claim.SIZE)
+        core = core_of(representative(own_clocks(cx), store))
+        claim = entry(cx, Kind.LINE, (line << CORE_BITS) | core, _Claim.SIZE)
         _update_claim(cx, claim, offset, earlier, later, stored, contested)
 
 

@@ -18,7 +18,8 @@ from pypto_mlir.lowering.checks.findings import note_dependence, report
 from pypto_mlir.lowering.checks.races.conflicts import note_conflict, repetition, report_conflicts
 from pypto_mlir.lowering.checks.races.epochs import MTE2, core_of, pipe_of, place_of
 from pypto_mlir.lowering.checks.races.state_table import state_table
-from pypto_mlir.lowering.checks.races.vector_clocks import clocks_of
+from pypto_mlir.lowering.checks.races.twins import are_twins
+from pypto_mlir.lowering.checks.races.vector_clocks import CoreClocks, clocks_of
 from pypto_mlir.lowering.emit.builder import Operand, Val, pointer_to
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 
@@ -77,6 +78,10 @@ def _stride(size: Val) -> Val:
     return (size + (_Deferred.SIZE + abi.WORD_BYTES - 1)) & -abi.WORD_BYTES
 
 
+def _cores(cx: FunctionContext, *epochs: Val) -> list[CoreClocks]:
+    return [clocks_of(cx, core_of(epoch)) for epoch in epochs]
+
+
 def may_be_harmless(write: Write, earlier: Val) -> Val:
     """Whether equal values would excuse a conflict with an earlier write.
 
@@ -108,7 +113,9 @@ def defer(cx: FunctionContext, write: Write, earlier: Val, mode: Val, start: Val
         entry = _Deferred(queue.entries.at(used))
         entry.assign(**write._asdict(), earlier=earlier, earlier_mode=mode, start=start, end=end)
         cx.copy(entry.old_bytes, entry.place, end - start)
-        queue.latest[mode].assign(start=start, end=end)
+        is_twin = are_twins(cx, *_cores(cx, write.epoch, earlier))
+        # What a twin may change, a third core may not.
+        queue.latest[mode].assign(start=start, end=is_twin.select(start, end))
         queue.used.store(used + needed)
 
     cx.if_(~arena.exists(root.load()), lambda: root.store(allocate(cx.constant(0)).ptr))
@@ -145,19 +152,26 @@ def _settle(cx: FunctionContext, pointer: Val, distance: Val) -> None:
         compared = entry.old_bytes, entry.place.at(distance), entry.size
         has_changed = cx.call_libc("memcmp", *compared, result=i32).ne(0)
         is_reload = entry.memory.load().ne(0) & core_of(epoch).eq(core_of(earlier))
-        blocks = [clocks_of(cx, core_of(one)).block.load() for one in (epoch, earlier)]
-        is_certain = repetition(cx).load().eq(Repetition.EXACT) & blocks[0].ne(blocks[1])
+        own, other = _cores(cx, epoch, earlier)
+        is_copy = repetition(cx).load().eq(Repetition.EXACT) & own.block.load().ne(
+            other.block.load()
+        )
+        is_twin = are_twins(cx, own, other) & entry.earlier_mode.load().eq(Mode.WRITE)
 
         def warn() -> None:
             span = start - base, end - base
             report(cx, LOADED_AGAIN, here=place_of(epoch), other=place_of(earlier), span=span)
 
         def excuse() -> None:
-            cx.if_(~is_certain, lambda: note_dependence(cx, Dependence.VALUES))
+            cx.if_(~(is_copy | is_twin), lambda: note_dependence(cx, Dependence.VALUES))
             cx.if_(is_reload & ~has_warned, warn)
 
         def complain() -> None:
-            note_conflict(cx, earlier, entry.earlier_mode.load(), start, end)
+            cx.if_(
+                is_twin,
+                lambda: state_table(cx).twins_differed.store(1),
+                lambda: note_conflict(cx, earlier, entry.earlier_mode.load(), start, end),
+            )
 
         def finish_operand() -> None:
             report_conflicts(cx, epoch, cx.constant(Mode.WRITE), entry.memory.load(), base)

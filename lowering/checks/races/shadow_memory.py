@@ -15,13 +15,14 @@ from pypto_mlir.dialects.pl.footprints import Mode
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.intervals import Interval, IntervalSet
-from pypto_mlir.lowering.checks.races import rewrites
+from pypto_mlir.lowering.checks.races import rewrites, twins
 from pypto_mlir.lowering.checks.races.conflicts import note_conflict, report_conflicts
 from pypto_mlir.lowering.checks.races.epochs import (
     SOLE_VALUE,
     happens_before,
     new_epoch,
     pipe_of,
+    representative,
     thread_of,
 )
 from pypto_mlir.lowering.checks.races.state_table import Kind, entry, state_table
@@ -196,7 +197,7 @@ def _on_conflict(cx: FunctionContext, first_layer: Val, layer: Val, *rest: Val) 
     # A read sees the same value before and after a rewrite, if some write of it came first.
     follows_read = mode.eq(Mode.WRITE) & its_mode.eq(Mode.READ) & write.data.ne(0)
     is_read = mode.eq(Mode.READ) & its_mode.eq(Mode.WRITE)
-    is_sole = _covered(cx, page.ptr, low, high, 0)
+    is_sole = _covered(cx, page.ptr, low, high, 0) & state_table(cx).twins_differed.load().eq(0)
 
     def defer() -> None:
         rewrites.defer(cx, write, earlier, its_mode, origin + low, origin + high)
@@ -216,7 +217,9 @@ def _on_conflict(cx: FunctionContext, first_layer: Val, layer: Val, *rest: Val) 
 
         (is_excused,) = cx.if_(is_read & is_sole, find_writer, lambda: [is_read & is_sole])
         cx.if_(
-            ~is_excused, lambda: note_conflict(cx, earlier, its_mode, origin + low, origin + high)
+            is_excused,
+            lambda: twins.note_excused_read(cx),
+            lambda: note_conflict(cx, earlier, its_mode, origin + low, origin + high),
         )
 
     cx.if_(is_rewrite | (follows_read & is_sole), defer, complain)
@@ -242,7 +245,7 @@ def _covered(cx: FunctionContext, layer: Val, low: Val, high: Val, epoch: Val) -
 
 def _keep_write(cx: FunctionContext, page: Layer, write: Interval) -> None:
     """Puts one of the latest writes, which is about to be replaced, in the layer of its thread."""
-    layer = layer_of(cx, page, owner_of(write.time, Mode.WRITE))
+    layer = layer_of(cx, page, owner_of(representative(own_clocks(cx), write.time), Mode.WRITE))
     layer.latest.store(layer.latest.load().intrinsic("umax", write.time))
     layer.intervals.insert(write)
 

@@ -43,6 +43,9 @@ class StateTable(abi.Record):
     """Bytes that the running op may be writing again; see `lowering.checks.races.rewrites`."""
     contested_lines = abi.Pointer()
     """The newest of a list; see `lowering.checks.races.lines`."""
+    has_twins = abi.Word()
+    twins_differed = abi.Word()
+    """Whether one has changed bytes that the other wrote; see `lowering.checks.races.twins`."""
     conflict_count = abi.Word()
     conflicts = abi.Array(abi.Nested(Conflict), 8)
 

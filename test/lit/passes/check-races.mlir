@@ -97,3 +97,23 @@ pl.kernel @writes_through_a_list(%list: !pl.ptr<i64>, %n: i64) {
     pl.setval %view[%n], %n
   }
 }
+
+// CHECK-LABEL: @twins
+// CHECK-SAME: pypto.clients = ["check.twins"]
+pl.kernel @twins() {
+  pl.section cube {
+    %block = pl.get_block_idx : i64
+  }
+  pl.section vector {
+  }
+}
+
+// CHECK-LABEL: @told_apart
+// CHECK-NOT:   check.twins
+pl.kernel @told_apart() {
+  pl.section cube {
+  }
+  pl.section vector {
+    %half = pl.get_subblock_idx : i64
+  }
+}
