@@ -42,8 +42,14 @@ class _Shuffled(NamedTuple):
     results: tuple[tuple["_Need", ...], ...]
 
 
-_Need: TypeAlias = SSAValue | vf.MaskPattern | _Shuffled
-"""Some lanes: a mask, a count, a pattern, or a shuffle of such."""
+class _Inactive(NamedTuple):
+    """The lanes that a mask leaves out, which a select takes from its second source."""
+
+    mask: SSAValue
+
+
+_Need: TypeAlias = SSAValue | vf.MaskPattern | _Shuffled | _Inactive
+"""Some lanes: a mask or its complement, a count, a pattern, or a shuffle of such."""
 _ALL: tuple[_Need, ...] = (vf.MaskPattern.ALL,)
 
 
@@ -70,8 +76,10 @@ class _Demand:
     that is made inside it is another one by then.
     """
 
-    def __init__(self, op: Operation) -> None:
+    def __init__(self, op: Operation, active: SSAValue | None) -> None:
         self.op, self.budget = op, _MOST_USES
+        self.active = active and _uncast(active)
+        """The op's own mask. A user under the same one rules out no further lanes."""
         self.loops = [
             outer for outer in ancestors(op) if isinstance(outer, scf.ForOp | scf.WhileOp)
         ]
@@ -93,15 +101,21 @@ class _Demand:
                 need = _need_of(user, value, spacing)
                 if self.budget < 0:
                     return _ALL
-                if need is not None and (not isinstance(need, SSAValue) or self._has(need, loop)):
+                onward = self._onward(user, use.index, spacing, loop)
+                is_news = need is not None and not (onward and need is self.active)
+                if need is not None and is_news and self._can_make(need, loop):
                     needs[need] = None
-                elif onward := self._onward(user, use.index, spacing, loop):
+                elif onward:
                     reached += [pair for pair in onward if pair not in reached]
                 elif shuffled := self._shuffled(user, use.index, spacing, loop):
                     needs[shuffled] = None
                 else:
                     return _ALL
         return tuple(needs)
+
+    def _can_make(self, need: _Need, loop: Operation | None) -> bool:
+        value = need.mask if isinstance(need, _Inactive) else need
+        return not isinstance(value, SSAValue) or self._has(value, loop)
 
     def _onward(
         self, user: Operation, index: int, spacing: int, loop: Operation | None
@@ -161,6 +175,9 @@ class _Demand:
         type_ = vf.mask_type(spacing)
         if isinstance(need, vf.MaskPattern):
             return builder.value(vf.CreateMaskOp, pattern=need, to=type_)
+        if isinstance(need, _Inactive):
+            operands = (self._mask(builder, n, spacing) for n in (need.mask, vf.MaskPattern.ALL))
+            return builder.value(vf.MaskNotOp, *operands, to=type_)
         if isinstance(need, _Shuffled):
             pairs = zip(need.results, need.op.results, strict=True)
             masks = [self.mask(builder, needs, vf.dtype_of(result).size) for needs, result in pairs]
@@ -203,14 +220,15 @@ def _need_of(user: Any, value: SSAValue, spacing: int) -> _Need | None:
     if isinstance(user, vf.StoreAlignOp) and user.dist.data.family == "FIRST_ELEMENT":
         return vf.MaskPattern.VL1
     if isinstance(user, vf.SelectOp):
-        mask = None if user.rhs is value else user.condition
+        mask = None if user.lhs is user.rhs else user.condition
     elif isinstance(user, vf.HistogramsOp) and user.acc is value:
         mask = None
     else:
         mask = user.predicate if isinstance(user, _READ_ONLY_ACTIVE_LANES) else None
     if mask is None or is_all_true(mask, spacing) or not isinstance(mask.type, vf.MaskType):
         return None
-    return _uncast(mask) if isinstance(_uncast(mask).type, vf.MaskType) else mask
+    mask = _uncast(mask) if isinstance(_uncast(mask).type, vf.MaskType) else mask
+    return _Inactive(mask) if isinstance(user, vf.SelectOp) and user.rhs is value else mask
 
 
 def _keeps_lanes(user: Operation, value: SSAValue, spacing: int) -> bool:
@@ -224,18 +242,24 @@ def _keeps_lanes(user: Operation, value: SSAValue, spacing: int) -> bool:
     return isinstance(user, vf.LanewiseOp | vf.SelectOp) and not isinstance(user, vf.FullOp)
 
 
-def after_demand(op: Operation, spacing: int) -> tuple[Builder, SSAValue | None]:
+def after_demand(
+    op: Operation, spacing: int, active: SSAValue | None = None
+) -> tuple[Builder, SSAValue | None]:
     """A builder after `op`, and the mask of the lanes of its results that matter, if one is known.
 
     Each lane is `spacing` bytes wide, and only its first element holds data. The builder is further
-    on if the mask is made later, but never past a store or a barrier.
+    on if the mask is made later, but never past a store or a barrier. Only `active` lanes count.
     """
-    demand = _Demand(op)
+    active = None if is_all_true(active, spacing) else active
+    demand = _Demand(op, active)
     needs = demand.needs(op.results, spacing)
     if needs in ((), _ALL):
-        return Builder(InsertPoint.after(op), op.location), None
+        return Builder(InsertPoint.after(op), op.location), active
     builder = Builder(InsertPoint.after(demand.last), op.location)
-    return builder, demand.mask(builder, needs, spacing)
+    used = demand.mask(builder, needs, spacing)
+    if active is None or used is active:
+        return builder, used
+    return builder, builder.value(vf.MaskAndOp, used, active, used, to=used.type)
 
 
 def is_reduced(load: Operation, mask: SSAValue | None, spacing: int) -> bool:

@@ -18,7 +18,7 @@ from pypto_mlir.dialects.instrumentation import is_register_access, register_lan
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.errors import NotSupported
-from pypto_mlir.passes.analysis.demand import after_demand, is_all_true, is_reduced
+from pypto_mlir.passes.analysis.demand import after_demand, is_reduced
 from pypto_mlir.passes.analysis.flow import channels
 
 _Sources = dict[SSAValue, list[SSAValue]]
@@ -136,7 +136,7 @@ def _log_access(op: Any, log: SSAValue, facts: dict[str, Any]) -> None:
     lanes, unit = register_lanes(op)
     if isinstance(op, vf.IndexedOp):
         if isinstance(op, vf.GatherOp):
-            builder, mask = _used_lanes_of_gather(op)
+            builder, mask = after_demand(op, op.mask_spacing, op.mask)
         operands = (log, *op.operands[:2], mask)
         builder.op(check.IndexedAccessOp, *operands, lanes=lanes, unit=unit, **facts)
     elif isinstance(op, vf.LoadBlocksOp | vf.StoreBlocksOp):
@@ -159,13 +159,6 @@ def _log_access(op: Any, log: SSAValue, facts: dict[str, Any]) -> None:
             facts["reduced"] = is_reduced(op, mask, vf.REGISTER_BYTES // lanes)
         operands = (log, op.base, op.offset, mask, getattr(op, "count", None))
         builder.op(check.RunAccessOp, *operands, lanes=lanes, unit=unit, **facts)
-
-
-def _used_lanes_of_gather(op: vf.GatherOp) -> tuple[Builder, SSAValue | None]:
-    builder, used = after_demand(op, op.mask_spacing)
-    if used is None or used is op.mask or is_all_true(op.mask, op.mask_spacing):
-        return builder, used or op.mask
-    return builder, builder.value(vf.MaskAndOp, used, op.mask, used, to=used.type)
 
 
 def _has_a_lane_per_piece(op: Operation, pieces: int) -> bool:

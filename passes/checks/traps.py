@@ -16,7 +16,7 @@ from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import integer
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.dialects.walking import ops_in
-from pypto_mlir.passes.analysis.demand import after_demand, is_all_true
+from pypto_mlir.passes.analysis.demand import after_demand
 from pypto_mlir.passes.checks.hazards import whole_tile
 
 _rules = RuleTable[Callable[[Any, Builder], None]]()
@@ -49,9 +49,7 @@ def _histograms(op: vf.HistogramsOp, _: Builder) -> None:
 def _shift(op: vf.ShiftOp, builder: Builder) -> None:
     if op.modulo or constant_int(op.count) is not None:
         return
-    counts, mask = op.count, op.mask
-    if is_all_true(mask, op.mask_spacing):
-        builder, mask = after_demand(op, op.mask_spacing)
+    counts, (builder, mask) = op.count, after_demand(op, op.mask_spacing, op.mask)
     if not isinstance(counts.type, vf.RegType):
         width = op.dtype.width
         lowest = builder.arith(arith.MaxSIOp, counts, builder.constant(-(1 << (width - 1))))

@@ -33,6 +33,12 @@ REGISTERS = VectorCases(
             shifted = vf.shift_right(ones, vf.load_align(counts), everything)
             vf.store_align(out, shifted, first)
         """,
+        "shift, then select": """
+            some = vf.update_mask(60)
+            shifted = vf.adds(vf.shift_right(ones, vf.load_align(counts), some), 1, some)
+            is_late = vf.ge(vf.arange(0, I32), n, some)
+            vf.store_align(out, vf.select(ones, shifted, is_late), some)
+        """,
         "scalar shift": "vf.store_align(out, vf.shift_right(ones, m, first), everything)",
         "mask": "vf.store_align(out, ones, vf.update_mask(m))",
         "unsigned mask": """
@@ -71,7 +77,7 @@ def test_a_histogram_counter_may_reach_65535():
     assert REGISTERS.memory[256:512].view(np.uint16)[7] == 65535
 
 
-@pytest.mark.parametrize("case", ["shift", "shift, then drop lanes"])
+@pytest.mark.parametrize("case", ["shift", "shift, then drop lanes", "shift, then select"])
 def test_a_negative_shift_count_matters_in_active_lanes(case):
     counts = np.array([0, 31, 32, 1000, 1, -3], np.int32)
     (finding,) = REGISTERS(case, 6, counts=counts)
