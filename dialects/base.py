@@ -37,6 +37,8 @@ class Op(IRDLOperation):
 
     DTYPES: ClassVar[DTypes] = ()
     """The element types that the op takes, if it is restricted to some."""
+    SOURCE_NAME: ClassVar[str] = ""
+    """The language's name for the op, if it has another."""
     CORE: ClassVar["Core | None"] = None
     """The only kind of core that can execute the op, if its class alone decides that."""
 
@@ -68,8 +70,8 @@ class Op(IRDLOperation):
 
     @property
     def source_name(self) -> str:
-        """The name that a fault gives, which for an op made by a pass is that of the original."""
-        return self.name
+        """The name that a diagnostic gives: that of the call in the kernel's source."""
+        return self.SOURCE_NAME or self.name
 
     @classmethod
     def make(

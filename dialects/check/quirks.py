@@ -24,6 +24,8 @@ class Quirk(Enum):
     CLEAR_SPR = auto()
     SQUEEZE = auto()
     SQUEEZE_STORE = auto()
+    SPARSE_PACK = auto()
+    SHORT_PACK = auto()
 
 
 @irdl_attr_definition
@@ -43,6 +45,8 @@ class QuirkOp(QuirkCheckOp):
     |---|---|---|
     | `coarse_select` | Selects 32-bit lanes by a compare of 16-bit ones | A warning |
     | `idle_cast` | Widens the odd 16-bit lanes under a mask that has none | A warning |
+    | `sparse_pack` | Packs 16-bit lanes under a mask that has only the even ones | A warning |
+    | `short_pack` | Packs lanes under a mask that counts narrower ones | A warning |
     | `clear_spr` | Clears AR | None |
     | `squeeze` | Leaves a count pending | A warning, if one is pending already |
     | `squeeze_store` | Stores at AR | An error, if this core has not cleared AR |
@@ -101,7 +105,9 @@ class TrackLanesOp(HistoryOp):
 
 @irdl_op_definition
 class ReducedLanesOp(HistoryOp):
-    """Warns if the reduction `label` has active lanes whose values a history says are lost.
+    """Warns if the op `label` has active lanes whose values a history says are lost.
+
+    It is a reduction, or the op at which the lanes move or are stored on their way to one.
 
     ```mlir
     check.reduced_lanes active(%all) label("vf.reduce_max") slot(3) lanes(64)

@@ -62,6 +62,7 @@ class LoadConvOp(PipedOp):
     """
 
     name = "pl.load_conv"
+    SOURCE_NAME: ClassVar = "pl.load"
     DTYPES: ClassVar = CONV_DTYPES
     CORE: ClassVar = Core.CUBE
     CONV_OPERAND: ClassVar = "tile"

@@ -57,6 +57,7 @@ class GatherCompareOp(RowwiseOp):
     """
 
     name = "pl.gather_compare"
+    SOURCE_NAME: ClassVar = "pl.gather"
     DTYPES: ClassVar = (*X16, *X32, *F16_F32)
 
     out = operand_def(TileType)

@@ -24,6 +24,7 @@ class ExpandsMatOp(PipedOp):
     """
 
     name = "pl.expands_mat"
+    SOURCE_NAME: ClassVar = "pl.expands"
     DTYPES: ClassVar = (*X8, *X16, *X32, *FLOATS)
     CORE: ClassVar = Core.CUBE
 

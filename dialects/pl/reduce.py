@@ -80,6 +80,7 @@ class ReduceSumOp(ReductionOp):
     """
 
     name = "pl.reduce_sum"
+    SOURCE_NAME: ClassVar = "pl.sum"
     DTYPES: ClassVar = NUMBERS
     ROW_DTYPES: ClassVar = (DataType.INT16, DataType.INT32, *X64, *F16_F32)
 
@@ -92,6 +93,7 @@ class ReduceProdOp(ReductionOp):
     """
 
     name = "pl.reduce_prod"
+    SOURCE_NAME: ClassVar = "pl.prod"
     DTYPES: ClassVar = (*X16, *X32, *FLOATS)
     ROW_DTYPES: ClassVar = (DataType.INT16, DataType.INT32, *F16_F32)
 
@@ -111,6 +113,7 @@ class ReduceMaxOp(ExtremeReductionOp):
     """The largest element of each row or column."""
 
     name = "pl.reduce_max"
+    SOURCE_NAME: ClassVar = "pl.maximum"
 
 
 @irdl_op_definition
@@ -118,6 +121,7 @@ class ReduceMinOp(ExtremeReductionOp):
     """The smallest element of each row or column."""
 
     name = "pl.reduce_min"
+    SOURCE_NAME: ClassVar = "pl.minimum"
 
 
 class ArgReductionOp(ReductionOp, ABC):

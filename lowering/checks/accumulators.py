@@ -16,8 +16,8 @@ from pypto_mlir.lowering.vf.mask import respace
 
 _LOST_LANES = Problem(
     "quirk",
-    "{here.op} zeroes {span} of an accumulator, since its mask leaves them out; they held the "
-    "values of earlier trips, and {other.op} reads the zeros instead",
+    "{here.op} zeroes {span} of an accumulator, since its mask leaves them out; they held its "
+    "earlier values, and {other.op} reads the zeros instead",
     "keep the inactive lanes, as in acc = vf.select(updated, acc, mask); or fill those of the new "
     "data with a neutral value, and update under a full mask",
     "warning",

@@ -62,6 +62,22 @@ _IDLE_CAST = Problem(
     "make the mask with the dtype of the source, such as dtype=pl.DT_FP16",
     "warning",
 )
+_SPARSE_PACK = Problem(
+    "quirk",
+    "{here.op} with PACK keeps a byte of each 16-bit lane, but the width of its mask is b32, so it "
+    "writes only every second byte",
+    "to store the even 16-bit lanes, as after a narrowing vf.astype, use "
+    "dist=pl.StoreDist.PACK_B32; to store bytes, make the mask with dtype=pl.DT_UINT16",
+    "warning",
+)
+_SHORT_PACK = Problem(
+    "quirk",
+    "{here.op} with PACK has a mask of the wrong width: it counts narrower lanes than those that "
+    "are packed, so fewer elements are stored than its count says",
+    "make the mask with a dtype as wide as the lanes before packing, such as dtype=pl.DT_UINT32 "
+    "for PACK_B32 and PACK4",
+    "warning",
+)
 _STALE_AR = Problem(
     "quirk",
     "{here.op} writes at the offset in the AR register, but no vf.clear_spr has run on this core "
@@ -78,6 +94,8 @@ _TWO_SQUEEZES = Problem(
 _SUSPECTS = {
     Quirk.COARSE_SELECT: (_COARSE_SELECT, vf.SelectOp.name),
     Quirk.IDLE_CAST: (_IDLE_CAST, vf.AsTypeOp.name),
+    Quirk.SPARSE_PACK: (_SPARSE_PACK, vf.StoreAlignOp.name),
+    Quirk.SHORT_PACK: (_SHORT_PACK, vf.StoreAlignOp.name),
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import arith
@@ -11,13 +12,15 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import check, pl, vf
+from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.check import Quirk
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.instrumentation import subscribe
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
+from pypto_mlir.passes.analysis.demand import is_all_true
 from pypto_mlir.passes.analysis.flow import ValueFlow
-from pypto_mlir.passes.checks.accumulators import track_accumulators
+from pypto_mlir.passes.checks.accumulators import ReducedValues, track_accumulators
 
 _ACC_TO_VEC = (pl.MemorySpace.Acc, pl.MemorySpace.Vec)
 
@@ -37,6 +40,7 @@ class CheckQuirksPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         has_squeeze_store = bool(ops_of_type(op, vf.SqueezeStoreOp))
+        reduced = ReducedValues(op)
         for function in op.ops:
             ops = ops_in(function)
             if isinstance(function, pl.KernelOp):
@@ -45,8 +49,40 @@ class CheckQuirksPass(ModulePass):
             elif not check.holds(function, check.QuirkCheckOp):
                 for inner, kind in _register_quirks(ops):
                     if kind is not Quirk.CLEAR_SPR or has_squeeze_store:
-                        Builder.before(inner).op(check.QuirkOp, kind=kind)
-                track_accumulators(ops)
+                        _mark(inner, kind)
+                track_accumulators(ops, reduced)
+
+
+def _mark(op: Any, kind: Quirk) -> None:
+    builder = Builder.before(op)
+    if kind is Quirk.SHORT_PACK and isinstance(maker := op.mask.owner.src.owner, vf.UpdateMaskOp):
+        # A count of no lanes or of all of them means the same at any width.
+        count, most = maker.count, vf.REGISTER_BYTES // maker.mask_spacing - 1
+        fewer = builder.arith(arith.SubiOp, count, builder.constant(1, count.type))
+        is_partial = builder.compare("ult", fewer, builder.constant(most, count.type))
+        builder = Builder(builder.branch(is_partial)[0], op.location)
+    builder.op(check.QuirkOp, kind=kind)
+
+
+def counts_narrower_lanes(mask: SSAValue, spacing: int) -> bool:
+    """Whether a mask is made to be short, by a count of lanes of less than `spacing` bytes.
+
+    An author who multiplies the count has allowed for that.
+    """
+    maker = mask.owner
+    if not isinstance(maker, vf.UpdateMaskOp | vf.CreateMaskOp) or maker.mask_spacing >= spacing:
+        return False
+    if isinstance(maker, vf.CreateMaskOp):
+        is_counted = maker.pattern.data.name.startswith("VL")
+        return is_counted and not is_all_true(mask, maker.mask_spacing)
+    count = maker.count.owner
+    count = count.operands[0].owner if isinstance(count, pl.ConvertOp) else count
+    factors = map(constant_int, count.operands) if isinstance(count, arith.MuliOp) else ()
+    return spacing // maker.mask_spacing not in factors
+
+
+def packs(op: Operation) -> bool:
+    return isinstance(op, vf.StoreAlignOp) and op.dist.data.family in ("PACK", "PACK4")
 
 
 def _is_observed(op: Operation) -> bool:
@@ -109,3 +145,9 @@ def _register_quirks(ops: list[Operation]) -> Iterator[tuple[Operation, Quirk]]:
             widens_odd = op.dtype.width == 16 < op.target.width and op.position == 1
             if widens_odd and has_only_even_lanes(op.mask):
                 yield op, Quirk.IDLE_CAST
+        elif isinstance(op, vf.StoreAlignOp) and op.mask is not None and packs(op):
+            source = op.mask.owner.src if isinstance(op.mask.owner, vf.MaskCastOp) else op.mask
+            if op.mask_spacing == 2 and has_only_even_lanes(op.mask):
+                yield op, Quirk.SPARSE_PACK
+            elif counts_narrower_lanes(source, op.mask_spacing):
+                yield op, Quirk.SHORT_PACK

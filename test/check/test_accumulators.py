@@ -11,13 +11,13 @@ from support.kernels import block, kernel, suite, switch
 from support.vector_programs import vector_function
 
 REDUCE = "result = vf.reduce_max(acc, everything)"
+HEAD = "x, tail = vf.load_align(t, at), vf.update_mask({})"
 PEAK = "acc = vf.max(acc, x, tail)"
 
 
 def loop(*steps, stop="n"):
     """A walk through `n` elements, in which `tail` has those of each trip."""
-    head = f"x, tail = vf.load_align(t, at), vf.update_mask({stop} - at)"
-    return suite(f"for at in pl.range(0, {stop}, 64)", head, *steps)
+    return suite(f"for at in pl.range(0, {stop}, 64)", HEAD.format(f"{stop} - at"), *steps)
 
 
 WHOLE = loop("acc = vf.max(acc, x, everything)", stop="n // 64 * 64")
@@ -62,16 +62,26 @@ HARMLESS = {
     "select in a tail step": WHOLE
     + block(LAST, "new = vf.max(acc, x, tail)", "acc = vf.select(new, acc, tail)"),
 }
+HALVES = block(
+    "low = vf.full(0.0, dtype=F16)",
+    suite(
+        "for at in pl.range(0, n, 128)",
+        "low = vf.add(low, vf.load_align(t, dtype=F16), vf.update_mask(n - at, F16))",
+    ),
+)
 OTHERS = {
     "first lanes": loop(PEAK) + "result = vf.reduce_max(acc, vf.update_mask(m))\nacc = other",
-    "halves": block(
-        "low = vf.full(0.0, dtype=F16)",
-        suite(
-            "for at in pl.range(0, n, 128)",
-            "low = vf.add(low, vf.load_align(t, dtype=F16), vf.update_mask(n - at, F16))",
-        ),
-        "total = vf.reduce_sum(low, everything)",
-    ),
+    "peeled": "acc = vf.load_align(t)\n"
+    + suite("for at in pl.range(64, n, 64)", HEAD.format("n - at"), PEAK),
+    "peeled rows": "acc = vf.load_align(t)\n"
+    + suite("for at in pl.range(64, 256, 64)", HEAD.format("n"), PEAK),
+    "lowest": "acc = vf.full(-1e30)\n" + loop(PEAK),
+    "positive": "acc = vf.full(1e-12)\n" + loop(PEAK),
+    "stored": loop(PEAK) + "vf.store_align(reduced, acc, vf.update_mask(m))\nacc = other",
+    "only stored": loop(PEAK) + "vf.store_align(kept, acc, everything)\nacc = other",
+    "woven": loop(PEAK) + "acc, _ = vf.de_interleave(acc, acc)",
+    "widened": block(HALVES, "acc = vf.astype(low, everything, dtype=F32)"),
+    "halves": block(HALVES, "total = vf.reduce_sum(low, everything)"),
 }
 
 
@@ -84,10 +94,13 @@ class Cases:
             block("acc, other = vf.full(0.0), vf.full(0.0)", text, REDUCE)
             for text in self.texts.values()
         )
-        function = vector_function("body(t, case, n, m)", switch(cases))
-        main = kernel(
-            "case: I64, n: I64, m: I64", "body(tile([1, 512], F32), case, n, m)", function
-        )
+        function = vector_function("body(t, reduced, kept, case, n, m)", switch(cases))
+        body = """
+            t, reduced = tile([1, 512], F32), tile([1, 64], F32, addr=2048)
+            body(t, reduced, tile([1, 64], F32, addr=4096), case, n, m)
+            pl.sum(t, reduced, t)
+        """
+        main = kernel("case: I64, n: I64, m: I64", body, function)
         module, op, _ = main.definition.translate()
         return Executable(module, op, Pipeline.host(checks=("quirks",)))
 
@@ -119,3 +132,21 @@ def test_the_reduction_may_leave_the_lanes_out():
 
 def test_lanes_of_16_bits():
     assert [finding.lanes for finding in CASES("halves", 228)] == [range(100, 128)]
+
+
+@pytest.mark.parametrize(
+    ("case", "n", "m", "lanes"),
+    [
+        ("peeled", 100, 0, range(36, 64)),
+        ("peeled rows", 36, 0, None),
+        ("lowest", 36, 0, range(36, 64)),
+        ("positive", 36, 0, None),
+        ("stored", 100, 40, range(36, 40)),
+        ("stored", 100, 36, None),
+        ("only stored", 100, 0, None),
+        ("woven", 100, 0, range(36, 64)),
+        ("widened", 228, 0, range(100, 128)),
+    ],
+)
+def test_where_the_values_come_from_and_how_they_reach_a_reduction(case, n, m, lanes):
+    assert [finding.lanes for finding in CASES(case, n, m)] == ([lanes] if lanes else [])

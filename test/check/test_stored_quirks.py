@@ -10,13 +10,14 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.runtime.launch.executable import Executable
 from support.checked_cases import findings_of
 
-PATH = Path(__file__).parents[1] / "compat" / "instrumented" / "quirks.mlir"
+FOLDER = Path(__file__).parents[1] / "compat" / "instrumented"
 
 
+@pytest.mark.parametrize("name", ["quirks.mlir", "packs.mlir"])
 @pytest.mark.parametrize("checks", [(), ("quirks", "hazards")], ids=["as stored", "checked again"])
-def test_stored_checks_give_their_findings(checks):
-    text = PATH.read_text()
-    module = pypto_mlir.parse(text, str(PATH))
+def test_stored_checks_give_their_findings(checks, name):
+    text = (FOLDER / name).read_text()
+    module = pypto_mlir.parse(text, name)
     (kernel,) = (op for op in module.ops if isinstance(op, pl.KernelOp))
     findings = findings_of(Executable(module, kernel, Pipeline.host(checks=checks)).launch, (100,))
     expected = [line.removeprefix("//= ") for line in text.splitlines() if line.startswith("//= ")]

@@ -66,6 +66,15 @@ def scatter_to(dst, src, limit, count):
     vf.scatter(dst, vf.load_align(src), index, vf.update_mask(count))
 
 @pl.vector_function
+def scatter_often(dst, last):
+    everything = vf.create_mask()
+    numbers = vf.bit_cast(vf.arange(0, I32), dtype=U32)
+    for trip in pl.range(3):
+        own = vf.adds(numbers, 4 * trip, everything)
+        index = vf.select(own, vf.full(12, dtype=U32), vf.lt(numbers, 4, everything))
+        vf.scatter(dst, vf.full(pl.min(trip, last), dtype=F32), index, vf.update_mask(5))
+
+@pl.vector_function
 def pack_words(dst, src):
     words = vf.create_mask(dtype=F32)
     narrow = vf.astype(vf.load_align(src), words, dtype=F16)
@@ -81,6 +90,11 @@ def pack_halves(dst, src):
 def pack_counted(dst, src, count):
     narrow = vf.astype(vf.load_align(src), vf.create_mask(dtype=F32), dtype=F16)
     vf.store_align(dst, narrow, vf.update_mask(count, dtype=F16), dist=pl.StoreDist.PACK_B32)
+
+@pl.vector_function
+def pack_doubled(dst, src, count):
+    narrow = vf.astype(vf.load_align(src), vf.create_mask(dtype=F32), dtype=F16)
+    vf.store_align(dst, narrow, vf.update_mask(2 * count, dtype=F16), dist=pl.StoreDist.PACK_B32)
 
 @pl.vector_function
 def fill_first(dst, count):
@@ -143,6 +157,19 @@ CASES = TensorCases(
             scatter_to(b, a, 40, 41)
             store(y, b, 1, n)
         """,
+        "scatter often": """
+            scatter_often(b, n)
+            store(y, b, 1, 12 if fixed else 13)
+        """,
+        "hits": """
+            bits, counts = tile([1, 8], U32, addr=0x8000), tile([1, 8], I32, addr=0x8100)
+            hits = tile([1, 64], I32, addr=0x8200)
+            load(a, x, 1, 64)
+            pl.expands(bits, 0x42700000)  # 60.0
+            pl.gather(hits, a, bits, counts, b, cmp_mode=4)
+            pl.system.bar_all()
+            y[0, hits[0, counts[0, 0] // 4 - (1 if fixed else 0)] & 63] = 1.0
+        """,
         "init_output": """
             load(a, x, 1, 64)
             load(high, x, 1, 64)
@@ -155,12 +182,17 @@ CASES = TensorCases(
         """,
         "pack": """
             load(a, x, 1, 64)
+            if n:
+                load(halves, h, 1, 64)
             pack_words(halves, a)  # fix
             pack_halves(halves, a)  # fault
             store(h, halves, 1, 64)
         """,
         "pack counted": """
             load(a, x, 1, 64)
+            if n:
+                load(halves, h, 1, 64)
+            pack_doubled(halves, a, n + 10)  # fix
             pack_counted(halves, a, 128 if fixed else 64)
             store(h, halves, 1, 64)
         """,
@@ -283,6 +315,20 @@ def test_scatters_whose_elements_are_certain():
     assert summary(CASES("scatter few", 42)) == [("undefined", "warning")]
 
 
+@pytest.mark.parametrize("last", [1, 2], ids=["the last two agree", "all differ"])
+def test_scatters_need_no_barrier_for_a_dump_element_until_it_is_used(last):
+    (finding,) = CASES.faulty("scatter often", last)
+    assert (finding.kind, finding.severity, len(finding.byte_range)) == ("mem-bar", "error", 4)
+    assert "an earlier vf.scatter writes" in finding.message
+    assert CASES("scatter often", 0) == []
+
+
+def test_a_comparing_gather_writes_only_its_hits():
+    (finding,) = CASES.faulty("hits")
+    assert finding.severity == "error"
+    assert "never-written data from 'hits'" in finding.message
+
+
 @pytest.mark.parametrize(("n", "sink"), [(0, "global memory"), (1, "a branch or a loop")])
 def test_a_tile_that_init_output_has_overwritten(n, sink):
     (finding,) = CASES.faulty("init_output", n)
@@ -293,13 +339,14 @@ def test_a_tile_that_init_output_has_overwritten(n, sink):
 @pytest.mark.parametrize(
     ("case", "phrase", "fix"),
     [
-        ("pack", "PACK stores 16-bit lanes, but the width of its mask is b32", "PACK_B32"),
-        ("pack counted", "stores 32-bit lanes, but the width of its mask is b16", "DT_UINT32"),
+        ("pack", "16-bit lane, but the width of its mask is b32", "PACK_B32"),
+        ("pack counted", "a mask of the wrong width", "DT_UINT32"),
     ],
 )
-def test_a_store_under_a_mask_of_the_wrong_width(case, phrase, fix):
-    (finding,) = CASES.faulty(case)
-    assert (finding.severity, calls_in(finding)) == ("warning", ["vf.store_align", "pl.store"])
+@pytest.mark.parametrize("was_written", [0, 1])
+def test_a_store_under_a_mask_of_the_wrong_width(case, phrase, fix, was_written):
+    (finding,) = CASES.faulty(case, was_written)
+    assert (finding.severity, calls_in(finding)) == ("warning", ["vf.store_align"])
     assert phrase in finding.message
     assert fix in finding.fix
 

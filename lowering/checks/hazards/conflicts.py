@@ -2,6 +2,8 @@
 
 Two stores that leave the same bytes in either order need no barrier. So a store that overtakes
 another only becomes a suspect, and the next event of the log sees whether it has changed them.
+Scatters send the lanes that they do not want to a dump element. So an element on which two of them
+disagree is poisoned, and is reported only if it is used.
 """
 
 from dataclasses import replace
@@ -16,6 +18,8 @@ from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.findings import note_dependence, report
 from pypto_mlir.lowering.checks.hazards.records import Log, SiteState, Trait
 from pypto_mlir.lowering.checks.intervals import Interval
+from pypto_mlir.lowering.checks.undefined import origins, shadow_memory
+from pypto_mlir.lowering.checks.undefined.origins import Cause, Grade
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.numerics.bitmasks import lowest_lane
@@ -33,6 +37,10 @@ def _missing_barrier(mode: vf.MemBarMode, verb: str, earlier: str) -> Problem:
 STORE_THEN_LOAD = _missing_barrier(vf.MemBarMode.VST_VLD, "reads", "writes")
 LOAD_THEN_STORE = _missing_barrier(vf.MemBarMode.VLD_VST, "overwrites", "reads")
 TWO_STORES = _missing_barrier(vf.MemBarMode.VST_VST, "overwrites", "writes")
+_RESCATTERED = replace(TWO_STORES, message=TWO_STORES.message.replace("{other.op}", "vf.scatter"))
+_TWO_SCATTERS = Cause(Grade.SEVERE, _RESCATTERED, _RESCATTERED)
+_IN_DOUBT = 1 << 32
+"""Marks a suspect whose element had no sure value, so that an equal one proves nothing."""
 OUTSIDE = Problem(
     "bounds",
     "{here.op} has {span} active outside its tile, at byte {0} of {here.tile}, which has {1} bytes",
@@ -64,23 +72,41 @@ def _note_conflict(
     cx: FunctionContext, of_log: Val, later: Val, earlier: Val, start: Val, end: Val
 ) -> None:
     log, site, suspects = Log(of_log), SiteState(later), Log(of_log).suspects
+    unit = site.facts.unit.load()
+
+    def add(interval: Interval) -> None:
+        count = suspects.length.load()
+        suspects.reserve(count + 1)
+        suspects.put(count, interval)
+        suspects.length.store(count + 1)
+
+    def add_element(at: Val, number: Val) -> None:
+        origin = shadow_memory.origin_at(cx, shadow_memory.shadow_of(cx), at + abi.VEC_OFFSET)
+        doubt = origins.is_among(origin, Grade.SEVERE).select(cx.constant(_IN_DOUBT), 0)
+        add(Interval(at, end.smin(at + unit), number | doubt))
 
     def suspect() -> None:
-        snapshot, count = log.snapshot, suspects.length.load()
+        snapshot, number = log.snapshot, SiteState(earlier).number.load()
         cx.if_(
             ~arena.exists(snapshot.load()),
             lambda: snapshot.store(arena.allocate(cx, abi.VEC_BYTES)),
         )
         cx.copy(snapshot.load().at(start), cx.vec(start), end - start)
         cx.copy(log.trips.ptr, cx.state.checks.trips.ptr, Log.trips.size)
-        suspects.reserve(count + 1)
-        suspects.put(count, Interval(start, end, SiteState(earlier).number.load()))
-        suspects.length.store(count + 1)
+        cx.if_(
+            _are_scatters(later, earlier),
+            lambda: cx.for_(start, end, unit, lambda at: add_element(at, number), plain=True),
+            lambda: add(Interval(start, end, number)),
+        )
         log.suspected.store(later)
         log.revoke_leases()
 
     can_wait = site.facts.has(Trait.PRECEDES) & SiteState(earlier).writes
     cx.if_(can_wait, suspect, lambda: _report_hazard(cx, of_log, later, earlier, start, end))
+
+
+def _are_scatters(later: Val, earlier: Val) -> Val:
+    return SiteState(later).facts.has(Trait.MAY_DUMP) & SiteState(earlier).facts.has(Trait.MAY_DUMP)
 
 
 def judge_suspects(cx: FunctionContext, log: Log) -> None:
@@ -95,10 +121,24 @@ def _judge_suspects(cx: FunctionContext, of_log: Val) -> None:
     def judge(index: Val) -> None:
         start, end, earlier = log.suspects.get(index)
         both = log.snapshot.load().at(start), cx.vec(start)
-        sites = log.suspected.load(), log.sites[earlier].ptr
+        sites = log.suspected.load(), log.sites[earlier & (_IN_DOUBT - 1)].ptr
+
+        def poison() -> None:
+            here, other = (SiteState(site).place.load() for site in sites)
+            origin = origins.blame(cx, _TWO_SCATTERS, here, other, (start, end))
+            span = start + abi.VEC_OFFSET, end + abi.VEC_OFFSET
+            shadow_memory.fill(cx, shadow_memory.shadow_of(cx), *span, origin)
+
+        def condemn() -> None:
+            cx.if_(
+                _are_scatters(*sites),
+                poison,
+                lambda: _report_hazard(cx, of_log, *sites, start, end),
+            )
+
         cx.if_(
-            cx.call_libc("memcmp", *both, end - start, result=i32).ne(0),
-            lambda: _report_hazard(cx, of_log, *sites, start, end),
+            cx.call_libc("memcmp", *both, end - start, result=i32).ne(0) | (earlier >= _IN_DOUBT),
+            condemn,
             lambda: note_dependence(cx, Dependence.VALUES),
         )
 

@@ -32,6 +32,8 @@ class Trait(IntFlag):
     """That mistake is an error."""
     REDUCED = 16
     """All lanes of the load reach a reduction."""
+    MAY_DUMP = 32
+    """A scatter whose bytes the undefined-data check follows, so that it can tell unused ones."""
 
 
 class SiteFacts(abi.Record):

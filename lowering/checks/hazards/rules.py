@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import i1
 
 from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.base import ancestors
+from pypto_mlir.dialects.instrumentation import clients_of, is_register_access
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks.arena import ArenaHooks
 from pypto_mlir.lowering.checks.findings import place
@@ -49,9 +50,17 @@ def _tile_bounds(cx: FunctionContext, op: check.TileBoundsOp, tile: Tile, whole:
     return [whole.address, end, (tile.address + ((elements * spec.dtype.width + 7) >> 3)).smin(end)]
 
 
+def _is_followed_scatter(op: check.LoggedAccessOp) -> bool:
+    store = op.next_op
+    while store is not None and not is_register_access(store):
+        store = store.next_op
+    return isinstance(store, vf.ScatterOp) and check.ClientName.UNDEFINED in clients_of(store)
+
+
 def _traits(op: check.LoggedAccessOp) -> Trait:
     if op.writes:
-        return Trait.WRITES | Trait.BOUNDED | Trait.HARMS | (Trait.PRECEDES if op.ahead else 0)
+        traits = Trait.WRITES | Trait.BOUNDED | Trait.HARMS | (Trait.PRECEDES if op.ahead else 0)
+        return traits | (Trait.MAY_DUMP if _is_followed_scatter(op) else 0)
     if isinstance(op, check.IndexedAccessOp):
         return Trait.BOUNDED | (Trait.HARMS if op.steers else 0)
     return Trait.REDUCED if isinstance(op, check.RunAccessOp) and op.reduced else Trait(0)

@@ -67,6 +67,10 @@ class _Undefined(Client, name=check.ClientName.UNDEFINED):
         follow = scalars.follow if is_scalar else pl_ops.follow
         _with_shadows(cx, access.op, lambda shadows: follow(cx, access, shadows))
 
+    def after_access(self, cx: FunctionContext, access: Access) -> None:
+        if isinstance(access.op, pl.GatherCompareOp):
+            pl_ops.define_hits(cx, access)
+
     def before_register_access(self, cx: FunctionContext, access: RegisterAccess) -> None:
         _with_shadows(cx, access.op, lambda shadows: vf_memory.follow(cx, access.op, shadows))
 

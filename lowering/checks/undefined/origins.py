@@ -9,7 +9,7 @@ Where ids meet, the higher one wins.
 import operator
 from enum import Enum, IntEnum
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import i8
 from xdsl.ir import Operation, SSAValue
@@ -79,11 +79,12 @@ class UndefinedUse(NamedTuple):
     stop: Operand = 0
 
 
-def reader(cx: FunctionContext, op: Operation, tile: SSAValue | str) -> Val:
+def reader(cx: FunctionContext, op: Any, tile: SSAValue | str) -> Val:
     """The place at which `op` reads `tile`."""
     name = tile if isinstance(tile, str) else name_of(tile)
     whose = f" of {name if ' ' in name else repr(name)}" if name else ""
-    return findings.place(cx, name, op=op, note=f"{op.name} read never-written bytes{whose} here")
+    note = f"{op.source_name} read never-written bytes{whose} here"
+    return findings.place(cx, name, op=op, name=op.source_name, note=note)
 
 
 def user(
@@ -187,10 +188,16 @@ def _note_read(cx: FunctionContext, place: Val, has_new: Val, has_any: Val) -> V
     return cx.if_(has_new, lambda: [raw(cx, Grade.READ, place)], lambda: [cx.constant(0, i8)])[0]
 
 
-def blame(cx: FunctionContext, cause: Cause, here: Operand) -> Val:
-    """The poison for data that the op at `here` has spoilt. Its other place will be the use."""
+def blame(
+    cx: FunctionContext,
+    cause: Cause,
+    here: Operand,
+    other: Operand = 0,
+    span: tuple[Operand, Operand] = (0, 0),
+) -> Val:
+    """The poison for data that the op at `here` has spoilt. The use is the default `other`."""
     problems = problem_numbers(cx, cause.stored, cause.steering)
-    return _describe(cx, _intern(cx, *_range_of(cause.grade), 0, here, *problems), 0, 0)
+    return _describe(cx, _intern(cx, *_range_of(cause.grade), other, here, *problems), *span)
 
 
 @support(*COLD)
@@ -213,7 +220,7 @@ def skipped(cx: FunctionContext, place: Val, stored: Val, steering: Val) -> Val:
         origin = _intern(cx, *_range_of(Grade.HOLE), 0, place, stored, steering)
         return [_describe(cx, origin, 0, 0)]
 
-    return cx.if_(stored.eq(0), lambda: [raw(cx, Grade.SKIPPED, place)], hole)[0]
+    return cx.if_(steering.eq(0), lambda: [raw(cx, Grade.SKIPPED, place)], hole)[0]
 
 
 def cause_arguments(cx: FunctionContext, cause: Cause) -> list[Operand]:

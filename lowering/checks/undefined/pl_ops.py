@@ -7,17 +7,22 @@ it reads go.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import constant_int
+from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl.footprints import Indexed, Mode
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.checks import Dependence
+from pypto_mlir.lowering.checks import findings
 from pypto_mlir.lowering.checks.undefined import (
     layouts,
     origins,
     problems,
+    shadow_memory,
     sorting,
     strays,
     workspaces,
@@ -29,10 +34,11 @@ from pypto_mlir.lowering.checks.undefined.shadow_tiles import (
     Lookup,
     ShadowBuffer,
     fill_area,
+    row_origin,
 )
 from pypto_mlir.lowering.checks.undefined.shadow_values import merged_scalars
 from pypto_mlir.lowering.emit.builder import Operand, Val
-from pypto_mlir.lowering.emit.context import FunctionContext
+from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.instrumentation import Access
 from pypto_mlir.lowering.instrumentation.footprints import Footprint
 from pypto_mlir.lowering.pl.convolution import Unfolding
@@ -317,7 +323,29 @@ def _reduce(step: Step) -> None:
     buffer = ShadowBuffer(step.cx, *((1, columns) if by_columns else (rows, 1)))
     step.read(buffer, op.src)
     buffer.poison(problems.TILE_REDUCED)
-    step.write(buffer, step.target(op.operands[0]))
+    if not isinstance(op, pl.GatherCompareOp):  # That waits for `define_hits`.
+        step.write(buffer, step.target(op.operands[0]))
+
+
+def define_hits(cx: FunctionContext, access: Access) -> None:
+    """Follows a comparing gather once it has run, as only then it is known how much it writes."""
+    step, op = Step(cx, access, ()), access.op
+    _define_hits(cx, cx.lowered[op.count].address, *step.target(op.out).flatten())
+
+
+@support("noinline", "optsize", shared=True)
+def _define_hits(cx: FunctionContext, counts: Val, *arguments: Val) -> None:
+    out, size = Area.unflatten(arguments), DataType.INT32.size
+
+    def define_row(row: Val) -> None:
+        origin, count = row_origin(cx, row), counts + row * size
+        start, whole = out.offset(row, cx.constant(0)), out.shape[1] * size
+        hits = cx.vec(count.intrinsic("umin", abi.VEC_BYTES)).load(i32).resize(64).smin(whole)
+        shadow_memory.fill(cx, out.shadow, start, start + origin.eq(0).select(hits, whole), origin)
+        shadow_memory.fill(cx, out.shadow, out.space + count, out.space + count + size, origin)
+
+    findings.note_dependence(cx, Dependence.VALUES)
+    cx.for_(0, (out.shape[1] > 0).select(out.shape[0], 0), 1, define_row, plain=True)
 
 
 @TILE_RULES.on(pl.SortingOp)

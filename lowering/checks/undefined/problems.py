@@ -6,6 +6,7 @@ from typing import Literal
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks.undefined.origins import Cause, Grade, Sink
+from pypto_mlir.passes.checks.quirks import packs
 
 _TILE_FIX = "write those bytes first, or leave them out with pl.set_validshape or pl.fillpad"
 _LANE_FIX = "write those bytes first, or mask the lanes off with vf.update_mask"
@@ -92,7 +93,8 @@ def wrong_mask_width(op: vf.StoreAlignOp, spacing: int) -> Cause:
         f"{_REACHES}",
         fix,
     )
-    return Cause(Grade.HOLE, _warning(problem), problem)
+    has_quirk = packs(op) and (needed == 16 or found < needed)  # That has had its warning.
+    return Cause(Grade.HOLE, None if has_quirk else _warning(problem), problem)
 
 
 # Other data that is not what its author takes it for

@@ -173,6 +173,13 @@ def _state(cx: FunctionContext) -> BufferState:
     return shadow_memory.shared_shadow(cx).buffer
 
 
+def row_origin(cx: FunctionContext, row: Val) -> Val:
+    """The id in one cell of the latest buffer, which has a single column."""
+    state = _state(cx)
+    exists = state.is_in_use.load().ne(0) & (row < state.rows.load())
+    return exists.select(state.cells.at(exists.select(row, 0)).load(i8), 0)
+
+
 class Chooser(NamedTuple):
     """Rows of `width`-bit flags in Vec memory. An element is read if its flag is as `wanted`."""
 

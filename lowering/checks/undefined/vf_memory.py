@@ -46,6 +46,7 @@ from pypto_mlir.lowering.numerics import bitmasks
 from pypto_mlir.lowering.numerics.bitmasks import MaskWords
 from pypto_mlir.lowering.vf.mask import respace
 from pypto_mlir.lowering.vf.unaligned import first_lanes
+from pypto_mlir.passes.checks.quirks import counts_narrower_lanes
 
 ACCESSES = RuleTable[Rule]("rule in lowering/checks/undefined/vf_memory.py")
 _MARGIN = 2 * SIZE
@@ -104,8 +105,8 @@ def _foreign_spacing(op: vf.StoreAlignOp) -> int | None:
     if op.mask is None or not isinstance(cast := op.mask.owner, vf.RespaceOp):
         return None
     spacing = vf.stored_spacing(cast.src)
-    counts_lanes = isinstance(cast.src.owner, vf.UpdateMaskOp)
-    return spacing if spacing > op.mask_spacing or counts_lanes else None
+    is_foreign = spacing > op.mask_spacing or counts_narrower_lanes(cast.src, op.mask_spacing)
+    return spacing if is_foreign else None
 
 
 class _ShadowMemory(RegisterMemory):

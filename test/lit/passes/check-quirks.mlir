@@ -40,6 +40,26 @@ pl.vector_function @widths(%h: !vf.reg<f16>, %x: !vf.reg<f32>, %unknown: !vf.mas
   %f = vf.squeeze %x mode(no_store_reg) : !vf.reg<f32>
 }
 
+// CHECK-LABEL: @packs(
+pl.vector_function @packs(%t: !tile, %h: !vf.reg<f16>, %at: i64, %n: i32) {
+  // CHECK:      check.quirk kind(sparse_pack)
+  // CHECK-NEXT: vf.store_align
+  %words = vf.create_mask pattern(all) : !vf.mask<b32>
+  %even = vf.mask_cast %words : !vf.mask<b16>
+  vf.store_align %t, %at, %h, %even dist(pack)
+
+  // CHECK:      scf.if
+  // CHECK-NEXT: check.quirk kind(short_pack)
+  %halves = vf.update_mask %n : !vf.mask<b16>
+  %short = vf.mask_cast %halves : !vf.mask<b32>
+  vf.store_align %t, %at, %h, %short dist(pack_b32)
+
+  // CHECK-NOT:  check.
+  vf.store_align %t, %at, %h, %words dist(pack_b32)
+  vf.store_align %t, %at, %h, %halves dist(pack)
+  vf.store_align %t, %at, %h, %even
+}
+
 // CHECK-LABEL: @peak(
 // CHECK:      check.track_lanes slot([[EDGE:.]]) lanes(64){{$}}
 // CHECK-NEXT: scf.for
