@@ -4,11 +4,12 @@ Such a repeat runs the optimised code, with only the traps that depend on other 
 """
 
 import ctypes
+import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import takewhile
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -34,8 +35,18 @@ WARM_UP_LAUNCHES, _WARM_UP_TIME = 8, 0.01
 _MOST_REMEMBERED = 1024
 _NOTHING = Dependence(0)
 
-_Shortcut = tuple[Plan, Executable, Plan]
-"""The plan of a launch in checked mode, and the code and the plan that take its place."""
+_MOST_COPIED = 1024
+"""The bytes up to which a tensor is compared with a copy, which is quicker than hashing it."""
+_MEMORY: Any = (ctypes.c_char * sys.maxsize).from_address(0)
+"""The address space, whose slices are `bytes`."""
+
+_Digest = tuple[int, int, bytes]
+"""The word of a tensor's address, its size, and its contents or their hash."""
+_Shortcut = tuple[Plan, Executable, Plan, tuple[_Digest, ...]]
+"""The plan of a launch in checked mode, and the code and the plan that take its place.
+
+Last come the tensors that must be as they were.
+"""
 
 
 class _Key(NamedTuple):
@@ -45,7 +56,7 @@ class _Key(NamedTuple):
     """The block count, the shapes, the scalars that steer, and how the arguments overlap."""
     dependence: Dependence
     scalars: tuple[int, ...]
-    digests: tuple[bytes, ...]
+    digests: tuple[_Digest, ...]
     """The further scalars, and the tensors, that count under `dependence`."""
 
 
@@ -68,21 +79,26 @@ class TieredExecutable(Executable):
         """What else the verdicts have depended on so far, for each form of launch."""
         self._clean = set[_Key]()
         self._shortcuts: dict[bytes | Form, _Shortcut] = {}
-        """The repeats in which no tensor's data counts, by their words or else by their form."""
+        """The repeats in which no large tensor's data counts, by their words or their form."""
 
     def run(self, packed: Words, plan: Plan, report: Report = CONSOLE) -> Verdict:
         shortcuts = self._shortcuts
         shortcut = shortcuts.get(words := packed.tobytes())
-        if shortcut is None or shortcut[0] is not plan:
+        if shortcut is None:
             if self._warmth < 1 or self._lists:
                 return self._warm_up(packed, plan, report)
-            shortcut = shortcuts.get(form := self._form(packed))
-            if shortcut is None or shortcut[0] is not plan:
-                if (key := self._key(form, packed)) is None or key not in self._clean:
-                    return self._check(key, packed, plan, report)
-                shortcut = self._shortcut(key, packed, plan)
-            elif len(shortcuts) < _MOST_REMEMBERED:  # Allocators hand out the same addresses again.
-                shortcuts[words] = shortcut
+            shortcut = shortcuts.get(self._form(packed))
+            if shortcut and len(shortcuts) < _MOST_REMEMBERED:
+                shortcuts[words] = shortcut  # Allocators hand out the same addresses again.
+        if shortcut:
+            for word, size, contents in shortcut[3]:
+                if _MEMORY[packed[word] : packed[word] + size] != contents:
+                    shortcut = None
+                    break
+        if shortcut is None or shortcut[0] is not plan:
+            if (key := self._key(packed)) is None or key not in self._clean:
+                return self._check(key, packed, plan, report)
+            shortcut = self._shortcut(key, packed, plan)
         verdict = None
         try:
             return (verdict := shortcut[1].run(packed, shortcut[2], report))
@@ -114,18 +130,19 @@ class TieredExecutable(Executable):
 
     def _shortcut(self, key: _Key, packed: Words, plan: Plan) -> _Shortcut:
         optimized = self._optimized
-        shortcut = plan, optimized, optimized.plan_for(packed[BLOCK_COUNT], plan.offered_threads)
+        own_plan = optimized.plan_for(packed[BLOCK_COUNT], plan.offered_threads)
+        shortcut = plan, optimized, own_plan, key.digests
         if len(self._shortcuts) >= _MOST_REMEMBERED:
             self._shortcuts.clear()
-        if not key.digests:
+        if all(size <= _MOST_COPIED for _, size, _ in key.digests):
             self._shortcuts[packed.tobytes()] = shortcut
             if not key.scalars:
                 self._shortcuts[key.form] = shortcut
         return shortcut
 
-    def _key(self, form: Form, packed: Words) -> _Key | None:
+    def _key(self, packed: Words) -> _Key | None:
         """All that the verdict of a launch depends on, or None if that includes timing."""
-        dependence = self._dependences.get(form, _NOTHING)
+        dependence = self._dependences.get(form := self._form(packed), _NOTHING)
         inputs = self._inputs[dependence]
         if any(inputs.tensors.intersection(overlap[:2]) for overlap in form[-1]):
             inputs = self._inputs[Dependence.VALUES]  # Any value may be stored through the alias.
@@ -134,7 +151,7 @@ class TieredExecutable(Executable):
         further = inputs.scalars - self._inputs[_NOTHING].scalars
         scalars = tuple(packed[self._scalar_words[position]] for position in sorted(further))
         words = (self._buffer_words[position] for position in sorted(inputs.tensors))
-        digests = tuple(_digest(packed[word], packed[word + SIZE]) for word in words)
+        digests = tuple(_digest(packed, word) for word in words)
         return _Key(form, dependence, scalars, digests)
 
     @cached_property
@@ -174,7 +191,10 @@ class TieredExecutable(Executable):
         return Executable(module, kernels_of(module)[self._name], HostPipelinePass(repeat=True))
 
 
-def _digest(address: int, size: int) -> bytes:
+def _digest(packed: Words, word: int) -> _Digest:
+    address, size = packed[word], packed[word + SIZE]
+    if size <= _MOST_COPIED:
+        return word, size, _MEMORY[address : address + size]
     import xxhash
 
-    return xxhash.xxh3_128_digest((ctypes.c_char * size).from_address(address)) if size else b""
+    return word, size, xxhash.xxh3_128_digest((ctypes.c_char * size).from_address(address))

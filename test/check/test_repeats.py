@@ -257,6 +257,15 @@ def test_a_scalar_that_steers_through_an_alias(entries):
     assert [finding.severity for finding in findings_of(main[1], *arguments, 4, 0.0)] == ["error"]
 
 
+def test_a_large_tensor_that_steers(entries):
+    launch = Launch(program("pl.store(y, a if x[63, 63] < 1.0 else b, [0, 0])"))
+    launch.x, launch.varies = np.zeros((64, 64), np.float32), False
+    launch.repeat()
+    assert trusted(entries)
+    launch.x[63, 63] = 1
+    assert [finding.kind for finding in launch()] == ["undefined"]
+
+
 def test_data_scalars_and_addresses_that_steer_nothing_may_change(entries):
     launch = Launch(program("pl.mul(b, a, f)\npl.store(y, b, [me, 0])"), blocks=4)
     launch.repeat()
