@@ -5,23 +5,7 @@ import pytest
 
 from support.checked_cases import TensorCases, findings_of, lines_of
 from support.kernels import kernel
-
-_HELPERS = """
-def load(target, source, rows, columns, row=0, column=0):
-    pl.set_validshape(target, [rows, columns])
-    pl.load(target, source, [row, column])
-    pl.system.bar_all()
-
-def store(target, source, rows, columns):
-    pl.system.bar_all()
-    pl.set_validshape(source, [rows, columns])
-    pl.store(target, source, [0, 0])
-    pl.system.bar_all()
-
-def steer(value):
-    if value > 1.0:
-        pl.system.bar_all()
-"""
+from support.undefined_cases import HELPERS, calls_in
 
 _FUNCTIONS = """
 @pl.vector_function
@@ -161,6 +145,16 @@ CASES = TensorCases(
             scatter_often(b, n)
             store(y, b, 1, 12 if fixed else 13)
         """,
+        "sorted groups": """
+            numbers = tile([1, 64], U32, addr=0x8000)
+            records = tile([1, 128], F32, addr=0x8200)
+            load(a, x, 1, 40)
+            pl.set_validshape(a, [1, 64])
+            pl.fill_index(numbers, 0)
+            pl.sort32(records, a, numbers)
+            pl.system.bar_all()
+            y[0, 0] = records[0, 63 if fixed else 64]
+        """,
         "hits": """
             bits, counts = tile([1, 8], U32, addr=0x8000), tile([1, 8], I32, addr=0x8100)
             hits = tile([1, 64], I32, addr=0x8200)
@@ -255,16 +249,12 @@ CASES = TensorCases(
         column, halves = tile([8, 1], F32, addr=2048), tile([1, 64], F16, addr=3072)
         high = tile([1, 64], F32, addr=0x2000)
     """,
-    prelude=_HELPERS + _FUNCTIONS,
+    prelude=HELPERS + _FUNCTIONS,
 )
 
 
 def summary(findings):
     return [(finding.kind, finding.severity) for finding in findings]
-
-
-def calls_in(finding):
-    return [line.rpartition("= ")[2].partition("(")[0] for line in lines_of(finding)]
 
 
 @pytest.mark.parametrize(
@@ -321,6 +311,11 @@ def test_scatters_need_no_barrier_for_a_dump_element_until_it_is_used(last):
     assert (finding.kind, finding.severity, len(finding.byte_range)) == ("mem-bar", "error", 4)
     assert "an earlier vf.scatter writes" in finding.message
     assert CASES("scatter often", 0) == []
+
+
+def test_garbage_spoils_only_its_own_group_of_a_sort():
+    (finding,) = CASES.faulty("sorted groups")
+    assert (finding.severity, calls_in(finding)[0]) == ("error", "pl.sort32")
 
 
 def test_a_comparing_gather_writes_only_its_hits():
@@ -396,7 +391,7 @@ SORTS = kernel(
     pl.system.bar_all()
     y[0, 0] = tile([3, 512], U32, addr=2048)[stage, probe]
     """,
-    _HELPERS,
+    HELPERS,
     "pl.jit(sanitizer=True)",
 )
 
@@ -414,90 +409,3 @@ def test_undefined_indices_go_with_their_records(stage, run):
 
     expected = 2 * np.flatnonzero(sources.ravel() >= 200) + 1
     assert list(filter(is_reported, range(512))) == expected.tolist()
-
-
-_PRODUCT = """
-def multiply(h, left, right, acc, rows, columns):
-    staged = tile([32, 32], F16, Space.Mat)
-    load(staged, h, 32, 32)
-    pl.set_validshape(left, [rows, 32])
-    pl.set_validshape(right, [32, columns])
-    pl.move(left, staged)
-    pl.move(right, staged)
-    pl.system.bar_all()
-    pl.matmul(acc, left, right)
-    pl.system.bar_all()
-"""
-
-PITCHES = TensorCases(
-    {
-        "left": """
-            multiply(h, packed_left, packed_right, packed_acc, 32, 32)  # Leaves stale data.
-            multiply(h, packed_left, packed_right, packed_acc, n, 32)  # fix
-            multiply(h, left, packed_right, packed_acc, n, 32)  # fault
-            store(y, packed_acc, n, 32)
-        """,
-        "right": """
-            multiply(h, packed_left, packed_right, packed_acc, 32, n)  # fix
-            multiply(h, packed_left, right, packed_acc, 32, n)  # fault
-            store(y, packed_acc, 32, n)
-        """,
-        "acc": """
-            multiply(h, packed_left, packed_right, acc, 32 if fixed else n, 32)
-            store(y, acc, n, 32)
-        """,
-        "packed acc": """
-            multiply(h, left, right, packed_acc, 32, 32)
-            store(y, packed_acc, n, 16 if fixed else 32)
-        """,
-    },
-    "cube",
-    before="""
-        left, right = tile([32, 32], F16, Space.Left), tile([32, 32], F16, Space.Right)
-        packed_left = tile([32, 32], F16, Space.Left, compact=1)
-        packed_right = tile([32, 32], F16, Space.Right, compact=1)
-        acc, packed_acc = tile([32, 32], F32, Space.Acc), tile([32, 32], F32, Space.Acc, compact=1)
-    """,
-    prelude=_HELPERS + _PRODUCT,
-)
-
-
-@pytest.mark.parametrize(
-    ("case", "phrase", "calls"),
-    [
-        ("left", "'left', which has compact=0, at a pitch of 16 rows", ["pl.matmul", "pl.move"]),
-        ("right", "compact=0, at a pitch of 16 columns", ["pl.matmul", "pl.move"]),
-        ("acc", "'acc', which has compact=0, at a pitch of 32 rows", ["pl.store", "pl.matmul"]),
-        ("packed acc", "compact=1, at a pitch of 16 rows", ["pl.store", "pl.matmul"]),
-    ],
-)
-def test_a_tile_that_is_written_at_one_pitch_and_read_at_another(case, phrase, calls):
-    (finding,) = PITCHES.faulty(case, 8, shape=(32, 32))
-    assert (finding.severity, calls_in(finding)) == ("warning", calls)
-    assert phrase in finding.message
-    assert "compact=" in finding.fix
-    assert PITCHES(case, 17, shape=(32, 32)) == []  # Such a tail leaves the pitch as it is.
-
-
-def test_a_vec_tile_that_a_move_has_packed():
-    cases = TensorCases(
-        {
-            "insert": """
-                with pl.section_vector():
-                    rows, nz = tile([32, 32], F16), tile([32, 32], F16, None, pl.NZ, addr=4096)
-                    load(rows, h, n, 32)
-                    pl.set_validshape(nz, [n, 32])
-                    pl.move(nz, rows)
-                    pl.system.bar_all()
-                    if pl.get_subblock_idx() == 0:
-                        pl.insert(tile([32, 32], F16, Space.Mat), nz, [0, 0])
-                with pl.section_cube():
-                    pass
-            """
-        },
-        prelude=_HELPERS,
-    )
-    assert cases("insert", 17, shape=(32, 32)) == []
-    (finding,) = (f for f in cases("insert", 8, shape=(32, 32)) if f.kind == "undefined")
-    assert "'nz', which has compact=0, at a pitch of 32 rows" in finding.message
-    assert calls_in(finding) == ["pl.insert", "pl.move"]

@@ -69,6 +69,15 @@ def test_the_bias_is_added_unscaled(k):
     np.testing.assert_array_equal(launch(k), (2 * A[:, :k]) @ (4 * B[:k]) + BIASES)
 
 
+def test_scales_that_differ_must_be_packed_to_the_valid_k():
+    operands = (matrix.astype(ml_dtypes.float8_e4m3fn) for matrix in (A, B))
+    scales = np.full((32, 2, 2), 128, np.uint8), np.full((2, 48, 2), 129, np.uint8)
+    scales[0][16:] = 127
+    y = np.ones((32, 48), np.float32)
+    (finding,) = findings_of(BIASED, *operands, *scales, BIASES.astype(np.float32), y, 64)
+    assert "at a pitch of 2 columns, but pl.move wrote it at a pitch of 4" in finding.message
+
+
 @pytest.mark.parametrize("k", [1, 32, 96])
 def test_the_valid_k_is_a_multiple_of_64(k):
     with pytest.raises(KernelError, match=f"k = {k}, .* multiple of 64") as caught:

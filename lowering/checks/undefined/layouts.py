@@ -7,13 +7,15 @@ not the stale or never-written bytes that it meets.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import i1, i8
-from xdsl.ir import Operation
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import i1, i8, i32
+from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.pl import MemorySpace
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks import findings
 from pypto_mlir.lowering.checks.undefined import origins, problems
@@ -31,6 +33,11 @@ def _two_pitches(space: MemorySpace, compact: int | None, lines: str) -> Problem
         fix = (
             f"a move from ND packs the tile to its valid {lines}, rounded up to 16; declare it "
             "with compact=1, and keep that valid shape until it has been read"
+        )
+    elif space in (MemorySpace.ScaleLeft, MemorySpace.ScaleRight):
+        fix = (
+            "an MX product reads its scales packed to the valid k; declare the tile with "
+            "compact=1, and give it k // 32 valid groups before the move"
         )
     elif compact == 0:
         fix = (
@@ -120,19 +127,33 @@ def _watched(
     return found
 
 
+def _follows_move(reader: Operation, tile: SSAValue) -> bool:
+    """Whether a move has filled the tile, with no other op on pipe V since."""
+    op = reader
+    while op := op.prev_op or (isinstance(outer := op.parent_op(), scf.IfOp) and outer):
+        if isinstance(op, pl.TileCopyOp) and op.dst is tile:
+            return True
+        inner = () if op.is_ancestor(reader) else op.walk()
+        if any(isinstance(o, pl.PipedOp) and o.runs_on is pl.PipeType.V for o in inner):
+            break
+    return False
+
+
 def check_reads(cx: FunctionContext, op: Any, reads: Sequence[Footprint]) -> Val:
     """Reports reads at a wrong pitch. Gives the origin id for the op's results then, or else 0."""
     origin = cx.constant(0, i8)
     for footprint, strips in _watched(cx, op, reads):
         spec, area = strips
-        # A vector function may have laid Vec out anew, and scales are often all the same. So
-        # there a pitch only explains garbage.
-        is_certain = footprint.space in (MemorySpace.Left, MemorySpace.Right, MemorySpace.Acc)
         lines = ("rows", "columns")[spec.pitch_axis]
         problem = findings.number_of(cx, _two_pitches(spec.target_memory, spec.compact, lines))
         here = findings.place(cx, footprint.use.operand, op=op)
-        pitch = strips.pitch if is_certain else has_undefined(cx, area).select(strips.pitch, 0)
-        found = _check(cx, problem, here, area.shadow, strips.start, strips.form, pitch)
+        pitch, is_lenient = strips.pitch, cx.constant(0, i1)
+        if spec.effective_layout in pl.SCALE_LAYOUTS:
+            is_lenient = ~has_undefined(cx, area)
+        elif footprint.space is MemorySpace.Vec and not _follows_move(op, footprint.use.operand):
+            # A vector function may have laid the tile out anew. Then a pitch only explains garbage.
+            pitch = has_undefined(cx, area).select(pitch, 0)
+        found = _check(cx, problem, here, area.shadow, strips.start, strips.form, pitch, is_lenient)
         origin = found if origin.known == 0 else origin.intrinsic("umax", found)
     return origin
 
@@ -169,7 +190,8 @@ def _note(cx: FunctionContext, writer: Val, start: Val, form: Val, pitch: Val, *
 
 @support("noinline", "optsize", shared=True)
 def _check(cx: FunctionContext, problem: Val, here: Val, memory: Val, *read: Val) -> Val:
-    shadow, (start, form, pitch) = Shadow(memory), read
+    """With `is_lenient` it excuses bytes that are all the same, as scales often are."""
+    shadow, (start, form, pitch, is_lenient) = Shadow(memory), read
 
     def compare(index: Val, origin: Val) -> Sequence[Val]:
         layout = shadow.layouts[index]
@@ -180,8 +202,18 @@ def _check(cx: FunctionContext, problem: Val, here: Val, memory: Val, *read: Val
             findings.record(cx, capacity, problem, here, other, (0, 0), [pitch, written])
             return [origins.blame(cx, problems.SCRAMBLED, here)]
 
+        def excuse() -> list[Val]:
+            findings.note_dependence(cx, Dependence.VALUES)
+            return [origin]
+
+        def judge() -> Sequence[Val]:
+            first, size = cx.core.at(start), layout.end.load().smin(abi.ON_CHIP_BYTES) - start
+            size = is_lenient.select((size - 1).smax(0), 0)
+            is_uniform = cx.call_libc("memcmp", first, first.at(1), size, result=i32).eq(0)
+            return cx.if_(is_lenient & is_uniform, excuse, report)
+
         is_same = layout.start.load().eq(start) & layout.form.load().eq(form)
-        return cx.if_(is_same & written.ne(0) & written.ne(pitch), report, lambda: [origin])
+        return cx.if_(is_same & written.ne(0) & written.ne(pitch), judge, lambda: [origin])
 
     count = pitch.ne(0).select(shadow.layout_count.load(), 0)
     return cx.for_(0, count, 1, compare, [cx.constant(0, i8)], plain=True)[0]

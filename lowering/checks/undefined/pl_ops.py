@@ -350,7 +350,7 @@ def _define_hits(cx: FunctionContext, counts: Val, *arguments: Val) -> None:
 
 @TILE_RULES.on(pl.SortingOp)
 def _sort(step: Step) -> None:
-    """An undefined value spoils its whole row. An undefined index only goes with its record."""
+    """An undefined value spoils its whole group. An undefined index only goes with its record."""
     cx, op, size = step.cx, step.op, _dtype(step.op.dst).size
     if isinstance(op, pl.Sort32Op):
         runs = [sorting.Run(op.src, step.source(op.src), op.idx, step.source(op.idx))]
@@ -358,12 +358,16 @@ def _sort(step: Step) -> None:
         sources = op.sources if isinstance(op, pl.MergeRunsOp) else [op.src]
         runs = [sorting.Run.of_records(tile, step.source(tile), size) for tile in sources]
     sorting.collect(cx, op, runs)
-    buffer = ShadowBuffer(cx, runs[0].values.shape[0], 1)
+    (rows, columns), is_one_group = runs[0].values.shape, isinstance(op, pl.MergeRunsOp)
+    buffer = ShadowBuffer(cx, rows, 1 if is_one_group else columns)
     for run in runs:
         step.read(buffer, run.value_tile, run.values)
-    buffer.poison(problems.TILE_SORTED)
     outs = [*map(step.target, [op.dst, op.tmp] if isinstance(op, pl.MergeRunsOp) else [op.dst])]
-    step.write(buffer, *outs)
+    if not is_one_group:
+        buffer.spread(sorting.group_size(op))
+    buffer.poison(problems.TILE_SORTED)
+    spoilt = outs if is_one_group else [sorting.records(outs[0], size).cut(rows, columns)]
+    step.write(buffer, *spoilt)
     for out in outs:
         sorting.place(cx, op, runs, out)
 

@@ -390,6 +390,26 @@ def _poison_cells(cx: FunctionContext, *cause: Val) -> None:
     cx.for_(0, count, 1, poison, plain=True)
 
 
+@support("noinline", "optsize", shared=True)
+def _spread(cx: FunctionContext, group: Val) -> None:
+    state = _state(cx)
+    rows, columns = state.rows.load(), state.columns.load()
+
+    def spread(row: Val, left: Val) -> None:
+        cells, count = state.cells.at(row * columns + left), group.smin(columns - left)
+
+        def take(index: Val, worst: Val) -> list[Val]:
+            return [worst.intrinsic("umax", cells.at(index).load(i8))]
+
+        (worst,) = cx.for_(0, count, 1, take, [cx.constant(0, i8)], plain=True)
+        shadow_memory.set_bytes(cx, cells, worst, count)
+
+    def spread_row(row: Val) -> None:
+        cx.for_(0, columns, group, lambda left: spread(row, left), plain=True)
+
+    cx.for_(0, state.worst.load(i8).ne(0).select(rows, 0), 1, spread_row, plain=True)
+
+
 class ShadowBuffer:
     """`rows` by `columns` cells, which start with the id in the shadow of a scalar."""
 
@@ -443,6 +463,10 @@ class ShadowBuffer:
             Mapping.of(cx, area, cx.constant(1, i1), cx.constant(0)).each(cx, area, read)
 
         cx.if_(cx.unlikely(has_undefined(cx, area)), read_all)
+
+    def spread(self, group: int) -> None:
+        """Cuts each row into groups of so many cells, and gives each cell its group's worst id."""
+        _spread(self.cx, group)
 
     def report(self, problem: Problem, sink: Sink, here: Val) -> None:
         """Reports the worst of the cells as used by the op that has read them, at `here`."""

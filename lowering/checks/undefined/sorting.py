@@ -53,6 +53,19 @@ def _index_field(area: Area, size: int) -> Area:
     return _field(area, size, pl.RECORD_BYTES - _INDEX_BYTES, _INDEX_BYTES)
 
 
+def records(area: Area, size: int) -> Area:
+    """An area whose elements have `size` bytes, as whole records."""
+    return _field(area, size, 0, pl.RECORD_BYTES)
+
+
+def group_size(op: pl.SortingOp) -> int:
+    """How many records of a row are sorted together."""
+    if isinstance(op, pl.MergeSortOp):
+        size = pl.tile_type_of(op.src).dtype.size
+        return pl.MERGE_WAYS * op.block_len.data * size // pl.RECORD_BYTES
+    return pl.SORT_GROUP if isinstance(op, pl.Sort32Op) else MAX_RECORDS
+
+
 def collect(cx: FunctionContext, op: pl.SortingOp, runs: Sequence[Run]) -> None:
     """Notes all records if any has an undefined index. The op may overwrite its sources."""
     dtype, is_first = pl.tile_type_of(runs[0].value_tile).dtype, isinstance(op, pl.Sort32Op)
@@ -103,14 +116,10 @@ def _append(
 def place(cx: FunctionContext, op: pl.SortingOp, runs: Sequence[Run], out: Area) -> None:
     """Gives the indices of an op's result the ids of the records that have been collected."""
     size, count = pl.tile_type_of(runs[0].value_tile).dtype.size, shared_shadow(cx).sort.count
-    width, group = count.load(), MAX_RECORDS
-    if isinstance(op, pl.Sort32Op):
-        width, group = runs[0].values.shape[1], pl.SORT_GROUP
-    elif isinstance(op, pl.MergeSortOp):
-        group = pl.MERGE_WAYS * op.block_len.data * size // pl.RECORD_BYTES
+    width = runs[0].values.shape[1] if isinstance(op, pl.Sort32Op) else count.load()
     cx.if_(
         cx.unlikely(count.load().ne(0)),
-        lambda: _place(cx, width, group, *_index_field(out, size).flatten()),
+        lambda: _place(cx, width, group_size(op), *_index_field(out, size).flatten()),
     )
 
 
