@@ -1,6 +1,7 @@
 """Register loads and stores, each checked against Vec memory and its alignment."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute
@@ -9,7 +10,7 @@ from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val, int_type, shaped, size_of
-from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
+from pypto_mlir.lowering.emit.context import COLD, FunctionContext, RegisterMemory, rules, support
 from pypto_mlir.lowering.emit.types import Tile, displace, register_type
 from pypto_mlir.lowering.vf.mask import as_result, respace
 
@@ -23,6 +24,12 @@ def start_of(base: Tile | Val) -> Val:
 
 def access_address(op: vf.AddressingOp, base: Tile | Val, offset: Val) -> Val:
     return displace(start_of(base), offset, vf.dtype_of(op.operands[0]).size)
+
+
+class FaultlessMemory(RegisterMemory):
+    """Memory that takes any address. It is for a rule that runs before the op has checked that."""
+
+    CHECKS_WHOLE_ACCESSES: ClassVar = False
 
 
 def fits(address: Val, size: int, alignment: int) -> Val:
@@ -70,7 +77,7 @@ def store_lanes(
     cx: FunctionContext, address: Val, data: Val, active: Val | None, alignment: int
 ) -> None:
     """Stores the active lanes of a vector. Only those need to lie inside Vec memory."""
-    if active is not None:
+    if active is not None and not isinstance(cx.memory, FaultlessMemory):
         (address,) = cx.if_(
             fits(address, size_of(data.type), alignment),
             lambda: [address],

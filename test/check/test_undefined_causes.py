@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from pypto_mlir import KernelError
 from support.checked_cases import TensorCases, findings_of, lines_of
-from support.kernels import kernel
+from support.kernels import kernel, line_of
 from support.undefined_cases import HELPERS, calls_in
 
 _FUNCTIONS = """
@@ -81,6 +82,10 @@ def pack_doubled(dst, src, count):
     vf.store_align(dst, narrow, vf.update_mask(2 * count, dtype=F16), dist=pl.StoreDist.PACK_B32)
 
 @pl.vector_function
+def fill_at(dst, start):
+    vf.store_align(dst + start, vf.full(1.0), vf.update_mask(3))
+
+@pl.vector_function
 def fill_first(dst, count):
     vf.store_align(dst, vf.full(1.0), vf.update_mask(count))
 """
@@ -155,6 +160,7 @@ CASES = TensorCases(
             pl.system.bar_all()
             y[0, 0] = records[0, 63 if fixed else 64]
         """,
+        "misplaced": "fill_at(b, n)",
         "hits": """
             bits, counts = tile([1, 8], U32, addr=0x8000), tile([1, 8], I32, addr=0x8100)
             hits = tile([1, 64], I32, addr=0x8200)
@@ -316,6 +322,13 @@ def test_scatters_need_no_barrier_for_a_dump_element_until_it_is_used(last):
 def test_garbage_spoils_only_its_own_group_of_a_sort():
     (finding,) = CASES.faulty("sorted groups")
     assert (finding.severity, calls_in(finding)[0]) == ("error", "pl.sort32")
+
+
+@pytest.mark.parametrize("start", [1, -(2**20), 2**40])
+def test_a_masked_store_over_undefined_bytes_faults_at_its_own_line(start):
+    with pytest.raises(KernelError, match="misaligned or outside") as caught:
+        CASES("misplaced", start)
+    assert line_of(caught.value).startswith("vf.store_align(dst + start")
 
 
 def test_a_comparing_gather_writes_only_its_hits():

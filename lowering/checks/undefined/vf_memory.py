@@ -39,12 +39,13 @@ from pypto_mlir.lowering.checks.undefined.shadow_values import (
     use_of_lanes,
 )
 from pypto_mlir.lowering.emit.builder import Operand, Val, int_type, shaped, size_of
-from pypto_mlir.lowering.emit.context import FunctionContext, RegisterMemory, support
+from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.types import register_type
 from pypto_mlir.lowering.instrumentation import RegisterAccess
 from pypto_mlir.lowering.numerics import bitmasks
 from pypto_mlir.lowering.numerics.bitmasks import MaskWords
 from pypto_mlir.lowering.vf.mask import respace
+from pypto_mlir.lowering.vf.memory import FaultlessMemory
 from pypto_mlir.lowering.vf.unaligned import first_lanes
 from pypto_mlir.passes.checks.quirks import counts_narrower_lanes
 
@@ -109,10 +110,8 @@ def _foreign_spacing(op: vf.StoreAlignOp) -> int | None:
     return spacing if is_foreign else None
 
 
-class _ShadowMemory(RegisterMemory):
+class _ShadowMemory(FaultlessMemory):
     """Lets an op's own lowering move ids in place of bytes."""
-
-    CHECKS_WHOLE_ACCESSES = False
 
     def __init__(self, inputs: Inputs) -> None:
         super().__init__(inputs.cx)
