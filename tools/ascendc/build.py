@@ -143,7 +143,8 @@ class Build:
         program, native = self._folder / "program.o", self._folder / "native.o"
         with ThreadPoolExecutor(1) as pool:
             host = pool.submit(self._host_object)
-            hooks = ["-fsanitize=thread"] if self._watches_scalars else []
+            # With link-time optimisation the hooks would be left to a link that has no sanitizer.
+            hooks = ["-fsanitize=thread", "-fno-lto"] if self._watches_scalars else []
             self._compile(*self._program_flags, *hooks, "-c", plain, "-o", program)
             native.write_bytes(library.object_for(program.read_bytes()))
             objects = [program, native]

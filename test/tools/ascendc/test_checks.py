@@ -157,6 +157,37 @@ def test_each_mutant_of_the_example_is_named(player, tmp_path):
         assert play(f"40000 {mutation}") == (0, None, ""), mutation
 
 
+def test_host_atomics_work_and_link_time_optimisation_hides_no_race(player, tmp_path, monkeypatch):
+    (path := tmp_path / "atomics.asc").write_text("""
+        #include "acl/acl.h"
+        template <class T> bool counts() {
+            T x, old = 5;
+            __atomic_store_n(&x, 12, 5);
+            return __atomic_fetch_add(&x, 3, 5) == 12 && __atomic_fetch_sub(&x, 1, 5) == 15
+                && __atomic_fetch_and(&x, 7, 5) == 14 && __atomic_fetch_or(&x, 3, 5) == 6
+                && __atomic_fetch_xor(&x, 9, 5) == 7 && __atomic_fetch_nand(&x, 3, 5) == 14
+                && __atomic_exchange_n(&x, 8, 5) == T(~T(2))
+                && !__atomic_compare_exchange_n(&x, &old, 1, false, 5, 5) && old == 8
+                && __atomic_compare_exchange_n(&x, &old, 1, false, 5, 5)
+                && __atomic_load_n(&x, 5) == 1;
+        }
+        __global__ __vector__ void send(__gm__ int* y) {
+            __ubuf__ int row[8];
+            row[0] = 1;
+            asc_copy_ub2gm_align(y, row, 4);
+        }
+        int main() {
+            void* y;
+            aclrtMalloc(&y, 4, ACL_MEM_MALLOC_HUGE_FIRST);
+            send<<<1>>>((int*)y);
+            return 40 + counts<uint8_t>() + counts<uint64_t>() + counts<__uint128_t>();
+        }
+    """)
+    monkeypatch.setenv("CXXFLAGS", "-flto")
+    status, error, _ = player(path, "")("")
+    assert (status, [finding.kind for finding in error.findings]) == (43, ["race"])
+
+
 @pytest.mark.parametrize(("flags", "status"), [([], 0), (["--check"], 1)])
 def test_the_command_checks_when_asked(flags, status, compiler, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("PYPTO_CHECK", "0")

@@ -20,6 +20,34 @@ inline void watch(const void* pointer, int64_t size, bool writes, const void* co
     if (__builtin_expect(address < usable_ub_bytes, 0)) check_scalar(address, size, writes, code);
 }
 
+// The sanitizer replaces the host code's atomics by calls, so its hooks have to do their work.
+
+template <class T>
+T atomic_load(T* p) { return __atomic_load_n(p, __ATOMIC_SEQ_CST); }
+
+template <class T>
+bool compare_exchange(T* p, T* old, T value) {
+    return __atomic_compare_exchange_n(p, old, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+
+// The builtins for 16 bytes would make every program need libatomic.
+pthread_mutex_t wide_atomics = PTHREAD_MUTEX_INITIALIZER;
+
+__uint128_t atomic_load(__uint128_t* p) {
+    pthread_mutex_lock(&wide_atomics);
+    __uint128_t value = *p;
+    pthread_mutex_unlock(&wide_atomics);
+    return value;
+}
+
+bool compare_exchange(__uint128_t* p, __uint128_t* old, __uint128_t value) {
+    pthread_mutex_lock(&wide_atomics);
+    bool matches = *p == *old;
+    matches ? *p = value : *old = *p;
+    pthread_mutex_unlock(&wide_atomics);
+    return matches;
+}
+
 }  // namespace
 }  // namespace pypto_asc
 
@@ -32,33 +60,32 @@ inline void watch(const void* pointer, int64_t size, bool writes, const void* co
     void __tsan_unaligned_read##size(void* p) { WATCH(p, size, false); } \
     void __tsan_unaligned_write##size(void* p) { WATCH(p, size, true); }
 
-// The sanitizer replaces the host code's atomics by calls, so these have to do their work.
-#define UPDATE(bits, name, builtin)                                                   \
-    uint##bits##_t __tsan_atomic##bits##_##name(uint##bits##_t* p, uint##bits##_t value, int) { \
-        return builtin(p, value, __ATOMIC_SEQ_CST);                                   \
+#define UPDATE(bits, T, name, result)                                                    \
+    T __tsan_atomic##bits##_##name(T* p, T value, int) {                                 \
+        T old = pypto_asc::atomic_load(p);                                               \
+        while (!pypto_asc::compare_exchange(p, &old, T(result))) continue;               \
+        return old;                                                                      \
     }
-#define SWAP(p, old, value) \
-    __atomic_compare_exchange_n(p, old, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)
-#define ATOMICS(bits, T)                                                                       \
-    T __tsan_atomic##bits##_load(T* p, int) { return __atomic_load_n(p, __ATOMIC_SEQ_CST); }     \
-    void __tsan_atomic##bits##_store(T* p, T value, int) {                                      \
-        __atomic_store_n(p, value, __ATOMIC_SEQ_CST);                                          \
-    }                                                                                          \
-    UPDATE(bits, exchange, __atomic_exchange_n)                                                \
-    UPDATE(bits, fetch_add, __atomic_fetch_add)                                                \
-    UPDATE(bits, fetch_sub, __atomic_fetch_sub)                                                \
-    UPDATE(bits, fetch_and, __atomic_fetch_and)                                                \
-    UPDATE(bits, fetch_or, __atomic_fetch_or)                                                  \
-    UPDATE(bits, fetch_xor, __atomic_fetch_xor)                                                \
-    UPDATE(bits, fetch_nand, __atomic_fetch_nand)                                              \
-    int __tsan_atomic##bits##_compare_exchange_strong(T* p, T* old, T value, int, int) {         \
-        return SWAP(p, old, value);                                                            \
-    }                                                                                          \
-    int __tsan_atomic##bits##_compare_exchange_weak(T* p, T* old, T value, int, int) {           \
-        return SWAP(p, old, value);                                                            \
-    }                                                                                          \
-    T __tsan_atomic##bits##_compare_exchange_val(T* p, T old, T value, int, int) {               \
-        return SWAP(p, &old, value), old;                                                      \
+#define ATOMICS(bits, T)                                                                 \
+    UPDATE(bits, T, exchange, value)                                                     \
+    UPDATE(bits, T, fetch_add, old + value)                                              \
+    UPDATE(bits, T, fetch_sub, old - value)                                              \
+    UPDATE(bits, T, fetch_and, old & value)                                              \
+    UPDATE(bits, T, fetch_or, old | value)                                               \
+    UPDATE(bits, T, fetch_xor, old ^ value)                                              \
+    UPDATE(bits, T, fetch_nand, ~(old & value))                                          \
+    T __tsan_atomic##bits##_load(T* p, int) { return pypto_asc::atomic_load(p); }        \
+    void __tsan_atomic##bits##_store(T* p, T value, int order) {                         \
+        __tsan_atomic##bits##_exchange(p, value, order);                                 \
+    }                                                                                    \
+    int __tsan_atomic##bits##_compare_exchange_strong(T* p, T* old, T value, int, int) { \
+        return pypto_asc::compare_exchange(p, old, value);                               \
+    }                                                                                    \
+    int __tsan_atomic##bits##_compare_exchange_weak(T* p, T* old, T value, int, int) {   \
+        return pypto_asc::compare_exchange(p, old, value);                               \
+    }                                                                                    \
+    T __tsan_atomic##bits##_compare_exchange_val(T* p, T old, T value, int, int) {       \
+        return pypto_asc::compare_exchange(p, &old, value), old;                         \
     }
 
 extern "C" {
@@ -91,6 +118,7 @@ ATOMICS(8, uint8_t)
 ATOMICS(16, uint16_t)
 ATOMICS(32, uint32_t)
 ATOMICS(64, uint64_t)
+ATOMICS(128, __uint128_t)
 
 void __tsan_atomic_thread_fence(int) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 void __tsan_atomic_signal_fence(int) {}
