@@ -78,11 +78,13 @@ def finish(iteration: Iteration, kernel: pl.KernelOp, preload: int | Sequence[in
 
 
 def _has_schedule(outline: Outline, loops: list[PipelinedLoop]) -> bool:
-    stages = [stage for loop in loops for stage in loop.stages]
-    return (
-        not outline.is_serial
-        and len(stages) == sum(map(len, outline.bodies.values()))
-        and all(s.number < pl.MAX_STAGES and s.delay <= pl.MAX_DELAY for s in stages)
+    """A stage that is called outside these loops is a statement like any other."""
+    return not outline.is_serial and all(
+        len(outline.bodies[stage.call.position]) == 1
+        and stage.number < pl.MAX_STAGES
+        and stage.delay <= pl.MAX_DELAY
+        for loop in loops
+        for stage in loop.stages
     )
 
 

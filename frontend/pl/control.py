@@ -5,6 +5,7 @@ from typing import Any
 from xdsl.dialects.builtin import i64
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.builder import suggest_name
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import InvalidArgument, InvalidVal
@@ -12,6 +13,7 @@ from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import Domain, pl_operation
 from pypto_mlir.frontend.sizes import checked_nesting
 from pypto_mlir.frontend.values import (
+    Handle,
     NamedValues,
     Number,
     Range,
@@ -66,6 +68,9 @@ def make_tuple(**fields: Any) -> tuple[Any, ...]:
     """An immutable named tuple of any values. Constants stay constant through it."""
     if not fields:
         raise InvalidArgument("pl.make_tuple needs at least one field=value")
+    for name, value in fields.items():
+        if isinstance(value, Handle):
+            suggest_name(value.ssa, name)
     return checked_nesting(NamedValues.of(tuple(fields), fields.values()))
 
 

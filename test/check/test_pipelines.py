@@ -375,19 +375,72 @@ def test_the_barrier_after_a_lone_stage_orders_no_pipes():
     assert summary(findings) == [("race", "pl.load(row, x, [t, 0])", "pl.store(y, row, [t, 0])")]
 
 
+FIELDS = {
+    # The bodies of the stages with the delays 1 and 3.
+    "counts of their own": ("job.a[1] += 1", "job.b += 1\nseen = job.b"),
+    "a count that is passed on": ("job.a[1] += 1", "seen = job.a[1]"),
+    "a value that is seldom passed on": (
+        "if t % 2 == 0:\n    job.a[1] = t + 1",
+        "seen = job.a[1] + t % 2",
+    ),
+    "a field that all change in turn": ("job.c += 3", "job.c -= 2\nseen = job.c"),
+}
+
+
+@cache
+def changing_fields(declaration, choice):
+    early, late = map(switch, zip(*FIELDS.values(), strict=True))
+    stages = {
+        "zero()": "pass",
+        "one(job, t, case)": early,
+        "two()": "pass",
+        "three(job, t, case, y)": block("seen = 0", late, "y[own(t)[0], 0] = seen"),
+    }
+    calls = cube("zero()"), vector("one(job, t, case)"), cube("two()")
+    body = block(
+        f"jobs = {declaration}'Job', row=0, a=[0, 0], b=0, c=0)",
+        loop(f"job = {choice}\njob.row = t\njob.c = t", *calls, vector("three(job, t, case, y)")),
+    )
+    return pipelined(body, stages)
+
+
+@pytest.mark.parametrize("name", FIELDS)
+@pytest.mark.parametrize(
+    "job", [("pl.struct(", "jobs"), ("pl.struct_array(2, ", "jobs[n % 2]")], ids=["struct", "array"]
+)
+def test_fields_that_a_delayed_stage_writes_have_their_serial_values(name, job):
+    assert launch(changing_fields(*job), list(FIELDS).index(name)) == ([], [1, 2, 3, 4, 5, 6])
+
+
+def test_a_stage_that_is_called_before_the_loop_leaves_it_its_schedule():
+    stages = {
+        "clear(s)": "pl.expands(s.ring[0], 0.0)",
+        "first(s, x, t)": "pl.load(s.ring[t % 2], x, own(t))",
+        "middle()": "pass",
+        "last(s, y, t)": "pl.store(y, s.ring[t % 2], own(t))",
+    }
+    calls = loop(vector("first(s, x, t)"), cube("middle()"), vector("last(s, y, t)"))
+    body = block("s = pl.make_tuple(ring=group(0, [0, 1]))", vector("clear(s)"), calls)
+    finding = launch(pipelined(body, stages))[0][0]
+    assert (finding.kind, finding.severity, finding.tile) == ("pipeline", "error", "ring")
+
+
 @pytest.mark.parametrize(
     ("between", "second"),
-    [("j = t", "pass"), ("", "job.row += 1")],
-    ids=["a shape that the device refuses", "a struct that a delayed stage changes"],
+    [("j = t", "pass"), ("", "job.done += 1")],
+    ids=["a shape that the device refuses", "a field that goes back to an earlier stage"],
 )
 def test_with_no_known_schedule_the_serial_order_holds(between, second):
     stages = {
         "put(y, t)": "y[40, 0] = t + 1",
         "get(y, job)": f"y[job.row + pl.get_subblock_idx(), 0] = y[40, 0]\n{second}",
     }
-    calls = loop("job.row = 2 * t", cube("put(y, t)"), between, vector("get(y, job)"))
-    main = pipelined(block("job = pl.struct('Job', row=0)", calls), stages)
+    calls = loop(
+        "job.row = 2 * pl.max(job.done, t)", cube("put(y, t)"), between, vector("get(y, job)")
+    )
+    main = pipelined(block("job = pl.struct('Job', row=0, done=0)", calls), stages)
     findings, values = launch(main)
     assert values == [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]
     # The frontend has warned of a shape that the device refuses.
-    assert [(f.kind, f.severity) for f in findings] == [("pipeline", "warning")] * (not between)
+    found = [(f.kind, f.severity, *lines_of(f)) for f in findings]
+    assert found == [("pipeline", "warning", second)] * (not between)

@@ -15,6 +15,7 @@ from pypto_mlir.lowering.checks.pipelines.log import (
     PAGE_BITS,
     Action,
     Entry,
+    Link,
     Log,
     Page,
     Piece,
@@ -35,7 +36,8 @@ _OVERWRITTEN = Problem(
     "pipeline",
     f"{_READS} {{other.op}} has by then overwritten them for another task",
     "give this data at least {1} slots, and an index that puts any {1} successive tasks in "
-    "different slots, such as task % {1}; or lower preload",
+    "different slots, such as task % {1}; or lower preload; or, if the write is to another tile, "
+    "move that one off these bytes",
 )
 _NOT_YET_WRITTEN = Problem(
     "pipeline",
@@ -310,4 +312,8 @@ def compare_outputs(cx: FunctionContext, log: Val) -> None:
 
         each_run(page.scheduled, cx.constant(0), cx.constant(1 << PAGE_BITS), compare_run)
 
-    Log(log).reordered.each(compare_page)
+    # The earliest first, so that a finding's bytes do not depend on where pages cut the tensor.
+    pages = Link(cx.stack(Link.SIZE))
+    pages.next.store(pointer_to(cx.constant(0)))
+    Log(log).reordered.move_all(pages)
+    pages.each(compare_page)

@@ -24,8 +24,8 @@ _UNSCHEDULED = Problem(
     "pipeline",
     "this kernel's stages are checked in source order and not in the device's, so a missing event "
     "or a ring that is too short goes unseen",
-    "let only the first stage change a struct that the loop or other stages use, make arrays "
-    "outside the loop, and do not return from inside it",
+    "let a field that a stage writes be read only by that stage and later ones, and make arrays "
+    "outside the loop",
     "warning",
 )
 

@@ -10,6 +10,7 @@ from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import check, pl
 from pypto_mlir.dialects.builder import Builder, suggest_name
+from pypto_mlir.dialects.dtypes import SCALAR_TYPES
 from pypto_mlir.dialects.effects import VARIABLES, values_read, values_written
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import ValueFlow
@@ -17,6 +18,7 @@ from pypto_mlir.passes.analysis.names import name_of
 from pypto_mlir.passes.checks.pipelines.nests import Nest, NoSchedule, arguments_of
 
 _Storage = pl.StructType | pl.StructArrayType | pl.ArrayType
+_FieldOp = pl.GetFieldOp | pl.SetFieldOp
 
 
 class ShiftRegister:
@@ -48,36 +50,98 @@ class Arguments(NamedTuple):
     """What the delayed stages of a nest take from outside."""
 
     queued: dict[SSAValue, int]
-    """The values that change by task, and the longest delay of each."""
-    copied: set[SSAValue]
-    """The structs among them whose fields do."""
+    """The references and scalars that change by task, and the longest delay of each."""
+    copied: dict[SSAValue, int]
+    """Likewise the structs of which each task has a copy."""
+    owned: dict[int, list[tuple[SSAValue, str]]]
+    """By delay, the fields of those that only one stage writes, and so keeps from task to task."""
     shared: set[SSAValue]
     """The arrays that code of different delays uses in place, by their origins."""
 
 
-def classify_arguments(nest: Nest, flow: ValueFlow) -> Arguments:
-    users, writers = (defaultdict[SSAValue, set[int]](set) for _ in range(2))
-    for op in ops_in(nest.root):
+class _Use(NamedTuple):
+    op: Operation
+    writes: bool
+    delay: int | None
+    """None outside the nest."""
+
+    def touches(self, field: str) -> bool:
+        return not isinstance(self.op, _FieldOp) or self.op.field.data == field
+
+
+def classify_arguments(section: Operation, nest: Nest, flow: ValueFlow) -> Arguments:
+    by_origin = defaultdict[SSAValue, list[_Use]](list)
+    for op in ops_in(section):
         for value, writes in _accesses(op):
+            use = _Use(op, writes, nest.delay_of(op) if nest.root.is_ancestor(op) else None)
             for origin in flow.origins(value):
-                users[origin].add(nest.delay_of(op))
-                writers[origin].update([nest.delay_of(op)] if writes else [])
-    arguments = Arguments({}, set(), set())
-    for stage in nest.stages:
-        for value in arguments_of(stage) if stage.delay.data else ():
-            origins = flow.origins(value) if isinstance(value.type, _Storage) else set[SSAValue]()
-            writing = {delay for origin in origins for delay in writers[origin]}
-            if writing and len(writing.union(*(users[origin] for origin in origins))) > 1:
-                # A struct's fields travel with their task, but nothing is known to travel back.
-                if isinstance(value.type, pl.StructType) and writing == {0}:
-                    arguments.copied.add(value)
-                elif isinstance(value.type, pl.StructType) or any(map(nest.defines, origins)):
-                    raise NoSchedule
-                else:
-                    arguments.shared.update(origins)
-            if value in arguments.copied or nest.defines(value):
-                arguments.queued[value] = stage.delay.data
+                by_origin[origin].append(use)
+    delays = {value: stage.delay.data for stage in nest.stages for value in arguments_of(stage)}
+    origins = {value: flow.origins(value) for value in delays if isinstance(value.type, _Storage)}
+    delayed = {value: delay for value, delay in delays.items() if delay}
+    arguments = Arguments({}, {}, defaultdict(list), set())
+    for value, delay in delayed.items():
+        uses = [use for origin in origins.get(value, ()) for use in by_origin[origin]]
+        inner = [use for use in uses if use.delay is not None]
+        writes = [use for use in inner if use.writes]
+        is_contended = bool(writes) and len({use.delay for use in inner}) > 1
+        if is_contended and isinstance(value.type, pl.StructType):
+            arguments.copied[value] = delay
+            if late := next((use.op for use in writes if use.delay), None):
+                # What a stage writes to its copy would not show under another name.
+                if any(origins[value] & origins[other] for other in origins.keys() - {value}):
+                    raise NoSchedule(late)
+                for field, owner in _owners(nest, value, uses):
+                    arguments.owned[owner].append((value, field))
+                    arguments.queued[value] = max(owner, arguments.queued.get(value, 0))
+            continue
+        if is_contended:
+            if anew := next(filter(nest.defines, origins[value]), None):
+                raise NoSchedule(anew.owner if isinstance(anew.owner, Operation) else None)
+            arguments.shared.update(origins[value])
+        if nest.defines(value):
+            arguments.queued[value] = delay
     return arguments
+
+
+def _owners(nest: Nest, struct: SSAValue[Any], uses: list[_Use]) -> Iterator[tuple[str, int]]:
+    """The fields that a delayed stage keeps from task to task, each with that delay.
+
+    A task's copy takes values on to its later stages, but none can go back to an earlier one.
+    """
+    for field in struct.type.data.fields:
+        own = [use for use in uses if use.touches(field.name)]
+        writers = {use.delay: use.op for use in own if use.writes and use.delay is not None}
+        latest = max(writers, default=0)
+        if latest and not _is_renewed(nest, struct, own):
+            if len(writers) > 1 or any(use.delay in range(latest) for use in own):
+                raise NoSchedule(writers[latest])
+            yield field.name, latest
+
+
+def _is_renewed(nest: Nest, struct: SSAValue, uses: list[_Use]) -> bool:
+    """Whether each task sets a field afresh before its stages, and only they read it."""
+
+    def renews(op: Operation) -> bool:
+        is_whole = op is struct.owner or (
+            isinstance(op, pl.SetFieldOp) and op.struct is struct and not op.index
+        )
+        first = nest.stages[0]
+        return is_whole and op.parent is first.parent and op.is_before_in_block(first)
+
+    return any(use.writes and renews(use.op) for use in uses) and all(
+        use.writes or any(stage.is_ancestor(use.op) for stage in nest.stages) for use in uses
+    )
+
+
+def copy_field(builder: Builder, dst: SSAValue, src: SSAValue[Any], name: str) -> None:
+    field, index = src.type.data.by_name[name], None
+    if field.length:
+        loop = builder.insert(pl.ForOp.over([builder.constant(k) for k in (0, field.length, 1)]))
+        builder = Builder(InsertPoint.at_end(loop.body.block), builder.location)
+        index = loop.body.block.args[0]
+    value = builder.value(pl.GetFieldOp, src, index, field=name, to=SCALAR_TYPES[field.dtype])
+    builder.op(pl.SetFieldOp, dst, value, index, field=name)
 
 
 def _accesses(op: Operation) -> Iterator[tuple[SSAValue, bool]]:
@@ -104,6 +168,6 @@ def _extent(op: Operation, reference: SSAValue[Any]) -> tuple[SSAValue | None, i
     """The index, the offset and the size of what an op accesses."""
     if isinstance(op, pl.GetItemOp | pl.SetItemOp):
         return op.index, 0, pl.array_spec_of(reference).dtype.size
-    if isinstance(op, pl.GetFieldOp | pl.SetFieldOp):
+    if isinstance(op, _FieldOp):
         return op.index, op.spec.offsets[op.field.data], op.spec.by_name[op.field.data].dtype.size
     return None, 0, pl.struct_bytes(reference.type)

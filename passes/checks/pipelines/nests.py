@@ -16,6 +16,10 @@ from pypto_mlir.dialects.walking import ops_in, ops_of_type
 class NoSchedule(Exception):
     """What the device would do with a kernel is not known, so it keeps the serial order."""
 
+    def __init__(self, cause: Operation | None = None) -> None:
+        self.cause = cause
+        """The op that the author would have to change, if there is just one."""
+
 
 class Nest(NamedTuple):
     """A pipelined loop on one kind of core."""

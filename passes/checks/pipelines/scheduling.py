@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, i1
@@ -17,6 +18,7 @@ from pypto_mlir.passes.checks.pipelines.arguments import (
     Arguments,
     ShiftRegister,
     classify_arguments,
+    copy_field,
     watch_variables,
 )
 from pypto_mlir.passes.checks.pipelines.descriptors import watch_cursors, watch_descriptors
@@ -41,9 +43,10 @@ class CheckPipelinesPass(ModulePass):
     order.
 
     A kernel keeps its barriers and that order if the device's is not known: if its stages do not
-    alternate between the cores in one block of a `pl.for`, if a delayed stage changes a struct that
-    code of another delay uses, or if it takes an array that each task makes anew. It then gets a
-    `check.unscheduled`. Run it after `pl-auto-mutex` and before `pl-structure-control`.
+    alternate between the cores in one block of a `pl.for`, if what a delayed stage writes to a
+    struct has to reach code of a shorter delay, or if it takes an array that each task makes anew.
+    It then gets a `check.unscheduled`. Run it after `pl-auto-mutex` and before
+    `pl-structure-control`.
     """
 
     name = "check-pipelines"
@@ -61,10 +64,16 @@ def _schedule(kernel: pl.KernelOp) -> None:
     try:
         pipelines = pipelines_of(kernel)
         nests = [nest for pipeline in pipelines for nest in pipeline.nests]
-        arguments = {nest.root: classify_arguments(nest, flow) for nest in nests}
-    except NoSchedule:
+        arguments = {
+            nest.root: classify_arguments(section, nest, flow)
+            for section, nest in product(kernel.body.block.ops, nests)
+            if section.is_ancestor(nest.root)
+        }
+    except NoSchedule as refusal:
         if not check.holds(kernel, check.UnscheduledOp):
-            Builder.before(ops_of_type(kernel, pl.StageOp)[0]).op(check.UnscheduledOp)
+            first = ops_of_type(kernel, pl.StageOp)[0]
+            location = (refusal.cause or first).location
+            Builder(InsertPoint.before(first), location).op(check.UnscheduledOp)
         return
     for barrier in ops_of_type(kernel, pl.SyncBlockOp):
         erase(barrier)
@@ -125,25 +134,34 @@ class _Skewing:
         start = Builder.before(root)
         true, false = (start.constant(truth, i1) for truth in (1, 0))
         has_task = ShiftRegister(start, true, stages[-1].delay.data, copies=False)
-        registers = {
-            value: ShiftRegister(start, value, delay, copies=value in self.arguments.copied)
-            for value, delay in self.arguments.queued.items()
-        }
+        queues, copies = (
+            {value: ShiftRegister(start, value, n, copies=is_copy) for value, n in delays.items()}
+            for is_copy, delays in ((False, self.arguments.queued), (True, self.arguments.copied))
+        )
+        registers = [*queues.items(), *copies.items()]
         delayed = [stage for stage in stages if stage.delay.data]
 
         def run_delayed(builder: Builder, stage: pl.StageOp) -> None:
             delay = stage.delay.data
             with builder.at(builder.branch(has_task.read(builder, delay))[0]):
-                lengthy = (item for item in registers.items() if len(item[1].places) >= delay)
+                lengthy = (item for item in registers if len(item[1].places) >= delay)
                 values = {value: register.read(builder, delay) for value, register in lengthy}
+                owned = [
+                    (queues[struct].read(builder, delay), values[struct], field)
+                    for struct, field in self.arguments.owned.get(delay, ())
+                ]
+                for original, own_copy, field in owned:
+                    copy_field(builder, own_copy, original, field)
                 copy = builder.insert(stage.clone(values))
+                for original, own_copy, field in owned:
+                    copy_field(builder, original, own_copy, field)
             Rewriter.inline_block(copy.body.block, InsertPoint.before(copy))
             erase(copy)
 
         def end_beat(builder: Builder, *, drains: bool) -> None:
             if delayed:
                 has_task.shift(builder, false if drains else true)
-            for value, register in registers.items():
+            for value, register in registers:
                 register.shift(builder, None if drains else value)
             builder.op(check.EndBeatOp, delay=self.longest_delay, **self.waits.get(None, {}))
 
