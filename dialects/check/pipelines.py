@@ -85,7 +85,10 @@ class EndStageOp(ScheduleOp):
 
 @irdl_op_definition
 class EndBeatOp(ScheduleOp):
-    """A beat is over. Only the last `delay` tasks may be unfinished."""
+    """A beat is over. Only the last `delay` tasks may be unfinished.
+
+    With none, and no `after`, all cores of the block meet here. That is no happens-before edge.
+    """
 
     name = "check.end_beat"
 

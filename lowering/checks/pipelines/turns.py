@@ -4,6 +4,7 @@ A position is a task and a step of it. Stage `s` is step `2s + 1`, and the code 
 What follows the last stage counts as step 0 of the next task.
 """
 
+from functools import reduce
 from typing import Any
 
 from pypto_mlir.dialects import check, pl
@@ -17,6 +18,7 @@ from pypto_mlir.lowering.native.scheduler import wait_until
 
 STEP_BITS = (2 * pl.MAX_STAGES + 2).bit_length()
 _FAR_BACK = 1 << 32
+_CUBE_CORE, _VECTOR_CORES = (0,), tuple(abi.VECTOR_CORE_OFFSETS)
 _TRIP_BYTES = len(check.KERNEL_LEVELS) * abi.WORD_BYTES
 
 
@@ -54,11 +56,15 @@ def _begin_stage(cx: FunctionContext, op: check.BeginStageOp) -> None:
 
 def _wait(cx: FunctionContext, op: check.ScheduleOp) -> None:
     if op.after is not None and cx.schedule.cores_per_block > 1:
-        kind = cx.core_kind.name.lower()
-        site = cx.site(f"{kind} core {{1}} waits for its block to end stage {{0}}")
+        site = _waiting(cx, "stage {0}")
         beats_ago = max(-_FAR_BACK, min(op.beats_ago.data, _FAR_BACK))
         stage = op.after.data % pl.MAX_STAGES
-        _await_turn(cx, site, stage, beats_ago, is_cube=cx.core_kind is Core.CUBE)
+        others = _VECTOR_CORES if cx.core_kind is Core.CUBE else _CUBE_CORE
+        _await_turn(cx, site, stage, beats_ago, offsets=others)
+
+
+def _waiting(cx: FunctionContext, what: str) -> Val:
+    return cx.site(f"{cx.core_kind.name.lower()} core {{1}} waits for its block to end {what}")
 
 
 @support("noinline", shared=True)
@@ -73,14 +79,13 @@ def _enter(cx: FunctionContext, history: Val, stage: Val, delay: Val) -> None:
 
 @support("noinline", shared=True)
 def _await_turn(
-    cx: FunctionContext, site: Val, stage: Val, beats_ago: Val, *, is_cube: bool
+    cx: FunctionContext, site: Val, stage: Val, beats_ago: Val, *, offsets: tuple[int, ...]
 ) -> None:
     turn = ((cx.state.pipeline.beat.load() - beats_ago) << STEP_BITS) + stage
-    offsets = abi.VECTOR_CORE_OFFSETS if is_cube else [0]
     others = [abi.Core(cx.header.block.load().at(offset)).state.pipeline for offset in offsets]
 
     def has_ended() -> Val:
-        return others[0].progress.load().smin(others[-1].progress.load()) > turn
+        return reduce(Val.smin, (other.progress.load() for other in others)) > turn
 
     wait_until(cx, has_ended, site, stage)
 
@@ -103,6 +108,10 @@ def _restore_trips(cx: FunctionContext, history: Val) -> None:
 def _end_beat(cx: FunctionContext, op: check.EndBeatOp) -> None:
     _leave(cx, 1, 0, 0)
     _wait(cx, op)
+    if op.after is None and not op.delay.data and cx.schedule.cores_per_block > 1:
+        # Whatever a core did ahead of the others after the loop would pile up in the log.
+        site = _waiting(cx, "a pipelined loop")
+        _await_turn(cx, site, pl.MAX_STAGES, 1, offsets=_CUBE_CORE + _VECTOR_CORES)
 
 
 @support("noinline", shared=True)
