@@ -83,7 +83,8 @@ def launches_of(example):
 def removals(module):
     found = []
     for op in module.walk():
-        if isinstance(op, pl.SyncOp | vf.MemBarOp):
+        # The barriers of a pipeline are not its author's, and the device does not have them.
+        if isinstance(op, pl.SyncOp | vf.MemBarOp) and not isinstance(op, pl.SyncBlockOp):
             found.append(Removal(position_of(op), f"{op.name} in line {position_of(op).line}"))
         elif isinstance(op, pl.MakeTileGroupOp):
             for slot, (id_, *_) in enumerate(op.mutex_ids or ()):
