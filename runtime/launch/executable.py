@@ -55,6 +55,9 @@ launch_observers: list[Callable[[str, int], None]] = []
 class Executable:
     """A compiled kernel, which takes its arguments by position."""
 
+    ALLOWS_BASELINE = False
+    """Whether it may be linked to a checker that is not optimised."""
+
     def __init__(
         self,
         module: ModuleOp,
@@ -83,11 +86,14 @@ class Executable:
         self._name = kernel.sym_name.data
         symbol = abi.entry_symbol(self._name)
         self._code, self._schedule, self._sites = native_code.kernel_code(
-            module, symbol, pipeline, checking > Checking.OFF
+            module, symbol, pipeline, checking > Checking.OFF, self.ALLOWS_BASELINE
         )
-        self._entry_address = self._code.addresses[symbol]
-        self._entry = NativeFunction(self._entry_address)
+        self._enter_at(self._code)
         self._plans: dict[tuple[int, int], Plan] = {}
+
+    def _enter_at(self, code: native_code.Code) -> None:
+        (self._entry_address,) = code.addresses.values()
+        self._entry = NativeFunction(self._entry_address)
 
     def launch(
         self,

@@ -20,6 +20,7 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.arguments import ScalarArgument, layout_of
 from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.launch import kernels_of
+from pypto_mlir.runtime.cache import native_code
 from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.launch.arguments import Words
 from pypto_mlir.runtime.launch.executable import Executable, Verdict
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 WARM_UP_LAUNCHES, _WARM_UP_TIME = 8, 0.01
 """The clean launches, or their seconds, after which a second compilation is likely to pay."""
+_BASELINE_BYTES = 1 << 20
+"""The most bytes of tensors that are checked without first optimising the checker."""
 _MOST_REMEMBERED = 1024
 _NOTHING = Dependence(0)
 
@@ -63,6 +66,8 @@ class _Key(NamedTuple):
 class TieredExecutable(Executable):
     """A kernel in checked mode, and once it has proved hot, its code for repeats as well."""
 
+    ALLOWS_BASELINE = True
+
     def __init__(self, module: ModuleOp, kernel: pl.KernelOp, names: Sequence[str]) -> None:
         self._source = module.clone()
         self._scalar_words = {
@@ -75,6 +80,7 @@ class TieredExecutable(Executable):
             position: word for position, word in enumerate(self._address_words) if word is not None
         }
         self._warmth = 0.0
+        self._runs_baseline = self._code.image.is_baseline
         self._dependences: dict[Form, Dependence] = {}
         """What else the verdicts have depended on so far, for each form of launch."""
         self._clean = set[_Key]()
@@ -85,6 +91,8 @@ class TieredExecutable(Executable):
         shortcuts = self._shortcuts
         shortcut = shortcuts.get(words := packed.tobytes())
         if shortcut is None:
+            if self._runs_baseline and (self._warmth >= 1 or self._is_large(packed)):
+                self._leave_baseline()
             if self._warmth < 1 or self._lists:
                 return self._warm_up(packed, plan, report)
             shortcut = shortcuts.get(self._form(packed))
@@ -105,6 +113,18 @@ class TieredExecutable(Executable):
         finally:
             if verdict is None:
                 self._forget()
+
+    def _is_large(self, packed: Words) -> bool:
+        sizes = (packed[word + SIZE] for word in self._buffer_words.values())
+        return sum(sizes) > _BASELINE_BYTES
+
+    @compiling
+    def _leave_baseline(self) -> None:
+        if self._runs_baseline:
+            # `_code` is kept, as another thread may be running it.
+            self._better_code = native_code.without_baseline(self._code)
+            self._enter_at(self._better_code)
+            self._runs_baseline = False
 
     def _forget(self) -> None:
         self._shortcuts.clear()

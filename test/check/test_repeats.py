@@ -7,7 +7,7 @@ import pytest
 
 import pypto_mlir
 from pypto_mlir import KernelError, KernelWarning
-from pypto_mlir.runtime.launch import thread_pool
+from pypto_mlir.runtime.launch.executable import Executable
 from support.checked_cases import findings_of
 from support.kernels import block, kernel, suite
 
@@ -36,9 +36,9 @@ def by_default(monkeypatch):
 
 @pytest.fixture
 def entries(monkeypatch):
-    """The entry point of each launch so far, which tells the two tiers apart."""
-    seen, run = [], thread_pool.Team.run
-    monkeypatch.setattr(thread_pool.Team, "run", lambda *a: seen.append(a[-1]) or run(*a))
+    """The code of each launch so far, which tells the two tiers apart."""
+    seen, run = [], Executable.run
+    monkeypatch.setattr(Executable, "run", lambda *a: seen.append(a[0]) or run(*a))
     return seen
 
 

@@ -14,6 +14,7 @@ from pypto_mlir.environment import Checking
 from pypto_mlir.lowering.backend import objects
 from pypto_mlir.runtime.cache import linker, native_code
 from pypto_mlir.runtime.launch.executable import Executable
+from pypto_mlir.runtime.launch.repeats import WARM_UP_LAUNCHES
 
 SCRIPT = """
 import json, re, sys
@@ -131,3 +132,22 @@ def test_the_baseline_checker_finds_the_same_and_is_optimised_once(tmp_path, mon
     assert start_afresh(allows_baseline=False) == (False, found)
     assert set(efforts) == {objects.Effort.LIGHT}
     assert (start_afresh(allows_baseline=True), efforts) == ((False, found), [])
+
+
+@pytest.mark.parametrize(("rows", "launches"), [(1, WARM_UP_LAUNCHES + 1), (8192, 1)])
+def test_a_hot_kernel_or_a_large_launch_leaves_the_baseline(rows, launches, tmp_path, monkeypatch):
+    @pl.jit
+    def count(x: pl.Tensor[[pl.DYNAMIC, 64], pl.DT_INT32]):
+        x[0, 0] = x[0, 0] + 1
+
+    monkeypatch.delenv("PYPTO_CHECK")
+    monkeypatch.setenv("PYPTO_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(linker, "_units", units := {})
+    monkeypatch.setattr(linker, "_providers", {})
+    count[1](np.zeros((1, 64), np.int32))
+    assert any(unit.image.is_baseline for unit in units.values())
+    x = np.zeros((rows, 64), np.int32)
+    for _ in range(launches):
+        count[1](x)
+    assert x[0, 0] == launches
+    assert not any(unit.image.is_baseline for unit in units.values())
