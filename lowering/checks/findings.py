@@ -54,7 +54,7 @@ def place(
         pipe = pl.PipeType.V if in_vector_function(op) else pl.PipeType.S
     type_ = None if isinstance(tile, str) else tile.type
     fields = Place(
-        name or op.name,
+        name or getattr(op, "source_name", op.name),
         pipe.name,
         tile if isinstance(tile, str) else name_of(tile),
         on_cube=cx.core_kind is Core.CUBE,

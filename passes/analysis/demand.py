@@ -12,7 +12,7 @@ from xdsl.traits import IsTerminator, Pure
 from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
-from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, SYNCHRONIZATION, values_written
+from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, SYNCHRONIZATION, values_read, values_written
 from pypto_mlir.passes.analysis.flow import Channel, channels
 
 _READ_ONLY_ACTIVE_LANES = (
@@ -26,6 +26,7 @@ _INVERSES: dict[type[Operation], type[vf.MaskShuffleOp]] = {
     vf.UnpackOp: vf.MaskPackOp,
 }
 """For each shuffle of registers, that of masks which leads from its results to its sources."""
+_CONSECUTIVE_LOADS = (vf.LoadAlignOp, vf.LoadPairOp, vf.LoadUnalignOp)
 _MOST_USES = 64
 """The most uses, direct or not, that are followed. Beyond it, all lanes are taken to matter."""
 _MOST_COMBINED = 18
@@ -99,6 +100,8 @@ class _Demand:
                     continue
                 self.budget -= 1
                 need = _need_of(user, value, spacing)
+                if isinstance(self.op, _CONSECUTIVE_LOADS):
+                    need = _for_any_data(need)
                 if self.budget < 0:
                     return _ALL
                 onward = self._onward(user, use.index, spacing, loop)
@@ -229,6 +232,31 @@ def _need_of(user: Any, value: SSAValue, spacing: int) -> _Need | None:
         return None
     mask = _uncast(mask) if isinstance(_uncast(mask).type, vf.MaskType) else mask
     return _Inactive(mask) if isinstance(user, vf.SelectOp) and user.rhs is value else mask
+
+
+def _for_any_data(need: _Need | None) -> _Need | None:
+    """Lanes that hold those of `need` whatever a compare finds in memory.
+
+    If the log of a load followed such a compare, no repeat on other data could skip the checks.
+    """
+    mask = need.mask if isinstance(need, _Inactive) else need
+    if not isinstance(mask, SSAValue) or not _compares_memory(mask):
+        return need
+    bound = mask.owner.predicate if mask is need and isinstance(mask.owner, vf.CompareOp) else None
+    return _for_any_data(bound and _uncast(bound))
+
+
+def _compares_memory(mask: SSAValue) -> bool:
+    pending, seen = [(mask, False)], set[SSAValue]()
+    while pending:
+        value, is_compared = pending.pop()
+        if value not in seen and isinstance(maker := value.owner, vf.RegisterOp):
+            seen.add(value)
+            if is_compared and values_read(maker, ON_CHIP_MEMORY):
+                return True
+            is_compared = is_compared or isinstance(maker, vf.CompareOp)
+            pending += ((operand, is_compared) for operand in maker.operands)
+    return False
 
 
 def _keeps_lanes(user: Operation, value: SSAValue, spacing: int) -> bool:

@@ -257,6 +257,18 @@ def test_a_scalar_that_steers_through_an_alias(entries):
     assert [finding.severity for finding in findings_of(main[1], *arguments, 4, 0.0)] == ["error"]
 
 
+def test_a_select_by_a_compare_is_trusted_on_any_data(entries):
+    function = """
+        every = vf.create_mask(dtype=F32)
+        lanes = vf.update_mask(60, dtype=F32)
+        is_positive = vf.gt(floats, 0.0, lanes)
+        leaky = vf.select(floats, vf.muls(floats, 0.1, lanes), is_positive)
+        vf.store_align(b, vf.select(vf.load_align(a, 0), leaky, is_positive), every)
+    """
+    Launch(program("work(a, b, c)\npl.store(y, b, [0, 0])", function)).repeat()
+    assert trusted(entries)
+
+
 def test_a_large_tensor_that_steers(entries):
     launch = Launch(program("pl.store(y, a if x[63, 63] < 1.0 else b, [0, 0])"))
     launch.x, launch.varies = np.zeros((64, 64), np.float32), False
