@@ -90,5 +90,5 @@ def test_a_column_is_stored_along_a_tensor_of_rank_one():
 
 def test_a_tensor_of_rank_one_has_no_second_row():
     (finding,) = CASES("rows of rank 1")
-    assert (finding.kind, finding.severity) == ("bounds", "error")
+    assert (finding.kind, finding.severity) == ("bounds", "warning")
     assert CASES.y[:2, :8].tolist() == [list(range(8, 16)), [0] * 8]

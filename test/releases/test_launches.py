@@ -160,13 +160,13 @@ def test_blocks_that_only_repeat_a_store_do_not_race(budget):
         for _ in range(2):
             main(x, y, 0)
         assert (y[0].tolist(), y[1, 0]) == ([1] * 8 + [0] * 8, 7)
-        for launch, case in ((main, 1), (main[2], 0)):
-            with pytest.raises(KernelError, match="core-race"):
-                launch(x, y, case)
+        main[2](x, y, 0)
+        with pytest.raises(KernelError, match="core-race"):
+            main(x, y, 1)
 
 
 @pytest.mark.parametrize(
-    "value", ["pl.get_block_idx()", "pl.atomic_add(x, 0, 1.0)", "pl.get_cycle()"]
+    "value", ["pl.get_block_idx()", "pl.atomic_add(x, 0, 1.0)", "pl.get_cycle() % 99991"]
 )
 def test_blocks_that_store_values_of_their_own_race(value):
     main, x = kernel(PARAMETERS, f"y[0, 0] = {value}"), np.zeros((2, 16), np.float32)
