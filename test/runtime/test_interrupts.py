@@ -104,8 +104,8 @@ def test_ctrl_c_ends_a_loop_that_was_written_as_ir(polls):
 def total(x: Words, start: pl.DT_INT64, stop: pl.DT_INT64, step: pl.DT_INT64):
     me = pl.get_block_idx()
     for i in pl.range(start, stop, step):
-        x[0, 64 + me] = x[0, 8 * me] + 1
-        x[0, 8 * me] = x[0, 64 + me]
+        x[0, 64 + me] = x[0, me] + 1
+        x[0, me] = x[0, 64 + me]
         x[0, 128 + me] = i
 
 
@@ -131,9 +131,9 @@ def test_a_kernel_goes_on_after_a_handler_that_launches_another(blocks, monkeypa
         me, trips = pl.get_block_idx(), 0
         while flag[0, 0] < 3:
             trips += 1
-            x[0, 8 * me] += 1
+            x[0, me] += 1
             x[0, 8] = flag[0, 0]
-        x[0, 8 * me] -= trips - 7
+        x[0, me] -= trips - 7
 
     def handler(*_):
         total(flag, 0, 1, 1)
@@ -171,7 +171,7 @@ def test_a_fault_ends_later_blocks_but_not_earlier_ones(monkeypatch):
         while i < me:
             i += 1
         for _ in pl.range(trips[0, me]):
-            x[0, 8 * me] += 1
+            x[0, me] += 1
 
     monkeypatch.setenv("PYPTO_NUM_THREADS", "3")
     with pytest.raises(KernelError, match=r"\(block 1\)"):
