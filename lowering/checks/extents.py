@@ -216,17 +216,26 @@ def _check_tensor(cx: FunctionContext, op: Any, footprint: Footprint) -> None:
         strays = overruns.locate(cx, overrun, *grid.flatten())
         cx.if_(strays, lambda: _report_overrun(cx, here, overrun, writes=writes))
 
-    def check_all() -> None:
-        overrun = overruns.along_axes(cx, op, footprint.grid)
-        footprint.each_grid(cx, partial(check_grid, overrun))
+    def report_element() -> None:
+        grid = footprint.grid
+        run = grid.limit, grid.origin + grid.start, grid.columns.length
+        _report_element(cx, here, *run, *overruns.element_indices(cx, op), writes=writes)
 
     if isinstance(op, pl.TransferOp):
         overrun, strays = overruns.of_transfer(cx, op, footprint.grid)
         cx.if_(strays, lambda: _report_overrun(cx, here, overrun, writes=writes))
     elif isinstance(op, pl.ElementOp):
-        cx.if_(cx.unlikely(overruns.element_strays(cx, op, footprint.grid)), check_all)
+        cx.if_(cx.unlikely(overruns.element_strays(cx, op, footprint.grid)), report_element)
     else:
-        check_all()
+        footprint.each_grid(cx, partial(check_grid, overruns.along_axes(cx, op, footprint.grid)))
+
+
+@support(*COLD)
+def _report_element(cx: FunctionContext, here: Val, *arguments: Val, writes: bool) -> None:
+    """Takes the arguments of `Grid.of_run`, and then `overruns.element_indices`."""
+    overrun = overruns.of_indices(cx, arguments[3:])
+    overruns.locate(cx, overrun, *Grid.of_run(*arguments[:3]).flatten())
+    _report_overrun(cx, here, overrun, writes=writes)
 
 
 @support(*COLD)

@@ -3,7 +3,7 @@
 The bounds check reports that, and the undefined-data check follows what a load has fetched there.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
@@ -51,12 +51,16 @@ class _Reach(NamedTuple):
     """The rows or the columns of the tile that one index stands for."""
 
 
+def element_indices(cx: FunctionContext, op: pl.ElementOp) -> list[Val]:
+    """The index and the extent of each axis in turn, if the op has an index for each."""
+    extents = cx.lowered[op.operands[0]].extents
+    if not isinstance(op, pl.GetValOp | pl.SetValOp) or op.flat or len(op.indices) != len(extents):
+        return []
+    indices = (cx.lowered[index] for index in op.indices)
+    return [cx.index(value) for pair in zip(indices, extents, strict=True) for value in pair]
+
+
 def _reaches(cx: FunctionContext, op: Any, grid: Grid) -> Iterator[_Reach]:
-    if isinstance(op, pl.GetValOp | pl.SetValOp):
-        extents = cx.lowered[op.operands[0]].extents
-        if not op.flat and len(op.indices) == len(extents):
-            for axis, (index, extent) in enumerate(zip(op.indices, extents, strict=True)):
-                yield _Reach(axis, cx.lowered[index], 1, extent)
     if isinstance(op, pl.LoadConvOp):
         counts, extents = convolution.source_box(cx, op).counts, cx.lowered[op.tensor].extents
         for axis, (offset, count) in enumerate(zip(op.offsets, counts, strict=True)):
@@ -110,17 +114,27 @@ def of_transfer(cx: FunctionContext, op: pl.TransferOp, grid: Grid) -> tuple[Val
 
 def element_strays(cx: FunctionContext, op: pl.ElementOp, grid: Grid) -> Val:
     if op not in (known := cx.extension(_Known)):
-        start = grid.origin + grid.start
+        start, axes = grid.origin + grid.start, element_indices(cx, op)
         known[op] = (start < 0) | (start > grid.limit - grid.columns.length)
-        for reach in _reaches(cx, op, grid):
-            known[op] |= reach.first.compare("uge", reach.extent)
+        for index, extent in zip(axes[::2], axes[1::2], strict=True):
+            known[op] |= index.compare("uge", extent)
     return known[op]
 
 
 def along_axes(cx: FunctionContext, op: Any, grid: Grid) -> Val:
     """The pointer to an `Overrun` that knows the op's indices, and has yet to be `locate`d."""
+    return _of_reaches(cx, _reaches(cx, op, grid))
+
+
+def of_indices(cx: FunctionContext, axes: Sequence[Val]) -> Val:
+    """As `along_axes`, from `element_indices`."""
+    pairs = enumerate(zip(axes[::2], axes[1::2], strict=True))
+    return _of_reaches(cx, (_Reach(axis, index, 1, extent) for axis, (index, extent) in pairs))
+
+
+def _of_reaches(cx: FunctionContext, reaches: Iterator[_Reach]) -> Val:
     overrun = cx.stack(Overrun.SIZE)
-    _check_axes(cx, overrun, *(field for reach in _reaches(cx, op, grid) for field in reach))
+    _check_axes(cx, overrun, *(field for reach in reaches for field in reach))
     return overrun
 
 

@@ -94,6 +94,13 @@ class Grid(NamedTuple):
         rows, columns = sides[: len(Side._fields)], sides[len(Side._fields) :]
         return Grid(origin, limit, width, start, Side(*rows), Side(*columns))
 
+    @staticmethod
+    def of_run(limit: Val, start: Val, size: Val) -> "Grid":
+        """Consecutive bytes, such as those of one element."""
+        zero, one = size.like(0), size.like(1)
+        rows, columns = Side.along(Axis(zero), one), Side.along(Axis(one), size)
+        return Grid(zero, limit, size.like(8), start, rows, columns)
+
     def span(self, rows: tuple[Val, Val], columns: tuple[Val, Val]) -> tuple[Val, Val]:
         """The bytes around the elements from a first to a last row and column."""
         low = high = self.start

@@ -62,9 +62,10 @@ def _changes(tree, lines):
                         yield "widen a valid shape", extent, f"({ast.unparse(extent)}) + 16"
             case ast.Call(args=[whole, _]) if _called(node) == "min" and "pl" in ast.unparse(node):
                 yield "forget a tail", node, ast.unparse(whole)
-            case ast.keyword("mutex_ids" | "fwd_ids" | "bwd_ids", ast.List([_, *rest]) as ids):
-                if rest:
-                    yield "shorten a ring", ids, ast.unparse(ast.List(ids.elts[:-1]))
+            case ast.keyword("mutex_ids", ast.List([_, _, *_]) as ids):
+                yield "shorten a ring", ids, ast.unparse(ast.List(ids.elts[:-1]))
+            case ast.keyword("fwd_ids" | "bwd_ids"):
+                yield "drop the events", node.value, "None"
             case ast.Assign([ast.Name(name)], ast.Call(args=[ast.Name(first), _, mask]) as call):
                 if name == first and ast.unparse(mask) == "everything" and _called(call) != "muls":
                     yield "mask an accumulator", mask, "tail"

@@ -6,7 +6,7 @@ from pypto_mlir.dialects.pl.footprints import Indexed, Mode
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks.findings import place
 from pypto_mlir.lowering.checks.hazards.records import Log
-from pypto_mlir.lowering.checks.races import lines, outputs, rewrites
+from pypto_mlir.lowering.checks.races import lines, outputs, rewrites, updates
 from pypto_mlir.lowering.checks.races.byte_maps import each_set_interval
 from pypto_mlir.lowering.checks.races.conflicts import MEMORIES
 from pypto_mlir.lowering.checks.races.happens_before import holding_mutex
@@ -37,9 +37,31 @@ def record_access(cx: FunctionContext, access: Access) -> None:
     """Records the bytes that an op reads and writes, and reports those that it races for."""
     for footprint in access.footprints:
         here = place(cx, footprint.use.operand, note=_NOTE)
+        if footprint.space is not pl.MemorySpace.DDR:
+            _record_footprint(cx, here, access.pipe, footprint)
+            continue
+        base, grid, mode = address_of(footprint.memory.base), footprint.grid, footprint.use.mode
+        if isinstance(access.op, pl.GetValOp | pl.SetValOp):
+            if mode.writes:
+                cx.module.extension(lines.LineHooks)
+            run = grid.limit, grid.origin + grid.start, grid.columns.length
+            _record_element(cx, here, base, *run, writes=mode.writes)
+            continue
+        if mode.writes:
+            is_atomic = mode is not Mode.WRITE and not isinstance(access.op, pl.AtomicStoreOp)
+            updates.watch_store(cx, here, int(is_atomic), base, *grid.flatten())
         _record_footprint(cx, here, access.pipe, footprint)
-        if isinstance(access.op, pl.SetValOp) and footprint.space is pl.MemorySpace.DDR:
-            lines.watch_store(cx, here, address_of(footprint.memory.base), footprint.grid)
+
+
+@support("noinline", shared=True)
+def _record_element(cx: FunctionContext, here: Val, base: Val, *run: Val, writes: bool) -> None:
+    """Records a scalar access to a tensor. Kernels have many, so each is one short call."""
+    grid, mode = Grid.of_run(*run).flatten(), Mode.WRITE if writes else Mode.READ
+    if writes:
+        updates.watch_store(cx, here, 0, base, *grid)
+    _record_grid(cx, here, SCALAR, mode, 0, base if writes else 0, base, *grid)
+    if writes:
+        lines.watch_store(cx, here, base, *run)
 
 
 def finish_access(cx: FunctionContext, access: Access) -> None:

@@ -11,7 +11,6 @@ from pypto_mlir.lowering.checks.races import (
     happens_before,
     phases,
     twins,
-    updates,
 )
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.instrumentation import Access, Client
@@ -31,7 +30,6 @@ class _Races(Client, name=ClientName.RACES):
     REQUIRES = DETECTOR
 
     def before_access(self, cx: FunctionContext, access: Access) -> None:
-        updates.watch_access(cx, access)
         is_staged = isinstance(access.op, pl.InitOutputOp) and not access.op.direct
         (accesses.record_staged_fill if is_staged else accesses.record_access)(cx, access)
 

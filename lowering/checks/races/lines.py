@@ -23,7 +23,6 @@ from pypto_mlir.lowering.checks.races.state_table import CORE_BITS, Kind, entry,
 from pypto_mlir.lowering.checks.races.vector_clocks import SCALAR, clocks_of, own_clocks
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
-from pypto_mlir.lowering.instrumentation.footprints import Grid
 from pypto_mlir.lowering.native.hooks import BlockCore, Hooks
 
 _LINE_BYTES = 64
@@ -53,23 +52,19 @@ class _Claim(abi.Record):
     trips = abi.Bytes(FindingRecord.trips.size)
 
 
-class _LineHooks(Hooks):
+class LineHooks(Hooks):
     def end_block(self, cx: FunctionContext, core: BlockCore) -> None:
         cx.if_(arena.exists(state_table(cx).ptr), lambda: _close_claims(cx))
-
-
-def watch_store(cx: FunctionContext, here: Val, base: Val, grid: Grid) -> None:
-    """Compares a scalar store to a tensor, which has been recorded, with the others to its line."""
-    cx.module.extension(_LineHooks)
-    _watch(cx, here, base, grid.limit, grid.origin + grid.start, grid.columns.length)
 
 
 def _bits(start: Val, end: Val) -> Val:
     return end.like(-1).lshr(_LINE_BYTES - (end - start)) << start
 
 
-@support("noinline", shared=True)
-def _watch(cx: FunctionContext, here: Val, base: Val, limit: Val, offset: Val, size: Val) -> None:
+def watch_store(
+    cx: FunctionContext, here: Val, base: Val, limit: Val, offset: Val, size: Val
+) -> None:
+    """Compares a scalar store to a tensor, which has been recorded, with the others to its line."""
     own, line = own_clocks(cx), offset & -_LINE_BYTES
     epoch = current_epoch(own, here, cx.constant(SCALAR))
     first, end = base + line, base + (line + _LINE_BYTES).smin(limit)

@@ -13,9 +13,11 @@ from pypto_mlir.dialects.pl.footprints import Mode
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.findings import declare_tiles
+from pypto_mlir.lowering.checks.races.epochs import pipe_of
 from pypto_mlir.lowering.checks.races.rewrites import Write
 from pypto_mlir.lowering.checks.races.shadow_memory import ShadowAccess
 from pypto_mlir.lowering.checks.races.state_table import open_state_table, state_table
+from pypto_mlir.lowering.checks.races.vector_clocks import SCALAR
 from pypto_mlir.lowering.emit.builder import Val, address_of
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
 from pypto_mlir.lowering.instrumentation.footprints import Grid
@@ -93,7 +95,8 @@ def needs_record(access: ShadowAccess, grid: Grid) -> Val:
     cx, start = access.cx, access.operand.base
     outputs, end = _Outputs(state_table(cx).outputs.load()), start + grid.limit
     is_plain, *runs = grid.as_runs()
-    may_wait = is_plain & access.mode.eq(Mode.WRITE)
+    # `lines` looks for scalar stores in the shadow memory.
+    may_wait = is_plain & access.mode.eq(Mode.WRITE) & pipe_of(access.operand.epoch).ne(SCALAR)
 
     def visit(index: Val, is_needed: Val) -> list[Val]:
         buffer = outputs.buffers[index]

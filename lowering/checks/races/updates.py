@@ -3,17 +3,14 @@
 The host asks for this in `Launch.repetition`. What has been read is in the shadow memory.
 """
 
-from pypto_mlir.dialects import pl
-from pypto_mlir.dialects.pl.footprints import Mode
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.abi.launch import Repetition
-from pypto_mlir.lowering.checks.findings import place, report
+from pypto_mlir.lowering.checks.findings import report
 from pypto_mlir.lowering.checks.races.conflicts import repetition
 from pypto_mlir.lowering.checks.races.epochs import only_reads
 from pypto_mlir.lowering.checks.races.shadow_memory import each_access
-from pypto_mlir.lowering.emit.builder import Val, address_of
+from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
-from pypto_mlir.lowering.instrumentation import Access
 from pypto_mlir.lowering.instrumentation.footprints import Grid, each_interval
 from pypto_mlir.releases.meanings import PLAIN_CALL
 
@@ -28,18 +25,10 @@ def _is_watched(cx: FunctionContext) -> Val:
     return repetition(cx).load().eq(Repetition.POSSIBLE)
 
 
-def watch_access(cx: FunctionContext, access: Access) -> None:
-    """Reports the launch's first atomic update, or store to bytes of a tensor that it has read."""
-    for footprint in access.footprints:
-        operand, mode, _ = footprint.use
-        if footprint.space is pl.MemorySpace.DDR and mode.writes:
-            here, base = place(cx, operand), address_of(footprint.memory.base)
-            is_update = mode is not Mode.WRITE and not isinstance(access.op, pl.AtomicStoreOp)
-            _watch(cx, here, int(is_update), base, *footprint.grid.flatten())
-
-
 @support("noinline", shared=True)
-def _watch(cx: FunctionContext, here: Val, is_atomic: Val, base: Val, *grid: Val) -> None:
+def watch_store(cx: FunctionContext, here: Val, is_atomic: Val, base: Val, *grid: Val) -> None:
+    """Reports the launch's first atomic update, or store to bytes of a tensor that it has read."""
+
     def complain(*_: object) -> None:
         _report_once(cx, here, is_atomic)
 

@@ -92,13 +92,16 @@ def store(cx: FunctionContext, op: Any, tensor: Footprint, source: Area | Val) -
         _store_area(cx, here, *target.flatten(), *source.flatten())
     else:
         start = target.space + target.grid.origin + target.grid.start
-        end = start + target.shape[1]
-        cx.if_(
-            cx.unlikely((_count(cx) | source).ne(0)),
-            lambda: _store_bytes(
-                cx, here, start, end, origins.is_garbage(cx, scalar_origin(cx, source))
-            ),
-        )
+        _store_scalar(cx, here, start, target.shape[1], source)
+
+
+@support("noinline", shared=True)
+def _store_scalar(cx: FunctionContext, here: Val, start: Val, size: Val, shadow: Val) -> None:
+    def follow() -> None:
+        is_undefined = origins.is_garbage(cx, scalar_origin(cx, shadow))
+        _store_bytes(cx, here, start, start + size, is_undefined)
+
+    cx.if_(cx.unlikely((_count(cx) | shadow).ne(0)), follow)
 
 
 @support(*_SLOW, shared=True)
