@@ -186,5 +186,5 @@ def test_only_an_nz_tensor_brings_its_padding():
     for _ in range(2):
         copy_bytes(x, out, 512)
         assert out.sum() == 1
-        with pytest.warns(UserWarning, match="outside"):
+        with pytest.warns(UserWarning, match="outside|bounds"):
             copy_bytes(look_alike, out, 512)

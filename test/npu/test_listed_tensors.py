@@ -30,10 +30,10 @@ def listing(*tensors):
 
 @on_each_device
 def test_views_and_interior_addresses(device):
-    x, y = torch.arange(8.0).to(device), torch.zeros(2, 4, device=device)
+    x, y = torch.arange(8.0).to(device), torch.zeros(2, 16, device=device)
     xs = torch.tensor([24, 2 << 32, 0xFFFFFFFF, x[3:].data_ptr(), x.data_ptr() + 28]).to(device)
     add_firsts[2](xs, listing(y[0], y.T[2:, 1]))
-    assert y.tolist() == [[3, 0, 0, 0], [0, 0, 7, 0]]
+    assert y.tolist() == [[3] + [0] * 15, [0, 0, 7] + [0] * 13]
 
 
 def test_the_device_s_memory_is_known_without_any_python_tensor():
