@@ -48,14 +48,15 @@ def main():
         added = resident_megabytes() - memory, status("Threads") - threads
         print(f"| {label} | {added[0]:.1f} MB | {added[1]} |", flush=True)
 
-    def launch_often():
-        for _ in range(LAUNCHES // 2):
+    def launch_often(launches=LAUNCHES):
+        for _ in range(launches // 2):
             flash["attention"][32](*heads[:, :1, :128])
             fill_on_chip_memory[32](x, 1)
 
     print("| Launches of 32 mixed blocks | Added memory | Added threads |\n|---|---|---|")
     report("flash attention", lambda: flash["attention"][32](*heads))
     report("all blocks alive, Mat and Vec full", lambda: fill_on_chip_memory[32](x, 512))
+    launch_often(40)  # Repeats have a compilation of their own.
     report(f"{LAUNCHES:,} more of these two kernels, on small inputs", launch_often)
 
 
