@@ -313,7 +313,9 @@ def check(seed, count=BATCH, runs=40, cpu="host", detour=None):
     kernels = [names[body.name] for body in bodies]
     skip_unless_x86(cpu)
     tested = pipeline_for(detour, seed) if detour else Pipeline.host(cpu=cpu)
-    sides = [compiled_together(kernels, side) for side in (tested, Pipeline.host(optimize=False))]
+    # On one CPU, since the last bit of an exponential depends on FMA.
+    plain = Pipeline.host(optimize=False, cpu="host" if detour else cpu)
+    sides = [compiled_together(kernels, side) for side in (tested, plain)]
     skip_unless_runnable(cpu)
     return np.mean(
         [
