@@ -242,9 +242,7 @@ def _table(slots: Sequence[Slot], marks: Marks, style: Style) -> Iterator[str]:
         yield from (first[:2] + style.paint(*marks[slot.maker]) + first[3:], *rest)
     for maker, count in unlisted.items():
         if count > 0:
-            yield from style.wrap(
-                ["  and", *f"{count} more slots of {declared_name(maker) or '(unnamed)'}".split()]
-            )
+            yield from style.wrap(["  and", *f"{count} more slots of {_name(maker)}".split()])
 
 
 def _overlaps(slots: Sequence[Slot]) -> Iterator[tuple[Slot, Slot]]:

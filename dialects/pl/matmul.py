@@ -174,7 +174,7 @@ def _rotating_addresses(tile: SSAValue) -> list[int]:
     if isinstance(source, SlotOp) and constant_int(source.index) is not None:
         return []
     group = source.group.owner if isinstance(source, SlotOp | GroupAccessOp) else None
-    return [address.data for address in group.addrs] if isinstance(group, MakeTileGroupOp) else []
+    return group.addresses if isinstance(group, MakeTileGroupOp) else []
 
 
 class ScaledProductOp(ProductOp, ABC):

@@ -63,6 +63,10 @@ class MakeTileOp(Op):
 
     traits = traits_def(InKernel())
 
+    @property
+    def addresses(self) -> list[int]:
+        return [self.addr.data]
+
     def verify_(self) -> None:
         _check_address(self, self.result.type, self.addr.data)
 
@@ -89,6 +93,10 @@ class MakeTileGroupOp(Op):
     result = result_def(TileGroupType)
 
     traits = traits_def(InKernel())
+
+    @property
+    def addresses(self) -> list[int]:
+        return [address.data for address in self.addrs]
 
     def verify_(self) -> None:
         depth = self.result.type.depth.data

@@ -89,8 +89,8 @@ def assign_ids(kernel: pl.KernelOp, iteration: Iteration) -> None:
 
 def _spans(op: pl.MakeTileOp | pl.MakeTileGroupOp) -> Iterator[_Span]:
     spec = pl.tile_type_of(op.result).data
-    for address in [op.addr] if isinstance(op, pl.MakeTileOp) else op.addrs:
-        yield _Span(spec.target_memory.name, address.data, address.data + spec.footprint)
+    for address in op.addresses:
+        yield _Span(spec.target_memory.name, address, address + spec.footprint)
 
 
 def _buffers(makers: list[pl.MakeTileOp | pl.MakeTileGroupOp]) -> dict[_Span, _Buffer]:

@@ -68,8 +68,7 @@ def declare_tiles(cx: FunctionContext, section: Operation) -> None:
     """Gives each tile and group of a section a site."""
     for op in ops_in(section):
         if isinstance(op, pl.MakeTileOp | pl.MakeTileGroupOp):
-            starts = [op.addr] if isinstance(op, pl.MakeTileOp) else op.addrs
-            addresses = " ".join(str(start.data) for start in starts)
+            addresses = " ".join(map(str, op.addresses))
             type_ = pl.tile_type_of(op.result)
             size = type_.data.footprint
             cx.site(Declaration(declared_name(op), type_.space.name, size, addresses), op)

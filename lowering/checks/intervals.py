@@ -93,6 +93,13 @@ class IntervalSet(abi.Record):
         first = self.seek(interval.start) if sought is None else sought
         return _insert(self.cx, self.ptr, first, *interval)
 
+    def append(self, interval: Interval) -> None:
+        """Adds an interval at the end, whatever the order."""
+        count = self.length.load()
+        self.reserve(count + 1)
+        self.put(count, interval)
+        self.length.store(count + 1)
+
     def reserve(self, count: Val) -> None:
         def grow() -> None:
             # Two more than a power of two: that many are common, and `insert` may add two.

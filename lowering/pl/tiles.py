@@ -86,7 +86,7 @@ def _make_tile(cx: FunctionContext, op: pl.MakeTileOp) -> Tile:
 @rules.on(pl.MakeTileGroupOp)
 def _make_tile_group(cx: FunctionContext, op: pl.MakeTileGroupOp) -> TileGroup:
     ids = [sum(1 << id_.data for id_ in slot) for slot in op.mutex_ids or ()]
-    return _new_group(cx, op.result.type, [address.data for address in op.addrs], ids, op.result)
+    return _new_group(cx, op.result.type, op.addresses, ids, op.result)
 
 
 def _pick(op: Operation, group: TileGroup, index: Val) -> Tile:

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from xdsl.dialects import scf
+from xdsl.dialects.builtin import VectorType
 from xdsl.ir import Block, Operation, SSAValue
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.effects import GLOBAL_MEMORY, values_written
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 
@@ -22,6 +24,12 @@ class Channel(NamedTuple):
     @property
     def sent(self) -> list[SSAValue]:
         return [op.operands[index] for op, index in self.senders]
+
+
+def holds_data(value: SSAValue) -> bool:
+    """Whether a value is a register, a mask or a scalar, and not a reference to memory."""
+    is_vector = isinstance(value.type, vf.RegType | vf.MaskType | VectorType)
+    return is_vector or scalar_dtype(value.type) is not None
 
 
 def terminator(block: Block) -> Operation:

@@ -14,7 +14,6 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.traits import IsTerminator, MemoryEffectKind
 
 from pypto_mlir.dialects import check, pl, vf
-from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.effects import (
     GLOBAL_MEMORY,
     ON_CHIP_MEMORY,
@@ -26,7 +25,7 @@ from pypto_mlir.dialects.effects import (
 )
 from pypto_mlir.dialects.instrumentation import clients_of
 from pypto_mlir.dialects.walking import ops_in
-from pypto_mlir.passes.analysis.flow import ValueFlow, channels, reachable
+from pypto_mlir.passes.analysis.flow import ValueFlow, channels, holds_data, reachable
 
 _DATA_FIELDS = ("value", "scale", "compare", "pad_value")
 """The scalar operands that ops on memory take as data."""
@@ -68,12 +67,7 @@ class _Bytes(NamedTuple):
 def is_value_trap(op: Operation) -> bool:
     """Whether `op` is a check that looks at nothing but the registers or scalars that it takes."""
     is_trap = isinstance(op, check.TrapOp | check.PortableOp)
-    return is_trap and not op.results and all(map(_holds_data, op.operands))
-
-
-def _holds_data(value: SSAValue) -> bool:
-    is_vector = isinstance(value.type, vf.RegType | vf.MaskType | VectorType)
-    return is_vector or scalar_dtype(value.type) is not None
+    return is_trap and not op.results and all(map(holds_data, op.operands))
 
 
 def _is_mask(value: SSAValue) -> bool:
@@ -87,7 +81,7 @@ def _fields(op: Any) -> Iterator[tuple[str, SSAValue]]:
             yield name, value
 
 
-def _is_data(op: Operation, name: str, value: SSAValue) -> bool:
+def _is_data(op: Operation, name: str) -> bool:
     """Whether an operand of an op with effects goes only into the values that it writes."""
     if isinstance(op, check.CheckOp | pl.SpecialRegisterOp):
         return False
@@ -149,7 +143,7 @@ class Steering:
         found = reachable(nodes, sources)
         tensors = (node.root for node in found if isinstance(node, _Contents))
         return Inputs(
-            _positions(node for node in found if isinstance(node, SSAValue) and _holds_data(node)),
+            _positions(node for node in found if isinstance(node, SSAValue) and holds_data(node)),
             _positions(t for t in tensors if isinstance(t.type, pl.TensorType | pl.PtrType)),
             _TIMING in found,
         )
@@ -164,7 +158,7 @@ class Steering:
                 self._aliases.connect([argument], [parameter])
         elif not op.regions and not isinstance(op, arith.SelectOp):
             references = [
-                [value for value in values if not _holds_data(value)]
+                [value for value in values if not holds_data(value)]
                 for values in (op.operands, op.results)
             ]
             if all(references):
@@ -188,8 +182,8 @@ class Steering:
                 size = max([_footprint(op.result), *sizes[pl.ReinterpretOp]])
                 size += sum(sizes[pl.SliceOp])
                 is_exact = space is pl.MemorySpace.Vec  # Other memories are read in whole blocks.
-                for start in [op.addr] if isinstance(op, pl.MakeTileOp) else op.addrs:
-                    ends = (start.data, start.data + size) if is_exact else (0, 1)
+                for start in op.addresses:
+                    ends = (start, start + size) if is_exact else (0, 1)
                     self._bytes.add(node := _Bytes(space, *ends, is_written))
                     found.append(node)
         return found or [_Contents(value) for value in values]
@@ -214,12 +208,12 @@ class Steering:
             self._add_choices(op)
 
     def _add_op(self, op: Any) -> None:
-        is_pure = touched_state(op) <= {REPORTS} and all(map(_holds_data, op.results))
+        is_pure = touched_state(op) <= {REPORTS} and all(map(holds_data, op.results))
         read: list[Hashable] = [_TIMING] if isinstance(op, pl.AtomicOp | pl.GetCycleOp) else []
         written: list[Hashable] = [*op.results]
         for name, value in _fields(op):
             is_watched = _is_mask(value) and clients_of(op)
-            if not (is_pure or _is_data(op, name, value)) or is_watched:
+            if not (is_pure or _is_data(op, name)) or is_watched:
                 self._steering.add(value)
             read.append(value)
         for effect in effects_of(op):
@@ -245,7 +239,7 @@ class Steering:
         elif isinstance(op, pl.SortingOp) or (isinstance(op, _ABSORBING) and _is_on_integers(op)):
             choosers += op.operands
         for value in choosers:
-            self._steering_garbage.update([value] if _holds_data(value) else self._contents(value))
+            self._steering_garbage.update([value] if holds_data(value) else self._contents(value))
 
 
 def _merges_garbage(op: vf.MoveOp) -> bool:

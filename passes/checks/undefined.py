@@ -8,7 +8,7 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import ModuleOp, VectorType
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
@@ -21,7 +21,7 @@ from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, values_read
 from pypto_mlir.dialects.instrumentation import subscribe
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
-from pypto_mlir.passes.analysis.flow import Channel, channels
+from pypto_mlir.passes.analysis.flow import Channel, channels, holds_data
 
 _SHADOW = check.ShadowType()
 
@@ -94,11 +94,6 @@ def _effect(op: Operation, index: int) -> _Effect | check.Role:
     return check.Role.INDEX
 
 
-def _holds_data(value: SSAValue) -> bool:
-    is_vector = isinstance(value.type, vf.RegType | vf.MaskType | VectorType)
-    return is_vector or scalar_dtype(value.type) is not None
-
-
 def is_undefined_on_device(op: Operation) -> bool:
     return isinstance(op, vf.MoveOp) and op.undefined is not None
 
@@ -166,7 +161,7 @@ def _suspects(module: ModuleOp, passages: list[Channel]) -> tuple[set[SSAValue],
     pending += [value for slot in slots for value in readers.pop(slot, ())]
     found = set[SSAValue]()
     while pending:
-        if (value := pending.pop()) not in found and _holds_data(value):
+        if (value := pending.pop()) not in found and holds_data(value):
             found.add(value)
             for use in value.uses:
                 pending += receivers.get((use.operation, use.index), ())

@@ -180,9 +180,7 @@ def _log(
     def follow_word(index: Val, horizon: Val) -> list[Val]:
         def follow(bit: Val, horizon: Val) -> list[Val]:
             load = log.sites[index * WORD_LANES + bit]
-            awaited = load.awaited.load()
-            load.awaited.store(awaited.eq(0).select(log.now.load(), awaited))
-            return [horizon.smax(load.seen.load())]
+            return [horizon.smax(load.await_at(log.now.load()))]
 
         word = AliasSet(pointer_to(followed)).words[index].load()
         return [*each_set_bit(cx, word, follow, [horizon])]
@@ -192,10 +190,10 @@ def _log(
     is_bounded, steps = cx.constant(0, i1), cx.constant(Steps.BOTH)
     access = tracing.Access(log.ptr, site.ptr, low, high, is_bounded, horizon, steps)
     words = [pointer_to(bits).at(k * abi.WORD_BYTES).load() for k in range(_REGISTER_WORDS)]
-    end, lane, unit = address + vf.REGISTER_BYTES, cx.constant(0), cx.constant(1)
+    end, lane = address + vf.REGISTER_BYTES, cx.constant(0)
     cx.if_(
         reduce(operator.and_, words).eq(-1),
-        lambda: tracing.touch(cx, access, address, end, lane, unit),
+        lambda: tracing.touch(cx, access, address, end, lane),
         lambda: tracing.touch_lanes(cx, access, address, words, 0, 1),
     )
 

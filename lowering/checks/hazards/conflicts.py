@@ -15,7 +15,7 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks import arena
-from pypto_mlir.lowering.checks.findings import note_dependence, report
+from pypto_mlir.lowering.checks.findings import note_dependence, report, reporting_as
 from pypto_mlir.lowering.checks.hazards.records import Log, SiteState, Trait
 from pypto_mlir.lowering.checks.intervals import Interval
 from pypto_mlir.lowering.checks.undefined import origins, shadow_memory
@@ -74,16 +74,10 @@ def _note_conflict(
     log, site, suspects = Log(of_log), SiteState(later), Log(of_log).suspects
     unit = site.facts.unit.load()
 
-    def add(interval: Interval) -> None:
-        count = suspects.length.load()
-        suspects.reserve(count + 1)
-        suspects.put(count, interval)
-        suspects.length.store(count + 1)
-
     def add_element(at: Val, number: Val) -> None:
         origin = shadow_memory.origin_at(cx, shadow_memory.shadow_of(cx), at + abi.VEC_OFFSET)
         doubt = origins.is_among(origin, Grade.SEVERE).select(cx.constant(_IN_DOUBT), 0)
-        add(Interval(at, end.smin(at + unit), number | doubt))
+        suspects.append(Interval(at, end.smin(at + unit), number | doubt))
 
     def suspect() -> None:
         snapshot, number = log.snapshot, SiteState(earlier).number.load()
@@ -96,7 +90,7 @@ def _note_conflict(
         cx.if_(
             _are_scatters(later, earlier),
             lambda: cx.for_(start, end, unit, lambda at: add_element(at, number), plain=True),
-            lambda: add(Interval(start, end, number)),
+            lambda: suspects.append(Interval(start, end, number)),
         )
         log.suspected.store(later)
         log.revoke_leases()
@@ -116,7 +110,7 @@ def judge_suspects(cx: FunctionContext, log: Log) -> None:
 
 @support(*COLD)
 def _judge_suspects(cx: FunctionContext, of_log: Val) -> None:
-    log, trips, current = Log(of_log), cx.state.checks.trips.ptr, cx.stack(Log.trips.size)
+    log = Log(of_log)
 
     def judge(index: Val) -> None:
         start, end, earlier = log.suspects.get(index)
@@ -142,10 +136,8 @@ def _judge_suspects(cx: FunctionContext, of_log: Val) -> None:
             lambda: note_dependence(cx, Dependence.VALUES),
         )
 
-    cx.copy(current, trips, Log.trips.size)
-    cx.copy(trips, log.trips.ptr, Log.trips.size)
-    cx.for_(0, log.suspects.length.load(), 1, judge, plain=True)
-    cx.copy(trips, current, Log.trips.size)
+    with reporting_as(cx, cx.header.block_idx.load(), log.trips.ptr):
+        cx.for_(0, log.suspects.length.load(), 1, judge, plain=True)
     log.suspects.length.store(0)
 
 

@@ -156,6 +156,11 @@ class SiteState(abi.Record):
         length = saved.length.load()
         saved.length.store(cx.for_(1, length, 1, join, [length.smin(1)], plain=True)[0])
 
+    def await_at(self, now: Val) -> Val:
+        """Notes that a store waits for this load, and gives the horizon that it gains by that."""
+        self.awaited.store(self.awaited.load().eq(0).select(now, self.awaited.load()))
+        return self.seen.load()
+
     def follows(self, load: "SiteState") -> Val:
         """Whether this is a store that waits for a load, since it is computed from that."""
         return _follows(self.ptr.builder, self.table_entry.load(), load.number.load())

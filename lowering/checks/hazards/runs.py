@@ -66,9 +66,7 @@ def begin_access(cx: FunctionContext, of_log: Val, of_site: Val, address: Val) -
     facts, now = site.facts, log.now.load()
 
     def wait_for(index: Val, horizon: Val) -> list[Val]:
-        load = log.sites[facts.followed(index)]
-        load.awaited.store(load.awaited.load().eq(0).select(now, load.awaited.load()))
-        return [horizon.smax(load.seen.load())]
+        return [horizon.smax(log.sites[facts.followed(index)].await_at(now))]
 
     conflicts.judge_suspects(cx, log)
     is_open = ~arena.exists(site.tile.load()) | (facts.tile_count.load() > 1)
@@ -158,10 +156,7 @@ def _record(cx: FunctionContext, log: Log, site: SiteState, start: Val, end: Val
     now, saved = log.now.load(), site.intervals
 
     def append() -> list[Val]:
-        count = saved.length.load()
-        saved.reserve(count + 1)
-        saved.put(count, Interval(start, end, now))
-        saved.length.store(count + 1)
+        saved.append(Interval(start, end, now))
         return [start, end]
 
     def insert() -> list[Val]:

@@ -43,7 +43,7 @@ def open_log(cx: FunctionContext, sites: Val) -> Val:
     return records.open_log(cx, table, sites, table, 0, 1)
 
 
-def touch(cx: FunctionContext, access: Access, start: Val, end: Val, lane: Val, _unit: Val) -> None:
+def touch(cx: FunctionContext, access: Access, start: Val, end: Val, lane: Val) -> None:
     """Logs consecutive lanes, from lane number `lane`."""
     _begin(cx, *access)
     runs.touch(cx, access.log, access.site, start, end, lane, access.steps)

@@ -9,18 +9,19 @@ from pypto_mlir.lowering.abi.schedule import MIXED_BLOCK
 from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.arena import exists
 from pypto_mlir.lowering.checks.intervals import IntervalSet
+from pypto_mlir.lowering.checks.pages import visit_pages
 from pypto_mlir.lowering.checks.pipelines.turns import STEP_BITS
+from pypto_mlir.lowering.checks.races.epochs import PLACE_BITS
 from pypto_mlir.lowering.checks.races.state_table import Kind, entry
 from pypto_mlir.lowering.checks.races.vector_clocks import own_clocks
 from pypto_mlir.lowering.emit.builder import Operand, Val, pointer_to
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 
-PAGE_BITS = 14
 _BLOCK_SHIFT = 47
-_PLACE_BITS, _DELAY_BITS = 18, pl.MAX_DELAY.bit_length()
-COMMUTES = 1 << _PLACE_BITS
+_DELAY_BITS = pl.MAX_DELAY.bit_length()
+COMMUTES = 1 << PLACE_BITS
 """Marks the stamp of an atomic update."""
-_DELAY_SHIFT = _PLACE_BITS + 1
+_DELAY_SHIFT = PLACE_BITS + 1
 _POSITION_SHIFT = _DELAY_SHIFT + _DELAY_BITS
 
 
@@ -162,16 +163,10 @@ def own_log(cx: FunctionContext) -> Log:
 def each_page(
     cx: FunctionContext, start: Val, end: Val, visit: Callable[[Page, Val, Val, Val], None]
 ) -> None:
-    """Visits each page of some bytes, its first address, and their offsets in it."""
+    def page_at(number: Val) -> Page:
+        return Page(block_entry(cx, Kind.ORDER_PAGE, number, Page.SIZE))
 
-    def visit_page(number: Val) -> None:
-        page, origin = (
-            Page(block_entry(cx, Kind.ORDER_PAGE, number, Page.SIZE)),
-            number << PAGE_BITS,
-        )
-        visit(page, origin, (start - origin).smax(0), (end - origin).smin(1 << PAGE_BITS))
-
-    cx.for_(start >> PAGE_BITS, ((end - 1) >> PAGE_BITS) + 1, 1, visit_page, plain=True)
+    visit_pages(cx, start, end, page_at, visit)
 
 
 def each_run(

@@ -11,8 +11,8 @@ from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks.arena import exists
 from pypto_mlir.lowering.checks.findings import report, reporting_as
 from pypto_mlir.lowering.checks.intervals import Interval
+from pypto_mlir.lowering.checks.pages import PAGE_BITS
 from pypto_mlir.lowering.checks.pipelines.log import (
-    PAGE_BITS,
     Action,
     Entry,
     Link,

@@ -15,6 +15,7 @@ from pypto_mlir.dialects.pl.footprints import Mode
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.intervals import Interval, IntervalSet
+from pypto_mlir.lowering.checks.pages import visit_pages
 from pypto_mlir.lowering.checks.races import rewrites, twins
 from pypto_mlir.lowering.checks.races.conflicts import note_conflict, report_conflicts
 from pypto_mlir.lowering.checks.races.epochs import (
@@ -30,7 +31,7 @@ from pypto_mlir.lowering.checks.races.vector_clocks import SCALAR, own_clocks
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 
-_PAGE_BITS, _MODE_BITS = 14, 3
+_MODE_BITS = 3
 _ON_CHIP, _MEMORY_BITS, _ADDRESS_BITS = 1 << 60, 4, 20
 
 
@@ -72,13 +73,10 @@ def _add_layer(cx: FunctionContext, page: Layer, owner: Val) -> Val:
 def each_page(
     cx: FunctionContext, start: Val, end: Val, visit: Callable[[Layer, Val, Val, Val], None]
 ) -> None:
-    """Visits each page of some bytes, its first address, and their offsets in it."""
+    def page_at(number: Val) -> Layer:
+        return Layer(entry(cx, Kind.PAGE, number, Layer.SIZE))
 
-    def visit_page(number: Val) -> None:
-        page, origin = Layer(entry(cx, Kind.PAGE, number, Layer.SIZE)), number << _PAGE_BITS
-        visit(page, origin, (start - origin).smax(0), (end - origin).smin(1 << _PAGE_BITS))
-
-    cx.for_(start >> _PAGE_BITS, ((end - 1) >> _PAGE_BITS) + 1, 1, visit_page, plain=True)
+    visit_pages(cx, start, end, page_at, visit)
 
 
 def _conflict(first: Val, second: Val, are_scalar: Val) -> Val:

@@ -53,6 +53,11 @@ class Area(NamedTuple):
     def unflatten(arguments: Sequence[Val]) -> "Area":
         return Area(arguments[0], arguments[1], Grid.unflatten(arguments[2:]))
 
+    @staticmethod
+    def unflatten_pair(arguments: Sequence[Val]) -> "tuple[Area, Area]":
+        middle = len(arguments) // 2
+        return Area.unflatten(arguments[:middle]), Area.unflatten(arguments[middle:])
+
     @property
     def shape(self) -> tuple[Val, Val]:
         return self.grid.rows.length, self.grid.columns.length

@@ -87,8 +87,7 @@ def collect(cx: FunctionContext, op: pl.SortingOp, runs: Sequence[Run]) -> None:
 def _append(
     cx: FunctionContext, place: Val, *arguments: Val, dtype: DataType, ties_by_index: bool
 ) -> None:
-    middle, state = len(arguments) // 2, shared_shadow(cx).sort
-    values, indices = Area.unflatten(arguments[:middle]), Area.unflatten(arguments[middle:])
+    (values, indices), state = Area.unflatten_pair(arguments), shared_shadow(cx).sort
     rows, columns = values.shape
 
     def at(offset: Val) -> Val:

@@ -75,11 +75,6 @@ def _each_spill(cx: FunctionContext, start: Val, end: Val, visit: Callable[[Spil
     cx.for_(0, _count(cx), 1, look, plain=True)
 
 
-def _halves(arguments: tuple[Val, ...]) -> tuple[Area, Area]:
-    middle = len(arguments) // 2
-    return Area.unflatten(arguments[:middle]), Area.unflatten(arguments[middle:])
-
-
 # Writing
 
 
@@ -132,7 +127,7 @@ def _add(cx: FunctionContext, here: Val, start: Val, end: Val) -> None:
 
 @support(*_SLOW, shared=True)
 def _store_area(cx: FunctionContext, here: Val, *arguments: Val) -> None:
-    (target, source), true = _halves(arguments), cx.constant(1, i1)
+    (target, source), true = Area.unflatten_pair(arguments), cx.constant(1, i1)
     rows, columns = source.shape
 
     def store_row(row: Val) -> None:
@@ -165,7 +160,7 @@ def load(cx: FunctionContext, op: pl.TransferOp, tensor: Footprint, tile: Area) 
 
 @support(*_SLOW, shared=True)
 def _load_area(cx: FunctionContext, *arguments: Val) -> None:
-    source, tile = _halves(arguments)
+    source, tile = Area.unflatten_pair(arguments)
     (rows, columns), side, shift = source.shape, source.grid.columns, lowest_lane(source.size)
     buffer, cells = ShadowBuffer(cx, rows, columns), shared_shadow(cx).buffer.cells
 
