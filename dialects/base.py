@@ -33,7 +33,7 @@ class Violation(VerifyException):
 
 
 class Op(IRDLOperation):
-    """An op of `vf`, `pl` or `check`."""
+    """An op of `vf`, `pl`, `simt` or `check`."""
 
     DTYPES: ClassVar[DTypes] = ()
     """The element types that the op takes, if it is restricted to some."""

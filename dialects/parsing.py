@@ -19,7 +19,7 @@ from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind, StringLiteral
 
-from pypto_mlir.dialects import check, pl, upstream, vf
+from pypto_mlir.dialects import check, pl, simt, upstream, vf
 from pypto_mlir.dialects.limits import (
     MAX_ALIAS_CHARACTERS,
     MAX_ATTRIBUTE_DEPTH,
@@ -60,16 +60,17 @@ def _upstream_dialect(name: str) -> Dialect:
 
 
 def register_dialects(context: Context) -> None:
-    """Makes `vf`, `pl`, `check` and the upstream dialects that they lower to known to a context."""
+    """Makes our dialects, and the upstream ones that they lower to, known to a context."""
     context.load_dialect(vf.VF)
     context.load_dialect(pl.PL)
+    context.load_dialect(simt.SIMT)
     context.load_dialect(check.CHECK)
     for name in _UPSTREAM:
         context.register_dialect(name, partial(_upstream_dialect, name))
 
 
 def new_context(*, allow_unregistered: bool = False) -> Context:
-    """A context that knows `vf`, `pl`, `check` and the upstream dialects that they lower to."""
+    """A context that knows our dialects, and the upstream ones that they lower to."""
     register_dialects(context := Context(allow_unregistered=allow_unregistered))
     return context
 

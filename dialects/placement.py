@@ -1,4 +1,4 @@
-"""Which ops may stand where: in a kernel or a vector function, and on which kind of core."""
+"""Which ops may stand where: in which kind of function, and on which kind of core."""
 
 from enum import Enum, auto
 
@@ -14,12 +14,30 @@ class Core(Enum):
     CUBE = auto()
 
 
+class FunctionKind(Enum):
+    """The kinds of function, each with the words for the inside of one."""
+
+    KERNEL = "a kernel"
+    VECTOR = "@pl.vector_function"
+    SIMT = "a SIMT function"
+
+
 def _inside(op: Operation, name: str) -> Operation | None:
     return next((parent for parent in ancestors(op) if parent.name == name), None)
 
 
+def function_kind(op: Operation) -> FunctionKind | None:
+    """The `KIND` of the function around `op`."""
+    kinds = (getattr(parent, "KIND", None) for parent in ancestors(op))
+    return next((kind for kind in kinds if isinstance(kind, FunctionKind)), None)
+
+
 def in_vector_function(op: Operation) -> bool:
-    return _inside(op, "pl.vector_function") is not None
+    return function_kind(op) is FunctionKind.VECTOR
+
+
+def in_simt_function(op: Operation) -> bool:
+    return function_kind(op) is FunctionKind.SIMT
 
 
 def core_of(op: Operation) -> Core | None:
@@ -39,13 +57,23 @@ class InVectorFunction(OpTrait):
             )
 
 
+class InSimtFunction(OpTrait):
+    """The op belongs to a thread."""
+
+    def verify(self, op: Operation) -> None:
+        if not in_simt_function(op):
+            raise Violation(
+                f"'{op.name}' can only be used inside a SIMT function", InvalidOperation
+            )
+
+
 class InKernel(OpTrait):
     """The op belongs in a kernel's body, and in no section for which it has a `misplacement`."""
 
     def verify(self, op: Operation) -> None:
-        if in_vector_function(op):
+        if (kind := function_kind(op)) in (FunctionKind.VECTOR, FunctionKind.SIMT):
             raise Violation(
-                f"'{op.name}' is not supported inside @pl.vector_function; move it to the kernel",
+                f"'{op.name}' is not supported inside {kind.value}; move it to the kernel",
                 NotSupported,
             )
         core = core_of(op)

@@ -36,7 +36,7 @@ def _register_rules(package: str) -> None:
         importlib.import_module(module.name)
 
 
-for _package in ("vf", "pl", "checks"):
+for _package in ("vf", "pl", "simt", "checks"):
     _register_rules(_package)
 
 

@@ -17,17 +17,18 @@ from xdsl.traits import IsTerminator, NoTerminator
 from pypto_mlir.dialects.base import Op, ancestors, constant_int
 from pypto_mlir.dialects.effects import CONTROL, MAY_FAULT, Effects, nested_effects
 from pypto_mlir.dialects.pl.kernel import parse_body, print_body
-from pypto_mlir.dialects.placement import in_vector_function
+from pypto_mlir.dialects.placement import in_simt_function, in_vector_function
 from pypto_mlir.dialects.syntax import parse_value
+from pypto_mlir.dialects.warps import INDEX, check_warps
 from pypto_mlir.errors import InvalidOperation, OutOfRange
 
 
 class RangeOp(Op, ABC):
     """An op on the three arguments of `pl.range`."""
 
-    start = operand_def(i64)
-    stop = operand_def(i64)
-    step = operand_def(i64)
+    start = operand_def(INDEX)
+    stop = operand_def(INDEX)
+    step = operand_def(INDEX)
 
     @property
     def counter_limits(self) -> tuple[int, int]:
@@ -36,9 +37,12 @@ class RangeOp(Op, ABC):
 
     @property
     def domain(self) -> str:
+        if in_simt_function(self):
+            return "in a SIMT function"
         return "in a vector function" if in_vector_function(self) else "in a kernel"
 
     def verify_(self) -> None:
+        check_warps(self)
         lowest, highest = self.counter_limits
         start, stop, step = map(constant_int, (self.start, self.stop, self.step))
         for role, value, least in (

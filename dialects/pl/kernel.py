@@ -1,6 +1,6 @@
 """Kernels, vector functions, sections and the position of a core."""
 
-from abc import ABC
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -43,7 +43,7 @@ from pypto_mlir.dialects.pl.arrays import ArrayType
 from pypto_mlir.dialects.pl.pipes import PipedOp
 from pypto_mlir.dialects.pl.structs import StructType
 from pypto_mlir.dialects.pl.types import MemorySpace, PtrType, TensorType, TileGroupType, TileType
-from pypto_mlir.dialects.placement import Core, InKernel, core_of, in_vector_function
+from pypto_mlir.dialects.placement import Core, FunctionKind, InKernel, core_of, function_kind
 from pypto_mlir.dialects.syntax import parse_value
 from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
 
@@ -76,6 +76,8 @@ def _parse_parameter(parser: Parser) -> Parser.Argument:
 class FunctionOp(Op, ABC):
     """A named body whose parameters are its block's arguments. It returns nothing."""
 
+    KIND: ClassVar[FunctionKind]
+
     sym_name = prop_def(StringAttr)
     arch = opt_prop_def(StringAttr)
     body = region_def("single_block")
@@ -85,11 +87,11 @@ class FunctionOp(Op, ABC):
     )
 
     @classmethod
-    def declare(cls, name: str, types: Sequence[Attribute], arch: str | None = None) -> Self:
-        return cls.build(
-            properties={"sym_name": StringAttr(name), "arch": StringAttr(arch) if arch else None},
-            regions=[Region(Block(arg_types=types))],
-        )
+    def declare(
+        cls, name: str, types: Sequence[Attribute], arch: str | None = None, **options: Attribute
+    ) -> Self:
+        named = {"sym_name": StringAttr(name), "arch": StringAttr(arch) if arch else None}
+        return cls.build(properties=named | options, regions=[Region(Block(arg_types=types))])
 
     def verify_(self) -> None:
         if self.arch and self.arch.data == _ASCEND_960:
@@ -114,12 +116,7 @@ class FunctionOp(Op, ABC):
         if parser.parse_optional_keyword("arch"):
             with parser.in_parens():
                 properties["arch"] = StringAttr(parser.parse_str_literal())
-        for flag in _KERNEL_FLAGS if cls.name == KernelOp.name else ():
-            if parser.parse_optional_keyword(flag):
-                properties[flag] = UnitAttr()
-        if cls is VectorFunctionOp and parser.parse_optional_keyword("inspector"):
-            with parser.in_parens():
-                properties["inspector"] = SymbolRefAttr(parser.parse_symbol_name())
+        properties |= cls.parse_options(parser)
         attributes = parser.parse_optional_attr_dict_with_keyword()
         return cls.create(
             properties=properties,
@@ -134,13 +131,17 @@ class FunctionOp(Op, ABC):
             printer.print_list(self.body.block.args, printer.print_block_argument)
         if self.arch:
             printer.print_string(f" arch({self.arch})")
-        for flag in _KERNEL_FLAGS:
-            if flag in self.properties:
-                printer.print_string(f" {flag}")
-        if inspector := self.properties.get("inspector"):
-            printer.print_string(f" inspector({inspector})")
+        self.print_options(printer)
         printer.print_op_attributes(self.attributes, print_keyword=True)
         print_body(printer, self.body)
+
+    @classmethod
+    @abstractmethod
+    def parse_options(cls, parser: Parser) -> dict[str, Attribute]:
+        """Parses the properties of this kind of function, which follow `arch`."""
+
+    @abstractmethod
+    def print_options(self, printer: Printer) -> None: ...
 
     def effects(self) -> Effects:
         """A definition does nothing where it stands."""
@@ -164,6 +165,7 @@ class KernelOp(FunctionOp):
     """
 
     name = "pl.kernel"
+    KIND: ClassVar = FunctionKind.KERNEL
 
     auto_mutex = opt_prop_def(UnitAttr)
     aicpu = opt_prop_def(UnitAttr)
@@ -188,6 +190,13 @@ class KernelOp(FunctionOp):
         if self.aicpu:
             self._verify_for_ai_cpu()
 
+    @classmethod
+    def parse_options(cls, parser: Parser) -> dict[str, Attribute]:
+        return {flag: UnitAttr() for flag in _KERNEL_FLAGS if parser.parse_optional_keyword(flag)}
+
+    def print_options(self, printer: Printer) -> None:
+        printer.print_string("".join(f" {f}" for f in _KERNEL_FLAGS if f in self.properties))
+
     def _verify_for_ai_cpu(self) -> None:
         if any(isinstance(type_, StructType) for type_ in self.body.block.arg_types):
             self.reject(
@@ -211,6 +220,7 @@ class VectorFunctionOp(FunctionOp):
     """
 
     name = "pl.vector_function"
+    KIND: ClassVar = FunctionKind.VECTOR
 
     inspector = opt_prop_def(SymbolRefAttr)
 
@@ -234,6 +244,16 @@ class VectorFunctionOp(FunctionOp):
                     f"has the inspector {self.inspector}, which is not a vector function with the "
                     "same parameters"
                 )
+
+    @classmethod
+    def parse_options(cls, parser: Parser) -> dict[str, Attribute]:
+        if not parser.parse_optional_keyword("inspector"):
+            return {}
+        with parser.in_parens():
+            return {"inspector": SymbolRefAttr(parser.parse_symbol_name())}
+
+    def print_options(self, printer: Printer) -> None:
+        printer.print_string(f" inspector({self.inspector})" if self.inspector else "")
 
 
 def vector_functions(module: ModuleOp) -> dict[str, VectorFunctionOp]:
@@ -289,7 +309,7 @@ class CallOp(PipedOp):
 
     def effects(self) -> Effects | None:
         function = SymbolTable.lookup_symbol(self, self.callee)
-        if not isinstance(function, VectorFunctionOp) or in_vector_function(self):
+        if not isinstance(function, VectorFunctionOp) or function_kind(self) is FunctionKind.VECTOR:
             return None  # The call is invalid, and may even be recursive.
         return [SPECIAL_REGISTERS.read(), *self._effects_of(function)]
 

@@ -3,7 +3,7 @@
 from abc import ABC
 from typing import ClassVar
 
-from xdsl.dialects.builtin import UnitAttr, i64
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, result_def, traits_def
 from xdsl.traits import Pure
@@ -11,6 +11,7 @@ from xdsl.traits import Pure
 from pypto_mlir.dialects.base import Op, constant_int
 from pypto_mlir.dialects.dtypes import INTEGERS, DataType, scalar_dtype
 from pypto_mlir.dialects.effects import MAY_FAULT, Effects
+from pypto_mlir.dialects.warps import INDEX, check_warps, element_of
 from pypto_mlir.errors import InvalidType
 
 
@@ -20,7 +21,8 @@ class ScalarOp(Op, ABC):
     unsigned = opt_prop_def(UnitAttr)
 
     def dtype_of(self, value: SSAValue) -> DataType:
-        dtype = scalar_dtype(value.type, unsigned=bool(self.unsigned))
+        check_warps(self)
+        dtype = scalar_dtype(element_of(value.type), unsigned=bool(self.unsigned))
         if dtype is None:
             self.reject(f"works on scalars, not {value.type}", InvalidType)
         return dtype
@@ -169,8 +171,11 @@ class CheckIndexOp(Op):
 
     name = "pl.check_index"
 
-    index = operand_def(i64)
-    length = operand_def(i64)
+    index = operand_def(INDEX)
+    length = operand_def(INDEX)
+
+    def verify_(self) -> None:
+        check_warps(self)
 
     def effects(self) -> Effects:
         return [MAY_FAULT]

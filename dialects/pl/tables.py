@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
     SymbolRefAttr,
     f32,
     i32,
-    i64,
 )
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, traits_def
 from xdsl.parser import Parser
@@ -22,6 +21,7 @@ from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.effects import Effects
 from pypto_mlir.dialects.limits import MAX_TABLE_ENTRIES
+from pypto_mlir.dialects.warps import INDEX, check_warps, element_of
 from pypto_mlir.errors import InvalidType, OutOfRange
 
 
@@ -81,7 +81,7 @@ class LookupOp(Op):
 
     name = "pl.lookup"
 
-    index = operand_def(i64)
+    index = operand_def(INDEX)
     table = prop_def(SymbolRefAttr)
     start = prop_def(IntAttr, default_value=IntAttr(0))
     result = result_def()
@@ -95,8 +95,9 @@ class LookupOp(Op):
     def verify_(self) -> None:
         if not isinstance(SymbolTable.lookup_symbol(self, self.table), TableOp):
             self.reject(f"names {self.table}, which is not a table")
-        entries = self.entries
-        if entries.elt_type != (i32 if self.result.type == f32 else self.result.type):
+        check_warps(self)
+        entries, type_ = self.entries, element_of(self.result.type)
+        if entries.elt_type != (i32 if type_ == f32 else type_):
             self.reject(
                 f"cannot read {self.result.type} from a table of {entries.elt_type}", InvalidType
             )

@@ -1,0 +1,1 @@
+"""Passes that turn the code of one thread into vector code for a warp."""
