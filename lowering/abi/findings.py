@@ -14,6 +14,13 @@ from pypto_mlir.releases import TAG
 from pypto_mlir.releases.rows import Difference
 
 VALUE_COUNT = 4
+THREAD_BITS = 11
+"""The bits of a SIMT thread's linear index in its block."""
+
+
+def thread_id(block: Any, thread: Any) -> Any:
+    """The one value that names a SIMT thread, from the linear indices of its block and of itself."""
+    return (block << THREAD_BITS) + thread
 
 
 @dataclass(frozen=True)
@@ -22,7 +29,8 @@ class Problem(Description, kind="problem"):
 
     `message` and `fix` are formats. `{0}` to `{3}` are the record's values; `{here}` and `{other}`
     are its `Place`s, as in `{other.pipe}`; and `{span}` reads like `bytes 0 to 255` or `lane 3`.
-    A value can also choose among words, as in `{0:reads|writes}`.
+    A value can also choose among words, as in `{0:reads|writes}`. One that is a `thread_id` reads
+    like `thread 37 of block 2` with `{0:thread}`.
     Names that the user chose belong in a `Place`, never in a format.
     """
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pypto_mlir.errors import Finding, KernelError, KernelWarning, Position
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.findings import Declaration, FindingRecord, Place
+from pypto_mlir.lowering.abi.findings import THREAD_BITS, Declaration, FindingRecord, Place
 from pypto_mlir.releases import TAG
 from pypto_mlir.runtime.reporting.outcomes import FindingWords
 
@@ -17,6 +17,9 @@ _ORDERS = ("race", "core-race", "mem-bar", "pipeline")
 
 class _Value(int):
     def __format__(self, spec: str) -> str:
+        if spec == "thread":
+            block, thread = divmod(self, 1 << THREAD_BITS)
+            return f"thread {thread} of block {block}"
         return spec.split("|")[self] if "|" in spec else super().__format__(spec)
 
 
