@@ -17,7 +17,7 @@ from xdsl.ir import Attribute, SSAValue
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.limits import MAX_CALL_DEPTH
 from pypto_mlir.dialects.locations import location_of
-from pypto_mlir.dialects.placement import Core
+from pypto_mlir.dialects.placement import Core, FunctionKind
 from pypto_mlir.errors import (
     CompileError,
     InvalidArgument,
@@ -172,7 +172,7 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
             portability.check_name("pl.vector_function(mode=)")
         return _call_vector_function(definition.source, node, frame, arguments, keywords)
     if isinstance(callee, FunctionType) and _is_helper(callee, constant):
-        if frame.emitter.in_vector_function:
+        if frame.emitter.kind is FunctionKind.VECTOR:
             raise InvalidOperation(
                 f"a vector function cannot call non-vector inline function '{callee.__name__}'; "
                 "decorate it with @pl.vector_function"
@@ -362,7 +362,7 @@ def _call_vector_function(
                 f"the vector function '{source.name}' cannot contain return; it answers in tiles",
                 source.position(statement, caller.emitter.position),
             )
-    if caller.emitter.in_vector_function:
+    if caller.emitter.kind is FunctionKind.VECTOR:
         _inline(source, node, caller, arguments, keywords)
         return
     values = _bind(source, caller, arguments, keywords)

@@ -55,7 +55,7 @@ def call_once(callee: Any, arguments: tuple[Any, ...], inline: Callable[[], Any]
     builder, iteration = emitter(), emitter().iteration
     if (calls := iteration.shared(DryRun).calls) is None:
         return inline()
-    context = builder.core, builder.in_section, builder.in_vector_function
+    context = builder.core, builder.in_section, builder.kind
     if (key := (callee, context, static_types.type_of(arguments))) in calls:
         statements, result = calls[key]
         iteration.statements += statements

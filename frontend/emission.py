@@ -17,7 +17,7 @@ from pypto_mlir.dialects.base import Op, ancestors
 from pypto_mlir.dialects.builder import Builder, OpT, constant_op
 from pypto_mlir.dialects.limits import MAX_NESTING
 from pypto_mlir.dialects.locations import location_of
-from pypto_mlir.dialects.placement import Core
+from pypto_mlir.dialects.placement import Core, FunctionKind
 from pypto_mlir.dialects.verification import as_compile_error
 from pypto_mlir.errors import CompileError, InvalidOperation, KernelWarning, NotSupported, Position
 
@@ -92,15 +92,15 @@ def emitter() -> "Emitter":
 
 
 class Emitter(Builder):
-    """The IR builder for one kernel section or one vector function."""
+    """The IR builder for one kernel section, one vector function or one SIMT function."""
 
     def __init__(self, iteration: Iteration, body: Block, core: Core, position: Position) -> None:
         super().__init__(InsertPoint.at_end(body))
         self.iteration = iteration
         self.core = core
         self.position = position
-        self.in_vector_function = isinstance(body.parent_op(), pl.VectorFunctionOp)
-        self.in_section = self.in_vector_function
+        self.kind: FunctionKind = getattr(body.parent_op(), "KIND", FunctionKind.KERNEL)
+        self.in_section = self.kind is not FunctionKind.KERNEL
         self.section_owner: object = None
         """The frame whose `with` statement opened the current section."""
         self.in_constant_expression = False

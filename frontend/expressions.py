@@ -9,6 +9,7 @@ from typing import Any
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.limits import MAX_SEQUENCE_LENGTH
+from pypto_mlir.dialects.placement import FunctionKind
 from pypto_mlir.errors import (
     CompileError,
     InvalidArgument,
@@ -174,7 +175,7 @@ def _check_release(symbol: str, operands: tuple[Number, Number]) -> None:
     builder, is_folded = emitter(), is_constant(operands)
     if symbol == "**" and not is_folded:
         portability.check(forms.RUN_TIME_POWER)
-    if symbol in ("/", "//", "%") and builder.in_vector_function:
+    if symbol in ("/", "//", "%") and builder.kind is FunctionKind.VECTOR:
         is_float = symbol == "/" or any(map(scalars.is_float, operands))
         if is_float and not builder.in_constant_expression:
             portability.check(forms.CONSTANT_FLOAT_DIVISION if is_folded else forms.FLOAT_DIVISION)
@@ -259,7 +260,7 @@ def _boolean(node: ast.BoolOp, frame: Frame) -> Any:
 @handlers.on(ast.IfExp)
 def _conditional(node: ast.IfExp, frame: Frame) -> Any:
     condition = scalars.truth(frame.evaluate(node.test))
-    if isinstance(condition, Scalar) and frame.emitter.in_vector_function:
+    if isinstance(condition, Scalar) and frame.emitter.kind is FunctionKind.VECTOR:
         portability.check(forms.VECTOR_CONDITIONAL)
     value = frame.choose(
         condition, lambda: frame.evaluate(node.body), lambda: frame.evaluate(node.orelse)

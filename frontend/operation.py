@@ -17,6 +17,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import TileSpec
+from pypto_mlir.dialects.placement import FunctionKind
 from pypto_mlir.errors import (
     InvalidArgument,
     InvalidOperation,
@@ -25,7 +26,7 @@ from pypto_mlir.errors import (
     suggestion,
 )
 from pypto_mlir.frontend import portability
-from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.emission import current_emitter, emitter
 from pypto_mlir.frontend.scalars import check_not_host_data
 from pypto_mlir.frontend.values import Constant, ConvTile, Scalar, as_list, describe
 
@@ -38,6 +39,7 @@ _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 class Domain(Enum):
     KERNEL = auto()
     VECTOR_FUNCTION = auto()
+    SIMT = auto()
     ANYWHERE = auto()
     """Allowed in kernels and vector functions, and on constants also in host code."""
 
@@ -205,6 +207,23 @@ def _noun(cls: type) -> str:
     return _NOUNS.get(cls) or getattr(cls, "NOUN", f"a member of pl.{cls.__name__}")
 
 
+def _check_domain(name: str, domain: Domain) -> None:
+    if domain is Domain.SIMT and not current_emitter():
+        raise RuntimeError(f"{name} works only in SIMT code, and cannot be called from Python")
+    if domain is Domain.ANYWHERE:
+        return
+    kind = emitter().kind
+    if domain is Domain.SIMT and kind is not FunctionKind.SIMT:
+        raise InvalidOperation(
+            f"{name} can only be used in SIMT code; move it to a function under "
+            '@pl.vector_function(mode="simt", max_threads=...) and launch that'
+        )
+    if domain is Domain.VECTOR_FUNCTION and kind is not FunctionKind.VECTOR:
+        raise InvalidOperation(f"{name} can only be used inside @pl.vector_function")
+    if domain is Domain.KERNEL and kind is not FunctionKind.KERNEL:
+        raise NotSupported(f"{name} is not supported inside {kind.value}")
+
+
 def _declare(
     prefix: str, domain: Domain, aliases: Mapping[str, str]
 ) -> Callable[[FunctionT], FunctionT]:
@@ -214,10 +233,7 @@ def _declare(
 
         @wraps(function)
         def operation(*arguments: Any, **keywords: Any) -> Any:
-            if domain is Domain.VECTOR_FUNCTION and not emitter().in_vector_function:
-                raise InvalidOperation(f"{name} can only be used inside @pl.vector_function")
-            if domain is Domain.KERNEL and emitter().in_vector_function:
-                raise NotSupported(f"{name} is not supported inside @pl.vector_function")
+            _check_domain(name, domain)
             return binder.call(arguments, keywords)
 
         OPERATIONS[operation] = name

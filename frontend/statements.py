@@ -8,6 +8,7 @@ from xdsl.ir import Block, Region
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.placement import FunctionKind
 from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
 from pypto_mlir.frontend import portability, register_names, scalars, spellings, stages
 from pypto_mlir.frontend.calls import call
@@ -197,7 +198,7 @@ def _for(node: ast.For, frame: Frame) -> None:
     if not isinstance(iterable, Range):
         raise NotSupported(f"`for` runs only over pl.range(...), not over {describe(iterable)}")
     bounds = scalars.range_bounds(iterable)
-    if frame.emitter.in_vector_function and isinstance(iterable.bounds[2], Scalar):
+    if frame.emitter.kind is FunctionKind.VECTOR and isinstance(iterable.bounds[2], Scalar):
         portability.check(forms.RUN_TIME_STEP)
     _loop(
         node,
@@ -213,7 +214,7 @@ def _while(node: ast.While, frame: Frame) -> None:
         condition = scalars.truth(frame.evaluate(node.test))
         frame.branch(condition, lambda: None, lambda: frame.leave("break"))
 
-    if frame.emitter.in_vector_function:
+    if frame.emitter.kind is FunctionKind.VECTOR:
         portability.check(forms.VECTOR_WHILE)
     _loop(node, frame, lambda: pl.LoopOp.create(regions=[Region(Block())]), test)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.dialects.placement import Core
+from pypto_mlir.dialects.placement import Core, FunctionKind
 from pypto_mlir.errors import Position
 from pypto_mlir.frontend.emission import Emitter
 from pypto_mlir.frontend.source import Source
@@ -97,6 +97,6 @@ class Outline:
 def note_statement(
     builder: Emitter, node: ast.stmt, source: Source, caller: Position | None
 ) -> None:
-    if builder.iteration.is_pipelined and not builder.in_vector_function:
+    if builder.iteration.is_pipelined and builder.kind is not FunctionKind.VECTOR:
         position = source.position(node, caller)
         builder.iteration.shared(Outline).statements[position] = Statement(position, node, source)

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import f32
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.placement import FunctionKind
 from pypto_mlir.errors import NotSupported, OutOfRange
 from pypto_mlir.frontend import integers, portability, scalars
 from pypto_mlir.frontend.calls import PYTHON_BUILTINS
@@ -79,7 +80,7 @@ def ceildiv(a: Number, b: Number, /) -> Number:
     if not isinstance(b, Scalar) and to_host(b) == 0:
         raise OutOfRange("pl.ceildiv has the constant divisor 0")
     if dtype.is_float():
-        if (builder := current_emitter()) and builder.in_vector_function:
+        if (builder := current_emitter()) and builder.kind is FunctionKind.VECTOR:
             raise NotSupported(
                 "pl.ceildiv of floats is not supported inside @pl.vector_function; "
                 "compute it in the caller, and pass it in"
@@ -109,6 +110,6 @@ def const(value: int | float | bool, dtype: DataType) -> Scalar | Constant:
 @pl_operation(Domain.ANYWHERE)
 def astype(x: Number, dtype: DataType, /) -> Scalar | Constant:
     """Converts a scalar as C does: integers wrap, and floats truncate into integers."""
-    if (builder := current_emitter()) and builder.in_vector_function:
+    if (builder := current_emitter()) and builder.kind is FunctionKind.VECTOR:
         portability.check(forms.VECTOR_ASTYPE)
     return scalars.convert(x, dtype)

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.placement import FunctionKind
 from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType, InvalidVal, NotSupported
 from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.compact import as_declared
@@ -186,7 +187,7 @@ def slice_of(container: Tile | Tensor, items: tuple[Any, ...]) -> Any:
     if any(item.step is not None for item in items):
         raise NotSupported("a tile's slice cannot have a step")
     starts = tuple(0 if item.start is None else item.start for item in items)
-    if emitter().in_vector_function:
+    if emitter().kind is FunctionKind.VECTOR:
         if container.spec.grain != (1, 1):
             raise NotSupported(
                 f"a tile of layout {container.spec.effective_layout.name} cannot be sliced inside "

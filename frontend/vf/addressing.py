@@ -10,6 +10,7 @@ from xdsl.rewriter import InsertPoint
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.base import ancestors, constant_int
 from pypto_mlir.dialects.dtypes import NUMBERS, DataType
+from pypto_mlir.dialects.placement import FunctionKind
 from pypto_mlir.errors import InvalidArgument, InvalidOperation, InvalidType
 from pypto_mlir.frontend import origins, scalars
 from pypto_mlir.frontend.emission import emitter
@@ -43,7 +44,7 @@ class BaseAndOffset(NamedTuple):
 
 @add_offset.register
 def _offset(base: Tile | Pointer, offset: Any) -> Pointer:
-    if not emitter().in_vector_function:
+    if emitter().kind is not FunctionKind.VECTOR:
         raise InvalidOperation("`tile + offset` can only be used inside @pl.vector_function")
     count = scalars.index(offset, "a pointer's offset")
     result = emitter().value(vf.OffsetOp, base.ssa, count, to=vf.PtrType(base.dtype))

@@ -28,7 +28,7 @@ with _importing():
     from pypto_mlir.frontend import annotations as _annotations
     from pypto_mlir.frontend.annotations import MemRef, Ptr, Tensor, Tile
     from pypto_mlir.frontend.operation import missing_name as _missing_name
-    from pypto_mlir.frontend.pl import distribute, mutex, pipeline, simt, system
+    from pypto_mlir.frontend.pl import distribute, mutex, pipeline, system
     from pypto_mlir.frontend.pl.accumulator import *
     from pypto_mlir.frontend.pl.aicpu import *
     from pypto_mlir.frontend.pl.arithmetic import *
@@ -59,6 +59,7 @@ with _importing():
     from pypto_mlir.frontend.pl.tiles import TensorLayout
     from pypto_mlir.frontend.pl.tuning import MemDsb, get_cycle, mark_stamp
     from pypto_mlir.frontend.pl.views import *
+    from pypto_mlir.frontend.simt import namespace as simt
     from pypto_mlir.frontend.values import Scalar
     from pypto_mlir.frontend.vf import namespace as Vf
     from pypto_mlir.frontend.vf.operands import MergeMode

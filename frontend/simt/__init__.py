@@ -1,0 +1,1 @@
+"""SIMT functions, their launches, and the `pl.simt` builtins by topic. `namespace` gathers them."""
