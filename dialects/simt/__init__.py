@@ -9,8 +9,10 @@ from pypto_mlir.dialects.base import gather_dialect
 
 from .atomics import *
 from .base import *
+from .convert import *
 from .functions import *
 from .groups import *
+from .math import *
 from .memory import *
 from .positions import *
 from .resumption import *
