@@ -114,6 +114,23 @@ def minimum(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
     return _extreme(lanes, "min", lhs, rhs)
 
 
+def _extreme_number(lanes: Lanes, kind: str, lhs: Val, rhs: Val) -> Val:
+    if not lanes.dtype.is_float():
+        return _extreme(lanes, kind, lhs, rhs)
+    lhs_is_nan, rhs_is_nan = (compare(lanes, "ne", value, value) for value in (lhs, rhs))
+    return _extreme(lanes, kind, lhs_is_nan.select(rhs, lhs), rhs_is_nan.select(lhs, rhs))
+
+
+def maximum_number(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    """As `maximum`, but a number wins over a NaN."""
+    return _extreme_number(lanes, "max", lhs, rhs)
+
+
+def minimum_number(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
+    """As `minimum`, but a number wins over a NaN."""
+    return _extreme_number(lanes, "min", lhs, rhs)
+
+
 def absolute(lanes: Lanes, value: Val) -> Val:
     if lanes.dtype.is_float():
         return (value.bits() & ((1 << (value.width - 1)) - 1)).bitcast(value.type)

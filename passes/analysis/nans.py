@@ -13,6 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from pypto_mlir.dialects import pl, upstream, vf
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.dialects.warps import element_of
 from pypto_mlir.passes.analysis.flow import ValueFlow
 
 _ARITHMETIC = (
@@ -36,8 +37,9 @@ def is_arithmetic(cls: type[Operation]) -> bool:
 
 
 def lane_dtype(value: SSAValue) -> DataType | None:
-    """The dtype of a register or a scalar."""
-    return value.type.dtype if isinstance(value.type, vf.RegType) else scalar_dtype(value.type)
+    """The dtype of a register, a scalar or a warp's values."""
+    type_ = value.type
+    return type_.dtype if isinstance(type_, vf.RegType) else scalar_dtype(element_of(type_))
 
 
 def computes_nans(op: Operation) -> bool:
