@@ -15,12 +15,15 @@ def parse_arguments():
         subparser.set_defaults(module=module)
         return subparser
 
-    for seeded in (
-        command("kernels", "aliasing_kernels", "random kernels, with and without optimisation"),
-        command("vf", "vf_programs", "random vector functions, against the reference models"),
-    ):
+    kernels = command(
+        "kernels", "aliasing_kernels", "random kernels, with and without optimisation"
+    )
+    vf = command("vf", "vf_programs", "random vector functions, against the reference models")
+    simt = command("simt", "simt_programs", "random SIMT programs, against a model of the threads")
+    for seeded in (kernels, vf, simt):
         seeded.add_argument("start", type=int, help="the first seed")
         seeded.add_argument("stop", type=int, help="the first seed that is not checked")
+    for seeded in (kernels, vf):
         seeded.add_argument(
             "--detour",
             choices=import_module("fuzz.detours").DETOURS,
