@@ -19,7 +19,7 @@ THREAD_BITS = 11
 
 
 def thread_id(block: Any, thread: Any) -> Any:
-    """The one value that names a SIMT thread, from the linear indices of its block and of itself."""
+    """The one value that names a SIMT thread, from its block's linear index and its own."""
     return (block << THREAD_BITS) + thread
 
 
