@@ -86,10 +86,11 @@ class Ptr:
 
 
 class Tile:
-    """`pl.Tile[[rows, columns], dtype]`: documents a helper's parameter, and is not checked."""
+    """`pl.Tile[[rows, columns], dtype]`: documents a parameter. Its shape is never checked."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        pass
+        given = (*arguments, *keywords.values())
+        self.dtype = next((item for item in given if isinstance(item, DataType)), None)
 
     def __class_getitem__(cls, items: Any) -> "Tile":
-        return cls()
+        return cls(*items) if isinstance(items, tuple) else cls(items)

@@ -3,7 +3,8 @@
 import ast
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from functools import update_wrapper
@@ -37,7 +38,7 @@ from pypto_mlir.frontend import (
     static_types,
 )
 from pypto_mlir.frontend.captures import Check
-from pypto_mlir.frontend.emission import Emitter
+from pypto_mlir.frontend.emission import Emitter, emitter, in_simt_code
 from pypto_mlir.frontend.libraries import is_library_code
 from pypto_mlir.frontend.operation import OPERATIONS, current_call, current_target
 from pypto_mlir.frontend.pipelines import groups
@@ -59,6 +60,28 @@ handlers = HandlerTable()
 
 PYTHON_BUILTINS: dict[Callable[..., Any], Callable[..., Any]] = {}
 """The Python builtins that also work on run-time values, and what they then mean."""
+
+Arguments = tuple[list[Any], dict[str, Any]]
+
+ARGUMENT_READERS: dict[Callable[..., Any], Callable[[ast.Call, Frame], Arguments]] = {}
+"""What replaces `arguments_of` for the operations to which their arguments' syntax matters."""
+
+CALLEES: dict[type, Callable[[Any, ast.Call, Frame, list[Any], dict[str, Any]], Any]] = {}
+"""The function that compiles a call of an object, for the classes that other modules define."""
+
+_IN_SIMT_CODE = ("pl.range", "pl.constexpr")
+"""The operations outside `pl.simt` that a thread may call."""
+_INSTEAD_IN_SIMT_CODE = {
+    **dict.fromkeys(("pl.min", "pl.max"), "use the builtins min and max, or those of pl.simt"),
+    **dict.fromkeys(("pl.astype", "pl.const"), "convert with pl.simt.cast, or annotate a local"),
+    **dict.fromkeys(("pl.getval", "pl.setval"), "use a subscript, as in t[i, j]"),
+    **dict.fromkeys(
+        ("pl.printf", "pl.pto_assert", "pl.trap", "pl.dump_data"),
+        "write what you want to see to a tensor",
+    ),
+    "pl.get_block_idx": "use pl.simt.block_idx().x",
+    "pl.get_block_num": "use pl.simt.grid_dim().x",
+}
 
 _INSTEAD_OF_HOST_CODE = {
     **dict.fromkeys(("int", "float", "bool"), "convert with pl.astype(x, dtype)"),
@@ -145,26 +168,69 @@ class _Call:
         return self.source.text(next(named, None) or self.node.args[position])
 
 
+def arguments_of(node: ast.Call, frame: Frame) -> Arguments:
+    arguments = [frame.evaluate(argument) for argument in node.args]
+    return arguments, {str(keyword.arg): frame.evaluate(keyword.value) for keyword in node.keywords}
+
+
 @handlers.on(ast.Call)
-def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
+def call(
+    node: ast.Call, frame: Frame, target: ast.expr | None = None, is_statement: bool = False
+) -> Any:
     callee = frame.evaluate(node.func)
     if refusal := refusal_of(callee):
         raise NotSupported(refusal.format(ast.unparse(node.func)))
+    if any(keyword.arg is None for keyword in node.keywords):
+        raise NotSupported("** unpacking is not supported in a kernel")
+    operation = OPERATIONS.get(callee, "") if isinstance(callee, FunctionType) else ""
+    if in_simt_code():
+        _check_for_thread(operation, callee)
     is_host_code = isinstance(callee, type | BuiltinFunctionType) and callee not in PYTHON_BUILTINS
     with frame.emitter.constant_expression(is_host_code):
-        arguments = [frame.evaluate(argument) for argument in node.args]
-        if any(keyword.arg is None for keyword in node.keywords):
-            raise NotSupported("** unpacking is not supported in a kernel")
-        keywords = {str(keyword.arg): frame.evaluate(keyword.value) for keyword in node.keywords}
-    constant = is_constant((*arguments, *keywords.values()))
+        read = ARGUMENT_READERS.get(callee, arguments_of) if operation else arguments_of
+        arguments, keywords = read(node, frame)
+    result = _call(callee, node, _Target(frame, target), arguments, keywords)
+    is_builtin = isinstance(callee, Method) or operation.startswith("pl.simt.")
+    if result is None and is_builtin and not is_statement:
+        raise InvalidOperation(
+            f"this call of {ast.unparse(node.func)} gives no value; make it a statement of its own"
+        )
+    return result
 
+
+def _check_for_thread(operation: str, callee: Any) -> None:
+    """Refuses an operation or a vector function that SIMT code cannot call."""
+    if isinstance(callee, VectorFunction):
+        raise InvalidOperation(
+            f"a SIMT function cannot call the SIMD vector function '{callee.definition.source.name}'; "
+            "call it from the kernel"
+        )
+    if operation and not operation.startswith("pl.simt.") and operation not in _IN_SIMT_CODE:
+        advice = _INSTEAD_IN_SIMT_CODE.get(operation, "use pl.simt, or do it in the kernel")
+        raise NotSupported(f"{operation} is not supported in a SIMT function; {advice}")
+
+
+def not_an_entry(value: Any) -> InvalidOperation:
+    name = getattr(value, "__name__", None)
+    return InvalidOperation(
+        f"{repr(name) if name else describe(value)} is no SIMT entry, and cannot be launched here; "
+        'an entry is a function under @pl.vector_function(mode="simt", max_threads=...)'
+    )
+
+
+def _call(
+    callee: Any, node: ast.Call, target: _Target, arguments: list[Any], keywords: dict[str, Any]
+) -> Any:
+    frame, constant = target.frame, is_constant((*arguments, *keywords.values()))
     if not (isinstance(callee, VectorFunction) or _is_register_op(callee)):
         register_advice.refuse_function(node.func, *arguments)
     if isinstance(callee, Method):
         return callee.run(*arguments, **keywords)
+    if compile_call := CALLEES.get(type(callee)):
+        return compile_call(callee, node, frame, arguments, keywords)
     if isinstance(callee, FunctionType) and callee in OPERATIONS:
         aicpu.check_call(OPERATIONS[callee])
-        return _call_operation(callee, node, _Target(frame, target), arguments, keywords)
+        return _call_operation(callee, node, target, arguments, keywords)
     if isinstance(callee, VectorFunction):
         definition = recorder().read(callee, "{owner}.definition", check=Check.NOTHING)
         aicpu.check_call(f"the vector function '{definition.source.name}'")
@@ -181,7 +247,7 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
         with stages.calling(source, frame):
             if all(map(_is_plain_data, given)) and _needs_the_host(source):
                 return on_host(callee, *arguments, **keywords)
-            return _inline(source, node, frame, arguments, keywords)
+            return inline(source, node, frame, arguments, keywords)
     label = ast.unparse(node.func)
     if not callable(callee):
         raise InvalidType(f"'{label}' is {describe(callee)}, which cannot be called")
@@ -197,6 +263,8 @@ def call(node: ast.Call, frame: Frame, target: ast.expr | None = None) -> Any:
         raise NotSupported("`for` runs only over pl.range(...), not over the builtin range")
     if not constant or callee is print:
         advice = _INSTEAD_OF_HOST_CODE.get(getattr(callee, "__name__", ""))
+        if advice and in_simt_code():
+            advice = advice.replace("pl.astype", "pl.simt.cast")
         raise NotSupported(
             f"'{label}' is host code, which a kernel can use only to compute constants"
             + (f"; {advice}" if advice else "")
@@ -283,13 +351,18 @@ def _is_ordinary(value: Any, callers: tuple[Any, ...]) -> bool:
     return True
 
 
-def _bind(
-    source: Source, frame: Frame, arguments: list[Any], keywords: dict[str, Any]
+def bind(
+    source: Source,
+    stack: tuple[Any, ...],
+    arguments: list[Any],
+    keywords: dict[str, Any],
+    is_simt: bool = False,
 ) -> dict[str, Any]:
+    """The value of each parameter, for a call from the functions in `stack`."""
     source.record()
-    if source.function in frame.stack:
+    if source.function in stack:
         raise NotSupported(f"recursion is not supported: '{source.name}' calls itself")
-    if len(frame.stack) > MAX_CALL_DEPTH:
+    if len(stack) > MAX_CALL_DEPTH:
         raise NotSupported(f"calls may nest at most {MAX_CALL_DEPTH} deep")
     if source.node.args.vararg or source.node.args.kwarg:
         raise NotSupported(f"'{source.name}' has * or ** parameters, which kernels do not support")
@@ -299,7 +372,9 @@ def _bind(
         raise InvalidArgument(f"wrong arguments for '{source.name}': {error}") from None
     parameters = source.signature.parameters
     defaults = {name: from_host(p.default) for name, p in parameters.items() if name not in given}
-    spellings.check_helper_call(source, bool(keywords), defaults.values())
+    spellings.check_helper_call(
+        source, bool(keywords), defaults.values(), is_simt or in_simt_code()
+    )
     return {name: given[name] if name in given else defaults[name] for name in parameters}
 
 
@@ -308,23 +383,33 @@ def run_body(frame: Frame) -> None:
     with frame.scope("return"):
         frame.execute(frame.source.node.body)
         if frame.reachable:
-            frame.variables.assign(frame.variable(RESULT), None)
+            frame.set_result(None, frame.source.position(frame.source.node, frame.caller))
 
 
-def _inline(
-    source: Source, node: ast.Call, caller: Frame, arguments: list[Any], keywords: dict[str, Any]
+def inline(
+    source: Source,
+    node: ast.Call,
+    caller: Frame,
+    arguments: list[Any],
+    keywords: dict[str, Any],
+    check_returns: Callable[[Frame], None] | None = None,
 ) -> Any:
     return dry_run.call_once(
         source.function,
         (tuple(arguments), *keywords.items()),
-        lambda: _expand(source, node, caller, arguments, keywords),
+        lambda: _expand(source, node, caller, arguments, keywords, check_returns),
     )
 
 
 def _expand(
-    source: Source, node: ast.Call, caller: Frame, arguments: list[Any], keywords: dict[str, Any]
+    source: Source,
+    node: ast.Call,
+    caller: Frame,
+    arguments: list[Any],
+    keywords: dict[str, Any],
+    check_returns: Callable[[Frame], None] | None,
 ) -> Any:
-    values = _bind(source, caller, arguments, keywords)
+    values = bind(source, caller.stack, arguments, keywords)
     # A register passed by name is the caller's own cell.
     nodes = source.signature.bind(
         *node.args, **{str(k.arg): k.value for k in node.keywords}
@@ -340,6 +425,8 @@ def _expand(
         if argument is not None and caller.depends_on_other_core(argument):
             frame.derived_names.add(name)
     run_body(frame)
+    if check_returns:
+        check_returns(frame)
     if not frame.reachable:  # It loops for ever; what follows is compiled but never runs.
         frame.variables.state = before
         return None
@@ -363,13 +450,13 @@ def _call_vector_function(
                 source.position(statement, caller.emitter.position),
             )
     if caller.emitter.kind is FunctionKind.VECTOR:
-        _inline(source, node, caller, arguments, keywords)
+        inline(source, node, caller, arguments, keywords)
         return
-    values = _bind(source, caller, arguments, keywords)
+    values = bind(source, caller.stack, arguments, keywords)
     static_type = static_types.TupleType(
         tuple(map(static_types.type_of, values.values())), tuple(values)
     )
-    compiled = caller.emitter.iteration.vector_functions
+    compiled = caller.emitter.iteration.functions
     if (key := (source.function, static_type)) not in compiled:
         compiled[key] = _compile_vector_function(source, static_type, node, caller)
     operands = static_types.split(tuple(values.values()), static_type)
@@ -380,29 +467,43 @@ def _compile_vector_function(
     source: Source, static_type: static_types.TupleType, node: ast.Call, caller: Frame
 ) -> pl.VectorFunctionOp:
     """Compiles one version for each combination of argument types and constant arguments."""
-    iteration = caller.emitter.iteration
-    function = pl.VectorFunctionOp.declare(
-        unused_name(source.name, iteration.module), static_types.part_types(static_type)
-    )
-    body = iteration.module.body.block
+    name = unused_name(source.name, caller.emitter.iteration.module)
+    function = pl.VectorFunctionOp.declare(name, static_types.part_types(static_type))
+    path = caller.namespace.path, id(node)
+    with compiling(function, source, static_type, path, caller.stack) as frame:
+        run_body(frame)
+    return function
+
+
+@contextmanager
+def compiling(
+    function: pl.FunctionOp,
+    source: Source,
+    static_type: static_types.TupleType,
+    path: Hashable,
+    stack: tuple[Any, ...] = (),
+    has_caller: bool = True,
+) -> Iterator[Frame]:
+    """Adds a function to the module, and gives its frame, with the parameters bound."""
+    caller = emitter()
+    body = caller.iteration.module.body.block
     assert body.last_op is not None
     body.insert_op_before(function, body.last_op)
     function.verify_()
     position = source.position(source.node)
     function.location = location_of(position)
-    emitter = Emitter(iteration, function.body.block, Core.VECTOR, position)
-    frame = Frame(source, emitter, (caller.namespace.path, id(node)), stack=caller.stack)
+    builder = Emitter(caller.iteration, function.body.block, Core.VECTOR, position)
+    frame = Frame(source, builder, path, stack=stack)
     try:
-        with emitter.active():
+        with builder.active():
             parameters = static_types.join(static_type, iter(function.body.block.args))
             for name, value in zip(parameters.names, parameters, strict=True):
                 frame.assign(name, value)
-            run_body(frame)
+            yield frame
     except CompileError as error:
-        # The ops' own locations name no caller, since several calls may share them.
-        error.position = _called_from(error.position or position, caller.emitter.position)
+        if has_caller:  # The ops' own locations name no caller, since several calls may share them.
+            error.position = _called_from(error.position or position, caller.position)
         raise
-    return function
 
 
 def _called_from(position: Position, caller: Position) -> Position:

@@ -23,6 +23,8 @@ from pypto_mlir.frontend import partial_eval, sizes, static_types
 from pypto_mlir.frontend.calls import VectorFunction, may_run_on_host
 from pypto_mlir.frontend.operation import OPERATIONS
 from pypto_mlir.frontend.partial_eval import RUN_TIME, UNKNOWN, is_run_time
+from pypto_mlir.frontend.simt.definitions import SimtFunction
+from pypto_mlir.frontend.simt.launches import launch
 from pypto_mlir.frontend.source import Source
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
@@ -325,8 +327,10 @@ class _Call:
     def call(self, node: ast.Call) -> Any:
         callee, arguments = self.value(node.func), [self.value(value) for value in node.args]
         keywords = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
+        if callee is launch and arguments and type(keywords.get("args")) is tuple:
+            callee, arguments, keywords = arguments[0], keywords["args"], {}
         is_vector_function = type(callee) is VectorFunction
-        if is_vector_function:
+        if is_vector_function or type(callee) is SimtFunction:
             function = self.totals.function(callee.definition.function, callee.definition.source)
         elif type(callee) is not FunctionType or callee in OPERATIONS:
             return partial_eval.result(callee, arguments, keywords)
@@ -337,9 +341,12 @@ class _Call:
                 return UNKNOWN
         values = function.bind(arguments, keywords)
         is_shared = is_vector_function and not self.in_vector_function
+        if type(callee) is SimtFunction:
+            values, is_shared = dict.fromkeys(values, RUN_TIME), callee.max_threads is not None
         if is_shared and not self.totals.is_new_version(function, list(values.values())):
             return None
-        return _Call(self.totals, function, values, (self, node), is_vector_function).run()
+        result = _Call(self.totals, function, values, (self, node), is_vector_function).run()
+        return UNKNOWN if type(callee) is SimtFunction and not is_run_time(result) else result
 
 
 _STATEMENTS: dict[type[ast.AST], Callable[[_Call, Any], bool]] = {

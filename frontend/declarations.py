@@ -13,6 +13,9 @@ from pypto_mlir.errors import NotSupported
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.texts import nested_code
 
+RESULT = "return"
+"""The name under which the return annotation is kept."""
+
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
 
 
@@ -31,13 +34,13 @@ def _assigned(statement: ast.AST) -> set[str]:
 
 
 def _as_written(source: Source) -> dict[str, Any]:
-    """The annotation of each parameter that has one: its value, or its text."""
+    """Each annotation of a function: its value, or its text."""
     try:
         annotations = source.function.__annotations__
     except Exception:  # Python 3.14 evaluates all at once, so the others are lost with it.
         nodes = (node for node in ast.walk(source.node.args) if isinstance(node, ast.arg))
         return {node.arg: ast.unparse(node.annotation) for node in nodes if node.annotation}
-    return {name: value for name, value in annotations.items() if name != "return"}
+    return dict(annotations)
 
 
 class Declarations:

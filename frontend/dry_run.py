@@ -62,7 +62,7 @@ def call_once(callee: Any, arguments: tuple[Any, ...], inline: Callable[[], Any]
         if iteration.statements > MAX_STATEMENTS:
             raise sizes.too_many_statements(builder.position)
         return result
-    before, versions, result = iteration.statements, len(iteration.vector_functions), inline()
-    if len(iteration.vector_functions) == versions:  # A vector function counts only the first time.
+    before, versions, result = iteration.statements, len(iteration.functions), inline()
+    if len(iteration.functions) == versions:  # A shared function counts only the first time.
         calls[key] = iteration.statements - before, result
     return result

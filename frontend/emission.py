@@ -60,7 +60,8 @@ class Iteration:
     """The statements of common code that need the other core's names, and which core skips each."""
     warnings: dict[Hashable, KernelWarning] = field(default_factory=dict)
     structs: dict[str, pl.StructType] = field(default_factory=dict)
-    vector_functions: dict[Any, pl.VectorFunctionOp] = field(default_factory=dict)
+    functions: dict[Any, pl.FunctionOp] = field(default_factory=dict)
+    """The specialisations of vector functions and SIMT entries."""
     _shared: dict[type, Any] = field(default_factory=dict)
 
     def trial(self, facts: dict[Any, Any]) -> "Iteration":
@@ -89,6 +90,11 @@ def emitter() -> "Emitter":
         return _current.get()
     except LookupError:
         raise InvalidOperation("this operation works only inside a @pl.jit kernel") from None
+
+
+def in_simt_code() -> bool:
+    builder = current_emitter()
+    return builder is not None and builder.kind is FunctionKind.SIMT
 
 
 class Emitter(Builder):

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from itertools import islice
+from types import FunctionType
 from typing import Any
 
 from pypto_mlir.dialects import pl
@@ -29,9 +30,11 @@ from pypto_mlir.frontend import (
     spellings,
     tables,
 )
+from pypto_mlir.frontend.calls import VectorFunction, not_an_entry
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.register_advice import refuse_operator
+from pypto_mlir.frontend.simt.definitions import SimtFunction
 from pypto_mlir.frontend.values import (
     Constant,
     Dynamic,
@@ -50,6 +53,7 @@ from pypto_mlir.frontend.values import (
     is_same,
     no_attribute,
     on_host,
+    refusal_of,
     set_attribute,
     set_item,
     to_host,
@@ -140,9 +144,17 @@ get_item.register(tuple, sequences.element)
 
 
 def _subscript(node: ast.Subscript, frame: Frame) -> Any:
-    owner, index = frame.evaluate(node.value), frame.evaluate(node.slice)
-    if isinstance(owner, Dynamic | tuple | Number):
+    return subscript(frame.evaluate(node.value), frame.evaluate(node.slice))
+
+
+def subscript(owner: Any, index: Any) -> Any:
+    """Compiles `owner[index]`."""
+    if isinstance(owner, Dynamic | tuple | Number | SimtFunction):
         return get_item(owner, index)
+    if isinstance(owner, FunctionType | VectorFunction) or (
+        callable(owner) and refusal_of(owner) and not isinstance(owner, type)
+    ):
+        raise not_an_entry(owner)
     if not is_constant(index):
         raise InvalidType(f"{describe(owner)} needs a constant index; a list takes a run-time one")
     return host_value(lambda: recorder().item(owner, to_host(index)))
@@ -335,8 +347,8 @@ def assign(target: ast.expr, value: Any, frame: Frame, same_as: Variable | None 
                 raise InvalidArgument(
                     f"cannot unpack {describe(value)} into {len(target.elts)} names"
                 )
-            for element, item in zip(target.elts, value, strict=True):
-                assign(element, item, frame)
+            for element, part in zip(target.elts, value, strict=True):
+                assign(element, part, frame)
         case ast.Attribute():
             set_attribute(frame.evaluate(target.value), target.attr, value)
         case ast.Subscript():

@@ -5,6 +5,7 @@ The operators of the source text come through here. Without a pin they follow th
 and mark the ops to which the older one may give another value.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects import arith
@@ -15,7 +16,7 @@ from pypto_mlir.dialects.ambiguities import Ambiguity, toward_zero
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.dtypes import INTEGERS, DataType
 from pypto_mlir.frontend import portability, scalars
-from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.emission import emitter, in_simt_code
 from pypto_mlir.frontend.values import Number, OlderType, Scalar
 from pypto_mlir.releases import meanings
 from pypto_mlir.releases.meanings import IntegerDivision, IntegerElement, IntegerMerge
@@ -31,7 +32,9 @@ def _holds(outer: DataType, inner: DataType) -> bool:
 
 
 def _keeps_own_dtype() -> bool:
-    return portability.meaning_of(meanings.INTEGER_ELEMENT) is IntegerElement.OWN_DTYPE
+    """In SIMT code an element does so under every release, since the builtins convert nothing."""
+    meaning = portability.meaning_of(meanings.INTEGER_ELEMENT)
+    return meaning is IntegerElement.OWN_DTYPE or in_simt_code()
 
 
 def element(value: SSAValue, dtype: DataType) -> Scalar:
@@ -81,6 +84,14 @@ def _all_fit(dtype: DataType | None, *values: Any) -> bool:
 
 def binary(symbol: str, lhs: Any, rhs: Any) -> Number:
     dtype = None if symbol in ("/", "**") else _narrow_dtype(lhs, rhs)
+    if (
+        dtype
+        and symbol in _CANNOT_OVERFLOW
+        and in_simt_code()
+        and _older(lhs).dtype is _older(rhs).dtype
+    ):
+        result: Any = scalars.binary(symbol, lhs, rhs)
+        return replace(result, older=OlderType(result.dtype, is_element=True))
     result = scalars.binary(symbol, *_operands(dtype, lhs, rhs))
     if symbol in ("//", "%") and isinstance(result, Scalar) and result.dtype.is_signed():
         result = _rounded(result)
@@ -148,7 +159,7 @@ def meet(first: ScalarType, second: ScalarType) -> ScalarType:
     types = [older or OlderType(own) for own, older in (first, second)]
     narrow = scalars.promote(types[0].dtype, types[1].dtype)
     is_element = any(found.is_element for found in types)
-    if portability.is_pinned():
+    if portability.is_pinned() or in_simt_code():
         return dtype, OlderType(dtype, is_element=True) if is_element else None
     if narrow is dtype:
         return dtype, None

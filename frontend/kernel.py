@@ -42,6 +42,8 @@ from pypto_mlir.frontend.parameters import Parameter, checked_annotation, infer_
 from pypto_mlir.frontend.pl import mutex
 from pypto_mlir.frontend.pl.pipeline import PipelineConfig
 from pypto_mlir.frontend.recording import Recorder, recording
+from pypto_mlir.frontend.simt import launches, signatures
+from pypto_mlir.frontend.simt.definitions import checked_max_threads
 from pypto_mlir.frontend.source import Definition, Source
 from pypto_mlir.frontend.values import refusal_of
 from pypto_mlir.frontend.vf import namespace
@@ -80,6 +82,7 @@ class KernelSource:
         kind: KernelKind = KernelKind.ORDINARY,
         auto_mutex: bool = True,
         pipeline: PipelineConfig | None = None,
+        max_threads: Any = None,
         keywords: Collection[str] = (),
     ) -> None:
         """`keywords` are those that `pl.jit` was given, which not every release has."""
@@ -91,6 +94,7 @@ class KernelSource:
         self.kind = kind
         self.auto_mutex = auto_mutex
         self.pipeline = pipeline
+        self.max_threads = max_threads
         self.keywords = keywords
 
     @property
@@ -133,13 +137,26 @@ class KernelSource:
         return self._parameters[1]
 
     @property
+    def all_parameters(self) -> list[Parameter]:
+        """The parameters of the kernel's IR: those declared, and the sizes of a SIMT kernel."""
+        parameters = list(self.parameters)
+        for name in launches.GRID_PARAMETERS if self.kind is KernelKind.SIMT else ():
+            while any(parameter.name == name for parameter in parameters):
+                name += "_"
+            parameters.append(Parameter(name, DataType.INT64, self.position))
+        return parameters
+
+    @property
+    def thread_limit(self) -> int:
+        """The `max_threads` of a SIMT kernel, checked."""
+        return checked_max_threads(self.max_threads, self.source)
+
+    @property
     def static_positions(self) -> list[int]:
         """The indices in the latest `parameters` whose argument's shape selects a variant."""
         return self._parameters[2]
 
     def _checked_parameters(self) -> list[Parameter]:
-        if self.kind is KernelKind.SIMT:
-            raise NotSupported('SIMT kernels (mode="simt") are not supported', self.position)
         declared = self.source.node.args
         if declared.vararg or declared.kwarg:
             raise NotSupported("a kernel cannot have * or ** parameters", self.position)
@@ -229,9 +246,7 @@ class KernelSource:
     ) -> pl.KernelOp:
         kernel = self._declare(iteration, shapes)
         if not iteration.facts and iteration.shared(DryRun).calls is None:
-            arguments = zip(self.parameters, kernel.body.block.args, strict=True)
-            values = {parameter.name: parameter.value(value) for parameter, value in arguments}
-            count_statements(self.source, values, iteration.key_names)
+            count_statements(self.source, self._arguments(kernel), iteration.key_names)
         self._compile_for(first_core, kernel, iteration)
         if iteration.left_from_section and len(iteration.cores) == 1:
             # This walk only looks for sections. If it finds one, the real one meets its errors.
@@ -252,17 +267,29 @@ class KernelSource:
         return kernel
 
     def _declare(self, iteration: Iteration, shapes: Shapes) -> pl.KernelOp:
-        types = [p.ir_type(shapes.get(p.name), iteration) for p in self.parameters]
+        types = [p.ir_type(shapes.get(p.name), iteration) for p in self.all_parameters]
         kernel = pl.KernelOp.declare(self.source.name, types, self.arch)
         kernel.auto_mutex = UnitAttr() if self.auto_mutex else None
         kernel.aicpu = UnitAttr() if iteration.is_aicpu else None
         kernel.location = location_of(self.position)
         iteration.module.body.block.add_op(kernel)
         kernel.verify_()
-        for parameter, argument in zip(self.parameters, kernel.body.block.args, strict=True):
+        for parameter, argument in zip(self.all_parameters, kernel.body.block.args, strict=True):
             suggest_name(argument, parameter.name)
             argument.location = location_of(parameter.position)
         return kernel
+
+    def _arguments(self, kernel: pl.KernelOp) -> dict[str, Any]:
+        arguments = zip(self.parameters, kernel.body.block.args, strict=False)
+        return {parameter.name: parameter.value(value) for parameter, value in arguments}
+
+    def _launch_threads(self, kernel: pl.KernelOp) -> None:
+        parameters, values = self.parameters, kernel.body.block.args
+        for (name, _, position), value in zip(parameters, values, strict=False):
+            signatures.check_type(self.source, name, value.type, position)
+        signatures.check_result(self.source, self._declarations, None)
+        sizes = values[len(parameters) :]
+        launches.launch_grid(self.source, self.thread_limit, self._arguments(kernel), sizes)
 
     def _compile_for(self, core: Core, kernel: pl.KernelOp, iteration: Iteration) -> None:
         """Compiles the whole body as one kind of core runs it, without the other's sections."""
@@ -273,9 +300,12 @@ class KernelSource:
         frame = Frame(self.source, emitter, core)
         with emitter.active():
             spellings.check_jit_keywords(self.keywords, self.source)
-            for parameter, argument in zip(self.parameters, kernel.body.block.args, strict=True):
-                frame.assign(parameter.name, parameter.value(argument))
-            calls.run_body(frame)
+            if self.kind is KernelKind.SIMT:
+                self._launch_threads(kernel)
+            else:
+                for name, value in self._arguments(kernel).items():
+                    frame.assign(name, value)
+                calls.run_body(frame)
             spellings.check_parameters(self.parameters, frame)
             if self.auto_mutex:
                 meeting_tiles.check_id_counts()

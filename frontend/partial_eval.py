@@ -14,6 +14,7 @@ from types import FunctionType, NoneType
 from typing import Any
 
 from pypto_mlir.frontend.operation import OPERATIONS
+from pypto_mlir.frontend.simt.definitions import SimtFunction
 from pypto_mlir.frontend.values import (
     Dynamic,
     NamedValues,
@@ -132,6 +133,8 @@ def relation(op: ast.cmpop, lhs: Any, rhs: Any) -> Any:
 
 
 def item(owner: Any, index: Any) -> Any:
+    if type(owner) is SimtFunction:  # Its launch compiles as much as its call would.
+        return owner
     if is_run_time(owner):
         return RUN_TIME
     if (is_sequence(owner) or type(owner) is dict) and is_atom(index):

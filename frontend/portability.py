@@ -39,6 +39,12 @@ def check(form: Form, subject: str = "", position: Position | None = None) -> No
         check_at(builder.iteration, form, position or builder.position, subject)
 
 
+def check_if_pinned(form: Form, subject: str = "", position: Position | None = None) -> None:
+    """Does `check` for a form that SIMT code may use freely, unless a pinned release refuses it."""
+    if form.support_in(emitter().iteration.release) is Support.NO:
+        check(form, subject, position)
+
+
 def check_name(name: str, position: Position | None = None) -> None:
     """Does `check` for a key of `NAMES`. Every release has the other names."""
     if form := NAMES.get(name):

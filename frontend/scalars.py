@@ -57,6 +57,12 @@ def check_not_host_data(value: Any) -> None:
         raise InvalidType(f"Unsupported closure variable type: {type(value).__name__}")
 
 
+def check_has_scalars(dtype: DataType) -> None:
+    """Refuses to read or write an element of this dtype, if no scalar can hold one."""
+    if dtype not in SCALAR_TYPES:
+        raise InvalidType(f"{dtype!r} is a storage type, whose elements cannot be scalars")
+
+
 def promote(lhs: DataType, rhs: DataType) -> DataType:
     """The common type to which two scalars are promoted."""
     if lhs is rhs:

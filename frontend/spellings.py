@@ -10,7 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.errors import Position
 from pypto_mlir.frontend import annotations, portability
+from pypto_mlir.frontend.emission import in_simt_code
 from pypto_mlir.frontend.parameters import Parameter
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.walker import Frame
@@ -44,6 +46,13 @@ def _unquoted(node: ast.expr) -> ast.expr:
     return node
 
 
+def _check_annotation(name: str, position: Position) -> None:
+    if name == "pl.Tile" and in_simt_code():
+        portability.check_if_pinned(forms.NAMES[name], position=position)
+    else:
+        portability.check_name(name, position)
+
+
 def check_annotations(nodes: Iterable[ast.expr | None], frame: Frame) -> None:
     """Checks the names of `pl` in annotations, which the walk does not evaluate."""
     for root in filter(None, nodes):
@@ -51,9 +60,9 @@ def check_annotations(nodes: Iterable[ast.expr | None], frame: Frame) -> None:
         for node in ast.walk(_unquoted(root)):
             match node:
                 case ast.Attribute(value=ast.Name(id=owner)) if _is_language(frame.peek(owner)):
-                    portability.check_name(f"pl.{node.attr}", position)
+                    _check_annotation(f"pl.{node.attr}", position)
                 case ast.Name(id=name) if frame.peek(name) is annotations.Tile:
-                    portability.check_name("pl.Tile", position)
+                    _check_annotation("pl.Tile", position)
 
 
 def check_jit_keywords(keywords: Iterable[str], source: Source) -> None:
@@ -104,7 +113,9 @@ def check_parameters(parameters: Sequence[Parameter], frame: Frame) -> None:
             portability.check_members(annotation.options, position)
 
 
-def check_helper_call(callee: Source, has_keywords: bool, defaults: Iterable[Any]) -> None:
+def check_helper_call(
+    callee: Source, has_keywords: bool, defaults: Iterable[Any], is_simt: bool
+) -> None:
     """Checks a call that leaves some parameters of a helper at these `defaults`."""
     if any(isinstance(value, pl.TileSpec) for value in defaults):
         portability.check(forms.CAPTURED_TILE_TYPE)
@@ -113,7 +124,8 @@ def check_helper_call(callee: Source, has_keywords: bool, defaults: Iterable[Any
         subject = f"the keyword-only or positional-only parameters of '{callee.name}'"
         portability.check(forms.HELPER_PARAMETER_KINDS, subject)
     elif has_keywords:
-        portability.check(forms.HELPER_KEYWORDS, f"keyword arguments to '{callee.name}'")
+        form = forms.SIMT_KEYWORDS if is_simt else forms.HELPER_KEYWORDS
+        portability.check(form, f"keyword arguments to '{callee.name}'")
 
 
 def _is_literal(node: ast.expr) -> bool:

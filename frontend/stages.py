@@ -18,7 +18,7 @@ from xdsl.ir import Block, Region
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.errors import InvalidOperation
-from pypto_mlir.frontend.emission import Iteration
+from pypto_mlir.frontend.emission import Iteration, in_simt_code
 from pypto_mlir.frontend.pipelines import barriers, events, rules
 from pypto_mlir.frontend.pipelines.outline import Outline, StageCall
 from pypto_mlir.frontend.pipelines.schedule import PipelinedLoop, pipelined_loops
@@ -49,9 +49,8 @@ def end_section(section: ast.With, frame: Frame) -> None:
 def calling(callee: Source, caller: Frame) -> Iterator[None]:
     """Surrounds the call of a helper, which may be a stage."""
     builder = caller.emitter
-    is_stage = builder.iteration.is_pipelined and recorder().read(
-        callee.function, "({owner} in {key})", STAGES
-    )
+    may_be_stage = builder.iteration.is_pipelined and not in_simt_code()
+    is_stage = may_be_stage and recorder().read(callee.function, "({owner} in {key})", STAGES)
     if not is_stage:
         yield
         return

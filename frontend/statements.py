@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from xdsl.ir import Block, Region
@@ -30,7 +31,7 @@ from pypto_mlir.frontend.values import (
     to_host,
 )
 from pypto_mlir.frontend.variables import Variable
-from pypto_mlir.frontend.walker import RESULT, Frame, HandlerTable, assigned_names
+from pypto_mlir.frontend.walker import Frame, HandlerTable, assigned_names
 from pypto_mlir.releases import forms
 
 handlers = HandlerTable()
@@ -50,7 +51,8 @@ def _pass(node: ast.Pass, frame: Frame) -> None:
 
 @handlers.on(ast.Expr)
 def _expression(node: ast.Expr, frame: Frame) -> None:
-    value = frame.evaluate(node.value)
+    as_statement = partial(call, is_statement=True) if isinstance(node.value, ast.Call) else None
+    value = frame.evaluate(node.value, as_statement)
     first = value[0] if isinstance(value, tuple) and value else value
     if isinstance(node.value, ast.Call) and isinstance(first, RegisterValue):
         name = ast.unparse(node.value.func)
@@ -229,12 +231,13 @@ def _return(node: ast.Return, frame: Frame) -> None:
     value = frame.evaluate(node.value) if node.value else None
     if frame.parent is None and value is not None:
         if not frame.emitter.iteration.is_aicpu:
+            subject = "a thread" if frame.emitter.kind is FunctionKind.SIMT else "a kernel"
             raise InvalidOperation(
-                "a kernel cannot return a value; write results to a tensor argument"
+                f"{subject} cannot return a value; write results to a tensor argument"
             )
         aicpu.report_status(value)
         value = None
-    frame.variables.assign(frame.variable(RESULT), value)
+    frame.set_result(value, frame.emitter.position)
     frame.leave("return")
 
 

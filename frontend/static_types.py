@@ -27,6 +27,7 @@ from pypto_mlir.frontend.values import (
     NamedValues,
     Number,
     OlderType,
+    Record,
     Scalar,
     describe,
     to_host,
@@ -60,16 +61,17 @@ class HandleType:
 
 @dataclass(frozen=True)
 class TupleType:
-    """The type of a plain or named tuple."""
+    """The type of a plain or named tuple, or of a `Record`."""
 
     items: tuple["StaticType", ...]
     names: tuple[str, ...] | None
+    record: type[Record] | None = None
 
 
 StaticType = ConstantType | HandleType | TupleType
 
 
-def _scalar_type(dtype: DataType, older: OlderType | None = None) -> HandleType:
+def scalar_type(dtype: DataType, older: OlderType | None = None) -> HandleType:
     return HandleType(Scalar, SCALAR_TYPES[dtype], (dtype, older))
 
 
@@ -80,6 +82,8 @@ def type_of(value: Any) -> StaticType:
         return HandleType(cls, value.ssa.type, extra)
     if type(value) in (tuple, NamedValues):
         return TupleType(tuple(map(type_of, value)), getattr(value, "names", None))
+    if isinstance(value, Record):
+        return TupleType(tuple(map(type_of, value)), None, type(value))
     if isinstance(value, float | Constant):
         # Equality would merge 0.0 with -0.0, and split NaN. Its text has no sign.
         number = to_host(value)
@@ -94,10 +98,10 @@ def type_of(value: Any) -> StaticType:
 def at_run_time(static_type: StaticType) -> StaticType:
     """Widens a static type, so that its constant numbers become run-time scalars."""
     match static_type:
-        case TupleType(items, names):
-            return TupleType(tuple(map(at_run_time, items)), names)
+        case TupleType(items, names, record):
+            return TupleType(tuple(map(at_run_time, items)), names, record)
         case ConstantType(value) if isinstance(value, int | float | Constant):
-            return _scalar_type(scalars.dtype_of(value))
+            return scalar_type(scalars.dtype_of(value))
         case _:
             return static_type
 
@@ -106,6 +110,8 @@ def _describe(static_type: StaticType) -> str:
     if isinstance(static_type, HandleType):
         return f"{static_type.cls.NOUN} ({static_type.type})"
     if isinstance(static_type, TupleType):
+        if static_type.record:
+            return static_type.record.NOUN
         names = static_type.names
         return f"a tuple of {', '.join(names) if names else len(static_type.items)}"
     return describe(static_type.value)
@@ -120,14 +126,14 @@ def unify(
     if first == second:
         return first
     if isinstance(first, TupleType) and isinstance(second, TupleType):
-        if (len(first.items), first.names) == (len(second.items), second.names):
+        if len({(len(found.items), found.names, found.record) for found in (first, second)}) == 1:
             items = map(partial(unify, meet=meet), first.items, second.items)
-            return TupleType(tuple(items), first.names)
+            return TupleType(tuple(items), first.names, first.record)
     else:
         a, b = at_run_time(first), at_run_time(second)
         if isinstance(a, HandleType) and isinstance(b, HandleType) and a.cls is b.cls:
             if a.cls is Scalar:
-                return _scalar_type(*meet(a.fields, b.fields))
+                return scalar_type(*meet(a.fields, b.fields))
             if a.cls is Mask:
                 type_ = a.type if a.type == b.type else vf.MaskType(vf.Granularity.ANY)
                 fields = a.fields if a.fields == b.fields else (DataType.UINT32,)
@@ -159,7 +165,7 @@ def common_type(values: Sequence[Any]) -> StaticType:
     static_type = type_of(first)
     if all(value is first or type_of(value) == static_type for value in values):
         return static_type
-    return _scalar_type(reduce(scalars.promote, dict.fromkeys(map(scalars.dtype_of, values))))
+    return scalar_type(reduce(scalars.promote, dict.fromkeys(map(scalars.dtype_of, values))))
 
 
 def mixes_dtypes(values: Sequence[Any]) -> bool:
@@ -193,7 +199,8 @@ def split(value: Any, static_type: StaticType) -> list[SSAValue]:
 def join(static_type: StaticType, parts: Iterator[SSAValue]) -> Any:
     """Rebuilds a value of a static type from its SSA values: the inverse of `split`."""
     if isinstance(static_type, TupleType):
-        return NamedValues.of(static_type.names, [join(item, parts) for item in static_type.items])
+        items, record = [join(item, parts) for item in static_type.items], static_type.record
+        return record(*items) if record else NamedValues.of(static_type.names, items)
     if isinstance(static_type, ConstantType):
         return static_type.value
     make = integers.scalar if static_type.cls is Scalar else static_type.cls

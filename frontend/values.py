@@ -5,8 +5,8 @@ the rest. Topic modules give them attributes, subscripts and operators through t
 functions at the end.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields
 from enum import Enum
 from functools import singledispatch
 from typing import Any, ClassVar, NamedTuple, cast
@@ -34,6 +34,14 @@ class Handle(Dynamic):
     """One SSA value, and in further fields whatever else is known of it at compile time."""
 
     ssa: SSAValue
+
+
+@dataclass(frozen=True)
+class Record(Dynamic):
+    """A value whose fields are values of the language, and merge one by one where paths meet."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return (getattr(self, field.name) for field in fields(self))
 
 
 class OlderType(NamedTuple):

@@ -133,6 +133,8 @@ class Frame:
         self.aliases: Aliases = parent.aliases if parent else Aliases()
         self.namespace = Namespace(path, emitter.mark())
         self.scopes: list[Scope] = []
+        self.returns: list[tuple[Any, Position]] = []
+        """The value and the place of each way out that has been compiled."""
         self.foreign_names = set[str]()
         """Names that only the other kind of core assigns. In common code they read as zero."""
         self.derived_names = set[str]()
@@ -347,6 +349,10 @@ class Frame:
             Rewriter.inline_block(op.body.block, InsertPoint.before(op))
             op.detach()
         self.variables.merge([self.variables.state, *scope.exit_states])
+
+    def set_result(self, value: Any, position: Position) -> None:
+        self.returns.append((value, position))
+        self.variables.assign(self.variable(RESULT), value)
 
     def leave(self, label: str) -> None:
         scope = next(scope for scope in reversed(self.scopes) if scope.op.label.data == label)

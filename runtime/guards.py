@@ -28,12 +28,13 @@ from pypto_mlir.frontend.captures import (
 )
 from pypto_mlir.frontend.libraries import is_users
 from pypto_mlir.frontend.recording import Recorder
+from pypto_mlir.frontend.simt.definitions import SimtFunction
 from pypto_mlir.frontend.source import Definition
 from pypto_mlir.frontend.texts import is_same_program
 
 _TRANSPARENT = (
     *(list, dict, set, CellType, SimpleNamespace, partial, np.void),
-    *(VectorFunction, Definition),
+    *(VectorFunction, SimtFunction, Definition),
 )
 _VALUES = "__guarded__"
 _SHORT_LIST = 6

@@ -7,10 +7,10 @@ from copy import deepcopy
 from functools import cached_property, partial, update_wrapper
 from operator import attrgetter
 from types import CodeType, FunctionType, NoneType, SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from pypto_mlir.chip import Cores
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.walking import ops_in
@@ -26,8 +26,8 @@ from pypto_mlir.frontend.calls import VectorFunction
 from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.kernel import KernelKind, KernelSource
 from pypto_mlir.frontend.parameters import Parameter
-from pypto_mlir.frontend.pl import simt
 from pypto_mlir.frontend.recording import Recorder
+from pypto_mlir.frontend.simt import definitions
 from pypto_mlir.lowering.abi.launch import Repetition
 from pypto_mlir.runtime.guards import Guard
 from pypto_mlir.runtime.host.compiling import compiling
@@ -38,6 +38,7 @@ from pypto_mlir.runtime.launch.block_counts import block_count
 from pypto_mlir.runtime.launch.configuration import checked_block_count
 from pypto_mlir.runtime.launch.executable import Executable, PreparedLaunch
 from pypto_mlir.runtime.launch.fast_path import with_fast_path
+from pypto_mlir.runtime.launch.grids import Grid, checked_grid
 from pypto_mlir.runtime.launch.repeats import TieredExecutable
 from pypto_mlir.runtime.npu.limits import given_budget
 from pypto_mlir.runtime.npu.streams import Stream, current, current_stream, irregularities
@@ -104,7 +105,10 @@ class _Variant(NamedTuple):
     guard: Guard
     kinds: list[Core]
     ignores_its_block: bool
-    """Whether it never asks for its block's index, so that further blocks would repeat its work."""
+    """Whether it never asks for its block's index, so that further blocks would repeat its work.
+
+    Threads that use atomics may tell their blocks apart by a ticket instead.
+    """
     tells_blocks_apart: bool
     """Whether it has other ways than that index to give each block values of its own."""
 
@@ -138,8 +142,10 @@ class Kernel:
     # A method would add a Python frame, and with it a tenth, to the time of a warm launch.
     __call__: Any = property(attrgetter("_plain_call"))
 
+    _cache_key = staticmethod(_launcher_key)
+
     def __getitem__(self, configuration: Any) -> Callable[..., None]:
-        cache_key = configuration if type(configuration) is int else _launcher_key(configuration)
+        cache_key = configuration if type(configuration) is int else self._cache_key(configuration)
         launcher = self._launchers.get(cache_key)
         if launcher is None:
             launcher = self._launcher(configuration)
@@ -163,17 +169,20 @@ class Kernel:
             if type(configuration) is tuple and len(configuration) > 1
             else (None, configuration)
         )
+        self._check_stream(stream)
+        if type(blocks) is not int or blocks < 1:
+            blocks = checked_block_count(blocks, self.definition.position)
+        return self._launcher_for(stream, blocks, keys)
+
+    def _check_stream(self, stream: Any) -> None:
         if not isinstance(stream, _STREAM_TYPES):
             raise InvalidType(
                 f"the stream must be None or a torch.npu.Stream, not {type(stream).__name__}",
                 self.definition.position,
             )
-        if type(blocks) is not int or blocks < 1:
-            blocks = checked_block_count(blocks, self.definition.position)
-        return self._launcher_for(stream, blocks, keys)
 
     def _launcher_for(
-        self, stream: Stream | None, blocks: int | None, keys: Sequence[Any]
+        self, stream: Stream | None, blocks: int | Grid | None, keys: Sequence[Any]
     ) -> Callable[..., None]:
         """`blocks` is None for a plain call."""
         launch = partial(self._launch, blocks, self.resolve_keys(keys))
@@ -190,7 +199,7 @@ class Kernel:
 
     def _launch(
         self,
-        asked: int | None,
+        asked: int | Grid | None,
         keys: Keys,
         state: _StreamState | None,
         /,
@@ -213,7 +222,10 @@ class Kernel:
         if variant is None or not variant.guard.holds():
             variant = self._variant(keys, mode, arguments, signature)
         budget, blocks, repeats = (state or _NEW_STREAM).budget, 1, Repetition.NONE
-        if self.definition.kind is not KernelKind.AI_CPU:
+        if isinstance(asked, Grid):
+            asked, arguments = asked.cores, (*arguments, *asked.sizes)
+            blocks, parameters = asked, self.definition.all_parameters
+        elif self.definition.kind is not KernelKind.AI_CPU:
             blocks = block_count(asked, variant.kinds, budget, mode.release)
             if variant.ignores_its_block:
                 if not (asked or budget or mode.release):
@@ -297,19 +309,58 @@ class Kernel:
         guard = Guard(reads)
         for notice in notices:
             CONSOLE.warn(notice)
-        names = [parameter.name for parameter in parameters]
-        kinds, classes = kernel.cores, set(map(type, ops_in(kernel)))
+        names = [parameter.name for parameter in self.definition.all_parameters]
+        kinds, classes = kernel.cores, set(map(type, ops_in(module)))
         variant = _Variant(
             TieredExecutable(module, kernel, names)
             if mode.checking is Checking.DEFAULT
             else Executable(module, kernel, names=names, checking=mode.checking),
             guard,
             kinds,
-            ignores_its_block=pl.GetBlockIdxOp not in classes,
+            ignores_its_block=classes.isdisjoint(
+                (pl.GetBlockIdxOp, simt.BlockIdxOp, simt.AtomicOp)
+            ),
             tells_blocks_apart=any(issubclass(c, pl.AtomicOp | pl.GetCycleOp) for c in classes),
         )
         self._variants[key] = variant
         return variant
+
+
+class SimtKernel(Kernel):
+    """A kernel whose body each thread runs. `k[grid, block](args)` launches it, on any stream."""
+
+    @staticmethod
+    def _cache_key(configuration: Any) -> Any:
+        """The configuration, unless it holds a list, or a bool or a float that equals an int."""
+        if type(configuration) is not tuple:
+            return None
+        for item in configuration:
+            if type(item) is tuple:
+                if set(map(type, item)) != {int}:
+                    return None
+            elif type(item) is not int and type(item) not in _STREAM_TYPES:
+                return None
+        return configuration
+
+    @cached_property
+    def _plain_call(self) -> Callable[..., None]:
+        return lambda *arguments, **keywords: self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        raise InvalidArgument(
+            "a SIMT kernel is launched as k[grid, block](args) or k[stream, grid, block](args)",
+            self.definition.position,
+        )
+
+    def _launcher(self, configuration: Any) -> Callable[..., None]:
+        if type(configuration) is not tuple or len(configuration) not in (2, 3):
+            self._refuse()
+        stream, grid, block = (None, *configuration)[-3:]
+        self._check_stream(stream)
+        if self.definition.function.__code__ is not self._parsed_code:
+            self._parse()
+        limit, position = self.definition.thread_limit, self.definition.position
+        return self._launcher_for(stream, checked_grid(grid, block, limit, position), ())
 
 
 def _as_it_is_now(parameter: Parameter, argument: Any) -> Any:
@@ -328,6 +379,8 @@ def jit(target: Any = None, **keywords: Any) -> Any:
     parameters to names) declare compile-time names that each launch gives values. `sanitizer`
     checks every launch in full. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
     `compile_timeout`, `sk_cap` and `schedmode` concern only the device's toolchain.
+
+    With `mode="simt"` and `max_threads`, the body is what each thread of `k[grid, block](args)` runs.
     """
     options = JitOptions.of(keywords)
     if options.chip == "a5":
@@ -345,9 +398,13 @@ def jit(target: Any = None, **keywords: Any) -> Any:
             kind=options.kind,
             auto_mutex=bool(options.auto_mutex),
             pipeline=options.pipeline,
+            max_threads=options.max_threads,
             keywords=tuple(keywords),
         )
         check = bool(options.sanitizer)
+        if options.kind is KernelKind.SIMT:
+            options.check_for_simt(definition)
+            return SimtKernel(definition, check=check)
         if options.tiling_key is None and options.datatype is None:
             return Kernel(definition, check=check) if definition.is_kernel() else function
         try:
@@ -372,9 +429,13 @@ vars(jit)["__signature__"] = inspect.signature(jit).replace(
 def vector_function(
     function: Any = None, /, *, mode: str = MISSING, max_threads: int | None = None
 ) -> Any:
-    """Makes a function a vector function: kernels call it, and it computes with `vf.*`."""
+    """Makes a function a vector function: kernels call it, and it computes with `vf.*`.
+
+    With `mode="simt"` it is scalar code for threads instead. If it has `max_threads`, at most 2048,
+    a vector section launches it, as in `f[x, y](args)`. If not, it is a helper that threads call.
+    """
     if mode == "simt":
-        return simt.function(function)
+        return definitions.decorate(function, max_threads, has_mode=True)
     if mode not in ("simd", MISSING):
         raise InvalidArgument(f"the mode of a vector function is 'simd' or 'simt', not {mode!r}")
     if max_threads is not None:

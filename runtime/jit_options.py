@@ -5,7 +5,7 @@ from enum import Flag
 from typing import Any
 
 from pypto_mlir.errors import InvalidArgument, InvalidType, InvalidVal, NotSupported, suggestion
-from pypto_mlir.frontend.kernel import KernelKind
+from pypto_mlir.frontend.kernel import KernelKind, KernelSource
 from pypto_mlir.frontend.pl.pipeline import PipelineConfig
 
 
@@ -69,6 +69,15 @@ class JitOptions:
         refused += [name for name in ("sanitizer", "schedmode") if getattr(self, name)]
         if refused:
             raise NotSupported(f"an AI-CPU kernel does not support {refused[0]}=; leave it out")
+
+    def check_for_simt(self, definition: KernelSource) -> None:
+        for name in ("pipeline", "tiling_key", "datatype"):
+            if getattr(self, name) is not None:
+                raise NotSupported(
+                    f"a SIMT kernel does not support {name}=; leave it out, or launch an entry "
+                    "from an ordinary kernel",
+                    definition.position,
+                )
 
     @property
     def kind(self) -> KernelKind:

@@ -14,7 +14,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 
 from pypto_mlir import api
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.limits import MAX_IR_CHARACTERS
 from pypto_mlir.errors import CompileError, KernelWarning, NotSupported
@@ -88,7 +88,7 @@ def _from_python(
 
 
 def _move_functions(source: ModuleOp, destination: ModuleOp, reserved: list[str]) -> None:
-    """Moves a module's ops, renaming vector functions whose names are taken.
+    """Moves a module's ops, renaming vector and SIMT functions whose names are taken.
 
     Tables of one name are equal, so one of them is kept.
     """
@@ -97,12 +97,12 @@ def _move_functions(source: ModuleOp, destination: ModuleOp, reserved: list[str]
     for function in list(source.ops):
         if isinstance(function, pl.TableOp) and function.sym_name in tables:
             continue
-        if isinstance(function, pl.VectorFunctionOp):
+        if isinstance(function, pl.VectorFunctionOp | simt.FuncOp):
             new_name = unused_name(function.sym_name.data, destination, reserved)
             renamed[function.sym_name.data] = SymbolRefAttr(new_name)
             function.sym_name = StringAttr(new_name)
         for op in function.walk():
-            if isinstance(op, pl.CallOp):
+            if isinstance(op, pl.CallOp | simt.LaunchOp):
                 op.callee = renamed[op.callee.string_value()]
         function.detach()
         destination.body.block.add_op(function)
@@ -122,7 +122,7 @@ def _for_c(module: ModuleOp, kernels: dict[str, Kernel], options: Any) -> bytes:
                 "checked mode is not supported in an object; leave out sanitizer=True",
                 kernel.definition.position,
             )
-    declared = {name: kernel.definition.parameters for name, kernel in kernels.items()}
+    declared = {name: kernel.definition.all_parameters for name, kernel in kernels.items()}
     if options.emit == "header":
         return api.to_header(module, symbol=options.symbol, declared=declared).encode()
     pipeline = Pipeline.host(cpu=options.cpu)

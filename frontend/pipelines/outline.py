@@ -73,7 +73,7 @@ class SharedGroup:
 @dataclass
 class Outline:
     statements: dict[Position, Statement] = field(default_factory=dict)
-    """Those outside vector functions. The dead arm of a constant condition has none."""
+    """Those in the kernel's own code. The dead arm of a constant condition has none."""
     calls: dict[Position, StageCall] = field(default_factory=dict)
     groups: dict[tuple[Position, int], SharedGroup] = field(default_factory=dict)
     """By position and number, since a comprehension declares several in one place."""
@@ -97,6 +97,6 @@ class Outline:
 def note_statement(
     builder: Emitter, node: ast.stmt, source: Source, caller: Position | None
 ) -> None:
-    if builder.iteration.is_pipelined and builder.kind is not FunctionKind.VECTOR:
+    if builder.iteration.is_pipelined and builder.kind is FunctionKind.KERNEL:
         position = source.position(node, caller)
         builder.iteration.shared(Outline).statements[position] = Statement(position, node, source)

@@ -12,7 +12,7 @@ from pypto_mlir.dialects.pl import TLoadL2Hint, TStoreL2Hint
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.errors import InvalidArgument, InvalidShape, InvalidType
 from pypto_mlir.frontend import integers, portability, scalars
-from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.emission import emitter, in_simt_code
 from pypto_mlir.frontend.operation import pl_operation
 from pypto_mlir.frontend.pl.accumulator import (
     ReluPreMode,
@@ -23,6 +23,7 @@ from pypto_mlir.frontend.pl.accumulator import (
 )
 from pypto_mlir.frontend.pl.tiles import constants
 from pypto_mlir.frontend.pl.views import slice_of
+from pypto_mlir.frontend.simt import elements
 from pypto_mlir.frontend.values import ConvTile, Number, Scalar, Tensor, Tile, get_item, set_item
 from pypto_mlir.releases import forms
 
@@ -159,20 +160,13 @@ def store_tile(
     )
 
 
-def _check_has_scalars(container: Tile | Tensor) -> None:
-    if container.dtype not in SCALAR_TYPES:
-        raise InvalidType(
-            f"{container.dtype!r} is a storage type, whose elements cannot be scalars"
-        )
-
-
 @pl_operation()
 def init_output(tensor: Tensor, *, offset: Number = 0, size: Number, value: Number = 0) -> None:
     """Sets `size` consecutive elements of a tensor's memory, from element `offset`, to `value`.
 
     It overwrites Vec bytes 0 to 8191 on the way, under mutex 0, so keep tiles at `0x2000` or above.
     """
-    _check_has_scalars(tensor)
+    scalars.check_has_scalars(tensor.dtype)
     bounds = scalars.index(offset, "the offset"), scalars.index(size, "the size")
     builder, element = emitter(), scalars.tile_scalar(value, tensor.dtype)
     on_cube, position = builder.core is Core.CUBE, builder.position
@@ -198,7 +192,7 @@ def _is_rank_one(container: Tile | Tensor) -> bool:
 
 
 def _read(container: Tile | Tensor, indices: list[SSAValue], flat: bool = False) -> Scalar:
-    _check_has_scalars(container)
+    scalars.check_has_scalars(container.dtype)
     element = SCALAR_TYPES[container.dtype]
     value = emitter().value(pl.GetValOp, container.ssa, indices, flat=flat, to=element)
     return integers.element(value, container.dtype)
@@ -207,7 +201,7 @@ def _read(container: Tile | Tensor, indices: list[SSAValue], flat: bool = False)
 def _write(
     container: Tile | Tensor, indices: list[SSAValue], value: Any, flat: bool = False
 ) -> None:
-    _check_has_scalars(container)
+    scalars.check_has_scalars(container.dtype)
     element = scalars.materialize(value, container.dtype)
     emitter().op(pl.SetValOp, container.ssa, indices, element, flat=flat)
 
@@ -238,6 +232,8 @@ def _subscripts(container: Tile | Tensor, index: Any) -> list[SSAValue]:
 
 @get_item.register
 def _get_element(container: Tile | Tensor, index: Any) -> Any:
+    if in_simt_code():
+        return elements.read(container, index)
     items = index if isinstance(index, tuple) else (index,)
     if any(isinstance(item, slice) for item in items):
         return slice_of(container, items)
@@ -246,4 +242,7 @@ def _get_element(container: Tile | Tensor, index: Any) -> Any:
 
 @set_item.register
 def _set_element(container: Tile | Tensor, index: Any, value: Any) -> None:
-    _write(container, _subscripts(container, index), value)
+    if in_simt_code():
+        elements.write(container, index, value)
+    else:
+        _write(container, _subscripts(container, index), value)

@@ -19,7 +19,7 @@ from pypto_mlir.errors import (
 from pypto_mlir.frontend import portability, scalars
 from pypto_mlir.frontend.calls import Method
 from pypto_mlir.frontend.compact import as_declared, settled
-from pypto_mlir.frontend.emission import emitter
+from pypto_mlir.frontend.emission import emitter, in_simt_code
 from pypto_mlir.frontend.operation import Domain, pl_operation
 from pypto_mlir.frontend.pipelines import groups
 from pypto_mlir.frontend.pl import mutex
@@ -248,7 +248,9 @@ def _extent(cls: type[pl.ExtentOp], owner: Tile | ConvTile | Tensor, axis: int) 
 @get_attribute.register
 def _tile_attribute(tile: Tile | ConvTile, name: str) -> Any:
     if name == "valid_shape":
-        return tuple(_extent(pl.ValidShapeOp, tile, axis) for axis in range(len(tile.spec.shape)))
+        extents = (_extent(pl.ValidShapeOp, tile, axis) for axis in range(len(tile.spec.shape)))
+        dtype = DataType.UINT32 if in_simt_code() else DataType.INT64
+        return tuple(scalars.convert(extent, dtype) for extent in extents)
     known = {"shape": tile.spec.shape, "type": as_declared(tile.spec), "dtype": tile.spec.dtype}
     if name not in known:
         raise no_attribute(tile, name, [*known, "valid_shape"])

@@ -3,7 +3,16 @@
 from typing import Any as _Any
 
 from pypto_mlir.frontend.operation import missing_name as _missing_name
-from pypto_mlir.frontend.pl.simt import function as function
+
+from .atomics import *
+from .convert import *
+from .definitions import *
+from .groups import *
+from .launches import *
+from .math import *
+from .positions import *
+from .sync import *
+from .warp import *
 
 
 def __getattr__(name: str) -> _Any:

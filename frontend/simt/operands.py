@@ -24,7 +24,11 @@ def simt_operation(**aliases: str) -> Callable[[FunctionT], FunctionT]:
 def operands(
     name: str, dtypes: Sequence[DataType], /, **values: Any
 ) -> tuple[DataType, list[SSAValue]]:
-    """The one of `dtypes` that the named arguments of `pl.simt.<name>` share, and their values."""
+    """The one of `dtypes` that the named arguments of `pl.simt.<name>` share, and their values.
+
+    A `name` that is no identifier, such as that of a group's method, is shown as it is.
+    """
+    name = f"pl.simt.{name}" if name.isidentifier() else name
     dtype = _shared_dtype(name, dtypes, values)
     for role, value in values.items():
         if not isinstance(value, Scalar | Constant):
@@ -53,20 +57,19 @@ def _shared_dtype(name: str, dtypes: Sequence[DataType], values: dict[str, Any])
         allowed = f"{', '.join(others)} or {last}" if others else last
         found = describe(values[role]) + ("" if typed else f", which counts as {dtype!r}")
         raise InvalidType(
-            f"pl.simt.{name} needs {allowed} for '{role}', but got {found}; "
-            "convert it with pl.simt.cast"
+            f"{name} needs {allowed} for '{role}', but got {found}; convert it with pl.simt.cast"
         )
     for other in typed:
         if own[other] is not dtype:
             raise InvalidType(
-                f"pl.simt.{name} needs one dtype for '{role}' and '{other}', but got {dtype!r} and "
+                f"{name} needs one dtype for '{role}' and '{other}', but got {dtype!r} and "
                 f"{own[other]!r}; convert one with pl.simt.cast"
             )
     return dtype
 
 
 def _check_literal(name: str, role: str, value: int | float, dtype: DataType) -> None:
-    needs = f"pl.simt.{name} needs {dtype!r} for '{role}'"
+    needs = f"{name} needs {dtype!r} for '{role}'"
     if dtype.is_float():
         fits = not math.isfinite(value) or math.isfinite(
             scalars.fold_conversion(value, dtype).value

@@ -169,6 +169,10 @@ _row(UNKNOWN, YES,
 _row(YES, UNKNOWN,
     "the `row_*` and `col_*` names, and other older spellings", "use the documented form")
 
+_row = _topic("SIMT code")
+SIMT_KEYWORDS = _row(NO, YES,
+    "keyword arguments to a SIMT function, or to a helper that one calls", "pass them by position")
+
 _row = _topic("Pipelined kernels")
 STAGE_OUTSIDE_LOOP = _row(NO, NO,
     "a pipelined kernel with no stage call in a `pl.range` loop",
@@ -265,7 +269,8 @@ _names(NO, YES,
     "pl.SaturationFlagMode pl.insert(relu_pre_mode=) pl.insert(scale=) pl.matmul_mx(bias_tile=) "
     "pl.system.enable_hf32 pl.system.disable_hf32 pl.system.set_hf32_round_mode pl.HF32RoundMode "
     "pl.img2col pl.Img2ColConfig pl.NC1HWC0 pl.NDC1HWC0 pl.FRACTAL_Z pl.FRACTAL_Z_3D pl.NCHW "
-    "pl.NCDHW",
+    "pl.NCDHW pl.simt.nop pl.simt.this_thread_block pl.simt.this_grid pl.simt.tiled_partition "
+    "pl.simt.coalesced_threads pl.simt.binary_partition",
     _NO_OTHER_SPELLING)
 _names(UNKNOWN, YES, "pl.rem pl.or_ pl.not_ pl.ReduceMode pl.CompareMode", _NO_OTHER_SPELLING)
 _names(YES, NO,
