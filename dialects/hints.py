@@ -69,6 +69,8 @@ NARROWED = Hint("narrowed")
 """On a `vf.div`: each use of the quotient turns anything below `2**-60` into a zero of its sign."""
 NONNEG = Hint("nonneg")
 """On a float maximum: no lane of its sources has the sign bit set."""
+ONLY_ADDED_TO = ValueHint("only_added_to", None)
+"""For a tensor of a SIMT function: threads only add integers to it, and use no result."""
 READS_TAIL = Hint("reads_tail")
 """On a load of an executor: a row of the tile's valid region may end inside the loaded bytes."""
 TILE = Hint("tile", 1)

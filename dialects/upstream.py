@@ -252,6 +252,17 @@ class CmpXchgOp(IRDLOperation):
 
 
 @irdl_op_definition
+class MaskedLoadOp(IRDLOperation):
+    name = "llvm.intr.masked.load"
+
+    address = operand_def()
+    mask = operand_def()
+    otherwise = operand_def()
+    alignment = prop_def(IntegerAttr)
+    result = result_def()
+
+
+@irdl_op_definition
 class MaskedStoreOp(IRDLOperation):
     """LLVM's masked store, for any lanes; xDSL's own op takes only floats."""
 
@@ -276,6 +287,7 @@ REPLACEMENTS: tuple[type[IRDLOperation], ...] = (
     FPToUIOp,
     AtomicRMWOp,
     CmpXchgOp,
+    MaskedLoadOp,
     MaskedStoreOp,
 )
 _REPLACEMENTS_BY_NAME = {cls.name: cls for cls in REPLACEMENTS}

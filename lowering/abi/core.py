@@ -12,6 +12,8 @@ from pypto_mlir.lowering.abi.records import WORD_BYTES, Array, Bytes, Nested, Po
 from pypto_mlir.lowering.abi.sites import Report
 
 MAX_WARNINGS = 32
+GRID_BARRIER = len(pl.SyncCoreType)
+"""The index of a SIMT grid's barrier, after those of `pl.sync_all`."""
 _JUMP_BUFFER_BYTES = 64 * WORD_BYTES
 
 
@@ -55,7 +57,7 @@ class Worker(Record):
     """The work that polls have counted since the thread last read the clock."""
     deadline = Word()
     """When to pause next, or 0 for never; see `lowering.native.interrupts`."""
-    barriers = Array(Nested(Barrier), len(pl.SyncCoreType))
+    barriers = Array(Nested(Barrier), GRID_BARRIER + 1)
     elision = Nested(elision.WorkerState)
     checks = Nested(checks.WorkerState)
     warnings = Array(Nested(Report), MAX_WARNINGS)

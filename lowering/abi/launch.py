@@ -6,7 +6,8 @@ from enum import IntEnum
 from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir import chip
-from pypto_mlir.dialects import pl, placement
+from pypto_mlir.dialects import pl, placement, simt
+from pypto_mlir.dialects.walking import ops_of_type
 from pypto_mlir.lowering.abi.records import Nested, Record, Word
 
 PAUSED = -1
@@ -55,6 +56,10 @@ def blocks_within(budget: chip.Cores, kinds: Collection[placement.Core]) -> int:
 
 def max_blocks(kernel: pl.KernelOp) -> int:
     """The number of blocks that the chip has cores for, to which a launch is cut."""
+    if kernel.cores == [placement.Core.VECTOR] and any(
+        launch.grid for launch in ops_of_type(kernel, simt.LaunchOp)
+    ):
+        return simt.RESIDENT_BLOCKS
     return 1 if kernel.aicpu else blocks_within(chip.ALL_CORES, kernel.cores)
 
 

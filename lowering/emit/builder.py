@@ -327,6 +327,12 @@ class Val:
     def load(self, type_: Attribute = i64, alignment: int = 1) -> "Val":
         return self.builder.value(llvm.LoadOp, [self], type_, _alignment(alignment))
 
+    def masked_load(self, type_: Attribute, active: "Val") -> "Val":
+        """Loads only the active lanes, and gives zero in the others. It too needs AVX-512."""
+        operands = [self, active, self.builder.constant(0, type_)]
+        alignment = {"alignment": IntegerAttr(1, i32)}
+        return self.builder.value(upstream.MaskedLoadOp, operands, type_, alignment)
+
     def masked_store(self, values: "Val", active: "Val") -> None:
         """Stores only the active lanes. LLVM scalarises this unless the target has AVX-512."""
         operands = [values.ssa, self.ssa, active.ssa]

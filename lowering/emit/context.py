@@ -248,8 +248,11 @@ class FunctionContext(IRBuilder):
                 raise
         self.op, self.location = outer
 
+    def rule_for(self, op: Operation) -> Callable[..., Any] | None:
+        return rules.find(type(op))
+
     def lower_op(self, op: Any) -> None:
-        rule = rules.find(type(op))
+        rule = self.rule_for(op)
         if rule is None:
             raise _no_rule_for(op)
         fields = (getattr(op, name) for name, _ in op.get_irdl_definition().operands)
@@ -377,7 +380,7 @@ def _callee(name: str, arguments: int) -> dict[str, Attribute]:
 
 def _no_rule_for(op: Operation) -> NotSupported:
     package, _, topic = type(op).__module__.rpartition(".")
-    if package in ("pypto_mlir.dialects.vf", "pypto_mlir.dialects.pl"):
+    if package in ("pypto_mlir.dialects.vf", "pypto_mlir.dialects.pl", "pypto_mlir.dialects.simt"):
         return NotSupported(f"'{op.name}' has no rule in lowering/{op.dialect_name()}/{topic}.py")
     name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
     return NotSupported(

@@ -8,6 +8,7 @@ from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
+from pypto_mlir.dialects.warps import is_warp, warp_of
 from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering.emit.builder import POINTER, Val, int_type, shaped
 
@@ -81,6 +82,8 @@ def part_types(type_: Attribute) -> list[Attribute]:
             return [vf.lane_booleans(1)]
         case VectorType() if vf.spacing_of(type_):
             return [type_]
+        case VectorType() if is_warp(type_) and scalar_dtype(type_.element_type):
+            return [warp_of(*part_types(type_.element_type))]
         case vf.PtrType() | check.ShadowType():
             return [i64]
         case pl.TensorType():

@@ -12,11 +12,11 @@ from pypto_mlir.lowering.numerics import lanes
 from pypto_mlir.lowering.pl.memory import element_index, overrun_site
 
 
-def _count_up(_: lanes.Lanes, old: Val, limit: Val) -> Val:
+def count_up(_: lanes.Lanes, old: Val, limit: Val) -> Val:
     return old.compare("uge", limit).select(0, old + 1)
 
 
-def _count_down(_: lanes.Lanes, old: Val, limit: Val) -> Val:
+def count_down(_: lanes.Lanes, old: Val, limit: Val) -> Val:
     return (old.eq(0) | old.compare("ugt", limit)).select(limit, old - 1)
 
 
@@ -28,8 +28,8 @@ _UPDATES: dict[type[pl.AtomicOp], lanes.LaneFunction] = {
     pl.AtomicAndOp: lanes.bitwise(operator.and_),
     pl.AtomicOrOp: lanes.bitwise(operator.or_),
     pl.AtomicXorOp: lanes.bitwise(operator.xor),
-    pl.AtomicIncOp: _count_up,
-    pl.AtomicDecOp: _count_down,
+    pl.AtomicIncOp: count_up,
+    pl.AtomicDecOp: count_down,
 }
 
 

@@ -95,7 +95,7 @@ def _group_event(
 
 
 @support("noinline", shared=True)
-def _barrier(cx: FunctionContext, site: Val, barrier: Val, expected: Val) -> None:
+def wait_at_barrier(cx: FunctionContext, site: Val, barrier: Val, expected: Val) -> None:
     arrived, openings = abi.Barrier(barrier).arrivals, abi.Barrier(barrier).openings
     before, count = openings.load(), arrived.load() + 1
     is_last = count >= expected
@@ -116,7 +116,7 @@ def _sync_all(cx: FunctionContext, op: pl.SyncAllOp, arrivals: Val | None) -> No
     if arrivals is not None:
         expected = arrivals.eq(0).select(expected, arrivals)
     site = cx.site(f"{cx.core_kind.name.lower()} core {{1}} waits in sync_all for {{0}} cores")
-    _barrier(
+    wait_at_barrier(
         cx,
         site,
         cx.worker.barriers[list(pl.SyncCoreType).index(core_type)].ptr,
@@ -129,7 +129,7 @@ def _sync_block(cx: FunctionContext, op: pl.SyncBlockOp) -> None:
     if cx.schedule.cores_per_block > 1:
         site = cx.site(f"{cx.core_kind.name.lower()} core {{1}} waits for its block to end a stage")
         state = abi.Core(cx.header.block.load()).state.block_barrier.ptr
-        _barrier(cx, site, state, cx.schedule.cores_per_block)
+        wait_at_barrier(cx, site, state, cx.schedule.cores_per_block)
 
 
 _TRIPS_PER_YIELD = 32

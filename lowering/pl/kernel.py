@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation
 from xdsl.traits import IsTerminator, SymbolTable
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.errors import CompileError, NotSupported
@@ -23,7 +23,7 @@ from pypto_mlir.lowering.pl.parameters import unpack_arguments
 from pypto_mlir.passes.pl.sections import is_split
 
 
-def _function_symbol(name: str) -> str:
+def function_symbol(name: str) -> str:
     """The symbol of a function. A name that is not of plain ASCII words is written in hex."""
     is_plain = name.isascii() and all(part.isidentifier() for part in name.split("."))
     return f"pypto.function.{name if is_plain else '.' + name.encode().hex()}"
@@ -61,8 +61,8 @@ def _inspector_of(executor: pl.VectorFunctionOp) -> Any:
 def _lower_function(module: ModuleContext, op: Operation) -> None:
     if isinstance(op, pl.KernelOp):
         _lower_kernel(module, op)
-    elif isinstance(op, pl.TableOp):
-        pass  # Its first lookup lowers it.
+    elif isinstance(op, pl.TableOp | simt.FuncOp):
+        pass  # Its first lookup or launch lowers it.
     elif isinstance(op, pl.VectorFunctionOp) and op.inspector:
         cx, table = _define_with_table(module, op)
         cx.memory = BoundMemory(cx, op, table)
@@ -71,7 +71,7 @@ def _lower_function(module: ModuleContext, op: Operation) -> None:
     elif isinstance(op, pl.VectorFunctionOp) or (
         isinstance(op, func.FuncOp) and len(op.body.blocks) == 1 and not op.function_type.outputs
     ):
-        body, symbol = op.body.block, _function_symbol(op.sym_name.data)
+        body, symbol = op.body.block, function_symbol(op.sym_name.data)
         cx, parameters = module.define(
             symbol, _parameter_types(body), public=isinstance(op, func.FuncOp)
         )
@@ -98,7 +98,7 @@ def _define_with_table(
     module: ModuleContext, op: pl.VectorFunctionOp
 ) -> tuple[FunctionContext, Val]:
     """Starts an inspector or an executor, whose last parameter has a record for each tile."""
-    body, symbol = op.body.block, _function_symbol(op.sym_name.data)
+    body, symbol = op.body.block, function_symbol(op.sym_name.data)
     types = [*_parameter_types(body), POINTER]
     cx, (*parameters, table) = module.define(symbol, types, attributes=["noinline"])
     cx.bind(body.args, parameters)
@@ -129,11 +129,11 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
 @rules.on(pl.CallOp)
 def _call(cx: FunctionContext, op: pl.CallOp, arguments: list[Val]) -> None:
     function: Any = SymbolTable.lookup_symbol(op, op.callee)
-    symbol = _function_symbol(function.sym_name.data)
+    symbol = function_symbol(function.sym_name.data)
     if inspector := _inspector_of(function):
         if not op.borrows:
             raise needs_pass(op, "pl-drop-hints")
-        footprints = footprints_of(cx, op, inspector, _function_symbol(inspector.sym_name.data))
+        footprints = footprints_of(cx, op, inspector, function_symbol(inspector.sym_name.data))
         execute(cx, op, function, footprints, symbol)
     else:
         if op.borrows:

@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 from pypto_mlir.dialects import pl, upstream
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.errors import NotSupported
-from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.lowering.emit.builder import Val, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.nans import fenced
 from pypto_mlir.lowering.emit.types import part_types
@@ -52,9 +52,10 @@ def _convert(cx: FunctionContext, op: pl.ConvertOp, value: Val) -> Val:
         return value.ne(0)
     if not target.is_float():
         if source.is_float():
-            signed = cx.intrinsic("fptosi.sat", [value], i64)
+            wide = shaped(i64, value.lanes)
+            signed = cx.intrinsic("fptosi.sat", [value], wide)
             if target is DataType.UINT64:
-                return (value < 0).select(signed, cx.intrinsic("fptoui.sat", [value], i64))
+                return (value < 0).select(signed, cx.intrinsic("fptoui.sat", [value], wide))
             value = signed
         return value.resize(target.width, signed=source.is_signed())
     if not source.is_float():
@@ -67,7 +68,7 @@ def _integer_to_f32(cx: FunctionContext, value: Val, signed: bool, *, to_odd: bo
     if to_odd:
         value = value.resize(64, signed=signed)
         magnitude = value.smax(-value) if signed else value
-        leading = cx.intrinsic("ctlz", [magnitude, cx.constant(0, i1)], i64)
+        leading = cx.intrinsic("ctlz", [magnitude, cx.constant(0, i1)], value.type)
         dropped = (value.like(1) << (41 - leading).smax(0)) - 1
         value = (value | ((value & dropped) + dropped)) & ~dropped
     return value.cast(upstream.SIToFPOp if signed else upstream.UIToFPOp, f32)
@@ -93,7 +94,14 @@ def _divide(cx: FunctionContext, op: pl.CheckedBinaryOp, lhs: Val, rhs: Val) -> 
     if lhs.is_float:
         return float_divmod(lhs, rhs)[wants_remainder]
     cx.require(rhs.ne(0), "integer division by zero")
-    if op.unsigned:
+    return divide_integers(
+        lhs, rhs, unsigned=op.unsigned is not None, wants_remainder=wants_remainder
+    )
+
+
+def divide_integers(lhs: Val, rhs: Val, *, unsigned: bool, wants_remainder: bool = False) -> Val:
+    """The floored quotient, or the remainder, for a divisor that is not 0."""
+    if unsigned:
         return lhs.apply(arith.RemUIOp if wants_remainder else arith.DivUIOp, rhs)
     if rhs.known and rhs.known > 0 and rhs.known.bit_count() == 1:
         return lhs & (rhs - 1) if wants_remainder else lhs >> (rhs.known.bit_length() - 1)

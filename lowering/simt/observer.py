@@ -76,7 +76,7 @@ class ThreadObserver:
     def at_shuffle(
         self, cx: "WarpContext", op: simt.ShuffleOp | simt.GroupShuffleOp, active: Val, sources: Val
     ) -> None:
-        """Some lanes shuffle. `sources` has the lane that each names, or its own if there is none."""
+        """Some lanes shuffle. `sources` has the lane that each names, or else its own."""
 
     def at_group_op(
         self, cx: "WarpContext", op: simt.GroupOp | simt.SegmentOp, active: Val

@@ -3,7 +3,7 @@
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import ValueFlow
 
@@ -25,5 +25,8 @@ def changed_descriptors(module: ModuleOp) -> set[SSAValue]:
         elif isinstance(op, pl.CallOp):
             parameters = functions[op.callee.string_value()].body.block.args
             for argument, parameter in zip(op.arguments, parameters, strict=True):
+                flow.connect([argument], [parameter])
+        elif isinstance(op, simt.LaunchOp):
+            for argument, parameter in zip(op.arguments, op.function.body.block.args, strict=True):
                 flow.connect([argument], [parameter])
     return flow.receivers([*flow.sources(changed), *slices])

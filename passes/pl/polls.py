@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.effects import (
@@ -29,13 +29,14 @@ class InsertPollsPass(ModulePass):
     A loop can wait only for memory that it reads into a scalar or a struct. Its poll then `yields`
     to the block's other cores, or `across_blocks` if the loop reads a tensor. Each atomic in such a
     loop is followed by a poll that yields `at_once`, so that no core can keep a lock to itself. Run
-    it before `pl-structure-control`.
+    it before `pl-structure-control`. The loops of threads are left to `simt-insert-polls`.
     """
 
     name = "pl-insert-polls"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for loop in ops_in(op):
+        functions = (function for function in op.ops if not isinstance(function, simt.FuncOp))
+        for loop in (loop for function in functions for loop in ops_in(function)):
             if isinstance(loop, pl.LoopOp | scf.WhileOp) or (
                 isinstance(loop, pl.ForOp) and _spins(loop)
             ):
@@ -63,6 +64,8 @@ def _yield_after(op: Operation) -> None:
 
 
 def waits_for_other_blocks(op: Operation) -> bool:
+    if isinstance(op, simt.LaunchOp):
+        return op.function.waits_for_other_blocks
     if isinstance(op, pl.WaitCrossCoreOp):
         return op.sync_mode.data is pl.CrossCoreSyncMode.INTER_BLOCK
     return isinstance(op, pl.SyncAllOp) or (isinstance(op, pl.PollOp) and bool(op.across_blocks))

@@ -1,0 +1,118 @@
+"""The state that the rules of a SIMT function work in."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from xdsl.ir import Block, SSAValue
+
+from pypto_mlir.dialects import simt
+from pypto_mlir.dialects.rule_table import RuleTable
+from pypto_mlir.dialects.warps import WARP_SIZE, is_warp
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.emit.builder import Operand, Val
+from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext
+from pypto_mlir.lowering.simt.observer import observers_of
+from pypto_mlir.lowering.simt.values import as_vector, ballot, first_lane, lane_of, unsplat
+
+warp_rules = RuleTable[Any]()
+"""The rules for scalar ops of other dialects, where these work on a whole warp's vectors."""
+
+
+class ThreadBlock(abi.Record):
+    """The block of threads that a core is running. The lists have x, y and z."""
+
+    sizes = abi.Array(abi.Word(), 3)
+    grid = abi.Array(abi.Word(), 3)
+    coordinates = abi.Array(abi.Word(), 3)
+    thread_count = abi.Word()
+    warp_count = abi.Word()
+    block_count = abi.Word()
+    """The blocks of the grid, on all cores."""
+    index = abi.Word()
+    """The block's linear index in the grid."""
+    end = abi.Word()
+    step = abi.Word()
+    """The core goes on to the block `index + step`, if that is below `end`."""
+
+
+class Buffer(NamedTuple):
+    """The memory behind a tensor or a tile, in elements."""
+
+    base: Val
+    count: Val
+    origin: Val
+    """The number of the container's first element."""
+    strides: tuple[Val, ...]
+    is_private: Val
+    """Whether no other host thread can reach it."""
+
+
+class WarpContext(FunctionContext):
+    """The builder of the function that runs a core's blocks of threads, a warp at a time."""
+
+    warp: Val
+    """The number of the running warp, as an `i64`."""
+    existing: Val
+    """The mask of its lanes that have a thread."""
+
+    def __init__(self, module: ModuleContext, entry: Block, function: simt.FuncOp) -> None:
+        super().__init__(module, entry)
+        self.function = function
+        self.threads = ThreadBlock(Val(self, entry.args[1]))
+        self.buffers: dict[SSAValue, Buffer] = {}
+        self.observers = observers_of(module)
+
+    def active(self, op: simt.PredicatedOp) -> Val:
+        return self.existing if op.active is None else self.lowered[op.active]
+
+    def thread(self, lane: Val) -> Val:
+        """The linear index of a lane's thread."""
+        return self.warp * WARP_SIZE + lane
+
+    def lower_op(self, op: Any) -> None:
+        if op.results and is_warp(op.results[0].type) and isinstance(op, simt.LanewiseOp):
+            scalars = {value: self.lowered[value] for value in op.operands}
+            self.lowered |= {value: as_vector(lowered) for value, lowered in scalars.items()}
+            super().lower_op(op)
+            self.lowered |= scalars
+        else:
+            super().lower_op(op)
+        for result in op.results:
+            if is_warp(result.type):
+                self.lowered[result] = as_vector(self.lowered[result])
+
+    def rule_for(self, op: Any) -> Any:
+        is_for_warp = not op.regions and any(map(is_warp, op.operand_types))
+        return (is_for_warp and warp_rules.find(type(op))) or super().rule_for(op)
+
+    def require(
+        self,
+        condition: Val,
+        message: str | abi.Message | Val,
+        first: Operand = 0,
+        second: Operand = 0,
+    ) -> None:
+        """Takes a warp's values too. A fault then names the first thread that has it."""
+        condition = unsplat(condition)
+
+        def fail() -> None:
+            text, values = message, [self.index(first), self.index(second)]
+            if condition.lanes:
+                lane = first_lane(~ballot(condition))
+                values = [lane_of(value, lane) for value in values]
+                if isinstance(message, str) and "{1}" not in message:
+                    text, values[1] = message + ", in thread {1}", self.thread(lane)
+            with reporting_block(self, self.threads.index.load()):
+                FunctionContext.require(self, self.constant(0).ne(0), text, *values)
+
+        self.if_(ballot(~condition).ne(0) if condition.lanes else ~condition, fail)
+
+
+@contextmanager
+def reporting_block(cx: FunctionContext, block: Val) -> Iterator[None]:
+    """Makes faults and warnings name a block of threads, of which a core may run many."""
+    own = cx.header.block_idx.load()
+    cx.header.block_idx.store(block)
+    yield
+    cx.header.block_idx.store(own)

@@ -1,0 +1,139 @@
+"""A launch of threads, and the function that runs a core's share of the blocks."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Block, SSAValue
+
+from pypto_mlir.dialects import pl, simt
+from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.dialects.warps import WARP_SIZE, is_warp
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.emit import types
+from pypto_mlir.lowering.emit.builder import POINTER, Val
+from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext, needs_pass, rules
+from pypto_mlir.lowering.native import interrupts
+from pypto_mlir.lowering.pl.kernel import function_symbol
+from pypto_mlir.lowering.simt.context import Buffer, ThreadBlock, WarpContext
+from pypto_mlir.lowering.simt.observer import observers_of
+from pypto_mlir.lowering.simt.privatization import private_copies
+from pypto_mlir.lowering.simt.scheduler import run_warps
+from pypto_mlir.passes.analysis.uniformity import varying_values
+
+_WORK_PER_WARP_OP = 4
+_Layouts = tuple[int | None, ...]
+"""For each part of each argument, its value if it belongs to a tensor and is a constant."""
+
+
+class _Versions(dict[tuple[simt.FuncOp, _Layouts], str]):
+    """The symbol of each function for each layout of its tensors, which decides unit strides."""
+
+
+@rules.on(simt.LaunchOp)
+def _launch(
+    cx: FunctionContext, op: simt.LaunchOp, _: Any, threads: list[Val], grid: list[Val]
+) -> None:
+    function, block = op.function, ThreadBlock(cx.stack(ThreadBlock.SIZE))
+    count = _checked_count(cx, threads, function.max_threads.data, "a block", "threads")
+    core, cores = cx.header.block_idx.load(), core_count(cx)
+    if grid:
+        total = _checked_count(cx, grid, simt.MAX_GRID_BLOCKS, "a grid", "blocks")
+    else:
+        grid, total = [cores, cx.constant(1), cx.constant(1)], cores
+    if function.waits_for_other_blocks:  # Neighbours are then alive together, as on the device.
+        block.assign(index=core, end=total, step=cores)
+    else:  # A run of blocks walks through memory in order.
+        first, end = ((total * k).apply(arith.DivUIOp, cores) for k in (core, core + 1))
+        block.assign(index=first, end=end, step=1)
+    block.assign(thread_count=count, warp_count=(count + WARP_SIZE - 1) >> 5, block_count=total)
+    for field, size in zip((*block.sizes, *block.grid), (*threads, *grid), strict=True):
+        field.store(size)
+
+    layouts = tuple(
+        part.known if isinstance(argument.type, pl.TensorType) else None
+        for argument in op.arguments
+        for part in cx.parts([argument])
+    )
+    symbol = _version(cx.module, function, layouts)
+    for observer in observers_of(cx.module):
+        observer.before_threads(cx, op)
+    cx.call(symbol, cx.core, block.ptr, *cx.parts(op.arguments))
+    for observer in observers_of(cx.module):
+        observer.after_threads(cx, op)
+
+
+def core_count(cx: FunctionContext) -> Val:
+    """The vector cores of the kernel's launch."""
+    return cx.header.block_num.load() * cx.header.subblock_num.load()
+
+
+def _checked_count(
+    cx: FunctionContext, sizes: Sequence[Val], limit: int, whole: str, unit: str
+) -> Val:
+    for size in sizes:
+        message = f"{whole} has the size {{0}}, but each of its sizes must be in [1, {limit}]"
+        cx.require((size - 1).compare("ult", limit), message, size)
+    count = sizes[0] * sizes[1] * sizes[2]
+    cx.require(count <= limit, f"{whole} has {{0}} {unit}, but may have at most {limit}", count)
+    return count
+
+
+def _version(module: ModuleContext, function: simt.FuncOp, layouts: _Layouts) -> str:
+    versions = module.extension(_Versions)
+    if (function, layouts) not in versions:
+        symbol = f"{function_symbol(function.sym_name.data)}.{len(versions)}"
+        _define(module, function, layouts, symbol)
+        versions[function, layouts] = symbol
+    return versions[function, layouts]
+
+
+def _check_is_legal(function: simt.FuncOp) -> None:
+    if not function.vectorized or not all(is_warp(v.type) for v in varying_values(function)):
+        raise needs_pass(function, "simt-vectorize")
+
+
+def _define(module: ModuleContext, function: simt.FuncOp, layouts: _Layouts, symbol: str) -> None:
+    _check_is_legal(function)
+    body = function.body.block
+    parts = [part for type_ in body.arg_types for part in types.part_types(type_)]
+    entry = Block(arg_types=[POINTER, POINTER, *parts])
+    module.declare(symbol, entry.arg_types, body=entry, attributes=["noinline"])
+    cx = WarpContext(module, entry, function)
+    cx.op, cx.location = function, function.location
+    pairs = zip(entry.args[2:], layouts, strict=True)
+    cx.bind(body.args, [Val(cx, a) if known is None else cx.constant(known) for a, known in pairs])
+    cx.buffers = {p: _buffer(cx, p) for p in body.args if simt.is_container(p.type)}
+    block, work = cx.threads, len(ops_in(function)) * _WORK_PER_WARP_OP
+
+    def run_block(index: Val) -> None:
+        block.index.store(index)
+        rest = index.resize(32)
+        for coordinate, size in zip(block.coordinates, block.grid, strict=True):
+            extent = size.load().resize(32)
+            coordinate.store(rest.apply(arith.RemUIOp, extent).resize(64))
+            rest = rest.apply(arith.DivUIOp, extent)
+        interrupts.poll(cx, block.warp_count.load() * work)
+        for observer in cx.observers:
+            observer.begin_threads(cx)
+        run_warps(cx)
+        for observer in cx.observers:
+            observer.end_threads(cx)
+
+    with private_copies(cx):
+        cx.for_(block.index.load(), block.end.load(), block.step.load(), run_block, plain=True)
+    cx.finish()
+    module.on_complete(module, [symbol])
+
+
+def _buffer(cx: FunctionContext, parameter: SSAValue[Any]) -> Buffer:
+    type_, lowered = parameter.type, cx.lowered[parameter]
+    if isinstance(type_, pl.TileType):
+        memory = types.Memory(cx.vec(0), cx.constant(abi.VEC_BYTES), lowered.address)
+        strides = (cx.constant(math.prod(type_.shape[1:])), cx.constant(1))
+    else:
+        memory, strides = lowered.memory, lowered.strides
+    is_private = cx.constant(isinstance(type_, pl.TileType), i1)
+    return Buffer(*memory.elements(8 * type_.dtype.size), strides, is_private)

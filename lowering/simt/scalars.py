@@ -1,0 +1,123 @@
+"""The scalar ops of `pl` and `arith` on a warp's vectors, where their own rules will not do."""
+
+from typing import Any
+
+from xdsl.dialects import vector
+from xdsl.dialects.builtin import f64, i32
+
+from pypto_mlir.dialects import pl, upstream
+from pypto_mlir.dialects.warps import WARP_SIZE, element_of, is_warp
+from pypto_mlir.errors import NotSupported
+from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
+from pypto_mlir.lowering.emit.types import part_types
+from pypto_mlir.lowering.pl.scalar import divide_integers
+from pypto_mlir.lowering.simt.context import WarpContext, warp_rules
+from pypto_mlir.lowering.simt.values import (
+    LaneArray,
+    Ramp,
+    Splat,
+    ballot,
+    in_mask,
+    lanes_below,
+    unsplat,
+)
+
+
+@rules.on(vector.BroadcastOp)
+def _broadcast(cx: FunctionContext, op: vector.BroadcastOp, value: Val) -> Val:
+    if not (isinstance(cx, WarpContext) and is_warp(op.vector.type)) or value.lanes:
+        raise NotSupported(f"'{op.name}' runs only in a SIMT function, from a scalar to a warp")
+    return Splat(value)
+
+
+@warp_rules.on(pl.LookupOp, pl.PowOp)
+def _lane_by_lane(cx: WarpContext, op: Any, *operands: Val) -> Val | None:
+    """Runs the op's own rule for each lane."""
+    arrays = list(map(LaneArray, operands))
+    zeros = (cx.constant(0, *part_types(element_of(type_))) for type_ in op.result_types)
+    result = next(map(LaneArray, zeros), None)
+
+    def run(lane: Val) -> None:
+        value = rules[type(op)](cx, op, *(array[lane] for array in arrays))
+        if result:
+            result[lane] = value
+
+    cx.for_(0, WARP_SIZE, 1, run, plain=True)
+    return result and result.vector()
+
+
+@warp_rules.on(pl.CheckRangeOp)
+def _check_range(cx: WarpContext, op: pl.CheckRangeOp, start: Val, stop: Val, step: Val) -> None:
+    end, stride = unsplat(stop), unsplat(step)
+    if stride.known != 1:
+        end, stride = (end, stride) if not (end.lanes or stride.lanes) else (stop, step)
+        may_fail = ballot((stride < 1) | (end > op.counter_limits[1] - stride)).ne(0)
+
+        def check_each() -> None:
+            _lane_by_lane(cx, op, start, stop, step)
+
+        cx.if_(cx.unlikely(may_fail), check_each)
+
+
+@support("noinline", shared=True)
+def floor_divide(cx: FunctionContext, lhs: Val, rhs: Val, *, unsigned: bool) -> Val:
+    """The quotients of integers, of which no divisor is 0."""
+
+    def as_floats() -> list[Val]:
+        # CPUs divide vectors only of floats. One that holds the operands truncates to the result.
+        left, right = (value.resize(32).cast(upstream.SIToFPOp, f64) for value in (lhs, rhs))
+        return [(left / right).cast(upstream.FPToSIOp, i32).resize(lhs.width)]
+
+    def one_by_one() -> list[Val]:
+        left, right = LaneArray(lhs), LaneArray(rhs)
+
+        def divide(lane: Val) -> None:
+            left[lane] = divide_integers(left[lane], right[lane], unsigned=unsigned)
+
+        cx.for_(0, WARP_SIZE, 1, divide, plain=True)
+        return [left.vector()]
+
+    limit = 1 << min(lhs.width - 1, 31)
+    return cx.if_(ballot((lhs | rhs).compare("uge", limit)).eq(0), as_floats, one_by_one)[0]
+
+
+@warp_rules.on(pl.FloorDivOp, pl.ModOp)
+def _divide(cx: WarpContext, op: pl.CheckedBinaryOp, lhs: Val, rhs: Val) -> Val | None:
+    if lhs.is_float:
+        return _lane_by_lane(cx, op, lhs, rhs)
+    divisor = unsplat(rhs).known or 0
+    if divisor > 0 and (divisor.bit_count() == 1 or lhs.width <= 32):  # LLVM multiplies or shifts.
+        return rules[type(op)](cx, op, lhs, unsplat(rhs))
+    cx.require(unsplat(rhs).ne(0), "integer division by zero")
+    quotient = floor_divide(cx, lhs, rhs, unsigned=op.unsigned is not None)
+    return lhs - quotient * rhs if isinstance(op, pl.ModOp) else quotient
+
+
+@warp_rules.on(pl.LShiftOp, pl.RShiftOp)
+def _shift(cx: WarpContext, op: pl.CheckedBinaryOp, lhs: Val, rhs: Val) -> Val:
+    return rules[type(op)](cx, op, lhs, unsplat(rhs))
+
+
+_SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+@warp_rules.on(upstream.CmpIOp)
+def _compare(cx: WarpContext, op: upstream.CmpIOp, lhs: Val, rhs: Val) -> Val:
+    """Consecutive lanes that are below a bound are the first few, which takes no vector to find."""
+    predicate = op.PREDICATES[op.predicate.value.data]
+    sign, relation = predicate[0], predicate[1:]
+    if isinstance(rhs, Ramp) and relation in _SWAPPED:
+        lhs, rhs, relation = rhs, lhs, _SWAPPED[relation]
+    is_ordered_run = isinstance(lhs, Ramp) and lhs.stride.known == 1 and relation in _SWAPPED
+    if not (is_ordered_run and isinstance(lhs, Ramp) and isinstance(rhs, Splat)):
+        return lhs.compare(sign + relation, rhs)
+    first, bound, includes_bound = lhs.base, rhs.base, relation in ("le", "gt")
+
+    def counted() -> list[Val]:
+        distance = (bound - first).intrinsic("umin", WARP_SIZE).resize(64) + int(includes_bound)
+        below = first.compare(sign + "le", bound).select(lanes_below(distance), 0)
+        return [below if relation in ("lt", "le") else ~below]
+
+    wraps = cx.unlikely((first + (WARP_SIZE - 1)).compare(sign + "lt", first))
+    return in_mask(cx.if_(wraps, lambda: [ballot(lhs.compare(sign + relation, rhs))], counted)[0])

@@ -1,0 +1,179 @@
+"""How the warps of a block take turns.
+
+A function with no barrier and no poll runs once for each warp. Any other is a state machine by
+now, and each warp has a frame. The warps then run in rounds, each until it ends or suspends.
+When none is left but those at a barrier, they are released, so a missed barrier cannot hang.
+"""
+
+from xdsl.ir import Attribute
+
+from pypto_mlir.dialects import simt
+from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.dialects.warps import WARP_SIZE
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.emit.builder import Val, size_of
+from pypto_mlir.lowering.emit.context import needs_pass
+from pypto_mlir.lowering.emit.types import part_types
+from pypto_mlir.lowering.native import interrupts
+from pypto_mlir.lowering.native.scheduler import ALIVE, note_activity, suspend
+from pypto_mlir.lowering.pl.cores import wait_at_barrier
+from pypto_mlir.lowering.simt.context import WarpContext
+from pypto_mlir.lowering.simt.values import lanes_below
+
+AT_BARRIER, AT_GRID_BARRIER, POLLING, ADVANCING = 1, 2, 4, 8
+"""The bits of `Frame.stop`. A warp that has ended has none."""
+
+_TRIPS_PER_TURN = 61
+"""The polls that a warp may pass while it advances. Being prime, it ends turns at each in turn."""
+_ROUNDS_PER_TURN = 16
+"""The rounds with progress after which other cores run."""
+_CACHE_LINE = 64
+
+
+class Frame(abi.Record):
+    """The start of what a suspended warp keeps. Its slots follow."""
+
+    resume_point = abi.Word()
+    stop = abi.Word()
+    """Why the warp has last left its function."""
+    is_due = abi.Word()
+    idle_at = abi.Word()
+    """The `resume_at` of its last poll, if it has done nothing since the one before; else 0."""
+
+
+def _storage(type_: Attribute) -> int:
+    """The bytes of a slot. Booleans are kept as a mask, or as a word."""
+    (part,) = part_types(type_)
+    return abi.round_up(max(size_of(part), 1), abi.WORD_BYTES)
+
+
+class Turns:
+    """The frames of a block's warps, and the loop that gives them their turns."""
+
+    frame: Frame
+    """That of the running warp."""
+
+    def __init__(self, cx: WarpContext) -> None:
+        self._cx, ops = cx, ops_in(cx.function)
+        self._polls = any(isinstance(op, simt.PollOp) for op in ops)
+        barriers = [op for op in ops if isinstance(op, simt.BarrierOp)]
+        self._has_grid_barrier = any(op.scope.data is simt.Scope.GRID for op in barriers)
+        self._most_idle_rounds = 2 * (1 + sum(op.polled is not None for op in barriers))
+        """Two trips of any loop that polls, after which it is sure to do nothing new."""
+        self._offsets, end = dict[tuple[int, Attribute], int](), Frame.SIZE
+        slots = dict.fromkeys(_slot_of(op) for op in ops if isinstance(op, simt.FrameOp))
+        for slot in slots:
+            size = _storage(slot[1])
+            self._offsets[slot] = start = abi.round_up(end, min(size, _CACHE_LINE))
+            end = start + size
+        self._frame_bytes = abi.round_up(end, _CACHE_LINE)
+        self._frames = cx.stack(self._frame_bytes * -(-cx.function.max_threads.data // WARP_SIZE))
+        self.progress = cx.stack(abi.WORD_BYTES)
+        """Not 0 if the round has done anything that another might not do just the same."""
+        self.grid_site = cx.stack(abi.WORD_BYTES)
+        """The site of the grid's barrier that a warp has last come to."""
+
+    def slot(self, op: simt.FrameOp) -> Val:
+        return self.frame.ptr.at(self._offsets[_slot_of(op)])
+
+    def note_progress(self, condition: Val) -> None:
+        if self._polls:
+            self.progress.store(self.progress.load() | condition.resize(64))
+
+    def _each_frame(self, warp: Val) -> Frame:
+        return Frame(self._frames.at(warp * self._frame_bytes))
+
+    def run(self) -> None:
+        cx, zero = self._cx, self._cx.constant(0)
+        count = cx.threads.warp_count.load()
+
+        def start(warp: Val) -> None:
+            self._each_frame(warp).assign(resume_point=0, stop=0, is_due=1, idle_at=0)
+
+        def release(warp: Val) -> None:
+            frame = self._each_frame(warp)
+            frame.is_due.store(frame.stop.load())
+
+        def run_round(idle: Val, busy: Val) -> tuple[Val, list[Val]]:
+            self.progress.store(0)
+            (stops,) = cx.for_(0, count, 1, self._visit, [zero], plain=True)
+
+            def open_barrier() -> None:
+                self._before_release(stops)
+                cx.for_(0, count, 1, release, plain=True)
+
+            cx.if_(stops.ne(0) & (stops & POLLING).eq(0), open_barrier)
+            return stops.ne(0), self._after_round(idle, busy) if self._polls else [idle, busy]
+
+        cx.for_(0, count, 1, start, plain=True)
+        cx.while_(run_round, lambda *counts: counts, [zero, zero])
+
+    def _visit(self, warp: Val, stops: Val) -> list[Val]:
+        cx = self._cx
+        self.frame = frame = self._each_frame(warp)
+
+        def resume(trips: Val) -> tuple[Val, list[Val]]:
+            frame.stop.store(0)
+            _run_warp(cx, warp)
+            return (frame.stop.load() & ADVANCING).ne(0) & (trips < _TRIPS_PER_TURN), [trips + 1]
+
+        def take_turn() -> None:
+            if self._polls:
+                cx.while_(resume, lambda trips: [trips], [cx.constant(1)])
+            else:
+                resume(cx.constant(1))
+            self.note_progress(frame.stop.load().eq(0))
+            frame.is_due.store(frame.stop.load() & POLLING)
+
+        cx.if_(frame.is_due.load().ne(0), take_turn)
+        return [stops | frame.stop.load()]
+
+    def _before_release(self, stops: Val) -> None:
+        cx = self._cx
+        for observer in cx.observers:
+            observer.before_release(cx)
+
+        def meet_other_blocks() -> None:
+            barrier, count = cx.worker.barriers[abi.GRID_BARRIER], cx.threads.block_count.load()
+            wait_at_barrier(cx, self.grid_site.load(), barrier.ptr, count)
+            for observer in cx.observers:
+                observer.after_grid_barrier(cx)
+
+        if self._has_grid_barrier:
+            cx.if_((stops & AT_GRID_BARRIER).ne(0), meet_other_blocks)
+
+    def _after_round(self, idle: Val, busy: Val) -> list[Val]:
+        """Lets other cores run, if this one is stuck or has had its turn.
+
+        If all are stuck, none notes any activity, and their scheduler reports the deadlock.
+        """
+        cx, has_progress = self._cx, self.progress.load().ne(0)
+        interrupts.poll(cx, cx.threads.thread_count.load())
+        cx.if_(has_progress, lambda: note_activity(cx, ALIVE))
+        idle, busy = has_progress.select(0, idle + 1), busy + has_progress.resize(64)
+        gives_way = (idle >= self._most_idle_rounds) | (busy >= _ROUNDS_PER_TURN)
+        cx.if_(gives_way, lambda: suspend(cx))
+        return [gives_way.select(0, idle), gives_way.select(0, busy)]
+
+
+def _slot_of(op: simt.FrameOp) -> tuple[int, Attribute]:
+    return op.slot.data, (*op.operand_types, *op.result_types)[0]
+
+
+def _run_warp(cx: WarpContext, warp: Val) -> None:
+    cx.warp = warp
+    cx.existing = lanes_below(cx.threads.thread_count.load() - warp * WARP_SIZE)
+    cx.lower_ops(cx.function.body.block.ops)
+
+
+def run_warps(cx: WarpContext) -> None:
+    """Emits the code that runs all threads of the current block to their end."""
+    ops = ops_in(cx.function)
+    for op in ops:
+        if isinstance(op, simt.SuspendingOp) and op.resume_at is None:
+            raise needs_pass(op, "simt-split-at-barriers")
+    if any(isinstance(op, simt.SuspendingOp | simt.FrameOp | simt.ResumePointOp) for op in ops):
+        cx.extensions[Turns] = turns = Turns(cx)
+        turns.run()
+    else:
+        cx.for_(0, cx.threads.warp_count.load(), 1, lambda warp: _run_warp(cx, warp), plain=True)

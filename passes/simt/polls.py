@@ -1,0 +1,120 @@
+"""`simt-insert-polls`: a loop that waits for other threads lets them run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import takewhile
+
+from xdsl.context import Context
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import IntegerType, ModuleOp, UnitAttr, f32, i1
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint
+
+from pypto_mlir.dialects import pl, simt
+from pypto_mlir.dialects.base import ancestors
+from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
+from pypto_mlir.passes.analysis.flow import ValueFlow, terminator
+from pypto_mlir.passes.analysis.uniformity import carried_by, conditions
+from pypto_mlir.passes.simt.common import structured_functions
+
+
+@dataclass(frozen=True)
+class InsertThreadPollsPass(ModulePass):
+    """End the body of each `scf.while` that may be a spin-wait with a `simt.poll`.
+
+    Such a loop holds a fence, a `simt.nop` or an atomic whose result is used, or else nothing that
+    steers it is computed from its own last value. The poll is told whether a trip has changed any
+    variable that steers the loop, so that a mere count of the trips hides no deadlock. The loop's
+    writes and barriers become `polled`, and one more poll after it says that it has ended.
+    """
+
+    name = "simt-insert-polls"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in structured_functions(op):
+            for loop in ops_of_type(function, scf.WhileOp):
+                if not isinstance(terminator(loop.after_region.block).prev_op, simt.PollOp):
+                    steering = _steering(loop)
+                    if any(map(_signals, ops_in(loop))) or not _makes_progress(loop, steering):
+                        _insert_poll(loop, steering)
+
+
+def _signals(op: Operation) -> bool:
+    is_observed = isinstance(op, simt.AtomicOp) and op.result.first_use is not None
+    return is_observed or isinstance(op, simt.FenceOp | simt.NopOp)
+
+
+def _data_flow(loop: scf.WhileOp) -> ValueFlow:
+    ops = ops_in(loop)
+    flow = ValueFlow(ops)
+    for op in ops:
+        if not op.regions:
+            flow.connect(op.operands, op.results)
+    return flow
+
+
+def _control(op: Operation, loop: scf.WhileOp) -> Iterable[SSAValue]:
+    """The conditions inside the loop under which `op` runs."""
+    for outer in takewhile(lambda outer: outer is not loop, ancestors(op)):
+        yield from conditions(outer)
+
+
+def _steering(loop: scf.WhileOp) -> set[SSAValue]:
+    """The backward slice of the loop's test and of its writes, with control dependence."""
+    flow, roots = _data_flow(loop), [*conditions(loop)]
+    for op in ops_in(loop)[1:]:
+        if isinstance(op, simt.WritingOp | simt.BarrierOp):
+            roots += (*op.operands, *_control(op, loop))
+        if op.regions:
+            flow.connect(
+                op.operands[:3] if isinstance(op, scf.ForOp) else (), op.regions[0].block.args[:1]
+            )
+            flow.connect(conditions(op), op.results)
+    return flow.sources(roots)
+
+
+def _makes_progress(loop: scf.WhileOp, steering: set[SSAValue]) -> bool:
+    """Whether a steering variable is computed from an earlier value, as a counter is."""
+    state = [value for value in loop.before_region.block.args if value in steering]
+    inside, copied = set(ops_in(loop)), ValueFlow(ops_in(loop)).sources(state)
+    makers = (value.owner for value in copied)
+    computed = [
+        operand
+        for op in makers
+        if isinstance(op, Operation) and op in inside and not op.regions
+        for operand in op.operands
+    ]
+    return not _data_flow(loop).sources(computed).isdisjoint(state)
+
+
+def _differs(builder: Builder, old: SSAValue, new: SSAValue) -> SSAValue:
+    if isinstance(old.type, IntegerType):
+        return builder.compare("ne", old, new)
+    old, new = (builder.value(pl.ConvertOp, value, to=f32) for value in (old, new))
+    has_number = builder.arith(arith.OrIOp, *(builder.compare("ord", x, x) for x in (old, new)))
+    return builder.arith(arith.AndIOp, builder.compare("une", old, new), has_number)
+
+
+def _insert_poll(loop: scf.WhileOp, steering: set[SSAValue]) -> None:
+    builder = Builder(InsertPoint.before(terminator(loop.after_region.block)), loop.location)
+    carried = {variable.in_test: variable for variable in carried_by(loop)}
+    changes = [
+        _differs(builder, carried[value].in_body, carried[value].next)
+        if value in carried
+        else builder.constant(1, i1)
+        for value in loop.before_region.block.args
+        if value in steering
+    ]
+    either = partial(builder.arith, arith.OrIOp)
+    builder.op(simt.PollOp, reduce(either, changes) if changes else builder.constant(0, i1))
+    with builder.at(InsertPoint.after(loop)):
+        builder.op(simt.PollOp, builder.constant(1, i1))
+    for op in ops_in(loop):
+        loops = (outer for outer in ancestors(op) if isinstance(outer, scf.ForOp | scf.WhileOp))
+        if isinstance(op, simt.WritingOp) or (
+            isinstance(op, simt.BarrierOp) and next(loops) is loop
+        ):
+            op.polled = UnitAttr()
