@@ -35,6 +35,8 @@ class Target:
     cpu: str
     converts_half: bool
     """Whether it converts FP16 in hardware. Otherwise LLVM calls helpers that the JIT lacks."""
+    fuses: bool
+    """Whether it has a fused multiply-add. Otherwise LLVM calls `fmaf` for each lane."""
     compresses_bytes: bool
     """Whether one instruction packs the chosen bytes of a vector together."""
     has_wide_vectors: bool
@@ -69,6 +71,7 @@ def target_named(cpu: str) -> Target:
     return Target(
         cpu,
         on_arm or "f16c" in features,
+        on_arm or "fma" in features,
         features >= _BYTE_COMPRESSION,
         features >= _V4,
         features >= _BIT_MATRICES,

@@ -10,7 +10,7 @@ from xdsl.traits import Pure
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.placement import InSimtFunction
-from pypto_mlir.dialects.warps import element_of
+from pypto_mlir.dialects.warps import element_of, is_warp
 from pypto_mlir.errors import InvalidType
 
 
@@ -35,6 +35,10 @@ class LanewiseOp(ThreadOp, ABC):
     """A total function of the thread's own operands, which any lane may compute."""
 
     traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        if is_warp(self.results[0].type) != any(map(is_warp, self.operand_types)):
+            self.reject("gives a vector if it takes one, and otherwise a scalar", InvalidType)
 
 
 class PredicatedOp(ThreadOp, ABC):

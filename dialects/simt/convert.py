@@ -37,6 +37,20 @@ CASTS: dict[tuple[DataType, DataType], tuple[RoundMode, ...]] = {
 """The modes of `simt.cast` for each source and target."""
 
 
+def rounding_of(mode: RoundMode, target: DataType) -> RoundMode:
+    """How a cast rounds: as its mode says, if it has one."""
+    if mode is not RoundMode.CAST_NONE:
+        return mode
+    return RoundMode.CAST_TRUNC if target.is_int() else RoundMode.CAST_RINT
+
+
+def first_rounding_of(mode: RoundMode, source: DataType, target: DataType) -> RoundMode:
+    """How a 64-bit integer is rounded to FP32, on its way to any float."""
+    if source is DataType.UINT64 and target is DataType.BF16:
+        return RoundMode.CAST_RINT
+    return rounding_of(mode, target)
+
+
 @irdl_op_definition
 class CastOp(LanewiseOp):
     """Converts a number, and rounds it by `mode`.
@@ -74,6 +88,7 @@ class CastOp(LanewiseOp):
     result = result_def()
 
     def verify_(self) -> None:
+        super().verify_()
         source, target = self.dtype_of(self.source), self.dtype_of(self.result)
         self.check_dtype(source, NUMBERS)
         self.check_dtype(target, NUMBERS)
@@ -101,6 +116,7 @@ class BitcastOp(LanewiseOp):
     result = result_def()
 
     def verify_(self) -> None:
+        super().verify_()
         source, target = self.dtype_of(self.source), self.dtype_of(self.result)
         if source.width != target.width or source.is_float() == target.is_float():
             self.reject(

@@ -130,6 +130,7 @@ class ScalarFunctionOp(LanewiseOp, ABC):
         return self.dtype_of(self.arguments[SIGNATURES[self.function_name].operands.index(())])
 
     def verify_(self) -> None:
+        super().verify_()
         name = self.function_name
         if (signature := self.FUNCTIONS.get(name)) is None:
             self.reject(f"has no function {name}; use '{op_computing(name).name}'")

@@ -21,6 +21,10 @@ def lowest_lane(word: Val) -> Val:
     return word.builder.intrinsic("cttz", [word, word.builder.constant(1, i1)], i64)
 
 
+def any_lane(truths: Val) -> Val:
+    return truths.builder.intrinsic("vector.reduce.or", [truths], i1) if truths.lanes else truths
+
+
 class MaskWords(NamedTuple):
     """A mask as 64-bit words, with a bit per lane."""
 

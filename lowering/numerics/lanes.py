@@ -179,20 +179,20 @@ def multiply_add(lanes: Lanes, lhs: Val, rhs: Val, addend: Val) -> Val:
     """The lane function `lhs * rhs + addend`, rounded once."""
     if lanes.dtype.is_int():
         return lhs * rhs + addend
-    if lanes.dtype is DataType.FP32:
+    if lanes.dtype is DataType.FP32 and lanes.cx.target.fuses:
         return lhs.intrinsic("fma", rhs, addend)
-    return _narrow_fma(lanes.cx, lhs, rhs, addend, dtype=lanes.dtype)
+    return _emulated_fma(lanes.cx, lhs, rhs, addend, dtype=lanes.dtype)
 
 
 @support()
-def _narrow_fma(cx: FunctionContext, *operands: Val, dtype: DataType) -> Val:
-    """A fused multiply-add of FP16 or BF16 lanes.
+def _emulated_fma(cx: FunctionContext, *operands: Val, dtype: DataType) -> Val:
+    """A fused multiply-add that the CPU lacks.
 
-    The exact sum is rounded to odd in FP32, after which narrowing it rounds as if only once.
+    The exact sum is rounded to odd in a wider type, after which narrowing rounds as if only once.
     """
     lanes = Lanes(cx, dtype)
     values = [lanes.numeric(operand) for operand in operands]
-    if dtype is DataType.BF16:  # Its products can leave the range of FP32.
+    if dtype is not DataType.FP16:  # The products do not fit FP32.
         values = [value.cast(arith.ExtFOp, f64) for value in values]
     product, addend = values[0] * values[1], values[2]
     total = product + addend
@@ -203,5 +203,6 @@ def _narrow_fma(cx: FunctionContext, *operands: Val, dtype: DataType) -> Val:
         wide, total = total, total.cast(arith.TruncFOp, f32)
         lost = (wide - total.cast(arith.ExtFOp, f64)) + lost
     bits = total.bits()
-    toward_zero = bits - ((lost < 0) ^ (bits < 0)).resize(32)
-    return lanes.stored(lost.compare("one", 0).select(toward_zero | 1, bits).view(f32))
+    toward_zero = bits - ((lost < 0) ^ (bits < 0)).resize(bits.width)
+    odd = lost.compare("one", 0).select(toward_zero | 1, bits).bitcast(total.type)
+    return odd.cast(arith.TruncFOp, f32) if dtype is DataType.FP32 else lanes.stored(odd)

@@ -5,10 +5,9 @@ Unless they are `precise`, they flush FP32 subnormals. No FP16 or BF16 value is 
 
 import math
 import struct
-from collections.abc import Sequence
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, f64, i1, i32
+from xdsl.dialects.builtin import f32, f64, i32
 
 from pypto_mlir.dialects import upstream
 from pypto_mlir.dialects.dtypes import DataType
@@ -16,7 +15,9 @@ from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.nans import fenced
 from pypto_mlir.lowering.numerics import avx512, saturation
+from pypto_mlir.lowering.numerics.bitmasks import any_lane
 from pypto_mlir.lowering.numerics.lanes import Lanes
+from pypto_mlir.lowering.numerics.polynomials import at_most, mul_add, polynomial, split
 from pypto_mlir.lowering.numerics.rounding import ROUNDER
 
 _MANTISSA_BITS = 23
@@ -26,10 +27,6 @@ _TINY_DIVISOR, _HUGE_DIVISOR = 2.0**-64, 2.0**30
 
 def _bits_of(value: float) -> int:
     return int.from_bytes(struct.pack("<f", value), "little")
-
-
-def _any(truths: Val) -> Val:
-    return truths.builder.intrinsic("vector.reduce.or", [truths], i1)
 
 
 def _is_below_normal(value: Val) -> Val:
@@ -56,7 +53,7 @@ def divide_for_cast(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
     def flushed() -> list[Val]:
         return [_flushed(lanes, value, precise=False) for value in (lhs, rhs)]
 
-    is_tiny = _any(rhs.intrinsic("fabs") < _TINY_DIVISOR)
+    is_tiny = any_lane(rhs.intrinsic("fabs") < _TINY_DIVISOR)
     lhs, rhs = lanes.cx.if_(is_tiny, flushed, lambda: [lhs, rhs])
     return lhs / rhs
 
@@ -64,7 +61,7 @@ def divide_for_cast(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
 def divide_by_invariant(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
     """An FP32 quotient that flushes only if a test says so. LLVM hoists the divisor's test."""
     size = rhs.intrinsic("fabs")
-    is_odd = _any(size.compare("ult", _SMALLEST_NORMAL) | (size > _HUGE_DIVISOR))
+    is_odd = any_lane(size.compare("ult", _SMALLEST_NORMAL) | (size > _HUGE_DIVISOR))
     # Doubling drops the sign, and taking one away makes zero the largest.
     ranks = (lhs.bits() << 1) - 1
     lowest = lanes.cx.intrinsic("vector.reduce.umin", [ranks], i32)
@@ -103,26 +100,6 @@ def sqrt(lanes: Lanes, value: Val, *, precise: bool = True) -> Val:
     return lanes.stored(fenced(_flushed(lanes, lanes.numeric(value), precise).intrinsic("sqrt")))
 
 
-def _mul_add(lhs: Val, rhs: Val | float, addend: Val | float) -> Val:
-    """A multiply-add, fused only where the CPU can do it. The error bounds hold either way."""
-    return lhs.intrinsic("fmuladd", rhs, addend)
-
-
-def _polynomial(x: Val, coefficients: Sequence[float]) -> Val:
-    """A polynomial by Horner's rule. The coefficients start with the constant term."""
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = _mul_add(total, x, coefficient)
-    return total
-
-
-def _split(constant: float, bits: int) -> tuple[float, float]:
-    """The leading `bits` bits of a constant as an FP32 value, and the remainder."""
-    mantissa, exponent = math.frexp(constant)
-    head = math.ldexp(round(mantissa * 2**bits), exponent - bits)
-    return head, constant - head
-
-
 def _keeps_subnormals(lanes: Lanes, precise: bool) -> bool:
     """Whether FP32 subnormals matter. FP16 has no value among them; BF16 has."""
     return lanes.dtype is DataType.BF16 or (precise and lanes.dtype is DataType.FP32)
@@ -130,47 +107,57 @@ def _keeps_subnormals(lanes: Lanes, precise: bool) -> bool:
 
 _EXP_SERIES = (1, 1, 0.49999994, 0.16666521, 0.041668262, 0.008368671, 0.0013821042)
 """The minimax polynomial of `exp(r)` for `|r| <= ln(2) / 2`."""
-_EXP_FIRST_NORMAL = -87.33654022216797
-_EXP_LAST_FINITE = 88.72283172607422
-_EXP_OVERFLOWS = 89.0
-_EXP_ROUNDS_TO_ZERO = -104.0
+_EXP_LIMITS = {
+    math.e: (-104.0, -87.33654022216797, 88.72283172607422, 89.0),
+    2: (-150.0, -126.0, 127.99999237060547, 129.0),
+    10: (-45.25, -37.929779052734375, 38.531837463378906, 39.0),
+}
+"""By base, an exponent that gives 0, the first normal and the last finite one, and one beyond."""
 _EXPONENT_BITS = 8
 """The bits that a constant must leave unused to be multiplied by any exponent exactly."""
 
 
-def exp(lanes: Lanes, value: Val, *, precise: bool = True) -> Val:
+def exp(lanes: Lanes, value: Val, *, base: float = math.e, precise: bool = True) -> Val:
     subnormals = _keeps_subnormals(lanes, precise)
-    return lanes.stored(_exp(lanes.cx, lanes.numeric(value), subnormals=subnormals))
+    return lanes.stored(_exp(lanes.cx, lanes.numeric(value), base=base, subnormals=subnormals))
+
+
+def reduce_exponent(x: Val, base: float = math.e) -> tuple[Val, Val, Val]:
+    """`n + ROUNDER`, `n` and `r`, where `base**x = 2**n * base**r` and `r` is least."""
+    rounded = mul_add(x, math.log2(base), ROUNDER)
+    n, (head, rest) = rounded - ROUNDER, split(-math.log(2, base), 24 - _EXPONENT_BITS)
+    r = mul_add(n, head, x)
+    return rounded, n, mul_add(n, rest, r) if rest else r
 
 
 @support()
-def _exp(cx: FunctionContext, x: Val, *, subnormals: bool) -> Val:
-    """The exponential by range reduction: `exp(x) = 2**n * exp(r)`, where `r = x - n * ln(2)`."""
+def _exp(cx: FunctionContext, x: Val, *, base: float, subnormals: bool) -> Val:
+    """The exponential by range reduction."""
+    rounds_to_zero, first_normal, last_finite, overflows = _EXP_LIMITS[base]
     scales = avx512.takes(cx, x)
     if scales:
-        x = (x > _EXP_OVERFLOWS).select(_EXP_OVERFLOWS, x)
-    rounded = _mul_add(x, 1 / math.log(2), ROUNDER)
-    n, (head, rest) = rounded - ROUNDER, _split(-math.log(2), 24 - _EXPONENT_BITS)
-    series = _polynomial(_mul_add(n, rest, _mul_add(n, head, x)), _EXP_SERIES)
+        x = at_most(x, overflows)
+    rounded, n, r = reduce_exponent(x, base)
+    series = polynomial(r, [term * math.log(base) ** k for k, term in enumerate(_EXP_SERIES)])
     if scales:
-        return avx512.scale(series, n, x, _EXP_ROUNDS_TO_ZERO if subnormals else _EXP_FIRST_NORMAL)
+        return avx512.scale(series, n, x, rounds_to_zero if subnormals else first_normal)
     # Adding to the exponent cannot underflow as multiplying would, which CPUs do slowly.
     bits = series.bits() + (rounded.bits() << _MANTISSA_BITS)
 
     def at_the_limits() -> list[Val]:
         small: Val | float = 0.0
-        is_small = x < _EXP_FIRST_NORMAL
+        is_small = x < first_normal
         if subnormals:
-            in_range = is_small & (x > _EXP_ROUNDS_TO_ZERO)
+            in_range = is_small & (x > rounds_to_zero)
             small = in_range.select(bits + (64 << _MANTISSA_BITS), 0).view(f32) * 2.0**-64
         # Adding infinity keeps a NaN, which fails the comparison too.
         finite = is_small.select(small, bits.view(f32))
-        return [(x <= _EXP_LAST_FINITE).select(finite, x + math.inf)]
+        return [(x <= last_finite).select(finite, x + math.inf)]
 
     if not subnormals or x.lanes is None:
         return at_the_limits()[0]
-    is_extreme = x.intrinsic("fabs").compare("ugt", -_EXP_FIRST_NORMAL)
-    return cx.if_(_any(is_extreme), at_the_limits, lambda: [bits.view(f32)])[0]
+    is_extreme = x.intrinsic("fabs").compare("ugt", -first_normal)
+    return cx.if_(any_lane(is_extreme), at_the_limits, lambda: [bits.view(f32)])[0]
 
 
 _LOG_SERIES = (
@@ -206,11 +193,11 @@ def _log(cx: FunctionContext, x: Val, *, base: float, subnormals: bool) -> Val:
     n = exponent.cast(upstream.SIToFPOp, f32)
     # The small terms are summed first, so that only the last steps round at the result's size.
     slope = 1 / math.log(base)
-    slope_head, slope_rest = _split(slope, 1)  # A power of two multiplies exactly.
-    step_head, step_rest = _split(math.log(2, base), 24 - _EXPONENT_BITS)
-    series = _polynomial(f, [slope * coefficient for coefficient in _LOG_SERIES])
-    series = _mul_add(series, f, slope_rest) if slope_rest else series * f
-    tail = _mul_add(series, f, n * step_rest) if step_rest else series * f
-    result = _mul_add(n, step_head, _mul_add(f, slope_head, tail))
+    slope_head, slope_rest = split(slope, 1)  # A power of two multiplies exactly.
+    step_head, step_rest = split(math.log(2, base), 24 - _EXPONENT_BITS)
+    series = polynomial(f, [slope * coefficient for coefficient in _LOG_SERIES])
+    series = mul_add(series, f, slope_rest) if slope_rest else series * f
+    tail = mul_add(series, f, n * step_rest) if step_rest else series * f
+    result = mul_add(n, step_head, mul_add(f, slope_head, tail))
     result = (x < 0).select(math.nan, (x < math.inf).select(result, x))
     return (x.eq(0) if subnormals else _is_below_normal(x)).select(-math.inf, result)

@@ -10,7 +10,7 @@ from functools import cache
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
-from pypto_mlir.dialects import pl, upstream, vf
+from pypto_mlir.dialects import pl, simt, upstream, vf
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.dialects.warps import element_of
@@ -21,11 +21,12 @@ _ARITHMETIC = (
     *(vf.AbsSubOp, vf.AxpyOp, vf.MultiplyAddOp, vf.ExpSubOp, vf.MulsCastOp, vf.MathOp),
     *(vf.ReduceSumOp, vf.PairReduceSumOp, pl.FloorDivOp, pl.ModOp, pl.PowOp, pl.RoundingOp),
     *(arith.AddfOp, arith.SubfOp, arith.MulfOp, arith.DivfOp, arith.MaximumfOp, arith.MinimumfOp),
+    simt.MathOp,
 )
 _IGNORE_PAYLOADS = (*_ARITHMETIC, vf.CompareOp, vf.ReduceOp, upstream.CmpFOp)
 _FORWARD_PAYLOADS = (
     *(vf.SelectOp, vf.MoveOp, vf.FullOp, vf.NegOp, vf.AbsOp, vf.ReluOp, vf.AsTypeOp),
-    *(vf.TruncateOp, pl.ConvertOp, arith.NegfOp),
+    *(vf.TruncateOp, pl.ConvertOp, simt.CastOp, arith.NegfOp),
 )
 """A NaN's bits matter to these only if the bits of their result do."""
 

@@ -53,13 +53,13 @@ V4 = f"{V3} avx512f avx512bw avx512cd avx512dq avx512vl"
     [
         ("sse2", "", "x86-64"),
         (V3.replace("fma", ""), "converts_half", "x86-64-v2"),
-        (f"{V3} gfni", "converts_half", "x86-64-v3"),
-        (f"{V3} avx512f avx512cd", "converts_half", "x86-64-v3"),
-        (V4, "converts_half has_wide_vectors", "x86-64-v4"),
-        (f"{V4} avx512vbmi2", "converts_half compresses_bytes has_wide_vectors", "x86-64-v4"),
+        (f"{V3} gfni", "converts_half fuses", "x86-64-v3"),
+        (f"{V3} avx512f avx512cd", "converts_half fuses", "x86-64-v3"),
+        (V4, "converts_half fuses has_wide_vectors", "x86-64-v4"),
+        (f"{V4} avx512vbmi2", "converts_half fuses compresses_bytes has_wide_vectors", "x86-64-v4"),
         (
             f"{V4} avx512vbmi avx512vbmi2 avx512bitalg gfni",
-            "converts_half compresses_bytes has_wide_vectors transposes_bits",
+            "converts_half fuses compresses_bytes has_wide_vectors transposes_bits",
             "x86-64-v4",
         ),
     ],
