@@ -202,8 +202,8 @@ def _check_for_thread(operation: str, callee: Any) -> None:
     """Refuses an operation or a vector function that SIMT code cannot call."""
     if isinstance(callee, VectorFunction):
         raise InvalidOperation(
-            f"a SIMT function cannot call the SIMD vector function '{callee.definition.source.name}'; "
-            "call it from the kernel"
+            "a SIMT function cannot call the SIMD vector function "
+            f"'{callee.definition.source.name}'; call it from the kernel"
         )
     if operation and not operation.startswith("pl.simt.") and operation not in _IN_SIMT_CODE:
         advice = _INSTEAD_IN_SIMT_CODE.get(operation, "use pl.simt, or do it in the kernel")

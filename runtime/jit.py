@@ -380,7 +380,7 @@ def jit(target: Any = None, **keywords: Any) -> Any:
     checks every launch in full. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
     `compile_timeout`, `sk_cap` and `schedmode` concern only the device's toolchain.
 
-    With `mode="simt"` and `max_threads`, the body is what each thread of `k[grid, block](args)` runs.
+    With `mode="simt"` and `max_threads`, each thread of `k[grid, block](args)` runs the body.
     """
     options = JitOptions.of(keywords)
     if options.chip == "a5":

@@ -17,7 +17,7 @@ from pypto_mlir import language, vendor, vendor_errors
 from pypto_mlir.frontend.operation import OPERATIONS
 
 _LANGUAGE = "pypto_pro.language"
-_NAMESPACES = (language.Vf, language.system)
+_NAMESPACES = (language.Vf, language.system, language.simt)
 """The modules that only gather the operations of others."""
 _PACKAGE = Path("pypto_pro-stubs")
 _PLACEHOLDER = f"""{NOTICE}

@@ -13,6 +13,7 @@ from operator import or_
 from typing import Any
 
 from pypto_mlir.frontend.operation import OPERATIONS
+from pypto_mlir.frontend.simt.definitions import SimtFunction
 from pypto_mlir.runtime.jit import Kernel, jit
 
 Decorated = typing.TypeVar("Decorated")
@@ -120,6 +121,8 @@ def _operation_forms(binder: Any) -> Iterator[list[Parameter]]:
     if not forms:
         spellings = list(_spellings(parameters, binder.aliases))
         yield from spellings
+        if binder.name.startswith("pl.simt.atomic_"):  # A subscript stands for the first two.
+            yield [parameters[0].replace(annotation=float), *parameters[2:]]
         if binder.loose:
             yield from _options_by_position(spellings[0])
 
@@ -129,6 +132,13 @@ def _decorator_forms(function: Callable[..., Any]) -> Iterator[Signature]:
     target, *options = inspect.signature(function).parameters.values()
     taken, result = (Callable, Kernel) if function is jit else (Decorated, Decorated)
     bare = target.replace(annotation=taken, default=target.empty)
+    if function is not jit and any(option.name == "max_threads" for option in options):
+        # With that option the result is an entry, which takes a subscript.
+        limited = [
+            o.replace(annotation=int, default=o.empty) if o.name == "max_threads" else o
+            for o in options
+        ]
+        yield Signature(limited, return_annotation=Callable[[Callable], SimtFunction])
     yield Signature([bare, *options], return_annotation=result)
     if options:
         absent = target.replace(annotation=None)

@@ -86,8 +86,8 @@ def _atomic(kind: _Kind, target: Tile | Tensor, offset: _Offset, **values: Numbe
 def _operation(kind: _Kind, function: Any, effect: str) -> Any:
     function.__name__ = function.__qualname__ = f"atomic_{kind.name.lower()}"
     function.__doc__ = (
-        f"{effect}\n\nIt is indivisible, and gives what the element held before, except on FP16 and "
-        "BF16.\n`t[i, j]` may stand for the `target` `t` and the `offset` `[i, j]`."
+        f"{effect}\n\nIt is indivisible, and gives what the element held before, except on FP16 "
+        "and BF16.\n`t[i, j]` may stand for the `target` `t` and the `offset` `[i, j]`."
     )
     operation = simt_operation()(function)
     calls.ARGUMENT_READERS[operation] = _arguments

@@ -35,8 +35,7 @@ class SimtFunction:
             "@pl.jit kernel"
         )
 
-    def __getitem__(self, threads: Any) -> NoReturn:
-        self()
+    __getitem__ = __call__
 
     @property
     def declarations(self) -> Declarations:

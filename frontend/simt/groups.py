@@ -14,7 +14,7 @@ from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.calls import Method
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.operation import call_form
-from pypto_mlir.frontend.simt import positions, warp
+from pypto_mlir.frontend.simt import math, positions, warp
 from pypto_mlir.frontend.simt.launches import GridLaunched
 from pypto_mlir.frontend.simt.operands import operand, simt_operation
 from pypto_mlir.frontend.values import (
@@ -49,9 +49,7 @@ def _volume(sizes: tuple[Any, ...]) -> Scalar:
 
 
 def _popcount(mask: Scalar) -> Scalar:
-    function = simt.Function["POPCOUNT"]
-    count = emitter().value(simt.BitsOp, [mask.ssa], function=function, unsigned=True, to=i32)
-    return Scalar(count, _U32)
+    return Scalar(math.popcount(mask).ssa, _U32)
 
 
 def _truth(name: str, predicate: Number) -> SSAValue:
@@ -153,7 +151,7 @@ class LaneGroup(Group):
         return warp.flag("eq", _popcount(self._ballot("all", predicate)), self.count)
 
     def shfl(self, value: Number, rank: Number, /) -> Scalar:
-        if isinstance(rank, Number) and scalars.dtype_of(rank) is _U64:
+        if scalars.dtype_of(rank) is _U64:
             rank = _compute("%", rank, self.count, _U64)  # As an `i64` it might turn negative.
         return self._shuffle(_Shuffle.INDEX, value, rank)
 

@@ -99,13 +99,21 @@ def _description(argument: Argument) -> str:
         return f"A buffer of {argument.sizes[0]} bytes, used as {type_.dtype}. {use}"
     if isinstance(type_, pl.StructType):
         return "Tiling data, which the call copies."
+    if argument.counts:
+        return f"The number of {argument.counts}, at least 1."
     rounding = "" if argument.scalar in _C_TYPES else ", to which the call rounds it"
     return f"A scalar of {argument.scalar}{rounding}."
 
 
 def _comment(function: Function) -> Iterator[str]:
+    blocks = "How many blocks to run."
+    if function.has_grid:
+        blocks = (
+            "How many cores share out the SIMT grid, whose sizes and those of its blocks are "
+            "ordinary parameters below. Give the number of blocks in the grid."
+        )
     entries = {
-        function.blocks_name: f"How many blocks to run. More than {function.max_blocks} "
+        function.blocks_name: f"{blocks} More than {function.max_blocks} "
         f"count as {function.max_blocks}.",
         **{argument.c_name: _description(argument) for argument in function.arguments},
     }

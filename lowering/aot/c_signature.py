@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.locations import position_in, position_of
 from pypto_mlir.dialects.placement import Core
@@ -54,6 +54,8 @@ class Argument(NamedTuple):
     scalar: DataType | None
     is_written: bool
     position: Position | None
+    counts: str
+    """What a scalar counts, if it is one of the sizes of a SIMT launch."""
 
 
 class Function(NamedTuple):
@@ -67,6 +69,8 @@ class Function(NamedTuple):
     struct_names: dict[pl.StructSpec, str]
     max_blocks: int
     has_cube: bool
+    has_grid: bool
+    """Whether its blocks are cores that share out a SIMT grid."""
     position: Position | None
 
 
@@ -87,6 +91,12 @@ def _arguments(
         )
     values, written = kernel.body.block.args, written_parameters(kernel)
     names = [p.name for p in declared] or [v.name_hint or f"arg{v.index}" for v in values]
+    roles = {
+        size: f"{owner} along {axis}"
+        for op in ops_of_type(kernel, simt.LaunchOp)
+        for owner, sizes in (("blocks of the grid", op.grid), ("threads of a block", op.threads))
+        for axis, size in zip("xyz", sizes, strict=False)
+    }
     arguments: list[Argument] = []
     for value, name, c_name in zip(values, names, scope.claim_all(names), strict=True):
         annotation = declared[value.index].annotation if declared else None
@@ -99,6 +109,7 @@ def _arguments(
                 annotation if isinstance(annotation, DataType) else scalar_dtype(value.type),
                 value.index in written,
                 position_in(value.location) or position_of(kernel),
+                roles.get(value, ""),
             )
         )
     return arguments
@@ -122,6 +133,7 @@ def _function(
         struct_names,
         max_blocks(kernel),
         Core.CUBE in kernel.cores,
+        any(op.grid for op in ops_of_type(kernel, simt.LaunchOp)),
         position_of(kernel),
     )
 

@@ -135,6 +135,72 @@ class Section:
     def __enter__(self) -> None: ...
     def __exit__(self, *exception: object) -> None: ...
 
+class SimtFunction:
+    """A SIMT entry. In a vector section, `f[x](args)` to `f[x, y, z](args)` launch it."""
+
+    __name__: str
+
+    def __getitem__(self, threads: Any) -> Callable[..., None]: ...
+
+class _Group:
+    def sync(self) -> None:
+        """A barrier among the members."""
+    def thread_rank(self) -> Scalar:
+        """The caller's number among the members, in the order of their linear indices."""
+    def size(self) -> Scalar:
+        """The number of members."""
+
+class Block(_Group):
+    """The threads of a block, from `pl.simt.this_thread_block`."""
+
+    def thread_index(self) -> Any:
+        """As `pl.simt.thread_idx`."""
+    def group_index(self) -> Any:
+        """As `pl.simt.block_idx`."""
+    def group_dim(self) -> Any:
+        """As `pl.simt.block_dim`."""
+
+class Grid(_Group):
+    """All threads of a SIMT kernel, from `pl.simt.this_grid`. Ranks and counts are UINT64."""
+
+    def block_index(self) -> Any:
+        """As `pl.simt.block_idx`."""
+    def group_dim(self) -> Any:
+        """As `pl.simt.grid_dim`."""
+    def block_rank(self) -> Scalar:
+        """The block's number in the grid, in which x counts fastest."""
+    def num_blocks(self) -> Scalar:
+        """The number of blocks in the grid."""
+    def is_valid(self) -> bool:
+        """Always true."""
+
+class _LaneGroup(_Group):
+    def meta_group_rank(self) -> Scalar:
+        """The group's number among those into which its parent was split."""
+    def meta_group_size(self) -> Scalar:
+        """The number of groups into which its parent was split."""
+    def any(self, predicate: Number, /) -> Scalar:
+        """The INT32 1 if the predicate holds for some member, else 0."""
+    def all(self, predicate: Number, /) -> Scalar:
+        """The INT32 1 if the predicate holds for every member, else 0."""
+    def ballot(self, predicate: Number, /) -> Scalar:
+        """A UINT32 with a bit for the rank of each member whose predicate holds."""
+    def shfl(self, value: Number, rank: Number, /) -> Scalar:
+        """The `value` of the member `rank % size()`."""
+    def shfl_up(self, value: Number, delta: Number, /) -> Scalar:
+        """The `value` of the member `delta` ranks below, or the caller's own if there is none."""
+    def shfl_down(self, value: Number, delta: Number, /) -> Scalar:
+        """The `value` of the member `delta` ranks above, or the caller's own if there is none."""
+
+class Segment(_LaneGroup):
+    """An aligned run of lanes, from `pl.simt.tiled_partition`."""
+
+    def shfl_xor(self, value: Number, mask: Number, /) -> Scalar:
+        """The `value` of the member `thread_rank() ^ mask`."""
+
+class Subset(_LaneGroup):
+    """Some lanes of a warp, from `pl.simt.coalesced_threads` or `pl.simt.binary_partition`."""
+
 class Kernel(jit.Kernel):
     """A kernel. `k(args)`, `k[blocks](args)` and `k[stream, blocks, keys...](args)` launch it."""
 

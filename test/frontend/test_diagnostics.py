@@ -68,7 +68,7 @@ IN_KERNEL = {
     "pl.load(x, t)": "needs a tile for 'dst_tile', but got a tensor",
     "pl.make_tile(kind, addr=n)": "needs a constant integer",
     "pl.TileType([1, n], pl.DT_FP32)": "compile-time constant",
-    "pl.simt.thread_idx()": "pl.simt.thread_idx is not supported",
+    "pl.simt.thread_idx()": "pl.simt.thread_idx can only be used in SIMT code",
     "y = range(n)": "not over the builtin range",
     "y = n @ n": "the @ operator is not supported",
     "y = [0] * 70000": "a sequence is limited to 65536 items",

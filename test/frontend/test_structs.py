@@ -276,27 +276,6 @@ def test_bad_key_schemas_fail_at_decoration(fields, message):
         pl.jit(tiling_key=type("Key", (), members))(kernel)
 
 
-@pytest.mark.parametrize(
-    "line", ["entry[32](out)", "pl.simt.launch(older, threads=32)", "older(out)"]
-)
-def test_simt_functions_can_be_defined_but_not_used(line):
-    source = f"""
-        @pl.vector_function(mode="simt", max_threads=32)
-        def entry(out): pass
-        @pl.simt.function
-        def older(out): pass
-        def helper(out):
-            {line}
-        @pl.jit
-        def kernel(out: Out):
-            helper(out)
-    """
-    kernel = load(source, Out=Out).kernel
-    with pytest.raises(CompileError, match=r"(?s)SIMT.*called from here") as caught:
-        kernel(None)
-    assert line_of(caught.value) == line
-
-
 def test_array_field_stands_for_a_list():
     body = (
         "out[0], out[1] = a.xs | out[2] = 2.5 in a.xs | c = pl.struct('C', xs=a.xs) | a.xs[0] = 0"

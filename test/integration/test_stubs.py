@@ -189,7 +189,8 @@ def test_every_function_has_a_docstring_to_show(name):
 def test_every_public_name_is_in_the_stubs(tmp_path):
     lines = [f"pl.{name}" for name in public(pl)]
     lines += [f"pl.Vf.{name}" for name in public(pl.Vf)]
-    for namespace in ("system", "simt", "pipeline", "mutex"):
+    lines += [f"pl.simt.{name}" for name in public(pl.simt)]
+    for namespace in ("system", "pipeline", "mutex"):
         module = getattr(pl, namespace)
         own = [name for name in public(module) if inspect.getmodule(vars(module)[name]) is module]
         lines += [f"pl.{namespace}.{name}" for name in own]

@@ -89,7 +89,6 @@ def test_bad_keywords_are_refused_at_once(keyword, errors, message):
         ("arch='9201'", "Ascend 960"),
         ("arch=NpuArch.DAV_9201", "Ascend 960"),
         ("arch=NpuArch.DAV_UNKNOWN", "only the Ascend 950"),
-        ("mode='simt', max_threads=64", "SIMT kernels"),
     ],
 )
 def test_such_a_kernel_can_be_defined_but_not_launched(keywords, message):

@@ -52,7 +52,7 @@ from pypto_mlir.runtime.jit_options import SkCap as SkCap
 from pypto_mlir.runtime.launch.tensor_lists import make_list_tensor_desc as make_list_tensor_desc
 from pypto_pro._values import (
     ANY, Array, Decorated, Integer, Kernel, Number, Ptr as Ptr, Range, Scalar as Scalar, Section,
-    Struct, StructArray, Tensor as Tensor, Tile as Tile, TileGroup,
+    SimtFunction, Struct, StructArray, Tensor as Tensor, Tile as Tile, TileGroup,
 )
 from typing import Any, overload
 
@@ -638,6 +638,8 @@ def jit(
     parameters to names) declare compile-time names that each launch gives values. `sanitizer`
     checks every launch in full. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
     `compile_timeout`, `sk_cap` and `schedmode` concern only the device's toolchain.
+
+    With `mode="simt"` and `max_threads`, each thread of `k[grid, block](args)` runs the body.
     """
 @overload
 def jit(
@@ -653,6 +655,8 @@ def jit(
     parameters to names) declare compile-time names that each launch gives values. `sanitizer`
     checks every launch in full. `mode="aicpu_kernel"` makes it scalar code for one thread. `name`,
     `compile_timeout`, `sk_cap` and `schedmode` concern only the device's toolchain.
+
+    With `mode="simt"` and `max_threads`, each thread of `k[grid, block](args)` runs the body.
     """
 
 def le(out: Tile, lhs: Tile, rhs: Tile | Number) -> None:
@@ -1187,15 +1191,30 @@ def trap() -> None:
     """Aborts the kernel. The launch raises a `KernelError`, which is a `RuntimeError`."""
 
 @overload
+def vector_function(*, mode: str = ..., max_threads: Integer) -> Callable[[Callable], SimtFunction]:
+    """Makes a function a vector function: kernels call it, and it computes with `vf.*`.
+
+    With `mode="simt"` it is scalar code for threads instead. If it has `max_threads`, at most 2048,
+    a vector section launches it, as in `f[x, y](args)`. If not, it is a helper that threads call.
+    """
+@overload
 def vector_function(
     function: Decorated, /, *, mode: str = ..., max_threads: Integer | None = None,
 ) -> Decorated:
-    """Makes a function a vector function: kernels call it, and it computes with `vf.*`."""
+    """Makes a function a vector function: kernels call it, and it computes with `vf.*`.
+
+    With `mode="simt"` it is scalar code for threads instead. If it has `max_threads`, at most 2048,
+    a vector section launches it, as in `f[x, y](args)`. If not, it is a helper that threads call.
+    """
 @overload
 def vector_function(
     function: None = None, /, *, mode: str = ..., max_threads: Integer | None = None,
 ) -> Callable[[Decorated], Decorated]:
-    """Makes a function a vector function: kernels call it, and it computes with `vf.*`."""
+    """Makes a function a vector function: kernels call it, and it computes with `vf.*`.
+
+    With `mode="simt"` it is scalar code for threads instead. If it has `max_threads`, at most 2048,
+    a vector section launches it, as in `f[x, y](args)`. If not, it is a helper that threads call.
+    """
 
 def xor(out: Tile, lhs: Tile, rhs: Tile | Number, tmp: Tile) -> None:
     """`out = lhs ^ rhs`. `rhs` may be a scalar. `tmp` is not touched."""
