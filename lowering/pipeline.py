@@ -61,7 +61,7 @@ class HostPipelinePass(ModulePass):
         if entry.name == "check-hazards" and "races" in checks:
             # The race detector sees a vector function through this check's log.
             return CheckHazardsPass(silent="hazards" not in checks)
-        subject = entry.name.removeprefix("check-")
+        subject = entry.name.removeprefix("check-").removesuffix("-in-threads")
         if self.repeat and subject in _TRAPS:
             return entry.load()()
         is_included = {

@@ -58,11 +58,13 @@ REWRITES = (
     Entry("check-drop-settled", Kind.REPEAT, "checks.settled.DropSettledPass"),
     # From the code of one thread to that of a warp.
     _local("simt-resolve-containers", _REQUIRED, "simt.containers.ResolveContainersPass"),
+    Entry("check-undefined-in-threads", _CHECK, "checks.origins.CheckUndefinedInThreadsPass"),
     _local("simt-insert-polls", _REQUIRED, "simt.polls.InsertThreadPollsPass"),
     _local("simt-normalize-loops", _REQUIRED, "simt.loops.NormalizeLoopsPass"),
     Entry("simt-specialize-shapes", _OPTIMIZATION, "simt.positions.SpecializeShapesPass"),
     _local("simt-expand-positions", _REQUIRED, "simt.positions.ExpandPositionsPass"),
     _local("simt-find-ramps", _OPTIMIZATION, "simt.ramps.FindRampsPass"),
+    _local("simt-sink-nans", _OPTIMIZATION, "simt.nans.SinkNansPass"),
     _local("simt-predicate", _REQUIRED, "simt.predication.PredicatePass"),
     _local("simt-vectorize", _REQUIRED, "simt.vectorization.VectorizePass"),
     _local("simt-split-at-barriers", _REQUIRED, "simt.splitting.SplitAtBarriersPass"),

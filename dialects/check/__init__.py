@@ -11,6 +11,7 @@ from .pipelines import *
 from .portability import *
 from .quirks import *
 from .races import *
+from .threads import *
 from .traps import *
 from .undefined import *
 

@@ -23,6 +23,9 @@ class ClientName(StrEnum):
     SERIAL_ORDER = "check.serial_order"
     UNDEFINED = "check.undefined"
     QUIRKS = "check.quirks"
+    THREAD_INDICES = "check.thread_indices"
+    THREAD_BARRIERS = "check.thread_barriers"
+    THREAD_TRAPS = "check.thread_traps"
 
 
 class CheckOp(Op, ABC):

@@ -1,12 +1,17 @@
 """The warning that a value depends on the release of the vendor's toolchain."""
 
-from pypto_mlir.dialects import check, vf
+from dataclasses import replace
+
+from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.ambiguities import Ambiguity
 from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.checks.findings import place, report
+from pypto_mlir.lowering.checks.threads.lanes import report_lanes
 from pypto_mlir.lowering.checks.traps import report_first_lane
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
+from pypto_mlir.lowering.simt.context import WarpContext
+from pypto_mlir.lowering.simt.values import ballot, unsplat
 from pypto_mlir.releases import meanings
 
 _PROBLEMS = {
@@ -39,3 +44,12 @@ def _portable(cx: FunctionContext, op: check.PortableOp, ours: Val, theirs: Val)
     else:
         values = [ours, theirs]
         cx.if_(cx.unlikely(ours.ne(theirs)), lambda: report(cx, problem, here=here, values=values))
+
+
+@rules.on(check.ThreadPortableOp)
+def _thread_portable(cx: WarpContext, op: check.ThreadPortableOp, *operands: Val) -> None:
+    problem, (ours, theirs) = _PROBLEMS[op.ambiguity.data], map(unsplat, operands[:2])
+    message = problem.message.replace("{1}", "{2}").replace("{0}", "{1}")
+    problem = replace(problem, message=f"in {{0:thread}} {message}")
+    faulty = ballot(ours.ne(theirs)) & cx.active(op)
+    report_lanes(cx, problem, place(cx, pipe=pl.PipeType.V), faulty, ours, theirs)

@@ -143,8 +143,12 @@ def list_parameters(kernel: pl.KernelOp) -> set[int] | None:
 def _written_values(kernel: pl.KernelOp) -> set[SSAValue]:
     """The tensors that an op may write, and all that they may be views of."""
     on_tensors = (op for op in ops_in(kernel) if _tensor_operands(op) and not op.regions)
-    writers = (op for op in on_tensors if values_written(op, GLOBAL_MEMORY))
-    tensors = [value for op in writers for value in _tensor_operands(op)]
+    tensors = [
+        value
+        for op in on_tensors
+        for written in values_written(op, GLOBAL_MEMORY)
+        for value in ([written] if written else _tensor_operands(op))
+    ]
     return origins(kernel, tensors, through_views=True)
 
 

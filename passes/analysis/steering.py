@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp, VectorType
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.traits import IsTerminator, MemoryEffectKind
 
-from pypto_mlir.dialects import check, pl, vf
+from pypto_mlir.dialects import check, pl, simt, vf
 from pypto_mlir.dialects.effects import (
     GLOBAL_MEMORY,
     ON_CHIP_MEMORY,
@@ -24,6 +24,7 @@ from pypto_mlir.dialects.effects import (
     touched_state,
 )
 from pypto_mlir.dialects.instrumentation import clients_of
+from pypto_mlir.dialects.placement import in_simt_function
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import ValueFlow, channels, holds_data, reachable
 
@@ -37,6 +38,7 @@ _ABSORBING = (
 """The ops in which, on integers, the value of one operand may make the other irrelevant."""
 _MEMORIES = (ON_CHIP_MEMORY, GLOBAL_MEMORY, VARIABLES)
 _TIMING = "the timing of threads"
+_CALLS = (pl.CallOp, simt.LaunchOp)
 
 
 class Inputs(NamedTuple):
@@ -64,9 +66,15 @@ class _Bytes(NamedTuple):
     is_written: bool
 
 
+class _Updates(NamedTuple):
+    """Atomics of threads that give the same result in any order, unless others come between."""
+
+    kind: simt.AtomicKind
+
+
 def is_value_trap(op: Operation) -> bool:
     """Whether `op` is a check that looks at nothing but the registers or scalars that it takes."""
-    is_trap = isinstance(op, check.TrapOp | check.PortableOp)
+    is_trap = isinstance(op, check.TrapOp | check.PortableOp | check.ThreadPortableOp)
     return is_trap and not op.results and all(map(holds_data, op.operands))
 
 
@@ -83,11 +91,29 @@ def _fields(op: Any) -> Iterator[tuple[str, SSAValue]]:
 
 def _is_data(op: Operation, name: str) -> bool:
     """Whether an operand of an op with effects goes only into the values that it writes."""
-    if isinstance(op, check.CheckOp | pl.SpecialRegisterOp):
+    if isinstance(op, check.CheckOp | pl.SpecialRegisterOp | simt.FrameOp):
         return False
+    if isinstance(op, simt.CollectiveOp):
+        return name in ("value", "predicate")
     if isinstance(op, vf.RegisterOp):
         return name in ("src", "even", "odd") or isinstance(op, vf.TallyCountOp | vf.TallyReadOp)
     return isinstance(op, pl.ElementwiseOp | pl.FormatOp) or name in _DATA_FIELDS
+
+
+def _order_of(op: simt.AtomicOp) -> Hashable:
+    """What the element depends on, besides the operands, once all threads have updated it."""
+    kind, kinds = op.kind.data, simt.AtomicKind
+    is_sum = kind in (kinds.ADD, kinds.SUB)
+    is_rounded = is_sum and op.container_type.dtype.is_float()
+    if is_rounded or kind in (kinds.EXCH, kinds.CAS, kinds.INC, kinds.DEC):
+        return _TIMING
+    return _Updates(kinds.ADD if is_sum else kind)
+
+
+def _only_computes(op: Operation) -> bool:
+    """Whether a thread's branch or loop does nothing but give values, so that no check sees it."""
+    leaves = (inner for inner in ops_in(op) if not (inner.regions or isinstance(inner, pl.PollOp)))
+    return in_simt_function(op) and all(touched_state(leaf) <= {REPORTS} for leaf in leaves)
 
 
 class Steering:
@@ -95,7 +121,7 @@ class Steering:
 
     def __init__(self, module: ModuleOp) -> None:
         ops = ops_in(module)
-        self._functions = pl.vector_functions(module)
+        self._functions = {f.sym_name.data: f for f in module.ops if isinstance(f, pl.FunctionOp)}
         self._aliases = ValueFlow(ops)
         self._sources = defaultdict[Hashable, list[Hashable]](list)
         self._steering, self._steering_garbage = set[Hashable](), set[Hashable]()
@@ -145,15 +171,15 @@ class Steering:
         return Inputs(
             _positions(node for node in found if isinstance(node, SSAValue) and holds_data(node)),
             _positions(t for t in tensors if isinstance(t.type, pl.TensorType | pl.PtrType)),
-            _TIMING in found,
+            _TIMING in found or sum(isinstance(node, _Updates) for node in found) > 1,
         )
 
-    def _passed(self, call: pl.CallOp) -> Iterable[tuple[SSAValue, SSAValue]]:
+    def _passed(self, call: pl.CallOp | simt.LaunchOp) -> Iterable[tuple[SSAValue, SSAValue]]:
         parameters = self._functions[call.callee.string_value()].body.block.args
         return zip(call.arguments, parameters, strict=True)
 
     def _add_aliases(self, op: Operation) -> None:
-        if isinstance(op, pl.CallOp):
+        if isinstance(op, _CALLS):
             for argument, parameter in self._passed(op):
                 self._aliases.connect([argument], [parameter])
         elif not op.regions and not isinstance(op, arith.SelectOp):
@@ -197,15 +223,25 @@ class Steering:
         for channel in channels(op):
             self._connect(channel.sent, channel.receivers)
         if isinstance(op, scf.IfOp | scf.ConditionOp | scf.ForOp):
-            self._steering.update(op.operands[: 3 if isinstance(op, scf.ForOp) else 1])
-        elif isinstance(op, pl.CallOp):
+            self._add_control(op)
+        elif isinstance(op, _CALLS):
             for argument, parameter in self._passed(op):
                 self._connect([argument], [parameter])
+            self._steering.update(op.operands[len(op.arguments) :])  # The sizes of a launch.
         elif op.regions and op.dialect_name() != "scf":
             self._steering.update(op.operands)
         elif not (op.regions or op.has_trait(IsTerminator) or is_value_trap(op)):
             self._add_op(op)
             self._add_choices(op)
+
+    def _add_control(self, op: scf.IfOp | scf.ConditionOp | scf.ForOp) -> None:
+        conditions = op.operands[: 3 if isinstance(op, scf.ForOp) else 1]
+        steered: Any = op.parent_op() if isinstance(op, scf.ConditionOp) else op
+        if _only_computes(steered):
+            self._connect(conditions, steered.results)
+            self._steering_garbage.update(conditions)
+        else:
+            self._steering.update(conditions)
 
     def _add_op(self, op: Any) -> None:
         is_pure = touched_state(op) <= {REPORTS} and all(map(holds_data, op.results))
@@ -223,6 +259,11 @@ class Steering:
             elif effect.resource in _MEMORIES and isinstance(effect.value, SSAValue):
                 nodes = self._contents(effect.value, is_written=is_written)
                 (written if is_written else read).extend(nodes)
+        if isinstance(op, simt.AtomicOp):
+            self._connect([_TIMING], op.results)
+            read.append(_order_of(op))
+        elif isinstance(op, simt.PollOp):
+            self._steering.add(_TIMING)
         if isinstance(op, vf.MoveOp) and op.mask and _merges_garbage(op):
             self._steering.add(op.mask)  # While it is all true, no garbage is read.
         if isinstance(op, check.CheckOp):

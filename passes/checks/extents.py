@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects import check, pl, simt
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.instrumentation import is_access, subscribe
 from pypto_mlir.dialects.walking import ops_in
@@ -17,7 +17,8 @@ class CheckExtentsPass(ModulePass):
     """Subscribe `check.extents` to each op that may run past a tensor or a tile.
 
     For an op on a tensor, the finding takes the place of its own warning. A slice, which may be
-    erased if it is unused, gets a `check.slice_start`. Run it after `pl-split-sections`.
+    erased if it is unused, gets a `check.slice_start`. A `simt.launch` gets the client
+    `check.thread_indices`. Run it after `pl-split-sections`.
     """
 
     name = "check-extents"
@@ -33,7 +34,9 @@ def _instrument(kernel: pl.KernelOp) -> None:
     for op in ops_in(kernel):
         if isinstance(op, pl.SliceOp) and not has_slice_checks:
             Builder.before(op).op(check.SliceStartOp, op.source, *op.starts)
-        if isinstance(op, pl.SetValidShapeOp) or (
+        if isinstance(op, simt.LaunchOp):
+            subscribe(op, check.ClientName.THREAD_INDICES)
+        elif isinstance(op, pl.SetValidShapeOp) or (
             is_access(op) and not isinstance(op, pl.ProductOp)
         ):
             subscribe(op, check.ClientName.EXTENTS)

@@ -11,10 +11,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from pypto_mlir.dialects import check, pl, vf
+from pypto_mlir.dialects import check, pl, simt, vf
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, values_written
-from pypto_mlir.dialects.instrumentation import is_register_access, register_lanes
+from pypto_mlir.dialects.instrumentation import is_register_access, register_lanes, subscribe
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.errors import NotSupported
@@ -40,7 +40,8 @@ class CheckHazardsPass(ModulePass):
 
     The log finds missing barriers and lanes outside their tile, and at the end it goes to the race
     detector. `silent=true` keeps it only for that. A store needs no barrier after the loads that
-    its operands are computed from. Run it after `pl-structure-control` and `pl-promote-cells`.
+    its operands are computed from. A `simt.launch` whose threads have barriers or groups gets the
+    client `check.thread_barriers`. Run it after `pl-structure-control` and `pl-promote-cells`.
     """
 
     name = "check-hazards"
@@ -57,6 +58,9 @@ class CheckHazardsPass(ModulePass):
                 _instrument(function, own_calls, self.silent)
             elif logs and not self.silent:
                 logs[0].silent = None
+        for launch in () if self.silent else ops_of_type(op, simt.LaunchOp):
+            if any(isinstance(o, simt.BarrierOp | simt.GroupOp) for o in ops_in(launch.function)):
+                subscribe(launch, check.ClientName.THREAD_BARRIERS)
 
 
 def _instrument(function: pl.VectorFunctionOp, calls: list[pl.CallOp], silent: bool) -> None:

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects import check, pl, simt
 from pypto_mlir.dialects.builder import Builder
 
 
@@ -17,14 +17,15 @@ from pypto_mlir.dialects.builder import Builder
 class CheckLoopsPass(ModulePass):
     """Count the trips of each `scf` loop with `check.trip` and `check.leave`.
 
-    The outer six levels of a kernel are counted, and the outer four of a vector function.
+    The outer six levels of a kernel are counted, and the outer four of a vector function. Those
+    of a SIMT function are not, since each thread has its own trips.
     """
 
     name = "check-loops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in op.ops:
-            if check.holds(function, check.TripOp):
+            if isinstance(function, simt.FuncOp) or check.holds(function, check.TripOp):
                 continue
             is_kernel = isinstance(function, pl.KernelOp)
             _count_loops(function, check.KERNEL_LEVELS if is_kernel else check.FUNCTION_LEVELS)

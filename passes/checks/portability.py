@@ -15,6 +15,7 @@ from pypto_mlir.dialects.ambiguities import Ambiguity, toward_zero
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, X16, DataType
 from pypto_mlir.dialects.instrumentation import subscribe
+from pypto_mlir.dialects.placement import in_simt_function
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.rewriting import rebuild
 
@@ -24,9 +25,10 @@ class CheckPortabilityPass(ModulePass):
     """Compare each value that depends on the vendor's release with the other release's.
 
     The frontend marks such ops with an `ambiguous.` attribute. Each mark gives way to ops that
-    compute the other value, and a `check.portable`; one that does not suit its op is dropped. The
-    pass also subscribes `check.pitches` to the transfers of tiles with `compact = as_written`,
-    which warns where 0 and 1 would differ. Run it before `pl-promote-cells`.
+    compute the other value, and a `check.portable` or `check.thread_portable`; one that does not
+    suit its op is dropped. The pass also subscribes `check.pitches` to the transfers of tiles with
+    `compact = as_written`, which warns where 0 and 1 would differ. Run it before
+    `pl-promote-cells`.
     """
 
     name = "check-portability"
@@ -47,7 +49,8 @@ def _expand_marks(op: Operation) -> None:
     for ambiguity, dtype in marks:
         if theirs := _OTHER_VALUE[ambiguity](builder, op, dtype):
             values = [_widened(builder, value) for value in (op.results[0], theirs)]
-            builder.op(check.PortableOp, *values, ambiguity=ambiguity)
+            cls = check.ThreadPortableOp if in_simt_function(op) else check.PortableOp
+            builder.op(cls, *values, ambiguity=ambiguity)
 
 
 def tiles_without_compact(op: pl.CopyingOp) -> list[SSAValue]:

@@ -10,10 +10,11 @@ from xdsl.dialects.builtin import IntegerType, ModuleOp, i1
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from pypto_mlir.dialects import check, pl, vf
+from pypto_mlir.dialects import check, pl, simt, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import integer
+from pypto_mlir.dialects.instrumentation import subscribe
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.demand import after_demand
@@ -26,6 +27,7 @@ _rules = RuleTable[Callable[[Any, Builder], None]]()
 class CheckTrapsPass(ModulePass):
     """Check histogram bins, shift counts, mask counts, assertions, and the indices of tile ops.
 
+    A `simt.launch` whose threads shuffle or make segments gets the client `check.thread_traps`.
     Run it before `vf-legalize-histograms` and `vf-legalize-shifts`.
     """
 
@@ -77,6 +79,13 @@ def _update_mask(op: vf.UpdateMaskOp, builder: Builder) -> None:
 @_rules.on(pl.PtoAssertOp)
 def _assert(op: pl.PtoAssertOp, builder: Builder) -> None:
     builder.op(check.AssertOp, op.condition)
+
+
+@_rules.on(simt.LaunchOp)
+def _launch(op: simt.LaunchOp, _: Builder) -> None:
+    watched = simt.ShuffleOp | simt.GroupShuffleOp | simt.SegmentOp
+    if any(isinstance(inner, watched) for inner in ops_in(op.function)):
+        subscribe(op, check.ClientName.THREAD_TRAPS)
 
 
 @_rules.on(pl.ShlOp, pl.ShrOp)

@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsTerminator, SymbolTable
 
-from pypto_mlir.dialects import check, pl, vf
+from pypto_mlir.dialects import check, pl, simt, vf
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import scalar_dtype
@@ -34,7 +34,8 @@ class CheckUndefinedPass(ModulePass):
     depend on a read of on-chip memory, of SSBUF or past a tensor gets a shadow, which loops,
     branches and calls pass along beside it. An op on a struct or an array is followed if such a
     value may be put into one of its type. An access to an array also gets a `check.item_written` or
-    a `check.item_read`. Run it after `vf-legalize-masks` and the other checks.
+    a `check.item_read`. The client also observes each `simt.launch` of a kernel that has something
+    to follow. Run it after `vf-legalize-masks` and the other checks.
     """
 
     name = "check-undefined"
@@ -51,6 +52,9 @@ class CheckUndefinedPass(ModulePass):
         )
         for function in op.ops:
             shadowing.visit_regions(function)
+        launches = ops_of_type(op, simt.LaunchOp)
+        for launch in launches if launches and check.holds(op, check.FollowOp) else ():
+            subscribe(launch, check.ClientName.UNDEFINED)
 
 
 def _check_arrays(module: ModuleOp) -> None:
@@ -85,6 +89,8 @@ def _effect(op: Operation, index: int) -> _Effect | check.Role:
         return check.Role.BRANCH
     if isinstance(op, scf.ForOp | pl.CheckRangeOp) and index < 3:
         return check.Role.BRANCH
+    if isinstance(op, simt.LaunchOp) and index < len(op.arguments):
+        return _Effect.NONE
     if op.dialect_name() == "scf" or isinstance(op, pl.CallOp | pl.FormatOp | pl.DumpDataOp):
         return _Effect.NONE
     if not scalar_dtype(operand.type) or isinstance(op, _TAKE_SCALARS_AS_DATA):
@@ -173,12 +179,12 @@ def _suspects(module: ModuleOp, passages: list[Channel]) -> tuple[set[SSAValue],
     return found, slots
 
 
-def _append_shadow(value: SSAValue) -> SSAValue:
+def append_shadow(value: SSAValue, type_: Attribute = _SHADOW) -> SSAValue:
     """Adds the shadow of `value` as an argument of the same block, or a result of the same op."""
     if isinstance(value, BlockArgument):
-        return value.block.insert_arg(_SHADOW, len(value.block.args))
+        return value.block.insert_arg(type_, len(value.block.args))
     assert isinstance(value, OpResult)
-    shadow = OpResult(_SHADOW, value.op, len(value.op.results))
+    shadow = OpResult(type_, value.op, len(value.op.results))
     value.op.results = SSAValues((*value.op.results, shadow))
     return shadow
 
@@ -195,7 +201,7 @@ class _Shadowing:
         self.waiting: list[Operation] = []
         """The derivations that wait until they are needed, so as not to split up the work."""
         for channel in passages:
-            self.shadows.update((value, _append_shadow(value)) for value in channel.receivers)
+            self.shadows.update((value, append_shadow(value)) for value in channel.receivers)
             for op, index in channel.senders:
                 self.sent[op].append(index)
 

@@ -13,6 +13,7 @@ from pypto_mlir.lowering.checks.undefined import (
     pl_ops,
     scalars,
     shadow_memory,
+    threads,
     variables,
     vf_memory,
 )
@@ -43,7 +44,7 @@ def _with_shadows(
     cx.lowered.update(zip(follow.outputs, results or (), strict=True))
 
 
-class _Undefined(Client, name=check.ClientName.UNDEFINED):
+class _Undefined(Client, threads.ThreadShadows, name=check.ClientName.UNDEFINED):
     is_serial = True  # Origin ids are shared out in the order in which blocks need them.
     bytes_per_core = shadow_memory.Shadow.SIZE
 

@@ -283,13 +283,14 @@ def use_arguments(cx: FunctionContext, problem: Problem, sink: Sink) -> list[Ope
 
 @support(*COLD)
 def report_use(cx: FunctionContext, capacity: Val, problem: Val, sink: Val, *use: Val) -> None:
-    """Does what `report` does, given the `use_arguments`."""
-    here, origin, start, stop = use
+    """Does what `report` does, given the `use_arguments`. Values for the message may follow."""
+    here, origin, start, stop, *values = use
     record = _record_of(cx, origin)
 
     def record_use() -> None:
         other = record.other.load()
-        findings.record(cx, capacity, problem, here, other.eq(here).select(0, other), (start, stop))
+        other = other.eq(here).select(0, other)
+        findings.record(cx, capacity, problem, here, other, (start, stop), values)
 
     def record_cause() -> None:
         steers = sink >= Sink.INDEX

@@ -58,6 +58,17 @@ SCALAR_USED = {
         Sink.INDEX: "an index or a count of {here.op}",
     }.items()
 }
+THREAD_USED = {
+    Sink.MEMORY: _warning(
+        _error("{0:thread} sends global memory never-written data from {other.tile}", _SCALAR_FIX)
+    ),
+    **{
+        sink: _error(
+            f"{what} of {{0:thread}} depends on never-written data from {{other.tile}}", _SCALAR_FIX
+        )
+        for sink, what in {Sink.BRANCH: "this branch or loop", Sink.INDEX: "an index"}.items()
+    },
+}
 
 TILE_REDUCED, TILE_SORTED = _spoiling(_on_tile("reduces")), _spoiling(_on_tile("sorts"))
 LANES_REDUCED, LANES_PICKED = _spoiling(LANES_COUNTED), _spoiling(LANES_INDEX)
@@ -74,6 +85,11 @@ TILE_MULTIPLIED = Cause(
     replace(_MULTIPLIED, message=f"{_MULTIPLIED.message}, and the result reaches {_REACHES}"),
     _warning(_MULTIPLIED),
 )
+_UPDATED = _error(
+    f"{{here.op}} updates a never-written element of {{here.tile}}, which then reaches {_REACHES}",
+    "a tile is not cleared; write its elements first, with a simt.syncthreads() after that",
+)
+ELEMENT_UPDATED = Cause(Grade.SEVERE, _UPDATED, _UPDATED)
 
 
 def wrong_mask_width(op: vf.StoreAlignOp, spacing: int) -> Cause:
@@ -149,6 +165,14 @@ _SCATTERED = _error(
     "make the indices distinct, or mask off all but one of the lanes that share an index",
 )
 SCATTERED = Cause(Grade.SEVERE, _SCATTERED, _SCATTERED)
+
+_SHUFFLED = _error(
+    "{here.op} gives {span} of a warp the value of a lane that is not active or has no thread, and "
+    f"that reaches {_REACHES}",
+    "drop the result in the threads whose source is not there, or shuffle outside the branch",
+    "lane",
+)
+SHUFFLED = Cause(Grade.SEVERE, _SHUFFLED, _SHUFFLED)
 
 SCRAMBLED = Cause(
     Grade.REPORTED,

@@ -26,6 +26,7 @@ from pypto_mlir.lowering.checks.undefined.shadow_tiles import Area, ShadowBuffer
 from pypto_mlir.lowering.checks.undefined.shadow_values import scalar_origin
 from pypto_mlir.lowering.emit.builder import Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.emit.types import Memory
 from pypto_mlir.lowering.instrumentation.footprints import Footprint
 from pypto_mlir.lowering.numerics.bitmasks import lowest_lane
 from pypto_mlir.passes.analysis.flow import ValueFlow
@@ -88,6 +89,11 @@ def store(cx: FunctionContext, op: Any, tensor: Footprint, source: Area | Val) -
     else:
         start = target.space + target.grid.origin + target.grid.start
         _store_scalar(cx, here, start, target.shape[1], source)
+
+
+def forget(cx: FunctionContext, tensor: Memory) -> None:
+    """Takes all of a buffer as defined, for a writer whose bytes are not followed."""
+    _store_scalar(cx, 0, address_of(tensor.base), tensor.size, 0)
 
 
 @support("noinline", shared=True)
