@@ -55,6 +55,8 @@ class CoreState(Record):
     """The core's vector clocks, or null; see `lowering.checks.races.vector_clocks`."""
     shadow = Pointer()
     """The shadow of the core's memories; see `lowering.checks.undefined.shadow_memory`."""
+    threads = Pointer()
+    """The block of SIMT threads, or null; see `lowering.checks.threads.races.state`."""
     has_cleared_spr = Word()
     last_squeeze = Word()
     """The place of the last `vf.squeeze` that has left a count pending."""

@@ -13,7 +13,7 @@ from pypto_mlir.lowering.abi.sites import Description
 from pypto_mlir.releases import TAG
 from pypto_mlir.releases.rows import Difference
 
-VALUE_COUNT = 4
+VALUE_COUNT = 5
 THREAD_BITS = 11
 """The bits of a SIMT thread's linear index in its block."""
 
@@ -27,10 +27,11 @@ def thread_id(block: Any, thread: Any) -> Any:
 class Problem(Description, kind="problem"):
     """A kind of mistake.
 
-    `message` and `fix` are formats. `{0}` to `{3}` are the record's values; `{here}` and `{other}`
+    `message` and `fix` are formats. `{0}` to `{4}` are the record's values; `{here}` and `{other}`
     are its `Place`s, as in `{other.pipe}`; and `{span}` reads like `bytes 0 to 255` or `lane 3`.
     A value can also choose among words, as in `{0:reads|writes}`. One that is a `thread_id` reads
-    like `thread 37 of block 2` with `{0:thread}`.
+    like `thread 37 of block 2` with `{0:thread}`. If `{4}` is not 0, it is the complement of such an
+    id, and that thread's name replaces the `op` of a place in a SIMT function.
     Names that the user chose belong in a `Place`, never in a format.
     """
 
@@ -68,6 +69,17 @@ class Place(Description, kind="place"):
     """What goes before the fix of any finding that involves this place."""
     space: str = ""
     """The on-chip memory of the tile, if it is one."""
+    in_thread: bool = False
+    """Whether the op is in a SIMT function."""
+
+    @property
+    def memory(self) -> str:
+        return self.space or "global"
+
+    @property
+    def spot(self) -> str:
+        """Where a sync goes that is to come before the op."""
+        return "before the launch of these threads" if self.in_thread else "here"
 
     @property
     def core_kind(self) -> str:

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.dialects.placement import Core, in_vector_function
+from pypto_mlir.dialects.placement import Core, FunctionKind, function_kind, in_vector_function
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.checks import Dependence
@@ -59,6 +59,7 @@ def place(
         tile if isinstance(tile, str) else name_of(tile),
         on_cube=cx.core_kind is Core.CUBE,
         space=type_.space.name if isinstance(type_, pl.TileType) else "",
+        in_thread=function_kind(op) is FunctionKind.SIMT,
         **details,
     )
     return cx.site(fields, op)

@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from pypto_mlir.dialects import check, pl
+from pypto_mlir.dialects import check, pl, simt
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.dialects.instrumentation import is_access, is_sync, subscribe
@@ -20,7 +20,10 @@ _FOR_SERIAL_ORDER = (
     *(pl.KernelOp, pl.SsbufOp, check.DescriptorOp, check.SlotTakenOp),
     *(check.EndBeatOp, check.VariableAccessOp),
 )
-_OWN_VALUES = (pl.GetBlockIdxOp, pl.GetSubblockIdxOp, pl.AtomicOp, pl.GetCycleOp)
+_OWN_VALUES = (
+    *(pl.GetBlockIdxOp, pl.GetSubblockIdxOp, pl.AtomicOp, pl.GetCycleOp),
+    *(simt.BlockIdxOp, simt.AtomicOp),
+)
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,11 @@ class CheckRacesPass(ModulePass):
     | Client | Observes | Where there is |
     |---|---|---|
     | `check.phases` | Ops on Acc | A phase |
-    | `check.atomics` | Atomics on an element | One whose result is used |
+    | `check.atomics` | Atomics on an element | One whose result is used, or a thread's |
     | `check.serial_order` | Accesses, descriptors and beats | A stage with a delay |
+    | `check.thread_races` | The threads of each `simt.launch` | A launch |
+    | `check.thread_flags` | Atomics whose result is used | A thread's atomic on a tensor |
+    | `check.thread_order` | The threads of each `simt.launch` | A stage with a delay |
     | `check.twins` | The start of a kernel's cores | A pair of vector cores that do just the same |
     | `check.set_flags` | The end of a kernel's cores | `pl.sync_src` |
     | `check.held_mutexes` | The end of a kernel's cores | `pl.mutex_lock` |
@@ -64,9 +70,15 @@ def _has_delays(root: Operation) -> bool:
 
 def _instrument_kernel(kernel: pl.KernelOp) -> None:
     atomics = [op for op in ops_in(kernel) if isinstance(op, pl.AtomicOp)]
-    if any(op.is_observed for op in atomics):
+    launches = ops_of_type(kernel, simt.LaunchOp)
+    has_thread_atomics = any(map(_has_global_atomics, launches))
+    if has_thread_atomics or any(op.is_observed for op in atomics):
         for op in atomics:
             subscribe(op, ClientName.ATOMICS)
+            if has_thread_atomics and op.is_observed:
+                subscribe(op, ClientName.THREAD_FLAGS)
+    for op in launches:
+        subscribe(op, ClientName.THREAD_RACES)
     outputs = [kernel.body.block.args[k] for k in sorted(written_parameters(kernel))]
     knows_outputs = not written_list_entries(kernel)
     for section in [op for op in kernel.body.block.ops if isinstance(op, pl.SectionOp)]:
@@ -85,6 +97,13 @@ def _instrument_kernel(kernel: pl.KernelOp) -> None:
         for op in ops_in(kernel):
             if is_access(op) or isinstance(op, _FOR_SERIAL_ORDER):
                 subscribe(op, ClientName.SERIAL_ORDER)
+        for op in launches:
+            subscribe(op, ClientName.THREAD_ORDER)
+
+
+def _has_global_atomics(launch: simt.LaunchOp) -> bool:
+    atomics = ops_of_type(launch.function, simt.AtomicOp)
+    return any(isinstance(op.container.type, pl.TensorType) for op in atomics)
 
 
 def _has_twins(kernel: pl.KernelOp) -> bool:
@@ -96,6 +115,8 @@ def _has_twins(kernel: pl.KernelOp) -> bool:
 
 
 def _tells_apart(op: Operation, core: Core) -> bool:
+    if isinstance(op, simt.LaunchOp):
+        return any(isinstance(inner, _OWN_VALUES) for inner in ops_in(op.function))
     if core is Core.VECTOR:
         return isinstance(op, _OWN_VALUES)
     if isinstance(op, pl.CrossCoreOp):

@@ -35,13 +35,17 @@ def _finding(record: FindingRecord, sites: abi.Sites) -> Finding:
     )
     start, stop = record.start.load(), record.stop.load()
     span = range(start, stop) if start < stop else None
-    unit = problem.unit
+    unit, values = problem.unit, [_Value(value.load()) for value in record.values]
+
+    def worded(place: Place) -> Place:
+        op = f"{_Value(~values[-1]):thread}" if place.in_thread and values[-1] else place.op
+        return replace(place, op=op, tile=_quoted(place.tile))
+
     fields = {
-        "here": replace(here, tile=_quoted(here.tile)),
-        "other": replace(other, tile=_quoted(other.tile), pipe=other.last_pipe or other.pipe),
+        "here": worded(here),
+        "other": replace(worded(other), pipe=other.last_pipe or other.pipe),
         "span": f"{unit} {start}" if stop == start + 1 else f"{unit}s {start} to {stop - 1}",
     }
-    values = [_Value(value.load()) for value in record.values]
     return Finding(
         kind=problem.kind,
         severity=problem.severity,

@@ -47,6 +47,7 @@ from pypto_mlir.lowering.instrumentation.footprints import (
     each_interval,
 )
 from pypto_mlir.lowering.pl.descriptors import GroupDescriptor, Slot, TensorDescriptor
+from pypto_mlir.lowering.simt.values import LaneArray, each_lane
 
 _GLOBAL, _VEC, _SSBUF = map(MEMORIES.index, ("DDR", "Vec", "SSBUF"))
 _NOTE = "the other access"
@@ -160,6 +161,32 @@ def _touch(cx: FunctionContext, pointer: Val, access: Val, start: Val, end: Val)
     cx.if_(is_write, write_all, lambda: each_page(cx, base + start, base + end, read))
 
 
+def _actions(here: Val, mode: Mode) -> tuple[Val, list[Action]]:
+    """The place to log for an access, and its actions."""
+    if mode.writes and mode is not Mode.WRITE:
+        return here | COMMUTES, [Action.READ, Action.WRITE]
+    return here, [Action.WRITE if mode.writes else Action.READ]
+
+
+def log_elements(
+    cx: FunctionContext, here: Val, mode: Mode, in_vec: bool, data: Val, size: int, *warp: Val
+) -> None:
+    """Logs a warp's access to the elements from `data`. `warp` is their numbers, and its mask."""
+    here, actions = _actions(here, mode)
+    base = chip_address(cx, cx.constant(_VEC)) if in_vec else address_of(data)
+    for action in actions:
+        _log_lanes(cx, action, here, _VEC if in_vec else _GLOBAL, base, size, *warp)
+
+
+@support("noinline", shared=True)
+def _log_lanes(
+    cx: FunctionContext, action: Val, here: Val, memory: Val, base: Val, size: Val, *warp: Val
+) -> None:
+    starts = LaneArray(warp[0] * size)
+    with _logging(cx, action, here, memory, base) as touch:
+        each_lane(cx, warp[1], lambda lane: touch(starts[lane], starts[lane] + size))
+
+
 def _log_footprint(cx: FunctionContext, footprint: Footprint) -> None:
     operand, mode, extent = footprint.use
     here, memory = place(cx, operand, note=_NOTE), MEMORIES.index(footprint.space.name)
@@ -169,9 +196,7 @@ def _log_footprint(cx: FunctionContext, footprint: Footprint) -> None:
             steps = origin + extent.offset, extent.step, extent.size
             _log_gather(cx, here, *steps, *footprint.grid.flatten(), dtype=dtype)
         return
-    actions = [Action.WRITE if mode.writes else Action.READ]
-    if mode.writes and mode is not Mode.WRITE:
-        here, actions = here | COMMUTES, [Action.READ, Action.WRITE]
+    here, actions = _actions(here, mode)
     for action in actions:
         if memory == _GLOBAL:
             operands = action, here, memory, address_of(footprint.memory.base)

@@ -7,7 +7,7 @@ orders nothing, since the core cannot tell what it has read.
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import arena
-from pypto_mlir.lowering.checks.races.state_table import Kind, entry, fetch_add, state_table
+from pypto_mlir.lowering.checks.races.state_table import Kind, entry, fetch_add, find, state_table
 from pypto_mlir.lowering.checks.races.vector_clocks import SCALAR, acquire, own_clocks, release
 from pypto_mlir.lowering.emit.builder import Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext, support
@@ -30,7 +30,9 @@ def observe(cx: FunctionContext, op: pl.AtomicOp) -> None:
     """Orders the core after the element's writers. It precedes the record of the op's access."""
     if op.is_observed:
         pointer, index, count = locate(cx, op)
-        cx.if_(index.compare("ult", count), lambda: _acquire(cx, address_of(pointer)))
+        cx.if_(
+            index.compare("ult", count), lambda: acquire_element(cx, SCALAR, address_of(pointer))
+        )
 
 
 def publish(cx: FunctionContext, op: pl.AtomicOp) -> None:
@@ -48,10 +50,10 @@ def publish(cx: FunctionContext, op: pl.AtomicOp) -> None:
 
 
 @support("noinline", shared=True)
-def _acquire(cx: FunctionContext, address: Val) -> None:
+def acquire_element(cx: FunctionContext, pipe: Val, address: Val) -> None:
     own_clocks(cx)  # The first use of any clock makes the state table.
-    clock = _element(cx, address).clock.load()
-    cx.if_(arena.exists(clock), lambda: acquire(cx, SCALAR, clock))
+    element = _Element(find(cx, Kind.ATOMIC, address))
+    cx.if_(arena.exists(element.ptr), lambda: acquire(cx, pipe, element.clock.load()))
 
 
 @support("noinline", shared=True)

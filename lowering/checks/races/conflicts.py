@@ -7,7 +7,14 @@ from pypto_mlir.lowering.abi.findings import Problem
 from pypto_mlir.lowering.abi.launch import Repetition
 from pypto_mlir.lowering.abi.schedule import MIXED_BLOCK
 from pypto_mlir.lowering.checks.findings import report
-from pypto_mlir.lowering.checks.races.epochs import FIX, MTE2, core_of, pipe_of, place_of
+from pypto_mlir.lowering.checks.races.epochs import (
+    FIX,
+    MTE2,
+    core_of,
+    named_thread,
+    pipe_of,
+    place_of,
+)
 from pypto_mlir.lowering.checks.races.state_table import StateTable, state_table
 from pypto_mlir.lowering.checks.races.vector_clocks import SCALAR, clocks_of, own_clocks
 from pypto_mlir.lowering.emit.builder import Val
@@ -25,7 +32,7 @@ RACE = Problem(
     "race",
     f"{_MESSAGE}, which {{1:{_VERBS}}} them",
     "add {3:a flag from {other.pipe} to {here.pipe}|pl.system.bar_mte2()|pl.system.bar_mte3()"
-    "|pl.system.bar_all()} here",
+    "|pl.system.bar_all()} {here.spot}",
 )
 _CORE_MESSAGE = f"{_MESSAGE} of {{other.core_kind}} core {{3}}, which {{1:{_VERBS}}} them"
 RACE_IN_BLOCK = Problem(
@@ -94,6 +101,7 @@ def report_conflicts(cx: FunctionContext, epoch: Val, mode: Val, memory: Val, ba
         def complain(problem: Problem, last_value: Val) -> None:
             span = conflict.start.load() - base, conflict.end.load() - base
             values = [mode, conflict.mode.load(), memory, last_value]
+            values.append(named_thread(epoch) | named_thread(earlier))
             report(
                 cx, problem, here=place_of(epoch), other=place_of(earlier), span=span, values=values
             )

@@ -37,6 +37,24 @@ def place_of(epoch: Val) -> Val:
     return (epoch >> _THREAD_BITS) & ((1 << PLACE_BITS) - 1)
 
 
+def time_of(epoch: Val) -> Val:
+    return epoch.lshr(_TIME_SHIFT)
+
+
+def epoch_at(time: Val, place: Val, thread: Val) -> Val:
+    return (time << _TIME_SHIFT) + (place << _THREAD_BITS) + thread
+
+
+def naming_thread(epoch: Val, simt_thread: Val) -> Val:
+    """An epoch for a finding, which has a `thread_id` in place of its time."""
+    return epoch_at(~simt_thread, place_of(epoch), thread_of(epoch))
+
+
+def named_thread(epoch: Val) -> Val:
+    """The complement of the id that `naming_thread` has put in an epoch, or else 0."""
+    return (epoch >> _TIME_SHIFT).smin(0)
+
+
 def representative(own: CoreClocks, epoch: Val) -> Val:
     """The thread of an epoch, or if its block has ended, that pipe of the launch's first core.
 
@@ -55,7 +73,7 @@ def _overtakes(pipe: Val) -> Val:
 
 
 def current_epoch(own: CoreClocks, place: Val, pipe: Val) -> Val:
-    return (own.time(pipe) << _TIME_SHIFT) + (place << _THREAD_BITS) + own.thread(pipe)
+    return epoch_at(own.time(pipe), place, own.thread(pipe))
 
 
 @support("noinline", shared=True)
@@ -74,4 +92,4 @@ def happens_before(own: CoreClocks, earlier: Val, epoch: Val) -> Val:
     thread, pipe = thread_of(earlier), pipe_of(epoch)
     is_same = ((earlier ^ epoch) & ~SOLE_VALUE).eq(0)
     is_queued = thread.eq(thread_of(epoch)) & (~_overtakes(pipe) | is_same)
-    return is_queued | own.knows(pipe, thread, earlier.lshr(_TIME_SHIFT))
+    return is_queued | own.knows(pipe, thread, time_of(earlier))

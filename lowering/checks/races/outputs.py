@@ -123,6 +123,22 @@ def needs_record(access: ShadowAccess, grid: Grid) -> Val:
 
 
 @support("noinline", shared=True)
+def record_from_now(cx: FunctionContext, start: Val, end: Val) -> Val:
+    """Sends all stores to some bytes to the shadow memory. Gives whether there can be any."""
+    outputs = _Outputs(state_table(cx).outputs.load())
+
+    def visit(index: Val, is_output: Val) -> list[Val]:
+        buffer = outputs.buffers[index]
+        overlaps = (buffer.start.load() < end) & (start < buffer.end.load())
+        cx.if_(overlaps & buffer.is_recorded.load().eq(0), lambda: _record_stores(cx, buffer.ptr))
+        return [is_output | overlaps]
+
+    is_unknown = ~arena.exists(outputs.ptr)
+    (count,) = cx.if_(is_unknown, lambda: [cx.constant(0)], lambda: [outputs.count.load()])
+    return cx.for_(0, count, 1, visit, [is_unknown], plain=True)[0]
+
+
+@support("noinline", shared=True)
 def _enlist(cx: FunctionContext, pointer: Val, epoch: Val, *runs: Val) -> Val:
     """Puts a store in the list, unless it may share a byte with one there. Gives whether it has."""
     buffer, (first, length, pitch, rows) = _Buffer(pointer), runs

@@ -79,7 +79,7 @@ def each_page(
     visit_pages(cx, start, end, page_at, visit)
 
 
-def _conflict(first: Val, second: Val, are_scalar: Val) -> Val:
+def modes_conflict(first: Val, second: Val, are_scalar: Val) -> Val:
     """`Mode.conflicts_with` at run time, from a word with a bit for each pair of modes."""
 
     def table(are_scalar: bool) -> int:
@@ -143,7 +143,7 @@ def _touch(cx: FunctionContext, mode: Val, start: Val, end: Val, *operand: Val) 
             is_page, is_mine = its_owner.eq(0), its_owner.eq(owner)
             is_ordered = happens_before(own, latest, epoch)
             are_scalar = pipe_of(epoch).eq(SCALAR) & pipe_of(latest).eq(SCALAR)
-            may_race = is_page | (_conflict(mode, its_mode, are_scalar) & ~is_ordered)
+            may_race = is_page | (modes_conflict(mode, its_mode, are_scalar) & ~is_ordered)
 
             def compare(old: Interval) -> None:
                 first, last = old.start.smax(low), old.end.smin(high)
@@ -183,6 +183,8 @@ def _touch(cx: FunctionContext, mode: Val, start: Val, end: Val, *operand: Val) 
         Layer(mine).intervals.insert(new, sought)
 
     each_page(cx, start, end, touch_page)
+    check = state_table(cx).check_against_threads.load()
+    cx.if_(arena.exists(check), lambda: cx.call_pointer(check, cx.core, mode, start, end, *operand))
 
 
 @support(*COLD)
@@ -269,13 +271,23 @@ def each_access(
     visit: Callable[[Interval], None],
 ) -> None:
     """Visits what is recorded of some bytes, ordered or not, in the modes that are wanted."""
+    each_access_with_mode(cx, start, end, is_wanted, lambda interval, _: visit(interval))
 
+
+def each_access_with_mode(
+    cx: FunctionContext,
+    start: Val,
+    end: Val,
+    is_wanted: Callable[[Val], Val],
+    visit: Callable[[Interval, Val], None],
+) -> None:
     def search_page(page: Layer, origin: Val, low: Val, high: Val) -> None:
-        def shifted(old: Interval) -> None:
-            visit(Interval(origin + old.start, origin + old.end, old.time))
-
         def search(pointer: Val) -> list[Val]:
             layer = Layer(pointer)
+
+            def shifted(old: Interval) -> None:
+                visit(Interval(origin + old.start, origin + old.end, old.time), layer.mode)
+
             cx.if_(is_wanted(layer.mode), lambda: layer.overlaps(low, high, shifted))
             return [layer.next.load()]
 

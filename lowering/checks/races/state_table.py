@@ -46,6 +46,10 @@ class StateTable(abi.Record):
     has_twins = abi.Word()
     twins_differed = abi.Word()
     """Whether one has changed bytes that the other wrote; see `lowering.checks.races.twins`."""
+    threads = abi.Pointer()
+    """The state for SIMT threads, or null; see `lowering.checks.threads.races`."""
+    check_against_threads = abi.Pointer()
+    """Once there are any, the function that compares an op's bytes with theirs."""
     conflict_count = abi.Word()
     conflicts = abi.Array(abi.Nested(Conflict), 8)
 
@@ -67,6 +71,9 @@ class Kind(IntEnum):
     ORDER_LOG = 11
     ORDER_PAGE = 12
     DESCRIPTOR = 13
+    THREAD_PAGE = 14
+    THREAD_CHANNEL = 15
+    THREAD_FACTS = 16
 
 
 class _Link(abi.Record):
@@ -108,6 +115,11 @@ def entry(cx: FunctionContext, kind: Kind, name: Val, size: Operand) -> Val:
     return _entry(cx, name | (kind << _KIND_SHIFT), size)
 
 
+def find(cx: FunctionContext, kind: Kind, name: Val) -> Val:
+    """A pointer to an entry, or null if there is none."""
+    return _find(cx, name | (kind << _KIND_SHIFT))
+
+
 def _bucket(table: StateTable, key: Val) -> _Link:
     index = (key * _GOLDEN_RATIO).lshr(64 - table.bucket_bits.load())
     return _Link.item(table.buckets.load(), index)
@@ -132,6 +144,12 @@ def _entry(cx: FunctionContext, key: Val, size: Val) -> Val:
     node = _link_to(cx, key).next.load()
     (found,) = cx.if_(exists(node), lambda: [node], lambda: [_new_node(cx, key, size)])
     return _Node(found).entry
+
+
+@support("noinline", shared=True)
+def _find(cx: FunctionContext, key: Val) -> Val:
+    node = _link_to(cx, key).next.load()
+    return exists(node).select(_Node(node).entry, node)
 
 
 def _push(head: Val, node: _Node) -> None:

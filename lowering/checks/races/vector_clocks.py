@@ -126,7 +126,7 @@ def _create_clocks(cx: FunctionContext) -> Val:
 
 
 @support("noinline", shared=True)
-def _join(cx: FunctionContext, into: Val, first: Val, second: Val, size: Val) -> None:
+def join(cx: FunctionContext, into: Val, first: Val, second: Val, size: Val) -> None:
     times = shaped(i64, _THREADS_PER_CORE)
 
     def join_core(offset: Val) -> None:
@@ -140,7 +140,7 @@ def _join(cx: FunctionContext, into: Val, first: Val, second: Val, size: Val) ->
 def release(cx: FunctionContext, pipe: Val, clock: Val) -> None:
     """Adds to `clock` the earlier work of a pipe, and all that this has waited for."""
     own = own_clocks(cx)
-    _join(cx, clock, own.clock(pipe), own.clock(SCALAR), own.clock_bytes.load())
+    join(cx, clock, own.clock(pipe), own.clock(SCALAR), own.clock_bytes.load())
     own.component(clock, pipe).store(own.tick(pipe))
 
 
@@ -148,7 +148,7 @@ def release(cx: FunctionContext, pipe: Val, clock: Val) -> None:
 def acquire(cx: FunctionContext, pipe: Val, clock: Val) -> None:
     """Makes the later work of a pipe wait for all that `clock` knows."""
     own = own_clocks(cx)
-    _join(cx, own.clock(pipe), clock, clock, own.clock_bytes.load())
+    join(cx, own.clock(pipe), clock, clock, own.clock_bytes.load())
     cx.if_(pipe.eq(SCALAR), own.finish_scalar_work)
 
 
