@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.placement import Core, core_of
+from pypto_mlir.dialects.walking import ops_of_type
 from pypto_mlir.errors import Position
 from pypto_mlir.passes.analysis.names import declared_name
 
@@ -162,6 +163,11 @@ def _kernel_lines(kernel: pl.KernelOp, style: Style) -> Iterator[str]:
         yield style.paint("0x0" + f"{capacity:#x}".rjust(style.width - 3), _DIM)
         yield from _table(slots, marks, style)
         yield from _overlap_lines(slots, style)
+        if space is pl.MemorySpace.Vec and any(ops_of_type(kernel, simt.LaunchOp)):
+            note = f"SIMT threads, tiles must end at or below {_size(simt.TILE_LIMIT)}"
+            is_broken = any(slot.end > simt.TILE_LIMIT for slot in slots)
+            for line in style.wrap(["  with", *note.split()]):
+                yield style.paint(line, _RED if is_broken else _DIM)
 
 
 class Stretch(NamedTuple):

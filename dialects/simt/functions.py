@@ -48,6 +48,8 @@ MAX_THREADS = 2048
 MAX_GRID_BLOCKS = 65535
 RESIDENT_BLOCKS = 64
 """The most blocks of a grid that are alive together, and so can meet at a barrier."""
+TILE_LIMIT = 216 * 1024
+"""Where in Vec memory the cache for the threads' accesses to global memory starts, at most."""
 
 _SCALAR_OPS = (
     *(pl.ForOp, pl.LoopOp, pl.ScopeOp, pl.ExitOp, pl.CheckRangeOp, pl.PollOp),

@@ -10,6 +10,7 @@ from xdsl.ir import Block, SSAValue
 
 from pypto_mlir.dialects import check, pl, simt
 from pypto_mlir.dialects.base import ancestors
+from pypto_mlir.dialects.simt import TILE_LIMIT
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.dialects.warps import WARP_SIZE
 from pypto_mlir.lowering.abi.findings import Problem
@@ -23,8 +24,6 @@ from pypto_mlir.lowering.simt.observer import ThreadObserver, WarpAccess
 from pypto_mlir.lowering.simt.values import Ramp, ballot, first_lane, lane_numbers, lane_of
 from pypto_mlir.passes.analysis.names import declared_name
 
-TILE_LIMIT = 216 * 1024
-"""Where the cache for the threads' accesses to global memory starts, at the highest."""
 _MAX_STRIDE = 1 << 32
 """A bound on the strides of ramps, so that none wraps out of an axis and back."""
 
