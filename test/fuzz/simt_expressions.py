@@ -41,6 +41,8 @@ class Variable:
     dtype: object
     is_uniform: bool = False
     is_writable: bool = True
+    sample: object = None
+    """For the counter of a loop, a value that it is likely to take."""
 
 
 @dataclass
@@ -63,6 +65,8 @@ class Scope:
     """The dtype that the function returns."""
     groups: tuple = ()
     """The names and kinds of the groups whose methods may be called."""
+    source: str | None = None
+    """A variable that holds `data` or `twin`."""
     published: str | None = None
     """The shared container that the block may read, and may not write."""
     bins: str | None = None
@@ -184,6 +188,14 @@ class Expressions:
     def typed_constant(self, scope, dtype, depth):
         return None if dtype is BOOL and self.chance(0.8) else self.constant(dtype)
 
+    @rule(2.5)
+    def disguised(self, scope, dtype, depth):
+        """A uniform value that no analysis will take for one."""
+        if not self.only_uniform:
+            return None
+        zero = converted("(tid * tid >> 30)", I64, dtype)
+        return f"({self.value(scope, dtype, depth)} {'!=' if dtype is BOOL else '-'} {zero})"
+
     @rule(8)
     def arithmetic(self, scope, dtype, depth):
         if dtype is BOOL:
@@ -257,8 +269,8 @@ class Expressions:
     def short_circuit(self, scope, dtype, depth):
         if dtype is not BOOL:
             return None
-        lhs = self.condition(scope, max(depth, 1))
-        rhs = self.condition(scope.divided(), max(depth, 1))
+        lhs = self.condition(scope, max(depth, self.chance(0.3)))
+        rhs = self.condition(scope.divided(), max(depth, self.chance(0.5)))
         return f"({self.pick('', '', 'not ')}{lhs} {self.pick('and', 'or')} {rhs})"
 
     @rule(2)
@@ -333,15 +345,18 @@ class Expressions:
     def load(self, scope, dtype, depth):
         name = "reals" if dtype.is_float else self.pick("data", "data", "matrix")
         indices = ", ".join(self.below(scope, extent, depth) for extent in self.shapes[name])
+        if name == "data" and scope.source and not self.only_uniform:
+            return self.element(name, indices, dtype, scope.source)
         is_chosen = name == "data" and self.chance(0.3)
         return self.element(name, indices, dtype, is_chosen and self.either(scope, name, "twin"))
 
     def affine(self, scope):
         """A mostly affine function of the position, and its value in some thread."""
-        text = self.pick("tid", "tid", "tid", "lane", "gid", "pos.x", "pos.x", "pos.y", "pos.z")
-        thread = self.sample_thread()
-        counters = [v.name for v in scope.variables if v.name.startswith("i")]
-        thread |= dict.fromkeys(counters, thread_values.typed(1))
+        counters = {v.name: v.sample for v in scope.variables if v.sample is not None}
+        thread = self.sample_thread() | counters
+        text = self.pick(*["tid"] * 3, "lane", "gid", "pos.x", "pos.x", "pos.y", "pos.z")
+        if counters and self.chance(0.4):
+            text = self.pick(*counters)
         for _ in range(self.pick(0, 1, 1, 2, 2, 3, 4)):
             text = self._affine_step(text, eval(text, thread), counters)
         return text, eval(text, thread)
@@ -507,6 +522,6 @@ _MEETING = {I64: (I32, U32, I64), F32: (F16, F32)}
 _UNIFORM = [
     *("variable", "typed_constant", "arithmetic", "by_a_constant", "function", "conversion"),
     *("comparison", "membership", "short_circuit", "conditional", "table", "tuple_element"),
-    *("guarded", "load"),
+    *("guarded", "load", "disguised"),
 ]
 _VARYING = [name for name in RULES if name not in _UNIFORM]

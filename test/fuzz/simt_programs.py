@@ -89,7 +89,7 @@ class Program(Statements):
         # Each program favours other rules, so that rare ones meet.
         self.weights = {name: w * self.pick(0.2, 1, 1, 3) for name, w in RULES.items()}
         self.features = {self.form, self.way}
-        self.budget, self.messages, self.all_threads_live = self.rng.randint(4, 9), 0, True
+        self.budget, self.messages, self.all_threads_live = self.rng.randint(4, 10), 0, True
         self._names, self._helpers, self._nesting = 0, [], 0
         self._choose_launch()
         self._choose_memory()
@@ -146,6 +146,10 @@ class Program(Statements):
             "totals": (totals, (len(atomic_kinds(totals)), BINS)),
             "counters": (self.pick(*WORDS, F32), (self.blocks, self.warps, COLUMNS)),
             "sums": (self.pick(I32, U32, U64), (BINS,)),
+            "marks": (self.pick(*integers, F32), (self.pick(40, 128),)),
+            "tally": (self.pick(*WORDS), (self.pick(40, 128),)),
+            "trips": (I32, (2, everyone)),
+            "queue": (U32, (self.blocks, self.warps)),
             "mail": (I32, (MESSAGES, everyone + 1)),
             "flags": (I32, (MESSAGES, everyone)),
             "ping": (self.pick(*integers, F32, F16), shared),
@@ -313,6 +317,8 @@ class Program(Statements):
         checking = {"PYPTO_CHECK": str(int(self.is_checked))}
         with mock.patch.dict(os.environ, checking), warnings.catch_warnings():
             warnings.simplefilter("error", KernelWarning)
+            # The releases do disagree on the quotients of negative numbers.
+            warnings.filterwarnings("ignore", ".* as in Python, but .* as in C", KernelWarning)
             kernel[(self.grid, self.block) if is_whole else self.blocks](*arguments)
         return memory
 

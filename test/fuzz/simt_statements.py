@@ -14,7 +14,7 @@ from fuzz.simt_expressions import (
     converted,
     rule,
 )
-from reference.simt.thread_values import F32, I32, I64
+from reference.simt.thread_values import F32, I32, I64, U64, typed
 
 COLUMNS = 4
 """How many elements of an output each thread owns, and of the counters each warp."""
@@ -123,6 +123,41 @@ class Statements(Expressions):
         line = f"{name}[{self.own(name, column)}] = {self.leaf(scope, dtype)}"
         return [f"{column} = {index}", *suite(f"if 0 <= {column} and {column} < {COLUMNS}", [line])]
 
+    @rule(1.5)
+    def affine_store(self, scope):
+        """Threads that share an element store the same value."""
+        guard, index = self.affine_index(scope, self.shapes["marks"][0])
+        return suite(f"if {guard}", [f"marks[{index}] = {cast(index, I32)} + 9"])
+
+    @rule(1)
+    def affine_atomic(self, scope):
+        guard, index = self.affine_index(scope, self.shapes["tally"][0])
+        addend = self.pick("1", self.leaf(scope, self.dtypes["tally"]))
+        return suite(f"if {guard}", [self.atomic(self.pick("add", "sub"), "tally", index, addend)])
+
+    @rule(0.7)
+    def container_variable(self, scope):
+        if scope.source:
+            return None
+        inner = replace(scope, source=(name := self.fresh("c")))
+        nested = self.apply_one(["divergent_branch", "divergent_for", "while_loop"], inner)
+        read = self.absorb(scope, lambda dtype: self.element("data", "lane", dtype, name))
+        return [f"{name} = {self.pick('data', self.either(scope, 'data', 'twin'))}", *nested, *read]
+
+    @rule(15)
+    def container_assignment(self, scope):
+        if not scope.source:
+            return None
+        return [f"{scope.source} = {self.pick('twin', self.either(scope, scope.source, 'twin'))}"]
+
+    @rule(0.7)
+    def partial_definition(self, scope):
+        """The name is zero in the threads that have not assigned it."""
+        name, dtype = self.fresh("k"), self.word()
+        line = f"{name} = {self.value(scope.divided(), dtype, 1)}"
+        use = self.absorb(scope, lambda to: converted(cast(name, dtype), dtype, to))
+        return [*suite(f"if (tid ^ {self.leaf(scope, I64)}) % 3 == 1", [line]), *use]
+
     def update(self, scope, kind, name, row):
         """An atomic whose order among those of its kind does not show."""
         dtype = self.dtypes[name]
@@ -211,7 +246,9 @@ class Statements(Expressions):
         self.only_uniform = is_uniform
         bounds, self.only_uniform = self._bounds(scope), False
         inner = self._loop_scope(scope, in_step)
-        name = self.define(inner, I64, "i", is_uniform=is_uniform, is_writable=False)
+        name = self.define(
+            inner, I64, "i", is_uniform=is_uniform, is_writable=False, sample=typed(1)
+        )
         loop = suite(f"for {name} in pl.range({bounds})", self.body(inner))
         if self.chance(0.7):
             return loop
@@ -252,6 +289,48 @@ class Statements(Expressions):
         after = self.absorb(scope, lambda to: converted(name, I64, to)) if self.chance(0.5) else []
         return [f"{name} = {start}", *loop, *after]
 
+    @rule(2)
+    def strided_loop(self, scope):
+        """A counter that starts at an affine index and takes uniform steps, as in a grid's sweep."""
+        if scope.loops >= 2:
+            return None
+        (start, sample), inner = self.affine(scope), self._loop_scope(scope, in_step=False)
+        step, trips = self.pick(1, 16, 32, 32, 64, self.threads), self.fresh("k")
+        is_for = sample.dtype is not U64 and abs(sample.number) < 1 << 40 and self.chance(0.5)
+        sample = typed(sample.number) if is_for else sample
+        name = self.define(inner, sample.dtype, "i", is_writable=False, sample=sample)
+        body = self.absorb(inner, lambda dtype: self.affine_load(inner, dtype, 0))
+        body += self.statements(inner, 1)
+        if is_for:
+            first = f"max({cast(start, I64)}, {sample.number - 2 * step})"
+            first = (
+                start if 0 <= sample.number < 70 and start in ("tid", "lane", "pos.x") else first
+            )
+            stop = sample.number + self.rng.randrange(2 * step) + 1
+            return suite(f"for {name} in pl.range({first}, {stop}, {step})", body)
+        step = self.pick(self.operand(step, sample.dtype), cast("n", sample.dtype))
+        count = self.pick("3", self.below(scope, 4))
+        return [
+            f"{name} = {start}",
+            *suite(f"for {trips} in pl.range({count})", [f"{name} += {step}", *body]),
+            *self.absorb(scope, lambda dtype: converted(name, sample.dtype, dtype)),
+        ]
+
+    @rule(1.2)
+    def loop_without_a_counter(self, scope):
+        """It looks like a wait, but it ends by itself."""
+        if scope.loops >= 2:
+            return None
+        inner, name = self._loop_scope(scope, in_step=False), self.fresh("k")
+        element = f"trips[{scope.loops}, gid]"
+        start, test, step = self.pick(
+            (f"{element} = {self.small(scope)}", f"{element} < 3", f"{element} += 1"),
+            (f"{name} = {self.small(scope)}", f"{name} != 3", f"{name} = 3 if {name} == 1 else 1"),
+            (f"{name} = {self.leaf(scope, BOOL)}", name, f"{name} = False"),
+            ("pass", f"simt.atomic_add(queue[blk, warp], 1) % 64 < {self.pick(9, 20)}", "pass"),
+        )
+        return [start, *suite(f"while {test}", [step, *self.body(inner)])]
+
     def _exit(self, scope, alone, together, last):
         if not (alone or together):
             return None
@@ -259,6 +338,12 @@ class Statements(Expressions):
         condition = self.condition(scope) if alone else self.uniform(scope, BOOL)
         lines = (self.statements(inner, 1) if self.chance(0.5) else []) + last(inner)
         lines = suite(f"if {condition}", lines)
+        if self.chance(0.2):
+            other = scope.divided() if alone else scope.nested()
+            leaving = (
+                [self.pick("break", "continue")] if scope.may_break and self.chance(0.4) else []
+            )
+            return lines + suite("else", self.statements(other, 1) + leaving)
         return lines + (self.accumulation(scope) if self.chance(0.6) else [])
 
     @rule(9)
@@ -491,3 +576,4 @@ class Statements(Expressions):
 
 _ALL = [name for name in RULES if name not in _EXPRESSIONS]
 _SIMPLE = ["accumulation", "assignment", "store", "tensor_atomic", "tile_atomic"]
+_SIMPLE += ["container_assignment"]

@@ -330,9 +330,12 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_FunctionDef(self, node):
-        parameters = ", ".join(["simt", *(parameter.arg for parameter in node.args.args)])
-        body = self._visit_in_order(node, "body").body
-        return _parsed(f"def {node.name}({parameters}):\n yield from ()\n BODY", BODY=body)
+        parameters = ["simt", *(parameter.arg for parameter in node.args.args)]
+        names = (name for name in ast.walk(node) if isinstance(name, ast.Name))
+        assigned = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        node.body[:0] = [_parsed(f"{name} = 0") for name in assigned.difference(parameters)]
+        template = f"def {node.name}({', '.join(parameters)}):\n yield from ()\n BODY"
+        return _parsed(template, BODY=self._visit_in_order(node, "body").body)
 
     def visit_Constant(self, node):
         if type(node.value) not in (int, float):
