@@ -3,26 +3,25 @@
 import ast
 from typing import Any
 
-from pypto_mlir.dialects import pl
-from pypto_mlir.dialects.dtypes import SCALAR_TYPES
 from pypto_mlir.errors import CompileError, InvalidOperation, InvalidType
 from pypto_mlir.frontend import calls, scalars
-from pypto_mlir.frontend.emission import emitter, in_simt_code
+from pypto_mlir.frontend.emission import in_simt_code
 from pypto_mlir.frontend.pl import aicpu
 from pypto_mlir.frontend.simt import signatures
 from pypto_mlir.frontend.simt.definitions import SimtFunction
-from pypto_mlir.frontend.values import Number, Scalar, describe
+from pypto_mlir.frontend.values import Constant, Number, Scalar, describe
 from pypto_mlir.frontend.walker import Frame
 
 
 def _at_run_time(value: Any) -> Any:
-    """A value as a call passes it. A cell keeps the rules for constant operands from a constant."""
+    """A value as a call passes it, in or out: a constant becomes a run-time scalar."""
     if isinstance(value, Scalar) or not isinstance(value, Number):
         return value
-    builder, dtype = emitter(), scalars.dtype_of(value)
-    cell = builder.cell(SCALAR_TYPES[dtype])
-    builder.op(pl.SetOp, cell, scalars.materialize(value, dtype))
-    return Scalar(builder.get(cell), dtype)
+    dtype = scalars.dtype_of(value)
+    scalar = Scalar(scalars.materialize(value, dtype), dtype)
+    # Verifiers refuse a constant index or step that is out of range, even under a branch that
+    # guards it. They do not look through a sum.
+    return scalars.binary("+", scalar, Constant(0, dtype)) if dtype.is_int() else scalar
 
 
 def _check_returns(helper: SimtFunction, frame: Frame) -> None:

@@ -93,6 +93,47 @@ def launch(*arguments):
     return kernel.__name__
 """
 
+SIMT_FORMS = """
+import pypto_pro.language as pl
+from pypto_pro.language import simt
+
+
+@simt.function
+def doubled(value: pl.DT_INT32) -> pl.DT_INT32:
+    return value + value
+
+
+@pl.vector_function(mode="simt")
+def rank():
+    return simt.tiled_partition(simt.this_thread_block(), 8).thread_rank()
+
+
+@simt.function(max_threads=64)
+def older(x: pl.Tensor[[8], pl.DT_INT32]):
+    simt.atomic_add(x[simt.thread_idx().x], doubled(x[0]))
+
+
+@pl.vector_function(mode="simt", max_threads=64)
+def newer(x: pl.Tensor[[8], pl.DT_INT32]):
+    simt.atomic_cas(x, [rank() + simt.warp_size()], 0, value=simt.warp_shfl_up(x[0], 1, width=8))
+
+
+@pl.jit
+def kernel(x: pl.Tensor[[8], pl.DT_INT32]):
+    with pl.section_vector():
+        simt.launch(older, threads=(2, 4), args=(x,))
+        newer[2, 4](x)
+
+
+@pl.jit(mode="simt", max_threads=64)
+def whole():
+    simt.this_grid().sync()
+
+
+def launch():
+    whole[(2, 2), 64]()
+"""
+
 IMPORTS = """
 import pypto_pro
 import pypto_pro.language as pl
@@ -114,6 +155,8 @@ MISTAKES = [
     "pl.system.bar_al()",
     "pl.LoadDist.BRD",
     "group.nxt()",
+    "pl.simt.syncthread()",
+    "pl.simt.coalesced_threads().shfl_xor(0, 1)",
     "tile.shpae",
     "pl.load(tile, x, ofsets=[0, 0])",
     "pl.range(0, 8, step=2)",
@@ -217,9 +260,12 @@ def test_the_examples_check_clean(tmp_path):
 
 @needs_pyright
 def test_working_call_forms_check_clean(tmp_path):
-    module = pypto_mlir.translate(load(FORMS.replace("pypto_pro", "pypto_mlir")).kernel)
-    pypto_mlir.verify(module)
-    assert complaints(tmp_path, written(tmp_path, forms=FORMS, imports=IMPORTS)) == []
+    for text in (FORMS, SIMT_FORMS):
+        pypto_mlir.verify(
+            pypto_mlir.translate(load(text.replace("pypto_pro", "pypto_mlir")).kernel)
+        )
+    files = written(tmp_path, forms=FORMS, threads=SIMT_FORMS, imports=IMPORTS)
+    assert complaints(tmp_path, files) == []
 
 
 @needs_pyright

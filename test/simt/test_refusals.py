@@ -368,7 +368,7 @@ def test_ordinary_python():
             call()
     entry = load(PRELUDE).entry
     for use in (lambda: entry(1), lambda: entry[32]):
-        with pytest.raises(CompileError, match="can only be used by a @pl.jit kernel"):
+        with pytest.raises(CompileError, match=r"can only be used by a @pl\.jit kernel"):
             use()
 
 
