@@ -25,3 +25,13 @@ pl.kernel @without_shadows() {
   // expected-error @+1 {{this 'pl.neg' has no 'check.follow'; run check-undefined}}
   pl.neg %tile, %tile {pypto.clients = ["check.undefined"]}
 }
+
+// -----
+
+simt.func @uses(%origin: i8) max_threads(32) vectorized {
+  // expected-error @+1 {{this 'check.use_origin' is not legal for lowering; run check-undefined-in-threads first}}
+  check.use_origin %origin sink(index)
+}
+pl.kernel @origins_without_their_client(%origin: i8, %n: i64) {
+  simt.launch @uses(%origin) threads(%n, %n, %n)
+}
