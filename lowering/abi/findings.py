@@ -30,8 +30,8 @@ class Problem(Description, kind="problem"):
     `message` and `fix` are formats. `{0}` to `{4}` are the record's values; `{here}` and `{other}`
     are its `Place`s, as in `{other.pipe}`; and `{span}` reads like `bytes 0 to 255` or `lane 3`.
     A value can also choose among words, as in `{0:reads|writes}`. One that is a `thread_id` reads
-    like `thread 37 of block 2` with `{0:thread}`. If `{4}` is not 0, it is the complement of such an
-    id, and that thread's name replaces the `op` of a place in a SIMT function.
+    like `thread 37 of block 2` with `{0:thread}`. If `{4}` is not 0, it is the complement of such
+    an id, and that thread's name replaces the `op` of a place in a SIMT function.
     Names that the user chose belong in a `Place`, never in a format.
     """
 

@@ -103,6 +103,10 @@ GRID = GridCases(
             simt.syncthreads()  # fix
             c[t] = b[4 * t + n]
         """,
+        "rows": """
+            y[t // 8 * (8 if fixed else n) + t % 8] = g + 1
+            b[t // 8 * n + t % 8] = t // 8 * n + t % 8
+        """,
         "a shifted copy": """
             y[t + n] = x[t] + 1
         """,
@@ -248,6 +252,7 @@ def test_only_different_values_make_writes_race(spread, grid):
     [
         ("equal writes and then another", 0, {}),
         ("neighbouring bytes", 0, {}),
+        ("rows", 7, {}),
         ("bytes of a word", 4, {"aliased": True}),
         ("atomics and plain accesses", 0, {}),
         ("atomics and plain accesses", 1, {}),
@@ -532,6 +537,11 @@ _CUBE_LOAD = """
 MIXED = EntryCases(
     {
         "the cube core loads": "run[64](WRITE, 0, a, y, c)",
+        "twins read their results": """
+            run[64](WRITE, 0, a, y, c)
+            run[64](READ, 0, a, y, c)
+            run[64](SAME, 0, a, y, c)  # fault
+        """,
         "twins overwrite their results": """
             run[64](WRITE, 0, a, y, c)
             run[64](SAME, 0, a, y, c)
@@ -551,6 +561,51 @@ def test_an_event_orders_threads_before_the_cube_core():
 
 def test_twins_may_store_in_any_order():
     assert MIXED("twins overwrite their results") == []
+
+
+def test_twins_may_read_only_what_has_one_value():
+    assert {race.kind for race in MIXED.faulty("twins read their results")} == {"core-race"}
+
+
+_STAGES = """
+    @pl.vector_function(mode="simt", max_threads=64)
+    def fill(slot, x, row):
+        t = pl.simt.linear_thread_idx()
+        slot[0, t] = x[row, t]
+
+    @pl.pipeline.stage
+    def first(t, slot, x):
+        fill[64](slot, x, t)
+
+    @pl.pipeline.stage
+    def middle(t):
+        pass
+
+    @pl.pipeline.stage
+    def last(t, slot, y):
+        pl.store(y, slot, [2 * t + pl.get_subblock_idx(), 0])
+"""
+_PIPELINE = """
+    ring = pl.make_tile_group(type=pl.TileType([1, 64], F32), addrs=0, mutex_ids=[0, 1, 2])
+    for t in pl.range(6):
+        with pl.section_vector():
+            first(t, ring[t % slots], x)
+        with pl.section_cube():
+            middle(t)
+        with pl.section_vector():
+            last(t, ring[t % slots], y)
+"""
+
+
+def test_a_pipeline_compares_what_threads_write_with_the_serial_order():
+    parameters = "x: T[[6, 64], F32], y: T[[12, 64], F32], slots: I64"
+    decorator = "pl.jit(pipeline=pl.pipeline.PipelineConfig(2))"
+    launch = races_only(kernel(parameters, _PIPELINE, _STAGES, decorator)).launch
+    x, y = np.arange(384, dtype=np.float32).reshape(6, 64), np.zeros((12, 64), np.float32)
+    assert findings_of(launch, (x, y, 3)) == []
+    np.testing.assert_array_equal(y[::2], x)
+    (finding,) = findings_of(launch, (x, y, 1))
+    assert (finding.kind, lines_of(finding)[1]) == ("pipeline", "slot[0, t] = x[row, t]")
 
 
 # Random programs
@@ -591,13 +646,15 @@ def random_program(rng):
     weights = [rng.choice(choices) for choices in ([8], [0, 4], [0, 4], [0, 2], [0, 1], [0, 0, 1])]
     ops, operands = [], np.full((_STEPS, len(everyone)), -1, np.int32)
     element = rng.randrange(200, 1800)
-    # With only one atomic on the data, the model need not know the order of those.
+    # The model takes the order of atomics from their results, which only flags have.
     kinds = rng.sample(["read", "read byte", "write", "write", "write", "add"], len(accesses))
     for step, row in enumerate(operands):
         if step in accesses:
             op, actor = kinds.pop(), rng.choice(actors)
-            for thread in rng.choice([[actor], [actor], range(actor & -32, (actor | 31) + 1)]):
-                at = element + thread - actor
+            width = rng.choice([1, 1, 8, 32])
+            stride = rng.choice([1, 1, 2, int(not op.startswith("read"))])
+            for thread in range(actor & -width, (actor | (width - 1)) + 1):
+                at = element + (thread - actor) * stride
                 row[thread] = 4 * at + rng.randrange(4) if op == "read byte" else at
         elif (op := rng.choices(syncs, weights)[0]) in ("barrier", "grid"):
             row[:] = 0

@@ -117,3 +117,20 @@ pl.kernel @told_apart() {
     %half = pl.get_subblock_idx : i64
   }
 }
+
+simt.func @count(%y: !pl.tensor<8xi32>, %n: i64, %k: i32) max_threads(32) {
+  %old = simt.atomic %y[%n], %k kind(add) : i32
+}
+
+// A scalar atomic beside those of threads may hand data to them, or take it from them.
+// CHECK-LABEL: @threads
+// CHECK:      check.outputs [%y]
+// CHECK-NEXT: simt.launch {{.*}} {pypto.clients = ["check.thread_races"]}
+// CHECK-NEXT: pl.atomic_load {{.*}} {pypto.clients = ["check.atomics", "check.thread_flags", "check.races"]}
+pl.kernel @threads(%y: !pl.tensor<8xi32>, %n: i64, %k: i32) {
+  pl.section vector {
+    simt.launch @count(%y, %n, %k) threads(%n, %n, %n)
+    %seen = pl.atomic_load %y[%n] : i32
+    pl.setval %y[%n], %seen
+  }
+}

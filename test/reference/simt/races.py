@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Access(NamedTuple):
-    """`kind` is read, write, add or swap. `turn` is an atomic's place among those of its element."""
+    """`kind` is read, write, add or swap. `turn` counts the element's earlier atomics."""
 
     kind: str
     places: frozenset
@@ -35,7 +35,7 @@ def _conflict(one, other):
 
 
 def races(trace):
-    """The racing pairs, each a set of two (thread, kind) pairs. No two writes are taken as equal."""
+    """The racing pairs, each a set of two (thread, kind) pairs. All stored values differ."""
     left = {thread: list(reversed(events)) for thread, events in trace.items()}
     clocks = {thread: Counter({thread: 1}) for thread in trace}
     fenced = defaultdict(Counter)  # By thread and scope.

@@ -1,7 +1,7 @@
 """A warp's access, against the stamps of earlier ones.
 
 Lanes on consecutive cells are checked and recorded as one vector, as long as all that they meet
-plainly precedes them. The other lanes go one by one.
+plainly precedes them. A warp may have several such runs. The other lanes go one by one.
 """
 
 from typing import NamedTuple
@@ -11,31 +11,30 @@ from xdsl.dialects.builtin import i1, i8, i64
 from pypto_mlir.dialects.warps import WARP_SIZE, warp_of
 from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.findings import THREAD_BITS, Problem
-from pypto_mlir.lowering.abi.launch import Repetition
 from pypto_mlir.lowering.checks.arena import exists
 from pypto_mlir.lowering.checks.findings import note_dependence, report
-from pypto_mlir.lowering.checks.races.conflicts import repetition
+from pypto_mlir.lowering.checks.intervals import Interval
 from pypto_mlir.lowering.checks.races.epochs import core_of
 from pypto_mlir.lowering.checks.races.state_table import Kind, entry
-from pypto_mlir.lowering.checks.races.twins import are_twins
-from pypto_mlir.lowering.checks.races.vector_clocks import clocks_of, own_clocks
 from pypto_mlir.lowering.checks.threads.races import ordering, pipes
 from pypto_mlir.lowering.checks.threads.races.pages import (
     PAGE_BITS,
     PAGE_BYTES,
     Page,
     Plane,
+    add_run,
     kind_of,
     plane_of,
     planes_against,
     split_cells,
 )
-from pypto_mlir.lowering.checks.threads.races.stamps import WRITE, Stamp
+from pypto_mlir.lowering.checks.threads.races.stamps import READ, WRITE, Stamp
 from pypto_mlir.lowering.checks.threads.races.state import CACHED_PAGES, running_block
 from pypto_mlir.lowering.emit.builder import Val, pointer_to
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.numerics.bitmasks import lowest_lane
 from pypto_mlir.lowering.simt.values import (
+    ALL_LANES,
     ballot,
     each_lane,
     first_lane,
@@ -45,6 +44,7 @@ from pypto_mlir.lowering.simt.values import (
 )
 
 _WORDS = warp_of(i64)
+_SHORTEST_RUN = 4
 _VERBS = "reads|writes|atomically updates|atomically updates"
 _MESSAGE = (
     f"{{0:thread}} {{2:{_VERBS}}} {{span}} of {{here.memory}} memory in {{here.tile}}, and nothing "
@@ -125,9 +125,9 @@ def _is_exposed(page: Page, kind: Val) -> Val:
     return ((page.exposed.load() >> kind) & 1).ne(0)
 
 
-def _check_run(cx: FunctionContext, access: _Access, start: Val) -> Val:
-    """Handles lanes whose elements follow each other from `start`, and gives those that are left."""
-    barrier, (stamp, kind, shift, origin, _, lanes) = running_block(cx).barrier.load(), access
+def _check_run(cx: FunctionContext, access: _Access, lanes: Val, start: Val) -> Val:
+    """Handles lanes whose elements follow each other from `start`. Gives those that are left."""
+    barrier, (stamp, kind, shift, origin, *_) = running_block(cx).barrier.load(), access
     address, new = origin + (start << shift), Stamp(lane_numbers(cx, 64) + stamp)
 
     def in_page(rest: Val, left: Val) -> list[Val]:
@@ -143,7 +143,8 @@ def _check_run(cx: FunctionContext, access: _Access, start: Val) -> Val:
             cell = page.open_cell(plane_of(kind, plane), index)
             cell.store(in_mask(chosen).select(stamps, cell.load(_WORDS)))
 
-        def record() -> list[Val]:
+        def as_vector() -> list[Val]:
+            page.expand()
             (clear,) = page.each_plane(planes_against(kind), sift, [here])
             old = Stamp(page.open_cell(plane_of(kind, Plane.LATEST), index).load(_WORDS))
             displaced = clear & ~ballot(old.plainly_precedes(new, barrier))
@@ -156,6 +157,21 @@ def _check_run(cx: FunctionContext, access: _Access, start: Val) -> Val:
             cx.if_(displaced.ne(0), keep)
             blend(Plane.LATEST, clear, new.word)
             return [here ^ clear]
+
+        def as_run() -> list[Val]:
+            low, count = first_lane(here), here.intrinsic("ctpop").resize(64)
+            run = Interval(index + low, index + low + count, stamp - index)
+            has_no_gap = here.lshr(low.resize(32)).eq(lanes_below(count))
+            return [
+                *cx.if_(
+                    has_no_gap, lambda: [add_run(page, kind, run, barrier)], lambda: [has_no_gap]
+                )
+            ]
+
+        def record() -> list[Val]:
+            has_runs = page.is_expanded.load().eq(0)
+            (is_done,) = cx.if_(has_runs, as_run, lambda: [has_runs])
+            return [*cx.if_(is_done, lambda: [here.like(0)], as_vector)]
 
         fits = page.shift.load().eq(shift) & ~_is_exposed(page, kind)
         return [rest ^ here, left | cx.if_(fits, record, lambda: [here])[0]]
@@ -189,15 +205,29 @@ def _report(cx: FunctionContext, new: Val, old: Val, kind: Val, its_kind: Val, *
     def complain(problem: Problem) -> None:
         report(cx, problem, here=here, other=other, span=(span[0], span[1]), values=values)
 
-    def between_blocks() -> None:
-        cores = own_clocks(cx), clocks_of(cx, detector.core_of(stamps[1]))
-        are_copies = repetition(cx).load().eq(Repetition.EXACT) | are_twins(cx, *cores)
-        are_copies &= running_block(cx).has_grid.load().eq(0)
-        # Blocks that make the same stores in the same order end with the same values.
-        is_harmless = are_copies & kind.eq(WRITE) & its_kind.eq(WRITE)
-        cx.if_(~is_harmless, lambda: complain(_RACE_OF_BLOCKS))
+    is_foreign = stamps[0].is_foreign_to(stamps[1])
+    cx.if_(is_foreign, lambda: complain(_RACE_OF_BLOCKS), lambda: complain(_RACE_IN_BLOCK))
 
-    cx.if_(stamps[0].is_foreign_to(stamps[1]), between_blocks, lambda: complain(_RACE_IN_BLOCK))
+
+@support("noinline", shared=True)
+def _is_harmless(
+    cx: FunctionContext, page: Val, index: Val, old: Val, kind: Val, its_kind: Val, is_silent: Val
+) -> Val:
+    """Whether an unordered access to a cell cannot change what any thread sees.
+
+    Besides equal stores, that goes for cores that do just the same: their stores end with the same
+    value, and one that has stored may read, as long as the other changes nothing.
+    """
+    block, writes = running_block(cx), plane_of(cx.constant(WRITE), Plane.LATEST)
+    is_copy = ordering.are_copies(cx, block.detector.core_of(Stamp(old)))
+
+    def against_write() -> list[Val]:
+        has_stored = ~Stamp(Page(page).cell(writes, index).load()).is_foreign_to(block.now)
+        return [is_silent | (is_copy & (kind.eq(WRITE) | (kind.eq(READ) & has_stored)))]
+
+    return cx.if_(
+        its_kind.eq(WRITE), against_write, lambda: [is_silent & is_copy & its_kind.eq(READ)]
+    )[0]
 
 
 def _check_lane(cx: FunctionContext, access: _Access, lane: Val) -> None:
@@ -208,6 +238,7 @@ def _check_lane(cx: FunctionContext, access: _Access, lane: Val) -> None:
     def check_cell(byte: Val, reported: Val) -> list[Val]:
         address = access.origin + offset + byte
         page = _page_at(cx, address, _cell_shift(access))
+        page.expand()
         index = (address & (PAGE_BYTES - 1)) >> page.shift.load()
         end = byte + (cx.constant(1) << page.shift.load())
 
@@ -224,7 +255,8 @@ def _check_lane(cx: FunctionContext, access: _Access, lane: Val) -> None:
                 return [reported]
 
             def judge() -> list[Val]:
-                is_harmless = kind_of(plane).eq(WRITE) & _is_silent(cx, lane, byte, end, *access)
+                facts = old.word, kind, kind_of(plane), _is_silent(cx, lane, byte, end, *access)
+                is_harmless = _is_harmless(cx, page.ptr, index, *facts)
                 return [*cx.if_(is_harmless, excuse, complain)]
 
             def inspect() -> list[Val]:
@@ -261,25 +293,37 @@ def check_warp(cx: FunctionContext, place: Val, site: Val, warp: Val, *rest: Val
     block = running_block(cx)
     access = _Access(block.now.word + (site << THREAD_BITS) + warp * WARP_SIZE, *rest)
     block.detector.places[site].store(site.ne(0).select(place, 0))
-    lanes, offsets = access.lanes, block.offsets.ptr.load(_WORDS)
-    lowest = first_lane(lanes)
-    first = block.offsets[lowest].load()
 
-    def all_have(vector: Val, value: Val) -> Val:
-        return (lanes & ~ballot(vector.eq(value))).eq(0)
+    def check_piece(lanes: Val) -> list[Val]:
+        offsets, lowest = block.offsets.ptr.load(_WORDS), first_lane(lanes)
+        first = block.offsets[lowest].load()
 
-    def thin_out() -> list[Val]:
-        """Of lanes that do the same and know the same, two stand for all."""
-        has_one_value = all_have(block.values.ptr.load(_WORDS), block.values[lowest].load())
-        are_alike = all_have(offsets, first) & (access.kind.ne(WRITE) | has_one_value)
-        are_alike &= (block.live[warp].load().resize(32) & lanes).eq(0)
-        others = lanes & (lanes - 1)
-        return [are_alike.select(lanes ^ (others & (others - 1)), lanes)]
+        def thin_out() -> list[Val]:
+            """Of lanes that do the same and know the same, two stand for all."""
+            equal = ballot(block.values.ptr.load(_WORDS).eq(block.values[lowest].load()))
+            alike = ballot(offsets.eq(first)) & access.kind.eq(WRITE).select(equal, ALL_LANES)
+            piece = _leading(lanes, alike & ~block.live[warp].load().resize(32))
+            others = piece & (piece - 1)
+            spared = others & (others - 1)
+            return [spared.ne(0).select(piece, lanes), spared.ne(0).select(piece ^ spared, lanes)]
 
-    is_run = all_have(offsets - lane_numbers(cx, 64), first - lowest)
-    is_run &= _cell_shift(access).eq(access.shift)
-    (left,) = cx.if_(is_run, lambda: [_check_run(cx, access, first - lowest)], thin_out)
-    cx.if_(left.ne(0), lambda: _check_lanes(cx, left, *access))
+        run = _leading(lanes, ballot((offsets - lane_numbers(cx, 64)).eq(first - lowest)))
+        is_run = run.eq(lanes) | (run.intrinsic("ctpop") >= _SHORTEST_RUN)
+        piece, left = cx.if_(
+            is_run & _cell_shift(access).eq(access.shift),
+            lambda: [run, _check_run(cx, access, run, first - lowest)],
+            thin_out,
+        )
+        cx.if_(left.ne(0), lambda: _check_lanes(cx, left, *access))
+        return [lanes ^ piece]
+
+    cx.while_(lambda lanes: (lanes.ne(0), [lanes]), check_piece, [access.lanes])
+
+
+def _leading(lanes: Val, chosen: Val) -> Val:
+    """The lanes below the first that is not chosen."""
+    others = lanes & ~chosen
+    return lanes & ((others & -others) - 1)
 
 
 @support("noinline", shared=True)

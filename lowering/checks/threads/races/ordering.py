@@ -3,12 +3,20 @@
 from xdsl.dialects.builtin import i1
 
 from pypto_mlir.dialects.warps import WARP_SIZE
+from pypto_mlir.lowering.abi.launch import Repetition
 from pypto_mlir.lowering.checks import arena
-from pypto_mlir.lowering.checks.races.conflicts import MEMORIES
+from pypto_mlir.lowering.checks.races.conflicts import MEMORIES, repetition
 from pypto_mlir.lowering.checks.races.epochs import core_of, current_epoch, epoch_at, happens_before
 from pypto_mlir.lowering.checks.races.shadow_memory import chip_address
 from pypto_mlir.lowering.checks.races.state_table import CORE_BITS, fetch_add, state_table
-from pypto_mlir.lowering.checks.races.vector_clocks import PIPE_BITS, acquire, own_clocks, release
+from pypto_mlir.lowering.checks.races.twins import are_twins
+from pypto_mlir.lowering.checks.races.vector_clocks import (
+    PIPE_BITS,
+    acquire,
+    clocks_of,
+    own_clocks,
+    release,
+)
 from pypto_mlir.lowering.checks.threads.races import publication
 from pypto_mlir.lowering.checks.threads.races.stamps import ACTOR_BITS, Stamp
 from pypto_mlir.lowering.checks.threads.races.state import (
@@ -87,12 +95,11 @@ def begin_block(cx: FunctionContext, index: Val, warps: Val) -> None:
 
 @support("noinline", shared=True)
 def end_block(cx: FunctionContext) -> None:
-    block = running_block(cx)
-    publication.gather(block, block.acquired.load(), block.launch.load())
+    publication.gather(cx, running_block(cx).acquired.load(), VECTOR)
 
 
 def _grid_clock(cx: FunctionContext) -> Val:
-    """There are two, since a block may come to the next barrier before another has left this one."""
+    """There are two, since a block may come to the next barrier before all have left this one."""
     block, size = running_block(cx), own_clocks(cx).clock_bytes.load()
     clocks = block.detector.grid_clocks
     cx.if_(~arena.exists(clocks.load()), lambda: clocks.store(arena.allocate(cx, 2 * size)))
@@ -138,6 +145,14 @@ def sync_groups(cx: FunctionContext, warp: Val, active: Val, members: Val) -> No
         return [left ^ group]
 
     cx.while_(lambda left: (left.ne(0), [left]), sync_group, [active])
+
+
+@support("noinline", shared=True)
+def are_copies(cx: FunctionContext, core: Val) -> Val:
+    """Whether another core does just the same as the running one."""
+    own, other = own_clocks(cx), clocks_of(cx, core)
+    is_repeat = repetition(cx).load().eq(Repetition.EXACT) & own.block.load().ne(other.block.load())
+    return (is_repeat | are_twins(cx, own, other)) & running_block(cx).has_grid.load().eq(0)
 
 
 def epoch_of(detector: Detector, stamp: Stamp) -> Val:

@@ -17,6 +17,7 @@ from pypto_mlir.lowering.checks.intervals import Interval
 from pypto_mlir.lowering.checks.races import rewrites
 from pypto_mlir.lowering.checks.races.conflicts import note_conflict, report_conflicts
 from pypto_mlir.lowering.checks.races.epochs import (
+    core_of,
     current_epoch,
     happens_before,
     naming_thread,
@@ -25,11 +26,11 @@ from pypto_mlir.lowering.checks.races.epochs import (
 from pypto_mlir.lowering.checks.races.shadow_memory import each_access_with_mode, modes_conflict
 from pypto_mlir.lowering.checks.races.state_table import Kind, find, state_table
 from pypto_mlir.lowering.checks.races.vector_clocks import SCALAR, own_clocks
-from pypto_mlir.lowering.checks.threads.races.ordering import VEC, epoch_of
+from pypto_mlir.lowering.checks.threads.races.ordering import VEC, are_copies, epoch_of
 from pypto_mlir.lowering.checks.threads.races.pages import PAGE_BITS, PAGE_BYTES, Page, kind_of
 from pypto_mlir.lowering.checks.threads.races.publication import NO_THREAD, is_published
 from pypto_mlir.lowering.checks.threads.races.stamps import KINDS, Stamp, mode_of
-from pypto_mlir.lowering.checks.threads.races.state import VECTOR, Detector, running_block
+from pypto_mlir.lowering.checks.threads.races.state import VECTOR, detector_of, running_block
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 
@@ -77,8 +78,9 @@ def check_thread(
 
     def compare(old: Interval, its_mode: Val) -> None:
         def judge() -> None:
+            is_repeat = is_silent | (mode.eq(Mode.WRITE) & are_copies(cx, core_of(old.time)))
             cx.if_(
-                is_silent & its_mode.eq(Mode.WRITE) & ~in_vec,
+                is_repeat & its_mode.eq(Mode.WRITE) & ~in_vec,
                 lambda: note_dependence(cx, Dependence.VALUES),
                 lambda: note_conflict(cx, old.time, its_mode, old.start, old.end),
             )
@@ -99,7 +101,7 @@ def check_thread(
 def _check_op(cx: FunctionContext, mode: Val, start: Val, end: Val, *operand: Val) -> None:
     """Compares the bytes of an op with the accesses of earlier threads."""
     write, own = rewrites.Write(*operand), own_clocks(cx)
-    detector = Detector(state_table(cx).threads.load())
+    detector = detector_of(cx)
 
     def search_plane(page: Page, plane: Val) -> None:
         its_mode, shift = mode_of(kind_of(plane)), page.shift.load()
@@ -141,8 +143,11 @@ def _check_op(cx: FunctionContext, mode: Val, start: Val, end: Val, *operand: Va
         def search() -> None:
             page.prepared.store(0)
             is_over = happens_before(own, page.visitor.load(), write.epoch)
-            planes = (is_over & page.is_shared.load().eq(0)).select(0, -1)
-            page.each_plane(planes, lambda plane: search_plane(page, plane))
+            cx.if_(~is_over | page.is_shared.load().ne(0), search_planes)
+
+        def search_planes() -> None:
+            page.expand()
+            page.each_plane(cx.constant(-1), lambda plane: search_plane(page, plane))
 
         cx.if_(exists(page.ptr), search)
 

@@ -38,10 +38,10 @@ from pypto_mlir.lowering.checks.threads.races.state import (
     ROW,
     VECTOR,
     Block,
-    Detector,
     Fence,
     Row,
     allocate,
+    detector_of,
     lane_of,
     running_block,
     thread_state,
@@ -119,7 +119,7 @@ def _with_channel(
     element = _Element(find(cx, Kind.THREAD_CHANNEL, name))
 
     def visit() -> None:
-        channels = Detector(state_table(cx).threads.load()).channels
+        channels = detector_of(cx).channels
         cx.if_(element.owner.load().eq(owner), lambda: use(channels[element.channel.load()].known))
 
     cx.if_(exists(element.ptr), visit)
@@ -244,7 +244,7 @@ def _add_fact(
 def _covers(cx: FunctionContext, pointer: Val, epoch: Val, word: Val) -> Val:
     """Whether a `Row` of channels comes after an access. `word` is its stamp, if it has one."""
     known, stamp, no = Row(pointer), Stamp(word), cx.constant(0, i1)
-    detector, lane = Detector(state_table(cx).threads.load()), lane_of(stamp.thread)
+    detector, lane = detector_of(cx), lane_of(stamp.thread)
 
     def search(subject: Val, is_found: Val) -> list[Val]:
         thread = subject.eq(_Subject.BLOCK).select(0, stamp.thread)
@@ -283,7 +283,7 @@ def is_published(cx: FunctionContext, earlier: Val, stamp: Val, epoch: Val, thre
     The first has the epoch `earlier`, and a stamp or 0. The second has `epoch`, and is by a thread
     of the running block or by `NO_THREAD`.
     """
-    detector, own = Detector(state_table(cx).threads.load()), own_clocks(cx)
+    detector, own = detector_of(cx), own_clocks(cx)
     known, no = Row(cx.stack(Row.SIZE)), cx.constant(0, i1)
 
     def by_thread() -> list[Val]:
@@ -319,8 +319,10 @@ def is_published(cx: FunctionContext, earlier: Val, stamp: Val, epoch: Val, thre
     return cx.if_(detector.releases.load().ne(0), search, lambda: [no])[0]
 
 
-def gather(block: Block, channels: Val, epoch: Val) -> None:
-    """Lets the core, from an epoch on, know what a block or an atomic has acquired."""
+def gather(cx: FunctionContext, channels: Val, pipe: int) -> None:
+    """Lets whatever waits for a pipe from now on know what a block or an atomic has acquired."""
+    block = running_block(cx)
+    epoch = current_epoch(own_clocks(cx), cx.constant(0), cx.constant(pipe))
     block.gathered.join(channels)
     first = block.first_acquire.load()
     block.first_acquire.store((first.eq(0) & ballot(channels.ne(0)).ne(0)).select(epoch, first))
@@ -329,6 +331,5 @@ def gather(block: Block, channels: Val, epoch: Val) -> None:
 @support("noinline", shared=True)
 def acquire_for_core(cx: FunctionContext, address: Val) -> None:
     """Orders the core after the threads that have published through a scalar atomic's element."""
-    epoch = current_epoch(own_clocks(cx), cx.constant(0), cx.constant(SCALAR))
     name = _element_name(address, _WHOLE_GRID)
-    _with_channel(cx, name, 1, lambda known: gather(running_block(cx), known.load(), epoch))
+    _with_channel(cx, name, 1, lambda known: gather(cx, known.load(), SCALAR))

@@ -12,7 +12,7 @@ from pypto_mlir.dialects.warps import WARP_SIZE
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import thread_id
 from pypto_mlir.lowering.checks import arena
-from pypto_mlir.lowering.checks.races.state_table import CORE_BITS
+from pypto_mlir.lowering.checks.races.state_table import CORE_BITS, state_table
 from pypto_mlir.lowering.checks.races.vector_clocks import PIPES, CoreClocks
 from pypto_mlir.lowering.checks.threads.races.stamps import END_OF_TIME, SITE_BITS, Stamp
 from pypto_mlir.lowering.emit.builder import Operand, Val, shaped
@@ -20,7 +20,7 @@ from pypto_mlir.lowering.emit.context import FunctionContext, support
 
 VECTOR = PIPES.index(pl.PipeType.V)
 LANE_BITS = WARP_SIZE.bit_length() - 1
-CHANNELS, CACHED_PAGES, CACHED_INPUTS = WARP_SIZE, 256, 16
+CHANNELS, CACHED_PAGES, CACHED_INPUTS = WARP_SIZE, 4096, 16
 MOST_CORES = 1 << CORE_BITS
 ROW = shaped(i32, WARP_SIZE)
 _MOST_SLAB_BYTES = 1 << 22
@@ -175,6 +175,11 @@ def lane_of(thread: Val) -> Val:
     return thread & (WARP_SIZE - 1)
 
 
+def detector_of(cx: FunctionContext) -> Detector:
+    """It exists once any core has come to a launch."""
+    return Detector(state_table(cx).threads.load())
+
+
 def running_block(cx: FunctionContext) -> Block:
     """It exists once the core has come to a launch."""
     return Block(cx.state.checks.threads.load())
@@ -206,7 +211,7 @@ def allocate(cx: FunctionContext, size: Operand) -> Val:
 
 @support("noinline", shared=True)
 def _allocate(cx: FunctionContext, size: Val) -> Val:
-    detector = running_block(cx).detector
+    detector = detector_of(cx)
 
     def add_slab() -> None:
         so_far = cx.worker.checks.arena.total_bytes.load()
