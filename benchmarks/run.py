@@ -89,7 +89,7 @@ def print_times(record):
 def print_means(records):
     groups = {}
     for record in records:
-        if record["kind"].startswith("vector"):
+        if record["kind"].startswith(("vector", "SIMT")):
             groups.setdefault((record["kind"], setting(record)), []).append(record)
     if groups:
         print_header("Over the fastest peer", "Setting", "Geometric mean", "Lowest")

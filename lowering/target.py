@@ -1,5 +1,6 @@
 """The CPU that code is generated for, as far as the lowering itself depends on it."""
 
+import math
 import platform
 from dataclasses import dataclass
 from functools import cache
@@ -45,6 +46,8 @@ class Target:
     """Whether it compresses bytes, and can also transpose and count their bits (GFNI)."""
     atomic_bytes: int
     """The most that one compare-and-swap replaces."""
+    narrowest_masked_bytes: float
+    """The size from which it loads and stores elements under a mask. LLVM scalarises the others."""
 
 
 def host_is_x86() -> bool:
@@ -76,6 +79,7 @@ def target_named(cpu: str) -> Target:
         features >= _V4,
         features >= _BIT_MATRICES,
         16 if "cx16" in features else 8,
+        1 if features >= _V4 else 4 if "avx2" in features else math.inf,
     )
 
 

@@ -67,6 +67,7 @@ REWRITES = (
     _local("simt-sink-nans", _OPTIMIZATION, "simt.nans.SinkNansPass"),
     _local("simt-predicate", _REQUIRED, "simt.predication.PredicatePass"),
     _local("simt-vectorize", _REQUIRED, "simt.vectorization.VectorizePass"),
+    _local("simt-interleave-warps", _UNCHECKED, "simt.interleaving.InterleaveWarpsPass"),
     _local("simt-split-at-barriers", _REQUIRED, "simt.splitting.SplitAtBarriersPass"),
     _local("simt-privatize-atomics", _UNCHECKED, "simt.privatization.PrivatizeAtomicsPass"),
     # Simplify and legalise the register ops, and make loops interruptible.

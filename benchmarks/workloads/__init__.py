@@ -9,10 +9,23 @@ from . import (
     norm,
     quantize,
     scatter,
+    simt,
     softmax,
     top_k,
 )
 
-TOPICS = (bits, histogram, elementwise, softmax, norm, quantize, top_k, scatter, matmul, attention)
+TOPICS = (
+    bits,
+    histogram,
+    elementwise,
+    softmax,
+    norm,
+    quantize,
+    top_k,
+    scatter,
+    matmul,
+    attention,
+    simt,
+)
 WORKLOADS = [workload for topic in TOPICS for workload in topic.WORKLOADS]
 VARIANTS = [workload for topic in TOPICS for workload in topic.VARIANTS]

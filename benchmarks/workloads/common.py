@@ -26,7 +26,8 @@ class Job(NamedTuple):
     peers: dict[str, Callable[[], object]]
     """Each does the job and returns its result. A second way has a name like `Numba, prange`."""
     check: Callable[[np.ndarray], None]
-    blocks: int = BLOCKS
+    blocks: int | tuple = BLOCKS
+    """Or for a whole-kernel launch of threads, its grid and its block."""
     result: int = -1
     """Which argument the kernel writes."""
     reset: Callable[[], None] | None = None

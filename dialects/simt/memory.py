@@ -102,7 +102,7 @@ class WritingOp(AccessOp, ABC):
 
 @irdl_op_definition
 class StoreOp(WritingOp):
-    """Writes the element. If lanes of a warp write the same one, the highest wins.
+    """Writes the element. If lanes of a warp write the same one, one of them wins.
 
     ```mlir
     simt.store %out[%index], %value

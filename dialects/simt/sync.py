@@ -83,6 +83,13 @@ class PollOp(SuspendingOp):
 
 
 @irdl_op_definition
+class PauseOp(SuspendingOp):
+    """Lets the block's other warps run. It orders nothing; see `simt-interleave-warps`."""
+
+    name = "simt.pause"
+
+
+@irdl_op_definition
 class FenceOp(PredicatedOp):
     """Makes the thread's earlier accesses visible before its later ones, to its block or to all.
 

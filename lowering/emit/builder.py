@@ -328,7 +328,7 @@ class Val:
         return self.builder.value(llvm.LoadOp, [self], type_, _alignment(alignment))
 
     def masked_load(self, type_: Attribute, active: "Val") -> "Val":
-        """Loads only the active lanes, and gives zero in the others. It too needs AVX-512."""
+        """Loads only the active lanes, and gives zero in the others."""
         operands = [self, active, self.builder.constant(0, type_)]
         alignment = {"alignment": IntegerAttr(1, i32)}
         return self.builder.value(upstream.MaskedLoadOp, operands, type_, alignment)

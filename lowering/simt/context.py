@@ -4,19 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from xdsl.dialects import arith
 from xdsl.ir import Block, SSAValue
 
-from pypto_mlir.dialects import simt
+from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.dialects.warps import WARP_SIZE, is_warp
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext
+from pypto_mlir.lowering.native import interrupts
 from pypto_mlir.lowering.simt.observer import observers_of
 from pypto_mlir.lowering.simt.values import as_vector, ballot, first_lane, lane_of, unsplat
 
 warp_rules = RuleTable[Any]()
-"""The rules for scalar ops of other dialects, where these work on a whole warp's vectors."""
+"""The rules that take the place of an op's own in a SIMT function."""
 
 
 class ThreadBlock(abi.Record):
@@ -62,6 +64,18 @@ class WarpContext(FunctionContext):
         self.threads = ThreadBlock(Val(self, entry.args[1]))
         self.buffers: dict[SSAValue, Buffer] = {}
         self.observers = observers_of(module)
+        self._work = self.stack(abi.WORD_BYTES)
+        self._work.store(0)
+
+    def poll(self, work: Operand) -> None:
+        """Emits a safepoint, which counts in a register so that a tight loop stays tight."""
+        work = self.index(work).apply(arith.MinUIOp, pl.WORK_PER_CHECK)
+        self._work.store(total := self._work.load() + work)
+        self.if_(self.unlikely(total > pl.WORK_PER_CHECK), self.flush_work)
+
+    def flush_work(self) -> None:
+        interrupts.poll(self, self._work.load())
+        self._work.store(0)
 
     def active(self, op: simt.PredicatedOp) -> Val:
         return self.existing if op.active is None else self.lowered[op.active]
@@ -83,8 +97,7 @@ class WarpContext(FunctionContext):
                 self.lowered[result] = as_vector(self.lowered[result])
 
     def rule_for(self, op: Any) -> Any:
-        is_for_warp = not op.regions and any(map(is_warp, op.operand_types))
-        return (is_for_warp and warp_rules.find(type(op))) or super().rule_for(op)
+        return warp_rules.find(type(op)) or super().rule_for(op)
 
     def require(
         self,

@@ -15,11 +15,11 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit import types
 from pypto_mlir.lowering.emit.builder import POINTER, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext, needs_pass, rules
-from pypto_mlir.lowering.native import interrupts
 from pypto_mlir.lowering.pl.kernel import function_symbol
 from pypto_mlir.lowering.simt.context import Buffer, ThreadBlock, WarpContext
 from pypto_mlir.lowering.simt.observer import observers_of
 from pypto_mlir.lowering.simt.privatization import private_copies
+from pypto_mlir.lowering.simt.scalars import divide_place
 from pypto_mlir.lowering.simt.scheduler import run_warps
 from pypto_mlir.passes.analysis.uniformity import varying_values
 
@@ -111,11 +111,11 @@ def _define(module: ModuleContext, function: simt.FuncOp, layouts: _Layouts, sym
     def run_block(index: Val) -> None:
         block.index.store(index)
         rest = index.resize(32)
-        for coordinate, size in zip(block.coordinates, block.grid, strict=True):
-            extent = size.load().resize(32)
-            coordinate.store(rest.apply(arith.RemUIOp, extent).resize(64))
-            rest = rest.apply(arith.DivUIOp, extent)
-        interrupts.poll(cx, block.warp_count.load() * work)
+        for axis in range(2):
+            rest, coordinate = divide_place(cx, rest, block.grid[axis].load().resize(32))
+            block.coordinates[axis].store(coordinate.resize(64))
+        block.coordinates[2].store(rest.resize(64))
+        cx.poll(block.warp_count.load() * work)
         for observer in cx.observers:
             observer.begin_threads(cx)
         run_warps(cx)
@@ -124,6 +124,7 @@ def _define(module: ModuleContext, function: simt.FuncOp, layouts: _Layouts, sym
 
     with private_copies(cx):
         cx.for_(block.index.load(), block.end.load(), block.step.load(), run_block, plain=True)
+    cx.flush_work()
     cx.finish()
     module.on_complete(module, [symbol])
 

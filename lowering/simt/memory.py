@@ -7,7 +7,6 @@ a shared function, which tests for those two forms again before it takes lane af
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import pl, simt
@@ -23,12 +22,12 @@ from pypto_mlir.lowering.simt.values import (
     ALL_LANES,
     LaneArray,
     Ramp,
+    Splat,
     as_vector,
     ballot,
     each_lane,
     first_lane,
     in_mask,
-    lane_numbers,
     unsplat,
 )
 
@@ -107,80 +106,118 @@ def inside(
     return lanes
 
 
-def _is_one_access(cx: FunctionContext, lanes: Val) -> Val:
-    """Whether the target moves these lanes of a run with a few instructions."""
-    return cx.constant(1, i1) if cx.target.has_wide_vectors else lanes.eq(ALL_LANES)
+def _can_mask(cx: FunctionContext, element: Attribute) -> bool:
+    """Whether the target loads and stores some lanes of a run with a few instructions."""
+    return cx.target.narrowest_masked_bytes <= size_of(element)
 
 
 def _load_run(cx: FunctionContext, first: Val, lanes: Val, element: Attribute) -> Val:
-    if cx.target.has_wide_vectors:
-        return first.masked_load(warp_of(element), in_mask(lanes))
-    return first.load(warp_of(element))
+    return first.masked_load(warp_of(element), in_mask(lanes))
 
 
-def _store_run(cx: FunctionContext, first: Val, lanes: Val, values: Val) -> None:
-    if cx.target.has_wide_vectors:
-        first.masked_store(values, in_mask(lanes))
-    else:
-        first.store(values)
+def _in_groups(
+    cx: FunctionContext,
+    offsets: Val,
+    places: LaneArray,
+    lanes: Val,
+    element: Attribute,
+    move: Callable[..., Sequence[Val]],
+    initial: Sequence[Val] = (),
+) -> Sequence[Val]:
+    """Hands `move` the lanes that are consecutive with the lowest, or equal to it, while many are.
 
+    It takes a mask, the lowest lane's offset, where lane 0 would be, whether the lanes are equal,
+    and values that it carries. The result is the lanes that are left, and then those values.
+    """
 
-def _run_start(cx: FunctionContext, offsets: Val, lanes: Val, first: Val) -> tuple[Val, Val]:
-    """Where lane 0 would be if the lanes are consecutive, and whether they are one access."""
-    start = first - first_lane(lanes)
-    strays = ballot(offsets.ne(lane_numbers(cx, 64) + start)) & lanes
-    return start, strays.eq(0) & _is_one_access(cx, lanes)
+    def find_group(rest: Val, *carried: Val) -> tuple[Val, list[Val]]:
+        lane = first_lane(rest)
+        first = places[lane]
+        run = ballot(offsets.eq(Ramp(first - lane, first.like(1)))) & rest
+        if not _can_mask(cx, element):
+            run = run.eq(ALL_LANES).select(run, 0)
+        same = ballot(offsets.eq(first)) & rest
+        are_equal = same.intrinsic("ctpop") >= run.intrinsic("ctpop")
+        group = are_equal.select(same, run)
+        # Only where the next lane is part of it, too, is a group likely to be one of few.
+        pays = rest.ne(0) & (group.eq(rest) | (group & (group << 1)).ne(0))
+        return pays, [rest, *carried, group, first, first - lane, are_equal]
+
+    def take_group(rest: Val, *others: Val) -> list[Val]:
+        carried, found = others[: len(initial)], others[len(initial) :]
+        return [rest ^ found[0], *move(*found, *carried)]
+
+    return cx.while_(find_group, take_group, [lanes, *initial])[: 1 + len(initial)]
 
 
 @support("noinline", shared=True)
 def _gather(cx: FunctionContext, base: Val, *access: Val, element: Attribute) -> Val:
-    offsets, lanes, size = access[1], inside(cx, *access), size_of(element)
+    offsets, size, type_ = access[1], size_of(element), warp_of(element)
     places = LaneArray(offsets)
-    first = places[first_lane(lanes)]
-    start, is_run = _run_start(cx, offsets, lanes, first)
+
+    def read_group(group: Val, first: Val, start: Val, are_equal: Val, result: Val) -> list[Val]:
+        def read_run() -> list[Val]:
+            pointer = base.at(start * size)
+            return [
+                _load_run(cx, pointer, group, element)
+                if _can_mask(cx, element)
+                else pointer.load(type_)
+            ]
+
+        (values,) = cx.if_(
+            are_equal, lambda: [Splat(base.at(first * size).load(element))], read_run
+        )
+        return [in_mask(group).select(values, result)]
+
+    zeros = [cx.constant(0, type_)]
+    rest, found = _in_groups(cx, offsets, places, inside(cx, *access), element, read_group, zeros)
 
     def one_by_one() -> list[Val]:
-        result = LaneArray(cx.constant(0, element))
+        result = LaneArray(found)
 
         def read(lane: Val) -> None:
             result[lane] = base.at(places[lane] * size).load(element)
 
-        each_lane(cx, lanes, read)
+        each_lane(cx, rest, read)
         return [result.vector()]
 
-    def otherwise() -> Sequence[Val]:
-        is_uniform = lanes.ne(0) & (ballot(offsets.eq(first)) & lanes).eq(access[2])
-        return cx.if_(
-            is_uniform, lambda: [as_vector(base.at(first * size).load(element))], one_by_one
-        )
-
-    return cx.if_(
-        is_run, lambda: [_load_run(cx, base.at(start * size), lanes, element)], otherwise
-    )[0]
+    return cx.if_(rest.eq(0), lambda: [found], one_by_one)[0]
 
 
 @support("noinline", shared=True)
 def _scatter(cx: FunctionContext, values: Val, base: Val, *access: Val) -> None:
-    offsets, lanes, size = access[1], inside(cx, *access), size_of(values.element)
-    places = LaneArray(offsets)
-    start, is_run = _run_start(cx, offsets, lanes, places[first_lane(lanes)])
+    offsets, size = access[1], size_of(values.element)
+    places, written = LaneArray(offsets), LaneArray(values)
 
-    def one_by_one() -> None:
-        written = LaneArray(values)
-        each_lane(cx, lanes, lambda lane: base.at(places[lane] * size).store(written[lane]))
+    def write(lane: Val) -> None:
+        base.at(places[lane] * size).store(written[lane])
 
-    cx.if_(is_run, lambda: _store_run(cx, base.at(start * size), lanes, values), one_by_one)
+    def write_group(group: Val, first: Val, start: Val, are_equal: Val) -> list[Val]:
+        def write_run() -> None:
+            if _can_mask(cx, values.element):
+                base.at(start * size).masked_store(values, in_mask(group))
+            else:
+                base.at(start * size).store(values)
+
+        cx.if_(are_equal, lambda: write(first_lane(group)), write_run)
+        return []
+
+    (rest,) = _in_groups(cx, offsets, places, inside(cx, *access), values.element, write_group)
+    each_lane(cx, rest, write)
+
+
+def _is_tile(access: WarpAccess) -> bool:
+    return isinstance(access.op.container.type, pl.TileType)
 
 
 def _run_fits(cx: WarpContext, access: WarpAccess, ramp: Ramp) -> Val:
-    """Whether a ramp's active lanes are one access that lies wholly inside its memory."""
-    length = cx.constant(WARP_SIZE)
-    if cx.target.has_wide_vectors:
-        length -= cx.intrinsic(
-            "ctlz", [access.active, cx.constant(0, i1)], access.active.type
-        ).resize(64)
-    fits = ramp.base.compare("ult", (access.count - length + 1).smax(0))
-    return ramp.stride.eq(1) & fits & _is_one_access(cx, access.active)
+    """Whether a ramp's lanes are one access, and all lie inside their memory, active or not."""
+    fits = ramp.stride.eq(1) & ramp.base.compare("ult", (access.count - (WARP_SIZE - 1)).smax(0))
+    return (
+        fits
+        if _is_tile(access) or cx.target.has_wide_vectors
+        else fits & access.active.eq(ALL_LANES)
+    )
 
 
 def _may_be_run(offsets: Val) -> bool:
@@ -200,11 +237,15 @@ def _read(cx: WarpContext, access: WarpAccess) -> Val:
         strays = cx.unlikely(offsets.compare("uge", access.count))
         return cx.if_(strays, lambda: [general().lane(0)], lambda: [at(offsets).load(element)])[0]
     if isinstance(offsets, Ramp) and _may_be_run(offsets):
-        return cx.if_(
-            cx.unlikely(~_run_fits(cx, access, offsets)),
-            lambda: [general()],
-            lambda: [_load_run(cx, at(offsets.base), access.active, element)],
-        )[0]
+
+        def run() -> list[Val]:
+            if _is_tile(access):  # No kernel can tell that more of Vec memory is read.
+                return [at(offsets.base).load(warp_of(element))]
+            if not cx.target.has_wide_vectors:
+                return [at(offsets.base).load(warp_of(element))]
+            return [_load_run(cx, at(offsets.base), access.active, element)]
+
+        return cx.if_(cx.unlikely(~_run_fits(cx, access, offsets)), lambda: [general()], run)[0]
     return general()
 
 
@@ -222,11 +263,17 @@ def _write(cx: WarpContext, access: WarpAccess) -> None:
         strays = cx.unlikely(offsets.compare("uge", access.count))
         cx.if_(strays, general, lambda: at(offsets).store(value))
     elif isinstance(offsets, Ramp) and _may_be_run(offsets):
-        cx.if_(
-            cx.unlikely(~_run_fits(cx, access, offsets)),
-            general,
-            lambda: _store_run(cx, at(offsets.base), access.active, as_vector(value)),
-        )
+
+        def run() -> None:
+            first, values = at(offsets.base), as_vector(value)
+            if _is_tile(access):  # Unlike a masked store, a blend is forwarded to the next load.
+                first.store(in_mask(access.active).select(values, first.load(values.type)))
+            elif cx.target.has_wide_vectors:
+                first.masked_store(values, in_mask(access.active))
+            else:
+                first.store(values)
+
+        cx.if_(cx.unlikely(~_run_fits(cx, access, offsets)), general, run)
     else:
         general()
 

@@ -1,8 +1,9 @@
 """The scalar ops of `pl` and `arith` on a warp's vectors, where their own rules will not do."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeGuard
 
-from xdsl.dialects import vector
+from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import f64, i32
 
 from pypto_mlir.dialects import pl, upstream
@@ -14,6 +15,7 @@ from pypto_mlir.lowering.emit.types import part_types
 from pypto_mlir.lowering.pl.scalar import divide_integers
 from pypto_mlir.lowering.simt.context import WarpContext, warp_rules
 from pypto_mlir.lowering.simt.values import (
+    ALL_LANES,
     LaneArray,
     Ramp,
     Splat,
@@ -31,9 +33,21 @@ def _broadcast(cx: FunctionContext, op: vector.BroadcastOp, value: Val) -> Val:
     return Splat(value)
 
 
+def _is_run(value: Val) -> TypeGuard[Ramp]:
+    """Whether the lanes are known to be consecutive integers."""
+    return isinstance(value, Ramp) and value.stride.known == 1
+
+
+@warp_rules.on(pl.PollOp)
+def _poll(cx: WarpContext, op: pl.PollOp, work: Val | None) -> None:
+    cx.poll(pl.TILE_OP_WORK if work is None else work)
+
+
 @warp_rules.on(pl.LookupOp, pl.PowOp)
 def _lane_by_lane(cx: WarpContext, op: Any, *operands: Val) -> Val | None:
     """Runs the op's own rule for each lane."""
+    if not operands[0].lanes:
+        return rules[type(op)](cx, op, *operands)
     arrays = list(map(LaneArray, operands))
     zeros = (cx.constant(0, *part_types(element_of(type_))) for type_ in op.result_types)
     result = next(map(LaneArray, zeros), None)
@@ -82,14 +96,48 @@ def floor_divide(cx: FunctionContext, lhs: Val, rhs: Val, *, unsigned: bool) -> 
     return cx.if_(ballot((lhs | rhs).compare("uge", limit)).eq(0), as_floats, one_by_one)[0]
 
 
+def divide_place(cx: FunctionContext, index: Val, size: Val) -> Sequence[Val]:
+    """The unsigned quotient and remainder of scalars. Most grids and blocks have only one row."""
+    return cx.if_(
+        index.compare("ult", size),
+        lambda: [index.like(0), index],
+        lambda: [index.apply(arith.DivUIOp, size), index.apply(arith.RemUIOp, size)],
+    )
+
+
+def _divide_run(cx: WarpContext, op: pl.CheckedBinaryOp, run: Ramp, divisor: int) -> Val:
+    """Divides consecutive integers, which have at most two quotients, with one scalar division."""
+    unsigned, wants_remainder = op.unsigned is not None, isinstance(op, pl.ModOp)
+
+    def in_general() -> list[Val]:
+        quotient = floor_divide(cx, run, run.like(divisor), unsigned=unsigned)
+        return [run - quotient * divisor if wants_remainder else quotient]
+
+    def from_first() -> list[Val]:
+        quotient = divide_integers(run.base, run.base.like(divisor), unsigned=True)
+        rest = Ramp(run.base - quotient * divisor, run.stride)
+        carries = rest >= divisor
+        if wants_remainder:
+            return [carries.select(rest - divisor, rest)]
+        return [carries.select(Splat(quotient + 1), Splat(quotient))]
+
+    is_plain = run.base.compare("ult", (1 << (run.width - 1)) - WARP_SIZE)
+    return cx.if_(cx.unlikely(~is_plain), in_general, from_first)[0]
+
+
 @warp_rules.on(pl.FloorDivOp, pl.ModOp)
 def _divide(cx: WarpContext, op: pl.CheckedBinaryOp, lhs: Val, rhs: Val) -> Val | None:
     if lhs.is_float:
         return _lane_by_lane(cx, op, lhs, rhs)
     divisor = unsplat(rhs).known or 0
-    if divisor > 0 and (divisor.bit_count() == 1 or lhs.width <= 32):  # LLVM multiplies or shifts.
+    is_cheap = divisor > 0 and (divisor.bit_count() == 1 or lhs.width <= 32)  # LLVM multiplies.
+    if _is_run(lhs) and divisor >= WARP_SIZE and not is_cheap:
+        return _divide_run(cx, op, lhs, divisor)
+    if is_cheap or not (lhs.lanes or (op.unsigned and not divisor)):
         return rules[type(op)](cx, op, lhs, unsplat(rhs))
     cx.require(unsplat(rhs).ne(0), "integer division by zero")
+    if not lhs.lanes:
+        return divide_place(cx, lhs, rhs)[isinstance(op, pl.ModOp)]
     quotient = floor_divide(cx, lhs, rhs, unsigned=op.unsigned is not None)
     return lhs - quotient * rhs if isinstance(op, pl.ModOp) else quotient
 
@@ -107,17 +155,27 @@ def _compare(cx: WarpContext, op: upstream.CmpIOp, lhs: Val, rhs: Val) -> Val:
     """Consecutive lanes that are below a bound are the first few, which takes no vector to find."""
     predicate = op.PREDICATES[op.predicate.value.data]
     sign, relation = predicate[0], predicate[1:]
+    if predicate in ("eq", "ne") and _is_run(lhs) and isinstance(rhs, Splat):
+        lane = rhs.base - lhs.base
+        bit = cx.constant(1, i32) << (lane & (WARP_SIZE - 1)).resize(32)
+        equal = lane.compare("ult", WARP_SIZE).select(bit, 0)
+        return in_mask(equal if predicate == "eq" else ~equal)
     if isinstance(rhs, Ramp) and relation in _SWAPPED:
         lhs, rhs, relation = rhs, lhs, _SWAPPED[relation]
-    is_ordered_run = isinstance(lhs, Ramp) and lhs.stride.known == 1 and relation in _SWAPPED
-    if not (is_ordered_run and isinstance(lhs, Ramp) and isinstance(rhs, Splat)):
+    if not (_is_run(lhs) and isinstance(rhs, Splat) and relation in _SWAPPED):
         return lhs.compare(sign + relation, rhs)
     first, bound, includes_bound = lhs.base, rhs.base, relation in ("le", "gt")
 
-    def counted() -> list[Val]:
-        distance = (bound - first).intrinsic("umin", WARP_SIZE).resize(64) + int(includes_bound)
-        below = first.compare(sign + "le", bound).select(lanes_below(distance), 0)
+    def as_asked(below: Val) -> list[Val]:
         return [below if relation in ("lt", "le") else ~below]
 
-    wraps = cx.unlikely((first + (WARP_SIZE - 1)).compare(sign + "lt", first))
-    return in_mask(cx.if_(wraps, lambda: [ballot(lhs.compare(sign + relation, rhs))], counted)[0])
+    def counted() -> list[Val]:
+        distance = (bound - first).intrinsic("umin", WARP_SIZE).resize(64) + int(includes_bound)
+        return as_asked(first.compare(sign + "le", bound).select(lanes_below(distance), 0))
+
+    def in_part() -> Sequence[Val]:
+        wraps = cx.unlikely((first + (WARP_SIZE - 1)).compare(sign + "lt", first))
+        return cx.if_(wraps, lambda: [ballot(lhs.compare(sign + relation, rhs))], counted)
+
+    are_all_below = first.compare(sign + "lt", bound.intrinsic(f"{sign}sub.sat", WARP_SIZE - 1))
+    return in_mask(cx.if_(are_all_below, lambda: as_asked(cx.constant(ALL_LANES, i32)), in_part)[0])

@@ -14,7 +14,6 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val, size_of
 from pypto_mlir.lowering.emit.context import needs_pass
 from pypto_mlir.lowering.emit.types import part_types
-from pypto_mlir.lowering.native import interrupts
 from pypto_mlir.lowering.native.scheduler import ALIVE, note_activity, suspend
 from pypto_mlir.lowering.pl.cores import wait_at_barrier
 from pypto_mlir.lowering.simt.context import WarpContext
@@ -148,7 +147,7 @@ class Turns:
         If all are stuck, none notes any activity, and their scheduler reports the deadlock.
         """
         cx, has_progress = self._cx, self.progress.load().ne(0)
-        interrupts.poll(cx, cx.threads.thread_count.load())
+        cx.poll(cx.threads.thread_count.load())
         cx.if_(has_progress, lambda: note_activity(cx, ALIVE))
         idle, busy = has_progress.select(0, idle + 1), busy + has_progress.resize(64)
         gives_way = (idle >= self._most_idle_rounds) | (busy >= _ROUNDS_PER_TURN)

@@ -46,6 +46,11 @@ def _poll(cx: WarpContext, op: Any, advanced: Val, _: Any) -> None:
     cx.state.wait.assign(site=site, first=thread, core=block)
 
 
+@rules.on(simt.PauseOp)
+def _pause(cx: WarpContext, op: simt.PauseOp, _: Any) -> None:
+    _leave(cx, op, scheduler.POLLING).note_progress(cx.constant(1))
+
+
 @rules.on(simt.FenceOp)
 def _fence(cx: WarpContext, op: simt.FenceOp, _: Any) -> None:
     """A host thread's accesses are in order, and another learns of them only through an atomic."""

@@ -5,9 +5,10 @@ fusion, with constant folding and with the host. Arithmetic therefore gives one 
 That costs a compare and a select, which a value that only feeds more arithmetic can do without.
 """
 
+from collections import defaultdict
 from functools import cache
 
-from xdsl.dialects import arith
+from xdsl.dialects import arith, vector
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl, simt, upstream, vf
@@ -27,6 +28,7 @@ _IGNORE_PAYLOADS = (*_ARITHMETIC, vf.CompareOp, vf.ReduceOp, upstream.CmpFOp)
 _FORWARD_PAYLOADS = (
     *(vf.SelectOp, vf.MoveOp, vf.FullOp, vf.NegOp, vf.AbsOp, vf.ReluOp, vf.AsTypeOp),
     *(vf.TruncateOp, pl.ConvertOp, simt.CastOp, arith.NegfOp),
+    *(vector.BroadcastOp, simt.ShuffleOp),
 )
 """A NaN's bits matter to these only if the bits of their result do."""
 
@@ -53,8 +55,11 @@ def observed_values(root: Operation) -> set[SSAValue]:
     """The values under `root` whose bits may reach memory or an op on bits."""
     ops = ops_in(root)
     flow, observed = ValueFlow(ops), list[SSAValue]()
+    slots = defaultdict[object, list[simt.FrameOp]](list)
     for op in ops:
-        if isinstance(op, _FORWARD_PAYLOADS):
+        if isinstance(op, simt.FrameOp):  # Slots of one number in two functions only blur it.
+            slots[op.slot].append(op)
+        elif isinstance(op, _FORWARD_PAYLOADS):
             flow.connect(op.operands, op.results)
         elif not isinstance(op, _IGNORE_PAYLOADS):
             observed += (
@@ -62,4 +67,7 @@ def observed_values(root: Operation) -> set[SSAValue]:
             )
         elif isinstance(op, vf.LanewiseOp) and op.old is not None:
             flow.connect([op.old], op.results)  # Merged lanes are copied, not computed.
+    for accesses in slots.values():
+        spilled = (value for op in accesses for value in op.operands)
+        flow.connect(spilled, (value for op in accesses for value in op.results))
     return flow.sources(observed)

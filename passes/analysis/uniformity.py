@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl.dialects import scf
+from xdsl.dialects import arith, scf
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from pypto_mlir.dialects import simt
@@ -72,3 +72,11 @@ def carried_by(loop: scf.WhileOp) -> list[Carried]:
         for k, value in enumerate(terminator(test).operands[1:])
         if isinstance(value, BlockArgument) and value.block is test
     ]
+
+
+def step_of(variable: Carried) -> SSAValue | None:
+    """What each trip adds to the variable, if that is all it does to it."""
+    op = variable.next.owner
+    if isinstance(op, arith.AddiOp) and variable.in_body in op.operands and op.lhs is not op.rhs:
+        return op.rhs if op.lhs is variable.in_body else op.lhs
+    return None

@@ -1,6 +1,8 @@
 """`simt-predicate`: masks in place of the branches and loops that divide a warp."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import arith, scf
@@ -152,17 +154,28 @@ class _Predicator:
         condition, *passed = end.operands
         with builder.at(InsertPoint.before(end)):
             staying = _ballot(builder, condition, tested)
-            is_here = builder.value(simt.InMaskOp, tested, to=i1)
-            latest = [
-                builder.select(is_here, passed[result.index], old)
-                for result, old in zip(used, kept, strict=True)
-            ]
+            latest = _keep(
+                builder, tested, staying, [passed[result.index] for result in used], kept
+            )
             end.operands = [_any(builder, staying), *passed, staying, *latest]
         terminator(body).operands = [*terminator(body).operands, running, *carried]
         regions = [op.detach_region(region) for region in op.regions]
         loop = builder.insert(scf.WhileOp([*op.operands, *initial], body.arg_types, *regions))
         final = dict(zip(used, loop.results[len(op.results) + 1 :], strict=True))
         self._replace(op, [final.get(old, new) for old, new in zip(op.results, loop.results)])  # noqa: B905
+
+
+def _keep(
+    builder: Builder, tested: SSAValue, staying: SSAValue, values: list[SSAValue], kept: list[Any]
+) -> Sequence[SSAValue]:
+    """What each lane had when it last tested a loop, brought up to date when some lane leaves."""
+    if not values:
+        return ()
+    with builder.at(update := Block()):
+        is_here = builder.value(simt.InMaskOp, tested, to=i1)
+        pairs = zip(values, kept, strict=True)
+        builder.insert(scf.YieldOp(*(builder.select(is_here, *pair) for pair in pairs)))
+    return insert_if(builder, builder.compare("ne", staying, tested), update, kept)
 
 
 def _activate(builder: Builder, op: simt.PredicatedOp, mask: SSAValue) -> None:

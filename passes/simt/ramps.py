@@ -16,7 +16,7 @@ from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.dialects.warps import WARP_SIZE
 from pypto_mlir.passes.analysis.flow import terminator
-from pypto_mlir.passes.analysis.uniformity import Carried, carried_by, varying_values
+from pypto_mlir.passes.analysis.uniformity import Carried, carried_by, step_of, varying_values
 from pypto_mlir.passes.rewriting import erase_dead_ops, replace
 from pypto_mlir.passes.simt.common import structured_functions
 
@@ -50,14 +50,6 @@ class _Affine(NamedTuple):
 
 def _width(value: SSAValue[Any]) -> int:
     return value.type.bitwidth
-
-
-def _step_of(variable: Carried) -> SSAValue | None:
-    """What each trip adds to the variable, if that is all it does to it."""
-    op = variable.next.owner
-    if isinstance(op, arith.AddiOp) and variable.in_body in op.operands and op.lhs is not op.rhs:
-        return op.rhs if op.lhs is variable.in_body else op.lhs
-    return None
 
 
 class _Round:
@@ -153,7 +145,7 @@ class _Round:
             return (known & -known).bit_length() - 1 if known else _width(value)
         if isinstance(value, BlockArgument) and isinstance(loop := op.parent_op(), scf.WhileOp):
             for variable in carried_by(loop):
-                if value in (variable.in_test, variable.in_body) and (step := _step_of(variable)):
+                if value in (variable.in_test, variable.in_body) and (step := step_of(variable)):
                     return min(zeros(variable.initial), zeros(step))
         match op:
             case arith.AddiOp() | arith.SubiOp() | pl.ModOp():
@@ -170,7 +162,7 @@ class _Round:
 
     def _carry_base(self, loop: scf.WhileOp, variable: Carried) -> bool:
         """Makes a loop carry only the base of a ramp, to which it adds the same in every lane."""
-        initial, step = self._affine(variable.initial), _step_of(variable)
+        initial, step = self._affine(variable.initial), step_of(variable)
         if not (initial and initial.stride and step) or step in self._varying:
             return False
         test, body = loop.before_region.block, loop.after_region.block
