@@ -308,8 +308,8 @@ def test_retrying_a_swap_and_taking_a_lock_are_quiet():
 class EntryCases(Cases):
     """Cases in a vector section. Each launches `run`, which does the `_ACTIONS` that it is told."""
 
-    def __init__(self, cases, cube=""):
-        super().__init__(cases, _SECTION_START, prelude=_ENTRY)
+    def __init__(self, cases, entry, cube="", after=""):
+        super().__init__(cases, "a = tile([1, 64], I32)", after, entry)
         self.cube = cube and suite("with pl.section_cube()", cube)
 
     @cached_property
@@ -354,7 +354,6 @@ _ENTRY = """
         else:
             y[row, t] = 0
 """
-_SECTION_START = "a = tile([1, 64], I32)"
 
 ENTRIES = EntryCases(
     {
@@ -461,7 +460,8 @@ ENTRIES = EntryCases(
             if n == 1:
                 pl.store(y, a, [0, 0])
         """,
-    }
+    },
+    _ENTRY,
 )
 
 
@@ -547,10 +547,10 @@ MIXED = EntryCases(
             run[64](SAME, 0, a, y, c)
         """,
     },
+    _ENTRY.replace("simt.atomic_add(c, [0, 0], 1)", "0"),  # An atomic would tell twins apart.
     _CUBE_LOAD,
+    after=suite("if fixed", "pl.system.set_cross_core(pipe=V, event_id=0)"),
 )
-MIXED.pieces.append("if fixed:\n    pl.system.set_cross_core(pipe=V, event_id=0)")
-MIXED.prelude = MIXED.prelude.replace("simt.atomic_add(c, [0, 0], 1)", "0")
 
 
 def test_an_event_orders_threads_before_the_cube_core():

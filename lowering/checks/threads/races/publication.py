@@ -87,7 +87,7 @@ class _Fact(abi.Record):
     """The greatest `time` from here to the end of the list."""
 
 
-def _list_name(stamp: Stamp, subject: Operand, thread: Operand) -> Val:
+def _list_name(stamp: Stamp, subject: Operand, thread: Val | int) -> Val:
     return (((stamp.actor << _WARP_BITS) | (thread >> LANE_BITS)) << 2) | subject
 
 

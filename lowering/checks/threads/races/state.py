@@ -15,7 +15,7 @@ from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.races.state_table import CORE_BITS, state_table
 from pypto_mlir.lowering.checks.races.vector_clocks import PIPES, CoreClocks
 from pypto_mlir.lowering.checks.threads.races.stamps import END_OF_TIME, SITE_BITS, Stamp
-from pypto_mlir.lowering.emit.builder import Operand, Val, shaped
+from pypto_mlir.lowering.emit.builder import Val, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 
 VECTOR = PIPES.index(pl.PipeType.V)
@@ -204,7 +204,7 @@ def _make_live(cx: FunctionContext, thread: Val) -> None:
     state.grid_fence.time.store(0)
 
 
-def allocate(cx: FunctionContext, size: Operand) -> Val:
+def allocate(cx: FunctionContext, size: Val | int) -> Val:
     """Zeroed bytes from slabs that grow, as the arena would waste a chunk on each large piece."""
     return _allocate(cx, (size + 15) & -16)
 
