@@ -217,10 +217,12 @@ class Expressions:
 
     @rule(2)
     def by_a_constant(self, scope, dtype, depth):
-        if dtype not in WORDS:
+        if dtype is BOOL:
             return None
+        if dtype.is_float:
+            return f"({self.value(scope, dtype, depth)} % {cast(self.pick(2.5, -3.0), dtype)})"
         symbol = self.pick("//", "%", ">>", "<<")
-        numbers = (1, 2, 3, 5) if symbol in "<<>>" else (2, 3, 7, 32, 64, -1, -4)
+        numbers = (1, 2, 3, 5) if symbol in "<<>>" else (2, 3, 7, 32, 48, 64, -1, -4)
         number = self.operand(self.pick(*numbers), dtype)
         return f"({self.value(scope, dtype, depth)} {symbol} {number})"
 
@@ -312,7 +314,7 @@ class Expressions:
             guard = f"{count} < {word.width}"
             text = f"({cast(lhs, word)} {self.pick('<<', '>>')} {count})"
         elif kind == "lookup":
-            guard, text, word = f"{small} < 1", f"PRIMES[{small} * 99 + 5]", I64
+            guard, text, word = f"{small} < 1", f"PRIMES[{small} * {1 << 33} + 5]", I64
         else:
             index = f"{small} * {self.pick(1 << 20, 1 << 40, 999)} + {self.below(scope, 8)}"
             guard, text, word = f"{small} == 0", f"data[{index}]", self.dtypes["data"]
@@ -385,7 +387,8 @@ class Expressions:
             case "cast":
                 narrowed = cast(text, self.pick(*NARROW)) if self.chance(0.2) else text
                 return cast(narrowed, self.word())
-        other = self.pick("n", "u", "tid", "lane", f"pos.y * {self.block[0]}", "blk", *counters)
+        row = f"pos.y * {self.pick(self.block[0], 'simt.block_dim().x')}"
+        other = self.pick("n", "u", "tid", "lane", row, "blk", *counters)
         return f"({text} {self.pick(*'++-')} {other})"
 
     @rule(5)
@@ -471,7 +474,7 @@ class Expressions:
         if not scope.groups:
             return None
         group, size = self.pick(*scope.groups)
-        match self.pick("query", "vote", "shuffle", "shuffle"):
+        match self.pick("query", "vote", "vote", "shuffle", "shuffle"):
             case "query":
                 query = self.pick("thread_rank", "size", "meta_group_rank", "meta_group_size")
                 return converted(f"{group}.{query}()", U32, dtype)

@@ -184,7 +184,8 @@ class Program(Statements):
         return names
 
     def _with_positions(self, lines):
-        definitions = _POSITIONS | {"gid": f"blk * {self.threads} + tid"}
+        count = self.threads if self.seed % 4 else "simt.this_thread_block().size()"
+        definitions = _POSITIONS | {"gid": f"blk * {count} + tid"}
         if self.form == "whole":
             x, y, z = (f"simt.block_idx().{axis}" for axis in "xyz")
             rank = f"{x} + simt.grid_dim().x * ({y} + {self.grid[1]} * {z})"

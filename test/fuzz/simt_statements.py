@@ -291,7 +291,7 @@ class Statements(Expressions):
 
     @rule(2)
     def strided_loop(self, scope):
-        """A counter that starts at an affine index and takes uniform steps, as in a grid's sweep."""
+        """A counter that starts at an affine index and takes uniform steps."""
         if scope.loops >= 2:
             return None
         (start, sample), inner = self.affine(scope), self._loop_scope(scope, in_step=False)
@@ -316,6 +316,19 @@ class Statements(Expressions):
             *self.absorb(scope, lambda dtype: converted(name, sample.dtype, dtype)),
         ]
 
+    @rule(1)
+    def long_loop(self, scope):
+        """Enough trips, with steps far enough, for a warp to be made to give way to others."""
+        if scope.loops:
+            return None
+        inner = scope.divided(loops=2, may_break=True)
+        name = self.define(inner, I64, "i", is_writable=False, sample=typed(300))
+        step = self.pick("300", "512", "n + 280")
+        stop = self.pick(2400, 5000, f"lane * {self.pick(90, 170)}")
+        body = self.absorb(inner, lambda to: self.element("data", f"{name} % 64", to))
+        body += self.statements(inner, self.pick(0, 1))
+        return suite(f"for {name} in pl.range({self.pick('tid', 'gid')}, {stop}, {step})", body)
+
     @rule(1.2)
     def loop_without_a_counter(self, scope):
         """It looks like a wait, but it ends by itself."""
@@ -327,6 +340,7 @@ class Statements(Expressions):
             (f"{element} = {self.small(scope)}", f"{element} < 3", f"{element} += 1"),
             (f"{name} = {self.small(scope)}", f"{name} != 3", f"{name} = 3 if {name} == 1 else 1"),
             (f"{name} = {self.leaf(scope, BOOL)}", name, f"{name} = False"),
+            (f"{name} = {self.leaf(scope, F32)}", f"{name} < 2.5", f"{name} = 2.5"),
             ("pass", f"simt.atomic_add(queue[blk, warp], 1) % 64 < {self.pick(9, 20)}", "pass"),
         )
         return [start, *suite(f"while {test}", [step, *self.body(inner)])]
@@ -389,7 +403,7 @@ class Statements(Expressions):
         call = self.call_of_helper(scope, dtype)
         return call and self.absorb(scope, lambda to: converted(call, dtype, to))
 
-    @rule(2)
+    @rule(3)
     def group(self, scope):
         name, lines = self.fresh("g"), []
         widest = scope.segment if self.is_checked else math.gcd(self.threads, 32)
