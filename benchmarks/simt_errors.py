@@ -19,7 +19,7 @@ from reference.simt import math as model
 from support.simt_tables import ROWS, Case, edge_table, evaluate, every_value, random_floats
 
 F16, BF16, F32, I32 = pl.DT_FP16, pl.DT_BF16, pl.DT_FP32, pl.DT_INT32
-CPUS = (HOST, "x86-64" if host_is_x86() else HOST)
+CPUS = (HOST, "x86-64-v3", "x86-64") if host_is_x86() else (HOST,) * 3
 SAMPLES, BESSEL_SAMPLES = 1 << 22, 1 << 12
 
 
@@ -49,7 +49,8 @@ def main(names):
     print("| Function | FP32 | FP32, no FMA | FP16 | BF16 |\n|---|--:|--:|--:|--:|")
     for name in names or sorted(model.APPROXIMATE):
         dtypes = SIGNATURES[name].dtypes
-        errors = largest_errors(name, F32) if F32 in dtypes else [math.nan] * len(CPUS)
+        *fused, plain = largest_errors(name, F32) if F32 in dtypes else [math.nan] * len(CPUS)
+        errors = [max(fused), plain]
         errors += [max(largest_errors(name, d)) if d in dtypes else math.nan for d in (F16, BF16)]
         cells = (" " if math.isnan(error) else f" {error:.2f} " for error in errors)
         print(f"| `{name}` |{'|'.join(cells)}|", flush=True)

@@ -122,7 +122,7 @@ def _compute(name: str, /, **arguments: Any) -> Scalar:
     result = emitter().value(
         simt.op_computing(name),
         values,
-        function=simt.Function[name.upper()],
+        function=getattr(simt.Function, name.upper()),
         unsigned=dtype.is_unsigned(),
         to=SCALAR_TYPES[result_dtype],
     )

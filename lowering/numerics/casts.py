@@ -104,6 +104,8 @@ def _convert(
             value = saturate.select(_clamp_integer(value, source, target), value)
         elif saturate.known == 1 and target.width <= 16:
             value = _clamp_to_small_integer(value, target, rounding)
+        elif saturate.known == 1 and rounding is VFRoundMode.CAST_TRUNC:
+            value = _whole_to_integer(value, target, saturate)  # Its `fptosi` truncates.
         else:
             value = _whole_to_integer(round_to_whole(value, rounding), target, saturate)
         value = value.resize(8 * target.size, signed=source.is_signed())

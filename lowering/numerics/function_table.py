@@ -54,8 +54,13 @@ def _unordered(predicate: str) -> LaneFunction:
     return _test(lambda lhs, rhs: lhs.compare(predicate, rhs))
 
 
-def _to_whole(mode: VFRoundMode) -> LaneFunction:
-    return numeric(partial(round_to_whole, mode=mode))
+def _to_whole(mode: VFRoundMode, intrinsic: str) -> LaneFunction:
+    def rounded(of: Lanes, value: Val) -> Val:
+        x = of.numeric(value)
+        # Every CPU with a fused multiply-add also has an instruction for this.
+        return of.stored(x.intrinsic(intrinsic) if of.cx.target.fuses else round_to_whole(x, mode))
+
+    return rounded
 
 
 def _fma_relu(of: Lanes, *operands: Val) -> Val:
@@ -105,11 +110,11 @@ LANE_FUNCTIONS: dict[str, LaneFunction] = {
         name: _approximate(libm.function, name=name)
         for name in (*_IN_LIBRARY.split(), "fmod", "remainder")
     },
-    "floor": _to_whole(VFRoundMode.CAST_FLOOR),
-    "ceil": _to_whole(VFRoundMode.CAST_CEIL),
-    "trunc": _to_whole(VFRoundMode.CAST_TRUNC),
-    "rint": _to_whole(VFRoundMode.CAST_RINT),
-    "round": _to_whole(VFRoundMode.CAST_ROUND),
+    "floor": _to_whole(VFRoundMode.CAST_FLOOR, "floor"),
+    "ceil": _to_whole(VFRoundMode.CAST_CEIL, "ceil"),
+    "trunc": _to_whole(VFRoundMode.CAST_TRUNC, "trunc"),
+    "rint": _to_whole(VFRoundMode.CAST_RINT, "roundeven"),
+    "round": _to_whole(VFRoundMode.CAST_ROUND, "round"),
     "fma": lanes.multiply_add,
     "fma_relu": _fma_relu,
     "abs": lanes.absolute,

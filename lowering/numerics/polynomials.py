@@ -11,7 +11,7 @@ def mul_add(lhs: Val, rhs: Operand, addend: Operand) -> Val:
     return lhs.intrinsic("fmuladd", rhs, addend)
 
 
-def polynomial(x: Val, coefficients: Sequence[float]) -> Val:
+def polynomial(x: Val, coefficients: Sequence[Operand]) -> Val:
     """A polynomial by Horner's rule. The coefficients start with the constant term."""
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):

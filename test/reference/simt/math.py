@@ -246,5 +246,6 @@ def exact(name, dtype, result, *operands):
     with np.errstate(all="ignore"):
         values = [EXACT[name](dtype, *x) for x in zip(*map(numbers_of, operands), strict=True)]
     return np.array(
-        [wrap(x, result) if result.is_int() else x for x in values], numpy_dtype(result)
+        [wrap(x, result) if result.is_int() else x for x in values],
+        "?" if result.name == "BOOL" else numpy_dtype(result),
     )
