@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import math
 import sys
 import time
 from contextlib import suppress
@@ -21,19 +22,29 @@ HOPELESS = 4
 
 
 @cache
-def compiled_for(kernel, cpu):
+def compiled_for(kernel, shapes, cpu):
     from pypto_mlir.lowering.pipeline import HostPipelinePass
     from pypto_mlir.runtime.launch.executable import Executable
 
-    module, op, _ = kernel.definition.translate()
+    module, op, _ = kernel.definition.translate(dict(shapes))
     return Executable(module, op, HostPipelinePass(cpu=cpu))
+
+
+def launch_for(job, cpu):
+    pairs = zip(job.kernel.definition.parameters, job.arguments, strict=False)
+    shapes = tuple((p.name, argument.shape) for p, argument in pairs if p.has_static_axes)
+    arguments, blocks = job.arguments, job.blocks
+    if isinstance(blocks, tuple):  # In the IR, the sizes of a grid and a block are arguments.
+        grid, block = ((*np.atleast_1d(sizes).tolist(), 1, 1)[:3] for sizes in blocks)
+        arguments, blocks = (*arguments, *grid, *block), math.prod(grid)
+    return partial(compiled_for(job.kernel, shapes, cpu).launch, arguments, blocks)
 
 
 def launcher(job, cpu):
     if cpu == "host":
         launch = partial(job.kernel[job.blocks], *job.arguments)
     else:
-        launch = partial(compiled_for(job.kernel, cpu).launch, job.arguments, job.blocks)
+        launch = launch_for(job, cpu)
     result = job.arguments[job.result]
 
     def run():

@@ -19,7 +19,7 @@ from xdsl.ir import Dialect, TypeAttribute
 from xdsl.irdl import OptionalDef, VariadicDef
 from xdsl.traits import EffectInstance, MemoryEffectKind
 
-from pypto_mlir.dialects import check, hints, pl, syntax, vf
+from pypto_mlir.dialects import check, hints, pl, simt, syntax, vf
 from pypto_mlir.dialects.attributes import KeywordAttr, keyword_of
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.effects import MAY_FAULT, effects_of
@@ -83,7 +83,7 @@ def _sampled_effects() -> dict[str, set[EffectInstance]]:
     effects = defaultdict[str, set[EffectInstance]](set)
     for path in (path for pattern in _OP_SAMPLES for path in _ROOT.glob(pattern)):
         for op in parse_module(path.read_text("utf-8"), str(path)).walk():
-            if not (op.regions or isinstance(op, pl.CallOp)):
+            if not (op.regions or isinstance(op, pl.CallOp | simt.LaunchOp)):
                 effects[op.name].update(effects_of(op))
     return dict(effects)
 
@@ -293,6 +293,7 @@ def pages() -> dict[Path, str]:
     blocks = {
         "vf.md": _dialect_page(vf.VF, vf),
         "pl.md": _dialect_page(pl.PL, pl),
+        "simt.md": _dialect_page(simt.SIMT, simt),
         "check.md": _dialect_page(check.CHECK, check),
         "passes.md": _passes_page(),
     }

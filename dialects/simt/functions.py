@@ -127,8 +127,10 @@ class FuncOp(pl.FunctionOp):
         parser.parse_keyword("max_threads")
         with parser.in_parens():
             limit = IntAttr(parser.parse_integer(allow_boolean=False))
-        is_vectorized = parser.parse_optional_keyword("vectorized")
-        return {"max_threads": limit} | ({"vectorized": UnitAttr()} if is_vectorized else {})
+        options: dict[str, Attribute] = {"max_threads": limit}
+        if parser.parse_optional_keyword("vectorized"):
+            options["vectorized"] = UnitAttr()
+        return options
 
     def print_options(self, printer: Printer) -> None:
         printer.print_string(f" max_threads({self.max_threads.data})")

@@ -45,7 +45,7 @@ class BarrierOp(SuspendingOp):
 
     What they wrote before is then visible to all of them. If some threads miss it, the others go
     on once every warp has come to some barrier or ended, and checked mode reports that. A barrier
-    of the grid faults unless each block has a core to itself.
+    of the grid faults unless each block has a core to itself, or if a whole block misses it.
 
     With `polled` it is part of a loop that may be waiting, so passing it is no progress.
 

@@ -121,7 +121,7 @@ def _atomic(cx: WarpContext, op: simt.AtomicOp, *_: Any) -> Val:
 
         if not (access.offsets.lanes and _is_counting(cx, op)):
             return in_general()
-        usable = access.active & ballot(access.offsets.compare("ult", access.count))
+        usable = access.active & ballot(access.offsets.compare("ult", access.capacity))
         cx.if_(
             is_private & usable.eq(ALL_LANES),
             lambda: _update_all(cx, access.base, access.offsets, *operands, **options),

@@ -42,7 +42,7 @@ class Buffer(NamedTuple):
     """The memory behind a tensor or a tile, in elements."""
 
     base: Val
-    count: Val
+    capacity: Val
     origin: Val
     """The number of the container's first element."""
     strides: tuple[Val, ...]

@@ -137,4 +137,5 @@ def _buffer(cx: FunctionContext, parameter: SSAValue[Any]) -> Buffer:
     else:
         memory, strides = lowered.memory, lowered.strides
     is_private = cx.constant(isinstance(type_, pl.TileType), i1)
-    return Buffer(*memory.elements(8 * type_.dtype.size), strides, is_private)
+    base, capacity, origin = memory.elements(8 * type_.dtype.size)
+    return Buffer(base, capacity, origin, strides, is_private)

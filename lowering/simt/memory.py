@@ -56,7 +56,7 @@ def perform(
         raise needs_pass(op, "simt-resolve-containers")
     indices = [unsplat(cx.lowered[index]) for index in op.indices]
     offsets = _offsets(buffer.origin, indices, buffer.strides)
-    access = WarpAccess(op, cx.active(op), indices, buffer.base, buffer.count, offsets, value)
+    access = WarpAccess(op, cx.active(op), indices, buffer.base, buffer.capacity, offsets, value)
     for observer in cx.observers:
         observer.before_element(cx, access)
     if isinstance(op, simt.WritingOp) and op.polled and Turns in cx.extensions:
@@ -88,7 +88,7 @@ def general_form(cx: WarpContext, access: WarpAccess, *, warns: bool = True) -> 
             + ("it reads as zero" if is_read else "nothing is written")
         )
     place = [site, cx.threads.index.load(), cx.warp]
-    return [access.base, access.count, as_vector(access.offsets), access.active, *place]
+    return [access.base, access.capacity, as_vector(access.offsets), access.active, *place]
 
 
 def inside(
@@ -212,7 +212,7 @@ def _is_tile(access: WarpAccess) -> bool:
 
 def _run_fits(cx: WarpContext, access: WarpAccess, ramp: Ramp) -> Val:
     """Whether a ramp's lanes are one access, and all lie inside their memory, active or not."""
-    fits = ramp.stride.eq(1) & ramp.base.compare("ult", (access.count - (WARP_SIZE - 1)).smax(0))
+    fits = ramp.stride.eq(1) & ramp.base.compare("ult", (access.capacity - (WARP_SIZE - 1)).smax(0))
     return (
         fits
         if _is_tile(access) or cx.target.has_wide_vectors
@@ -234,7 +234,7 @@ def _read(cx: WarpContext, access: WarpAccess) -> Val:
         return access.base.at(offset * size_of(element))
 
     if not offsets.lanes:
-        strays = cx.unlikely(offsets.compare("uge", access.count))
+        strays = cx.unlikely(offsets.compare("uge", access.capacity))
         return cx.if_(strays, lambda: [general().lane(0)], lambda: [at(offsets).load(element)])[0]
     if isinstance(offsets, Ramp) and _may_be_run(offsets):
 
@@ -260,7 +260,7 @@ def _write(cx: WarpContext, access: WarpAccess) -> None:
         return access.base.at(offset * size_of(value.element))
 
     if not offsets.lanes and not value.lanes:
-        strays = cx.unlikely(offsets.compare("uge", access.count))
+        strays = cx.unlikely(offsets.compare("uge", access.capacity))
         cx.if_(strays, general, lambda: at(offsets).store(value))
     elif isinstance(offsets, Ramp) and _may_be_run(offsets):
 

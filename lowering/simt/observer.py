@@ -22,7 +22,7 @@ class WarpAccess(NamedTuple):
     indices: list[Val]
     base: Val
     """A pointer to the start of the tensor's buffer, or of Vec memory."""
-    count: Val
+    capacity: Val
     """The number of elements there. A lane whose offset is not below it, unsigned, is dropped."""
     offsets: Val
     """The number of each lane's element, from `base`."""

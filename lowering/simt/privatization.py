@@ -38,7 +38,7 @@ def _size(parameter: SSAValue[Any]) -> int:
 def _copy(cx: WarpContext, parameter: SSAValue, buffers: dict[SSAValue, Buffer]) -> Buffer:
     def span(value: SSAValue) -> tuple[Val, Val]:
         start = address_of(buffers[value].base)
-        return start, start + buffers[value].count * _size(value)
+        return start, start + buffers[value].capacity * _size(value)
 
     start, end = span(parameter)
     pays = (end - start <= _MOST_BYTES) & (start & (_size(parameter) - 1)).eq(0)
@@ -60,4 +60,4 @@ def _merge(cx: WarpContext, copy: Buffer, original: Buffer, size: int) -> None:
 
         cx.if_(total.ne(0), flush)
 
-    cx.for_(0, copy.is_private.select(copy.count, 0), 1, add, plain=True)
+    cx.for_(0, copy.is_private.select(copy.capacity, 0), 1, add, plain=True)

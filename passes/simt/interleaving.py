@@ -11,13 +11,13 @@ from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsTerminator
 
 from pypto_mlir.dialects import pl, simt
-from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.effects import effects_of
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.flow import terminator
 from pypto_mlir.passes.analysis.uniformity import carried_by, step_of
 from pypto_mlir.passes.rewriting import replace
+from pypto_mlir.passes.simt.common import folded
 
 _TRIPS_PER_TURN = 8
 """Few enough for the L1 cache to keep their lines, though a stride may put all in the same set."""
@@ -56,7 +56,7 @@ def _strides_far(loop: scf.WhileOp) -> bool:
         if any(isinstance(use.operation, simt.RampOp) for use in variable.in_test.uses)
     )
     return (
-        any(step and not 0 < (constant_int(step) or 0) <= _LONGEST_NEAR_STEP for step in steps)
+        any(step and not 0 < (folded(step) or 0) <= _LONGEST_NEAR_STEP for step in steps)
         and any(isinstance(type_, pl.TensorType) for op in ops for type_ in op.operand_types)
         and not any(isinstance(op, scf.WhileOp | simt.SuspendingOp) for op in ops)
     )

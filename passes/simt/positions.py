@@ -66,7 +66,8 @@ def _version(function: simt.FuncOp, sizes: Sequence[int] | None) -> SymbolRefAtt
             return builder.arith(arith.AndIOp, found, builder.constant(-WARP_SIZE, i32))
         return found
 
-    stem = f"{function.sym_name.data}.{'block_' + 'x'.join(map(str, sizes)) if sizes else 'whole_warps'}"
+    shape = "block_" + "x".join(map(str, sizes)) if sizes else "whole_warps"
+    stem = f"{function.sym_name.data}.{shape}"
     names = (f"{stem}.{number}" if number else stem for number in count())
     copy = function.clone()
     copy.sym_name = StringAttr(next(n for n in names if not SymbolTable.lookup_symbol(function, n)))

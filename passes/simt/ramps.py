@@ -11,14 +11,13 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import pl, simt
-from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.dialects.warps import WARP_SIZE
 from pypto_mlir.passes.analysis.flow import terminator
 from pypto_mlir.passes.analysis.uniformity import Carried, carried_by, step_of, varying_values
 from pypto_mlir.passes.rewriting import erase_dead_ops, replace
-from pypto_mlir.passes.simt.common import structured_functions
+from pypto_mlir.passes.simt.common import folded, structured_functions
 
 _MOST_ROUNDS = 8
 """Each round may show more values to be uniform. Stopping early loses only speed."""
@@ -110,7 +109,7 @@ class _Round:
         if len(others) != 1 or others[0].stride:
             return None
         other, bits = others[0].base, self._lane_bits(ramp)
-        known = constant_int(other)
+        known = folded(other)
         if isinstance(op, pl.FloorDivOp | pl.ModOp) and (op.unsigned or (known or 0) > 0):
             if bits and self._trailing_zeros(other) >= bits:
                 return ramp.stride if isinstance(op, pl.ModOp) else 0
@@ -141,7 +140,7 @@ class _Round:
 
     def _count_zeros(self, value: SSAValue) -> int:
         zeros, op = self._trailing_zeros, value.owner
-        if (known := constant_int(value)) is not None:
+        if (known := folded(value)) is not None:
             return (known & -known).bit_length() - 1 if known else _width(value)
         if isinstance(value, BlockArgument) and isinstance(loop := op.parent_op(), scf.WhileOp):
             for variable in carried_by(loop):
@@ -155,7 +154,7 @@ class _Round:
             case arith.AndIOp():
                 return max(map(zeros, op.operands))
             case pl.LShiftOp():
-                return zeros(op.lhs) + max(constant_int(op.rhs) or 0, 0)
+                return zeros(op.lhs) + max(folded(op.rhs) or 0, 0)
             case pl.ConvertOp() if isinstance(op.source.type, IntegerType) and _width(value) > 1:
                 return zeros(op.source)
         return 0

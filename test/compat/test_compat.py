@@ -18,7 +18,7 @@ import pypto_mlir
 import reference.pl
 import reference.vf
 from pypto_mlir import language
-from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects import pl, simt, vf
 
 FILES = sorted(Path(__file__).parent.glob("*.mlir"))
 MODELS = {
@@ -83,6 +83,8 @@ def test_the_files_hold_every_op():
     used = {
         name
         for path in FILES
-        for name in re.findall(r"^[^/!\n]*?\b((?:vf|pl)\.\w+)", path.read_text(), re.M)
+        for name in re.findall(r"^[^/!\n]*?\b((?:vf|pl|simt)\.\w+)", path.read_text(), re.M)
     }
-    assert {op.name for op in (*vf.VF.operations, *pl.PL.operations)} - used == set()
+    assert {
+        op.name for op in (*vf.VF.operations, *pl.PL.operations, *simt.SIMT.operations)
+    } - used == set()

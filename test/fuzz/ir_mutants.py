@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.rewriter import InsertPoint
 
 from pypto_mlir import Pipeline, transform
-from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects import pl, simt, vf
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.parsing import parse_module, print_module
@@ -155,7 +155,7 @@ def _replace_token(text, rng, kinds=tuple(_KINDS)):
         return text
     old, local = rng.choice(found), [match[0] for match in found]
     if kind == "op":  # Neighbours in a dialect tend to take the same operands.
-        names = [op.name for op in (*vf.VF.operations, *pl.PL.operations)]
+        names = [op.name for op in (*vf.VF.operations, *pl.PL.operations, *simt.SIMT.operations)]
         if old[0] in names:
             local = names[max(names.index(old[0]) - 5, 0) :][:11]
     pools = [local] if kind == "value" else [local, _vocabulary(kind), _EXTRA.get(kind, local)]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pypto_mlir
-from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects import pl, simt, vf
 from pypto_mlir.dialects.parsing import print_module
 from support.kernels import load
 from support.paths import ROOT
@@ -23,7 +23,9 @@ def test_generated_pages_are_current():
         assert path.read_text("utf-8") == text, f"{path.name} is stale; run `make docs`"
 
 
-@pytest.mark.parametrize("op", [*vf.VF.operations, *pl.PL.operations], ids=lambda op: op.name)
+@pytest.mark.parametrize(
+    "op", [*vf.VF.operations, *pl.PL.operations, *simt.SIMT.operations], ids=lambda op: op.name
+)
 def test_every_op_is_described(op):
     assert vars(op).get("__doc__")
 

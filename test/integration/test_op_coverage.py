@@ -12,7 +12,7 @@ import pypto_mlir
 import pypto_mlir.language as pl
 from fuzz.vf_programs import models
 from pypto_mlir import CompileError
-from pypto_mlir.dialects import vf
+from pypto_mlir.dialects import simt, vf
 from pypto_mlir.dialects.instrumentation import is_access
 from pypto_mlir.dialects.pl import PL, PipedOp
 from pypto_mlir.frontend.operation import OPERATIONS
@@ -128,7 +128,7 @@ def test_every_operation_has_its_parts():
 def test_every_op_has_its_parts():
     """`test_compat.py` lowers and runs the stored files."""
     printed, stored, missing = ops_in("lit/syntax/*.mlir"), ops_in("compat/*.mlir"), []
-    for op in (*vf.VF.operations, *PL.operations):
+    for op in (*vf.VF.operations, *PL.operations, *simt.SIMT.operations):
         parts = {
             "docstring": op.__doc__,
             "round-trip test": op in printed,

@@ -89,6 +89,40 @@ pl.vector_function @integers(%t: !tile, %n: i64) {
   vf.squeeze_store %t, %kept
 }
 
+simt.func @threads(%x: !pl.tensor<4096xf32>, %count: !pl.tensor<1xi32>, %n: i64) max_threads(64) {
+  %c0 = arith.constant 0 : i64
+  %thread = simt.thread_idx axis(x) : i32
+  %first = pl.convert %thread unsigned : i64
+  %zero = arith.constant 0.0 : f32
+  %total = scf.for %i = %first to %n step %n iter_args(%sum = %zero) -> (f32) : i64 {
+    %value = simt.load %x[%i] : f32
+    %more = arith.addf %sum, %value : f32
+    scf.yield %more : f32
+  }
+  simt.store %x[%first], %total
+  %counter = pl.cell : !pl.cell<i64>
+  pl.scope "break" {
+    pl.loop {
+      %k = pl.get %counter : i64
+      %goes_on = arith.cmpi slt, %k, %n : i64
+      scf.if %goes_on {
+      } else {
+        pl.exit "break"
+      }
+      %old = pl.get %counter : i64
+      %next = arith.addi %old, %n : i64
+      pl.set %counter, %next
+    }
+  }
+  %unused = simt.atomic %count[%c0], %thread kind(add) : i32
+}
+
+pl.kernel @with_threads(%x: !pl.tensor<4096xf32>, %count: !pl.tensor<1xi32>, %n: i64) {
+  %c1 = arith.constant 1 : i64
+  %c64 = arith.constant 64 : i64
+  simt.launch @threads(%x, %count, %n) threads(%c64, %c1, %c1)
+}
+
 pl.kernel @kernel(%x: !pl.tensor<?x64xf32>, %y: !pl.tensor<?x64xf32>, %n: i64) {
   %c0 = arith.constant 0 : i64
   %c8 = arith.constant 8 : i64

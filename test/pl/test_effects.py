@@ -6,7 +6,7 @@ from xdsl.traits import get_effects, is_speculatable
 
 import pypto_mlir
 from pypto_mlir import KernelError, Pipeline
-from pypto_mlir.dialects import effects, pl, vf
+from pypto_mlir.dialects import effects, pl, simt, vf
 from pypto_mlir.dialects.base import Op
 from support.paths import TESTS
 
@@ -48,7 +48,7 @@ def test_every_op_declares_its_effects():
                     assert {e.value for e in found} <= {None, *op.operands, *op.results}, op.name
                     # Or `dce` would erase it.
                     assert found or op.results or isinstance(op, pl.TableOp), op.name
-    assert seen == {*pl.PL.operations, *vf.VF.operations}
+    assert seen == {*pl.PL.operations, *vf.VF.operations, *simt.SIMT.operations}
 
 
 KERNEL = """

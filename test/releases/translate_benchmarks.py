@@ -30,7 +30,9 @@ def main(folder):
         scripts[path.stem] = runpy.run_path(path)
     workloads = importlib.import_module("workloads")
     found = [value for script in scripts.values() for value in script.values()]
-    found += [job.make.args[0] for job in (*workloads.WORKLOADS, *workloads.VARIANTS)]
+    # A kernel of threads has STATIC extents, which only a launch gives.
+    jobs = [job for job in (*workloads.WORKLOADS, *workloads.VARIANTS) if job.unit != "SIMT"]
+    found += [job.make.args[0] for job in jobs]
     kernels = {value for value in found if isinstance(value, Kernel)}
     for name in PEERS:
         del sys.modules[name]

@@ -92,7 +92,7 @@ class _ThreadIndices(Client, ThreadObserver, name=check.ClientName.THREAD_INDICE
         ranges = [_Range.of(*pair) for pair in zip(access.indices, extents, strict=True)]
         rank = len(ranges)
         if op.container in self._views:
-            ranges.append(_Range.of(access.offsets, access.count))
+            ranges.append(_Range.of(access.offsets, access.capacity))
 
         def complain() -> None:
             verb = {simt.LoadOp: "reads", simt.StoreOp: "writes"}.get(type(op), "updates")

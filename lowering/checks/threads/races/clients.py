@@ -33,7 +33,7 @@ def _place_of(cx: WarpContext, op: simt.AccessOp) -> Val:
 
 
 def _lanes_inside(access: WarpAccess) -> Val:
-    return access.active & ballot(access.offsets.compare("ult", access.count))
+    return access.active & ballot(access.offsets.compare("ult", access.capacity))
 
 
 class _ThreadRaces(Client, ThreadObserver, name=ClientName.THREAD_RACES):
@@ -83,7 +83,7 @@ class _ThreadRaces(Client, ThreadObserver, name=ClientName.THREAD_RACES):
         if is_global and mode is Mode.READ:
             position = cx.function.body.block.args.index(op.container)
             unwritten = block.detector.inputs[position % CACHED_INPUTS]
-            end = data + (access.count << shift)
+            end = data + (access.capacity << shift)
             cx.if_((data < unwritten.start.load()) | (end > unwritten.end.load()), check)
         else:
             check()
