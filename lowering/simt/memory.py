@@ -206,76 +206,86 @@ def _scatter(cx: FunctionContext, values: Val, base: Val, *access: Val) -> None:
     each_lane(cx, rest, write)
 
 
+_Way = Callable[[], Sequence[Val] | None]
+
+
+def _by_form(
+    cx: WarpContext, access: WarpAccess, *, general: _Way, whole: _Way, masked: _Way
+) -> Sequence[Val]:
+    """Emits an access to consecutive elements, if it may be one, and else the general one.
+
+    It is one if all 32 elements exist. Then `whole` is for a full warp, and `masked` for any other.
+    """
+    ramp, element = access.offsets, _bits_of(access)
+    if not (isinstance(ramp, Ramp) and ramp.stride.known in (1, None)):
+        return general() or ()
+    starts = (access.capacity - (WARP_SIZE - 1)).smax(0)
+    fits = ramp.stride.eq(1) & ramp.base.compare("ult", starts)
+    is_full = access.active.eq(ALL_LANES)
+    if _is_tile(access):
+        return cx.if_(cx.unlikely(~fits), general, masked)
+    if not _can_mask(cx, element):
+        return cx.if_(cx.unlikely(~(fits & is_full)), general, whole)
+    return cx.if_(cx.unlikely(~fits), general, lambda: cx.if_(cx.unlikely(~is_full), masked, whole))
+
+
 def _is_tile(access: WarpAccess) -> bool:
+    """No kernel can tell if more of Vec memory is read, or is written with what it holds."""
     return isinstance(access.op.container.type, pl.TileType)
 
 
-def _run_fits(cx: WarpContext, access: WarpAccess, ramp: Ramp) -> Val:
-    """Whether a ramp's lanes are one access, and all lie inside their memory, active or not."""
-    fits = ramp.stride.eq(1) & ramp.base.compare("ult", (access.capacity - (WARP_SIZE - 1)).smax(0))
-    return (
-        fits
-        if _is_tile(access) or cx.target.has_wide_vectors
-        else fits & access.active.eq(ALL_LANES)
-    )
+def _first(access: WarpAccess) -> Val:
+    """The pointer to the element of a uniform access, or to that of lane 0."""
+    offset = access.offsets.base if isinstance(access.offsets, Ramp) else access.offsets
+    return access.base.at(offset * size_of(_bits_of(access)))
 
 
-def _may_be_run(offsets: Val) -> bool:
-    return isinstance(offsets, Ramp) and offsets.stride.known in (1, None)
+def _strays(cx: WarpContext, access: WarpAccess) -> Val:
+    return cx.unlikely(access.offsets.compare("uge", access.capacity))
 
 
 def _read(cx: WarpContext, access: WarpAccess) -> Val:
-    element, offsets = _bits_of(access), access.offsets
+    element = _bits_of(access)
 
-    def general() -> Val:
-        return _gather(cx, *general_form(cx, access), element=element)
+    def general() -> list[Val]:
+        return [_gather(cx, *general_form(cx, access), element=element)]
 
-    def at(offset: Val) -> Val:
-        return access.base.at(offset * size_of(element))
+    def whole() -> list[Val]:
+        return [_first(access).load(warp_of(element))]
 
-    if not offsets.lanes:
-        strays = cx.unlikely(offsets.compare("uge", access.capacity))
-        return cx.if_(strays, lambda: [general().lane(0)], lambda: [at(offsets).load(element)])[0]
-    if isinstance(offsets, Ramp) and _may_be_run(offsets):
+    def masked() -> list[Val]:
+        return (
+            whole() if _is_tile(access) else [_load_run(cx, _first(access), access.active, element)]
+        )
 
-        def run() -> list[Val]:
-            if _is_tile(access):  # No kernel can tell that more of Vec memory is read.
-                return [at(offsets.base).load(warp_of(element))]
-            if not cx.target.has_wide_vectors:
-                return [at(offsets.base).load(warp_of(element))]
-            return [_load_run(cx, at(offsets.base), access.active, element)]
-
-        return cx.if_(cx.unlikely(~_run_fits(cx, access, offsets)), lambda: [general()], run)[0]
-    return general()
+    if access.offsets.lanes:
+        return _by_form(cx, access, general=general, whole=whole, masked=masked)[0]
+    return cx.if_(
+        _strays(cx, access), lambda: [general()[0].lane(0)], lambda: [_first(access).load(element)]
+    )[0]
 
 
 def _write(cx: WarpContext, access: WarpAccess) -> None:
-    value, offsets = access.value, access.offsets
+    value = access.value
     assert value is not None
+    values = as_vector(value)
 
     def general() -> None:
-        _scatter(cx, as_vector(value).bits(), *general_form(cx, access))
+        _scatter(cx, values.bits(), *general_form(cx, access))
 
-    def at(offset: Val) -> Val:
-        return access.base.at(offset * size_of(value.element))
+    def masked() -> None:
+        first, active = _first(access), in_mask(access.active)
+        if _is_tile(access):
+            first.store(active.select(values, first.load(values.type)))
+        else:
+            first.masked_store(values, active)
 
-    if not offsets.lanes and not value.lanes:
-        strays = cx.unlikely(offsets.compare("uge", access.capacity))
-        cx.if_(strays, general, lambda: at(offsets).store(value))
-    elif isinstance(offsets, Ramp) and _may_be_run(offsets):
-
-        def run() -> None:
-            first, values = at(offsets.base), as_vector(value)
-            if _is_tile(access):  # Unlike a masked store, a blend is forwarded to the next load.
-                first.store(in_mask(access.active).select(values, first.load(values.type)))
-            elif cx.target.has_wide_vectors:
-                first.masked_store(values, in_mask(access.active))
-            else:
-                first.store(values)
-
-        cx.if_(cx.unlikely(~_run_fits(cx, access, offsets)), general, run)
+    if access.offsets.lanes or value.lanes:
+        _by_form(
+            cx, access, general=general, whole=lambda: _first(access).store(values), masked=masked
+        )
     else:
-        general()
+        cx.if_(_strays(cx, access), general, lambda: _first(access).store(value))
 
 
 @rules.on(simt.LoadOp)

@@ -13,6 +13,7 @@ from xdsl.rewriter import InsertPoint
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.effects import effects_of
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.uniformity import carried_by
 from pypto_mlir.passes.rewriting import erase_dead_ops
@@ -59,6 +60,7 @@ class _Splitter:
         """In the order of the source, so that only a loop's back edge jumps to an earlier one."""
         self._slots: dict[SSAValue, int] = {}
         self._dissolved: list[Operation] = []
+        self._jumps_back = False
 
     def split(self) -> None:
         self._start(self._new_segment())
@@ -87,8 +89,12 @@ class _Splitter:
     def _number(self, segment: Block) -> SSAValue:
         return self._builder.constant(self._numbers[segment], i32)
 
-    def _branch(self, condition: SSAValue, then: Block, otherwise: Block) -> None:
-        self._end(self._builder.select(condition, self._number(then), self._number(otherwise)))
+    def _branch(self, condition: SSAValue) -> tuple[Block, Block]:
+        """Ends the current code with a branch. Each arm has one way in, so it needs no number."""
+        arms = Block(), Block()
+        branch = self._builder.insert(scf.IfOp(condition, [i32], *map(Region, arms)))
+        self._end(branch.results[0])
+        return arms
 
     def _slot(self, value: SSAValue) -> int:
         return self._slots.setdefault(value, len(self._slots))
@@ -102,49 +108,74 @@ class _Splitter:
         for op in ops:
             op.detach()
             self._builder.location = op.location
-            if op in self._cut:
-                self._dissolve(op)
-                continue
-            self._builder.insert(op)
             if isinstance(op, simt.SuspendingOp):
-                op.resume_at = IntAttr(self._numbers[following := self._new_segment()])
-                self._end(self._builder.constant(_LEAVE, i32))
+                self._suspend(op, following := self._new_segment())
                 self._start(following)
+            elif op in self._cut:
+                self._dissolve(op)
+            else:
+                self._builder.insert(op)
 
-    def _move_block(self, segment: Block, block: Block) -> Sequence[SSAValue]:
-        """Starts a segment with the ops of a block, and gives its terminator's operands."""
-        self._start(segment)
+    def _suspend(self, op: simt.SuspendingOp, following: Block) -> None:
+        self._builder.location = op.location
+        self._builder.insert(op).resume_at = IntAttr(self._numbers[following])
+        self._end(self._builder.constant(_LEAVE, i32))
+
+    def _move_then_jump(self, block: Block, target: Block, receivers: Sequence[SSAValue]) -> None:
+        """Moves a block's ops, and jumps with what it yields.
+
+        If it ends with a barrier and pure ops, the warp resumes right at the target.
+        """
         *ops, end = block.ops
-        self._move(ops)
-        return end.operands
+        last = next((op for op in reversed(ops) if op.regions or effects_of(op)), None)
+        if isinstance(last, simt.SuspendingOp):
+            self._move([op for op in ops if op is not last])
+            self._assign(receivers, end.operands)
+            last.detach()
+            self._suspend(last, target)
+        else:
+            self._move(ops)
+            self._assign(receivers, end.operands)
+            self._jumps_back |= target in self._segments
+            self._end(self._number(target))
 
     def _dissolve(self, op: Operation) -> None:
-        first, second, following = (self._new_segment() for _ in range(3))
         if isinstance(op, scf.IfOp):
-            has_else = bool(op.false_region.blocks) and (
-                op.results or len(ops_in(op.false_region)) > 1
-            )
-            self._branch(op.cond, first, second if has_else else following)
-            for segment, region in [(first, op.true_region), (second, op.false_region)][
-                : 1 + bool(has_else)
-            ]:
-                self._assign(op.results, self._move_block(segment, region.block))
-                self._end(self._number(following))
+            self._dissolve_branch(op)
         elif isinstance(op, scf.WhileOp):
-            test, body = op.before_region.block, op.after_region.block
-            self._slots |= {v.in_body: self._slot(v.in_test) for v in carried_by(op)}
-            for result, argument in zip(op.results, body.args, strict=True):
-                self._slots[result] = self._slot(argument)
-            self._assign(test.args, op.operands)
-            self._end(self._number(first))
-            condition, *passed = self._move_block(first, test)
-            self._assign(body.args, passed)
-            self._branch(condition, second, following)
-            self._assign(test.args, self._move_block(second, body))
-            self._end(self._number(first))
+            self._dissolve_loop(op)
         else:
             raise needs_pass(op, "holds a barrier", "simt-normalize-loops")
         self._dissolved.append(op)
+
+    def _dissolve_branch(self, op: scf.IfOp) -> None:
+        following = self._new_segment()
+        for arm, region in zip(self._branch(op.cond), op.regions, strict=True):
+            self._builder.point = InsertPoint.at_end(arm)
+            block = region.first_block or Block([scf.YieldOp()])
+            self._move_then_jump(block, following, op.results)
+        self._start(following)
+
+    def _dissolve_loop(self, op: scf.WhileOp) -> None:
+        head, following = self._new_segment(), self._new_segment()
+        test, body = op.before_region.block, op.after_region.block
+        self._slots |= {
+            variable.result: self._slot(variable.in_test) for variable in carried_by(op)
+        }
+        self._assign(test.args, op.operands)
+        self._end(self._number(head))
+        self._start(head)
+        *ops, end = test.ops
+        self._move(ops)
+        condition, *passed = end.operands
+        stays, leaves = self._branch(condition)
+        self._builder.point = InsertPoint.at_end(leaves)
+        self._assign(op.results, passed)
+        self._end(self._number(following))
+        self._builder.point = InsertPoint.at_end(stays)
+        for argument, value in zip(body.args, passed, strict=True):
+            argument.replace_all_uses_with(value)
+        self._move_then_jump(body, head, test.args)
         self._start(following)
 
     # Passing values between segments
@@ -184,7 +215,7 @@ class _Splitter:
         """Makes the function's body: each segment in turn if it is due, until the warp leaves."""
         builder = Builder(InsertPoint.at_end(self._function.body.block), self._function.location)
         due = builder.value(simt.ResumePointOp, to=i32)
-        if any(isinstance(op, scf.WhileOp) for op in self._dissolved):
+        if self._jumps_back:
             test, body = Block(arg_types=[i32]), Block(arg_types=[i32])
             body.add_op(scf.YieldOp(*body.args))
             builder.insert(scf.WhileOp([due], [i32], Region(test), Region(body)))
