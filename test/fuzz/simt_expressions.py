@@ -302,6 +302,7 @@ class Expressions:
         word = dtype if dtype in WORDS else self.word()
         is_uniform = self.only_uniform or self.chance(0.4)
         leaf = self.uniform(scope, word, 0) if is_uniform else self.leaf(scope, word)
+        leaf = f"({leaf} + {cast('n', word)})"  # A constant that is out of range would be refused.
         small, lhs = f"({leaf} & {self.operand(self.pick(1, 3), word)})", self.leaf(scope, word)
         kind = self.pick("division", "division", "shift", "lookup", "load", "load")
         self.features.add(f"guarded {kind}")
@@ -433,6 +434,11 @@ class Expressions:
         slot = self.slot(self.below(scope, self.threads, depth))
         return self.element("ping", slot, dtype, scope.published)
 
+    def lane_value(self, scope, dtype, depth):
+        """An operand of a warp's operation, which shows little if all lanes have the same."""
+        text = self.value(scope, dtype, depth)
+        return text if self.chance(0.4) else f"({text} + {converted('lane', I32, dtype)})"
+
     @rule(2.5)
     def vote(self, scope, dtype, depth):
         name = self.pick("active_mask", "ballot", "ballot", "all", "any")
@@ -445,14 +451,14 @@ class Expressions:
     @rule(1.5)
     def reduction(self, scope, dtype, depth):
         source = dtype if dtype in (I32, U32, *FLOATS) else self.pick(I32, U32)
-        kind, operand = self.pick("add", "add", "max", "min"), self.value(scope, source, depth)
+        kind, operand = self.pick("add", "add", "max", "min"), self.lane_value(scope, source, depth)
         return converted(f"simt.warp_reduce_{kind}({operand})", source, dtype)
 
     @rule(3)
     def shuffle(self, scope, dtype, depth):
         if dtype is BOOL:
             return None
-        value, kind = self.value(scope, dtype, depth), self.pick(*SHUFFLES)
+        value, kind = self.lane_value(scope, dtype, depth), self.pick(*SHUFFLES)
         widest = scope.segment if self.is_checked else 32
         if widest == 1:
             return (
@@ -462,7 +468,7 @@ class Expressions:
         if width > 1 and self.chance(0.3):
             self.features.add("run-time width")
             least, width = width // 2, cast(f"{width} >> ({self.uniform(scope, I32, 0)} & 1)", I32)
-        limit = least if kind == "shfl_xor" or self.chance(0.7) else 32
+        limit = least if kind == "shfl_xor" else self.pick(least, least, 4, 32)
         control = self.rng.randrange(limit)
         if self.chance(0.6):
             self.features.add("run-time control")
@@ -485,7 +491,7 @@ class Expressions:
         source, kind = I32 if dtype is BOOL else dtype, self.pick(*SHUFFLES[: 4 if size else 3])
         limit = size if kind == "shfl_xor" else self.pick(2, 4, 40)
         control = self.pick(self.rng.randrange(limit), self.below(scope, limit))
-        text = f"{group}.{kind}({self.value(scope, source, depth)}, {control})"
+        text = f"{group}.{kind}({self.lane_value(scope, source, depth)}, {control})"
         return converted(text, source, dtype)
 
     def atomic(self, kind, name, indices, *operands):
@@ -507,7 +513,8 @@ class Expressions:
         return converted(text, source, dtype)
 
     def small(self, scope):
-        return f"({self.leaf(scope, I64)} & 3)"
+        """An I64 below 4 that is no constant."""
+        return f"(({self.leaf(scope, I64)} + n) & 3)"
 
     @rule(1.5)
     def helper_result(self, scope, dtype, depth):

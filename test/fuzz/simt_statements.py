@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 from fuzz.simt_expressions import (
     BOOL,
+    COMPARISONS,
     RULES,
     WORDS,
     Expressions,
@@ -66,7 +68,27 @@ class Statements(Expressions):
     def accumulation(self, scope):
         return self.absorb(scope, lambda dtype: self.value(scope, dtype, self.pick(1, 2)))
 
-    @rule(3)
+    @rule(4)
+    def warp_operation(self, scope):
+        names = ["shuffle", "shuffle", "vote", "reduction"]
+        return self.absorb(scope, lambda dtype: self.apply_one(names, scope, dtype, 0))
+
+    @rule(2.5)
+    def edge_comparisons(self, scope):
+        """Consecutive integers that may cross an end of their range, against bounds nearby."""
+        dtype, name = self.pick(*WORDS), self.fresh("k")
+        end = self.pick(dtype.greatest, dtype.greatest, -1, I32.greatest, 70)
+        first = end - self.rng.randrange(self.threads + 1)
+        lines = [f"{name} = {cast('tid', dtype)} + {self.operand(first, dtype)}"]
+        bits = []
+        for bit, symbol in enumerate(self.rng.sample(COMPARISONS, 3)):
+            bound = self.operand(first + self.rng.randint(-1, self.threads), dtype)
+            bits.append(
+                "({1} {0} {2}) * {3}".format(symbol, *self.rng.sample([name, bound], 2), 1 << bit)
+            )
+        return lines + self.absorb(scope, lambda to: converted(f"({' + '.join(bits)})", I64, to))
+
+    @rule(2)
     def assignment(self, scope):
         target = self.target(scope)
         make = self.uniform if self.chance(0.4) else self.value
@@ -101,7 +123,7 @@ class Statements(Expressions):
             pair = f"({pair}) if {self.condition(scope)} else ({other})"
         return [f"{first.name}, {second.name} = {pair}"]
 
-    @rule(3)
+    @rule(2)
     def store(self, scope):
         dtype = self.any_dtype()
         name = self.output_for(dtype)
@@ -170,7 +192,7 @@ class Statements(Expressions):
         index = self.pick(self.rng.randrange(BINS), *[self.below(scope, BINS)] * 2)
         return [self.atomic(kind, name, f"{row}, {index}", operand)]
 
-    @rule(2)
+    @rule(1.3)
     def tensor_atomic(self, scope):
         kinds = atomic_kinds(self.dtypes["totals"])
         row = self.rng.randrange(len(kinds))
@@ -250,10 +272,14 @@ class Statements(Expressions):
             inner, I64, "i", is_uniform=is_uniform, is_writable=False, sample=typed(1)
         )
         loop = suite(f"for {name} in pl.range({bounds})", self.body(inner))
-        if self.chance(0.7):
-            return loop
+        return loop if self.chance(0.6) else [f"{name} = -1", *loop, *self._after_loop(scope, name)]
+
+    def _after_loop(self, scope, counter):
+        """The lanes agreed on the counter while they were in the loop, and may not now."""
         self.features.add("counter after its loop")
-        return [f"{name} = -1", *loop, *self.absorb(scope, lambda to: converted(name, I64, to))]
+        if self.chance(0.5):
+            return self.absorb(scope, lambda to: converted(counter, I64, to))
+        return suite(f"if {counter} % 2 == 0", self.absorb(scope, partial(self.leaf, scope)))
 
     @rule(3.5)
     def divergent_for(self, scope):
@@ -283,10 +309,12 @@ class Statements(Expressions):
         test, head = f"{name} < 4", [f"{name} += 1"]
         if self.chance(0.3):
             test, head = "True", [*suite(f"if {name} >= 4", ["break"]), *head]
+        elif not in_step and self.chance(0.4):  # It may turn true again for a lane that has left.
+            test = f"({test}) & (({name} + tid) % 3 != 0)"
         elif self.chance(0.5):
             test += f" and {make(inner if in_step else inner.divided(), BOOL, 1)}"
         loop = suite(f"while {test}", head + self.body(inner))
-        after = self.absorb(scope, lambda to: converted(name, I64, to)) if self.chance(0.5) else []
+        after = self._after_loop(scope, name) if self.chance(0.5) else []
         return [f"{name} = {start}", *loop, *after]
 
     @rule(2)
@@ -316,7 +344,7 @@ class Statements(Expressions):
             *self.absorb(scope, lambda dtype: converted(name, sample.dtype, dtype)),
         ]
 
-    @rule(1)
+    @rule(1.7)
     def long_loop(self, scope):
         """Enough trips, with steps far enough, for a warp to be made to give way to others."""
         if scope.loops:
@@ -575,6 +603,7 @@ class Statements(Expressions):
             *suite(f"if {waits}", [*wait, f"{k} += mail[{row}, {own} + {step}]"]),
             *suite("if lane == 0", [*post, self.atomic("exch", "flags", f"{row}, {own}", "1")]),
             *self.absorb(scope, lambda dtype: converted(k, I32, dtype)),
+            *(self.exchange(scope) if self.chance(0.4) else []),
         ]
 
     def function_body(self, scope, count):
@@ -590,4 +619,4 @@ class Statements(Expressions):
 
 _ALL = [name for name in RULES if name not in _EXPRESSIONS]
 _SIMPLE = ["accumulation", "assignment", "store", "tensor_atomic", "tile_atomic"]
-_SIMPLE += ["container_assignment"]
+_SIMPLE += ["container_assignment", "warp_operation"]
