@@ -119,7 +119,8 @@ def measure_workload(workload, options):
     for size in options["sizes"]:
         job = workload.make(rng, SCALES[size])
         contenders = {OURS: launcher(job, options["cpu"])} | job.peers
-        memory = added_kilobytes(contenders[OURS])
+        compiles_anew = job.kernel.definition.static_positions
+        memory = None if compiles_anew else added_kilobytes(contenders[OURS])
         for name, run in contenders.items():
             check(job, f"{workload.name}: {name}", run)
         kind = workload.unit if workload in WORKLOADS else f"{workload.unit} variant"

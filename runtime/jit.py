@@ -223,8 +223,8 @@ class Kernel:
             variant = self._variant(keys, mode, arguments, signature)
         budget, blocks, repeats = (state or _NEW_STREAM).budget, 1, Repetition.NONE
         if isinstance(asked, Grid):
-            asked, arguments = asked.cores, (*arguments, *asked.sizes)
-            blocks, parameters = asked, self.definition.all_parameters
+            arguments, parameters = (*arguments, *asked.sizes), self.definition.all_parameters
+            asked = blocks = variant.executable.cores_for_grid(asked.cores)
         elif self.definition.kind is not KernelKind.AI_CPU:
             blocks = block_count(asked, variant.kinds, budget, mode.release)
             if variant.ignores_its_block:

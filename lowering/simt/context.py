@@ -1,6 +1,6 @@
 """The state that the rules of a SIMT function work in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -26,7 +26,6 @@ class ThreadBlock(abi.Record):
 
     sizes = abi.Array(abi.Word(), 3)
     grid = abi.Array(abi.Word(), 3)
-    coordinates = abi.Array(abi.Word(), 3)
     thread_count = abi.Word()
     warp_count = abi.Word()
     block_count = abi.Word()
@@ -53,6 +52,8 @@ class Buffer(NamedTuple):
 class WarpContext(FunctionContext):
     """The builder of the function that runs a core's blocks of threads, a warp at a time."""
 
+    coordinates: Sequence[Val]
+    """The x, y and z of the running block, as `i32`s."""
     warp: Val
     """The number of the running warp, as an `i64`."""
     existing: Val
@@ -62,6 +63,11 @@ class WarpContext(FunctionContext):
         super().__init__(module, entry)
         self.function = function
         self.threads = ThreadBlock(Val(self, entry.args[1]))
+        # These are read once, since LLVM takes any store of a thread to change them.
+        self.sizes = [size.load().resize(32).smax(1) for size in self.threads.sizes]
+        self.grid = [size.load().resize(32).smax(1) for size in self.threads.grid]
+        self.thread_count = self.threads.thread_count.load()
+        self.warp_count = self.threads.warp_count.load()
         self.buffers: dict[SSAValue, Buffer] = {}
         self.observers = observers_of(module)
         self._work = self.stack(abi.WORD_BYTES)

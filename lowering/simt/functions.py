@@ -19,7 +19,6 @@ from pypto_mlir.lowering.pl.kernel import function_symbol
 from pypto_mlir.lowering.simt.context import Buffer, ThreadBlock, WarpContext
 from pypto_mlir.lowering.simt.observer import observers_of
 from pypto_mlir.lowering.simt.privatization import private_copies
-from pypto_mlir.lowering.simt.scalars import divide_place
 from pypto_mlir.lowering.simt.scheduler import run_warps
 from pypto_mlir.passes.analysis.uniformity import varying_values
 
@@ -110,12 +109,8 @@ def _define(module: ModuleContext, function: simt.FuncOp, layouts: _Layouts, sym
 
     def run_block(index: Val) -> None:
         block.index.store(index)
-        rest = index.resize(32)
-        for axis in range(2):
-            rest, coordinate = divide_place(cx, rest, block.grid[axis].load().resize(32))
-            block.coordinates[axis].store(coordinate.resize(64))
-        block.coordinates[2].store(rest.resize(64))
-        cx.poll(block.warp_count.load() * work)
+        cx.coordinates = _coordinates(cx, index.resize(32))
+        cx.poll(cx.warp_count * work)
         for observer in cx.observers:
             observer.begin_threads(cx)
         run_warps(cx)
@@ -127,6 +122,18 @@ def _define(module: ModuleContext, function: simt.FuncOp, layouts: _Layouts, sym
     cx.flush_work()
     cx.finish()
     module.on_complete(module, [symbol])
+
+
+def _coordinates(cx: WarpContext, index: Val) -> Sequence[Val]:
+    """The x, y and z of a block. Most grids have only one row."""
+    columns, rows, _ = cx.grid
+
+    def divided() -> list[Val]:
+        row = index.apply(arith.DivUIOp, columns)
+        layer = row.apply(arith.DivUIOp, rows)
+        return [index - row * columns, row - layer * rows, layer]
+
+    return cx.if_(index < columns, lambda: [index, index.like(0), index.like(0)], divided)
 
 
 def _buffer(cx: FunctionContext, parameter: SSAValue[Any]) -> Buffer:

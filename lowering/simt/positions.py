@@ -20,7 +20,7 @@ _FIELDS: dict[type[Operation], str] = {
 
 @rules.on(*_FIELDS)
 def _coordinate(cx: WarpContext, op: simt.CoordinateOp) -> Val:
-    return getattr(cx.threads, _FIELDS[type(op)])[op.axis.data.value].load().resize(32)
+    return getattr(cx, _FIELDS[type(op)])[op.axis.data.value]
 
 
 @rules.on(simt.WarpIdxOp)

@@ -25,6 +25,9 @@ from pypto_mlir.lowering.simt.values import (
     unsplat,
 )
 
+_RECIPROCAL_BITS = 24
+"""With as many bits of fraction, a reciprocal gives exact quotients of operands of half as many."""
+
 
 @rules.on(vector.BroadcastOp)
 def _broadcast(cx: FunctionContext, op: vector.BroadcastOp, value: Val) -> Val:
@@ -96,13 +99,24 @@ def floor_divide(cx: FunctionContext, lhs: Val, rhs: Val, *, unsigned: bool) -> 
     return cx.if_(ballot((lhs | rhs).compare("uge", limit)).eq(0), as_floats, one_by_one)[0]
 
 
-def divide_place(cx: FunctionContext, index: Val, size: Val) -> Sequence[Val]:
-    """The unsigned quotient and remainder of scalars. Most grids and blocks have only one row."""
-    return cx.if_(
-        index.compare("ult", size),
-        lambda: [index.like(0), index],
-        lambda: [index.apply(arith.DivUIOp, size), index.apply(arith.RemUIOp, size)],
-    )
+def _divide_position(cx: WarpContext, index: Val, size: Val) -> Val:
+    """An unsigned quotient by a uniform size, by its reciprocal if both are as small as a block.
+
+    LLVM hoists the reciprocal of a block's size, so a warp finds its place with no division.
+    """
+    wide = size.resize(64).smax(1)
+    reciprocal = (wide + ((1 << _RECIPROCAL_BITS) - 1)).apply(arith.DivUIOp, wide)
+
+    def in_general() -> list[Val]:
+        if index.lanes:
+            return [floor_divide(cx, index, index.like(size), unsigned=True)]
+        return [index.apply(arith.DivUIOp, size)]
+
+    def by_reciprocal() -> list[Val]:
+        return [(index.resize(64) * reciprocal).lshr(_RECIPROCAL_BITS).resize(32)]
+
+    is_large = ballot((index | size).compare("uge", 1 << (_RECIPROCAL_BITS // 2))).ne(0)
+    return cx.if_(cx.unlikely(is_large), in_general, by_reciprocal)[0]
 
 
 def _divide_run(cx: WarpContext, op: pl.CheckedBinaryOp, run: Ramp, divisor: int) -> Val:
@@ -133,12 +147,14 @@ def _divide(cx: WarpContext, op: pl.CheckedBinaryOp, lhs: Val, rhs: Val) -> Val 
     is_cheap = divisor > 0 and (divisor.bit_count() == 1 or lhs.width <= 32)  # LLVM multiplies.
     if _is_run(lhs) and divisor >= WARP_SIZE and not is_cheap:
         return _divide_run(cx, op, lhs, divisor)
-    if is_cheap or not (lhs.lanes or (op.unsigned and not divisor)):
+    is_position = op.unsigned and lhs.width == 32 and not (divisor or unsplat(rhs).lanes)
+    if is_cheap or not (lhs.lanes or is_position):
         return rules[type(op)](cx, op, lhs, unsplat(rhs))
     cx.require(unsplat(rhs).ne(0), "integer division by zero")
-    if not lhs.lanes:
-        return divide_place(cx, lhs, rhs)[isinstance(op, pl.ModOp)]
-    quotient = floor_divide(cx, lhs, rhs, unsigned=op.unsigned is not None)
+    if is_position:
+        quotient = _divide_position(cx, lhs, unsplat(rhs))
+    else:
+        quotient = floor_divide(cx, lhs, rhs, unsigned=op.unsigned is not None)
     return lhs - quotient * rhs if isinstance(op, pl.ModOp) else quotient
 
 

@@ -84,7 +84,7 @@ class Turns:
 
     def run(self) -> None:
         cx, zero = self._cx, self._cx.constant(0)
-        count = cx.threads.warp_count.load()
+        count = cx.warp_count
 
         def start(warp: Val) -> None:
             self._each_frame(warp).assign(resume_point=0, stop=0, is_due=1, idle_at=0)
@@ -147,7 +147,7 @@ class Turns:
         If all are stuck, none notes any activity, and their scheduler reports the deadlock.
         """
         cx, has_progress = self._cx, self.progress.load().ne(0)
-        cx.poll(cx.threads.thread_count.load())
+        cx.poll(cx.thread_count)
         cx.if_(has_progress, lambda: note_activity(cx, ALIVE))
         idle, busy = has_progress.select(0, idle + 1), busy + has_progress.resize(64)
         gives_way = (idle >= self._most_idle_rounds) | (busy >= _ROUNDS_PER_TURN)
@@ -161,7 +161,7 @@ def _slot_of(op: simt.FrameOp) -> tuple[int, Attribute]:
 
 def _run_warp(cx: WarpContext, warp: Val) -> None:
     cx.warp = warp
-    cx.existing = lanes_below(cx.threads.thread_count.load() - warp * WARP_SIZE)
+    cx.existing = lanes_below(cx.thread_count - warp * WARP_SIZE)
     cx.lower_ops(cx.function.body.block.ops)
 
 
@@ -175,4 +175,4 @@ def run_warps(cx: WarpContext) -> None:
         cx.extensions[Turns] = turns = Turns(cx)
         turns.run()
     else:
-        cx.for_(0, cx.threads.warp_count.load(), 1, lambda warp: _run_warp(cx, warp), plain=True)
+        cx.for_(0, cx.warp_count, 1, lambda warp: _run_warp(cx, warp), plain=True)

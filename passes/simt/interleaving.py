@@ -48,17 +48,22 @@ class InterleaveWarpsPass(ModulePass):
 
 
 def _strides_far(loop: scf.WhileOp) -> bool:
-    """Whether an innermost loop steps a ramp far, and accesses a tensor."""
+    """Whether an innermost loop steps a ramp far, and accesses a tensor.
+
+    Atomics take so long that the order of the accesses does not show.
+    """
+    if any(isinstance(value.owner, scf.WhileOp) for value in loop.operands):
+        return False  # It is most likely what `simt-peel-loops` has left.
     ops = ops_in(loop.after_region)
     steps = (
         step_of(variable)
         for variable in carried_by(loop)
-        if any(isinstance(use.operation, simt.RampOp) for use in variable.in_test.uses)
+        if any(isinstance(use.operation, simt.RampOp) for use in variable.in_body.uses)
     )
     return (
         any(step and not 0 < (folded(step) or 0) <= _LONGEST_NEAR_STEP for step in steps)
         and any(isinstance(type_, pl.TensorType) for op in ops for type_ in op.operand_types)
-        and not any(isinstance(op, scf.WhileOp | simt.SuspendingOp) for op in ops)
+        and not any(isinstance(op, scf.WhileOp | simt.SuspendingOp | simt.AtomicOp) for op in ops)
     )
 
 

@@ -42,6 +42,7 @@ from pypto_mlir.runtime.reporting.printing import text_of
 from pypto_mlir.runtime.reporting.sink import CONSOLE, Report
 from pypto_mlir.runtime.settings import thread_count
 
+_CORES_PER_THREAD = 8
 _REPETITION = abi.Launch.repetition.word
 
 Verdict = Dependence | None
@@ -121,6 +122,10 @@ class Executable:
             return None
         self.run(packed, plan, report)
         return self, packed, plan, written
+
+    def cores_for_grid(self, most: int) -> int:
+        """The cores that share a SIMT grid. Unless its blocks wait, a few for each thread do."""
+        return most if self._schedule.together else min(most, _CORES_PER_THREAD * thread_count())
 
     def pack(self, arguments: Sequence[Any]) -> tuple[Words, list[Any]]:
         """Checks the arguments. Gives their launch, and the objects that must outlive it."""

@@ -12,7 +12,7 @@ from pypto_mlir.runtime.launch.configuration import InvalidBlockCount
 
 class Grid(NamedTuple):
     cores: int
-    """The vector cores that share out the blocks."""
+    """The most vector cores that can share out the blocks."""
     sizes: tuple[int, ...]
     """The kernel's last arguments: the grid's three sizes, and then the block's."""
 

@@ -84,7 +84,7 @@ def called_by_tests():
     for path in TESTS.glob("*/test_*.py"):
         if path.parent.name != "fuzz":
             texts.append(written_in(path))
-        if path.parent.name in ("vf", "pl"):
+        if path.parent.name in ("vf", "pl", "simt"):
             tables = [value for name, value in runpy.run_path(path).items() if name.isupper()]
             # A table may leave out the namespace.
             texts += [f"{text} {path.parent.name}.{text}" for text in strings_in(tables)]
