@@ -17,6 +17,9 @@ from pypto_mlir.lowering.native import interrupts
 from pypto_mlir.lowering.simt.observer import observers_of
 from pypto_mlir.lowering.simt.values import as_vector, ballot, first_lane, lane_of, unsplat
 
+RECIPROCAL_BITS = 24
+"""With as many bits of fraction, a reciprocal gives exact quotients of operands of half as many."""
+
 warp_rules = RuleTable[Any]()
 """The rules that take the place of an op's own in a SIMT function."""
 
@@ -52,6 +55,8 @@ class Buffer(NamedTuple):
 class WarpContext(FunctionContext):
     """The builder of the function that runs a core's blocks of threads, a warp at a time."""
 
+    has_whole_warps = False
+    """Whether every lane of every warp is known to have a thread."""
     coordinates: Sequence[Val]
     """The x, y and z of the running block, as `i32`s."""
     warp: Val
@@ -66,6 +71,10 @@ class WarpContext(FunctionContext):
         # These are read once, since LLVM takes any store of a thread to change them.
         self.sizes = [size.load().resize(32).smax(1) for size in self.threads.sizes]
         self.grid = [size.load().resize(32).smax(1) for size in self.threads.grid]
+        self.reciprocals = [
+            (size + ((1 << RECIPROCAL_BITS) - 1)).apply(arith.DivUIOp, size).resize(64)
+            for size in self.sizes
+        ]
         self.thread_count = self.threads.thread_count.load()
         self.warp_count = self.threads.warp_count.load()
         self.buffers: dict[SSAValue, Buffer] = {}

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, SSAValue
 
 from pypto_mlir.dialects import pl, simt
+from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.dialects.warps import WARP_SIZE, is_warp
 from pypto_mlir.lowering import abi
@@ -23,12 +24,19 @@ from pypto_mlir.lowering.simt.scheduler import run_warps
 from pypto_mlir.passes.analysis.uniformity import varying_values
 
 _WORK_PER_WARP_OP = 4
-_Layouts = tuple[int | None, ...]
-"""For each part of each argument, its value if it belongs to a tensor and is a constant."""
 
 
-class _Versions(dict[tuple[simt.FuncOp, _Layouts], str]):
-    """The symbol of each function for each layout of its tensors, which decides unit strides."""
+class _Version(NamedTuple):
+    """A function, with what a launch knows that makes its accesses cheaper."""
+
+    function: simt.FuncOp
+    layouts: tuple[int | None, ...]
+    """For each part of each argument, its value if it belongs to a tensor and is a constant."""
+    has_whole_warps: bool
+
+
+class _Symbols(dict[_Version, str]):
+    """The versions that have been lowered."""
 
 
 @rules.on(simt.LaunchOp)
@@ -56,7 +64,7 @@ def _launch(
         for argument in op.arguments
         for part in cx.parts([argument])
     )
-    symbol = _version(cx.module, function, layouts)
+    symbol = _symbol(cx.module, _Version(function, layouts, _has_whole_warps(op, count)))
     for observer in observers_of(cx.module):
         observer.before_threads(cx, op)
     cx.call(symbol, cx.core, block.ptr, *cx.parts(op.arguments))
@@ -80,13 +88,18 @@ def _checked_count(
     return count
 
 
-def _version(module: ModuleContext, function: simt.FuncOp, layouts: _Layouts) -> str:
-    versions = module.extension(_Versions)
-    if (function, layouts) not in versions:
-        symbol = f"{function_symbol(function.sym_name.data)}.{len(versions)}"
-        _define(module, function, layouts, symbol)
-        versions[function, layouts] = symbol
-    return versions[function, layouts]
+def _has_whole_warps(op: simt.LaunchOp, count: Val) -> bool:
+    width = op.threads[0].owner
+    multiple = constant_int(width.rhs) if isinstance(width, arith.AndIOp) else count.known
+    return multiple is not None and multiple % WARP_SIZE == 0
+
+
+def _symbol(module: ModuleContext, version: _Version) -> str:
+    symbols = module.extension(_Symbols)
+    if version not in symbols:
+        symbols[version] = f"{function_symbol(version.function.sym_name.data)}.{len(symbols)}"
+        _define(module, version, symbols[version])
+    return symbols[version]
 
 
 def _check_is_legal(function: simt.FuncOp) -> None:
@@ -94,13 +107,15 @@ def _check_is_legal(function: simt.FuncOp) -> None:
         raise needs_pass(function, "simt-vectorize")
 
 
-def _define(module: ModuleContext, function: simt.FuncOp, layouts: _Layouts, symbol: str) -> None:
+def _define(module: ModuleContext, version: _Version, symbol: str) -> None:
+    function, layouts, has_whole_warps = version
     _check_is_legal(function)
     body = function.body.block
     parts = [part for type_ in body.arg_types for part in types.part_types(type_)]
     entry = Block(arg_types=[POINTER, POINTER, *parts])
     module.declare(symbol, entry.arg_types, body=entry, attributes=["noinline"])
     cx = WarpContext(module, entry, function)
+    cx.has_whole_warps = has_whole_warps
     cx.op, cx.location = function, function.location
     pairs = zip(entry.args[2:], layouts, strict=True)
     cx.bind(body.args, [Val(cx, a) if known is None else cx.constant(known) for a, known in pairs])

@@ -5,15 +5,16 @@ from typing import Any, TypeGuard
 
 from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import f64, i32
+from xdsl.ir import SSAValue
 
-from pypto_mlir.dialects import pl, upstream
+from pypto_mlir.dialects import pl, simt, upstream
 from pypto_mlir.dialects.warps import WARP_SIZE, element_of, is_warp
 from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emit.types import part_types
 from pypto_mlir.lowering.pl.scalar import divide_integers
-from pypto_mlir.lowering.simt.context import WarpContext, warp_rules
+from pypto_mlir.lowering.simt.context import RECIPROCAL_BITS, WarpContext, warp_rules
 from pypto_mlir.lowering.simt.values import (
     ALL_LANES,
     LaneArray,
@@ -24,9 +25,6 @@ from pypto_mlir.lowering.simt.values import (
     lanes_below,
     unsplat,
 )
-
-_RECIPROCAL_BITS = 24
-"""With as many bits of fraction, a reciprocal gives exact quotients of operands of half as many."""
 
 
 @rules.on(vector.BroadcastOp)
@@ -99,13 +97,16 @@ def floor_divide(cx: FunctionContext, lhs: Val, rhs: Val, *, unsigned: bool) -> 
     return cx.if_(ballot((lhs | rhs).compare("uge", limit)).eq(0), as_floats, one_by_one)[0]
 
 
-def _divide_position(cx: WarpContext, index: Val, size: Val) -> Val:
-    """An unsigned quotient by a uniform size, by its reciprocal if both are as small as a block.
+def _block_axis(size: SSAValue) -> int | None:
+    """The axis whose size in the block a divisor most likely is."""
+    op = size.owner
+    while isinstance(op, vector.BroadcastOp | arith.AndIOp):
+        op = op.operands[0].owner
+    return op.axis.data.value if isinstance(op, simt.BlockDimOp) else None
 
-    LLVM hoists the reciprocal of a block's size, so a warp finds its place with no division.
-    """
-    wide = size.resize(64).smax(1)
-    reciprocal = (wide + ((1 << _RECIPROCAL_BITS) - 1)).apply(arith.DivUIOp, wide)
+
+def _divide_position(cx: WarpContext, index: Val, size: Val, axis: int) -> Val:
+    """An unsigned quotient. By a block's size it is a product, which is cheap for each warp."""
 
     def in_general() -> list[Val]:
         if index.lanes:
@@ -113,10 +114,10 @@ def _divide_position(cx: WarpContext, index: Val, size: Val) -> Val:
         return [index.apply(arith.DivUIOp, size)]
 
     def by_reciprocal() -> list[Val]:
-        return [(index.resize(64) * reciprocal).lshr(_RECIPROCAL_BITS).resize(32)]
+        return [(index.resize(64) * cx.reciprocals[axis]).lshr(RECIPROCAL_BITS).resize(32)]
 
-    is_large = ballot((index | size).compare("uge", 1 << (_RECIPROCAL_BITS // 2))).ne(0)
-    return cx.if_(cx.unlikely(is_large), in_general, by_reciprocal)[0]
+    is_large = ballot(index.compare("uge", 1 << (RECIPROCAL_BITS // 2))).ne(0)
+    return cx.if_(cx.unlikely(is_large | size.ne(cx.sizes[axis])), in_general, by_reciprocal)[0]
 
 
 def _divide_run(cx: WarpContext, op: pl.CheckedBinaryOp, run: Ramp, divisor: int) -> Val:
@@ -147,12 +148,12 @@ def _divide(cx: WarpContext, op: pl.CheckedBinaryOp, lhs: Val, rhs: Val) -> Val 
     is_cheap = divisor > 0 and (divisor.bit_count() == 1 or lhs.width <= 32)  # LLVM multiplies.
     if _is_run(lhs) and divisor >= WARP_SIZE and not is_cheap:
         return _divide_run(cx, op, lhs, divisor)
-    is_position = op.unsigned and lhs.width == 32 and not (divisor or unsplat(rhs).lanes)
-    if is_cheap or not (lhs.lanes or is_position):
+    axis = _block_axis(op.rhs) if op.unsigned and not unsplat(rhs).lanes else None
+    if is_cheap or (axis is None and not lhs.lanes):
         return rules[type(op)](cx, op, lhs, unsplat(rhs))
     cx.require(unsplat(rhs).ne(0), "integer division by zero")
-    if is_position:
-        quotient = _divide_position(cx, lhs, unsplat(rhs))
+    if axis is not None:
+        quotient = _divide_position(cx, lhs, unsplat(rhs), axis)
     else:
         quotient = floor_divide(cx, lhs, rhs, unsigned=op.unsigned is not None)
     return lhs - quotient * rhs if isinstance(op, pl.ModOp) else quotient

@@ -5,6 +5,7 @@ now, and each warp has a frame. The warps then run in rounds, each until it ends
 When none is left but those at a barrier, they are released, so a missed barrier cannot hang.
 """
 
+from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import simt
@@ -17,7 +18,7 @@ from pypto_mlir.lowering.emit.types import part_types
 from pypto_mlir.lowering.native.scheduler import ALIVE, note_activity, suspend
 from pypto_mlir.lowering.pl.cores import wait_at_barrier
 from pypto_mlir.lowering.simt.context import WarpContext
-from pypto_mlir.lowering.simt.values import lanes_below
+from pypto_mlir.lowering.simt.values import ALL_LANES, lanes_below
 
 AT_BARRIER, AT_GRID_BARRIER, POLLING, ADVANCING = 1, 2, 4, 8
 """The bits of `Frame.stop`. A warp that has ended has none."""
@@ -161,7 +162,10 @@ def _slot_of(op: simt.FrameOp) -> tuple[int, Attribute]:
 
 def _run_warp(cx: WarpContext, warp: Val) -> None:
     cx.warp = warp
-    cx.existing = lanes_below(cx.thread_count - warp * WARP_SIZE)
+    if cx.has_whole_warps:
+        cx.existing = cx.constant(ALL_LANES, i32)
+    else:
+        cx.existing = lanes_below(cx.thread_count - warp * WARP_SIZE)
     cx.lower_ops(cx.function.body.block.ops)
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import count
 
 from xdsl.context import Context
-from xdsl.dialects import arith
+from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, i32
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
@@ -21,6 +21,7 @@ from pypto_mlir.dialects.walking import ops_of_type
 from pypto_mlir.dialects.warps import WARP_SIZE
 from pypto_mlir.passes.rewriting import erase, erase_dead_ops, replace
 
+_WHOLE_WARPS = "whole_warps"
 _Size = Callable[[Builder, Axis], SSAValue]
 """Inserts the block's size along an axis."""
 
@@ -49,7 +50,7 @@ class SpecializeShapesPass(ModulePass):
             if None not in sizes and (asks_for_place or ops_of_type(function, simt.BlockDimOp)):
                 launch.callee = version(function, sizes)
                 launched.add(function)
-            elif asks_for_place:
+            elif asks_for_place and not _is_fallback(launch):
                 _choose_at_run_time(launch, version(function, None))
         for function in launched - {launch.function for launch in ops_of_type(op, simt.LaunchOp)}:
             erase(function)
@@ -66,7 +67,7 @@ def _version(function: simt.FuncOp, sizes: Sequence[int] | None) -> SymbolRefAtt
             return builder.arith(arith.AndIOp, found, builder.constant(-WARP_SIZE, i32))
         return found
 
-    shape = "block_" + "x".join(map(str, sizes)) if sizes else "whole_warps"
+    shape = "block_" + "x".join(map(str, sizes)) if sizes else _WHOLE_WARPS
     stem = f"{function.sym_name.data}.{shape}"
     names = (f"{stem}.{number}" if number else stem for number in count())
     copy = function.clone()
@@ -78,14 +79,21 @@ def _version(function: simt.FuncOp, sizes: Sequence[int] | None) -> SymbolRefAtt
     return SymbolRefAttr(copy.sym_name)
 
 
+def _is_fallback(launch: simt.LaunchOp) -> bool:
+    """Whether the launch is the second of two that a branch already chooses between."""
+    branch = launch.parent_op()
+    first = branch.true_region.block.first_op if isinstance(branch, scf.IfOp) else None
+    return isinstance(first, simt.LaunchOp) and _WHOLE_WARPS in first.callee.string_value()
+
+
 def _choose_at_run_time(launch: simt.LaunchOp, whole_warps: SymbolRefAttr) -> None:
     builder = Builder.before(launch)
-    rest = builder.arith(arith.AndIOp, launch.threads[0], builder.constant(WARP_SIZE - 1))
-    fits, otherwise = builder.branch(builder.compare("eq", rest, builder.constant(0)))
+    width = builder.arith(arith.AndIOp, launch.threads[0], builder.constant(-WARP_SIZE))
+    fits, otherwise = builder.branch(builder.compare("eq", width, launch.threads[0]))
     launch.detach()
     Rewriter.insert_op(special := launch.clone(), fits)
     Rewriter.insert_op(launch, otherwise)
-    special.callee = whole_warps
+    special.callee, special.operands[len(special.arguments)] = whole_warps, width
 
 
 @dataclass(frozen=True)

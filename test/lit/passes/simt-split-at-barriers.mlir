@@ -21,14 +21,13 @@ simt.func @exchange(%tile: !row, %row: i64, %first: i64) max_threads(64) {
 }
 // docs:end
 
-// The counter lives in one slot, and the back edge makes the dispatch a loop.
+// The counter lives in one slot, and the warp resumes at the head of the loop.
 // CHECK-LABEL: @in_a_loop
-// CHECK-NEXT:  %[[POINT:.*]] = simt.resume_point
-// CHECK-NEXT:  scf.while (%{{.*}} = %[[POINT]])
-// CHECK:         simt.spill %n slot(0)
-// CHECK:         simt.reload slot(0)
-// CHECK:         simt.barrier scope(block) resume_at(
-// CHECK:         simt.spill %next slot(0)
+// CHECK-NOT:   scf.while
+// CHECK:       simt.spill %n slot(0)
+// CHECK:       simt.reload slot(0)
+// CHECK:       simt.spill %next slot(0)
+// CHECK-NEXT:  simt.barrier scope(block) resume_at(1)
 simt.func @in_a_loop(%n: i64) max_threads(64) {
   %end = scf.while (%k = %n) : (i64) -> i64 {
     %more = arith.cmpi slt, %k, %n : i64
@@ -38,6 +37,20 @@ simt.func @in_a_loop(%n: i64) max_threads(64) {
     simt.barrier scope(block)
     %next = arith.addi %old, %n : i64
     scf.yield %next : i64
+  }
+}
+
+// A back edge that does not leave the function makes the dispatch a loop.
+// CHECK-LABEL: @jumps_back
+// CHECK-NEXT:  %[[POINT:.*]] = simt.resume_point
+// CHECK-NEXT:  scf.while (%{{.*}} = %[[POINT]])
+simt.func @jumps_back(%more: i1) max_threads(64) {
+  scf.while () : () -> () {
+    scf.condition(%more)
+  } do {
+    simt.barrier scope(block)
+    simt.fence scope(block)
+    scf.yield
   }
 }
 
