@@ -19,6 +19,7 @@ lint: .venv/.has-lint
 bench: .venv/.has-bench
 	$(BIN)/python benchmarks/run.py --chart docs/performance.svg
 	$(BIN)/python benchmarks/checked.py
+	$(BIN)/python benchmarks/simt.py
 	$(BIN)/python benchmarks/interrupts.py
 	$(BIN)/python benchmarks/compile_time.py
 	$(BIN)/python benchmarks/startup.py

@@ -46,6 +46,11 @@ def test_the_ir_example_runs():
     assert y.sum(axis=1).tolist() == [64, 64, 0]
 
 
+def test_the_kernel_of_threads_runs():
+    (source,) = code_blocks("docs/threads.md", "python")
+    assert load(source.replace("pypto_pro", "pypto_mlir")).totals.sum() == 976
+
+
 def test_the_embedding_examples_run():
     blocks = code_blocks("docs/embedding.md", "python")
     assert blocks

@@ -88,7 +88,11 @@ def called_by_tests():
             tables = [value for name, value in runpy.run_path(path).items() if name.isupper()]
             # A table may leave out the namespace.
             texts += [f"{text} {path.parent.name}.{text}" for text in strings_in(tables)]
-    return set(re.findall(r"((?:vf|pl|pl\.system)\.\w+)\(", "\n".join(texts)))
+            if path.parent.name == "simt":  # These tables have bare names.
+                stem = "atomic_" if path.stem == "test_atomics" else ""
+                texts += [f"simt.{stem}{text}(" for text in strings_in(tables)]
+    text = re.sub(r"(?<!\.)\bsimt\.", "pl.simt.", "\n".join(texts))
+    return set(re.findall(r"((?:vf|pl|pl\.system|pl\.simt)\.\w+)\(", text))
 
 
 def ops_in(pattern):

@@ -15,8 +15,8 @@ OPTIMIZATIONS = [
     for entry in REWRITES
     if entry.kind in (Kind.OPTIMIZATION, Kind.UNCHECKED_OPTIMIZATION)
 ]
-NOT_IDEMPOTENT = {"vf-specialize-full-masks"}
-"""The loop that is left after peeling can be peeled again."""
+NOT_IDEMPOTENT = {"vf-specialize-full-masks", "simt-predicate"}
+"""The loop that is left after peeling can be peeled again, and a divisor guarded again."""
 
 
 def lit_test(name):

@@ -242,7 +242,8 @@ def launches(monkeypatch):
     return counts
 
 
-def test_grids_and_blocks_are_run_time_values(launches):
+def test_grids_and_blocks_are_run_time_values(launches, monkeypatch):
+    monkeypatch.setenv("PYPTO_NUM_THREADS", "2")
     out = np.zeros((3000, 12), np.int32)
     shapes = [(1, 1), ((3, 2), [4, 5, 5]), ([5, 4, 7], (3,)), (np.int64(70), (1, 33)), (1, 1)]
     for grid, block in shapes * 2:
@@ -251,7 +252,7 @@ def test_grids_and_blocks_are_run_time_values(launches):
         expected = positions(*((*np.ravel(sizes), 1, 1)[:3] for sizes in (grid, block)))
         assert out[: len(expected)].tolist() == expected
         assert (out[len(expected) :] == -1).all()
-    assert launches == [1, 6, 64, 64, 1] * 2
+    assert launches == [1, 6, 16, 16, 1] * 2
     assert len([key for key in whole._variants if key[1] == ((3000, 12),)]) == 1
 
 
