@@ -26,13 +26,12 @@ def mask_of(threads):
     return sum(1 << thread % 32 for thread in threads)
 
 
+LANE_MASKS = ["lanemask_eq", "lanemask_lt", "lanemask_le", "lanemask_gt", "lanemask_ge"]
+
+
 def test_lane_masks_are_signed_and_ignore_which_lanes_are_active():
     out = np.zeros((7, THREADS), np.int64)
-    names = [
-        *(f"lanemask_{name}" for name in ("eq", "lt", "le", "gt", "ge")),
-        "lane_id",
-        "warp_size",
-    ]
+    names = [*LANE_MASKS, "lane_id", "warp_size"]
     run_threads(
         block(*(f"out[{k}, i] = simt.{name}()" for k, name in enumerate(names))), THREADS, out=out
     )
