@@ -1,5 +1,6 @@
 """Mistakes of SIMT threads: indices, barriers, shuffles, segments, tiles and undefined data."""
 
+import re
 from functools import cache, cached_property
 
 import numpy as np
@@ -239,6 +240,13 @@ SHUFFLES = ThreadCases(
             other = simt.warp_shfl_down(lane, 4)
             y[0, tid] = lane + other if tid + 4 < n else lane
         """,
+        "picked": "other = simt.warp_shfl_down(lane, 4)\nif tid == n:\n    y[0, 0] = other",
+        "kept": """
+            other = simt.warp_shfl_down(lane, 4)
+            if tid == n:
+                t[0, 0] = other
+        """,
+        "partner": "y[0, tid] = simt.tiled_partition(simt.this_thread_block(), 8).shfl_xor(k, n)",
         "width": "y[0, tid] = simt.warp_shfl(lane, 0, k if tid == 37 else simt.cast(8, I32))",
         "delta": "y[0, tid] = simt.warp_shfl_up(lane, simt.cast(n, U32))",
         "mask": "y[0, tid] = simt.warp_shfl_xor(lane, k, 8)",
@@ -249,6 +257,8 @@ SHUFFLES = ThreadCases(
             y[0, tid] = simt.tiled_partition(parent, n).thread_rank()
         """,
     },
+    first="t[0, 0] = 0",
+    last="y[3, 0] = t[0, 0]",
     before="k = simt.cast(n, I32)",
 )
 
@@ -262,8 +272,16 @@ def test_a_shuffle_from_an_inactive_lane():
         "thread 36 of block 0 gets an undefined value from simt.warp_shfl_xor, since lane 5 of its "
         "warp is not active"
     )
-    assert (error.severity, error.lanes) == ("error", range(4, 5))
+    assert error.severity == "error"
+    assert error.message.startswith("thread 36 of block 0 uses a value that simt.warp_shfl_xor")
     assert "reaches global memory" in error.message
+
+
+@pytest.mark.parametrize("case", ["picked", "kept"])
+def test_the_error_of_a_shuffle_names_the_thread_that_uses_the_value(case):
+    error, warning = SHUFFLES(case, 78)
+    assert warning.message.startswith("thread 76 of block 0 gets")
+    assert error.message.startswith("thread 78 of block 0 uses")
 
 
 def test_a_value_from_a_missing_lane_is_an_error_only_if_it_is_used():
@@ -285,6 +303,7 @@ def test_a_value_from_a_missing_lane_is_an_error_only_if_it_is_used():
         ("mask", 7, 8, 0, "simt.warp_shfl_xor the control 8, which is outside 0 to 7"),
         ("mask", 0, -1, 0, "simt.warp_shfl_xor the control -1, which is outside 0 to 7"),
         ("source", 0, 1, 31, "simt.warp_shfl the control 32, which is outside 0 to 31"),
+        ("partner", 7, 8, 0, "a group's shfl_xor the control 8, which is outside 0 to 7"),
         ("size", 16, 5, 0, "simt.tiled_partition the size 5"),
         ("size", 1, (1 << 32) + 4, 0, f"simt.tiled_partition the size {(1 << 32) + 4}"),
         ("size", 8, 32, 0, "the size 32, which does not divide the 80 threads of the parent"),
@@ -294,7 +313,7 @@ def test_a_value_from_a_missing_lane_is_an_error_only_if_it_is_used():
 def test_a_control_or_a_size_out_of_range(case, fits, wrong, thread, message):
     assert SHUFFLES(case, fits) == []
     (finding,) = SHUFFLES(case, wrong)
-    severity = "warning" if case == "source" else "error"
+    severity = "warning" if case in ("source", "partner") else "error"
     assert (finding.kind, finding.severity) == ("integer-trap", severity)
     assert finding.message.startswith(f"thread {thread} of block 0 gives ")
     assert finding.message.endswith(message)
@@ -371,7 +390,7 @@ def test_a_histogram_that_nobody_has_cleared():
     (finding,) = [f for f in UNDEFINED.faulty("histogram") if f.severity == "error"]
     line = "simt.atomic_add(t, [1, x[0, tid] % 8], 1)"
     assert summary([finding]) == [("undefined", "error", line, STORE)]
-    assert "simt.atomic_add updates a never-written element of 't'" in finding.message
+    assert re.match(r"simt.atomic_add in thread \d+ of block 0 updates a never-", finding.message)
 
 
 READ = "v = t[0, tid]"

@@ -17,7 +17,7 @@ from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.instrumentation import Client
 from pypto_mlir.lowering.simt.context import WarpContext
 from pypto_mlir.lowering.simt.observer import ThreadObserver
-from pypto_mlir.lowering.simt.values import ballot, first_lane, lane_of, unsplat
+from pypto_mlir.lowering.simt.values import as_vector, ballot, first_lane, lane_of, unsplat
 
 _SIZES = "use 1, 2, 4, 8, 16 or 32"
 _WIDTH = Problem("integer-trap", "{0:thread} gives {here.op} the width {1}", _SIZES)
@@ -27,6 +27,7 @@ _CONTROL = Problem(
     "keep the control in that range in every active lane",
 )
 _SOURCE_LANE = replace(_CONTROL, fix="take it modulo the width, as the op does", severity="warning")
+_NO_PARTNER = replace(_CONTROL, fix="keep the mask below the group's size", severity="warning")
 _SIZE = Problem("integer-trap", "{0:thread} gives {here.op} the size {1}", _SIZES)
 _UNEVEN_SIZE = Problem(
     "integer-trap",
@@ -50,6 +51,11 @@ class _ThreadTraps(Client, ThreadObserver, name=check.ClientName.THREAD_TRAPS):
         here = place(cx, op=op, pipe=pl.PipeType.V)
         if isinstance(op, simt.ShuffleOp):
             _check_controls(cx, op, here, active)
+        elif op.kind.data is simt.ShuffleKind.XOR:
+            mask, members = (unsplat(cx.lowered[value]) for value in (op.control, op.members))
+            highest = members.intrinsic("ctpop").resize(64) - 1
+            outside = ballot(as_vector(mask).compare("ugt", highest)) & active
+            report_lanes(cx, _NO_PARTNER, here, outside, mask, highest)
         # A group's member that exists and is not active has a finding of its own.
         present = active if isinstance(op, simt.ShuffleOp) else cx.existing
         masks = active, present, cx.existing

@@ -94,13 +94,13 @@ def user(
     return findings.place(cx, tile, op=op, name=name, note="the data is used here")
 
 
-def _record_of(cx: FunctionContext, origin: Val) -> Origin:
+def record_of(cx: FunctionContext, origin: Val) -> Origin:
     return shared_shadow(cx).origins[origin.resize(64)]
 
 
 def uniform_ids(cx: FunctionContext, origin: Val) -> Val:
     """The address of a register's worth of an id, or 0 for 0. A higher id has a higher one."""
-    return origin.ne(0).select(address_of(_record_of(cx, origin).ids), 0)
+    return origin.ne(0).select(address_of(record_of(cx, origin).ids), 0)
 
 
 def is_among(origin: Val, first: Grade, last: Grade | None = None) -> Val:
@@ -115,7 +115,7 @@ def is_raw(origin: Val) -> Val:
 def is_garbage(cx: FunctionContext, origin: Val) -> Val:
     """Whether an id stands for data that must not steer, and not just for another known value."""
     is_reported = is_among(origin, Grade.REPORTED)
-    record = _record_of(cx, is_reported.select(origin, 0))
+    record = record_of(cx, is_reported.select(origin, 0))
     is_worse = origin.compare("uge", Grade.SKIPPED.value.start)
     return is_reported.select(record.steering.load().ne(0), is_worse)
 
@@ -153,12 +153,12 @@ def _intern(cx: FunctionContext, grade: Val, first: Val, last: Val, *fields: Val
     end = counter.load(i8).resize(64) + first
 
     def differs(origin: Val) -> tuple[Val, list[Val]]:
-        record = _record_of(cx, origin)
+        record = record_of(cx, origin)
         differences = (getattr(record, name).load().ne(value) for name, value in key.items())
         return (origin < end) & reduce(operator.or_, differences), [origin]
 
     origin = cx.while_(differs, lambda origin: [origin + 1], [first])[0].smin(last)
-    record = _record_of(cx, origin)
+    record = record_of(cx, origin)
 
     def make() -> None:
         counter.store((end + 1 - first).resize(8))
@@ -202,7 +202,7 @@ def blame(
 
 @support(*COLD)
 def _describe(cx: FunctionContext, origin: Val, start: Val, stop: Val) -> Val:
-    record = _record_of(cx, origin)
+    record = record_of(cx, origin)
 
     def describe() -> None:
         record.assign(start=start, stop=stop, core=cx.header.block_idx.load())
@@ -238,14 +238,14 @@ def poison(cx: FunctionContext, is_suspect: Val, *arguments: Val) -> Val:
     The first cause is the one it keeps. What `is_suspect` is reported even if it goes unused.
     """
     here, origin, start, stop, *ids, stored, steering, unused = arguments
-    source, is_hole = _record_of(cx, origin), is_among(origin, Grade.HOLE)
+    source, is_hole = record_of(cx, origin), is_among(origin, Grade.HOLE)
 
     def make() -> list[Val]:
         error = source.steering.load()
         own = [(source.here.load(), here), (error, stored), (error, steering)]
         key = [source.other.load(), *(is_hole.select(*pair) for pair in own)]
         made = _describe(cx, _intern(cx, *ids, *key), is_hole.select(stop, start), stop)
-        record, head = _record_of(cx, made), cx.worker.checks.pending_origins
+        record, head = record_of(cx, made), cx.worker.checks.pending_origins
 
         def enlist() -> None:
             sequence = cx.worker.checks.finding_sequence
@@ -285,7 +285,7 @@ def use_arguments(cx: FunctionContext, problem: Problem, sink: Sink) -> list[Ope
 def report_use(cx: FunctionContext, capacity: Val, problem: Val, sink: Val, *use: Val) -> None:
     """Does what `report` does, given the `use_arguments`. Values for the message may follow."""
     here, origin, start, stop, *values = use
-    record = _record_of(cx, origin)
+    record = record_of(cx, origin)
 
     def record_use() -> None:
         other = record.other.load()
@@ -306,13 +306,14 @@ def report_use(cx: FunctionContext, capacity: Val, problem: Val, sink: Val, *use
 def _record_cause(
     cx: FunctionContext, origin: Val, problem: Val, is_error: Val, use: Val, sink: Val
 ) -> None:
-    record = _record_of(cx, origin)
+    record = record_of(cx, origin)
     here, other, *span = (f.load() for f in (record.here, record.other, record.start, record.stop))
     other = other.eq(0).select(use, other)
     capacity = is_error.select(abi.MAX_FINDINGS, abi.MAX_FINDINGS // 2)
     with findings.reporting_as(cx, record.core.load(), record.trips.ptr):
         other = other.eq(here).select(0, other)
-        findings.record(cx, capacity, problem, here, other, (span[0], span[1]), [sink])
+        values = [sink, record.thread.load()]
+        findings.record(cx, capacity, problem, here, other, (span[0], span[1]), values)
 
 
 @support("noinline", "optsize", shared=True)
@@ -322,7 +323,7 @@ def report_unused(cx: FunctionContext) -> None:
     next_number = sequence.load()
 
     def settle(origin: Val) -> list[Val]:
-        record = _record_of(cx, origin)
+        record = record_of(cx, origin)
         arguments = origin.resize(8), record.unused.load(), origin.eq(0), 0, 0
         times = record.is_reported.load().eq(0).select(record.pending.load(), 0)
         sequence.store(record.sequence.load())

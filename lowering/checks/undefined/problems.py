@@ -86,7 +86,8 @@ TILE_MULTIPLIED = Cause(
     _warning(_MULTIPLIED),
 )
 _UPDATED = _error(
-    f"{{here.op}} updates a never-written element of {{here.tile}}, which then reaches {_REACHES}",
+    "{here.op} in {1:thread} updates a never-written element of {here.tile}, which then reaches "
+    + _REACHES,
     "a tile is not cleared; write its elements first, with a simt.syncthreads() after that",
 )
 ELEMENT_UPDATED = Cause(Grade.SEVERE, _UPDATED, _UPDATED)
@@ -166,13 +167,12 @@ _SCATTERED = _error(
 )
 SCATTERED = Cause(Grade.SEVERE, _SCATTERED, _SCATTERED)
 
-_SHUFFLED = _error(
-    "{here.op} gives {span} of a warp the value of a lane that is not active or has no thread, and "
-    f"that reaches {_REACHES}",
+SHUFFLE_USED = _error(
+    "{1:thread} uses a value that {here.op} took from a lane which is not active or has no thread, "
+    f"and it reaches {_REACHES}",
     "drop the result in the threads whose source is not there, or shuffle outside the branch",
-    "lane",
 )
-SHUFFLED = Cause(Grade.SEVERE, _SHUFFLED, _SHUFFLED)
+SHUFFLED = Cause(Grade.SEVERE, SHUFFLE_USED, SHUFFLE_USED)
 
 SCRAMBLED = Cause(
     Grade.REPORTED,

@@ -43,6 +43,8 @@ class Origin(abi.Record):
     start = abi.Word()
     stop = abi.Word()
     core = abi.Word()
+    thread = abi.Word()
+    """The `thread_id`, if a SIMT thread is at fault. It is the finding's second value."""
     trips = abi.Array(abi.Word(), check.LEVEL_COUNT)
     pending = abi.Word()
     """How often the `unused` finding is due at the end of the block, unless `is_reported`."""

@@ -71,6 +71,20 @@ def _active(cx: WarpContext, op: check.OriginOp) -> Val:
     return cx.active(op)
 
 
+@support(*COLD)
+def _note_user(cx: FunctionContext, origin: Val, thread: Val) -> None:
+    """Lets a shuffle's finding name the thread that has used its value, as others may drop it."""
+    record = origins.record_of(cx, origins.is_among(origin, Grade.SEVERE).select(origin, 0))
+    is_shuffled = record.stored.load().eq(findings.number_of(cx, problems.SHUFFLE_USED))
+    cx.if_(is_shuffled, lambda: record.thread.store(thread))
+
+
+def _worst(first: Val, lanes: Val, ids: Val) -> tuple[Val, Val]:
+    """The worst origin among some lanes of a warp, and the first thread that has it."""
+    origin = highest(in_mask(lanes).select(ids, 0))
+    return origin, first + first_lane(ballot(ids.eq(origin)) & lanes)
+
+
 # Tiles
 
 
@@ -131,13 +145,14 @@ def _read(cx: FunctionContext, here: Val, wholly: Val, active: Val, offsets: Val
 
 @rules.on(check.StoreOriginOp)
 def _store_origin(cx: WarpContext, op: check.StoreOriginOp, ids: Val, *_: object) -> None:
-    _write(cx, as_vector(ids), *_elements(cx, op))
+    _write(cx, first_of_warp(cx), as_vector(ids), *_elements(cx, op))
 
 
 @support("noinline", shared=True)
-def _write(cx: FunctionContext, ids: Val, active: Val, offsets: Val, size: Val) -> None:
+def _write(cx: FunctionContext, first: Val, ids: Val, active: Val, offsets: Val, size: Val) -> None:
     start, end = _hull(active, offsets, size)
     is_defined = (ballot(ids.ne(0)) & active).eq(0)
+    cx.if_(~is_defined, lambda: _note_user(cx, *_worst(first, active, ids)))
 
     def write_each() -> None:
         own = LaneArray(ids)
@@ -162,17 +177,20 @@ def _write(cx: FunctionContext, ids: Val, active: Val, offsets: Val, size: Val) 
 @rules.on(check.UpdateOriginOp)
 def _update_origin(cx: WarpContext, op: check.UpdateOriginOp, ids: Val, *_: object) -> None:
     here = findings.place(cx, op.tile, name=op.label.data, pipe=pl.PipeType.V)
-    _update(cx, here, as_vector(ids), *_elements(cx, op))
+    _update(cx, here, first_of_warp(cx), as_vector(ids), *_elements(cx, op))
 
 
 @support("noinline", shared=True)
-def _update(cx: FunctionContext, here: Val, ids: Val, active: Val, offsets: Val, size: Val) -> None:
+def _update(cx: FunctionContext, here: Val, first: Val, ids: Val, *elements: Val) -> None:
+    active, offsets, size = elements
+
     def update_each() -> None:
         own = LaneArray(ids)
 
         def update(lane: Val, offset: Val) -> None:
             old = shadow_memory.element_origin(cx, shadow_of(cx), offset, size, cx.constant(1, i1))
-            cx.if_((old | own[lane]).ne(0), lambda: _spoil(cx, here, offset, size, old, own[lane]))
+            facts = here, first + lane, offset, size, old, own[lane]
+            cx.if_((old | own[lane]).ne(0), lambda: _spoil(cx, *facts))
 
         _each_element(cx, active, offsets, update)
 
@@ -181,11 +199,19 @@ def _update(cx: FunctionContext, here: Val, ids: Val, active: Val, offsets: Val,
 
 
 @support(*COLD)
-def _spoil(cx: FunctionContext, here: Val, offset: Val, size: Val, old: Val, operand: Val) -> None:
+def _spoil(cx: FunctionContext, here: Val, thread: Val, offset: Val, size: Val, *ids: Val) -> None:
+    old, operand = ids
     findings.note_dependence(cx, Dependence.GARBAGE)
+    _note_user(cx, operand, thread)
+
+    def blame() -> list[Val]:
+        origin = origins.blame(cx, problems.ELEMENT_UPDATED, here)
+        origins.record_of(cx, origin).thread.store(thread)
+        return [origin]
+
     (origin,) = cx.if_(
         old.eq(NEVER_WRITTEN) | origins.is_among(old, Grade.SKIPPED),
-        lambda: [origins.blame(cx, problems.ELEMENT_UPDATED, here)],
+        blame,
         lambda: [old.intrinsic("umax", operand)],
     )
     shadow_memory.fill(cx, shadow_of(cx), offset, offset + size, origin)
@@ -217,8 +243,7 @@ def _shuffle(cx: FunctionContext, here: Val, ids: Val, active: Val, sources: Val
     faulty = lanes_reading_outside(active, active, sources)
 
     def spoil() -> list[Val]:
-        lane = first_lane(faulty)
-        origin = origins.blame(cx, problems.SHUFFLED, here, span=(lane, lane + 1))
+        origin = origins.blame(cx, problems.SHUFFLED, here)
         return [in_mask(faulty).select(moved.like(origin), moved)]
 
     (moved,) = cx.if_(any_set(ids), lambda: [permute(cx, ids, sources)], lambda: [ids])
@@ -239,7 +264,7 @@ def _use_origin(cx: WarpContext, op: check.UseOriginOp, ids: Val, _: object) -> 
 def _report(
     cx: FunctionContext, here: Val, first: Val, faulty: Val, ids: Val, *, sink: Sink
 ) -> None:
-    origin = highest(in_mask(faulty).select(ids, 0))
-    thread = first + first_lane(ballot(ids.eq(origin)) & faulty)
+    origin, thread = _worst(first, faulty, ids)
+    _note_user(cx, origin, thread)
     arguments = origins.use_arguments(cx, problems.THREAD_USED[sink], sink)
     origins.report_use(cx, *arguments, *origins.UndefinedUse(here, origin), thread)
