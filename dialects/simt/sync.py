@@ -65,8 +65,9 @@ class PollOp(SuspendingOp):
     """Ends a trip of a loop that may be waiting, and lets other warps and cores run.
 
     `advanced` says whether the trip has changed a variable that steers the loop. A trip that has
-    changed none, and no memory either, will repeat until another thread writes something. If all
-    that still run are in such loops, the launch faults. `simt-insert-polls` inserts it.
+    changed none, no memory and no lane's being active will repeat until another thread writes
+    something. If all that still run are in such loops, the launch faults. `simt-insert-polls`
+    inserts it.
 
     ```mlir
     simt.poll %advanced

@@ -9,6 +9,7 @@ from xdsl.ir import Block, SSAValue
 
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.rule_table import RuleTable
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.dialects.warps import WARP_SIZE, is_warp
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Operand, Val
@@ -17,6 +18,7 @@ from pypto_mlir.lowering.native import interrupts
 from pypto_mlir.lowering.simt.observer import observers_of
 from pypto_mlir.lowering.simt.values import as_vector, ballot, first_lane, lane_of, unsplat
 
+_WORK_PER_WARP_OP = 4
 RECIPROCAL_BITS = 24
 """With as many bits of fraction, a reciprocal gives exact quotients of operands of half as many."""
 
@@ -67,6 +69,7 @@ class WarpContext(FunctionContext):
     def __init__(self, module: ModuleContext, entry: Block, function: simt.FuncOp) -> None:
         super().__init__(module, entry)
         self.function = function
+        self.work_per_warp = len(ops_in(function)) * _WORK_PER_WARP_OP
         self.threads = ThreadBlock(Val(self, entry.args[1]))
         # These are read once, since LLVM takes any store of a thread to change them.
         self.sizes = [size.load().resize(32).smax(1) for size in self.threads.sizes]

@@ -10,7 +10,6 @@ from xdsl.ir import Block, SSAValue
 
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.base import constant_int
-from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.dialects.warps import WARP_SIZE, is_warp
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit import types
@@ -22,8 +21,6 @@ from pypto_mlir.lowering.simt.observer import observers_of
 from pypto_mlir.lowering.simt.privatization import private_copies
 from pypto_mlir.lowering.simt.scheduler import run_warps
 from pypto_mlir.passes.analysis.uniformity import varying_values
-
-_WORK_PER_WARP_OP = 4
 
 
 class _Version(NamedTuple):
@@ -120,12 +117,12 @@ def _define(module: ModuleContext, version: _Version, symbol: str) -> None:
     pairs = zip(entry.args[2:], layouts, strict=True)
     cx.bind(body.args, [Val(cx, a) if known is None else cx.constant(known) for a, known in pairs])
     cx.buffers = {p: _buffer(cx, p) for p in body.args if simt.is_container(p.type)}
-    block, work = cx.threads, len(ops_in(function)) * _WORK_PER_WARP_OP
+    block = cx.threads
 
     def run_block(index: Val) -> None:
         block.index.store(index)
         cx.coordinates = _coordinates(cx, index.resize(32))
-        cx.poll(cx.warp_count * work)
+        cx.poll(cx.warp_count * cx.work_per_warp)
         for observer in cx.observers:
             observer.begin_threads(cx)
         run_warps(cx)

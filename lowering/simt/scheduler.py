@@ -38,7 +38,7 @@ class Frame(abi.Record):
     """Why the warp has last left its function."""
     is_due = abi.Word()
     idle_at = abi.Word()
-    """The `resume_at` of its last poll, if it has done nothing since the one before; else 0."""
+    """The lanes and the `resume_at` of its last poll, or 0 if it had advanced by then."""
 
 
 def _storage(type_: Attribute) -> int:
@@ -60,6 +60,8 @@ class Turns:
         self._has_grid_barrier = any(op.scope.data is simt.Scope.GRID for op in barriers)
         self._most_idle_rounds = 2 * (1 + sum(op.polled is not None for op in barriers))
         """Two trips of any loop that polls, after which it is sure to do nothing new."""
+        segments = 1 + sum(isinstance(op, simt.SuspendingOp) for op in ops)
+        self._work_per_turn = -(-cx.work_per_warp // segments)
         self._offsets, end = dict[tuple[int, Attribute], int](), Frame.SIZE
         slots = dict.fromkeys(_slot_of(op) for op in ops if isinstance(op, simt.FrameOp))
         for slot in slots:
@@ -95,6 +97,7 @@ class Turns:
             frame.is_due.store(frame.stop.load())
 
         def run_round(idle: Val, busy: Val) -> tuple[Val, list[Val]]:
+            cx.poll(count * self._work_per_turn)  # A loop around a barrier has no other safepoint.
             self.progress.store(0)
             (stops,) = cx.for_(0, count, 1, self._visit, [zero], plain=True)
 
@@ -135,6 +138,8 @@ class Turns:
 
         def meet_other_blocks() -> None:
             barrier, count = cx.worker.barriers[abi.GRID_BARRIER], cx.threads.block_count.load()
+            if self._polls:
+                self._stop_if_grid_is_idle(barrier)
             wait_at_barrier(cx, self.grid_site.load(), barrier.ptr, count)
             for observer in cx.observers:
                 observer.after_grid_barrier(cx)
@@ -142,14 +147,33 @@ class Turns:
         if self._has_grid_barrier:
             cx.if_((stops & AT_GRID_BARRIER).ne(0), meet_other_blocks)
 
+    def _note_grid_progress(self, barrier: abi.Barrier) -> None:
+        has_progress, last = self.progress.load().ne(0), barrier.last_progress
+        last.store(has_progress.select(barrier.openings.load(), last.load()))
+
+    def _stop_if_grid_is_idle(self, barrier: abi.Barrier) -> None:
+        """Leaves a loop that only repeats its grid barriers for the scheduler to report.
+
+        To wait at a barrier counts as activity there, so such a loop would pass for alive.
+        """
+        cx = self._cx
+        self._note_grid_progress(barrier)
+
+        def is_idle() -> tuple[Val, list[Val]]:
+            idle_openings = barrier.openings.load() - barrier.last_progress.load()
+            return idle_openings > self._most_idle_rounds, []
+
+        cx.while_(is_idle, lambda: suspend(cx))
+
     def _after_round(self, idle: Val, busy: Val) -> list[Val]:
         """Lets other cores run, if this one is stuck or has had its turn.
 
         If all are stuck, none notes any activity, and their scheduler reports the deadlock.
         """
         cx, has_progress = self._cx, self.progress.load().ne(0)
-        cx.poll(cx.thread_count)
         cx.if_(has_progress, lambda: note_activity(cx, ALIVE))
+        if self._has_grid_barrier:
+            self._note_grid_progress(cx.worker.barriers[abi.GRID_BARRIER])
         idle, busy = has_progress.select(0, idle + 1), busy + has_progress.resize(64)
         gives_way = (idle >= self._most_idle_rounds) | (busy >= _ROUNDS_PER_TURN)
         cx.if_(gives_way, lambda: suspend(cx))

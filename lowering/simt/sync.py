@@ -36,7 +36,9 @@ def _barrier(cx: WarpContext, op: simt.BarrierOp, _: Any) -> None:
 
 @rules.on(simt.PollOp)
 def _poll(cx: WarpContext, op: Any, advanced: Val, _: Any) -> None:
-    active, point = cx.active(op), op.resume_at.data
+    active = cx.active(op)
+    # Warp operations see the active lanes, so a trip with fewer of them may end otherwise.
+    point = active.resize(64) << 32 | op.resume_at.data
     advances = (ballot(advanced) & active).ne(0)
     turns = _leave(cx, op, advances.select(scheduler.ADVANCING, 0) | scheduler.POLLING)
     turns.note_progress(advances | turns.frame.idle_at.load().ne(point))

@@ -1,5 +1,6 @@
 """`simt-interleave-warps`: a block walks through memory in order, not a warp at a time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -31,7 +32,7 @@ class InterleaveWarpsPass(ModulePass):
 
     A warp that ran such a loop to its end would take 128 bytes of each page, and its neighbour the
     next 128 long after. A loop is left alone if the order of the warps could change a value,
-    through an atomic before the next barrier. Run it after `simt-vectorize`.
+    through an atomic between the barriers around it. Run it after `simt-vectorize`.
     """
 
     name = "simt-interleave-warps"
@@ -67,27 +68,29 @@ def _strides_far(loop: scf.WhileOp) -> bool:
     )
 
 
-def _depends_on_order(op: Operation) -> bool:
-    if not isinstance(op, simt.AtomicOp):
-        return False
+def _depends_on_order(op: simt.AtomicOp) -> bool:
     commutes = op.kind.data.name in ("ADD", "SUB", "MAX", "MIN", "AND", "OR", "XOR")
     return not (commutes and op.container_type.dtype.is_int()) or op.result.first_use is not None
 
 
 def _can_pause(loop: scf.WhileOp, function: simt.FuncOp) -> bool:
-    """Whether the test can be run again, and nothing up to the next barrier shows the order."""
+    """Whether the test can be run again, and nothing between the nearest barriers shows the order."""
     for op in ops_in(loop.before_region):
         if not (
             op.regions or op.has_trait(IsTerminator) or isinstance(op, simt.BallotOp)
         ) and effects_of(op):
             return False
-    op, kinds = function.body.block.find_ancestor_op_in_block(loop), set[simt.AtomicKindAttr]()
-    while op is not None and not isinstance(op, simt.BarrierOp):
-        kinds.update(atomic.kind for atomic in ops_of_type(op, simt.AtomicOp))
-        if len(kinds) > 1 or any(map(_depends_on_order, ops_in(op))):
-            return False
-        op = op.next_op
-    return True
+    atomics = [atomic for op in _phase(loop, function) for atomic in ops_of_type(op, simt.AtomicOp)]
+    return len({op.kind for op in atomics}) <= 1 and not any(map(_depends_on_order, atomics))
+
+
+def _phase(loop: scf.WhileOp, function: simt.FuncOp) -> Iterator[Operation]:
+    """The function's own ops from the barrier before the loop to the one after it."""
+    for direction in ("prev_op", "next_op"):
+        op = function.body.block.find_ancestor_op_in_block(loop)
+        while op is not None and not isinstance(op, simt.BarrierOp):
+            yield op
+            op = getattr(op, direction)
 
 
 def _strip_mine(loop: scf.WhileOp) -> None:

@@ -29,17 +29,36 @@ class InsertThreadPollsPass(ModulePass):
     steers it is computed from its own last value. The poll is told whether a trip has changed any
     variable that steers the loop, so that a mere count of the trips hides no deadlock. The loop's
     writes and barriers become `polled`, and one more poll after it says that it has ended.
+
+    A spin-wait within another would make each trip of that look like progress. So there a loop that
+    only counts gets no poll, and none gets the one after it.
     """
 
     name = "simt-insert-polls"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in structured_functions(op):
-            for loop in ops_of_type(function, scf.WhileOp):
-                if not isinstance(terminator(loop.after_region.block).prev_op, simt.PollOp):
-                    steering = _steering(loop)
-                    if any(map(_signals, ops_in(loop))) or not _makes_progress(loop, steering):
-                        _insert_poll(loop, steering)
+            for loop in ops_of_type(function, scf.WhileOp):  # Outer loops come first.
+                if not _polls(loop) and _may_wait(loop, steering := _steering(loop)):
+                    _insert_poll(loop, steering)
+
+
+def _loop_around(op: Operation) -> Operation | None:
+    return next((o for o in ancestors(op) if isinstance(o, scf.ForOp | scf.WhileOp)), None)
+
+
+def _polls(loop: Operation | None) -> bool:
+    return isinstance(loop, scf.WhileOp) and isinstance(
+        terminator(loop.after_region.block).prev_op, simt.PollOp
+    )
+
+
+def _may_wait(loop: scf.WhileOp, steering: set[SSAValue]) -> bool:
+    if not _makes_progress(loop, steering):
+        return True
+    reads = (result for op in ops_of_type(loop, simt.AccessOp) for result in op.results)
+    is_back_off = any(map(_polls, ancestors(loop))) and steering.isdisjoint(reads)
+    return any(map(_signals, ops_in(loop))) and not is_back_off
 
 
 def _signals(op: Operation) -> bool:
@@ -110,11 +129,11 @@ def _insert_poll(loop: scf.WhileOp, steering: set[SSAValue]) -> None:
     ]
     either = partial(builder.arith, arith.OrIOp)
     builder.op(simt.PollOp, reduce(either, changes) if changes else builder.constant(0, i1))
-    with builder.at(InsertPoint.after(loop)):
-        builder.op(simt.PollOp, builder.constant(1, i1))
+    if not _polls(_loop_around(loop)):
+        with builder.at(InsertPoint.after(loop)):
+            builder.op(simt.PollOp, builder.constant(1, i1))
     for op in ops_in(loop):
-        loops = (outer for outer in ancestors(op) if isinstance(outer, scf.ForOp | scf.WhileOp))
         if isinstance(op, simt.WritingOp) or (
-            isinstance(op, simt.BarrierOp) and next(loops) is loop
+            isinstance(op, simt.BarrierOp) and _loop_around(op) is loop
         ):
             op.polled = UnitAttr()

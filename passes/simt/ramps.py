@@ -1,6 +1,7 @@
 """`simt-find-ramps`: integers that are affine in the lane, computed once for the warp."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from xdsl.context import Context
@@ -21,6 +22,8 @@ from pypto_mlir.passes.simt.common import folded, structured_functions
 
 _MOST_ROUNDS = 8
 """Each round may show more values to be uniform. Stopping early loses only speed."""
+_DEEPEST_SEARCH = 64
+"""How many ops back the search for clear bits goes."""
 
 
 @dataclass(frozen=True)
@@ -131,15 +134,15 @@ class _Round:
         is_aligned = bits < _width(ramp.base) and bits <= self._trailing_zeros(ramp.base)
         return bits if ramp.stride > 0 and is_aligned else 0
 
-    def _trailing_zeros(self, value: SSAValue) -> int:
+    def _trailing_zeros(self, value: SSAValue, depth: int = _DEEPEST_SEARCH) -> int:
         """The low bits of an integer that are known to be clear."""
-        if value not in self._zeros:
+        if depth and value not in self._zeros:
             self._zeros[value] = 0  # The answer for a value that depends on itself.
-            self._zeros[value] = min(self._count_zeros(value), _width(value))
-        return self._zeros[value]
+            self._zeros[value] = min(self._count_zeros(value, depth), _width(value))
+        return self._zeros.get(value, 0)
 
-    def _count_zeros(self, value: SSAValue) -> int:
-        zeros, op = self._trailing_zeros, value.owner
+    def _count_zeros(self, value: SSAValue, depth: int) -> int:
+        zeros, op = partial(self._trailing_zeros, depth=depth - 1), value.owner
         if (known := folded(value)) is not None:
             return (known & -known).bit_length() - 1 if known else _width(value)
         if isinstance(value, BlockArgument) and isinstance(loop := op.parent_op(), scf.WhileOp):

@@ -138,3 +138,15 @@ def test_no_update_is_lost_between_blocks(monkeypatch):
     assert counts.tolist() == [28800, -43200, -43200]
     assert sums.tolist() == [7200, 7200]
     assert (tickets == 1).all()
+
+
+def test_a_strided_loop_between_two_atomics_keeps_the_order_of_the_warps():
+    body = """
+        tickets[i] = simt.atomic_add(count[0], 1)
+        for k in pl.range(i, 16384, 512):
+            far[k] = 1
+        simt.atomic_add(count[0], 1)
+    """
+    tickets, count, far = (np.zeros(size, np.int32) for size in (64, 1, 16384))
+    run_threads(body, 64, tickets=tickets, count=count, far=far)
+    assert tickets.tolist() == [*range(32), *range(64, 96)]

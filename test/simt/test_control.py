@@ -201,3 +201,10 @@ def test_a_warp_waits_for_a_later_one(wait):
     """
     run_threads(body, 96, flag=flag, out=out)
     assert out[0] == 42
+
+
+def test_a_long_chain_of_arithmetic_on_a_position():
+    out = np.ones(1, np.int64)
+    body = block("x, n = i + 0, out[0]", *["x += n"] * 400, "out[0] = x // 32")
+    run_threads(body, 1, out=out)
+    assert out[0] == 12

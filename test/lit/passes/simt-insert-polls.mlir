@@ -64,3 +64,25 @@ simt.func @count_and_add(%flags: !flags, %i: i64, %one: i32, %limit: i32) max_th
     scf.yield %next : i32
   }
 }
+
+// CHECK-LABEL: @back_off_in_a_wait
+// CHECK-NOT:   simt.poll
+// CHECK:       simt.fence
+// CHECK:       simt.poll
+simt.func @back_off_in_a_wait(%more: i1, %one: i32, %limit: i32) max_threads(64) {
+  scf.while () : () -> () {
+    scf.condition(%more)
+  } do {
+    %trips = scf.while (%n = %one) : (i32) -> i32 {
+      %is_early = arith.cmpi slt, %n, %limit : i32
+      scf.condition(%is_early) %n : i32
+    } do {
+    ^bb0(%count: i32):
+      simt.nop cycles(10)
+      %next = arith.addi %count, %one : i32
+      scf.yield %next : i32
+    }
+    simt.fence scope(grid)
+    scf.yield
+  }
+}
