@@ -39,6 +39,16 @@ class Barrier(Record):
 
     arrivals = Word()
     openings = Word()
+    last_progress = Word()
+    """For a SIMT grid's, the `openings` when a block that polls has last done something new."""
+
+
+class Watch(Record):
+    """A range of addresses that polling SIMT threads have read. All zeros is the empty one."""
+
+    not_start = Word()
+    """The complement of the first address."""
+    end = Word()
 
 
 class Worker(Record):
@@ -58,6 +68,7 @@ class Worker(Record):
     deadline = Word()
     """When to pause next, or 0 for never; see `lowering.native.interrupts`."""
     barriers = Array(Nested(Barrier), GRID_BARRIER + 1)
+    watches = Array(Nested(Watch), 8)
     elision = Nested(elision.WorkerState)
     checks = Nested(checks.WorkerState)
     warnings = Array(Nested(Report), MAX_WARNINGS)

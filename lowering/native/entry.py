@@ -155,6 +155,7 @@ class _BlockLoop:
         interrupts.poll(cx, _WORK_OUTSIDE_POLLS)
         if self.schedule.stack_bytes:
             cx.clear(cx.header.own_worker.barriers.ptr, abi.Worker.barriers.size)
+            cx.clear(cx.header.own_worker.watches.ptr, abi.Worker.watches.size)
             cx.while_(lambda: (self._run_round(), []), lambda: None)
         else:
             cx.call(self._body(self.kinds[0]), cx.core, self.launch)

@@ -15,6 +15,7 @@ from pypto_mlir.dialects.warps import WARP_SIZE, warp_of
 from pypto_mlir.lowering.emit.builder import Val, int_type, size_of
 from pypto_mlir.lowering.emit.context import FunctionContext, needs_pass, rules, support
 from pypto_mlir.lowering.emit.types import lane_type
+from pypto_mlir.lowering.simt import watches
 from pypto_mlir.lowering.simt.context import WarpContext, reporting_block
 from pypto_mlir.lowering.simt.observer import WarpAccess
 from pypto_mlir.lowering.simt.scheduler import Turns
@@ -59,9 +60,11 @@ def perform(
     access = WarpAccess(op, cx.active(op), indices, buffer.base, buffer.capacity, offsets, value)
     for observer in cx.observers:
         observer.before_element(cx, access)
+    if Turns in cx.extensions:
+        watches.note_read(cx, access)
     if isinstance(op, simt.WritingOp) and op.polled and Turns in cx.extensions:
         before, result, after = _peek(cx, access), emit(access), _peek(cx, access)
-        cx.extensions[Turns].note_progress((ballot(before.ne(after)) & access.active).ne(0))
+        watches.note_write(cx, access, ballot(before.ne(after)) & access.active)
     else:
         result = emit(access)
     for observer in cx.observers:
