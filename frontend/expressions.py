@@ -51,7 +51,6 @@ from pypto_mlir.frontend.values import (
     host_value,
     is_constant,
     is_same,
-    no_attribute,
     on_host,
     refusal_of,
     set_attribute,
@@ -131,7 +130,9 @@ def _attribute(node: ast.Attribute, frame: Frame) -> Any:
 @get_attribute.register
 def _field(value: NamedValues, name: str) -> Any:
     if name not in value.names:
-        raise no_attribute(value, name, value.names)
+        raise NameNotFound(
+            f"this named tuple has no attribute '{name}'; its fields are {', '.join(value.names)}"
+        )
     return value[value.names.index(name)]
 
 

@@ -119,8 +119,9 @@ class BitcastOp(LanewiseOp):
         super().verify_()
         source, target = self.dtype_of(self.source), self.dtype_of(self.result)
         if source.width != target.width or source.is_float() == target.is_float():
+            between_integers = source.is_int() and target.is_int()  # Their types have no sign.
+            pair = "two integers" if between_integers else f"{source.keyword} and {target.keyword}"
             self.reject(
-                "takes a float to an integer of the same width, or back, but got "
-                f"{source.keyword} and {target.keyword}",
+                f"takes a float to an integer of the same width, or back, but got {pair}",
                 InvalidType,
             )

@@ -76,7 +76,7 @@ class GroupBallotOp(GroupVoteOp):
     """
 
     name = "simt.group_ballot"
-    SOURCE_NAME: ClassVar = "a group's vote"
+    SOURCE_NAME: ClassVar = "a group's any, all or ballot"
 
 
 @irdl_op_definition

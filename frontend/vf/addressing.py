@@ -44,6 +44,8 @@ class BaseAndOffset(NamedTuple):
 
 @add_offset.register
 def _offset(base: Tile | Pointer, offset: Any) -> Pointer:
+    if emitter().kind is FunctionKind.SIMT:
+        raise InvalidOperation("a SIMT function has no pointers; add the offset to the indices")
     if emitter().kind is not FunctionKind.VECTOR:
         raise InvalidOperation("`tile + offset` can only be used inside @pl.vector_function")
     count = scalars.index(offset, "a pointer's offset")

@@ -59,9 +59,9 @@ _RACE_IN_BLOCK = Problem(
 _RACE_OF_BLOCKS = Problem(
     "core-race",
     _MESSAGE,
-    "give each block its own elements, or make both atomic; or follow the first with "
-    "pl.simt.threadfence() and an atomic, and let the second wait for that with an atomic; or "
-    "do the second in a later launch of the kernel",
+    "give each block its own elements, or make both atomic; or, after the first, let one thread "
+    "do both pl.simt.threadfence() and then an atomic, and let the second wait for that with an "
+    "atomic; or do the second in a later launch of the kernel",
 )
 
 
