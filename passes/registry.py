@@ -64,6 +64,7 @@ REWRITES = (
     Entry("simt-specialize-shapes", _OPTIMIZATION, "simt.positions.SpecializeShapesPass"),
     _local("simt-expand-positions", _REQUIRED, "simt.positions.ExpandPositionsPass"),
     _local("simt-find-ramps", _OPTIMIZATION, "simt.ramps.FindRampsPass"),
+    _local("simt-split-rows", _UNCHECKED, "simt.rows.SplitRowsPass"),
     _local("simt-peel-loops", _UNCHECKED, "simt.peeling.PeelLoopsPass"),
     _local("simt-sink-nans", _OPTIMIZATION, "simt.nans.SinkNansPass"),
     _local("simt-predicate", _REQUIRED, "simt.predication.PredicatePass"),

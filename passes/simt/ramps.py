@@ -39,10 +39,14 @@ class FindRampsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in structured_functions(op):
-            for _ in range(_MOST_ROUNDS):
-                if not _Round(function).run():
-                    break
-            erase_dead_ops(function)
+            find_ramps(function)
+
+
+def find_ramps(function: simt.FuncOp) -> None:
+    for _ in range(_MOST_ROUNDS):
+        if not _Round(function).run():
+            break
+    erase_dead_ops(function)
 
 
 class _Affine(NamedTuple):

@@ -15,8 +15,8 @@ OPTIMIZATIONS = [
     for entry in REWRITES
     if entry.kind in (Kind.OPTIMIZATION, Kind.UNCHECKED_OPTIMIZATION)
 ]
-NOT_IDEMPOTENT = {"vf-specialize-full-masks", "simt-predicate"}
-"""The loop that is left after peeling can be peeled again, and a divisor guarded again."""
+NOT_IDEMPOTENT = {"vf-specialize-full-masks", "simt-predicate", "simt-split-rows"}
+"""The loop that is left after peeling can be peeled again, and so on."""
 
 
 def lit_test(name):
@@ -99,7 +99,8 @@ simt.func @threads(%x: !pl.tensor<4096xf32>, %count: !pl.tensor<1xi32>, %n: i64)
     %more = arith.addf %sum, %value : f32
     scf.yield %more : f32
   }
-  simt.store %x[%first], %total
+  %column = pl.mod %first, %n : i64
+  simt.store %x[%column], %total
   %counter = pl.cell : !pl.cell<i64>
   pl.scope "break" {
     pl.loop {
