@@ -9,7 +9,7 @@ from xdsl.ir import Block, SSAValue
 
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.rule_table import RuleTable
-from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.dialects.warps import WARP_SIZE, is_warp
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Operand, Val
@@ -70,6 +70,7 @@ class WarpContext(FunctionContext):
         super().__init__(module, entry)
         self.function = function
         self.work_per_warp = len(ops_in(function)) * _WORK_PER_WARP_OP
+        self.access_count = len(ops_of_type(function, simt.AccessOp))
         self.threads = ThreadBlock(Val(self, entry.args[1]))
         # These are read once, since LLVM takes any store of a thread to change them.
         self.sizes = [size.load().resize(32).smax(1) for size in self.threads.sizes]

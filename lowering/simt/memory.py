@@ -32,6 +32,9 @@ from pypto_mlir.lowering.simt.values import (
     unsplat,
 )
 
+_MOST_THREE_WAY_ACCESSES = 64
+"""In a function with more, a way of their own for full warps would cost LLVM many seconds."""
+
 
 def _offsets(origin: Val, indices: Sequence[Val], strides: Sequence[Val]) -> Val:
     """The address formula, which wraps as the device's does."""
@@ -225,7 +228,7 @@ def _by_form(
     starts = (access.capacity - (WARP_SIZE - 1)).smax(0)
     fits = ramp.stride.eq(1) & ramp.base.compare("ult", starts)
     is_full = access.active.eq(ALL_LANES)
-    if _is_tile(access):
+    if _is_tile(access) or (_can_mask(cx, element) and cx.access_count > _MOST_THREE_WAY_ACCESSES):
         return cx.if_(cx.unlikely(~fits), general, masked)
     if not _can_mask(cx, element):
         return cx.if_(cx.unlikely(~(fits & is_full)), general, whole)
@@ -288,7 +291,10 @@ def _write(cx: WarpContext, access: WarpAccess) -> None:
             cx, access, general=general, whole=lambda: _first(access).store(values), masked=masked
         )
     else:
-        cx.if_(_strays(cx, access), general, lambda: _first(access).store(value))
+        is_unusual = _strays(cx, access)
+        if access.op.active is not None:
+            is_unusual |= cx.unlikely(access.active.eq(0))
+        cx.if_(is_unusual, general, lambda: _first(access).store(value))
 
 
 @rules.on(simt.LoadOp)

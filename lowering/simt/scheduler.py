@@ -59,7 +59,7 @@ class Turns:
         barriers = [op for op in ops if isinstance(op, simt.BarrierOp)]
         self._has_grid_barrier = any(op.scope.data is simt.Scope.GRID for op in barriers)
         self._most_idle_rounds = 2 * (1 + sum(op.polled is not None for op in barriers))
-        """Two trips of any loop that polls, after which it is sure to do nothing new."""
+        """At least two trips of any loop that polls, after which it is sure to do nothing new."""
         segments = 1 + sum(isinstance(op, simt.SuspendingOp) for op in ops)
         self._work_per_turn = -(-cx.work_per_warp // segments)
         self._offsets, end = dict[tuple[int, Attribute], int](), Frame.SIZE
@@ -106,7 +106,8 @@ class Turns:
                 cx.for_(0, count, 1, release, plain=True)
 
             cx.if_(stops.ne(0) & (stops & POLLING).eq(0), open_barrier)
-            return stops.ne(0), self._after_round(idle, busy) if self._polls else [idle, busy]
+            counts = self._after_round(stops, idle, busy) if self._polls else [idle, busy]
+            return stops.ne(0), counts
 
         cx.for_(0, count, 1, start, plain=True)
         cx.while_(run_round, lambda *counts: counts, [zero, zero])
@@ -165,16 +166,18 @@ class Turns:
 
         cx.while_(is_idle, lambda: suspend(cx))
 
-    def _after_round(self, idle: Val, busy: Val) -> list[Val]:
+    def _after_round(self, stops: Val, idle: Val, busy: Val) -> list[Val]:
         """Lets other cores run, if this one is stuck or has had its turn.
 
-        If all are stuck, none notes any activity, and their scheduler reports the deadlock.
+        If all are stuck, none notes any activity, and their scheduler reports the deadlock. A round
+        in which no warp polls does not count, since one trip may pass any number of barriers.
         """
         cx, has_progress = self._cx, self.progress.load().ne(0)
         cx.if_(has_progress, lambda: note_activity(cx, ALIVE))
         if self._has_grid_barrier:
             self._note_grid_progress(cx.worker.barriers[abi.GRID_BARRIER])
-        idle, busy = has_progress.select(0, idle + 1), busy + has_progress.resize(64)
+        idle = has_progress.select(0, idle + (stops & POLLING).ne(0).resize(64))
+        busy += has_progress.resize(64)
         gives_way = (idle >= self._most_idle_rounds) | (busy >= _ROUNDS_PER_TURN)
         cx.if_(gives_way, lambda: suspend(cx))
         return [gives_way.select(0, idle), gives_way.select(0, busy)]

@@ -74,7 +74,7 @@ def _depends_on_order(op: simt.AtomicOp) -> bool:
 
 
 def _can_pause(loop: scf.WhileOp, function: simt.FuncOp) -> bool:
-    """Whether the test can be run again, and nothing between the nearest barriers shows the order."""
+    """Whether the test can be run again, and nothing between its barriers shows the order."""
     for op in ops_in(loop.before_region):
         if not (
             op.regions or op.has_trait(IsTerminator) or isinstance(op, simt.BallotOp)

@@ -134,6 +134,8 @@ def _insert_poll(loop: scf.WhileOp, steering: set[SSAValue]) -> None:
             builder.op(simt.PollOp, builder.constant(1, i1))
     for op in ops_in(loop):
         if isinstance(op, simt.WritingOp) or (
-            isinstance(op, simt.BarrierOp) and _loop_around(op) is loop
+            # The grid's openings are counted, so a trip must have a known number of them.
+            isinstance(op, simt.BarrierOp)
+            and (op.scope.data is simt.Scope.BLOCK or _loop_around(op) is loop)
         ):
             op.polled = UnitAttr()

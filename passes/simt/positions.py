@@ -74,9 +74,20 @@ def _version(function: simt.FuncOp, sizes: Sequence[int] | None) -> SymbolRefAtt
     copy.sym_name = StringAttr(next(n for n in names if not SymbolTable.lookup_symbol(function, n)))
     Rewriter.insert_op(copy, InsertPoint.before(function))
     for op in ops_of_type(copy, simt.BlockDimOp):
-        replace(op, size(Builder.before(op), op.axis.data))
+        _replace_position(op, size(Builder.before(op), op.axis.data))
     _expand_thread_indices(copy, size)
     return SymbolRefAttr(copy.sym_name)
+
+
+def _replace_position(op: simt.PositionOp, value: SSAValue) -> None:
+    """Hides a constant from warp operations, which may refuse it though no thread gets there."""
+    uses = [use for use in op.results[0].uses if isinstance(use.operation, simt.CollectiveOp)]
+    if uses and constant_int(value) is not None:
+        builder = Builder.before(op)
+        hidden = builder.arith(arith.AddiOp, value, builder.constant(0, i32))
+        for use in uses:
+            use.operation.operands[use.index] = hidden
+    replace(op, value)
 
 
 def _is_fallback(launch: simt.LaunchOp) -> bool:
@@ -136,5 +147,5 @@ def _expand_thread_indices(function: simt.FuncOp, size: _Size) -> None:
             index = builder.constant(0, i32)
         elif any(matters[axis + 1 :]):
             index = builder.value(pl.ModOp, index, sizes[axis], unsigned=True, to=i32)
-        replace(op, index)
+        _replace_position(op, index)
     erase_dead_ops(function)

@@ -134,7 +134,7 @@ def _split(span: Sequence[Any]) -> None:
     division, builder = span[0], Builder.before(span[0])
     first, size, type_ = division.lhs.owner.base, division.rhs, division.result.type
     # So far from the ends of the range, nothing below wraps, and the sign makes no difference.
-    limit = builder.constant(1 << (type_.bitwidth - 2), type_)
+    limit = builder.constant(1 << (type_.bitwidth - 3), type_)
     excess = builder.arith(arith.SubiOp, size, builder.constant(WARP_SIZE, type_))
     is_plain = builder.compare("ult", builder.arith(arith.OrIOp, first, excess), limit)
     by_rows, as_written = builder.branch(is_plain)

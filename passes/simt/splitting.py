@@ -92,7 +92,7 @@ class _Splitter:
     def _branch(self, condition: SSAValue) -> tuple[Block, Block]:
         """Ends the current code with a branch. Each arm has one way in, so it needs no number."""
         arms = Block(), Block()
-        branch = self._builder.insert(scf.IfOp(condition, [i32], *map(Region, arms)))
+        branch = self._builder.insert(scf.IfOp(condition, [i32], Region(arms[0]), Region(arms[1])))
         self._end(branch.results[0])
         return arms
 

@@ -208,3 +208,16 @@ def test_a_long_chain_of_arithmetic_on_a_position():
     body = block("x, n = i + 0, out[0]", *["x += n"] * 400, "out[0] = x // 32")
     run_threads(body, 1, out=out)
     assert out[0] == 12
+
+
+def test_a_function_with_many_accesses():
+    out = np.zeros(100, np.int32)
+    run_threads(block(*(f"if i % 3:\n    out[i + 50] += {k}" for k in range(40))), 45, out=out)
+    assert out.tolist() == [0] * 50 + [0, 780, 780] * 15 + [0] * 5
+
+
+@pytest.mark.parametrize("length", [1 << 29, 1 << 30])
+def test_rows_near_the_end_of_the_range(length):
+    out, body = np.zeros((2, 32), np.int32), "out[(n[0] + i) // n[1], i] = 1"
+    run_threads(body, 32, n=np.array([length - 1, length], np.uint32), out=out)
+    assert out.tolist() == [[1] + [0] * 31, [0] + [1] * 31]

@@ -94,3 +94,20 @@ def test_an_object(emit, tmp_path):
     np.testing.assert_array_equal(out, 200 + np.arange(4000))
     assert call(library.ranks, 1, out, 0, *(1, 1, 1), *(65, 1, 1)) != 0
     assert b"64" in library.ranks_error()
+
+
+def test_a_store_with_no_active_lane_writes_nothing():
+    module = pypto_mlir.parse("""
+        simt.func @fill(%out: !pl.tensor<1xi64>, %lanes: i32, %c1: i64) max_threads(1) {
+          %c0 = arith.constant 0 : i64
+          simt.store %out[%c0], %c1 active(%lanes)
+        }
+        pl.kernel @main(%out: !pl.tensor<1xi64>, %lanes: i32) {
+          %c1 = arith.constant 1 : i64
+          simt.launch @fill(%out, %lanes, %c1) threads(%c1, %c1, %c1)
+        }
+    """)
+    main, out = pypto_mlir.compile(module), np.zeros(1, np.int64)
+    for lanes in (0, 1):
+        main(out, lanes)
+        assert out[0] == lanes

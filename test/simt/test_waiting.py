@@ -23,7 +23,12 @@ def test_a_loop_that_only_its_active_lanes_steer_is_no_deadlock():
 
 
 @pytest.mark.parametrize(
-    "inner", ["while j < 4: j += 1; simt.nop(10)", "while simt.atomic_add(flags[1], 0) == 1: pass"]
+    "inner",
+    [
+        "while j < 4: j += 1; simt.nop(10)",
+        "while simt.atomic_add(flags[1], 0) == 1: pass",
+        "for _ in pl.range(3): simt.syncthreads()",
+    ],
 )
 def test_a_loop_in_a_wait_hides_no_deadlock(inner):
     with pytest.raises(KernelError, match="deadlock") as caught:
@@ -46,6 +51,19 @@ def test_a_chain_through_more_blocks_than_are_alive_with_a_lock_in_each_wait():
     state, order = np.zeros(2, np.int32), np.zeros(210, np.int32)
     run_threads(body, 96, grid=70, state=state, order=order)
     assert order.tolist() == [64, 32, 0] * 70
+
+
+def test_many_barriers_in_one_trip_of_a_wait_are_no_deadlock():
+    body = f"""
+        {WAIT}
+            for _ in pl.range(500):
+                simt.syncthreads()
+            if i == 0 and simt.block_idx().x == 1 and simt.atomic_add(flags[1], 1) == 5:
+                simt.atomic_exch(flags[0], 1)
+            simt.syncthreads()
+    """
+    run_threads(body, 64, grid=2, flags=(flags := np.zeros(2, np.int32)))
+    assert flags.tolist() == [1, 6]
 
 
 def test_threads_and_the_scalar_code_of_another_core_wait_for_each_other():

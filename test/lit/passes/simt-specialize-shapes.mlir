@@ -35,3 +35,18 @@ simt.func @row(%out: !pl.tensor<1xi32>, %i: i64) max_threads(64) {
 pl.kernel @at_run_time(%out: !pl.tensor<1xi32>, %n: i64) {
   simt.launch @row(%out, %n) threads(%n, %n, %n)
 }
+
+// -----
+
+// A shuffle would refuse the constant 64.
+// CHECK:       %[[SIZE:.*]] = arith.addi
+// CHECK:       simt.shuffle %value, %[[SIZE]],
+simt.func @shift(%value: i32) max_threads(64) {
+  %size = simt.block_dim axis(x) : i32
+  %moved = simt.shuffle %value, %size, %value kind(down) : i32
+}
+pl.kernel @too_far(%value: i32) {
+  %c1 = arith.constant 1 : i64
+  %c64 = arith.constant 64 : i64
+  simt.launch @shift(%value) threads(%c64, %c1, %c1)
+}
