@@ -12,7 +12,7 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.placement import FunctionKind
 from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
 from pypto_mlir.frontend import portability, register_names, scalars, spellings, stages
-from pypto_mlir.frontend.calls import call
+from pypto_mlir.frontend.calls import Method, call
 from pypto_mlir.frontend.captures import MISSING
 from pypto_mlir.frontend.expressions import arithmetic, assign
 from pypto_mlir.frontend.pl import aicpu
@@ -57,6 +57,11 @@ def _expression(node: ast.Expr, frame: Frame) -> None:
     if isinstance(node.value, ast.Call) and isinstance(first, RegisterValue):
         name = ast.unparse(node.value.func)
         raise InvalidOperation(f"the result of {name} must be assigned: write `y = {name}(...)`")
+    if isinstance(node.value, ast.Subscript) and isinstance(value, Method):
+        launch = ast.unparse(node.value)
+        raise InvalidOperation(
+            f"{launch} starts no threads until it is called: write {launch}(...)"
+        )
 
 
 def _right_side(node: ast.expr, target: ast.expr, frame: Frame) -> Any:

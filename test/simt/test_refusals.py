@@ -85,6 +85,7 @@ AT_THE_SITE = {
     "simd[32](t)": "'simd' is no SIMT entry",
     "main[1, 32](x)": "'main' is no SIMT entry",
     "entry(x)": "launch it, as in entry[64](...)",
+    "entry[32]": "write entry[32](...)",
     "same(n)": "can only be called from SIMT code",
     "y = entry[32](x)": "gives no value",
     "entry[()](x)": "one to three thread sizes, not 0",
