@@ -5,12 +5,11 @@ or `t[i] += v`. If a loop that polls has one, every other read by a function tha
 hull of its addresses, and a tally is progress only inside one of those.
 """
 
-from collections.abc import Sequence
 from typing import TypeGuard, cast
 
 from xdsl.dialects import vector
 from xdsl.dialects.builtin import i32, i64
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
@@ -21,6 +20,7 @@ from pypto_mlir.lowering.simt.context import WarpContext
 from pypto_mlir.lowering.simt.observer import WarpAccess
 from pypto_mlir.lowering.simt.scheduler import Turns
 from pypto_mlir.lowering.simt.values import as_vector, ballot, in_mask
+from pypto_mlir.passes.analysis.equality import are_equal
 
 
 class _Roles:
@@ -52,27 +52,14 @@ def _is_arithmetic(op: object) -> TypeGuard[Operation]:
     return is_arith or isinstance(op, pl.ConvertOp | simt.RampOp | vector.BroadcastOp)
 
 
-def _are_equal(first: Sequence[SSAValue], second: Sequence[SSAValue], depth: int = 8) -> bool:
-    """Whether two lists of values are computed alike, as the two copies of a subscript are."""
-
-    def are_alike(a: SSAValue, b: SSAValue) -> bool:
-        x, y = a.owner, b.owner
-        if not (depth and _is_arithmetic(x) and _is_arithmetic(y) and len(x.results) == 1):
-            return False
-        is_same_op = (x.name, x.properties, a.type) == (y.name, y.properties, b.type)
-        return is_same_op and _are_equal(x.operands, y.operands, depth - 1)
-
-    return all(a is b or are_alike(a, b) for a, b in zip(first, second, strict=True))
-
-
 def _store_back(load: simt.LoadOp) -> simt.StoreOp | None:
     """The polled store to the load's own element, if the value goes there and nowhere else."""
     user = load.result.get_user_of_unique_use()
     while _is_arithmetic(user):
         user = user.results[0].get_user_of_unique_use() if len(user.results) == 1 else None
     if isinstance(user, simt.StoreOp) and user.polled and user.parent is load.parent:
-        is_same = user.container is load.container and _are_equal(user.indices, load.indices)
-        return user if is_same else None
+        is_same_place = all(map(are_equal, user.indices, load.indices))
+        return user if user.container is load.container and is_same_place else None
     return None
 
 

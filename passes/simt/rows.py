@@ -14,9 +14,9 @@ from xdsl.traits import IsTerminator
 
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.builder import Builder
-from pypto_mlir.dialects.effects import effects_of
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.dialects.warps import WARP_SIZE
+from pypto_mlir.passes.analysis.equality import are_equal, is_pure
 from pypto_mlir.passes.analysis.uniformity import varying_values
 from pypto_mlir.passes.rewriting import replace
 from pypto_mlir.passes.simt.common import folded, structured_functions
@@ -24,7 +24,6 @@ from pypto_mlir.passes.simt.ramps import find_ramps
 
 _MOST_OPS = 64
 """The longest stretch of code that is copied."""
-_DEEPEST_MATCH = 8
 
 _Division = pl.FloorDivOp | pl.ModOp
 
@@ -63,32 +62,11 @@ def _divides_run(op: Operation, varying: set[SSAValue]) -> bool:
     )
 
 
-def _is_pure(op: Operation) -> bool:
-    return not (op.regions or op.has_trait(IsTerminator) or effects_of(op))
-
-
-def _are_equal(lhs: SSAValue, rhs: SSAValue, depth: int = _DEEPEST_MATCH) -> bool:
-    """Whether two values are the same function of the same values."""
-    first, second = lhs.owner, rhs.owner
-    return lhs is rhs or (
-        depth > 0
-        and isinstance(first, Operation)
-        and isinstance(second, Operation)
-        and (first.name, first.properties, lhs.type) == (second.name, second.properties, rhs.type)
-        and _is_pure(first)
-        and len(first.operands) == len(second.operands)
-        and all(
-            _are_equal(*pair, depth - 1)
-            for pair in zip(first.operands, second.operands, strict=True)
-        )
-    )
-
-
 def _is_like(op: Operation, division: Any) -> bool:
     return (
         isinstance(op, _Division)
         and op.unsigned == division.unsigned
-        and all(map(_are_equal, op.operands, division.operands))
+        and all(map(are_equal, op.operands, division.operands))
     )
 
 
@@ -109,7 +87,7 @@ def _span(division: Operation) -> list[Operation] | None:
         op = op.next_op
     span, hoisted, own = list[Operation](), list[Operation](), set[SSAValue]()
     for op in following[:length]:
-        if _is_pure(op) and dependent.isdisjoint(op.results) and own.isdisjoint(op.operands):
+        if is_pure(op) and dependent.isdisjoint(op.results) and own.isdisjoint(op.operands):
             hoisted.append(op)
         else:
             span.append(op)
