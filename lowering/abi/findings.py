@@ -41,6 +41,8 @@ class Problem(Description, kind="problem"):
     severity: Literal["error", "warning"] = "error"
     unit: Literal["byte", "lane"] = "byte"
     """What the span counts."""
+    is_cause: bool = False
+    """Whether its effects may be found before it is, so that it is listed ahead of them."""
 
     @staticmethod
     def of_difference(

@@ -81,10 +81,15 @@ def _quoted(name: str) -> str:
 def findings_of(records: Iterable[FindingWords], sites: abi.Sites) -> list[Finding]:
     """The findings in the order in which they arose, each problem once for a pair of positions.
 
-    A warning is given once for its line.
+    A warning is given once for its line. A missed barrier comes before the races that it lets in.
     """
+
+    def rank(record: FindingRecord) -> tuple[bool, int, int]:
+        problem = sites[record.problem.load()].description
+        return not problem.is_cause, record.block.load(), record.sequence.load()
+
     folded: dict[object, Finding] = {}
-    for record in sorted(map(_decoded, records), key=lambda r: (r.block.load(), r.sequence.load())):
+    for record in sorted(map(_decoded, records), key=rank):
         finding = _finding(record, sites)
         key = (record.problem.load(), finding.position, finding.other_position)
         if finding.position and finding.severity == "warning":

@@ -127,6 +127,7 @@ BARRIERS = ThreadCases(
         "branch": f"if tid != n:\n    {SYNC}",
         "two lines": f"if tid < n:\n    {SYNC}\nelse:\n    simt.this_thread_block().sync()",
         "trips": f"for _ in pl.range(tid, n, 96):\n    {SYNC}",
+        "and a race": f"t[0, tid] = tid\nif tid < n:\n    {SYNC}\ny[0, tid] = t[0, tid // 2]",
         "in one block": f"if b == 0 or tid >= n:\n    {SYNC}\n{SYNC}  # all",
         "segment": """
             group = simt.tiled_partition(simt.this_thread_block(), 8)
@@ -167,6 +168,11 @@ def test_a_barrier_that_some_threads_miss(case, fits, misses, threads):
     )
     other = ["simt.this_thread_block().sync()"] if case == "two lines" else []
     assert summary([finding]) == [("sync", "error", SYNC, *other)]
+
+
+def test_a_missed_barrier_comes_before_the_races_that_it_causes():
+    assert BARRIERS("and a race", THREADS) == []
+    assert [finding.kind for finding in BARRIERS("and a race", 32)] == ["sync", "race"]
 
 
 def test_a_block_reports_only_the_first_barrier_that_is_missed():

@@ -25,6 +25,7 @@ _ENDED = Problem(
     f"{_WAITS} has ended without coming to it",
     "let every thread make the same barrier calls: put the work under the test, and not the "
     "barrier or a return before it, and give the loops around it the same trips in all threads",
+    is_cause=True,
 )
 _BRANCHED = replace(_ENDED, message=f"{_WAITS} has branched round it or returned")
 _ELSEWHERE = replace(_ENDED, message=f"{_WAITS} waits at another")
