@@ -21,7 +21,6 @@ class ScalarOp(Op, ABC):
     unsigned = opt_prop_def(UnitAttr)
 
     def dtype_of(self, value: SSAValue) -> DataType:
-        check_warps(self)
         dtype = scalar_dtype(element_of(value.type), unsigned=bool(self.unsigned))
         if dtype is None:
             self.reject(f"works on scalars, not {value.type}", InvalidType)
@@ -50,6 +49,7 @@ class ConvertOp(ScalarOp):
     traits = traits_def(Pure())
 
     def verify_(self) -> None:
+        check_warps(self)
         self.dtype_of(self.source)
         self.dtype_of(self.result)
 
@@ -62,6 +62,7 @@ class CheckedBinaryOp(ScalarOp, ABC):
     result = result_def()
 
     def verify_(self) -> None:
+        check_warps(self)
         self.check_dtype(self.dtype_of(self.result))
         self.check_type("left operand", self.lhs, self.result.type)
         self.check_type("right operand", self.rhs, self.result.type)
@@ -137,6 +138,7 @@ class RoundingOp(ScalarOp, ABC):
     traits = traits_def(Pure())
 
     def verify_(self) -> None:
+        check_warps(self)
         self.check_dtype(self.dtype_of(self.result))
         self.check_type("source", self.source, self.result.type)
 

@@ -76,9 +76,8 @@ def _depends_on_order(op: simt.AtomicOp) -> bool:
 def _can_pause(loop: scf.WhileOp, function: simt.FuncOp) -> bool:
     """Whether the test can be run again, and nothing between its barriers shows the order."""
     for op in ops_in(loop.before_region):
-        if not (
-            op.regions or op.has_trait(IsTerminator) or isinstance(op, simt.BallotOp)
-        ) and effects_of(op):
+        is_exempt = op.regions or op.has_trait(IsTerminator) or isinstance(op, simt.BallotOp)
+        if not is_exempt and effects_of(op):
             return False
     atomics = [atomic for op in _phase(loop, function) for atomic in ops_of_type(op, simt.AtomicOp)]
     return len({op.kind for op in atomics}) <= 1 and not any(map(_depends_on_order, atomics))

@@ -36,9 +36,8 @@ class PeelLoopsPass(ModulePass):
         for function in structured_functions(op):
             varying = varying_values(function)
             for loop in ops_of_type(function, scf.WhileOp):
-                is_rest = isinstance(loop.prev_op, scf.WhileOp) and tuple(
-                    loop.prev_op.results
-                ) == tuple(loop.operands)
+                before = loop.prev_op
+                is_rest = isinstance(before, scf.WhileOp) and [*before.results] == [*loop.operands]
                 if _is_short(loop) and not is_rest and (test := _ramp_test(loop, varying)):
                     _peel(loop, *test)
             erase_dead_ops(function)

@@ -47,6 +47,18 @@ def test_divergent_control_flow_is_pythons_in_each_thread():
     np.testing.assert_array_equal(out, expected)
 
 
+@pytest.mark.parametrize("step", ["v >> 1", "v << 1", "v // 3", "v % 7", "v ** 2", "v * 1.0 % 8.0"])
+@pytest.mark.parametrize("around", ["for _ in pl.range(2)", "if out[0] == 0"])
+def test_arithmetic_that_follows_the_last_barrier_of_a_region(around, step):
+    out, v = np.zeros(41, np.int64), np.arange(40) + 9
+    body = suite(around, "simt.syncthreads()", f"v = {step}")
+    start = "v = i + 9.0" if "." in step else "v = i + 9"
+    run_threads(block(start, body, "out[i + 1] = v"), 40, out=out)
+    for _ in range(2 if around.startswith("for") else 1):
+        v = eval(step)
+    np.testing.assert_array_equal(out[1:], v)
+
+
 def test_helpers():
     prelude = """
         @pl.simt.function
