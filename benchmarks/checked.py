@@ -39,16 +39,15 @@ def shadow_bytes(run):
     idle_teams.clear()  # The next launch then gets memory that nothing has touched.
     run()
     memory = idle_teams[-1].memories[0]
-    shadow = memory.core(0).state.checks.shadow.load()
+    heap = memory.worker.checks.arena.total_bytes.load()
+    if not (shadow := memory.core(0).state.checks.shadow.load()):
+        return heap  # The kernel has no on-chip data to follow.
     start = shadow - shadow % mmap.PAGESIZE
     size = memory.address + memory.size - start
     pages = ctypes.create_string_buffer(math.ceil(size / mmap.PAGESIZE))
     if ctypes.CDLL(None).mincore(ctypes.c_void_p(start), ctypes.c_size_t(size), pages):
         raise SystemExit("this system does not tell which pages are in use")
-    return (
-        memory.worker.checks.arena.total_bytes.load()
-        + sum(page & 1 for page in pages.raw) * mmap.PAGESIZE
-    )
+    return heap + sum(page & 1 for page in pages.raw) * mmap.PAGESIZE
 
 
 def measure(workload, arguments):
