@@ -486,6 +486,18 @@ class Statements(Expressions):
     def lone_barrier(self, scope):
         return [self.barrier()] if scope.is_converged else None
 
+    @rule(4)
+    def stepping_loop(self, scope):
+        """A barrier anywhere among the statements of a loop or a branch that all threads take."""
+        if not scope.is_converged or scope.loops >= 2:
+            return None
+        inner = scope.nested(loops=scope.loops + 1)
+        lines = [*self.statements(inner, self.pick(0, 1)), self.barrier()]
+        for _ in range(self.pick(1, 2)):
+            lines += self.pick(self.accumulation, self.assignment, self.warp_operation)(inner)
+        loop = f"for {self.fresh('k')} in pl.range({self.pick('2', 'n & 3')})"
+        return suite(self.pick(loop, loop, f"if {self.uniform(scope, BOOL)}"), lines)
+
     @rule(5)
     def exchange(self, scope):
         if not scope.is_converged:

@@ -10,7 +10,7 @@ from fuzz.simt_programs import FORMS, WAYS, Program, compare, failure
 from reference.simt import threads
 from reference.simt.thread_values import InvalidProgram
 
-SEEDS = (*range(70), 179)
+SEEDS = (*range(70), 92, 120, 134, 308)
 """The last few have what the others lack."""
 FEATURES = {
     *(*RULES, *FORMS, *WAYS),
