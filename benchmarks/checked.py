@@ -53,7 +53,7 @@ def shadow_bytes(run):
 def measure(workload, arguments):
     """The times unchecked, repeated and checked, the shadow bytes and the bytes of the tensors."""
     job = workload.make(np.random.default_rng(0), SCALES[arguments.size])
-    run, best = launcher(job, "host"), dict.fromkeys(("0", "", "1"), float("inf"))
+    run, best = launcher(job), dict.fromkeys(("0", "", "1"), float("inf"))
     for setting in best:
         os.environ["PYPTO_CHECK"] = setting
         check(job, f"{workload.name} with PYPTO_CHECK={setting}", run)

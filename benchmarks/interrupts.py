@@ -13,7 +13,7 @@ from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
-from measure import best_of_turn, check
+from measure import best_of_turn, check, launcher
 from run import positive, print_header, print_row
 from workloads import VARIANTS, WORKLOADS
 from workloads.common import Job, close_to, workload
@@ -21,7 +21,6 @@ from workloads.common import Job, close_to, workload
 import pypto_mlir
 import pypto_mlir.language as pl
 from pypto_mlir.language import Vf as vf
-from pypto_mlir.runtime.launch.executable import Executable
 
 POLLING_PASSES = ("pl-insert-polls", "pl-meter-work", "pl-hoist-polls")
 TRIPS = 100_000
@@ -95,23 +94,13 @@ BARE_LOOPS = [
 ]
 
 
-def launcher(job, *, polls):
+def pipeline_for(*, polls):
     passes = pypto_mlir.Pipeline.host().passes
-    kept = (step for step in passes if polls or step.name not in POLLING_PASSES)
-    module, kernel, _ = job.kernel.definition.translate()
-    executable = Executable(module, kernel, pypto_mlir.Pipeline(*kept))
-
-    def run():
-        if job.accumulates:
-            job.arguments[job.result].fill(0)
-        executable.launch(job.arguments, job.blocks)
-        return job.arguments[job.result]
-
-    return run
+    return pypto_mlir.Pipeline(*(p for p in passes if polls or p.name not in POLLING_PASSES))
 
 
 def cost_of_polls(job, name, rounds):
-    runs = [launcher(job, polls=polls) for polls in (False, True)]
+    runs = [launcher(job, pipeline_for(polls=polls)) for polls in (False, True)]
     for run in runs:
         check(job, name, run)
     return np.min([[best_of_turn(run) for run in runs] for _ in range(rounds)], axis=0)

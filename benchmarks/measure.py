@@ -13,6 +13,7 @@ import numpy as np
 from workloads import VARIANTS, WORKLOADS
 
 import pypto_mlir.language as pl
+from pypto_mlir import Pipeline
 
 OURS = "pypto-mlir"
 SCALES = {"cache": 1, "large": 10}
@@ -22,29 +23,29 @@ HOPELESS = 4
 
 
 @cache
-def compiled_for(kernel, shapes, cpu):
-    from pypto_mlir.lowering.pipeline import HostPipelinePass
+def compiled_by(pipeline, kernel, shapes):
     from pypto_mlir.runtime.launch.executable import Executable
 
     module, op, _ = kernel.definition.translate(dict(shapes))
-    return Executable(module, op, HostPipelinePass(cpu=cpu))
+    return Executable(module, op, pipeline)
 
 
-def launch_for(job, cpu):
+def launch_by(pipeline, job):
     pairs = zip(job.kernel.definition.parameters, job.arguments, strict=False)
     shapes = tuple((p.name, argument.shape) for p, argument in pairs if p.has_static_axes)
     arguments, blocks = job.arguments, job.blocks
     if isinstance(blocks, tuple):  # In the IR, the sizes of a grid and a block are arguments.
         grid, block = ((*np.atleast_1d(sizes).tolist(), 1, 1)[:3] for sizes in blocks)
         arguments, blocks = (*arguments, *grid, *block), math.prod(grid)
-    return partial(compiled_for(job.kernel, shapes, cpu).launch, arguments, blocks)
+    return partial(compiled_by(pipeline, job.kernel, shapes).launch, arguments, blocks)
 
 
-def launcher(job, cpu):
-    if cpu == "host":
+def launcher(job, pipeline=None):
+    """A function that does the job and gives its result. Without a pipeline, `@pl.jit` compiles."""
+    if pipeline is None:
         launch = partial(job.kernel[job.blocks], *job.arguments)
     else:
-        launch = launch_for(job, cpu)
+        launch = launch_by(pipeline, job)
     result = job.arguments[job.result]
 
     def run():
@@ -115,10 +116,11 @@ def added_kilobytes(run):
 
 def measure_workload(workload, options):
     rng = np.random.default_rng(0)
-    launcher(workload.make(rng, 0.25), options["cpu"])()  # Compiling is not the launch's memory.
+    pipeline = None if options["cpu"] == "host" else Pipeline.host(cpu=options["cpu"])
+    launcher(workload.make(rng, 0.25), pipeline)()  # Compiling is not the launch's memory.
     for size in options["sizes"]:
         job = workload.make(rng, SCALES[size])
-        contenders = {OURS: launcher(job, options["cpu"])} | job.peers
+        contenders = {OURS: launcher(job, pipeline)} | job.peers
         compiles_anew = job.kernel.definition.static_positions
         memory = None if compiles_anew else added_kilobytes(contenders[OURS])
         for name, run in contenders.items():
