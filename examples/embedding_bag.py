@@ -1,6 +1,7 @@
 """The mean of each bag of embeddings, and its gradient, in whole-kernel SIMT, against NumPy.
 
 Bags have different lengths, and name rows of the table in any order, which is what threads are for.
+It needs release 2026.12, which added kernels that are all threads.
 """
 
 import numpy as np

@@ -1,7 +1,7 @@
 """The router of a mixture of experts, checked against NumPy: tiles, registers and threads together.
 
 A vector function turns each token's logits into sigmoid scores. A warp then picks the token's two
-best experts, and counts it towards their load.
+best experts, and counts it towards their load. It needs release 2026.12, for `mode="simt"`.
 """
 
 import numpy as np

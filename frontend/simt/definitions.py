@@ -14,6 +14,7 @@ from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.recording import recorder
 from pypto_mlir.frontend.source import Definition, Source
 from pypto_mlir.frontend.values import describe, from_host
+from pypto_mlir.releases import forms
 
 __all__ = ["function"]
 
@@ -48,7 +49,7 @@ class SimtFunction:
         reads, user = recorder(), emitter().position
         source = reads.read(self, "{owner}.definition", check=Check.NOTHING).source
         if reads.read(self, "{owner}.has_mode", check=Check.NOTHING):
-            portability.check_name("pl.vector_function(mode=)")
+            portability.check(forms.SIMT_MODE)
         limit = reads.read(self, "{owner}.max_threads", check=Check.NOTHING)
         _check_parameters(source, user)
         return source, None if limit is None else checked_max_threads(limit, source, user)

@@ -127,6 +127,12 @@ def test_the_mode_of_a_vector_function_counts_where_it_is_called(call, verdicts)
     expect_verdicts(kernel(OUT, call, FUNCTIONS), verdicts, "newer()", "vector_function(mode=)")
 
 
+def test_a_simt_function_with_a_mode_is_told_the_older_decorator():
+    entry = '@pl.vector_function(mode="simt", max_threads=32)\ndef entry(): pass'
+    main = kernel(OUT, "with pl.section_vector(): entry[32]()", entry)
+    expect_verdicts(main, "refuse run run", "entry[32]()", "with `pl.simt.function`")
+
+
 def test_a_vector_function_that_gains_a_mode_is_checked_again():
     main, out = kernel(OUT, "older()", FUNCTIONS), np.zeros(1, np.int64)
     names = main.__wrapped__.__globals__

@@ -166,7 +166,7 @@ def test_all_other_bitcasts_are_refused():
         ("simt.cast(a_fp32, I32, mode=1)", "needs a member of pl.RoundMode"),
         ("simt.cast(a_fp32, 'int32')", "'dtype'|str"),
         ("simt.cast(1 << 64, U32)", "out of range"),
-        ("simt.bitcast(1, U32)", "got i64 and i32"),
+        ("simt.bitcast(1, U32)", "but got two integers"),
         ("simt.bitcast(1 << 32, F32)", "out of range"),
         ("simt.bitcast(a_uint8, pl.DT_FP8E5M2)", "cannot give pl.DT_FP8E5M2"),
     ],

@@ -170,6 +170,9 @@ _row(YES, UNKNOWN,
     "the `row_*` and `col_*` names, and other older spellings", "use the documented form")
 
 _row = _topic("SIMT code")
+SIMT_MODE = _row(NO, YES,
+    '`pl.vector_function(mode="simt")`',
+    "define it with `pl.simt.function`, and launch an entry with `pl.simt.launch`")
 SIMT_KEYWORDS = _row(NO, YES,
     "keyword arguments to a SIMT function, or to a helper that one calls", "pass them by position")
 
