@@ -9,7 +9,7 @@ from pypto_mlir.errors import InvalidArgument, InvalidType
 from pypto_mlir.frontend import calls, expressions, scalars
 from pypto_mlir.frontend.emission import emitter
 from pypto_mlir.frontend.simt import elements
-from pypto_mlir.frontend.simt.operands import operand, simt_operation
+from pypto_mlir.frontend.simt.operands import family_member, operand
 from pypto_mlir.frontend.values import Number, Scalar, Tensor, Tile, describe
 from pypto_mlir.frontend.walker import Frame
 
@@ -84,12 +84,11 @@ def _atomic(kind: _Kind, target: Tile | Tensor, offset: _Offset, **values: Numbe
 
 
 def _operation(kind: _Kind, function: Any, effect: str) -> Any:
-    function.__name__ = function.__qualname__ = f"atomic_{kind.name.lower()}"
-    function.__doc__ = (
+    doc = (
         f"{effect}\n\nIt is indivisible, and gives what the element held before, except on FP16 "
         "and BF16.\n`t[i, j]` may stand for the `target` `t` and the `offset` `[i, j]`."
     )
-    operation = simt_operation()(function)
+    operation = family_member(function, f"atomic_{kind.name.lower()}", doc)
     calls.ARGUMENT_READERS[operation] = _arguments
     return operation
 

@@ -1,5 +1,6 @@
 """The functions that a thread computes on its own scalars."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pypto_mlir.dialects import simt
@@ -7,7 +8,7 @@ from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.dialects.pl import RoundMode
 from pypto_mlir.errors import InvalidType
 from pypto_mlir.frontend.emission import emitter
-from pypto_mlir.frontend.simt.operands import operand, operands, simt_operation
+from pypto_mlir.frontend.simt.operands import family_member, operand, operands, simt_operation
 from pypto_mlir.frontend.values import Number, Scalar
 
 __all__ = [
@@ -142,190 +143,134 @@ def _to_nearest(name: str, mode: RoundMode, value: Number, dtype: DataType | Non
     return Scalar(whole, DataType.INT64)
 
 
-@simt_operation()
-def sqrt(value: Number) -> Scalar:
-    """The square root of a float."""
-    return _compute("sqrt", value=value)
+def _unary(name: str, doc: str) -> Callable[..., Scalar]:
+    def function(value: Number) -> Scalar:
+        return _compute(name, value=value)
+
+    return family_member(function, name, doc)
 
 
-@simt_operation()
-def rsqrt(value: Number) -> Scalar:
-    """`1 / sqrt(value)`, for a float."""
-    return _compute("rsqrt", value=value)
+def _binary(name: str, doc: str) -> Callable[..., Scalar]:
+    def function(lhs: Number, rhs: Number) -> Scalar:
+        return _compute(name, lhs=lhs, rhs=rhs)
+
+    return family_member(function, name, doc)
 
 
-@simt_operation()
-def rcp(value: Number) -> Scalar:
-    """`1 / value`, for FP16 or BF16."""
-    return _compute("rcp", value=value)
+sqrt = _unary("sqrt", "The square root of a float.")
+rsqrt = _unary("rsqrt", "`1 / sqrt(value)`, for a float.")
+rcp = _unary("rcp", "`1 / value`, for FP16 or BF16.")
+cbrt = _unary("cbrt", "The cube root, for FP32.")
+rcbrt = _unary("rcbrt", "`1 / cbrt(value)`, for FP32.")
+exp = _unary("exp", "`e ** value`, for a float.")
+exp2 = _unary("exp2", "`2 ** value`, for a float.")
+exp10 = _unary("exp10", "`10 ** value`, for a float.")
+expm1 = _unary("expm1", "`exp(value) - 1`, for FP32. It stays accurate near 0.")
+log = _unary("log", "The natural logarithm of a float.")
+log2 = _unary("log2", "The logarithm of a float to base 2.")
+log10 = _unary("log10", "The logarithm of a float to base 10.")
+log1p = _unary("log1p", "`log(1 + value)`, for FP32. It stays accurate near 0.")
+sin = _unary("sin", "The sine of a float, in radians of any size.")
+cos = _unary("cos", "The cosine of a float, in radians of any size.")
+tan = _unary("tan", "The tangent of FP32 radians.")
+sinpi = _unary("sinpi", "`sin(pi * value)`, for FP32. A whole number gives a zero of its own sign.")
+cospi = _unary("cospi", "`cos(pi * value)`, for FP32.")
+tanpi = _unary("tanpi", "`tan(pi * value)`, for FP32. It is +inf at 0.5 and -inf at 1.5.")
+asin = _unary("asin", "The inverse sine, for FP32.")
+acos = _unary("acos", "The inverse cosine, for FP32.")
+atan = _unary("atan", "The inverse tangent, for FP32.")
+sinh = _unary("sinh", "The hyperbolic sine, for FP32.")
+cosh = _unary("cosh", "The hyperbolic cosine, for FP32.")
+tanh = _unary("tanh", "The hyperbolic tangent of a float.")
+asinh = _unary("asinh", "The inverse hyperbolic sine, for FP32.")
+acosh = _unary("acosh", "The inverse hyperbolic cosine, for FP32.")
+atanh = _unary("atanh", "The inverse hyperbolic tangent, for FP32.")
+erf = _unary("erf", "The error function, for FP32.")
+erfc = _unary("erfc", "`1 - erf(value)`, for FP32. It stays accurate in the tail.")
+erfcx = _unary(
+    "erfcx", "`exp(value ** 2) * erfc(value)`, for FP32. It is finite for a large value."
+)
+normcdf = _unary("normcdf", "The standard normal distribution function, for FP32.")
+erfinv = _unary("erfinv", "The inverse of `erf`, for FP32 in [-1, 1].")
+erfcinv = _unary("erfcinv", "The inverse of `erfc`, for FP32 in [0, 2].")
+normcdfinv = _unary("normcdfinv", "The inverse of `normcdf`, for FP32 in [0, 1].")
+tgamma = _unary("tgamma", "The gamma function, for FP32.")
+lgamma = _unary("lgamma", "`log(abs(tgamma(value)))`, for FP32.")
+j0 = _unary("j0", "The Bessel function of the first kind and order 0, for FP32.")
+j1 = _unary("j1", "The Bessel function of the first kind and order 1, for FP32.")
+y0 = _unary("y0", "The Bessel function of the second kind and order 0, for FP32.")
+y1 = _unary("y1", "The Bessel function of the second kind and order 1, for FP32.")
+cyl_bessel_i0 = _unary(
+    "cyl_bessel_i0", "The modified Bessel function of the first kind and order 0, for FP32."
+)
+cyl_bessel_i1 = _unary(
+    "cyl_bessel_i1", "The modified Bessel function of the first kind and order 1, for FP32."
+)
+floor = _unary("floor", "Rounds a float down to a whole number of its dtype.")
+ceil = _unary("ceil", "Rounds a float up to a whole number of its dtype.")
+trunc = _unary("trunc", "Rounds a float toward zero, to a whole number of its dtype.")
+abs = _unary(
+    "abs", "The magnitude of a float, an INT32 or an INT64. The least integer stays as it is."
+)
+saturate = _unary("saturate", "Clamps FP32 to [0, 1]. NaN gives 0.")
+isnan = _unary("isnan", "Whether a float is NaN.")
+isinf = _unary("isinf", "Whether a float is infinite.")
+isfinite = _unary("isfinite", "Whether an FP16 or FP32 value is neither infinite nor NaN.")
+signbit = _unary("signbit", "The sign bit of an FP32 value, as the INT32 0 or 1.")
+logb = _unary("logb", "The binary exponent of an FP32 value, as FP32.")
+ilogb = _unary(
+    "ilogb", "`logb` as INT32: the least for zero and NaN, and the greatest for an infinity."
+)
+popcount = _unary("popcount", "The number of set bits of a UINT32 or UINT64, as INT32.")
+clz = _unary("clz", "The number of leading zero bits of an INT32 or INT64, as INT32.")
+ffs = _unary(
+    "ffs", "The lowest set bit of an INT32 or INT64, counted from 1, as INT32. Zero gives 0."
+)
+brev = _unary("brev", "The bits of a UINT32 or UINT64 in reverse order.")
 
-
-@simt_operation()
-def cbrt(value: Number) -> Scalar:
-    """The cube root, for FP32."""
-    return _compute("cbrt", value=value)
-
-
-@simt_operation()
-def rcbrt(value: Number) -> Scalar:
-    """`1 / cbrt(value)`, for FP32."""
-    return _compute("rcbrt", value=value)
-
-
-@simt_operation()
-def pow(lhs: Number, rhs: Number) -> Scalar:
-    """`lhs` to the power `rhs`, for FP32, with the special values of C's `pow`."""
-    return _compute("pow", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def exp(value: Number) -> Scalar:
-    """`e ** value`, for a float."""
-    return _compute("exp", value=value)
-
-
-@simt_operation()
-def exp2(value: Number) -> Scalar:
-    """`2 ** value`, for a float."""
-    return _compute("exp2", value=value)
-
-
-@simt_operation()
-def exp10(value: Number) -> Scalar:
-    """`10 ** value`, for a float."""
-    return _compute("exp10", value=value)
-
-
-@simt_operation()
-def expm1(value: Number) -> Scalar:
-    """`exp(value) - 1`, for FP32. It stays accurate near 0."""
-    return _compute("expm1", value=value)
-
-
-@simt_operation()
-def log(value: Number) -> Scalar:
-    """The natural logarithm of a float."""
-    return _compute("log", value=value)
-
-
-@simt_operation()
-def log2(value: Number) -> Scalar:
-    """The logarithm of a float to base 2."""
-    return _compute("log2", value=value)
-
-
-@simt_operation()
-def log10(value: Number) -> Scalar:
-    """The logarithm of a float to base 10."""
-    return _compute("log10", value=value)
-
-
-@simt_operation()
-def log1p(value: Number) -> Scalar:
-    """`log(1 + value)`, for FP32. It stays accurate near 0."""
-    return _compute("log1p", value=value)
-
-
-@simt_operation()
-def sin(value: Number) -> Scalar:
-    """The sine of a float, in radians of any size."""
-    return _compute("sin", value=value)
-
-
-@simt_operation()
-def cos(value: Number) -> Scalar:
-    """The cosine of a float, in radians of any size."""
-    return _compute("cos", value=value)
-
-
-@simt_operation()
-def tan(value: Number) -> Scalar:
-    """The tangent of FP32 radians."""
-    return _compute("tan", value=value)
-
-
-@simt_operation()
-def sinpi(value: Number) -> Scalar:
-    """`sin(pi * value)`, for FP32. A whole number gives a zero of its own sign."""
-    return _compute("sinpi", value=value)
-
-
-@simt_operation()
-def cospi(value: Number) -> Scalar:
-    """`cos(pi * value)`, for FP32."""
-    return _compute("cospi", value=value)
-
-
-@simt_operation()
-def tanpi(value: Number) -> Scalar:
-    """`tan(pi * value)`, for FP32. It is +inf at 0.5 and -inf at 1.5."""
-    return _compute("tanpi", value=value)
-
-
-@simt_operation()
-def asin(value: Number) -> Scalar:
-    """The inverse sine, for FP32."""
-    return _compute("asin", value=value)
-
-
-@simt_operation()
-def acos(value: Number) -> Scalar:
-    """The inverse cosine, for FP32."""
-    return _compute("acos", value=value)
-
-
-@simt_operation()
-def atan(value: Number) -> Scalar:
-    """The inverse tangent, for FP32."""
-    return _compute("atan", value=value)
+pow = _binary("pow", "`lhs` to the power `rhs`, for FP32, with the special values of C's `pow`.")
+hypot = _binary(
+    "hypot", "The length of an FP32 vector. No step overflows, and an infinity wins over a NaN."
+)
+rhypot = _binary("rhypot", "`1 / hypot(lhs, rhs)`, for FP32.")
+fmod = _binary(
+    "fmod", "The exact FP32 remainder of a division that truncates. It has the sign of `lhs`."
+)
+remainder = _binary(
+    "remainder", "The exact FP32 remainder of a division that rounds to the nearest, ties to even."
+)
+fdim = _binary("fdim", "`lhs - rhs` for FP32, or 0 if that is not positive.")
+min = _binary(
+    "min", "The lesser of two numbers of one dtype. A NaN is ignored, and -0 is below +0."
+)
+max = _binary(
+    "max", "The greater of two numbers of one dtype. A NaN is ignored, and +0 is above -0."
+)
+min_nan = _binary("min_nan", "The lesser of two FP16 or BF16 values, or NaN if either is.")
+max_nan = _binary("max_nan", "The greater of two FP16 or BF16 values, or NaN if either is.")
+equ = _binary("equ", "`lhs == rhs` for FP16 or BF16, but true if either is NaN.")
+ltu = _binary("ltu", "`lhs < rhs` for FP16 or BF16, but true if either is NaN.")
+leu = _binary("leu", "`lhs <= rhs` for FP16 or BF16, but true if either is NaN.")
+gtu = _binary("gtu", "`lhs > rhs` for FP16 or BF16, but true if either is NaN.")
+geu = _binary("geu", "`lhs >= rhs` for FP16 or BF16, but true if either is NaN.")
+mul_hi = _binary("mul_hi", "The upper half of the product of two 32-bit or two 64-bit integers.")
+mul_i32_to_i64 = _binary(
+    "mul_i32_to_i64", "The whole product of two INT32 as INT64, or of two UINT32 as UINT64."
+)
+mul24 = _binary(
+    "mul24",
+    "The wrapping product of the low 24 bits of two INT32, sign-extended, or of two UINT32.",
+)
+hadd = _binary(
+    "hadd", "The average of two INT32 or UINT32, rounded down. The sum does not overflow."
+)
+rhadd = _binary("rhadd", "As `hadd`, but rounded up.")
 
 
 @simt_operation()
 def atan2(y: Number, x: Number) -> Scalar:
     """The angle of the point `(x, y)`, from -pi to pi, for FP32."""
     return _compute("atan2", y=y, x=x)
-
-
-@simt_operation()
-def sinh(value: Number) -> Scalar:
-    """The hyperbolic sine, for FP32."""
-    return _compute("sinh", value=value)
-
-
-@simt_operation()
-def cosh(value: Number) -> Scalar:
-    """The hyperbolic cosine, for FP32."""
-    return _compute("cosh", value=value)
-
-
-@simt_operation()
-def tanh(value: Number) -> Scalar:
-    """The hyperbolic tangent of a float."""
-    return _compute("tanh", value=value)
-
-
-@simt_operation()
-def asinh(value: Number) -> Scalar:
-    """The inverse hyperbolic sine, for FP32."""
-    return _compute("asinh", value=value)
-
-
-@simt_operation()
-def acosh(value: Number) -> Scalar:
-    """The inverse hyperbolic cosine, for FP32."""
-    return _compute("acosh", value=value)
-
-
-@simt_operation()
-def atanh(value: Number) -> Scalar:
-    """The inverse hyperbolic tangent, for FP32."""
-    return _compute("atanh", value=value)
-
-
-@simt_operation()
-def hypot(lhs: Number, rhs: Number) -> Scalar:
-    """The length of an FP32 vector. No step overflows, and an infinity wins over a NaN."""
-    return _compute("hypot", lhs=lhs, rhs=rhs)
 
 
 @simt_operation()
@@ -341,12 +286,6 @@ def norm4d(x: Number, y: Number, z: Number, w: Number) -> Scalar:
 
 
 @simt_operation()
-def rhypot(lhs: Number, rhs: Number) -> Scalar:
-    """`1 / hypot(lhs, rhs)`, for FP32."""
-    return _compute("rhypot", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
 def rnorm3d(x: Number, y: Number, z: Number) -> Scalar:
     """`1 / norm3d(x, y, z)`, for FP32."""
     return _compute("rnorm3d", x=x, y=y, z=z)
@@ -359,123 +298,15 @@ def rnorm4d(x: Number, y: Number, z: Number, w: Number) -> Scalar:
 
 
 @simt_operation()
-def erf(value: Number) -> Scalar:
-    """The error function, for FP32."""
-    return _compute("erf", value=value)
-
-
-@simt_operation()
-def erfc(value: Number) -> Scalar:
-    """`1 - erf(value)`, for FP32. It stays accurate in the tail."""
-    return _compute("erfc", value=value)
-
-
-@simt_operation()
-def erfcx(value: Number) -> Scalar:
-    """`exp(value ** 2) * erfc(value)`, for FP32. It is finite for a large value."""
-    return _compute("erfcx", value=value)
-
-
-@simt_operation()
-def normcdf(value: Number) -> Scalar:
-    """The standard normal distribution function, for FP32."""
-    return _compute("normcdf", value=value)
-
-
-@simt_operation()
-def erfinv(value: Number) -> Scalar:
-    """The inverse of `erf`, for FP32 in [-1, 1]."""
-    return _compute("erfinv", value=value)
-
-
-@simt_operation()
-def erfcinv(value: Number) -> Scalar:
-    """The inverse of `erfc`, for FP32 in [0, 2]."""
-    return _compute("erfcinv", value=value)
-
-
-@simt_operation()
-def normcdfinv(value: Number) -> Scalar:
-    """The inverse of `normcdf`, for FP32 in [0, 1]."""
-    return _compute("normcdfinv", value=value)
-
-
-@simt_operation()
-def tgamma(value: Number) -> Scalar:
-    """The gamma function, for FP32."""
-    return _compute("tgamma", value=value)
-
-
-@simt_operation()
-def lgamma(value: Number) -> Scalar:
-    """`log(abs(tgamma(value)))`, for FP32."""
-    return _compute("lgamma", value=value)
-
-
-@simt_operation()
-def j0(value: Number) -> Scalar:
-    """The Bessel function of the first kind and order 0, for FP32."""
-    return _compute("j0", value=value)
-
-
-@simt_operation()
-def j1(value: Number) -> Scalar:
-    """The Bessel function of the first kind and order 1, for FP32."""
-    return _compute("j1", value=value)
-
-
-@simt_operation()
 def jn(order: Number, value: Number) -> Scalar:
     """The Bessel function of the first kind, for FP32. A negative INT32 `order` gives NaN."""
     return _compute("jn", order=order, value=value)
 
 
 @simt_operation()
-def y0(value: Number) -> Scalar:
-    """The Bessel function of the second kind and order 0, for FP32."""
-    return _compute("y0", value=value)
-
-
-@simt_operation()
-def y1(value: Number) -> Scalar:
-    """The Bessel function of the second kind and order 1, for FP32."""
-    return _compute("y1", value=value)
-
-
-@simt_operation()
 def yn(order: Number, value: Number) -> Scalar:
     """The Bessel function of the second kind, for FP32. A negative INT32 `order` gives NaN."""
     return _compute("yn", order=order, value=value)
-
-
-@simt_operation()
-def cyl_bessel_i0(value: Number) -> Scalar:
-    """The modified Bessel function of the first kind and order 0, for FP32."""
-    return _compute("cyl_bessel_i0", value=value)
-
-
-@simt_operation()
-def cyl_bessel_i1(value: Number) -> Scalar:
-    """The modified Bessel function of the first kind and order 1, for FP32."""
-    return _compute("cyl_bessel_i1", value=value)
-
-
-@simt_operation()
-def floor(value: Number) -> Scalar:
-    """Rounds a float down to a whole number of its dtype."""
-    return _compute("floor", value=value)
-
-
-@simt_operation()
-def ceil(value: Number) -> Scalar:
-    """Rounds a float up to a whole number of its dtype."""
-    return _compute("ceil", value=value)
-
-
-@simt_operation()
-def trunc(value: Number) -> Scalar:
-    """Rounds a float toward zero, to a whole number of its dtype."""
-    return _compute("trunc", value=value)
 
 
 @simt_operation()
@@ -503,114 +334,6 @@ def fma_relu(lhs: Number, rhs: Number, addend: Number) -> Scalar:
 
 
 @simt_operation()
-def fmod(lhs: Number, rhs: Number) -> Scalar:
-    """The exact FP32 remainder of a division that truncates. It has the sign of `lhs`."""
-    return _compute("fmod", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def remainder(lhs: Number, rhs: Number) -> Scalar:
-    """The exact FP32 remainder of a division that rounds to the nearest, ties to even."""
-    return _compute("remainder", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def fdim(lhs: Number, rhs: Number) -> Scalar:
-    """`lhs - rhs` for FP32, or 0 if that is not positive."""
-    return _compute("fdim", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def abs(value: Number) -> Scalar:
-    """The magnitude of a float, an INT32 or an INT64. The least integer stays as it is."""
-    return _compute("abs", value=value)
-
-
-@simt_operation()
-def min(lhs: Number, rhs: Number) -> Scalar:
-    """The lesser of two numbers of one dtype. A NaN is ignored, and -0 is below +0."""
-    return _compute("min", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def max(lhs: Number, rhs: Number) -> Scalar:
-    """The greater of two numbers of one dtype. A NaN is ignored, and +0 is above -0."""
-    return _compute("max", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def min_nan(lhs: Number, rhs: Number) -> Scalar:
-    """The lesser of two FP16 or BF16 values, or NaN if either is."""
-    return _compute("min_nan", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def max_nan(lhs: Number, rhs: Number) -> Scalar:
-    """The greater of two FP16 or BF16 values, or NaN if either is."""
-    return _compute("max_nan", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def saturate(value: Number) -> Scalar:
-    """Clamps FP32 to [0, 1]. NaN gives 0."""
-    return _compute("saturate", value=value)
-
-
-@simt_operation()
-def isnan(value: Number) -> Scalar:
-    """Whether a float is NaN."""
-    return _compute("isnan", value=value)
-
-
-@simt_operation()
-def isinf(value: Number) -> Scalar:
-    """Whether a float is infinite."""
-    return _compute("isinf", value=value)
-
-
-@simt_operation()
-def isfinite(value: Number) -> Scalar:
-    """Whether an FP16 or FP32 value is neither infinite nor NaN."""
-    return _compute("isfinite", value=value)
-
-
-@simt_operation()
-def equ(lhs: Number, rhs: Number) -> Scalar:
-    """`lhs == rhs` for FP16 or BF16, but true if either is NaN."""
-    return _compute("equ", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def ltu(lhs: Number, rhs: Number) -> Scalar:
-    """`lhs < rhs` for FP16 or BF16, but true if either is NaN."""
-    return _compute("ltu", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def leu(lhs: Number, rhs: Number) -> Scalar:
-    """`lhs <= rhs` for FP16 or BF16, but true if either is NaN."""
-    return _compute("leu", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def gtu(lhs: Number, rhs: Number) -> Scalar:
-    """`lhs > rhs` for FP16 or BF16, but true if either is NaN."""
-    return _compute("gtu", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def geu(lhs: Number, rhs: Number) -> Scalar:
-    """`lhs >= rhs` for FP16 or BF16, but true if either is NaN."""
-    return _compute("geu", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def signbit(value: Number) -> Scalar:
-    """The sign bit of an FP32 value, as the INT32 0 or 1."""
-    return _compute("signbit", value=value)
-
-
-@simt_operation()
 def copysign(magnitude: Number, sign: Number) -> Scalar:
     """The FP32 `magnitude` with the sign bit of `sign`."""
     return _compute("copysign", magnitude=magnitude, sign=sign)
@@ -623,18 +346,6 @@ def nextafter(value: Number, direction: Number) -> Scalar:
 
 
 @simt_operation()
-def logb(value: Number) -> Scalar:
-    """The binary exponent of an FP32 value, as FP32."""
-    return _compute("logb", value=value)
-
-
-@simt_operation()
-def ilogb(value: Number) -> Scalar:
-    """`logb` as INT32: the least for zero and NaN, and the greatest for an infinity."""
-    return _compute("ilogb", value=value)
-
-
-@simt_operation()
 def ldexp(value: Number, exponent: Number) -> Scalar:
     """`value * 2 ** exponent`, for FP32 and INT32."""
     return _compute("ldexp", value=value, exponent=exponent)
@@ -644,60 +355,6 @@ def ldexp(value: Number, exponent: Number) -> Scalar:
 def scalbn(value: Number, exponent: Number) -> Scalar:
     """As `ldexp`, but `exponent` may also be INT64."""
     return _compute("scalbn", value=value, exponent=exponent)
-
-
-@simt_operation()
-def popcount(value: Number) -> Scalar:
-    """The number of set bits of a UINT32 or UINT64, as INT32."""
-    return _compute("popcount", value=value)
-
-
-@simt_operation()
-def clz(value: Number) -> Scalar:
-    """The number of leading zero bits of an INT32 or INT64, as INT32."""
-    return _compute("clz", value=value)
-
-
-@simt_operation()
-def ffs(value: Number) -> Scalar:
-    """The lowest set bit of an INT32 or INT64, counted from 1, as INT32. Zero gives 0."""
-    return _compute("ffs", value=value)
-
-
-@simt_operation()
-def brev(value: Number) -> Scalar:
-    """The bits of a UINT32 or UINT64 in reverse order."""
-    return _compute("brev", value=value)
-
-
-@simt_operation()
-def mul_hi(lhs: Number, rhs: Number) -> Scalar:
-    """The upper half of the product of two 32-bit or two 64-bit integers."""
-    return _compute("mul_hi", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def mul_i32_to_i64(lhs: Number, rhs: Number) -> Scalar:
-    """The whole product of two INT32 as INT64, or of two UINT32 as UINT64."""
-    return _compute("mul_i32_to_i64", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def mul24(lhs: Number, rhs: Number) -> Scalar:
-    """The wrapping product of the low 24 bits of two INT32, sign-extended, or of two UINT32."""
-    return _compute("mul24", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def hadd(lhs: Number, rhs: Number) -> Scalar:
-    """The average of two INT32 or UINT32, rounded down. The sum does not overflow."""
-    return _compute("hadd", lhs=lhs, rhs=rhs)
-
-
-@simt_operation()
-def rhadd(lhs: Number, rhs: Number) -> Scalar:
-    """As `hadd`, but rounded up."""
-    return _compute("rhadd", lhs=lhs, rhs=rhs)
 
 
 @simt_operation()

@@ -21,6 +21,13 @@ def simt_operation(**aliases: str) -> Callable[[FunctionT], FunctionT]:
     return pl_operation(Domain.SIMT, "pl.simt", **aliases)
 
 
+def family_member(function: Any, name: str, doc: str) -> Any:
+    """Declares the builtin `pl.simt.<name>`, whose function a family's factory has made."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return simt_operation()(function)
+
+
 def operands(
     name: str, dtypes: Sequence[DataType], /, **values: Any
 ) -> tuple[DataType, list[SSAValue]]:

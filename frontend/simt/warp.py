@@ -9,7 +9,7 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.warps import WARP_SIZE
 from pypto_mlir.frontend import scalars
 from pypto_mlir.frontend.emission import emitter
-from pypto_mlir.frontend.simt.operands import operand, simt_operation
+from pypto_mlir.frontend.simt.operands import family_member, operand, simt_operation
 from pypto_mlir.frontend.values import Number, Scalar
 
 __all__ = [
@@ -34,18 +34,12 @@ __all__ = [
 _BOOL, _I32, _U32 = DataType.BOOL, DataType.INT32, DataType.UINT32
 
 
-def _operation(function: Any, name: str, doc: str) -> Any:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return simt_operation()(function)
-
-
 def _lane_mask(relation: simt.Relation, lanes: str) -> Any:
     def lane_mask() -> Scalar:
         return Scalar(emitter().value(simt.LaneMaskOp, relation=relation, to=i32), _I32)
 
     doc = f"An INT32 with the bits of {lanes}, active or not."
-    return _operation(lane_mask, f"lanemask_{relation.name.lower()}", doc)
+    return family_member(lane_mask, f"lanemask_{relation.name.lower()}", doc)
 
 
 lanemask_eq = _lane_mask(simt.Relation.EQ, "the lanes equal to the caller's")
@@ -107,7 +101,7 @@ def _reduction(kind: simt.ReduceKind, result: str) -> Any:
         return Scalar(total, own.dtype)
 
     doc = f"The {result} of an INT32, UINT32, FP16 or FP32 `value` over the active lanes."
-    return _operation(reduce, name, doc)
+    return family_member(reduce, name, doc)
 
 
 warp_reduce_add = _reduction(simt.ReduceKind.ADD, "sum")
