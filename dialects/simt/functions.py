@@ -84,11 +84,12 @@ class FuncOp(pl.FunctionOp):
     vectorized = opt_prop_def(UnitAttr)
 
     @property
+    def has_grid_barrier(self) -> bool:
+        return any(isinstance(op, BarrierOp) and op.scope.data is Scope.GRID for op in ops_in(self))
+
+    @property
     def waits_for_other_blocks(self) -> bool:
-        return any(
-            isinstance(op, PollOp) or (isinstance(op, BarrierOp) and op.scope.data is Scope.GRID)
-            for op in ops_in(self)
-        )
+        return self.has_grid_barrier or any(isinstance(op, PollOp) for op in ops_in(self))
 
     def verify_(self) -> None:
         super().verify_()
@@ -187,9 +188,7 @@ class LaunchOp(pl.PipedOp):
         self._verify_sizes("threads", self.threads, function.max_threads.data, "max_threads")
         if self.grid:
             self._verify_sizes("blocks", self.grid, MAX_GRID_BLOCKS, "the limit of a grid")
-        elif any(
-            isinstance(op, BarrierOp) and op.scope.data is Scope.GRID for op in ops_in(function)
-        ):
+        elif function.has_grid_barrier:
             self.reject(f"has no grid, but {self.callee} waits for one", InvalidOperation)
 
     def _verify_sizes(self, unit: str, sizes: tuple[SSAValue, ...], limit: int, name: str) -> None:

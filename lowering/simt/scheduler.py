@@ -57,7 +57,7 @@ class Turns:
         self._cx, ops = cx, ops_in(cx.function)
         self._polls = any(isinstance(op, simt.PollOp) for op in ops)
         barriers = [op for op in ops if isinstance(op, simt.BarrierOp)]
-        self._has_grid_barrier = any(op.scope.data is simt.Scope.GRID for op in barriers)
+        self._has_grid_barrier = cx.function.has_grid_barrier
         self._most_idle_rounds = 2 * (1 + sum(op.polled is not None for op in barriers))
         """At least two trips of any loop that polls, after which it is sure to do nothing new."""
         segments = 1 + sum(isinstance(op, simt.SuspendingOp) for op in ops)

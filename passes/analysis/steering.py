@@ -27,6 +27,7 @@ from pypto_mlir.dialects.instrumentation import clients_of
 from pypto_mlir.dialects.placement import in_simt_function
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import ValueFlow, channels, holds_data, reachable
+from pypto_mlir.passes.analysis.uniformity import conditions
 
 _DATA_FIELDS = ("value", "scale", "compare", "pad_value")
 """The scalar operands that ops on memory take as data."""
@@ -235,13 +236,12 @@ class Steering:
             self._add_choices(op)
 
     def _add_control(self, op: scf.IfOp | scf.ConditionOp | scf.ForOp) -> None:
-        conditions = op.operands[: 3 if isinstance(op, scf.ForOp) else 1]
         steered: Any = op.parent_op() if isinstance(op, scf.ConditionOp) else op
         if _only_computes(steered):
-            self._connect(conditions, steered.results)
-            self._steering_garbage.update(conditions)
+            self._connect(conditions(op), steered.results)
+            self._steering_garbage.update(conditions(op))
         else:
-            self._steering.update(conditions)
+            self._steering.update(conditions(op))
 
     def _add_op(self, op: Any) -> None:
         is_pure = touched_state(op) <= {REPORTS} and all(map(holds_data, op.results))

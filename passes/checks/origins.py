@@ -21,6 +21,7 @@ from pypto_mlir.dialects.effects import INSTRUMENTATION, REPORTS, touched_state
 from pypto_mlir.dialects.instrumentation import subscribe
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.flow import ValueFlow, channels, terminator
+from pypto_mlir.passes.analysis.uniformity import conditions
 from pypto_mlir.passes.checks.undefined import append_shadow
 
 _SHUFFLES = (simt.ShuffleOp, simt.GroupShuffleOp)
@@ -141,7 +142,7 @@ class _Origins:
 
     def _follow_control(self, op: Operation, control: _Origin, builder: Builder) -> None:
         if isinstance(op, scf.IfOp | scf.ConditionOp | scf.ForOp):
-            self._use(builder, op.operands[: 3 if isinstance(op, scf.ForOp) else 1], Sink.BRANCH)
+            self._use(builder, conditions(op), Sink.BRANCH)
         sent = [self._explicit(builder, op.operands[index]) for index in self.sent.get(op, ())]
         op.operands = [*op.operands, *sent]
         self.visit_regions(op, control)
