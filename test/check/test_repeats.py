@@ -7,7 +7,6 @@ import pytest
 
 import pypto_mlir
 from pypto_mlir import KernelError, KernelWarning
-from pypto_mlir.runtime.launch.executable import Executable
 from support.checked_cases import findings_of
 from support.kernels import block, kernel, suite
 
@@ -32,14 +31,6 @@ START = """
 @pytest.fixture(autouse=True)
 def by_default(monkeypatch):
     monkeypatch.delenv("PYPTO_CHECK")
-
-
-@pytest.fixture
-def entries(monkeypatch):
-    """The code of each launch so far, which tells the two tiers apart."""
-    seen, run = [], Executable.run
-    monkeypatch.setattr(Executable, "run", lambda *a: seen.append(a[0]) or run(*a))
-    return seen
 
 
 def program(body, function=""):
