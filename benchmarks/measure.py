@@ -9,14 +9,15 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
+import avx2
 import numpy as np
 from workloads import VARIANTS, WORKLOADS
 
 import pypto_mlir.language as pl
-from pypto_mlir import Pipeline
 
 OURS = "pypto-mlir"
-SCALES = {"cache": 1, "large": 10}
+COPY = "memcpy"
+SCALES = {"small": 1, "medium": 4, "large": 40}
 SECONDS_PER_TURN = 0.004
 HOPELESS = 4
 """The slowdown against the fastest peer at which a peer sits out the later rounds."""
@@ -79,9 +80,9 @@ def race(contenders, options):
     """The best time of each contender. They take turns, so that drift in speed hits them alike."""
     best = dict.fromkeys(contenders, float("inf"))
     for index in range(options["rounds"]):
-        fastest = min(seconds for name, seconds in best.items() if name != OURS)
+        fastest = min(seconds for name, seconds in best.items() if name not in (OURS, COPY))
         for name, run in contenders.items():
-            if index < 3 or name == OURS or best[name] <= HOPELESS * fastest:
+            if index < 3 or name in (OURS, COPY) or best[name] <= HOPELESS * fastest:
                 if options["threads"] > 1:
                     wait_for_idle_threads()
                 best[name] = min(best[name], best_of_turn(run))
@@ -116,24 +117,24 @@ def added_kilobytes(run):
 
 def measure_workload(workload, options):
     rng = np.random.default_rng(0)
-    pipeline = None if options["cpu"] == "host" else Pipeline.host(cpu=options["cpu"])
-    launcher(workload.make(rng, 0.25), pipeline)()  # Compiling is not the launch's memory.
+    launcher(workload.make(rng, 0.25))()  # Compiling is not the launch's memory.
     for size in options["sizes"]:
         job = workload.make(rng, SCALES[size])
-        contenders = {OURS: launcher(job, pipeline)} | job.peers
+        contenders = {OURS: launcher(job)} | job.peers
         compiles_anew = job.kernel.definition.static_positions
         memory = None if compiles_anew else added_kilobytes(contenders[OURS])
         for name, run in contenders.items():
             check(job, f"{workload.name}: {name}", run)
         kind = workload.unit if workload in WORKLOADS else f"{workload.unit} variant"
-        yield {"kind": kind, "size": size, "times": race(contenders, options), "memory": memory}
+        times = race(contenders | ({} if workload.unit == "cube" else copy_like(job)), options)
+        copy = times.pop(COPY, None)
+        yield {"kind": kind, "size": size, "times": times, "copy": copy, "memory": memory}
 
 
-def measure_memcpy(options):
-    for size in options["sizes"]:
-        source, target = np.ones((2, SCALES[size] << 19), np.uint8)
-        times = race({"NumPy": partial(np.copyto, target, source)}, options)
-        yield {"kind": "limit", "size": size, "times": times}
+def copy_like(job):
+    """A contender that reads and writes as many bytes, in all, as the job's arrays hold."""
+    size = sum(item.nbytes for item in job.arguments if isinstance(item, np.ndarray))
+    return {COPY: partial(np.copyto, *np.ones((2, size // 2), np.uint8))}
 
 
 @pl.jit
@@ -166,9 +167,10 @@ def measure_launch(options):
 
 
 def main(options):
+    if options["avx2"]:
+        avx2.hold_kernels()
     workloads = WORKLOADS + (VARIANTS if options["variants"] else [])
-    rows = {"memcpy": measure_memcpy}
-    rows |= {workload.name: partial(measure_workload, workload) for workload in workloads}
+    rows = {workload.name: partial(measure_workload, workload) for workload in workloads}
     rows |= {"launch": measure_launch}
     wanted = [part.lower() for part in options["only"] or [""]]
     chosen = [name for name in rows if any(part in name.lower() for part in wanted)]

@@ -2,7 +2,8 @@
 
 Each thread count has a process of its own, in which the contenders take turns. Every result is
 checked first, and a time is the best of all turns, launch included. The figure to read is the
-fastest peer's time over ours.
+fastest peer's time over ours. A streaming row also has the time of a `memcpy` that moves as many
+bytes, on one thread, over ours.
 """
 
 import argparse
@@ -13,13 +14,14 @@ import sys
 from pathlib import Path
 from statistics import geometric_mean
 
+import avx2
 import chart
 
 from pypto_mlir.runtime.settings import cpu_count
 
 OURS = "pypto-mlir"
 LIBRARIES = [OURS, "NumPy", "PyTorch", "Numba"]
-SIZES = {"cache": "cache-sized", "large": "10× that"}
+SIZES = {"small": "0.5 MiB", "medium": "2 MiB", "large": "20 MiB"}
 THREAD_SETTINGS = [f"{name}_NUM_THREADS" for name in ("PYPTO", "OMP", "OPENBLAS", "MKL", "NUMBA")]
 SLOWING_NUMPY = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
@@ -39,8 +41,7 @@ def parse_arguments():
     add("--threads", type=positive, nargs="+", default=sorted({1, cpus}), help="default: 1 and all")
     add("--size", choices=SIZES, nargs="+", default=list(SIZES), dest="sizes")
     add("--rounds", type=positive, default=15)
-    levels = ["host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
-    add("--cpu", choices=levels, default="host", help="compile our kernels, not the peers, for it")
+    add("--avx2", action="store_true", help="hold our kernels and the peers to AVX2")
     add("--chart", type=Path, metavar="FILE", help="draw the ratios as an SVG file")
     return parser.parse_args()
 
@@ -48,6 +49,7 @@ def parse_arguments():
 def measure(arguments, threads):
     environment = {name: value for name, value in os.environ.items() if name not in SLOWING_NUMPY}
     environment |= dict.fromkeys(THREAD_SETTINGS, str(threads))
+    environment |= avx2.environment() if arguments.avx2 else {}
     options = json.dumps(vars(arguments) | {"threads": threads, "chart": None})
     command = [sys.executable, Path(__file__).with_name("measure.py"), options]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
@@ -81,9 +83,10 @@ def print_times(record):
         ways = [t for name, t in record["times"].items() if name.split(",")[0] == library]
         return f"{min(ways) * 1e6:,.1f} µs" if ways else "n/a"
 
-    ratio = f"{speedup(record):.2f}×" if OURS in record["times"] else "the limit"
+    ratio = f"{speedup(record):.2f}×"
     memory = "n/a" if record.get("memory") is None else f"{record['memory']:,} KiB"
-    print_row(record["name"], setting(record), *map(time_of, LIBRARIES), ratio, memory)
+    copy = f"{record['copy'] / record['times'][OURS]:.2f}×" if record.get("copy") else "n/a"
+    print_row(record["name"], setting(record), *map(time_of, LIBRARIES), ratio, copy, memory)
 
 
 def print_means(records):
@@ -113,15 +116,15 @@ def print_scaling(records):
 
 def main():
     arguments, records, launches = parse_arguments(), [], []
-    print_header("Workload", "Setting", *LIBRARIES, "Over the fastest peer", "Added memory")
+    ratios = "Over the fastest peer", "Over `memcpy`"
+    print_header("Workload", "Setting", *LIBRARIES, *ratios, "Added memory")
     for threads in arguments.threads:
         for record in measure(arguments, threads):
             if record["kind"] == "launch":
                 launches.append(record)
                 continue
             print_times(record)
-            if OURS in record["times"]:
-                records.append(record)
+            records.append(record)
     print_means(records)
     print_scaling(records)
     for record in launches[:1]:

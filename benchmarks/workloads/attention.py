@@ -114,7 +114,7 @@ def with_tile_ops(size, width):
 
 def attention(kernel, rng, scale, is_causal=True, head=128):
     length = 2048 if scale > 2 else 1024 if scale >= 1 else 128
-    heads = max(int(scale * 2048) // length, 1)
+    heads = max(int(min(scale, 10) * 2048) // length, 1)
     q, k, v = rng.normal(size=(3, heads, length, head)).astype(np.float16)
     wide = [torch.from_numpy(x).float()[None] for x in (q, k, v)]
     sdpa = torch.nn.functional.scaled_dot_product_attention

@@ -93,7 +93,7 @@ def split_k(edge, parts=2):
 
 
 def matmul(kernel, rng, scale, dtype=np.float16, transposed=False, accumulates=False):
-    edge = 256 * round(2 * scale**0.5)
+    edge = 256 * round(2 * min(scale, 10) ** 0.5)
     a, b = rng.normal(size=(2, edge, edge)).astype(dtype)
     wide_a, wide_b, c = a.astype(np.float32), b.astype(np.float32), output(a.shape, np.float32)
     wide_b = wide_b.T if transposed else wide_b
