@@ -34,6 +34,14 @@ class Status(IntEnum):
     FINISHED = 2
 
 
+class Hold(IntEnum):
+    """What a whole block is stopped for; see `lowering.native.run_ahead`."""
+
+    NONE = 0
+    UNTIL_VISIT = 1
+    UNTIL_BURST = 2
+
+
 class Barrier(Record):
     """A barrier between cores."""
 
@@ -67,6 +75,11 @@ class Worker(Record):
     """The work that polls have counted since the thread last read the clock."""
     deadline = Word()
     """When to pause next, or 0 for never; see `lowering.native.interrupts`."""
+    is_stand_in = Word()
+    """Whether it serves one block that runs ahead, and no thread."""
+    end_of_burst = Word()
+    team = Pointer()
+    """The first `Member` of the threads that share bursts, or null."""
     barriers = Array(Nested(Barrier), GRID_BARRIER + 1)
     watches = Array(Nested(Watch), 8)
     elision = Nested(elision.WorkerState)
@@ -115,6 +128,9 @@ class CoreState(Record):
     """What `pl.get_cycle` gave last."""
     block_barrier = Nested(Barrier)
     """The barrier of `pl.sync_block`. Only that of the block's first core is used."""
+    hold = Word()
+    current_member = Word()
+    """The core at which the block's turn goes on. Both words are used likewise."""
     pipeline = Nested(PipelineState)
     events = Array(Nested(EventCounters), pl.EVENT_COUNT)
     pipe_flags = Bytes(len(pl.PipeType) ** 2)
@@ -137,7 +153,7 @@ class Core(Record):
     """The start of a core's memory."""
 
     own_worker = Nested(Worker)
-    """The thread's `Worker`, if this is its first core."""
+    """The thread's `Worker`, if this is its first core. Otherwise it may be a stand-in."""
     worker = Pointer()
     """The thread's first core, and so its `Worker`."""
     launch = Pointer()

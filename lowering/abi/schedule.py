@@ -32,7 +32,8 @@ class Schedule(NamedTuple):
     """How a kernel's cores share a host thread.
 
     The thread's memory holds the cores that are alive at once, then their stacks, then what
-    instrumentation needs for each, then the stack that the entry point switches to.
+    instrumentation needs for each, then the stack that the entry point switches to. With
+    run-ahead a spare core follows, for its `Worker`.
     """
 
     cores_per_block: int
@@ -47,6 +48,10 @@ class Schedule(NamedTuple):
     """The memory that instrumentation needs for each core."""
     has_own_reports: bool = False
     """Instrumentation leaves records, such as findings, that only the Python host decodes."""
+    runs_ahead: bool = False
+    """Although they are `together`, blocks run on all threads from one barrier to the next."""
+    orders_atomics: bool = False
+    """A block stops running ahead at an atomic, since their order matters."""
 
     def core_count(self, blocks: int) -> int:
         return self.cores_per_block * (blocks if self.together else 1)
@@ -55,5 +60,9 @@ class Schedule(NamedTuple):
     def bytes_per_core(self) -> int:
         return CORE_BYTES + self.stack_bytes + self.instrumentation_bytes
 
+    @property
+    def fixed_bytes(self) -> int:
+        return self.entry_stack_bytes + (CORE_BYTES if self.runs_ahead else 0)
+
     def memory_bytes(self, blocks: int) -> int:
-        return self.core_count(blocks) * self.bytes_per_core + self.entry_stack_bytes
+        return self.core_count(blocks) * self.bytes_per_core + self.fixed_bytes

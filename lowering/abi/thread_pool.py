@@ -13,8 +13,8 @@ CACHE_LINE_BYTES = 128
 """Fields that different threads write lie this far apart, which avoids false sharing."""
 _PTHREAD_OBJECT_BYTES = 64
 
-SERVE, LAUNCH, RESUME, CANCEL = FUNCTIONS = tuple(
-    f"pypto.pool.{name}" for name in ("serve", "launch", "resume", "cancel")
+SERVE, LAUNCH, RESUME, CANCEL, FORK = FUNCTIONS = tuple(
+    f"pypto.pool.{name}" for name in ("serve", "launch", "resume", "cancel", "fork")
 )
 """The symbols of the pool's functions, each of which takes a `Member`."""
 
@@ -47,8 +47,18 @@ class Job(Record):
     threads = Word()
     spin_time = Word()
     """For how many nanoseconds a waiting thread spins before it starts to yield its CPU."""
+    task = Pointer()
+    """During a `FORK`, a function to call for each block, in place of `entry`. Otherwise null."""
+    task_argument = Pointer()
+    """What `task` takes before the block's number."""
     is_running = Word(alignment=CACHE_LINE_BYTES // 2)
-    """Whether the launch has yet to end. Helpers never read it."""
+    """Whether the launch has yet to end. Helpers read no field from here on."""
+    fork = Pointer()
+    """The wrapper of `FORK`, for the kernel to call."""
+    fork_cost = Word()
+    """The nanoseconds that it takes to share a task, for each block."""
+    credit = Word()
+    """The nanoseconds that sharing recent tasks has saved. Below 0, helpers are left out."""
 
 
 class Member(Record):

@@ -182,7 +182,9 @@ class _Launcher:
 
     def _run(self, blocks: Val, thread_count: Val) -> Sequence[Val]:
         cx, function = self.cx, self.function
-        core_bytes = self.schedule.memory_bytes(1) * (blocks if self.schedule.together else 1)
+        schedule = self.schedule
+        cores = (blocks if schedule.together else blocks.like(1)) * schedule.cores_per_block
+        core_bytes = cores * schedule.bytes_per_core + schedule.fixed_bytes
 
         def add_reports(thread: Thread, so_far: Val) -> list[Val]:
             return [so_far | thread.reports.load()]

@@ -18,7 +18,9 @@ from pypto_mlir.lowering.emit.atomics import atomic_add, atomic_max
 from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, address_of
 from pypto_mlir.lowering.emit.context import ModuleContext
 from pypto_mlir.lowering.native import float_control, interrupts
+from pypto_mlir.lowering.native.bursts import Bursts
 from pypto_mlir.lowering.native.hooks import BlockCore, Hooks, hooks_of, memory_slot
+from pypto_mlir.lowering.native.run_ahead import with_run_ahead
 from pypto_mlir.lowering.native.scheduler import PROGRESS, note_activity
 from pypto_mlir.passes.pl.polls import waits_for_other_blocks
 
@@ -56,7 +58,10 @@ def schedule_of(module: ModuleContext, kernel: pl.KernelOp) -> abi.Schedule:
     together |= any(hooks.keeps_blocks_alive for hooks in hooks_of(module))
     cores = len(abi.MIXED_BLOCK) if len(kernel.cores) > 1 else 1
     stack_bytes = _BASE_STACK_BYTES if together or cores > 1 else 0
-    return abi.Schedule(cores, together, stack_bytes)
+    schedule = abi.Schedule(cores, together, stack_bytes)
+    if any(hooks.is_serial or hooks.keeps_blocks_alive for hooks in hooks_of(module)):
+        return schedule
+    return with_run_ahead(schedule, kernel) if together else schedule
 
 
 def _define_stack_switch(module: ModuleContext, callee: str, parameters: list[Attribute]) -> str:
@@ -99,6 +104,8 @@ def _define_entry_point(module: ModuleContext, symbol: str, main: str) -> None:
 
     def finish() -> list[Val]:
         cx.if_(exit_word.load().eq(abi.Exit.STOPPED), cancel_later_blocks)
+        if schedule.runs_ahead:
+            Bursts(module, symbol).end_launch(cx)
         worker = cx.header.own_worker
         reports = worker.fault.site.load() | worker.warning_count.load()
         reports |= address_of(worker.output.address.load()) | worker.output.was_cut.load()
@@ -127,6 +134,7 @@ class _BlockLoop:
         self.block_count = abi.Launch(self.launch).blocks.end.load()
         self.blocks_alive = self.block_count if self.schedule.together else self.cx.constant(1)
         self.core_count = _core_count(self.schedule, self.launch)
+        self.bursts = Bursts(module, symbol) if self.schedule.runs_ahead else None
 
     def emit(self) -> None:
         cx = self.cx
@@ -152,6 +160,8 @@ class _BlockLoop:
         cx = self.cx
         cx.for_(0, self.blocks_alive, 1, lambda block: self._begin_block(block, first + block))
         cx.header.own_worker.current_block.store(first)
+        if self.bursts:
+            self.bursts.begin_launch(cx)
         interrupts.poll(cx, _WORK_OUTSIDE_POLLS)
         if self.schedule.stack_bytes:
             cx.clear(cx.header.own_worker.barriers.ptr, abi.Worker.barriers.size)
@@ -211,14 +221,22 @@ class _BlockLoop:
             cx.if_(is_running(), lambda: cx.call(f"{self.symbol}.resume", core, top))
             return [unfinished | is_running().resize(64)]
 
+        def visit(block: Val) -> Val:
+            if self.bursts:
+                return self.bursts.visit(cx, block)
+            return cx.for_(0, members, 1, lambda *state: run_core(block, *state), [zero])[0]
+
         def run_block(block: Val, active: Val, unfinished: Val) -> list[Val]:
             def take_turn(turn: Val, active: Val) -> tuple[Val, list[Val]]:
                 activity.store(0)
-                (left,) = cx.for_(0, members, 1, lambda *state: run_core(block, *state), [zero])
+                left = visit(block)
                 again = (activity.load() & PROGRESS).ne(0) & (turn < _TURNS_PER_BLOCK) & left.ne(0)
                 return again, [turn + 1, active | activity.load(), left]
 
-            _, active, left = cx.while_(take_turn, lambda *state: state[:2], [zero, active])
+            if members == 1:  # A lone core that waits has nobody in its block to release it.
+                _, (_, active, left) = take_turn(zero, active)
+            else:
+                _, active, left = cx.while_(take_turn, lambda *state: state[:2], [zero, active])
             return [active, unfinished | left]
 
         zero = cx.constant(0)

@@ -17,7 +17,7 @@ from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 
 SECOND = 10**9
-_TIME_SLICE = SECOND // 10
+TIME_SLICE = SECOND // 10
 """The time between pauses. Each may wait 5 ms for the GIL, if another Python thread is busy."""
 
 
@@ -78,7 +78,8 @@ def _check_in(cx: FunctionContext) -> None:
     def pause() -> None:
         resumed = cx.set_jump(cx.worker.pause_jump)
         cx.if_(~resumed, lambda: leave(cx, abi.Exit.PAUSED))
-        deadline.store(now(cx) + _TIME_SLICE)
+        # A stand-in gets its deadline from each burst.
+        cx.if_(cx.worker.is_stand_in.load().eq(0), lambda: deadline.store(now(cx) + TIME_SLICE))
 
     # The deadline outlives a launch, so that none has to start by reading the clock.
     cx.if_(deadline.load().ne(0), lambda: cx.if_(now(cx) > deadline.load(), pause))

@@ -8,6 +8,7 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.printing import MAX_BYTES, Entry, Template
 from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, address_of
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
+from pypto_mlir.lowering.native.run_ahead import await_visit
 
 
 def room(cx: FunctionContext) -> Val:
@@ -25,6 +26,7 @@ def append(
     cx: FunctionContext, template: Template, size: Operand, fill: Callable[[Val], None]
 ) -> None:
     """Adds an entry, if it fits. `fill` writes its `size` bytes of payload."""
+    await_visit(cx)
     site = cx.site(replace(template, on_cube=cx.core_kind is Core.CUBE))
     whole_words = (cx.index(size) + (abi.WORD_BYTES - 1)) & ~(abi.WORD_BYTES - 1)
     start = _reserve(cx, site, whole_words)

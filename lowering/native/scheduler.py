@@ -2,7 +2,8 @@
 
 A core that can wait has a stack of its own, and control passes by `_setjmp` and `_longjmp`. So it
 can be suspended at any depth of loops and calls, and the code around a wait stays structured.
-One host thread runs a whole block, or all blocks if they wait for each other, in a fixed order.
+One host thread runs a whole block, or all blocks if they wait for each other, in a fixed order;
+`lowering.native.run_ahead` lets the other threads help.
 """
 
 from collections.abc import Callable

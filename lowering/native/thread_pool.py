@@ -4,6 +4,9 @@ A launch is cut into one share of blocks per thread, so that repeated launches f
 the same CPU's cache. A thread that has finished its own share steals blocks from the others. So
 the launching thread need not wait for a helper that has not started: it withdraws the offer.
 
+A kernel whose blocks wait for each other runs on the launching thread, and forks: it has the team
+call a task for each block, in the same shares.
+
 `lowering.abi.thread_pool` has the layout.
 """
 
@@ -17,8 +20,9 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi import thread_pool
 from pypto_mlir.lowering.abi.thread_pool import EventCount, Job, Member
 from pypto_mlir.lowering.emit.atomics import atomic_add, atomic_exchange, atomic_load
-from pypto_mlir.lowering.emit.builder import Operand, Val
+from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, pointer_to
 from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext, support
+from pypto_mlir.lowering.native import float_control
 from pypto_mlir.lowering.native.interrupts import SECOND, now, timespec_of
 from pypto_mlir.lowering.target import HOST, target_named
 
@@ -26,6 +30,10 @@ _TIME_BEFORE_SLEEP = 200_000
 """In nanoseconds. Waking a thread that sleeps takes longer than a small launch."""
 _LONGEST_WAIT = SECOND // 10
 """How long the launching thread sleeps before it lets Python handle signals."""
+_BLOCKS_OF_OVERHEAD = 4
+"""The fixed cost of a fork, in units of `Job.fork_cost`."""
+_MOST_CREDIT = 64
+"""The most forks of short tasks that a long one pays for."""
 
 _SMALL = ("noinline", "minsize", "optsize")
 
@@ -162,6 +170,27 @@ def _work(cx: FunctionContext) -> None:
     _until(cx, visit_share)
 
 
+def _call_task(cx: FunctionContext, block: Val) -> None:
+    cx.call_pointer(_job(cx).task.load(), _job(cx).task_argument.load(), block)
+
+
+@support(*_SMALL)
+def _work_on_task(cx: FunctionContext) -> None:
+    """Calls the task for the blocks of the member's own share, then for any that are left."""
+    own, threads = _this_member(cx).index.load(), _job(cx).threads.load()
+
+    def visit_share(distance: Val) -> None:
+        share = _member(cx, (own + distance).apply(arith.RemUIOp, threads)).own_share
+
+        def claim() -> tuple[Val, list[Val]]:
+            block = atomic_add(share.next, 1)
+            return block < share.end.load(), [block]
+
+        cx.while_(claim, lambda block: _call_task(cx, block))
+
+    cx.for_(0, threads, 1, visit_share)
+
+
 def _take_offer(member: Member) -> Val:
     return atomic_exchange(member.is_offered, 0).ne(0)
 
@@ -171,7 +200,8 @@ def _serve(cx: FunctionContext) -> None:
     member = _this_member(cx)
 
     def help_out() -> None:
-        _work(cx)
+        has_task = address_of(_job(cx).task.load()).ne(0)
+        cx.if_(has_task, lambda: _work_on_task(cx), lambda: _work(cx))
         _advance(cx, member.finished.ptr)
 
     def serve_once(seen: Val) -> tuple[Val, list[Val]]:
@@ -180,6 +210,7 @@ def _serve(cx: FunctionContext) -> None:
         cx.if_(_take_offer(member), help_out)
         return cx.constant(1, i1), [seen]
 
+    float_control.reset(cx)  # A task, unlike an entry point, leaves that to its caller.
     cx.while_(serve_once, lambda seen: [seen], [cx.constant(0)])
 
 
@@ -229,8 +260,9 @@ def _resume(cx: FunctionContext) -> None:
     _proceed(cx, _is_paused(cx))
 
 
-def _launch(cx: FunctionContext) -> None:
-    """Divides the blocks among the members, offers the launch to the helpers, and joins in."""
+@support(*_SMALL)
+def _offer_blocks(cx: FunctionContext) -> None:
+    """Divides the blocks among the members, and offers the job to the helpers."""
     threads, blocks = _this_member(cx).job.threads.load(), _launch_of(cx).blocks.end.load()
 
     def first_block(index: Val) -> Val:
@@ -245,7 +277,31 @@ def _launch(cx: FunctionContext) -> None:
 
     cx.for_(0, threads, 1, deal)
     _for_members(cx, 1, offer)
+
+
+def _launch(cx: FunctionContext) -> None:
+    _offer_blocks(cx)
     _proceed(cx, cx.constant(1, i1))
+
+
+def _fork(cx: FunctionContext) -> None:
+    """Calls the job's task for each block, and returns when all calls have.
+
+    Blocks that do next to nothing between barriers would spend their time moving between caches.
+    So the helpers take part only while recent tasks have been long enough to pay for that.
+    """
+    job, blocks, start = _job(cx), _launch_of(cx).blocks.end.load(), now(cx)
+    cost, credit = job.fork_cost.load() * (blocks + _BLOCKS_OF_OVERHEAD), job.credit.load()
+
+    def share() -> None:
+        _offer_blocks(cx)
+        _work_on_task(cx)
+        _until(cx, lambda: _join(cx))
+
+    cx.if_(credit >= 0, share, lambda: cx.for_(0, blocks, 1, lambda block: _call_task(cx, block)))
+    saving = (now(cx) - start) >> 1
+    job.credit.store((credit + saving - cost).clamp(-1, cost * _MOST_CREDIT))
+    job.task.store(pointer_to(cx.constant(0)))
 
 
 def _cancel(cx: FunctionContext) -> None:
@@ -268,6 +324,7 @@ def pool_module() -> ModuleOp:
         thread_pool.LAUNCH: _launch,
         thread_pool.RESUME: _resume,
         thread_pool.CANCEL: _cancel,
+        thread_pool.FORK: _fork,
     }
     for symbol, emit_body in bodies.items():
         cx, _ = module.define(symbol, [], attributes=_SMALL, public=True)

@@ -1,5 +1,8 @@
 """Events and barriers between cores."""
 
+from xdsl.dialects import arith
+from xdsl.ir import Operation
+
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.pl import CrossCoreSyncMode as Mode
 from pypto_mlir.dialects.placement import Core
@@ -8,7 +11,9 @@ from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.native import interrupts
 from pypto_mlir.lowering.native.lockstep import give_way
+from pypto_mlir.lowering.native.run_ahead import await_visit, await_visit_alone, run_ahead
 from pypto_mlir.lowering.native.scheduler import ALIVE, note_activity, suspend, wait_until
+from pypto_mlir.passes.analysis.block_order import is_launch_barrier
 
 
 def _counters(core: Val, event: Val) -> abi.EventCounters:
@@ -35,10 +40,22 @@ def _cross_core(cx: FunctionContext, op: pl.CrossCoreOp, event: Val) -> None:
         return
     site = cx.site(f"{kind} core {{1}} waits for event {{0}} ({mode.name})") if is_wait else 0
     if mode in (Mode.INTER_BLOCK, Mode.INTER_SUBBLOCK):
+        if mode is Mode.INTER_BLOCK:
+            (await_visit_alone if is_wait or _is_arrival(op) else await_visit)(cx)
         _group_event(cx, site, event, mode=mode.name, kind=kind, members=members, is_wait=is_wait)
+        if is_launch_barrier(op):
+            run_ahead(cx)
     else:
         is_unicast = mode is Mode.UNICAST_BLOCK
         _signal(cx, site, event, kind=kind, is_unicast=is_unicast, is_wait=is_wait)
+
+
+def _is_arrival(op: Operation) -> bool:
+    """Whether a set is followed by a wait, with only constants in between."""
+    following = op.next_op
+    while isinstance(following, arith.ConstantOp):
+        following = following.next_op
+    return following is not None and is_launch_barrier(following)
 
 
 @support("noinline", shared=True)
@@ -116,12 +133,10 @@ def _sync_all(cx: FunctionContext, op: pl.SyncAllOp, arrivals: Val | None) -> No
     if arrivals is not None:
         expected = arrivals.eq(0).select(expected, arrivals)
     site = cx.site(f"{cx.core_kind.name.lower()} core {{1}} waits in sync_all for {{0}} cores")
-    wait_at_barrier(
-        cx,
-        site,
-        cx.worker.barriers[list(pl.SyncCoreType).index(core_type)].ptr,
-        expected,
-    )
+    await_visit_alone(cx)
+    barrier = cx.worker.barriers[list(pl.SyncCoreType).index(core_type)]
+    wait_at_barrier(cx, site, barrier.ptr, expected)
+    run_ahead(cx)
 
 
 @rules.on(pl.SyncBlockOp)
@@ -138,8 +153,10 @@ _TRIPS_PER_YIELD = 32
 @rules.on(pl.PollOp)
 def _poll(cx: FunctionContext, op: pl.PollOp, work: Val | None) -> None:
     def let_others_run() -> None:
+        await_visit(cx)
         note_activity(cx, ALIVE)
         suspend(cx)
+        run_ahead(cx)
 
     interrupts.poll(cx, pl.TILE_OP_WORK if work is None else work)
     if not (op.yields and cx.schedule.stack_bytes):

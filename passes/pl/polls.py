@@ -20,6 +20,7 @@ from pypto_mlir.dialects.effects import (
     values_written,
 )
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
+from pypto_mlir.passes.analysis.block_order import is_launch_barrier
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,7 @@ def _yield_after(op: Operation) -> None:
 def waits_for_other_blocks(op: Operation) -> bool:
     if isinstance(op, simt.LaunchOp):
         return op.function.waits_for_other_blocks
-    if isinstance(op, pl.WaitCrossCoreOp):
-        return op.sync_mode.data is pl.CrossCoreSyncMode.INTER_BLOCK
-    return isinstance(op, pl.SyncAllOp) or (isinstance(op, pl.PollOp) and bool(op.across_blocks))
+    return is_launch_barrier(op) or (isinstance(op, pl.PollOp) and bool(op.across_blocks))
 
 
 def _reads_scalar(op: Operation) -> bool:

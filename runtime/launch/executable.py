@@ -40,7 +40,7 @@ from pypto_mlir.runtime.reporting.faults import report_outcomes
 from pypto_mlir.runtime.reporting.outcomes import Outcome
 from pypto_mlir.runtime.reporting.printing import text_of
 from pypto_mlir.runtime.reporting.sink import CONSOLE, Report
-from pypto_mlir.runtime.settings import thread_count
+from pypto_mlir.runtime.settings import cpu_count, thread_count
 
 _CORES_PER_THREAD = 8
 _REPETITION = abi.Launch.repetition.word
@@ -179,9 +179,13 @@ class Executable:
 
     def plan_for(self, blocks: int, threads: int) -> Plan:
         if (plan := self._plans.get((blocks, threads))) is None:
-            schedule = self._schedule
-            used = 1 if schedule.together or schedule.serial else min(blocks, threads)
-            plan = Plan(used, schedule.memory_bytes(blocks), self._launch_bytes, threads)
+            schedule, used = self._schedule, min(blocks, threads)
+            if schedule.serial or (schedule.together and not schedule.runs_ahead):
+                used = 1
+            elif schedule.runs_ahead:  # Every barrier would wait for a thread that has no CPU.
+                used = min(used, cpu_count())
+            core_bytes = schedule.memory_bytes(blocks)
+            plan = Plan(used, core_bytes, self._launch_bytes, threads, bool(schedule.runs_ahead))
             self._plans[blocks, threads] = plan
         return plan
 

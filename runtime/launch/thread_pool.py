@@ -18,6 +18,8 @@ from pypto_mlir.runtime.settings import cpu_count
 
 _SPIN_TIME = 20_000
 """In nanoseconds: longer than Python takes between two launches."""
+_FORK_COST = 200
+"""See `Job.fork_cost`. It is mostly that of moving a few cache lines there and back."""
 _LONG_AGO = 1
 """A deadline that has passed. With 0 there would be none."""
 
@@ -48,6 +50,8 @@ class Plan(NamedTuple):
     launch_bytes: int
     offered_threads: int
     """The threads that it could have had."""
+    forks: bool = False
+    """Whether the launching thread has all the cores, and hands their blocks to the helpers."""
 
 
 class Team:
@@ -125,12 +129,20 @@ class Team:
         threads = min(plan.threads, len(self._members))
         if self.launch_words.nbytes < plan.launch_bytes:
             self._use_launch(Pages(plan.launch_bytes))
-        for index in range(threads):
+        for index in range(1 if plan.forks else threads):
             if index not in self.memories or self.memories[index].size < plan.core_bytes:
                 self._give_cores(index, plan.core_bytes)
         self._words[_THREADS] = threads
         self._words[_SPIN] = _SPIN_TIME if threads <= cpu_count() else 0
-        self._is_alone, self.plan = threads == 1, plan
+        self._allow_forks(plan.forks and threads > 1)
+        self._is_alone, self.plan = threads == 1 or plan.forks, plan
+
+    def _allow_forks(self, is_allowed: bool) -> None:
+        leader = self._members[0]
+        self.memories[0].worker.team.store(self._pages.address if is_allowed else 0)
+        if is_allowed:
+            fork = ctypes.cast(_pool()[thread_pool.FORK], ctypes.c_void_p).value
+            leader.job.assign(fork=fork, fork_cost=_FORK_COST, credit=0)
 
     def run(self, entry: Callable[[Any], None], entry_address: int) -> int:
         """Runs the launch in `launch_words`, and tells whether there is anything to report.
