@@ -1,5 +1,6 @@
 """The thread pool, and the fast paths that a repeated launch takes."""
 
+import gc
 import sys
 import time
 import tracemalloc
@@ -126,6 +127,7 @@ def test_memory_does_not_grow_with_launches():
     def memory_after(sizes):
         for size in sizes:
             kernel[size](x[:size])
+        gc.collect()  # It also empties the free lists, which fill at a pace of their own.
         return tracemalloc.get_traced_memory()[0]
 
     kernel[2](x := np.zeros((6000, 1), np.int8))
