@@ -20,8 +20,8 @@ from pypto_mlir.lowering.emit.context import ModuleContext
 from pypto_mlir.lowering.native import float_control, interrupts
 from pypto_mlir.lowering.native.bursts import Bursts
 from pypto_mlir.lowering.native.hooks import BlockCore, Hooks, hooks_of, memory_slot
-from pypto_mlir.lowering.native.run_ahead import with_run_ahead
 from pypto_mlir.lowering.native.scheduler import PROGRESS, note_activity
+from pypto_mlir.passes.analysis.block_order import atomics_commute, can_run_ahead
 from pypto_mlir.passes.pl.polls import waits_for_other_blocks
 
 _TURNS_PER_BLOCK = 1024
@@ -59,9 +59,10 @@ def schedule_of(module: ModuleContext, kernel: pl.KernelOp) -> abi.Schedule:
     cores = len(abi.MIXED_BLOCK) if len(kernel.cores) > 1 else 1
     stack_bytes = _BASE_STACK_BYTES if together or cores > 1 else 0
     schedule = abi.Schedule(cores, together, stack_bytes)
-    if any(hooks.is_serial or hooks.keeps_blocks_alive for hooks in hooks_of(module)):
-        return schedule
-    return with_run_ahead(schedule, kernel) if together else schedule
+    is_watched = any(hooks.is_serial or hooks.keeps_blocks_alive for hooks in hooks_of(module))
+    if together and not is_watched and can_run_ahead(kernel):
+        return schedule._replace(runs_ahead=True, orders_atomics=not atomics_commute(kernel))
+    return schedule
 
 
 def _define_stack_switch(module: ModuleContext, callee: str, parameters: list[Attribute]) -> str:
@@ -84,6 +85,7 @@ def _define_entry_point(module: ModuleContext, symbol: str, main: str) -> None:
     schedule = module.schedules[symbol]
     cx, (launch, share) = module.define(symbol, [POINTER] * 2, i64, public=True)
     exit_word, host_control = cx.header.own_worker.exit, cx.header.own_worker.host_float_control
+    bursts = Bursts(module, symbol) if schedule.runs_ahead else None
 
     def start() -> None:
         cores = _core_count(schedule, launch)
@@ -99,13 +101,15 @@ def _define_entry_point(module: ModuleContext, symbol: str, main: str) -> None:
         """Lets earlier blocks go on, so that which fault is reported does not depend on timing."""
         for hooks in hooks_of(module):
             hooks.stop_block(cx)
+        if bursts:
+            bursts.stop_blocks(cx)
         atomic_add(abi.Share(share).next, cx.header.block_num.load())
         atomic_max(abi.Launch(launch).cancelled, interrupts.blocks_from_here(cx))
 
     def finish() -> list[Val]:
         cx.if_(exit_word.load().eq(abi.Exit.STOPPED), cancel_later_blocks)
-        if schedule.runs_ahead:
-            Bursts(module, symbol).end_launch(cx)
+        if bursts:
+            bursts.end_launch(cx)
         worker = cx.header.own_worker
         reports = worker.fault.site.load() | worker.warning_count.load()
         reports |= address_of(worker.output.address.load()) | worker.output.was_cut.load()

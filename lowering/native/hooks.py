@@ -43,7 +43,7 @@ class Hooks:
         """Runs for each core of a block, once all of them have finished."""
 
     def stop_block(self, cx: FunctionContext) -> None:
-        """Runs in place of `end_block`, once, when a fault or a cancellation cuts a block short."""
+        """Runs in place of `end_block` when a fault or a cancellation cuts `cx.core`'s short."""
 
     def end_launch(self, cx: FunctionContext) -> Operand:
         """Runs once after each `begin_launch`. Gives 0 unless the host has something to report."""

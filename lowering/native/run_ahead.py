@@ -8,26 +8,10 @@ some thread until it comes to such an op. So neither a value nor a report depend
 These are the calls that a core makes. `lowering.native.bursts` is the scheduler's side.
 """
 
-from pypto_mlir.dialects import pl, simt
-from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.native.scheduler import PROGRESS, note_activity, suspend
-from pypto_mlir.passes.analysis.block_order import atomics_commute, is_launch_barrier, may_spin
-
-
-def with_run_ahead(schedule: abi.Schedule, kernel: pl.KernelOp) -> abi.Schedule:
-    """The schedule with run-ahead, if the kernel has barriers and no bit of it would change."""
-    if not any(map(is_launch_barrier, ops_in(kernel))):
-        return schedule
-    is_ordered = not atomics_commute(kernel)
-    # Run-ahead keeps the order of the blocks, but not that of a block's cores at a barrier.
-    if is_ordered and schedule.cores_per_block > 1:
-        return schedule
-    if may_spin(kernel) or ops_of_type(kernel, simt.LaunchOp):
-        return schedule
-    return schedule._replace(runs_ahead=True, orders_atomics=is_ordered)
 
 
 def _is_ahead(cx: FunctionContext) -> Val:

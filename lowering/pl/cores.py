@@ -7,6 +7,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.pl import CrossCoreSyncMode as Mode
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.elision import memory
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.native import interrupts
@@ -41,6 +42,7 @@ def _cross_core(cx: FunctionContext, op: pl.CrossCoreOp, event: Val) -> None:
     site = cx.site(f"{kind} core {{1}} waits for event {{0}} ({mode.name})") if is_wait else 0
     if mode in (Mode.INTER_BLOCK, Mode.INTER_SUBBLOCK):
         if mode is Mode.INTER_BLOCK:
+            _release_tensors(cx)
             (await_visit_alone if is_wait or _is_arrival(op) else await_visit)(cx)
         _group_event(cx, site, event, mode=mode.name, kind=kind, members=members, is_wait=is_wait)
         if is_launch_barrier(op):
@@ -48,6 +50,11 @@ def _cross_core(cx: FunctionContext, op: pl.CrossCoreOp, event: Val) -> None:
     else:
         is_unicast = mode is Mode.UNICAST_BLOCK
         _signal(cx, site, event, kind=kind, is_unicast=is_unicast, is_wait=is_wait)
+
+
+def _release_tensors(cx: FunctionContext) -> None:
+    """Makes the deferred copies, since other blocks may now read or overwrite what they alias."""
+    memory.materialize_all(cx)
 
 
 def _is_arrival(op: Operation) -> bool:
@@ -133,6 +140,7 @@ def _sync_all(cx: FunctionContext, op: pl.SyncAllOp, arrivals: Val | None) -> No
     if arrivals is not None:
         expected = arrivals.eq(0).select(expected, arrivals)
     site = cx.site(f"{cx.core_kind.name.lower()} core {{1}} waits in sync_all for {{0}} cores")
+    _release_tensors(cx)
     await_visit_alone(cx)
     barrier = cx.worker.barriers[list(pl.SyncCoreType).index(core_type)]
     wait_at_barrier(cx, site, barrier.ptr, expected)

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from xdsl.dialects import scf
 from xdsl.ir import Operation
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.effects import REPORTS, touched_state
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.flow import ValueFlow
@@ -20,6 +20,16 @@ def is_launch_barrier(op: Operation) -> bool:
     if isinstance(op, pl.WaitCrossCoreOp):
         return op.sync_mode.data is pl.CrossCoreSyncMode.INTER_BLOCK
     return isinstance(op, pl.SyncAllOp)
+
+
+def can_run_ahead(kernel: pl.KernelOp) -> bool:
+    """Whether blocks wait for each other at barriers alone, and may run at once between those."""
+    if not any(map(is_launch_barrier, ops_in(kernel))):
+        return False
+    # Run-ahead keeps the order of the blocks, but not that of a block's cores at a barrier.
+    if len(kernel.cores) > 1 and not atomics_commute(kernel):
+        return False
+    return not (ops_of_type(kernel, simt.LaunchOp) or _may_spin(kernel))
 
 
 def atomics_commute(kernel: pl.KernelOp) -> bool:
@@ -42,7 +52,7 @@ def _commuting_family(op: pl.AtomicOp | pl.TransferOp) -> Hashable:
     return (type(op), dtype) if isinstance(op, _IDEMPOTENT_OR_XOR) else None
 
 
-def may_spin(kernel: pl.KernelOp) -> bool:
+def _may_spin(kernel: pl.KernelOp) -> bool:
     """Whether a loop with no barrier in it may be waiting for what another block writes."""
     loops = (op for op in ops_in(kernel) if isinstance(op, scf.ForOp | scf.WhileOp))
     return any(
