@@ -14,8 +14,8 @@ from support.vector_programs import MASK, program
 
 U16 = pl.DT_UINT16
 MODES = list(itertools.product(["BIN0", "BIN1"], ["FREQUENCY", "ACCUMULATE"]))
-# The baseline CPU counts with tables; one with GFNI multiplies bit matrices.
-PIPELINES = [{}, {"optimize": False}, {"cpu": "x86-64"}, {"cpu": GFNI}]
+# Older CPUs count with tables; one with GFNI multiplies bit matrices.
+PIPELINES = [{}, {"optimize": False}, {"cpu": "x86-64"}, {"cpu": "x86-64-v3"}, {"cpu": GFNI}]
 
 
 @cache

@@ -7,7 +7,7 @@ is counted at once.
 import operator
 from functools import reduce
 
-from xdsl.dialects.builtin import i8, i16, i32, i64
+from xdsl.dialects.builtin import i8, i32, i64
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.lowering.emit.builder import Val, shaped
@@ -21,9 +21,11 @@ _TABLES = 4
 """The number of sub-histograms, among which neighbouring lanes are spread.
 
 Equal neighbours then do not wait for each other's stores. More tables help skewed data, but each
-must be cleared and summed, which a short loop feels.
+must be cleared and summed, which a short loop feels. Varied bytes are counted faster in one.
 """
-_UNROLL = 32
+_FEW_REPEATS = 2
+"""Of 64 random bytes, more equal their neighbours in one register of 500."""
+_UNROLL = 64
 
 
 def new(cx: FunctionContext) -> Val:
@@ -33,22 +35,18 @@ def new(cx: FunctionContext) -> Val:
 
 
 def count(cx: FunctionContext, accumulator: Val, src: Val, active: Val | None) -> None:
-    data = cx.stack(vf.REGISTER_BYTES)
     if active is None:
-        data.store(src)
-        _count_all(cx, accumulator, data)
+        _count_all(cx, accumulator, src)
         return
     mask = MaskWords.of(active)
 
     def count_some() -> None:
-        data.store(src)
-        cx.if_(
-            mask.all(),
-            lambda: _count_all(cx, accumulator, data),
-            lambda: _count_active(cx, accumulator, data, *mask.words),
-        )
+        (data := cx.stack(vf.REGISTER_BYTES)).store(src)
+        _count_active(cx, accumulator, data, *mask.words)
 
-    cx.if_(mask.any(), count_some)
+    cx.if_(
+        mask.any(), lambda: cx.if_(mask.all(), lambda: _count_all(cx, accumulator, src), count_some)
+    )
 
 
 def read(cx: FunctionContext, accumulator: Val, values: range) -> Val:
@@ -62,21 +60,39 @@ def _increment(accumulator: Val, table: Val | int, value: Val, amount: Val | int
     counter.store(counter.load(i32, _COUNTER_BYTES) + amount, _COUNTER_BYTES)
 
 
-@support("noinline")
-def _count_all(cx: FunctionContext, accumulator: Val, data: Val) -> None:
-    def count_some(start: Val) -> None:
-        for lane in range(0, _UNROLL, 2):
-            pair = data.at(start + lane).load(i16)
-            _increment(accumulator, lane % _TABLES, pair & 0xFF, 1)
-            _increment(accumulator, lane % _TABLES + 1, pair.lshr(8), 1)
+def _is_varied(src: Val) -> Val:
+    """Whether few of the first bytes equal their neighbours, so that one table is enough."""
+    following = [lane & -16 | (lane + 1) & 15 for lane in range(WORD_LANES)]
+    repeats = src.shuffle(range(WORD_LANES)).eq(src.shuffle(following))
+    return repeats.bitcast(i64).intrinsic("ctpop") <= _FEW_REPEATS
 
-    first = data.load(i8)
-    differences = data.load(shaped(i8, vf.REGISTER_BYTES)) ^ first
-    cx.if_(
-        cx.intrinsic("vector.reduce.or", [differences.view(i64)], i64).eq(0),
-        lambda: _increment(accumulator, 0, first, vf.REGISTER_BYTES),
-        lambda: cx.for_(0, vf.REGISTER_BYTES, _UNROLL, count_some, plain=True),
-    )
+
+@support("noinline")
+def _count_all(cx: FunctionContext, accumulator: Val, src: Val) -> None:
+    data = cx.stack(vf.REGISTER_BYTES)
+
+    def count_each(tables: int) -> None:
+        data.store(src)
+        _count_bytes(cx, accumulator, data, tables=tables)
+
+    def count_repetitive() -> None:
+        first = src.lane(0)
+        cx.if_(
+            cx.intrinsic("vector.reduce.or", [(src ^ first).view(i64)], i64).eq(0),
+            lambda: _increment(accumulator, 0, first, vf.REGISTER_BYTES),
+            lambda: count_each(_TABLES),
+        )
+
+    cx.if_(_is_varied(src), lambda: count_each(1), count_repetitive)
+
+
+@support("noinline", shared=True)
+def _count_bytes(cx: FunctionContext, accumulator: Val, data: Val, *, tables: int) -> None:
+    def count_some(start: Val) -> None:
+        for lane in range(_UNROLL):
+            _increment(accumulator, lane % tables, data.at(start).at(lane).load(i8), 1)
+
+    cx.for_(0, vf.REGISTER_BYTES, _UNROLL, count_some, plain=True)
 
 
 @support("noinline")
