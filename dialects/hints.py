@@ -63,6 +63,8 @@ COUNTER_RANGE = Hint("counter_range", 2)
 """On an `scf.for`: the lowest and the highest value of its counter, which cannot overflow."""
 CTRL = Hint("ctrl", 2)
 """On a function: a mask of the bits of CTRL that are known throughout it, and their values."""
+DRAFT = Hint("draft")
+"""On a store of an executor: a later pass reads its tile and writes it again."""
 INVARIANT_DIVISOR = Hint("invariant_divisor")
 """On a `vf.div`: the divisor is the same on every trip of the loop around it."""
 NARROWED = Hint("narrowed")
@@ -71,6 +73,8 @@ NONNEG = Hint("nonneg")
 """On a float maximum: no lane of its sources has the sign bit set."""
 ONLY_ADDED_TO = ValueHint("only_added_to", None)
 """For a tensor of a SIMT function: threads only add integers to it, and use no result."""
+PREFETCHES = Hint("prefetches")
+"""On a load of an executor: of those from its tile, it is the one beside the most arithmetic."""
 READS_TAIL = Hint("reads_tail")
 """On a load of an executor: a row of the tile's valid region may end inside the loaded bytes."""
 TILE = Hint("tile", 1)

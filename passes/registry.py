@@ -78,6 +78,7 @@ REWRITES = (
     _local("vf-fuse-histograms", _OPTIMIZATION, "vf.histogram.FuseHistogramsPass"),
     Entry("pl-meter-work", _REQUIRED, "pl.metering.MeterWorkPass"),
     Entry("pl-hoist-polls", _UNCHECKED, "pl.poll_hoisting.HoistPollsPass"),
+    Entry("vf-outline-maps", _UNCHECKED, "vf.maps.OutlineMapsPass"),
     _local("vf-specialize-full-masks", _UNCHECKED, "vf.full_masks.SpecializeFullMasksPass"),
     _local("vf-legalize-shifts", _REQUIRED, "vf.shifts.LegalizeShiftsPass"),
     _local("vf-legalize-masks", _REQUIRED, "vf.masks.LegalizeMasksPass"),

@@ -49,6 +49,7 @@ from pypto_mlir.errors import InvalidOperation, InvalidType, NotSupported
 
 ASCEND_950 = ("a5", "3510")
 _ASCEND_960 = "9201"
+_COMPANIONS = ("inspector", "map")
 _KERNEL_FLAGS = ("auto_mutex", "aicpu")
 
 
@@ -213,6 +214,7 @@ class VectorFunctionOp(FunctionOp):
     """A function that computes on registers. It takes Vec tiles and scalars, and answers in tiles.
 
     With `inspector` it is the executor of an inspector/executor pair; see `vf-outline-inspectors`.
+    With `map` it is elementwise; see `vf-outline-maps`.
 
     ```mlir
     pl.vector_function @body(%src: !pl.tile<1x128xui16, vec>, %count: i64) { }
@@ -223,6 +225,7 @@ class VectorFunctionOp(FunctionOp):
     KIND: ClassVar = FunctionKind.VECTOR
 
     inspector = opt_prop_def(SymbolRefAttr)
+    map = opt_prop_def(SymbolRefAttr)
 
     def verify_(self) -> None:
         super().verify_()
@@ -234,26 +237,33 @@ class VectorFunctionOp(FunctionOp):
                     f"takes Vec tiles and scalars, not {type_}; pass a tile in Vec memory",
                     InvalidType,
                 )
-        if self.inspector is not None:
-            other = SymbolTable.lookup_symbol(self, self.inspector)
+        for role, name in self.companions.items():
+            other = SymbolTable.lookup_symbol(self, name)
             if (
                 not (isinstance(other, VectorFunctionOp) and other.body.blocks)
                 or other.body.block.arg_types != self.body.block.arg_types
             ):
                 self.reject(
-                    f"has the inspector {self.inspector}, which is not a vector function with the "
-                    "same parameters"
+                    f"has the {role} {name}, which is not a vector function with the same "
+                    "parameters"
                 )
+
+    @property
+    def companions(self) -> dict[str, SymbolRefAttr]:
+        """The functions that the optimiser has derived from this one, by their role."""
+        return {role: name for role in _COMPANIONS if (name := getattr(self, role))}
 
     @classmethod
     def parse_options(cls, parser: Parser) -> dict[str, Attribute]:
-        if not parser.parse_optional_keyword("inspector"):
-            return {}
-        with parser.in_parens():
-            return {"inspector": SymbolRefAttr(parser.parse_symbol_name())}
+        options: dict[str, Attribute] = {}
+        for role in _COMPANIONS:
+            if parser.parse_optional_keyword(role):
+                with parser.in_parens():
+                    options[role] = SymbolRefAttr(parser.parse_symbol_name())
+        return options
 
     def print_options(self, printer: Printer) -> None:
-        printer.print_string(f" inspector({self.inspector})" if self.inspector else "")
+        printer.print_string("".join(f" {role}({name})" for role, name in self.companions.items()))
 
 
 def vector_functions(module: ModuleOp) -> dict[str, VectorFunctionOp]:

@@ -6,20 +6,21 @@ in Vec memory. Rules reach the table through `lowering.elision.memory`.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import i1, i8
 
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.elision import MAX_DEFERRED_COPIES, StoredCopy
+from pypto_mlir.lowering.abi.elision import INDEX_HINTS, MAX_DEFERRED_COPIES, StoredCopy, StoredRect
 from pypto_mlir.lowering.elision import pending_loop
 from pypto_mlir.lowering.elision.rects import Rect
-from pypto_mlir.lowering.emit.builder import Operand, Val, pointer_to
+from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, pointer_to
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.native.memcpy_2d import copy_lines
 
 _table_function = support("noinline", "no-builtins", shared=True)
+_HINT_SHIFT = ((abi.VEC_BYTES - 1) // INDEX_HINTS).bit_length()
 
 
 class Copy:
@@ -39,18 +40,24 @@ class Copy:
         return Rect(stored.tensor_start.load(), stored.tensor_step.load(), *shape)
 
     @property
-    def buffer_end(self) -> Val:
-        return self._stored.buffer_end.load()
+    def buffer(self) -> Rect:
+        start = self._stored.buffer_start.load()
+        return Rect.run(start, self._stored.buffer_end.load() - start)
 
-    def write(self, tile: Rect, start: Val, step: Val, buffer_end: Val) -> None:
-        """Describes a copy between `tile` and the lines from the host's address `start` on."""
+    @property
+    def ahead(self) -> Val:
+        return self._stored.ahead.load()
+
+    def write(self, tile: Rect, tensor: Rect, buffer: Rect, ahead: Operand) -> None:
         tile.store(self._stored.tile)
         self._stored.assign(
-            tensor_start=start,
-            tensor_step=step,
-            buffer_end=buffer_end,
             tile_end=tile.end,
-            tensor_end=tile._replace(start=start, step=step).end,
+            tensor_start=tensor.start,
+            tensor_step=tensor.step,
+            tensor_end=tensor.end,
+            buffer_start=buffer.start,
+            buffer_end=buffer.end,
+            ahead=ahead,
         )
 
     def withdraw_unless(self, condition: Val) -> None:
@@ -69,16 +76,14 @@ class Copy:
             address < self._stored.tile_end.load()
         )
 
-    def if_hull_overlaps(
-        self, rect: Rect, then: Callable[[], Any], *, in_tensor: bool = False
-    ) -> None:
-        stored, cx = self._stored, self.ptr.builder
+    def hull_overlaps(self, rect: Rect, *, in_tensor: bool = False) -> Val:
+        stored = self._stored
         start, end = (
             (stored.tensor_start, stored.tensor_end)
             if in_tensor
             else (stored.tile.start, stored.tile_end)
         )
-        cx.if_(cx.unlikely((start.load() < rect.end) & (rect.start < end.load())), then)
+        return (start.load() < rect.end) & (rect.start < end.load())
 
     def translate(self, rect: Rect) -> tuple[Val, Rect]:
         """Whether the tile holds all of a part of Vec memory, and where that is in the tensor."""
@@ -111,6 +116,7 @@ def _entry(cx: FunctionContext, index: Operand) -> Copy:
 def _remove(cx: FunctionContext, index: Val) -> None:
     last = _count(cx).load() - 1
     _entry(cx, index).set_to(_entry(cx, last))
+    _hint(cx, _entry(cx, index).tile.start).store(index.resize(8))
     _count(cx).store(last)
 
 
@@ -139,7 +145,7 @@ def _materialize_entry(cx: FunctionContext, index: Val, dead_lines: Val, dead_si
         arguments = (cx.vec(to), tile.step, pointer_to(source), tensor.step, lines, size)
         cx.if_((lines > 0) & (size > 0), lambda: copy_lines(cx, *arguments))
 
-    pending_loop.flush(cx)
+    pending_loop.flush_before(cx, tensor, only_result=True)
     copy(0, dead_size, dead_lines.smin(tile.lines), tile.size - dead_size)
     copy(dead_lines, 0, tile.lines - dead_lines, tile.size)
     _remove(cx, index)
@@ -163,7 +169,7 @@ def _materialize(cx: FunctionContext, is_overwritten: Val, *parts: Val) -> None:
                 is_dead, lambda: _remove(cx, index), lambda: _materialize_entry(cx, index, *corner)
             )
 
-        _entry(cx, index).if_hull_overlaps(rect, release)
+        cx.if_(cx.unlikely(_entry(cx, index).hull_overlaps(rect)), release)
 
     _each_entry(cx, visit)
 
@@ -174,7 +180,9 @@ def materialize(cx: FunctionContext, rect: Rect, *, overwritten: Val | bool = Fa
 
 
 @_table_function
-def _unshare(cx: FunctionContext, own_address: Val, own_pitch: Val, *parts: Val) -> None:
+def _materialize_aliases(
+    cx: FunctionContext, own_address: Val, own_pitch: Val, *parts: Val
+) -> None:
     rect = Rect(*parts)
 
     def visit(index: Val) -> None:
@@ -185,44 +193,70 @@ def _unshare(cx: FunctionContext, own_address: Val, own_pitch: Val, *parts: Val)
                 is_own &= mine.eq(other)
             cx.if_(~is_own & tensor.may_overlap(rect), lambda: _materialize_entry(cx, index, 0, 0))
 
-        _entry(cx, index).if_hull_overlaps(rect, materialize_unless_own, in_tensor=True)
+        cx.if_(_entry(cx, index).hull_overlaps(rect, in_tensor=True), materialize_unless_own)
 
-    pending_loop.flush_before(cx, rect, is_write=True)
     _each_entry(cx, visit)
 
 
 def unshare(cx: FunctionContext, rect: Rect) -> None:
     """The copy of copy-on-write: materialises the aliases of a part of a tensor."""
-    _unshare(cx, -1, 0, *rect)
+    pending_loop.flush_before(cx, rect)
+    _materialize_aliases(cx, -1, 0, *rect)
 
 
-def unshare_destination(cx: FunctionContext, destination: Copy) -> None:
+def unshare_destination(
+    cx: FunctionContext, destination: Copy, *, is_deferred: bool = False
+) -> None:
     """Materialises the aliases of the bytes that a result is about to go straight to.
 
     A tile that is computed in place stays an alias of those very bytes, so the caller must read
-    each of them before it writes it.
+    each of them before it writes it. A result that `is_deferred` may join the pending loop.
     """
-    tile = destination.tile
-    _unshare(cx, tile.start, tile.step, *destination.tensor)
+    tile, tensor = destination.tile, destination.tensor
+    if not is_deferred:
+        pending_loop.flush_before(cx, tensor)
+
+    def overlaps(index: Val, so_far: Val) -> list[Val]:
+        return [so_far | _entry(cx, index).hull_overlaps(tensor, in_tensor=True)]
+
+    (is_shared,) = cx.for_(0, _count(cx).load(), 1, overlaps, [cx.constant(0, i1)], plain=True)
+    cx.if_(is_shared, lambda: _materialize_aliases(cx, tile.start, tile.step, *tensor))
+
+
+def _hint(cx: FunctionContext, address: Val) -> Val:
+    return cx.header.elision.index_hints.at(address.lshr(_HINT_SHIFT) & (INDEX_HINTS - 1))
+
+
+def _guess(cx: FunctionContext, address: Val) -> tuple[Val, Copy]:
+    """Whether the hinted entry starts at an address, which spares a loop's trips the search."""
+    index = _hint(cx, address).load(i8).resize(64) & (MAX_DEFERRED_COPIES - 1)
+    entry = _entry(cx, index)
+    return (index < _count(cx).load()) & entry.tile.start.eq(address), entry
+
+
+def _has_shape(entry: Copy, tile: Rect) -> Val:
+    old = entry.tile
+    return old.step.eq(tile.step) & old.lines.eq(tile.lines) & old.size.eq(tile.size)
 
 
 @_table_function
+def _new_entry(cx: FunctionContext, *parts: Val) -> Val:
+    tile = Rect(*parts)
+    materialize(cx, tile, overwritten=True)
+    is_full = _count(cx).load().eq(MAX_DEFERRED_COPIES)
+    cx.if_(is_full, lambda: _materialize_entry(cx, 0, 0, 0))
+    _count(cx).store((index := _count(cx).load()) + 1)
+    _hint(cx, tile.start).store(index.resize(8))
+    return _entry(cx, index).ptr
+
+
+@support("alwaysinline")
 def _defer(cx: FunctionContext, copy: Val) -> None:
     tile = Copy(copy).tile
-    index = _index_of(cx, tile.start)
-    replaces = index >= 0
-    for old, new in zip(_entry(cx, index).tile, tile, strict=True):
-        replaces &= old.eq(new)
-
-    def make_room() -> list[Val]:
-        materialize(cx, tile, overwritten=True)
-        is_full = _count(cx).load().eq(MAX_DEFERRED_COPIES)
-        cx.if_(is_full, lambda: _materialize_entry(cx, 0, 0, 0))
-        count = _count(cx).load()
-        _count(cx).store(count + 1)
-        return [count]
-
-    _entry(cx, cx.if_(replaces, lambda: [index], make_room)[0]).set_to(Copy(copy))
+    is_found, entry = _guess(cx, tile.start)
+    is_new = cx.unlikely(~(is_found & _has_shape(entry, tile)))
+    (place,) = cx.if_(is_new, lambda: [_new_entry(cx, *tile)], lambda: [entry.ptr])
+    Copy(place).set_to(Copy(copy))
 
 
 def defer(cx: FunctionContext, copy: Copy) -> None:
@@ -230,24 +264,52 @@ def defer(cx: FunctionContext, copy: Copy) -> None:
     _defer(cx, copy.ptr)
 
 
+class Alias(NamedTuple):
+    """Whether a part of Vec memory is an alias, and if so of what, and by which entry."""
+
+    exists: Val
+    place: Rect
+    entry: Copy
+
+
 @_table_function
-def _look_up(cx: FunctionContext, overrun: Val, found_step: Val, *parts: Val) -> Val:
+def _search(cx: FunctionContext, found: Val, *parts: Val) -> Val:
+    """Gives the entry that holds all of a rectangle, or null, and sets `found` to its place."""
     rect = Rect(*parts)
     index = _index_of(cx, rect.start)
 
     def look() -> list[Val]:
         entry = _entry(cx, index)
         fits, place = entry.translate(rect)
-        found_step.store(place.step)
-        return [(fits & (place.end + overrun <= entry.buffer_end)).select(place.start, 0)]
+        place.store(StoredRect(found))
+        return [fits.select(address_of(entry.ptr), 0)]
 
     return cx.if_(index >= 0, look, lambda: [cx.constant(0)])[0]
 
 
-def look_up(cx: FunctionContext, rect: Rect, overrun: Operand = 0) -> Rect:
-    """The part of a tensor that a part of Vec memory is an alias of. It starts at 0 if none is."""
-    step = cx.stack(abi.WORD_BYTES)
-    return rect._replace(start=_look_up(cx, overrun, step, *rect), step=step.load())
+def look_up(cx: FunctionContext, rect: Rect, overrun: Operand = 0) -> Alias:
+    """Finds a part of Vec memory in a tensor whose buffer also holds `overrun` bytes after it."""
+    is_found, entry = _guess(cx, rect.start)
+    tile, is_run = entry.tile, rect.lines.eq(1)
+    is_found &= (rect.lines <= tile.lines) & (rect.size <= tile.size)
+    is_found &= is_run | rect.step.eq(tile.step)
+
+    def guessed() -> list[Val]:
+        tensor = entry.tensor
+        return [is_found, tensor.start, is_run.select(rect.step, tensor.step), entry.ptr]
+
+    def searched() -> list[Val]:
+        found = StoredRect(cx.stack(StoredRect.SIZE))
+        found.assign(start=0, step=0)
+        holder = _search(cx, found.ptr, *rect)
+        pointer = holder.ne(0).select(pointer_to(holder), entry.ptr)
+        return [holder.ne(0), found.start.load(), found.step.load(), pointer]
+
+    exists, start, step, pointer = cx.if_(is_found, guessed, searched)
+    place, holder = rect._replace(start=start, step=step), Copy(pointer)
+    if cx.index(overrun).known != 0:
+        exists &= place.end + overrun <= holder.buffer.end
+    return Alias(exists, place, holder)
 
 
 def aliased_width(cx: FunctionContext, rect: Rect) -> Val:

@@ -3,7 +3,7 @@
 From the call's footprints, each tile gets a `Binding`: where to read it, which may be the tensor
 that it is an alias of, and where to write it, which may be its destination. A result goes straight
 to a tensor only if each of its bytes is written once and not read back, so that other threads never
-see a value that the store would not have written.
+see a value that the store would not have written. Drafts of it stay in Vec memory.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import hints, pl
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.elision import deferred_copies, memory
+from pypto_mlir.lowering.elision import deferred_copies, memory, streaming
 from pypto_mlir.lowering.elision.deferred_copies import Copy
 from pypto_mlir.lowering.elision.inspector import (
     Reach,
@@ -25,6 +25,7 @@ from pypto_mlir.lowering.elision.inspector import (
     pitch_of,
     tile_of,
     tiles_of,
+    written_tiles,
 )
 from pypto_mlir.lowering.elision.rects import Rect
 from pypto_mlir.lowering.emit.builder import (
@@ -51,16 +52,21 @@ class Rows(abi.Record):
 
 
 class Binding(abi.Record):
-    """One tile of a call, resolved to memory. The caller fills in the first three fields."""
+    """One tile of a call, resolved to memory. The caller fills in the first four fields."""
 
     address = abi.Word()
     pitch = abi.Word()
+    has_drafts = abi.Word()
     destination = abi.Pointer()
     """The `Copy` that a later store would make. It is set to null if it is not taken up."""
     read = abi.Nested(Rows)
     write = abi.Nested(Rows)
     aliased_width = abi.Word()
     """The bytes of a row beyond these are to be read from Vec memory."""
+    ahead = abi.Word()
+    """The distance from `read` to the bytes to prefetch, or 0."""
+    streams = abi.Word()
+    """Whether `write` goes past the caches."""
 
     def has_destination(self) -> Val:
         return self.destination.load(i64).ne(0)
@@ -76,6 +82,8 @@ class _Loaded(NamedTuple):
     write: tuple[Val, Val]
     aliased_width: Val
     has_destination: Val
+    ahead: Val
+    streams: Val
 
 
 class BoundMemory(RegisterMemory):
@@ -92,7 +100,12 @@ class BoundMemory(RegisterMemory):
                 (rows.start.load(), rows.gap.load()) for rows in (binding.read, binding.write)
             )
             self._bindings[tile] = _Loaded(
-                read, write, binding.aliased_width.load(), binding.has_destination()
+                read,
+                write,
+                binding.aliased_width.load(),
+                binding.has_destination(),
+                binding.ahead.load(),
+                binding.streams.load().ne(0),
             )
 
     def _locate(self, address: Val) -> tuple[Any, Val]:
@@ -116,8 +129,17 @@ class BoundMemory(RegisterMemory):
         part = shaped(type_.element_type, type_.element_count() // len(pointers))
         return concatenate([pointer.load(part) for pointer in pointers])
 
+    def _prefetch(self, address: Val, size: int, binding: _Loaded) -> None:
+        def ask() -> None:
+            for pointer in (pointers := self._pieces(address, size, binding.read)):
+                streaming.prefetch(pointer.at(binding.ahead), size // len(pointers))
+
+        self.cx.if_(binding.ahead.ne(0), ask)
+
     def load(self, address: Val, type_: Attribute, alignment: int) -> Val:
         cx, (tile, offset), size = self.cx, self._locate(address), size_of(type_)
+        if cx.op and hints.PREFETCHES.is_on(cx.op):
+            self._prefetch(address, size, self._bindings[tile])
         loaded = self._read(address, type_, self._bindings[tile].read)
         if not (cx.op and hints.READS_TAIL.is_on(cx.op)):
             return loaded
@@ -135,16 +157,18 @@ class BoundMemory(RegisterMemory):
 
     def store(self, address: Val, data: Val, active: Val | None) -> None:
         cx, binding = self.cx, self._bindings[self._locate(address)[0]]
+        if cx.op and hints.DRAFT.is_on(cx.op):
+            return super().store(address, data, active)
         pointers = self._pieces(address, size_of(data.type), binding.write)
 
-        def write(values: Val) -> None:
+        def write(values: Val, put: Callable[[Val, Val], None] = Val.store) -> None:
             lanes = (values.lanes or 1) // len(pointers)
             for row, pointer in enumerate(pointers):
                 part = range(row * lanes, (row + 1) * lanes)
-                pointer.store(values if len(pointers) == 1 else values.shuffle(part))
+                put(pointer, values if len(pointers) == 1 else values.shuffle(part))
 
         if active is None:
-            write(data)
+            cx.if_(binding.streams, lambda: write(data, streaming.stream), lambda: write(data))
             return
 
         def blend() -> None:
@@ -205,8 +229,13 @@ def _bind_writes(cx: FunctionContext, tile: _Tile, each_tile: _EachTile) -> None
     def is_apart(other: _Tile, so_far: Val) -> list[Val]:
         return [so_far & (other.number.eq(tile.number) | ~other.may_access(rect))]
 
-    is_whole = written.eq(rect.lines * rect.size) & ~_is_unbounded(footprint.write)
-    (is_covered,) = each_tile(is_apart, is_whole)
+    (is_alone,) = each_tile(is_apart, ~_is_unbounded(footprint.write))
+    is_covered = is_alone & written.eq(rect.lines * rect.size)
+    is_drafted = is_alone & (written >= 0) & footprint.drafted.load().eq(rect.lines * rect.size)
+    cx.if_(
+        binding.has_drafts.load().ne(0),
+        lambda: deferred_copies.materialize(cx, rect, overwritten=is_drafted),
+    )
 
     def try_destination() -> list[Val]:
         destination = tile.destination
@@ -222,6 +251,8 @@ def _bind_writes(cx: FunctionContext, tile: _Tile, each_tile: _EachTile) -> None
         def take() -> None:
             deferred_copies.unshare_destination(cx, destination)
             binding.point(binding.write, pointer_to(place.start), place.step)
+            streams = streaming.is_worth_streaming(place, destination.buffer.size)
+            binding.streams.store(streams.resize(64))
 
         fits &= written.eq(destination.tile.lines * destination.tile.size)
         (fits,) = each_tile(is_clear, fits, below=tile.number)
@@ -253,6 +284,10 @@ def _bind_reads(cx: FunctionContext, tile: _Tile) -> None:
 
     def read_tensor() -> None:
         tile.binding.point(tile.binding.read, source.pointer, source.step)
+        tile.binding.ahead.store(source.ahead)
+        # The lines of a tile that is computed in place are in the cache anyway.
+        is_in_place = address_of(source.pointer).eq(tile.binding.write.start.load(i64))
+        tile.binding.streams.store(is_in_place.select(0, tile.binding.streams.load()))
         tile.binding.aliased_width.store((part.size < whole.size).select(part.size, _WHOLE_ROWS))
 
     cx.if_(source.in_tensor, read_tensor)
@@ -273,7 +308,7 @@ def _bind(cx: FunctionContext, bindings: Val, footprints: Val, count: Val) -> No
         binding = tile.binding
         for rows in (binding.read, binding.write):
             rows.assign(start=cx.vec(binding.address.load()), gap=0)
-        binding.aliased_width.store(_WHOLE_ROWS)
+        binding.assign(aliased_width=_WHOLE_ROWS, ahead=0, streams=0)
         cx.if_(
             tile.footprint.write.width.load().ne(0),
             lambda: _bind_writes(cx, tile, each_tile),
@@ -301,11 +336,12 @@ def execute(
     symbol: str,
 ) -> None:
     """Binds the tiles of a call, and runs the executor `symbol`, which takes the bindings last."""
-    tiles = tiles_of(executor)
+    tiles, drafted = tiles_of(executor), written_tiles(executor, drafts=True)
     bindings, offered = cx.stack(max(len(tiles), 1) * Binding.SIZE), list[Binding]()
     for index, tile in enumerate(tiles):
         argument, binding = call.arguments[tile.index], Binding.item(bindings, index)
         binding.assign(address=cx.lowered[argument].address, pitch=pitch_of(tile), destination=0)
+        binding.has_drafts.store(int(tile in drafted))
         if destination := pl.destination_of(call, argument):
             copy = cx.lowered[destination]
             binding.destination.store((copy.tile.lines > 0).select(address_of(copy.ptr), 0))

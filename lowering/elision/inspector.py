@@ -22,6 +22,8 @@ from pypto_mlir.passes.analysis.accesses import MAX_SCALARS, MAX_TILES
 
 _BLOCK = pl.BLOCK_BYTES
 _BLOCK_SHIFT = _BLOCK.bit_length() - 1
+_WRITTEN, _SEEN = 1, 2
+"""A block has its final value; a load or a draft has touched it."""
 _NARROWEST_ROW = 64
 """Registers are split at the rows of a tile only if those hold a vector of the host's."""
 
@@ -41,9 +43,14 @@ class TileFootprint(abi.Record):
     read = abi.Nested(Reach)
     write = abi.Nested(Reach)
     written = abi.Word()
-    """The bytes written, or a negative number unless each was written once and not read after."""
+    """The bytes written but by drafts, or a negative number unless nothing used them after."""
+    drafted = abi.Word()
+    """The bytes that drafts have written before anything read them."""
     whole_width = abi.Word()
     """`read.width` without the reads that may be of a row's tail."""
+    lines = abi.Word()
+    line_size = abi.Word()
+    """For the result of a map, the rectangle that it has computed. With no lines, there is none."""
 
     def last(self) -> Val:
         return self.read.last.load().apply(arith.MaxUIOp, self.write.last.load())
@@ -72,6 +79,15 @@ def tiles_of(function: pl.VectorFunctionOp) -> list[BlockArgument]:
     """The parameters that an executor or an inspector accesses, in the order of their records."""
     used = {tile_of(op) for op in ops_in(function) if isinstance(op, vf.ContiguousOp)}
     return [parameter for parameter in function.body.block.args if parameter in used]
+
+
+def written_tiles(function: pl.VectorFunctionOp, *, drafts: bool = False) -> list[BlockArgument]:
+    """Those of `tiles_of` that are stored to, or only those that have `drafts`."""
+    accesses = (op for op in ops_in(function) if isinstance(op, vf.ContiguousOp))
+    stores = (
+        op for op in accesses if (op.writes if isinstance(op, vf.ProbeOp) else not op.results)
+    )
+    return list(dict.fromkeys(tile_of(op) for op in stores if not drafts or hints.DRAFT.is_on(op)))
 
 
 def pitch_of(tile: SSAValue) -> int:
@@ -108,12 +124,16 @@ class Inspection:
         self._footprints = {
             tile: TileFootprint.item(self._table, k) for k, tile in enumerate(tiles)
         }
-        stores = [op for op in ops_in(function) if isinstance(op, vf.ProbeOp) and op.writes]
         self._written_blocks = {
             tile: self._cleared((_capacity(tile) + 2 * vf.REGISTER_BYTES) // _BLOCK + 1)
-            for tile in dict.fromkeys(map(tile_of, stores))
+            for tile in written_tiles(function)
         }
-        """A byte for each block of a tile, set once the block is written."""
+        """A byte for each block of a tile, with the bits `_WRITTEN` and `_SEEN`."""
+        self._drafted_tiles = written_tiles(function, drafts=True)
+        self._is_map = function.map is not None
+        self._drift = self._cleared(abi.WORD_BYTES)
+        """For a map, 0 while each load has been of the elements that its trip stores."""
+        self._loaded_elements: list[tuple[Operation, Val]] = []
 
     def _cleared(self, size: int) -> Val:
         memory = self.cx.stack(size)
@@ -121,7 +141,16 @@ class Inspection:
         return memory
 
     def copy_to(self, table: Val) -> None:
+        for tile in self._written_blocks if self._is_map else ():
+            self._note_rectangle(self._footprints[tile], pitch_of(tile))
         self.cx.copy(table, self._table, self._size)
+
+    def _note_rectangle(self, footprint: TileFootprint, pitch: int) -> None:
+        last, width = footprint.write.last.load(), footprint.write.width.load()
+        # Registers that run on from row to row must fill those that they touch.
+        lines, size = last.apply(arith.DivUIOp, pitch) + 1, width.smin(pitch)
+        is_exact = footprint.written.load().eq(lines * size) & self._drift.load().eq(0)
+        footprint.assign(lines=(is_exact & (size > 0)).select(lines, 0), line_size=size)
 
     def note_load(self, probe: vf.ProbeOp, address: Val) -> None:
         tile, size = tile_of(probe), probe.extent.size
@@ -131,6 +160,7 @@ class Inspection:
             _accumulate(footprint.whole_width, arith.MaxUIOp, end)
         if tile in self._written_blocks:
             self._require_fresh(tile, offset, size, None)
+        self._loaded_elements.append((probe, offset >> (probe.extent.unit.bit_length() - 1)))
 
     def note_store(self, probe: vf.ProbeOp, address: Val, active: Val | None) -> None:
         cx, tile, size = self.cx, tile_of(probe), probe.extent.size
@@ -149,8 +179,11 @@ class Inspection:
 
         def note() -> None:
             self._extend(self._footprints[tile].write, tile, offset, written, written.smin(piece))
-            self._require_fresh(tile, offset, size, written)
+            self._require_fresh(tile, offset, size, written, is_draft=hints.DRAFT.is_on(probe))
 
+        for load, element in self._loaded_elements if self._is_map else ():
+            if load.parent is probe.parent:
+                _accumulate(self._drift, arith.OrIOp, element * probe.extent.unit - offset)
         cx.if_(written > 0, note)
 
     def keep_all_in_vec(self) -> None:
@@ -172,7 +205,13 @@ class Inspection:
         return end
 
     def _require_fresh(
-        self, tile: BlockArgument, offset: Val, size: int, written: Val | None
+        self,
+        tile: BlockArgument,
+        offset: Val,
+        size: int,
+        written: Val | None,
+        *,
+        is_draft: bool = False,
     ) -> None:
         """Keeps a tile in Vec memory unless an access is of whole blocks, all yet unwritten."""
         is_fresh = self.cx.constant(0, i1)
@@ -184,10 +223,18 @@ class Inspection:
                 spared = (size - written).lshr(_BLOCK_SHIFT) * 8
                 touched = touched.lshr(spared.resize(touched.width))
             old = flags.load(touched.type)
-            is_fresh = (old & touched).eq(0) & (offset & (_BLOCK - 1)).eq(0) & inside.eq(offset)
-            if written is not None:
-                flags.store(old | touched)
-                _accumulate(self._footprints[tile].written, arith.AddiOp, written)
+            in_each_byte = ((1 << touched.width) - 1) // 0xFF
+            is_written, is_seen = (touched & (in_each_byte * bit) for bit in (_WRITTEN, _SEEN))
+            is_fresh = (old & is_written).eq(0) & (offset & (_BLOCK - 1)).eq(0) & inside.eq(offset)
+            footprint = self._footprints[tile]
+            if written is not None and not is_draft:
+                flags.store(old | is_written)
+                _accumulate(footprint.written, arith.AddiOp, written)
+            elif tile in self._drafted_tiles:
+                flags.store(old | is_seen)
+                if written is not None:
+                    first = (old & is_seen).eq(0).select(written, 0)
+                    _accumulate(footprint.drafted, arith.AddiOp, first)
         self._keep_in_vec_unless(tile, is_fresh)
 
 

@@ -7,24 +7,38 @@ module that defers no copy, none of these functions emits more than an address.
 
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import i1, i64
 
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.elision import deferred_copies, pending_loop
+from pypto_mlir.lowering.elision import deferred_copies, pending_loop, streaming
 from pypto_mlir.lowering.elision.rects import Rect
-from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, pointer_to
+from pypto_mlir.lowering.emit.builder import Operand, Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext, SharedModule, support
-from pypto_mlir.lowering.native.hooks import Hooks
+from pypto_mlir.lowering.native.hooks import BlockCore, Hooks
 
 
 class ElisionHooks(Hooks):
     """The extension of a module in which some copy is deferred."""
 
+    bytes_per_core = pending_loop.POOL_BYTES
+
     def begin_launch(self, cx: FunctionContext) -> None:
         cx.header.own_worker.elision.cached_footprints.store(0)
+        pending_loop.state_of(cx).function.store(0)
 
-    def stop_block(self, cx: FunctionContext) -> None:
-        pending_loop.flush(cx)
+    def begin_block(self, cx: FunctionContext, core: BlockCore) -> None:
+        # A kernel that defers copies has one core for each thread, which all its blocks reuse.
+        core.header.state.elision.has_pending_loop.store(_pending_function(cx))
+        core.header.elision.pending.pool.store(core.memory)
+
+    def end_launch(self, cx: FunctionContext) -> Operand:
+        cx.if_(_pending_function(cx).ne(0), lambda: pending_loop.run(cx))
+        streaming.fence(cx)
+        return 0
+
+
+def _pending_function(cx: FunctionContext) -> Val:
+    return pending_loop.state_of(cx).function.load(i64)
 
 
 def is_enabled(cx: FunctionContext) -> bool:
@@ -38,11 +52,32 @@ class Source(NamedTuple):
     pointer: Val
     step: Val
     in_tensor: Val
+    ahead: Val
+    """The distance to what will probably be read next in its place, or 0."""
 
 
-@support()
-def _before_reading(cx: FunctionContext, *parts: Val) -> None:
-    pending_loop.flush_before(cx, Rect(*parts), is_write=False)
+class _FoundSource(abi.Record):
+    start = abi.Pointer()
+    step = abi.Word()
+    ahead = abi.Word()
+
+
+@support("noinline", shared=True)
+def _find_source(cx: FunctionContext, found: Val, overrun: Val, *parts: Val) -> Val:
+    rect = Rect(*parts)
+    exists, place, entry = deferred_copies.look_up(cx, rect, overrun)
+
+    def in_tensor() -> None:
+        _FoundSource(found).assign(start=place.start, step=place.step, ahead=entry.ahead)
+        # A loop that only reads the same buffer need not run first, but then both share the cache.
+        pending_loop.flush_before(cx, place)
+
+    def in_vec() -> None:
+        _FoundSource(found).assign(start=cx.vec(rect.start), step=rect.step, ahead=0)
+        deferred_copies.materialize(cx, rect)
+
+    cx.if_(exists, in_tensor, in_vec)
+    return exists
 
 
 def vec_source(cx: FunctionContext, rect: Rect, overrun: Operand = 0) -> Source:
@@ -51,14 +86,10 @@ def vec_source(cx: FunctionContext, rect: Rect, overrun: Operand = 0) -> Source:
     The reader may also read `overrun` bytes after each line, if they decide nothing.
     """
     if not is_enabled(cx):
-        return Source(cx.vec(rect.start), rect.step, cx.constant(0, i1))
-    place = deferred_copies.look_up(cx, rect, overrun)
-    is_alias = place.start.ne(0)
-    cx.if_(
-        is_alias, lambda: _before_reading(cx, *place), lambda: deferred_copies.materialize(cx, rect)
-    )
-    pointer = is_alias.select(pointer_to(place.start), cx.vec(rect.start))
-    return Source(pointer, is_alias.select(place.step, rect.step), is_alias)
+        return Source(cx.vec(rect.start), rect.step, cx.constant(0, i1), cx.constant(0))
+    found = _FoundSource(cx.stack(_FoundSource.SIZE))
+    in_tensor = _find_source(cx, found.ptr, overrun, *rect)
+    return Source(found.start.load(), found.step.load(), in_tensor, found.ahead.load())
 
 
 def vec_in_place(cx: FunctionContext, rect: Rect, *, overwritten: Val | bool = False) -> Val:
@@ -69,7 +100,7 @@ def vec_in_place(cx: FunctionContext, rect: Rect, *, overwritten: Val | bool = F
 
 
 def before_tensor_read(cx: FunctionContext) -> None:
-    """Brings tensors up to date, for an op that reads one directly or for a core that ends."""
+    """Brings tensors up to date, for an op that reads one directly."""
     if is_enabled(cx):
         pending_loop.flush(cx)
 

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.elision import StoredCopy
-from pypto_mlir.lowering.elision import deferred_copies, memory
+from pypto_mlir.lowering.elision import deferred_copies, memory, streaming
 from pypto_mlir.lowering.elision.deferred_copies import Copy
 from pypto_mlir.lowering.elision.rects import Rect
 from pypto_mlir.lowering.emit.builder import Val, address_of, pointer_to
@@ -31,12 +32,13 @@ class Transfer(NamedTuple):
 def plan_copy(cx: FunctionContext, transfer: Transfer) -> Copy:
     """A transfer as a copy, which has lines only if its rows are dense, apart and in bounds."""
     copy = cx.stack(StoredCopy.SIZE)
-    _plan(cx, copy, *transfer)
+    is_load = isinstance(cx.op, pl.TransferOp) and not cx.op.WRITES_TENSOR
+    _plan(cx, copy, streaming.new_history(cx) if is_load else 0, *transfer, is_load=is_load)
     return Copy(copy)
 
 
-@support("noinline", shared=True)
-def _plan(cx: FunctionContext, copy: Val, *parts: Val) -> None:
+@support("alwaysinline")
+def _plan(cx: FunctionContext, copy: Val, history: Val, *parts: Val, is_load: bool) -> None:
     address, pitch, rows, columns, buffer, capacity, offset, step, column_step, size = Transfer(
         *parts
     )
@@ -50,9 +52,10 @@ def _plan(cx: FunctionContext, copy: Val, *parts: Val) -> None:
     tensor = tile._replace(start=offset, step=step * size)
     for rect, limit in ((tile, abi.VEC_BYTES), (tensor, capacity)):
         possible &= rect.start.compare("ult", limit) & (rect.end <= limit)
-    start = address_of(buffer)
-    tile = tile._replace(lines=possible.select(rows, 0))
-    Copy(copy).write(tile, start + offset, tensor.step, start + capacity)
+    whole = Rect.run(address_of(buffer), capacity)
+    tensor = tensor._replace(start=whole.start + offset)
+    ahead = streaming.predict_next(cx, history, tensor.start, whole) if is_load else 0
+    Copy(copy).write(tile._replace(lines=possible.select(rows, 0)), tensor, whole, ahead)
 
 
 def store(cx: FunctionContext, planned: Copy) -> None:
@@ -60,15 +63,25 @@ def store(cx: FunctionContext, planned: Copy) -> None:
     _store(cx, planned.ptr)
 
 
-@support("noinline", shared=True)
+@support("alwaysinline")
 def _store(cx: FunctionContext, planned: Val) -> None:
     tile, tensor = Copy(planned).tile, Copy(planned).tensor
-    aliased = deferred_copies.look_up(cx, tile)
-    is_done = aliased.start.eq(tensor.start) & (tile.lines.eq(1) | aliased.step.eq(tensor.step))
+    exists, place, _ = deferred_copies.look_up(cx, tile)
+    is_done = (
+        exists & place.start.eq(tensor.start) & (tile.lines.eq(1) | place.step.eq(tensor.step))
+    )
+    cx.if_(~is_done, lambda: _copy_out(cx, planned))
 
-    def copy() -> None:
-        deferred_copies.unshare(cx, tensor)
-        source, step, _ = memory.vec_source(cx, tile)
-        copy_lines(cx, pointer_to(tensor.start), tensor.step, source, step, tile.lines, tile.size)
 
-    cx.if_(~is_done, copy)
+@support("noinline", shared=True)
+def _copy_out(cx: FunctionContext, planned: Val) -> None:
+    tile, tensor = Copy(planned).tile, Copy(planned).tensor
+    deferred_copies.unshare(cx, tensor)
+    source = memory.vec_source(cx, tile)
+    to = pointer_to(tensor.start), tensor.step
+    arguments = (*to, source.pointer, source.step, tile.lines, tile.size)
+    cx.if_(
+        streaming.is_worth_streaming(tensor, Copy(planned).buffer.size),
+        lambda: streaming.stream_lines(cx, *arguments),
+        lambda: copy_lines(cx, *arguments),
+    )

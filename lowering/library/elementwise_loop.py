@@ -4,21 +4,24 @@ A module holds one loop function per body and signature. It takes `LoopArguments
 (the rows of an ND destination, the columns of a DN one) a strip of lanes at a time.
 """
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple, Self
 
 from xdsl.dialects.builtin import i1, i8
 
 from pypto_mlir.dialects.dtypes import DataType
-from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.elision import memory
+from pypto_mlir.lowering.abi.loops import LoopArguments
+from pypto_mlir.lowering.elision import streaming
 from pypto_mlir.lowering.emit.builder import POINTER, Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.types import lane_type
 from pypto_mlir.lowering.numerics.bitmasks import first_lanes
 from pypto_mlir.lowering.numerics.float_formats import pack_nibbles, unpack_nibbles
 from pypto_mlir.lowering.numerics.lanes import Lanes
+from pypto_mlir.lowering.numerics.nan_screening import screen_nans
 
 _STRIP_BYTES = 128
 
@@ -31,6 +34,8 @@ class LoopBody(NamedTuple):
 
     name: str
     function: Callable[..., Any]
+    strip: int | None = None
+    """The lanes that the function needs at once, if it cannot take any number."""
 
 
 class AccessPattern(Enum):
@@ -67,41 +72,33 @@ class OperandKind(NamedTuple):
 
 
 class Signature(tuple[OperandKind, ...]):
-    """The kinds of a loop's operands. The destinations come first."""
+    """The kinds of a loop's operands, of which the destinations come first, and its strip."""
+
+    strip: int
+    """The elements of each trip."""
+    in_tensors: bool
+    """Whether tiles may be found in tensors. A loop for Vec memory alone is quicker to compile."""
+
+    def __new__(cls, kinds: Sequence[OperandKind], strip: int | None, *, in_tensors: bool) -> Self:
+        self = super().__new__(cls, kinds)
+        self.in_tensors = in_tensors
+        self.strip = strip or _STRIP_BYTES // max(kind.dtype.size for kind in kinds)
+        return self
 
     def __str__(self) -> str:
-        return ".".join(map(str, self))
+        return ".".join(map(str, (*self, self.strip, "tensors" if self.in_tensors else "vec")))
 
     @property
-    def strip(self) -> int:
-        return _STRIP_BYTES // max(kind.dtype.size for kind in self)
+    def steps_back(self) -> bool:
+        """Whether a line's last strip ends where the line does, unless the line is shorter."""
+        others = (AccessPattern.ONE_PER_LINE, AccessPattern.SCALAR, AccessPattern.COUNTER)
+        return self.in_tensors and all(
+            kind.has_lines or (kind.access in others and not kind.clipped) for kind in self
+        )
 
-
-class LoopOperand(abi.Record):
-    """Where a loop finds one of its operands."""
-
-    base = abi.Pointer()
-    """The first element of a tile, or the value of a scalar."""
-    pitch = abi.Word()
-    step = abi.Word()
-    in_tensor = abi.Word()
-    lines = abi.Word()
-    """The lines of a clipped source, whose other extent is `length`."""
-    length = abi.Word()
-
-
-class LoopArguments(abi.Record):
-    """The extents of a loop. A `LoopOperand` follows for each operand."""
-
-    lines = abi.Word()
-    length = abi.Word()
-
-    @classmethod
-    def size(cls, operands: int) -> int:
-        return cls.SIZE + operands * LoopOperand.SIZE
-
-    def operand(self, index: int) -> LoopOperand:
-        return LoopOperand.item(self.ptr.at(self.SIZE), index)
+    def overrun(self, length: Val) -> Val:
+        """The most elements that the loop reads after a source's lines."""
+        return (self.strip - length).smax(0) if self.steps_back else length.like(self.strip)
 
 
 def units(count: Val, width: int) -> Val:
@@ -124,7 +121,7 @@ class _Stream:
         self, cx: FunctionContext, signature: Signature, arguments: LoopArguments, index: int
     ) -> None:
         self.cx, self.kind, self.strip = cx, signature[index], signature.strip
-        self.operand = operand = arguments.operand(index)
+        operand = arguments.operands[index]
         self.base, self.pitch = operand.base.load(), operand.pitch.load()
         is_contiguous = self.kind.access is AccessPattern.CONTIGUOUS
         self.step = self.kind.dtype.size if is_contiguous else operand.step.load()
@@ -132,16 +129,19 @@ class _Stream:
         self.lines, self.length = extents.lines.load(), extents.length.load()
         # Any element will do for an empty source, since no lane of it is chosen.
         self.read_shape = [extent.smax(1) for extent in (self.lines, self.length)]
-        self.buffer = cx.stack(_STRIP_BYTES)
+        self.strip_bytes = self.strip * self.kind.dtype.size
+        self.buffer = cx.stack(self.strip_bytes)
+        may_be_tensor = index == 0 and signature.in_tensors and self.kind.has_lines
+        self.in_tensor = arguments.in_tensor.load().ne(0) if may_be_tensor else None
 
-    def _pointer(self, line: Val, start: Val) -> Val:
+    def pointer(self, line: Val, start: Val) -> Val:
         return self.base.at(line * self.pitch + units(start, self.kind.width) * self.step)
 
     def _count(self, start: Val) -> Val:
         return units((self.read_shape[1] - start).smin(self.strip), self.kind.width)
 
     def _load(self, line: Val, start: Val) -> Val:
-        kind, pointer, size = self.kind, self._pointer(line, start), self.kind.dtype.size
+        kind, pointer, size = self.kind, self.pointer(line, start), self.kind.dtype.size
         if kind.access is AccessPattern.ONE_PER_LINE:
             return self.base.at(line * self.pitch).load(lane_type(kind.dtype)).splat(self.strip)
         if kind.access is AccessPattern.STRIDED:
@@ -163,7 +163,7 @@ class _Stream:
         return self._load(line.smin(lines - 1), start.smin(length - 1)), inside
 
     def write(self, line: Val, start: Val, lanes: Val) -> None:
-        kind, size, pointer = self.kind, self.kind.dtype.size, self._pointer(line, start)
+        kind, size, pointer = self.kind, self.kind.dtype.size, self.pointer(line, start)
         if kind.width < 8:
             lanes = lanes.bitcast(int_type(self.strip)) if kind.width == 1 else pack_nibbles(lanes)
         if kind.access is AccessPattern.STRIDED:
@@ -172,6 +172,11 @@ class _Stream:
             _copy_strided(self.cx, pointer, self.step, self.buffer, size, count, size=size)
         else:
             pointer.store(lanes)
+
+    def write_rest(self, line: Val, start: Val, lanes: Val, done: Val) -> None:
+        """Writes a strip that has stepped back. In place, the lanes that are `done` are wrong."""
+        is_done = first_lanes(done, self.strip, self.kind.width)
+        self.write(line, start, is_done.select(self._load(line, start), lanes))
 
     def write_first(self, line: Val, start: Val, lanes: Val, count: Val) -> None:
         cx, kind = self.cx, self.kind
@@ -182,14 +187,14 @@ class _Stream:
 
         def copy() -> None:  # In a tensor, the bytes after them may be another thread's.
             self.buffer.store(lanes)
-            cx.copy(self._pointer(line, start), self.buffer, count * kind.dtype.size)
+            cx.copy(self.pointer(line, start), self.buffer, count * kind.dtype.size)
 
-        if not (kind.has_lines and memory.is_enabled(cx)):
+        if self.in_tensor is None:
             blend()
         elif cx.target.has_wide_vectors:
-            self._pointer(line, start).masked_store(lanes, active)
+            self.pointer(line, start).masked_store(lanes, active)
         else:
-            cx.if_(self.operand.in_tensor.load().ne(0), copy, blend)
+            cx.if_(self.in_tensor, copy, blend)
 
 
 def loop_function(
@@ -212,7 +217,7 @@ def _emit_loop(
     operands: list[Any] = [
         _Stream(cx, signature, arguments, index)
         if kind.is_tile
-        else arguments.operand(index).base.load(lane_type(kind.dtype))
+        else arguments.operands[index].base.load(lane_type(kind.dtype))
         for index, kind in enumerate(signature)
     ]
     outs = operands[: sum(kind.written for kind in signature)]
@@ -235,23 +240,63 @@ def _emit_loop(
             return cx.table(range(strip), kind.width) + (operand + start.resize(kind.width))
         return operand.splat(strip)
 
-    def compute(line: Val, start: Val) -> None:
+    whole, true = end & -strip, cx.constant(1, i1)
+    steps_back = (whole > 0) if signature.steps_back else ~true
+    streams = ~true
+    if signature.in_tensors and signature[0].has_lines:
+        streams = arguments.streams.load().ne(0)
+    prefetched = [
+        (operand, arguments.operands[index].ahead.load())
+        for index, (operand, kind) in enumerate(zip(operands, signature, strict=True))
+        if signature.in_tensors and kind.has_lines and not kind.written
+    ]
+    prefetches = reduce(operator.or_, (ahead.ne(0) for _, ahead in prefetched), ~true)
+
+    def compute(line: Val, start: Val, is_tail: Val) -> None:
+        def prefetch() -> None:
+            for stream, ahead in prefetched:
+                streaming.prefetch(stream.pointer(line, start).at(ahead), stream.strip_bytes)
+
+        cx.if_(prefetches, prefetch)
         pairs = list(zip(operands, signature, strict=True))[len(outs) :]
         sources = [read(operand, kind, line, start) for operand, kind in pairs]
         result = body.function(Lanes(cx, signature[0].dtype), *sources)
-        writes = list(zip(outs, result if isinstance(result, list) else [result], strict=True))
+        results = zip(result if isinstance(result, list) else [result], outs, strict=True)
+        screened = screen_nans([(lanes, out.kind.dtype) for lanes, out in results])
+        writes = list(zip(outs, screened, strict=True))
+
+        def write_ends() -> None:
+            for out, lanes in writes:
+                out.write_rest(line, start, lanes, whole - start)
 
         def write_tails() -> None:
             for out, lanes in writes:
                 out.write_first(line, start, lanes, end - start)
 
-        def write_strips() -> None:
+        def write_strips(*, past_caches: bool = False) -> None:
             for out, lanes in writes:
-                out.write(line, start, lanes)
+                if past_caches and out is outs[0]:
+                    streaming.stream(out.pointer(line, start), lanes)
+                else:
+                    out.write(line, start, lanes)
 
-        cx.if_(cx.unlikely(start > end - strip), write_tails, write_strips)
+        cx.if_(
+            cx.unlikely(is_tail),
+            lambda: cx.if_(steps_back, write_ends, write_tails),
+            lambda: cx.if_(streams, lambda: write_strips(past_caches=True), write_strips),
+        )
+
+    def visit(line: Val, part: Val) -> None:
+        """Runs the whole strips of a line or else its tail, so that the body is emitted once."""
+        is_tail = part.ne(0)
+        first = is_tail.select(steps_back.select(end - strip, whole), 0)
+        stop = is_tail.select(first + 1, whole)
+        cx.for_(first, stop, strip, lambda start: compute(line, start, is_tail), plain=True)
 
     def visit_line(line: Val) -> None:
-        cx.for_(0, end, strip, lambda start: compute(line, start), plain=True)
+        if signature.steps_back:
+            cx.for_(0, (whole < end).select(2, 1), 1, lambda part: visit(line, part), plain=True)
+        else:
+            cx.for_(0, end, strip, lambda start: compute(line, start, start >= whole), plain=True)
 
     cx.for_(0, count, 1, visit_line, plain=True)

@@ -6,11 +6,11 @@ LLVM scalarises a vector of booleans that lives across a branch, but keeps these
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import i1, i64
 
-from pypto_mlir.lowering.emit.builder import Val, int_type, shaped
+from pypto_mlir.lowering.emit.builder import Val, int_type, shaped, size_of
 from pypto_mlir.lowering.emit.context import FunctionContext
 
 WORD_LANES = 64
@@ -19,6 +19,19 @@ WORD_LANES = 64
 def lowest_lane(word: Val) -> Val:
     """The index of the lowest set bit of a word, which must not be 0."""
     return word.builder.intrinsic("cttz", [word, word.builder.constant(1, i1)], i64)
+
+
+def halves(values: Val) -> tuple[Val, Val]:
+    middle = (values.lanes or 0) // 2
+    return values.shuffle(range(middle)), values.shuffle(range(middle, 2 * middle))
+
+
+def folded(values: Val, combine: Callable[[Val, Val], Val]) -> Val:
+    """Combines the halves of a vector until it fits one of the target's registers."""
+    cx: Any = values.builder
+    while size_of(values.type) > (64 if cx.target.has_wide_vectors else 32):
+        values = combine(*halves(values))
+    return values
 
 
 def any_lane(truths: Val) -> Val:

@@ -16,7 +16,8 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.elision import deferred_copies, memory
+from pypto_mlir.lowering.abi.loops import LoopArguments, LoopOperand
+from pypto_mlir.lowering.elision import deferred_copies, memory, streaming
 from pypto_mlir.lowering.elision.deferred_copies import Copy
 from pypto_mlir.lowering.elision.rects import Rect
 from pypto_mlir.lowering.emit.builder import Val, address_of, pointer_to
@@ -24,9 +25,7 @@ from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.library import coalescing
 from pypto_mlir.lowering.library.elementwise_loop import (
     AccessPattern,
-    LoopArguments,
     LoopBody,
-    LoopOperand,
     OperandKind,
     Signature,
     loop_function,
@@ -185,10 +184,18 @@ def call_loop(
             kinds.append(OperandKind(AccessPattern.SCALAR, operand.dtype, operand.dtype.width))
             value = cx.lowered[operand.value]
             arguments.append(value.resize(8) if operand.dtype is DataType.BOOL else value)
-    signature = Signature(kinds)
+    signature = Signature(kinds, body.strip, in_tensors=memory.is_enabled(cx))
     loop = loop_function(cx, body, signature, shared=not fused)
     copy = 0 if destination is None else address_of(cx.lowered[destination].ptr)
-    return _prologue(cx, loop, copy, *by_lines(shape), *arguments, signature=signature, fused=fused)
+    call = (cx, loop, copy, *by_lines(shape), *arguments)
+
+    def run() -> list[Val]:
+        return [_prologue(*call, signature=signature, fused=fused)]
+
+    if destination is None or not coalescing.can_defer(signature):
+        return run()[0]
+    is_deferred = _try_to_defer(*call, signature=signature, fused=fused)
+    return cx.if_(is_deferred, lambda: [is_deferred], run)[0]
 
 
 def save(cx: FunctionContext, tile: SSAValue, shape: Sequence[Val]) -> View:
@@ -231,14 +238,18 @@ def _save(cx: FunctionContext, site: Val, address: Val, *place: Val, width: int)
     cx.if_((rows > 0) & (columns > 0), copy)
 
 
+def _is_for(destination: Copy, rect: Rect) -> Val:
+    tile = destination.tile
+    return tile.start.eq(rect.start) & tile.lines.eq(rect.lines) & tile.size.eq(rect.size)
+
+
 @support("noinline", shared=True)
 def _takes_destination(cx: FunctionContext, destination: Val, *parts: Val) -> Val:
     """Whether `destination`, the address of a `Copy` or 0, is for exactly a part of Vec memory."""
 
     def consider() -> list[Val]:
-        copy, wanted = Copy(pointer_to(destination)), Rect(*parts)
-        tile = copy.tile
-        fits = tile.start.eq(wanted.start) & tile.lines.eq(wanted.lines) & tile.size.eq(wanted.size)
+        copy = Copy(pointer_to(destination))
+        fits = _is_for(copy, Rect(*parts))
         cx.if_(fits, lambda: deferred_copies.unshare_destination(cx, copy))
         return [fits]
 
@@ -266,7 +277,7 @@ class _Tile:
         if kind.has_lines:
             self.rect = Rect(self.address, self.pitch, shape[0], shape[1] * kind.dtype.size)
         self.base, self.found_pitch = cx.vec(self.address), self.pitch
-        self.in_tensor = cx.constant(0, i1)
+        self.in_tensor, self.ahead = cx.constant(0, i1), cx.constant(0)
 
     def is_clear_of(self, out: "_Tile") -> Val:
         """Whether writing `out` changes none of these elements before it is read."""
@@ -278,6 +289,11 @@ class _Tile:
             fits = out.extents[1] * kind.width <= out.pitch * 8
             return is_apart | (self.address.eq(out.address) & self.pitch.eq(out.pitch) & fits)
         return is_apart
+
+    def is_itself_or_apart(self, out: "_Tile") -> Val:
+        """The test of a fused loop, where a `site` is only a number that tells tiles apart."""
+        is_apart = ~self.rect.hull_overlaps(out.rect)
+        return is_apart if self.kind.written else is_apart | self.site.eq(out.site)
 
     def take_destination(self, destination: Val) -> None:
         """Aims a result at the tensor that is about to receive exactly these elements."""
@@ -291,7 +307,7 @@ class _Tile:
             self.in_tensor, in_tensor, lambda: [self.base, self.pitch]
         )
 
-    def locate(self, is_clear: Val, scratch_area: int, strip: int) -> None:
+    def locate(self, is_clear: Val, scratch_area: int, overrun: Val) -> None:
         """Finds a source: in the tensor that it aliases, in Vec memory, or else in a copy."""
         cx, kind = self.cx, self.kind
         if kind.saved:
@@ -300,17 +316,15 @@ class _Tile:
 
         def in_place() -> Sequence[Val]:
             if kind.has_lines:
-                return memory.vec_source(
-                    cx, self.rect, -self.rect.size & (strip * kind.dtype.size - 1)
-                )
-            return memory.vec_in_place(cx, self.rect), self.pitch, self.in_tensor
+                return memory.vec_source(cx, self.rect, overrun * kind.dtype.size)
+            return memory.vec_in_place(cx, self.rect), self.pitch, self.in_tensor, self.ahead
 
         def copied() -> list[Val]:
             copy = cx.vec(scratch_area * abi.AREA_BYTES)
             cx.copy(copy, memory.vec_in_place(cx, self.rect), self.size)
-            return [copy, self.pitch, self.in_tensor]
+            return [copy, self.pitch, self.in_tensor, self.ahead]
 
-        self.base, self.found_pitch, self.in_tensor = cx.if_(is_clear, in_place, copied)
+        self.base, self.found_pitch, self.in_tensor, self.ahead = cx.if_(is_clear, in_place, copied)
 
     def make_room(self) -> None:
         """Readies the Vec memory of a result that does not go to a tensor."""
@@ -324,10 +338,60 @@ class _Tile:
         operand.assign(base=self.base, pitch=self.found_pitch)
         if self.kind.access is AccessPattern.STRIDED:
             operand.step.store(self.step)
-        if self.kind.written:
-            operand.in_tensor.store(self.in_tensor.resize(64))
+        if self.kind.has_lines:
+            operand.ahead.store(self.ahead)
         if self.kind.clipped:
             operand.assign(lines=self.extents[0], length=self.extents[1])
+
+
+def _operands(
+    cx: FunctionContext, signature: Signature, arguments: Sequence[Val], *shape: Val
+) -> list["_Tile | Val"]:
+    rest = iter(arguments)
+    return [_Tile(cx, kind, rest, *shape) if kind.is_tile else next(rest) for kind in signature]
+
+
+@support("inlinehint")
+def _try_to_defer(
+    cx: FunctionContext,
+    loop: Val,
+    destination: Val,
+    lines: Val,
+    length: Val,
+    *arguments: Val,
+    signature: Signature,
+    fused: bool,
+) -> Val:
+    """Hands a loop to `coalescing` if all its tiles lie in tensors, and tells whether it did."""
+    operands, copy = (
+        _operands(cx, signature, arguments, lines, length),
+        Copy(pointer_to(destination)),
+    )
+    out, *sources = (operand for operand in operands if isinstance(operand, _Tile))
+    is_possible = (lines > 0) & length.compare("ult", abi.VEC_BYTES) & _is_for(copy, out.rect)
+    for source in sources:
+        is_possible &= source.is_itself_or_apart(out) if fused else source.is_clear_of(out)
+
+    def attempt() -> Sequence[Val]:
+        deferred_copies.unshare_destination(cx, copy, is_deferred=True)
+        places, are_aliases = {out: coalescing.Placed(copy.tensor, copy.buffer)}, is_possible
+        for source in sources:
+            overrun = signature.overrun(length) * source.kind.dtype.size
+            exists, place, entry = deferred_copies.look_up(cx, source.rect, overrun)
+            places[source] = coalescing.Placed(place, entry.buffer)
+            are_aliases &= exists
+        placed = [
+            places[operand] if isinstance(operand, _Tile) else operand for operand in operands
+        ]
+        (is_deferred,) = cx.if_(
+            are_aliases,
+            lambda: [coalescing.defer(cx, loop, signature, placed, length)],
+            lambda: [are_aliases],
+        )
+        cx.if_(is_deferred, lambda: deferred_copies.defer(cx, copy))
+        return [is_deferred]
+
+    return cx.if_(is_possible, attempt, lambda: [is_possible])[0]
 
 
 @support("noinline")
@@ -341,10 +405,7 @@ def _prologue(
     signature: Signature,
     fused: bool,
 ) -> Val:
-    rest, true = iter(arguments), cx.constant(1, i1)
-    operands: list[Any] = [
-        _Tile(cx, kind, rest, lines, length) if kind.is_tile else next(rest) for kind in signature
-    ]
+    operands, true = _operands(cx, signature, arguments, lines, length), cx.constant(1, i1)
     tiles = [operand for operand in operands if isinstance(operand, _Tile)]
     outs = [tile for tile in tiles if tile.kind.written]
     sources, can_run = tiles[len(outs) :], (lines > 0) & (length > 0)
@@ -353,11 +414,16 @@ def _prologue(
             can_run &= _is_inside(tile.address, tile.size)
         for out in outs:
             can_run &= (out.rect.size <= out.pitch) | lines.eq(1)
-        # Nothing faults here. In place of a site each operand has a number, the same for one tile.
         for out, other in combinations(tiles, 2):
             if out.kind.written:
-                is_itself = other.site.eq(out.site) if not other.kind.written else ~true
-                can_run &= is_itself | ~other.rect.hull_overlaps(out.rect)
+                can_run &= other.is_itself_or_apart(out)
+
+    def streams() -> list[Val]:
+        copy = Copy(pointer_to(destination))
+        result = streaming.is_worth_streaming(copy.tensor, copy.buffer.size)
+        for source in sources:  # The lines that it has read are in the cache anyway.
+            result &= address_of(source.base).ne(copy.tensor.start)
+        return [result]
 
     def run() -> None:
         for tile in () if fused else tiles:
@@ -365,17 +431,19 @@ def _prologue(
         if memory.is_enabled(cx) and outs[0].kind.has_lines:
             outs[0].take_destination(destination)
         for area, source in enumerate(sources, 1):
-            source.locate(true if fused else source.is_clear_of(outs[0]), area, signature.strip)
+            is_clear = true if fused else source.is_clear_of(outs[0])
+            source.locate(is_clear, area, signature.overrun(length))
         for out in outs:
             out.make_room()
-        passed = LoopArguments(cx.stack(LoopArguments.size(len(signature))))
-        passed.assign(lines=lines, length=length)
+        passed = LoopArguments(cx.stack(LoopArguments.operands.end(len(signature))))
+        passed.assign(lines=lines, length=length, in_tensor=outs[0].in_tensor.resize(64))
+        passed.streams.store(cx.if_(outs[0].in_tensor, streams, lambda: [~true])[0].resize(64))
         for index, operand in enumerate(operands):
             if isinstance(operand, _Tile):
-                operand.describe(passed.operand(index))
+                operand.describe(passed.operands[index])
             else:
-                passed.operand(index).base.store(operand)
-        coalescing.run_or_coalesce(cx, loop, passed, signature, [tile.in_tensor for tile in tiles])
+                passed.operands[index].base.store(operand)
+        cx.call_pointer(loop, cx.core, passed.ptr)
         cx.if_(
             outs[0].in_tensor,
             lambda: deferred_copies.defer(cx, Copy(pointer_to(destination))),

@@ -19,6 +19,7 @@ from pypto_mlir.lowering.emit.builder import POINTER, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext, needs_pass, rules
 from pypto_mlir.lowering.emit.types import part_types
 from pypto_mlir.lowering.native import entry
+from pypto_mlir.lowering.pl.maps import map_of, try_as_loop
 from pypto_mlir.lowering.pl.parameters import unpack_arguments
 from pypto_mlir.passes.pl.sections import is_split
 
@@ -43,11 +44,12 @@ def lower_module(module: ModuleContext, source: ModuleOp) -> None:
         module.extension(memory.ElisionHooks)
     functions = pl.vector_functions(source).values()
     inspectors = {_inspector_of(function) for function in functions if function.inspector}
+    maps = {map_of(function) for function in functions}  # Each becomes the body of a loop.
     for op in sorted(source.ops, key=lambda op: isinstance(op, pl.KernelOp)):
         try:
             if op in inspectors:
                 _lower_inspector(module, op)
-            else:
+            elif op not in maps:
                 _lower_function(module, op)
         except CompileError as error:
             error.position = error.position or position_of(op)
@@ -120,7 +122,6 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
         body = kernel.body.block
         cx.lowered.update(zip(body.args, unpack_arguments(cx, launch, body), strict=True))
         cx.lower_ops(section.body.block.ops)
-        memory.before_tensor_read(cx)
         cx.finish()
         module.on_complete(module, [name])
     entry.emit_entry(module, symbol, list(sections))
@@ -134,7 +135,8 @@ def _call(cx: FunctionContext, op: pl.CallOp, arguments: list[Val]) -> None:
         if not op.borrows:
             raise needs_pass(op, "pl-drop-hints")
         footprints = footprints_of(cx, op, inspector, function_symbol(inspector.sym_name.data))
-        execute(cx, op, function, footprints, symbol)
+        has_run = try_as_loop(cx, op, function, footprints)
+        cx.if_(~has_run, lambda: execute(cx, op, function, footprints, symbol))
     else:
         if op.borrows:
             memory.materialize_all(cx)

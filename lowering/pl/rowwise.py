@@ -78,7 +78,7 @@ class OutlinedOp(NamedTuple):
         """Checked rows that are only read: in the tensor that they alias, or apart from `out`."""
         cx, span = self.cx, self._checked(place, rows, length)
         rect = Rect(span.address, span.pitch, cx.index(rows), cx.index(length))
-        pointer, step, in_tensor = memory.vec_source(cx, rect, _OVERRUN_BYTES)
+        pointer, step, in_tensor, _ = memory.vec_source(cx, rect, _OVERRUN_BYTES)
         (base,) = cx.if_(in_tensor, lambda: [pointer], lambda: [self.apart(span, out).base])
         return span._replace(base=base, pitch=step)
 

@@ -24,7 +24,7 @@ class DropHintsPass(ModulePass):
     """Undo the optimiser's marks on the input, so that later passes derive them again.
 
     IR text may have been stored after any pass and then edited, so its marks may be false. They are
-    `borrows`, the `hint.` attributes, inspectors, and the ops of copy elision and of fusion.
+    `borrows`, the `hint.` attributes, inspectors, maps, and the ops of copy elision and of fusion.
     """
 
     name = "pl-drop-hints"
@@ -34,21 +34,21 @@ class DropHintsPass(ModulePass):
 
 
 def drop_hints(module: ModuleOp) -> None:
-    inspectors, callees = set[str](), set[str]()
+    companions, callees = set[str](), set[str]()
     for op in list(module.walk(reverse=True, region_first=True)):
         for name in [name for name in op.attributes if name.startswith(hints.PREFIX)]:
             del op.attributes[name]
         op.properties.pop("borrows", None)
         if isinstance(op, pl.CallOp):
             callees.add(op.callee.string_value())
-        elif isinstance(op, pl.VectorFunctionOp) and op.inspector is not None:
-            inspectors.add(op.inspector.string_value())
-            op.inspector = None
+        elif isinstance(op, pl.VectorFunctionOp):
+            companions.update(name.string_value() for name in op.companions.values())
+            op.inspector = op.map = None
         elif rule := _rules.find(type(op)):
             rule(op, Builder.before(op))
             erase(op)
     for name, function in pl.vector_functions(module).items():
-        if name in inspectors - callees:
+        if name in companions - callees:
             erase(function)
 
 

@@ -52,7 +52,7 @@ def _prevents_copying(op: Operation) -> bool:
     return isinstance(op, scf.ForOp | scf.WhileOp | vf.HistogramsOp | vf.TallyCountOp)
 
 
-def _mask_source(mask: SSAValue) -> Operation | Block:
+def mask_source(mask: SSAValue) -> Operation | Block:
     """What defines a mask, apart from any casts."""
     while isinstance(mask.owner, vf.MaskCastOp):
         mask = mask.owner.src
@@ -64,13 +64,13 @@ def _masks_to_test(loop: scf.ForOp, ops: list[Operation]) -> list[vf.UpdateMaskO
 
     One from outside may be partial on every trip, and must not hold the others back.
     """
-    sources = dict.fromkeys(_mask_source(operand) for op in ops for operand in op.operands)
+    sources = dict.fromkeys(mask_source(operand) for op in ops for operand in op.operands)
     masks = [
         op
         for op in sources
         if isinstance(op, vf.UpdateMaskOp)
         and constant_int(op.count) is None
-        and all(map(_is_speculatable, _count_slice(loop, [op])))
+        and all(map(is_speculatable, _count_slice(loop, [op])))
     ]
     return [op for op in masks if loop.is_ancestor(op)] or masks
 
@@ -87,7 +87,7 @@ def _count_slice(loop: scf.ForOp, masks: list[vf.UpdateMaskOp]) -> set[Operation
     return reachable([owner for mask in masks for owner in definitions(mask)], definitions)
 
 
-def _is_speculatable(op: Operation) -> bool:
+def is_speculatable(op: Operation) -> bool:
     """Whether `op` may run early, and for a trip that never comes."""
     return op.dialect_name() == "arith" or isinstance(op, pl.ConvertOp)
 
@@ -134,7 +134,7 @@ def _copy_with_full_masks(body: Block, trip: Block, masks: list[vf.UpdateMaskOp]
     tested = {copies.get(mask.result, mask.result).owner: mask.result.type for mask in masks}
     for op in ops_in(trip):
         for index, operand in enumerate(op.operands):
-            if type_ := tested.get(_mask_source(operand)):
+            if type_ := tested.get(mask_source(operand)):
                 before = Builder.before(op)
                 full = before.value(vf.CreateMaskOp, pattern=vf.MaskPattern.ALL, to=type_)
                 op.operands[index] = before.value(vf.MaskCastOp, full, to=operand.type)

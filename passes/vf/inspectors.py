@@ -1,12 +1,11 @@
 """`vf-outline-inspectors`: each vector function that borrows as an inspector/executor pair."""
 
-import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -19,6 +18,7 @@ from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.accesses import accessed_tiles
 from pypto_mlir.passes.analysis.descriptors import changed_descriptors
 from pypto_mlir.passes.slicing import keep_slice
+from pypto_mlir.passes.symbols import FreshSymbols
 
 _WIDEST_LANE = 8
 """The bytes of the widest lane. A full mask has a bit within so many of its end."""
@@ -35,7 +35,9 @@ class OutlineInspectorsPass(ModulePass):
     and store. A call runs it first, to learn which bytes the function will touch, and keeps the
     answer for later calls with the same scalars. The function itself, the executor, can then work
     on tensors in place of their tiles, and need not check its addresses. Calls that pass one tile
-    twice get a pair of their own. Run it after `pl-borrow-tiles`.
+    twice get a pair of their own. Stores that a later pass rewrites are marked as drafts, which
+    stay in Vec memory, and one loop prefetches each tile's successor. Run it after
+    `pl-borrow-tiles`.
     """
 
     name = "vf-outline-inspectors"
@@ -68,7 +70,7 @@ class _Outliner:
     """Adds executors and inspectors to a module, under names that it does not yet have."""
 
     def __init__(self, module: ModuleOp) -> None:
-        self._symbols = {op.properties.get("sym_name") for op in module.ops}
+        self._symbols = FreshSymbols(module)
         self._reshaped = changed_descriptors(module)
 
     def outline(
@@ -86,10 +88,8 @@ class _Outliner:
             executor.inspector = SymbolRefAttr(inspector.sym_name)
 
     def _copy(self, function: pl.VectorFunctionOp, role: str) -> pl.VectorFunctionOp:
-        copy, name = function.clone(), f"{function.sym_name.data}.{role}"
-        names = (StringAttr(f"{name}{number or ''}") for number in itertools.count())
-        copy.sym_name = next(name for name in names if name not in self._symbols)
-        self._symbols.add(copy.sym_name)
+        copy = function.clone()
+        copy.sym_name = self._symbols.named(f"{function.sym_name.data}.{role}")
         Rewriter.insert_op(copy, InsertPoint.before(function))
         return copy
 
@@ -109,6 +109,39 @@ class _Outliner:
                 is_reshaped = any(call.arguments[tile.index] in self._reshaped for call in calls)
                 if is_reshaped or type_.data.initial_valid_shape != type_.shape:
                     hints.READS_TAIL.set(access)
+        for index in {aliases[tile.index] for tile in tile_of.values()}:
+            accesses = [access for access, tile in tile_of.items() if aliases[tile.index] == index]
+            _mark_prefetches(accesses)
+            _mark_drafts(executor, accesses)
+
+
+def _mark_prefetches(accesses: list[vf.ContiguousOp]) -> None:
+    """Lets the loop that would otherwise leave memory idle for longest fetch the next tile."""
+
+    def work(block: Block | None) -> int:
+        ops = block.ops if block else ()
+        slow = sum(isinstance(op, vf.MathOp | vf.DivOp | vf.ExpSubOp) for op in ops)
+        return 8 * slow + sum(isinstance(op, vf.LanewiseOp | vf.ContiguousOp) for op in ops)
+
+    loads = [op for op in accesses if op.results and op.extent.size >= vf.REGISTER_BYTES // 4]
+    # Of a peeled loop and its tail, which tie, this takes the first.
+    heaviest = max((load.parent for load in loads), key=work, default=None)
+    for load in loads:
+        if load.parent is heaviest:
+            hints.PREFETCHES.set(load)
+
+
+def _mark_drafts(executor: pl.VectorFunctionOp, accesses: list[vf.ContiguousOp]) -> None:
+    """Marks the stores to a tile after which come a barrier, a load of it, and another store."""
+    pattern = ["store", "load", "barrier"]
+    for op in reversed(ops_in(executor)):
+        kind = "barrier" if isinstance(op, vf.MemBarOp) else None
+        if op in accesses:
+            kind = "load" if op.results else "store"
+        if not pattern and kind == "store":
+            hints.DRAFT.set(op)
+        elif pattern[:1] == [kind]:
+            pattern.pop(0)
 
 
 def _without_respacing(mask: SSAValue) -> SSAValue:

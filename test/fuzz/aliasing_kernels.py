@@ -32,6 +32,7 @@ from support.cpus import skip_unless_runnable, skip_unless_x86
 from support.data import random_lanes
 from support.guard_pages import guarded_pages
 from support.kernels import load
+from support.streaming import streaming_small_tensors
 
 VEC_BYTES, TRIPS, BATCH = 256 << 10, 6, 10
 SMALL_BYTES, LARGE_BYTES = 192 << 10, 3 << 20
@@ -315,7 +316,8 @@ def check(seed, count=BATCH, runs=40, cpu="host", detour=None):
     tested = pipeline_for(detour, seed) if detour else Pipeline.host(cpu=cpu)
     # On one CPU, since the last bit of an exponential depends on FMA.
     plain = Pipeline.host(optimize=False, cpu="host" if detour else cpu)
-    sides = [compiled_together(kernels, side) for side in (tested, plain)]
+    with streaming_small_tensors():
+        sides = [compiled_together(kernels, side) for side in (tested, plain)]
     skip_unless_runnable(cpu)
     return np.mean(
         [

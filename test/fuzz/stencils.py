@@ -23,9 +23,11 @@ class Stencil(Chooser):
         super().__init__(rng)
         self.dtype, self.pitch, self.lanes = dtype, pitch, 256 // dtype.size
         self.block = self.lanes // 8
+        self.strays = self.pick(1, 1, 0.2)
+        """How much more than usual an access may be elsewhere. A map has none that is."""
 
     def load(self, tile):
-        if self.chance(0.55):
+        if not self.chance(0.45 * self.strays):
             return f"vf.load_align({tile}, at)"
         near = self.pick(-1, -1, 1, -3, "shift", "shift")
         far = self.pick(-self.block, self.block, -self.lanes, -self.pitch, self.pitch, "skip")
@@ -40,7 +42,7 @@ class Stencil(Chooser):
         )
 
     def store(self, tile, value):
-        if self.chance(0.65):
+        if not self.chance(0.35 * self.strays):
             return f"vf.store_align({tile}, {value}, mask, at)"
         far = self.pick(-self.block, self.block, -self.pitch, "skip", "skip", "shift")
         return self.pick(
@@ -59,6 +61,7 @@ class Stencil(Chooser):
         options = [f"vf.{name}(z, {other}, {mask})" for name in ("add", "sub", "mul", "max")]
         options += [f"vf.neg(z, {mask})", f"vf.abs(z, {mask})"]
         options += [f"vf.muls(z, {self.pick(-1, 1, 0, 3)}, {mask})", "vf.select(z, x, mask)"]
+        options += [f"vf.adds(z, shift, {mask})", f"vf.select(z, y, vf.gt(z, x, {mask}))"]
         if self.dtype.is_float():
             options += [f"vf.div(z, {other}, {mask})", f"vf.min({other}, z, {mask})"]
         if self.chance(0.08):  # It shows the lanes that a tail would hide.
@@ -76,19 +79,24 @@ class Stencil(Chooser):
             ([f"for i in pl.range({count}):"], f"({count} - 1 - i) * {lanes}", f"{size} - at"),
         )
 
-    def source(self, name):
+    def one_pass(self, first_tile):
         headers, position, left = self.loops()
         tail = f"vf.update_mask(left, dtype={self.dtype!r})"
         body = [f"at = {position}", f"left = {left}", f"mask = {self.pick(tail, tail, 'full')}"]
-        body += [f"x = {self.load('a')}", f"y = {self.load(self.pick('a', 'b', 'b'))}"]
+        body += [f"x = {self.load(first_tile)}", f"y = {self.load(self.pick('a', 'b', 'b'))}"]
         body += ["z = vf.move(x, full)"]
         body += [f"z = {self.step()}" for _ in range(self.pick(1, 2, 3))]
         body += [self.store("c", "z")]
-        if self.chance(0.2):
+        if self.chance(0.2 * self.strays):
             body += [self.store(self.pick("b", "b", "c"), self.pick("x", "z"))]
+        lines = ["    " * depth + header for depth, header in enumerate(headers)]
+        return lines + ["    " * len(headers) + line for line in body]
+
+    def source(self, name):
         lines = [f"full = vf.create_mask(dtype={self.dtype!r})"]
-        lines += ["    " * depth + header for depth, header in enumerate(headers)]
-        lines += ["    " * len(headers) + line for line in body]
+        lines += self.one_pass(self.pick(*"aaaaac"))
+        for _ in range(self.pick(0, 0, 0, 0, 1, 1, 2)):  # The earlier passes are drafts.
+            lines += ["vf.mem_bar(mode=pl.MemBarMode.VST_VLD)", *self.one_pass("c")]
         if self.chance(0.05):  # Its addresses depend on data, so it works in Vec memory.
             index = f"vf.arange(0, dtype=pl.DT_UINT{self.dtype.width})"
             lines += [f"vf.store_align(b, vf.gather(a, {index}, full), full, 0)"]

@@ -12,7 +12,7 @@ import pypto_mlir
 import pypto_mlir.language as pl
 from pypto_mlir.language import Vf as vf
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.library.elementwise_loop import LoopArguments
+from pypto_mlir.lowering.abi.loops import LoopArguments
 from pypto_mlir.runtime.launch import thread_pool
 
 I32 = pl.DT_INT32
@@ -112,9 +112,7 @@ def narrow_tiles(x: Words, y: Words):
         (fused_run, COLUMNS, 0, 2 * TILE_BYTES),
         (double_buffered, COLUMNS, 0, 4 * TILE_BYTES),
         (vector_function, COLUMNS, 0, 2 * TILE_BYTES),
-        # The last register of the last row would be read beyond the end of `x`, so the last tile
-        # of `x` is copied. Every result still goes straight to `y`.
-        (vector_function, 100, ROWS * 100 * 4, 2 * ROWS * 100 * 4),
+        (vector_function, 100, 0, 2 * ROWS * 100 * 4),
         (narrow_tiles, 512, 0, 2 * 32 * 64 * 4),
     ],
     ids=["tile op", "fused run", "double buffering", "call", "ragged call", "narrow tiles"],
@@ -124,7 +122,9 @@ def test_data_stays_out_of_vec_memory(kernel, columns, elided, copied):
     assert bytes_written(launch(kernel, (32, columns), optimize=False)) == copied
 
 
-def test_narrow_tiles_are_computed_by_one_loop_as_wide_as_the_tensor():
+def test_narrow_tiles_are_computed_by_one_loop_over_the_tensor():
     core = launch(narrow_tiles, (32, 512))
-    last_loop = LoopArguments(core.elision.pending_arguments)
-    assert (last_loop.lines.load(), last_loop.length.load()) == (32, 512)
+    last_loop = LoopArguments(core.elision.pending.arguments)
+    # Up to a cache line of the tensor has a call of its own.
+    assert last_loop.lines.load() == 1
+    assert 32 * 512 - 16 < last_loop.length.load() <= 32 * 512

@@ -1,0 +1,32 @@
+"""Giving stored results the canonical NaN by one test for all their lanes, as NaNs are rare."""
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering.emit.builder import Val
+from pypto_mlir.lowering.emit.nans import INFINITY_BITS, with_any_nan
+from pypto_mlir.lowering.numerics.bitmasks import any_lane, folded, halves
+
+
+def _has_nan(values: Val, dtype: DataType) -> Val:
+    if dtype is DataType.FP32:
+        low, high = halves(values)
+        return any_lane(low.compare("uno", high))
+    return any_lane(folded(values & 0x7FFF, Val.smax) > INFINITY_BITS[dtype])
+
+
+def screen_nans(results: Sequence[tuple[Val, DataType]]) -> Sequence[Val]:
+    """The same values. Those from `with_canonical_nan` skip its select unless some lane is NaN."""
+    exact = [value for value, _ in results]
+    tests = [
+        _has_nan(with_any_nan(value), dtype)
+        for value, dtype in results
+        if with_any_nan(value) is not value
+    ]
+    if not tests:
+        return exact
+    cx = exact[0].builder
+    has_nan = cx.unlikely(reduce(operator.or_, tests))
+    return cx.if_(has_nan, lambda: exact, lambda: list(map(with_any_nan, exact)))

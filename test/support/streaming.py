@@ -1,0 +1,10 @@
+"""Reaching the code for large tensors with small ones."""
+
+from unittest import mock
+
+from pypto_mlir.lowering.elision import streaming
+
+
+def streaming_small_tensors():
+    """What is lowered meanwhile writes a tensor of 256 KiB past the caches. Keep it uncached."""
+    return mock.patch.multiple(streaming, STREAMED_BYTES=256 << 10, _SHORTEST_RUN=128)
