@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import i1, i64
+from xdsl.dialects.builtin import f32, i1, i64
 
 from pypto_mlir.lowering.emit.builder import Val, int_type, shaped, size_of
 from pypto_mlir.lowering.emit.context import FunctionContext
+from pypto_mlir.lowering.emit.nans import fenced
 
 WORD_LANES = 64
 
@@ -36,6 +37,15 @@ def folded(values: Val, combine: Callable[[Val, Val], Val]) -> Val:
 
 def any_lane(truths: Val) -> Val:
     return truths.builder.intrinsic("vector.reduce.or", [truths], i1) if truths.lanes else truths
+
+
+def any_word(truths: Val) -> Val:
+    """`any_lane` of a test of 32-bit lanes. Before AVX-512, LLVM would pack them into bytes."""
+    cx: Any = truths.builder
+    if cx.target.has_wide_vectors or not truths.lanes:
+        return any_lane(truths)
+    signs = folded(truths.resize(32, signed=True), Val.__or__)
+    return any_lane(fenced(signs.view(f32)).bits() < 0)
 
 
 class MaskWords(NamedTuple):

@@ -7,13 +7,13 @@ from functools import reduce
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.nans import INFINITY_BITS, with_any_nan
-from pypto_mlir.lowering.numerics.bitmasks import any_lane, folded, halves
+from pypto_mlir.lowering.numerics.bitmasks import any_lane, any_word, folded, halves
 
 
 def _has_nan(values: Val, dtype: DataType) -> Val:
     if dtype is DataType.FP32:
         low, high = halves(values)
-        return any_lane(low.compare("uno", high))
+        return any_word(low.compare("uno", high))
     return any_lane(folded(values & 0x7FFF, Val.smax) > INFINITY_BITS[dtype])
 
 
