@@ -134,7 +134,7 @@ class BoundMemory(RegisterMemory):
             for pointer in (pointers := self._pieces(address, size, binding.read)):
                 streaming.prefetch(pointer.at(binding.ahead), size // len(pointers))
 
-        self.cx.if_(binding.ahead.ne(0), ask)
+        self.cx.if_(self.cx.unlikely(binding.ahead.ne(0)), ask)
 
     def load(self, address: Val, type_: Attribute, alignment: int) -> Val:
         cx, (tile, offset), size = self.cx, self._locate(address), size_of(type_)
@@ -168,7 +168,8 @@ class BoundMemory(RegisterMemory):
                 put(pointer, values if len(pointers) == 1 else values.shuffle(part))
 
         if active is None:
-            cx.if_(binding.streams, lambda: write(data, streaming.stream), lambda: write(data))
+            streams = cx.unlikely(binding.streams)  # A loop that waits for memory has time to jump.
+            cx.if_(streams, lambda: write(data, streaming.stream), lambda: write(data))
             return
 
         def blend() -> None:

@@ -17,6 +17,8 @@ from pypto_mlir.lowering.target import host_is_x86
 LINE_BYTES = 64
 STREAMED_BYTES = 8 << 20
 """The size from which a tensor, beside those it is made from, would not stay in a usual cache."""
+_CACHED_BYTES = STREAMED_BYTES // 2
+"""The size up to which a tensor is probably in a cache, from which prefetching gains nothing."""
 _SHORTEST_RUN = 2048
 """The least that is streamed at once, since the partial line at each end is slow."""
 _ALIGNMENT = 16
@@ -44,7 +46,8 @@ def predict_next(cx: FunctionContext, number: Val, start: Val, buffer: Rect) -> 
     # A new block starts further back, and goes on as the last one did.
     stride = (moved >= 0).select(moved, history.stride.load())
     history.assign(start=start, stride=stride)
-    return stride.compare("ult", buffer.end - start).select(stride, 0)
+    is_useful = (buffer.size > _CACHED_BYTES) & stride.compare("ult", buffer.end - start)
+    return is_useful.select(stride, 0)
 
 
 def prefetch(pointer: Val, size: int) -> None:
