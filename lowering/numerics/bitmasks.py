@@ -30,7 +30,8 @@ def halves(values: Val) -> tuple[Val, Val]:
 def folded(values: Val, combine: Callable[[Val, Val], Val]) -> Val:
     """Combines the halves of a vector until it fits one of the target's registers."""
     cx: Any = values.builder
-    while size_of(values.type) > (64 if cx.target.has_wide_vectors else 32):
+    widest = 64 if cx.target.has_wide_vectors else 32
+    while size_of(values.type) > widest and (values.lanes or 1) % 2 == 0:
         values = combine(*halves(values))
     return values
 

@@ -7,7 +7,7 @@ import math
 import struct
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, f64, i32
+from xdsl.dialects.builtin import f32, f64
 
 from pypto_mlir.dialects import upstream
 from pypto_mlir.dialects.dtypes import DataType
@@ -15,7 +15,7 @@ from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.nans import fenced
 from pypto_mlir.lowering.numerics import avx512, saturation
-from pypto_mlir.lowering.numerics.bitmasks import any_lane
+from pypto_mlir.lowering.numerics.bitmasks import any_lane, any_word, folded
 from pypto_mlir.lowering.numerics.lanes import Lanes
 from pypto_mlir.lowering.numerics.polynomials import at_most, mul_add, polynomial, split
 from pypto_mlir.lowering.numerics.rounding import ROUNDER
@@ -53,7 +53,7 @@ def divide_for_cast(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
     def flushed() -> list[Val]:
         return [_flushed(lanes, value, precise=False) for value in (lhs, rhs)]
 
-    is_tiny = any_lane(rhs.intrinsic("fabs") < _TINY_DIVISOR)
+    is_tiny = any_word(rhs.intrinsic("fabs") < _TINY_DIVISOR)
     lhs, rhs = lanes.cx.if_(is_tiny, flushed, lambda: [lhs, rhs])
     return lhs / rhs
 
@@ -61,11 +61,10 @@ def divide_for_cast(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
 def divide_by_invariant(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
     """An FP32 quotient that flushes only if a test says so. LLVM hoists the divisor's test."""
     size = rhs.intrinsic("fabs")
-    is_odd = any_lane(size.compare("ult", _SMALLEST_NORMAL) | (size > _HUGE_DIVISOR))
+    is_odd = any_word(size.compare("ult", _SMALLEST_NORMAL) | (size > _HUGE_DIVISOR))
     # Doubling drops the sign, and taking one away makes zero the largest.
-    ranks = (lhs.bits() << 1) - 1
-    lowest = lanes.cx.intrinsic("vector.reduce.umin", [ranks], i32)
-    is_tiny = lowest.compare("ult", 2 * _bits_of(2 * _SMALLEST_NORMAL * _HUGE_DIVISOR))
+    lowest = folded((lhs.bits() << 1) - 1, lambda low, high: low.intrinsic("umin", high))
+    is_tiny = any_lane(lowest.compare("ult", 2 * _bits_of(2 * _SMALLEST_NORMAL * _HUGE_DIVISOR)))
     return lanes.cx.if_(
         lanes.cx.unlikely(is_odd | is_tiny),
         lambda: [divide(lanes, lhs, rhs, precise=False)],
@@ -154,10 +153,12 @@ def _exp(cx: FunctionContext, x: Val, *, base: float, subnormals: bool) -> Val:
         finite = is_small.select(small, bits.view(f32))
         return [(x <= last_finite).select(finite, x + math.inf)]
 
-    if not subnormals or x.lanes is None:
+    if x.lanes is None:
         return at_the_limits()[0]
-    is_extreme = x.intrinsic("fabs").compare("ugt", -first_normal)
-    return cx.if_(any_lane(is_extreme), at_the_limits, lambda: [bits.view(f32)])[0]
+    # As integers, magnitudes are in order with NaN on top, and leave the multipliers free.
+    largest = folded(x.bits() & 0x7FFF_FFFF, Val.smax)
+    is_extreme = cx.unlikely(any_lane(largest > _bits_of(-first_normal)))
+    return cx.if_(is_extreme, at_the_limits, lambda: [bits.view(f32)])[0]
 
 
 _LOG_SERIES = (
