@@ -1,8 +1,8 @@
 """The table of deferred copies: parts of Vec memory that are copy-on-write aliases of a tensor.
 
 A load that borrows only adds an entry, and so does an op that has written its result straight to a
-tensor. Materialising an entry makes its copy and removes it. The entries of a core never overlap
-in Vec memory. Rules reach the table through `lowering.elision.memory`.
+tensor. Materialising an entry makes its copy and removes it. The entries of a core share no byte
+of Vec memory, but their rows may interleave. Rules reach the table through `lowering.elision.memory`.
 """
 
 from collections.abc import Callable
@@ -158,12 +158,8 @@ def _materialize(cx: FunctionContext, is_overwritten: Val, *parts: Val) -> None:
     def visit(index: Val) -> None:
         def release() -> None:
             tile = _entry(cx, index).tile
-            within = (rect.start <= tile.start) & (tile.end <= rect.end)
-            same_rows = tile.step.eq(rect.step) | tile.lines.eq(1) | rect.lines.eq(1)
-            has_corner = is_overwritten & tile.start.eq(rect.start) & same_rows
-            is_dead = within & (
-                (is_overwritten & rect.is_gapless) | (has_corner & (tile.size <= rect.size))
-            )
+            has_corner = is_overwritten & rect.is_corner_of(tile)
+            is_dead = is_overwritten & rect.holds(tile)
             corner = (has_corner.select(extent, 0) for extent in (rect.lines, rect.size))
             cx.if_(
                 is_dead, lambda: _remove(cx, index), lambda: _materialize_entry(cx, index, *corner)
@@ -239,14 +235,52 @@ def _has_shape(entry: Copy, tile: Rect) -> Val:
     return old.step.eq(tile.step) & old.lines.eq(tile.lines) & old.size.eq(tile.size)
 
 
+def _append(cx: FunctionContext) -> Val:
+    _count(cx).store((index := _count(cx).load()) + 1)
+    return index
+
+
+def _cut_corner(cx: FunctionContext, index: Val, corner: Rect) -> None:
+    """Replaces an entry by those for the lines below a corner and for the bytes beside it.
+
+    A smaller tile leaves them in Vec memory. They are rarely read, so they are not copied yet.
+    """
+    entry = _entry(cx, index)
+    tile, tensor, buffer = entry.tile, entry.tensor, entry.buffer
+
+    def keep(line: Operand, column: Operand, lines: Val, size: Val) -> None:
+        parts = [
+            Rect(rect.start + rect.step * line + column, rect.step, lines, size)
+            for rect in (tile, tensor)
+        ]
+        cx.if_((lines > 0) & (size > 0), lambda: _entry(cx, _append(cx)).write(*parts, buffer, 0))
+
+    _remove(cx, index)
+    keep(0, corner.size, corner.lines.smin(tile.lines), tile.size - corner.size)
+    keep(corner.lines, 0, tile.lines - corner.lines, tile.size)
+
+
 @_table_function
 def _new_entry(cx: FunctionContext, *parts: Val) -> Val:
-    tile = Rect(*parts)
-    materialize(cx, tile, overwritten=True)
+    new = Rect(*parts)
+
+    def make_way(index: Val) -> None:
+        old = _entry(cx, index).tile
+        can_cut = new.is_corner_of(old) & (_count(cx).load() < MAX_DEFERRED_COPIES - 1)
+
+        def keep_rest() -> None:
+            cx.if_(
+                can_cut, lambda: _cut_corner(cx, index, new), lambda: _materialize_entry(cx, index, 0, 0)
+            )
+
+        cx.if_(
+            old.may_overlap(new), lambda: cx.if_(new.holds(old), lambda: _remove(cx, index), keep_rest)
+        )
+
+    _each_entry(cx, make_way)
     is_full = _count(cx).load().eq(MAX_DEFERRED_COPIES)
     cx.if_(is_full, lambda: _materialize_entry(cx, 0, 0, 0))
-    _count(cx).store((index := _count(cx).load()) + 1)
-    _hint(cx, tile.start).store(index.resize(8))
+    _hint(cx, new.start).store((index := _append(cx)).resize(8))
     return _entry(cx, index).ptr
 
 
@@ -310,6 +344,18 @@ def look_up(cx: FunctionContext, rect: Rect, overrun: Operand = 0) -> Alias:
     if cx.index(overrun).known != 0:
         exists &= place.end + overrun <= holder.buffer.end
     return Alias(exists, place, holder)
+
+
+@_table_function
+def materialize_beside(cx: FunctionContext, start: Val, end: Val) -> None:
+    """Materialises the entries in a range of Vec memory, but for one that starts with it."""
+
+    def visit(index: Val) -> None:
+        entry = _entry(cx, index)
+        is_beside = entry.hull_overlaps(Rect.run(start, end - start)) & entry.tile.start.ne(start)
+        cx.if_(is_beside, lambda: _materialize_entry(cx, index, 0, 0))
+
+    _each_entry(cx, visit)
 
 
 def aliased_width(cx: FunctionContext, rect: Rect) -> Val:

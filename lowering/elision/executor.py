@@ -275,8 +275,9 @@ def _bind_reads(cx: FunctionContext, tile: _Tile) -> None:
 
     def narrowed() -> list[Val]:
         width = whole.size.smin(deferred_copies.aliased_width(cx, whole)).smax(needed)
-        beyond = Rect.run(whole._replace(size=width).end, whole.size - width)
-        cx.if_(beyond.size > 0, lambda: deferred_copies.materialize(cx, beyond))
+        cx.if_(
+            width < whole.size, lambda: deferred_copies.materialize_beside(cx, whole.start, whole.end)
+        )
         return [width]
 
     has_tails = (needed < whole.size) & (whole.size <= whole.step)

@@ -42,6 +42,27 @@ class Rect(NamedTuple):
         """Whether the two overlap if the gaps between their lines count too."""
         return (self.start < other.end) & (other.start < self.end)
 
+    def holds(self, other: "Rect") -> Val:
+        """Whether every byte of `other` is in this one. It may miss that if their steps differ."""
+        cx = self.start.builder
+        is_within = (self.start <= other.start) & (other.end <= self.end)
+
+        def by_lines() -> list[Val]:
+            column = (other.start - self.start).apply(arith.RemUIOp, self.step)
+            has_same_rows = other.lines.eq(1) | other.step.eq(self.step)
+            return [has_same_rows & (column + other.size <= self.size)]
+
+        has_gaps = ~self.is_gapless & (self.step > 0)
+        return cx.if_(is_within & has_gaps, by_lines, lambda: [is_within])[0]
+
+    def is_corner_of(self, other: "Rect") -> Val:
+        """Whether the two start together, and each line of one meets just that line of the other."""
+        is_clear = (self.lines.eq(1) | (other.size <= self.step)) & (
+            other.lines.eq(1) | (self.size <= other.step)
+        )
+        has_same_rows = self.step.eq(other.step) | self.lines.eq(1) | other.lines.eq(1)
+        return self.start.eq(other.start) & has_same_rows & is_clear
+
     def may_overlap(self, other: "Rect") -> Val:
         """Whether the hulls overlap, unless the two lie side by side along the same rows."""
         cx = self.start.builder
