@@ -79,3 +79,5 @@ READS_TAIL = Hint("reads_tail")
 """On a load of an executor: a row of the tile's valid region may end inside the loaded bytes."""
 TILE = Hint("tile", 1)
 """On an access of an executor: the position of the parameter that it goes through."""
+UNREAD = Hint("unread")
+"""On an op of a `pl.fused`: within its declared shape, only that loop reads the tile it writes."""

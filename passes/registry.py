@@ -88,6 +88,7 @@ REWRITES = (
     Entry("vf-outline-inspectors", _UNCHECKED, "vf.inspectors.OutlineInspectorsPass"),
     Entry("pl-forward-stores", _UNCHECKED, "pl.destinations.ForwardStoresPass"),
     _local("pl-fuse-tile-ops", _UNCHECKED, "pl.fusion.FuseTileOpsPass"),
+    _local("pl-find-dead-tiles", _UNCHECKED, "pl.dead_tiles.FindDeadTilesPass"),
     # Subscribe the checks to the ops, which no later pass replaces.
     Entry("check-loops", _CHECK, "checks.loops.CheckLoopsPass"),
     Entry("check-extents", _CHECK, "checks.extents.CheckExtentsPass"),

@@ -19,6 +19,7 @@ from pypto_mlir.dialects.pl.arithmetic import (
 from pypto_mlir.dialects.pl.broadcast import ExpandOp
 from pypto_mlir.dialects.pl.convert import CastOp
 from pypto_mlir.dialects.pl.kernel import parse_body, print_body
+from pypto_mlir.dialects.pl.reduce import ReduceMaxOp, ReduceMinOp, ReduceSumOp, ReductionOp
 from pypto_mlir.dialects.pl.sync import SyncOp
 from pypto_mlir.dialects.pl.types import TensorLayout, TileType
 from pypto_mlir.dialects.placement import Core, InKernel
@@ -35,6 +36,11 @@ def can_fuse(op: Operation) -> TypeGuard[ElementwiseOp]:
     return all(t.data.effective_layout is TensorLayout.ND and t.dtype.width >= 8 for t in tiles)
 
 
+def can_end_fusion(op: Operation) -> TypeGuard[ReductionOp]:
+    """Whether `op` reduces rows in a way that can take them strip by strip."""
+    return isinstance(op, ReduceSumOp | ReduceMaxOp | ReduceMinOp) and op.dim.data == 0
+
+
 def is_passive_sync(op: Operation) -> bool:
     """Whether `op` only orders the device's pipes, and so does nothing on the host."""
     return isinstance(op, SyncOp) and MAY_FAULT not in op.effects()
@@ -45,7 +51,8 @@ class FusedOp(Op):
     """A run of elementwise ops: one loop if their valid shapes agree and their tiles are apart.
 
     Otherwise they run in order. Locks and barriers may stand between them, so that the IR still
-    says what the device would wait for.
+    says what the device would wait for. The last op may be a sum, maximum or minimum of the rows
+    of an earlier one's result.
 
     ```mlir
     pl.fused {
@@ -68,7 +75,12 @@ class FusedOp(Op):
         return [op for op in self.body.block.ops if not is_passive_sync(op)]
 
     def verify_(self) -> None:
-        if self.body.block.args or not self.members or not all(map(can_fuse, self.members)):
+        members = self.members
+        if members and can_end_fusion(last := members[-1]):
+            members = members[:-1]
+            if not any(can_fuse(op) and op.target is last.src for op in members):
+                self.reject(f"ends with '{last.name}' of a tile that none of its ops computes")
+        if self.body.block.args or not members or not all(map(can_fuse, members)):
             self.reject(
                 "holds one or more plain elementwise ops on ND tiles, and else only locks and "
                 "barriers"

@@ -270,11 +270,14 @@ def _new_entry(cx: FunctionContext, *parts: Val) -> Val:
 
         def keep_rest() -> None:
             cx.if_(
-                can_cut, lambda: _cut_corner(cx, index, new), lambda: _materialize_entry(cx, index, 0, 0)
+                can_cut,
+                lambda: _cut_corner(cx, index, new),
+                lambda: _materialize_entry(cx, index, 0, 0),
             )
 
         cx.if_(
-            old.may_overlap(new), lambda: cx.if_(new.holds(old), lambda: _remove(cx, index), keep_rest)
+            old.may_overlap(new),
+            lambda: cx.if_(new.holds(old), lambda: _remove(cx, index), keep_rest),
         )
 
     _each_entry(cx, make_way)

@@ -276,7 +276,8 @@ def _bind_reads(cx: FunctionContext, tile: _Tile) -> None:
     def narrowed() -> list[Val]:
         width = whole.size.smin(deferred_copies.aliased_width(cx, whole)).smax(needed)
         cx.if_(
-            width < whole.size, lambda: deferred_copies.materialize_beside(cx, whole.start, whole.end)
+            width < whole.size,
+            lambda: deferred_copies.materialize_beside(cx, whole.start, whole.end),
         )
         return [width]
 

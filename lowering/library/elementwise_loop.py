@@ -17,6 +17,7 @@ from pypto_mlir.lowering.abi.loops import LoopArguments
 from pypto_mlir.lowering.elision import streaming
 from pypto_mlir.lowering.emit.builder import POINTER, Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.emit.nans import with_any_nan
 from pypto_mlir.lowering.emit.types import lane_type
 from pypto_mlir.lowering.numerics.bitmasks import first_lanes
 from pypto_mlir.lowering.numerics.float_formats import pack_nibbles, unpack_nibbles
@@ -24,6 +25,17 @@ from pypto_mlir.lowering.numerics.lanes import Lanes
 from pypto_mlir.lowering.numerics.nan_screening import screen_nans
 
 _STRIP_BYTES = 128
+
+
+class RowFold(NamedTuple):
+    """A reduction of each line, a strip at a time."""
+
+    initial: Callable[[FunctionContext], Val]
+    step: Callable[[FunctionContext, Val, Val], Val]
+    """Takes the state and the bits of a strip, and gives the next state."""
+    finish: Callable[[FunctionContext, Val], Val]
+    neutral: int
+    """The bits that stand in for the lanes after a line's end."""
 
 
 class LoopBody(NamedTuple):
@@ -36,6 +48,8 @@ class LoopBody(NamedTuple):
     function: Callable[..., Any]
     strip: int | None = None
     """The lanes that the function needs at once, if it cannot take any number."""
+    fold: RowFold | None = None
+    """What reduces the function's last result, to one element for each line."""
 
 
 class AccessPattern(Enum):
@@ -93,7 +107,8 @@ class Signature(tuple[OperandKind, ...]):
         """Whether a line's last strip ends where the line does, unless the line is shorter."""
         others = (AccessPattern.ONE_PER_LINE, AccessPattern.SCALAR, AccessPattern.COUNTER)
         return self.in_tensors and all(
-            kind.has_lines or (kind.access in others and not kind.clipped) for kind in self
+            kind.has_lines or (kind.access in others and not (kind.clipped or kind.written))
+            for kind in self
         )
 
     def overrun(self, length: Val) -> Val:
@@ -220,7 +235,8 @@ def _emit_loop(
         else arguments.operands[index].base.load(lane_type(kind.dtype))
         for index, kind in enumerate(signature)
     ]
-    outs = operands[: sum(kind.written for kind in signature)]
+    written, fold = sum(kind.written for kind in signature), body.fold
+    outs = operands[: written - (fold is not None)]
 
     # Lines with no gaps between them are one long line.
     can_join = all(
@@ -252,17 +268,18 @@ def _emit_loop(
     ]
     prefetches = reduce(operator.or_, (ahead.ne(0) for _, ahead in prefetched), ~true)
 
-    def compute(line: Val, start: Val, is_tail: Val) -> None:
+    def compute(line: Val, start: Val, is_tail: Val, *state: Val) -> list[Val]:
         def prefetch() -> None:
             for stream, ahead in prefetched:
                 streaming.prefetch(stream.pointer(line, start).at(ahead), stream.strip_bytes)
 
         cx.if_(prefetches, prefetch)
-        pairs = list(zip(operands, signature, strict=True))[len(outs) :]
+        pairs = list(zip(operands, signature, strict=True))[written:]
         sources = [read(operand, kind, line, start) for operand, kind in pairs]
         result = body.function(Lanes(cx, signature[0].dtype), *sources)
-        results = zip(result if isinstance(result, list) else [result], outs, strict=True)
-        screened = screen_nans([(lanes, out.kind.dtype) for lanes, out in results])
+        results = result if isinstance(result, list) else [result]
+        stored = zip(results, outs, strict=False)
+        screened = screen_nans([(lanes, out.kind.dtype) for lanes, out in stored])
         writes = list(zip(outs, screened, strict=True))
 
         def write_ends() -> None:
@@ -285,6 +302,14 @@ def _emit_loop(
             lambda: cx.if_(steps_back, write_ends, write_tails),
             lambda: cx.if_(streams, lambda: write_strips(past_caches=True), write_strips),
         )
+        if fold is None:
+            return []
+        bits = with_any_nan(results[-1]).bits()
+
+        def padded() -> list[Val]:
+            return [first_lanes(end - start, strip, bits.width).select(bits, fold.neutral)]
+
+        return [fold.step(cx, *state, *cx.if_(cx.unlikely(is_tail), padded, lambda: [bits]))]
 
     def visit(line: Val, part: Val) -> None:
         """Runs the whole strips of a line or else its tail, so that the body is emitted once."""
@@ -297,6 +322,15 @@ def _emit_loop(
         if signature.steps_back:
             cx.for_(0, (whole < end).select(2, 1), 1, lambda part: visit(line, part), plain=True)
         else:
-            cx.for_(0, end, strip, lambda start: compute(line, start, start >= whole), plain=True)
+            state = cx.for_(
+                0,
+                end,
+                strip,
+                lambda start, *state: compute(line, start, start >= whole, *state),
+                [fold.initial(cx)] if fold else [],
+                plain=True,
+            )
+            if fold:
+                operands[written - 1].pointer(line, cx.constant(0)).store(fold.finish(cx, *state))
 
     cx.for_(0, count, 1, visit_line, plain=True)

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import f32
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext
+from pypto_mlir.lowering.emit.nans import fenced
 from pypto_mlir.lowering.numerics import half_floats
 
 _GROUP_LANES = 4
@@ -58,7 +59,10 @@ def _register_tree(
             for lane in range(source, source + group)
             if not lane & distance
         ]
-        values = combine(values.shuffle(lefts), values.shuffle([i + distance for i in lefts]))
+        # Unfenced, this would become a horizontal add, which is slower than its three parts.
+        values = combine(
+            fenced(values.shuffle(lefts)), values.shuffle([i + distance for i in lefts])
+        )
         order = [order[lane] // 2 for lane in lefts]
     return values.shuffle([order.index(run) for run in range(runs)])
 

@@ -159,7 +159,7 @@ def call_loop(
     """
     operands = [*outs, *sources]
     is_packed = any(isinstance(view, View) and view.width < 8 for view in operands)
-    by_columns = outs[0].spec.effective_layout is pl.TensorLayout.DN and not is_packed
+    by_columns = outs[0].spec.effective_layout is pl.TensorLayout.DN and not (is_packed or fused)
 
     def by_lines(pair: Sequence[Any]) -> Sequence[Any]:
         return pair[::-1] if by_columns else pair
@@ -413,7 +413,8 @@ def _prologue(
         for tile in tiles:
             can_run &= _is_inside(tile.address, tile.size)
         for out in outs:
-            can_run &= (out.rect.size <= out.pitch) | lines.eq(1)
+            size = out.rect.size if out.kind.has_lines else out.kind.dtype.size
+            can_run &= lines.eq(1) | (out.pitch >= size)
         for out, other in combinations(tiles, 2):
             if out.kind.written:
                 can_run &= other.is_itself_or_apart(out)

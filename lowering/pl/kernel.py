@@ -9,7 +9,7 @@ from xdsl.traits import IsTerminator, SymbolTable
 
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.locations import position_of
-from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.errors import CompileError, NotSupported
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.elision import memory
@@ -44,7 +44,9 @@ def lower_module(module: ModuleContext, source: ModuleOp) -> None:
         module.extension(memory.ElisionHooks)
     functions = pl.vector_functions(source).values()
     inspectors = {_inspector_of(function) for function in functions if function.inspector}
-    maps = {map_of(function) for function in functions}  # Each becomes the body of a loop.
+    # A map is lowered as the body of a loop, and needs no function unless stored IR calls it.
+    called = {op.callee.string_value() for op in ops_of_type(source, pl.CallOp)}
+    maps = {map_of(f) for f in functions if f.map and f.map.string_value() not in called}
     for op in sorted(source.ops, key=lambda op: isinstance(op, pl.KernelOp)):
         try:
             if op in inspectors:

@@ -12,7 +12,7 @@ from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.walking import ops_of_type
 from pypto_mlir.lowering.elision.inspector import TileFootprint, tiles_of, written_tiles
 from pypto_mlir.lowering.emit.builder import Val, shaped
-from pypto_mlir.lowering.emit.context import FunctionContext, RegisterMemory
+from pypto_mlir.lowering.emit.context import FunctionContext, RegisterMemory, needs_pass
 from pypto_mlir.lowering.emit.types import Tile, lane_type
 from pypto_mlir.lowering.library.elementwise_loop import LoopBody
 from pypto_mlir.lowering.numerics.lanes import Lanes
@@ -66,11 +66,15 @@ def try_as_loop(
     # A deferred loop would see a later CTRL.
     if not mapped or hints.CTRL.get(mapped) != (-1, pl.CTRL_AT_LAUNCH):
         return declined
-    (target,), (store,) = written_tiles(executor), ops_of_type(mapped, vf.StoreAlignOp)
+    (target, *others), store = written_tiles(executor) or [None], mapped.body.block.last_op
+    accesses = ops_of_type(mapped, vf.AddressingOp)
+    is_plain = all(op.operands[0] in mapped.body.block.args for op in accesses)
+    if others or not (target and is_plain and isinstance(store, vf.StoreAlignOp)):
+        raise needs_pass(call, "pl-drop-hints")
     out = View(call.arguments[target.index])
     if (destination := pl.destination_of(call, out.tile)) is None:
         return declined
-    loaded = {load.base for load in ops_of_type(mapped, vf.LoadAlignOp)}
+    loaded = {op.operands[0] for op in accesses if op is not store}
     sources: dict[SSAValue, Operand] = {}
     for parameter, argument in zip(mapped.body.block.args, call.arguments, strict=True):
         if parameter in loaded:

@@ -9,9 +9,11 @@ from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.emit.builder import Operand, Val, concatenate, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
-from pypto_mlir.lowering.emit.nans import with_canonical_nan
+from pypto_mlir.lowering.emit.nans import INFINITY_BITS, with_canonical_nan
 from pypto_mlir.lowering.emit.types import Tile, lane_type
+from pypto_mlir.lowering.library.elementwise_loop import RowFold
 from pypto_mlir.lowering.numerics import lanes
+from pypto_mlir.lowering.numerics.bitmasks import folded
 from pypto_mlir.lowering.numerics.order_keys import (
     bits_of_key,
     key_of_rough,
@@ -97,6 +99,52 @@ def _sum_rows(
             target.at(row).store(totals.lane(k))
 
     cx.for_(0, outlined.rows, batch, sum_batch)
+
+
+def row_fold(op: pl.ReductionOp) -> RowFold:
+    """A sum, maximum or minimum of rows, for a fused loop whose strips are registers."""
+    dtype = pl.tile_type_of(op.src).dtype
+    return (
+        _sum_fold(dtype)
+        if isinstance(op, pl.ReduceSumOp)
+        else _extreme_fold(dtype, isinstance(op, pl.ReduceMaxOp))
+    )
+
+
+def _sum_fold(dtype: DataType) -> RowFold:
+    zero = lowest_key(dtype) if dtype.is_float() else 0
+
+    def step(cx: FunctionContext, total: Val, bits: Val) -> Val:
+        add, values = partial(lanes.add, lanes.Lanes(cx, dtype)), bits.view(lane_type(dtype))
+        piece = sum_floats(cx, values, dtype) if dtype.is_float() else pairwise_tree(values, add)
+        return add(total, piece)
+
+    return RowFold(
+        lambda cx: cx.table([zero], dtype.width).view(lane_type(dtype)),
+        step,
+        lambda cx, total: with_canonical_nan(total, dtype).lane(0),
+        zero,
+    )
+
+
+def _extreme_fold(dtype: DataType, largest: bool) -> RowFold:
+    def best_of(bits: Val) -> Val:
+        return folded(rough_key(bits, dtype, largest=largest), Val.smax)
+
+    def finish(cx: FunctionContext, best: Val) -> Val:
+        key = key_of_rough(cx.intrinsic("vector.reduce.smax", [best], best.element), dtype)
+        return bits_of_key(key, dtype, largest=largest)
+
+    if dtype.is_float():
+        worst = INFINITY_BITS[dtype] | (lowest_key(dtype) if largest else 0)
+    else:
+        worst = dtype.limits[not largest]
+    return RowFold(
+        lambda cx: best_of(cx.table([worst] * (vf.REGISTER_BYTES // dtype.size), dtype.width)),
+        lambda cx, best, bits: best.smax(best_of(bits)),
+        finish,
+        worst,
+    )
 
 
 def _best_in_row(

@@ -1,8 +1,10 @@
 """What is known about the range of an `scf.for`."""
 
-from xdsl.dialects import scf
+from xdsl.dialects import arith, scf
+from xdsl.ir import SSAValue
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.base import constant_int
 
 
 def range_check(loop: scf.ForOp) -> pl.CheckRangeOp | None:
@@ -14,3 +16,13 @@ def range_check(loop: scf.ForOp) -> pl.CheckRangeOp | None:
             return op
         op = op.prev_op
     return None
+
+
+def upper_bound(value: SSAValue) -> int | None:
+    """The highest value of a constant, or of a tail's length: `n % k` or `min(n, k)`."""
+    op = value.owner
+    if isinstance(op, pl.ModOp) and (divisor := constant_int(op.rhs) or 0) > 0:
+        return divisor - 1
+    if isinstance(op, arith.MinSIOp):
+        return min((k for k in map(constant_int, op.operands) if k is not None), default=None)
+    return constant_int(value)

@@ -1,6 +1,7 @@
 """`pl-fuse-tile-ops`: one pass over the data for a run of elementwise ops."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import scf
@@ -22,7 +23,8 @@ _LONGEST_RUN = 8
 class FuseTileOpsPass(ModulePass):
     """Loop fusion: gather neighbouring elementwise ops of a loop into a `pl.fused`.
 
-    Each op must share a tile with an earlier one. The locks and barriers between them go along.
+    Each op must share a tile with an earlier one. The locks and barriers between them go along. A
+    sum, maximum or minimum of the rows of a result ends the run, and joins it.
     """
 
     name = "pl-fuse-tile-ops"
@@ -64,13 +66,15 @@ def _continues(run: list[pl.ElementwiseOp], op: pl.ElementwiseOp) -> bool:
 
 
 def _fuse_runs(block: Block) -> None:
-    runs = [list[pl.ElementwiseOp]()]
+    runs = [list[Any]()]
     for op in block.ops:
         inner = op.producer if isinstance(op, pl.ComputeIntoOp) else op
         if pl.can_fuse(inner):
             if not _continues(runs[-1], inner):
                 runs.append([])
             runs[-1].append(inner)
+        elif pl.can_end_fusion(op) and any(member.target is op.src for member in runs[-1]):
+            runs[-1].append(op)
         # Only the last op of a run may have a destination.
         if inner is not op or not (pl.can_fuse(op) or _can_move_up(op)):
             runs.append([])
@@ -79,7 +83,7 @@ def _fuse_runs(block: Block) -> None:
             _fuse(run)
 
 
-def _fuse(run: list[pl.ElementwiseOp]) -> None:
+def _fuse(run: list[Operation]) -> None:
     *earlier, last = run
     moved, op = list[Operation](), earlier[0]
     while op is not None and not op.is_ancestor(last):

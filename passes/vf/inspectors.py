@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.context import Context
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -123,7 +124,8 @@ def _mark_prefetches(accesses: list[vf.ContiguousOp]) -> None:
         slow = sum(isinstance(op, vf.MathOp | vf.DivOp | vf.ExpSubOp) for op in ops)
         return 8 * slow + sum(isinstance(op, vf.LanewiseOp | vf.ContiguousOp) for op in ops)
 
-    loads = [op for op in accesses if op.results and op.extent.size >= vf.REGISTER_BYTES // 4]
+    repeated = (op for op in accesses if isinstance(op.parent_op(), scf.ForOp | scf.WhileOp))
+    loads = [op for op in repeated if op.results and op.extent.size >= vf.REGISTER_BYTES // 4]
     # Of a peeled loop and its tail, which tie, this takes the first.
     heaviest = max((load.parent for load in loads), key=work, default=None)
     for load in loads:

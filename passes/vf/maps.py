@@ -14,6 +14,7 @@ from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.effects import touched_state
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.accesses import accessed_tiles
+from pypto_mlir.passes.analysis.equality import are_equal
 from pypto_mlir.passes.analysis.flow import reachable
 from pypto_mlir.passes.symbols import FreshSymbols
 from pypto_mlir.passes.vf.canonicalize import canonicalize
@@ -95,7 +96,7 @@ def _trip(
 
     def is_local(op: Operation) -> bool:
         if isinstance(op, vf.MaskSourceOp):
-            is_tail = op is tail and op.mask_spacing == store.mask_spacing
+            is_tail = isinstance(tail, vf.UpdateMaskOp) and are_equal(op.result, tail.result)
             return op.mask_spacing <= store.mask_spacing and (is_tail or _is_full(op))
         if not isinstance(op, vf.RegisterOp):
             return is_speculatable(op)
@@ -109,10 +110,9 @@ def _trip(
 
     carried = {v for op in trip for v in _data_operands(op) if isinstance(v, BlockArgument)}
     is_map = (
-        needed.issuperset(tile_of)
-        and all(map(is_in_step, tile_of))
+        all(is_in_step(access) for access in tile_of if access in needed)
         and all(map(is_local, trip))
-        and (tail is None or isinstance(tail, vf.UpdateMaskOp) or _is_full(tail))
+        and (tail is None or _is_full(tail) or _is_prefix(tail, store.mask_spacing))
         and carried.issubset(function.body.block.args)
         and not any(map(_has_other_effect, ops))
         and sum(isinstance(op, vf.RegisterOp) for op in trip) <= _LARGEST_BODY
@@ -124,6 +124,10 @@ def _is_full(mask: Operation | Block) -> bool:
     if isinstance(mask, vf.UpdateMaskOp):
         return (constant_int(mask.count) or 0) * mask.mask_spacing >= vf.REGISTER_BYTES
     return isinstance(mask, vf.CreateMaskOp) and mask.pattern.data is vf.MaskPattern.ALL
+
+
+def _is_prefix(mask: Operation | Block, spacing: int) -> bool:
+    return isinstance(mask, vf.UpdateMaskOp) and mask.mask_spacing == spacing
 
 
 def _has_other_effect(op: Operation) -> bool:
@@ -152,4 +156,6 @@ def _straight_line(function: pl.VectorFunctionOp, trip: list[Operation], tile_of
             builder.op(vf.StoreAlignOp, copies[tile_of[op]], zero, copies[op.src], dist=op.dist)
         else:
             body.add_op(op.clone(copies))
+    for original, copy in copies.items():
+        copy.name_hint = original.name_hint
     return body

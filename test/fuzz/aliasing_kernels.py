@@ -59,6 +59,9 @@ class Body(Chooser):
         shapes = (self.pick(*SHAPES) for _ in range(2))
         self.shape, self.odd_shape = ([rows, size // dtype.size] for rows, size in shapes)
         self.is_ragged, self.slicing = self.chance(0.65), self.pick(0, 0, 0.15, 0.5)
+        self.is_tidy = self.chance(0.35)
+        """Whether its groups lie apart and Vec memory is not shown, so that tiles may be dead."""
+        self.slicing *= not self.is_tidy
 
     def tile(self, usual):
         tile = usual if self.chance(0.8) else self.pick("a", "b", "c")
@@ -96,6 +99,11 @@ class Body(Chooser):
     def tile_ops(self):
         a, b, c, ops = self.tile("a"), self.tile("b"), self.tile("c"), OPS[self.dtype.is_float()]
         steps = [f"pl.{self.pick('add', 'sub', 'mul')}({c}, {a}, {self.pick(b, b, 'trip', -1)})"]
+        if self.chance(0.6 if self.is_tidy else 0.15):
+            first = self.pick("spare", "spare", c)
+            steps.insert(0, f"pl.{self.pick('add', 'mul')}({first}, {a}, {b})")
+            steps.insert(1, self.pick(self.reduction(first), f"pl.sub({b}, {first}, {a})"))
+            steps += [f"pl.expand_add({c}, {c}, column_tile)"] * self.pick(0, 1)
         for _ in range(self.pick(0, 0, 1, 1, 2)):
             out, other = self.tile("c"), self.pick(a, b, c, 5)
             unary, binary, expand = (self.pick(*names.split()) for names in ops)
@@ -103,7 +111,12 @@ class Body(Chooser):
             expand = f"pl.expand_{expand}({out}, {c}, column_tile)"
             cast = f"pl.cast(wide, {c}); pl.cast({out}, wide)"
             steps.append(self.pick(binary, binary, f"pl.{unary}({out}, {c})", expand, cast))
+        if self.chance(0.15):
+            steps += [self.reduction(c), f"pl.expand_sub({c}, {c}, column_tile)"]
         return steps
+
+    def reduction(self, tile):
+        return f"pl.{self.pick('sum', 'maximum', 'minimum')}(column_tile, {tile}, edge, dim=0)"
 
     def disturbance(self):
         tile, tensor = self.pick("a", "b", "c", "odd"), self.pick("x", "y", "z")
@@ -145,10 +158,15 @@ class Body(Chooser):
         )
 
     def statements(self):
-        lines = [f"pl.set_validshape({tile}, [rows, columns])" for tile in "abc" * self.is_ragged]
+        bounded = "pl.min(rows, {}), pl.min(columns, {})".format(*self.shape)
+        shape = self.pick("rows, columns", bounded, bounded if self.is_tidy else "rows, columns")
+        tiles = ["a", "b", "c", *["spare"] * self.pick(0, 1)] * self.is_ragged
+        lines = [f"pl.set_validshape({tile}, [{shape}])" for tile in tiles]
         for _ in range(self.pick(1, 1, 1, 2)):
             lines += [self.transfer("load", *pair) for pair in (("a", "x"), ("b", "y"))]
-            lines += [self.call()] if self.chance(0.6) else self.tile_ops()
+            lines += (
+                [self.call()] if self.chance(0.15 if self.is_tidy else 0.7) else self.tile_ops()
+            )
             lines += [self.risk() for _ in range(self.pick(0, 0, 1))]
             lines += [self.transfer("store", "c", "z")]
             lines += [self.transfer("store", "b", "y")] * self.pick(0, 0, 0, 1)
@@ -173,8 +191,8 @@ class Body(Chooser):
 @pl.jit
 def {self.name}(x: Matrix, y: Matrix, z: Matrix, memory: Matrix, plan: Plan):
     shape, total = {self.shape}, 0
-    aa, bb, cc = [group(shape, start) for start in {starts}]
-    odds = group({self.odd_shape}, 24576 - 1024)
+    aa, bb, cc = [group(shape, start, {self.is_tidy}) for start in {starts}]
+    odds = group({self.odd_shape}, 24576 - 1024, {self.is_tidy})
     raw = pl.make_tile(pl.TileType([64, 4096 // {self.dtype.size}], DTYPE), addr=0)
     edge = pl.make_tile(pl.TileType(shape, DTYPE), addr={edge})
     spare = pl.make_tile(pl.TileType(shape, DTYPE), addr=0x11000)
@@ -184,7 +202,7 @@ def {self.name}(x: Matrix, y: Matrix, z: Matrix, memory: Matrix, plan: Plan):
         pl.load(raw, memory, [0, 0])
         for trip in pl.range({TRIPS}):
 {loop}
-        pl.store(memory, raw, [0, 0])
+        {"pass" if self.is_tidy else "pl.store(memory, raw, [0, 0])"}
         memory[63, 0] = total
 """
 
@@ -194,8 +212,9 @@ import dataclasses
 Matrix = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], DTYPE]
 Plan = dataclasses.make_dataclass("Plan", [("words", "int[{TRIPS * len(PLAN)}]")])
 
-def group(shape, first):
-    addresses = [first, first + 4096, 0, 2048, 8192 + 512, 16384]
+def group(shape, first, is_tidy):
+    others = [0, 0, 2048, 8192 + 512, 16384]
+    addresses = [first + k % 2 * 4096 if is_tidy or k < 2 else others[k - 1] for k in range(6)]
     return pl.make_tile_group(type=pl.TileType(shape, DTYPE), addrs=addresses, depth=6)
 """
 

@@ -23,7 +23,7 @@ class Stencil(Chooser):
         super().__init__(rng)
         self.dtype, self.pitch, self.lanes = dtype, pitch, 256 // dtype.size
         self.block = self.lanes // 8
-        self.strays = self.pick(1, 1, 0.2)
+        self.strays = self.pick(1, 1, 1, 0.2, 0)
         """How much more than usual an access may be elsewhere. A map has none that is."""
 
     def load(self, tile):

@@ -14,12 +14,16 @@
 // CHECK-NOT:   xf32>
 // CHECK:       llvm.return
 
-// The executor checks neither.
+// The executor checks neither. Its one branch is on whether the result goes past the caches.
 // CHECK:       llvm.func internal @pypto.function.copy(
 // CHECK-NOT:   {{scf.if|llvm.call @}}
 // CHECK:       %[[X:.*]] = llvm.load {{.*}} -> vector<64xf32>
-// CHECK-NOT:   {{scf.if|llvm.call @}}
-// CHECK:       llvm.store %[[X]],
+// CHECK-NOT:   llvm.call @
+// CHECK:       scf.if
+// CHECK:         llvm.store {{.*}}nontemporal
+// CHECK:       } else {
+// CHECK-NEXT:    llvm.store %[[X]],
+// CHECK-NEXT:  }
 // CHECK-NEXT:  llvm.return
 pl.vector_function @copy(%src: !tile, %dst: !tile, %n: i64) {
   %x = vf.load_align %src, %n : !reg

@@ -118,3 +118,28 @@ pl.kernel @ops_that_end_a_run(%y: !pl.tensor<?x8xf32>, %n: i64, %flag: i1) {
     pl.exp %a, %a
   }
 }
+
+// CHECK-LABEL: @reductions
+pl.kernel @reductions(%n: i64) {
+  %a = pl.make_tile addr(0) : !tile
+  %b = pl.make_tile addr(256) : !tile
+  %c = pl.make_tile addr(512) : !tile
+  scf.for %i = %n to %n step %n : i64 {
+    // A reduction of a result's rows ends a run.
+    // CHECK:      pl.fused {
+    // CHECK-NEXT:   pl.exp %b, %a
+    // CHECK-NEXT:   pl.reduce_sum %c, %b
+    // CHECK-NEXT: }
+    pl.exp %b, %a
+    pl.reduce_sum %c, %b, %a dim(0)
+    // One of columns, or of another tile, stays outside.
+    // CHECK-NEXT: pl.neg %b, %b
+    // CHECK-NEXT: pl.reduce_max %c, %b
+    // CHECK-NEXT: pl.abs %b, %b
+    // CHECK-NEXT: pl.reduce_max %c, %a
+    pl.neg %b, %b
+    pl.reduce_max %c, %b, %a dim(1)
+    pl.abs %b, %b
+    pl.reduce_max %c, %a, %a dim(0)
+  }
+}

@@ -30,7 +30,7 @@ pl.kernel @kernel(%n: i64) {
 // CHECK-LABEL: @sum_rows.inspector(
 // CHECK-NEXT:  %first = vf.offset %t, %n
 // CHECK-NEXT:  %[[END:.*]] = scf.for {{.*}} iter_args(%row = %first) -> (!vf.ptr<f32>)
-// CHECK-NEXT:    vf.probe %row, %i {{.*}} {hint.tile = array<i64: 0>}
+// CHECK-NEXT:    vf.probe %row, %i {{.*}} {hint.tile = array<i64: 0>, hint.prefetches}
 // CHECK-NEXT:    %next_row = vf.offset %row, %n
 // CHECK-NEXT:    scf.yield %next_row :
 // CHECK-NEXT:  }
@@ -130,6 +130,26 @@ pl.vector_function @address_from_a_valid_shape(%t: !tile) {
   %x = vf.load_align %t, %rows : !reg
 }
 
+// The second pass has more work to hide a prefetch behind, and its store is the last.
+// CHECK-LABEL: @two_passes(
+// CHECK:       vf.load_align %src, %i {hint.tile = array<i64: 0>} :
+// CHECK-NEXT:  vf.store_align {{.*}} hint.draft}
+// CHECK:       vf.load_align %src, %i {{.*}} hint.prefetches}
+// CHECK-NOT:   hint.draft
+pl.vector_function @two_passes(%src: !tile, %dst: !tile, %n: i64) {
+  scf.for %i = %n to %n step %n : i64 {
+    %x = vf.load_align %src, %i : !reg
+    vf.store_align %dst, %i, %x
+  }
+  vf.mem_bar mode(vst_vld)
+  scf.for %i = %n to %n step %n : i64 {
+    %x = vf.load_align %src, %i : !reg
+    %y = vf.load_align %dst, %i : !reg
+    %z = vf.div %x, %y : !reg
+    vf.store_align %dst, %i, %z
+  }
+}
+
 // CHECK-LABEL: @calls(
 // CHECK:       pl.call @copy.executor(%a, %b, %n) borrows
 // CHECK-NEXT:  pl.call @copy.executor1(%a, %a, %n) borrows
@@ -147,6 +167,7 @@ pl.kernel @calls(%n: i64, %count: i32) {
   pl.call @copy(%b, %a, %n) borrows
   pl.call @copy(%a, %b, %n)
   pl.call @taken(%a) borrows
+  pl.call @two_passes(%a, %b, %n) borrows
   pl.call @never_borrows(%a, %n)
   pl.call @address_from_data(%a) borrows
   pl.call @tile_changes_in_a_loop(%a, %b, %n) borrows

@@ -70,3 +70,15 @@ pl.vector_function @takes_nothing() { }
 
 // expected-error @+1 {{'pl.vector_function' has the inspector @takes_nothing, which is not a vector function with the same parameters}}
 pl.vector_function @inspector_of_other_parameters(%n: i64) inspector(@takes_nothing) { }
+
+// -----
+
+pl.kernel @reduces_another_tile() {
+  %a = pl.make_tile addr(0) : !pl.tile<8x64xf32, vec>
+  %b = pl.make_tile addr(2048) : !pl.tile<8x64xf32, vec>
+  // expected-error @+1 {{'pl.fused' ends with 'pl.reduce_sum' of a tile that none of its ops computes}}
+  pl.fused {
+    pl.exp %a, %a
+    pl.reduce_sum %a, %b, %b dim(0)
+  }
+}
