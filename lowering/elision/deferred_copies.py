@@ -2,7 +2,8 @@
 
 A load that borrows only adds an entry, and so does an op that has written its result straight to a
 tensor. Materialising an entry makes its copy and removes it. The entries of a core share no byte
-of Vec memory, but their rows may interleave. Rules reach the table through `lowering.elision.memory`.
+of Vec memory, but their rows may interleave. Rules reach the table through
+`lowering.elision.memory`.
 """
 
 from collections.abc import Callable
@@ -249,11 +250,14 @@ def _cut_corner(cx: FunctionContext, index: Val, corner: Rect) -> None:
     tile, tensor, buffer = entry.tile, entry.tensor, entry.buffer
 
     def keep(line: Operand, column: Operand, lines: Val, size: Val) -> None:
-        parts = [
+        in_vec, in_tensor = (
             Rect(rect.start + rect.step * line + column, rect.step, lines, size)
             for rect in (tile, tensor)
-        ]
-        cx.if_((lines > 0) & (size > 0), lambda: _entry(cx, _append(cx)).write(*parts, buffer, 0))
+        )
+        cx.if_(
+            (lines > 0) & (size > 0),
+            lambda: _entry(cx, _append(cx)).write(in_vec, in_tensor, buffer, 0),
+        )
 
     _remove(cx, index)
     keep(0, corner.size, corner.lines.smin(tile.lines), tile.size - corner.size)

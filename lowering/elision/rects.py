@@ -56,7 +56,7 @@ class Rect(NamedTuple):
         return cx.if_(is_within & has_gaps, by_lines, lambda: [is_within])[0]
 
     def is_corner_of(self, other: "Rect") -> Val:
-        """Whether the two start together, and each line of one meets just that line of the other."""
+        """Whether they start together, and each line of one meets only that line of the other."""
         is_clear = (self.lines.eq(1) | (other.size <= self.step)) & (
             other.lines.eq(1) | (self.size <= other.step)
         )

@@ -304,10 +304,10 @@ def _emit_loop(
         )
         if fold is None:
             return []
-        bits = with_any_nan(results[-1]).bits()
+        bits, neutral = with_any_nan(results[-1]).bits(), fold.neutral
 
         def padded() -> list[Val]:
-            return [first_lanes(end - start, strip, bits.width).select(bits, fold.neutral)]
+            return [first_lanes(end - start, strip, bits.width).select(bits, neutral)]
 
         return [fold.step(cx, *state, *cx.if_(cx.unlikely(is_tail), padded, lambda: [bits]))]
 

@@ -131,6 +131,8 @@ class Reach:
         found = defaultdict[SSAValue | None, list[range]](list)
         for tile, mode, extent in footprint(op, _Measure(self, within_declared)):
             if mode is Mode.READ and tile in tiles:
-                is_plain = isinstance(extent, Elements) and extent.pitch is None
-                found[tile] += self.bytes_of(tile, extent[:2]) if is_plain else [_VEC]
+                if isinstance(extent, Elements) and extent.pitch is None:
+                    found[tile] += self.bytes_of(tile, [extent.rows, extent.columns])
+                else:
+                    found[tile].append(_VEC)
         return found

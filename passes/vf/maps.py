@@ -12,7 +12,7 @@ from pypto_mlir.dialects import check, pl, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.effects import touched_state
-from pypto_mlir.dialects.walking import ops_in, ops_of_type
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.accesses import accessed_tiles
 from pypto_mlir.passes.analysis.equality import are_equal
 from pypto_mlir.passes.analysis.flow import reachable
@@ -44,20 +44,20 @@ class OutlineMapsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         symbols, functions = FreshSymbols(op), pl.vector_functions(op)
-        for name in dict.fromkeys(
-            call.callee.string_value() for call in ops_of_type(op, pl.CallOp)
-        ):
-            function = functions[name]
-            if function.map is None and (tile_of := accessed_tiles(function)):
-                stores = [access for access in tile_of if not access.results]
-                if len(stores) == 1 and (trip := _trip(function, stores[0], tile_of)):
-                    body = _straight_line(function, trip, tile_of)
-                    mapped = function.clone_without_regions()
-                    mapped.regions[0].add_block(body)
-                    mapped.sym_name = symbols.named(f"{name}.map")
-                    Rewriter.insert_op(mapped, InsertPoint.before(function))
-                    canonicalize(mapped)
-                    function.map = SymbolRefAttr(mapped.sym_name)
+        derived = {
+            name.string_value() for f in functions.values() for name in f.companions.values()
+        }
+        for name, function in functions.items():
+            if name in derived or function.companions or not (tile_of := accessed_tiles(function)):
+                continue
+            stores = [access for access in tile_of if not access.results]
+            if len(stores) == 1 and (trip := _trip(function, stores[0], tile_of)):
+                mapped = function.clone_without_regions()
+                mapped.regions[0].add_block(_straight_line(function, trip, tile_of))
+                mapped.sym_name = symbols.named(f"{name}.map")
+                Rewriter.insert_op(mapped, InsertPoint.before(function))
+                canonicalize(mapped)
+                function.map = SymbolRefAttr(mapped.sym_name)
 
 
 _Tiles = dict[vf.ContiguousOp, BlockArgument]
@@ -79,7 +79,8 @@ def _trip(
     ops, lanes = ops_in(function.body), store.extent.lanes
     tail = store.mask and mask_source(store.mask)
     needed = reachable(
-        [store], lambda op: [v.op for v in _data_operands(op) if isinstance(v, OpResult)]
+        list[Operation]([store]),
+        lambda op: [v.op for v in _data_operands(op) if isinstance(v, OpResult)],
     )
     trip = [op for op in ops if op in needed]
     width = pl.tile_type_of(tile_of[store]).shape[1]

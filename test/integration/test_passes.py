@@ -75,6 +75,11 @@ pl.vector_function @normalize(%src: !tile, %dst: !tile, %n: i64) {
   }
 }
 
+pl.vector_function @copy(%src: !tile, %dst: !tile, %n: i64) {
+  %x = vf.load_align %src, %n : !reg
+  vf.store_align %dst, %n, %x
+}
+
 pl.vector_function @integers(%t: !tile, %n: i64) {
   %bytes = vf.load_align %t, %n : !vf.reg<ui8>
   %zero = pl.zero : !vf.reg<ui16>
@@ -129,13 +134,17 @@ pl.kernel @kernel(%x: !pl.tensor<?x64xf32>, %y: !pl.tensor<?x64xf32>, %n: i64) {
   %c8 = arith.constant 8 : i64
   %ring = pl.make_tile_group addrs([0, 2048]) : !pl.tile_group<2, !tile>
   %out = pl.make_tile addr(4096) : !tile
+  %spare = pl.make_tile addr(6144) : !tile
   pl.for %row = %c0 to %n step %c8 {
     %in = pl.next %ring : !tile
     pl.load %in, %x[%row, %c0]
     pl.call @integers(%out, %n)
     pl.call @normalize(%in, %out, %n)
-    pl.neg %out, %out
-    pl.abs %out, %out
+    pl.neg %spare, %out
+    pl.abs %out, %spare
+    pl.store %out, %y[%row, %c0]
+    pl.neg %spare, %in
+    pl.abs %out, %spare
     pl.store %out, %y[%row, %c0]
   }
 }

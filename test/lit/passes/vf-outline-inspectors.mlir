@@ -72,12 +72,32 @@ pl.vector_function @masks(%t: !tile, %n: i64, %count: i32) {
   vf.store_unalign %t, %n, %x, %c3
 }
 
+// The second pass has more work to hide a prefetch behind, and its store is the last.
+// CHECK-LABEL: @two_passes(
+// CHECK:       vf.load_align %src, %i {hint.tile = array<i64: 0>} :
+// CHECK-NEXT:  vf.store_align {{.*}} hint.draft}
+// CHECK:       vf.load_align %src, %i {{.*}} hint.prefetches}
+// CHECK-NOT:   hint.draft
+pl.vector_function @two_passes(%src: !tile, %dst: !tile, %n: i64) {
+  scf.for %i = %n to %n step %n : i64 {
+    %x = vf.load_align %src, %i : !reg
+    vf.store_align %dst, %i, %x
+  }
+  vf.mem_bar mode(vst_vld)
+  scf.for %i = %n to %n step %n : i64 {
+    %x = vf.load_align %src, %i : !reg
+    %y = vf.load_align %dst, %i : !reg
+    %z = vf.div %x, %y : !reg
+    vf.store_align %dst, %i, %z
+  }
+}
+
 // Under a partial mask, a load may run past the end of a valid row, if the tile can have one.
 // CHECK-LABEL: @tails(
 // CHECK-NEXT:  vf.load_align %whole, %n {hint.tile = array<i64: 0>}
 // CHECK-NEXT:  vf.load_align %reshaped, %n {hint.tile = array<i64: 1>, hint.reads_tail}
 // CHECK:       scf.for
-// CHECK-NEXT:  vf.load_align %reshaped, %i {hint.tile = array<i64: 1>}
+// CHECK-NEXT:  vf.load_align %reshaped, %i {hint.tile = array<i64: 1>, hint.prefetches}
 pl.vector_function @tails(%whole: !tile, %reshaped: !tile, %n: i64, %count: i32) {
   %x = vf.load_align %whole, %n : !reg
   %y = vf.load_align %reshaped, %n : !reg
@@ -128,26 +148,6 @@ pl.vector_function @tile_changes_in_a_loop(%a: !tile, %b: !tile, %n: i64) {
 pl.vector_function @address_from_a_valid_shape(%t: !tile) {
   %rows = pl.valid_shape %t axis(0) : i64
   %x = vf.load_align %t, %rows : !reg
-}
-
-// The second pass has more work to hide a prefetch behind, and its store is the last.
-// CHECK-LABEL: @two_passes(
-// CHECK:       vf.load_align %src, %i {hint.tile = array<i64: 0>} :
-// CHECK-NEXT:  vf.store_align {{.*}} hint.draft}
-// CHECK:       vf.load_align %src, %i {{.*}} hint.prefetches}
-// CHECK-NOT:   hint.draft
-pl.vector_function @two_passes(%src: !tile, %dst: !tile, %n: i64) {
-  scf.for %i = %n to %n step %n : i64 {
-    %x = vf.load_align %src, %i : !reg
-    vf.store_align %dst, %i, %x
-  }
-  vf.mem_bar mode(vst_vld)
-  scf.for %i = %n to %n step %n : i64 {
-    %x = vf.load_align %src, %i : !reg
-    %y = vf.load_align %dst, %i : !reg
-    %z = vf.div %x, %y : !reg
-    vf.store_align %dst, %i, %z
-  }
 }
 
 // CHECK-LABEL: @calls(

@@ -65,16 +65,3 @@ pl.vector_function @other_pitch(%src: !pl.tile<4x128xf32, vec>, %dst: !tile, %n:
   %x = vf.load_align %src, %n : !reg
   vf.store_align %dst, %n, %x
 }
-
-pl.kernel @caller(%k: f32, %n: i64, %left: i32) {
-  %a = pl.make_tile addr(0) : !tile
-  %b = pl.make_tile addr(2048) : !tile
-  %wide = pl.make_tile addr(4096) : !pl.tile<4x128xf32, vec>
-  pl.call @scale(%a, %b, %k, %n, %left)
-  pl.call @other_mask(%a, %b, %k, %n, %left)
-  pl.call @across_lanes(%a, %b, %n)
-  pl.call @across_trips(%a, %b, %n)
-  pl.call @broadcast(%a, %b, %n)
-  pl.call @loaded_once(%a, %b, %n)
-  pl.call @other_pitch(%wide, %b, %n)
-}
