@@ -53,6 +53,10 @@ class Schedule(NamedTuple):
     orders_atomics: bool = False
     """A block stops running ahead at an atomic, since their order matters."""
 
+    @property
+    def uses_threads(self) -> bool:
+        return not self.serial and bool(self.runs_ahead or not self.together)
+
     def core_count(self, blocks: int) -> int:
         return self.cores_per_block * (blocks if self.together else 1)
 

@@ -10,7 +10,7 @@ from pypto_mlir.environment import NUM_THREADS
 from pypto_mlir.errors import NotSupported, Position
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi import arguments, messages
-from pypto_mlir.lowering.aot import diagnostics, libc, printing, threads
+from pypto_mlir.lowering.aot import diagnostics, forks, libc, printing, threads
 from pypto_mlir.lowering.aot.c_signature import Argument, Function, Status
 from pypto_mlir.lowering.aot.call import Thread, begin_call, for_threads
 from pypto_mlir.lowering.aot.thread_count import wanted_threads
@@ -101,7 +101,7 @@ class _Launcher:
             count = wanted_threads(cx)
             setting = libc.call(cx, "getenv", NUM_THREADS.name, result=POINTER)
             self._require(count > 0, None, NUM_THREADS.refusal("'%s'"), setting)
-            return [count.smin(1 if self.schedule.together else blocks)]
+            return [count.smin(blocks if self.schedule.uses_threads else 1)]
 
         return cx.if_(blocks > 1, ask, lambda: [cx.constant(1)])[0]
 
@@ -195,6 +195,8 @@ class _Launcher:
             return [diagnostics.explain_fault(cx).select(Status.FAULT, Status.OK).resize(32)]
 
         def run() -> Sequence[Val]:
+            if schedule.runs_ahead:
+                cx.if_(thread_count > 1, lambda: forks.allow_forks(cx, thread_count))
             threads.run_blocks(cx, abi.entry_symbol(function.kernel))
             (has_reports,) = for_threads(cx, add_reports, [cx.constant(0)])
             status = cx.if_(has_reports.ne(0), report, self._status(Status.OK))
@@ -206,7 +208,8 @@ class _Launcher:
             self._fail(function.position, message, core_bytes)
             return self._status(Status.NO_MEMORY)()
 
-        return cx.if_(threads.acquire_threads(cx, thread_count, core_bytes) > 0, run, give_up)
+        with_cores = 1 if schedule.together else thread_count
+        return cx.if_(threads.acquire_threads(cx, with_cores, core_bytes) > 0, run, give_up)
 
 
 def _define_error_function(module: libc.ObjectContext, function: Function) -> None:

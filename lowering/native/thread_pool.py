@@ -20,9 +20,10 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi import thread_pool
 from pypto_mlir.lowering.abi.thread_pool import EventCount, Job, Member
 from pypto_mlir.lowering.emit.atomics import atomic_add, atomic_exchange, atomic_load
-from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, pointer_to
+from pypto_mlir.lowering.emit.builder import Operand, Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext, support
 from pypto_mlir.lowering.native import float_control
+from pypto_mlir.lowering.native.forks import run_task, take_tasks
 from pypto_mlir.lowering.native.interrupts import SECOND, now, timespec_of
 from pypto_mlir.lowering.target import HOST, target_named
 
@@ -32,8 +33,6 @@ _LONGEST_WAIT = SECOND // 10
 """How long the launching thread sleeps before it lets Python handle signals."""
 _BLOCKS_OF_OVERHEAD = 4
 """The fixed cost of a fork, in units of `Job.fork_cost`."""
-_MOST_CREDIT = 64
-"""The most forks of short tasks that a long one pays for."""
 
 _SMALL = ("noinline", "minsize", "optsize")
 
@@ -170,10 +169,6 @@ def _work(cx: FunctionContext) -> None:
     _until(cx, visit_share)
 
 
-def _call_task(cx: FunctionContext, block: Val) -> None:
-    cx.call_pointer(_job(cx).task.load(), _job(cx).task_argument.load(), block)
-
-
 @support(*_SMALL)
 def _work_on_task(cx: FunctionContext) -> None:
     """Calls the task for the blocks of the member's own share, then for any that are left."""
@@ -181,12 +176,7 @@ def _work_on_task(cx: FunctionContext) -> None:
 
     def visit_share(distance: Val) -> None:
         share = _member(cx, (own + distance).apply(arith.RemUIOp, threads)).own_share
-
-        def claim() -> tuple[Val, list[Val]]:
-            block = atomic_add(share.next, 1)
-            return block < share.end.load(), [block]
-
-        cx.while_(claim, lambda block: _call_task(cx, block))
+        take_tasks(cx, _job(cx), share)
 
     cx.for_(0, threads, 1, visit_share)
 
@@ -285,23 +275,15 @@ def _launch(cx: FunctionContext) -> None:
 
 
 def _fork(cx: FunctionContext) -> None:
-    """Calls the job's task for each block, and returns when all calls have.
-
-    Blocks that do next to nothing between barriers would spend their time moving between caches.
-    So the helpers take part only while recent tasks have been long enough to pay for that.
-    """
-    job, blocks, start = _job(cx), _launch_of(cx).blocks.end.load(), now(cx)
-    cost, credit = job.fork_cost.load() * (blocks + _BLOCKS_OF_OVERHEAD), job.credit.load()
+    """Calls the job's task for each block, and returns when all calls have."""
+    job, blocks = _job(cx), _launch_of(cx).blocks.end.load()
 
     def share() -> None:
         _offer_blocks(cx)
         _work_on_task(cx)
         _until(cx, lambda: _join(cx))
 
-    cx.if_(credit >= 0, share, lambda: cx.for_(0, blocks, 1, lambda block: _call_task(cx, block)))
-    saving = (now(cx) - start) >> 1
-    job.credit.store((credit + saving - cost).clamp(-1, cost * _MOST_CREDIT))
-    job.task.store(pointer_to(cx.constant(0)))
+    run_task(cx, job, blocks, job.fork_cost.load() * (blocks + _BLOCKS_OF_OVERHEAD), share)
 
 
 def _cancel(cx: FunctionContext) -> None:

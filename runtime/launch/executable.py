@@ -179,10 +179,9 @@ class Executable:
 
     def plan_for(self, blocks: int, threads: int) -> Plan:
         if (plan := self._plans.get((blocks, threads))) is None:
-            schedule, used = self._schedule, min(blocks, threads)
-            if schedule.serial or (schedule.together and not schedule.runs_ahead):
-                used = 1
-            elif schedule.runs_ahead:  # Every barrier would wait for a thread that has no CPU.
+            schedule = self._schedule
+            used = min(blocks, threads) if schedule.uses_threads else 1
+            if schedule.runs_ahead:  # Every barrier would wait for a thread that has no CPU.
                 used = min(used, cpu_count())
             core_bytes = schedule.memory_bytes(blocks)
             plan = Plan(used, core_bytes, self._launch_bytes, threads, bool(schedule.runs_ahead))

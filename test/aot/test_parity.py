@@ -135,6 +135,14 @@ def test_blocks_that_poll_wait_for_each_other_in_an_object(tmp_path):
     assert (cells[0], cells[8]) == (6, 543210)
 
 
+@pytest.mark.usefixtures("patch")
+def test_blocks_that_run_ahead_in_an_object(tmp_path):
+    hosts, ring = Hosts("rotate", tmp_path), np.arange(9)
+    for _ in range(20):
+        assert hosts.call(9, ring) == OK
+    assert ring.tolist() == np.roll(np.arange(9), -20).tolist()
+
+
 @dataclass(frozen=True)
 class Unknown(abi.Description, kind="unknown to objects"):
     pass
