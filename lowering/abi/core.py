@@ -132,7 +132,6 @@ class CoreState(Record):
     current_member = Word()
     """The core at which the block's turn goes on. Both words are used likewise."""
     pipeline = Nested(PipelineState)
-    events = Array(Nested(EventCounters), pl.EVENT_COUNT)
     pipe_flags = Bytes(len(pl.PipeType) ** 2)
     """The flags of `pl.sync_src`: a byte for each pair of pipes, with a bit per event."""
     ctrl_changes = Word()
@@ -147,6 +146,8 @@ class CoreState(Record):
     """One more than the bytes that the next squeeze store writes; 0 if none is pending."""
     elision = Nested(elision.CoreState)
     checks = Nested(checks.CoreState)
+    events = Array(Nested(EventCounters), pl.EVENT_COUNT)
+    """The largest field comes last, since only cores that can wait need it cleared."""
 
 
 class Core(Record):

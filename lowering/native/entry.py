@@ -177,9 +177,10 @@ class _BlockLoop:
 
     def _begin_block(self, block: Val, number: Val) -> None:
         members = abi.MIXED_BLOCK if self.schedule.cores_per_block > 1 else [abi.LONE_CORE]
+        cleared = abi.CoreState.SIZE if self.schedule.stack_bytes else abi.CoreState.events.offset
         for member, (subblock, count) in enumerate(members):
             core = abi.Core(self._core(block, member))
-            self.cx.clear(core.state.ptr, abi.CoreState.SIZE)
+            self.cx.clear(core.state.ptr, cleared)
             core.assign(
                 worker=self.cx.core,
                 launch=self.launch,
