@@ -8,6 +8,7 @@ some thread until it comes to such an op. So neither a value nor a report depend
 These are the calls that a core makes. `lowering.native.bursts` is the scheduler's side.
 """
 
+from pypto_mlir.dialects.placement import in_vector_function
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext, support
@@ -26,7 +27,8 @@ def _hold_block(cx: FunctionContext, hold: abi.Hold) -> None:
 
 def await_visit(cx: FunctionContext) -> None:
     """Holds a block that is running ahead until the scheduler visits it."""
-    if cx.schedule.runs_ahead:
+    # A vector function, in which instrumentation may print, does not know its caller's schedule.
+    if cx.schedule.runs_ahead or (cx.op and in_vector_function(cx.op)):
         _await_visit(cx)
 
 

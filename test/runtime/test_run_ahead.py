@@ -132,6 +132,24 @@ def test_launches_from_several_threads():
         assert list(pool.map(work, counts)) == [{tuple(stencil(count, 6))} for count in counts]
 
 
+def test_a_tile_keeps_what_it_loaded_before_a_barrier():
+    main = program(
+        """
+        held, changed = tile([4, 256], I32), tile([4, 256], I32, addr=4096)
+        for _ in pl.range(n):
+            pl.load(held, x, [(me + 1) % blocks * 4, 0])
+            barrier()
+            pl.add(changed, held, 1)
+            pl.store(x, changed, [me * 4, 0])
+            barrier()
+        """,
+        "x: T[[N, 256], I32], n: I64",
+    )
+    start = np.arange(24 * 256, dtype=np.int32).reshape(24, 256)
+    main[6](x := start.copy(), 20)
+    np.testing.assert_array_equal(x, np.roll(start, -4 * 20, axis=0) + 20)
+
+
 def test_a_launch_needs_no_helper(monkeypatch):
     monkeypatch.setattr(thread_pool.Team, "_start_helper", lambda *_: False)
     program(STENCIL)[7](out := np.arange(7), 3)
