@@ -2,9 +2,10 @@
 
 Each measurement has a process of its own and an empty cache, and is the best of its turns. "First"
 is the first thing that the process compiles; "later" comes after one trivial function. Ratios are
-over Numba's time, and for checked code over that of the same kernel with `PYPTO_CHECK=0`.
+over Numba's time in the same turns. "Unchecked" is with `PYPTO_CHECK=0`, the rest with no switch.
 """
 
+import argparse
 import importlib.util
 import json
 import os
@@ -18,7 +19,8 @@ from pathlib import Path
 
 import numpy as np
 
-TURNS = 3
+NUMBA = "Numba, a three-line loop"
+WHEN = ("first", "later")
 
 HEADER = """
 import pypto_mlir.language as pl
@@ -95,7 +97,7 @@ def attention():
 
 
 CASES = {
-    "Numba, a three-line loop": (numba_loop(2), numba_loop(3)),
+    NUMBA: (numba_loop(2), numba_loop(3)),
     "a kernel that loads and stores a tile": (statements(1), HEADER + KERNEL.format("")),
     "a vector function of 100 ops": (statements(1), vector_function(100)),
     "200 statements": (statements(1), statements(200)),
@@ -111,9 +113,9 @@ def first_call_seconds(source, path):
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     module.run(np.ones((1, 128), np.float32))
-    return time.perf_counter() - start
+    return time.perf_counter() - start, time.process_time() - cpu_start
 
 
 def peak_megabytes():
@@ -130,44 +132,43 @@ def measure_here(name, when):
             first_call_seconds(warm_up, Path(folder, "warm_up.py"))
         before = peak_megabytes()
         seconds = first_call_seconds(source, Path(folder, "measured.py"))
-    print(json.dumps([seconds, peak_megabytes() - before]))
+    print(json.dumps([*seconds, peak_megabytes() - before]))
 
 
-def measure(name, when):
-    """The seconds and the added megabytes, unchecked and then with no switch set."""
-    default = {key: value for key, value in os.environ.items() if key != "PYPTO_CHECK"}
-    command = [sys.executable, __file__, name, when]
-    turns = [
-        [
-            json.loads(subprocess.check_output(command, env=environment))
-            for environment in (default | {"PYPTO_CHECK": "0"}, default)
-        ]
-        for _ in range(TURNS)
-    ]
-    return [min(runs) for runs in zip(*turns, strict=True)]
-
-
-def print_row(name, first, later, peers):
-    cells = (
-        f"{ours:.2f} s, {ours / peer:.2f}×"
-        for (ours, _), (peer, _) in zip((first, later), peers, strict=True)
-    )
-    print(f"| {name} | {' | '.join(cells)} | {later[1]:.0f} MB |", flush=True)
+def measure(name, when, environment):
+    """The seconds of the clock and of all CPUs, and the added megabytes."""
+    command = [sys.executable, __file__, "--here", name, when]
+    return json.loads(subprocess.check_output(command, env=environment))
 
 
 def main():
-    print("| Code | First | Later | Added memory, later |\n|---|---|---|---|")
-    baseline = None
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", metavar="TEXT", help="the rows with such a name")
+    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--cpu-time", action="store_true", help="add up all threads' time")
+    parser.add_argument("--here", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.here:
+        return measure_here(*options.here)
+
+    default = {key: value for key, value in os.environ.items() if key != "PYPTO_CHECK"}
+    default.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
+    rows = {NUMBA: (NUMBA, default)}
     for name in CASES:
-        unchecked, checked = zip(measure(name, "first"), measure(name, "later"), strict=True)
-        print_row(name, *unchecked, baseline or unchecked)
-        if baseline:
-            print_row("the same, checked", *checked, unchecked)
-        baseline = baseline or unchecked
+        if name != NUMBA and any(text in name for text in options.only or [""]):
+            rows[name] = name, default
+            rows[f"{name}, unchecked"] = name, default | {"PYPTO_CHECK": "0"}
+    turns = [
+        [[measure(name, when, switches) for when in WHEN] for name, switches in rows.values()]
+        for _ in range(options.turns)
+    ]
+    best = np.min(turns, axis=0)
+    times, megabytes = best[..., int(options.cpu_time)], best[:, 1, 2]
+    print("| Code | First | Later | Added memory, later |\n|---|---|---|---|")
+    for label, own, added in zip(rows, times, megabytes, strict=True):
+        cells = (f"{t:.3f} s, {t / peer:.2f}×" for t, peer in zip(own, times[0], strict=True))
+        print(f"| {label} | {' | '.join(cells)} | {added:.0f} MB |")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        measure_here(*sys.argv[1:])
-    else:
-        main()
+    main()
