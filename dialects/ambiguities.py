@@ -7,6 +7,7 @@ when no release is pinned, and `check-portability` turns them into comparisons.
 """
 
 from enum import Enum, auto
+from functools import cache
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerType, Signedness, UnitAttr
@@ -17,6 +18,7 @@ from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import INTEGERS, DataType
 
 
+@cache
 def _type_with_sign(dtype: DataType) -> IntegerType:
     return IntegerType(dtype.width, Signedness.SIGNED if dtype.is_signed() else Signedness.UNSIGNED)
 

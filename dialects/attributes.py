@@ -9,6 +9,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.metaclasses import Interned
 from pypto_mlir.errors import suggestion
 
 EnumT = TypeVar("EnumT", bound=Enum)
@@ -36,7 +37,7 @@ def parse_keyword(parser: AttrParser, enum: type[EnumT]) -> EnumT:
     return members[word]
 
 
-class KeywordAttr(Data[EnumT], Generic[EnumT]):
+class KeywordAttr(Data[EnumT], Generic[EnumT], metaclass=Interned):
     """Subclass as `KeywordAttr[SomeEnum]`; prints as `#dialect.name<member>`."""
 
     @classmethod

@@ -1,7 +1,8 @@
 """The base of every op: its syntax, construction, effects, placement and ways to refuse."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from xdsl.dialects import arith
@@ -14,8 +15,11 @@ from xdsl.traits import NoMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_mlir.dialects import syntax
+from pypto_mlir.dialects.accessors import replace_accessors
+from pypto_mlir.dialects.construction import build
 from pypto_mlir.dialects.dtypes import DataType, DTypes, listing
 from pypto_mlir.dialects.effects import DeclaredEffects, Effects
+from pypto_mlir.dialects.metaclasses import Nominal
 from pypto_mlir.errors import CompileError, InvalidArgument, InvalidType
 
 if TYPE_CHECKING:
@@ -32,7 +36,11 @@ class Violation(VerifyException):
         """The op at fault, which need not be the one being verified."""
 
 
-class Op(IRDLOperation):
+_OWN_RULES: dict[type, Callable[[Any], None]] = {}
+"""The `verify_` of each op, as it is before `irdl_op_definition` adds the declared constraints."""
+
+
+class Op(IRDLOperation, metaclass=Nominal):
     """An op of `vf`, `pl`, `simt` or `check`."""
 
     DTYPES: ClassVar[DTypes] = ()
@@ -44,10 +52,15 @@ class Op(IRDLOperation):
 
     traits = traits_def(DeclaredEffects())
 
-    @classmethod
-    def __subclasshook__(cls, other: type) -> bool:
-        """Without this, `isinstance` asks each of hundreds of subclasses before it says no."""
-        return cls in other.__mro__
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        _OWN_RULES[cls] = cls.verify_
+
+    def reverify(self) -> None:
+        """`verify_`, for an op with the same types and properties as one that has passed it."""
+        for trait in self.traits:
+            trait.verify(self)
+        _OWN_RULES[type(self)](self)
 
     def effects(self) -> Effects | None:
         """What the op reads, writes and allocates. An op that is not `Pure` overrides this."""
@@ -82,16 +95,15 @@ class Op(IRDLOperation):
         Operands go by position or name, properties by name and as plain Python values.
         """
         definition = cls.get_irdl_definition()
-        rest = [named.pop(name, None) for name, _ in definition.operands[len(operands) :]]
-        return cls.build(
-            operands=[*operands, *rest],
-            result_types=to if isinstance(to, list) else [] if to is None else [to],
-            properties={
-                name: _as_attribute(value, definition.properties[name])
-                for name, value in named.items()
-                if value is not None and value is not False
-            },
-        )
+        fields = [*operands]
+        fields += [named.pop(name, None) for name, _ in definition.operands[len(operands) :]]
+        types: Any = to if type(to) is list else [] if to is None else [to]
+        properties = {
+            name: _as_attribute(value, definition.properties[name])
+            for name, value in named.items()
+            if value is not None and value is not False
+        }
+        return build(cls, fields, types, properties)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -121,18 +133,25 @@ class Op(IRDLOperation):
             self.reject(f"needs {expected} for its {role}, but got {value.type}", InvalidType)
 
 
+_UNIT = UnitAttr()
+_integer, _string = (
+    lru_cache(maxsize=1024, typed=True)(IntAttr),
+    lru_cache(maxsize=1024)(StringAttr),
+)
+
+
 def _as_attribute(value: Any, definition: PropertyDef) -> Attribute:
     if Attribute in type(value).__mro__:  # `isinstance` would ask each of its subclasses.
         return value
     match value:
         case True:
-            return UnitAttr()
+            return _UNIT
         case Enum():
             return syntax.attribute_class_of(definition)(value)  # pyright: ignore[reportCallIssue]
         case int():
-            return IntAttr(value)
+            return _integer(value)
         case str():
-            return StringAttr(value)
+            return _string(value)
         case _:
             return syntax.integers(value)
 
@@ -140,8 +159,8 @@ def _as_attribute(value: Any, definition: PropertyDef) -> Attribute:
 def constant_int(value: SSAValue) -> int | None:
     """The signed value of an integer `arith.constant`."""
     owner = value.owner
-    if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, IntegerAttr):
-        return owner.value.value.data
+    if type(owner) is arith.ConstantOp and type(number := owner.value) is IntegerAttr:
+        return number.value.data
     return None
 
 
@@ -161,8 +180,7 @@ def gather_dialect(name: str, namespace: Mapping[str, Any]) -> Dialect:
         if str(vars(member).get("name", "")).startswith(f"{name}.")
     ]
     # When `issubclass` fails for an abstract base, it has first asked each of its subclasses.
-    return Dialect(
-        name,
-        [member for member in members if Operation in member.__mro__],
-        [member for member in members if Attribute in member.__mro__],
-    )
+    ops = [member for member in members if Operation in member.__mro__]
+    for op in ops:
+        replace_accessors(op)
+    return Dialect(name, ops, [member for member in members if Attribute in member.__mro__])

@@ -8,7 +8,6 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
     FloatAttr,
-    IntegerAttr,
     IntegerType,
     LocationAttr,
     Signedness,
@@ -20,6 +19,13 @@ from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import pl, upstream
 from pypto_mlir.dialects.base import Op
+from pypto_mlir.dialects.construction import (
+    insert,
+    integer_attribute,
+    new_block,
+    new_op,
+    new_region,
+)
 
 OpT = TypeVar("OpT", bound=Operation)
 OwnOpT = TypeVar("OwnOpT", bound=Op)
@@ -27,10 +33,10 @@ OwnOpT = TypeVar("OwnOpT", bound=Op)
 
 def constant_op(value: int | float, type_: Any) -> arith.ConstantOp:
     if isinstance(type_, IntegerType):
-        attribute = IntegerAttr(int(value), type_, truncate_bits=True)
+        attribute = integer_attribute(int(value), type_)
     else:
         attribute = FloatAttr(float(value), type_)
-    return arith.ConstantOp.create(result_types=[type_], properties={"value": attribute})
+    return new_op(arith.ConstantOp, (), type_, {"value": attribute})
 
 
 def suggest_name(value: SSAValue, name: str) -> None:
@@ -62,10 +68,17 @@ class Builder:
 
     def insert(self, op: OpT) -> OpT:
         op.location = self.location
-        if self.point.insert_before is None:
-            self.point.block.add_op(op)
+        block, following = self.point.block, self.point.insert_before
+        if (
+            op.parent is None
+            and not op.regions
+            and (following is None or following.parent is block)
+        ):
+            insert(op, block, following)
+        elif following is None:
+            block.add_op(op)
         else:
-            self.point.block.insert_op_before(op, self.point.insert_before)
+            block.insert_op_before(op, following)
         return op
 
     def op(self, cls: type[OwnOpT], *operands: Any, **named: Any) -> OwnOpT:
@@ -85,16 +98,13 @@ class Builder:
 
     def arith(self, cls: type[Operation], *operands: SSAValue) -> SSAValue:
         """Inserts an `arith` op whose result has the type of its last operand."""
-        return self.insert(cls.create(operands=operands, result_types=[operands[-1].type])).results[
-            0
-        ]
+        (result,) = self.insert(new_op(cls, operands, operands[-1].type)).results
+        return result
 
     def compare(self, predicate: str, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
         cls = upstream.CmpIOp if isinstance(lhs.type, IntegerType) else upstream.CmpFOp
-        properties = cls.predicate_named(predicate)
-        return self.insert(
-            cls.create(operands=[lhs, rhs], result_types=[i1], properties=properties)
-        ).result
+        (result,) = self.insert(new_op(cls, (lhs, rhs), i1, cls.predicate_named(predicate))).results
+        return result
 
     def select(self, condition: SSAValue, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
         return self.arith(upstream.SelectOp, condition, lhs, rhs)
@@ -110,6 +120,8 @@ class Builder:
 
     def branch(self, condition: SSAValue) -> tuple[InsertPoint, InsertPoint]:
         """Inserts an `scf.if` without results, and gives the insertion points of its arms."""
-        ends = [scf.YieldOp(), scf.YieldOp()]
-        self.insert(scf.IfOp(condition, [], [ends[0]], [ends[1]]))
+        ends, arms = [new_op(scf.YieldOp, ()) for _ in range(2)], [new_block(), new_block()]
+        for end, arm in zip(ends, arms, strict=True):
+            insert(end, arm)
+        self.insert(new_op(scf.IfOp, [condition], regions=list(map(new_region, arms))))
         return InsertPoint.before(ends[0]), InsertPoint.before(ends[1])

@@ -68,6 +68,7 @@ class DataType(Enum):
     is_signed_int = is_signed
     is_unsigned_int = is_unsigned
     __str__ = to_string
+    __hash__ = object.__hash__  # That of `Enum` is written in Python.
 
     def __repr__(self) -> str:
         return f"pl.DT_{self.name}"
@@ -105,14 +106,16 @@ STORABLE: DTypes = (*NUMBERS, *F8, DataType.HF8, *F4, DataType.FP4, DataType.INT
 
 SCALAR_TYPES: dict[DataType, Attribute] = {
     DataType.BOOL: builtin.i1,
-    **{dtype: builtin.IntegerType(dtype.width) for dtype in INTEGERS},
+    **{dtype: getattr(builtin, f"i{dtype.width}") for dtype in INTEGERS},
     DataType.FP16: builtin.f16,
     DataType.BF16: builtin.bf16,
     DataType.FP32: builtin.f32,
 }
 """The IR type of a scalar. As in `arith` it has no sign: the op that reads it supplies one."""
 
-_SIGNED_DTYPES = {type_: dtype for dtype, type_ in SCALAR_TYPES.items() if not dtype.is_unsigned()}
+# Hashing a type is slow.
+_SIGNED_DTYPES = {1: DataType.BOOL, **{dtype.width: dtype for dtype in SIGNED}}
+_FLOAT_DTYPES = {type(SCALAR_TYPES[dtype]): dtype for dtype in FLOATS}
 
 
 def integer(width: int, *, signed: bool) -> DataType:
@@ -121,8 +124,11 @@ def integer(width: int, *, signed: bool) -> DataType:
 
 def scalar_dtype(type_: Attribute, *, unsigned: bool = False) -> DataType | None:
     """The dtype that a scalar IR type stands for, or None for any other type."""
-    dtype = _SIGNED_DTYPES.get(type_)
-    return integer(dtype.width, signed=False) if dtype and dtype.is_int() and unsigned else dtype
+    if type(type_) is not builtin.IntegerType:
+        return _FLOAT_DTYPES.get(type(type_))
+    is_signless = type_.signedness.data is builtin.Signedness.SIGNLESS
+    dtype = _SIGNED_DTYPES.get(type_.width.data) if is_signless else None
+    return integer(dtype.width, signed=False) if unsigned and dtype and dtype.is_int() else dtype
 
 
 def listing(dtypes: DTypes) -> str:

@@ -6,6 +6,7 @@ It travels with the op, so no pass that moves or clones the op can part the two.
 tells the clients, in this order, of each run of the op; see `lowering.instrumentation`.
 """
 
+from functools import lru_cache
 from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, StringAttr
@@ -25,15 +26,21 @@ def clients_of(op: Operation) -> list[str]:
     names: Any = op.attributes.get(CLIENTS_ATTRIBUTE)
     if names is None:
         return []
-    if not isinstance(names, ArrayAttr) or not all(isinstance(name, StringAttr) for name in names):
+    listed: Any = names.data if type(names) is ArrayAttr else [None]
+    if not all(type(name) is StringAttr for name in listed):
         raise InvalidType(f"'{CLIENTS_ATTRIBUTE}' must be a list of strings", position_of(op))
-    return list(dict.fromkeys(name.data for name in names))
+    return list(dict.fromkeys(name.data for name in listed))
+
+
+@lru_cache(maxsize=256)
+def _listed(*names: str) -> ArrayAttr[StringAttr]:
+    return ArrayAttr(map(StringAttr, names))
 
 
 def subscribe(op: Operation, client: str) -> None:
     """Makes a client observe `op`, after those that already do. A second call changes nothing."""
     if client not in (names := clients_of(op)):
-        op.attributes[CLIENTS_ATTRIBUTE] = ArrayAttr(map(StringAttr, [*names, client]))
+        op.attributes[CLIENTS_ATTRIBUTE] = _listed(*names, client)
 
 
 def unsubscribe(op: Operation, client: str) -> None:

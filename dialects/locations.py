@@ -11,21 +11,26 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation
 
+from pypto_mlir.dialects.construction import unverified
 from pypto_mlir.errors import Position
+
+_file = lru_cache(maxsize=256)(StringAttr)
 
 
 @lru_cache(maxsize=256)
 def location_of(position: Position) -> LocationAttr:
-    here = FileLineColLoc(
-        StringAttr(position.file), IntAttr(position.line), IntAttr(position.column)
+    line, column = (
+        unverified(IntAttr, data=position.line),
+        unverified(IntAttr, data=position.column),
     )
+    here = unverified(FileLineColLoc, filename=_file(position.file), line=line, column=column)
     return CallSiteLoc(here, location_of(position.caller)) if position.caller else here
 
 
 def position_in(location: Attribute) -> Position | None:
-    if isinstance(location, FileLineColLoc):
+    if type(location) is FileLineColLoc:
         return Position(location.filename.data, location.line.data, location.column.data)
-    if isinstance(location, CallSiteLoc) and (callee := position_in(location.callee)):
+    if type(location) is CallSiteLoc and (callee := position_in(location.callee)):
         return callee._replace(caller=position_in(location.caller))
     return None
 

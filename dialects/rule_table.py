@@ -24,6 +24,8 @@ class RuleTable(Generic[RuleT]):
         """What a rule is and where it belongs, for whoever adds an op and leaves that out."""
         self._rules: dict[type[Operation] | str, Any] = {}
         self._resolved: dict[type[Operation], RuleT | None] = {}
+        self.import_rest: Callable[[], None] = lambda: None
+        """Imports the files of rules that are not yet imported. It is called if none is found."""
 
     def on(self, *keys: type[Operation] | str) -> Callable[[FunctionT], FunctionT]:
         def register(rule: FunctionT) -> FunctionT:
@@ -39,8 +41,10 @@ class RuleTable(Generic[RuleT]):
 
     def find(self, cls: type[Operation]) -> RuleT | None:
         if cls not in self._resolved:
-            keys = (key for key in (cls.name, *cls.__mro__) if key in self._rules)
-            self._resolved[cls] = self._rules.get(next(keys, ""))
+            keys = (cls.name, *cls.__mro__)
+            if self._rules.keys().isdisjoint(keys):
+                self.import_rest()
+            self._resolved[cls] = next((self._rules[k] for k in keys if k in self._rules), None)
         return self._resolved[cls]
 
     def __getitem__(self, cls: type[Operation]) -> RuleT:

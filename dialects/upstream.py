@@ -27,6 +27,8 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from pypto_mlir.dialects.construction import integer_attribute
+
 
 def booleans_like(type_: Attribute) -> Attribute:
     return VectorType(i1, type_.get_shape()) if isinstance(type_, VectorType) else i1
@@ -45,7 +47,7 @@ class _CompareOp(IRDLOperation, ABC):
 
     @classmethod
     def predicate_named(cls, name: str) -> dict[str, Attribute]:
-        return {"predicate": IntegerAttr(cls.PREDICATES.index(name), i64)}
+        return {"predicate": integer_attribute(cls.PREDICATES.index(name), i64)}
 
     def verify_(self) -> None:
         if not 0 <= self.predicate.value.data < len(self.PREDICATES):

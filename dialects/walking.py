@@ -5,7 +5,7 @@ times slower, and the pipeline walks a kernel some thirty times.
 """
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from xdsl.ir import Block, Operation, Region
 
@@ -14,27 +14,33 @@ OpT = TypeVar("OpT", bound=Operation)
 
 def ops_in(root: Operation | Region | Block) -> list[Operation]:
     """Every op under `root`, at any depth, after `root` itself if it is an op."""
-    ops = list[Operation]()
-    if isinstance(root, Operation):
-        _collect_op(root, ops)
-    else:
-        _collect_blocks([root] if isinstance(root, Block) else root.blocks, ops)
+    if type(root) is Block:
+        _collect(root, ops := list[Operation]())
+        return ops
+    node: Any = root
+    ops, regions = ([], [node]) if type(node) is Region else ([node], node.regions)
+    _collect_regions(regions, ops)
     return ops
 
 
 def ops_of_type(root: Operation | Region | Block, cls: type[OpT]) -> list[OpT]:
-    return [op for op in ops_in(root) if isinstance(op, cls)]
+    ops: list[Any] = ops_in(root)
+    wanted = {found for found in set(map(type, ops)) if issubclass(found, cls)}
+    return [op for op in ops if type(op) in wanted] if wanted else []
 
 
-def _collect_op(op: Operation, ops: list[Operation]) -> None:
-    ops.append(op)
-    for region in op.regions:
-        _collect_blocks(region.blocks, ops)
+def _collect_regions(regions: Iterable[Any], ops: list[Operation]) -> None:
+    for region in regions:
+        block = region._first_block
+        while block is not None:
+            _collect(block, ops)
+            block = block._next_block
 
 
-def _collect_blocks(blocks: Iterable[Block], ops: list[Operation]) -> None:
-    for block in blocks:
-        op = block.first_op
-        while op is not None:
-            _collect_op(op, ops)
-            op = op.next_op
+def _collect(block: Any, ops: list[Operation]) -> None:
+    op = block._first_op
+    while op is not None:
+        ops.append(op)
+        if op.regions:
+            _collect_regions(op.regions, ops)
+        op = op._next_op

@@ -5,7 +5,7 @@ frontend can, and a helper expands alike whenever its arguments have the same ty
 """
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pypto_mlir.dialects.limits import MAX_STATEMENTS
@@ -31,15 +31,18 @@ class DryRun:
     calls: dict[Hashable, tuple[int, Any]] | None = None
     """The statement count and the result of each memoised call. It is set only in a dry run."""
     compiled: int = 0
+    distinct: set[int] = field(default_factory=set)
+    """The statements compiled so far, by identity. A dry run would compile each at least once."""
 
 
-def note_statement(iteration: Iteration) -> None:
+def note_statement(iteration: Iteration, statement: object) -> None:
     """Counts a statement, and at `_STARTS_AT` does the dry run, which raises if over the limit."""
     state = iteration.shared(DryRun)
     state.compiled += 1
+    state.distinct.add(id(statement))
     if state.calls is not None and state.compiled > _MAX_COMPILED:
         raise _BailOut
-    if state.translate and state.compiled > _STARTS_AT:
+    if state.translate and state.compiled > _STARTS_AT and len(state.distinct) <= _MAX_COMPILED:
         translate, state.translate = state.translate, None
         trial = iteration.trial(dict(iteration.facts))
         trial.shared(DryRun).calls = {}

@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Op, ancestors
 from pypto_mlir.dialects.builder import Builder, OpT, constant_op
+from pypto_mlir.dialects.construction import new_op
 from pypto_mlir.dialects.limits import MAX_NESTING
 from pypto_mlir.dialects.locations import location_of
 from pypto_mlir.dialects.placement import Core, FunctionKind
@@ -111,8 +112,9 @@ class Emitter(Builder):
         """The frame whose `with` statement opened the current section."""
         self.in_constant_expression = False
         """Whether the walk is inside an expression that the vendor's compiler leaves to Python."""
-        self._constants: dict[tuple[int | bytes, Attribute], SSAValue] = {}
+        self._constants: dict[tuple[int | bytes, Attribute | int], SSAValue] = {}
         self._markers: list[Marker] = []
+        self._verified: dict[Hashable, list[Attribute]] = {}
         self._locals: dict[type, Any] = {}
         self.deferred: list[Callable[[], None]] = []
         """Callbacks that need the whole function. They run at its end, before the markers go."""
@@ -146,7 +148,7 @@ class Emitter(Builder):
         return self._locals[cls]
 
     def mark(self) -> Marker:
-        marker = super().insert(Marker())
+        marker = super().insert(new_op(Marker, ()))
         self._markers.append(marker)
         return marker
 
@@ -166,10 +168,20 @@ class Emitter(Builder):
             if not self.in_section and op.misplacement(self.core):
                 return self._skip(op)
             try:
-                op.verify_()
+                self._verify(op)
             except VerifyException as error:
                 raise as_compile_error(error, op) from None
         return op
+
+    def _verify(self, op: Op) -> None:
+        """Checks the declared constraints, which takes longest, once for each form of op."""
+        parts = [value.type for value in (*op.operands, *op.results)] + [*op.properties.values()]
+        form = (type(op), len(op.results), *op.properties, *map(id, parts))
+        if form in self._verified and not (op.regions or op.attributes):
+            op.reverify()
+        else:
+            op.verify_()
+            self._verified[form] = parts  # They keep their identities their own.
 
     def _skip(self, op: Any) -> Any:
         """Removes an op of common code that this core cannot execute. Its result becomes zero."""
@@ -179,7 +191,8 @@ class Emitter(Builder):
 
     def constant(self, value: int | float, type_: Attribute = i64) -> SSAValue:
         bits = struct.pack("d", value) if isinstance(value, float) else value
-        if (key := (bits, type_)) not in self._constants:
+        key = bits, type_.width.data if type(type_) is IntegerType else type_
+        if key not in self._constants:
             with self.at(InsertPoint.before(self.prologue)):
                 constant = self._constants[key] = self.insert(constant_op(value, type_)).result
             if isinstance(type_, IntegerType):

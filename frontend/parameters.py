@@ -16,6 +16,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Violation
 from pypto_mlir.dialects.dtypes import SCALAR_TYPES, DataType
 from pypto_mlir.dialects.locations import position_in, position_of
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.errors import InvalidArgument, InvalidType, NotSupported, Position
 from pypto_mlir.frontend import annotations, values
 from pypto_mlir.frontend.emission import Iteration
@@ -95,7 +96,7 @@ def infer_byte_counts(iteration: Iteration) -> None:
     """Records each 4-bit tensor that reaches `pl.set_stride`, which may follow its other uses."""
     tensors = [
         op.tensor
-        for op in iteration.module.walk()
+        for op in ops_in(iteration.module)
         if isinstance(op, pl.SetStrideOp) and values.Tensor(op.tensor).dtype.width < 8
     ]
     if not tensors or iteration.release:

@@ -125,7 +125,8 @@ def convert(value: Any, dtype: DataType) -> Scalar | Constant:
 
 def as_compiled(values: Sequence[Any]) -> list[Any]:
     """Scalars as they enter the IR: float constants get the value that the release gives them."""
-    result, places = list(values), dict[DataType | None, list[int]]()
+    result = list(values)
+    places: dict[DataType | None, list[int]] = {}
     for place, value in enumerate(values):
         if isinstance(to_host(value), float):
             places.setdefault(getattr(value, "dtype", None), []).append(place)

@@ -181,7 +181,8 @@ class Variables:
         found: list[StaticType] = []
         heads: list[LoopHead] = []
         varies = skipped = False
-        pending, seen = [root], set[Reaching | None]()
+        pending = [root]
+        seen: set[Reaching | None] = set()
         while pending:
             if (node := pending.pop()) in seen:
                 continue

@@ -177,7 +177,7 @@ class Frame:
             iteration.statements += 1
             if iteration.statements > MAX_STATEMENTS:
                 raise sizes.too_many_statements(self.source.position(statement, self.caller))
-            dry_run.note_statement(iteration)
+            dry_run.note_statement(iteration, statement)
             outline.note_statement(self.emitter, statement, self.source, self.caller)
             foreign_reads = self._foreign_reads
             is_simple = isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr)

@@ -1,8 +1,7 @@
 """`convert-to-vector-llvm`: the driver over the rule table."""
 
-import importlib
-import pkgutil
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from xdsl.context import Context
@@ -18,8 +17,11 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.passes import ModulePass
 
+from pypto_mlir.dialects.construction import dismantle
+from pypto_mlir.dialects.instrumentation import clients_of
 from pypto_mlir.dialects.locations import location_of, position_in
-from pypto_mlir.lowering import abi
+from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.lowering import abi, rule_files
 from pypto_mlir.lowering.checks.stored_ir import finish_instrumenting
 from pypto_mlir.lowering.emit.context import ModuleContext
 from pypto_mlir.lowering.emit.linking import LinkingContext
@@ -27,17 +29,6 @@ from pypto_mlir.lowering.instrumentation.probes import insert_probes
 from pypto_mlir.lowering.pl import kernel
 from pypto_mlir.lowering.target import HOST, target_named
 from pypto_mlir.passes.rewriting import erase
-
-
-def _register_rules(package: str) -> None:
-    """Imports each file of a folder, so that there is no list for a new one to be left out of."""
-    root = importlib.import_module(f"{__package__}.{package}")
-    for module in pkgutil.walk_packages(root.__path__, f"{root.__name__}."):
-        importlib.import_module(module.name)
-
-
-for _package in ("vf", "pl", "simt", "checks"):
-    _register_rules(_package)
 
 
 @dataclass(frozen=True)
@@ -55,12 +46,17 @@ class ConvertToVectorLLVMPass(ModulePass):
         if is_lowered(op):
             return
         finish_instrumenting(ctx, op)
+        ops = ops_in(op)
+        clients = {name for inner in ops if inner.attributes for name in clients_of(inner)}
+        rule_files.import_for(set(map(type, ops)), clients)
         module = ModuleContext(target_named(self.cpu))
         if isinstance(ctx, LinkingContext):
             ctx.attach(module)
         insert_probes(op, module)
         kernel.lower_module(module, op)
         for function in list(op.ops):
+            if module.shared:  # A launch holds on to none of these ops.
+                dismantle(function)
             erase(function)
         op.body.block.add_ops([*module.tables.values(), *module.functions.values()])
         op.attributes[abi.SCHEDULES_ATTRIBUTE] = DictionaryAttr(
@@ -69,10 +65,11 @@ class ConvertToVectorLLVMPass(ModulePass):
                 for symbol, schedule in module.schedules.items()
             }
         )
+        encoded = cache(lambda description: list(map(StringAttr, description.encode())))
         op.attributes[abi.SITES_ATTRIBUTE] = ArrayAttr(
             ArrayAttr(
                 [
-                    *map(StringAttr, description.encode()),
+                    *encoded(description),
                     location_of(position) if position else UNKNOWN_LOC,
                 ]
             )

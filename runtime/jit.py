@@ -38,6 +38,7 @@ from pypto_mlir.runtime.launch.block_counts import block_count
 from pypto_mlir.runtime.launch.configuration import checked_block_count
 from pypto_mlir.runtime.launch.executable import Executable, PreparedLaunch
 from pypto_mlir.runtime.launch.fast_path import with_fast_path
+from pypto_mlir.runtime.launch.first_tier import StagedExecutable
 from pypto_mlir.runtime.launch.grids import Grid, checked_grid
 from pypto_mlir.runtime.launch.repeats import TieredExecutable
 from pypto_mlir.runtime.npu.limits import given_budget
@@ -220,7 +221,7 @@ class Kernel:
             signature += (argument.shape if is_plain_array(argument) else None,)
         variant = self._by_shapes.get(signature)
         if variant is None or not variant.guard.holds():
-            variant = self._variant(keys, mode, arguments, signature)
+            variant = self._variant(keys, mode, arguments, signature, asked)
         budget, blocks, repeats = (state or _NEW_STREAM).budget, 1, Repetition.NONE
         if isinstance(asked, Grid):
             arguments, parameters = (*arguments, *asked.sizes), self.definition.all_parameters
@@ -250,7 +251,12 @@ class Kernel:
         self._parsed_code = self.definition.function.__code__
 
     def _variant(
-        self, keys: Keys, mode: _Mode, arguments: tuple[Any, ...], signature: tuple[Any, ...]
+        self,
+        keys: Keys,
+        mode: _Mode,
+        arguments: tuple[Any, ...],
+        signature: tuple[Any, ...],
+        asked: int | Grid | None,
     ) -> _Variant:
         positions = self.definition.static_positions
         shapes = tuple(self._extents(index, arguments[index]) for index in positions)
@@ -260,7 +266,11 @@ class Kernel:
                 is_tensor = isinstance(parameter.annotation, annotations.Tensor)
                 if is_tensor and is_plain_array(arguments[index]):
                     self._extents(index, arguments[index])
-            variant = self._compile(keys, shapes, mode)
+            is_grid = isinstance(asked, Grid)
+            launch = (
+                ((*arguments, *asked.sizes), asked.cores) if is_grid else (arguments, asked or 1)
+            )
+            variant = self._compile(keys, shapes, mode, launch)
         if len(self._by_shapes) >= _MAX_CACHED:
             self._by_shapes.clear()
         if None not in signature:
@@ -296,7 +306,13 @@ class Kernel:
         return extents
 
     @compiling
-    def _compile(self, keys: Keys, extents: tuple[pl.Extents, ...], mode: _Mode) -> _Variant:
+    def _compile(
+        self,
+        keys: Keys,
+        extents: tuple[pl.Extents, ...],
+        mode: _Mode,
+        first_launch: tuple[Sequence[Any], int],
+    ) -> _Variant:
         parameters, key = self.definition.parameters, (keys, extents, mode)
         shapes = {
             parameters[index].name: shape
@@ -312,9 +328,9 @@ class Kernel:
         names = [parameter.name for parameter in self.definition.all_parameters]
         kinds, classes = kernel.cores, set(map(type, ops_in(module)))
         variant = _Variant(
-            TieredExecutable(module, kernel, names)
+            TieredExecutable(module, kernel, names, first_launch)
             if mode.checking is Checking.DEFAULT
-            else Executable(module, kernel, names=names, checking=mode.checking),
+            else StagedExecutable(module, kernel, names, mode.checking, first_launch),
             guard,
             kinds,
             ignores_its_block=classes.isdisjoint(

@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.effects import INSTRUMENTATION, Effects
+from pypto_mlir.dialects.walking import ops_of_type
 
 
 class ClientName(StrEnum):
@@ -40,4 +41,4 @@ class CheckOp(Op, ABC):
 
 def holds(root: Operation, family: type[CheckOp]) -> bool:
     """Whether a pass has put ops of this family under `root` already."""
-    return any(isinstance(op, family) for op in root.walk())
+    return bool(ops_of_type(root, family))

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl, syntax
 from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.errors import InvalidArgument, InvalidTile, MutexMismatch
 from pypto_mlir.frontend.emission import Iteration
 
@@ -68,7 +69,9 @@ def assign_ids(kernel: pl.KernelOp, iteration: Iteration) -> None:
     """Chooses the automatic mutex ids, for each section apart, since every core has its own."""
     warns = bool(kernel.auto_mutex) and (iteration.release or "") >= _FIRST_TO_COMPARE_IDS
     for section in kernel.body.block.ops:
-        makers = [op for op in section.walk() if isinstance(op, pl.MakeTileOp | pl.MakeTileGroupOp)]
+        makers = [
+            op for op in ops_in(section) if isinstance(op, pl.MakeTileOp | pl.MakeTileGroupOp)
+        ]
         groups = [op for op in makers if _WANTS_IDS in op.attributes]
         if groups and not kernel.auto_mutex:
             raise InvalidArgument(

@@ -6,8 +6,20 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, ModuleOp, StringAttr, SymbolRefAttr
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    IntegerAttr,
+    IntegerType,
+    ModuleOp,
+    Signedness,
+    StringAttr,
+    SymbolRefAttr,
+    i1,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, Operation
 
 from pypto_mlir.dialects.limits import deep_recursion
 from pypto_mlir.dialects.parsing import print_attribute
@@ -24,6 +36,14 @@ _DEFAULTS = {
     "#llvm.tailcallkind<none>",
 }
 _EXTERNAL = llvm.LinkageAttr("external")
+_NESTS_PER_BLOCK = 32
+"""A long block is cut after this many `scf` ops. To convert one, MLIR moves all that follows it."""
+
+
+class _Properties(NamedTuple):
+    text: str
+    symbols: list[str]
+    dictionary: Mapping[str, Attribute]
 
 
 class _Printer:
@@ -31,7 +51,7 @@ class _Printer:
         self.values: dict[int, tuple[str, str]] = {}
         self._attributes: dict[int, tuple[str, Attribute]] = {}
         """By identity, as hashing an attribute takes long. Holding it keeps its `id` its own."""
-        self._dictionaries: dict[tuple[str | int, ...], tuple[str, list[str]]] = {}
+        self._dictionaries: dict[int, _Properties] = {}
         self.locations: dict[Operation, str] = {}
         self.lines: list[str] = []
         self.symbols: set[str] = set()
@@ -48,6 +68,21 @@ class _Printer:
             and _PLAIN.fullmatch(name := attribute.string_value())
         ):
             text = f'@"{name}"'
+        elif type(attribute) is IntegerType and attribute.signedness.data is Signedness.SIGNLESS:
+            text = f"i{attribute.width.data}"
+        elif type(attribute) is llvm.LLVMFunctionType and not attribute.is_variadic:
+            output = self.attribute(attribute.output)
+            text = f"!llvm.func<{output}({','.join(map(self.attribute, attribute.inputs))})>"
+        elif type(attribute) is DenseIntOrFPElementsAttr and attribute.type.element_type != i1:
+            text = f'dense<"0x{attribute.data.data.hex()}">:{self.attribute(attribute.type)}'
+        elif (
+            type(attribute) is DenseArrayBase
+            and attribute.elt_type in (i32, i64)
+            and len(attribute)
+        ):
+            integers: Any = attribute
+            items = ",".join(map(str, integers.get_values()))
+            text = f"array<{self.attribute(attribute.elt_type)}:{items}>"
         elif type(attribute) is StringAttr and _PLAIN.fullmatch(attribute.data):
             text = f'"{attribute.data}"'
         else:
@@ -58,40 +93,40 @@ class _Printer:
     def entries(self, dictionary: Mapping[str, Attribute]) -> str:
         return ",".join([f"{name}={self.attribute(value)}" for name, value in dictionary.items()])
 
-    def _properties(self, op: Any) -> str:
-        """Its properties, but for those that MLIR would only parse to find their defaults."""
-        properties = op.properties
-        if (
-            known := self._dictionaries.get(key := (*properties, *map(id, properties.values())))
-        ) is None:
-            texts = {name: self.attribute(value) for name, value in properties.items()}
-            entries = ",".join(
-                f"{name}={text}" for name, text in texts.items() if text not in _DEFAULTS
-            )
-            symbols = [
-                v.root_reference.data for v in properties.values() if type(v) is SymbolRefAttr
-            ]
-            known = self._dictionaries[key] = entries and f"<{{{entries}}}>", symbols
-        self.symbols.update(known[1])
-        return known[0]
+    def _properties(self, properties: Mapping[str, Any]) -> _Properties:
+        """Leaves out those that MLIR would only parse to find their defaults."""
+        entries = ",".join(
+            f"{name}={text}"
+            for name, value in properties.items()
+            if (text := self.attribute(value)) not in _DEFAULTS
+        )
+        symbols = [v.root_reference.data for v in properties.values() if type(v) is SymbolRefAttr]
+        known = _Properties(entries and f"<{{{entries}}}>", symbols, properties)
+        return self._dictionaries.setdefault(id(properties), known)
 
-    def _define(self, value: SSAValue) -> tuple[str, str]:
+    def _define(self, value: Any) -> tuple[str, str]:
         """The name and the type of a new value."""
-        texts = self.values[id(value)] = f"%{len(self.values)}", self.attribute(value.type)
+        type_ = self._attributes.get(id(value._type)) or (self.attribute(value._type),)
+        texts = self.values[id(value)] = f"%{len(self.values)}", type_[0]
         return texts
 
     def op(self, op: Any) -> None:
         location = self.locations.get(op, "") if self.locations else ""
-        operands = inputs = line = outputs = ""
+        values, operands, inputs, line, outputs = self.values, "", "", "", ""
         for operand in op._operands:  # The public view of them is slow.
-            name, type_ = self.values[id(operand)]
-            operands, inputs = f"{operands},{name}", f"{inputs},{type_}"
+            name, type_ = values[id(operand)]
+            operands, inputs = (
+                (f"{operands},{name}", f"{inputs},{type_}") if inputs else (name, type_)
+            )
         for result in op.results:
             name, type_ = self._define(result)
-            line, outputs = f"{line},{name}", f"{outputs},{type_}"
-        line = f'{line[1:]}{line and "="}"{op.name}"({operands[1:]})'
-        if op.properties:
-            line += self._properties(op)
+            line, outputs = (f"{line},{name}", f"{outputs},{type_}") if line else (name, type_)
+        properties, symbols, _ = self._dictionaries.get(id(op.properties)) or self._properties(
+            op.properties
+        )
+        if symbols:
+            self.symbols.update(symbols)
+        line = f'{line}{line and "="}"{op.name}"({operands}){properties}'
         if op.regions:
             line += "({"
             for region in op.regions:
@@ -102,16 +137,37 @@ class _Printer:
             line = "})"
         if op.attributes:
             line += f"{{{self.entries(op.attributes)}}}"
-        self.lines.append(f"{line}:({inputs[1:]})->({outputs[1:]}){location}")
+        self.lines.append(f"{line}:({inputs})->({outputs}){location}")
 
-    def block(self, block: Block, location: str = "") -> None:
+    def block(self, block: Any, location: str = "") -> None:
         # An argument with no location would get its place in this text.
-        arguments = ",".join(":".join(self._define(value)) + location for value in block.args)
+        arguments = ",".join([":".join(self._define(value)) + location for value in block._args])
         self.lines.append(f"^entry({arguments}):")
-        op = block.first_op
-        while op is not None:
+        start, op, nests = len(self.lines), block._first_op, 0
+        while op is not block._last_op:
             self.op(op)
-            op = op.next_op
+            if op.regions and (nests := nests + 1) % _NESTS_PER_BLOCK == 0:
+                self.lines.append(f'"cf.br"()[^n{nests}]:()->(){location}\n^n{nests}:')
+            op = op._next_op
+        if op is None:
+            return
+        if nests < _NESTS_PER_BLOCK or isinstance(op, llvm.ReturnOp):
+            self.op(op)
+        else:
+            self._end_in_own_region(start, op, location)
+
+    def _end_in_own_region(self, start: int, terminator: Any, location: str) -> None:
+        """Wraps the lines from `start` on, since the body of an `scf` op is a single block."""
+        inner = {id(value): self.values[id(value)] for value in terminator._operands}
+        names, types = (",".join(texts[part] for texts in inner.values()) for part in (0, 1))
+        outer = {key: (f"%r{start}#{n}", inner[key][1]) for n, key in enumerate(inner)}
+        results = f"%r{start}:{len(outer)}=" if outer else ""
+        self.lines[start] = f'{results}"scf.execute_region"()({{\n{self.lines[start]}'
+        self.lines.append(f'"scf.yield"({names}):({types})->(){location}')
+        self.lines.append(f"}}):()->({types}){location}")
+        self.values.update(outer)
+        self.op(terminator)
+        self.values.update(inner)
 
 
 def module_text(module: ModuleOp, *, locations: bool) -> str:

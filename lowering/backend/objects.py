@@ -122,6 +122,8 @@ _SLOW: libllvm.Signatures = {
     "LLVMTargetMachineEmitToMemoryBuffer": (c_int, _P, _P, c_int, _P, _P),
 }
 _POSITION_INDEPENDENT, _SMALL_CODE_MODEL, _OBJECT_FILE = 2, 3, 1
+_SESSION_BYTES = 4 << 20
+"""The text after which a session ends, since an MLIR context never frees an attribute."""
 
 
 @cache
@@ -148,66 +150,96 @@ class _Compiler:
         for name in _CONVERSIONS:
             getattr(self.c, f"mlirRegisterConversion{name}")()
         getattr(self.c, f"LLVMInitialize{libllvm.TARGET}AsmPrinter")()
-        self._dialects = self.c.mlirDialectRegistryCreate()
-        self.c.mlirRegisterAllDialects(self._dialects)
-        self._triple, self._target = self.c.LLVMGetDefaultTargetTriple(), c_void_p()
-        self.c.LLVMGetTargetFromTriple(self._triple, byref(self._target), byref(c_char_p()))
-        self._cpu = llvm.LLVMGetHostCPUName(), llvm.LLVMGetHostCPUFeatures()
-        self._options = self.c.LLVMCreatePassBuilderOptions()
-        self.c.LLVMPassBuilderOptionsSetSLPVectorization(self._options, True)
+        self.dialects = self.c.mlirDialectRegistryCreate()
+        self.c.mlirRegisterAllDialects(self.dialects)
+        self.triple, self.target = self.c.LLVMGetDefaultTargetTriple(), c_void_p()
+        self.c.LLVMGetTargetFromTriple(self.triple, byref(self.target), byref(c_char_p()))
+        self.cpu = llvm.LLVMGetHostCPUName(), llvm.LLVMGetHostCPUFeatures()
+        self.options = self.c.LLVMCreatePassBuilderOptions()
+        self.c.LLVMPassBuilderOptionsSetSLPVectorization(self.options, True)
+        self._idle = [_Session(self)]
 
-    def translate(self, text: bytes, pipeline: bytes, llvm_context: int) -> int:
-        """The LLVM module for a text, which its context owns."""
-        c, reasons = self.c, list[bytes]()
-        note = _TextCallback(
+    def compile(self, text: bytes, effort: Effort) -> bytes:
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            session = _Session(self)
+        with ExitStack() as unless_kept:
+            unless_kept.push(session.owned)
+            file = session.compile(text, effort)
+            if session.text_bytes < _SESSION_BYTES:
+                unless_kept.pop_all()
+                self._idle.append(session)
+        return file
+
+
+class _Session:
+    """An MLIR context and target machines, for one thread at a time.
+
+    Making them takes as long as compiling a few hundred ops.
+    """
+
+    def __init__(self, compiler: _Compiler) -> None:
+        self._compiler, c = compiler, compiler.c
+        self.owned, self.text_bytes = ExitStack(), 0
+        self._machines: dict[int, int] = {}
+        self._reasons = reasons = list[bytes]()
+        self._note = note = _TextCallback(
             lambda part, _: reasons.append(ctypes.string_at(part.data, part.length))
         )
 
-        @_DiagnosticHandler
         def handle(diagnostic: int, _: int) -> bool:
             c.mlirDiagnosticPrint(diagnostic, note, None)
             return True
 
-        def checked(result: int | None) -> int:
-            if not result:
-                reason = b"".join(reasons).decode(errors="replace")
-                raise CodegenInner(f"MLIR refused the lowered module: {reason}")
-            return result
+        self._handler = _DiagnosticHandler(handle)
+        self._context = c.mlirContextCreateWithRegistry(compiler.dialects, False)
+        self.owned.callback(c.mlirContextDestroy, self._context)
+        c.mlirRegisterAllLLVMTranslations(self._context)
+        c.mlirContextAttachDiagnosticHandler(self._context, self._handler, None, None)
 
+    def _machine(self, level: int) -> int:
+        if level not in self._machines:
+            host, model = self._compiler, (_POSITION_INDEPENDENT, _SMALL_CODE_MODEL)
+            self._machines[level] = host.c.LLVMCreateTargetMachine(
+                host.target, host.triple, *host.cpu, level, *model
+            )
+            self.owned.callback(host.c.LLVMDisposeTargetMachine, self._machines[level])
+        return self._machines[level]
+
+    def _checked(self, result: int | None) -> int:
+        if not result:
+            reason = b"".join(self._reasons).decode(errors="replace")
+            raise CodegenInner(f"MLIR refused the lowered module: {reason}")
+        return result
+
+    def translate(self, text: bytes, pipeline: bytes, llvm_context: int) -> int:
+        """The LLVM module for a text, which its context owns."""
+        c, context, checked = self._compiler.c, self._context, self._checked
+        self.text_bytes += len(text)
+        self._reasons.clear()
         with ExitStack() as owned:
-            context = c.mlirContextCreateWithRegistry(self._dialects, False)
-            owned.callback(c.mlirContextDestroy, context)
-            c.mlirRegisterAllLLVMTranslations(context)
-            c.mlirContextAttachDiagnosticHandler(context, handle, None, None)
             module = checked(c.mlirModuleCreateParse(context, _StringRef.of(text)))
             owned.callback(c.mlirModuleDestroy, module)
             owned.callback(c.mlirPassManagerDestroy, manager := c.mlirPassManagerCreate(context))
             # The parser has verified the input, and the translation verifies its output.
             c.mlirPassManagerEnableVerifier(manager, False)
             passes = c.mlirPassManagerGetAsOpPassManager(manager)
-            checked(c.mlirParsePassPipeline(passes, _StringRef.of(pipeline), note, None))
+            checked(c.mlirParsePassPipeline(passes, _StringRef.of(pipeline), self._note, None))
             checked(c.mlirPassManagerRunOnOp(manager, op := c.mlirModuleGetOperation(module)))
             return checked(c.mlirTranslateModuleToLLVMIR(op, llvm_context))
 
     def compile(self, text: bytes, effort: Effort) -> bytes:
-        c, (conversion, passes, level) = self.c, effort.value
+        c, (conversion, passes, level) = self._compiler.c, effort.value
+        machine = self._machine(level)
         with ExitStack() as owned:
-            machine = c.LLVMCreateTargetMachine(
-                self._target,
-                self._triple,
-                *self._cpu,
-                level,
-                _POSITION_INDEPENDENT,
-                _SMALL_CODE_MODEL,
-            )
-            owned.callback(c.LLVMDisposeTargetMachine, machine)
             owned.callback(c.LLVMDisposeTargetData, layout := c.LLVMCreateTargetDataLayout(machine))
             owned.callback(c.LLVMContextDispose, context := c.LLVMContextCreate())
             c.LLVMContextSetDiscardValueNames(context, True)
             module = self.translate(text, conversion.encode(), context)
-            c.LLVMSetTarget(module, self._triple)
+            c.LLVMSetTarget(module, self._compiler.triple)
             c.LLVMSetModuleDataLayout(module, layout)
-            if error := c.LLVMRunPasses(module, passes.encode(), machine, self._options):
+            if error := c.LLVMRunPasses(module, passes.encode(), machine, self._compiler.options):
                 raise CodegenInner(f"LLVM failed: {c.LLVMGetErrorMessage(error).decode()}")
             message, buffer = c_char_p(), c_void_p()
             if c.LLVMTargetMachineEmitToMemoryBuffer(
@@ -232,6 +264,6 @@ def is_loaded() -> bool:
     return bool(_compiler.cache_info().currsize)
 
 
-def compile_into(files: list[bytes], index: int, text: bytes, effort: Effort) -> None:
-    """Sets an item of `files` to an object file for `LoadedObjects`."""
-    files[index] = load_compiler().compile(text, effort)
+def compile_text(text: bytes, effort: Effort) -> bytes:
+    """An object file for `LoadedObjects`."""
+    return load_compiler().compile(text, effort)

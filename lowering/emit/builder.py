@@ -15,7 +15,6 @@ from xdsl.dialects import arith, llvm, scf, vector
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
     BytesAttr,
-    DenseArrayBase,
     DenseIntOrFPElementsAttr,
     IntegerAttr,
     IntegerType,
@@ -29,18 +28,26 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from pypto_mlir.dialects import upstream
-from pypto_mlir.lowering.emit.construction import append, new_op
+from pypto_mlir.dialects.construction import (
+    insert,
+    integer_array,
+    integer_attribute,
+    new_block,
+    new_region,
+    new_result,
+    unverified,
+)
+from pypto_mlir.lowering.emit.construction import NO_PROPERTIES, new_op
 
 POINTER = llvm.LLVMPointerType()
 
-_BYTE_STEP: dict[str, Attribute] = {
-    "elem_type": i8,
-    "noWrapFlags": IntegerAttr(0, i32),
-    "rawConstantIndices": DenseArrayBase.from_list(i32, [llvm.GEP_USE_SSA_VAL]),
-}
+_MAY_WRAP = IntegerAttr(0, i32)
+_FAR = 1 << 26
+"""The sum of two offsets below this fits the constant index of an `llvm.getelementptr`."""
+_ALIGNED_BYTES: dict[str, Attribute] = {"alignment": IntegerAttr(64, i64), "elem_type": i8}
 
 Operand: TypeAlias = Union["Val", int, float]
 OpClass: TypeAlias = type[Operation]
@@ -48,13 +55,19 @@ OpClass: TypeAlias = type[Operation]
 
 @cache
 def int_type(width: int) -> IntegerType:
-    return IntegerType(width)
+    return {1: i1, 8: i8, 32: i32, 64: i64}.get(width) or IntegerType(width)
 
 
-@cache
+_vector_types: dict[tuple[int | str, int], Attribute] = {}
+
+
 def shaped(element: Any, lanes: int | None) -> Attribute:
     """A vector of `lanes` elements, or for None the element itself."""
-    return element if lanes is None else VectorType(element, [lanes])
+    if lanes is None:
+        return element
+    # Hashing a type would take longer than making an op.
+    key = element.width.data if type(element) is IntegerType else element.name, lanes
+    return _vector_types.get(key) or _vector_types.setdefault(key, VectorType(element, [lanes]))
 
 
 def size_of(type_: Any) -> int:
@@ -64,6 +77,15 @@ def size_of(type_: Any) -> int:
     return type_.bitwidth // 8
 
 
+@lru_cache(maxsize=4096)
+def _byte_step(offset: int) -> dict[str, Attribute]:
+    return {
+        "elem_type": i8,
+        "noWrapFlags": _MAY_WRAP,
+        "rawConstantIndices": integer_array(i32, [offset]),
+    }
+
+
 @cache
 def _alignment(alignment: int) -> dict[str, Attribute]:
     return {"alignment": IntegerAttr(alignment, i64)}
@@ -71,7 +93,7 @@ def _alignment(alignment: int) -> dict[str, Attribute]:
 
 @lru_cache(maxsize=4096)
 def _integer_value(value: int, width: int) -> dict[str, Attribute]:
-    return {"value": IntegerAttr(value, int_type(width), truncate_bits=True)}
+    return {"value": integer_attribute(value, int_type(width))}
 
 
 @cache
@@ -83,8 +105,8 @@ def _predicate(cls: Any, name: str) -> dict[str, Attribute]:
 def call_properties(arguments: int) -> dict[str, Attribute]:
     """What any call with that many arguments has, besides its callee."""
     return {
-        "operandSegmentSizes": DenseArrayBase.from_list(i32, [arguments, 0]),
-        "op_bundle_sizes": DenseArrayBase.from_list(i32, []),
+        "operandSegmentSizes": integer_array(i32, [arguments, 0]),
+        "op_bundle_sizes": integer_array(i32, []),
     }
 
 
@@ -114,13 +136,14 @@ class Val:
         given: Any = source
         self.builder = builder
         self._ssa: SSAValue | None = given if known is None else None
-        type_ = given.type if known is None else given
+        type_ = given._type if known is None else given
         self.type: Attribute = type_
         self.known = known
         """The signed value of a constant integer scalar."""
-        is_vector = type(type_) is VectorType
-        self.element: Any = type_.element_type if is_vector else type_
-        self.lanes: int | None = type_.shape.data[0].data if is_vector else None
+        self.element: Any = type_
+        self.lanes: int | None = None
+        if type(type_) is VectorType:
+            self.element, self.lanes = type_.element_type, type_.shape.data[0].data
 
     @property
     def ssa(self) -> SSAValue:
@@ -159,15 +182,22 @@ class Val:
         other = self.like(other)
         if self.known is not None and other.known is not None:
             return self.like(fold(self.known, other.known))
-        if unit is not None and other.known == _signed(unit, self.width):
+        if (
+            other.known is not None
+            and unit is not None
+            and other.known == _signed(unit, self.width)
+        ):
             return self
-        return other.like(self).apply(cls, other)
+        if self.lanes != other.lanes:
+            return other.like(self).apply(cls, other)
+        return self.builder.value(cls, (self, other), self.type)
 
     def _commutative(
         self, cls: OpClass, other: Operand, fold: Callable[[int, int], int], unit: int
     ) -> "Val":
-        lhs, rhs = (self.like(other), self) if self.known is not None else (self, other)
-        return lhs._integer(cls, rhs, fold, unit)
+        if self.known is None:
+            return self._integer(cls, other, fold, unit)
+        return self.like(other)._integer(cls, self, fold, unit)
 
     def __add__(self, other: Operand) -> "Val":
         if self.is_float:
@@ -235,7 +265,7 @@ class Val:
             return self.builder.constant(_RELATIONS[predicate[-2:]](*pair), i1)
         cls = upstream.CmpFOp if self.is_float else upstream.CmpIOp
         operands = [other.like(self), other]
-        result_type = shaped(i1, other.lanes)
+        result_type = shaped(i1, other.lanes) if other.lanes else i1
         return self.builder.value(cls, operands, result_type, _predicate(cls, predicate))
 
     def eq(self, other: Operand) -> "Val":
@@ -280,7 +310,9 @@ class Val:
         return self.cast(upstream.TruncIOp if width < self.width else widen, int_type(width))
 
     def bitcast(self, type_: Attribute) -> "Val":
-        return self if type_ == self.type else self.builder.value(llvm.BitcastOp, [self], type_)
+        if type_ is self.type or type_ == self.type:
+            return self
+        return self.builder.value(llvm.BitcastOp, [self], type_)
 
     def view(self, element: Any) -> "Val":
         """The same bits as lanes of another type."""
@@ -300,13 +332,13 @@ class Val:
 
     def shuffle(self, indices: Sequence[int], other: "Operand | None" = None) -> "Val":
         """Picks lanes from this vector followed by `other`."""
-        mask = DenseArrayBase(i64, BytesAttr(struct.pack(f"<{len(indices)}q", *indices)))
+        mask = integer_array(i64, indices)
         operands = [self, self if other is None else self.like(other)]
         type_ = shaped(self.element, len(indices))
         return self.builder.value(vector.ShuffleOp, operands, type_, {"mask": mask})
 
     def lane(self, index: int) -> "Val":
-        position = {"static_position": DenseArrayBase.from_list(i64, [index])}
+        position = {"static_position": integer_array(i64, [index])}
         return self.builder.value(vector.ExtractOp, [self], self.element, position)
 
     def intrinsic(self, name: str, *others: Operand) -> "Val":
@@ -315,14 +347,18 @@ class Val:
 
     def at(self, offset: Operand) -> "Val":
         """This pointer, moved by a number of bytes."""
-        offset = self.builder.index(offset)
-        if offset.known == 0:
-            return self
-        return self.builder.value(llvm.GEPOp, [self, offset], POINTER, _BYTE_STEP)
+        known = offset.known if isinstance(offset, Val) else int(offset)
+        if known is not None and abs(known) < _FAR:
+            return self._moved(_Displaced, known) if known else self
+        operands = self, self.builder.index(offset)
+        return self.builder.value(llvm.GEPOp, operands, POINTER, _byte_step(llvm.GEP_USE_SSA_VAL))
+
+    def _moved(self, cls: "type[_Displaced]", offset: int) -> "Val":
+        return cls(self, offset)
 
     def to_pointer_slot(self) -> "Val":
         """This pointer, with a `load` that gives a pointer unless it is told otherwise."""
-        return _PointerSlot(self.builder, self.ssa)
+        return self._moved(_PointerSlot, 0)
 
     def load(self, type_: Attribute = i64, alignment: int = 1) -> "Val":
         return self.builder.value(llvm.LoadOp, [self], type_, _alignment(alignment))
@@ -340,11 +376,35 @@ class Val:
         self.builder.insert(upstream.MaskedStoreOp.create(operands=operands, properties=alignment))
 
     def store(self, value: Operand, alignment: int = 1) -> None:
-        operands = [self.builder.index(value).ssa, self.ssa]
-        self.builder.insert(new_op(llvm.StoreOp, operands, None, _alignment(alignment)))
+        self.builder.draft(llvm.StoreOp, (self.builder.index(value), self), _alignment(alignment))
 
 
-class _PointerSlot(Val):
+class _Displaced(Val):
+    """A pointer plus a constant. It gets an op only where it is used, so a chain takes one."""
+
+    __slots__ = ("_base", "_latest", "_offset")
+
+    def __init__(self, base: Val, offset: int) -> None:
+        self.builder, self.type, self.element = base.builder, POINTER, POINTER
+        self._ssa = self.known = self.lanes = None
+        self._base, self._offset = base, offset
+        self._latest: Any = None
+
+    @property
+    def ssa(self) -> SSAValue:
+        if not self._offset:
+            return self._base.ssa
+        if self._latest is None or self._latest.op.parent is not self.builder.block:
+            step = _byte_step(self._offset)
+            self._latest = self.builder.value(llvm.GEPOp, (self._base,), POINTER, step).ssa
+        return self._latest
+
+    def _moved(self, cls: "type[_Displaced]", offset: int) -> Val:
+        total = self._offset + offset
+        return cls(self._base, total) if abs(total) < 2 * _FAR else cls(self, offset)
+
+
+class _PointerSlot(_Displaced):
     """The address of a pointer, such as that of a record's `Pointer` field."""
 
     __slots__ = ()
@@ -361,23 +421,37 @@ class IRBuilder:
         self.block = entry
         self.location: LocationAttr = UNKNOWN_LOC
         self._pool: dict[tuple[Any, Attribute | int], SSAValue] = {}
+        self._scalars: dict[tuple[int | float, int], Val] = {}
+        """The integer constants, by their value and the identity of their type."""
         self._last_hoisted: Operation | None = None
 
     def insert(self, op: Any) -> Any:
         op.location = self.location
-        append(self.block, op)
+        insert(op, self.block)
         return op
 
     def hoist(self, op: Operation) -> SSAValue:
         """Inserts an op at the top of the function, where it dominates everything."""
-        if self._last_hoisted:
-            self.entry.insert_op_after(op, self._last_hoisted)
-        elif self.entry.first_op:
-            self.entry.insert_op_before(op, self.entry.first_op)
-        else:
-            self.entry.add_op(op)
-        self._last_hoisted = op
-        return op.results[0]
+        last, self._last_hoisted = self._last_hoisted, op
+        insert(op, self.entry, last.next_op if last else self.entry.first_op)
+        (result,) = op.results
+        return result
+
+    def draft(
+        self,
+        cls: OpClass,
+        operands: Sequence[Val],
+        properties: Mapping[str, Attribute] | None = None,
+    ) -> Any:
+        """Appends an op with no results or regions yet. `properties` must never change."""
+        op: Any = object.__new__(cls)
+        op._operands = [operand._ssa or operand.ssa for operand in operands]
+        op.results = ()
+        op.properties = properties or NO_PROPERTIES
+        op.attributes = {}
+        op.location = self.location
+        insert(op, self.block)
+        return op
 
     def value(
         self,
@@ -386,13 +460,13 @@ class IRBuilder:
         type_: Attribute,
         properties: Mapping[str, Attribute] | None = None,
     ) -> Val:
-        op = new_op(cls, [operand.ssa for operand in operands], type_, properties)
-        (result,) = self.insert(op).results
+        op = self.draft(cls, operands, properties)
+        op.results = (result := new_result(type_, op, 0),)
         return Val(self, result)
 
     def pooled(self, value: int | tuple[int, ...], type_: Any) -> SSAValue:
         """The function's one op for an integer constant: a scalar, a splat or a list of lanes."""
-        key = value, type_.bitwidth if type(type_) is IntegerType else type_
+        key = value, type_.width.data if type(type_) is IntegerType else type_
         if (constant := self._pool.get(key)) is None:
             constant = self._pool[key] = self.hoist(self._constant_op(value, type_))
         return constant
@@ -405,13 +479,22 @@ class IRBuilder:
         if element.bitwidth == 1:
             # xDSL prints long lists of booleans in a form that MLIR rejects.
             packed = sum((bit & 1) << lane for lane, bit in enumerate(lanes))
-            return llvm.BitcastOp(self.pooled(packed, int_type(len(lanes))), type_)
+            return new_op(llvm.BitcastOp, [self.pooled(packed, int_type(len(lanes)))], type_)
         size, modulus = element.bitwidth // 8, 1 << element.bitwidth
-        data = b"".join((lane % modulus).to_bytes(size, "little") for lane in lanes)
-        attribute = DenseIntOrFPElementsAttr(type_, BytesAttr(data))
-        return arith.ConstantOp.create(result_types=[type_], properties={"value": attribute})
+        if isinstance(value, tuple):
+            data = b"".join([(lane % modulus).to_bytes(size, "little") for lane in lanes])
+        else:
+            data = (value % modulus).to_bytes(size, "little") * len(lanes)
+        elements = unverified(BytesAttr, data=data)
+        attribute = unverified(DenseIntOrFPElementsAttr, type=type_, data=elements)
+        return new_op(arith.ConstantOp, (), type_, {"value": attribute})
 
     def constant(self, value: int | float, type_: Any = i64) -> Val:
+        if type(type_) is IntegerType:
+            if (known := self._scalars.get(key := (value, id(type_)))) is None:
+                signed = _signed(int(value), type_.width.data)
+                known = self._scalars[key] = Val(self, type_, signed)
+            return known
         element: Any = type_.element_type if type(type_) is VectorType else type_
         if type(element) is not IntegerType and element in (f32, f64):
             # Built from their bits: xDSL's text for floats does not keep every value.
@@ -421,7 +504,7 @@ class IRBuilder:
                 bits = self.constant(
                     int.from_bytes(raw, "little"), shaped(int_type(8 * len(raw)), lanes)
                 )
-                self._pool[key] = self.hoist(llvm.BitcastOp(bits.ssa, type_))
+                self._pool[key] = self.hoist(new_op(llvm.BitcastOp, [bits.ssa], type_))
             return Val(self, self._pool[key])
         value = _signed(int(value), element.bitwidth)
         return Val(self, type_, value) if element is type_ else Val(self, self.pooled(value, type_))
@@ -436,15 +519,14 @@ class IRBuilder:
     def stack(self, size: int) -> Val:
         """Memory that lasts until the function returns, one piece per call of this method."""
         count = self.pooled(size, i32)
-        return Val(self, self.hoist(llvm.AllocaOp(count, i8, alignment=64)))
+        return Val(self, self.hoist(new_op(llvm.AllocaOp, [count], POINTER, _ALIGNED_BYTES)))
 
     def intrinsic(self, name: str, operands: Sequence[Val], type_: Attribute) -> Val:
         return self.value(llvm.CallIntrinsicOp, operands, type_, _intrinsic(name, len(operands)))
 
     def call_intrinsic(self, name: str, *operands: Val) -> None:
         """Calls an LLVM intrinsic that has no result."""
-        values = [value.ssa for value in operands]
-        self.insert(new_op(llvm.CallIntrinsicOp, values, None, _intrinsic(name, len(values))))
+        self.draft(llvm.CallIntrinsicOp, operands, _intrinsic(name, len(operands)))
 
     def copy(self, destination: Val, source: Val, size: Operand) -> None:
         self.call_intrinsic("memcpy", destination, source, self.index(size), self.constant(0, i1))
@@ -464,8 +546,31 @@ class IRBuilder:
         yield [Val(self, argument) for argument in block.args]
         self.block = saved
 
-    def _yield(self, values: Sequence[Val]) -> None:
-        self.insert(new_op(scf.YieldOp, [value.ssa for value in values]))
+    def _fill(
+        self, types: Sequence[Attribute], body: Callable[..., Sequence[Val] | None]
+    ) -> tuple[Block, Sequence[Val]]:
+        """A new block that yields what `body` returns for its arguments, and those values."""
+        saved, block = self.block, new_block(types)
+        self.block = block
+        values = body(*[Val(self, argument) for argument in block.args]) or ()
+        self.draft(scf.YieldOp, values)
+        self.block = saved
+        return block, values
+
+    def _region_op(
+        self,
+        cls: OpClass,
+        operands: Sequence[Val],
+        blocks: Sequence[Block | None],
+        like: Sequence[Val],
+    ) -> list[Val]:
+        """Appends an op with a region for each block, and results of the types of `like`."""
+        op = self.draft(cls, operands)
+        op.regions = tuple(map(new_region, blocks))
+        for region in op.regions:
+            region.parent = op
+        op.results = tuple([new_result(value.type, op, n) for n, value in enumerate(like)])
+        return [Val(self, result) for result in op.results]
 
     def if_(
         self,
@@ -477,15 +582,9 @@ class IRBuilder:
         if condition.known is not None:
             live = then if condition.known else otherwise
             return (live() if live else None) or ()
-        regions, values = [Region(), Region()], ()
-        for region, arm in zip(regions, (then, otherwise), strict=True):
-            if arm:
-                region.add_block(Block())
-                with self.inside(region.block):
-                    self._yield(values := arm() or ())
-        types = [value.type for value in values]
-        op = new_op(scf.IfOp, [condition.ssa], types, None, regions)
-        return [Val(self, result) for result in self.insert(op).results]
+        first, values = self._fill((), then) if then else (None, ())
+        second, values = self._fill((), otherwise) if otherwise else (None, values)
+        return self._region_op(scf.IfOp, (condition,), (first, second), values)
 
     def for_(
         self,
@@ -505,15 +604,12 @@ class IRBuilder:
         first, end, stride = (bound.known for bound in bounds)
         if first is not None and end is not None and stride and end - first <= stride:
             return (body(bounds[0], *initial) or ()) if first < end else initial
-        types = [value.type for value in initial]
-        block = Block(arg_types=[bounds[0].type, *types])
-        with self.inside(block) as arguments:
-            self._yield(body(*arguments) or ())
-        operands = [value.ssa for value in (*bounds, *initial)]
-        op = new_op(scf.ForOp, operands, types, None, [Region(block)])
+        block, _ = self._fill([value.type for value in (bounds[0], *initial)], body)
+        results = self._region_op(scf.ForOp, (*bounds, *initial), (block,), initial)
         if plain:
-            op.attributes["loop_annotation"] = upstream.LeaveLoopAttr()
-        return [Val(self, result) for result in self.insert(op).results]
+            loop: Any = self.block.last_op
+            loop.attributes["loop_annotation"] = upstream.LeaveLoopAttr()
+        return results
 
     def while_(
         self,
@@ -522,17 +618,12 @@ class IRBuilder:
         initial: Sequence[Val] = (),
     ) -> Sequence[Val]:
         """Emits an `scf.while`. `test` returns the condition and the values for `body`."""
-        before = Block(arg_types=[value.type for value in initial])
+        before = new_block([value.type for value in initial])
         with self.inside(before) as arguments:
             condition, passed = test(*arguments)
-            self.insert(new_op(scf.ConditionOp, [value.ssa for value in (condition, *passed)]))
-        types = [value.type for value in passed]
-        after = Block(arg_types=types)
-        with self.inside(after) as arguments:
-            self._yield(body(*arguments) or ())
-        regions = [Region(before), Region(after)]
-        op = new_op(scf.WhileOp, [value.ssa for value in initial], types, None, regions)
-        return [Val(self, result) for result in self.insert(op).results]
+            self.draft(scf.ConditionOp, (condition, *passed))
+        after, _ = self._fill([value.type for value in passed], body)
+        return self._region_op(scf.WhileOp, initial, (before, after), passed)
 
 
 def address_of(pointer: Val) -> Val:

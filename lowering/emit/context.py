@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, ClassVar, TypeVar
 
+from xdsl.context import Context
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
     IntegerAttr,
+    IntegerType,
+    NoneAttr,
     StringAttr,
     SymbolRefAttr,
     UnitAttr,
@@ -19,19 +22,19 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.parser import Parser
 
 from pypto_mlir.dialects import hints
+from pypto_mlir.dialects.construction import new_block, new_region, unverified
 from pypto_mlir.dialects.locations import position_of
-from pypto_mlir.dialects.parsing import new_context
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.errors import CompileError, NotSupported
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit import types
 from pypto_mlir.lowering.emit.builder import POINTER, IRBuilder, Operand, Val, call_properties
-from pypto_mlir.lowering.emit.construction import new_op
+from pypto_mlir.lowering.emit.construction import complete, new_op
 from pypto_mlir.lowering.emit.nans import with_canonical_nan
 from pypto_mlir.lowering.target import HOST, Target
 from pypto_mlir.passes.analysis.nans import is_arithmetic, lane_dtype
@@ -47,6 +50,7 @@ There is one argument per declared operand: None for an absent one, a list for a
 COLD = ("cold", "noinline", "minsize", "optsize")
 """The attributes of support functions that rarely run, so that LLVM spends no time on them."""
 
+_NO_NAMES = ArrayAttr[StringAttr]([])
 _CORE_ATTRIBUTES = DictionaryAttr({"llvm.align": IntegerAttr(64, i64), "llvm.noalias": UnitAttr()})
 
 
@@ -62,7 +66,12 @@ def _function_properties(attributes: tuple[str, ...], linkage: str) -> dict[str,
     }
 
 
-_function_type = lru_cache(maxsize=4096)(llvm.LLVMFunctionType)
+_VOID, _NOT_VARIADIC = llvm.LLVMVoidType(), NoneAttr()
+
+
+def _function_type(inputs: Sequence[Attribute], output: Attribute | None) -> llvm.LLVMFunctionType:
+    fields = {"inputs": unverified(ArrayAttr, data=tuple(inputs)), "output": output or _VOID}
+    return unverified(llvm.LLVMFunctionType, **fields, variadic=_NOT_VARIADIC)
 
 
 class ModuleContext:
@@ -71,7 +80,10 @@ class ModuleContext:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.shared: SharedModule | None = None
-        """Where shared support functions go. Without it, the module holds them itself."""
+        """Where shared support functions go. Without it, the module holds them itself.
+
+        With it, the module is only ever printed, and its ops stay drafts.
+        """
         self.on_complete: Callable[[ModuleContext, list[str]], None] = lambda *_: None
         """Is told of functions that can be compiled apart, once all that they call is written."""
         self.functions: dict[str, llvm.FuncOp] = {}
@@ -130,7 +142,7 @@ class ModuleContext:
         linkage = "internal" if body and not public else "external"
         properties = {
             **_function_properties(tuple(attributes), linkage),
-            "sym_name": StringAttr(name),
+            "sym_name": unverified(StringAttr, data=name),
             "function_type": _function_type(tuple(parameters), result),
         }
         if body and self.target.cpu != HOST:
@@ -139,7 +151,7 @@ class ModuleContext:
             properties["target_features"] = llvm.TargetFeaturesAttr(
                 ArrayAttr([StringAttr("+sse2")])
             )
-        function = new_op(llvm.FuncOp, (), None, properties, [Region(body or ())])
+        function = new_op(llvm.FuncOp, (), None, properties, [new_region(body)])
         self.functions[name] = function
         return function
 
@@ -151,7 +163,7 @@ class ModuleContext:
         **options: Any,
     ) -> tuple["FunctionContext", list[Val]]:
         """Adds a function whose first parameter, before those given, is the core."""
-        entry = Block(arg_types=[POINTER, *parameters])
+        entry = new_block([POINTER, *parameters])
         self.declare(name, entry.arg_types, result, body=entry, **options)
         context = FunctionContext(self, entry)
         return context, [Val(context, argument) for argument in entry.args[1:]]
@@ -192,7 +204,9 @@ class SharedModule(ModuleContext):
 
 @cache
 def _parsed_type(text: str) -> Attribute:
-    return Parser(new_context(), text).parse_type()
+    context = Context()
+    context.load_attr_or_type(llvm.LLVMPointerType)
+    return _VOID if text == "!llvm.void" else Parser(context, text).parse_type()
 
 
 class RegisterMemory:
@@ -255,11 +269,12 @@ class FunctionContext(IRBuilder):
         rule = self.rule_for(op)
         if rule is None:
             raise _no_rule_for(op)
-        fields = (getattr(op, name) for name, _ in op.get_irdl_definition().operands)
-        results = rule(self, op, *map(self._look_up, fields))
+        fields = [self._look_up(getattr(op, name)) for name, _ in op.get_irdl_definition().operands]
+        results = rule(self, op, *fields)
         if len(op.results) == 1 and not isinstance(results, list):
             results = [results]
-        self.lowered.update(zip(op.results, results or (), strict=True))
+        if results or op.results:
+            self.lowered.update(zip(op.results, results or (), strict=True))
         if is_arithmetic(type(op)) and not hints.ANY_NAN.is_on(op):
             for result in op.results:
                 self.lowered[result] = with_canonical_nan(self.lowered[result], lane_dtype(result))
@@ -284,16 +299,17 @@ class FunctionContext(IRBuilder):
     # Calls
 
     def call(self, name: str, *arguments: Operand, result: Attribute | None = None) -> Any:
-        operands = [self.index(value).ssa for value in arguments]
-        op = self.insert(new_op(llvm.CallOp, operands, result, _callee(name, len(operands))))
-        return Val(self, op.results[0]) if result else None
+        operands, callee = [*map(self.index, arguments)], _callee(name, len(arguments))
+        if result is not None:
+            return self.value(llvm.CallOp, operands, result, callee)
+        self.draft(llvm.CallOp, operands, callee)
+        return None
 
     def function_pointer(self, name: str) -> Val:
         return Val(self, self.insert(llvm.AddressOfOp(name, POINTER)).result)
 
     def call_pointer(self, function: Val, *arguments: Val) -> None:
-        operands = [value.ssa for value in (function, *arguments)]
-        self.insert(new_op(llvm.CallOp, operands, None, call_properties(len(operands))))
+        self.draft(llvm.CallOp, (function, *arguments), call_properties(1 + len(arguments)))
 
     def call_libc(
         self,
@@ -309,9 +325,12 @@ class FunctionContext(IRBuilder):
         return self.call(name, *arguments, result=result)
 
     def finish(self, result: Val | None = None) -> None:
-        self.insert(new_op(llvm.ReturnOp, [] if result is None else [result.ssa]))
+        self.draft(llvm.ReturnOp, [] if result is None else [result])
+        if not self.module.shared:
+            complete(self.entry)
         # This context is part of a cycle, and what it holds would wait for the cycle collector.
         self._pool.clear()
+        self._scalars.clear()
         self.lowered.clear()
 
     def promise_core_is_unshared(self, name: str) -> None:
@@ -373,9 +392,14 @@ class FunctionContext(IRBuilder):
         self.if_(site.ne(0), lambda: _warn(self, site, first, second))
 
 
+def _symbol(name: str) -> SymbolRefAttr:
+    root = unverified(StringAttr, data=name)
+    return unverified(SymbolRefAttr, root_reference=root, nested_references=_NO_NAMES)
+
+
 @lru_cache(maxsize=4096)
 def _callee(name: str, arguments: int) -> dict[str, Attribute]:
-    return {"callee": SymbolRefAttr(name), **call_properties(arguments)}
+    return {"callee": _symbol(name), **call_properties(arguments)}
 
 
 def _no_rule_for(op: Operation) -> NotSupported:
@@ -389,12 +413,15 @@ def _no_rule_for(op: Operation) -> NotSupported:
     )
 
 
-@cache
-def _mangled(type_: Attribute) -> str:
+def _mangled(type_: Any) -> str:
     """A type as part of a symbol."""
-    if isinstance(type_, VectorType):
-        return f"v{type_.element_count()}{type_.element_type}"
-    return {POINTER: "p", i64: "l"}.get(type_) or str(type_)
+    if type(type_) is IntegerType:
+        return "l" if type_.width.data == 64 else f"i{type_.width.data}"
+    if type(type_) is VectorType:
+        element = type_.element_type
+        lane = f"i{element.bitwidth}" if type(element) is IntegerType else element.name
+        return f"v{type_.element_count()}{lane}"
+    return "p" if type(type_) is llvm.LLVMPointerType else str(type_)
 
 
 def support(
@@ -420,14 +447,14 @@ def support(
             return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
 
         def call(cx: FunctionContext, *arguments: Operand, **options: Any) -> Any:
-            operands = [cx.index(value) for value in arguments]
+            operands = [*map(cx.index, arguments)]
             types = [value.type for value in operands]
             signature = "".join(map(_mangled, types)) or "v"
             defaults = keywords()
             assert options.keys() <= defaults.keys(), f"{stem} must declare its keywords"
             # In the order of the definition, so that a symbol stands for one set of keywords.
             name = ".".join([stem, *map(str, (defaults | options).values()), signature])
-            function = cx.module.instantiate(
+            function = cx.module.functions.get(name) or cx.module.instantiate(
                 name,
                 types,
                 partial(emit_body, **options),
@@ -435,7 +462,7 @@ def support(
                 shared=shared or "cold" in attributes,
             )
             output = function.function_type.output
-            result_type = None if isinstance(output, llvm.LLVMVoidType) else output
+            result_type = None if type(output) is llvm.LLVMVoidType else output
             return cx.call(name, cx.core, *operands, result=result_type)
 
         return call

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import IndexType, VectorType, f32, i64
+from xdsl.dialects.builtin import IndexType, IntegerType, VectorType, f32, i64
 from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import check, pl, vf
@@ -75,6 +75,8 @@ def register_type(dtype: DataType) -> Attribute:
 
 def part_types(type_: Attribute) -> list[Attribute]:
     """The LLVM values that a value of this type is made of."""
+    if dtype := scalar_dtype(type_):
+        return [type_ if dtype is DataType.BOOL else lane_type(dtype)]
     match type_:
         case vf.RegType():
             return [register_type(type_.dtype)]
@@ -104,13 +106,11 @@ def part_types(type_: Attribute) -> list[Attribute]:
             return [POINTER]
         case IndexType():
             return [i64]
-    if dtype := scalar_dtype(type_):
-        return [type_ if dtype is DataType.BOOL else lane_type(dtype)]
     raise NotSupported(f"values of type {type_} cannot be run")
 
 
 def split(type_: Attribute, value: Any) -> list[Val]:
-    if isinstance(type_, pl.TensorType):
+    if type(type_) is pl.TensorType:
         pairs = zip(value.extents, type_.shape, strict=True)
         return [*value[:4], *(extent for extent, fixed in pairs if fixed is None), *value.strides]
     return [value] if isinstance(value, Val) else list(value)
@@ -118,6 +118,8 @@ def split(type_: Attribute, value: Any) -> list[Val]:
 
 def join(type_: Attribute, parts: Iterator[Val]) -> Lowered:
     first = next(parts)
+    if type(type_) is IntegerType:
+        return first
     match type_:
         case pl.TensorType():
             size, origin, descriptor = next(parts), next(parts), next(parts)

@@ -16,6 +16,7 @@ from xdsl.traits import IsTerminator
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.construction import new_op
 from pypto_mlir.dialects.instrumentation import clients_of, is_access, is_register_access, is_sync
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.walking import ops_in
@@ -54,6 +55,8 @@ def insert_probes(source: ModuleOp, module: ModuleContext) -> None:
 
 def _enable(module: ModuleContext, name: str, op: Operation) -> Client:
     if name not in CLIENTS:
+        rules.import_rest()
+    if name not in CLIENTS:
         raise NameNotFound(
             f"no instrumentation is called '{name}'{suggestion(name, CLIENTS)}", position_of(op)
         )
@@ -72,7 +75,7 @@ class _Observed:
 
     def insert_probes(self, probes: _Probes) -> None:
         for point, method in self._points():
-            probe = Builder(point, self.op.location).op(_ProbeOp)
+            probe = Builder(point, self.op.location).insert(new_op(_ProbeOp, ()))
             probes[probe] = lambda cx, method=method: self._notify(cx, method)
 
     def _points(self) -> list[tuple[InsertPoint, str]]:

@@ -1,8 +1,11 @@
 """Scalars: the ops of `arith` that have no undefined behaviour, and `pl`'s checked ops."""
 
+from functools import cache
+from typing import Any
+
 from xdsl.dialects import arith, llvm
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, VectorType, f32, i1, i64
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from pypto_mlir.dialects import pl, upstream
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
@@ -19,6 +22,11 @@ TOTAL_OPS = tuple(f"arith.{name}" for name in f"{_INTEGER_OPS} {_FLOAT_OPS}".spl
 """Upstream ops that are defined for every input, and so may stand in runnable IR."""
 
 
+@cache
+def _predicate(number: int) -> dict[str, Attribute]:
+    return {"predicate": IntegerAttr(number, i64)}
+
+
 @rules.on(*TOTAL_OPS)
 def _copy_op(cx: FunctionContext, op: Operation, *operands: Val) -> Val:
     type_, dtype = op.operands[0].type, scalar_dtype(op.operands[0].type)
@@ -27,7 +35,8 @@ def _copy_op(cx: FunctionContext, op: Operation, *operands: Val) -> Val:
     if operands[0].is_float != op.name.endswith("f") or dtype in (DataType.FP16, DataType.BF16):
         raise NotSupported(f"'{op.name}' cannot be run on {type_}; use pl.convert")
     # Overflow and fast-math flags are dropped: they would make some inputs poison.
-    properties = {name: value for name, value in op.properties.items() if name == "predicate"}
+    predicate: Any = op.properties.get("predicate")
+    properties = None if predicate is None else _predicate(predicate.value.data)
     (result_type,) = part_types(op.results[0].type)
     return cx.value(type(op), operands, result_type, properties)
 

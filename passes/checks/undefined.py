@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cache
 from typing import Any
 
 from xdsl.context import Context
@@ -17,6 +18,7 @@ from xdsl.traits import IsTerminator, SymbolTable
 from pypto_mlir.dialects import check, pl, simt, vf
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.construction import insert
 from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, values_read
 from pypto_mlir.dialects.instrumentation import subscribe
@@ -82,22 +84,29 @@ _SCALAR_DATA = ("value", "scale", "compare")
 
 
 def _effect(op: Operation, index: int) -> _Effect | check.Role:
-    operand = op.operands[index]
-    if isinstance(op, check.CheckOp | pl.PtoAssertOp):
-        return _Effect.NONE
-    if isinstance(op, scf.IfOp | scf.ConditionOp) and index == 0:
-        return check.Role.BRANCH
-    if isinstance(op, scf.ForOp | pl.CheckRangeOp) and index < 3:
-        return check.Role.BRANCH
+    if effect := _effect_by_class(type(op), index):
+        return effect
     if isinstance(op, simt.LaunchOp) and index < len(op.arguments):
         return _Effect.NONE
-    if op.dialect_name() == "scf" or isinstance(op, pl.CallOp | pl.FormatOp | pl.DumpDataOp):
-        return _Effect.NONE
-    if not scalar_dtype(operand.type) or isinstance(op, _TAKE_SCALARS_AS_DATA):
-        return _Effect.SPREADS
-    if op.dialect_name() == "arith" or any(getattr(op, n, None) is operand for n in _SCALAR_DATA):
+    operand = op.operands[index]
+    if not scalar_dtype(operand.type) or any(getattr(op, n, None) is operand for n in _SCALAR_DATA):
         return _Effect.SPREADS
     return check.Role.INDEX
+
+
+@cache
+def _effect_by_class(cls: type[Operation], index: int) -> _Effect | check.Role | None:
+    if issubclass(cls, check.CheckOp | pl.PtoAssertOp):
+        return _Effect.NONE
+    if issubclass(cls, scf.IfOp | scf.ConditionOp) and index == 0:
+        return check.Role.BRANCH
+    if issubclass(cls, scf.ForOp | pl.CheckRangeOp) and index < 3:
+        return check.Role.BRANCH
+    if cls.name.startswith("scf.") or issubclass(cls, pl.CallOp | pl.FormatOp | pl.DumpDataOp):
+        return _Effect.NONE
+    if cls.name.startswith("arith.") or issubclass(cls, _TAKE_SCALARS_AS_DATA):
+        return _Effect.SPREADS
+    return None
 
 
 def is_undefined_on_device(op: Operation) -> bool:
@@ -127,13 +136,16 @@ def _slots(op: Operation) -> list[_Slot]:
     return [*fields, _SSBUF] if isinstance(op, pl.SsbufOp) else fields
 
 
+_ABSORBING = (arith.AndIOp, arith.OrIOp, arith.MuliOp)
+
+
 def spreads_plainly(op: Operation) -> bool:
     """Whether each byte of the result is undefined just where that of some operand is."""
     if isinstance(op, vf.FullOp) and isinstance(op.src.type, vf.RegType):
         return False
     if is_undefined_on_device(op):
         return False
-    if isinstance(op, vf.BitwiseOp | vf.ShiftOp | arith.AndIOp | arith.OrIOp | arith.MuliOp):
+    if type(op) in _ABSORBING or isinstance(op, vf.BitwiseOp | vf.ShiftOp):
         return False
     if isinstance(op, vf.MulOp | vf.MulsOp | vf.SubOp):
         return op.dtype.is_float()
@@ -222,8 +234,8 @@ class _Shadowing:
         return self.defined[body]
 
     def _catch_up(self, op: Operation) -> Builder:
-        assert op.parent is not None
-        op.parent.insert_ops_before(self.waiting, op)
+        for derive in self.waiting:
+            insert(derive, op.parent, op)
         self.waiting.clear()
         return Builder.before(op)
 

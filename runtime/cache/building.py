@@ -8,14 +8,14 @@ from typing import Any
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import ModuleOp
 
+from pypto_mlir.dialects.construction import dismantle
 from pypto_mlir.lowering.backend import objects
 from pypto_mlir.lowering.backend.generic_form import Parts
 from pypto_mlir.lowering.backend.objects import Effort
 from pypto_mlir.lowering.emit import linking
-from pypto_mlir.lowering.emit.construction import dismantle
 from pypto_mlir.lowering.emit.context import ModuleContext, SharedModule
 from pypto_mlir.lowering.native.hooks import hooks_of
-from pypto_mlir.runtime.cache.entries import Entry
+from pypto_mlir.runtime.cache.entries import Baseline, Entry, Part
 from pypto_mlir.runtime.cache.linker import Linker, encoded_sites
 from pypto_mlir.runtime.host.workers import Workers
 
@@ -39,14 +39,14 @@ def _effort_for(shared: llvm.FuncOp, *, is_checked: bool) -> Effort:
 class _Batches:
     """The object files of one module. Where it is cut depends only on the module."""
 
-    def __init__(self, workers: Workers, *, as_baseline: bool = False) -> None:
-        self._workers, self._as_baseline = workers, as_baseline
+    def __init__(self, workers: Workers, baselines: Mapping[Effort, Baseline]) -> None:
+        """`baselines` says what kind of baseline is made in place of each effort, if any."""
+        self._workers, self._baselines = workers, baselines
         self.symbols = ChainMap[str, Any]()
         self._roots: set[str] = set()
-        self._parts = Parts(self.symbols, self._roots)
+        self._printed = Parts(self.symbols, self._roots)
         self._open: dict[Effort, list[str]] = {}
-        self.files: list[bytes] = []
-        self.sources: list[bytes] = []
+        self.parts: list[Part] = []
 
     def add(self, efforts: Mapping[str, Effort]) -> None:
         """Takes complete functions for roots, and starts on each part that is now large enough.
@@ -57,8 +57,11 @@ class _Batches:
         for name, effort in efforts.items():
             self._open.setdefault(effort, []).append(name)
         for effort in dict.fromkeys(efforts.values()):
-            if self._parts.size(self._open[effort]) >= _PART_OPS[effort]:
+            if self._printed.size(self._open[effort]) >= _PART_OPS[self._first_effort(effort)]:
                 self._start(effort)
+
+    def _first_effort(self, effort: Effort) -> Effort:
+        return Effort.LEAST if self._baselines.get(effort) else effort
 
     def close(self) -> None:
         for effort in reversed(Effort):
@@ -66,23 +69,26 @@ class _Batches:
                 self._start(effort)
 
     def _start(self, effort: Effort) -> None:
-        text = self._parts.text(self._open.pop(effort)).encode()
-        is_baseline = self._as_baseline and effort is Effort.LIGHT
-        self.sources.append(text if is_baseline else b"")
-        self.files.append(b"")
-        effort = Effort.LEAST if is_baseline else effort
-        self._workers.start(
-            partial(objects.compile_into, self.files, len(self.files) - 1, text, effort)
-        )
+        text, index = self._printed.text(self._open.pop(effort)).encode(), len(self.parts)
+        baseline = self._baselines.get(effort)
+        self.parts.append(Part(b"", text, baseline, effort.name) if baseline else Part(b""))
+
+        def compile_part() -> None:
+            file = objects.compile_text(text, self._first_effort(effort))
+            self.parts[index] = self.parts[index]._replace(file=file)
+
+        self._workers.start(compile_part)
 
 
 class Build:
     """The compilation of a module, and of the shared functions that it is the first to need."""
 
-    def __init__(self, workers: Workers, linker: Linker, *, allows_baseline: bool) -> None:
+    def __init__(self, workers: Workers, linker: Linker, allowed: Baseline) -> None:
         self._linker = linker
-        self._own, self._shared = _Batches(workers), _Batches(workers, as_baseline=allows_baseline)
-        self._effort = Effort.FULL
+        kernel, checker = allowed & Baseline.KERNEL, allowed & Baseline.CHECKER
+        self._own = _Batches(workers, {Effort.LIGHT: kernel, Effort.FULL: kernel})
+        self._shared = _Batches(workers, {Effort.LIGHT: checker, Effort.FULL: kernel})
+        self._effort, self._is_quick = Effort.FULL, bool(kernel) and not linker.is_checked
         self.context = linking.LinkingContext(linker.result_type_of, self._on_complete)
         """The context to lower the module in."""
 
@@ -93,8 +99,8 @@ class Build:
             self._shared.add({name: effort_for(module.functions[name]) for name in names})
             for name in names:
                 dismantle(module.functions[name])
-        elif any(hooks.is_serial for hooks in hooks_of(module)):
-            # Such a kernel spends its time in the instrumentation. Others are optimised as a whole.
+        elif self._is_quick or any(hooks.is_serial for hooks in hooks_of(module)):
+            # A serial one spends its time in the instrumentation. Others are optimised as a whole.
             self._effort = Effort.LIGHT
             self._own.symbols.maps = [module.functions, module.tables]
             self._own.add(dict.fromkeys(names, self._effort))
@@ -120,14 +126,14 @@ class Build:
                 "sites": encoded_sites({number: site for site, number in shared.sites.items()}),
             }
             imports = linker.imports(linking.imports_of(shared))
-            unit = Entry(imports, unit_facts, self._shared.files, self._shared.sources)
-        names, files, sources = linking.imports_of(lowered), self._own.files, self._own.sources
+            unit = Entry(imports, unit_facts, self._shared.parts)
+        names, parts = linking.imports_of(lowered), self._own.parts
         for op in ops:
             dismantle(op)
 
         def link() -> Entry:
             if unit:
                 linker.add_unit(unit)
-            return Entry(linker.imports(names), facts, files, sources)
+            return Entry(linker.imports(names), facts, parts)
 
         return link

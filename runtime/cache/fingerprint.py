@@ -7,10 +7,12 @@ import os
 import struct
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from enum import Enum
 from functools import cache
 from typing import Any
 
+from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Attribute, Block, Data, Operation, SSAValue
 
 from pypto_mlir import errors
@@ -33,24 +35,37 @@ def _source_files() -> Iterator[str]:
                     folders.append(entry.path)
 
 
-def _own_code() -> bytes | None:
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _own_code(stamps: dict[str, tuple[int, ...]]) -> bytes | None:
     """A digest of the compiler's source. A version number would miss edits to a checkout."""
     digest = hashlib.sha256()
     try:
-        for path in (paths := sorted(_source_files())):
-            with open(path, "rb", buffering=0) as file:
-                digest.update(os.path.basename(path).encode() + b"\0" + file.read() + b"\0")
+        for path in sorted(_source_files()):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                stamps[path] = _stamp(status := os.fstat(descriptor))
+                text = os.read(descriptor, status.st_size)
+            finally:
+                os.close(descriptor)
+            digest.update(path.rpartition(os.sep)[2].encode() + b"\0" + text + b"\0")
     except OSError:
         return None
-    return digest.digest() if paths else None
+    return digest.digest() if stamps else None
 
 
-_CODE_AT_IMPORT = _own_code()
+_STAMPS_AT_IMPORT: dict[str, tuple[int, ...]] = {}
+_CODE_AT_IMPORT = _own_code(_STAMPS_AT_IMPORT)
 
 
 def compiler_is_unchanged() -> bool:
     """Whether the source is as it was at import. If not, old and new modules may be mixed."""
-    return _own_code() == _CODE_AT_IMPORT
+    with suppress(OSError):
+        if {path: _stamp(os.stat(path)) for path in _source_files()} == _STAMPS_AT_IMPORT:
+            return True
+    return _own_code({}) == _CODE_AT_IMPORT
 
 
 def _installation(package: str) -> list[tuple[str, int, int]]:
@@ -77,23 +92,31 @@ class _Description:
     """IR as nested lists, with its locations. Unlike xDSL's text, it keeps every bit of a float."""
 
     def __init__(self) -> None:
-        self._numbers: dict[SSAValue | Block, int] = {}
+        self._numbers: dict[int, int] = {}
+        """The values and the blocks, by identity."""
         self._indices: dict[int, int] = {}
         """The attributes seen, by identity: some that compare equal differ in their bits."""
         self.attributes: dict[str, int] = {}
 
     def _number(self, item: SSAValue | Block) -> int:
-        return self._numbers.setdefault(item, len(self._numbers))
+        return self._numbers.setdefault(id(item), len(self._numbers))
 
     def _attribute(self, attribute: Any) -> int:
-        if id(attribute) not in self._indices:
-            is_data = Data in type(attribute).__mro__
-            content = self._plain(attribute.data if is_data else attribute.parameters)
-            text = repr((type(attribute).__name__, attribute.name, content))
-            self._indices[id(attribute)] = self.attributes.setdefault(text, len(self.attributes))
-        return self._indices[id(attribute)]
+        if (index := self._indices.get(id(attribute))) is None:
+            if type(attribute) is FileLineColLoc:  # Most ops have one of their own.
+                file, line, column = attribute.filename, attribute.line, attribute.column
+                text = f"{self._attribute(file)}:{line.data}:{column.data}"
+            else:
+                is_data = Data in type(attribute).__mro__
+                content = self._plain(attribute.data if is_data else attribute.parameters)
+                text = repr((type(attribute).__name__, attribute.name, content))
+            index = self.attributes.setdefault(text, len(self.attributes))
+            self._indices[id(attribute)] = index
+        return index
 
     def _plain(self, value: Any) -> Any:
+        if type(value) in (int, str, bytes):
+            return value
         if Attribute in type(value).__mro__:  # `isinstance` would ask each of its subclasses.
             return {"attribute": self._attribute(value)}
         match value:
@@ -121,11 +144,11 @@ class _Description:
         return (
             op.name,
             self._attribute(op.location),
-            [self._number(item) for item in (*op.operands, *op.successors)],
-            [self._value(result) for result in op.results],
-            [(name, self._attribute(value)) for name, value in op.properties.items()],
-            [(name, self._attribute(value)) for name, value in op.attributes.items()],
-            [[self._block(block) for block in region.blocks] for region in op.regions],
+            [*map(self._number, op._operands + op._successors)],  # The public views are slow.
+            [*map(self._value, op.results)],
+            op.properties and [*op.properties, *map(self._attribute, op.properties.values())],
+            op.attributes and [*op.attributes, *map(self._attribute, op.attributes.values())],
+            [[*map(self._block, region.blocks)] for region in op.regions],
         )
 
 

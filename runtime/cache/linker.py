@@ -3,20 +3,22 @@
 The shared functions that a kernel is the first to need are compiled together, as one `Unit`. A unit
 stays loaded until the process ends. On disk, an index gives the unit of each function.
 
-The checker is large, and most test launches are over long before LLVM could have optimised it. So
-it may first be compiled as a baseline, which a kernel that needs more speed replaces for all.
+Most test launches are over long before LLVM could have optimised the code that they need. So it
+may first be compiled as a baseline, which a kernel that needs more speed replaces for all.
 """
 
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.backend.object_loader import LoadedObjects
 from pypto_mlir.passes.analysis.flow import reachable
 from pypto_mlir.runtime.cache import fingerprint, store
-from pypto_mlir.runtime.cache.entries import Entry, Imports
+from pypto_mlir.runtime.cache.entries import Baseline, Entry, Imports
 from pypto_mlir.runtime.host.lifetimes import keep_for_ever
 
 
@@ -26,24 +28,24 @@ class Image(NamedTuple):
     owner: Any
     """A `LoadedObjects` or a `NativeModule`. The code is freed with it."""
     entry: Entry
-    is_baseline: bool = False
-    """Whether it holds baseline code, or is linked to some."""
+    baseline: Baseline = Baseline.NONE
+    """The baseline code that it holds, or is linked to."""
 
     @staticmethod
     def load(entry: Entry) -> "Image":
         """Raises `OSError` if the code cannot be loaded, or a unit that it needs has gone."""
         images = {name: _unit(key).image for name, key in entry.imports.items()}
         addresses = {name: image.owner.address(name) for name, image in images.items()}
-        is_baseline = any(entry.sources) or any(image.is_baseline for image in images.values())
-        return Image(LoadedObjects(entry.files, addresses), entry, is_baseline)
+        baseline = reduce(or_, {image.baseline for image in images.values()}, entry.baseline)
+        return Image(LoadedObjects([part.file for part in entry.parts], addresses), entry, baseline)
 
-    def optimized(self, optimize: Callable[[Entry], Entry]) -> "Image":
-        """The same code, loaded anew once `optimize` has replaced every baseline that it runs."""
-        if not self.is_baseline:
+    def optimized(self, kinds: Baseline, optimize: Callable[[Entry], Entry]) -> "Image":
+        """The same code, loaded anew once `optimize` has replaced such baselines as it runs."""
+        if not self.baseline & kinds:
             return self
         for key in dict.fromkeys(self.entry.imports.values()):
-            _units[key].optimize(optimize)
-        return Image.load(optimize(self.entry) if any(self.entry.sources) else self.entry)
+            _units[key].optimize(kinds, optimize)
+        return Image.load(optimize(self.entry) if self.entry.baseline & kinds else self.entry)
 
 
 class Unit:
@@ -58,11 +60,11 @@ class Unit:
         if store.load(self.key, "support") is None:
             store.store(self.key, self.image.entry.encode(), "support")
 
-    def optimize(self, optimize: Callable[[Entry], Entry]) -> None:
-        if (old := self.image).is_baseline:
+    def optimize(self, kinds: Baseline, optimize: Callable[[Entry], Entry]) -> None:
+        if (old := self.image).baseline & kinds:
             keep_for_ever(old.owner)  # Other code is still linked to it.
-            self.image = old.optimized(optimize)
-            if any(old.entry.sources) and fingerprint.compiler_is_unchanged():
+            self.image = old.optimized(kinds, optimize)
+            if old.entry.baseline & kinds and fingerprint.compiler_is_unchanged():
                 store.store(self.key, self.image.entry.encode(), "support")
 
 

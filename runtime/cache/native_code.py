@@ -6,7 +6,7 @@ The compiler is imported only when it is needed, since that takes longer than al
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from xdsl.context import Context
@@ -21,8 +21,9 @@ from pypto_mlir.errors import CodegenInner, Position
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi import thread_pool
 from pypto_mlir.runtime.cache import fingerprint, store
-from pypto_mlir.runtime.cache.entries import Entry
+from pypto_mlir.runtime.cache.entries import Baseline, Entry, Part
 from pypto_mlir.runtime.cache.linker import Image, Linker, encoded_sites, units_of
+from pypto_mlir.runtime.host.collector import collect_young
 from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.host.importing import importing
 from pypto_mlir.runtime.host.workers import Workers
@@ -38,10 +39,13 @@ class Code(NamedTuple):
 
     image: Image
     addresses: dict[str, int]
+    key: str | None = None
+    """Its key in the cache."""
 
 
-def _code_of(image: Image, symbols: Iterable[str]) -> Code:
-    return Code(image, {name: image.owner.address(abi.wrapper_symbol(name)) for name in symbols})
+def _code_of(image: Image, symbols: Iterable[str], key: str | None) -> Code:
+    addresses = {name: image.owner.address(abi.wrapper_symbol(name)) for name in symbols}
+    return Code(image, addresses, key)
 
 
 def _workers() -> Workers:
@@ -56,7 +60,7 @@ def _obtain(
     lower: Lowering,
     *,
     is_checked: bool = False,
-    allows_baseline: bool = False,
+    allowed: Baseline = Baseline.NONE,
 ) -> Code:
     """The code of a module, from the cache or else from `lower`, which gives it and its facts.
 
@@ -68,71 +72,73 @@ def _obtain(
         if options is not None:
             key = fingerprint.key_for(repr((symbols, options)), source)
         if key and (payload := store.load(key)):
-            return _code_of(Image.load(Entry.decode(payload)), symbols)
+            return _code_of(Image.load(Entry.decode(payload)), symbols, key)
 
     from pypto_mlir.lowering.backend import objects
 
     if key and objects.library_path():
-        return _compile_in_parts(
-            key, symbols, lower, Linker(is_checked=is_checked), allows_baseline
-        )
+        return _compile_in_parts(key, symbols, lower, Linker(is_checked=is_checked), allowed)
     from pypto_mlir.lowering.backend import mlir
 
     lowered, facts = lower(new_context())
     engine = mlir.NativeModule(lowered)
     addresses = {symbol: engine.address(symbol) for symbol in symbols}
-    return Code(Image(engine, Entry({}, facts, [], [])), addresses)
-
-
-@cache
-def _building() -> Any:
-    with importing():
-        import pypto_mlir.lowering.pass_manager  # noqa: F401
-        from pypto_mlir.runtime.cache import building
-    return building
+    return Code(Image(engine, Entry({}, facts, [])), addresses)
 
 
 def _compile_in_parts(
-    key: str, symbols: Sequence[str], lower: Lowering, linker: Linker, allows_baseline: bool
+    key: str, symbols: Sequence[str], lower: Lowering, linker: Linker, allowed: Baseline
 ) -> Code:
     from pypto_mlir.lowering.backend import objects
 
     with _workers() as workers:
         if not objects.is_loaded():
             workers.start(objects.load_compiler)
-        build = _building().Build(workers, linker, allows_baseline=allows_baseline)
-        lowered, facts = lower(build.context)
-        link = build.close(lowered, symbols, facts)
-        is_unchanged = list[bool]()
-        workers.start(lambda: is_unchanged.append(fingerprint.compiler_is_unchanged()))
+        with importing():
+            from pypto_mlir.runtime.cache.building import Build
+
+            build = Build(workers, linker, allowed)
+            lowered, facts = lower(build.context)
+            link = build.close(lowered, symbols, facts)
+        # This thread would otherwise only wait for the last part.
+        is_unchanged = fingerprint.compiler_is_unchanged()
+        collect_young()
         workers.finish()
     try:
-        code = _code_of(Image.load(entry := link()), symbols)
+        code = _code_of(Image.load(entry := link()), symbols, key)
     except OSError as error:
         raise CodegenInner(str(error)) from None
-    if all(is_unchanged):
+    if is_unchanged:
         if entry.imports:
             linker.save(entry.imports)
         store.store(key, entry.encode())
     return code
 
 
-def _optimize(entry: Entry) -> Entry:
-    from pypto_mlir.lowering.backend.objects import Effort, compile_into
+def _optimize(kinds: Baseline, entry: Entry) -> Entry:
+    from pypto_mlir.lowering.backend.objects import Effort, compile_text
 
-    files = list(entry.files)
+    def replace_part(index: int, part: Part) -> None:
+        parts[index] = Part(compile_text(part.source, Effort[part.effort]))
+
+    parts = list(entry.parts)
     with _workers() as workers:
-        for index, text in enumerate(entry.sources):
-            if text:
-                workers.start(partial(compile_into, files, index, text, Effort.LIGHT))
+        for index, part in enumerate(entry.parts):
+            if part.baseline & kinds:
+                workers.start(partial(replace_part, index, part))
         workers.finish()
-    return entry._replace(files=files, sources=[b""] * len(files))
+    return entry._replace(parts=parts)
 
 
 @compiling
-def without_baseline(code: Code) -> Code:
-    """The same code, linked to the optimised checker. `code` itself stays valid."""
-    return _code_of(code.image.optimized(_optimize), code.addresses)
+def without_baseline(code: Code, kept: Baseline) -> Code:
+    """The same code, optimised but for the baselines that are `kept`. `code` itself stays valid."""
+    if not (kinds := code.image.baseline & ~kept):
+        return code
+    image = code.image.optimized(kinds, partial(_optimize, kinds))
+    if code.key and code.image.entry.baseline & kinds and fingerprint.compiler_is_unchanged():
+        store.store(code.key, image.entry.encode())
+    return _code_of(image, code.addresses, code.key)
 
 
 def _position(fields: Sequence[Any] | None) -> Position | None:
@@ -141,7 +147,9 @@ def _position(fields: Sequence[Any] | None) -> Position | None:
 
 def _involves_other_code(module: ModuleOp, pipeline: ModulePass | None) -> bool:
     """Whether a pass or an instrumentation client from outside takes part. No key covers those."""
-    if not {name for op in ops_in(module) for name in clients_of(op)}.issubset(ClientName):
+    if not {name for op in ops_in(module) if op.attributes for name in clients_of(op)} <= {
+        *ClientName
+    }:
         return True
     if pipeline is None:
         return False
@@ -155,30 +163,30 @@ def kernel_code(
     symbol: str,
     pipeline: ModulePass | None,
     check: bool = False,
-    allows_baseline: bool = False,
+    allowed: int = Baseline.NONE,
 ) -> tuple[Code, abi.Schedule, abi.Sites]:
     """The code of a kernel's entry point. Unless it is cached, the module is used up.
 
-    A caller that `allows_baseline` must see to it that much work is not done in such code.
+    The caller must see to it that much work is not done in any `Baseline` that it has `allowed`.
     """
+    allowed = Baseline(allowed)
+    is_quick = Baseline.KERNEL in allowed and not check
 
     def lower(context: Context) -> tuple[ModuleOp, Any]:
         from pypto_mlir.lowering.driver import schedule_in, sites_of
         from pypto_mlir.lowering.pass_manager import Pipeline
         from pypto_mlir.lowering.pipeline import HostPipelinePass
 
-        chosen = pipeline or HostPipelinePass()
+        chosen = pipeline or HostPipelinePass(quick=is_quick)
         if check and isinstance(chosen, HostPipelinePass):
             chosen = replace(chosen, check=True)
-        Pipeline(chosen).apply(context, module)
+        steps = chosen.passes_for(module) if type(chosen) is HostPipelinePass else [chosen]
+        Pipeline(*steps).apply(context, module)
         return module, (schedule_in(module, symbol), encoded_sites(sites_of(module)))
 
-    options = None if _involves_other_code(module, pipeline) else repr((pipeline, check))
-    code = _obtain(
-        [symbol], options, module, lower, is_checked=check, allows_baseline=allows_baseline
-    )
-    if code.image.is_baseline and not allows_baseline:
-        code = without_baseline(code)
+    options = None if _involves_other_code(module, pipeline) else repr((pipeline, check, is_quick))
+    code = _obtain([symbol], options, module, lower, is_checked=check, allowed=allowed)
+    code = without_baseline(code, allowed)
     schedule, sites = code.image.entry.facts
     units = units_of(code.image.entry.imports)
     sites = [

@@ -21,3 +21,9 @@ def collector_paused() -> Iterator[None]:
         with _lock:
             if _was_enabled.pop():
                 gc.enable()
+
+
+def collect_young() -> None:
+    """Does now, in a pause, the collection that would come at its end."""
+    if _was_enabled[0] and 0 < gc.get_threshold()[0] < gc.get_count()[0]:
+        gc.collect(0)

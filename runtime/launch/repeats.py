@@ -15,15 +15,17 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.construction import clone
 from pypto_mlir.environment import Checking
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.arguments import ScalarArgument, layout_of
 from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.launch import kernels_of
-from pypto_mlir.runtime.cache import native_code
+from pypto_mlir.runtime.cache.entries import Baseline
 from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.launch.arguments import Words
 from pypto_mlir.runtime.launch.executable import Executable, Verdict
+from pypto_mlir.runtime.launch.first_tier import StagedExecutable
 from pypto_mlir.runtime.launch.forms import SIZE, Form, form_reader
 from pypto_mlir.runtime.launch.thread_pool import BLOCK_COUNT, Plan
 from pypto_mlir.runtime.reporting.sink import CONSOLE, Report
@@ -63,24 +65,29 @@ class _Key(NamedTuple):
     """The further scalars, and the tensors, that count under `dependence`."""
 
 
-class TieredExecutable(Executable):
+class TieredExecutable(StagedExecutable):
     """A kernel in checked mode, and once it has proved hot, its code for repeats as well."""
 
-    ALLOWS_BASELINE = True
+    LASTING_BASELINE = Baseline.CHECKER
 
-    def __init__(self, module: ModuleOp, kernel: pl.KernelOp, names: Sequence[str]) -> None:
-        self._source = module.clone()
+    def __init__(
+        self,
+        module: ModuleOp,
+        kernel: pl.KernelOp,
+        names: Sequence[str],
+        first_launch: tuple[Sequence[Any], int],
+    ) -> None:
         self._scalar_words = {
             position: scalar.bits.word
             for position, slot in enumerate(layout_of(kernel.body.block.arg_types).slots)
             if isinstance(scalar := slot.argument_in(abi.ORIGIN), ScalarArgument)
         }
-        super().__init__(module, kernel, names=names, checking=Checking.DEFAULT)
+        super().__init__(module, kernel, names, Checking.DEFAULT, first_launch)
         self._buffer_words = {
             position: word for position, word in enumerate(self._address_words) if word is not None
         }
         self._warmth = 0.0
-        self._runs_baseline = self._code.image.is_baseline
+        self._runs_baseline = bool(self._code.image.baseline)
         self._dependences: dict[Form, Dependence] = {}
         """What else the verdicts have depended on so far, for each form of launch."""
         self._clean = set[_Key]()
@@ -121,10 +128,8 @@ class TieredExecutable(Executable):
     @compiling
     def _leave_baseline(self) -> None:
         if self._runs_baseline:
-            # `_code` is kept, as another thread may be running it.
-            self._better_code = native_code.without_baseline(self._code)
-            self._enter_at(self._better_code)
-            self._runs_baseline = False
+            self._replace_baseline(Baseline.NONE)
+            self._runs_baseline = self._is_in_first_tier = False
 
     def _forget(self) -> None:
         self._shortcuts.clear()
@@ -188,7 +193,7 @@ class TieredExecutable(Executable):
         from pypto_mlir.passes.analysis.steering import Steering
         from pypto_mlir.passes.registry import REWRITES, Kind
 
-        module, context = self._source.clone(), Context()
+        module, context = clone(self._source), Context()
         for entry in takewhile(lambda entry: entry.kind is not Kind.REPEAT, REWRITES):
             if entry.kind in (Kind.REQUIRED, Kind.CHECK):
                 entry.load()().apply(context, module)
@@ -207,7 +212,7 @@ class TieredExecutable(Executable):
     def _optimized(self) -> Executable:
         from pypto_mlir.lowering.pipeline import HostPipelinePass
 
-        module = self._source.clone()
+        module = clone(self._source)
         return Executable(module, kernels_of(module)[self._name], HostPipelinePass(repeat=True))
 
 

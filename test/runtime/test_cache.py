@@ -18,6 +18,7 @@ from pypto_mlir import KernelError, KernelWarning
 from pypto_mlir.lowering import libllvm
 from pypto_mlir.lowering.backend import mlir, objects
 from pypto_mlir.runtime.cache import fingerprint, native_code, store
+from pypto_mlir.runtime.cache.entries import Entry, Part
 from support.cpus import compiled_with
 from support.kernels import line_of
 
@@ -129,7 +130,7 @@ def test_nothing_is_stored_once_the_compiler_has_been_edited(folder, tmp_path, m
     (source := tmp_path / "rules.py").write_text("x = 1")
     fingerprint.key_for("")
     monkeypatch.setattr(fingerprint, "_source_files", lambda: [str(source)])
-    monkeypatch.setattr(fingerprint, "_CODE_AT_IMPORT", fingerprint._own_code())
+    monkeypatch.setattr(fingerprint, "_CODE_AT_IMPORT", fingerprint._own_code({}))
     source.write_text("x = 2")
     assert result(new_kernel()) == 42
     assert not folder.exists()
@@ -144,7 +145,7 @@ DAMAGE = {
     "empty": lambda entry: entry.write_bytes(b""),
     "truncated": lambda entry: entry.write_bytes(entry.read_bytes()[:-1]),
     "altered": lambda entry: entry.write_bytes(entry.read_bytes().replace(b"_mlir_", b"_mlor_")),
-    "not an object": lambda entry: store.store(entry.stem, b"[{}, null, [9, 0]]\nsome text"),
+    "not an object": lambda entry: store.store(entry.stem, Entry({}, 0, [Part(b"text")]).encode()),
     "writable by others": lambda entry: entry.chmod(0o666),
     "a pipe": replace_by_pipe,
 }

@@ -15,9 +15,9 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, result_def
 from xdsl.irdl.declarative_assembly_format import FormatProgram
 
 from pypto_mlir import CompileError
+from pypto_mlir.dialects.construction import insert, new_op
 from pypto_mlir.lowering.backend import objects
 from pypto_mlir.lowering.backend.generic_form import Parts
-from pypto_mlir.lowering.emit.construction import append, new_op
 from pypto_mlir.lowering.emit.context import ModuleContext
 from pypto_mlir.lowering.target import HOST, target_named
 from pypto_mlir.runtime.host import workers
@@ -52,7 +52,7 @@ def test_the_error_of_a_job_reaches_the_caller():
 
     def compile_nonsense():
         started.set()
-        objects.compile_into([b""], 0, b'"arith.nonsense"():()->()', objects.Effort.LEAST)
+        objects.compile_text(b'"arith.nonsense"():()->()', objects.Effort.LEAST)
 
     with Workers(1) as team:
         team.start(compile_nonsense)
@@ -121,7 +121,7 @@ def test_a_quickly_made_op_equals_one_of_xdsl_s_making(cls, result):
 
     quick, usual = Block(arg_types=[i64, i64]), Block(arg_types=[i64, i64])
     for _ in range(2):
-        append(quick, new_op(cls, quick.args, result))
+        insert(new_op(cls, quick.args, result), quick)
         usual.add_op(cls.create(operands=usual.args, result_types=[result] if result else []))
     assert description(quick) == description(usual)
 

@@ -13,6 +13,7 @@ from pypto_mlir import KernelError
 from pypto_mlir.environment import Checking
 from pypto_mlir.lowering.backend import objects
 from pypto_mlir.runtime.cache import linker, native_code
+from pypto_mlir.runtime.cache.entries import Baseline
 from pypto_mlir.runtime.launch.executable import Executable
 from pypto_mlir.runtime.launch.repeats import WARM_UP_LAUNCHES
 
@@ -23,13 +24,13 @@ import pypto_pro.language as pl
 from pypto_mlir import KernelError
 from pypto_mlir.lowering.backend import objects
 
-defined, compile_ = [], objects.compile_into
+defined, compile_ = [], objects.compile_text
 
-def noting(files, index, text, effort):
+def noting(text, effort):
     defined.extend(re.findall(r'sym_name="([^"]+)".*\\n\\^entry', text.decode()))
-    return compile_(files, index, text, effort)
+    return compile_(text, effort)
 
-objects.compile_into = noting
+objects.compile_text = noting
 
 def racy(factor):
     @pl.jit(sanitizer=True)
@@ -105,33 +106,33 @@ def unordered(x: pl.Tensor[[1, 64], pl.DT_FP32], y: pl.Tensor[[1, 64], pl.DT_FP3
 
 
 def test_the_baseline_checker_finds_the_same_and_is_optimised_once(tmp_path, monkeypatch):
-    efforts, compile_, kernel_code = [], objects.compile_into, native_code.kernel_code
+    efforts, compile_, kernel_code = [], objects.compile_text, native_code.kernel_code
 
-    def noting(files, index, text, effort):
+    def noting(text, effort):
         efforts.append(effort)
-        compile_(files, index, text, effort)
+        return compile_(text, effort)
 
-    def start_afresh(*, allows_baseline):
+    def start_afresh(allowed):
         """Whether a new process would run a baseline, and what it would find."""
         efforts.clear()
         monkeypatch.setattr(linker, "_units", {})
         monkeypatch.setattr(linker, "_providers", {})
         monkeypatch.setattr(
-            native_code, "kernel_code", lambda *given: kernel_code(*given[:4], allows_baseline)
+            native_code, "kernel_code", lambda *given: kernel_code(*given[:4], allowed)
         )
         executable = Executable(*unordered.definition.translate()[:2], checking=Checking.DEFAULT)
         with pytest.raises(KernelError, match=r"\[race\]") as caught:
             executable.launch(list(np.ones((2, 1, 64), np.float32)))
-        return executable._code.image.is_baseline, str(caught.value)
+        return bool(executable._code.image.baseline), str(caught.value)
 
     monkeypatch.setenv("PYPTO_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(objects, "compile_into", noting)
-    is_baseline, found = start_afresh(allows_baseline=True)
+    monkeypatch.setattr(objects, "compile_text", noting)
+    is_baseline, found = start_afresh(Baseline.CHECKER)
     assert is_baseline
-    assert (start_afresh(allows_baseline=True), efforts) == ((True, found), [])
-    assert start_afresh(allows_baseline=False) == (False, found)
+    assert (start_afresh(Baseline.CHECKER), efforts) == ((True, found), [])
+    assert start_afresh(Baseline.NONE) == (False, found)
     assert set(efforts) == {objects.Effort.LIGHT}
-    assert (start_afresh(allows_baseline=True), efforts) == ((False, found), [])
+    assert (start_afresh(Baseline.CHECKER), efforts) == ((False, found), [])
 
 
 @pytest.mark.parametrize(("rows", "launches"), [(1, WARM_UP_LAUNCHES + 1), (8192, 1)])
@@ -145,9 +146,9 @@ def test_a_hot_kernel_or_a_large_launch_leaves_the_baseline(rows, launches, tmp_
     monkeypatch.setattr(linker, "_units", units := {})
     monkeypatch.setattr(linker, "_providers", {})
     count[1](np.zeros((1, 64), np.int32))
-    assert any(unit.image.is_baseline for unit in units.values())
+    assert any(unit.image.baseline for unit in units.values())
     x = np.zeros((rows, 64), np.int32)
     for _ in range(launches):
         count[1](x)
     assert x[0, 0] == launches
-    assert not any(unit.image.is_baseline for unit in units.values())
+    assert not any(unit.image.baseline for unit in units.values())

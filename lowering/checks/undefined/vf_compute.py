@@ -104,7 +104,8 @@ def _spread(cx: FunctionContext, derive: check.DeriveOp) -> Val:
 def _derive_scalar(cx: FunctionContext, op: Operation, shadows: list[Val]) -> Val:
     values = [cx.lowered[operand] for operand in op.operands]
     if op.name == "arith.select":
-        return merged_scalars(cx, [shadows[0], values[0].select(*shadows[1:])])
+        chosen = shadows[1] if shadows[1] is shadows[2] else values[0].select(*shadows[1:])
+        return merged_scalars(cx, [shadows[0], chosen])
     result = merged_scalars(cx, shadows)
     if type(op) in _ABSORBING:
         for value, shadow in zip(values, shadows, strict=True):
