@@ -48,18 +48,6 @@ class Bursts:
         is_due = holds_bursts(cx, self._schedule.cores_per_block)
         cx.if_(is_due, lambda: cx.state.hold.store(abi.Hold.UNTIL_BURST))
 
-    def stop_blocks(self, cx: FunctionContext) -> None:
-        """Tells the hooks that the blocks after the first have been cut short too."""
-        first = cx.core
-
-        def stop(block: Val) -> None:
-            cx.core = self._core(cx, block).ptr
-            for hooks in hooks_of(self._module):
-                hooks.stop_block(cx)
-            cx.core = first
-
-        cx.for_(1, cx.header.block_num.load(), 1, stop, plain=True)
-
     def end_launch(self, cx: FunctionContext) -> None:
         def end() -> None:
             for hooks in hooks_of(self._module):

@@ -101,8 +101,6 @@ def _define_entry_point(module: ModuleContext, symbol: str, main: str) -> None:
         """Lets earlier blocks go on, so that which fault is reported does not depend on timing."""
         for hooks in hooks_of(module):
             hooks.stop_block(cx)
-        if bursts:
-            bursts.stop_blocks(cx)
         atomic_add(abi.Share(share).next, cx.header.block_num.load())
         atomic_max(abi.Launch(launch).cancelled, interrupts.blocks_from_here(cx))
 

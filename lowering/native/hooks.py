@@ -34,7 +34,10 @@ class Hooks:
     """The memory that it needs for each core. Blocks and launches reuse that, uncleared."""
 
     def begin_launch(self, cx: FunctionContext) -> None:
-        """Runs before a thread takes its first block from a share, so perhaps several times."""
+        """Runs before a thread takes its first block from a share, so perhaps several times.
+
+        With run-ahead it also runs for each of `lowering.native.stand_ins`, as `cx.core`.
+        """
 
     def begin_block(self, cx: FunctionContext, core: BlockCore) -> None:
         """Runs for each core of a block, before any of them starts."""
@@ -43,7 +46,7 @@ class Hooks:
         """Runs for each core of a block, once all of them have finished."""
 
     def stop_block(self, cx: FunctionContext) -> None:
-        """Runs in place of `end_block` when a fault or a cancellation cuts `cx.core`'s short."""
+        """Runs in place of `end_block`, once, when a fault or a cancellation cuts a block short."""
 
     def end_launch(self, cx: FunctionContext) -> Operand:
         """Runs once after each `begin_launch`. Gives 0 unless the host has something to report."""

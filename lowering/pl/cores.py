@@ -7,7 +7,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.pl import CrossCoreSyncMode as Mode
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.elision import memory
+from pypto_mlir.lowering.elision import memory, streaming
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.native import interrupts
@@ -54,7 +54,9 @@ def _cross_core(cx: FunctionContext, op: pl.CrossCoreOp, event: Val) -> None:
 
 def _release_tensors(cx: FunctionContext) -> None:
     """Makes the deferred copies, since other blocks may now read or overwrite what they alias."""
-    memory.materialize_all(cx)
+    if memory.is_enabled(cx):
+        memory.materialize_all(cx)
+        streaming.fence(cx)
 
 
 def _is_arrival(op: Operation) -> bool:
