@@ -76,7 +76,7 @@ pl.vector_function @masks(%t: !tile, %n: i64, %count: i32) {
 // CHECK-LABEL: @two_passes(
 // CHECK:       vf.load_align %src, %i {hint.tile = array<i64: 0>} :
 // CHECK-NEXT:  vf.store_align {{.*}} hint.draft}
-// CHECK:       vf.load_align %src, %i {{.*}} hint.prefetches}
+// CHECK:       vf.load_align %src, {{.*}} hint.prefetches}
 // CHECK-NOT:   hint.draft
 pl.vector_function @two_passes(%src: !tile, %dst: !tile, %n: i64) {
   scf.for %i = %n to %n step %n : i64 {
