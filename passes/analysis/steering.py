@@ -14,6 +14,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.traits import IsTerminator, MemoryEffectKind
 
 from pypto_mlir.dialects import check, pl, simt, vf
+from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.effects import (
     GLOBAL_MEMORY,
     ON_CHIP_MEMORY,
@@ -209,7 +210,7 @@ class Steering:
                 size = max([_footprint(op.result), *sizes[pl.ReinterpretOp]])
                 size += sum(sizes[pl.SliceOp])
                 is_exact = space is pl.MemorySpace.Vec  # Other memories are read in whole blocks.
-                for start in op.addresses:
+                for start in _picked(op, makers):
                     ends = (start, start + size) if is_exact else (0, 1)
                     self._bytes.add(node := _Bytes(space, *ends, is_written))
                     found.append(node)
@@ -281,6 +282,14 @@ class Steering:
             choosers += op.operands
         for value in choosers:
             self._steering_garbage.update([value] if holds_data(value) else self._contents(value))
+
+
+def _picked(maker: pl.MakeTileOp | pl.MakeTileGroupOp, others: list[Any]) -> list[int]:
+    """The addresses of a tile, or of those slots of a group that some other ops may pick."""
+    pickers = [op for op in others if isinstance(op, pl.GroupAccessOp | pl.SlotOp)]
+    slots = {constant_int(op.index) if isinstance(op, pl.SlotOp) else None for op in pickers}
+    is_any = isinstance(maker, pl.MakeTileOp) or not slots or None in slots
+    return [start for slot, start in enumerate(maker.addresses) if is_any or slot in slots]
 
 
 def _merges_garbage(op: vf.MoveOp) -> bool:

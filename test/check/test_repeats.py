@@ -260,6 +260,21 @@ def test_a_select_by_a_compare_is_trusted_on_any_data(entries):
     assert trusted(entries)
 
 
+def test_only_the_slot_that_holds_shift_counts_steers(entries):
+    body = """
+        ints = pl.TileType(shape=[1, 64], dtype=I32, target_memory=Space.Vec)
+        group = pl.make_tile_group(type=ints, addrs=4096, mutex_ids=[4, 5])
+        pl.move(group[0], c)
+        pl.cast(group[1], a)
+        pl.shr(group[1], group[1], group[0])
+    """
+    launch = Launch(program(body))
+    launch.repeat()
+    assert trusted(entries)
+    launch.k[0, 0] = -1
+    assert [finding.kind for finding in launch()] == ["integer-trap"]
+
+
 def test_a_large_tensor_that_steers(entries):
     launch = Launch(program("pl.store(y, a if x[63, 63] < 1.0 else b, [0, 0])"))
     launch.x, launch.varies = np.zeros((64, 64), np.float32), False
