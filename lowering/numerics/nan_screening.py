@@ -6,7 +6,7 @@ from functools import reduce
 
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.emit.builder import Val
-from pypto_mlir.lowering.emit.nans import INFINITY_BITS, with_any_nan
+from pypto_mlir.lowering.emit.nans import INFINITY_BITS, with_any_nan, with_canonical_nan
 from pypto_mlir.lowering.numerics.bitmasks import any_lane, any_word, folded, halves
 
 
@@ -19,14 +19,15 @@ def _has_nan(values: Val, dtype: DataType) -> Val:
 
 def screen_nans(results: Sequence[tuple[Val, DataType]]) -> Sequence[Val]:
     """The same values. Those from `with_canonical_nan` skip its select unless some lane is NaN."""
-    exact = [value for value, _ in results]
-    tests = [
-        _has_nan(with_any_nan(value), dtype)
-        for value, dtype in results
-        if with_any_nan(value) is not value
+    rough = [with_any_nan(value) for value, _ in results]
+    dtypes = [
+        dtype if computed is not value else None
+        for computed, (value, dtype) in zip(rough, results, strict=True)
     ]
-    if not tests:
-        return exact
-    cx = exact[0].builder
+    pairs = list(zip(rough, dtypes, strict=True))
+    if not (tests := [_has_nan(value, dtype) for value, dtype in pairs if dtype]):
+        return rough
+    cx = rough[0].builder
     has_nan = cx.unlikely(reduce(operator.or_, tests))
-    return cx.if_(has_nan, lambda: exact, lambda: list(map(with_any_nan, exact)))
+    # The selects are made anew, since LLVM does not always sink them into the branch.
+    return cx.if_(has_nan, lambda: [with_canonical_nan(*pair) for pair in pairs], lambda: rough)

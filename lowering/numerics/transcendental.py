@@ -15,7 +15,7 @@ from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.nans import fenced
 from pypto_mlir.lowering.numerics import avx512, saturation
-from pypto_mlir.lowering.numerics.bitmasks import any_lane, any_word, folded
+from pypto_mlir.lowering.numerics.bitmasks import any_lane, folded
 from pypto_mlir.lowering.numerics.lanes import Lanes
 from pypto_mlir.lowering.numerics.polynomials import at_most, mul_add, polynomial, split
 from pypto_mlir.lowering.numerics.rounding import ROUNDER
@@ -27,6 +27,14 @@ _TINY_DIVISOR, _HUGE_DIVISOR = 2.0**-64, 2.0**30
 
 def _bits_of(value: float) -> int:
     return int.from_bytes(struct.pack("<f", value), "little")
+
+
+def _unsigned_min(lhs: Val, rhs: Val) -> Val:
+    return lhs.intrinsic("umin", rhs)
+
+
+def _unsigned_max(lhs: Val, rhs: Val) -> Val:
+    return lhs.intrinsic("umax", rhs)
 
 
 def _is_below_normal(value: Val) -> Val:
@@ -53,18 +61,19 @@ def divide_for_cast(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
     def flushed() -> list[Val]:
         return [_flushed(lanes, value, precise=False) for value in (lhs, rhs)]
 
-    is_tiny = any_word(rhs.intrinsic("fabs") < _TINY_DIVISOR)
+    is_tiny = any_lane(folded(rhs.bits() & 0x7FFF_FFFF, Val.smin) < _bits_of(_TINY_DIVISOR))
     lhs, rhs = lanes.cx.if_(is_tiny, flushed, lambda: [lhs, rhs])
     return lhs / rhs
 
 
 def divide_by_invariant(lanes: Lanes, lhs: Val, rhs: Val) -> Val:
     """An FP32 quotient that flushes only if a test says so. LLVM hoists the divisor's test."""
-    size = rhs.intrinsic("fabs")
-    is_odd = any_word(size.compare("ult", _SMALLEST_NORMAL) | (size > _HUGE_DIVISOR))
+    lowest, highest = _bits_of(_SMALLEST_NORMAL), _bits_of(_HUGE_DIVISOR)
+    excess = folded((rhs.bits() & 0x7FFF_FFFF) - lowest, _unsigned_max)
+    is_odd = any_lane(excess.compare("ugt", highest - lowest))
     # Doubling drops the sign, and taking one away makes zero the largest.
-    lowest = folded((lhs.bits() << 1) - 1, lambda low, high: low.intrinsic("umin", high))
-    is_tiny = any_lane(lowest.compare("ult", 2 * _bits_of(2 * _SMALLEST_NORMAL * _HUGE_DIVISOR)))
+    least = folded((lhs.bits() << 1) - 1, _unsigned_min)
+    is_tiny = any_lane(least.compare("ult", 2 * _bits_of(2 * _SMALLEST_NORMAL * _HUGE_DIVISOR)))
     return lanes.cx.if_(
         lanes.cx.unlikely(is_odd | is_tiny),
         lambda: [divide(lanes, lhs, rhs, precise=False)],

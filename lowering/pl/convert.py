@@ -12,6 +12,7 @@ from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.library.elementwise_loop import LoopBody
 from pypto_mlir.lowering.numerics.casts import convert_lanes
 from pypto_mlir.lowering.numerics.lanes import Lanes, canonical
+from pypto_mlir.lowering.numerics.nan_screening import screen_nans
 from pypto_mlir.lowering.pl.elementwise import Loop, View, map_elements, single_loop
 from pypto_mlir.lowering.pl.tiles import valid_shape
 
@@ -35,6 +36,7 @@ def cast_body(out: SSAValue, src: SSAValue, mode: pl.RoundMode) -> LoopBody:
     rounding = _rounding(source, target, mode)
 
     def convert(of: Lanes, value: Val) -> Val:
+        (value,) = screen_nans([(value, source)])
         return convert_lanes(of.cx, value, source, target, rounding, saturate=target.is_int())
 
     return LoopBody(rounding.name.lower(), convert)

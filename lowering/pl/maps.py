@@ -53,7 +53,8 @@ def _body(mapped: pl.VectorFunctionOp, sources: list[SSAValue], strip: int) -> L
                 cx.lowered[parameter] = value.ne(0) if is_bool else value
         cx.memory = strips = _Strips(cx, values)
         cx.lower_ops(mapped.body.block.ops)
-        return strips.stored[0].bitcast(shaped(lane_type(of.dtype), strip))
+        # A plain value, since its NaNs are final and need not be those of the tile's dtype.
+        return Val(cx, strips.stored[0].ssa).bitcast(shaped(lane_type(of.dtype), strip))
 
     return LoopBody(f"map.{mapped.sym_name.data.encode().hex()}", compute, strip)
 

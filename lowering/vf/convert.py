@@ -12,7 +12,7 @@ from pypto_mlir.lowering.numerics.casts import convert_lanes
 from pypto_mlir.lowering.numerics.float_formats import pack_nibbles, unpack_nibbles
 from pypto_mlir.lowering.numerics.lanes import Lanes
 from pypto_mlir.lowering.numerics.rounding import round_to_whole
-from pypto_mlir.lowering.vf.base import unmasked_sources
+from pypto_mlir.lowering.vf.base import screened, unmasked_sources
 from pypto_mlir.lowering.vf.mask import one_in, respace
 from pypto_mlir.lowering.vf.special import ctrl_bit
 
@@ -68,6 +68,7 @@ def _saturates(cx: FunctionContext, op: vf.AsTypeOp) -> Val | bool:
 @rules.on(vf.AsTypeOp)
 def _astype(cx: FunctionContext, op: vf.AsTypeOp, src: Val, mask: Val | None) -> Val:
     keep_nan = op.target in (DataType.FP8E4M3FN, DataType.FP8E5M2) and ctrl_bit(cx, _FP8_KEEPS_NAN)
+    src = screened(cx, op.src)
     converted = convert_lanes(
         cx, _chosen_lanes(op, src), op.dtype, op.target, op.rounding, _saturates(cx, op), keep_nan
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.base import Op
@@ -12,9 +12,8 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val, int_type, shaped, size_of
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, RegisterMemory, rules, support
 from pypto_mlir.lowering.emit.types import Tile, displace, register_type
-from pypto_mlir.lowering.numerics.nan_screening import screen_nans
+from pypto_mlir.lowering.vf.base import screened
 from pypto_mlir.lowering.vf.mask import as_result, respace
-from pypto_mlir.passes.analysis.nans import computes_nans
 
 _DUMP_ADDRESS = abi.VEC_BYTES + 1024
 """An address in the padding, for a store with no active lane whose own is far outside."""
@@ -184,8 +183,7 @@ def _store_align(
     mask: Val | None,
 ) -> None:
     address, family, unit = access_address(op, base, offset), op.dist.data.family, op.mask_spacing
-    if mask is None and isinstance(op.src.owner, Operation) and computes_nans(op.src.owner):
-        (src,) = screen_nans([(src, vf.dtype_of(op.src))])
+    src = screened(cx, op.src) if mask is None else src
     units = src if src.width == 8 * unit and family == "NORM" else src.view(int_type(8 * unit))
     if family == "FIRST_ELEMENT":
         store_lanes(cx, address, units.lane(0), None, unit)
