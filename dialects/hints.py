@@ -63,6 +63,8 @@ COUNTER_RANGE = Hint("counter_range", 2)
 """On an `scf.for`: the lowest and the highest value of its counter, which cannot overflow."""
 CTRL = Hint("ctrl", 2)
 """On a function: a mask of the bits of CTRL that are known throughout it, and their values."""
+DEFERS_CUBE_WORK = Hint("defers_cube_work", None)
+"""On a kernel: its cube core may defer copies and products. It writes only these parameters."""
 DRAFT = Hint("draft")
 """On a store of an executor: a later pass reads its tile and writes it again."""
 INVARIANT_DIVISOR = Hint("invariant_divisor")

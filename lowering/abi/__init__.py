@@ -7,6 +7,7 @@ holds something for the host to report.
 """
 
 from . import checks as checks
+from . import cube as cube
 from . import elision as elision
 from . import findings as findings  # Each kind of site must be known before one is decoded.
 from .core import *

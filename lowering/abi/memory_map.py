@@ -4,6 +4,7 @@ from itertools import accumulate
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering.abi.core import Core
+from pypto_mlir.lowering.abi.cube import PANELS, WAYS, CubeState
 from pypto_mlir.lowering.abi.findings import FindingRecord
 from pypto_mlir.lowering.abi.records import WORD_BYTES, round_up
 
@@ -19,14 +20,22 @@ SCRATCH_AREAS = 3
 AREA_BYTES = VEC_BYTES + PADDING_BYTES
 
 _CUBE_SPACES = [space for space in pl.SPACES if space is not pl.MemorySpace.Vec]
-*_cube_offsets, WIDENED_OFFSET = accumulate(
+*_cube_offsets, ON_CHIP_BYTES = accumulate(
     (pl.SPACES[space].capacity + PADDING_BYTES for space in _CUBE_SPACES), initial=VEC_OFFSET
 )
+"""The end of the last on-chip memory, on either kind of core."""
 CUBE_OFFSETS = dict(zip(_CUBE_SPACES, _cube_offsets, strict=True))
 """A cube core has these spaces where a vector core has Vec and its scratch areas."""
-WIDENED_BYTES = 8 * pl.SPACES[pl.MemorySpace.Left].capacity
-"""An operand of a product as FP32, which for 4-bit elements is eight times its size."""
-SSBUF_OFFSET = WIDENED_OFFSET + 2 * WIDENED_BYTES
+STAGING_OFFSET = ON_CHIP_BYTES
+"""A stand-in for Acc, which holds a result on its way elsewhere."""
+WIDENED_OFFSET = STAGING_OFFSET + pl.SPACES[pl.MemorySpace.Acc].capacity + PADDING_BYTES
+WIDENED_BYTES = 8 * pl.SPACES[pl.MemorySpace.Left].capacity + 10 * PADDING_BYTES
+"""A widened operand: for 4-bit elements eight times its size, with gaps between its strips."""
+PANELS_OFFSET = WIDENED_OFFSET + 2 * WIDENED_BYTES
+PANEL_BYTES = WIDENED_BYTES // WAYS
+"""The cache of `lowering.library.panels`."""
+CUBE_STATE_OFFSET = PANELS_OFFSET + 2 * PANELS * PANEL_BYTES
+SSBUF_OFFSET = round_up(CUBE_STATE_OFFSET + CubeState.SIZE, PADDING_BYTES)
 """The offset of SSBUF, which lies in a block's first core."""
 PITCHES_OFFSET, PITCHES_BYTES = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES, VEC_BYTES // 8
 """The table of `lowering.pl.pitches`."""
@@ -42,6 +51,3 @@ FINDINGS_OFFSET = FOOTPRINTS_OFFSET + FOOTPRINT_ENTRIES * FOOTPRINT_ENTRY_BYTES
 MAX_FINDINGS, FINDING_BYTES = 511, 256
 assert FindingRecord.SIZE <= FINDING_BYTES
 CORE_BYTES = round_up(FINDINGS_OFFSET + MAX_FINDINGS * FINDING_BYTES, PADDING_BYTES)
-
-ON_CHIP_BYTES = WIDENED_OFFSET
-"""The end of the last on-chip memory, on either kind of core."""

@@ -1,40 +1,50 @@
-"""The GEMM micro-kernel: a register-blocked matmul in FP32.
+"""The GEMM micro-kernel: a register-blocked matmul of operands that `widening` has prepared.
 
-Both operands are first widened to FP32. The left one keeps its layout, since its elements are only
-broadcast. The right one is transposed into strips of 16 columns, so that each step of K is one
-vector, the width of a row of Acc.
+Each sum starts at zero, takes the steps of K in order, and is then added to its element of Acc.
+So the bits of a result do not depend on the shape of a block.
 """
 
+import operator
 from collections.abc import Sequence
+from functools import partial, reduce
+from typing import NamedTuple
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, f64, i1, i8, i32
+from xdsl.dialects.builtin import f32, f64, i1, i8, i16
 
-from pypto_mlir.dialects import pl, upstream
+from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.nans import with_canonical_nan
-from pypto_mlir.lowering.library.nz_blocks import transposed
-from pypto_mlir.lowering.numerics.casts import convert_lanes
-from pypto_mlir.lowering.numerics.float_formats import unpack_nibbles
+from pypto_mlir.lowering.emit.types import lane_type
+from pypto_mlir.lowering.library import side_jobs
+from pypto_mlir.lowering.library.widening import (
+    LINE_BYTES,
+    STRIP,
+    WORDS,
+    left_pitch,
+    right_pitch,
+    steps_per_strip,
+    strips_of,
+)
 
-STRIP = 16
-ROW_BYTES = 4 * STRIP
-_FLOATS, _WORDS = shaped(f32, STRIP), shaped(i32, STRIP)
-FRACTAL_BYTES = STRIP * pl.BLOCK_BYTES
-_EXACT_STEPS = 1024
-"""The most products of INT8 values that still add up exactly in FP32."""
+_LONGEST_SUM = 1024
+"""The most words of K that are summed before the sum is added to Acc."""
+_UNROLLED_STEPS = 2
 
 
-def strips_of(extent: Val, width: int = STRIP) -> Val:
-    return (extent + (width - 1)) >> (width.bit_length() - 1)
+class Product(NamedTuple):
+    """`dst = lhs @ rhs`, or with `adds`, `dst += lhs @ rhs`."""
 
-
-def run_length(dtype: DataType) -> int:
-    """The elements in 32 bytes, which lie together along K in both operands."""
-    return 8 * pl.BLOCK_BYTES // dtype.width
+    dst: Val
+    lhs: Val
+    rhs: Val
+    m: Val
+    k: Val
+    n: Val
+    adds: Val
 
 
 def _column_mask(cx: FunctionContext, strip: Val, n: Val) -> Val:
@@ -42,10 +52,10 @@ def _column_mask(cx: FunctionContext, strip: Val, n: Val) -> Val:
 
 
 def _result_row(dst: Val, m: Val, strip: Val, row: Val) -> Val:
-    return dst.at((strip * strips_of(m) * STRIP + row) * ROW_BYTES)
+    return dst.at((strip * strips_of(m) * STRIP + row) * LINE_BYTES)
 
 
-@support("noinline")
+@support("noinline", shared=True)
 def fill(
     cx: FunctionContext, dst: Val, source: Val, m: Val, n: Val, row_step: Val, strip_step: Val
 ) -> None:
@@ -54,78 +64,53 @@ def fill(
 
         def fill_row(row: Val) -> None:
             pointer = _result_row(dst, m, strip, row)
-            values = source.at(strip * strip_step + row * row_step).load(_WORDS)
-            pointer.store(inside.select(values, pointer.load(_WORDS)))
+            values = source.at(strip * strip_step + row * row_step).load(WORDS)
+            pointer.store(inside.select(values, pointer.load(WORDS)))
 
-        cx.for_(0, m, 1, fill_row)
+        cx.for_(0, m, 1, fill_row, plain=True)
 
-    cx.for_(0, strips_of(n), 1, fill_strip)
+    cx.for_(0, strips_of(n), 1, fill_strip, plain=True)
 
 
 def copy_result(cx: FunctionContext, dst: Val, acc: Val, m: Val, n: Val) -> None:
-    """Copies an Acc tile through the space for the widened operands, as the tiles may overlap."""
-    spare, strip_bytes = cx.core.at(abi.WIDENED_OFFSET), strips_of(m) * (STRIP * ROW_BYTES)
+    """Copies an Acc tile through the staging area, as the tiles may overlap."""
+    spare, strip_bytes = cx.core.at(abi.STAGING_OFFSET), strips_of(m) * (STRIP * LINE_BYTES)
     cx.copy(spare, acc, strip_bytes * strips_of(n))
-    fill(cx, dst, spare, m, n, ROW_BYTES, strip_bytes)
+    fill(cx, dst, spare, m, n, LINE_BYTES, strip_bytes)
 
 
-def _codes(data: Val, dtype: DataType) -> Val:
-    """The bits of each element at their own width, or in a byte if that is less."""
-    return unpack_nibbles(data) if dtype.width < 8 else data.view(int_type(dtype.width))
-
-
-def _as_floats(cx: FunctionContext, codes: Val, dtype: DataType) -> Val:
-    if dtype is DataType.FP32:
-        return codes.view(f32)
-    if dtype is DataType.INT8:
-        return codes.cast(upstream.SIToFPOp, f32)
-    return convert_lanes(cx, codes, dtype, DataType.FP32)
-
-
-@support("noinline")
-def widen_left(cx: FunctionContext, lhs: Val, size: Val, *, dtype: DataType) -> None:
-    def widen(start: Val) -> None:
-        codes = _codes(lhs.at(start).load(shaped(i8, 2 * pl.BLOCK_BYTES)), dtype)
-        cx.core.at(start * (32 // dtype.width) + abi.WIDENED_OFFSET).store(
-            _as_floats(cx, codes, dtype)
-        )
-
-    cx.for_(0, size, 2 * pl.BLOCK_BYTES, widen)
-
-
-@support("noinline")
-def widen_right(cx: FunctionContext, rhs: Val, strips: Val, runs: Val, *, dtype: DataType) -> None:
-    per_word, run = 32 // dtype.width, run_length(dtype)
-    words = cx.stack(FRACTAL_BYTES)
-
-    def widen(strip: Val, position: Val) -> None:
-        fractal = rhs.at((position * strips + strip) * FRACTAL_BYTES)
-        target = cx.core.at(
-            (strip * runs + position) * (run * ROW_BYTES) + (abi.WIDENED_OFFSET + abi.WIDENED_BYTES)
-        )
-        loaded = [fractal.at(start).load(_WORDS) for start in range(0, FRACTAL_BYTES, ROW_BYTES)]
-        for index, vector in enumerate(transposed(cx.target, loaded, pl.BLOCK_BYTES // 4)):
-            words.at(index * ROW_BYTES).store(vector)
-
-        def widen_word(index: Val) -> None:
-            codes = _codes(words.at(index * ROW_BYTES).load(shaped(i8, ROW_BYTES)), dtype)
-            by_step = [lane * per_word + t for t in range(per_word) for lane in range(STRIP)]
-            pointer = target.at(index * (per_word * ROW_BYTES))
-            pointer.store(_as_floats(cx, codes.shuffle(by_step), dtype))
-
-        cx.for_(0, pl.BLOCK_BYTES // 4, 1, widen_word)
-
-    cx.for_(
-        0, strips, 1, lambda strip: cx.for_(0, runs, 1, lambda position: widen(strip, position))
-    )
-
-
-def _scaled(cx: FunctionContext, sums: Val, lhs_code: Val, rhs_codes: Val) -> Val:
+def _scaled(sums: Val, lhs_code: Val, rhs_codes: Val) -> Val:
     """Applies the MX scales to partial sums. In FP64, the scales of the two sides can cancel."""
     exponents = rhs_codes.resize(64) + lhs_code.resize(64) + (1023 - 2 * 127)
     is_nan = rhs_codes.eq(255) | lhs_code.eq(255)
     factors = is_nan.select(-1, exponents << 52).view(f64)
     return (sums.cast(arith.ExtFOp, f64) * factors).cast(arith.TruncFOp, f32)
+
+
+def _multiply_add(a: Val, b: Val, total: Val) -> Val:
+    if total.is_float:
+        return a.intrinsic("fmuladd", b, total)
+    # LLVM knows this as a dot product of pairs, such as x86's `pmaddwd` and `vpdpwssd`.
+    terms = a.view(i16).resize(32, signed=True) * b.view(i16).resize(32, signed=True)
+    even, odd = (terms.shuffle(range(parity, 2 * STRIP, 2)) for parity in (0, 1))
+    return total + (even + odd)
+
+
+def _has_nan(cx: FunctionContext, lines: Sequence[Val]) -> Val:
+    """One compare tests two registers, where replacing NaNs would take four instructions."""
+    if not cx.target.has_wide_vectors:
+        lines = [line.shuffle(range(k, k + STRIP // 2)) for line in lines for k in (0, STRIP // 2)]
+    pairs = zip(lines[::2], lines[1::2], strict=True)
+    lanes = reduce(operator.or_, (first.compare("uno", second) for first, second in pairs))
+    return lanes.bitcast(int_type(lanes.lanes)).ne(0)
+
+
+def _fix_nans(cx: FunctionContext, first: Val, count: int) -> None:
+    def fix(offset: Val) -> None:
+        line = first.at(offset)
+        line.store(with_canonical_nan(line.load(shaped(f32, STRIP)), DataType.FP32))
+
+    cx.for_(0, count * LINE_BYTES, LINE_BYTES, fix, plain=True)
 
 
 def _block_shape(cx: FunctionContext) -> tuple[int, int]:
@@ -136,101 +121,179 @@ def _block_shape(cx: FunctionContext) -> tuple[int, int]:
     return (6, 1) if cx.target.converts_half else (2, 1)
 
 
-@support("noinline")
-def accumulate(
-    cx: FunctionContext,
-    dst: Val,
-    m: Val,
-    k: Val,
-    n: Val,
-    adds: Val,
-    *scales: Val,
-    run: int,
-    is_integer: bool,
-    is_scaled: bool,
-) -> None:
-    """Adds the product of the widened operands to `dst` if `adds`, and otherwise to zero."""
-    height, width = _block_shape(cx)
-    lhs, rhs = (cx.core.at(abi.WIDENED_OFFSET + side * abi.WIDENED_BYTES) for side in (0, 1))
-    strips, pitch, depth = strips_of(n), strips_of(m) * STRIP, strips_of(k, run) * run
-    chunk = pl.MX_GROUP if is_scaled else _EXACT_STEPS
-    sum_type = _WORDS if is_integer else _FLOATS
-    positions = [(i, j) for j in range(width) for i in range(height)]
-    spilled = cx.stack(len(positions) * ROW_BYTES)
+class _MicroKernel:
+    """Writes the loops of a product. Each of them carries the index of the next side job."""
 
-    def multiply(row: Val, strip: Val, start: Val) -> Sequence[Val]:
-        # A block may be wider than what is left; it then repeats the last strip.
-        columns = [rhs.at((strip + j).smin(strips - 1) * depth * ROW_BYTES) for j in range(width)]
+    def __init__(
+        self,
+        cx: FunctionContext,
+        product: Product,
+        scales: Sequence[Val],
+        dtype: DataType,
+        chunk: Val,
+        *,
+        is_hot: bool,
+    ) -> None:
+        self.cx, self.product, self.scales, self.dtype = cx, product, scales, dtype
+        self.is_hot = is_hot
+        self.height, self.width = _block_shape(cx)
+        self.sum_dtype = DataType.INT32 if dtype.is_int() else DataType.FP32
+        self.word = lane_type(self.sum_dtype)
+        self.line = shaped(self.word, STRIP)
+        self.strips, self.depth = strips_of(product.n), product.k
+        if dtype.is_int():
+            self.depth = strips_of(product.k, steps_per_strip(dtype)) * STRIP
+        self.chunk = self.depth if dtype.is_int() else chunk
+        self.spilled = cx.stack(self.height * self.width * LINE_BYTES)
+        turns = strips_of(self.strips, self.width) * (self.depth >> 4)
+        turns *= (product.m + (self.height - 1)).apply(arith.DivUIOp, self.height)
+        self.pace = side_jobs.Pace.over(cx, turns) if is_hot else None
 
-        def multiply_run(first: Val, *totals: Val) -> Sequence[Val]:
-            lefts = lhs.at(((first & -run) * pitch + row * run + (first & (run - 1))) * 4)
-            rights = [column.at(first * ROW_BYTES) for column in columns]
+    def emit(self) -> Val:
+        """Gives the number of side jobs that it had time for."""
+        cx = self.cx
+        return cx.for_(0, self.strips, self.width, self._strips, [cx.constant(0)], plain=True)[0]
 
-            def step(t: Val, *totals: Val) -> list[Val]:
-                b = [right.at(t * ROW_BYTES).load(_FLOATS, ROW_BYTES) for right in rights]
-                a = [lefts.at((t + i * run) * 4).load(f32, 4).splat(STRIP) for i in range(height)]
-                pairs = zip(positions, totals, strict=True)
-                return [a[i].intrinsic("fmuladd", b[j], total) for (i, j), total in pairs]
+    def _strips(self, strip: Val, job: Val) -> Sequence[Val]:
+        cx, m, height = self.cx, self.product.m, self.height
 
-            return cx.for_(0, (k - first).smin(min(run, chunk)), 1, step, totals)
+        def blocks(height: int, first: Val, stop: Val, job: Val) -> Sequence[Val]:
+            def block(row: Val, job: Val) -> Sequence[Val]:
+                add_chunk = partial(self._add_chunk, height, strip, row)
+                return cx.for_(0, self.depth, self.chunk, add_chunk, [job], plain=True)
 
-        zeros = [cx.constant(0, _FLOATS)] * len(positions)
-        return cx.for_(start, (start + chunk).smin(k), min(run, chunk), multiply_run, zeros)
+            return cx.for_(first, stop, height, block, [job], plain=True)
 
-    def scale_codes(side: int, strip: Val, start: Val) -> Val:
-        """Points at the code of the strip's first row or column; the rest are 2 bytes apart."""
-        pair = strip * strips_of(k, 2 * pl.MX_GROUP) + (start >> 6)
-        return scales[side].at(pair * pl.BLOCK_BYTES + ((start >> 5) & 1))
+        if not self.is_hot or STRIP % height == 0:
+            return blocks(height, cx.constant(0), m, job)
+        # Each block that is a row shorter saves one of the rows that would be computed in vain.
+        spare = (height - 1) - (m + (height - 1)).apply(arith.RemUIOp, height)
+        split = (m - spare * (height - 1)).smax(0)
+        return blocks(height - 1, split, m, *blocks(height, cx.constant(0), split, job))
 
-    def added(old: Val, total: Val, start: Val) -> Val:
-        total = total.cast(upstream.FPToSIOp, i32) if is_integer else total
-        total = (adds | (start > 0)).select(old, 0) + total
-        return total if is_integer else with_canonical_nan(total, DataType.FP32)
-
-    def add_whole_block(totals: Sequence[Val], row: Val, strip: Val, start: Val) -> None:
-        corners = [_result_row(dst, m, strip + j, row) for j in range(width)]
-        for (i, j), total in zip(positions, totals, strict=True):
-            pointer = corners[j].at(i * ROW_BYTES)
-            pointer.store(added(pointer.load(sum_type), total, start))
-
-    def add_spilled_strip(row: Val, strip: Val, j: Val, start: Val) -> None:
-        inside = _column_mask(cx, strip, n)
-
-        def add_row(i: Val) -> None:
-            total = spilled.at((j * height + i) * ROW_BYTES).load(_FLOATS)
-            if is_scaled:
-                lhs_code = scale_codes(0, (row + i) >> 4, start).at(((row + i) & 15) * 2).load(i8)
-                rhs_codes = (
-                    scale_codes(1, strip, start).load(shaped(i8, 32)).shuffle(range(0, 32, 2))
-                )
-                total = _scaled(cx, total, lhs_code, rhs_codes)
-            pointer = _result_row(dst, m, strip, row + i)
-            old = pointer.load(sum_type)
-            pointer.store(inside.select(added(old, total, start), old))
-
-        cx.for_(0, (m - row).smin(height), 1, add_row)
-
-    def add_any_block(totals: Sequence[Val], row: Val, strip: Val, start: Val) -> None:
-        for index, total in enumerate(totals):
-            spilled.at(index * ROW_BYTES).store(total)
-        count = (strips - strip).smin(width)
-        cx.for_(0, count, 1, lambda j: add_spilled_strip(row, strip + j, j, start))
-
-    def compute_block(row: Val, strip: Val, start: Val) -> None:
-        block = (multiply(row, strip, start), row, strip, start)
-        is_whole = (row + height <= m) & ((strip + width) * STRIP <= n)
+    def _add_chunk(self, height: int, strip: Val, row: Val, start: Val, job: Val) -> list[Val]:
+        cx, (*_, m, _, n, _) = self.cx, self.product
+        job, *totals = self._multiply(height, start, strip, row, job)
+        is_whole = (row + height <= m) & ((strip + self.width) * STRIP <= n)
         cx.if_(
-            cx.constant(0, i1) if is_scaled else is_whole,
-            lambda: add_whole_block(*block),
-            lambda: add_any_block(*block),
+            cx.constant(0, i1) if self.scales else is_whole,
+            lambda: self._add_whole_block(totals, start, strip, row),
+            lambda: self._add_any_block(totals, start, strip, row),
         )
+        return [job]
 
-    def compute_strips(strip: Val) -> None:
-        cx.for_(
-            0,
-            m,
-            height,
-            lambda row: cx.for_(0, k, chunk, lambda start: compute_block(row, strip, start)),
+    def _multiply(self, height: int, start: Val, strip: Val, row: Val, job: Val) -> Sequence[Val]:
+        """The next job, and the sums of one chunk, strip by strip."""
+        cx, (_, lhs, rhs, m, k, *_) = self.cx, self.product
+        # A block may be wider than what is left; it then repeats the last strip.
+        columns = [
+            rhs.at((strip + j).smin(self.strips - 1) * right_pitch(k, self.dtype))
+            for j in range(self.width)
+        ]
+
+        def steps(first: Val, count: Val, unrolled: int, totals: Sequence[Val]) -> Sequence[Val]:
+            lefts = lhs.at((first >> 4) * left_pitch(m) + row * LINE_BYTES)
+            rights = [column.at(first * LINE_BYTES) for column in columns]
+
+            def step(t: Val, *totals: Val) -> Sequence[Val]:
+                for u in range(unrolled):
+                    b = [r.at((t + u) * LINE_BYTES).load(self.line, LINE_BYTES) for r in rights]
+                    sums = list(totals)
+                    for i in range(height):
+                        a = lefts.at((t + (u + i * STRIP)) * 4).load(self.word, 4).splat(STRIP)
+                        for j, line in enumerate(b):
+                            sums[j * height + i] = _multiply_add(a, line, sums[j * height + i])
+                    totals = tuple(sums)
+                return totals
+
+            return cx.for_(0, count, unrolled, step, totals, plain=True)
+
+        def whole_strip(first: Val, job: Val, *totals: Val) -> list[Val]:
+            assert self.pace
+            job = self.pace.take_turn(cx, job, self.dtype)
+            return [job, *steps(first, cx.constant(STRIP), _UNROLLED_STEPS, totals)]
+
+        def any_strip(first: Val, *totals: Val) -> Sequence[Val]:
+            return steps(first, (stop - first).smin(STRIP), 1, totals)
+
+        stop = (start + self.chunk).smin(self.depth)
+        totals = [cx.constant(0, self.line)] * (height * self.width)
+        if not self.is_hot:
+            return [job, *cx.for_(start, stop, STRIP, any_strip, totals, plain=True)]
+        job, *totals = cx.for_(start, stop & -STRIP, STRIP, whole_strip, [job, *totals], plain=True)
+        return [job, *steps(stop & -STRIP, stop & (STRIP - 1), 1, totals)]
+
+    def _added(self, old: Val, total: Val, start: Val) -> Val:
+        kept = (self.product.adds | (start > 0)).resize(32, signed=True)
+        return (old.bits() & kept).bitcast(old.type) + total
+
+    def _add_whole_block(self, totals: Sequence[Val], start: Val, strip: Val, row: Val) -> None:
+        cx, dst, m, height = self.cx, self.product.dst, self.product.m, len(totals) // self.width
+        corners = [_result_row(dst, m, strip + j, row) for j in range(self.width)]
+        sums: list[Val] = []
+        for index, total in enumerate(totals):
+            pointer = corners[index // height].at(index % height * LINE_BYTES)
+            sums.append(self._added(pointer.load(self.line), total, start))
+            pointer.store(sums[-1])
+
+        def fix_nans() -> None:
+            for corner in corners:
+                _fix_nans(cx, corner, height)
+
+        if self.word == f32:
+            cx.if_(cx.unlikely(_has_nan(cx, sums)), fix_nans)
+
+    def _add_any_block(self, totals: Sequence[Val], start: Val, strip: Val, row: Val) -> None:
+        cx, (dst, _, _, m, _, n, _), height = self.cx, self.product, len(totals) // self.width
+        for index, total in enumerate(totals):
+            self.spilled.at(index * LINE_BYTES).store(total)
+
+        def add_strip(j: Val) -> None:
+            inside = _column_mask(cx, strip + j, n)
+
+            def add_row(i: Val) -> None:
+                total = self.spilled.at((j * height + i) * LINE_BYTES).load(self.line)
+                if self.scales:
+                    total = _scaled(total, *self._scale_codes(start, strip + j, row + i))
+                pointer = _result_row(dst, m, strip + j, row + i)
+                old = pointer.load(self.line)
+                total = with_canonical_nan(self._added(old, total, start), self.sum_dtype)
+                pointer.store(inside.select(total, old))
+
+            cx.for_(0, (m - row).smin(height), 1, add_row, plain=True)
+
+        cx.for_(0, (self.strips - strip).smin(self.width), 1, add_strip, plain=True)
+
+    def _scale_codes(self, start: Val, strip: Val, row: Val) -> tuple[Val, Val]:
+        """The codes of a row and of a strip's columns. Those of 16 lines lie 2 bytes apart."""
+        pairs = strips_of(self.product.k, 2 * pl.MX_GROUP)
+        left, right = (
+            scales.at((index * pairs + (start >> 6)) * pl.BLOCK_BYTES + ((start >> 5) & 1))
+            for scales, index in zip(self.scales, (row >> 4, strip), strict=True)
         )
+        return left.at((row & 15) * 2).load(i8), right.load(shaped(i8, 32)).shuffle(range(0, 32, 2))
 
-    cx.for_(0, strips, width, compute_strips)
+
+@support("noinline", shared=True)
+def _accumulate(cx: FunctionContext, *arguments: Val, dtype: DataType) -> None:
+    count = len(Product._fields)
+    product, scales = Product(*arguments[:count]), arguments[count:]
+    chunk = cx.constant(pl.MX_GROUP if scales else _LONGEST_SUM)
+    _MicroKernel(cx, product, scales, dtype, chunk, is_hot=False).emit()
+
+
+def accumulate(cx: FunctionContext, product: Product, scales: list[Val], dtype: DataType) -> None:
+    """Computes a product, with code that is quick to compile. `scales` are those of MX, if any."""
+    _accumulate(cx, *product, *scales, dtype=dtype)
+
+
+@support("noinline", shared=True)
+def accumulate_pending(cx: FunctionContext, *, dtype: DataType) -> None:
+    """Computes the core's pending product, and meanwhile as many side jobs as it can."""
+    state = side_jobs.cube_state(cx.core)
+    pending, (lhs, rhs) = state.pending, (operand.buffer.load() for operand in state.operands)
+    m, k, n = (field.load() for field in (pending.m, pending.k, pending.n))
+    product = Product(pending.dst.load(), lhs, rhs, m, k, n, pending.adds.load().ne(0))
+    chunk = pending.chunk.load().smin(_LONGEST_SUM)
+    state.next_job.store(_MicroKernel(cx, product, (), dtype, chunk, is_hot=True).emit() >> 4)
+    pending.kind.store(0)

@@ -61,7 +61,7 @@ def block_shape(width: int) -> tuple[int, int]:
     return run, min(run, FRACTAL_ROWS)
 
 
-def _load_rows(source: Val, step: Val | None, rows: int, row_bytes: int) -> list[Val]:
+def load_rows(source: Val, step: Val | None, rows: int, row_bytes: int) -> list[Val]:
     """The first bytes of each row, joined into vectors. Consecutive runs are read whole."""
     if step is not None:
         vectors = [source.at(step * row).load(shaped(i8, row_bytes)) for row in range(rows)]
@@ -86,7 +86,7 @@ def transpose_block(
     """
     rows, columns = block_shape(width)
     row_bytes = columns * width // 8
-    vectors = _load_rows(source, source_step, rows, row_bytes)
+    vectors = load_rows(source, source_step, rows, row_bytes)
     lane = int_type(max(width, 8))
     vectors = transposed(target, [v.view(lane) for v in vectors], 8 * row_bytes // lane.bitwidth)
     if width < 8:  # Each vector now holds two columns, in its low and its high nibbles.

@@ -50,7 +50,7 @@ def converted(
     place = (start, acc.columns.step, acc.columns.first)
     options = {"source": source, "target": target, "relu": bool(op.relu), "form": form}
     _convert_acc(cx, fault, rows, columns, *place, scale, **options)
-    staging = Memory(cx.core.at(abi.WIDENED_OFFSET), acc.memory.size, cx.constant(0))
+    staging = Memory(cx.core.at(abi.STAGING_OFFSET), acc.memory.size, cx.constant(0))
     return acc._replace(width=target.width, memory=staging, start=start)
 
 
@@ -74,7 +74,7 @@ def _convert_acc(
     last = start + (height - 1) * _STRIP + Axis(step, _STRIP, first=first).position(width - 1)
     inside = (start >= 0) & (last < pl.SPACES[MemorySpace.Acc].capacity // source.size)
     cx.require(inside, fault, rows, columns)
-    acc, staging = cx.core.at(abi.CUBE_OFFSETS[MemorySpace.Acc]), cx.core.at(abi.WIDENED_OFFSET)
+    acc, staging = cx.core.at(abi.CUBE_OFFSETS[MemorySpace.Acc]), cx.core.at(abi.STAGING_OFFSET)
 
     def convert_strip(strip: Val) -> None:
         if form == "columns":  # Words for the lanes outside the transfer may lie in the padding.

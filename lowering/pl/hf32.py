@@ -1,12 +1,18 @@
 """The HF32 switch, and the rounding that it applies to a product's widened operands."""
 
-from xdsl.dialects.builtin import i32
+from collections.abc import Sequence
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.emit.builder import Val, shaped
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
-from pypto_mlir.lowering.library.gemm import ROW_BYTES, STRIP
+from pypto_mlir.lowering.library.widening import (
+    LINE_BYTES,
+    WORDS,
+    left_pitch,
+    right_pitch,
+    strips_of,
+)
 
 _DROPPED_BITS = 23 - pl.HF32_FRACTION_BITS
 _INFINITY = 0x7F800000
@@ -24,14 +30,13 @@ def _set_round_mode(cx: FunctionContext, op: pl.SetHf32RoundModeOp, mode: Val) -
     cx.state.hf32_ties_away.store(mode.eq(pl.HF32RoundMode.NEAREST_AWAY.value).resize(64))
 
 
-def round_if_enabled(cx: FunctionContext, left_bytes: Val, right_bytes: Val) -> None:
-    """Rounds the first bytes of the widened operands. With HF32 disabled it costs one test."""
+def is_enabled(cx: FunctionContext) -> Val:
+    return cx.state.hf32_enabled.load().ne(0)
 
-    def round_both() -> None:
-        _round(cx, cx.core.at(abi.WIDENED_OFFSET), left_bytes)
-        _round(cx, cx.core.at(abi.WIDENED_OFFSET + abi.WIDENED_BYTES), right_bytes)
 
-    cx.if_(cx.state.hf32_enabled.load().ne(0), round_both)
+def round_operands(cx: FunctionContext, buffers: Sequence[Val], m: Val, k: Val, n: Val) -> None:
+    _round(cx, buffers[0], strips_of(k) * left_pitch(m))
+    _round(cx, buffers[1], strips_of(n) * right_pitch(k, DataType.FP32))
 
 
 @support("noinline", shared=True)
@@ -40,10 +45,10 @@ def _round(cx: FunctionContext, values: Val, size: Val) -> None:
 
     def round_row(start: Val) -> None:
         pointer = values.at(start)
-        bits = pointer.load(shaped(i32, STRIP))
+        bits = pointer.load(WORDS)
         # Adding just under half a unit carries into the kept bits; one more carries on a tie too.
         tie_goes_up = (bits.lshr(_DROPPED_BITS) | ties_away) & 1
         rounded = (bits + tie_goes_up + ((1 << (_DROPPED_BITS - 1)) - 1)) & -(1 << _DROPPED_BITS)
         pointer.store(((bits & 0x7FFFFFFF) > _INFINITY).select(bits, rounded))
 
-    cx.for_(0, size, ROW_BYTES, round_row)
+    cx.for_(0, size, LINE_BYTES, round_row)

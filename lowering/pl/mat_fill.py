@@ -4,6 +4,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.emit.types import Tile
+from pypto_mlir.lowering.pl.cube_deferral import deferral_of
 from pypto_mlir.lowering.pl.tiles import tile_matrix
 
 
@@ -16,6 +17,8 @@ def _expands_mat(cx: FunctionContext, op: pl.ExpandsMatOp, _out: Tile, value: Va
         "declared shape, which a slice takes from its tile"
     )
     cx.require((address >= 0) & (address + size <= capacity), message, address)
+    if deferral := deferral_of(cx, op):
+        deferral.vacate(pl.MemorySpace.Mat, address, address + size, covers=True)
     _fill(cx, base.at(address), size, value.bits())
 
 

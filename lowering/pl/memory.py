@@ -22,6 +22,7 @@ from pypto_mlir.lowering.native import interrupts
 from pypto_mlir.lowering.native.lockstep import keep_in_step
 from pypto_mlir.lowering.pl import folding, pitches, tiles, views
 from pypto_mlir.lowering.pl.accumulator import converted
+from pypto_mlir.lowering.pl.cube_deferral import deferral_of
 from pypto_mlir.lowering.pl.tiles import tile_matrix
 
 _FILL_STRIP = 1 << 20
@@ -164,6 +165,8 @@ def _transfer(
         sides = tile_matrix(cx, op.tile), tensor_matrix(cx, op, offsets)
         dst, src = reversed(sides) if op.WRITES_TENSOR else sides
         if src.space is pl.MemorySpace.Acc:
+            if deferral := deferral_of(cx, op):
+                deferral.before_store(dst, rows, columns)
             src = converted(cx, op, src, (spec.dtype, op.tensor_type.dtype), rows, columns, fault)
         adds = op.tensor_type.dtype if op.atomic else None
 
@@ -175,15 +178,23 @@ def _transfer(
             else:
                 folding.copy_slabs(cx, op, dst, src, [rows, columns], copier)
 
+        def fill_mat() -> None:
+            if deferral := deferral_of(cx, op):
+                deferral.before_access(dst, rows, columns, writes=True)
+            copy()
+            if spec.effective_layout in (pl.TensorLayout.NZ, pl.TensorLayout.ZN):
+                clear_rest_of_runs(cx, dst, rows, columns)
+
         if op.borrows:
             planned = plan_copy(cx, *sides, rows, columns)
             elide = transfers.store if op.WRITES_TENSOR else deferred_copies.defer
             cx.if_(planned.tile.lines > 0, lambda: elide(cx, planned), copy)
-        else:
+        elif dst.space is not pl.MemorySpace.Mat:
             copy()
-        has_runs = spec.effective_layout in (pl.TensorLayout.NZ, pl.TensorLayout.ZN)
-        if dst.space is pl.MemorySpace.Mat and has_runs:
-            clear_rest_of_runs(cx, dst, rows, columns)
+        elif op.fold_axis is None and (deferral := deferral_of(cx, op)):
+            cx.if_(~deferral.load(dst, src, rows, columns), fill_mat)
+        else:
+            fill_mat()
 
     cx.if_((rows > 0) & (columns > 0), run)
 

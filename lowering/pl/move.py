@@ -16,6 +16,7 @@ from pypto_mlir.lowering.library.layouts import MAX_EXTENT, Matrix, axes_of, rou
 from pypto_mlir.lowering.numerics import half_floats
 from pypto_mlir.lowering.pl import pitches, tiles
 from pypto_mlir.lowering.pl.accumulator import converted
+from pypto_mlir.lowering.pl.cube_deferral import deferral_of
 from pypto_mlir.lowering.pl.tiles import tile_matrix
 
 _BIAS_LANES = 16
@@ -51,7 +52,7 @@ def _move(
             "a cube and a vector section has the core that would receive it"
         )
         return cx.warn(cx.site(message))
-    whole = moved(cx, op, corner)
+    whole, deferral = moved(cx, op, corner), deferral_of(cx, op)
     fault = cx.site(
         f"{op.name} of [{{0}}, {{1}}] elements runs outside on-chip memory; check the offset and "
         "the valid shapes"
@@ -67,6 +68,15 @@ def _move(
     def run() -> None:
         if target is MemorySpace.Mat and (op.inserts or not op.offset):
             _warn_of_overhang(cx, op, corner)
+        if deferral:
+            cx.if_(~deferral.move(*whole[:4]), run_now)
+        else:
+            run_now()
+
+    def run_now() -> None:
+        if deferral:
+            deferral.before_access(whole.src, whole.rows, whole.columns, writes=False)
+            deferral.before_access(whole.dst, whole.rows, whole.columns, writes=True)
         if source is not MemorySpace.Acc:
             return copy(whole)
         dtypes = op.specs[1].dtype, op.specs[0].dtype
@@ -185,6 +195,8 @@ def _to_row(cx: FunctionContext, op: pl.TileCopyOp, row: Val, column: Val) -> No
         cx.require((first >= 0) & (first + size <= src.size), message, size, first)
         written = size * 2 if widens else size
         cx.require(dst.origin + written <= dst.size, message, written, dst.origin)
+        if deferral := deferral_of(cx, op):
+            deferral.vacate(MemorySpace.Mat, first, first + size)
         if widens:
             _widen_row(cx, to, start, size >> 1, dtype=source.dtype)
         else:

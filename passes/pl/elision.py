@@ -1,6 +1,7 @@
 """`pl-borrow-tiles`: copy elision, so that ops work on tensors and not on copies of them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -9,16 +10,19 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import hints, pl
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, touched_state
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.accesses import accessed_tiles
+from pypto_mlir.passes.analysis.flow import written_list_entries, written_parameters
 from pypto_mlir.passes.pl.polls import waits_for_other_blocks
 
 _SMALLEST_BYTES = 1024
 """The smallest tile that borrows. A smaller one is copied faster than its copy is deferred."""
+_FOLLOW_CUBE_WORK = (pl.TransferOp, pl.TileCopyOp, pl.ExpandsMatOp, pl.MatmulOp, pl.MatmulAccOp)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,11 @@ class BorrowTilesPass(ModulePass):
 
     It leaves alone tiles under 1 KiB, kernels with a cube section or with blocks that wait for each
     other, and one block's worth of straight-line code, where compiling costs more than copying.
+
+    A kernel that multiplies many times gets `hint.defers_cube_work`, with the parameters that it
+    may write. Its tiles in Mat, Left and Right then become aliases of the tensors that share no
+    byte with those, and each product is computed while the next one's operands are read. Kernels
+    with MX products or convolutions, or that print a tile of the cube core, are left alone.
     """
 
     name = "pl-borrow-tiles"
@@ -42,6 +51,9 @@ class BorrowTilesPass(ModulePass):
         for kernel in kernels:
             for inner in ops_in(kernel):
                 _mark(inner, inspectable)
+        for kernel in op.ops:
+            if isinstance(kernel, pl.KernelOp) and _can_defer_cube_work(kernel):
+                hints.DEFERS_CUBE_WORK.set(kernel, *sorted(written_parameters(kernel)))
 
 
 def _can_borrow(op: Operation) -> bool:
@@ -56,11 +68,33 @@ def _is_profitable(kernel: pl.KernelOp) -> bool:
     ops = ops_in(kernel)
     if kernel.cores != [Core.VECTOR] or any(map(waits_for_other_blocks, ops)):
         return False
+    return _may_repeat(ops, _can_borrow)
+
+
+def _may_repeat(ops: list[Operation], is_wanted: Callable[[Operation], bool]) -> bool:
+    """Whether a kernel's ops include a wanted one that can run many times in a launch."""
     has_blocks = any(isinstance(op, pl.GetBlockIdxOp) for op in ops)
     return any(
         has_blocks or any(isinstance(outer, scf.ForOp | scf.WhileOp) for outer in ancestors(op))
-        for op in filter(_can_borrow, ops)
+        for op in filter(is_wanted, ops)
     )
+
+
+def _can_defer_cube_work(kernel: pl.KernelOp) -> bool:
+    if Core.CUBE not in kernel.cores:
+        return False
+    ops = ops_in(kernel)
+    multiplies = _may_repeat(ops, lambda op: isinstance(op, pl.ProductOp))
+    return multiplies and not any(map(_needs_cube_bytes, ops)) and not written_list_entries(kernel)
+
+
+def _needs_cube_bytes(op: Operation) -> bool:
+    """Whether an op accesses a memory of the cube core with no regard to deferred work."""
+    if isinstance(op, _FOLLOW_CUBE_WORK):
+        return False
+    tiles = (value.type for value in op.operands if isinstance(value.type, pl.TileType))
+    on_cube = any(tile.space is not pl.MemorySpace.Vec for tile in tiles)
+    return on_cube and not op.regions and ON_CHIP_MEMORY in touched_state(op)
 
 
 def _mark(op: Operation, inspectable: set[str]) -> None:

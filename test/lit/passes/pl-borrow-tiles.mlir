@@ -162,3 +162,51 @@ pl.kernel @mixed(%x: !pl.tensor<?x64xf32>) {
     pl.load %a, %x[%row, %row]
   }
 }
+
+// -----
+
+!left = !pl.tile<16x16xf16, left>
+!right = !pl.tile<16x16xf16, right>
+!acc = !pl.tile<16x16xf32, acc>
+
+// The hint lists the parameters that may be written.
+// CHECK-LABEL: @multiplies_in_a_loop
+// CHECK-SAME:  hint.defers_cube_work = array<i64: 1>
+pl.kernel @multiplies_in_a_loop(%x: !pl.tensor<?x16xf16>, %y: !pl.tensor<?x16xf32>, %n: i64) {
+  %staged = pl.make_tile addr(0) : !pl.tile<16x16xf16, mat>
+  %a = pl.make_tile addr(0) : !left
+  %b = pl.make_tile addr(0) : !right
+  %c = pl.make_tile addr(0) : !acc
+  pl.section cube {
+    scf.for %i = %n to %n step %n : i64 {
+      pl.load %staged, %x[%i, %i]
+      pl.move %a, %staged[]
+      pl.matmul %c, %a, %b
+      pl.store %c, %y[%i, %i]
+    }
+  }
+}
+
+// CHECK-LABEL: @multiplies_once
+// CHECK-NOT: hint
+pl.kernel @multiplies_once() {
+  %a = pl.make_tile addr(0) : !left
+  %b = pl.make_tile addr(0) : !right
+  %c = pl.make_tile addr(0) : !acc
+  pl.section cube {
+    pl.matmul %c, %a, %b
+  }
+}
+
+// CHECK-LABEL: @prints_a_result
+// CHECK-NOT: hint
+pl.kernel @prints_a_result() {
+  %block = pl.get_block_idx : i64
+  %a = pl.make_tile addr(0) : !left
+  %b = pl.make_tile addr(0) : !right
+  %c = pl.make_tile addr(0) : !acc
+  pl.section cube {
+    pl.matmul %c, %a, %b
+    pl.dump_data %c[][]
+  }
+}
