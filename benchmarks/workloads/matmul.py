@@ -1,4 +1,4 @@
-"""Products of 16-bit matrices. The peers multiply FP32 copies, with BLAS."""
+"""Products of narrow matrices. The peers convert them to FP32, in their time, and call BLAS."""
 
 import ml_dtypes
 import numpy as np
@@ -16,17 +16,18 @@ def tiled(tile_m, tile_k, tile_n, dtype=pl.DT_FP16, transposed=False, b_layout=p
     """With `transposed`, `b` is stored as [N, K], as the weights of a linear layer are."""
     slots = 2 if max(tile_m, tile_n) * tile_k <= 128 * 128 else 1
     left_ids, right_ids = [4, 5][:slots], [6, 7][:slots]
+    sum_dtype = pl.DT_INT32 if dtype is pl.DT_INT8 else pl.DT_FP32
 
     @pl.jit
     def kernel(
-        a: pl.Tensor[MATRIX, dtype], b: pl.Tensor[MATRIX, dtype], c: pl.Tensor[MATRIX, pl.DT_FP32]
+        a: pl.Tensor[MATRIX, dtype], b: pl.Tensor[MATRIX, dtype], c: pl.Tensor[MATRIX, sum_dtype]
     ):
         (height, width), depth = c.shape, a.shape[1]
         a_staged = ring([tile_m, tile_k], dtype, 0x00000, [0, 1], Space.Mat)
         b_staged = ring([tile_k, tile_n], dtype, 0x40000, [2, 3], Space.Mat, b_layout)
         lefts = ring([tile_m, tile_k], dtype, 0, left_ids, Space.Left, pl.NZ, PACKED)
         rights = ring([tile_k, tile_n], dtype, 0, right_ids, Space.Right, pl.ZN, PACKED)
-        total = ring([tile_m, tile_n], pl.DT_FP32, 0, [8], Space.Acc, pl.NZ, PACKED).current()
+        total = ring([tile_m, tile_n], sum_dtype, 0, [8], Space.Acc, pl.NZ, PACKED).current()
         across = ceil_div(width, tile_n)
         with pl.section_cube():
             for i in pl.range(
@@ -92,20 +93,51 @@ def split_k(edge, parts=2):
     return kernel
 
 
+def _edge(scale):
+    return 256 * round(2 * min(scale, 10) ** 0.5)
+
+
+def _as_tensor(array):
+    if array.dtype == ml_dtypes.bfloat16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
 def matmul(kernel, rng, scale, dtype=np.float16, transposed=False, accumulates=False):
-    edge = 256 * round(2 * min(scale, 10) ** 0.5)
-    a, b = rng.normal(size=(2, edge, edge)).astype(dtype)
-    wide_a, wide_b, c = a.astype(np.float32), b.astype(np.float32), output(a.shape, np.float32)
-    wide_b = wide_b.T if transposed else wide_b
-    ta, tb, tc = tensors(wide_a, wide_b, c)
+    narrow = rng.normal(size=(2, _edge(scale), _edge(scale))).astype(dtype)
+    wide, c = narrow.astype(np.float32), output(narrow.shape[1:], np.float32)
+    a, b = wide[0], wide[1].T if transposed else wide[1]
+    source, (target, ta, tb, tc) = _as_tensor(narrow), tensors(wide, a, b, c)
+
+    def converting(multiply):
+        def run():
+            target.copy_(source)  # Many times faster than NumPy's `astype`.
+            return multiply()
+
+        return run
+
     peers = {
-        "NumPy": lambda: np.matmul(wide_a, wide_b, out=c),
-        "PyTorch": lambda: torch.matmul(ta, tb, out=tc),
+        "NumPy": converting(lambda: np.matmul(a, b, out=c)),
+        "PyTorch": converting(lambda: torch.matmul(ta, tb, out=tc)),
     }
-    expected = wide_a.astype(np.float64) @ wide_b.astype(np.float64)
-    return Job(
-        kernel, (a, b, c), peers, close_to(expected, atol=1e-3), blocks=32, accumulates=accumulates
-    )
+    check = close_to(a.astype(np.float64) @ b.astype(np.float64), atol=1e-3)
+    return Job(kernel, (*narrow, c), peers, check, blocks=32, accumulates=accumulates)
+
+
+def integer_matmul(kernel, rng, scale):
+    """The values are small enough for FP32 to sum them exactly."""
+    narrow = rng.integers(-100, 100, (2, _edge(scale), _edge(scale)), np.int8)
+    wide, c = narrow.astype(np.float32), output(narrow.shape[1:], np.int32)
+    source, target, total, tc = tensors(narrow, wide, output(c.shape, np.float32), c)
+
+    def through_floats():
+        target.copy_(source)
+        np.matmul(*wide, out=total.numpy())
+        return tc.copy_(total)
+
+    peers = {"NumPy": through_floats, "PyTorch": lambda: torch._int_mm(*source, out=tc)}
+    check = close_to(np.matmul(*wide.astype(np.float64)))
+    return Job(kernel, (*narrow, c), peers, check, blocks=32)
 
 
 def _variant(name, kernel, **options):
@@ -125,4 +157,5 @@ VARIANTS = [
     _variant("transposed B into NZ", tiled(128, 128, 128, transposed=True), transposed=True),
     _variant("split K, atomic sums", split_k(128), accumulates=True),
     _variant("BF16", tiled(128, 128, 128, pl.DT_BF16), dtype=ml_dtypes.bfloat16),
+    workload("matmul, INT8", integer_matmul, tiled(128, 128, 128, pl.DT_INT8), unit="cube"),
 ]
