@@ -58,7 +58,7 @@ class Job(Record):
     fork_cost = Word()
     """The nanoseconds that it takes to share a task, for each block."""
     credit = Word()
-    """The nanoseconds that sharing recent tasks has saved. Below 0, helpers are left out."""
+    """The nanoseconds that sharing recent tasks has saved; see `lowering.native.forks`."""
 
 
 class Member(Record):

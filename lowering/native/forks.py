@@ -9,8 +9,8 @@ from pypto_mlir.lowering.emit.builder import Val, pointer_to
 from pypto_mlir.lowering.emit.context import FunctionContext
 from pypto_mlir.lowering.native.interrupts import now
 
-_MOST_CREDIT = 64
-"""The most forks of short tasks that a long one pays for."""
+_MOST_CREDIT, _MOST_DEBT = 64, 4
+"""The most forks of short tasks that a long one pays for, and that are made with none to pay."""
 
 
 def _call_task(cx: FunctionContext, job: Job, block: Val) -> None:
@@ -33,13 +33,19 @@ def run_task(
     """Calls the task for all blocks, `with_helpers` while that saves more than its `cost` in time.
 
     Blocks that do next to nothing between barriers would spend their time moving between caches.
+    After a series of such tasks the first block is tried alone, and may then be called again.
     """
-    start, credit = now(cx), job.credit.load()
+    start, credit, least = now(cx), job.credit.load(), cost * -_MOST_DEBT
+
+    def first_is_long() -> list[Val]:
+        _call_task(cx, job, cx.constant(0))
+        return [now(cx) - start > cost]
 
     def alone() -> None:
-        cx.for_(0, blocks, 1, lambda block: _call_task(cx, job, block), plain=True)
+        cx.for_(1, blocks, 1, lambda block: _call_task(cx, job, block), plain=True)
 
-    cx.if_(credit >= 0, with_helpers, alone)
+    has_credit = credit >= least
+    cx.if_(cx.if_(has_credit, lambda: [has_credit], first_is_long)[0], with_helpers, alone)
     saving = (now(cx) - start) >> 1
-    job.credit.store((credit + saving - cost).clamp(-1, cost * _MOST_CREDIT))
+    job.credit.store((credit + saving - cost).clamp(least - 1, cost * _MOST_CREDIT))
     job.task.store(pointer_to(cx.constant(0)))

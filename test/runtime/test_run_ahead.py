@@ -132,6 +132,17 @@ def test_launches_from_several_threads():
         assert list(pool.map(work, counts)) == [{tuple(stencil(count, 6))} for count in counts]
 
 
+def test_short_and_long_bursts_in_turn(monkeypatch):
+    monkeypatch.setattr(thread_pool, "_FORK_COST", 500)
+    main = program("""
+        for step in pl.range(n):
+            out[me] = dawdle(out[me], 9000 if step % 200 == 199 else 1)
+            barrier()
+    """)
+    main[5](out := np.arange(5), 600)
+    assert out.tolist() == [dawdle(block, 3 * 9199) for block in range(5)]
+
+
 def test_a_tile_keeps_what_it_loaded_before_a_barrier():
     main = program(
         """
