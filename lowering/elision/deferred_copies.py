@@ -71,6 +71,18 @@ class Copy:
         for offset, word in [(offset, other.ptr.at(offset).load()) for offset in offsets]:
             self.ptr.at(offset).store(word)
 
+    def spilled(self) -> "Copy":
+        """A copy to pass to a slow path, so that LLVM can keep this one in registers."""
+        spill = Copy(self.ptr.builder.stack(StoredCopy.SIZE))
+        spill.set_to(self)
+        return spill
+
+    def spilled(self) -> "Copy":
+        """A copy to pass to a slow path, so that LLVM can keep this one in registers."""
+        spill = Copy(self.ptr.builder.stack(StoredCopy.SIZE))
+        spill.set_to(self)
+        return spill
+
     def spans(self, address: Val) -> Val:
         """Whether an address in Vec memory lies in the hull of the tile."""
         return (self._stored.tile.start.load() <= address) & (

@@ -346,7 +346,7 @@ def execute(
         binding.assign(address=cx.lowered[argument].address, pitch=pitch_of(tile), destination=0)
         binding.has_drafts.store(int(tile in drafted))
         if destination := pl.destination_of(call, argument):
-            copy = cx.lowered[destination]
+            copy = cx.lowered[destination].spilled()
             binding.destination.store((copy.tile.lines > 0).select(address_of(copy.ptr), 0))
             offered.append(binding)
     _bind(cx, bindings, footprints, len(tiles))

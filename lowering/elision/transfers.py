@@ -70,7 +70,7 @@ def _store(cx: FunctionContext, planned: Val) -> None:
     is_done = (
         exists & place.start.eq(tensor.start) & (tile.lines.eq(1) | place.step.eq(tensor.step))
     )
-    cx.if_(~is_done, lambda: _copy_out(cx, planned))
+    cx.if_(~is_done, lambda: _copy_out(cx, Copy(planned).spilled().ptr))
 
 
 @support("noinline", shared=True)

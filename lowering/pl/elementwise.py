@@ -186,15 +186,15 @@ def call_loop(
             arguments.append(value.resize(8) if operand.dtype is DataType.BOOL else value)
     signature = Signature(kinds, body.strip, in_tensors=memory.is_enabled(cx))
     loop = loop_function(cx, body, signature, shared=not fused)
-    copy = 0 if destination is None else address_of(cx.lowered[destination].ptr)
-    call = (cx, loop, copy, *by_lines(shape), *arguments)
+    copy, arguments = destination and cx.lowered[destination], [*by_lines(shape), *arguments]
 
     def run() -> list[Val]:
-        return [_prologue(*call, signature=signature, fused=fused)]
+        address = address_of(copy.spilled().ptr) if copy else 0
+        return [_prologue(cx, loop, address, *arguments, signature=signature, fused=fused)]
 
-    if destination is None or not coalescing.can_defer(signature):
+    if not copy or not coalescing.can_defer(signature):
         return run()[0]
-    is_deferred = _try_to_defer(*call, signature=signature, fused=fused)
+    is_deferred = _try_to_defer(cx, loop, copy.ptr, *arguments, signature=signature, fused=fused)
     return cx.if_(is_deferred, lambda: [is_deferred], run)[0]
 
 
@@ -365,7 +365,7 @@ def _try_to_defer(
     """Hands a loop to `coalescing` if all its tiles lie in tensors, and tells whether it did."""
     operands, copy = (
         _operands(cx, signature, arguments, lines, length),
-        Copy(pointer_to(destination)),
+        Copy(destination),
     )
     out, *sources = (operand for operand in operands if isinstance(operand, _Tile))
     is_possible = (lines > 0) & length.compare("ult", abi.VEC_BYTES) & _is_for(copy, out.rect)
