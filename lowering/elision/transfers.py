@@ -6,7 +6,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.elision import StoredCopy
 from pypto_mlir.lowering.elision import deferred_copies, memory, streaming
-from pypto_mlir.lowering.elision.deferred_copies import Copy
+from pypto_mlir.lowering.elision.copies import Copy
 from pypto_mlir.lowering.elision.rects import Rect
 from pypto_mlir.lowering.emit.builder import Val, address_of, pointer_to
 from pypto_mlir.lowering.emit.context import FunctionContext, support

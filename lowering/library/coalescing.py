@@ -20,7 +20,7 @@ from pypto_mlir.lowering.elision import pending_loop
 from pypto_mlir.lowering.elision.rects import Rect
 from pypto_mlir.lowering.emit.builder import Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext
-from pypto_mlir.lowering.library.elementwise_loop import AccessPattern, Signature
+from pypto_mlir.lowering.library.loop_signatures import AccessPattern, Signature
 
 
 class Placed(NamedTuple):

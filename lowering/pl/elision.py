@@ -4,7 +4,7 @@ from typing import Any
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering.elision import memory
-from pypto_mlir.lowering.elision.deferred_copies import Copy
+from pypto_mlir.lowering.elision.copies import Copy
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.pl.memory import plan_copy, tensor_matrix
