@@ -135,9 +135,10 @@ def integer_matmul(kernel, rng, scale):
         np.matmul(*wide, out=total.numpy())
         return tc.copy_(total)
 
-    peers = {"NumPy": through_floats, "PyTorch": lambda: torch._int_mm(*source, out=tc)}
-    check = close_to(np.matmul(*wide.astype(np.float64)))
-    return Job(kernel, (*narrow, c), peers, check, blocks=32)
+    expected, peers = np.matmul(*wide.astype(np.float64)), {"NumPy": through_floats}
+    if np.array_equal(torch._int_mm(*source), expected):  # Without VNNI, its sums saturate.
+        peers["PyTorch"] = lambda: torch._int_mm(*source, out=tc)
+    return Job(kernel, (*narrow, c), peers, close_to(expected), blocks=32)
 
 
 def _variant(name, kernel, **options):
