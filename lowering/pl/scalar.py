@@ -1,5 +1,6 @@
 """Scalars: the ops of `arith` that have no undefined behaviour, and `pl`'s checked ops."""
 
+import math
 from functools import cache
 from typing import Any
 
@@ -124,10 +125,27 @@ def divide_integers(lhs: Val, rhs: Val, *, unsigned: bool, wants_remainder: bool
     return by_minus_one.select(-lhs, lhs.apply(arith.DivSIOp, divisor) - adjust.resize(lhs.width))
 
 
+def _float_power(op: pl.PowOp, base: Val, exponent: Val) -> Val:
+    """LLVM replaces some powers with other ops when it optimises, and their last bits differ.
+
+    So the usual ones are replaced here, and the rest hidden from it.
+    """
+    literal: Any = op.rhs.owner
+    match literal.value.value.data if isinstance(literal, arith.ConstantOp) else None:
+        case 2:
+            return base * base
+        case -1:
+            return base.like(1) / base
+        case 0.5:
+            return base.eq(-math.inf).select(math.inf, base.intrinsic("sqrt").intrinsic("fabs"))
+        case _:
+            return fenced(base).intrinsic("pow", fenced(exponent))
+
+
 @rules.on(pl.PowOp)
 def _power(cx: FunctionContext, op: pl.PowOp, base: Val, exponent: Val) -> Val:
     if base.is_float:
-        return base.intrinsic("pow", exponent)
+        return _float_power(op, base, exponent)
     if not op.unsigned:
         cx.require(
             exponent >= 0,
