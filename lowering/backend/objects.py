@@ -50,7 +50,7 @@ class Effort(Enum):
 
     LEAST = _Settings(
         _QUICKLY_TO_LLVM_DIALECT,
-        "always-inline,function(lower-expect,simplifycfg,early-cse),globaldce",
+        "always-inline,function(lower-expect,simplifycfg),globaldce",
         0,
     )
     """For cold code, and for a baseline. It takes about a fifth of the time of `FULL`."""
@@ -143,10 +143,11 @@ class _Compiler:
     def __init__(self) -> None:
         path, llvm = library_path(), libllvm.library()
         assert path
-        # `ctypes` would keep the GIL while the dynamic linker relocates the library.
-        ctypes.CDLL(None).dlopen(os.fsencode(path), os.RTLD_NOW | os.RTLD_LOCAL)
-        quick = libllvm.bind(ctypes.PyDLL(path), _QUICK)
-        self.c: Any = libllvm.bind(ctypes.CDLL(path), _SLOW, into=quick)
+        # `ctypes` would keep the GIL while the dynamic linker works, and have it bind every call.
+        dlopen = libllvm.bind(ctypes.CDLL(None), {"dlopen": (_P, c_char_p, c_int)}).dlopen
+        handle = dlopen(os.fsencode(path), os.RTLD_LAZY | os.RTLD_LOCAL)
+        quick = libllvm.bind(ctypes.PyDLL(path, handle=handle), _QUICK)
+        self.c: Any = libllvm.bind(ctypes.CDLL(path, handle=handle), _SLOW, into=quick)
         for name in _CONVERSIONS:
             getattr(self.c, f"mlirRegisterConversion{name}")()
         getattr(self.c, f"LLVMInitialize{libllvm.TARGET}AsmPrinter")()
