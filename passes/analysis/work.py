@@ -18,8 +18,8 @@ from pypto_mlir.dialects import pl, simt, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.rule_table import RuleTable
 
-Argument = int | tuple[int, ...] | None
-"""What is known of an argument: an integer's value, or a tensor's shape."""
+Argument = int | tuple[int, ...] | frozenset[tuple[str, int]] | None
+"""What is known of an argument: an integer's value, a tensor's shape, or a struct's integers."""
 
 
 class _Range(NamedTuple):
@@ -43,7 +43,9 @@ def work_of(kernel: pl.KernelOp, arguments: Sequence[Argument], blocks: int) -> 
 
 
 def _described(argument: Argument) -> Any:
-    return _Range(argument, argument) if isinstance(argument, int) else argument
+    if not isinstance(argument, int):
+        return argument
+    return _Range(float(argument), float(argument)) if abs(argument) < 1 << 64 else _ANY
 
 
 def _hull(values: Sequence[float]) -> _Range:
@@ -202,8 +204,23 @@ def _either(call: _Call, op: Operation) -> _Range:
 
 @_ranges.on(pl.DimOp)
 def _extent(call: _Call, op: pl.DimOp) -> _Range:
-    shape, axis = call.known.get(op.operands[0]), op.axis.data
+    tensor: Any = op.operands[0]
+    shape, axis = call.known.get(tensor), op.axis.data
+    if isinstance(view := tensor.owner, pl.MakeTensorOp | pl.TensorViewOp):
+        declared = tensor.type.shape
+        if declared[axis] is None:
+            return call.range_of(view.extents[declared[:axis].count(None)])
+        shape = declared
     return _described(shape[axis]) if type(shape) is tuple and axis < len(shape) else _ANY
+
+
+@_ranges.on(pl.GetFieldOp)
+def _field(call: _Call, op: pl.GetFieldOp) -> _Range:
+    fields = call.known.get(op.struct)
+    is_set = any(isinstance(use.operation, pl.SetFieldOp) for use in op.struct.uses)
+    if type(fields) is not frozenset or is_set:
+        return _ANY
+    return _described(dict(fields).get(op.field.data)) or _ANY
 
 
 @_ranges.on(pl.ValidShapeOp)

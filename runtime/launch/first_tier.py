@@ -4,9 +4,11 @@ Most kernels in a test suite never get further. All tiers give the same bits, fa
 """
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.construction import clone
@@ -22,16 +24,17 @@ from pypto_mlir.runtime.reporting.sink import CONSOLE, Report
 FIRST_TIER_LAUNCHES = 8
 """A kernel that is launched more often than this has proved hot."""
 _MOST_BYTES = 1 << 18
-_MOST_WORK = 1 << 21
-"""The tensors' bytes, and the scalar ops, up to which optimising costs far more than it saves."""
+_MOST_WORK = 1 << 22
+"""The most bytes of tensors in one launch of the first tier, and scalar ops in all of them."""
 
 
-def _summary(argument: Any) -> tuple[Argument, int]:
+def _summary(argument: Any, type_: Attribute) -> tuple[Argument, int]:
     """What an estimate may use of an argument that is not yet checked, and its size in bytes."""
-    if type(argument) is int:
-        return max(-(1 << 64), min(argument, 1 << 64)), 0
     try:
-        if argument.shape == () and getattr(argument.dtype, "kind", "") in ("i", "u"):
+        if isinstance(type_, pl.StructType):
+            fields = ((field.name, getattr(argument, field.name)) for field in type_.data.fields)
+            return frozenset((n, int(v)) for n, v in fields if isinstance(v, Integral)), 0
+        if isinstance(argument, Integral):
             return int(argument), 0
         return tuple(map(int, argument.shape)), int(argument.nbytes)
     except Exception:  # Packing it will say what is wrong, if anything is.
@@ -53,7 +56,9 @@ class StagedExecutable(Executable):
         first_launch: tuple[Sequence[Any], int],
     ) -> None:
         """`first_launch` has its arguments and its number of blocks."""
-        self._checking, self._launches, self._small = checking, 0, set[object]()
+        self._checking, self._launches = checking, 0
+        self._work_done = self._estimate = 0.0
+        self._form_estimated: object = None
         is_small = FIRST_TIER_LAUNCHES > 0 and self._is_small(kernel, *first_launch)
         if is_small or self.LASTING_BASELINE:
             self._source = clone(module)
@@ -64,15 +69,13 @@ class StagedExecutable(Executable):
         super().__init__(module, kernel, names=names, checking=checking)
 
     def _is_small(self, kernel: pl.KernelOp, arguments: Sequence[Any], blocks: int) -> bool:
-        summaries = tuple(map(_summary, arguments))
-        if (summaries, blocks) not in self._small:
-            if sum(size for _, size in summaries) > _MOST_BYTES:
-                return False
-            estimate = compiling(work_of)(kernel, [known for known, _ in summaries], blocks)
-            if not estimate <= _MOST_WORK:
-                return False
-            self._small.add((summaries, blocks))
-        return True
+        """Whether a launch fits in what is left of the first tier."""
+        summaries = list(map(_summary, arguments, kernel.body.block.arg_types))
+        if sum(size for _, size in summaries) > _MOST_BYTES:
+            return False
+        if (form := (tuple(known for known, _ in summaries), blocks)) != self._form_estimated:
+            self._form_estimated, self._estimate = form, compiling(work_of)(kernel, *form)
+        return self._work_done + self._estimate <= _MOST_WORK
 
     def launch(
         self,
@@ -85,6 +88,7 @@ class StagedExecutable(Executable):
             self._launches += 1
             kernel = kernels_of(self._source)[self._name]
             if self._launches <= FIRST_TIER_LAUNCHES and self._is_small(kernel, arguments, blocks):
+                self._work_done += self._estimate
                 super().launch(arguments, blocks, report, repetition)
                 return None  # Or the fast path would bypass this method.
             self._leave_first_tier()

@@ -1,6 +1,7 @@
 """Which launches run in the first tier, and that nothing but their speed tells."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from pypto_mlir.language import Vf as vf
 from pypto_mlir.passes.analysis.work import work_of
 from pypto_mlir.runtime.cache import linker
 from pypto_mlir.runtime.cache.entries import Baseline
-from pypto_mlir.runtime.launch import first_tier
+from pypto_mlir.runtime.launch import first_tier, repeats
 from pypto_mlir.runtime.launch.executable import Executable
 
 LAUNCHES = 3
@@ -31,7 +32,8 @@ def tiers(monkeypatch):
     monkeypatch.setattr(Executable, "run", noting)
     monkeypatch.setattr(first_tier, "FIRST_TIER_LAUNCHES", LAUNCHES)
     monkeypatch.setattr(first_tier, "_MOST_BYTES", 1 << 18)
-    monkeypatch.setattr(first_tier, "_MOST_WORK", 1 << 21)
+    monkeypatch.setattr(first_tier, "_MOST_WORK", 1 << 22)
+    monkeypatch.setattr(repeats, "_WARM_UP_TIME", math.inf)
     monkeypatch.setattr(Executable, "ALLOWS_BASELINE", False)
     return seen
 
@@ -69,7 +71,7 @@ def test_a_hot_kernel_is_optimised(level, tiers, monkeypatch):
 
 @pytest.mark.parametrize("level", ["", "0"])
 @pytest.mark.parametrize("warm_ups", [0, 1])
-@pytest.mark.parametrize(("rows", "trips"), [(1024, 1), (1, 10**6)])
+@pytest.mark.parametrize(("rows", "trips"), [(1024, 1), (1, 10**7)])
 def test_a_large_or_long_launch_is_optimised(level, warm_ups, rows, trips, tiers, monkeypatch):
     set_checks(monkeypatch, level)
     (count, step), x = new_counter(), np.zeros((rows, 64), np.int64)
@@ -78,6 +80,33 @@ def test_a_large_or_long_launch_is_optimised(level, warm_ups, rows, trips, tiers
     count(x, trips)
     assert tiers == [True] * warm_ups + [False]
     assert x[0, 0] == step * trips
+
+
+def test_the_work_of_launches_adds_up(tiers, monkeypatch):
+    monkeypatch.setattr(first_tier, "work_of", lambda *_: 0.6 * first_tier._MOST_WORK)
+    (count, _), x = new_counter(), np.zeros((1, 64), np.int64)
+    for _ in range(2):
+        count(x, 1)
+    assert tiers == [True, False]
+
+
+@dataclass
+class Tiling:
+    trips: int
+
+
+@pytest.mark.parametrize(("trips", "is_small"), [(5, True), (10**7, False)])
+def test_tiling_data_and_views_bound_loops(trips, is_small, tiers):
+    @pl.jit
+    def count(x: Rows, tiling: Tiling):
+        view = pl.make_tensor(x, [tiling.trips, 1])
+        total = x[0, 0]
+        for _ in pl.range(view.shape[0]):
+            total = total + trips
+        x[0, 0] = total
+
+    count[1](x := np.zeros((1, 64), np.int64), Tiling(trips))
+    assert (tiers, x[0, 0]) == ([is_small], trips * trips)
 
 
 @pl.vector_function
