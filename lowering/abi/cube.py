@@ -8,7 +8,7 @@ MAX_ALIASES = 32
 """For each space."""
 WAYS = 2
 """The buffers for each side's widened operands: one is filled while the other is multiplied."""
-PANELS, MAX_PIECES = 4, 64
+PANELS, MAX_PIECES = 8, 64
 MAX_JOBS = 512
 
 

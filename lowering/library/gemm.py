@@ -113,16 +113,33 @@ def _fix_nans(cx: FunctionContext, first: Val, count: int) -> None:
     cx.for_(0, count * LINE_BYTES, LINE_BYTES, fix, plain=True)
 
 
-def _block_shape(cx: FunctionContext) -> tuple[int, int]:
-    """The rows and strips whose sums stay in registers, with room left for the factors."""
+class _Shape(NamedTuple):
+    height: int
+    width: int
+    """In strips."""
+
+
+class _Block(NamedTuple):
+    """A part of the result whose sums stay in registers."""
+
+    shape: _Shape
+    strip: Val
+    row: Val
+
+
+def _largest_shape(cx: FunctionContext) -> _Shape:
+    """The sums that fill the registers, with room left for the factors."""
     if cx.target.has_wide_vectors:
-        return 8, 2
+        return _Shape(8, 2)
     # The CPUs that convert FP16 have 512 bytes of registers, and older ones half of that.
-    return (6, 1) if cx.target.converts_half else (2, 1)
+    return _Shape(6 if cx.target.converts_half else 2, 1)
 
 
 class _MicroKernel:
-    """Writes the loops of a product. Each of them carries the index of the next side job."""
+    """Writes the loops of a product. Each of them carries the next line of the side jobs.
+
+    Only if it `is_hot` does it run those, and have smaller blocks for the edges.
+    """
 
     def __init__(
         self,
@@ -136,7 +153,7 @@ class _MicroKernel:
     ) -> None:
         self.cx, self.product, self.scales, self.dtype = cx, product, scales, dtype
         self.is_hot = is_hot
-        self.height, self.width = _block_shape(cx)
+        height, width = self.shape = _largest_shape(cx)
         self.sum_dtype = DataType.INT32 if dtype.is_int() else DataType.FP32
         self.word = lane_type(self.sum_dtype)
         self.line = shaped(self.word, STRIP)
@@ -144,22 +161,27 @@ class _MicroKernel:
         if dtype.is_int():
             self.depth = strips_of(product.k, steps_per_strip(dtype)) * STRIP
         self.chunk = self.depth if dtype.is_int() else chunk
-        self.spilled = cx.stack(self.height * self.width * LINE_BYTES)
-        turns = strips_of(self.strips, self.width) * (self.depth >> 4)
-        turns *= (product.m + (self.height - 1)).apply(arith.DivUIOp, self.height)
+        self.spilled = cx.stack(height * width * LINE_BYTES)
+        turns = strips_of(self.strips, width) * (self.depth >> 4)
+        turns *= (product.m + (height - 1)).apply(arith.DivUIOp, height)
         self.pace = side_jobs.Pace.over(cx, turns) if is_hot else None
 
     def emit(self) -> Val:
-        """Gives the number of side jobs that it had time for."""
-        cx = self.cx
-        return cx.for_(0, self.strips, self.width, self._strips, [cx.constant(0)], plain=True)[0]
+        """Gives the lines of side jobs that it had time for."""
+        cx, width, zero = self.cx, self.shape.width, self.cx.constant(0)
+        has_narrow_blocks = self.is_hot and width > 1
+        split = self.strips & -width if has_narrow_blocks else self.strips
+        (job,) = cx.for_(0, split, width, partial(self._strips, width), [zero], plain=True)
+        if has_narrow_blocks:
+            (job,) = cx.for_(split, self.strips, 1, partial(self._strips, 1), [job], plain=True)
+        return job
 
-    def _strips(self, strip: Val, job: Val) -> Sequence[Val]:
-        cx, m, height = self.cx, self.product.m, self.height
+    def _strips(self, width: int, strip: Val, job: Val) -> Sequence[Val]:
+        cx, m, height = self.cx, self.product.m, self.shape.height
 
         def blocks(height: int, first: Val, stop: Val, job: Val) -> Sequence[Val]:
             def block(row: Val, job: Val) -> Sequence[Val]:
-                add_chunk = partial(self._add_chunk, height, strip, row)
+                add_chunk = partial(self._add_chunk, _Block(_Shape(height, width), strip, row))
                 return cx.for_(0, self.depth, self.chunk, add_chunk, [job], plain=True)
 
             return cx.for_(first, stop, height, block, [job], plain=True)
@@ -171,24 +193,24 @@ class _MicroKernel:
         split = (m - spare * (height - 1)).smax(0)
         return blocks(height - 1, split, m, *blocks(height, cx.constant(0), split, job))
 
-    def _add_chunk(self, height: int, strip: Val, row: Val, start: Val, job: Val) -> list[Val]:
-        cx, (*_, m, _, n, _) = self.cx, self.product
-        job, *totals = self._multiply(height, start, strip, row, job)
-        is_whole = (row + height <= m) & ((strip + self.width) * STRIP <= n)
+    def _add_chunk(self, block: _Block, start: Val, job: Val) -> list[Val]:
+        cx, m, n, ((height, width), strip, row) = self.cx, self.product.m, self.product.n, block
+        job, *totals = self._multiply(block, start, job)
+        is_whole = (row + height <= m) & ((strip + width) * STRIP <= n)
         cx.if_(
             cx.constant(0, i1) if self.scales else is_whole,
-            lambda: self._add_whole_block(totals, start, strip, row),
-            lambda: self._add_any_block(totals, start, strip, row),
+            lambda: self._add_whole_block(block, start, totals),
+            lambda: self._add_any_block(block, start, totals),
         )
         return [job]
 
-    def _multiply(self, height: int, start: Val, strip: Val, row: Val, job: Val) -> Sequence[Val]:
+    def _multiply(self, block: _Block, start: Val, job: Val) -> Sequence[Val]:
         """The next job, and the sums of one chunk, strip by strip."""
-        cx, (_, lhs, rhs, m, k, *_) = self.cx, self.product
+        cx, (_, lhs, rhs, m, k, *_), ((height, width), strip, row) = self.cx, self.product, block
         # A block may be wider than what is left; it then repeats the last strip.
         columns = [
             rhs.at((strip + j).smin(self.strips - 1) * right_pitch(k, self.dtype))
-            for j in range(self.width)
+            for j in range(width)
         ]
 
         def steps(first: Val, count: Val, unrolled: int, totals: Sequence[Val]) -> Sequence[Val]:
@@ -217,7 +239,7 @@ class _MicroKernel:
             return steps(first, (stop - first).smin(STRIP), 1, totals)
 
         stop = (start + self.chunk).smin(self.depth)
-        totals = [cx.constant(0, self.line)] * (height * self.width)
+        totals = [cx.constant(0, self.line)] * (height * width)
         if not self.is_hot:
             return [job, *cx.for_(start, stop, STRIP, any_strip, totals, plain=True)]
         job, *totals = cx.for_(start, stop & -STRIP, STRIP, whole_strip, [job, *totals], plain=True)
@@ -227,9 +249,9 @@ class _MicroKernel:
         kept = (self.product.adds | (start > 0)).resize(32, signed=True)
         return (old.bits() & kept).bitcast(old.type) + total
 
-    def _add_whole_block(self, totals: Sequence[Val], start: Val, strip: Val, row: Val) -> None:
-        cx, dst, m, height = self.cx, self.product.dst, self.product.m, len(totals) // self.width
-        corners = [_result_row(dst, m, strip + j, row) for j in range(self.width)]
+    def _add_whole_block(self, block: _Block, start: Val, totals: Sequence[Val]) -> None:
+        cx, (dst, _, _, m, *_), ((height, width), strip, row) = self.cx, self.product, block
+        corners = [_result_row(dst, m, strip + j, row) for j in range(width)]
         sums: list[Val] = []
         for index, total in enumerate(totals):
             pointer = corners[index // height].at(index % height * LINE_BYTES)
@@ -243,8 +265,8 @@ class _MicroKernel:
         if self.word == f32:
             cx.if_(cx.unlikely(_has_nan(cx, sums)), fix_nans)
 
-    def _add_any_block(self, totals: Sequence[Val], start: Val, strip: Val, row: Val) -> None:
-        cx, (dst, _, _, m, _, n, _), height = self.cx, self.product, len(totals) // self.width
+    def _add_any_block(self, block: _Block, start: Val, totals: Sequence[Val]) -> None:
+        cx, (dst, _, _, m, _, n, _), ((height, width), strip, row) = self.cx, self.product, block
         for index, total in enumerate(totals):
             self.spilled.at(index * LINE_BYTES).store(total)
 
@@ -262,7 +284,7 @@ class _MicroKernel:
 
             cx.for_(0, (m - row).smin(height), 1, add_row, plain=True)
 
-        cx.for_(0, (self.strips - strip).smin(self.width), 1, add_strip, plain=True)
+        cx.for_(0, (self.strips - strip).smin(width), 1, add_strip, plain=True)
 
     def _scale_codes(self, start: Val, strip: Val, row: Val) -> tuple[Val, Val]:
         """The codes of a row and of a strip's columns. Those of 16 lines lie 2 bytes apart."""

@@ -47,7 +47,7 @@ def place_for(
         (found,) = cx.for_(0, PANELS, 1, search, [cx.constant(-1)], plain=True)
         # What follows a useful panel is likely to be useful too, and takes its place.
         last = cache.current.load()
-        was_useful = cache.panels[last].doubt.load().eq(_PROVED)
+        was_useful = cache.panels[last].doubt.load().eq(_PROVED) | ~is_thin
         panel = (found >= 0).select(found, was_useful.select(last, (last + 1) & (PANELS - 1)))
         doubt = cache.panels[panel].doubt
         lessened = (doubt.load() - 1).smax(_PROVED)
