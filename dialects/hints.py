@@ -63,6 +63,8 @@ COUNTER_RANGE = Hint("counter_range", 2)
 """On an `scf.for`: the lowest and the highest value of its counter, which cannot overflow."""
 CTRL = Hint("ctrl", 2)
 """On a function: a mask of the bits of CTRL that are known throughout it, and their values."""
+DEFERS_ATOMIC_ADDS = Hint("defers_atomic_adds")
+"""On a kernel that defers cube work: only its own transfers can tell when an atomic store lands."""
 DEFERS_CUBE_WORK = Hint("defers_cube_work", None)
 """On a kernel: its cube core may defer copies and products. It writes only these parameters."""
 DRAFT = Hint("draft")

@@ -104,6 +104,24 @@ class Job(Record):
     stream = Pointer()
 
 
+class Spool(Record):
+    """An atomic store of FP32, whose runs of 32 bytes from `next` on are yet to be added."""
+
+    next = Word()
+    end = Word()
+    """Offsets in the spool, which holds the rows with no gaps."""
+    target = Pointer()
+    """The place of the next run in the tensor."""
+    row_end = Word()
+    row_bytes = Word()
+    gap = Word()
+    """The bytes between two rows of the tensor."""
+    turns = Word()
+    """The turns that products have offered since it was filled."""
+    is_hurried = Word()
+    """Whether a turn adds two runs."""
+
+
 class CubeState(Record):
     tables = Array(Nested(AliasTable), len(ALIASED_SPACES))
     gathered = Nested(DeferredProduct)
@@ -112,5 +130,7 @@ class CubeState(Record):
     next_job = Word()
     job_count = Word()
     jobs = Array(Nested(Job), MAX_JOBS)
+    """Each block starts with zeros in the fields before this one."""
+    spool = Nested(Spool)
     pieces = Array(Array(Array(Nested(Alias), MAX_PIECES), PANELS), 2)
     """What each panel of each side holds."""

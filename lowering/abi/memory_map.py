@@ -34,7 +34,10 @@ WIDENED_BYTES = 8 * pl.SPACES[pl.MemorySpace.Left].capacity + 10 * PADDING_BYTES
 PANELS_OFFSET = WIDENED_OFFSET + 2 * WIDENED_BYTES
 PANEL_BYTES = WIDENED_BYTES // WAYS
 """The cache of `lowering.library.panels`."""
-CUBE_STATE_OFFSET = PANELS_OFFSET + 2 * PANELS * PANEL_BYTES
+SPOOL_OFFSET = PANELS_OFFSET + 2 * PANELS * PANEL_BYTES
+SPOOL_BYTES = pl.SPACES[pl.MemorySpace.Acc].capacity
+"""The terms of `lowering.library.spool`."""
+CUBE_STATE_OFFSET = SPOOL_OFFSET + SPOOL_BYTES
 SSBUF_OFFSET = round_up(CUBE_STATE_OFFSET + CubeState.SIZE, PADDING_BYTES)
 """The offset of SSBUF, which lies in a block's first core."""
 PITCHES_OFFSET, PITCHES_BYTES = SSBUF_OFFSET + pl.SSBUF_BYTES + PADDING_BYTES, VEC_BYTES // 8

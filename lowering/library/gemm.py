@@ -19,7 +19,7 @@ from pypto_mlir.lowering.emit.builder import Val, int_type, shaped
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.nans import with_canonical_nan
 from pypto_mlir.lowering.emit.types import lane_type
-from pypto_mlir.lowering.library import side_jobs
+from pypto_mlir.lowering.library import side_jobs, spool
 from pypto_mlir.lowering.library.widening import (
     LINE_BYTES,
     STRIP,
@@ -150,9 +150,10 @@ class _MicroKernel:
         chunk: Val,
         *,
         is_hot: bool,
+        drains: bool = False,
     ) -> None:
         self.cx, self.product, self.scales, self.dtype = cx, product, scales, dtype
-        self.is_hot = is_hot
+        self.is_hot, self.drains = is_hot, drains
         height, width = self.shape = _largest_shape(cx)
         self.sum_dtype = DataType.INT32 if dtype.is_int() else DataType.FP32
         self.word = lane_type(self.sum_dtype)
@@ -165,6 +166,8 @@ class _MicroKernel:
         turns = strips_of(self.strips, width) * (self.depth >> 4)
         turns *= (product.m + (height - 1)).apply(arith.DivUIOp, height)
         self.pace = side_jobs.Pace.over(cx, turns) if is_hot else None
+        if drains:
+            spool.offer_turns(cx, turns)
 
     def emit(self) -> Val:
         """Gives the lines of side jobs that it had time for."""
@@ -232,6 +235,8 @@ class _MicroKernel:
 
         def whole_strip(first: Val, job: Val, *totals: Val) -> list[Val]:
             assert self.pace
+            if self.drains:
+                spool.take_turn(cx)
             job = self.pace.take_turn(cx, job, self.dtype)
             return [job, *steps(first, cx.constant(STRIP), _UNROLLED_STEPS, totals)]
 
@@ -310,12 +315,13 @@ def accumulate(cx: FunctionContext, product: Product, scales: list[Val], dtype: 
 
 
 @support("noinline", shared=True)
-def accumulate_pending(cx: FunctionContext, *, dtype: DataType) -> None:
-    """Computes the core's pending product, and meanwhile as many side jobs as it can."""
+def accumulate_pending(cx: FunctionContext, *, dtype: DataType, drains: bool) -> None:
+    """Computes the core's pending product. Meanwhile it runs side jobs, and `drains` the spool."""
     state = side_jobs.cube_state(cx.core)
     pending, (lhs, rhs) = state.pending, (operand.buffer.load() for operand in state.operands)
     m, k, n = (field.load() for field in (pending.m, pending.k, pending.n))
     product = Product(pending.dst.load(), lhs, rhs, m, k, n, pending.adds.load().ne(0))
     chunk = pending.chunk.load().smin(_LONGEST_SUM)
-    state.next_job.store(_MicroKernel(cx, product, (), dtype, chunk, is_hot=True).emit() >> 4)
+    kernel = _MicroKernel(cx, product, (), dtype, chunk, is_hot=True, drains=drains)
+    state.next_job.store(kernel.emit() >> 4)
     pending.kind.store(0)

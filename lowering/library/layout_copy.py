@@ -326,6 +326,17 @@ def _copy_runs(cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: 
     cx.if_(tail > 0, lambda: cx.for_(0, rows, 1, move_tail))
 
 
+def add_atomically(cx: FunctionContext, to: Val, source: Val, dtype: DataType) -> None:
+    """Adds the target's `atomic_bytes` of elements, to a place that is aligned to as many."""
+    terms = source.load(shaped(lane_type(dtype), cx.target.atomic_bytes // dtype.size))
+
+    def summed(old: Val) -> Val:
+        total = _add(lanes.Lanes(cx, dtype), old.bitcast(terms.type), terms)
+        return total.bitcast(old.type)
+
+    atomic_change(to, 8 * cx.target.atomic_bytes, summed, RELAXED)
+
+
 def _add_groups(
     cx: FunctionContext, dst: _Side, src: _Side, rows: Val, columns: Val, dtype: DataType
 ) -> Val:
@@ -342,13 +353,7 @@ def _add_groups(
 
     def add(row: Val, column: Val) -> None:
         to, source = (side.pointer(side.element(row, column)) for side in (dst, src))
-        terms = source.load(shaped(lane_type(dtype), count))
-
-        def summed(old: Val) -> Val:
-            total = _add(lanes.Lanes(cx, dtype), old.bitcast(terms.type), terms)
-            return total.bitcast(old.type)
-
-        atomic_change(to, 8 * size, summed, RELAXED)
+        add_atomically(cx, to, source, dtype)
 
     cx.for_(0, rows, 1, lambda row: cx.for_(0, done, count, lambda column: add(row, column)))
     return done

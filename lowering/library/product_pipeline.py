@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import i1
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import hints, pl
+from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import BLOCK_BYTES, MemorySpace
 from pypto_mlir.lowering import abi
@@ -39,18 +40,20 @@ _THIN_LINES = 64
 
 
 class Kind(NamedTuple):
-    """The dtypes of a product's operands."""
+    """What is fixed about a product: its dtypes, and whether its kernel uses the spool."""
 
     left: DataType
     right: DataType
+    drains: bool
 
     @staticmethod
     def of(op: pl.ProductOp) -> "Kind":
-        return Kind(*(pl.tile_type_of(op.tiles[role]).dtype for role in ("lhs", "rhs")))
+        left, right = (pl.tile_type_of(op.tiles[role]).dtype for role in ("lhs", "rhs"))
+        return Kind(left, right, any(map(hints.DEFERS_ATOMIC_ADDS.is_on, ancestors(op))))
 
     @property
     def number(self) -> int:
-        left, right = map(list(DataType).index, self)
+        left, right = map(list(DataType).index, (self.left, self.right))
         return 1 + left * len(DataType) + right
 
     def __str__(self) -> str:
@@ -168,7 +171,7 @@ class _Operand(NamedTuple):
 def _operands(
     cx: FunctionContext, kind: Kind, addresses: list[Val], m: Val, k: Val, n: Val
 ) -> list[_Operand]:
-    sides = enumerate(zip(kind, addresses, (m, n), strict=True))
+    sides = enumerate(zip((kind.left, kind.right), addresses, (m, n), strict=True))
     return [_Operand(cx, side, *parts, k) for side, parts in sides]
 
 
@@ -194,7 +197,7 @@ def advance(cx: FunctionContext, kind: Kind) -> None:
 
 def _compute_pending(cx: FunctionContext, kind: Kind) -> None:
     is_due = cube_state(cx.core).pending.kind.load().eq(kind.number)
-    cx.if_(is_due, lambda: gemm.accumulate_pending(cx, dtype=kind.right))
+    cx.if_(is_due, lambda: gemm.accumulate_pending(cx, dtype=kind.right, drains=kind.drains))
 
 
 @support("noinline", shared=True)

@@ -18,10 +18,10 @@ from pypto_mlir.dialects.pl import BLOCK_BYTES, MemorySpace
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.lowering.abi.cube import ALIASED_SPACES, CubeState
-from pypto_mlir.lowering.emit.builder import Val, address_of
+from pypto_mlir.lowering.emit.builder import Operand, Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.emit.types import MAX_STEP, Memory
-from pypto_mlir.lowering.library import cube_aliases, product_pipeline, side_jobs
+from pypto_mlir.lowering.library import cube_aliases, product_pipeline, side_jobs, spool
 from pypto_mlir.lowering.library.cube_aliases import Area, Lines, Space
 from pypto_mlir.lowering.library.layouts import MAX_EXTENT, Matrix, round_up
 from pypto_mlir.lowering.library.product_pipeline import Kind
@@ -34,6 +34,17 @@ class _DeferralHooks(Hooks):
     def begin_block(self, cx: FunctionContext, core: BlockCore) -> None:
         if core.kind is Core.CUBE:
             cx.clear(side_jobs.cube_state(core.header.ptr).ptr, CubeState.jobs.offset)
+
+
+class _SpoolHooks(Hooks):
+    """Lets a block's last atomic store wait for the thread's next block."""
+
+    def begin_launch(self, cx: FunctionContext) -> None:
+        spool.clear(cx)
+
+    def end_launch(self, cx: FunctionContext) -> Operand:
+        spool.flush(cx)
+        return 0
 
 
 def _has_strips(matrix: Matrix) -> bool:
@@ -68,6 +79,7 @@ class Deferral(NamedTuple):
     """The kinds of its products."""
     widths: int
     """As for `cube_aliases.vacate`."""
+    has_spool: bool
 
     def _for_kind_under_way(self, finish: Callable[..., None], unless: Kind | None = None) -> None:
         for kind in self.kinds:
@@ -88,6 +100,20 @@ class Deferral(NamedTuple):
         count, length = (extent.smin(pl.MAX_PRODUCT_EXTENT) for extent in (rows, columns))
         lines = first, tensor.rows.step * size, count, length * size
         self._for_kind_under_way(partial(product_pipeline.finish_for_store, self.cx, *lines))
+
+    def before_transfer(self, tensor: Matrix) -> None:
+        """Brings a tensor up to date, for a transfer that is not deferred or that is spooled."""
+        if self.has_spool:
+            self.cx.if_(~self._is_constant(tensor.memory), lambda: spool.flush(self.cx))
+
+    def add(self, tensor: Matrix, result: Matrix, rows: Val, columns: Val, fault: Val) -> Val:
+        """Defers an atomic store of FP32, if it cannot warn. Gives whether it has."""
+        cx = self.cx
+        if not self.has_spool or tensor.columns.block > 1 or tensor.columns.step.known != 1:
+            return cx.constant(0, i1)
+        is_possible = spool.can_take(cx, tensor, rows, columns)
+        cx.if_(is_possible, lambda: spool.fill(cx, tensor, result, rows, columns, fault))
+        return is_possible
 
     def vacate(self, space: MemorySpace, start: Val, end: Val, covers: Val | bool = False) -> None:
         """Readies some bytes for an access. The range may reach outside its space."""
@@ -196,7 +222,10 @@ def _deferral_for(cx: FunctionContext, kernel: pl.KernelOp) -> Deferral | None:
     tiles = (pl.tile_type_of(op.tile) for op in ops if isinstance(op, pl.TransferOp))
     widths = {tile.dtype.width for tile in tiles if tile.space is MemorySpace.Mat}
     buffers = [Memory(*value[:3]) for value in written]
-    return Deferral(cx, buffers, list(kinds), sum(widths.intersection(cube_aliases.WIDTHS)))
+    if has_spool := hints.DEFERS_ATOMIC_ADDS.is_on(kernel):
+        cx.module.extension(_SpoolHooks)
+    aliased_widths = sum(widths.intersection(cube_aliases.WIDTHS))
+    return Deferral(cx, buffers, list(kinds), aliased_widths, has_spool)
 
 
 def deferral_of(cx: FunctionContext, op: Operation) -> Deferral | None:

@@ -147,6 +147,7 @@ def _transfer(
     spec = pl.tile_type_of(op.tile).data
     rows, columns = tiles.valid_shape(cx, op.tile)
     effect = "are not written" if op.WRITES_TENSOR else "read as zero"
+    deferral = deferral_of(cx, op)
     take_turn(cx, op)
 
     def run() -> None:
@@ -165,8 +166,9 @@ def _transfer(
         sides = tile_matrix(cx, op.tile), tensor_matrix(cx, op, offsets)
         dst, src = reversed(sides) if op.WRITES_TENSOR else sides
         if src.space is pl.MemorySpace.Acc:
-            if deferral := deferral_of(cx, op):
+            if deferral:
                 deferral.before_store(dst, rows, columns)
+                deferral.before_transfer(dst)
             src = converted(cx, op, src, (spec.dtype, op.tensor_type.dtype), rows, columns, fault)
         adds = op.tensor_type.dtype if op.atomic else None
 
@@ -179,7 +181,8 @@ def _transfer(
                 folding.copy_slabs(cx, op, dst, src, [rows, columns], copier)
 
         def fill_mat() -> None:
-            if deferral := deferral_of(cx, op):
+            if deferral:
+                deferral.before_transfer(src)
                 deferral.before_access(dst, rows, columns, writes=True)
             copy()
             if spec.effective_layout in (pl.TensorLayout.NZ, pl.TensorLayout.ZN):
@@ -189,9 +192,11 @@ def _transfer(
             planned = plan_copy(cx, *sides, rows, columns)
             elide = transfers.store if op.WRITES_TENSOR else deferred_copies.defer
             cx.if_(planned.tile.lines > 0, lambda: elide(cx, planned), copy)
+        elif deferral and src.space is pl.MemorySpace.Acc and adds is DataType.FP32:
+            cx.if_(~deferral.add(dst, src, rows, columns, fault), copy)
         elif dst.space is not pl.MemorySpace.Mat:
             copy()
-        elif op.fold_axis is None and (deferral := deferral_of(cx, op)):
+        elif deferral and op.fold_axis is None:
             cx.if_(~deferral.load(dst, src, rows, columns), fill_mat)
         else:
             fill_mat()

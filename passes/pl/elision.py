@@ -13,7 +13,8 @@ from xdsl.passes import ModulePass
 from pypto_mlir.dialects import hints, pl
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
-from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, touched_state
+from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.effects import GLOBAL_MEMORY, ON_CHIP_MEMORY, touched_state
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.accesses import accessed_tiles
@@ -39,7 +40,9 @@ class BorrowTilesPass(ModulePass):
     A kernel that multiplies many times gets `hint.defers_cube_work`, with the parameters that it
     may write. Its tiles in Mat, Left and Right then become aliases of the tensors that share no
     byte with those, and each product is computed while the next one's operands are read. Kernels
-    with MX products or convolutions, or that print a tile of the cube core, are left alone.
+    with MX products or convolutions, or that print a tile of the cube core, are left alone. If
+    only transfers of a lone cube core touch tensors, `hint.defers_atomic_adds` lets an atomic store
+    of FP32 be spread over later products.
     """
 
     name = "pl-borrow-tiles"
@@ -54,6 +57,8 @@ class BorrowTilesPass(ModulePass):
         for kernel in op.ops:
             if isinstance(kernel, pl.KernelOp) and _can_defer_cube_work(kernel):
                 hints.DEFERS_CUBE_WORK.set(kernel, *sorted(written_parameters(kernel)))
+                if _can_defer_atomic_adds(kernel):
+                    hints.DEFERS_ATOMIC_ADDS.set(kernel)
 
 
 def _can_borrow(op: Operation) -> bool:
@@ -86,6 +91,16 @@ def _can_defer_cube_work(kernel: pl.KernelOp) -> bool:
     ops = ops_in(kernel)
     multiplies = _may_repeat(ops, lambda op: isinstance(op, pl.ProductOp))
     return multiplies and not any(map(_needs_cube_bytes, ops)) and not written_list_entries(kernel)
+
+
+def _can_defer_atomic_adds(kernel: pl.KernelOp) -> bool:
+    ops = [op for op in ops_in(kernel) if not op.regions]
+    if kernel.cores != [Core.CUBE] or any(map(waits_for_other_blocks, ops)):
+        return False
+    accesses = [op for op in ops if GLOBAL_MEMORY in touched_state(op)]
+    transfers = [op for op in accesses if isinstance(op, pl.TransferOp)]
+    adds_floats = any(op.atomic and op.tensor_type.dtype is DataType.FP32 for op in transfers)
+    return adds_floats and len(transfers) == len(accesses)
 
 
 def _needs_cube_bytes(op: Operation) -> bool:

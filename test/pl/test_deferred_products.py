@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import pypto_mlir.language as pl
+from pypto_mlir import KernelError
 from reference.formats import numpy_dtype
 from support.cpus import AVX512, HOST, compiled_with
+from support.cube_kernels import whole_numbers
 from support.guard_pages import guarded_copy
 from support.kernels import tile
 
@@ -128,3 +130,57 @@ def test_a_launch_sees_operands_that_changed_since_the_last():
         tiled(pl.DT_FP16, (32, 32, 32))(a, b, c, 64)
         np.testing.assert_array_equal(c, in_order(a, b, 32))
         a += 1
+
+
+EDGE, F32, ADD = 32, pl.DT_FP32, pl.AtomicType.AtomicAdd
+SQUARE, ANY = pl.Tensor[[EDGE, EDGE], F32], pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], F32]
+
+
+def times(a, b, row=0):
+    shape = [EDGE, EDGE]
+    total = tile(shape, F32, Space.Acc)
+    lhs = staged(a, [row, 0], shape, shape, Space.Left, False)
+    pl.matmul(total, lhs, staged(b, [0, 0], shape, shape, Space.Right, False))
+    return total
+
+
+@pl.jit
+def add_products(a: SQUARE, b: SQUARE, c: ANY, column: pl.DT_INT64, count: pl.DT_INT64):
+    """Adds to the same elements on every trip, and faults on the ninth."""
+    with pl.section_cube():
+        for trip in pl.range(count):
+            row = pl.get_block_idx() % pl.min(2, 2 * (8 - trip))
+            pl.store(c, times(a, b), [row, column], atomic=ADD)
+
+
+@pytest.mark.parametrize("column", [0, 4, 3], ids=["aligned", "inside", "unaligned"])
+def test_all_blocks_add_their_products(column):
+    a, b, c = (whole_numbers(*shape, dtype=np.float32) for shape in [(32, 32)] * 2 + [(33, 40)])
+    expected = c.copy()
+    for row in range(2):
+        expected[row : row + EDGE, column : column + EDGE] += 4 * 3 * (a @ b)
+    add_products[8](a, b, c, column, 3)
+    np.testing.assert_array_equal(c, expected)
+
+
+def test_the_adds_before_a_fault_are_made():
+    a, c = whole_numbers(EDGE, EDGE, dtype=np.float32), np.zeros((EDGE, EDGE), np.float32)
+    with pytest.raises(KernelError, match="by zero"):
+        add_products[1](a, a, c, 0, 9)
+    np.testing.assert_array_equal(c, 8 * (a @ a))
+
+
+def test_transfers_come_after_the_adds_before_them():
+    @pl.jit
+    def kernel(a: SQUARE, c: ANY, view: ANY):
+        with pl.section_cube():
+            for row in pl.range(0, 2 * EDGE, EDGE):
+                pl.store(c, times(a, a), [row, 0], atomic=ADD)
+                total = times(view, a, row)
+                pl.store(c, total, [2 * EDGE, 0], atomic=ADD)
+                pl.store(c, total, [2 * EDGE + 1, 0])
+
+    a, c = whole_numbers(EDGE, EDGE, dtype=np.float32), np.zeros((3 * EDGE + 1, EDGE), np.float32)
+    kernel(a, c, c[:])
+    cubed = a @ a @ a
+    np.testing.assert_array_equal(c, np.vstack([a @ a, a @ a, 2 * cubed[:1], cubed]))

@@ -187,6 +187,33 @@ pl.kernel @multiplies_in_a_loop(%x: !pl.tensor<?x16xf16>, %y: !pl.tensor<?x16xf3
   }
 }
 
+// CHECK-LABEL: @adds
+// CHECK-SAME:  hint.defers_atomic_adds
+pl.kernel @adds(%y: !pl.tensor<?x16xf32>) {
+  %i = pl.get_block_idx : i64
+  %a = pl.make_tile addr(0) : !left
+  %b = pl.make_tile addr(0) : !right
+  %c = pl.make_tile addr(0) : !acc
+  pl.section cube {
+    pl.matmul %c, %a, %b
+    pl.store %c, %y[%i, %i] atomic
+  }
+}
+
+// CHECK-LABEL: @reads_its_sum
+// CHECK-NOT: hint.defers_atomic_adds
+pl.kernel @reads_its_sum(%y: !pl.tensor<?x16xf32>) {
+  %i = pl.get_block_idx : i64
+  %a = pl.make_tile addr(0) : !left
+  %b = pl.make_tile addr(0) : !right
+  %c = pl.make_tile addr(0) : !acc
+  pl.section cube {
+    pl.matmul %c, %a, %b
+    pl.store %c, %y[%i, %i] atomic
+    %sum = pl.getval %y[%i] : f32
+  }
+}
+
 // CHECK-LABEL: @multiplies_once
 // CHECK-NOT: hint
 pl.kernel @multiplies_once() {
