@@ -47,20 +47,23 @@ def _mark_unread(kernel: pl.KernelOp, loops: list[pl.FusedOp]) -> None:
     }
     for loop in loops:
         members: list[Any] = loop.members
+        used = [use for op in members for use in reach.reads(op, _ranged_tile(op)).items()]
+        used += [
+            (op.target, _declared_bytes(reach, op.target)) for op in members if pl.can_fuse(op)
+        ]
         for op in members[:-1]:
-            tile = op.target
-            declared = reach.bytes_of(tile, pl.tile_type_of(tile).shape)
-            through_others = [
-                part
-                for member in members
-                for other, parts in reach.reads(member, _ranged_tile(member)).items()
-                for part in (parts if other is not tile else ())
-            ]
+            tile, declared = op.target, _declared_bytes(reach, op.target)
+            # The loop tests only the tiles that it stores for overlap with the others.
+            through_others = [part for other, parts in used if other is not tile for part in parts]
             is_result = pl.can_fuse(members[-1]) and members[-1].target is tile
             if not (is_result or overlap(declared, through_others)) and (
                 not overlap(declared, exposed) or _is_overwritten(reach, loop, tile, declared)
             ):
                 hints.UNREAD.set(op)
+
+
+def _declared_bytes(reach: Reach, tile: SSAValue) -> list[range]:
+    return reach.bytes_of(tile, pl.tile_type_of(tile).shape)
 
 
 def _ranged_tile(member: Any) -> SSAValue:
