@@ -17,6 +17,8 @@ from pypto_mlir.passes.analysis.faults import only_changes_core_state
 
 _LONGEST_RUN = 8
 """The most ops in one `pl.fused`."""
+_NARROWEST_REDUCED_BYTES = 512
+"""A reduction has its loop take whole registers of each row, which narrow rows would not fill."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class FuseTileOpsPass(ModulePass):
     """Loop fusion: gather neighbouring elementwise ops of a loop into a `pl.fused`.
 
     Each op must share a tile with an earlier one. The locks and barriers between them go along. A
-    sum, maximum or minimum of the rows of a result ends the run, and joins it.
+    sum, maximum or minimum of a result's rows joins and ends the run, if they hold 512 bytes.
     """
 
     name = "pl-fuse-tile-ops"
@@ -65,6 +67,14 @@ def _continues(run: list[pl.ElementwiseOp], op: pl.ElementwiseOp) -> bool:
     )
 
 
+def _reduces(run: list[pl.ElementwiseOp], op: Operation) -> bool:
+    """Whether `op` is a reduction that should join a run."""
+    if not (pl.can_end_fusion(op) and any(member.target is op.src for member in run)):
+        return False
+    source = pl.tile_type_of(op.src)
+    return source.shape[1] * source.dtype.size >= _NARROWEST_REDUCED_BYTES
+
+
 def _fuse_runs(block: Block) -> None:
     runs = [list[Any]()]
     for op in block.ops:
@@ -73,7 +83,7 @@ def _fuse_runs(block: Block) -> None:
             if not _continues(runs[-1], inner):
                 runs.append([])
             runs[-1].append(inner)
-        elif pl.can_end_fusion(op) and any(member.target is op.src for member in runs[-1]):
+        elif _reduces(runs[-1], op):
             runs[-1].append(op)
         # Only the last op of a run may have a destination.
         if inner is not op or not (pl.can_fuse(op) or _can_move_up(op)):

@@ -121,9 +121,10 @@ pl.kernel @ops_that_end_a_run(%y: !pl.tensor<?x8xf32>, %n: i64, %flag: i1) {
 
 // CHECK-LABEL: @reductions
 pl.kernel @reductions(%n: i64) {
-  %a = pl.make_tile addr(0) : !tile
-  %b = pl.make_tile addr(256) : !tile
-  %c = pl.make_tile addr(512) : !tile
+  %a = pl.make_tile addr(0) : !pl.tile<8x128xf32, vec>
+  %b = pl.make_tile addr(4096) : !pl.tile<8x128xf32, vec>
+  %c = pl.make_tile addr(8192) : !pl.tile<8x128xf32, vec>
+  %narrow = pl.make_tile addr(12288) : !tile
   scf.for %i = %n to %n step %n : i64 {
     // A reduction of a result's rows ends a run.
     // CHECK:      pl.fused {
@@ -141,5 +142,10 @@ pl.kernel @reductions(%n: i64) {
     pl.reduce_max %c, %b, %a dim(1)
     pl.abs %b, %b
     pl.reduce_max %c, %a, %a dim(0)
+    // So does one of short rows.
+    // CHECK-NEXT: pl.exp %narrow, %narrow
+    // CHECK-NEXT: pl.reduce_sum %c, %narrow
+    pl.exp %narrow, %narrow
+    pl.reduce_sum %c, %narrow, %a dim(0)
   }
 }
