@@ -40,7 +40,7 @@ from pypto_mlir.dialects.construction import (
     new_result,
     unverified,
 )
-from pypto_mlir.lowering.emit.construction import NO_PROPERTIES, new_op
+from pypto_mlir.lowering.emit.construction import new_draft, new_op
 
 POINTER = llvm.LLVMPointerType()
 
@@ -444,12 +444,8 @@ class IRBuilder:
         properties: Mapping[str, Attribute] | None = None,
     ) -> Any:
         """Appends an op with no results or regions yet. `properties` must never change."""
-        op: Any = object.__new__(cls)
-        op._operands = [operand._ssa or operand.ssa for operand in operands]
-        op.results = ()
-        op.properties = properties or NO_PROPERTIES
-        op.attributes = {}
-        op.location = self.location
+        values = [operand._ssa or operand.ssa for operand in operands]
+        op = new_draft(cls, values, properties, self.location)
         insert(op, self.block)
         return op
 
@@ -473,7 +469,11 @@ class IRBuilder:
 
     def _constant_op(self, value: int | tuple[int, ...], type_: Any) -> Operation:
         if type(type_) is IntegerType:
-            return new_op(arith.ConstantOp, (), type_, _integer_value(value, type_.bitwidth))
+            op = new_draft(
+                arith.ConstantOp, [], _integer_value(value, type_.width.data), UNKNOWN_LOC
+            )
+            op.results = (new_result(type_, op, 0),)
+            return op
         element: Any = type_.element_type
         lanes = value if isinstance(value, tuple) else (value,) * type_.element_count()
         if element.bitwidth == 1:

@@ -8,13 +8,29 @@ launch only prints what it has lowered. For anyone else, each function is comple
 from collections.abc import Mapping
 from typing import Any
 
-from xdsl.ir import Attribute, Block, SSAValues
+from xdsl.ir import Attribute, Block, Operation, SSAValue, SSAValues
 
 from pypto_mlir.dialects.construction import default_properties, link_operands
 from pypto_mlir.dialects.construction import new_op as new_op
 from pypto_mlir.dialects.walking import ops_in
 
-NO_PROPERTIES: Mapping[str, Attribute] = {}
+_NO_PROPERTIES: Mapping[str, Attribute] = {}
+
+
+def new_draft(
+    cls: type[Operation],
+    operands: list[SSAValue],
+    properties: Mapping[str, Attribute] | None,
+    location: Attribute,
+) -> Any:
+    """A draft with no results or regions yet. Its results are to be a plain tuple."""
+    op: Any = object.__new__(cls)
+    op._operands = operands
+    op.results = ()
+    op.properties = properties or _NO_PROPERTIES
+    op.attributes = {}
+    op.location = location
+    return op
 
 
 def complete(body: Block) -> None:

@@ -136,6 +136,24 @@ def in_threads(x: Floats, y: Floats):
     y[row, column] = pl.simt.erf(value) + pl.simt.sin(value) * pl.simt.log(value)
 
 
+def test_powers_have_the_same_bits(tiers):
+    @pl.jit
+    def powers(x: pl.Tensor[[16384], pl.DT_FP32], y: pl.Tensor[[2, 16384], pl.DT_FP32]):
+        for index in pl.range(16384):
+            half = 0.5
+            if index < 0:  # Only LLVM finds out that it is a constant.
+                half = x[0]
+            y[0, index], y[1, index] = x[index] ** half, x[index] ** -1
+
+    x = np.random.default_rng(0).uniform(0, 9, 16384).astype(np.float32)
+    results = np.zeros((LAUNCHES + 1, 2, 16384), np.float32)
+    for y in results:
+        powers[1](x, y)
+    assert (tiers[0], tiers[-1]) == (True, False)
+    np.testing.assert_array_equal(results[0], results[-1])
+    np.testing.assert_allclose(results[0], [np.sqrt(x), 1 / x], rtol=2e-7)
+
+
 @pytest.mark.parametrize("kind", ["tiles", "threads"])
 def test_approximate_functions_have_the_same_bits(kind, tiers, tmp_path, monkeypatch):
     """Their polynomials use `llvm.fmuladd`, which LLVM is free to fuse or not."""
