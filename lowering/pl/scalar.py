@@ -130,8 +130,8 @@ def _float_power(op: pl.PowOp, base: Val, exponent: Val) -> Val:
 
     So the usual ones are replaced here, and the rest hidden from it.
     """
-    literal: Any = op.rhs.owner
-    match literal.value.value.data if isinstance(literal, arith.ConstantOp) else None:
+    literal = op.rhs.owner.value if isinstance(op.rhs.owner, arith.ConstantOp) else None
+    match literal.value.data if isinstance(literal, FloatAttr) else None:
         case 2:
             return base * base
         case -1:
