@@ -12,7 +12,7 @@ from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.errors import CompileError, NotSupported
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.elision import memory
+from pypto_mlir.lowering.elision import memory, streaming
 from pypto_mlir.lowering.elision.executor import BoundMemory, execute
 from pypto_mlir.lowering.elision.inspector import Inspection, footprints_of
 from pypto_mlir.lowering.emit.builder import POINTER, Val
@@ -124,6 +124,9 @@ def _lower_kernel(module: ModuleContext, kernel: pl.KernelOp) -> None:
         body = kernel.body.block
         cx.lowered.update(zip(body.args, unpack_arguments(cx, launch, body), strict=True))
         cx.lower_ops(section.body.block.ops)
+        if schedule.together and memory.is_enabled(cx):  # No later block will reuse this core.
+            memory.before_tensor_read(cx)
+            streaming.fence(cx)
         cx.finish()
         module.on_complete(module, [name])
     entry.emit_entry(module, symbol, list(sections))

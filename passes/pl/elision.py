@@ -18,6 +18,7 @@ from pypto_mlir.dialects.effects import GLOBAL_MEMORY, ON_CHIP_MEMORY, touched_s
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.accesses import accessed_tiles
+from pypto_mlir.passes.analysis.block_order import can_run_ahead
 from pypto_mlir.passes.analysis.flow import written_list_entries, written_parameters
 from pypto_mlir.passes.pl.polls import waits_for_other_blocks
 
@@ -34,8 +35,8 @@ class BorrowTilesPass(ModulePass):
     something is about to change the tensor or part of the tile, which is tested at run time. An op
     that may touch any byte gets a `pl.recall_tiles` before it.
 
-    It leaves alone tiles under 1 KiB, kernels with a cube section or with blocks that wait for each
-    other, and one block's worth of straight-line code, where compiling costs more than copying.
+    It leaves alone tiles under 1 KiB, kernels with a cube section or with blocks that may spin on
+    memory, and one block's worth of straight-line code, where compiling costs more than copying.
 
     A kernel that multiplies many times gets `hint.defers_cube_work`, with the parameters that it
     may write. Its tiles in Mat, Left and Right then become aliases of the tensors that share no
@@ -71,7 +72,8 @@ def _can_borrow(op: Operation) -> bool:
 def _is_profitable(kernel: pl.KernelOp) -> bool:
     """Whether the kernel may defer copies, and has one that can run many times."""
     ops = ops_in(kernel)
-    if kernel.cores != [Core.VECTOR] or any(map(waits_for_other_blocks, ops)):
+    waits = any(map(waits_for_other_blocks, ops)) and not can_run_ahead(kernel)
+    if kernel.cores != [Core.VECTOR] or waits:
         return False
     return _may_repeat(ops, _can_borrow)
 

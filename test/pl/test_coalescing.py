@@ -178,3 +178,33 @@ def test_a_result_that_no_cache_holds_is_right_at_any_alignment(body, columns):
 def test_more_tiles_apart_than_can_be_pending():
     rng, shape = np.random.default_rng(0), (MAX_PENDING_PIECES + 9, 200)
     check(compiled(affine), matrix(rng, shape), matrix(rng, shape), Walk(1, 64, 1, 100), 2)
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_a_barrier_ends_every_alias_and_pending_loop(threads, monkeypatch):
+    """Each round a block takes its neighbour's rows, which that one then overwrites."""
+
+    @pl.jit
+    def kernel(x: Words, y: Words):
+        a, b = [pl.make_tile(pl.TileType([HEIGHT, WIDTH], I32), addr=at) for at in (0, 0x8000)]
+        me = pl.get_block_idx()
+        for _ in pl.range(3):
+            pl.load_tile(a, x, [(me + 1) % pl.get_block_num(), 0])
+            pl.system.sync_all(core_type=pl.SyncCoreType.AIV_ONLY)
+            pl.add(b, a, 1)
+            pl.store_tile(x, b, [me, 0])
+            pl.load_tile(a, x, [me, 0])
+            pl.mul(b, a, 2)
+            pl.store_tile(y, b, [me, 0])
+            pl.system.sync_all(core_type=pl.SyncCoreType.AIV_ONLY)
+        pl.load_tile(a, y, [me, 0])
+        pl.add(b, a, 5)
+        pl.store_tile(x, b, [me, 0])
+
+    monkeypatch.setenv("PYPTO_NUM_THREADS", threads)
+    module, rng = pypto_mlir.translate(kernel), np.random.default_rng(0)
+    x, y = (matrix(rng, (5 * HEIGHT, WIDTH)) for _ in range(2))
+    expected = 2 * (np.roll(x, -3 * HEIGHT, axis=0) + 3)
+    pypto_mlir.compile(module)[5](x, y)
+    assert_array_equal(y, expected)
+    assert_array_equal(x, expected + 5)
