@@ -5,6 +5,7 @@ An op that does not is preceded by `pl.recall_tiles`; see `PipedOp.FOLLOWS_DEFER
 module that defers no copy, none of these functions emits more than an address.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import i1, i64
@@ -23,18 +24,35 @@ class ElisionHooks(Hooks):
     bytes_per_core = pending_loop.POOL_BYTES
 
     def begin_launch(self, cx: FunctionContext) -> None:
-        cx.header.own_worker.elision.cached_footprints.store(0)
-        pending_loop.state_of(cx).function.store(0)
+        def reset() -> None:
+            cx.header.own_worker.elision.cached_footprints.store(0)
+            pending_loop.state_of(cx).function.store(0)
+
+        _for_each_core(cx, reset)
 
     def begin_block(self, cx: FunctionContext, core: BlockCore) -> None:
-        # A kernel that defers copies has one core for each thread, which all its blocks reuse.
+        # A thread's blocks reuse one core, or else all begin before any has deferred a loop.
         core.header.state.elision.has_pending_loop.store(_pending_function(cx))
         core.header.elision.pending.pool.store(core.memory)
 
     def end_launch(self, cx: FunctionContext) -> Operand:
-        cx.if_(_pending_function(cx).ne(0), lambda: pending_loop.run(cx))
+        _for_each_core(
+            cx, lambda: cx.if_(_pending_function(cx).ne(0), lambda: pending_loop.run(cx))
+        )
         streaming.fence(cx)
         return 0
+
+
+def _for_each_core(cx: FunctionContext, emit: Callable[[], object]) -> None:
+    """Emits code with each of the thread's cores as `cx.core`. A stand-in has none."""
+    first = cx.core
+
+    def visit(index: Val) -> None:
+        cx.core = first.at(index * abi.CORE_BYTES)
+        emit()
+        cx.core = first
+
+    cx.for_(0, cx.header.own_worker.core_count.load(), 1, visit, plain=True)
 
 
 def _pending_function(cx: FunctionContext) -> Val:

@@ -163,6 +163,8 @@ _TRIPS_PER_YIELD = 32
 @rules.on(pl.PollOp)
 def _poll(cx: FunctionContext, op: pl.PollOp, work: Val | None) -> None:
     def let_others_run() -> None:
+        if op.across_blocks:
+            _release_tensors(cx)
         await_visit(cx)
         note_activity(cx, ALIVE)
         suspend(cx)

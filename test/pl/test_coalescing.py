@@ -3,6 +3,7 @@
 The model is NumPy, which applies the tiles one by one, a block after another.
 """
 
+from contextlib import nullcontext
 from functools import cache
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ import pypto_mlir
 import pypto_mlir.language as pl
 from pypto_mlir.language import Vf as vf
 from pypto_mlir.lowering.abi.elision import MAX_PENDING_PIECES
+from pypto_mlir.lowering.elision.memory import ElisionHooks
 from pypto_mlir.lowering.elision.streaming import STREAMED_BYTES
 from support.guard_pages import guarded_pages
 
@@ -208,3 +210,54 @@ def test_a_barrier_ends_every_alias_and_pending_loop(threads, monkeypatch):
     pypto_mlir.compile(module)[5](x, y)
     assert_array_equal(y, expected)
     assert_array_equal(x, expected + 5)
+
+
+@pytest.mark.parametrize("is_serial", [False, True])
+def test_a_fault_leaves_no_loop_pending_in_blocks_that_are_alive(is_serial, monkeypatch):
+    """Instrumentation that `is_serial` keeps the blocks from running ahead."""
+    addend = 1 + is_serial  # The cache does not know of the patch below.
+
+    @pl.jit
+    def kernel(x: Words, y: Words, divisor: pl.DT_INT32):
+        a, b = [pl.make_tile(pl.TileType([HEIGHT, WIDTH], I32), addr=at) for at in (0, 0x8000)]
+        me = pl.get_block_idx()
+        pl.load_tile(a, x, [me, 0])
+        pl.add(b, a, addend)
+        pl.store_tile(y, b, [me, 0])
+        if me == 2:
+            pl.expands(a, 1 // divisor)
+        pl.system.sync_all(core_type=pl.SyncCoreType.AIV_ONLY)
+
+    monkeypatch.setattr(ElisionHooks, "is_serial", is_serial)
+    monkeypatch.setenv("PYPTO_NUM_THREADS", "1")
+    compiled, rng = pypto_mlir.compile(pypto_mlir.translate(kernel)), np.random.default_rng(0)
+    for divisor in (0, 1):
+        x, y = (matrix(rng, (3 * HEIGHT, WIDTH)) for _ in range(2))
+        with nullcontext() if divisor else pytest.raises(pypto_mlir.KernelError, match="zero"):
+            compiled[3](x, y, divisor)
+        assert_array_equal(y, x + addend)
+
+
+def test_a_loop_that_polls_other_blocks_first_shows_them_its_results(monkeypatch):
+    """Block 0 goes first, so block 1 finds its result while that one still waits for the answer."""
+
+    @pl.jit
+    def kernel(x: Words, y: Words, seen: Words):
+        a, b = [pl.make_tile(pl.TileType([HEIGHT, WIDTH], I32), addr=at) for at in (0, 0x8000)]
+        if pl.get_block_idx() == 0:
+            pl.load_tile(a, x, [0, 0])
+            pl.add(b, a, 1)
+            pl.store_tile(y, b, [0, 0])
+            trips = 0
+            while trips < 100:
+                trips += 1
+                if x.shape[0] > HEIGHT:
+                    pl.system.sync_all(core_type=pl.SyncCoreType.AIV_ONLY)
+                    trips += seen[0, 0]
+        else:
+            seen[0, 0] = y[0, 0]
+
+    monkeypatch.setenv("PYPTO_NUM_THREADS", "1")
+    x, y, seen = (matrix(np.random.default_rng(seed), (HEIGHT, WIDTH)) for seed in range(3))
+    pypto_mlir.compile(pypto_mlir.translate(kernel))[2](x, y, seen)
+    assert seen[0, 0] == x[0, 0] + 1
