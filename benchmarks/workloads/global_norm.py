@@ -106,7 +106,7 @@ def normalize_numba(x, y):
     return y
 
 
-def global_norm(rng, scale):
+def global_norm(kernel, rng, scale):
     x = rng.normal(size=matrix_shape(WIDTH, np.float32, scale)).astype(np.float32)
     y, workspace = output(x.shape, np.float32), output((BLOCKS, LANES), np.float32)
     tx, ty = tensors(x, y)
@@ -115,8 +115,8 @@ def global_norm(rng, scale):
         "PyTorch": lambda: torch.mul(tx, x.size**0.5 / tx.norm(dim=1).norm(), out=ty),
     } | with_numba(normalize_numba, x, y, fastmath=True)
     expected = x / np.sqrt(np.mean(x.astype(np.float64) ** 2))
-    return Job(normalize, (x, workspace, y), peers, close_to(expected, 1e-4))
+    return Job(kernel, (x, workspace, y), peers, close_to(expected, 1e-4))
 
 
 WORKLOADS = []
-VARIANTS = [workload("global norm, with sync_all", global_norm)]
+VARIANTS = [workload("global norm, with sync_all", global_norm, normalize)]

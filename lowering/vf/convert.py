@@ -29,7 +29,7 @@ def _chosen_lanes(op: vf.ConvertingOp, src: Val) -> Val:
         return src
     # A shift within the wide lane is cheaper than a shuffle across the register.
     chosen = src.view(int_type(src.width * op.ratio)).lshr(src.width * op.position)
-    chosen = chosen.resize(src.width)
+    chosen = chosen.resize(src.width).view(src.element)
     return unpack_nibbles(chosen) if op.dtype.width == 4 else chosen
 
 

@@ -279,7 +279,8 @@ class Steering:
         if isinstance(op, arith.SelectOp | pl.SelectOp | vf.GatherLanesOp):
             choosers.append(getattr(op, "bits", None) or getattr(op, "index", op.operands[0]))
         elif isinstance(op, pl.SortingOp) or (isinstance(op, _ABSORBING) and _is_on_integers(op)):
-            choosers += op.operands
+            # The checker itself notes when a register's data has hidden garbage.
+            choosers += (value for value in op.operands if not isinstance(value.type, vf.RegType))
         for value in choosers:
             self._steering_garbage.update([value] if holds_data(value) else self._contents(value))
 

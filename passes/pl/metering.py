@@ -6,13 +6,14 @@ from functools import cache
 from xdsl.context import Context
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.passes.analysis.loops import upper_bound
 
 _WORK = (
     (pl.ElementOp, 4),
@@ -104,19 +105,9 @@ def first_poll(block: Block) -> pl.PollOp | None:
     return next((op for op in block.ops if isinstance(op, pl.PollOp)), None)
 
 
-def _upper_bound(value: SSAValue) -> int | None:
-    """The highest value of a constant, or of a tail's length: `n % k` or `min(n, k)`."""
-    op = value.owner
-    if isinstance(op, pl.ModOp) and (divisor := constant_int(op.rhs) or 0) > 0:
-        return divisor - 1
-    if isinstance(op, arith.MinSIOp):
-        return min((k for k in map(constant_int, op.operands) if k is not None), default=None)
-    return constant_int(value)
-
-
 def max_trip_count(loop: scf.ForOp) -> int | None:
     """An upper bound on the loop's trips, if one is known."""
-    start, stop, step = constant_int(loop.lb), _upper_bound(loop.ub), constant_int(loop.step)
+    start, stop, step = constant_int(loop.lb), upper_bound(loop.ub), constant_int(loop.step)
     if start is None or stop is None or step is None or step <= 0:
         return None
     return max(-((start - stop) // step), 0)

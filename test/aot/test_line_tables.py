@@ -31,7 +31,8 @@ def exponentials(src, dst):
     everything = vf.create_mask(dtype=pl.DT_FP32)
     for column in pl.range(0, 1024, 64):
         x = vf.load_align(src, [0, column])
-        y = vf.exp(x, everything)  # exp
+        largest = vf.full(vf.reduce_max(x, everything), everything)
+        y = vf.exp_sub(x, largest, everything)  # exp
         vf.store_align(dst, y, everything, [0, column])
 
 

@@ -260,6 +260,32 @@ def test_a_select_by_a_compare_is_trusted_on_any_data(entries):
     assert trusted(entries)
 
 
+def test_a_factor_that_hides_garbage_is_trusted_only_for_the_same_data(entries):
+    function = """
+        every = vf.create_mask(dtype=I32)
+        hidden = vf.mul(vf.load_align(b, 0, dtype=I32), ints, every)
+        vf.store_align(b, vf.bit_cast(hidden, dtype=F32), every)
+    """
+    launch = Launch(program("work(a, b, c)\npl.store(y, b, [0, 0])", function), k=0)
+    launch.varies = False
+    launch.repeat()
+    assert trusted(entries)
+    launch.k[0, 5] = 1
+    assert [finding.kind for finding in launch()] == ["undefined"]
+
+
+def test_logic_beside_the_garbage_of_a_tail_is_trusted_on_any_data(entries):
+    function = """
+        tail = vf.update_mask(56, dtype=I32)
+        x = vf.load_align(b, 0, dtype=I32)
+        low = vf.and_(x, vf.full(255, dtype=I32), tail)
+        vf.store_align(b, vf.bit_cast(vf.or_(low, ints, tail), dtype=F32), tail)
+    """
+    body = "pl.set_validshape(b, [1, 56])\npl.load(b, x, [0, 0])\nwork(a, b, c)"
+    Launch(program(f"{body}\npl.store(y, b, [0, 0])", function)).repeat()
+    assert trusted(entries)
+
+
 def test_only_the_slot_that_holds_shift_counts_steers(entries):
     body = """
         ints = pl.TileType(shape=[1, 64], dtype=I32, target_memory=Space.Vec)

@@ -44,6 +44,15 @@ def test_a_member_may_have_another_rule_than_its_family():
     assert (table[pl.AddOp], table[pl.SubOp]) == (second, first)
 
 
+def test_a_module_whose_import_was_cut_short_may_register_again():
+    table, source = RuleTable(), "table.on('pl.add')(rule)"
+    for rule in (first, second):
+        exec(source, {"__name__": "rules", "table": table, "rule": rule})
+    assert table[pl.AddOp] is second
+    with pytest.raises(ValueError, match="already has the rule second"):
+        exec(source, {"__name__": "other", "table": table, "rule": first})
+
+
 def test_a_duplicate_handler_is_refused():
     table, other = HandlerTable(), HandlerTable()
     table.on(ast.If)(first)

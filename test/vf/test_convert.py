@@ -209,6 +209,13 @@ def test_ctrl_and_the_option_decide_saturation(source, target):
             assert_matches(found, convert.astype(data, ALL, target, **options))
 
 
+def test_truncating_every_second_float_to_int64_under_the_launch_ctrl():
+    sweep = Sweep(F32, [astype(pl.DT_INT64, "TRUNC")], sets_ctrl=False)
+    data = np.repeat(np.arange(-16, 16, dtype=np.float32) * 2.75, 2)
+    (found,) = sweep(data)
+    np.testing.assert_array_equal(found.view(np.int64).ravel(), np.trunc(data[::2]))
+
+
 @cache
 def one_expression(source, expression):
     return Sweep(source, [expression])

@@ -7,9 +7,10 @@ from typing import Any
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import VectorType, i1, i8
-from xdsl.ir import Operation, OpResult
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from pypto_mlir.dialects import check, vf
+from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.lowering.abi.checks import Dependence
@@ -37,7 +38,7 @@ from pypto_mlir.lowering.checks.undefined.shadow_values import (
 from pypto_mlir.lowering.emit.builder import Val, int_type
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, rules, support
 from pypto_mlir.lowering.emit.types import register_type
-from pypto_mlir.lowering.numerics.bitmasks import MaskWords
+from pypto_mlir.lowering.numerics.bitmasks import MaskWords, any_lane
 from pypto_mlir.lowering.vf import rearrange
 from pypto_mlir.lowering.vf.gather import gather_lanes
 from pypto_mlir.lowering.vf.mask import respace
@@ -98,7 +99,15 @@ def _spread(cx: FunctionContext, derive: check.DeriveOp) -> Val:
         return merged(cx, shadows)
     reports = isinstance(op, vf.CrossLaneOp | vf.GatherLanesOp)
     here = findings.place(cx, op=derive, name=op.name) if reports else cx.constant(0)
-    return apply(cx, op, rule, shadows, here, list(op.results).index(derive.value))
+    facts = [int(_may_absorb_by_data(value)) for value in op.operands] if rule is _absorb else []
+    return apply(cx, op, rule, shadows, here, list(op.results).index(derive.value), facts)
+
+
+def _may_absorb_by_data(operand: SSAValue) -> bool:
+    """Whether it is a register, but not a constant. The steering analysis follows all others."""
+    maker = operand.owner
+    is_constant = isinstance(maker, vf.FullOp) and constant_int(maker.src) is not None
+    return isinstance(operand.type, vf.RegType) and not is_constant
 
 
 def _derive_scalar(cx: FunctionContext, op: Operation, shadows: list[Val]) -> Val:
@@ -151,10 +160,15 @@ def _absorb(inputs: Inputs) -> Val:
     size = op.dtype.size if isinstance(op, vf.MulOp | vf.MulsOp) else vf.stored_spacing(op.result)
     lhs, rhs = (_as_lanes(inputs.of(operand), size) for operand in op.operands)
     result = worst(lhs, rhs)
-    for operand, own in zip(op.operands, (lhs, rhs), strict=True):
-        value = inputs.cx.lowered[operand]
+    cx = inputs.cx
+    for operand, own, is_data in zip(op.operands, (lhs, rhs), inputs.facts, strict=True):
+        value = cx.lowered[operand]
         value = _as_lanes(value, size) if value.lanes and not is_mask else value
-        result = (own.eq(0) & value.eq(_ABSORBING[type(op)])).select(0, result)
+        absorbs = own.eq(0) & value.eq(_ABSORBING[type(op)])
+        # Other data could only absorb more, unless this has absorbed something.
+        has_mattered = is_data.ne(0) & any_lane(absorbs & result.ne(0))
+        cx.if_(has_mattered, lambda: findings.note_dependence(cx, Dependence.VALUES))
+        result = absorbs.select(0, result)
     return result.view(i8)
 
 
