@@ -20,7 +20,6 @@ _ELSEWHERE = {
     "arith": ("pl.scalar", "pl.control"),
     "upstream": ("pl.scalar", "pl.control"),
     "scf": ("pl.control",),
-    "pl.memory": ("pl.memory", "pl.atomics"),
     "check.extents": ("checks.extents",),
     "check.hazards": ("checks.hazards.rules",),
     "check.loops": ("checks.loops",),

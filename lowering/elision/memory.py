@@ -123,6 +123,12 @@ def before_tensor_read(cx: FunctionContext) -> None:
         pending_loop.flush(cx)
 
 
+def before_element_read(cx: FunctionContext, pointer: Val, size: Operand) -> None:
+    """Brings some bytes of a tensor up to date. A loop that writes another one stays pending."""
+    if is_enabled(cx):
+        pending_loop.flush_before(cx, Rect.run(address_of(pointer), size), only_result=True)
+
+
 def before_tensor_write(cx: FunctionContext, pointer: Val, size: Operand) -> None:
     """Materialises the aliases of some bytes of a tensor."""
     if is_enabled(cx):

@@ -37,6 +37,12 @@ def _await_visit(cx: FunctionContext) -> None:
     cx.if_(_is_ahead(cx), lambda: _hold_block(cx, abi.Hold.UNTIL_VISIT))
 
 
+def keep_atomics_in_order(cx: FunctionContext) -> None:
+    """Comes before an atomic, which must wait for its block's visit unless all of them commute."""
+    if cx.schedule.orders_atomics:
+        await_visit(cx)
+
+
 def await_visit_alone(cx: FunctionContext) -> None:
     """Does so for one core, which is about to wait anyway. The block's others go on."""
     if cx.schedule.runs_ahead:

@@ -8,7 +8,7 @@ from pypto_mlir.lowering.emit import atomics
 from pypto_mlir.lowering.emit.builder import Val, address_of, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Tensor, lane_type
-from pypto_mlir.lowering.native.run_ahead import await_visit
+from pypto_mlir.lowering.native.run_ahead import keep_atomics_in_order
 from pypto_mlir.lowering.numerics import lanes
 from pypto_mlir.lowering.pl.memory import element_index, overrun_site
 
@@ -60,22 +60,9 @@ def locate(cx: FunctionContext, op: pl.AtomicOp) -> tuple[Val, Val, Val]:
     return base.at(index * dtype.size), index, count
 
 
-def _keep_order(cx: FunctionContext) -> None:
-    if cx.schedule.orders_atomics:
-        await_visit(cx)
-
-
-@rules.on(pl.StoreOp, pl.StoreTileOp)
-def _store(cx: FunctionContext, op: pl.TransferOp, *operands: Any) -> None:
-    """Stores share the rule of loads, but an atomic one may first have to wait for its turn."""
-    if op.atomic:
-        _keep_order(cx)
-    rules[pl.LoadOp](cx, op, *operands)
-
-
 @rules.on(pl.AtomicOp)
 def _atomic(cx: FunctionContext, op: pl.AtomicOp, _: Tensor, __: Any, *operands: Val) -> list[Val]:
-    _keep_order(cx)
+    keep_atomics_in_order(cx)
     dtype, (pointer, index, count) = op.container_type.dtype, locate(cx, op)
 
     def inside() -> list[Val]:

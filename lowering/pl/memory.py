@@ -10,7 +10,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.elision import deferred_copies, memory, transfers
-from pypto_mlir.lowering.elision.deferred_copies import Copy
+from pypto_mlir.lowering.elision.copies import Copy
 from pypto_mlir.lowering.elision.rects import Rect
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
@@ -20,6 +20,7 @@ from pypto_mlir.lowering.library.layouts import FAR, Axis, Matrix, axes_of, flat
 from pypto_mlir.lowering.library.nz_blocks import clear_rest_of_runs
 from pypto_mlir.lowering.native import interrupts
 from pypto_mlir.lowering.native.lockstep import keep_in_step
+from pypto_mlir.lowering.native.run_ahead import keep_atomics_in_order
 from pypto_mlir.lowering.pl import folding, pitches, tiles, views
 from pypto_mlir.lowering.pl.accumulator import converted
 from pypto_mlir.lowering.pl.cube_deferral import deferral_of
@@ -148,6 +149,8 @@ def _transfer(
     rows, columns = tiles.valid_shape(cx, op.tile)
     effect = "are not written" if op.WRITES_TENSOR else "read as zero"
     deferral = deferral_of(cx, op)
+    if op.atomic:
+        keep_atomics_in_order(cx)
     take_turn(cx, op)
 
     def run() -> None:
@@ -296,7 +299,7 @@ def _access_element(
     def inside() -> list[Val]:
         pointer = base.at(index * size)
         if value is None:
-            memory.before_tensor_read(cx)
+            memory.before_element_read(cx, pointer, size)
         else:
             memory.before_tensor_write(cx, pointer, size)
         return access(pointer)

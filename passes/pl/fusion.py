@@ -9,9 +9,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.builder import Builder
+from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.effects import TILE_DESCRIPTORS, values_written
 from pypto_mlir.passes.analysis.faults import only_changes_core_state
 
@@ -26,7 +27,7 @@ class FuseTileOpsPass(ModulePass):
     """Loop fusion: gather neighbouring elementwise ops of a loop into a `pl.fused`.
 
     Each op must share a tile with an earlier one. The locks and barriers between them go along. A
-    sum, maximum or minimum of a result's rows joins and ends the run, if they hold 512 bytes.
+    sum, maximum or minimum of a result's rows joins and ends the run, if they are long enough.
     """
 
     name = "pl-fuse-tile-ops"
@@ -72,7 +73,10 @@ def _reduces(run: list[pl.ElementwiseOp], op: Operation) -> bool:
     if not (pl.can_end_fusion(op) and any(member.target is op.src for member in run)):
         return False
     source = pl.tile_type_of(op.src)
-    return source.shape[1] * source.dtype.size >= _NARROWEST_REDUCED_BYTES
+    size = source.shape[1] * source.dtype.size
+    if isinstance(op, pl.ReduceSumOp) and source.dtype is DataType.FP16:
+        return False  # Its long tree is quicker on several rows at once.
+    return size >= _NARROWEST_REDUCED_BYTES * (4 if size % vf.REGISTER_BYTES else 1)
 
 
 def _fuse_runs(block: Block) -> None:
