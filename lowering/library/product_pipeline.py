@@ -154,9 +154,10 @@ class _Operand(NamedTuple):
 
         def widen() -> None:
             tile = Space.of(cx.core, _SPACES[side]).memory.at(address)
+            steps = self.area.columns  # A panel gives this piece to any `k` with the same area.
             cx.if_(
                 is_alias if side else cx.constant(0, i1),
-                lambda: widening.widen_right(cx, to, *lines[:3], k, extent, dtype=dtype),
+                lambda: widening.widen_right(cx, to, *lines[:3], steps, extent, dtype=dtype),
                 lambda: widening.widen_tile(cx, side, to, tile, extent, k, dtype),
             )
 

@@ -184,3 +184,23 @@ def test_transfers_come_after_the_adds_before_them():
     kernel(a, c, c[:])
     cubed = a @ a @ a
     np.testing.assert_array_equal(c, np.vstack([a @ a, a @ a, 2 * cubed[:1], cubed]))
+
+
+@pytest.mark.parametrize("transposed", [False, True], ids=["plain", "transposed"])
+def test_a_longer_product_of_the_same_tiles_reads_its_further_steps(transposed):
+    @pl.jit
+    def kernel(a: SQUARE, b: SQUARE, c: ANY):
+        with pl.section_cube():
+            shape = [EDGE, EDGE]
+            lhs = staged(a, [0, 0], shape, shape, Space.Left, False)
+            rhs = staged(b, [0, 0], shape, shape, Space.Right, transposed)
+            total = tile(shape, F32, Space.Acc)
+            for k in pl.range(1, EDGE + 1):
+                pl.set_validshape(lhs, [EDGE, k])
+                pl.matmul(total, lhs, rhs)
+                pl.store(c, total, [(k - 1) * EDGE, 0])
+
+    a, b = whole_numbers(2, EDGE, EDGE, dtype=np.float32)
+    c = np.zeros((EDGE * EDGE, EDGE), np.float32)
+    compiled_with(kernel)(a, b.T.copy() if transposed else b, c)
+    np.testing.assert_array_equal(c, np.vstack([a[:, :k] @ b[:k] for k in range(1, EDGE + 1)]))
