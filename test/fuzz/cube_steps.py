@@ -153,13 +153,16 @@ class _Writer:
         top, whole = rng.choice([(0, False), (0, True), (32 * (k <= 32), True)])
         for _ in range(rng.randint(1, 8)):
             row, column, total = 64 * rng.randrange(2), 64 * (rng.random() < 0.2), rng.randrange(2)
+            # A product may use less than its tiles hold, and a later one all of it.
+            shortfalls = rng.choices([0, 0, 0, rng.randrange(16)], k=3)
+            used = [max(size - less, 1) for size, less in zip((k, m, n), shortfalls, strict=True)]
             for step in range(depth):
                 shapes = [(EDGE, EDGE)] * 2 if whole else [(m, k), (k, n)]
                 self.then(loads[0], 0, 0, row, step * stride, *shapes[0])
                 self.then(loads[1], 1, 0, step * stride, column, *shapes[1])
                 self.then(moves[0], 0, step % 2, 0, top, m, k)
                 self.then(moves[1], 1, step % 2, top, 0, k, n)
-                self.then("add" if step else first, step % 2, step % 2, total, k, m, n)
+                self.then("add" if step else first, step % 2, step % 2, total, *used)
             if rng.random() < 0.8:
                 self.store(total)
 
