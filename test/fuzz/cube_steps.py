@@ -36,6 +36,14 @@ _CUBE_STEPS = {
     "load_packed": "pl.load(shaped(nz[a], m, n), packed, [i, j])",
     "load_written": "pl.load(shaped(nz[a], m, n), w, [i, j])",
     "load_part": "pl.load(shaped(nz[a], E, E)[32:, 32:], x, [i, j])",
+    "load_folded": """
+        slabs = pl.make_tensor(x, [8, 20, WIDTH], [24 * WIDTH, WIDTH, 1])
+        pl.load(shaped(nz[a], m, n), slabs, [b, 0, j], order=[0, 1, 2])
+    """,
+    "load_row": "pl.load(tile([1, E], DTYPE, Mat, addr=16384 + 96), x, [i, j])",
+    "left_padded": "pl.move(tile([E, E], DTYPE, Left, valid=[m, n]), nz[a], [i, j])",
+    "right_padded": "pl.move(tile([E, E], DTYPE, Right, valid=[m, n]), zn[a], [i, j])",
+    "sums_to_mat": "pl.move(tile([E, E], SUM, Mat, addr=4096), shaped(sums[a], m, n))",
     "fill": "pl.expands(tile([16, 16], pl.DT_INT16, Mat, addr=512), 0x3030)",
     "left": "pl.move(shaped(lefts[b], m, n), nz[a], [i, j])",
     "left_from_zn": "pl.move(shaped(lefts[b], m, n), zn[a], [i, j])",
