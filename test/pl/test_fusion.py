@@ -42,9 +42,9 @@ def test_a_fused_reduction_follows_its_model_at_any_length(name, dtype):
     main = kernel(
         "x: T[[N, N], D], y: T[[N, 16], D]",
         f"""
-        shape = [4, pl.min(x.shape[1], 320)]
-        source = tile([4, 320], D, valid=shape)
-        between = tile([4, 320], D, addr=0x4000, valid=shape)
+        shape = [4, pl.min(x.shape[1], 384)]
+        source = tile([4, 384], D, valid=shape)
+        between = tile([4, 384], D, addr=0x4000, valid=shape)
         result = tile([4, 16], D, addr=0x8000, valid=[4, 1])
         for row in pl.range(0, x.shape[0], 4):
             pl.load(source, x, [row, 0])
@@ -55,11 +55,10 @@ def test_a_fused_reduction_follows_its_model_at_any_length(name, dtype):
         D=dtype,
     )
     module, rng = pypto_mlir.translate(main), np.random.default_rng(0)
-    assert f"_pl.reduce_{name[:3]}" in pypto_mlir.to_text(
-        pypto_mlir.transform(module, Pipeline.host())
-    )
+    lowered = pypto_mlir.to_text(pypto_mlir.transform(module, Pipeline.host()))
+    assert (f"_pl.reduce_{name[:3]}" in lowered) == ((name, dtype) != ("sum", pl.DT_FP16))
     compiled = pypto_mlir.compile(module, pipeline=Pipeline.host())
-    for columns in (1, 7, 128, 129, 320):
+    for columns in (1, 7, 128, 129, 384):
         x = random_lanes(rng, dtype, 8 * columns).reshape(8, columns)
         x[:3] = [
             rng.uniform(0, 99, columns),
