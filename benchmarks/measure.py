@@ -14,6 +14,8 @@ import numpy as np
 from workloads import VARIANTS, WORKLOADS
 
 import pypto_mlir.language as pl
+from pypto_mlir.runtime.launch.first_tier import FIRST_TIER_LAUNCHES
+from pypto_mlir.runtime.launch.repeats import WARM_UP_LAUNCHES
 
 OURS = "pypto-mlir"
 COPY = "memcpy"
@@ -117,7 +119,9 @@ def added_kilobytes(run):
 
 def measure_workload(workload, options):
     rng = np.random.default_rng(0)
-    launcher(workload.make(rng, 0.25))()  # Compiling is not the launch's memory.
+    warm_up = launcher(workload.make(rng, 0.25))
+    for _ in range(FIRST_TIER_LAUNCHES + WARM_UP_LAUNCHES):  # Compiling is not the launch's memory.
+        warm_up()
     for size in options["sizes"]:
         job = workload.make(rng, SCALES[size])
         contenders = {OURS: launcher(job)} | job.peers
