@@ -17,7 +17,8 @@ lint: .venv/.has-lint
 	$(BIN)/lint-imports
 
 bench: .venv/.has-bench
-	$(BIN)/python benchmarks/run.py --chart docs/performance.svg
+	$(BIN)/python benchmarks/run.py --avx2 --size medium large --chart docs/performance.svg
+	$(BIN)/python benchmarks/run.py --variants
 	$(BIN)/python benchmarks/checked.py
 	$(BIN)/python benchmarks/simt.py
 	$(BIN)/python benchmarks/interrupts.py
