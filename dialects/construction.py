@@ -41,6 +41,8 @@ from xdsl.irdl import (
     VarResultDef,
 )
 
+from pypto_mlir.dialects.accessors import SEGMENT_SIZES
+
 OpT = TypeVar("OpT", bound=Operation)
 AttributeT = TypeVar("AttributeT", bound=Attribute)
 
@@ -180,7 +182,7 @@ def build(
         types = _flattened(results, layout.results, [])
         if values is not None and types is not None and _VALUES.issuperset(map(type, values)):
             if layout.has_segments:
-                properties["operandSegmentSizes"] = _segment_sizes(tuple(sizes))
+                properties[SEGMENT_SIZES] = _segment_sizes(tuple(sizes))
             return new_op(cls, values, types, properties)
     return cls.build(operands=operands, result_types=results, properties=properties)
 

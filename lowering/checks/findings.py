@@ -20,6 +20,7 @@ from pypto_mlir.lowering.abi.checks import Dependence
 from pypto_mlir.lowering.abi.findings import VALUE_COUNT, Declaration, FindingRecord, Place, Problem
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
+from pypto_mlir.lowering.native.finding_table import finding_at, index_of_finding
 from pypto_mlir.lowering.native.hooks import Hooks
 from pypto_mlir.passes.analysis.names import declared_name, name_of
 
@@ -145,17 +146,8 @@ def _record(
 ) -> None:
     state, (start, stop, *values) = cx.worker.checks, details
     count, block = state.finding_count.load(), cx.worker.current_block.load()
-
-    def record_at(index: Val) -> FindingRecord:
-        return FindingRecord(cx.worker.ptr.at(index * abi.FINDING_BYTES + abi.FINDINGS_OFFSET))
-
-    def differs(index: Val) -> tuple[Val, list[Val]]:
-        old = record_at(index)
-        same_places = old.here.load().eq(here) & old.other.load().eq(other)
-        return (index < count) & ~(same_places & old.problem.load().eq(problem)), [index]
-
-    (index,) = cx.while_(differs, lambda index: [index + 1], [cx.constant(0)])
-    found, is_new = record_at(index), index.eq(count)
+    index = index_of_finding(cx, problem, here, other)
+    found, is_new = finding_at(cx.worker, index), index.eq(count)
 
     def describe() -> None:
         sequence, core = state.finding_sequence.load(), cx.header.block_idx.load()

@@ -485,6 +485,10 @@ def _fault(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
 
 @support(*COLD)
 def _warn(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
+    keep_warning(cx, site, lambda report: write_report(cx, report, site, first, second))
+
+
+def keep_warning(cx: FunctionContext, site: Val, write: Callable[[abi.Report], None]) -> None:
     """Records a warning, if it is the first of its site."""
     counter, reports = cx.worker.warning_count, cx.worker.warnings
     count = counter.load()
@@ -497,7 +501,7 @@ def _warn(cx: FunctionContext, site: Val, first: Val, second: Val) -> None:
     )
 
     def append() -> None:
-        write_report(cx, reports[count], site, first, second)
+        write(reports[count])
         counter.store(count + 1)
 
     cx.if_(is_new, append)

@@ -22,6 +22,7 @@ from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, int_type,
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.library import nz_blocks
 from pypto_mlir.lowering.library.side_jobs import cube_state
+from pypto_mlir.lowering.numerics.bitmasks import lowest_lane
 
 WIDTHS = (8, 16, 32)
 """The bits of the elements that can be aliased."""
@@ -142,8 +143,7 @@ def _bits(lanes: Val) -> Val:
 
 def _lowest(bits: Val) -> Val:
     """The number of the lowest set bit. If there is none, that of some entry."""
-    cx = bits.builder
-    return cx.intrinsic("cttz", [bits | (1 << (MAX_ALIASES - 1)), cx.constant(1, i1)], bits.type)
+    return lowest_lane(bits | (1 << (MAX_ALIASES - 1)))
 
 
 def _make_copy(cx: FunctionContext, to: Val, alias: Alias, widths: Sequence[int]) -> None:

@@ -29,6 +29,7 @@ from pypto_mlir.lowering.library.widening import (
     steps_per_strip,
     strips_of,
 )
+from pypto_mlir.lowering.numerics.bitmasks import halves
 
 _LONGEST_SUM = 1024
 """The most words of K that are summed before the sum is added to Acc."""
@@ -99,7 +100,7 @@ def _multiply_add(a: Val, b: Val, total: Val) -> Val:
 def _has_nan(cx: FunctionContext, lines: Sequence[Val]) -> Val:
     """One compare tests two registers, where replacing NaNs would take four instructions."""
     if not cx.target.has_wide_vectors:
-        lines = [line.shuffle(range(k, k + STRIP // 2)) for line in lines for k in (0, STRIP // 2)]
+        lines = [half for line in lines for half in halves(line)]
     pairs = zip(lines[::2], lines[1::2], strict=True)
     lanes = reduce(operator.or_, (first.compare("uno", second) for first, second in pairs))
     return lanes.bitcast(int_type(lanes.lanes)).ne(0)

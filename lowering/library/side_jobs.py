@@ -12,7 +12,7 @@ from xdsl.dialects import arith
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.pl import BLOCK_BYTES
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.elision.streaming import prefetch
+from pypto_mlir.lowering.elision import streaming
 from pypto_mlir.lowering.emit.builder import Val, address_of, pointer_to
 from pypto_mlir.lowering.emit.context import FunctionContext, support
 from pypto_mlir.lowering.library.widening import (
@@ -23,8 +23,7 @@ from pypto_mlir.lowering.library.widening import (
     widened_line,
 )
 
-_CACHE_LINE_BYTES = 64
-_PREFETCHED_BYTES = 2 * _CACHE_LINE_BYTES
+_PREFETCHED_BYTES = 2 * streaming.LINE_BYTES
 """Of each line of a job that only prefetches."""
 
 
@@ -55,7 +54,7 @@ def add_prefetches(
 ) -> None:
     """Asks for lines of `size` bytes, which may be anywhere, with at most half of the queue."""
     cube_state(cx.core).operands[side].stream.line_step.store(line_step)
-    size += address_of(source) & (_CACHE_LINE_BYTES - 1)
+    size += address_of(source) & (streaming.LINE_BYTES - 1)
     room = cx.constant(abi.cube.MAX_JOBS // 2)
     pairs = strips_of(size, _PREFETCHED_BYTES).clamp(1, room)
 
@@ -84,12 +83,15 @@ def _run(cx: FunctionContext, line: Val, count: Val, dtype: DataType) -> None:
                 words = widened_line(cx, source.at(here), second, dtype)
                 pointer_to(target).at(index * LINE_BYTES + there).store(words, LINE_BYTES)
             for offset in (ahead, last_ahead):
-                prefetch(source.at(offset), 1)
+                streaming.prefetch(source.at(offset), 1)
 
         each_line(widen_line)
 
+    def prefetch_line(_: Val, source: Val) -> None:
+        streaming.prefetch(source, _PREFETCHED_BYTES)
+
     widens = (target if dtype in LINEWISE_DTYPES else cx.constant(0)).ne(0)
-    cx.if_(widens, widen, lambda: each_line(lambda _, source: prefetch(source, _PREFETCHED_BYTES)))
+    cx.if_(widens, widen, lambda: each_line(prefetch_line))
 
 
 class Pace(NamedTuple):

@@ -8,7 +8,8 @@ nothing is reported that one thread would not have come to.
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.findings import FindingRecord
 from pypto_mlir.lowering.emit.builder import Val
-from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
+from pypto_mlir.lowering.emit.context import COLD, FunctionContext, keep_warning, support
+from pypto_mlir.lowering.native.finding_table import finding_at, index_of_finding
 
 
 def prepare(cx: FunctionContext, stand_in: abi.Worker) -> None:
@@ -30,10 +31,11 @@ def _adopt(cx: FunctionContext, address: Val) -> None:
     worker, stand_in = cx.worker, abi.Worker(address)
 
     def adopt_warning(index: Val) -> None:
-        _add_warning(cx, worker, stand_in.warnings[index])
+        warning = stand_in.warnings[index]
+        keep_warning(cx, warning.site.load(), lambda to: cx.copy(to.ptr, warning.ptr, to.SIZE))
 
     def adopt_finding(index: Val) -> None:
-        _add_finding(cx, worker, _finding(stand_in, index))
+        _add_finding(cx, finding_at(stand_in, index))
 
     def end_launch() -> None:
         cx.copy(worker.fault.ptr, stand_in.fault.ptr, abi.Report.SIZE)
@@ -48,40 +50,12 @@ def _adopt(cx: FunctionContext, address: Val) -> None:
     cx.if_(stand_in.fault.site.load().ne(0), end_launch)
 
 
-def _add_warning(cx: FunctionContext, worker: abi.Worker, warning: abi.Report) -> None:
-    """Keeps a warning if it is the first of its site."""
-    count = worker.warning_count.load()
-
-    def compare(index: Val, is_new: Val) -> list[Val]:
-        return [is_new & worker.warnings[index].site.load().ne(warning.site.load())]
-
-    def append() -> None:
-        cx.copy(worker.warnings[count].ptr, warning.ptr, abi.Report.SIZE)
-        worker.warning_count.store(count + 1)
-
-    cx.if_(cx.for_(0, count, 1, compare, [count < abi.MAX_WARNINGS])[0], append)
-
-
-def _finding(worker: abi.Worker, index: Val) -> FindingRecord:
-    return FindingRecord(worker.ptr.at(index * abi.FINDING_BYTES + abi.FINDINGS_OFFSET))
-
-
-def _add_finding(cx: FunctionContext, worker: abi.Worker, found: FindingRecord) -> None:
+def _add_finding(cx: FunctionContext, found: FindingRecord) -> None:
     """Keeps a finding, or counts it if the same problem has been seen at the same two places."""
-    checks = worker.checks
+    checks = cx.worker.checks
     count = checks.finding_count.load()
-
-    def differs(index: Val) -> tuple[Val, list[Val]]:
-        old = _finding(worker, index)
-        same_places = old.here.load().eq(found.here.load()) & old.other.load().eq(
-            found.other.load()
-        )
-        return (index < count) & ~(same_places & old.problem.load().eq(found.problem.load())), [
-            index
-        ]
-
-    (index,) = cx.while_(differs, lambda index: [index + 1], [cx.constant(0)])
-    kept = _finding(worker, index)
+    index = index_of_finding(cx, found.problem.load(), found.here.load(), found.other.load())
+    kept = finding_at(cx.worker, index)
 
     def append() -> None:
         cx.copy(kept.ptr, found.ptr, FindingRecord.SIZE)

@@ -6,13 +6,8 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
-from pypto_mlir.lowering.library.widening import (
-    LINE_BYTES,
-    WORDS,
-    left_pitch,
-    right_pitch,
-    strips_of,
-)
+from pypto_mlir.lowering.library import widening
+from pypto_mlir.lowering.library.widening import LINE_BYTES, WORDS
 
 _DROPPED_BITS = 23 - pl.HF32_FRACTION_BITS
 _INFINITY = 0x7F800000
@@ -35,8 +30,8 @@ def is_enabled(cx: FunctionContext) -> Val:
 
 
 def round_operands(cx: FunctionContext, buffers: Sequence[Val], m: Val, k: Val, n: Val) -> None:
-    _round(cx, buffers[0], strips_of(k) * left_pitch(m))
-    _round(cx, buffers[1], strips_of(n) * right_pitch(k, DataType.FP32))
+    for side, extent in enumerate((m, n)):
+        _round(cx, buffers[side], widening.size_of(side, extent, k, DataType.FP32))
 
 
 @support("noinline", shared=True)

@@ -172,10 +172,7 @@ def try_to_defer(
     fused: bool,
 ) -> Val:
     """Hands a loop to `coalescing` if all its tiles lie in tensors, and tells whether it did."""
-    operands, copy = (
-        _operands(cx, signature, arguments, lines, length),
-        Copy(destination),
-    )
+    operands, copy = _operands(cx, signature, arguments, lines, length), Copy(destination)
     out, *sources = (operand for operand in operands if isinstance(operand, _Tile))
     is_possible = (lines > 0) & length.compare("ult", abi.VEC_BYTES) & _is_for(copy, out.rect)
     for source in sources:
