@@ -19,7 +19,7 @@ from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind, StringLiteral
 
-from pypto_mlir.dialects import check, pl, simt, upstream, vf
+from pypto_mlir.dialects import check, debug, pl, simt, upstream, vf
 from pypto_mlir.dialects.limits import (
     MAX_ALIAS_CHARACTERS,
     MAX_ATTRIBUTE_DEPTH,
@@ -65,6 +65,7 @@ def register_dialects(context: Context) -> None:
     context.load_dialect(pl.PL)
     context.load_dialect(simt.SIMT)
     context.load_dialect(check.CHECK)
+    context.load_dialect(debug.DEBUG)
     for name in _UPSTREAM:
         context.register_dialect(name, partial(_upstream_dialect, name))
 

@@ -15,7 +15,7 @@ from xdsl.ir import Operation
 from pypto_mlir.dialects.check import ClientName
 from pypto_mlir.lowering.emit.context import rules
 
-_FOLDERS = ("vf", "pl", "simt", "checks")
+_FOLDERS = ("vf", "pl", "simt", "checks", "debug")
 _ELSEWHERE = {
     "arith": ("pl.scalar", "pl.control"),
     "upstream": ("pl.scalar", "pl.control"),
@@ -44,7 +44,7 @@ _CLIENTS: dict[str, str] = {
 def files_for(cls: type[Operation]) -> tuple[str, ...] | None:
     """The files of `lowering` that have the rules for an op, or None if it takes them all."""
     topic = cls.__module__.partition(".dialects.")[2]
-    if topic not in _ELSEWHERE and topic.startswith(("pl.", "vf.")):
+    if topic not in _ELSEWHERE and topic.startswith(("pl.", "vf.", "debug.")):
         return (topic,) if importlib.util.find_spec(f"{__package__}.{topic}") else ()
     return () if topic == "builtin" else _ELSEWHERE.get(topic)
 

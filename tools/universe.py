@@ -14,7 +14,7 @@ from xdsl.utils.exceptions import DiagnosticException
 from pypto_mlir.errors import CompileError
 from pypto_mlir.passes.registry import REWRITES
 
-_DIALECTS = ("vf", "pl", "simt", "check")
+_DIALECTS = ("vf", "pl", "simt", "check", "debug")
 _PASSES = (*(entry.name for entry in REWRITES), "convert-to-vector-llvm", "host-pipeline")
 
 

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from pypto_mlir import chip
 from pypto_mlir.dialects import pl, placement, simt
 from pypto_mlir.dialects.walking import ops_of_type
-from pypto_mlir.lowering.abi.records import Nested, Record, Word
+from pypto_mlir.lowering.abi.records import Nested, Pointer, Record, Word
 
 PAUSED = -1
 """The entry point's result when the thread must call it again to go on."""
@@ -40,6 +40,8 @@ class Launch(Record):
     """How many blocks, counted from the last, are to end at a `pl.poll`."""
     repetition = Word()
     """A `Repetition`, for checked mode."""
+    monitor = Pointer()
+    """The `Monitor` of the tool that watches the launch, or null."""
 
 
 def kernels_of(module: ModuleOp) -> dict[str, pl.KernelOp]:

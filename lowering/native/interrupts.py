@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import i32
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.monitor import Monitor
 from pypto_mlir.lowering.emit.atomics import atomic_load
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
@@ -70,19 +71,40 @@ def blocks_from_here(cx: FunctionContext) -> Val:
     return cx.header.block_num.load() - cx.worker.current_block.load()
 
 
+def monitor_of(cx: FunctionContext) -> Val:
+    """The pointer to the launch's `Monitor`."""
+    return abi.Launch(cx.header.launch.load()).monitor.load()
+
+
+def _pause(cx: FunctionContext) -> None:
+    resumed = cx.set_jump(cx.worker.pause_jump)
+    cx.if_(~resumed, lambda: leave(cx, abi.Exit.PAUSED))
+
+
+def _end_if_cancelled(cx: FunctionContext) -> None:
+    cancelled = atomic_load(abi.Launch(cx.header.launch.load()).cancelled)
+    cx.if_(cancelled >= blocks_from_here(cx), lambda: leave(cx, abi.Exit.STOPPED))
+
+
+@support(*COLD)
+def stop(cx: FunctionContext) -> None:
+    """Pauses, so that the tool which watches the launch can look at this core."""
+    Monitor(monitor_of(cx)).stopped_core.store(cx.core)
+    _pause(cx)
+    _end_if_cancelled(cx)
+
+
 @support(*COLD)
 def _check_in(cx: FunctionContext) -> None:
     """The slow path of a poll, which pauses after the deadline and ends a cancelled block."""
     deadline = cx.worker.deadline
 
     def pause() -> None:
-        resumed = cx.set_jump(cx.worker.pause_jump)
-        cx.if_(~resumed, lambda: leave(cx, abi.Exit.PAUSED))
+        _pause(cx)
         # A stand-in gets its deadline from each burst.
         cx.if_(cx.worker.is_stand_in.load().eq(0), lambda: deadline.store(now(cx) + TIME_SLICE))
 
     # The deadline outlives a launch, so that none has to start by reading the clock.
     cx.if_(deadline.load().ne(0), lambda: cx.if_(now(cx) > deadline.load(), pause))
     cx.worker.work.store(0)
-    cancelled = atomic_load(abi.Launch(cx.header.launch.load()).cancelled)
-    cx.if_(cancelled >= blocks_from_here(cx), lambda: leave(cx, abi.Exit.STOPPED))
+    _end_if_cancelled(cx)

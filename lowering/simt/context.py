@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects import arith
 from xdsl.ir import Block, SSAValue
 
-from pypto_mlir.dialects import pl, simt
+from pypto_mlir.dialects import debug, pl, simt
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.dialects.warps import WARP_SIZE, is_warp
@@ -96,7 +96,7 @@ class WarpContext(FunctionContext):
         interrupts.poll(self, self._work.load())
         self._work.store(0)
 
-    def active(self, op: simt.PredicatedOp) -> Val:
+    def active(self, op: simt.PredicatedOp | debug.DebugOp) -> Val:
         return self.existing if op.active is None else self.lowered[op.active]
 
     def thread(self, lane: Val) -> Val:

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator
 
-from pypto_mlir.dialects import pl, simt
+from pypto_mlir.dialects import debug, pl, simt
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.effects import effects_of
 from pypto_mlir.passes.analysis.flow import terminator
@@ -87,7 +87,7 @@ class _Predicator:
 
     def _guard(self, op: Operation, mask: _Mask) -> None:
         builder = Builder.before(op)
-        if isinstance(op, simt.PredicatedOp):
+        if isinstance(op, simt.PredicatedOp | debug.DebugOp):
             if mask is not None:
                 _activate(builder, op, mask)
             return
@@ -178,7 +178,7 @@ def _keep(
     return insert_if(builder, builder.compare("ne", staying, tested), update, kept)
 
 
-def _activate(builder: Builder, op: simt.PredicatedOp, mask: SSAValue) -> None:
+def _activate(builder: Builder, op: simt.PredicatedOp | debug.DebugOp, mask: SSAValue) -> None:
     """Narrows the op's last operand, `active`, to a mask."""
     if op.active is not None:
         op.operands[len(op.operands) - 1] = builder.arith(arith.AndIOp, op.active, mask)

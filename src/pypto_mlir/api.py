@@ -82,9 +82,9 @@ def _runnable_copy(module: ModuleOp) -> ModuleOp:
 
     copy = _verified_copy(module)
     for op in copy.walk():
-        if op.name.startswith("check."):
+        if tool := {"check": "checked mode", "debug": "the debugger"}.get(op.dialect_name()):
             raise NotSupported(
-                f"'{op.name}' cannot be run as input; checked mode inserts it", position_of(op)
+                f"'{op.name}' cannot be run as input; {tool} inserts it", position_of(op)
             )
     drop_hints(copy)
     return copy

@@ -1,0 +1,11 @@
+"""The `debug` dialect: the instruments of the debugger and of coverage.
+
+Its ops tell the host what a kernel does, and change none of its results. They are inserted only
+for the launches that a tool watches.
+"""
+
+from pypto_mlir.dialects.base import gather_dialect
+
+from .base import *
+
+DEBUG = gather_dialect("debug", globals())
