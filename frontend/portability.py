@@ -76,3 +76,13 @@ def note_difference(difference: Difference[Any], detail: str = "") -> None:
         clauses = filter(None, (detail, difference.contrast))
         message = f"{': '.join(clauses)}; {difference.portable}"
         _warn(builder.iteration, difference.portable, message, builder.position)
+
+
+def warn_host_only(what: str) -> None:
+    """Warns of a debugging aid that runs here and on no card, whichever release is pinned.
+
+    `what` is a noun phrase, such as "`pl.printf` in a vector function".
+    """
+    builder = emitter()
+    message = f"the card's compiler refuses {what}; take it out before you build for the device"
+    _warn(builder.iteration, what, message, builder.position)
