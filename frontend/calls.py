@@ -380,10 +380,14 @@ def bind(
 
 def run_body(frame: Frame) -> None:
     spellings.check_signature(frame)
+    if observer := frame.emitter.iteration.observer:
+        observer.enter(frame)
     with frame.scope("return"):
         frame.execute(frame.source.node.body)
         if frame.reachable:
             frame.set_result(None, frame.source.position(frame.source.node, frame.caller))
+    if observer and frame.reachable:
+        observer.leave(frame)
 
 
 def inline(

@@ -21,6 +21,7 @@ from pypto_mlir.dialects.locations import location_of
 from pypto_mlir.dialects.placement import Core, FunctionKind
 from pypto_mlir.dialects.verification import as_compile_error
 from pypto_mlir.errors import CompileError, InvalidOperation, KernelWarning, NotSupported, Position
+from pypto_mlir.frontend.observer import Observer
 
 StateT = TypeVar("StateT")
 
@@ -47,6 +48,8 @@ class Iteration:
     release: str | None = None
     """The vendor's release that is pinned, if one is."""
     is_aicpu: bool = False
+    observer: Observer | None = None
+    """The tool that follows this translation. A trial has none."""
     has_new_facts: bool = False
     unresolved: CompileError | None = None
     """The first read of a variable whose type was not yet known."""

@@ -38,6 +38,7 @@ from pypto_mlir.frontend.counting import count_statements
 from pypto_mlir.frontend.declarations import Declarations
 from pypto_mlir.frontend.dry_run import DryRun
 from pypto_mlir.frontend.emission import Emitter, Iteration
+from pypto_mlir.frontend.observer import Observer
 from pypto_mlir.frontend.parameters import Parameter, checked_annotation, infer_byte_counts
 from pypto_mlir.frontend.pl import mutex
 from pypto_mlir.frontend.pl.pipeline import PipelineConfig
@@ -198,22 +199,24 @@ class KernelSource:
         keys: Mapping[str, Any] | None = None,
         reads: Recorder | None = None,
         release: str | None = None,
+        observer: Observer | None = None,
     ) -> Translation:
         """Translates the kernel, repeatedly until the types that its loops carry are stable.
 
         `shapes` has the shape of each argument with STATIC extents, and `keys` the key names.
 
         `reads` is filled with the Python values that the result depends on. `release` is the
-        vendor's release to follow, if any.
+        vendor's release to follow, if any. `observer` follows the walk.
         """
         facts: dict[Any, Any] = {}
         first_core, is_aicpu = Core.VECTOR, self.kind is KernelKind.AI_CPU
         with deep_recursion(), recording(reads or Recorder()):
             self.source.record()
             for _ in range(_MAX_ITERATIONS):
-                iteration = Iteration(
-                    ModuleOp([]), facts, dict(keys or {}), bool(self.pipeline), release, is_aicpu
-                )
+                settings = dict(keys or {}), bool(self.pipeline), release, is_aicpu, observer
+                iteration = Iteration(ModuleOp([]), facts, *settings)
+                if observer:
+                    observer.restart()
                 run = partial(self._translate_once, shapes=shapes or {}, first_core=first_core)
                 iteration.shared(DryRun).translate = run
                 try:

@@ -116,10 +116,19 @@ def _augmented_assign(node: ast.AugAssign, frame: Frame) -> None:
         set_item(owner, index, updated(get_item(owner, index)))
 
 
+def _note_arm(node: ast.If | ast.For | ast.While, frame: Frame, is_taken: bool) -> None:
+    if observer := frame.emitter.iteration.observer:
+        observer.arm(frame, node, is_taken)
+
+
 @handlers.on(ast.If)
 def _if(node: ast.If, frame: Frame) -> None:
+    def arm(is_taken: bool) -> None:
+        _note_arm(node, frame, is_taken)
+        frame.execute(node.body if is_taken else node.orelse)
+
     condition = scalars.truth(frame.evaluate(node.test))
-    frame.branch(condition, lambda: frame.execute(node.body), lambda: frame.execute(node.orelse))
+    frame.branch(condition, partial(arm, True), partial(arm, False))
 
 
 def _repeats_or_formats(node: ast.AST, names: dict[str, Any]) -> bool:
@@ -192,11 +201,16 @@ def _loop(
         with frame.run_time_construct(op.body.block):
             begin_trip(op.body.block)
             if frame.reachable:
+                _note_arm(node, frame, True)
                 with frame.scope("continue"):
                     frame.execute(node.body)
             variables.carry_structs(structs)
+            if (observer := frame.emitter.iteration.observer) and frame.reachable:
+                observer.back_edge(frame, node)
         variables.close_loop(key, top)
         variables.state = dict(top) if isinstance(op, pl.ForOp) else None
+        if frame.reachable:
+            _note_arm(node, frame, False)
 
 
 @handlers.on(ast.For)
@@ -217,9 +231,12 @@ def _for(node: ast.For, frame: Frame) -> None:
 
 @handlers.on(ast.While)
 def _while(node: ast.While, frame: Frame) -> None:
+    def run_out() -> None:
+        _note_arm(node, frame, False)
+        frame.leave("break")
+
     def test(_: Block) -> None:
-        condition = scalars.truth(frame.evaluate(node.test))
-        frame.branch(condition, lambda: None, lambda: frame.leave("break"))
+        frame.branch(scalars.truth(frame.evaluate(node.test)), lambda: None, run_out)
 
     if frame.emitter.kind is FunctionKind.VECTOR:
         portability.check(forms.VECTOR_WHILE)

@@ -124,6 +124,8 @@ class Variables:
             suggest_name(value.ssa, variable.name)
         assignment = Assignment(value=value, marker=self._emitter.mark(), alias=alias)
         self.live[variable] = assignment
+        if observer := self._emitter.iteration.observer:
+            observer.assignment(variable, value)
         return assignment
 
     def read(self, variable: Variable) -> Any:

@@ -171,6 +171,7 @@ class Frame:
 
     def execute(self, statements: Sequence[ast.stmt]) -> None:
         iteration = self.emitter.iteration
+        observer = iteration.observer
         for statement in statements:
             if (before := self.variables.state) is None:
                 return
@@ -179,6 +180,8 @@ class Frame:
                 raise sizes.too_many_statements(self.source.position(statement, self.caller))
             dry_run.note_statement(iteration, statement)
             outline.note_statement(self.emitter, statement, self.source, self.caller)
+            if observer:
+                self.evaluate(statement, lambda node, frame: observer.statement(frame, node))
             foreign_reads = self._foreign_reads
             is_simple = isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr)
             try:
