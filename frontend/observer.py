@@ -29,6 +29,12 @@ class Observer:
     def statement(self, frame: "Frame", node: ast.stmt) -> None:
         """A statement is about to run."""
 
+    def statement_end(self, frame: "Frame", node: ast.stmt) -> None:
+        """A statement has run to its end, and not jumped."""
+
+    def section(self, frame: "Frame", node: ast.With) -> None:
+        """The body of a section begins, on the kind of core that runs it."""
+
     def assignment(self, variable: "Variable", value: Any) -> None:
         """A variable has been bound. Those of the compiler have names that are no identifiers."""
 

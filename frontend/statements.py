@@ -283,6 +283,8 @@ def _with(node: ast.With, frame: Frame) -> None:
         return
     emitter.in_section, emitter.section_owner = True, frame
     try:
+        if iteration.observer:
+            iteration.observer.section(frame, node)
         frame.execute(node.body)
     finally:
         emitter.in_section, emitter.section_owner = False, None

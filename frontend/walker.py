@@ -139,7 +139,8 @@ class Frame:
         """Names that only the other kind of core assigns. In common code they read as zero."""
         self.derived_names = set[str]()
         """Names whose values common code made from such zeros."""
-        self._foreign_reads = 0
+        self.foreign_reads = 0
+        """How often a name of those two sets has been read."""
 
     @property
     def reachable(self) -> bool:
@@ -182,17 +183,17 @@ class Frame:
             outline.note_statement(self.emitter, statement, self.source, self.caller)
             if observer:
                 self.evaluate(statement, lambda node, frame: observer.statement(frame, node))
-            foreign_reads = self._foreign_reads
+            foreign_reads = self.foreign_reads
             is_simple = isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr)
             try:
                 self.evaluate(statement)
-                if is_simple and self._foreign_reads != foreign_reads:
+                if is_simple and self.foreign_reads != foreign_reads:
                     self.derived_names.update(assigned_names([statement]))
             except CompileError as error:
                 # A zero cannot stand for the other core's tile, struct or extent, so a statement of
                 # common code that fails on one is that core's alone, unless it fails there too.
                 is_here = error.position and error.position.caller == self.caller
-                if self._foreign_reads == foreign_reads or not (is_simple and is_here):
+                if self.foreign_reads == foreign_reads or not (is_simple and is_here):
                     raise
                 site, core = (id(statement), self.caller), self.emitter.core
                 if iteration.left_out.setdefault(site, core) is not core:
@@ -210,6 +211,8 @@ class Frame:
                     variable: Skipped([before.get(variable), None] if may_keep else [])
                     for variable in map(self.variable, names)
                 }
+            if observer and self.reachable:
+                self.evaluate(statement, lambda node, frame: observer.statement_end(frame, node))
 
     # Names
 
@@ -248,7 +251,7 @@ class Frame:
 
     def look_up(self, name: str) -> Any:
         if name in self.derived_names and not self.emitter.in_section:
-            self._foreign_reads += 1
+            self.foreign_reads += 1
         try:
             return self.read_local(name)
         except Unassigned as cause:
@@ -257,7 +260,7 @@ class Frame:
             if not is_pending_builtin and (value := self._captured(name)) is not MISSING:
                 return from_host(value)
             if name in self.foreign_names and not self.emitter.in_section:
-                self._foreign_reads += 1
+                self.foreign_reads += 1
                 return 0
             known = [v.name for v in self.variables.live if v.namespace is self.namespace]
             known += [key for scope in self._outer_scopes[:-2] for key in scope]

@@ -44,7 +44,7 @@ from pypto_mlir.runtime.launch.repeats import TieredExecutable
 from pypto_mlir.runtime.npu.limits import given_budget
 from pypto_mlir.runtime.npu.streams import Stream, current, current_stream, irregularities
 from pypto_mlir.runtime.reporting.sink import CONSOLE
-from pypto_mlir.runtime.settings import checking, pinned_release
+from pypto_mlir.runtime.settings import checking, measures_coverage, pinned_release
 from pypto_mlir.runtime.specialization_keys import Keys, KeySchema
 
 _MAX_CACHED = 256
@@ -80,6 +80,7 @@ class _Mode(NamedTuple):
 
     checking: Checking
     release: str | None
+    has_coverage: bool
 
 
 class _StreamState(NamedTuple):
@@ -214,7 +215,7 @@ class Kernel:
         if not is_in_order:
             arguments = self._bind(arguments, keywords)
         level = max(checking(), Checking.FULL) if self.always_checks else checking()
-        mode = _Mode(level, pinned_release())
+        mode = _Mode(level, pinned_release(), measures_coverage())
         signature: tuple[Any, ...] = (*keys, mode)
         for index in self.definition.static_positions:
             argument = arguments[index]
@@ -320,11 +321,19 @@ class Kernel:
         }
         if variant := self._current(key):
             return variant
-        reads = Recorder()
-        module, kernel, notices = self.definition.translate(shapes, dict(keys), reads, mode.release)
+        reads, marker = Recorder(), None
+        if mode.has_coverage:
+            from pypto_mlir.frontend.coverage import EdgeMarker
+
+            marker = EdgeMarker()
+        module, kernel, notices = self.definition.translate(
+            shapes, dict(keys), reads, mode.release, marker
+        )
         guard = Guard(reads)
-        for notice in notices:
-            CONSOLE.warn(notice)
+        # Starting or stopping coverage is no reason to warn again.
+        if not self._current((keys, extents, mode._replace(has_coverage=not mode.has_coverage))):
+            for notice in notices:
+                CONSOLE.warn(notice)
         names = [parameter.name for parameter in self.definition.all_parameters]
         kinds, classes = kernel.cores, set(map(type, ops_in(module)))
         variant = _Variant(
@@ -338,6 +347,10 @@ class Kernel:
             ),
             tells_blocks_apart=any(issubclass(c, pl.AtomicOp | pl.GetCycleOp) for c in classes),
         )
+        if marker:
+            from pypto_mlir.runtime.debug.coverage import Reporter
+
+            variant.executable.wrap_runs(Reporter(list(marker.edges)))
         self._variants[key] = variant
         return variant
 

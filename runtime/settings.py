@@ -1,6 +1,7 @@
 """The settings of a launch, from the variables of `pypto_mlir.environment` and from the machine."""
 
 import os
+import sys
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
@@ -8,6 +9,8 @@ from pypto_mlir import cgroups
 from pypto_mlir.environment import CHECK, NUM_THREADS, RELEASE, VARIABLES, Checking, Variable
 
 ValueT = TypeVar("ValueT")
+
+COVERAGE_MODULE = "coverage.control"
 
 # `os.environ.get` raises and catches an exception for a name that is not set, which takes a third
 # as long as a launch.
@@ -37,6 +40,12 @@ def checking() -> Checking:
 def pinned_release() -> str | None:
     """The release that `PYPTO_RELEASE` names."""
     return value_of(RELEASE)
+
+
+def measures_coverage() -> bool:
+    """Whether coverage.py has been started, and not stopped. Asking does not import it."""
+    control = getattr(sys.modules.get(COVERAGE_MODULE), "Coverage", None)
+    return control is not None and control.current() is not None
 
 
 @cache

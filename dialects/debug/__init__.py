@@ -7,5 +7,6 @@ for the launches that a tool watches.
 from pypto_mlir.dialects.base import gather_dialect
 
 from .base import *
+from .coverage import *
 
 DEBUG = gather_dialect("debug", globals())

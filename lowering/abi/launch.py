@@ -42,6 +42,8 @@ class Launch(Record):
     """A `Repetition`, for checked mode."""
     monitor = Pointer()
     """The `Monitor` of the tool that watches the launch, or null."""
+    coverage_map = Pointer()
+    """A byte for each edge that a `debug.cover` marks, or null."""
 
 
 def kernels_of(module: ModuleOp) -> dict[str, pl.KernelOp]:

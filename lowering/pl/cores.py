@@ -3,7 +3,7 @@
 from xdsl.dialects import arith
 from xdsl.ir import Operation
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import debug, pl
 from pypto_mlir.dialects.pl import CrossCoreSyncMode as Mode
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
@@ -60,9 +60,9 @@ def _release_tensors(cx: FunctionContext) -> None:
 
 
 def _is_arrival(op: Operation) -> bool:
-    """Whether a set is followed by a wait, with only constants in between."""
+    """Whether a set is followed by a wait, with only constants and instruments in between."""
     following = op.next_op
-    while isinstance(following, arith.ConstantOp):
+    while isinstance(following, arith.ConstantOp | debug.DebugOp):
         following = following.next_op
     return following is not None and is_launch_barrier(following)
 

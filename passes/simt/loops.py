@@ -11,7 +11,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsTerminator
 from xdsl.transforms.dead_code_elimination import result_only_effects
 
-from pypto_mlir.dialects import pl, simt
+from pypto_mlir.dialects import debug, pl, simt
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.locations import position_of
@@ -49,9 +49,8 @@ def _only_test(loop: pl.LoopOp) -> scf.IfOp | None:
     test, *others = exits[0].path
     if not (isinstance(test, scf.IfOp) and others == [loop, loop.parent_op()]):
         return None
-    return (
-        test if len(ops_in(test.true_region)) == 1 and len(ops_in(test.false_region)) == 2 else None
-    )
+    leaving = [op for op in ops_in(test.false_region) if not isinstance(op, debug.CoverOp)]
+    return test if len(ops_in(test.true_region)) == 1 and len(leaving) == 2 else None
 
 
 def _rotate(loop: pl.LoopOp, test: scf.IfOp) -> None:
@@ -63,7 +62,11 @@ def _rotate(loop: pl.LoopOp, test: scf.IfOp) -> None:
     for op in (*head, *rest):
         op.detach()
     before, after = Block([*head, scf.ConditionOp(test.cond)]), Block([*rest, scf.YieldOp()])
-    Builder.before(loop).insert(scf.WhileOp([], [], Region(before), Region(after)))
+    builder = Builder.before(loop)
+    builder.insert(scf.WhileOp([], [], Region(before), Region(after)))
+    for marker in ops_of_type(test, debug.CoverOp):
+        marker.detach()
+        builder.insert(marker)
     erase(loop)
 
 

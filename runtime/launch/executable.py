@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import Any
 
@@ -48,6 +48,7 @@ _REPETITION = abi.Launch.repetition.word
 Verdict = Dependence | None
 """What a launch's being clean has depended on, or None if it has had a warning."""
 _CLEAN = Dependence(0)
+Run = Callable[[Words, Plan, Report], Verdict]
 
 launch_observers: list[Callable[[str, int], None]] = []
 """Callbacks that are told the kernel's name and the block count of every launch."""
@@ -91,6 +92,10 @@ class Executable:
         )
         self._enter_at(self._code)
         self._plans: dict[tuple[int, int], Plan] = {}
+
+    def wrap_runs(self, wrapper: Callable[..., Verdict]) -> None:
+        """Has `wrapper` called in place of `run`, with that before the same arguments."""
+        self.run = partial(wrapper, self.run)
 
     def _enter_at(self, code: native_code.Code) -> None:
         (self._entry_address,) = code.addresses.values()

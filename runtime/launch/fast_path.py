@@ -5,6 +5,7 @@ take a third as long as a light kernel on half a mebibyte.
 """
 
 import struct
+import sys
 from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from functools import lru_cache
@@ -18,7 +19,12 @@ from pypto_mlir.runtime.host.stacks import on_large_stack
 from pypto_mlir.runtime.launch.arrays import NUMPY_DATA
 from pypto_mlir.runtime.launch.executable import PreparedLaunch
 from pypto_mlir.runtime.launch.tensors import fractal_matrices, torch_types, version_bumper
-from pypto_mlir.runtime.settings import environment, watched_keys
+from pypto_mlir.runtime.settings import (
+    COVERAGE_MODULE,
+    environment,
+    measures_coverage,
+    watched_keys,
+)
 
 _MAX_REMEMBERED = 64
 _PARTS = {
@@ -43,8 +49,9 @@ def _describer(
 ) -> Callable[..., Any]:
     """A function from arguments of just these types to their form and their values.
 
-    The form is all that the checks look at, with the `watched` variables of the environment. The
-    values are the addresses and the scalars. A loop would take twice as long as generated code.
+    The form is all that the checks look at, with the `watched` variables of the environment and
+    whether coverage is measured. The values are the addresses and the scalars. A loop would take
+    twice as long as generated code.
     """
     names = [f"argument{index}" for index in range(len(kinds))]
     parts = [_PARTS.get(kind, _NPU_PARTS if on_npu else _TORCH_PARTS) for kind in kinds]
@@ -53,10 +60,13 @@ def _describer(
         for half in (0, 1)
     )
     settings = "".join(f"setting({key!r}), " for key in watched)
+    settings += f"{COVERAGE_MODULE!r} in modules and measures_coverage(), "
     fits = " and ".join(f"type({name}) is kind_of_{name}" for name in names) or "True"
     scope: dict[str, Any] = {f"kind_of_{n}": kind for n, kind in zip(names, kinds, strict=True)}
     scope.update(NUMPY_DATA=NUMPY_DATA, setting=environment.get, float_bits=struct.Struct("d").pack)
-    scope["matrices"] = fractal_matrices
+    scope.update(
+        matrices=fractal_matrices, modules=sys.modules, measures_coverage=measures_coverage
+    )
     text = f"lambda {', '.join(names)}: (({settings}{form}), ({values})) if {fits} else None"
     return on_large_stack(lambda: eval(text, scope))
 

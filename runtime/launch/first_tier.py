@@ -3,7 +3,7 @@
 Most kernels in a test suite never get further. All tiers give the same bits, faults and findings.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -18,7 +18,7 @@ from pypto_mlir.passes.analysis.work import Argument, work_of
 from pypto_mlir.runtime.cache import native_code
 from pypto_mlir.runtime.cache.entries import Baseline
 from pypto_mlir.runtime.host.compiling import compiling
-from pypto_mlir.runtime.launch.executable import Executable, PreparedLaunch
+from pypto_mlir.runtime.launch.executable import Executable, PreparedLaunch, Verdict
 from pypto_mlir.runtime.reporting.sink import CONSOLE, Report
 
 FIRST_TIER_LAUNCHES = 8
@@ -65,8 +65,13 @@ class StagedExecutable(Executable):
         self._is_in_first_tier = is_small
         self._retired: list[native_code.Code] = []
         self._successor: Executable | None = None
+        self._wrappers: list[Callable[..., Verdict]] = []
         self.ALLOWS_BASELINE: Any = Baseline.ALL if is_small else self.LASTING_BASELINE
         super().__init__(module, kernel, names=names, checking=checking)
+
+    def wrap_runs(self, wrapper: Callable[..., Verdict]) -> None:
+        super().wrap_runs(wrapper)
+        self._wrappers.append(wrapper)
 
     def _is_small(self, kernel: pl.KernelOp, arguments: Sequence[Any], blocks: int) -> bool:
         """Whether a launch fits in what is left of the first tier."""
@@ -101,6 +106,8 @@ class StagedExecutable(Executable):
         if self._checking is Checking.OFF:  # Its first tier has left out passes as well.
             module = clone(self._source)
             self._successor = Executable(module, kernels_of(module)[self._name], names=self._names)
+            for wrapper in self._wrappers:
+                self._successor.wrap_runs(wrapper)
         else:
             self._replace_baseline(self.LASTING_BASELINE)
         self._is_in_first_tier = False

@@ -63,3 +63,20 @@ simt.func @body_uses_the_test(%flags: !pl.tensor<4xi1>, %i: i64) max_threads(32)
     }
   }
 }
+
+// CHECK-LABEL: @covered_exit
+// CHECK:       scf.while
+// CHECK:         scf.yield
+// CHECK-NEXT:  }
+// CHECK-NEXT:  debug.cover edge(0)
+simt.func @covered_exit(%a: i1) max_threads(32) {
+  pl.scope "break" {
+    pl.loop {
+      scf.if %a {
+      } else {
+        debug.cover edge(0)
+        pl.exit "break"
+      }
+    }
+  }
+}
