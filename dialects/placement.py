@@ -67,7 +67,16 @@ class InSimtFunction(OpTrait):
             )
 
 
-class InKernel(OpTrait):
+class OnItsCore(OpTrait):
+    """The op belongs in no section for which it has a `misplacement`."""
+
+    def verify(self, op: Operation) -> None:
+        core = core_of(op)
+        if core and isinstance(op, Op) and (complaint := op.misplacement(core)):
+            raise Violation(complaint, InvalidOperation)
+
+
+class InKernel(OnItsCore):
     """The op belongs in a kernel's body, and in no section for which it has a `misplacement`."""
 
     def verify(self, op: Operation) -> None:
@@ -76,6 +85,4 @@ class InKernel(OpTrait):
                 f"'{op.name}' is not supported inside {kind.value}; move it to the kernel",
                 NotSupported,
             )
-        core = core_of(op)
-        if core and isinstance(op, Op) and (complaint := op.misplacement(core)):
-            raise Violation(complaint, InvalidOperation)
+        super().verify(op)

@@ -69,16 +69,13 @@ ARGUMENT_READERS: dict[Callable[..., Any], Callable[[ast.Call, Frame], Arguments
 CALLEES: dict[type, Callable[[Any, ast.Call, Frame, list[Any], dict[str, Any]], Any]] = {}
 """The function that compiles a call of an object, for the classes that other modules define."""
 
-_IN_SIMT_CODE = ("pl.range", "pl.constexpr")
+_IN_SIMT_CODE = ("pl.range", "pl.constexpr", "pl.printf", "pl.pto_assert", "pl.dump_data")
 """The operations outside `pl.simt` that a thread may call."""
 _INSTEAD_IN_SIMT_CODE = {
     **dict.fromkeys(("pl.min", "pl.max"), "use the builtins min and max, or those of pl.simt"),
     **dict.fromkeys(("pl.astype", "pl.const"), "convert with pl.simt.cast, or annotate a local"),
     **dict.fromkeys(("pl.getval", "pl.setval"), "use a subscript, as in t[i, j]"),
-    **dict.fromkeys(
-        ("pl.printf", "pl.pto_assert", "pl.trap", "pl.dump_data"),
-        "write what you want to see to a tensor",
-    ),
+    "pl.trap": "use pl.pto_assert, or write a status to a tensor",
     "pl.get_block_idx": "use pl.simt.block_idx().x",
     "pl.get_block_num": "use pl.simt.grid_dim().x",
 }

@@ -17,6 +17,7 @@ from xdsl.irdl import (
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.check.base import CheckOp
+from pypto_mlir.dialects.check.threads import ThreadCheckOp
 from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, TILE_DESCRIPTORS, Effects
 from pypto_mlir.dialects.placement import Core, InKernel
 from pypto_mlir.errors import InvalidType
@@ -85,6 +86,18 @@ class AssertOp(TrapOp):
     name = "check.assert"
 
     condition = operand_def(i1)
+
+
+@irdl_op_definition
+class ThreadAssertOp(TrapOp, ThreadCheckOp):
+    """Warns if the condition of a `simt.pto_assert` is false, and names the first such thread."""
+
+    name = "check.thread_assert"
+
+    condition = operand_def()
+
+    def verify_(self) -> None:
+        self.check_element("condition", self.condition, i1)
 
 
 class ElementsOp(TrapOp, ABC):

@@ -1,17 +1,20 @@
 """Printing from a kernel, and stopping it.
 
 The text appears on standard output when the launch has ended, grouped by core. With `located`,
-an op's text starts with `[file:line] `.
+an op's text starts with `[file:line] `. The ops that print may also stand in a vector function,
+though the device has them only in kernels.
 """
 
 from abc import ABC
 from collections.abc import Sequence
-from typing import ClassVar, cast
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from xdsl.dialects.builtin import StringAttr, UnitAttr, i1, i64
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
+    Operand,
+    VarOperand,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -35,7 +38,7 @@ from pypto_mlir.dialects.effects import (
 from pypto_mlir.dialects.pl.pipes import PipedOp, PipeType
 from pypto_mlir.dialects.pl.types import MemorySpace, PtrType, TensorType, TileType
 from pypto_mlir.dialects.pl.views import MakeTensorOp
-from pypto_mlir.dialects.placement import Core, InKernel
+from pypto_mlir.dialects.placement import Core, InKernel, OnItsCore
 from pypto_mlir.errors import InvalidShape, InvalidType, OutOfRange
 
 _TAKES = {
@@ -60,7 +63,16 @@ class FormatOp(Op, ABC):
     `%f` an `f32` and `%p` a pointer. C's flags apply, and a width and a precision up to 256.
     """
 
-    traits = traits_def(InKernel())
+    def printed_type(self, value: SSAValue) -> Attribute:
+        return value.type
+
+    def check_condition(self, condition: SSAValue) -> None:
+        if self.printed_type(condition) != i1:
+            self.reject(
+                f"needs a bool (i1) for its condition, but got {condition.type}; compare it, "
+                "as in `x != 0`",
+                InvalidType,
+            )
 
     def check_format(self, text: str, arguments: Sequence[SSAValue]) -> None:
         try:
@@ -75,7 +87,7 @@ class FormatOp(Op, ABC):
         for number, (conversion, value) in enumerate(zip(conversions, arguments, strict=True), 1):
             noun, dtypes = _TAKES[conversion.letter]
             is_pointer = conversion.letter == "p" and isinstance(value.type, PtrType)
-            if not is_pointer and scalar_dtype(value.type) not in dtypes:
+            if not is_pointer and scalar_dtype(self.printed_type(value)) not in dtypes:
                 self.reject(
                     f"needs {noun} for %{conversion.letter}, but argument {number} is {value.type}",
                     InvalidType,
@@ -124,12 +136,7 @@ class PtoAssertOp(FormatOp):
     located = opt_prop_def(UnitAttr)
 
     def verify_(self) -> None:
-        if self.condition.type != i1:
-            self.reject(
-                f"needs a bool (i1) for its condition, but got {self.condition.type}; compare it, "
-                "as in `x != 0`",
-                InvalidType,
-            )
+        self.check_condition(self.condition)
         self.check_format(self.format.data if self.format else "", self.arguments)
 
 
@@ -169,42 +176,19 @@ class CheckStatusOp(Op):
         return [CONTROL.write(), MAY_FAULT]
 
 
-@irdl_op_definition
-class DumpDataOp(PipedOp):
-    """Prints a tensor, the valid region of a tile, or the part at given offsets and sizes.
+class DumpingOp(Op, ABC):
+    """Prints the elements of `data`, or those of a window, as a table under a heading."""
 
-    The tile is in Vec, Mat, Acc, Bias or Scaling. One of a convolution is shown as a matrix:
-    filters as `[K, N]`, and an image with a row for each run of channels. The values come row by
-    row or, with `as_stored`, in the order of their addresses, in lines of the same length.
-
-    `flag` is a label for a line of its own. `accumulator` says that the tensor holds a copy of an
-    Acc tile. As in a transfer, nothing is clipped to the shape: beyond a tensor's buffer elements
-    read as zero and warn, and leaving on-chip memory faults. A size of zero or less prints no rows.
-
-    ```mlir
-    pl.dump_data %x[%row, %column][%rows, %columns] flag("scores")
-    pl.dump_data %tile[][]
-    ```
-    """
-
-    name = "pl.dump_data"
     DTYPES: ClassVar = STORABLE
-    CONV_OPERAND: ClassVar = "data"
 
-    data = operand_def(TensorType | TileType)
-    offsets = var_operand_def(i64)
-    shapes = var_operand_def(i64)
-    flag = opt_prop_def(StringAttr)
-    accumulator = opt_prop_def(UnitAttr)
-    as_stored = opt_prop_def(UnitAttr)
-    located = opt_prop_def(UnitAttr)
+    if TYPE_CHECKING:  # A thread's indices have other types, so each op defines these itself.
+        data: Operand
+        offsets: VarOperand
+        shapes: VarOperand
+        flag: StringAttr | None
+        located: UnitAttr | None
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(InKernel())
-
-    @property
-    def runs_on(self) -> PipeType:
-        return PipeType.S
 
     @property
     def data_type(self) -> TensorType | TileType:
@@ -214,12 +198,7 @@ class DumpDataOp(PipedOp):
     def rank(self) -> int:
         return 2 if isinstance(self.data_type, TileType) else len(self.data_type.shape)
 
-    def misplacement(self, core: Core) -> str | None:
-        if isinstance(data := self.data.type, TileType):
-            return self.only_on(_PRINTED_BY.get(data.space), core)
-        return self.only_on(Core.CUBE if self.accumulator else None, core)
-
-    def verify_(self) -> None:
+    def check_dump(self) -> None:
         data = self.data_type
         self.check_dtype(data.dtype)
         if isinstance(data, TileType):
@@ -259,3 +238,47 @@ class DumpDataOp(PipedOp):
             return [GLOBAL_MEMORY.read(self.data), OUTPUT.write(), MAY_FAULT]
         reads = [ON_CHIP_MEMORY.read(self.data), TILE_DESCRIPTORS.read(self.data)]
         return [*reads, OUTPUT.write(), MAY_FAULT]
+
+
+@irdl_op_definition
+class DumpDataOp(DumpingOp, PipedOp):
+    """Prints a tensor, the valid region of a tile, or the part at given offsets and sizes.
+
+    The tile is in Vec, Mat, Acc, Bias or Scaling. One of a convolution is shown as a matrix:
+    filters as `[K, N]`, and an image with a row for each run of channels. The values come row by
+    row or, with `as_stored`, in the order of their addresses, in lines of the same length.
+
+    `flag` is a label for a line of its own. `accumulator` says that the tensor holds a copy of an
+    Acc tile. As in a transfer, nothing is clipped to the shape: beyond a tensor's buffer elements
+    read as zero and warn, and leaving on-chip memory faults. A size of zero or less prints no rows.
+
+    ```mlir
+    pl.dump_data %x[%row, %column][%rows, %columns] flag("scores")
+    pl.dump_data %tile[][]
+    ```
+    """
+
+    name = "pl.dump_data"
+    CONV_OPERAND: ClassVar = "data"
+
+    data = operand_def(TensorType | TileType)
+    offsets = var_operand_def(i64)
+    shapes = var_operand_def(i64)
+    flag = opt_prop_def(StringAttr)
+    accumulator = opt_prop_def(UnitAttr)
+    as_stored = opt_prop_def(UnitAttr)
+    located = opt_prop_def(UnitAttr)
+
+    traits = traits_def(OnItsCore())
+
+    @property
+    def runs_on(self) -> PipeType:
+        return PipeType.S
+
+    def misplacement(self, core: Core) -> str | None:
+        if isinstance(data := self.data.type, TileType):
+            return self.only_on(_PRINTED_BY.get(data.space), core)
+        return self.only_on(Core.CUBE if self.accumulator else None, core)
+
+    def verify_(self) -> None:
+        self.check_dump()

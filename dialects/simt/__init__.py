@@ -10,6 +10,7 @@ from pypto_mlir.dialects.base import gather_dialect
 from .atomics import *
 from .base import *
 from .convert import *
+from .debug import *
 from .functions import *
 from .groups import *
 from .math import *

@@ -25,6 +25,7 @@ from pypto_mlir.dialects.effects import (
     GLOBAL_MEMORY,
     MAY_FAULT,
     ON_CHIP_MEMORY,
+    OUTPUT,
     SYNCHRONIZATION,
     TILE_DESCRIPTORS,
     Effects,
@@ -234,7 +235,7 @@ class LaunchOp(pl.PipedOp):
         """The threads' effects on what outlives them, as happening through the arguments."""
         passed = dict(zip(function.body.block.args, self.arguments, strict=True))
         for effect in set(nested_effects(function)):
-            if effect.resource == SYNCHRONIZATION:
+            if effect.resource in (SYNCHRONIZATION, OUTPUT):
                 yield effect
             elif effect.resource in (GLOBAL_MEMORY, ON_CHIP_MEMORY, TILE_DESCRIPTORS):
                 # A variable may hold any argument of its type.

@@ -7,6 +7,7 @@ from .base import *
 from .compare import *
 from .composite import *
 from .convert import *
+from .debug import *
 from .gather import *
 from .histogram import *
 from .inspection import *

@@ -32,7 +32,19 @@ class Entry(Record):
     payload_bytes = Word()
     """A multiple of the word size."""
     payload = FlexibleArray(Word())
-    """`Values` or a `Table`, as the site's `Template` says."""
+    """`Values` or a `Table`, as the site's `Template` says. A thread's has a `Speaker` first."""
+
+
+class Speaker(Record):
+    """The SIMT thread that has printed an entry, by linear indices."""
+
+    phase = Word()
+    """The same for a core's entries from one block of threads between two barriers.
+
+    Hosts sort such a run by thread, so the text does not show in which order the warps ran.
+    """
+    block = Word()
+    thread = Word()
 
 
 class Values(Record):
@@ -67,6 +79,7 @@ class Template(Description, kind="print"):
     """The name of the elements' dtype, if the payload is a `Table`."""
     rank: int = 0
     on_cube: bool = False
+    in_thread: bool = False
 
     def prefix(self, position: Position | None) -> str:
         """The text before that of the payload."""
@@ -77,6 +90,7 @@ class Template(Description, kind="print"):
 # The wording. As in `lowering.abi.messages`, a field takes a value or a `printf` conversion.
 
 CORE_HEADING = "=> {kind} {index}\n"
+THREAD_HEADING = "=> Block {block}, thread {thread}\n"
 CUBE_KIND, VECTOR_KIND = "Cube", "Vec"
 CUT_NOTICE = f"=> Output was cut: a core keeps {MAX_BYTES >> 20} MiB of printed values per launch\n"
 SHAPE_HEADING = "Shape: {shape}\n"
@@ -84,6 +98,11 @@ MATRIX_HEADING = "[{indices}, :, :]\n"
 """The line before each matrix of a table whose rank is more than 2."""
 INTEGER_CELL, FLOAT_CELL = "8", "8.4f"
 """The formats of a table's elements, in the part of their syntax that Python shares with C."""
+
+
+def dump_heading(flag: str, kind: str, facts: str) -> str:
+    """The lines before a table: the user's label, if there is one, and what the table shows."""
+    return (f"{flag}\n" if flag else "") + f"=== [TPRINT {kind}] {facts} ===\n"
 
 
 def cell_text(value: int | float) -> str:

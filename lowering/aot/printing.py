@@ -5,37 +5,27 @@ from functools import partial
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32, f64, i64
 
-from pypto_mlir.chip import VECTOR_CORES
 from pypto_mlir.dialects.conversions import Conversion, parse_format
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.float_values import decode
 from pypto_mlir.errors import Position
-from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi import printing
-from pypto_mlir.lowering.abi.printing import Entry, Table, Template, Values
+from pypto_mlir.lowering.abi.printing import Entry, Speaker, Table, Template, Values
 from pypto_mlir.lowering.aot import libc
 from pypto_mlir.lowering.aot.call import Thread, for_threads, this_call
+from pypto_mlir.lowering.aot.print_order import (
+    CORES_PER_BLOCK,
+    MAX_CORES,
+    EntryList,
+    link_of,
+    sort_by_core,
+    sort_by_thread,
+    thread_sites,
+)
 from pypto_mlir.lowering.aot.sites import SiteTable
 from pypto_mlir.lowering.emit.builder import Val, int_type
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.numerics import half_floats
-
-_CORES_PER_BLOCK = 3
-"""The cores that a block can have: the only one or the cube core, then two vector cores."""
-_MAX_CORES = _CORES_PER_BLOCK * VECTOR_CORES
-
-
-class _EntryList(abi.Record):
-    """The entries of one core, as a linked list."""
-
-    head = abi.Pointer()
-    tail = abi.Pointer()
-    """The link that the next entry goes into: `head`, or that of the last entry."""
-
-
-def _link_of(entry: Entry) -> Val:
-    """An entry's pointer to the next in its list. It takes the place of `block_idx`."""
-    return entry.block_idx.to_pointer_slot()
 
 
 def _write(cx: FunctionContext, text: str) -> None:
@@ -131,6 +121,7 @@ def _print_table(cx: FunctionContext, payload: Val, *, dtype: DataType, rank: in
 def _print_entry(
     cx: FunctionContext, template: Template, position: Position | None, payload: Val
 ) -> None:
+    payload = payload.at(Speaker.SIZE) if template.in_thread else payload
     if template.heading:
         _start_line(cx)
     _write(cx, template.prefix(position))
@@ -147,47 +138,38 @@ def _print_entry(
 
 
 @support(*COLD)
-def _print_entries(cx: FunctionContext, head: Val) -> None:
-    def print_one(pointer: Val) -> list[Val]:
+def _print_entries(cx: FunctionContext, head: Val, kind: Val, index: Val) -> None:
+    """Writes a core's entries, with a heading wherever another thread, or the core, takes over."""
+
+    def print_heading(block: Val, thread: Val) -> None:
+        of_core = libc.printf_format(printing.CORE_HEADING, kind="%s", index="%lld")
+        of_thread = libc.printf_format(printing.THREAD_HEADING, block="%lld", thread="%lld")
+
+        def write(format_: str, *values: Val) -> None:
+            libc.printf(cx, format_, *values)
+
+        _start_line(cx)
+        cx.if_(
+            thread < 0,
+            partial(write, of_core, kind, index),
+            partial(write, of_thread, block, thread),
+        )
+
+    def print_one(pointer: Val, last_block: Val, last_thread: Val) -> list[Val]:
         entry = Entry(pointer)
         site, payload = entry.site.load(), entry.payload.ptr
+        block, thread = cx.if_(
+            thread_sites(cx).has(site),
+            lambda: [Speaker(payload).block.load(), Speaker(payload).thread.load()],
+            lambda: [cx.constant(0), cx.constant(-1)],
+        )
+        cx.if_(block.ne(last_block) | thread.ne(last_thread), lambda: print_heading(block, thread))
         for number, (template, position) in SiteTable(cx, Template).sites.items():
             cx.if_(site.eq(number), partial(_print_entry, cx, template, position, payload))
-        return [_link_of(entry).load()]
+        return [link_of(entry).load(), block, thread]
 
-    cx.while_(lambda pointer: (~libc.is_null(cx, pointer), [pointer]), print_one, [head])
-
-
-def _sort_by_core(cx: FunctionContext) -> Val:
-    """Links the entries of each core, and gives an array with an `_EntryList` for each."""
-    lists = cx.stack(_MAX_CORES * _EntryList.SIZE)
-
-    def start_list(index: Val) -> None:
-        entries = _EntryList.item(lists, index)
-        entries.assign(head=libc.null(cx), tail=entries.head)
-
-    def append(entry: Entry) -> None:
-        subblocks = entry.subblock_num.load()
-        block, subblock = _divide(entry.block_idx.load(), subblocks)
-        entries = _EntryList.item(lists, block * _CORES_PER_BLOCK + subblocks - 1 + subblock)
-        _link_of(entry).store(libc.null(cx))
-        entries.tail.load().store(entry.ptr)
-        entries.tail.store(_link_of(entry))
-
-    def link_entries(thread: Thread) -> None:
-        buffer = thread.worker.output
-
-        def visit(start: Val) -> list[Val]:
-            entry = Entry(buffer.address.load().at(start))
-            cx.if_(SiteTable(cx, Template).has(entry.site.load()), lambda: append(entry))
-            return [start + Entry.SIZE + entry.payload_bytes.load()]
-
-        size = buffer.size.load()
-        cx.while_(lambda start: (start < size, [start]), visit, [cx.constant(0)])
-
-    cx.for_(0, _MAX_CORES, 1, start_list)
-    for_threads(cx, link_entries)
-    return lists
+    nobody = [cx.constant(-1), cx.constant(-1)]
+    cx.while_(lambda *state: (~libc.is_null(cx, state[0]), state), print_one, [head, *nobody])
 
 
 def show_output(cx: FunctionContext, *, has_cube: bool) -> None:
@@ -199,21 +181,20 @@ def show_output(cx: FunctionContext, *, has_cube: bool) -> None:
 @support(*COLD)
 def _show_output(cx: FunctionContext, *, first_kind: str) -> None:
     """Writes each core's entries. It locks `stdout`, so that other threads do not cut in."""
-    lists, stdout = _sort_by_core(cx), libc.stream(cx, "stdout")
+    lists, stdout = sort_by_core(cx), libc.stream(cx, "stdout")
 
     def print_core(number: Val) -> None:
-        head = _EntryList.item(lists, number).head.load()
-        block, member = _divide(number, number.like(_CORES_PER_BLOCK))
+        head = EntryList.item(lists, number).head
+        block, member = _divide(number, number.like(CORES_PER_BLOCK))
 
         def print_all() -> None:
-            _start_line(cx)
+            if thread_sites(cx).sites:
+                sort_by_thread(cx, head)
             kinds = (libc.string(cx, kind) for kind in (first_kind, printing.VECTOR_KIND))
             block_idx = member.eq(0).select(block, 2 * block + member - 1)
-            heading = libc.printf_format(printing.CORE_HEADING, kind="%s", index="%lld")
-            libc.printf(cx, heading, member.eq(0).select(*kinds), block_idx)
-            _print_entries(cx, head)
+            _print_entries(cx, head.load(), member.eq(0).select(*kinds), block_idx)
 
-        cx.if_(~libc.is_null(cx, head), print_all)
+        cx.if_(~libc.is_null(cx, head.load()), print_all)
 
     def add_cut(thread: Thread, was_cut: Val) -> list[Val]:
         return [was_cut | thread.worker.output.was_cut.load()]
@@ -224,7 +205,7 @@ def _show_output(cx: FunctionContext, *, first_kind: str) -> None:
 
     libc.call(cx, "flockfile", stdout, result=None)
     this_call(cx).line_is_open.store(0)
-    cx.for_(0, _MAX_CORES, 1, print_core)
+    cx.for_(0, MAX_CORES, 1, print_core)
     (was_cut,) = for_threads(cx, add_cut, [cx.constant(0)])
     cx.if_(was_cut.ne(0), print_notice)
     libc.call(cx, "fflush", stdout)

@@ -1,6 +1,7 @@
 """The sites of an object, by kind. It skips the records of every kind that it does not ask for."""
 
 from collections.abc import Callable
+from typing import Any
 
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.aot import libc
@@ -11,12 +12,17 @@ from pypto_mlir.lowering.emit.context import FunctionContext
 class SiteTable:
     """The sites of one kind. Their numbers may be sparse, so each also has a dense index."""
 
-    def __init__(self, cx: FunctionContext, kind: type[abi.Description]) -> None:
+    def __init__(
+        self,
+        cx: FunctionContext,
+        kind: type[abi.Description],
+        is_wanted: Callable[[Any], bool] = lambda _: True,
+    ) -> None:
         self._cx = cx
         self.sites: abi.Sites = {
             number: site
             for number, site in libc.object_of(cx).kernel_sites.items()
-            if isinstance(site.description, kind)
+            if isinstance(site.description, kind) and is_wanted(site.description)
         }
 
     def index_of(self, number: Val) -> Val:

@@ -2,18 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.printing import MAX_BYTES, Entry, Template
+from pypto_mlir.lowering.abi.printing import MAX_BYTES, Entry, Speaker, Template
 from pypto_mlir.lowering.emit.builder import POINTER, Operand, Val, address_of
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.native.run_ahead import await_visit
 
 
-def room(cx: FunctionContext) -> Val:
+class Thread(NamedTuple):
+    """The fields of a `Speaker`."""
+
+    phase: Val
+    block: Val
+    thread: Val
+
+
+def room(cx: FunctionContext, thread: Thread | None = None) -> Val:
     """The most bytes of payload that this core's next entry can have; negative if none fits."""
-    return MAX_BYTES - Entry.SIZE - cx.state.printed_bytes.load()
+    return MAX_BYTES - Entry.SIZE - (Speaker.SIZE if thread else 0) - cx.state.printed_bytes.load()
 
 
 def cut(cx: FunctionContext) -> None:
@@ -23,14 +32,25 @@ def cut(cx: FunctionContext) -> None:
 
 
 def append(
-    cx: FunctionContext, template: Template, size: Operand, fill: Callable[[Val], None]
+    cx: FunctionContext,
+    template: Template,
+    size: Operand,
+    fill: Callable[[Val], None],
+    thread: Thread | None = None,
 ) -> None:
     """Adds an entry, if it fits. `fill` writes its `size` bytes of payload."""
     await_visit(cx)
-    site = cx.site(replace(template, on_cube=cx.core_kind is Core.CUBE))
+    site = cx.site(replace(template, on_cube=cx.core_kind is Core.CUBE, in_thread=bool(thread)))
     whole_words = (cx.index(size) + (abi.WORD_BYTES - 1)) & ~(abi.WORD_BYTES - 1)
-    start = _reserve(cx, site, whole_words)
-    cx.if_(start.ne(0), lambda: fill(cx.worker.output.address.load().at(start)))
+    start = _reserve(cx, site, whole_words + Speaker.SIZE if thread else whole_words)
+
+    def write() -> None:
+        payload = cx.worker.output.address.load().at(start)
+        if thread:
+            Speaker(payload).assign(**thread._asdict())
+        fill(payload.at(Speaker.SIZE) if thread else payload)
+
+    cx.if_(start.ne(0), write)
 
 
 @support(*COLD)

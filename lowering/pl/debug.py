@@ -6,14 +6,15 @@ from typing import Any
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1
 
-from pypto_mlir.dialects import pl
+from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.conversions import conversions_in
-from pypto_mlir.lowering.abi.printing import Table, Template, Values
+from pypto_mlir.lowering.abi.printing import Table, Template, Values, dump_heading
 from pypto_mlir.lowering.emit.builder import Val, address_of, int_type
 from pypto_mlir.lowering.emit.context import FunctionContext, rules
 from pypto_mlir.lowering.emit.types import Memory, Tensor, Tile
 from pypto_mlir.lowering.library.layouts import FAR, MAX_EXTENT, Axis, Matrix, flat_index
 from pypto_mlir.lowering.native import print_buffer
+from pypto_mlir.lowering.native.print_buffer import Thread
 from pypto_mlir.lowering.pl import tiles
 from pypto_mlir.lowering.pl.memory import nz_matrix
 from pypto_mlir.lowering.pl.tiles import tile_matrix
@@ -26,27 +27,36 @@ def _word(letter: str, value: Any) -> Val:
     return value.bits().resize(64, signed=letter in "di" and value.width > 1)
 
 
-def _print(cx: FunctionContext, template: Template, arguments: list[Any]) -> None:
+def print_values(
+    cx: FunctionContext, template: Template, arguments: list[Any], thread: Thread | None = None
+) -> None:
     def fill(payload: Val) -> None:
         conversions, words = conversions_in(template.format), Values(payload).words
         for index, (conversion, value) in enumerate(zip(conversions, arguments, strict=True)):
             words[index].store(_word(conversion.letter, value))
 
-    print_buffer.append(cx, template, Values.words.end(len(arguments)), fill)
+    print_buffer.append(cx, template, Values.words.end(len(arguments)), fill, thread)
+
+
+def printf_template(op: pl.PrintfOp | simt.PrintfOp) -> Template:
+    return Template(bool(op.located), format=op.format.data)
+
+
+def assertion_template(op: pl.PtoAssertOp | simt.PtoAssertOp) -> Template:
+    message = op.format.data if op.format else ""
+    if message and not message.endswith("\n"):
+        message += "\n"
+    return Template(bool(op.located), f"Assertion failed: {op.source.data}\n", message)
 
 
 @rules.on(pl.PrintfOp)
 def _printf(cx: FunctionContext, op: pl.PrintfOp, arguments: list[Any]) -> None:
-    _print(cx, Template(bool(op.located), format=op.format.data), arguments)
+    print_values(cx, printf_template(op), arguments)
 
 
 @rules.on(pl.PtoAssertOp)
 def _assert(cx: FunctionContext, op: pl.PtoAssertOp, condition: Val, arguments: list[Any]) -> None:
-    message = op.format.data if op.format else ""
-    if message and not message.endswith("\n"):
-        message += "\n"
-    template = Template(bool(op.located), f"Assertion failed: {op.source.data}\n", message)
-    cx.if_(~condition, lambda: _print(cx, template, arguments))
+    cx.if_(~condition, lambda: print_values(cx, assertion_template(op), arguments))
 
 
 @rules.on(pl.TrapOp)
@@ -91,20 +101,20 @@ def _stored_indices(
 
 
 def _element(
-    op: pl.DumpDataOp,
+    op: pl.DumpingOp,
     matrix: Matrix,
     layout: pl.TensorLayout,
     cell: Sequence[Val],
     shape: Sequence[Val],
 ) -> Val:
     """The element, counted from its memory's origin, that goes in a cell of the printed table."""
-    if op.as_stored and layout is not pl.TensorLayout.ND:
+    if layout is not pl.TensorLayout.ND and isinstance(op, pl.DumpDataOp) and op.as_stored:
         cell = _stored_indices(matrix, layout, cell[0] * shape[1] + cell[1], shape)
     return matrix.start + matrix.rows.position(cell[0]) + matrix.columns.position(cell[1])
 
 
 def _tensor_reader(
-    cx: FunctionContext, op: pl.DumpDataOp, tensor: Tensor, at: list[Val], sizes: list[Val]
+    cx: FunctionContext, op: pl.DumpingOp, tensor: Tensor, at: list[Val], sizes: list[Val]
 ) -> Reader:
     spec: Any = op.data_type.data
     dtype = spec.dtype
@@ -114,8 +124,8 @@ def _tensor_reader(
 
     def outside() -> list[Val]:
         message = (
-            f"{op.name} from element {{0}} reaches outside a tensor of {{1}} elements; those "
-            "beyond it read as zero"
+            f"{op.source_name} from element {{0}} reaches outside a tensor of {{1}} elements; "
+            "those beyond it read as zero"
         )
         cx.warn(cx.site(message), start, count)
         return [cx.constant(0, bits)]
@@ -136,7 +146,7 @@ def _tensor_reader(
     return read
 
 
-def _tile_reader(cx: FunctionContext, op: pl.DumpDataOp, at: list[Val], sizes: list[Val]) -> Reader:
+def _tile_reader(cx: FunctionContext, op: pl.DumpingOp, at: list[Val], sizes: list[Val]) -> Reader:
     dtype, matrix = op.data_type.dtype, tile_matrix(cx, op.data)
     matrix = matrix.shifted(*at) if at else matrix
     layout = pl.tile_type_of(op.data).data.matrix.effective_layout
@@ -145,7 +155,7 @@ def _tile_reader(cx: FunctionContext, op: pl.DumpDataOp, at: list[Val], sizes: l
     def read(indices: Sequence[Val]) -> Val:
         row, column = indices
         index = origin + _element(op, matrix, layout, indices, sizes)
-        message = f"{op.name} runs outside on-chip memory at its row {{0}}, column {{1}}"
+        message = f"{op.source_name} runs outside on-chip memory at its row {{0}}, column {{1}}"
         cx.require(index.compare("ult", count), message, row, column)
         if dtype.width < 8:
             return base.at(index >> 1).load(int_type(8)).lshr((index.resize(8) & 1) * 4) & 15
@@ -154,23 +164,28 @@ def _tile_reader(cx: FunctionContext, op: pl.DumpDataOp, at: list[Val], sizes: l
     return read
 
 
-def _dump_template(op: pl.DumpDataOp) -> Template:
+def _dump_template(op: pl.DumpingOp) -> Template:
     data = op.data_type
     if isinstance(data, pl.TileType):
         kind = "Acc Tile Window" if data.space is pl.MemorySpace.Acc else "Tile"
         place = f"Layout: {data.data.effective_layout.name}, TileType: {data.space.name}"
-    elif op.accumulator:
+    elif isinstance(op, pl.DumpDataOp) and op.accumulator:
         kind, place = "Acc Tile Window", "Layout: NZ, TileType: Acc"
     else:
         kind, place = "GlobalTensor", f"Layout: {data.data.layout.name}"
-    label = f"{op.flag.data}\n" if op.flag else ""
-    heading = f"{label}=== [TPRINT {kind}] Data Type: {data.dtype}, {place} ===\n"
+    flag = op.flag.data if op.flag else ""
+    heading = dump_heading(flag, kind, f"Data Type: {data.dtype}, {place}")
     return Template(bool(op.located), heading, dtype=data.dtype.name, rank=op.rank)
 
 
 @rules.on(pl.DumpDataOp)
-def _dump(
-    cx: FunctionContext, op: pl.DumpDataOp, data: Tensor | Tile, at: list[Val], shapes: list[Val]
+def dump(
+    cx: FunctionContext,
+    op: pl.DumpingOp,
+    data: Tensor | Tile,
+    at: list[Val],
+    shapes: list[Val],
+    thread: Thread | None = None,
 ) -> None:
     is_tensor = isinstance(data, Tensor)
     shape = shapes or (data.extents if is_tensor else tiles.valid_shape(cx, op.data))
@@ -180,7 +195,7 @@ def _dump(
         total = (total * size).smin(MAX_EXTENT)
     read = _tensor_reader(cx, op, data, at, sizes) if is_tensor else _tile_reader(cx, op, at, sizes)
     element_bytes, shape_bytes = op.data_type.dtype.size, Table.extents.end(len(shape))
-    room = (print_buffer.room(cx) - shape_bytes).smax(0)
+    room = (print_buffer.room(cx, thread) - shape_bytes).smax(0)
     count = total.smin(room.apply(arith.DivUIOp, element_bytes))
 
     def fill(payload: Val) -> None:
@@ -200,5 +215,5 @@ def _dump(
 
         cx.for_(0, count, 1, copy)
 
-    print_buffer.append(cx, _dump_template(op), shape_bytes + count * element_bytes, fill)
+    print_buffer.append(cx, _dump_template(op), shape_bytes + count * element_bytes, fill, thread)
     cx.if_(count < total, lambda: print_buffer.cut(cx))

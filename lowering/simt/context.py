@@ -140,6 +140,10 @@ class WarpContext(FunctionContext):
 
         self.if_(ballot(~condition).ne(0) if condition.lanes else ~condition, fail)
 
+    def warn(self, site: Val, first: Operand = 0, second: Operand = 0) -> None:
+        with reporting_block(self, self.threads.index.load()):
+            super().warn(site, first, second)
+
 
 @contextmanager
 def reporting_block(cx: FunctionContext, block: Val) -> Iterator[None]:

@@ -10,6 +10,7 @@ from xdsl.ir import Block, SSAValue
 
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.base import constant_int
+from pypto_mlir.dialects.walking import ops_of_type
 from pypto_mlir.dialects.warps import WARP_SIZE, is_warp
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit import types
@@ -17,6 +18,7 @@ from pypto_mlir.lowering.emit.builder import POINTER, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, ModuleContext, needs_pass, rules
 from pypto_mlir.lowering.pl.kernel import function_symbol
 from pypto_mlir.lowering.simt.context import Buffer, ThreadBlock, WarpContext
+from pypto_mlir.lowering.simt.debug import Phases
 from pypto_mlir.lowering.simt.observer import observers_of
 from pypto_mlir.lowering.simt.privatization import private_copies
 from pypto_mlir.lowering.simt.scheduler import run_warps
@@ -117,6 +119,9 @@ def _define(module: ModuleContext, version: _Version, symbol: str) -> None:
     pairs = zip(entry.args[2:], layouts, strict=True)
     cx.bind(body.args, [Val(cx, a) if known is None else cx.constant(known) for a, known in pairs])
     cx.buffers = {p: _buffer(cx, p) for p in body.args if simt.is_container(p.type)}
+    if ops_of_type(function, simt.PrintingOp):
+        cx.extensions[Phases] = phases = Phases(cx)
+        cx.observers.append(phases)
     block = cx.threads
 
     def run_block(index: Val) -> None:

@@ -7,6 +7,7 @@ from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.effects import (
     CONTROL,
     ON_CHIP_MEMORY,
+    OUTPUT,
     REPORTS,
     SYNCHRONIZATION,
     touched_state,
@@ -21,7 +22,8 @@ MAX_SCALARS = 16
 def accessed_tiles(function: pl.VectorFunctionOp) -> dict[vf.ContiguousOp, BlockArgument] | None:
     """The parameter that each load and store goes through.
 
-    None if an address may depend on data, or an access may go through either of two tiles.
+    None if an address may depend on data, or an access may go through either of two tiles. So it is
+    for a function that prints, whose text would be lost if an inspector found a fault first.
     """
     parameters, ops = function.body.block.args, ops_in(function.body)
     scalars = [parameter for parameter in parameters if scalar_dtype(parameter.type)]
@@ -46,6 +48,8 @@ def _is_data_independent(op: Operation) -> bool:
     """Whether the bytes that `op` touches, and the scalars that it gives, follow from scalars."""
     if op.regions:
         return op.dialect_name() == "scf"
+    if OUTPUT in touched_state(op):
+        return False
     if not isinstance(op, vf.RegisterOp | check.PortableOp):
         return touched_state(op) <= {REPORTS, CONTROL, SYNCHRONIZATION}
     if any(scalar_dtype(result.type) for result in op.results):

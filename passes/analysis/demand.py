@@ -96,7 +96,7 @@ class _Demand:
         reached = [(value, loop) for value in registers]
         for value, loop in reached:  # The list grows.
             for use in value.uses:
-                if isinstance(user := use.operation, check.CheckOp):
+                if isinstance(user := use.operation, check.CheckOp | vf.DumpOp):
                     continue
                 self.budget -= 1
                 need = _need_of(user, value, spacing)

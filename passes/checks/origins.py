@@ -60,9 +60,9 @@ def _in_tile(op: Operation) -> bool:
 
 
 def _is_contained(branch: Operation) -> bool:
-    """Whether all that a branch decides is its results, and what it stores to tiles."""
+    """Whether all that a branch decides is its results, its prints and its stores to tiles."""
     return all(
-        isinstance(op, scf.IfOp | simt.LoadOp)
+        isinstance(op, scf.IfOp | simt.LoadOp | simt.PrintingOp)
         or (isinstance(op, simt.StoreOp) and _in_tile(op))
         or (not op.regions and touched_state(op) <= {REPORTS, INSTRUMENTATION})
         for op in ops_in(branch)

@@ -81,6 +81,11 @@ def _assert(op: pl.PtoAssertOp, builder: Builder) -> None:
     builder.op(check.AssertOp, op.condition)
 
 
+@_rules.on(simt.PtoAssertOp)
+def _thread_assert(op: simt.PtoAssertOp, builder: Builder) -> None:
+    builder.op(check.ThreadAssertOp, op.condition, op.active)
+
+
 @_rules.on(simt.LaunchOp)
 def _launch(op: simt.LaunchOp, _: Builder) -> None:
     watched = simt.ShuffleOp | simt.GroupShuffleOp | simt.SegmentOp

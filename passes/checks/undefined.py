@@ -96,7 +96,7 @@ def _effect(op: Operation, index: int) -> _Effect | check.Role:
 
 @cache
 def _effect_by_class(cls: type[Operation], index: int) -> _Effect | check.Role | None:
-    if issubclass(cls, check.CheckOp | pl.PtoAssertOp):
+    if issubclass(cls, check.CheckOp | pl.PtoAssertOp | vf.DumpOp):
         return _Effect.NONE
     if issubclass(cls, scf.IfOp | scf.ConditionOp) and index == 0:
         return check.Role.BRANCH

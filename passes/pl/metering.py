@@ -10,13 +10,14 @@ from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from pypto_mlir.dialects import pl, vf
+from pypto_mlir.dialects import pl, simt, vf
 from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.passes.analysis.loops import upper_bound
 
 _WORK = (
     (pl.ElementOp, 4),
+    (vf.DumpOp | simt.PrintingOp, 256),
     (vf.RegisterOp | pl.SyncOp | pl.CallOp, 16),
     (pl.MakeStructOp | pl.CopyStructOp | pl.MakeTileGroupOp | pl.ReinterpretOp | pl.FormatOp, 256),
     (pl.ProductOp, 8 * pl.TILE_OP_WORK),

@@ -42,7 +42,8 @@ def _resolve(function: simt.FuncOp) -> None:
     users = {
         op: _candidates(op, flow, parameters)
         for op in ops
-        if isinstance(op, simt.AccessOp | pl.ValidShapeOp) and op.operands[0] not in parameters
+        if isinstance(op, simt.AccessOp | simt.DumpDataOp | pl.ValidShapeOp)
+        and op.operands[0] not in parameters
     }
     for op, index in (sender for channel in carriers for sender in channel.senders):
         if isinstance(sent := op.operands[index], BlockArgument) and sent in parameters:

@@ -4,6 +4,7 @@ import struct
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from operator import itemgetter
 
 from pypto_mlir.dialects.conversions import Conversion, parse_format
@@ -11,7 +12,7 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.float_values import decode
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi import printing
-from pypto_mlir.lowering.abi.printing import Entry, Table, Template, Values
+from pypto_mlir.lowering.abi.printing import Entry, Speaker, Table, Template, Values
 from pypto_mlir.runtime.reporting.outcomes import Printed
 
 _WORD_CODES = {"d": "q", "i": "q", "u": "Q", "x": "Q", "p": "Q", "f": "f4x"}
@@ -24,12 +25,13 @@ _BRIEF_BYTES = 1 << 20
 _read_header = itemgetter(
     Entry.site.word, Entry.block_idx.word, Entry.subblock_num.word, Entry.payload_bytes.word
 )
+_read_speaker = itemgetter(Speaker.phase.word, Speaker.block.word, Speaker.thread.word)
 
 
 _Core = tuple[int, bool, int]
 """A core's block, whether it is a vector core, and its block index: the order of the output."""
-_Print = tuple[abi.Site, memoryview]
-"""An entry's site and its payload."""
+_Print = tuple[abi.Site, memoryview, tuple[int, ...]]
+"""An entry's site, its payload, and the fields of its `Speaker` if it has one."""
 
 
 def text_of(printed: Sequence[Printed], sites: abi.Sites, in_brief: bool = False) -> str:
@@ -48,9 +50,13 @@ def _pieces(printed: Sequence[Printed], sites: abi.Sites, limit: int) -> Iterato
     """Pieces of text, and whether each must start a line."""
     for (_, is_vector, block_idx), prints in sorted(_by_core(printed, sites, limit).items()):
         kind = printing.VECTOR_KIND if is_vector else printing.CUBE_KIND
-        yield printing.CORE_HEADING.format(kind=kind, index=block_idx), True
-        for (template, position), payload in prints:
-            yield template.prefix(position) + _body(template, payload), bool(template.heading)
+        for thread, own in groupby(_by_thread(prints), key=lambda entry: entry[2][1:]):
+            if thread:
+                yield printing.THREAD_HEADING.format(block=thread[0], thread=thread[1]), True
+            else:
+                yield printing.CORE_HEADING.format(kind=kind, index=block_idx), True
+            for (template, position), payload, _ in own:
+                yield template.prefix(position) + _body(template, payload), bool(template.heading)
     if any(len(buffer.entries) > limit for buffer in printed):
         yield _BRIEF_NOTICE, True
     elif any(buffer.was_cut for buffer in printed):
@@ -70,8 +76,17 @@ def _by_core(printed: Sequence[Printed], sites: abi.Sites, limit: int) -> dict[_
             site, start = sites[number], end + Entry.SIZE
             end = start + size
             core = (block_idx // subblocks, not site.description.on_cube, block_idx)
-            cores[core].append((site, data[start:end]))
+            speaker = ()
+            if site.description.in_thread:
+                speaker, start = _read_speaker(data[start:].cast("q")), start + Speaker.SIZE
+            cores[core].append((site, data[start:end], speaker))
     return cores
+
+
+def _by_thread(prints: list[_Print]) -> Iterator[_Print]:
+    """A core's entries, with those of each phase of a block of threads sorted by thread."""
+    for _, phase in groupby(prints, key=lambda entry: entry[2][:1]):
+        yield from sorted(phase, key=itemgetter(2))
 
 
 def _body(template: Template, payload: memoryview) -> str:

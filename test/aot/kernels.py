@@ -109,3 +109,29 @@ def show(x: pl.Tensor[[2, 1, 2], pl.DT_FP16], n: I64, f: pl.DT_FP32):
     pl.pto_assert(n < 3, "n is %d", n)
     for i in pl.range(n):
         pl.printf("%d\n", i)
+
+
+@pl.vector_function
+def show_lanes(count):
+    pl.printf("count %d", count)
+    pl.dump_data(vf.full(1.5, dtype=pl.DT_FP16), flag="halves")  # noqa: F821
+    pl.dump_data(vf.update_mask(count, dtype=I64))  # noqa: F821
+
+
+@pl.vector_function(mode="simt", max_threads=64)
+def show_threads(out):
+    i = pl.simt.linear_thread_idx()
+    for turn in pl.range(2):
+        if i % 20 == turn:
+            pl.printf("turn %d", turn)
+            pl.dump_data(out, [i // 20], [1])
+        pl.pto_assert(i != 33, "i is %d", i)
+        pl.simt.syncthreads()
+
+
+@pl.jit
+def chatter(out: Words, count: I64):
+    with pl.section_vector():
+        show_threads[50](pl.make_tensor(out, [4]))
+        show_lanes(count)
+        show_threads[1](pl.make_tensor(out, [4]))

@@ -155,7 +155,7 @@ def test_only_the_declared_functions_are_exported(folder):
         r"^(?:int |const char \*)(\w+)\(", (folder / "kernels.h").read_text(), re.M
     )
     assert sorted(line.split()[-1] for line in listing.splitlines()) == sorted(declared)
-    assert len(declared) == 16
+    assert len(declared) == 18
 
 
 @needs_c

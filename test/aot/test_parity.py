@@ -129,6 +129,16 @@ def test_output_is_worded_alike(hosts, capfd):
 
 
 @pytest.mark.usefixtures("patch")
+def test_vector_functions_and_threads_print_alike(tmp_path, capfd):
+    hosts, out = Hosts("chatter", tmp_path), np.arange(4)
+    expected = hosts.kernel[3](out, 2).output
+    speakers = re.findall(r"=> (?:Block 2, thread (\d+)|Vec 2)", expected)
+    assert speakers == ["0", "20", "33", "40", "1", "21", "33", "41", "", "0"]
+    assert hosts.call(3, out, 2) == OK
+    assert capfd.readouterr().out == expected
+
+
+@pytest.mark.usefixtures("patch")
 def test_blocks_that_poll_wait_for_each_other_in_an_object(tmp_path):
     cells = np.zeros(9, np.int64)
     assert Hosts("take_turns", tmp_path).call(6, cells) == OK

@@ -1,4 +1,4 @@
-"""Range checks of the values with which threads shuffle and make segments."""
+"""Range checks of the values with which threads shuffle, make segments and assert."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from pypto_mlir.lowering.checks.threads.lanes import (
     report_lanes,
 )
 from pypto_mlir.lowering.emit.builder import Val
-from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
 from pypto_mlir.lowering.instrumentation import Client
 from pypto_mlir.lowering.simt.context import WarpContext
 from pypto_mlir.lowering.simt.observer import ThreadObserver
@@ -42,6 +42,12 @@ _ABSENT_SOURCE = Problem(
     "warning",
 )
 """The undefined-data check sees to where the value goes."""
+_FAILED_ASSERTION = Problem(
+    "assert",
+    "this assertion has failed in {0:thread}, which carries on",
+    "correct the kernel or its arguments; the output names each thread in which it failed",
+    "warning",
+)
 
 
 class _ThreadTraps(Client, ThreadObserver, name=check.ClientName.THREAD_TRAPS):
@@ -69,6 +75,12 @@ class _ThreadTraps(Client, ThreadObserver, name=check.ClientName.THREAD_TRAPS):
             report_lanes(cx, _SIZE, here, illegal, size)
             uneven = ballot(((size.resize(32) - 1) & parent).ne(0)) & active & ~illegal
             report_lanes(cx, _UNEVEN_SIZE, here, uneven, size, parent)
+
+
+@rules.on(check.ThreadAssertOp)
+def _assert(cx: WarpContext, op: check.ThreadAssertOp, condition: Val, _: Val | None) -> None:
+    here = place(cx, name=pl.PtoAssertOp.name, pipe=pl.PipeType.V)
+    report_lanes(cx, _FAILED_ASSERTION, here, cx.active(op) & ~ballot(condition))
 
 
 def _is_no_size(size: Val) -> Val:

@@ -51,8 +51,9 @@ from pypto_mlir.frontend.vf.operands import MergeMode as MergeMode
 from pypto_mlir.runtime.jit_options import SkCap as SkCap
 from pypto_mlir.runtime.launch.tensor_lists import make_list_tensor_desc as make_list_tensor_desc
 from pypto_pro._values import (
-    ANY, Array, Decorated, Integer, Kernel, Number, Ptr as Ptr, Range, Scalar as Scalar, Section,
-    SimtFunction, Struct, StructArray, Tensor as Tensor, Tile as Tile, TileGroup,
+    ANY, Array, Decorated, Integer, Kernel, Mask, Number, Ptr as Ptr, Range, Register,
+    Scalar as Scalar, Section, SimtFunction, Struct, StructArray, Tensor as Tensor, Tile as Tile,
+    TileGroup,
 )
 from typing import Any, overload
 
@@ -400,15 +401,15 @@ def divs(out: Tile, lhs: Tile, rhs: Number) -> None:
     """`out = lhs / rhs` for a scalar `rhs`, as `pl.div` computes it."""
 
 def dump_data(
-    data: Tensor | Tile, offsets: Sequence[Any] | None = None, shapes: Sequence[Any] | None = None,
-    *, workspace: Tensor | None = None, loc: bool | None = False, flag: str | None = None,
-    logical_order: bool | None = False,
+    data: Tensor | Tile | Register | Mask, offsets: Sequence[Any] | None = None,
+    shapes: Sequence[Any] | None = None, *, workspace: Tensor | None = None,
+    loc: bool | None = False, flag: str | None = None, logical_order: bool | None = False,
 ) -> None:
     """Prints a tensor, a tile's valid region, or the window of `shapes` elements at `offsets`.
 
     Values come in the order in which they are stored, or row by row with `logical_order`. Given a
     `workspace`, an Acc tile is written there row by row, and that copy is printed. `flag` is a
-    label for a line of its own.
+    label for a line of its own. A register shows all its lanes, and a mask 0 or 1 for each.
     """
 
 def dynamic_input_dim(x: Ptr, i: Number, axis: Number, /) -> Scalar:
@@ -943,6 +944,7 @@ def printf(format_str: str, *args: Any, loc: bool = False) -> None:
     """Prints scalars by a constant format with `%d %i %u %x %f %p`, and adds no newline.
 
     The text appears when the launch ends, grouped by core. `loc` puts `[file:line] ` first.
+    Only the host can print, assert and dump in a vector function, or for each thread in SIMT code.
     """
 
 def prod(out: Tile, src: Tile, tmp: Tile, *, dim: Integer | None = 0) -> None:

@@ -28,3 +28,12 @@ pl.kernel @dumping(%x: !pl.tensor<4x8xf16>, %p: !pl.ptr<f16>, %i: i64) {
   // CHECK: pl.dump_data %x[%i, %i][%i, %i] flag("x") accumulator located
   pl.dump_data %x[%i, %i][%i, %i] flag("x") accumulator located
 }
+
+pl.vector_function @among_registers(%tile: !pl.tile<1x64xf32, vec>, %n: i32, %fits: i1) {
+  // CHECK: pl.printf [%n] format("%d")
+  pl.printf [%n] format("%d")
+  // CHECK: pl.pto_assert %fits[] source("fits")
+  pl.pto_assert %fits[] source("fits")
+  // CHECK: pl.dump_data %tile[][]
+  pl.dump_data %tile[][]
+}

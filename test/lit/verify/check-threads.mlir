@@ -46,3 +46,10 @@ pl.kernel @outside_threads(%origin: i8) {
   // expected-error @+1 {{'check.use_origin' can only be used inside a SIMT function}}
   check.use_origin %origin sink(branch)
 }
+
+// -----
+
+simt.func @integer_assertion(%k: i32) max_threads(32) {
+  // expected-error @+1 {{'check.thread_assert' needs i1 for its condition, but got i32}}
+  check.thread_assert %k
+}
