@@ -44,8 +44,10 @@ def pinned_release() -> str | None:
 
 def measures_coverage() -> bool:
     """Whether coverage.py has been started, and not stopped. Asking does not import it."""
-    control = getattr(sys.modules.get(COVERAGE_MODULE), "Coverage", None)
-    return control is not None and control.current() is not None
+    try:
+        return sys.modules[COVERAGE_MODULE].Coverage.current() is not None
+    except (KeyError, AttributeError):  # It is not imported, or not yet wholly.
+        return False
 
 
 @cache

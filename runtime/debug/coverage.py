@@ -13,11 +13,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import compress, pairwise
 from types import FunctionType
+from typing import cast
 
 from pypto_mlir.frontend.coverage import BOUNDARY, Edge
 from pypto_mlir.frontend.source import Source
 from pypto_mlir.frontend.texts import first_line
 from pypto_mlir.lowering import abi
+from pypto_mlir.runtime.host.stacks import on_large_stack
 from pypto_mlir.runtime.launch.arguments import Words
 from pypto_mlir.runtime.launch.executable import Run, Verdict
 from pypto_mlir.runtime.launch.thread_pool import Plan
@@ -63,13 +65,15 @@ def _replay_of(source: Source, path: tuple[int, ...]) -> Callable[[], None]:
     lines = [line for line in path if line != BOUNDARY]
     # A return is an arc to minus the first line, which must not be claimed for a path that is cut.
     first = first_line(source.node) if path[-1] == BOUNDARY else lines[-1]
-    body: list[ast.stmt] = [ast.Pass(lineno=line, col_offset=0) for line in lines]
-    module = ast.parse("def replay(): pass")
-    ast.increment_lineno(module, first - 1)
-    vars(module.body[0])["body"] = body
+    # Each step is a branch, since with sys.monitoring some versions record no other arcs.
+    module = ast.parse("def replay(stop):" + "\n if stop: return" * len(lines))
+    (function,) = cast(list[ast.FunctionDef], module.body)
+    ast.increment_lineno(function, first - 1)
+    for step, line in zip(function.body, lines, strict=True):
+        ast.increment_lineno(step, line - step.lineno)
     (code,) = filter(inspect.iscode, compile(module, source.file, "exec").co_consts)
     # coverage.py reads the module's name and file from the globals.
-    return FunctionType(code, source.function.__globals__)
+    return FunctionType(code, source.function.__globals__, argdefs=(False,))
 
 
 class Reporter:
@@ -104,4 +108,4 @@ class Reporter:
         for source, start, end in compress(self._edges, taken):
             arcs[source].append((start, end))
         paths = ((source, tuple(path)) for source in arcs for path in _paths(arcs[source]))
-        return [self._replay_of(*path) for path in paths]
+        return on_large_stack(lambda: [self._replay_of(*path) for path in paths])
