@@ -95,6 +95,7 @@ class HostPipelinePass(ModulePass):
             # A pass that is no check itself, such as `check-loops`, serves all of them.
             Kind.CHECK: subject in checks if subject in CHECKS else bool(checks),
             Kind.REPEAT: self.repeat,
+            Kind.TOOL: False,
         }[entry.kind]
         return entry.load()() if is_included else None
 

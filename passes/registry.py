@@ -18,6 +18,8 @@ class Kind(Enum):
     CHECK = auto()
     REPEAT = auto()
     """A pass for the code that repeats a clean launch."""
+    TOOL = auto()
+    """A pass that a tool runs first, and `host-pipeline` never."""
 
 
 class Entry(NamedTuple):
@@ -40,6 +42,7 @@ _CHECK = Kind.CHECK
 _local = partial(Entry, is_local=True)
 
 REWRITES = (
+    Entry("debug-trace", Kind.TOOL, "debug.trace.TracePass"),
     # Make the kernel's meaning explicit.
     _local("pl-split-sections", _REQUIRED, "pl.sections.SplitSectionsPass"),
     Entry("pl-drop-hints", _REQUIRED, "pl.hints.DropHintsPass"),

@@ -9,6 +9,8 @@ from operator import attrgetter
 from types import CodeType, FunctionType, NoneType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
+from xdsl.dialects.builtin import ModuleOp
+
 from pypto_mlir.chip import Cores
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.dtypes import DataType
@@ -24,7 +26,7 @@ from pypto_mlir.errors import (
 from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.calls import VectorFunction
 from pypto_mlir.frontend.captures import MISSING
-from pypto_mlir.frontend.kernel import KernelKind, KernelSource
+from pypto_mlir.frontend.kernel import KernelKind, KernelSource, Shapes
 from pypto_mlir.frontend.parameters import Parameter
 from pypto_mlir.frontend.recording import Recorder
 from pypto_mlir.frontend.simt import definitions
@@ -36,7 +38,7 @@ from pypto_mlir.runtime.launch.arguments import about_argument, check_shape, log
 from pypto_mlir.runtime.launch.arrays import as_array, is_plain_array
 from pypto_mlir.runtime.launch.block_counts import block_count
 from pypto_mlir.runtime.launch.configuration import checked_block_count
-from pypto_mlir.runtime.launch.executable import Executable, PreparedLaunch
+from pypto_mlir.runtime.launch.executable import Executable, PreparedLaunch, launch_recorders
 from pypto_mlir.runtime.launch.fast_path import with_fast_path
 from pypto_mlir.runtime.launch.first_tier import StagedExecutable
 from pypto_mlir.runtime.launch.grids import Grid, checked_grid
@@ -88,6 +90,7 @@ class _StreamState(NamedTuple):
 
     budget: Cores | None
     is_captured: bool
+    """Whether a graph or a recording is to keep it, so that it cannot take the fast path."""
 
 
 _NEW_STREAM = _StreamState(None, False)
@@ -96,7 +99,8 @@ _NEW_STREAM = _StreamState(None, False)
 def _state_of(stream: Stream | None) -> _StreamState | None:
     if not irregularities:
         return None
-    state = _StreamState(given_budget(stream or current_stream()), current.capture is not None)
+    is_captured = current.capture is not None or bool(launch_recorders)
+    state = _StreamState(given_budget(stream or current_stream()), is_captured)
     return None if state == _NEW_STREAM else state
 
 
@@ -113,6 +117,26 @@ class _Variant(NamedTuple):
     """
     tells_blocks_apart: bool
     """Whether it has other ways than that index to give each block values of its own."""
+    translate: Callable[[], ModuleOp]
+    """Gives its module once more, since compiling has used up the first."""
+
+    def launch(
+        self, arguments: Sequence[Any], blocks: int, repeats: Repetition
+    ) -> PreparedLaunch | None:
+        if not launch_recorders:
+            return self.executable.launch(arguments, blocks, CONSOLE, repeats)
+        run = partial(self.executable.launch, arguments, blocks, CONSOLE, repeats)
+        for record in tuple(launch_recorders):
+            run = partial(record, self.executable, self.translate, arguments, blocks, run)
+        run()
+        return None
+
+
+@compiling
+def _module_of(
+    definition: KernelSource, shapes: Shapes, keys: dict[str, Any], release: str | None
+) -> ModuleOp:
+    return definition.translate(shapes, keys, release=release).module
 
 
 class Kernel:
@@ -237,10 +261,9 @@ class Kernel:
         if current.capture:
             variant.executable.pack(arguments)
             frozen = tuple(map(_as_it_is_now, parameters, arguments))
-            launch = variant.executable.launch
-            current.capture[1].append(partial(launch, frozen, blocks, CONSOLE, repeats))
+            current.capture[1].append(partial(variant.launch, frozen, blocks, repeats))
             return None
-        launched = variant.executable.launch(arguments, blocks, CONSOLE, repeats)
+        launched = variant.launch(arguments, blocks, repeats)
         has_warned = asked not in (None, blocks) and mode.release is None
         is_plain = is_in_order and not has_warned
         return (variant.guard.passes, launched) if launched and is_plain else None
@@ -346,6 +369,7 @@ class Kernel:
                 (pl.GetBlockIdxOp, simt.BlockIdxOp, simt.AtomicOp)
             ),
             tells_blocks_apart=any(issubclass(c, pl.AtomicOp | pl.GetCycleOp) for c in classes),
+            translate=partial(_module_of, self.definition, shapes, dict(keys), mode.release),
         )
         if marker:
             from pypto_mlir.runtime.debug.coverage import Reporter

@@ -8,5 +8,6 @@ from pypto_mlir.dialects.base import gather_dialect
 
 from .base import *
 from .coverage import *
+from .trace import *
 
 DEBUG = gather_dialect("debug", globals())

@@ -69,3 +69,6 @@ class Client(Hooks):
 
     def before_op(self, cx: FunctionContext, op: Any) -> None:
         """An op that has none of the events above is about to run."""
+
+    def after_op(self, cx: FunctionContext, op: Any) -> None:
+        """Such an op has run."""

@@ -97,7 +97,9 @@ class _Observed:
             return [(before, "before_access"), (after, "after_access")]
         if is_sync(op):
             return [(before, "before_sync"), (after, "after_sync")]
-        return [(before, "before_register_access" if is_register_access(op) else "before_op")]
+        if is_register_access(op):
+            return [(before, "before_register_access")]
+        return [(before, "before_op"), (after, "after_op")]
 
     def _notify(self, cx: FunctionContext, method: str) -> None:
         cx.op = op = self.op

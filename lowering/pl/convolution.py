@@ -5,7 +5,7 @@ that it holds lies inside Mat.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from xdsl.dialects import arith
@@ -202,6 +202,32 @@ class Unfolding(NamedTuple):
         inside = h.compare("ult", down.extent) & w.compare("ult", across.extent)
         run = (c1 * down.extent + h) * across.extent + w
         return inside & (c1 < self.blocks), run * _STRIP + (k & (_STRIP - 1))
+
+
+def source_map(
+    cx: FunctionContext, op: pl.LoadConvOp | pl.Img2ColOp, target: Any
+) -> Callable[[Val, Val], tuple[Val, Val]]:
+    """Whether a row and column of the op's result is a copy, and of which element of its source.
+
+    `target` has the layouts of the result's `rows` and `columns`.
+    """
+    if isinstance(op, pl.Img2ColOp):
+        return Unfolding.of(cx, op).source
+    box, axes = source_box(cx, op), _stored_axes(cx, op)
+    strip = pl.tile_type_of(op.tile).data.strip
+
+    def source(row: Val, column: Val) -> tuple[Val, Val]:
+        rest, channel = _divide(target.rows.position(row) + target.columns.position(column), strip)
+        indices, exists = dict[int, Val](), cx.constant(1, i1)
+        for axis, extent in reversed(axes.items()):
+            rest, indices[axis] = _divide(rest, extent.smax(1))
+        indices[_CHANNELS] = indices[_CHANNELS] * strip + channel
+        for axis, index in indices.items():
+            exists &= index < box.counts[axis]
+        steps = [box.steps[axis] for axis in indices]
+        return exists, flat_index([*indices.values()], steps, box.start)
+
+    return source
 
 
 def _require_operands(cx: FunctionContext, op: pl.Img2ColOp, unfolding: Unfolding) -> None:

@@ -5,7 +5,7 @@ verdict. The analysis ignores the order of ops, and takes whatever it does not k
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 from xdsl.dialects import arith, scf
@@ -27,6 +27,7 @@ from pypto_mlir.dialects.effects import (
 from pypto_mlir.dialects.instrumentation import clients_of
 from pypto_mlir.dialects.placement import in_simt_function
 from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.passes.analysis.dependence import named_operands
 from pypto_mlir.passes.analysis.flow import ValueFlow, channels, holds_data, reachable
 from pypto_mlir.passes.analysis.uniformity import conditions
 
@@ -82,13 +83,6 @@ def is_value_trap(op: Operation) -> bool:
 
 def _is_mask(value: SSAValue) -> bool:
     return isinstance(value.type, vf.MaskType | VectorType)
-
-
-def _fields(op: Any) -> Iterator[tuple[str, SSAValue]]:
-    for name, _ in op.get_irdl_definition().operands:
-        field = getattr(op, name)
-        for value in field if isinstance(field, tuple) else filter(None, [field]):
-            yield name, value
 
 
 def _is_data(op: Operation, name: str) -> bool:
@@ -248,7 +242,7 @@ class Steering:
         is_pure = touched_state(op) <= {REPORTS} and all(map(holds_data, op.results))
         read: list[Hashable] = [_TIMING] if isinstance(op, pl.AtomicOp | pl.GetCycleOp) else []
         written: list[Hashable] = [*op.results]
-        for name, value in _fields(op):
+        for name, value in named_operands(op):
             is_watched = _is_mask(value) and clients_of(op)
             if not (is_pure or _is_data(op, name)) or is_watched:
                 self._steering.add(value)

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from pypto_mlir.dialects import pl, simt
+from pypto_mlir.dialects import debug, pl, simt
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.effects import (
@@ -59,6 +59,8 @@ def _start_with_poll(loop: Operation) -> None:
 
 
 def _yield_after(op: Operation) -> None:
+    if isinstance(op.next_op, debug.TraceOp):  # Events must be in the order of their accesses.
+        op = op.next_op
     if not (isinstance(op.next_op, pl.PollOp) and op.next_op.at_once):
         builder = Builder(InsertPoint.after(op), op.location)
         builder.op(pl.PollOp, yields=True, across_blocks=True, at_once=True)

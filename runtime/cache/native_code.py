@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects.check import ClientName
+from pypto_mlir.dialects.debug import TRACE_CLIENT
 from pypto_mlir.dialects.instrumentation import clients_of
 from pypto_mlir.dialects.parsing import new_context
 from pypto_mlir.dialects.walking import ops_in
@@ -147,9 +148,8 @@ def _position(fields: Sequence[Any] | None) -> Position | None:
 
 def _involves_other_code(module: ModuleOp, pipeline: ModulePass | None) -> bool:
     """Whether a pass or an instrumentation client from outside takes part. No key covers those."""
-    if not {name for op in ops_in(module) if op.attributes for name in clients_of(op)} <= {
-        *ClientName
-    }:
+    clients = {name for op in ops_in(module) if op.attributes for name in clients_of(op)}
+    if not clients <= {*ClientName, TRACE_CLIENT}:
         return True
     if pipeline is None:
         return False

@@ -9,7 +9,7 @@ import numpy as np
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.float_values import decode
 
-Array: TypeAlias = "np.ndarray[Any, Any]"
+Array: TypeAlias = np.ndarray[Any, Any]
 
 _EXTENSION_DTYPES = {
     DataType.BF16: ml_dtypes.bfloat16,

@@ -66,7 +66,7 @@ HOST_DTYPES = {
 }
 """The dtypes that an array may have for each dtype of a tensor. For others, only widths count."""
 
-_FLOAT8_DTYPES = {
+FLOAT8_DTYPES = {
     DataType.FP8E4M3FN: "float8_e4m3fn",
     DataType.FP8E5M2: "float8_e5m2",
     DataType.FP8E8M0: "float8_e8m0fnu",
@@ -115,7 +115,7 @@ def _check_access(array: Array, written: bool) -> None:
 
 
 def _check_dtype(array: Array, dtype: DataType) -> None:
-    names, float8 = HOST_DTYPES.get(dtype), _FLOAT8_DTYPES.get(dtype)
+    names, float8 = HOST_DTYPES.get(dtype), FLOAT8_DTYPES.get(dtype)
     if float8 and array.dtype.startswith("float8_") and array.dtype != float8:
         wanted = f"{float8}; convert it, or view it as uint8 to pass its bits"
     elif array.item_size != dtype.size or (names and array.dtype not in names):

@@ -52,6 +52,11 @@ Run = Callable[[Words, Plan, Report], Verdict]
 
 launch_observers: list[Callable[[str, int], None]] = []
 """Callbacks that are told the kernel's name and the block count of every launch."""
+launch_recorders: list[Callable[..., None]] = []
+"""The wrappers that recordings have put around each launch of a `@pl.jit` kernel.
+
+While there is one, a launch takes one thread, so that its atomics come in the order of a replay.
+"""
 
 
 class Executable:
@@ -79,7 +84,7 @@ class Executable:
             for parameter, slot in zip(parameters, layout.slots, strict=True)
         ]
         self._address_words = [address_word(slot) for slot in layout.slots]
-        self._names = names or [p.name_hint or f"#{p.index + 1}" for p in parameters]
+        self.names = names or [p.name_hint or f"#{p.index + 1}" for p in parameters]
         self._positions = [position_in(p.location) or self.position for p in parameters]
         self._is_strict = checking is Checking.STRICT
         self._written = sorted(written)
@@ -116,7 +121,7 @@ class Executable:
         blocks = min(blocks, self._max_blocks)
         packed, _owners = self.pack(arguments)
         packed[BLOCK_COUNT], packed[_REPETITION] = blocks, repetition
-        plan = self.plan_for(blocks, thread_count() if blocks > 1 else 1)
+        plan = self.plan_for(blocks, thread_count() if blocks > 1 and not launch_recorders else 1)
         # Before the run, since one that ends in an error may have written too.
         written = [index for index in self._written if is_tensor(arguments[index])]
         for index in written:
@@ -143,10 +148,10 @@ class Executable:
                 pack(arguments[index], packed, owners)
                 index += 1
         except CompileError as error:
-            raise about_argument(error, self._names[index], self._positions[index]) from None
+            raise about_argument(error, self.names[index], self._positions[index]) from None
         if foreign := foreign_device(arguments):
             index, problem = foreign
-            raise about_argument(InvalidVal(problem), self._names[index], self._positions[index])
+            raise about_argument(InvalidVal(problem), self.names[index], self._positions[index])
         return packed, owners
 
     def repack(self, packed: Words, index: int, argument: Any, address: Any) -> None:

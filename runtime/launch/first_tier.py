@@ -105,7 +105,7 @@ class StagedExecutable(Executable):
             return
         if self._checking is Checking.OFF:  # Its first tier has left out passes as well.
             module = clone(self._source)
-            self._successor = Executable(module, kernels_of(module)[self._name], names=self._names)
+            self._successor = Executable(module, kernels_of(module)[self._name], names=self.names)
             for wrapper in self._wrappers:
                 self._successor.wrap_runs(wrapper)
         else:

@@ -27,6 +27,7 @@ from pypto_mlir.runtime.settings import pinned_release
 
 _NAME = "pl.make_list_tensor_desc"
 _NO_SHAPES = 0xFFFF_FFFF
+_ROW_WORDS = KnownBuffer.SIZE // WORD_BYTES
 
 
 def _as_list(value: Any) -> list[Any] | None:
@@ -86,31 +87,34 @@ def make_list_tensor_desc(addrs: Any, shape: Any = None) -> Any:
     return torch.from_numpy(words) if torch else words
 
 
+def _words_of(descriptor: Array) -> Any:
+    return (ctypes.c_uint64 * (descriptor.size // WORD_BYTES)).from_address(descriptor.address)
+
+
 def _addresses_in(descriptor: Array) -> list[int]:
     """The addresses in an argument that starts with a descriptor. The kernel names any damage."""
-    length = descriptor.size // WORD_BYTES
     if descriptor.size < ListDescriptor.SIZE:
         return []
-    words = (ctypes.c_uint64 * length).from_address(descriptor.address)
-    first = min(words[ListDescriptor.addresses.word] // WORD_BYTES, length)
+    words = _words_of(descriptor)
+    first = min(words[ListDescriptor.addresses.word] // WORD_BYTES, len(words))
     return words[first : first + (words[ListDescriptor.count_and_rank.word] >> RANK_BITS)]
 
 
-def _merged(buffers: list[Buffer]) -> list[Buffer]:
+def merged(buffers: list[Buffer]) -> list[Buffer]:
     """Joins buffers that overlap. One that another holds whole is a view of it, and has no say."""
-    merged: list[Buffer] = []
+    joined: list[Buffer] = []
     for new in sorted(buffers, key=lambda buffer: (buffer.start, -buffer.end)):
-        if not merged or new.start >= (old := merged[-1]).end:
-            merged += [new] if new.start < new.end else []
+        if not joined or new.start >= (old := joined[-1]).end:
+            joined += [new] if new.start < new.end else []
             continue
-        merged[-1] = Buffer(
+        joined[-1] = Buffer(
             old.start,
             max(old.end, new.end),
             old.is_writable and (new.is_writable or new.end <= old.end),
             (old.owner, new.owner),
             [*(old.counters or ()), *(new.counters or ())],
         )
-    return merged
+    return joined
 
 
 def _outside(buffers: list[Buffer], addresses: set[int]) -> set[int]:
@@ -118,6 +122,30 @@ def _outside(buffers: list[Buffer], addresses: set[int]) -> set[int]:
     starts = [buffer.start for buffer in buffers]
     places = ((address, bisect_right(starts, address)) for address in addresses)
     return {address for address, after in places if not after or address >= buffers[after - 1].end}
+
+
+def buffer_table(buffers: Sequence[tuple[int, int, bool]]) -> tuple[Words, Words]:
+    """A `BufferTable` and the rows that it points at, from each start, size and writability."""
+    rows = array("Q", bytes(len(buffers) * KnownBuffer.SIZE))
+    fields = (KnownBuffer.start, KnownBuffer.size, KnownBuffer.is_writable)
+    for field, column in zip(fields, zip(*sorted(buffers), strict=True), strict=True):
+        rows[field.word :: _ROW_WORDS] = array("Q", column)
+    table = array("Q", bytes(BufferTable.SIZE))
+    record = BufferTable(HostPointer(memoryview(table)))
+    record.assign(buffers=rows.buffer_info()[0], count=len(buffers))
+    return table, rows
+
+
+class ListEntry(NamedTuple):
+    """A tensor of a list."""
+
+    parameter: int
+    number: int
+    word: int
+    """The address of the descriptor's word that holds its address."""
+    address: int
+    shape: tuple[int, ...] | None
+    buffer: Buffer
 
 
 class ListUse(NamedTuple):
@@ -148,29 +176,38 @@ class ListUse(NamedTuple):
         listed = set(chain.from_iterable(lists)) - {0}  # No search would find an empty tensor's.
         known = live_memory.known_buffers()
         ready = [buffer for buffer in known if buffer.counters is not None or not self.writes]
-        if missing := _outside(_merged(ready), listed):
-            live_memory.search(_outside(_merged(given), live_memory.adopt(arguments, missing)))
+        if missing := _outside(merged(ready), listed):
+            live_memory.search(_outside(merged(given), live_memory.adopt(arguments, missing)))
             known = live_memory.known_buffers()
-        return _merged(known + given) or [Buffer(0, 0, False, None, None)]
+        return merged(known + given) or [Buffer(0, 0, False, None, None)]
+
+    def entries(self, arguments: Sequence[Any]) -> list[ListEntry]:
+        """The listed tensors that are alive."""
+        buffers, entries = self._buffers(arguments), list[ListEntry]()
+        starts = [buffer.start for buffer in buffers]
+        for position in sorted(k for k in self.descriptors if arguments[k] is not None):
+            descriptor = as_array(arguments[position])
+            words = _words_of(descriptor)
+            for number, address in enumerate(_addresses_in(descriptor)):
+                buffer = buffers[bisect_right(starts, address) - 1]
+                if buffer.start <= address < buffer.end:
+                    rank = words[ListDescriptor.count_and_rank.word] % (1 << RANK_BITS)
+                    shape = words[ListDescriptor.shapes.word + number * (rank + 1) :][:rank]
+                    word = words[ListDescriptor.addresses.word] // WORD_BYTES + number
+                    place = descriptor.address + word * WORD_BYTES, address
+                    entries.append(
+                        ListEntry(position, number, *place, tuple(shape) or None, buffer)
+                    )
+        return entries
 
     @contextmanager
     def table(self, arguments: Sequence[Any]) -> Iterator[Words]:
         """A `BufferTable`, whose buffers stay alive in the block. Afterwards autograd is told."""
         buffers = self._buffers(arguments)
-        rows = array("Q", bytes(len(buffers) * KnownBuffer.SIZE))
-        step = KnownBuffer.SIZE // WORD_BYTES
-        for field, column in (
-            (KnownBuffer.start, (buffer.start for buffer in buffers)),
-            (KnownBuffer.size, (buffer.end - buffer.start for buffer in buffers)),
-            (KnownBuffer.is_writable, (buffer.is_writable for buffer in buffers)),
-        ):
-            rows[field.word :: step] = array("Q", column)
-        table = array("Q", bytes(BufferTable.SIZE))
-        record = BufferTable(HostPointer(memoryview(table)))
-        record.assign(buffers=rows.buffer_info()[0], count=len(buffers))
+        table, rows = buffer_table([(b.start, b.end - b.start, b.is_writable) for b in buffers])
         try:
             yield table
         finally:
-            for buffer in compress(buffers, rows[KnownBuffer.may_be_written.word :: step]):
+            for buffer in compress(buffers, rows[KnownBuffer.may_be_written.word :: _ROW_WORDS]):
                 for counter in buffer.counters or ():
                     version_bumper()(counter)

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         verify,
     )
     from pypto_mlir.lowering.pass_manager import Pipeline
+    from pypto_mlir.runtime.debug.recorded.recording import record
 
 __all__ = [
     "CompileError",
@@ -49,6 +50,7 @@ __all__ = [
     "compile",
     "new_context",
     "parse",
+    "record",
     "stages",
     "to_assembly",
     "to_header",
@@ -60,14 +62,16 @@ __all__ = [
     "verify",
 ]
 
+_ELSEWHERE = {"Pipeline": "lowering.pass_manager", "record": "runtime.debug.recorded.recording"}
+
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     home = importlib.import_module(f"{__name__}.api")
-    if name == "Pipeline":
+    if name in _ELSEWHERE:
         # Under the lock, since a child forked during this long import could never finish it.
-        home = home.compiling(importlib.import_module)(f"{__name__}.lowering.pass_manager")
+        home = home.compiling(importlib.import_module)(f"{__name__}.{_ELSEWHERE[name]}")
     globals()[name] = value = getattr(home, name)
     return value
 

@@ -1,0 +1,1 @@
+"""Passes that instrument a kernel for the debugger."""

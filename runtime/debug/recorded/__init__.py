@@ -1,0 +1,1 @@
+"""`pypto_mlir.record()`: dynamic slicing over traces, which come from replaying its launches."""

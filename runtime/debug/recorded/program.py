@@ -1,0 +1,109 @@
+"""What is known of a recorded kernel before it runs: its sites, and its traced code."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from pypto_mlir.dialects import debug, pl
+from pypto_mlir.dialects.construction import clone
+from pypto_mlir.dialects.placement import Core, core_of, in_simt_function
+from pypto_mlir.dialects.walking import ops_of_type
+from pypto_mlir.lowering.abi.launch import kernels_of
+from pypto_mlir.lowering.debug.values import value_bytes
+from pypto_mlir.lowering.pipeline import HostPipelinePass
+from pypto_mlir.passes.analysis.dependence import Dependence
+from pypto_mlir.passes.analysis.steering import Steering
+from pypto_mlir.passes.debug.trace import TracePass, subject_of
+from pypto_mlir.passes.pl.cells import PromoteCellsPass
+from pypto_mlir.passes.pl.control import StructureControlPass
+from pypto_mlir.runtime.host.compiling import compiling
+from pypto_mlir.runtime.launch.arguments import Words
+from pypto_mlir.runtime.launch.executable import Executable
+from pypto_mlir.runtime.launch.stopping import with_stops
+from pypto_mlir.runtime.launch.thread_pool import BLOCK_COUNT, Team
+
+
+class Site(NamedTuple):
+    """An op that has events."""
+
+    number: int
+    op: Any
+    slots: dict[SSAValue, slice]
+    """Where each value lies in the last `size` bytes of an event's payload."""
+    size: int
+    in_threads: bool
+    on_cube: bool
+    steering: list[SSAValue]
+    """The values from memory that decide where or whether the op runs."""
+
+
+class TracedCode(Executable):
+    """A kernel that logs its events. It runs on a team of the caller's, and reports nothing."""
+
+    def prepare(self, team: Team, packed: Words) -> None:
+        team.prepare(self.plan_for(packed[BLOCK_COUNT], 1))
+
+    def replay(self, team: Team, packed: Words) -> None:
+        team.launch_words[: len(packed)] = packed
+        try:
+            team.run(with_stops(self._entry), self._entry_address)
+        finally:
+            team.take_reports()
+
+
+class Program:
+    """One variant of a kernel, from a module that nothing else uses."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+        ((self.name, self.kernel),) = kernels_of(module).items()
+
+    @cached_property
+    @compiling
+    def dependence(self) -> Dependence:
+        """The data flow of the module, which from now on is instrumented."""
+        _ = self.steering_parameters
+        TracePass().apply(Context(), self._module)
+        return Dependence(self._module)
+
+    @cached_property
+    @compiling
+    def steering_parameters(self) -> frozenset[int]:
+        """The positions of the tensors whose elements may decide a branch or an address."""
+        module = clone(self._module)
+        for rewrite in (StructureControlPass(), PromoteCellsPass()):
+            rewrite.apply(Context(), module)
+        return Steering(module).inputs().tensors
+
+    @cached_property
+    @compiling
+    def sites(self) -> list[Site]:
+        dependence, sites = self.dependence, list[Site]()
+        for trace in ops_of_type(self._module, debug.TraceOp):
+            op, in_threads = subject_of(trace), in_simt_function(trace)
+            slots, size = dict[SSAValue, slice](), 0
+            for value in trace.values:
+                end = size + value_bytes(value.type, in_threads=in_threads)
+                slots[value], size = slice(size, end), end
+            steering, on_cube = dependence.steering_operands(op), core_of(op) is Core.CUBE
+            sites.append(Site(trace.site.data, op, slots, size, in_threads, on_cube, steering))
+        return sorted(sites, key=lambda site: site.number)
+
+    @cached_property
+    def numbers(self) -> dict[Operation, int]:
+        """The number of each op's site."""
+        return {site.op: site.number for site in self.sites}
+
+    @cached_property
+    def reads_clock(self) -> bool:
+        return bool(ops_of_type(self._module, pl.GetCycleOp))
+
+    @cached_property
+    @compiling
+    def code(self) -> TracedCode:
+        _ = self.dependence
+        module = clone(self._module)
+        return TracedCode(module, kernels_of(module)[self.name], HostPipelinePass(optimize=False))

@@ -1,0 +1,303 @@
+"""The trace of one launch: an index of all its events, and a cache of some of them.
+
+A large launch has gigabytes of events. So only an index is kept of each chunk of the log, and a
+search that needs a chunk has the launch replayed as far as that.
+"""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+
+import numpy as np
+
+from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.errors import NotSupported
+from pypto_mlir.lowering import abi
+from pypto_mlir.lowering.abi.trace import CHUNK_BYTES, Entry, Log
+from pypto_mlir.runtime.debug.recorded.events import Event
+from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
+from pypto_mlir.runtime.debug.values import Array
+from pypto_mlir.runtime.launch import stopping
+from pypto_mlir.runtime.launch.tensor_lists import buffer_table
+from pypto_mlir.runtime.launch.thread_pool import Team
+
+ON_CHIP = 1 << 52
+"""Added to an on-chip address, once more than the number of its block.
+
+Blocks share the host's memory for their cores, but none may see another's.
+"""
+_LEAST_CACHE_BYTES = 8 * CHUNK_BYTES
+_CACHED_EVENTS = 64
+_COLUMNS = Entry.SIZE // abi.WORD_BYTES
+
+
+def _key(site: Array | int, core: Array | int, warp: Array | int) -> Array | int:
+    return site << 24 | core << 12 | warp
+
+
+class Chunk:
+    """Consecutive events. `first` is the time of the first: the number of those before it."""
+
+    def __init__(
+        self, first: int, table: Array, payload: Array, hulls: tuple[Array, Array]
+    ) -> None:
+        self.first, self.table, self.payload = first, table, payload
+        self.low, self.high = hulls
+
+    @property
+    def nbytes(self) -> int:
+        return self.payload.nbytes + 2 * self.table.nbytes
+
+    @property
+    def keys(self) -> Array:
+        table = self.table.T
+        return np.asarray(_key(*(table[f.word] for f in (Entry.site, Entry.core, Entry.warp))))
+
+    @cached_property
+    def rows(self) -> dict[int, list[int]]:
+        """The rows of each site, core and warp."""
+        rows = defaultdict[int, list[int]](list)
+        for row, key in enumerate(self.keys.tolist()):
+            rows[key].append(row)
+        return rows
+
+    def copy(self) -> "Chunk":
+        return Chunk(self.first, self.table.copy(), self.payload.copy(), (self.low, self.high))
+
+
+class ChunkCache:
+    """The chunks that the traces of a recording have used last."""
+
+    def __init__(self) -> None:
+        self.capacity, self._size = _LEAST_CACHE_BYTES, 0
+        self._chunks = OrderedDict[tuple[object, int], Chunk]()
+
+    def get(self, trace: object, number: int) -> Chunk | None:
+        if chunk := self._chunks.get((trace, number)):
+            self._chunks.move_to_end((trace, number))
+        return chunk
+
+    def put(self, trace: object, number: int, chunk: Chunk) -> None:
+        if self.get(trace, number) is None:
+            self._chunks[trace, number] = chunk.copy()
+            self._size += chunk.nbytes
+        while self._size > self.capacity and len(self._chunks) > 1:
+            self._size -= self._chunks.popitem(last=False)[1].nbytes
+
+
+class _Enough(Exception):
+    """Ends a replay that has come as far as it is needed."""
+
+
+class _Reader(stopping.Watcher):
+    """Takes each chunk out of the log."""
+
+    def __init__(self, on_chunk: Callable[[Array, Array], bool]) -> None:
+        """`on_chunk` gets the table and the payload, and says whether the next is to be whole."""
+        super().__init__(Log.SIZE)
+        self.log, self._on_chunk = Log(self.pages.start), on_chunk
+
+    def look(self, core: abi.Core, address: int) -> None:
+        self.drain()
+
+    def drain(self) -> None:
+        count, end = self.log.count.exchange(0), self.log.end.exchange(0)
+        if count:
+            table = np.frombuffer(self.log.entries.ptr.bytes(count * Entry.SIZE), np.int64)
+            payload = np.frombuffer(self.log.payload.bytes(end), np.uint8)
+            self.log.wants_elements.store(self._on_chunk(table.reshape(-1, _COLUMNS), payload))
+
+
+def _joined(low: Array, high: Array) -> tuple[Array, Array]:
+    """The union of some intervals, without the empty ones."""
+    low, high = low[low < high], high[low < high]
+    order = np.argsort(low)
+    low, high = low[order], np.maximum.accumulate(high[order])
+    starts = np.flatnonzero(np.r_[True, low[1:] > high[:-1]][: len(low)])
+    return low[starts], high[np.r_[starts[1:], len(low)][: len(starts)] - 1]
+
+
+def overlapping(low: Array, high: Array, addresses: Array, width: int) -> Array:
+    """The positions of the intervals that reach any of some sorted elements."""
+    near = np.flatnonzero((low < addresses[-1] + width) & (high > addresses[0]))
+    return near[
+        addresses.searchsorted(low[near] - width, "right") < addresses.searchsorted(high[near])
+    ]
+
+
+class Trace:
+    def __init__(self, launch: RecordedLaunch, cache: ChunkCache) -> None:
+        self.launch, self.sites, self._cache = launch, launch.program.sites, cache
+        cache.capacity = max(cache.capacity, sum(len(r.before) for r in launch.regions) // 3)
+        self._team, self._events = Team(), dict[int, Event]()
+        launch.program.code.prepare(self._team, launch.packed)
+        self._relocate()
+        self._firsts, self._checksums = [0], list[int]()
+        """The time at which each chunk starts, and last the end; and what each must come to."""
+        self._chunks_of = defaultdict[int, "array[int]"](partial(array, "i"))
+        written = [np.zeros((3, 0), np.int64)]
+
+        def index(number: int, chunk: Chunk) -> None:
+            self._firsts.append(chunk.first + len(chunk.table))
+            for key in np.unique(chunk.keys).tolist():
+                self._chunks_of[key].append(number)
+            low, high = _joined(chunk.low, chunk.high)
+            written.append(np.stack([np.full(len(low), number), low, high]))
+            if number < self._window:
+                cache.put(self, number, chunk)
+
+        self.replay(index, lambda number: number < self._window)
+        self.written: tuple[Array, ...] = tuple(np.concatenate(written, axis=1))
+        """The chunk, the start and the end of intervals that hold all that the launch writes."""
+        self.end = self._firsts[-1]
+
+    @property
+    def _window(self) -> int:
+        """The chunks that one replay brings."""
+        return max(self._cache.capacity // CHUNK_BYTES // 2, 1)
+
+    @property
+    def is_resident(self) -> bool:
+        """Whether one replay brings all of it."""
+        return len(self._checksums) <= self._window
+
+    # Replays
+
+    def _relocate(self) -> None:
+        """Points the launch at copies of its memory, so that no replay touches the user's."""
+        launch, cores = self.launch, self._team.memories[0]
+        self._copies = [
+            np.empty_like(region.before) if region.is_written or launch.lists else region.before
+            for region in launch.regions
+        ]
+        starts = [copy.ctypes.data for copy in self._copies]
+        spans = [(cores.address, 0, ON_CHIP)]
+        spans += [(new, r.start - new, 0) for new, r in zip(starts, launch.regions, strict=True)]
+        self._starts, self._shifts, self._tags = map(np.array, zip(*sorted(spans), strict=True))
+        self._packed = launch.packed[:]
+        for word in launch.address_words.values():
+            self._packed[word] = self._copy_of(self._packed[word])
+        if launch.lists:
+            self._table = buffer_table([(c.ctypes.data, len(c), True) for c in self._copies])
+            self._packed += self._table[0]
+
+    def _copy_of(self, address: int) -> int:
+        pairs = zip(self.launch.regions, self._copies, strict=True)
+        inside = ((r, copy) for r, copy in pairs if r.start <= address < r.end)
+        return next((copy.ctypes.data + address - r.start for r, copy in inside), address)
+
+    def address(self, raw: Array, block: Array | int) -> Array:
+        """The addresses that stand for some pointers of a replay."""
+        span = self._starts.searchsorted(raw, "right") - 1
+        return 8 * (raw + self._shifts[span]) + self._tags[span] * (block + 1)
+
+    def replay(self, visit: Callable[[int, Chunk], None], is_wanted: Callable[[int], bool]) -> None:
+        """Shows `visit` each chunk, which is valid only meanwhile, and whole only if wanted."""
+        count = first = 0
+
+        def take(table: Array, payload: Array) -> bool:
+            nonlocal count, first
+            self._check_repeats(count, table)
+            low, high, block = (table[:, f.word] for f in (Entry.low, Entry.high, Entry.block))
+            start = np.where(low < high, self.address(low, block), 0)
+            visit(count, Chunk(first, table, payload, (start, start + 8 * (high - low))))
+            count, first = count + 1, first + len(table)
+            return is_wanted(count)
+
+        for region, copy in zip(self.launch.regions, self._copies, strict=True):
+            if copy is not region.before:
+                copy[:] = region.before
+        for entry in self.launch.listed:
+            word = np.ctypeslib.as_ctypes_type(np.uint64).from_address(self._copy_of(entry.word))
+            word.value = self._copy_of(entry.address)
+        reader = _Reader(take)
+        reader.log.wants_elements.store(is_wanted(0))
+        self._packed[abi.Launch.monitor.word] = reader.pages.address
+        token = stopping.watcher.set(reader)
+        try:
+            with suppress(_Enough):
+                self.launch.program.code.replay(self._team, self._packed)
+                reader.drain()
+        finally:
+            stopping.watcher.reset(token)
+
+    def _check_repeats(self, number: int, table: Array) -> None:
+        checksum = int(table.sum())
+        if number == len(self._checksums) and not hasattr(self, "end"):
+            self._checksums.append(checksum)
+        elif self._checksums[number : number + 1] != [checksum]:
+            raise self._unrepeatable()
+
+    def _unrepeatable(self) -> NotSupported:
+        program = self.launch.program
+        return NotSupported(
+            f"'{program.name}' does something else each time it is replayed, as a kernel does that "
+            "pl.get_cycle steers; so it cannot be explained",
+            position_of(program.kernel),
+        )
+
+    def _chunk(self, wanted: int) -> Chunk:
+        """Gets a chunk, and with it some of those before it: searches go backwards."""
+        window = range(wanted - self._window + 1, wanted + 1)
+
+        def keep(number: int, chunk: Chunk) -> None:
+            if number in window:
+                self._cache.put(self, number, chunk)
+            if number == wanted:
+                raise _Enough
+
+        if (chunk := self._cache.get(self, wanted)) is None:
+            self.replay(keep, window.__contains__)
+            if (chunk := self._cache.get(self, wanted)) is None:
+                raise self._unrepeatable()
+        return chunk
+
+    # Searches
+
+    def event(self, chunk: Chunk, row: int) -> Event:
+        if (event := self._events.get(time := chunk.first + row)) is None:
+            if len(self._events) >= _CACHED_EVENTS:
+                del self._events[next(iter(self._events))]
+            entry = chunk.table[row].tolist()
+            start = int(chunk.table[row - 1, Entry.end.word]) if row else 0
+            payload = chunk.payload[start : entry[Entry.end.word]].copy()
+            event = self._events[time] = Event(self, time, entry, payload)
+        return event
+
+    def _number_at(self, time: int) -> int:
+        return bisect_right(self._firsts, time) - 1
+
+    def earlier(self, sites: Sequence[int], core: int, warp: int, before: int) -> Iterator[Event]:
+        """The events of some sites on one core and warp, latest first."""
+        keys = [int(_key(site, core, warp)) for site in sites]
+        lists = [self._chunks_of[key] for key in keys if key in self._chunks_of]
+        number = self._number_at(before - 1) + 1
+        while found := [each[k - 1] for each in lists if (k := bisect_left(each, number))]:
+            chunk = self._chunk(number := max(found))
+            rows, row = [chunk.rows.get(key, ()) for key in keys], before - chunk.first
+            while found := [each[k - 1] for each in rows if (k := bisect_left(each, row))]:
+                yield self.event(chunk, row := max(found))
+
+    def writers(self, remaining: Callable[[], tuple[Array, int]], before: int) -> Iterator[Event]:
+        """The events that may write any of the `remaining` elements, latest first.
+
+        That gives their sorted addresses and their width. The caller stops when none is left.
+        """
+        numbers, low, high = self.written
+        stop = int(numbers.searchsorted(self._number_at(before - 1), "right"))
+        while stop:
+            # The nearest chunk is tried alone, since it nearly always has the answer.
+            start = int(numbers.searchsorted(numbers[stop - 1]))
+            if not len(overlapping(low[start:stop], high[start:stop], *remaining())):
+                if not len(found := overlapping(low[:start], high[:start], *remaining())):
+                    return
+                start = int(numbers.searchsorted(numbers[found[-1]]))
+            chunk, stop = self._chunk(int(numbers[start])), start
+            end = max(before - chunk.first, 0)
+            for row in overlapping(chunk.low[:end], chunk.high[:end], *remaining())[::-1].tolist():
+                hull = chunk.low[row : row + 1], chunk.high[row : row + 1]
+                if len(overlapping(*hull, *remaining())):
+                    yield self.event(chunk, row)

@@ -1,0 +1,234 @@
+"""Following one element backwards step by step, and summarising where that would be too long."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.runtime.debug.recorded.arrays import is_float, number_text
+from pypto_mlir.runtime.debug.recorded.history import History, Input, Origin, Parameter, Part
+from pypto_mlir.runtime.debug.recorded.ports import MemoryPort, Port, ValuePort, port_of
+from pypto_mlir.runtime.debug.recorded.rules import Note, Role, Source, sources_of
+from pypto_mlir.runtime.debug.recorded.slicing import Slice
+from pypto_mlir.runtime.debug.recorded.steps import Operand, Step, equation, value_at
+
+MAX_STEPS = 200
+_MOST_UNROLLED = 32
+"""The steps of the longest explanation that shows every trip of its loops."""
+_MOST_SINGLES = 4
+"""The most elements of one operand that each get a step."""
+_MOST_TRIPS = 512
+"""The last trips of an accumulator among which the most telling one is sought."""
+_SUMMARY_BUDGET = 1000
+"""The events that are followed to say which inputs an operand comes from."""
+
+
+def _place_of(port: Port) -> tuple[Any, ...]:
+    """The op with its call. An explanation that comes back to one has gone round a loop."""
+    event = port.event
+    return event.op, event.caller and event.caller.op
+
+
+class Unrolling:
+    """The steps from some origins, breadth first up to a limit, and numbered depth first."""
+
+    def __init__(
+        self,
+        history: History,
+        roots: Iterable[Origin],
+        *,
+        folds: bool = True,
+        limit: int = MAX_STEPS,
+        summarises: bool = True,
+    ) -> None:
+        """With `folds`, earlier trips of a loop get no steps. `summarises` names their inputs."""
+        self._history, self._folds, self._limit = history, folds, limit
+        self._summarises = summarises
+        self._steps = dict[Any, Step]()
+        self._pending = deque[tuple[Step, Port, int, frozenset[Any]]]()
+        self.is_cut = False
+        self.ops = dict[Step, Any]()
+        """The op of each step."""
+        self.root = Operand("")
+        self._link(self.root, list(roots), frozenset(), None)
+        while self._pending:
+            self._expand(*self._pending.popleft())
+        self.steps = self._numbered()
+
+    @staticmethod
+    def of(history: History, roots: list[Origin]) -> "Unrolling":
+        """Every trip if they are few, and otherwise the last of each loop."""
+        trial = Unrolling(history, roots, folds=False, limit=_MOST_UNROLLED, summarises=False)
+        return Unrolling(history, roots, folds=trial.is_cut)
+
+    def _numbered(self) -> list[Step]:
+        ordered, pending = list[Step](), self.root.steps[::-1]
+        while pending:
+            if not (step := pending.pop()).number:
+                ordered.append(step)
+                step.number = len(ordered)
+                pending += [s for operand in step.operands for s in operand.steps][::-1]
+        return ordered
+
+    def _inputs(self, origins: Iterable[Origin]) -> str:
+        """The end of a remark, which says what some origins go back to."""
+        if not self._summarises:
+            return ""
+        found = Slice(self._history, origins).follow(_SUMMARY_BUDGET)
+        if not (names := found.describe_inputs()):
+            return ""
+        return f", out of {names}{'' if found.is_complete else ' among others'}"
+
+    def _link(
+        self, operand: Operand, origins: list[Origin], path: frozenset[Any], reader: Step | None
+    ) -> None:
+        """Gives an operand a step or a remark for each origin of its element."""
+        remarks = list[str]()
+        for origin in origins:
+            if isinstance(origin, Note):
+                if reader and origin not in reader.notes:
+                    reader.notes.append(origin)
+            elif isinstance(origin, Input | Parameter):
+                remarks.append("an input" if isinstance(origin, Input) else "an argument")
+            elif self._folds and _place_of(origin.port) in path:
+                remarks.append(f"made by earlier trips{self._inputs([origin])}")
+            else:
+                for element in origin.at[:_MOST_SINGLES].tolist():
+                    if step := self._step(origin.port, element, path):
+                        operand.steps.append(step)
+                    else:
+                        remarks.append("not followed here")
+        operand.remark = ", ".join(dict.fromkeys(filter(None, [operand.remark, *remarks])))
+
+    def _step(self, port: Port, element: int, path: frozenset[Any]) -> Step | None:
+        if (key := (port.event.order, port.key, element)) not in self._steps:
+            if len(self._steps) >= self._limit:
+                self.is_cut = True
+                return None
+            step = self._steps[key] = Step.of(port, element)
+            self.ops[step] = port.event.op
+            self._pending.append((step, port, element, path))
+        return self._steps[key]
+
+    def _expand(self, step: Step, port: Port, element: int, path: frozenset[Any]) -> None:
+        is_new = _place_of(port) not in path
+        path |= {_place_of(port)}
+        chief = self._chief_trip(port, element) if self._folds and is_new else None
+        for item in sources_of(port, np.array([element])):
+            if isinstance(item, Note):
+                step.notes += [] if item in step.notes else [item]
+            elif item.role is Role.COMBINED or len(item.at) > _MOST_SINGLES:
+                self._add_many(step, item._replace(chief=None) if chief else item, path)
+            else:
+                for k in range(len(item.at)):
+                    self._add_one(step, item._replace(at=item.at[k : k + 1]), path, chief)
+
+    def _trip_before(self, port: Port, element: int) -> Part | None:
+        """The result of the same op that an element was computed from, as in an accumulator."""
+        for source in sources_of(port, np.array([element])):
+            if isinstance(source, Source) and source.role is Role.DATA and len(source.at) == 1:
+                for origin in self._history.origins(source):
+                    if isinstance(origin, Part) and _place_of(origin.port) == _place_of(port):
+                        return origin
+        return None
+
+    def _chief_trip(self, port: Port, element: int) -> Part | None:
+        """The trip that has changed an accumulator most, unless that is the one given."""
+        trips = [Part(port, np.array([element]))]
+        while len(trips) < _MOST_TRIPS and (
+            earlier := self._trip_before(trips[-1].port, int(trips[-1].at[0]))
+        ):
+            trips.append(earlier)
+        values = [value_at(trip.port, int(trip.at[0])) for trip in trips]
+        if len(trips) == 1 or any(value is None for value in values):
+            return None
+        with np.errstate(invalid="ignore"):
+            totals = np.array(values).astype(np.float64)
+            changes = np.where(totals[:-1] == totals[1:], 0, abs(totals[:-1] - totals[1:]))
+        # A NaN counts in the trip that brings it. The first trip has no earlier one to go by.
+        changes[np.isnan(totals[1:])] = 0
+        is_first = len(trips) < _MOST_TRIPS and not changes.any()
+        number = len(trips) - 1 if is_first else int(np.argmax(changes))
+        return trips[number] if number else None
+
+    def _resolved(self, source: Source) -> tuple[Source, list[Origin]]:
+        """One element and its origins, but for the conversions that the frontend adds."""
+        match origins := list(self._history.origins(source)):
+            case [Part() as part] if operand := _unconverted(part):
+                return self._resolved(operand._replace(role=source.role))
+        return source, origins
+
+    def _add_one(
+        self, step: Step, source: Source, path: frozenset[Any], chief: Part | None
+    ) -> None:
+        source, origins = self._resolved(source)
+        (element,) = source.at.tolist()
+        operand = Operand(source.port.label(element), value_at(source.port, element))
+        if source.role is Role.STEERS:
+            if not origins:
+                return
+            operand.remark = "which steers it"
+        if chief is None or source.role is Role.BLOCKS:
+            self._link(operand, origins, path, step)
+        elif any(
+            isinstance(o, Part) and _place_of(o.port) == _place_of(chief.port) for o in origins
+        ):
+            operand.remark = f"made by earlier trips{self._inputs(origins)}; one changed it most"
+            operand.steps += filter(None, [self._step(chief.port, int(chief.at[0]), path)])
+        else:
+            operand.remark = (operand.remark + self._inputs(origins)).removeprefix(", ")
+        if isinstance(source.port, ValuePort) and source.port.is_constant:
+            operand.remark = "a constant"
+        if str(operand) not in map(str, step.operands) or operand.steps:
+            step.operands.append(operand)
+
+    def _add_many(self, step: Step, source: Source, path: frozenset[Any]) -> None:
+        port, origins = source.port, list(self._history.origins(source))
+        if source.role is Role.STEERS and not origins:
+            return
+        notes = (origin for origin in origins if isinstance(origin, Note))
+        step.notes[:] = dict.fromkeys([*step.notes, *notes])
+        operand = Operand(_several(port, len(source.at)), None, _range_of(source))
+        operand.remark += self._inputs(origins)
+        operand.remark = operand.remark.removeprefix(", ")
+        step.operands.append(operand)
+        is_blocked = source.role is Role.BLOCKS
+        if chief := source.chief or (is_blocked and (int(source.at[0]), "the first")):
+            element, title = chief
+            operand.remark += (
+                f"; {title} is {equation(port.label(element), value_at(port, element))}"
+            )
+            one = source._replace(at=np.array([element]))
+            self._link(operand, self._resolved(one)[1], path, step)
+
+
+def _unconverted(part: Part) -> Source | None:
+    """The operand of an unnamed conversion that leaves an integer as it is."""
+    op = part.port.event.op
+    if not isinstance(op, pl.ConvertOp) or op.result.name_hint:
+        return None
+    source = Source(port_of(part.port.event, op.source), part.at)
+    old, new = source.port.values(part.at), part.port.values(part.at)
+    is_integer = old is not None and new is not None and not (is_float(old) or is_float(new))
+    return source if is_integer and np.array_equal(old, new) else None  # pyright: ignore
+
+
+def _several(port: Port, count: int) -> str:
+    assert isinstance(port, ValuePort | MemoryPort)
+    unit = "element" if isinstance(port, MemoryPort) else "lane"
+    return f"{count:,} {unit}{'s' * (count > 1)}" + (f" of {port.name}" if port.name else "")
+
+
+def _range_of(source: Source) -> str:
+    if (values := source.port.values(source.at)) is None or values.dtype == bool:
+        return ""
+    is_nan = (
+        np.isnan(values.astype(np.float32)) if is_float(values) else np.zeros(len(values), bool)
+    )
+    real, parts = values[~is_nan], list[str]()
+    if len(real):
+        low, high = number_text(real.min()), number_text(real.max())
+        parts.append(f"all {low}" if low == high and not is_nan.any() else f"{low} to {high}")
+    return " and ".join(parts + ([f"{is_nan.sum():,} NaN"] if is_nan.any() else []))
