@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntAttr, IntegerAttr, StringAttr, UnitAttr
-from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue, Use
 from xdsl.irdl import IRDLOperation, PropertyDef, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -162,6 +162,11 @@ def constant_int(value: SSAValue) -> int | None:
     if type(owner) is arith.ConstantOp and type(number := owner.value) is IntegerAttr:
         return number.value.data
     return None
+
+
+def program_uses(value: SSAValue) -> list[Use]:
+    """The uses of a value, but for those by `debug` ops, which must not change what it means."""
+    return [use for use in value.uses if not use.operation.name.startswith("debug.")]
 
 
 def ancestors(op: Operation) -> Iterator[Operation]:

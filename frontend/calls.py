@@ -29,6 +29,7 @@ from pypto_mlir.errors import (
     Position,
 )
 from pypto_mlir.frontend import (
+    breakpoints,
     dry_run,
     portability,
     register_advice,
@@ -221,6 +222,8 @@ def _call(
     frame, constant = target.frame, is_constant((*arguments, *keywords.values()))
     if not (isinstance(callee, VectorFunction) or _is_register_op(callee)):
         register_advice.refuse_function(node.func, *arguments)
+    if breakpoints.is_breakpoint(callee):
+        return breakpoints.compile_call(bool(arguments or keywords))
     if isinstance(callee, Method):
         return callee.run(*arguments, **keywords)
     if compile_call := CALLEES.get(type(callee)):

@@ -27,6 +27,7 @@ from pypto_mlir.errors import (
 )
 from pypto_mlir.frontend import (
     annotations,
+    breakpoints,
     calls,
     expressions,
     meeting_tiles,
@@ -210,7 +211,7 @@ class KernelSource:
         """
         facts: dict[Any, Any] = {}
         first_core, is_aicpu = Core.VECTOR, self.kind is KernelKind.AI_CPU
-        with deep_recursion(), recording(reads or Recorder()):
+        with deep_recursion(), recording(reads or Recorder()), breakpoints.muted_in_host_code():
             self.source.record()
             for _ in range(_MAX_ITERATIONS):
                 settings = dict(keys or {}), bool(self.pipeline), release, is_aicpu, observer

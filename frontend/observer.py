@@ -1,6 +1,7 @@
 """The hook through which a tool follows a translation, and adds ops of its own to it."""
 
 import ast
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -46,3 +47,18 @@ class Observer:
 
     def back_edge(self, frame: "Frame", node: Loop) -> None:
         """A trip has ended, also by `continue`, and the loop's test comes next."""
+
+    def breakpoint(self) -> None:
+        """`breakpoint()` is called."""
+
+
+class Observers(Observer):
+    """Several observers, each of which is told everything in turn."""
+
+    def __init__(self, *observers: Observer) -> None:
+        def tell_all(event: str, *arguments: Any) -> None:
+            for observer in observers:
+                getattr(observer, event)(*arguments)
+
+        events = (name for name in vars(Observer) if not name.startswith("_"))
+        vars(self).update((event, partial(tell_all, event)) for event in events)

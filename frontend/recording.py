@@ -35,6 +35,8 @@ class Recorder(Captures):
     def __init__(self) -> None:
         super().__init__()
         self.host = HostCode(self)
+        self.has_breakpoint = False
+        """Whether `breakpoint()` has been compiled, so that `PYTHONBREAKPOINT` counts too."""
         self._frozen: dict[int, tuple[Any, ...]] = {}
 
     def frozen(self, items: Any, freeze: Callable[[Any], tuple[Any, ...]]) -> tuple[Any, ...]:

@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.passes import ModulePass
 
+from pypto_mlir.dialects import debug
 from pypto_mlir.dialects.construction import dismantle
 from pypto_mlir.dialects.instrumentation import clients_of
 from pypto_mlir.dialects.locations import location_of, position_in
@@ -48,10 +49,14 @@ class ConvertToVectorLLVMPass(ModulePass):
         finish_instrumenting(ctx, op)
         ops = ops_in(op)
         clients = {name for inner in ops if inner.attributes for name in clients_of(inner)}
-        rule_files.import_for(set(map(type, ops)), clients)
+        rule_files.import_for(classes := set(map(type, ops)), clients)
         module = ModuleContext(target_named(self.cpu))
         if isinstance(ctx, LinkingContext):
             ctx.attach(module)
+        if any(issubclass(cls, debug.SteppingOp) for cls in classes):
+            from pypto_mlir.lowering.debug.stepping import SteppingHooks
+
+            module.extension(SteppingHooks)  # Before the schedule, and before all other hooks.
         insert_probes(op, module)
         kernel.lower_module(module, op)
         for function in list(op.ops):

@@ -7,7 +7,7 @@ from copy import deepcopy
 from functools import cached_property, partial, update_wrapper
 from operator import attrgetter
 from types import CodeType, FunctionType, NoneType, SimpleNamespace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -46,7 +46,7 @@ from pypto_mlir.runtime.launch.repeats import TieredExecutable
 from pypto_mlir.runtime.npu.limits import given_budget
 from pypto_mlir.runtime.npu.streams import Stream, current, current_stream, irregularities
 from pypto_mlir.runtime.reporting.sink import CONSOLE
-from pypto_mlir.runtime.settings import checking, measures_coverage, pinned_release
+from pypto_mlir.runtime.settings import checking, debugging, measures_coverage, pinned_release
 from pypto_mlir.runtime.specialization_keys import Keys, KeySchema
 
 _MAX_CACHED = 256
@@ -349,9 +349,8 @@ class Kernel:
             from pypto_mlir.frontend.coverage import EdgeMarker
 
             marker = EdgeMarker()
-        module, kernel, notices = self.definition.translate(
-            shapes, dict(keys), reads, mode.release, marker
-        )
+        translate = partial(self.definition.translate, shapes, dict(keys), release=mode.release)
+        module, kernel, notices = translate(reads, observer=marker)
         guard = Guard(reads)
         # Starting or stopping coverage is no reason to warn again.
         if not self._current((keys, extents, mode._replace(has_coverage=not mode.has_coverage))):
@@ -359,10 +358,17 @@ class Kernel:
                 CONSOLE.warn(notice)
         names = [parameter.name for parameter in self.definition.all_parameters]
         kinds, classes = kernel.cores, set(map(type, ops_in(module)))
-        variant = _Variant(
-            TieredExecutable(module, kernel, names, first_launch)
+        build: Any = (
+            partial(TieredExecutable, module, kernel, names)
             if mode.checking is Checking.DEFAULT
-            else StagedExecutable(module, kernel, names, mode.checking, first_launch),
+            else partial(StagedExecutable, module, kernel, names, mode.checking)
+        )
+        if reads.has_breakpoint or debugging.stops_at_findings:
+            from pypto_mlir.runtime.debug.stepping.executable import Debuggee
+
+            build = cast(Any, partial(Debuggee, build, translate, marker, names, mode.checking))
+        variant = _Variant(
+            build(first_launch),
             guard,
             kinds,
             ignores_its_block=classes.isdisjoint(

@@ -37,6 +37,15 @@ def checking() -> Checking:
     return value_of(CHECK)
 
 
+class Debugging:
+    """What `pypto-run --debug` has asked for."""
+
+    stops_at_findings = False
+
+
+debugging = Debugging()
+
+
 def pinned_release() -> str | None:
     """The release that `PYPTO_RELEASE` names."""
     return value_of(RELEASE)

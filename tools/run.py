@@ -1,6 +1,6 @@
 """Runs a script, a module, IR or Ascend C on the host, even beside the device's own packages.
 
-    pypto-run [--check | --strict] [--release RELEASE] script.py [ARGUMENT ...]
+    pypto-run [--check | --strict] [--debug] [--release RELEASE] script.py [ARGUMENT ...]
     pypto-run -m pytest [ARGUMENT ...]
     pypto-run program.asc [ARGUMENT ...]
     pypto-run kernel.mlir x.npy out.npy 3 [--blocks N] [--kernel NAME] [--print]
@@ -36,7 +36,7 @@ from pypto_mlir.runtime.launch.arguments import HOST_DTYPES
 from pypto_mlir.runtime.launch.arrays import as_array
 from pypto_mlir.runtime.launch.configuration import checked_block_count, pick_kernel
 from pypto_mlir.runtime.reporting.sink import CONSOLE
-from pypto_mlir.runtime.settings import checking
+from pypto_mlir.runtime.settings import checking, debugging
 from pypto_mlir.tools import common, scripts
 
 _PROGRAM = "pypto-run"
@@ -148,6 +148,11 @@ def _argument_parser(rest: str) -> argparse.ArgumentParser:
         action="store_true",
         help="also make each warning an error, as PYPTO_CHECK=strict does",
     )
+    parser.add_argument(
+        "--debug",
+        action="store_true",
+        help="check in full, and give a prompt like pdb's at a launch's first finding or fault",
+    )
     parser.add_release_flag()
     parser.add_argument(
         "--kernel", metavar="NAME", help="IR: the kernel to run, if there are several"
@@ -187,11 +192,16 @@ def _run(arguments: Sequence[str]) -> int:
     if is_ir:
         options = _ir_options(arguments)
     is_ascend_c = options.file is not None and options.file.lower().endswith(".asc")
+    if options.debug and (is_ir or is_ascend_c):
+        parser.error(
+            f"--debug takes a Python script or module, not {'IR' if is_ir else 'Ascend C'}"
+        )
+    debugging.stops_at_findings = options.debug
     common.pin_release(options.release, is_python=not (is_ir or is_ascend_c))
     # In the environment, so that it also holds in the script's child processes.
     if options.strict:
         os.environ[CHECK.name] = "strict"
-    elif checking() < Checking.FULL and (options.check or (is_ir and checking())):
+    elif checking() < Checking.FULL and (options.check or options.debug or (is_ir and checking())):
         os.environ[CHECK.name] = "1"
     try:
         if options.module:
@@ -209,7 +219,8 @@ def _run(arguments: Sequence[str]) -> int:
                 return _run_ascend_c(options.file, passed)
             scripts.run(options.file, passed)
     except scripts.ScriptFailed as failure:
-        failure.print_traceback()
+        if not isinstance(failure.__cause__, getattr(sys.modules.get("bdb"), "BdbQuit", ())):
+            failure.print_traceback()
         return 1
     return 0
 

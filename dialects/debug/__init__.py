@@ -8,6 +8,7 @@ from pypto_mlir.dialects.base import gather_dialect
 
 from .base import *
 from .coverage import *
+from .stepping import *
 from .trace import *
 
 DEBUG = gather_dialect("debug", globals())

@@ -13,6 +13,7 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
+from pypto_mlir.dialects.base import program_uses
 from pypto_mlir.dialects.dtypes import X32, X64, DataType
 from pypto_mlir.dialects.pl.memory import ElementOp
 from pypto_mlir.dialects.pl.types import TensorType
@@ -42,7 +43,7 @@ class AtomicOp(ElementOp, ABC):
     @property
     def is_observed(self) -> bool:
         """Whether the kernel uses the value that the op reads."""
-        return any(result.first_use for result in self.results)
+        return any(map(program_uses, self.results))
 
     def verify_(self) -> None:
         for element in (*self.operands[1 + len(self.indices) :], *self.results):

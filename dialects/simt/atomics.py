@@ -13,6 +13,7 @@ from xdsl.irdl import (
 )
 
 from pypto_mlir.dialects.attributes import KeywordAttr, keyword_of
+from pypto_mlir.dialects.base import program_uses
 from pypto_mlir.dialects.dtypes import FLOATS, X32, X64, DataType, DTypes, listing
 from pypto_mlir.dialects.effects import MAY_FAULT, Effects
 from pypto_mlir.dialects.pl import TensorType, TileType
@@ -95,7 +96,7 @@ class AtomicOp(WritingOp):
         if (self.compare is None) == (kind is AtomicKind.CAS):
             self.reject("takes 'compare' with the kind cas, and with no other")
         self.check_access(self.value, self.result, *filter(None, [self.compare]))
-        if dtype.width == 16 and self.result.first_use:
+        if dtype.width == 16 and program_uses(self.result):
             self.reject(f"on {dtype.keyword} gives no value to use", InvalidOperation)
 
     def effects(self) -> Effects:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.base import program_uses
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.errors import InvalidVal, Position
 from pypto_mlir.frontend.pipelines.outline import (
@@ -69,7 +70,7 @@ def uses_of(group: Iterable[SSAValue]) -> Iterator[Operation]:
         group,
         lambda view: (value for use in view.uses for value in _passed_on(use.operation)),
     )
-    for op in (use.operation for view in views for use in view.uses):
+    for op in (use.operation for view in views for use in program_uses(view)):
         is_descriptor_op = isinstance(op, pl.ExtentOp | pl.SetValidShapeOp | pl.SetStrideOp)
         if isinstance(op, SlotChoice) or not (is_descriptor_op or _passed_on(op)):
             yield op

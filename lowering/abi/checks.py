@@ -40,6 +40,8 @@ class WorkerState(Record):
     """The `sequence` of the next record that is written."""
     dependence = Word()
     """A `Dependence`. The host clears it when it takes it."""
+    stops_at_findings = Word()
+    """Whether each new record is followed by a stop for the debugger."""
     arena = Nested(Arena)
     origin_counts = Word()
     pending_origins = Word()

@@ -22,6 +22,7 @@ from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
 from pypto_mlir.lowering.native.finding_table import finding_at, index_of_finding
 from pypto_mlir.lowering.native.hooks import Hooks
+from pypto_mlir.lowering.native.interrupts import stop as stop_for_host
 from pypto_mlir.passes.analysis.names import declared_name, name_of
 
 
@@ -163,5 +164,6 @@ def _record(
         state.finding_count.store(count.smax(index + 1))
         # A thread that has run its own blocks may take earlier ones from another.
         cx.if_(is_new | (block < found.block.load()), describe)
+        cx.if_(is_new & state.stops_at_findings.load().ne(0), lambda: stop_for_host(cx))
 
     cx.if_(~is_new | (count < capacity), keep)

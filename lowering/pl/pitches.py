@@ -9,6 +9,8 @@ as at the start of a block, records nothing.
   the pitch too, while a tile of another height on the same bytes does not.
 """
 
+import sys
+
 from xdsl.dialects.builtin import i1, i8, i32
 
 from pypto_mlir.dialects import pl
@@ -59,6 +61,23 @@ def last_written(cx: FunctionContext, spec: pl.TileSpec, address: Val, default: 
         return blocks.eq(0).select(default, blocks * pl.FRACTAL_ROWS)
     entry = _entry(cx, space, address).load(i32).resize(64)
     return (entry >> 16).eq(declared).select(entry & _HALF, default)
+
+
+def keep_for_host(cx: FunctionContext, spec: pl.TileSpec) -> None:
+    """Has the table kept right for a tile that the host may read, although no op may."""
+    if spec.target_memory in _ENTRY_BYTES and spec.can_be_packed:
+        cx.module.extension(_PitchHooks).spaces.add(spec.target_memory)
+
+
+def on_record(table: memoryview, spec: pl.TileSpec, address: int) -> int:
+    """What `last_written` finds in the bytes of a core's table, or 0. It is for the host."""
+    space = spec.target_memory
+    capacity, alignment, _ = pl.SPACES[space]
+    start = address % capacity // alignment * _ENTRY_BYTES[space]
+    entry = int.from_bytes(table[start : start + _ENTRY_BYTES[space]], sys.byteorder)
+    if space is MemorySpace.Acc:
+        return entry * pl.FRACTAL_ROWS
+    return entry & _HALF if entry >> 16 == spec.shape[spec.pitch_axis] else 0
 
 
 def note_product(cx: FunctionContext, address: Val, size: Val, blocks: Val) -> None:

@@ -9,9 +9,10 @@ from typing import TypeGuard, cast
 
 from xdsl.dialects import vector
 from xdsl.dialects.builtin import i32, i64
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import pl, simt
+from pypto_mlir.dialects.base import program_uses
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.emit.builder import Val, address_of
@@ -36,7 +37,7 @@ class _Roles:
         ops = (op for function in functions for op in ops_in(function))
         reads = list[Operation]()
         for op in ops:
-            if isinstance(op, simt.AtomicOp) and op.result.first_use is None:
+            if isinstance(op, simt.AtomicOp) and not program_uses(op.result):
                 self.tallies.update([op] if op.polled else [])
             elif isinstance(op, simt.LoadOp) and (store := _store_back(op)):
                 self.tallies.add(store)
@@ -52,11 +53,16 @@ def _is_arithmetic(op: object) -> TypeGuard[Operation]:
     return is_arith or isinstance(op, pl.ConvertOp | simt.RampOp | vector.BroadcastOp)
 
 
+def _only_user(value: SSAValue) -> Operation | None:
+    uses = program_uses(value)
+    return uses[0].operation if len(uses) == 1 else None
+
+
 def _store_back(load: simt.LoadOp) -> simt.StoreOp | None:
     """The polled store to the load's own element, if the value goes there and nowhere else."""
-    user = load.result.get_user_of_unique_use()
+    user = _only_user(load.result)
     while _is_arithmetic(user):
-        user = user.results[0].get_user_of_unique_use() if len(user.results) == 1 else None
+        user = _only_user(user.results[0]) if len(user.results) == 1 else None
     if isinstance(user, simt.StoreOp) and user.polled and user.parent is load.parent:
         is_same_place = all(map(are_equal, user.indices, load.indices))
         return user if user.container is load.container and is_same_place else None

@@ -10,7 +10,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsTerminator, Pure
 
 from pypto_mlir.dialects import check, pl, vf
-from pypto_mlir.dialects.base import ancestors
+from pypto_mlir.dialects.base import ancestors, program_uses
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.effects import ON_CHIP_MEMORY, SYNCHRONIZATION, values_read, values_written
 from pypto_mlir.passes.analysis.flow import Channel, channels
@@ -95,7 +95,7 @@ class _Demand:
         needs: dict[_Need, None] = {}
         reached = [(value, loop) for value in registers]
         for value, loop in reached:  # The list grows.
-            for use in value.uses:
+            for use in program_uses(value):
                 if isinstance(user := use.operation, check.CheckOp | vf.DumpOp):
                     continue
                 self.budget -= 1

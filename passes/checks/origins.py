@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import check, pl, simt
-from pypto_mlir.dialects.base import constant_int
+from pypto_mlir.dialects.base import constant_int, program_uses
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.check import Sink
 from pypto_mlir.dialects.effects import INSTRUMENTATION, REPORTS, touched_state
@@ -153,7 +153,7 @@ class _Origins:
         if not _in_tile(op):
             return self._use(builder, data, Sink.MEMORY)
         element = {"tile": op.container, "row": op.indices[0], "column": op.indices[1]}
-        if op.results and op.result.first_use:
+        if op.results and program_uses(op.result):
             self.origins[op.result] = builder.value(check.LoadOriginOp, to=i8, **element)
         if isinstance(op, simt.WritingOp):
             origin = _worst(builder, [self._of(builder, data), control]) or builder.zero(i8)

@@ -15,8 +15,8 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsTerminator, SymbolTable
 
-from pypto_mlir.dialects import check, pl, simt, vf
-from pypto_mlir.dialects.base import ancestors
+from pypto_mlir.dialects import check, debug, pl, simt, vf
+from pypto_mlir.dialects.base import ancestors, program_uses
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.construction import insert
 from pypto_mlir.dialects.dtypes import scalar_dtype
@@ -63,7 +63,7 @@ def _check_arrays(module: ModuleOp) -> None:
     for op in ops_of_type(module, pl.ItemOp):
         builder = Builder(InsertPoint.after(op), op.location)
         if isinstance(op, pl.GetItemOp):
-            builder.op(check.ItemReadOp, op.array, op.index, unused=op.result.first_use is None)
+            builder.op(check.ItemReadOp, op.array, op.index, unused=not program_uses(op.result))
         elif isinstance(op, pl.SetItemOp):
             builder.op(check.ItemWrittenOp, op.array, op.index)
 
@@ -96,7 +96,7 @@ def _effect(op: Operation, index: int) -> _Effect | check.Role:
 
 @cache
 def _effect_by_class(cls: type[Operation], index: int) -> _Effect | check.Role | None:
-    if issubclass(cls, check.CheckOp | pl.PtoAssertOp | vf.DumpOp):
+    if issubclass(cls, check.CheckOp | debug.DebugOp | pl.PtoAssertOp | vf.DumpOp):
         return _Effect.NONE
     if issubclass(cls, scf.IfOp | scf.ConditionOp) and index == 0:
         return check.Role.BRANCH

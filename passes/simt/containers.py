@@ -10,7 +10,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from pypto_mlir.dialects import pl, simt
+from pypto_mlir.dialects import debug, pl, simt
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.walking import ops_in
@@ -42,7 +42,8 @@ def _resolve(function: simt.FuncOp) -> None:
     users = {
         op: _candidates(op, flow, parameters)
         for op in ops
-        if isinstance(op, simt.AccessOp | simt.DumpDataOp | pl.ValidShapeOp)
+        if isinstance(op, simt.AccessOp | simt.DumpDataOp | pl.ValidShapeOp | debug.SpillOp)
+        and simt.is_container(op.operands[0].type)
         and op.operands[0] not in parameters
     }
     for op, index in (sender for channel in carriers for sender in channel.senders):

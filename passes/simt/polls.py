@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import pl, simt
-from pypto_mlir.dialects.base import ancestors
+from pypto_mlir.dialects.base import ancestors, program_uses
 from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 from pypto_mlir.passes.analysis.flow import ValueFlow, terminator
@@ -62,7 +62,7 @@ def _may_wait(loop: scf.WhileOp, steering: set[SSAValue]) -> bool:
 
 
 def _signals(op: Operation) -> bool:
-    is_observed = isinstance(op, simt.AtomicOp) and op.result.first_use is not None
+    is_observed = isinstance(op, simt.AtomicOp) and bool(program_uses(op.result))
     return is_observed or isinstance(op, simt.FenceOp | simt.NopOp)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
+from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.construction import clone
@@ -46,6 +47,8 @@ class StagedExecutable(Executable):
 
     LASTING_BASELINE = Baseline.NONE
     """What may stay unoptimised after the first tier."""
+    PIPELINE: ModulePass | None = None
+    """The passes of all tiers, if they are not the usual ones."""
 
     def __init__(
         self,
@@ -67,7 +70,7 @@ class StagedExecutable(Executable):
         self._successor: Executable | None = None
         self._wrappers: list[Callable[..., Verdict]] = []
         self.ALLOWS_BASELINE: Any = Baseline.ALL if is_small else self.LASTING_BASELINE
-        super().__init__(module, kernel, names=names, checking=checking)
+        super().__init__(module, kernel, self.PIPELINE, names, checking)
 
     def wrap_runs(self, wrapper: Callable[..., Verdict]) -> None:
         super().wrap_runs(wrapper)
@@ -103,7 +106,7 @@ class StagedExecutable(Executable):
     def _leave_first_tier(self) -> None:
         if not self._is_in_first_tier:
             return
-        if self._checking is Checking.OFF:  # Its first tier has left out passes as well.
+        if self._checking is Checking.OFF and not self.PIPELINE:  # It has left out passes as well.
             module = clone(self._source)
             self._successor = Executable(module, kernels_of(module)[self._name], names=self.names)
             for wrapper in self._wrappers:

@@ -51,9 +51,12 @@ def translate(
     `shapes` has the shape of each parameter with STATIC extents. `keys` has the value of each
     tiling key field, and the dtype of each parameter that the datatype key names.
     """
+    from pypto_mlir.frontend.breakpoints import is_about_breakpoint
     from pypto_mlir.specialization import translations
 
     (translation,) = translations([kernel], shapes, keys, "shapes={{'{}': (8, 64)}}")
+    for notice in filter(is_about_breakpoint, translation.warnings):  # The module leaves it out.
+        notice.issue()
     return translation.module
 
 

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import VectorType, i1, i8
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from pypto_mlir.dialects import check, vf
-from pypto_mlir.dialects.base import constant_int
+from pypto_mlir.dialects.base import constant_int, program_uses
 from pypto_mlir.dialects.dtypes import scalar_dtype
 from pypto_mlir.dialects.rule_table import RuleTable
 from pypto_mlir.lowering.abi.checks import Dependence
@@ -130,7 +130,8 @@ def _undefined_on_device(cx: FunctionContext, op: vf.MoveOp, shadow: Val) -> Val
         return shadow
     here, is_chosen = findings.place(cx, name=op.name), cx.constant(1, i1)
     # Most such moves turn out to have no inactive lane.
-    match [use.operation for use in op.result.uses if not isinstance(use.operation, check.CheckOp)]:
+    users = (use.operation for use in program_uses(op.result))
+    match [user for user in users if not isinstance(user, check.CheckOp)]:
         case [vf.SelectOp() as user] if user.lhs is not op.result and user.condition in cx.lowered:
             is_chosen = ~MaskWords.of(respace(cx.lowered[user.condition], op.dtype.size)).all()
     return only_if(cx, is_chosen, lambda: _inactive_lanes(cx, here))

@@ -1,0 +1,1 @@
+"""Stopping a running kernel at a prompt: `breakpoint()` and `pypto-run --debug`."""
