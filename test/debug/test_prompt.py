@@ -92,9 +92,22 @@ def test_step_enters_helpers_and_vector_functions(run):
 def test_frames_have_their_own_variables(run):
     seen = run("b fill", "c", "w", "value", "total", "d", "u", "total", "value", "u", "n")
     where = seen.replies[2].splitlines()
-    assert (where[0][-6:], where[1], where[2][0], where[2][-6:]) == ("main()", f"-> {FILL}", ">", "fill()")
-    assert seen.replies[3:6] == ["9", "*** NameError: name 'total' is not defined", "*** Newest frame"]
-    assert seen.replies[7:10] == ["9", "*** NameError: name 'value' is not defined", "*** Oldest frame"]
+    assert (where[0][-6:], where[1], where[2][0], where[2][-6:]) == (
+        "main()",
+        f"-> {FILL}",
+        ">",
+        "fill()",
+    )
+    assert seen.replies[3:6] == [
+        "9",
+        "*** NameError: name 'total' is not defined",
+        "*** Newest frame",
+    ]
+    assert seen.replies[7:10] == [
+        "9",
+        "*** NameError: name 'value' is not defined",
+        "*** Oldest frame",
+    ]
     assert seen.stops[-1] == STORE
 
 
@@ -108,8 +121,12 @@ def test_conditional_breakpoints_last_until_they_are_cleared(run, main):
     seen = run(f"b {line}, i == 2 and row == 1", "c", "c", "total", "b", "c", blocks=2)
     assert seen.replies[0].startswith("Breakpoint 1 at /")
     assert seen.replies[3] == "13"
-    assert seen.replies[4].endswith("stop only if i == 2 and row == 1\n\tbreakpoint already hit 6 times")
-    seen = run("condition 1", "c", "disable 1", "enable 1", "c", "i", "cl 1", "c", keep_breakpoints=True)
+    assert seen.replies[4].endswith(
+        "stop only if i == 2 and row == 1\n\tbreakpoint already hit 6 times"
+    )
+    seen = run(
+        "condition 1", "c", "disable 1", "enable 1", "c", "i", "cl 1", "c", keep_breakpoints=True
+    )
     assert (seen.stops, seen.replies[5]) == ([LOOP, ADD, ADD], "1")
 
 
@@ -148,7 +165,9 @@ def test_mistakes_are_answered(run, main):
 
 
 def test_the_prompt_is_python(run):
-    seen = run("c = 4", "!c", "c + 1", "p([c + total for _ in 'ab'])", "pp sorted(locals())", "del c")
+    seen = run(
+        "c = 4", "!c", "c + 1", "p([c + total for _ in 'ab'])", "pp sorted(locals())", "del c"
+    )
     assert seen.replies[1:5] == ["4", "5", "[4, 4]", "['c', 'out', 'row', 't', 'total']"]
 
 
@@ -238,12 +257,14 @@ def test_the_compiler_never_stops_and_warns_once_for_each_site(monkeypatch):
     monkeypatch.setattr(sys, "breakpointhook", hook := lambda: pytest.fail("it has stopped"))
     main = kernel("out: T[[1], I64]", "out[0] = log2(8)\nbreakpoint()", HOST_HELPER)
     monkeypatch.setenv("PYTHONBREAKPOINT", "0")
+    out = np.zeros(1, np.int64)
     for compile_ in (pypto_mlir.translate, lambda main: main(out)):
-        out = np.zeros(1, np.int64)
         with warnings.catch_warnings(record=True, action="always") as caught:
             result = compile_(main)
         assert [(w.category, w.lineno) for w in caught] == [(KernelWarning, 4), (KernelWarning, 11)]
-        assert all("`breakpoint()`" in str(w.message) and "[portability]" in str(w.message) for w in caught)
+        assert all(
+            "`breakpoint()`" in str(w.message) and "[portability]" in str(w.message) for w in caught
+        )
         assert "debug." not in str(result)
     assert (out[0], sys.breakpointhook) == (3, hook)
 
@@ -336,7 +357,9 @@ def test_stepping_into_and_out_of_a_launch_of_threads():
             count[4](t)
             pass
     """
-    seen = debug(kernel("n: I64", body, prelude), 5, commands=["s", "u", "n + 0", "d", "n", "n", "t"])
+    seen = debug(
+        kernel("n: I64", body, prelude), 5, commands=["s", "u", "n + 0", "d", "n", "n", "t"]
+    )
     assert seen.prompts[1] == "vector core 0, thread 0 of block 0"
     assert (seen.stops[-1], seen.prompts[6]) == ("pass", "vector core 0")
     assert (seen.replies[2], seen.replies[6]) == ("5", "array([[7, 7, 7, 7]], dtype=int32)")

@@ -41,7 +41,9 @@ def test_scalars_and_aggregates():
         breakpoint()
     """
     seen = variables("n: I64", body, -3)
-    scalars = [seen[name] for name in ("n", "wrapped", "half", "flag", "small", "constant", "reused")]
+    scalars = [
+        seen[name] for name in ("n", "wrapped", "half", "flag", "small", "constant", "reused")
+    ]
     assert repr(scalars) == repr([-3, 2**32 - 3, -3.0, True, -3, (1, 2.5), (2.0, -3)])
     assert (seen["pair"].first, seen["pair"][1]) == (-2, (-3, "text"))
     assert repr(seen["job"]) == "Job(on=True, rows=array([-3,  4]), gain=1.5)"
@@ -54,6 +56,7 @@ def test_tensors_and_pointers():
     body = """
         turned = pl.make_tensor(pl.make_ptr(x), [4, 3], [1, 4])
         too_long = pl.make_tensor(pl.make_ptr(x), [4, 4], [4, 1])
+        repeated = pl.make_tensor(pl.make_ptr(x), [2**40, 4], [0, 1])
         later = pl.addptr(p, 2)
         breakpoint()
     """
@@ -61,6 +64,7 @@ def test_tensors_and_pointers():
     seen = variables("x: T[[N, 4], pl.DT_BF16], p: P[I32], null: P[I32]", body, x, p, None)
     assert_same(seen["x"], x)
     assert_same(seen["turned"], x.T)
+    assert_same(seen["repeated"][-1], x[0])
     assert_same(seen["later"], p[2:])
     assert not np.shares_memory(seen["x"], x)
     assert seen["null"] is None
@@ -122,7 +126,9 @@ def test_vec_tiles_have_their_present_valid_shape():
     assert_same(seen["ring"].current(), x[:1])
 
 
-@pytest.mark.parametrize(("compact", "m", "k", "n"), [(0, 64, 64, 64), (1, 20, 40, 24), (None, 20, 40, 24)])
+@pytest.mark.parametrize(
+    ("compact", "m", "k", "n"), [(0, 64, 64, 64), (1, 20, 40, 24), (None, 20, 40, 24)]
+)
 def test_cube_tiles_are_in_logical_order(compact, m, k, n):
     body = f"""
         with pl.section_cube():
@@ -156,4 +162,7 @@ def test_a_valid_shape_beyond_memory_is_refused():
     main = kernel("n: I64", body)
     for rows in (-1, 2**62):
         reply = debug(main[1], rows, commands=["t"]).replies[0]
-        assert reply == f"*** 't' cannot be shown: its valid shape [{rows}, 8] at byte 0 is outside Vec"
+        assert (
+            reply
+            == f"*** 't' cannot be shown: its valid shape [{rows}, 8] at byte 0 is outside Vec"
+        )

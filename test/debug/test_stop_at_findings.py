@@ -82,7 +82,7 @@ import numpy as np
 import pypto_pro.language as pl
 F32 = pl.DT_FP32
 def tile(shape, dtype):
-    return pl.make_tile(pl.TileType(shape, dtype), addr=0)
+    return pl.make_tile(pl.TileType(shape=shape, dtype=dtype), addr=0)
 @pl.jit
 def copy(x: pl.Tensor[[3, 64], F32], y: pl.Tensor[[3, 64], F32], racy: pl.DT_INT64):{RACE}
 def test_copy(racy=-1):

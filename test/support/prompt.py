@@ -4,8 +4,10 @@ import io
 import linecache
 import re
 import warnings
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from unittest import mock
+
+import pytest
 
 from pypto_mlir.runtime.debug.stepping import breakpoints
 
@@ -32,14 +34,13 @@ def debug(launch, *arguments, commands=(), raises=None, keep_breakpoints=False):
         breakpoints.table.__init__()
         breakpoints.table.clear()
     stdin = io.StringIO("".join(f"{command}\n" for command in commands))
-    with mock.patch("sys.stdin", stdin), redirect_stdout(io.StringIO()) as output:
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                launch(*arguments)
-            except raises or ():
-                pass
-            else:
-                assert raises is None
+    with (
+        mock.patch("sys.stdin", stdin),
+        redirect_stdout(io.StringIO()) as output,
+        warnings.catch_warnings(action="ignore"),
+        pytest.raises(raises) if raises else nullcontext(),
+    ):
+        launch(*arguments)
     return Transcript(output.getvalue())
 
 

@@ -246,8 +246,11 @@ class Reader:
         if not 0 <= lowest <= highest < len(codes):
             raise Unavailable(f"its shape {shape} reaches outside a buffer of {size} bytes")
         strides = [stride * codes.itemsize for stride in rest]
+        # A view that repeats its elements may have far more than would fit in memory.
+        if repeats := math.prod(shape) > highest - lowest + 1:
+            codes, start = codes[lowest : highest + 1].copy(), start - lowest
         view = np.ndarray(shape, codes.dtype, codes, start * codes.itemsize, strides)
-        elements = self._own(from_bits(view, dtype))
+        elements = from_bits(view, dtype) if repeats else self._own(from_bits(view, dtype))
         return elements.reshape(*shape[:-2], -1) if spec.counts_bytes else elements
 
     @staticmethod
