@@ -26,6 +26,7 @@ bench: .venv/.has-bench
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/npu_device.py
 	$(BIN)/python benchmarks/footprint.py
+	$(BIN)/python benchmarks/debugger.py
 
 docs: .venv/.has-base
 	$(BIN)/python docs/generate.py

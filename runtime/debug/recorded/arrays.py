@@ -11,23 +11,57 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, integer
 from pypto_mlir.errors import CompileError
+from pypto_mlir.lowering.abi import round_up
 from pypto_mlir.runtime.debug.values import Array, from_bytes
 from pypto_mlir.runtime.launch.arguments import FLOAT8_DTYPES, HOST_DTYPES
 from pypto_mlir.runtime.launch.arrays import as_array
-from pypto_mlir.runtime.launch.tensors import is_tensor
+from pypto_mlir.runtime.launch.tensors import fractal_matrices, is_tensor
 
 _BY_NAME = {
     **{names[0]: dtype for dtype, names in reversed(HOST_DTYPES.items())},
     **{name: dtype for dtype, name in FLOAT8_DTYPES.items()},
 }
 _MOST_LISTED = 6
+_STRIP = 8 * pl.BLOCK_BYTES
 
 
 def bytes_at(address: int, size: int) -> Array:
     """A view of live memory, at an address in bytes."""
     return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
+
+
+class _Fractal(NamedTuple):
+    """The NZ format of an `npu` tensor: matrices of `rows` by `width` bits, in strips."""
+
+    rows: int
+    width: int
+
+    @property
+    def _padded(self) -> tuple[int, int]:
+        return round_up(self.rows, pl.FRACTAL_ROWS), round_up(self.width, _STRIP)
+
+    def stored(self, offsets: Any) -> Any:
+        """Where the bits lie that torch sees at some offsets."""
+        (rows, width), (lines, columns) = self._padded, np.divmod(offsets, self.width)
+        matrices, lines = np.divmod(lines, self.rows)
+        return (
+            (matrices * width + columns - columns % _STRIP) * rows
+            + lines * _STRIP
+            + columns % _STRIP
+        )
+
+    def seen(self, offsets: Array) -> Array:
+        """The inverse, which leaves out padding."""
+        rows, width = self._padded
+        matrices, strips, lines, within = np.unravel_index(
+            offsets, (1 << 20, width // _STRIP, rows, _STRIP)
+        )
+        columns = strips * _STRIP + within
+        found = (matrices * self.rows + lines) * self.width + columns
+        return found[(lines < self.rows) & (columns < self.width)]
 
 
 class View(NamedTuple):
@@ -37,6 +71,7 @@ class View(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     dtype: DataType
+    fractal: _Fractal | None = None
 
     @staticmethod
     def of(value: Any, role: str = "the array") -> "View":
@@ -56,7 +91,9 @@ class View(NamedTuple):
         else:
             raise TypeError(f"{role} is not contiguous; pass it as a NumPy array or a tensor")
         dtype = _BY_NAME.get(array.dtype) or integer(8 * size, signed=False)
-        return View(8 * array.address, array.shape, tuple(8 * step for step in strides), dtype)
+        matrices = fractal_matrices(value.untyped_storage()) if is_tensor(value) else None
+        fractal = _Fractal(matrices[1], 8 * matrices[2]) if matrices else None
+        return View(8 * array.address, array.shape, tuple(8 * k for k in strides), dtype, fractal)
 
     def checked_index(self, index: Any) -> tuple[int, ...]:
         """The index of one element, with none of its parts negative."""
@@ -72,27 +109,32 @@ class View(NamedTuple):
 
     def addresses(self, flat: Array) -> Array:
         """The addresses of the elements that have these numbers in row-major order."""
-        total = np.full(len(flat), self.address)
-        for indices, stride in zip(self._unravel(flat), self.strides, strict=False):
+        total = np.zeros(len(flat), int)
+        for indices, stride in zip(
+            np.unravel_index(flat, self.shape or (1,)), self.strides, strict=False
+        ):
             total += indices * stride
-        return total
-
-    def _unravel(self, flat: Array) -> tuple[Array, ...]:
-        return np.unravel_index(flat, self.shape or (1,))
+        return self.address + (self.fractal.stored(total) if self.fractal else total)
 
     @property
     def span(self) -> tuple[int, int]:
         """The addresses around all its elements."""
         reaches = [(n - 1) * step for n, step in zip(self.shape, self.strides, strict=True)]
         low = self.address + sum(reach for reach in reaches if reach < 0)
-        return low, low + sum(map(abs, reaches)) + self.dtype.width
+        last = sum(map(abs, reaches))
+        return low, low + int(
+            self.fractal.stored(last) if self.fractal else last
+        ) + self.dtype.width
 
     def values(self) -> Array:
-        """What it holds now, with no copy. The array that it was made from must be alive."""
+        """What it holds now. The array that it was made from must be alive."""
         if 0 in self.shape:
             return from_bytes(np.zeros(0, np.uint8), self.dtype).reshape(self.shape)
         low, high = self.span
         flat = from_bytes(bytes_at(low // 8, (high - low) // 8), self.dtype)
+        if self.fractal:
+            offsets = self.addresses(np.arange(math.prod(self.shape))) - low
+            return flat[offsets // self.dtype.width].reshape(self.shape)
         steps = [stride // self.dtype.width * flat.itemsize for stride in self.strides]
         first = flat[(self.address - low) // self.dtype.width :]
         return np.lib.stride_tricks.as_strided(first, self.shape, steps, writeable=False)
@@ -107,12 +149,18 @@ class Argument(NamedTuple):
 
     @property
     def end(self) -> int:
-        return self.view.address + math.prod(self.view.shape) * self.view.dtype.width
+        view, size = self.view, math.prod(self.view.shape) * self.view.dtype.width
+        return view.span[1] if view.fractal else view.address + size
 
     def numbers(self, addresses: Array) -> Array:
         """The row-major numbers of its elements at some addresses. Others are left out."""
-        inside = addresses[(addresses >= self.view.address) & (addresses < self.end)]
-        return (inside - self.view.address) // self.view.dtype.width
+        view = self.view
+        offsets = addresses[(addresses >= view.address) & (addresses < self.end)] - view.address
+        return (view.fractal.seen(offsets) if view.fractal else offsets) // view.dtype.width
+
+    def element_at(self, address: int) -> str:
+        numbers = self.numbers(np.array([address]))
+        return self.element(numbers[0]) if len(numbers) else f"the padding of {self.name}"
 
     def element(self, number: int) -> str:
         return subscript(self.name, np.unravel_index(number, self.view.shape or (1,)))

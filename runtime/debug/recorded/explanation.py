@@ -7,6 +7,7 @@ import numpy as np
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.runtime.debug.recorded import display
 from pypto_mlir.runtime.debug.recorded.arrays import View, number_text, subscript
 from pypto_mlir.runtime.debug.recorded.history import History, Part
 from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
@@ -47,17 +48,13 @@ class Explanation:
     def __init__(self, history: History, view: View, index: tuple[int, ...]) -> None:
         flat = np.array([np.ravel_multi_index(index, view.shape) if index else 0])
         addresses, width = view.addresses(flat), view.dtype.width
-        launch = launch_holding(history, view._replace(address=addresses[0], shape=(), strides=()))
+        launch = launch_holding(history, View(int(addresses[0]), (), (), view.dtype))
         argument = launch.argument_at(int(addresses[0]))
         dtype = (
             argument.view.dtype if argument and argument.view.dtype.width == width else view.dtype
         )
         self.index = index
-        self.element = (
-            argument.element(int(argument.numbers(addresses)[0]))
-            if argument
-            else subscript("", index)
-        )
+        self.element = argument.element_at(addresses[0]) if argument else subscript("", index)
         """The element, as one of the kernel's parameter: `y[6, 5]`."""
         left = launch.contents(addresses, width, after=True)[0]
         self.value: Any = from_bytes(left, dtype)[0]
@@ -169,6 +166,10 @@ class Explanation:
         return "\n".join([self.heading, *steps, *self.closing()])
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        parts = [display.paragraph(self.heading), display.table(self.steps)]
+        return display.page([*parts, display.lines(self.closing())])
 
 
 def _differs(store: Part, width: int, value: Any) -> bool:

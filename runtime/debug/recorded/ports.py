@@ -160,7 +160,7 @@ class MemoryPort(Port):
         event, name = self.event, self.name
         (address,) = self.addresses(np.array([element])).tolist()
         if argument := event.trace.launch.argument_at(address, name):
-            return argument.element(int(argument.numbers(np.array([address]))[0]))
+            return argument.element_at(address)
         if len(self.shape) == 2 and not self.is_global:
             return subscript(name or "tile", divmod(element, self.shape[1]))
         if isinstance(event.op, pl.FieldOp):

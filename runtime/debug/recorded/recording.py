@@ -13,6 +13,7 @@ from pypto_mlir.runtime.debug.recorded.arrays import View
 from pypto_mlir.runtime.debug.recorded.explanation import Explanation
 from pypto_mlir.runtime.debug.recorded.history import History
 from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch, Snapshots
+from pypto_mlir.runtime.debug.recorded.mismatch import Mismatch
 from pypto_mlir.runtime.debug.recorded.nans import FirstNaN
 from pypto_mlir.runtime.debug.recorded.program import Program
 from pypto_mlir.runtime.launch.executable import Executable, launch_recorders
@@ -78,6 +79,17 @@ class Recording:
         """The op that first made a NaN or an infinity which reached an output."""
         with self._lock:
             return FirstNaN(self._history)
+
+    def mismatch(
+        self, array: Any, expected: Any, rtol: float | None = None, atol: float | None = None
+    ) -> Mismatch:
+        """What the elements that differ from `expected` have in common, and one of them explained.
+
+        The tolerances default to those of `torch.testing.assert_close`. NaN matches NaN.
+        """
+        view = View.of(array)
+        with self._lock:
+            return Mismatch(self._history, view, expected, rtol, atol)
 
     def __repr__(self) -> str:
         names = [launch.program.name for launch in self._history.launches]

@@ -7,28 +7,22 @@ from typing import Any
 import numpy as np
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.runtime.debug.recorded.accumulators import Accumulation, accumulation, place_of
 from pypto_mlir.runtime.debug.recorded.arrays import is_float, number_text
 from pypto_mlir.runtime.debug.recorded.history import History, Input, Origin, Parameter, Part
 from pypto_mlir.runtime.debug.recorded.ports import MemoryPort, Port, ValuePort, port_of
 from pypto_mlir.runtime.debug.recorded.rules import Note, Role, Source, sources_of
 from pypto_mlir.runtime.debug.recorded.slicing import Slice
 from pypto_mlir.runtime.debug.recorded.steps import Operand, Step, equation, value_at
+from pypto_mlir.runtime.debug.values import Array
 
 MAX_STEPS = 200
 _MOST_UNROLLED = 32
 """The steps of the longest explanation that shows every trip of its loops."""
 _MOST_SINGLES = 4
 """The most elements of one operand that each get a step."""
-_MOST_TRIPS = 512
-"""The last trips of an accumulator among which the most telling one is sought."""
 _SUMMARY_BUDGET = 1000
 """The events that are followed to say which inputs an operand comes from."""
-
-
-def _place_of(port: Port) -> tuple[Any, ...]:
-    """The op with its call. An explanation that comes back to one has gone round a loop."""
-    event = port.event
-    return event.op, event.caller and event.caller.op
 
 
 class Unrolling:
@@ -92,7 +86,7 @@ class Unrolling:
                     reader.notes.append(origin)
             elif isinstance(origin, Input | Parameter):
                 remarks.append("an input" if isinstance(origin, Input) else "an argument")
-            elif self._folds and _place_of(origin.port) in path:
+            elif self._folds and place_of(origin.port) in path:
                 remarks.append(f"made by earlier trips{self._inputs([origin])}")
             else:
                 for element in origin.at[:_MOST_SINGLES].tolist():
@@ -113,45 +107,19 @@ class Unrolling:
         return self._steps[key]
 
     def _expand(self, step: Step, port: Port, element: int, path: frozenset[Any]) -> None:
-        is_new = _place_of(port) not in path
-        path |= {_place_of(port)}
-        chief = self._chief_trip(port, element) if self._folds and is_new else None
+        is_new = place_of(port) not in path
+        path |= {place_of(port)}
+        loop = accumulation(self._history, port, element) if self._folds and is_new else None
         for item in sources_of(port, np.array([element])):
             if isinstance(item, Note):
                 step.notes += [] if item in step.notes else [item]
             elif item.role is Role.COMBINED or len(item.at) > _MOST_SINGLES:
-                self._add_many(step, item._replace(chief=None) if chief else item, path)
+                self._add_many(
+                    step, item._replace(chief=None) if loop and loop.chief else item, path
+                )
             else:
                 for k in range(len(item.at)):
-                    self._add_one(step, item._replace(at=item.at[k : k + 1]), path, chief)
-
-    def _trip_before(self, port: Port, element: int) -> Part | None:
-        """The result of the same op that an element was computed from, as in an accumulator."""
-        for source in sources_of(port, np.array([element])):
-            if isinstance(source, Source) and source.role is Role.DATA and len(source.at) == 1:
-                for origin in self._history.origins(source):
-                    if isinstance(origin, Part) and _place_of(origin.port) == _place_of(port):
-                        return origin
-        return None
-
-    def _chief_trip(self, port: Port, element: int) -> Part | None:
-        """The trip that has changed an accumulator most, unless that is the one given."""
-        trips = [Part(port, np.array([element]))]
-        while len(trips) < _MOST_TRIPS and (
-            earlier := self._trip_before(trips[-1].port, int(trips[-1].at[0]))
-        ):
-            trips.append(earlier)
-        values = [value_at(trip.port, int(trip.at[0])) for trip in trips]
-        if len(trips) == 1 or any(value is None for value in values):
-            return None
-        with np.errstate(invalid="ignore"):
-            totals = np.array(values).astype(np.float64)
-            changes = np.where(totals[:-1] == totals[1:], 0, abs(totals[:-1] - totals[1:]))
-        # A NaN counts in the trip that brings it. The first trip has no earlier one to go by.
-        changes[np.isnan(totals[1:])] = 0
-        is_first = len(trips) < _MOST_TRIPS and not changes.any()
-        number = len(trips) - 1 if is_first else int(np.argmax(changes))
-        return trips[number] if number else None
+                    self._add_one(step, item._replace(at=item.at[k : k + 1]), path, loop)
 
     def _resolved(self, source: Source) -> tuple[Source, list[Origin]]:
         """One element and its origins, but for the conversions that the frontend adds."""
@@ -161,8 +129,9 @@ class Unrolling:
         return source, origins
 
     def _add_one(
-        self, step: Step, source: Source, path: frozenset[Any], chief: Part | None
+        self, step: Step, source: Source, path: frozenset[Any], loop: Accumulation | None
     ) -> None:
+        is_carried = loop is not None and source.port.key == loop.operand
         source, origins = self._resolved(source)
         (element,) = source.at.tolist()
         operand = Operand(source.port.label(element), value_at(source.port, element))
@@ -170,19 +139,46 @@ class Unrolling:
             if not origins:
                 return
             operand.remark = "which steers it"
-        if chief is None or source.role is Role.BLOCKS:
-            self._link(operand, origins, path, step)
-        elif any(
-            isinstance(o, Part) and _place_of(o.port) == _place_of(chief.port) for o in origins
-        ):
-            operand.remark = f"made by earlier trips{self._inputs(origins)}; one changed it most"
-            operand.steps += filter(None, [self._step(chief.port, int(chief.at[0]), path)])
-        else:
+        if loop and is_carried:
+            self._fold(operand, origins, loop, path)
+        elif loop and loop.chief and source.role is not Role.BLOCKS:
             operand.remark = (operand.remark + self._inputs(origins)).removeprefix(", ")
+        else:
+            self._link(operand, origins, path, step)
         if isinstance(source.port, ValuePort) and source.port.is_constant:
             operand.remark = "a constant"
         if str(operand) not in map(str, step.operands) or operand.steps:
             step.operands.append(operand)
+
+    def _fold(
+        self, operand: Operand, origins: list[Origin], loop: Accumulation, path: frozenset[Any]
+    ) -> None:
+        """Sums up the earlier trips, with steps for the most telling one and for the start."""
+        count = f"{loop.trips - 1} earlier trip{'s' * (loop.trips > 2)}"
+        operand.remark = f"made by {'earlier trips' if loop.start is None else count}"
+        operand.remark += self._inputs(origins)
+        shown = list[str]()
+        for title, parts in (
+            ("the one that matters most", [loop.chief]),
+            ("its start", loop.start),
+        ):
+            for part in parts or ():
+                if isinstance(part, Part) and (
+                    step := self._step(part.port, int(part.at[0]), path)
+                ):
+                    operand.steps.append(step)
+                    shown.append(title)
+        operand.remark += f"; see {' and '.join(dict.fromkeys(shown))}" if shown else ""
+
+    def _add_zeroed(self, operand: Operand, origins: list[Origin], path: frozenset[Any]) -> None:
+        """Shows one of the lanes that a mask has zeroed just before they are combined."""
+        for part in origins:
+            if isinstance(part, Part) and _is_zeroed(part.port, part.at):
+                lanes = [k for k in part.at.tolist() if _is_zeroed(part.port, np.array([k]))]
+                if lanes and (step := self._step(part.port, lanes[0], path)):
+                    operand.remark += f"; a mask zeroed {len(lanes)} of them"
+                    operand.steps += [] if step in operand.steps else [step]
+                    return
 
     def _add_many(self, step: Step, source: Source, path: frozenset[Any]) -> None:
         port, origins = source.port, list(self._history.origins(source))
@@ -202,6 +198,12 @@ class Unrolling:
             )
             one = source._replace(at=np.array([element]))
             self._link(operand, self._resolved(one)[1], path, step)
+        if source.role is Role.COMBINED and isinstance(port, ValuePort):
+            self._add_zeroed(operand, origins, path)
+
+
+def _is_zeroed(port: Port, at: Array) -> bool:
+    return any(item is Note.ZEROED for item in sources_of(port, at))
 
 
 def _unconverted(part: Part) -> Source | None:

@@ -1,0 +1,79 @@
+"""Which store wrote each of some elements, and where in its tile or its warp."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.dialects.warps import WARP_SIZE
+from pypto_mlir.runtime.debug.recorded.events import Event
+from pypto_mlir.runtime.debug.recorded.history import History
+from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
+from pypto_mlir.runtime.debug.recorded.ports import MemoryPort
+from pypto_mlir.runtime.debug.recorded.rules import memory_ports
+from pypto_mlir.runtime.debug.recorded.trace import Chunk, overlapping
+from pypto_mlir.runtime.debug.values import Array
+
+
+class Store(NamedTuple):
+    """The last write of one element."""
+
+    position: Any
+    core: str
+    trips: dict[Any, tuple[int, bool]]
+    """For the position of each loop around it, its trip and whether that is the last."""
+    cell: tuple[int, int] | None = None
+    """Its row and column in a tile."""
+    shape: tuple[int, ...] = ()
+    is_partial: bool = False
+    """Whether that tile's valid shape is less than its declared one."""
+    thread: tuple[int, int] | None = None
+
+
+def _describe(event: Event, port: MemoryPort, elements: list[int]) -> list[Store]:
+    def in_lane(lane: int) -> Store:
+        trips = {position_of(t.loop): (t.number, t.is_last) for t in event.own_trips(lane)}
+        return Store(event.position, event.core_name, trips)
+
+    if event.site.in_threads:
+        first = event.warp * WARP_SIZE
+        return [in_lane(k)._replace(thread=(event.thread_block, first + k)) for k in elements]
+    store = in_lane(0)
+    if not isinstance(event.op, pl.TransferOp):
+        return [store] * len(elements)
+    is_partial = port.shape != tuple(pl.tile_type_of(event.op.tile).shape)
+    store = store._replace(shape=port.shape, is_partial=is_partial)
+    return [store._replace(cell=divmod(element, port.shape[1])) for element in elements]
+
+
+def _scan(
+    history: History, launch: RecordedLaunch, addresses: Array, width: int
+) -> dict[int, Store]:
+    """One replay, forwards. Searching backwards for each element would take one for each."""
+    trace, found = history.trace(launch), dict[int, Store]()
+    numbers, low, high = trace.written
+    wanted = set(numbers[overlapping(low, high, addresses, width)].tolist())
+
+    def visit(number: int, chunk: Chunk) -> None:
+        rows = overlapping(chunk.low, chunk.high, addresses, width) if number in wanted else ()
+        for event in (trace.event(chunk, int(row)) for row in rows):
+            for port in (port for port in memory_ports(event) if port.area.is_written):
+                at = port.locate(addresses, width)
+                owners = addresses[addresses.searchsorted(port.addresses(at) + port.width) - 1]
+                found.update(zip(owners.tolist(), _describe(event, port, at.tolist()), strict=True))
+
+    if wanted:
+        trace.replay(visit, wanted.__contains__)
+    return found
+
+
+def last_stores(history: History, addresses: Array, width: int) -> list[Store | None]:
+    """The store of the element at each address, or None if no launch has written it."""
+    found, pending = defaultdict[int, Store | None](lambda: None), np.unique(addresses)
+    for launch in reversed(history.launches):
+        if launch.may_write(pending).any():
+            found.update(_scan(history, launch, pending, width))
+            pending = pending[~np.isin(pending, list(found))]
+    return [found[address] for address in addresses.tolist()]
