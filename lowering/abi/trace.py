@@ -22,6 +22,8 @@ class Entry(Record):
     site = Word()
     core = Word()
     """The core's block index."""
+    on_cube = Word()
+    """Its kind. Code outside sections runs on both, and each kind counts its cores from 0."""
     block = Word()
     end = Word()
     """Where the payload ends, and the next event's starts."""

@@ -41,18 +41,20 @@ def _trace(cx: FunctionContext, op: debug.TraceOp, *_: Any) -> None:
         tail.at(size).store(piece)
         size += size_of(piece.type)
     if isinstance(cx, WarpContext):
-        _commit(cx, op.site.data, size, cx.active(op).resize(64), cx.warp, cx.threads.index.load())
+        place = 0, cx.active(op).resize(64), cx.warp, cx.threads.index.load()
     else:
-        _commit(cx, op.site.data, size, 1, 0, 0)
+        place = int(cx.core_kind is Core.CUBE), 1, 0, 0
+    _commit(cx, op.site.data, size, *place)
 
 
 @support("noinline", shared=True)
-def _commit(cx: FunctionContext, site: Val, size: Val, active: Val, warp: Val, block: Val) -> None:
+def _commit(cx: FunctionContext, site: Val, size: Val, *place: Val) -> None:
+    on_cube, active, warp, block = place
     log, core = _log(cx), cx.header.block_idx.load()
     count, end = log.count.load(), log.end.load() + size
     entry = log.entries[count]
     entry.assign(site=site, core=core, end=end, low=log.low.load(), high=log.high.load())
-    entry.assign(active=active, warp=warp, thread_block=block)
+    entry.assign(on_cube=on_cube, active=active, warp=warp, thread_block=block)
     entry.block.store(core.apply(arith.DivUIOp, cx.header.subblock_num.load()))
     log.assign(count=count + 1, end=end, low=0, high=0)
     cx.if_((end >= CHUNK_BYTES) | (count + 1 >= CHUNK_EVENTS), lambda: interrupts.stop(cx))
@@ -198,6 +200,14 @@ def _variable(cx: FunctionContext, op: Any, value: SSAValue, is_written: bool) -
     return _Operand(cx, value, Memory(pointer, cx.constant(size), start), is_written)
 
 
+def _log_count(cx: FunctionContext, word: Val, count: Val, *, is_written: bool) -> None:
+    """Logs a word of the core's state as memory that holds `count`."""
+    size = cx.constant(abi.WORD_BYTES)
+    operand = _Operand(cx, None, Memory(word, size, cx.constant(0)), is_written)
+    operand.area(Form.RUN, size, size).store(count)
+    operand.covers(0, size)
+
+
 def _log_lanes(cx: WarpContext, access: WarpAccess, *, is_written: bool) -> None:
     """Logs the element of each lane, and for an atomic what that holds."""
     size, offsets = access.op.container_type.dtype.size, as_vector(access.offsets)
@@ -256,7 +266,11 @@ class _Tracer(Client, ThreadObserver, name=debug.TRACE_CLIENT):
         memory = Memory(cx.vec(0), limit, access.address())
         operand = _Operand(cx, op.base, memory, access.mode.writes)
         if isinstance(op, vf.SqueezeStoreOp):
-            operand.run(access.byte_count(), with_bytes=False)
+            operand.run(count := access.byte_count(), with_bytes=False)
+            ar, pending = cx.state.squeezed_bytes, cx.state.pending_squeeze
+            _log_count(cx, ar, ar.load(), is_written=False)
+            _log_count(cx, pending, count, is_written=False)
+            _log_count(cx, ar, ar.load() + count, is_written=True)
         elif isinstance(op, vf.ContiguousOp):
             operand.run(op.extent.size, with_bytes=False)
         else:
@@ -282,6 +296,12 @@ class _Tracer(Client, ThreadObserver, name=debug.TRACE_CLIENT):
             memory = shared.at(abi.SSBUF_OFFSET), cx.constant(pl.SSBUF_BYTES), cx.lowered[op.offset]
             _variable(cx, op, op.struct, is_load).run(op.size, with_bytes=False)
             _Operand(cx, op.offset, Memory(*memory), not is_load).run(op.size, with_bytes=False)
+        elif isinstance(op, vf.SqueezeOp):
+            pending = cx.state.pending_squeeze
+            _log_count(cx, pending, pending.load() - 1, is_written=True)
+        elif isinstance(op, vf.ClearSprOp | pl.GetSprOp):
+            ar = cx.state.squeezed_bytes
+            _log_count(cx, ar, ar.load(), is_written=not op.results)
 
     def before_element(self, cx: WarpContext, access: WarpAccess) -> None:
         if not isinstance(access.op, simt.StoreOp):

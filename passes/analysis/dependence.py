@@ -28,7 +28,19 @@ _POSITIONS = {
 
 
 def accesses_memory(op: Operation) -> bool:
-    return is_access(op) or is_register_access(op) or isinstance(op, simt.AccessOp | VariableAccess)
+    is_scalar = isinstance(op, simt.AccessOp | VariableAccess) or counts_bytes(op)
+    return is_scalar or is_access(op) or is_register_access(op)
+
+
+def counts_bytes(op: Operation) -> bool:
+    """Whether an op reads or writes AR, or the pending count of a squeeze store."""
+    if isinstance(op, vf.SqueezeOp):
+        return op.mode.data is vf.SqueezeMode.STORE_REG
+    return isinstance(op, vf.SqueezeStoreOp | vf.ClearSprOp | pl.GetSprOp)
+
+
+def function_of(op: Operation) -> Operation:
+    return next(outer for outer in ancestors(op) if isinstance(outer, pl.FunctionOp))
 
 
 def named_operands(op: Any) -> Iterator[tuple[str, SSAValue]]:
@@ -49,9 +61,15 @@ def addressing_operands(op: Operation) -> list[SSAValue]:
     ]
 
 
-def conditions_around(op: Operation) -> list[SSAValue]:
-    """The conditions of the branches that an op stands in, in its own function."""
-    return [outer.cond for outer in ancestors(op) if isinstance(outer, scf.IfOp)]
+def _guards(ops: list[Operation]) -> dict[Operation, list[SSAValue]]:
+    """For each op, the conditions of the branches before it in its block that may jump past it."""
+    exits = (op for op in ops if isinstance(op, pl.ExitOp))
+    guards = defaultdict[Operation, list[SSAValue]](list)
+    for branch in dict.fromkeys(left for op in exits for left in op.path):
+        later = branch
+        while isinstance(branch, scf.IfOp) and (later := later.next_op):
+            guards[later].append(branch.cond)
+    return guards
 
 
 def assignments_of(cell: SSAValue) -> list[pl.SetOp]:
@@ -61,7 +79,8 @@ def assignments_of(cell: SSAValue) -> list[pl.SetOp]:
 def _loads(op: Operation) -> bool:
     if isinstance(op, pl.GetFieldOp) and isinstance(op.struct, BlockArgument):
         return False  # Tiling data is an argument, like a scalar.
-    return accesses_memory(op) and not isinstance(op, pl.MakeStructOp | pl.MakeArrayOp)
+    only_writes = isinstance(op, pl.MakeStructOp | pl.MakeArrayOp | vf.SqueezeOp)
+    return accesses_memory(op) and not only_writes
 
 
 class Dependence:
@@ -69,6 +88,7 @@ class Dependence:
 
     def __init__(self, module: ModuleOp) -> None:
         self._ops = ops = ops_in(module)
+        self._guards = _guards(ops)
         functions = {f.sym_name.data: f for f in module.ops if isinstance(f, pl.FunctionOp)}
         self.calls = defaultdict[Any, list[Call]](list)
         """The calls of each function."""
@@ -81,16 +101,28 @@ class Dependence:
             elif isinstance(op, pl.ForOp):
                 flow.connect([op.start, op.step], op.body.block.args)
             elif isinstance(op, pl.SetOp):
-                flow.connect(conditions_around(op), [op.cell])
+                flow.connect(self._conditions(op), [op.cell])
             elif op.results:
                 flow.connect(op.operands, op.results)
         self.loaded = flow.receivers(result for op in ops if _loads(op) for result in op.results)
         """The values that may come from memory, or be chosen by one that does."""
 
+    def _conditions(self, op: Operation) -> list[SSAValue]:
+        """Control dependence: the values that have let an op run, in its own function.
+
+        Each of them dominates the op, so that its last run is the one that counts.
+        """
+        found = list[SSAValue]()
+        for outer in (op, *ancestors(op)):
+            found += self._guards.get(outer, ())
+            found += outer.operands if isinstance(outer, scf.IfOp | pl.ForOp) else ()
+        return list(dict.fromkeys(found))
+
     def steering_operands(self, op: Operation) -> list[SSAValue]:
         """The values from memory that decide where an op works, and if it writes, whether."""
         writes = isinstance(op, pl.SetOp | Call) or (accesses_memory(op) and not op.results)
-        conditions = conditions_around(op) if writes or isinstance(op, simt.AtomicOp) else []
+        updates = isinstance(op, pl.AtomicOp | simt.AtomicOp)
+        conditions = self._conditions(op) if writes or updates else []
         addresses = [] if isinstance(op, pl.SetOp | pl.GetOp | Call) else addressing_operands(op)
         return [value for value in (*addresses, *conditions) if value in self.loaded]
 

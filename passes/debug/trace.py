@@ -34,14 +34,15 @@ class TracePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if ops_of_type(op, debug.TraceOp):
             return
-        subjects = Dependence(op).relevant_ops()
+        dependence = Dependence(op)
+        subjects = dependence.relevant_ops()
         for loop in ops_of_type(op, pl.LoopOp):
             _count_trips(loop)
         for site, subject in enumerate(subjects):
             # The events inside a function come after that of its call.
             place = InsertPoint.before if isinstance(subject, Call) else InsertPoint.after
             builder = Builder(place(subject), subject.location)
-            builder.op(debug.TraceOp, _logged_values(subject), site=site)
+            builder.op(debug.TraceOp, _logged_values(subject, dependence), site=site)
             is_observed = accesses_memory(subject) or isinstance(subject, simt.LaunchOp)
             if is_observed and not in_simt_function(subject):
                 subscribe(subject, debug.TRACE_CLIENT)
@@ -80,11 +81,12 @@ def tile_behind(access: Operation) -> SSAValue | None:
     return base if isinstance(base.type, pl.TileType) else None
 
 
-def _logged_values(op: Operation) -> list[SSAValue]:
+def _logged_values(op: Operation, dependence: Dependence) -> list[SSAValue]:
     if isinstance(op, pl.CellOp | pl.GetOp | pl.SetOp):
         return []
     # To use an atomic's result would change how the threads take turns.
     own = [] if isinstance(op, Call) else [*op.operands, *(r for r in op.results if r.first_use)]
+    own += dependence.steering_operands(op)
     values = [*filter(holds_data, own), *(v for loop in loops_around(op) for v in loop_state(loop))]
     if is_register_access(op) and (tile := tile_behind(op)):
         values.append(tile)

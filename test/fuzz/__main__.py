@@ -20,7 +20,9 @@ def parse_arguments():
     )
     vf = command("vf", "vf_programs", "random vector functions, against the reference models")
     simt = command("simt", "simt_programs", "random SIMT programs, against a model of the threads")
-    for seeded in (kernels, vf, simt):
+    explain = command("explain", "explanations", "their explanations, against changed inputs")
+    explain.add_argument("--only", choices=["vf", "kernels", "cube", "simt"], help="one generator")
+    for seeded in (kernels, vf, simt, explain):
         seeded.add_argument("start", type=int, help="the first seed")
         seeded.add_argument("stop", type=int, help="the first seed that is not checked")
     for seeded in (kernels, vf):

@@ -101,8 +101,7 @@ def _body():
     return declarations, step
 
 
-@cache
-def interpreter(dtype, **options):
+def kernel_for(dtype):
     total = pl.DT_INT32 if dtype is pl.DT_INT8 else pl.DT_FP32
     other = pl.DT_BF16 if dtype is pl.DT_FP16 else pl.DT_FP16
     parameters = (
@@ -110,8 +109,12 @@ def interpreter(dtype, **options):
         "packed: T[[WIDTH, WIDTH], DTYPE, pl.NZ], out: T[[N, E, E], SUM]"
     )
     names = {"DTYPE": dtype, "SUM": total, "OTHER": other, "WIDTH": WIDTH}
-    main = kernel(parameters, block(*_body()), slots=slots, shaped=shaped, **names, **_NAMES)
-    return compiled_with(main, **options)
+    return kernel(parameters, block(*_body()), slots=slots, shaped=shaped, **names, **_NAMES)
+
+
+@cache
+def interpreter(dtype, **options):
+    return compiled_with(kernel_for(dtype), **options)
 
 
 class _Writer:
@@ -184,12 +187,17 @@ def program(seed):
     return np.array(writer.steps), writer.results
 
 
-def outcome(launch, dtype, seed):
-    """All that a program leaves in its tensors. In one of four, `w` is `x` itself."""
+def arguments(dtype, seed):
     rng, (steps, results) = np.random.default_rng(seed), program(seed)
     scale = 40 if dtype is pl.DT_INT8 else 1
     x, w, packed = rng.normal(0, scale, (3, WIDTH, WIDTH)).astype(numpy_dtype(dtype))
-    w = w if seed % 4 else x
     out = np.zeros((results, EDGE, EDGE), np.int32 if dtype is pl.DT_INT8 else np.float32)
+    return {"steps": steps, "x": x, "w": w, "packed": packed, "out": out}
+
+
+def outcome(launch, dtype, seed):
+    """All that a program leaves in its tensors. In one of four, `w` is `x` itself."""
+    steps, x, w, packed, out = arguments(dtype, seed).values()
+    w = w if seed % 4 else x
     launch(steps, x, w, packed, out)
     return out.tobytes(), w.tobytes()

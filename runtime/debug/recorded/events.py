@@ -8,13 +8,12 @@ import numpy as np
 from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
-from pypto_mlir.dialects import pl
-from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.warps import WARP_SIZE
 from pypto_mlir.errors import Position
 from pypto_mlir.lowering.abi import WORD_BYTES, trace
 from pypto_mlir.lowering.abi.trace import Entry, Form
+from pypto_mlir.passes.analysis.dependence import function_of
 from pypto_mlir.passes.debug.trace import loop_state, loops_around
 from pypto_mlir.runtime.debug.values import Array
 
@@ -55,6 +54,7 @@ class Event:
         self.op: Any = self.site.op
         self.core, self.block = entry[Entry.core.word], entry[Entry.block.word]
         self.warp, self.thread_block = entry[Entry.warp.word], entry[Entry.thread_block.word]
+        self.on_cube = bool(entry[Entry.on_cube.word])
         self.active_bits = entry[Entry.active.word]
         split = len(payload) - self.site.size
         self._areas, self._values = payload[:split], payload[split:]
@@ -109,10 +109,9 @@ class Event:
     @cached_property
     def caller(self) -> "Event | None":
         """The call or the launch of threads during which it ran."""
-        function = next(op for op in ancestors(self.op) if isinstance(op, pl.FunctionOp))
-        program = self.trace.launch.program
+        program, function = self.trace.launch.program, function_of(self.op)
         sites = [program.numbers[call] for call in program.dependence.calls.get(function, ())]
-        return next(self.trace.earlier(sites, self.core, 0, self.time), None)
+        return next(self.trace.earlier(sites, self, 0), None)
 
     @property
     def position(self) -> Position:
@@ -122,7 +121,7 @@ class Event:
 
     @property
     def core_name(self) -> str:
-        return f"{'cube' if self.site.on_cube else 'vector'} core {self.core}"
+        return f"{'cube' if self.on_cube else 'vector'} core {self.core}"
 
     def own_trips(self, lane: int = 0) -> list[Trip]:
         """Those of the loops around it in its own function, outermost first."""

@@ -64,6 +64,8 @@ class Explanation:
         self.steps: list[Step] = self._unrolling.steps
         """The store first, and after each step those that made its operands."""
         self._slice, self._launch_count = Slice(history, roots), len(history.launches)
+        self._writers = [each for each in history.launches if each.may_write(addresses).any()]
+        """The launches that other inputs could have led to a store of it."""
         self._remarks = list[str]()
         now = view.values()[index]
         if now.tobytes() != from_bytes(left, view.dtype)[0].tobytes():
@@ -105,7 +107,7 @@ class Explanation:
         """The arrays that steer branches or addresses, so that any of their elements may matter."""
         names = (
             launch.names[position]
-            for launch in self._followed.launches
+            for launch in (*self._followed.launches, *self._writers)
             for position in sorted(launch.program.steering_parameters)
         )
         return list(dict.fromkeys(names))

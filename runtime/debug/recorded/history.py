@@ -12,7 +12,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.passes.analysis.dependence import assignments_of
 from pypto_mlir.runtime.debug.recorded.events import Event
 from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
-from pypto_mlir.runtime.debug.recorded.ports import MemoryPort, Port, ValuePort, port_of
+from pypto_mlir.runtime.debug.recorded.ports import CountPort, MemoryPort, Port, ValuePort, port_of
 from pypto_mlir.runtime.debug.recorded.rules import Note, Role, Source, memory_ports
 from pypto_mlir.runtime.debug.recorded.rules.base import ONLY
 from pypto_mlir.runtime.debug.recorded.trace import ChunkCache, Trace
@@ -128,7 +128,7 @@ class History:
             yield from self._before(event.trace.launch, demand, port.name)
         elif demand and isinstance(event.op, pl.FieldOp | pl.CopyStructOp | pl.SsbufStoreOp):
             yield Parameter(port.name)  # Only tiling data is in a struct without being written.
-        elif demand:
+        elif demand and not isinstance(port, CountPort):
             yield Note.UNWRITTEN
 
     def _before(self, launch: RecordedLaunch, demand: _Demand, name: str) -> Iterator[Origin]:
@@ -159,7 +159,7 @@ def _latest(event: Event, ops: list[Any], at: Array) -> Iterator[tuple[Event, Ar
     """The last run of any of some ops before an event, for each thread if it is in threads."""
     trace = event.trace
     sites = [trace.launch.program.numbers[op] for op in ops]
-    for found in trace.earlier(sites, event.core, event.warp, event.time):
+    for found in trace.earlier(sites, event, event.warp):
         if not event.site.in_threads:
             yield found, at
             return
@@ -175,9 +175,13 @@ def _definitions(event: Event, value: SSAValue, at: Array) -> Generator[Origin, 
     A definition dominates its uses, so its last run is the one. A variable that a loop only hands
     on makes a chain as long as the loop, so this does not recurse.
     """
-    pending = [(event, value, at, False)]
+    pending, seen = [(event, value, at, False)], set[object]()
     while pending:
         event, value, at, steers = pending.pop()
+        # In `found = found or hit`, each trip leads to the one before it in two ways.
+        if (key := (event.time, value, at.tobytes(), steers)) in seen:
+            continue
+        seen.add(key)
         program, owner = event.trace.launch.program, value.owner
         if isinstance(value, BlockArgument):
             parent = value.block.parent_op()

@@ -196,3 +196,18 @@ class RunPort(MemoryPort):
         at = np.unique((offsets[:, None] + pieces) // self.width)
         at = at[(at >= 0) & (at < self.shape[0])]
         return at[self.addresses(at) >= 0]
+
+
+class CountPort(RunPort):
+    """A word in which a core counts bytes. It is zero when the block starts."""
+
+    def __init__(self, event: Event, area: Area, title: str) -> None:
+        super().__init__(event, area, DataType.INT64)
+        self._title = title
+
+    @property
+    def name(self) -> str:
+        return self._title
+
+    def label(self, element: int) -> str:
+        return self._title

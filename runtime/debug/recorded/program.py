@@ -9,12 +9,12 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import debug, pl
 from pypto_mlir.dialects.construction import clone
-from pypto_mlir.dialects.placement import Core, core_of, in_simt_function
+from pypto_mlir.dialects.placement import in_simt_function
 from pypto_mlir.dialects.walking import ops_of_type
 from pypto_mlir.lowering.abi.launch import kernels_of
 from pypto_mlir.lowering.debug.values import value_bytes
 from pypto_mlir.lowering.pipeline import HostPipelinePass
-from pypto_mlir.passes.analysis.dependence import Dependence
+from pypto_mlir.passes.analysis.dependence import Dependence, function_of
 from pypto_mlir.passes.analysis.steering import Steering
 from pypto_mlir.passes.debug.trace import TracePass, subject_of
 from pypto_mlir.passes.pl.cells import PromoteCellsPass
@@ -35,9 +35,10 @@ class Site(NamedTuple):
     """Where each value lies in the last `size` bytes of an event's payload."""
     size: int
     in_threads: bool
-    on_cube: bool
     steering: list[SSAValue]
     """The values from memory that decide where or whether the op runs."""
+    has_steered_call: bool
+    """Whether such values decide some call of its function."""
 
 
 class TracedCode(Executable):
@@ -82,14 +83,20 @@ class Program:
     @compiling
     def sites(self) -> list[Site]:
         dependence, sites = self.dependence, list[Site]()
+        steered = {
+            function
+            for function, calls in dependence.calls.items()
+            if any(map(dependence.steering_operands, calls))
+        }
         for trace in ops_of_type(self._module, debug.TraceOp):
             op, in_threads = subject_of(trace), in_simt_function(trace)
             slots, size = dict[SSAValue, slice](), 0
             for value in trace.values:
                 end = size + value_bytes(value.type, in_threads=in_threads)
                 slots[value], size = slice(size, end), end
-            steering, on_cube = dependence.steering_operands(op), core_of(op) is Core.CUBE
-            sites.append(Site(trace.site.data, op, slots, size, in_threads, on_cube, steering))
+            steering = dependence.steering_operands(op)
+            is_steered = function_of(op) in steered
+            sites.append(Site(trace.site.data, op, slots, size, in_threads, steering, is_steered))
         return sorted(sites, key=lambda site: site.number)
 
     @cached_property

@@ -10,6 +10,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -34,8 +35,8 @@ _CACHED_EVENTS = 64
 _COLUMNS = Entry.SIZE // abi.WORD_BYTES
 
 
-def _key(site: Array | int, core: Array | int, warp: Array | int) -> Array | int:
-    return site << 24 | core << 12 | warp
+def _key(site: Any, on_cube: Any, core: Any, warp: Any) -> Any:
+    return site << 25 | on_cube << 24 | core << 12 | warp
 
 
 class Chunk:
@@ -53,8 +54,8 @@ class Chunk:
 
     @property
     def keys(self) -> Array:
-        table = self.table.T
-        return np.asarray(_key(*(table[f.word] for f in (Entry.site, Entry.core, Entry.warp))))
+        fields = (Entry.site, Entry.on_cube, Entry.core, Entry.warp)
+        return _key(*(self.table[:, field.word] for field in fields))
 
     @cached_property
     def rows(self) -> dict[int, list[int]]:
@@ -270,9 +271,9 @@ class Trace:
     def _number_at(self, time: int) -> int:
         return bisect_right(self._firsts, time) - 1
 
-    def earlier(self, sites: Sequence[int], core: int, warp: int, before: int) -> Iterator[Event]:
-        """The events of some sites on one core and warp, latest first."""
-        keys = [int(_key(site, core, warp)) for site in sites]
+    def earlier(self, sites: Sequence[int], event: Event, warp: int) -> Iterator[Event]:
+        """The events of some sites before an event, on its core and in one warp, latest first."""
+        keys, before = [_key(site, event.on_cube, event.core, warp) for site in sites], event.time
         lists = [self._chunks_of[key] for key in keys if key in self._chunks_of]
         number = self._number_at(before - 1) + 1
         while found := [each[k - 1] for each in lists if (k := bisect_left(each, number))]:

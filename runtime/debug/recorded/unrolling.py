@@ -81,7 +81,9 @@ class Unrolling:
         """Gives an operand a step or a remark for each origin of its element."""
         remarks = list[str]()
         for origin in origins:
-            if isinstance(origin, Note):
+            if isinstance(origin, Part) and origin.steers and reader:
+                self._add_chooser(operand.label, origin, path, reader)
+            elif isinstance(origin, Note):
                 if reader and origin not in reader.notes:
                     reader.notes.append(origin)
             elif isinstance(origin, Input | Parameter):
@@ -95,6 +97,14 @@ class Unrolling:
                     else:
                         remarks.append("not followed here")
         operand.remark = ", ".join(dict.fromkeys(filter(None, [operand.remark, *remarks])))
+
+    def _add_chooser(self, label: str, part: Part, path: frozenset[Any], reader: Step) -> None:
+        """Adds a condition under which a variable has got its value, as an operand of its own."""
+        value = value_at(part.port, element := int(part.at[0]))
+        operand = Operand(part.port.label(element), value, f"which steers {label or 'a variable'}")
+        self._link(operand, [part._replace(steers=False)], path, reader)
+        if str(operand) not in map(str, reader.operands) or operand.steps:
+            reader.operands.append(operand)
 
     def _step(self, port: Port, element: int, path: frozenset[Any]) -> Step | None:
         if (key := (port.event.order, port.key, element)) not in self._steps:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pypto_mlir.runtime.debug.recorded.ports import Port
+from pypto_mlir.runtime.debug.recorded.ports import MemoryPort, Port
 from pypto_mlir.runtime.debug.recorded.rules import register_memory as register_memory
 from pypto_mlir.runtime.debug.recorded.rules import registers as registers
 from pypto_mlir.runtime.debug.recorded.rules import scalars as scalars
+from pypto_mlir.runtime.debug.recorded.rules import squeezing as squeezing
 from pypto_mlir.runtime.debug.recorded.rules import tiles as tiles
 from pypto_mlir.runtime.debug.recorded.rules.base import RULES, Note, Role, Source, scalar_source
 from pypto_mlir.runtime.debug.recorded.rules.base import memory_ports as memory_ports
@@ -27,3 +28,5 @@ def sources_of(out: Port, at: Array) -> Iterator[Source | Note]:
             yield item._replace(at=np.unique(item.at)) if len(item.at) > 1 else item
     for value in event.site.steering:
         yield scalar_source(event, value, at, Role.STEERS)
+    if event.site.has_steered_call and isinstance(out, MemoryPort) and (call := event.caller):
+        yield from (scalar_source(call, value, at, Role.STEERS) for value in call.site.steering)

@@ -98,7 +98,8 @@ def _positions(length: int, step: int, block: int, inner: int, first: int) -> Ar
 def grid_port(event: Event, area: Area) -> MemoryPort:
     width, start, *sides = area.payload[:_GRID_BYTES].view(np.int64).tolist()
     if not area.size:
-        return MemoryPort(event, area, np.zeros((0, 0), int), width)
+        nothing = from_bytes(area.payload[:0], dtype_in(area))
+        return MemoryPort(event, area, np.zeros((0, 0), int), width, nothing)
     elements = _positions(*sides[:5])[:, None] + _positions(*sides[5:]) + start
     starts, dtype = area.start + width * elements.clip(-1 << 50, 1 << 50), dtype_in(area)
     data = area.payload[_GRID_BYTES:][: area.size * dtype.size]

@@ -45,9 +45,9 @@ def _registers(op: Any) -> list[SSAValue]:
     return [*op.results] or ([op.even, op.odd] if isinstance(op, vf.StorePairOp) else [op.src])
 
 
-def _port(event: Event, offsets: Array, size: int, unit: int | None = None) -> MemoryPort:
+def register_port(event: Event, offsets: Array, size: int, unit: int | None = None) -> MemoryPort:
     """The port whose units lie at some offsets in bytes, and keep `size` of their `unit` bytes."""
-    op, (area,) = event.op, event.areas
+    op, area = event.op, event.areas[0]
     candidates = (vf.dtype_of(_registers(op)[0]), vf.dtype_of(op.base))
     dtype = next((d for d in candidates if d.width == 8 * size), integer(8 * size, signed=False))
     logged: list[Any] = [event.logged(register) for register in _registers(op)]
@@ -78,7 +78,7 @@ def _in_blocks(event: Event, blocks: Array) -> MemoryPort:
     """The port of a register whose blocks lie at these offsets."""
     unit = _unit(event.op)
     within = np.arange(0, _BLOCK, unit)
-    return _port(event, np.where(blocks[:, None] < 0, -1, blocks[:, None] + within).ravel(), unit)
+    return register_port(event, np.where(blocks[:, None] < 0, -1, blocks[:, None] + within).ravel(), unit)
 
 
 def _mask_bits(op: Any, units: Array) -> Array:
@@ -92,22 +92,20 @@ def _mask_bits(op: Any, units: Array) -> Array:
 def _spread_ports(event: Event) -> list[MemoryPort]:
     op, unit = event.op, _unit(event.op)
     family = op.dist.data.family if isinstance(op, vf.LoadAlignOp) else "NORM"
-    return [_port(event, _SPREADS[family](np.arange(BYTES // unit)) * unit, unit)]
+    return [register_port(event, _SPREADS[family](np.arange(BYTES // unit)) * unit, unit)]
 
 
 @PORTS.on(vf.LoadPairOp, vf.StorePairOp)
 def _pair_ports(event: Event) -> list[MemoryPort]:
     evens = np.arange(0, 2 * BYTES, 2 * (unit := _unit(event.op)))
-    return [_port(event, np.r_[evens, evens + unit], unit)]
+    return [register_port(event, np.r_[evens, evens + unit], unit)]
 
 
-@PORTS.on(vf.StoreAlignOp, vf.StoreUnalignOp, vf.SqueezeStoreOp)
+@PORTS.on(vf.StoreAlignOp, vf.StoreUnalignOp)
 def _store_ports(event: Event) -> list[MemoryPort]:
     op, unit = event.op, _unit(event.op)
-    if isinstance(op, vf.SqueezeStoreOp):
-        return [_port(event, np.arange(0, event.areas[0].size, unit), unit)]
     lanes, size = np.arange(op.extent.lanes), op.extent.unit
-    port = _port(event, lanes * size, size, unit)
+    port = register_port(event, lanes * size, size, unit)
     if isinstance(op, vf.StoreUnalignOp):
         port.skipped = lanes >= event.integer(op.count)
     elif op.mask is not None:
@@ -137,7 +135,7 @@ def _indexed_ports(event: Event) -> list[MemoryPort]:
     offsets = np.where(active, indices.astype(np.int64) * (1 if by_blocks else op.dtype.size), -1)
     if by_blocks:
         return [_in_blocks(event, offsets)]
-    port = _port(event, offsets, op.dtype.size, op.mask_spacing)
+    port = register_port(event, offsets, op.dtype.size, op.mask_spacing)
     return [port if op.results else port.keep_last_writes()]
 
 
@@ -165,8 +163,8 @@ def _load(event: Event, out: ValuePort, at: Array) -> Answer:
         yield Note.FILLER
 
 
-@RULES.on(vf.AccessOp, vf.SqueezeStoreOp, vf.ScatterOp)
-def _store(event: Event, out: MemoryPort, at: Array) -> Answer:
+@RULES.on(vf.StoreAlignOp, vf.StoreUnalignOp, vf.StorePairOp, vf.StoreBlocksOp, vf.ScatterOp)
+def store(event: Event, out: MemoryPort, at: Array) -> Answer:
     op, unit = event.op, _unit(event.op)
     written = at if out.skipped is None else at[~out.skipped[at]]
     numbers, units = np.divmod(written, BYTES // unit)

@@ -175,17 +175,6 @@ def _gather_lanes(event: Event, out: ValuePort, at: Array) -> Answer:
     yield from (Source(port_of(event, event.op.src), lanes), Source(index, at))
 
 
-@RULES.on(vf.SqueezeOp)
-def _squeeze(event: Event, out: ValuePort, at: Array) -> Answer:
-    op, lanes = event.op, np.arange(out.shape[0])
-    kept = lanes[is_active(event, op.mask, lanes * op.mask_spacing)]
-    yield from _fillers(is_result := at < len(kept))
-    yield _lanes(event, op.src, kept[at[is_result]])
-    if op.mask is not None:
-        seen = lanes[: kept[at.max()] + 1] if is_result.all() else lanes
-        yield Source(port_of(event, op.mask), seen * op.mask_spacing, Role.STEERS)
-
-
 @RULES.on(vf.UnsqueezeOp)
 def _unsqueeze(event: Event, out: ValuePort, at: Array) -> Answer:
     bits = np.arange(at.max()) * event.op.mask_spacing

@@ -46,9 +46,9 @@ def _cells(port: MemoryPort, rows: Array, columns: Array, *, repeats: bool = Fal
 def _lines(port: MemoryPort, lines: Array, dim: int = 0) -> Source:
     """Whole rows, or with `dim` whole columns."""
     lines = np.unique(lines[lines < port.shape[dim]])
-    (rows, columns), along = port.shape, np.arange(port.shape[1 - dim])
+    columns, along = port.shape[1], np.arange(port.shape[1 - dim])
     at = lines[:, None] + along * columns if dim else lines[:, None] * columns + along
-    return Source(port, at.reshape(-1) if rows else at[:0, 0], Role.COMBINED)
+    return Source(port, at.reshape(-1), Role.COMBINED)
 
 
 def _scalars(event: Event) -> Answer:
@@ -77,19 +77,19 @@ def _elementwise(event: Event, out: MemoryPort, at: Array) -> Answer:
         yield Note.PADDING
 
 
-def _as_bits(port: MemoryPort) -> MemoryPort:
-    """A tile of packed truths, with an element for each."""
-    (rows, columns), every = port.shape, np.arange(np.prod(port.shape))
-    starts = (port.addresses(every)[:, None] + np.arange(8)).reshape(rows, 8 * columns)
-    bits = mask_bits(values_of(port).view(np.uint8)) if rows else None
-    return MemoryPort(port.event, port.area, starts, 1, bits)
+def _as_bits(port: MemoryPort, columns: int) -> MemoryPort:
+    """A tile of packed truths, with an element for each. A row's last byte may hold other bits."""
+    shape, every = (port.shape[0], 8 * port.shape[1]), np.arange(np.prod(port.shape))
+    starts = (port.addresses(every)[:, None] + np.arange(8)).reshape(shape)
+    bits = mask_bits(values_of(port).view(np.uint8)).reshape(shape)
+    return MemoryPort(port.event, port.area, starts[:, :columns], 1, bits[:, :columns])
 
 
 @PORTS.on(pl.TileCompareOp, pl.SelectOp)
 def _truth_ports(event: Event) -> list[MemoryPort]:
     ports = [plain_port(event, area) for area in event.areas]
-    packed = 0 if isinstance(event.op, pl.SelectOp) else -1
-    ports[packed] = _as_bits(ports[packed])
+    packed, plain = (0, -1) if isinstance(event.op, pl.SelectOp) else (-1, 0)
+    ports[packed] = _as_bits(ports[packed], ports[plain].shape[1])
     return ports
 
 
