@@ -260,6 +260,9 @@ class _Tracer(Client, ThreadObserver, name=debug.TRACE_CLIENT):
         for footprint in access.footprints:
             if footprint.use.mode.writes:
                 _log_footprint(cx, footprint, is_written=True)
+        if isinstance(op := access.op, pl.InitOutputOp) and not op.direct:
+            staging = Memory(cx.vec(0), cx.constant(abi.VEC_BYTES), cx.constant(0))
+            _Operand(cx, None, staging, True).run(op.STAGING_BYTES)
 
     def before_register_access(self, cx: FunctionContext, access: RegisterAccess) -> None:
         op, limit = access.op, cx.constant(abi.VEC_BYTES)

@@ -73,10 +73,11 @@ class _Demand:
 def _last_writes(trace: Trace, demand: _Demand, before: int) -> Iterator[Part]:
     """Also gives the stores that passed over an element after its last write."""
     for event in trace.writers(demand, before) if demand else ():
-        for port in memory_ports(event):
+        for port in reversed(memory_ports(event)):
             if port.area.is_written and demand and len(at := port.locate(*demand())):
                 yield Part(port, at)
-                if len(written := at if port.skipped is None else at[~port.skipped[at]]):
+                written = at if port.skipped is None else at[~port.skipped[at]]
+                if len(written) and port.is_certain:
                     demand.remove(port.addresses(written), port.width)
         if not demand:
             return

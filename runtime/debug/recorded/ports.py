@@ -121,6 +121,8 @@ class MemoryPort(Port):
         self._contents = contents if contents is None else contents.reshape(-1)
         self.skipped: Array | None = None
         """For each element of a store, whether its lane is switched off."""
+        self.is_certain = True
+        """Whether the trace shows that the op has written its elements, and not just may have."""
 
     @property
     def is_global(self) -> bool:
@@ -137,6 +139,10 @@ class MemoryPort(Port):
         )
         first = addresses.searchsorted(starts[near] - width, "right")
         return near[first < addresses.searchsorted(starts[near] + self.width)]
+
+    def keep(self, is_written: Array) -> None:
+        """Drops the elements that are in the op's footprint, but that it leaves as they are."""
+        self._starts[~np.broadcast_to(is_written, self.shape).reshape(-1)] = NOWHERE
 
     def keep_last_writes(self) -> "MemoryPort":
         """Drops each element that a later one overwrites."""

@@ -58,7 +58,7 @@ class Note(Enum):
 Answer = Iterator[Source | Note]
 RULES = RuleTable[Callable[[Event, Any, Array], Answer]]("rule in runtime/debug/recorded/rules")
 PORTS = RuleTable[Callable[[Event], list[MemoryPort]]]()
-"""The ports of the ops whose areas do not say all. Of those written, earlier ones win."""
+"""The ports of the ops whose areas do not say all. Of those written, later ones win."""
 
 
 def scalar_source(event: Event, value: SSAValue, at: Array, role: Role = Role.DATA) -> Source:

@@ -84,7 +84,8 @@ def _lane_ports(event: Event) -> list[MemoryPort]:
             contents = from_bytes(area.payload[8 * WARP_SIZE :], dtype)
         else:
             contents = port_of(event, op.value if area.is_written else op.result).values(_LANES)
-        ports.append(MemoryPort(event, area, mapped_starts(area), dtype.width, contents))
+        port = MemoryPort(event, area, mapped_starts(area), dtype.width, contents)
+        ports.append(port.keep_last_writes() if isinstance(op, simt.StoreOp) else port)
     return ports
 
 

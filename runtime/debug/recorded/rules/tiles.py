@@ -62,19 +62,33 @@ def _scalars(event: Event) -> Answer:
 
 
 @RULES.on(
-    *(pl.ElementwiseOp, pl.ExpandOp, pl.PartialOp, pl.FillPadOp, pl.TransferOp),
-    *(pl.ExpandsMatOp, pl.InitOutputOp),
+    pl.ElementwiseOp, pl.FillPadOp, pl.TransferOp, pl.ExpandsMatOp, pl.InitOutputOp
 )
 def _elementwise(event: Event, out: MemoryPort, at: Array) -> Answer:
     """Also a transfer, which reads its tensor in the shape of its tile."""
     op, sources = event.op, list[Source]()
+    is_product = isinstance(op, pl.MulAddDstOp) and op.out not in out.area.operands
     for port in reads(event):
+        if is_product and {op.lhs, op.rhs}.isdisjoint(port.area.operands):
+            continue
         # A source that is smaller than the result is repeated, unless it is the op's first.
         repeats = not isinstance(op, pl.PartialOp) and port is not reads(event)[0]
         sources.append(_cells(port, *_indices(out, at), repeats=repeats))
     yield from (*sources, *_scalars(event))
     if sources and max(len(source.at) for source in sources) < len(at):
         yield Note.PADDING
+
+
+def _plain_ports(event: Event) -> list[MemoryPort]:
+    return [plain_port(event, area) for area in event.areas]
+
+
+@PORTS.on(pl.PartialOp)
+def _partial_ports(event: Event) -> list[MemoryPort]:
+    *sources, out = ports = _plain_ports(event)
+    rows, columns = np.indices(out.shape)
+    out.keep(np.any([_is_inside(source, rows, columns) for source in sources], axis=0))
+    return ports
 
 
 def _as_bits(port: MemoryPort, columns: int) -> MemoryPort:
@@ -87,7 +101,7 @@ def _as_bits(port: MemoryPort, columns: int) -> MemoryPort:
 
 @PORTS.on(pl.TileCompareOp, pl.SelectOp)
 def _truth_ports(event: Event) -> list[MemoryPort]:
-    ports = [plain_port(event, area) for area in event.areas]
+    ports = _plain_ports(event)
     packed, plain = (0, -1) if isinstance(event.op, pl.SelectOp) else (-1, 0)
     ports[packed] = _as_bits(ports[packed], ports[plain].shape[1])
     return ports
@@ -177,13 +191,13 @@ def _scatter_ports(event: Event) -> list[MemoryPort]:
     *sources, indexed, whole = event.areas
     ports = [plain_port(event, area) for area in sources]
     scattered = _indexed_port(event, indexed, ports[-1], ports[0]).keep_last_writes()
-    return [*ports, scattered, plain_port(event, whole)]
+    return [*ports, plain_port(event, whole), scattered]
 
 
 @RULES.on(pl.ScatterOp)
 def _scatter(event: Event, out: MemoryPort, at: Array) -> Answer:
     src, indices = (read_of(event, tile) for tile in (event.op.src, event.op.idx))
-    if out is memory_ports(event)[-1]:
+    if out is memory_ports(event)[-2]:
         yield from (Note.FILLER, Source(indices, np.arange(np.prod(indices.shape)), Role.STEERS))
     else:
         yield from (Source(src, at), Source(indices, at))
@@ -208,22 +222,48 @@ def _reduce(event: Event, out: MemoryPort, at: Array) -> Answer:
     yield source
 
 
-@RULES.on(pl.HistogramOp, pl.GatherCompareOp)
-def _count(event: Event, out: MemoryPort, at: Array) -> Answer:
-    (src, *keys), rows = reads(event), at if len(out.shape) == 1 else _indices(out, at)[0]
+@RULES.on(pl.HistogramOp)
+def _histogram(event: Event, out: MemoryPort, at: Array) -> Answer:
+    (src, *prefixes), (rows, _) = reads(event), _indices(out, at)
     yield _lines(src, rows)
-    for port in keys:
-        has_one_per_row = port.shape[0] == src.shape[0] and src.width != 32
-        is_threshold = isinstance(event.op, pl.GatherCompareOp)
-        yield Source(port, rows if has_one_per_row or is_threshold else np.arange(port.shape[0]))
+    for port in prefixes:
+        yield Source(port, rows if src.width == 16 else np.arange(port.shape[0]))
+
+
+@PORTS.on(pl.GatherCompareOp)
+def _hit_ports(event: Event) -> list[MemoryPort]:
+    *_, hits, sizes = ports = _plain_ports(event)
+    hits.keep(np.arange(hits.shape[1]) * (hits.width // 8) < values_of(sizes)[:, None])
+    return ports
+
+
+@RULES.on(pl.GatherCompareOp)
+def _hits(event: Event, out: MemoryPort, at: Array) -> Answer:
+    (src, thresholds), rows = reads(event), at if len(out.shape) == 1 else _indices(out, at)[0]
+    yield from (_lines(src, rows), Source(thresholds, rows))
+
+
+@PORTS.on(pl.SortingOp)
+def _record_ports(event: Event) -> list[MemoryPort]:
+    op, ports = event.op, _plain_ports(event)
+    if isinstance(op, pl.Sort32Op):  # Only the device writes its `tmp`.
+        return ports if op.tmp is None else ports[:-1]
+    sources = [port for port in ports if not port.area.is_written]
+    if isinstance(op, pl.MergeSortOp):
+        unit = pl.MERGE_WAYS * op.block_len.data
+    else:
+        unit = 8 * pl.RECORD_BYTES // ports[0].width
+    merged = sum(port.shape[1] // unit * unit for port in sources)
+    for port in ports[len(sources) :]:
+        port.keep(np.arange(port.shape[1]) < merged)
+        port.is_certain = "exhausted" not in op.properties
+    return ports
 
 
 @RULES.on(pl.SortingOp)
 def _sort(event: Event, out: MemoryPort, at: Array) -> Answer:
     """A record's place depends on its whole group. Its own value or index is the chief."""
     op, size = event.op, out.width // 8
-    if len(out.shape) == 1:  # Only the device writes the `tmp` of a sort.
-        return
     rows, columns = _indices(out, at)
     if isinstance(op, pl.MergeRunsOp):
         sources = [_lines(port, rows) for port in reads(event)]
