@@ -14,6 +14,8 @@ CHUNK_BYTES, CHUNK_EVENTS = 1 << 21, 1 << 13
 MAX_ELEMENTS = 1 << 20
 """The elements of the largest area whose contents are logged. No on-chip memory holds more."""
 _LARGEST_EVENT = 16 * MAX_ELEMENTS * 8
+SEE_NEXT = -1
+"""The site of an entry that only has a further hull of the next, which writes several memories."""
 
 
 class Entry(Record):
@@ -29,7 +31,7 @@ class Entry(Record):
     """Where the payload ends, and the next event's starts."""
     low = Word()
     high = Word()
-    """The addresses around all that the op may have written."""
+    """The addresses around all that the op may have written in one memory."""
     active = Word()
     """The lanes of the warp that took part, or 1 outside SIMT functions."""
     warp = Word()
@@ -77,5 +79,8 @@ class Log(Record):
     low = Word()
     high = Word()
     """Those of the `Entry` that comes next. Both are 0 until it writes something."""
-    entries = Array(Nested(Entry), CHUNK_EVENTS)
+    base = Word()
+    """The memory that they are in."""
+    entries = Array(Nested(Entry), 2 * CHUNK_EVENTS)
+    """Only a whole event ends a chunk, so there is room for its further hulls."""
     payload = Bytes(CHUNK_BYTES + _LARGEST_EVENT)

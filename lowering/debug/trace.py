@@ -11,7 +11,15 @@ from pypto_mlir.dialects.pl.footprints import Indexed, Lines, Mode
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.warps import WARP_SIZE
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.trace import CHUNK_BYTES, CHUNK_EVENTS, MAX_ELEMENTS, Area, Form, Log
+from pypto_mlir.lowering.abi.trace import (
+    CHUNK_BYTES,
+    CHUNK_EVENTS,
+    MAX_ELEMENTS,
+    SEE_NEXT,
+    Area,
+    Form,
+    Log,
+)
 from pypto_mlir.lowering.debug.values import encoded
 from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, size_of
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
@@ -47,17 +55,21 @@ def _trace(cx: FunctionContext, op: debug.TraceOp, *_: Any) -> None:
     _commit(cx, op.site.data, size, *place)
 
 
-@support("noinline", shared=True)
-def _commit(cx: FunctionContext, site: Val, size: Val, *place: Val) -> None:
-    on_cube, active, warp, block = place
-    log, core = _log(cx), cx.header.block_idx.load()
-    count, end = log.count.load(), log.end.load() + size
-    entry = log.entries[count]
+def _add_entry(cx: FunctionContext, site: Operand, end: Val, *place: Operand) -> None:
+    (on_cube, active, warp, block), log, core = place, _log(cx), cx.header.block_idx.load()
+    entry = log.entries[count := log.count.load()]
     entry.assign(site=site, core=core, end=end, low=log.low.load(), high=log.high.load())
     entry.assign(on_cube=on_cube, active=active, warp=warp, thread_block=block)
     entry.block.store(core.apply(arith.DivUIOp, cx.header.subblock_num.load()))
-    log.assign(count=count + 1, end=end, low=0, high=0)
-    cx.if_((end >= CHUNK_BYTES) | (count + 1 >= CHUNK_EVENTS), lambda: interrupts.stop(cx))
+    log.assign(count=count + 1, low=0, high=0)
+
+
+@support("noinline", shared=True)
+def _commit(cx: FunctionContext, site: Val, size: Val, *place: Val) -> None:
+    log = _log(cx)
+    log.end.store(end := log.end.load() + size)
+    _add_entry(cx, site, end, *place)
+    cx.if_((end >= CHUNK_BYTES) | (log.count.load() >= CHUNK_EVENTS), lambda: interrupts.stop(cx))
 
 
 @support("noinline", shared=True)
@@ -66,10 +78,17 @@ def _note_write(cx: FunctionContext, base: Val, limit: Val, low: Val, high: Val)
     log = _log(cx)
     low, high = (address_of(base) + offset.clamp(0, limit) for offset in (low, high))
 
+    def set_aside() -> None:
+        count = log.count.load()
+        start = count.eq(0).select(0, log.entries[(count - 1).smax(0)].end.load())
+        _add_entry(cx, SEE_NEXT, start, 0, 0, 0, 0)
+
     def widen() -> None:
+        # The host moves each memory to addresses of its own, so no hull may span two.
+        cx.if_(log.high.load().ne(0) & log.base.load().ne(address_of(base)), set_aside)
         is_first = log.high.load().eq(0)
         log.assign(low=is_first.select(low, low.smin(log.low.load())))
-        log.assign(high=high.smax(log.high.load()))
+        log.assign(high=high.smax(log.high.load()), base=address_of(base))
 
     cx.if_(low < high, widen)
 

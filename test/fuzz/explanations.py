@@ -171,7 +171,9 @@ class _Check:
     def change_one(self):
         """Tells whether any other element has moved."""
         anywhere = {name: array.size for name, array in self.free.items()}
-        name, number = _pick(self.rng, self.near if self.near and self.rng.random() < 0.5 else anywhere)
+        name, number = _pick(
+            self.rng, self.near if self.near and self.rng.random() < 0.5 else anywhere
+        )
         changed = _Run(self.case, self.rng, **{name: [number]})
         moved = changed.differences(self.run.arrays)
         moved[name] = np.setdiff1d(moved.get(name, []), [number])

@@ -34,7 +34,9 @@ def converted_floats(op: Any) -> SSAValue | None:
 def converted_port(event: Event) -> Port | None:
     if (source := converted_floats(event.op)) is None:
         return None
-    return read_of(event, source) if isinstance(event.op, pl.PipedOp) else port_of(event, source)
+    if not isinstance(event.op, pl.PipedOp):
+        return port_of(event, source)
+    return read_of(event, source) if event.areas else None  # A cube core skips the op.
 
 
 def first_lossy_chunk(trace: Trace) -> int | None:
@@ -45,8 +47,8 @@ def first_lossy_chunk(trace: Trace) -> int | None:
         rows = np.flatnonzero(chunk.table[:, Entry.site.word] == site.number)
         source: Any = converted_floats(site.op)
         if (slot := site.slots.get(source)) is None:
-            ports: Any = (converted_port(trace.event(chunk, row)) for row in rows.tolist())
-            return any(is_special(values_of(port)).any() for port in ports)
+            ports = (converted_port(trace.event(chunk, row)) for row in rows.tolist())
+            return any(is_special(values_of(port)).any() for port in ports if port)
         starts = chunk.table[rows, Entry.end.word] - site.size
         data = chunk.payload[starts[:, None] + np.arange(slot.start, slot.stop)].reshape(-1)
         if dtype := scalar_dtype(source.type):

@@ -17,7 +17,7 @@ import numpy as np
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi.trace import CHUNK_BYTES, Entry, Log
+from pypto_mlir.lowering.abi.trace import CHUNK_BYTES, SEE_NEXT, Entry, Log
 from pypto_mlir.runtime.debug.recorded.events import Event
 from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
 from pypto_mlir.runtime.debug.values import Array
@@ -106,6 +106,8 @@ class _Reader(stopping.Watcher):
 
     def drain(self) -> None:
         count, end = self.log.count.exchange(0), self.log.end.exchange(0)
+        while count and self.log.entries[count - 1].site.load() == SEE_NEXT:
+            count -= 1  # A fault has cut the last event short.
         if count:
             table = np.frombuffer(self.log.entries.ptr.bytes(count * Entry.SIZE), np.int64)
             payload = np.frombuffer(self.log.payload.bytes(end), np.uint8)
@@ -259,6 +261,8 @@ class Trace:
     # Searches
 
     def event(self, chunk: Chunk, row: int) -> Event:
+        while chunk.table[row, Entry.site.word] == SEE_NEXT:
+            row += 1
         if (event := self._events.get(time := chunk.first + row)) is None:
             if len(self._events) >= _CACHED_EVENTS:
                 del self._events[next(iter(self._events))]
@@ -297,7 +301,9 @@ class Trace:
                     return
                 start = int(numbers.searchsorted(numbers[found[-1]]))
             chunk, stop = self._chunk(int(numbers[start])), start
-            end = max(before - chunk.first, 0)
+            end = max(min(before - chunk.first, len(chunk.table)), 0)
+            while end and chunk.table[end - 1, Entry.site.word] == SEE_NEXT:
+                end -= 1  # These are the reader's own.
             for row in overlapping(chunk.low[:end], chunk.high[:end], *remaining())[::-1].tolist():
                 hull = chunk.low[row : row + 1], chunk.high[row : row + 1]
                 if len(overlapping(*hull, *remaining())):

@@ -78,7 +78,9 @@ def _in_blocks(event: Event, blocks: Array) -> MemoryPort:
     """The port of a register whose blocks lie at these offsets."""
     unit = _unit(event.op)
     within = np.arange(0, _BLOCK, unit)
-    return register_port(event, np.where(blocks[:, None] < 0, -1, blocks[:, None] + within).ravel(), unit)
+    return register_port(
+        event, np.where(blocks[:, None] < 0, -1, blocks[:, None] + within).ravel(), unit
+    )
 
 
 def _mask_bits(op: Any, units: Array) -> Array:

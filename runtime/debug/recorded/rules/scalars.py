@@ -85,7 +85,7 @@ def _lane_ports(event: Event) -> list[MemoryPort]:
         else:
             contents = port_of(event, op.value if area.is_written else op.result).values(_LANES)
         port = MemoryPort(event, area, mapped_starts(area), dtype.width, contents)
-        ports.append(port.keep_last_writes() if isinstance(op, simt.StoreOp) else port)
+        ports.append(port.keep_last_writes() if area.is_written and not op.results else port)
     return ports
 
 

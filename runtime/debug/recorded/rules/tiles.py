@@ -61,18 +61,15 @@ def _scalars(event: Event) -> Answer:
 # Element by element
 
 
-@RULES.on(
-    pl.ElementwiseOp, pl.FillPadOp, pl.TransferOp, pl.ExpandsMatOp, pl.InitOutputOp
-)
+@RULES.on(pl.ElementwiseOp, pl.FillPadOp, pl.TransferOp, pl.ExpandsMatOp, pl.InitOutputOp)
 def _elementwise(event: Event, out: MemoryPort, at: Array) -> Answer:
     """Also a transfer, which reads its tensor in the shape of its tile."""
-    op, sources = event.op, list[Source]()
-    is_product = isinstance(op, pl.MulAddDstOp) and op.out not in out.area.operands
-    for port in reads(event):
-        if is_product and {op.lhs, op.rhs}.isdisjoint(port.area.operands):
-            continue
+    op, ports, sources = event.op, reads(event), list[Source]()
+    if isinstance(op, pl.MulAddDstOp) and op.out not in out.area.operands:  # It is the product.
+        ports = [read_of(event, tile) for tile in dict.fromkeys([op.lhs, op.rhs])]
+    for port in ports:
         # A source that is smaller than the result is repeated, unless it is the op's first.
-        repeats = not isinstance(op, pl.PartialOp) and port is not reads(event)[0]
+        repeats = not isinstance(op, pl.PartialOp) and port is not ports[0]
         sources.append(_cells(port, *_indices(out, at), repeats=repeats))
     yield from (*sources, *_scalars(event))
     if sources and max(len(source.at) for source in sources) < len(at):
