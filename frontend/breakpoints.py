@@ -10,6 +10,7 @@ from typing import Any
 from pypto_mlir.errors import InvalidArgument, KernelWarning, Position
 from pypto_mlir.frontend import portability
 from pypto_mlir.frontend.emission import current_emitter, emitter
+from pypto_mlir.frontend.pipelines.outline import Outline
 from pypto_mlir.frontend.recording import recorder
 
 _WHAT = "`breakpoint()`"
@@ -30,7 +31,9 @@ def compile_call(has_arguments: bool) -> None:
         raise InvalidArgument("breakpoint() takes no arguments in a kernel")
     recorder().has_breakpoint = True
     portability.warn_host_only(_WHAT)
-    if observer := emitter().iteration.observer:
+    builder = emitter()
+    builder.iteration.shared(Outline).breakpoints.add(builder.position)
+    if observer := builder.iteration.observer:
         observer.breakpoint()
 
 

@@ -79,6 +79,7 @@ class Outline:
     """By position and number, since a comprehension declares several in one place."""
     bodies: dict[Position, list[pl.ScopeOp]] = field(default_factory=dict)
     """The code of each call, on each kind of core that runs it."""
+    breakpoints: set[Position] = field(default_factory=set)
     is_serial: bool = False
     """Whether the device has no schedule for the kernel, which leaves only the serial order."""
 

@@ -84,6 +84,17 @@ def _does_something(statement: Statement, branches: set[Position | None]) -> boo
     return True
 
 
+def _only_stops(statement: Statement, outline: Outline) -> bool:
+    """Whether it is `breakpoint()`, perhaps under a condition. That must not cost the schedule."""
+
+    def is_stop(node: ast.stmt) -> bool:
+        if isinstance(node, ast.If):
+            return all(map(is_stop, (*node.body, *node.orelse)))
+        return statement.source.position(node, statement.position.caller) in outline.breakpoints
+
+    return is_stop(statement.node)
+
+
 def _check_statements(
     iteration: Iteration, loop: PipelinedLoop, branches: set[Position | None]
 ) -> None:
@@ -105,6 +116,7 @@ def _check_statements(
             and not any(map(statement.contains, calls))
             and not (reported and reported.contains(position))
             and _does_something(statement, branches)
+            and not _only_stops(statement, outline)
         ):
             _refuse(iteration, forms.STATEMENT_BETWEEN_STAGES, position)
             reported = statement

@@ -243,6 +243,31 @@ def test_stepping_stays_with_one_core_of_a_mixed_block():
     assert out[::8].tolist() == [1, 2, 2]
 
 
+PIPELINE = """
+@pl.pipeline.stage
+def produce(task):
+    pass
+@pl.pipeline.stage
+def consume(task):
+    breakpoint()
+@pl.jit(pipeline=pl.pipeline.PipelineConfig(preload=2), sanitizer=True)
+def main(n: I64):
+    for i in pl.range(n):
+        with pl.section_vector():
+            produce(i)
+        if i == 9:
+            breakpoint()
+        with pl.section_cube():
+            consume(i)
+"""
+
+
+def test_a_breakpoint_between_stages_keeps_the_schedule():
+    seen = debug(load(PIPELINE, **NAMES).main[1], 3, commands=["task", "u", "i", "c"] * 3)
+    assert seen.replies[0::4] == ["0", "1", "2"]
+    assert seen.replies[2::4] == ["1", "2", "2"]
+
+
 HOST_HELPER = """
 def log2(n):
     bits = 0

@@ -1,6 +1,7 @@
 """The launches of a kernel that may stop at the prompt."""
 
 import os
+from bdb import BdbQuit
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -135,7 +136,10 @@ class Debuggee:
 
     def launch(self, arguments: Sequence[Any], blocks: int, *rest: Any) -> None:
         """Gives nothing for the fast path to repeat, since each launch chooses anew."""
-        self._chosen((arguments, blocks)).launch(arguments, blocks, *rest)
+        try:
+            self._chosen((arguments, blocks)).launch(arguments, blocks, *rest)
+        except BdbQuit as quit_:  # The debugger's own frames are noise.
+            raise quit_.with_traceback(None) from None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._chosen(self._unknown_launch), name)

@@ -69,12 +69,13 @@ class Frame:
     def _namespace(self, mentioned: Collection[str], extra: dict[str, Any]) -> dict[str, Any]:
         """One dict, so that comprehensions see the variables too. Only those mentioned are read."""
         source, is_whole = self.scope.source, not _SEE_ALL_NAMES.isdisjoint(mentioned)
-        outer = {"np": np, **IMPLICIT_NAMES, **source.function.__globals__, **source.enclosing}
-        outer |= {**self.info.key_names, **extra}
+        outer = (extra, self.info.key_names, *source.scopes[:2], IMPLICIT_NAMES, {"np": np})
         namespace = {
-            name: value
-            for name, value in outer.items()
-            if (name in mentioned or (is_whole and name in extra)) and not self.is_local(name)
+            name: scope[name]
+            for name in ({*mentioned, *extra} if is_whole else mentioned)
+            if not self.is_local(name)
+            for scope in reversed(outer)
+            if name in scope
         }
         for name in self.names:
             try:

@@ -245,20 +245,21 @@ class Session(Watcher):
     def _worker(self) -> abi.Worker:
         return abi.Core(_record_at(self._first_core, abi.Core.SIZE)).own_worker
 
-    def show_output(self, printed: Printed, in_brief: bool = False) -> None:
-        """Writes what the kernel has printed since the last time."""
+    def show_output(self, printed: Printed, in_brief: bool = False) -> str:
+        """Writes what the kernel has printed since the last time, and gives that text."""
         rest = printed._replace(entries=printed.entries[self._shown_bytes :])
         self._shown_bytes = len(printed.entries)
-        if rest.entries or rest.was_cut:
-            self._report.write(
-                in_default_environment(lambda: text_of([rest], self._sites, in_brief))
-            )
+        if text := in_default_environment(lambda: text_of([rest], self._sites, in_brief)):
+            self._report.write(text)
+        return text
 
     def _interact(self, stack: Stack, notes: list[str], is_midway: bool = False) -> None:
-        self._followed, output = None, self._worker.output
-        with terminal.attached():
-            if address := output.address.load():
-                self.show_output(Printed(ctypes.string_at(address, output.size.load()), False))
+        self._followed, output, text = None, self._worker.output, ""
+        if address := output.address.load():
+            text = self.show_output(Printed(ctypes.string_at(address, output.size.load()), False))
+        with terminal.attached(text):
+            if text and not text.endswith("\n"):
+                print()
             try:
                 for note in notes:
                     print(note)

@@ -22,8 +22,8 @@ def _is_captured() -> bool:
 
 
 @contextmanager
-def attached() -> Iterator[None]:
-    """Makes the standard streams the user's."""
+def attached(written: str) -> Iterator[None]:
+    """Makes the standard streams the user's, who is shown `written` if pytest has captured it."""
     plugins = _pytest_plugins() if _is_captured() else None
     capture = plugins and plugins.getplugin("capturemanager")
     if not capture:
@@ -31,7 +31,7 @@ def attached() -> Iterator[None]:
         return
     capture.suspend(in_=True)
     try:
-        print()  # pytest has left its line of progress open.
+        print(f"\n{written}", end="")  # pytest has left its line of progress open.
         yield
     finally:
         sys.stdout.flush()
@@ -56,7 +56,8 @@ def read_line(prompt: str) -> str | None:
 
 def has_ended() -> bool:
     """Whether a prompt could get no command."""
-    return any(stream is sys.stdin for stream in _ended_input)
+    stdin = sys.__stdin__ if _is_captured() else sys.stdin
+    return any(stream is stdin for stream in _ended_input)
 
 
 def quit_launch() -> NoReturn:
