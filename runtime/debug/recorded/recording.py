@@ -32,6 +32,8 @@ class Recording:
     def __init__(self) -> None:
         self._history, self._snapshots = History(), Snapshots()
         self._lock = threading.RLock()
+        self._arguments = list[Sequence[Any]]()
+        """Those of each launch. Arrays go by their addresses, which no other must get."""
 
     def __enter__(self) -> Self:
         launch_recorders.append(self._record)
@@ -56,6 +58,7 @@ class Recording:
             program = _programs[executable] = Program(translate())
         packed[BLOCK_COUNT] = min(blocks, abi.max_blocks(program.kernel))
         launch = RecordedLaunch(program, executable.names, arguments, packed, self._snapshots)
+        self._arguments.append(arguments)
         try:
             run()
         except (KernelError, KernelWarning):  # What it has done so far can still be explained.
