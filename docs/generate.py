@@ -240,8 +240,8 @@ yours, pin it: set `PYPTO_RELEASE` to {" or ".join(f"`{release}`" for release in
 
 Each warning is one `KernelWarning` for its line, ends in `[portability]`, and gives the portable
 spelling. Only code that is compiled counts, and not the dead arm of a constant condition. A
-condition on run-time values is tested only in [checked mode](checked-mode.md). IR has no release: it
-means what the setting made of the source. What the hardware cannot do is always refused.
+condition on run-time values is tested only in [checked mode](checked-mode.md). IR has no release:
+it means what the setting made of the source. What the hardware cannot do is always refused.
 
 The cells come from the vendor's public reference and from results that others have published. We
 have not run any release. To silence the warnings, pin a release, or give Python the filter
