@@ -48,7 +48,7 @@ class Form(IntEnum):
     MAP = 2
     """`count` words, each the number of an element from `start` on, or negative for none.
 
-    For an atomic of threads, what those elements hold follows.
+    For a store or an atomic of threads, what those elements hold follows.
     """
 
 

@@ -228,7 +228,7 @@ def _log_count(cx: FunctionContext, word: Val, count: Val, *, is_written: bool) 
 
 
 def _log_lanes(cx: WarpContext, access: WarpAccess, *, is_written: bool) -> None:
-    """Logs the element of each lane, and for an atomic what that holds."""
+    """Logs the element of each lane, and unless the op only loads, what that holds."""
     size, offsets = access.op.container_type.dtype.size, as_vector(access.offsets)
     exists = in_mask(access.active) & offsets.compare("ult", access.capacity)
     memory = Memory(access.base, access.capacity * size, cx.constant(0))
@@ -236,7 +236,7 @@ def _log_lanes(cx: WarpContext, access: WarpAccess, *, is_written: bool) -> None
         _Operand(cx, access.op.container, memory, is_written),
         exists.select(offsets, -1),
     )
-    kept = size if isinstance(access.op, simt.AtomicOp) else 0
+    kept = size if isinstance(access.op, simt.WritingOp) else 0
     payload = operand.area(Form.MAP, WARP_SIZE, WARP_SIZE * (abi.WORD_BYTES + kept))
     payload.store(numbers)
 

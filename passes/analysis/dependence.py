@@ -1,7 +1,7 @@
 """Which values and ops the contents of memory can depend on, in the frontend's form of a kernel."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from xdsl.dialects import arith, scf
@@ -15,6 +15,8 @@ from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import ValueFlow, holds_data, reachable
 
 Call = pl.CallOp | simt.LaunchOp
+Branch = scf.IfOp | pl.ForOp
+"""The ops whose operands decide whether others run."""
 VariableAccess = (
     pl.MakeStructOp | pl.CopyStructOp | pl.FieldOp | pl.SsbufOp | pl.MakeArrayOp | pl.ItemOp
 )
@@ -61,13 +63,20 @@ def addressing_operands(op: Operation) -> list[SSAValue]:
     ]
 
 
-def _guards(ops: list[Operation]) -> dict[Operation, list[SSAValue]]:
-    """For each op, the conditions of the branches before it in its block that may jump past it."""
-    exits = (op for op in ops if isinstance(op, pl.ExitOp))
+def _jumps(ops: list[Operation]) -> dict[Operation, list[scf.IfOp]]:
+    """For each scope, the branches that decide whether something leaves it early."""
+    jumps = defaultdict[Operation, list[scf.IfOp]](list)
+    for *left, scope in (op.path for op in ops if isinstance(op, pl.ExitOp)):
+        jumps[scope] += (op for op in left if isinstance(op, scf.IfOp))
+    return jumps
+
+
+def _guards(branches: Iterable[scf.IfOp]) -> dict[Operation, list[SSAValue]]:
+    """For each op, the conditions of those branches that stand before it in its block."""
     guards = defaultdict[Operation, list[SSAValue]](list)
-    for branch in dict.fromkeys(left for op in exits for left in op.path):
+    for branch in dict.fromkeys(branches):
         later = branch
-        while isinstance(branch, scf.IfOp) and (later := later.next_op):
+        while later := later.next_op:
             guards[later].append(branch.cond)
     return guards
 
@@ -88,7 +97,12 @@ class Dependence:
 
     def __init__(self, module: ModuleOp) -> None:
         self._ops = ops = ops_in(module)
-        self._guards = _guards(ops)
+        self._jumps = _jumps(ops)
+        self._guards = _guards(branch for each in self._jumps.values() for branch in each)
+        cells = (op for op in ops if isinstance(op, pl.CellOp))
+        branches = dict[SSAValue, list[Operation]](
+            (c.result, self._branches_over(c)) for c in cells
+        )
         functions = {f.sym_name.data: f for f in module.ops if isinstance(f, pl.FunctionOp)}
         self.calls = defaultdict[Any, list[Call]](list)
         """The calls of each function."""
@@ -100,12 +114,25 @@ class Dependence:
                     flow.connect(pair[:1], pair[1:])
             elif isinstance(op, pl.ForOp):
                 flow.connect([op.start, op.step], op.body.block.args)
-            elif isinstance(op, pl.SetOp):
-                flow.connect(self._conditions(op), [op.cell])
+            elif isinstance(op, pl.CellOp):
+                flow.connect((v for each in branches[op.result] for v in each.operands), op.results)
             elif op.results:
                 flow.connect(op.operands, op.results)
         self.loaded = flow.receivers(result for op in ops if _loads(op) for result in op.results)
         """The values that may come from memory, or be chosen by one that does."""
+        self.branches = {
+            cell: [branch for branch in found if not self.loaded.isdisjoint(branch.operands)]
+            for cell, found in branches.items()
+        }
+        """For each variable, the branches on such values that may skip an assignment to it."""
+
+    def _branches_over(self, cell: pl.CellOp) -> list[Operation]:
+        found, outside = list[Operation](), set(ancestors(cell))
+        for assignment in assignments_of(cell.result):
+            for outer in (op for op in ancestors(assignment) if op not in outside):
+                found += self._jumps.get(outer, ())
+                found += [outer] if isinstance(outer, Branch) else []
+        return list(dict.fromkeys(found))
 
     def _conditions(self, op: Operation) -> list[SSAValue]:
         """Control dependence: the values that have let an op run, in its own function.
@@ -115,7 +142,7 @@ class Dependence:
         found = list[SSAValue]()
         for outer in (op, *ancestors(op)):
             found += self._guards.get(outer, ())
-            found += outer.operands if isinstance(outer, scf.IfOp | pl.ForOp) else ()
+            found += outer.operands if isinstance(outer, Branch) else ()
         return list(dict.fromkeys(found))
 
     def steering_operands(self, op: Operation) -> list[SSAValue]:
@@ -138,7 +165,7 @@ class Dependence:
         else:
             yield from self.steering_operands(node)
             if isinstance(node, pl.GetOp):
-                yield from (node.cell, *assignments_of(node.cell))
+                yield from (node.cell, *assignments_of(node.cell), *self.branches[node.cell])
             elif isinstance(node, pl.SetOp):
                 yield node.value
             elif not isinstance(node, Call):

@@ -121,6 +121,8 @@ class Steering:
         self._aliases = ValueFlow(ops)
         self._sources = defaultdict[Hashable, list[Hashable]](list)
         self._steering, self._steering_garbage = set[Hashable](), set[Hashable]()
+        self._computing = set[Hashable]()
+        """The conditions of the threads' branches and loops that only give values."""
         self._bytes = set[_Bytes]()
         self._roots: dict[SSAValue, set[SSAValue]] = {}
         for op in ops:
@@ -149,6 +151,10 @@ class Steering:
             stored = [node for node in self._sources if isinstance(node, _Bytes | _Contents)]
             nodes += [SSBUF, *(source for node in stored for source in self._sources[node])]
         return self._inputs(nodes, strays=strays or all_)
+
+    def inputs_of_all_branches(self) -> Inputs:
+        """The inputs that steer, even if only a branch that no check sees."""
+        return self._inputs([*self._steering, *self._computing])
 
     def _inputs(self, nodes: Iterable[Hashable], *, strays: bool = False) -> Inputs:
         def sources(node: Hashable) -> Iterable[Hashable]:
@@ -235,6 +241,7 @@ class Steering:
         if _only_computes(steered):
             self._connect(conditions(op), steered.results)
             self._steering_garbage.update(conditions(op))
+            self._computing.update(conditions(op))
         else:
             self._steering.update(conditions(op))
 

@@ -16,7 +16,7 @@ from pypto_mlir.dialects.builder import Builder
 from pypto_mlir.dialects.instrumentation import is_register_access, subscribe
 from pypto_mlir.dialects.placement import in_simt_function
 from pypto_mlir.dialects.walking import ops_of_type
-from pypto_mlir.passes.analysis.dependence import Call, Dependence, accesses_memory
+from pypto_mlir.passes.analysis.dependence import Branch, Call, Dependence, accesses_memory
 from pypto_mlir.passes.analysis.flow import holds_data
 
 
@@ -39,10 +39,11 @@ class TracePass(ModulePass):
         for loop in ops_of_type(op, pl.LoopOp):
             _count_trips(loop)
         for site, subject in enumerate(subjects):
-            # The events inside a function come after that of its call.
-            place = InsertPoint.before if isinstance(subject, Call) else InsertPoint.after
-            builder = Builder(place(subject), subject.location)
-            builder.op(debug.TraceOp, _logged_values(subject, dependence), site=site)
+            # The events inside a function or a branch come after its own.
+            ahead = isinstance(subject, Call | Branch)
+            place = InsertPoint.before(subject) if ahead else InsertPoint.after(subject)
+            values = _logged_values(subject, dependence)
+            Builder(place, subject.location).op(debug.TraceOp, values, site=site, ahead=ahead)
             is_observed = accesses_memory(subject) or isinstance(subject, simt.LaunchOp)
             if is_observed and not in_simt_function(subject):
                 subscribe(subject, debug.TRACE_CLIENT)
@@ -50,9 +51,9 @@ class TracePass(ModulePass):
 
 def subject_of(trace: debug.TraceOp) -> Operation:
     """The op whose event this is."""
-    before: Any = trace.prev_op
-    is_call = isinstance(trace.next_op, Call)  # Another op's event would be followed by the call's.
-    return trace.next_op if is_call and trace.next_op else before
+    subject = trace.prev_op if trace.ahead is None else trace.next_op
+    assert subject is not None
+    return subject
 
 
 def _count_trips(loop: pl.LoopOp) -> None:

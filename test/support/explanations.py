@@ -1,4 +1,12 @@
-"""What must hold of every explanation."""
+"""Getting explanations, and what must hold of every one."""
+
+import re
+
+import numpy as np
+
+import pypto_mlir
+import pypto_mlir.language as pl
+from support.kernels import kernel, suite
 
 
 def _is_same(a, b):
@@ -15,3 +23,25 @@ def assert_consistent(explanation, array):
         # The steps of such a remark are for another trip, or for what has chosen an assignment.
         made = [step.value for step in operand.steps if "earlier trips" not in operand.remark]
         assert not made or any(_is_same(operand.value, v) for v in made), f"{operand} in\n{text}"
+
+
+def inputs_of(explanation):
+    """The row-major numbers of the elements of each array that it depends on."""
+    return {name: np.flatnonzero(mask).tolist() for name, mask in explanation.inputs.items()}
+
+
+def explained(launch, *arguments, of, at):
+    """Records a launch, and explains an element of the argument `of`."""
+    with pypto_mlir.record() as run:
+        launch(*arguments)
+    assert_consistent(found := run.explain(of, at), of)
+    str(run.first_nan())
+    return found
+
+
+def in_threads(parameters, body, count):
+    """A kernel that has some threads run `body` on its parameters."""
+    names = ", ".join(re.findall(r"(\w+):", parameters))
+    header = f'@pl.vector_function(mode="simt", max_threads={count})\ndef run({names})'
+    launch = suite("with pl.section_vector()", f"run[{count}]({names})")
+    return kernel(parameters, launch, suite(header, body), simt=pl.simt)

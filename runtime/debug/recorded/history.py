@@ -12,7 +12,14 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.passes.analysis.dependence import assignments_of
 from pypto_mlir.runtime.debug.recorded.events import Event
 from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
-from pypto_mlir.runtime.debug.recorded.ports import CountPort, MemoryPort, Port, ValuePort, port_of
+from pypto_mlir.runtime.debug.recorded.ports import (
+    BranchPort,
+    CountPort,
+    MemoryPort,
+    Port,
+    ValuePort,
+    port_of,
+)
 from pypto_mlir.runtime.debug.recorded.rules import Note, Role, Source, memory_ports
 from pypto_mlir.runtime.debug.recorded.rules.base import ONLY
 from pypto_mlir.runtime.debug.recorded.trace import ChunkCache, Trace
@@ -196,11 +203,18 @@ def _definitions(event: Event, value: SSAValue, at: Array) -> Generator[Origin, 
         elif isinstance(owner, pl.GetOp):
             assignments = [*assignments_of(owner.cell), owner.cell.owner]
             for read, lanes in _latest(event, [owner], at):
+                pending.append((read, owner.cell, lanes if read.site.in_threads else ONLY, True))
                 for write, taken in _latest(read, assignments, lanes):
                     if isinstance(write.op, pl.SetOp):
                         threads = taken if write.site.in_threads else ONLY
                         pending += [(write, test, threads, True) for test in write.site.steering]
                         pending.append((write, write.op.value, taken, steers))
+        elif isinstance(owner, pl.CellOp):  # The last branch since its last assignment.
+            branches = program.dependence.branches[value]
+            ops = [*branches, *assignments_of(value), owner]
+            for found, lanes in _latest(event, ops, at) if branches else ():
+                if found.op in branches:
+                    yield Part(BranchPort(found, value), lanes, steers)
         elif not isinstance(owner, arith.ConstantOp) and owner in program.numbers:
             for made, lanes in _latest(event, [owner], at):
                 yield Part(port_of(made, value), lanes, steers)

@@ -106,6 +106,18 @@ def port_of(event: Event, value: SSAValue) -> ValuePort:
     return port
 
 
+class BranchPort(ValuePort):
+    """What has decided a branch that could have assigned to a variable, and has not."""
+
+    def __init__(self, event: Event, cell: SSAValue) -> None:
+        op = event.op
+        super().__init__(event, op.stop if isinstance(op, pl.ForOp) else op.cond)
+        self.cell = self.key = cell
+
+    def label(self, element: int) -> str:
+        return "the loop's stop" if isinstance(self.event.op, pl.ForOp) else "the condition"
+
+
 class MemoryPort(Port):
     """Elements of `width` bits in a tile, a tensor or a struct."""
 

@@ -77,7 +77,7 @@ class Program:
         module = clone(self._module)
         for rewrite in (StructureControlPass(), PromoteCellsPass()):
             rewrite.apply(Context(), module)
-        return Steering(module).inputs().tensors
+        return Steering(module).inputs_of_all_branches().tensors
 
     @cached_property
     @compiling

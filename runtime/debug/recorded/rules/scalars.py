@@ -7,7 +7,7 @@ from pypto_mlir.dialects import pl, simt, vf
 from pypto_mlir.dialects.warps import WARP_SIZE
 from pypto_mlir.passes.analysis.dependence import accesses_memory, addressing_operands
 from pypto_mlir.runtime.debug.recorded.events import Event
-from pypto_mlir.runtime.debug.recorded.ports import MemoryPort, Port, ValuePort, port_of
+from pypto_mlir.runtime.debug.recorded.ports import BranchPort, MemoryPort, Port, ValuePort, port_of
 from pypto_mlir.runtime.debug.recorded.rules.base import (
     PORTS,
     RULES,
@@ -22,6 +22,7 @@ from pypto_mlir.runtime.debug.recorded.rules.base import (
     numbers,
     reads,
     scalar_source,
+    values_of,
 )
 from pypto_mlir.runtime.debug.values import Array, from_bytes
 
@@ -33,11 +34,13 @@ def _operands(event: Event, at: Array) -> Answer:
     return (scalar_source(event, v, at) for v in event.op.operands if v not in addresses)
 
 
-@RULES.on(Operation, vf.OffsetOp)
+@RULES.on(Operation)
 def _scalar(event: Event, out: Port, at: Array) -> Answer:
     """An op on scalars and references, whose result depends on all of them."""
     op = event.op
-    if accesses_memory(op) or any(isinstance(v.type, vf.RegType) for v in op.operands):
+    if accesses_memory(op) or any(
+        isinstance(t, vf.RegType | vf.MaskType) for t in op.operand_types
+    ):
         raise NotImplementedError(f"'{op.name}' has no rule in {__package__}")
     return _operands(event, at)
 
@@ -51,6 +54,12 @@ def _select(event: Event, out: ValuePort, at: Array) -> Answer:
         if value not in addressing_operands(event.op):
             yield Source(port_of(event, value), at[chosen])
     yield lanes
+
+
+@RULES.on("scf.if", pl.ForOp)
+def _branch(event: Event, out: BranchPort, at: Array) -> Answer:
+    """Potential dependence: the variable has kept its value through this and earlier branches."""
+    return (scalar_source(event, v, at, Role.STEERS) for v in (*event.op.operands, out.cell))
 
 
 # Single elements and structs
@@ -80,12 +89,15 @@ def _lane_ports(event: Event) -> list[MemoryPort]:
     op, ports = event.op, list[MemoryPort]()
     for area in event.areas:
         dtype = dtype_in(area)
-        if isinstance(op, simt.AtomicOp):
+        if isinstance(op, simt.WritingOp):
             contents = from_bytes(area.payload[8 * WARP_SIZE :], dtype)
         else:
-            contents = port_of(event, op.value if area.is_written else op.result).values(_LANES)
-        port = MemoryPort(event, area, mapped_starts(area), dtype.width, contents)
-        ports.append(port.keep_last_writes() if area.is_written and not op.results else port)
+            contents = port_of(event, op.result).values(_LANES)
+        ports.append(port := MemoryPort(event, area, mapped_starts(area), dtype.width, contents))
+        if isinstance(op, simt.StoreOp):  # Of the lanes that write one element, any may have won.
+            given, held = values_of(port_of(event, op.value)), values_of(port)
+            port.keep(given.view(f"u{given.itemsize}") == held.view(f"u{held.itemsize}"))
+            port.keep_last_writes()
     return ports
 
 
@@ -120,8 +132,13 @@ def _shuffle(event: Event, out: ValuePort, at: Array) -> Answer:
 
 @RULES.on(simt.ReduceOp, simt.BallotOp, simt.GroupVoteOp)
 def _across_the_warp(event: Event, out: ValuePort, at: Array) -> Answer:
-    lanes = _LANES[event.active]
-    for port in (port_of(event, value) for value in event.op.operands):
+    op, takes_part = event.op, event.active
+    if isinstance(op, simt.GroupVoteOp):
+        yield Source(group := port_of(event, op.members), at, Role.STEERS)
+        bits = np.bitwise_or.reduce(values_of(group, at).astype(np.int64))
+        takes_part &= (bits >> _LANES) & 1 != 0
+    lanes, members = _LANES[takes_part], getattr(op, "members", None)
+    for port in (port_of(event, value) for value in op.operands if value is not members):
         chief = None
         if isinstance(event.op, simt.ReduceOp):
             chief = chief_by(abs(numbers(port, lanes)), lanes, "the largest")

@@ -230,7 +230,8 @@ def _histogram(event: Event, out: MemoryPort, at: Array) -> Answer:
 @PORTS.on(pl.GatherCompareOp)
 def _hit_ports(event: Event) -> list[MemoryPort]:
     *_, hits, sizes = ports = _plain_ports(event)
-    hits.keep(np.arange(hits.shape[1]) * (hits.width // 8) < values_of(sizes)[:, None])
+    offsets = np.arange(hits.shape[1]) * (hits.width // 8)
+    hits.skipped = (offsets >= values_of(sizes)[:, None]).reshape(-1)
     return ports
 
 
@@ -238,6 +239,8 @@ def _hit_ports(event: Event) -> list[MemoryPort]:
 def _hits(event: Event, out: MemoryPort, at: Array) -> Answer:
     (src, thresholds), rows = reads(event), at if len(out.shape) == 1 else _indices(out, at)[0]
     yield from (_lines(src, rows), Source(thresholds, rows))
+    if out.skipped is not None and out.skipped[at].any():
+        yield Note.SKIPPED
 
 
 @PORTS.on(pl.SortingOp)
