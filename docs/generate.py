@@ -46,6 +46,7 @@ _VERBS = {
     MemoryEffectKind.WRITE: "writes",
 }
 _WHEN_IT_RUNS = {
+    Kind.TOOL: "`host-pipeline` never runs it: a tool does, before that.",
     Kind.REQUIRED: "It always runs.",
     Kind.OPTIMIZATION: "`optimize=false` leaves it out. Checked mode keeps it.",
     Kind.UNCHECKED_OPTIMIZATION: "`optimize=false` leaves it out, and so does checked mode.",

@@ -148,3 +148,15 @@ def test_one_store_of_a_warp_may_write_several_tensors(name):
     arrays, at = {key: np.zeros(1 << 16, np.int64)[:8] for key in "ab"}, 4 + (name == "b")
     found = explained(run, X, *arrays.values(), of=arrays[name], at=at)
     assert (found.is_written, inputs_of(found)) == (True, {"x": [at]})
+
+
+def test_bytes_that_hold_a_float_which_numpy_lacks_are_not_blamed_on_the_replay():
+    body = """
+    floats, narrow = tile([1, 32], F32), tile([1, 32], pl.DT_HF8, addr=256)
+    pl.load(floats, x, [0, 0])
+    pl.cast(narrow, floats)
+    pl.store(pl.make_tensor(y, [1, 32], dtype=pl.DT_HF8), narrow, [0, 0])
+    """
+    run, y = kernel("x: T[[1, 32], F32], y: T[[1, 32], U8]", body), np.zeros((1, 32), np.uint8)
+    found = explained(run, np.ones((1, 32), np.float32), y, of=y, at=(0, 3))
+    assert inputs_of(found) == {"x": [3]}

@@ -178,7 +178,8 @@ TILES = [
     ),
 ]
 ON_TILES = kernel(
-    "x: T[[8, 64], F32], y: T[[8, 64], F32], z: T[[8, 64], F32], indices: T[[8, 64], U32], case: I64",
+    "x: T[[8, 64], F32], y: T[[8, 64], F32], z: T[[8, 64], F32], "
+    "indices: T[[8, 64], U32], case: I64",
     block(
         """
         out, a, b, tmp = [tile([8, 64], F32, addr=8192 * k) for k in range(4)]

@@ -179,4 +179,6 @@ def _differs(store: Part, width: int, value: Any) -> bool:
     if not isinstance(port, MemoryPort) or port.width != width:
         return False
     replayed = port.values(store.at)
-    return replayed is not None and value.tobytes() not in (each.tobytes() for each in replayed)
+    if replayed is None or replayed.itemsize != value.itemsize:  # Such as HF8, stored to bytes.
+        return False
+    return value.tobytes() not in (each.tobytes() for each in replayed)
