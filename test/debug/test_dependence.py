@@ -49,8 +49,8 @@ def test_a_branch_that_was_not_taken_is_a_step_of_its_own():
     y = np.zeros(2, np.int64)
     store, branch, *_ = explained(IN_KERNEL, X, y, 0, of=y, at=0).steps
     assert [(operand.value, operand.steps) for operand in store.operands] == [
-        (False, [branch]),
         (1, []),
+        (False, [branch]),
     ]
     assert branch.text == "if x[3] > 0: v = 2"
 

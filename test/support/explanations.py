@@ -20,8 +20,8 @@ def assert_consistent(explanation, array):
     assert "The replay gives it another value" not in text, text
     operands = (operand for step in explanation.steps for operand in step.operands)
     for operand in operands:
-        # The steps of such a remark are for another trip, or for what has chosen an assignment.
-        made = [step.value for step in operand.steps if "earlier trips" not in operand.remark]
+        # The steps of such a remark are for another trip.
+        made = [step.value for step in operand.steps if "earlier trip" not in operand.remark]
         assert not made or any(_is_same(operand.value, v) for v in made), f"{operand} in\n{text}"
 
 

@@ -36,9 +36,13 @@ def _data(part: Part) -> list[Source]:
     return [source for source in sources if source.role is Role.DATA and len(source.at) == 1]
 
 
+def _makers(history: History, source: Source) -> list[Origin]:
+    return [o for o in history.origins(source) if not (isinstance(o, Part) and o.steers)]
+
+
 def _trip_before(history: History, part: Part) -> tuple[Source, Part] | None:
     for source in _data(part):
-        for origin in history.origins(source):
+        for origin in _makers(history, source):
             if isinstance(origin, Part) and place_of(origin.port) == place_of(part.port):
                 return source, origin
     return None
@@ -56,7 +60,7 @@ def accumulation(history: History, port: Port, element: int) -> Accumulation | N
     start = None
     if len(trips) < _MOST_TRIPS:
         first = [source for source in _data(trips[-1]) if source.port.key == operand][:1]
-        start = [origin for source in first for origin in history.origins(source)]
+        start = [origin for source in first for origin in _makers(history, source)]
         values += [value_at(source.port, int(source.at[0])) for source in first]
     with np.errstate(invalid="ignore"):
         totals = np.array([value for value in values if value is not None], np.float64)

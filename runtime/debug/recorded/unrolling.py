@@ -130,6 +130,7 @@ class Unrolling:
             else:
                 for k in range(len(item.at)):
                     self._add_one(step, item._replace(at=item.at[k : k + 1]), path, loop)
+        step.operands.sort(key=lambda operand: operand.remark.startswith("which steers"))
 
     def _resolved(self, source: Source) -> tuple[Source, list[Origin]]:
         """One element and its origins, but for the conversions that the frontend adds."""
