@@ -80,6 +80,17 @@ def _plain_ports(event: Event) -> list[MemoryPort]:
     return [plain_port(event, area) for area in event.areas]
 
 
+@PORTS.on(pl.StoreOp, pl.StoreTileOp)
+def _store_ports(event: Event) -> list[MemoryPort]:
+    """Rows are stored in order, so where a view makes them overlap, the later one stays."""
+    *_, out = ports = _plain_ports(event)
+    if min(out.shape) > 1 and not event.op.atomic:
+        first, beside, below = out.addresses(np.array([0, 1, out.shape[1]]))
+        if beside - first == out.width and 0 <= below - first < out.shape[1] * out.width:
+            out.keep_last_writes()
+    return ports
+
+
 @PORTS.on(pl.PartialOp)
 def _partial_ports(event: Event) -> list[MemoryPort]:
     *sources, out = ports = _plain_ports(event)
