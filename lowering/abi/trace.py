@@ -72,6 +72,8 @@ class Log(Record):
     """The monitor of a traced launch."""
 
     monitor = Nested(Monitor)
+    skips = Word()
+    """How many chunks to drop without stopping."""
     wants_elements = Word()
     """Whether to fill in the elements of areas. They take their room either way."""
     count = Word()

@@ -69,7 +69,12 @@ def _commit(cx: FunctionContext, site: Val, size: Val, *place: Val) -> None:
     log = _log(cx)
     log.end.store(end := log.end.load() + size)
     _add_entry(cx, site, end, *place)
-    cx.if_((end >= CHUNK_BYTES) | (log.count.load() >= CHUNK_EVENTS), lambda: interrupts.stop(cx))
+
+    def end_chunk() -> None:
+        log.skips.store(skips := log.skips.load() - 1)
+        cx.if_(skips < 0, lambda: interrupts.stop(cx), lambda: log.assign(count=0, end=0))
+
+    cx.if_((end >= CHUNK_BYTES) | (log.count.load() >= CHUNK_EVENTS), end_chunk)
 
 
 @support("noinline", shared=True)

@@ -202,8 +202,13 @@ def test_a_replay_prints_and_warns_of_nothing_and_a_fault_ends_it(capsys):
     assert capsys.readouterr().out.count("once") == 1
 
 
-def test_a_trace_that_is_larger_than_its_cache_gives_the_same_answer(monkeypatch):
+@pytest.fixture
+def tiny_cache(monkeypatch):
     monkeypatch.setattr(trace, "_LEAST_CACHE_BYTES", 1)
+    monkeypatch.setattr(trace, "_SPARE_BYTES", 0)
+
+
+def test_a_trace_that_is_larger_than_its_cache_gives_the_same_answer(tiny_cache):
     (x, y), z = numbered(6000), np.zeros((6000, 128), np.float32)
     with pypto_mlir.record() as run:
         triple[3](x, y, 128, 6000)
@@ -215,8 +220,7 @@ def test_a_trace_that_is_larger_than_its_cache_gives_the_same_answer(monkeypatch
     assert not run._history.trace(run._history.launches[0]).is_resident
 
 
-def test_a_kernel_that_the_clock_steers_is_refused_by_name(monkeypatch):
-    monkeypatch.setattr(trace, "_LEAST_CACHE_BYTES", 1)
+def test_a_kernel_that_the_clock_steers_is_refused_by_name(tiny_cache):
     body = "for k in pl.range(y.shape[0]):\n    y[k] = k\n    y[pl.get_cycle() % 1000] = 1"
     y = np.zeros(50000, np.int64)
     run = recorded(kernel("y: T[[N], I64]", body)[1], y)

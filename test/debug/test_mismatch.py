@@ -120,3 +120,19 @@ def test_a_bad_question_gets_a_clear_error(copied, arguments, error, text):
     run, y = copied
     with pytest.raises(error, match=text):
         run.mismatch(y, *arguments)
+
+
+def test_the_last_of_many_scattered_stores_counts_in_a_long_launch():
+    body = """
+    k = pl.simt.block_idx().x * 256 + pl.simt.thread_idx().x
+    if k < 4096:
+        y[k] = 0
+    elif k % 2 == 0:
+        y[k * 37 % 4096] = 1  # even
+    """
+    decorator = 'pl.jit(mode="simt", max_threads=256)'
+    fill, y = kernel("y: T[[4096], I32]", body, decorator=decorator), np.zeros(4096, np.int32)
+    with pypto_mlir.record() as run:
+        fill[200, 256](y)
+    assert re.search(r"one store wrote them: .*# even \(true of no", str(run.mismatch(y, 0)))
+    assert re.search(r"one store wrote them: .*y\[k\] = 0 \(true of no", str(run.mismatch(y, 1)))

@@ -166,6 +166,14 @@ class Argument(NamedTuple):
         return subscript(self.name, np.unravel_index(number, self.view.shape or (1,)))
 
 
+def distinct(numbers: Array) -> Array:
+    """`np.unique`, whose hash table is several times slower on numbers that are nearly in order."""
+    if len(numbers) < 2 or (numbers[1:] > numbers[:-1]).all():
+        return numbers
+    numbers = np.sort(numbers)
+    return numbers[np.concatenate([[True], numbers[1:] != numbers[:-1]])]
+
+
 def subscript(name: str, index: Sequence[Any]) -> str:
     return f"{name}[{', '.join(map(str, index))}]"
 
@@ -183,7 +191,7 @@ def as_slice(indices: Array) -> str | None:
 def describe_elements(name: str, shape: tuple[int, ...], numbers: Array) -> str:
     """Some elements of an array, by their sorted, distinct numbers: `x[6, 0:64]`."""
     indices = np.unravel_index(numbers, shape or (1,))
-    axes = [np.unique(axis) for axis in indices]
+    axes = [distinct(axis) for axis in indices]
     slices = list(map(as_slice, axes))
     has_lists = sum(text is not None and text.startswith("[") for text in slices) > 1
     if math.prod(map(len, axes)) == len(numbers) and None not in slices and not has_lists:

@@ -18,7 +18,7 @@ from pypto_mlir.runtime.debug.recorded.steps import Step, equation, place, sourc
 from pypto_mlir.runtime.debug.recorded.unrolling import Unrolling
 from pypto_mlir.runtime.debug.values import Array, from_bytes
 
-_BUDGET = 20_000
+_BUDGET = 10_000
 """The events that are followed for the text. `inputs` follows them all."""
 _TELLING = (Note.ZEROED, Note.NO_LANES, Note.OUTSIDE, Note.UNWRITTEN)
 

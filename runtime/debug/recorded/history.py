@@ -10,6 +10,7 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from pypto_mlir.dialects import pl
 from pypto_mlir.passes.analysis.dependence import assignments_of
+from pypto_mlir.runtime.debug.recorded.arrays import distinct
 from pypto_mlir.runtime.debug.recorded.events import Event
 from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
 from pypto_mlir.runtime.debug.recorded.ports import (
@@ -104,6 +105,10 @@ class History:
         for launch in self.launches:
             vars(launch).clear()
 
+    @property
+    def replayed(self) -> int:
+        return self._cache.replayed
+
     def trace(self, launch: RecordedLaunch) -> Trace:
         if launch not in self._traces:
             self._traces[launch] = Trace(launch, self._cache)
@@ -130,7 +135,7 @@ class History:
         addresses = port.addresses(source.at)
         if (addresses < 0).any():
             yield Note.OUTSIDE
-        demand = _Demand(np.unique(addresses[addresses >= 0]), port.width)
+        demand = _Demand(distinct(addresses[addresses >= 0]), port.width)
         yield from _last_writes(event.trace, demand, event.time)
         if port.is_global:
             yield from self._before(event.trace.launch, demand, port.name)

@@ -1,17 +1,20 @@
 """The backward dynamic slice: all events and inputs that some elements depend on."""
 
 import heapq
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from pypto_mlir.runtime.debug.recorded.arrays import Argument, describe_elements
+from pypto_mlir.runtime.debug.recorded.arrays import Argument, describe_elements, distinct
 from pypto_mlir.runtime.debug.recorded.history import History, Input, Origin, Parameter, Part
 from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
 from pypto_mlir.runtime.debug.recorded.rules import Note, sources_of
 from pypto_mlir.runtime.debug.values import Array
+
+_ELEMENTS_PER_PART, _EVENTS_PER_PART = 2048, 8192
 
 
 class Frontier:
@@ -37,7 +40,7 @@ class Frontier:
         first, *others = self._parts.pop(heapq.heappop(self._heap)[-1])
         if not others:
             return first
-        return first._replace(at=np.unique(np.concatenate([part.at for part in (first, *others)])))
+        return first._replace(at=distinct(np.concatenate([part.at for part in (first, *others)])))
 
 
 class Slice:
@@ -73,18 +76,27 @@ class Slice:
         """Follows one part after another, the latest first."""
         while self._frontier:
             part = self._frontier.pop()
-            event = part.port.event
-            self.runs[event.op] += 1
-            self.launches[event.trace.launch] = None
-            for item in sources_of(part.port, part.at):
-                for origin in [item] if isinstance(item, Note) else self._history.origins(item):
-                    self._add(origin, event.op)
+            try:
+                self._expand(part)
+            except BaseException:  # After Ctrl-C the slice can still be completed.
+                self._frontier.add(part)
+                raise
             yield part
 
-    def follow(self, budget: int | None = None) -> "Slice":
-        """Follows that many more parts, or all."""
-        for count, _ in enumerate(self.parts(), 1):
-            if count == budget:
+    def _expand(self, part: Part) -> None:
+        event = part.port.event
+        self.runs[event.op] += 1
+        self.launches[event.trace.launch] = None
+        for item in sources_of(part.port, part.at):
+            for origin in [item] if isinstance(item, Note) else self._history.origins(item):
+                self._add(origin, event.op)
+
+    def follow(self, budget: float = math.inf) -> "Slice":
+        """Follows about that many more parts. A replay or a large part counts as several."""
+        start, work = self._history.replayed, 0.0
+        for part in self.parts():
+            work += 1 + len(part.at) / _ELEMENTS_PER_PART
+            if work + (self._history.replayed - start) / _EVENTS_PER_PART >= budget:
                 break
         return self
 
@@ -92,7 +104,7 @@ class Slice:
     def inputs(self) -> dict[Argument, Array]:
         """The sorted numbers of the elements of each argument, as far as it has been followed."""
         for pieces in self._inputs.values():
-            pieces[:] = [np.unique(np.concatenate(pieces))]
+            pieces[:] = [distinct(np.concatenate(pieces))]
         ordered = sorted(self._inputs.items(), key=lambda item: item[0].name)
         return {argument: pieces[0] for argument, pieces in ordered}
 

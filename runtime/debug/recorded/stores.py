@@ -10,10 +10,9 @@ from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.warps import WARP_SIZE
 from pypto_mlir.runtime.debug.recorded.events import Event
 from pypto_mlir.runtime.debug.recorded.history import History
-from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
 from pypto_mlir.runtime.debug.recorded.ports import MemoryPort
 from pypto_mlir.runtime.debug.recorded.rules import memory_ports
-from pypto_mlir.runtime.debug.recorded.trace import Chunk, overlapping
+from pypto_mlir.runtime.debug.recorded.trace import Chunk, Trace, overlapping
 from pypto_mlir.runtime.debug.values import Array
 
 
@@ -48,24 +47,64 @@ def _describe(event: Event, port: MemoryPort, elements: list[int]) -> list[Store
     return [store._replace(cell=divmod(element, port.shape[1])) for element in elements]
 
 
-def _scan(
-    history: History, launch: RecordedLaunch, addresses: Array, width: int
-) -> dict[int, Store]:
-    """One replay, forwards. Searching backwards for each element would take one for each."""
-    trace, found = history.trace(launch), dict[int, Store]()
+def _last_in_chunk(trace: Trace, chunk: Chunk, addresses: Array, width: int) -> dict[int, Store]:
+    found = dict[int, Store]()
+    for row in overlapping(chunk.low, chunk.high, addresses, width)[::-1].tolist():
+        if not len(
+            overlapping(chunk.low[row : row + 1], chunk.high[row : row + 1], addresses, width)
+        ):
+            continue
+        event = trace.event(chunk, row)
+        for port in (port for port in memory_ports(event) if port.area.is_written):
+            at = port.locate(addresses, width)
+            owners = addresses.searchsorted(port.addresses(at) + port.width) - 1
+            found.update(
+                zip(addresses[owners].tolist(), _describe(event, port, at.tolist()), strict=True)
+            )
+            if not len(addresses := np.delete(addresses, owners)):
+                return found
+    return found
+
+
+def _earlier_chunks(
+    trace: Trace, addresses: Array, width: int, ends: Array, depth: int
+) -> tuple[Array, set[int]]:
+    """For each address, the last `depth` chunks before its end that may write it.
+
+    The result has the first of them for each, and all of them.
+    """
+    firsts, counts, chunks = ends.copy(), np.zeros(len(addresses), int), set[int]()
     numbers, low, high = trace.written
-    wanted = set(numbers[overlapping(low, high, addresses, width)].tolist())
+    spans = zip(
+        numbers,
+        addresses.searchsorted(low - width, "right"),
+        addresses.searchsorted(high),
+        strict=True,
+    )
+    for number, start, stop in reversed([span for span in spans if span[1] < span[2]]):
+        near = slice(start, stop)
+        if (is_next := (number < firsts[near]) & (counts[near] < depth)).any():
+            counts[near] += is_next
+            firsts[near][is_next] = number
+            chunks.add(int(number))
+    return firsts, chunks
+
+
+def _scan(trace: Trace, addresses: Array, width: int) -> dict[int, Store]:
+    """Finds the stores of all the elements in a few replays, each of which looks further back."""
+    found, ends, depth = dict[int, Store](), np.full(len(addresses), trace.end), 1
 
     def visit(number: int, chunk: Chunk) -> None:
-        rows = overlapping(chunk.low, chunk.high, addresses, width) if number in wanted else ()
-        for event in (trace.event(chunk, int(row)) for row in rows):
-            for port in (port for port in memory_ports(event) if port.area.is_written):
-                at = port.locate(addresses, width)
-                owners = addresses[addresses.searchsorted(port.addresses(at) + port.width) - 1]
-                found.update(zip(owners.tolist(), _describe(event, port, at.tolist()), strict=True))
+        if number in wanted:
+            sought = addresses[(firsts <= number) & (number < ends)]
+            found.update(_last_in_chunk(trace, chunk, sought, width))
 
-    if wanted:
-        trace.replay(visit, wanted.__contains__)
+    while len(addresses):
+        firsts, wanted = _earlier_chunks(trace, addresses, width, ends, depth)
+        if wanted:
+            trace.replay(visit, wanted.__contains__, min(wanted))
+        is_open = (firsts < ends) & ~np.isin(addresses, list(found))
+        addresses, ends, depth = addresses[is_open], firsts[is_open], 4 * depth
     return found
 
 
@@ -74,6 +113,6 @@ def last_stores(history: History, addresses: Array, width: int) -> list[Store | 
     found, pending = defaultdict[int, Store | None](lambda: None), np.unique(addresses)
     for launch in reversed(history.launches):
         if launch.may_write(pending).any():
-            found.update(_scan(history, launch, pending, width))
+            found.update(_scan(history.trace(launch), pending, width))
             pending = pending[~np.isin(pending, list(found))]
     return [found[address] for address in addresses.tolist()]

@@ -4,6 +4,7 @@ A large launch has gigabytes of events. So only an index is kept of each chunk o
 search that needs a chunk has the launch replayed as far as that.
 """
 
+import threading
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import OrderedDict, defaultdict
@@ -18,6 +19,7 @@ from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.trace import CHUNK_BYTES, SEE_NEXT, Entry, Log
+from pypto_mlir.runtime.debug.recorded.arrays import distinct
 from pypto_mlir.runtime.debug.recorded.events import Event
 from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
 from pypto_mlir.runtime.debug.values import Array
@@ -30,7 +32,8 @@ ON_CHIP = 1 << 52
 
 Blocks share the host's memory for their cores, but none may see another's.
 """
-_LEAST_CACHE_BYTES = 8 * CHUNK_BYTES
+_LEAST_CACHE_BYTES, _SPARE_BYTES = 8 * CHUNK_BYTES, 80 << 20
+"""The cache takes half the bytes of the arguments, or what their copies leave of the spare ones."""
 _CACHED_EVENTS = 64
 _COLUMNS = Entry.SIZE // abi.WORD_BYTES
 
@@ -75,6 +78,8 @@ class ChunkCache:
     def __init__(self) -> None:
         self.capacity, self._size = _LEAST_CACHE_BYTES, 0
         self._chunks = OrderedDict[tuple[object, int], Chunk]()
+        self.replayed = 0
+        """The events that replays have run through so far."""
 
     def get(self, trace: object, number: int) -> Chunk | None:
         if chunk := self._chunks.get((trace, number)):
@@ -134,8 +139,9 @@ def overlapping(low: Array, high: Array, addresses: Array, width: int) -> Array:
 class Trace:
     def __init__(self, launch: RecordedLaunch, cache: ChunkCache) -> None:
         self.launch, self.sites, self._cache = launch, launch.program.sites, cache
-        cache.capacity = max(cache.capacity, sum(len(r.before) for r in launch.regions) // 3)
-        self._team, self._events = Team(), dict[int, Event]()
+        size = sum(len(region.before) for region in launch.regions)
+        cache.capacity = max(cache.capacity, size // 2, _SPARE_BYTES - 2 * size)
+        self._team, self._events, self._lock = Team(), dict[int, Event](), threading.Lock()
         launch.program.code.prepare(self._team, launch.packed)
         self._relocate()
         self._firsts, self._checksums = [0], list[int]()
@@ -145,7 +151,7 @@ class Trace:
 
         def index(number: int, chunk: Chunk) -> None:
             self._firsts.append(chunk.first + len(chunk.table))
-            for key in np.unique(chunk.keys).tolist():
+            for key in distinct(chunk.keys).tolist():
                 self._chunks_of[key].append(number)
             low, high = _joined(chunk.low, chunk.high)
             written.append(np.stack([np.full(len(low), number), low, high]))
@@ -160,7 +166,7 @@ class Trace:
     @property
     def _window(self) -> int:
         """The chunks that one replay brings."""
-        return max(self._cache.capacity // CHUNK_BYTES // 2, 1)
+        return max(self._cache.capacity // CHUNK_BYTES // 3, 1)
 
     @property
     def is_resident(self) -> bool:
@@ -197,9 +203,17 @@ class Trace:
         span = self._starts.searchsorted(raw, "right") - 1
         return 8 * (raw + self._shifts[span]) + self._tags[span] * (block + 1)
 
-    def replay(self, visit: Callable[[int, Chunk], None], is_wanted: Callable[[int], bool]) -> None:
-        """Shows `visit` each chunk, which is valid only meanwhile, and whole only if wanted."""
-        count = first = 0
+    def replay(
+        self, visit: Callable[[int, Chunk], None], is_wanted: Callable[[int], bool], since: int = 0
+    ) -> None:
+        """Shows `visit` each chunk from `since` on: valid only meanwhile, and whole if wanted."""
+        with self._lock:  # Another thread would run on the same stack.
+            self._replay(visit, is_wanted, max(since - 1, 0))
+
+    def _replay(
+        self, visit: Callable[[int, Chunk], None], is_wanted: Callable[[int], bool], skips: int
+    ) -> None:
+        count, first = skips, self._firsts[skips]
 
         def take(table: Array, payload: Array) -> bool:
             nonlocal count, first
@@ -217,7 +231,7 @@ class Trace:
             word = np.ctypeslib.as_ctypes_type(np.uint64).from_address(self._copy_of(entry.word))
             word.value = self._copy_of(entry.address)
         reader = _Reader(take)
-        reader.log.wants_elements.store(is_wanted(0))
+        reader.log.assign(skips=skips, wants_elements=not skips and is_wanted(0))
         self._packed[abi.Launch.monitor.word] = reader.pages.address
         token = stopping.watcher.set(reader)
         try:
@@ -226,6 +240,7 @@ class Trace:
                 reader.drain()
         finally:
             stopping.watcher.reset(token)
+            self._cache.replayed += first
 
     def _check_repeats(self, number: int, table: Array) -> None:
         checksum = int(table.sum())
@@ -253,7 +268,7 @@ class Trace:
                 raise _Enough
 
         if (chunk := self._cache.get(self, wanted)) is None:
-            self.replay(keep, window.__contains__)
+            self.replay(keep, window.__contains__, window.start)
             if (chunk := self._cache.get(self, wanted)) is None:
                 raise self._unrepeatable()
         return chunk

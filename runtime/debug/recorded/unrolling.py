@@ -21,7 +21,7 @@ _MOST_UNROLLED = 32
 """The steps of the longest explanation that shows every trip of its loops."""
 _MOST_SINGLES = 4
 """The most elements of one operand that each get a step."""
-_SUMMARY_BUDGET = 1000
+_SUMMARY_BUDGET = 600
 """The events that are followed to say which inputs an operand comes from."""
 
 

@@ -5,8 +5,7 @@ They compute no value. Where a choice depends on data, they look at what the ker
 
 from collections.abc import Iterator
 
-import numpy as np
-
+from pypto_mlir.runtime.debug.recorded.arrays import distinct
 from pypto_mlir.runtime.debug.recorded.ports import MemoryPort, Port
 from pypto_mlir.runtime.debug.recorded.rules import register_memory as register_memory
 from pypto_mlir.runtime.debug.recorded.rules import registers as registers
@@ -25,7 +24,7 @@ def sources_of(out: Port, at: Array) -> Iterator[Source | Note]:
         if isinstance(item, Note):
             yield item
         elif len(item.at):
-            yield item._replace(at=np.unique(item.at)) if len(item.at) > 1 else item
+            yield item._replace(at=distinct(item.at))
     for value in event.site.steering:
         yield scalar_source(event, value, at, Role.STEERS)
     if event.site.has_steered_call and isinstance(out, MemoryPort) and (call := event.caller):
