@@ -280,7 +280,8 @@ class Trace:
             row += 1
         if (event := self._events.get(time := chunk.first + row)) is None:
             if len(self._events) >= _CACHED_EVENTS:
-                del self._events[next(iter(self._events))]
+                # Its ports point back at it, so they would wait for the cycle collector.
+                self._events.pop(next(iter(self._events))).ports.clear()
             entry = chunk.table[row].tolist()
             start = int(chunk.table[row - 1, Entry.end.word]) if row else 0
             payload = chunk.payload[start : entry[Entry.end.word]].copy()

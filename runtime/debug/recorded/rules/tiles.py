@@ -145,7 +145,7 @@ def _move(event: Event, out: MemoryPort, at: Array) -> Answer:
         yield Source(src, at[at < src.shape[0]])
         return
     rows, columns = _indices(out, at)
-    if out is not memory_ports(event)[len(reads(event))]:  # The second vector core gets the end.
+    if out.key != len(reads(event)):  # The second vector core gets the end.
         rows, columns = rows + src.shape[0] - out.shape[0], columns + src.shape[1] - out.shape[1]
     yield _cells(src, rows, columns)
     yield from (_cells(scale, rows, columns, repeats=True) for scale in scales)
@@ -205,7 +205,7 @@ def _scatter_ports(event: Event) -> list[MemoryPort]:
 @RULES.on(pl.ScatterOp)
 def _scatter(event: Event, out: MemoryPort, at: Array) -> Answer:
     src, indices = (read_of(event, tile) for tile in (event.op.src, event.op.idx))
-    if out is memory_ports(event)[-2]:
+    if out.key == memory_ports(event)[-2].key:
         yield from (Note.FILLER, Source(indices, np.arange(np.prod(indices.shape)), Role.STEERS))
     else:
         yield from (Source(src, at), Source(indices, at))
