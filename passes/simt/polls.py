@@ -31,7 +31,7 @@ class InsertThreadPollsPass(ModulePass):
     writes and barriers become `polled`, and one more poll after it says that it has ended.
 
     A spin-wait within another would make each trip of that look like progress. So there a loop that
-    only counts gets no poll, and none gets the one after it.
+    only counts gets no poll, none gets the one after it, and a thread that leaves skips its own.
     """
 
     name = "simt-insert-polls"
@@ -48,9 +48,12 @@ def _loop_around(op: Operation) -> Operation | None:
 
 
 def _polls(loop: Operation | None) -> bool:
-    return isinstance(loop, scf.WhileOp) and isinstance(
-        terminator(loop.after_region.block).prev_op, simt.PollOp
-    )
+    if not isinstance(loop, scf.WhileOp):
+        return False
+    last = terminator(loop.after_region.block).prev_op
+    if isinstance(last, scf.IfOp):
+        last = last.true_region.block.first_op
+    return isinstance(last, simt.PollOp)
 
 
 def _may_wait(loop: scf.WhileOp, steering: set[SSAValue]) -> bool:
@@ -117,6 +120,20 @@ def _differs(builder: Builder, old: SSAValue, new: SSAValue) -> SSAValue:
     return builder.arith(arith.AndIOp, builder.compare("une", old, new), has_number)
 
 
+def _next_test(builder: Builder, loop: scf.WhileOp) -> SSAValue | None:
+    """What the loop's test will give after this trip, if its variables alone decide that."""
+    test = loop.before_region.block
+    *ops, end = test.ops
+    if not test.args or any(op.dialect_name() != "arith" for op in ops):
+        return None
+    copies: dict[SSAValue, SSAValue] = dict(
+        zip(test.args, terminator(loop.after_region.block).operands, strict=True)
+    )
+    for op in ops:
+        builder.insert(op.clone(copies))
+    return copies.get(end.operands[0])
+
+
 def _insert_poll(loop: scf.WhileOp, steering: set[SSAValue]) -> None:
     builder = Builder(InsertPoint.before(terminator(loop.after_region.block)), loop.location)
     carried = {variable.in_test: variable for variable in carried_by(loop)}
@@ -128,8 +145,12 @@ def _insert_poll(loop: scf.WhileOp, steering: set[SSAValue]) -> None:
         if value in steering
     ]
     either = partial(builder.arith, arith.OrIOp)
-    builder.op(simt.PollOp, reduce(either, changes) if changes else builder.constant(0, i1))
-    if not _polls(_loop_around(loop)):
+    advanced = reduce(either, changes) if changes else builder.constant(0, i1)
+    is_nested = _polls(_loop_around(loop))
+    if is_nested and (goes_on := _next_test(builder, loop)):
+        builder.point, _ = builder.branch(goes_on)
+    builder.op(simt.PollOp, advanced)
+    if not is_nested:
         with builder.at(InsertPoint.after(loop)):
             builder.op(simt.PollOp, builder.constant(1, i1))
     for op in ops_in(loop):

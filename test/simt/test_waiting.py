@@ -27,6 +27,8 @@ def test_a_loop_that_only_its_active_lanes_steer_is_no_deadlock():
     [
         "while j < 4: j += 1; simt.nop(10)",
         "while simt.atomic_add(flags[1], 0) == 1: pass",
+        "while True:\n        if simt.atomic_add(flags[1], 0) == 0: break",
+        "while j == 0: j = simt.atomic_add(flags[1], 0) + 1",
         "for _ in pl.range(3): simt.syncthreads()",
     ],
 )

@@ -86,3 +86,23 @@ simt.func @back_off_in_a_wait(%more: i1, %one: i32, %limit: i32) max_threads(64)
     scf.yield
   }
 }
+
+// CHECK-LABEL: @wait_in_a_wait
+// CHECK:       %[[GOES_ON:.*]] = arith.cmpi eq, %flag, %zero
+// CHECK-NEXT:  scf.if %[[GOES_ON]] {
+// CHECK-NEXT:    simt.poll
+simt.func @wait_in_a_wait(%flags: !flags, %more: i1, %i: i64, %zero: i32) max_threads(64) {
+  scf.while () : () -> () {
+    scf.condition(%more)
+  } do {
+    %last = scf.while (%seen = %zero) : (i32) -> i32 {
+      %is_clear = arith.cmpi eq, %seen, %zero : i32
+      scf.condition(%is_clear) %seen : i32
+    } do {
+    ^bb0(%old: i32):
+      %flag = simt.atomic %flags[%i], %zero kind(add) : i32
+      scf.yield %flag : i32
+    }
+    scf.yield
+  }
+}
