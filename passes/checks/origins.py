@@ -9,7 +9,7 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import ModuleOp, i1, i8, i32
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
@@ -134,9 +134,10 @@ class _Origins:
         own_origins = {self.origins.get(result) for result in op.results}
         for result in [result for result in op.results if result not in own_origins]:
             steering = condition
-            if (decided := _short_circuit(op, result.index)) is not None:
+            if short_circuit := _short_circuit(op, result):
                 # The second operand may well have given the same, as in `garbage and is_valid`.
-                agrees = after.compare("eq", result, after.constant(decided, i1))
+                decided, second = short_circuit
+                agrees = after.compare("eq", second, after.constant(decided, i1))
                 steering = after.select(agrees, after.zero(i8), self._explicit(after, op.cond))
             self.origins[result] = _worst(after, [self.origins.get(result), steering])
 
@@ -196,11 +197,17 @@ class _Origins:
         return _worst(builder, [chosen, self.origins.get(condition)])
 
 
-def _short_circuit(op: scf.IfOp, index: int) -> int | None:
-    """The boolean that one arm gives for a result, if only that arm gives a constant."""
-    sent = [constant_int(terminator(region.block).operands[index]) for region in op.regions]
-    known = [value for value in sent if value is not None]
-    return known[0] if op.results[index].type == i1 and len(known) == 1 else None
+def _short_circuit(op: scf.IfOp, result: OpResult) -> tuple[int, SSAValue] | None:
+    """The constant boolean that just one arm gives for a result, and what the other gives.
+
+    If that arm computes its value, it may not have run, and the result stands for it.
+    """
+    sent = [terminator(region.block).operands[result.index] for region in op.regions]
+    known = [number for number in map(constant_int, sent) if number is not None]
+    if result.type != i1 or len(known) != 1:
+        return None
+    (other,) = (value for value in sent if constant_int(value) is None)
+    return known[0], result if op.is_ancestor(other.owner) else other
 
 
 def _may_be(value: SSAValue, number: int) -> bool:

@@ -423,6 +423,7 @@ USES = ThreadCases(
         "index": "if tid < n:\n    y[0, tid] = x[0, v & 63]",
         "branch": "if v >= 0 and tid < n:\n    y[0, tid] = 1",
         "loop": "if tid < n:\n    while v > 9:\n        v = v // 2",
+        "break": "if tid < n:\n    while True:\n        if v <= 9: break\n        v = v // 2",
     },
     before=READ,
     first="pl.expands(t[:1, :50], 0)",
@@ -433,7 +434,7 @@ USES = ThreadCases(
 def test_never_written_data_counts_only_where_it_is_used(case):
     assert USES(case, 50) == []
     (finding,) = USES(case, 51)
-    steers = case in ("index", "branch", "loop")
+    steers = case in ("index", "branch", "loop", "break")
     assert (finding.kind, finding.severity) == ("undefined", "error" if steers else "warning")
     thread = {"sum": 0, "reduction": 32}.get(case, 50)
     assert f"thread {thread} of block 0" in finding.message
