@@ -102,7 +102,7 @@ class SteppingObserver(Observer):
     def _add_statement(self, frame: Frame, lines: range) -> None:
         number = len(self.info.statements) + 1
         self.info.statements[number] = Statement(self._scopes[frame], lines)
-        frame.emitter.op(debug.StatementOp, number=number, returns=not lines)
+        frame.emitter.op(debug.StatementOp, number=number)
 
     def assignment(self, variable: Variable, value: Any) -> None:
         name = RETURN_VALUE if variable.name == RESULT else variable.name

@@ -6,8 +6,8 @@ numbers of statements and bindings, and the places of words, mean something only
 
 from abc import ABC
 
-from xdsl.dialects.builtin import IntAttr, UnitAttr
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
+from xdsl.dialects.builtin import IntAttr
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
 from pypto_mlir.dialects.debug.base import DebugOp
 from pypto_mlir.errors import OutOfRange
@@ -28,7 +28,7 @@ class SteppingOp(DebugOp, ABC):
 class StatementOp(SteppingOp):
     """Notes that a statement is next, and stops if the host has asked for that.
 
-    With `returns` it stands for the end of a function, and the statement before it is kept too.
+    The statement before it is kept too.
 
     ```mlir
     debug.statement number(3)
@@ -38,7 +38,6 @@ class StatementOp(SteppingOp):
     name = "debug.statement"
 
     number = prop_def(IntAttr)
-    returns = opt_prop_def(UnitAttr)
 
 
 @irdl_op_definition

@@ -57,16 +57,21 @@ class CoreVariables(Record):
 
     index = Word()
     """The core's block index, which a report may change in its header."""
+    block_num = Word()
+    subblock_idx = Word()
+    subblock_num = Word()
     statement = Word()
     """The latest one in any kind of function, or 0."""
     kernel_statement = Word()
     function_statement = Word()
     """The latest in a vector function."""
     previous_statement = Word()
-    """The one before the latest that returns."""
+    """The one before the latest, in the same kind of function."""
     is_pending = Word()
     """Whether a `debug.breakpoint` has run since the latest statement."""
     block = Word()
+    block_dim = Array(Word(), 3)
+    grid_dim = Array(Word(), 3)
     thread_count = Word()
     started_warps = Word()
     """A bit for each warp of that block of threads that has begun a statement."""

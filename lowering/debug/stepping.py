@@ -57,9 +57,15 @@ class SteppingHooks(Hooks, ThreadObserver):
     is_serial = True
 
     def begin_block(self, cx: FunctionContext, core: BlockCore) -> None:
-        variables = _core_variables(cx, core.header.ptr)
+        header = core.header
+        variables = _core_variables(cx, header.ptr)
         cx.clear(variables.ptr, CoreVariables.SIZE)
-        variables.index.store(core.header.block_idx.load())
+        variables.assign(
+            index=header.block_idx.load(),
+            block_num=header.block_num.load(),
+            subblock_idx=header.subblock_idx.load(),
+            subblock_num=header.subblock_num.load(),
+        )
         wanted = _stepping(cx).stops_at_findings.load()
         cx.worker.checks.stops_at_findings.store(wanted)
 
@@ -72,9 +78,10 @@ class SteppingHooks(Hooks, ThreadObserver):
         return 0
 
     def begin_threads(self, cx: WarpContext) -> None:
-        _core_variables(cx, cx.core).assign(
-            block=cx.threads.index.load(), thread_count=cx.thread_count, started_warps=0
-        )
+        core = _core_variables(cx, cx.core)
+        core.assign(block=cx.threads.index.load(), thread_count=cx.thread_count, started_warps=0)
+        for cell, size in zip((*core.block_dim, *core.grid_dim), cx.sizes + cx.grid, strict=True):
+            cell.store(size.resize(64))
 
 
 def _stop_if_wanted(cx: FunctionContext, number: Val, hits: Val, warp: Any) -> None:
@@ -94,20 +101,18 @@ def _stop_if_wanted(cx: FunctionContext, number: Val, hits: Val, warp: Any) -> N
 
 @rules.on(debug.StatementOp)
 def _statement(cx: FunctionContext, op: debug.StatementOp, _: Any) -> None:
-    number, returns = op.number.data, bool(op.returns)
     if isinstance(cx, WarpContext):
-        _begin_in_warp(cx, number, cx.warp, cx.active(op), returns=returns)
+        _begin_in_warp(cx, op.number.data, cx.warp, cx.active(op))
     else:
-        _begin(cx, number, in_function=in_vector_function(op), returns=returns)
+        _begin(cx, op.number.data, in_function=in_vector_function(op))
 
 
 @_shared
-def _begin(cx: FunctionContext, number: Val, *, in_function: bool, returns: bool) -> None:
+def _begin(cx: FunctionContext, number: Val, *, in_function: bool) -> None:
     def note() -> None:
         variables = _core_variables(cx, cx.core)
         own = variables.function_statement if in_function else variables.kernel_statement
-        if returns:
-            variables.previous_statement.store(own.load())
+        variables.previous_statement.store(own.load())
         own.store(number)
         hits = variables.is_pending.load()
         variables.assign(statement=number, is_pending=0)
@@ -122,18 +127,11 @@ def _blend(row: Val, words: Val, active: Val) -> None:
 
 
 @_shared
-def _begin_in_warp(
-    cx: FunctionContext, number: Val, warp: Val, active: Val, *, returns: bool
-) -> None:
+def _begin_in_warp(cx: FunctionContext, number: Val, warp: Val, active: Val) -> None:
     def note() -> None:
-        core, own, lanes = (
-            _core_variables(cx, cx.core),
-            _warp_variables(cx, warp),
-            active.resize(64),
-        )
-        numbers = number.splat(active.width)
-        if returns:
-            _blend(own.previous_statements.ptr, own.statements.ptr.load(numbers.type), active)
+        core, own = _core_variables(cx, cx.core), _warp_variables(cx, warp)
+        lanes, numbers = active.resize(64), number.splat(active.width)
+        _blend(own.previous_statements.ptr, own.statements.ptr.load(numbers.type), active)
         _blend(own.statements.ptr, numbers, active)
         started = core.started_warps.load() | (warp.like(1) << warp)
         core.assign(statement=number, warp=warp, active=lanes, started_warps=started)

@@ -130,6 +130,23 @@ def test_conditional_breakpoints_last_until_they_are_cleared(run, main):
     assert (seen.stops, seen.replies[5]) == ([LOOP, ADD, ADD], "1")
 
 
+def test_a_condition_can_choose_a_core(run, main):
+    commands = [f"b {line_number(main, STORE)}, pl.get_block_idx() == 1", "c", "c"]
+    commands += ["row, pl.get_block_num(), pl.get_subblock_idx()", "pl.simt.lane_id()"]
+    seen = run(*commands, blocks=2)
+    assert seen.stops == [LOOP, LOOP, STORE]
+    assert seen.replies[3:5] == ["(1, 2, 0)", "*** lane_id() has a value only in a SIMT function"]
+
+
+def test_a_stop_that_is_not_below_its_breakpoint_names_it(run):
+    main = kernel("n: I64", "for i in pl.range(n):\n    j = i\n    breakpoint()")
+    seen = debug(main[1], 1)
+    assert seen.stops == ["for i in pl.range(n):"]
+    line = line_number(main, "breakpoint()")
+    assert seen.first.startswith(f"(after the breakpoint() on line {line})\n")
+    assert "after the" not in run().first
+
+
 def test_a_temporary_breakpoint_stops_once(run, main):
     file = main.__wrapped__.__code__.co_filename
     seen = run(f"tbreak {file}:{line_number(main, ADD)}", "c", "c")
@@ -367,6 +384,20 @@ def test_a_condition_is_tested_for_each_thread(threads):
     seen = threads(f"b {threads.line('k // 2')}, k == 37", "c", "c", "w", "u", "me")
     assert seen.prompts[3] == "vector core 0, thread 37 of block 0"
     assert (seen.replies[3].count("\n-> "), seen.replies[5]) == (2, "37")
+
+
+def test_the_prompt_gives_a_thread_its_own_position():
+    calls = "thread_idx", "block_idx", "block_dim", "grid_dim"
+    position = ", ".join(f"*pl.simt.{call}()" for call in calls)
+    position += ", pl.simt.linear_thread_idx(), pl.simt.lane_id()"
+    body = """
+        if pl.simt.linear_thread_idx() == 47 and pl.simt.block_idx().y == 2:
+            if pl.simt.block_idx().x == 1:
+                breakpoint()
+    """
+    main = kernel("n: I64", body, "", "pl.jit(mode='simt', max_threads=64)")
+    seen = debug(main[(2, 3), (4, 5, 3)], 0, commands=[f"p [{position}]"])
+    assert seen.replies[0] == str([3, 1, 2, 1, 2, 0, 4, 5, 3, 2, 3, 1, 47, 15])
 
 
 def test_stepping_into_and_out_of_a_launch_of_threads():

@@ -15,6 +15,7 @@ from pypto_mlir.frontend.debug_info import DebugInfo, Scope, Statement
 from pypto_mlir.frontend.texts import first_line
 from pypto_mlir.frontend.walker import IMPLICIT_NAMES
 from pypto_mlir.lowering.abi.stepping import CoreVariables, WarpVariables
+from pypto_mlir.runtime.debug.stepping import positions
 from pypto_mlir.runtime.debug.stepping.objects import Reader, Unavailable
 from pypto_mlir.runtime.debug.values import Array
 
@@ -30,7 +31,7 @@ def lines_of(scope: Scope) -> range:
 @lru_cache(maxsize=256)
 def _compiled(text: str, mode: str) -> tuple[CodeType, frozenset[str]]:
     """The code of a line of input, and the names that it mentions."""
-    tree: Any = ast.parse(text.strip() + "\n", "<stdin>", mode)
+    tree: Any = positions.CallsToNames().visit(ast.parse(text.strip() + "\n", "<stdin>", mode))
     names = frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
     return compile(tree, "<stdin>", mode), names
 
@@ -43,6 +44,7 @@ class Frame:
     line: int
     info: DebugInfo
     reader: Reader
+    place: positions.Place
 
     @property
     def file(self) -> str:
@@ -77,6 +79,7 @@ class Frame:
             for scope in reversed(outer)
             if name in scope
         }
+        namespace |= {name: self.place.value(name) for name in positions.NAMES & {*mentioned}}
         for name in self.names:
             try:
                 if is_whole or name in mentioned:
@@ -106,6 +109,8 @@ class Stack(NamedTuple):
     frames: list[Frame]
     statement: Statement
     """The latest one."""
+    previous: Statement | None
+    """The one before that. It is only known while this core or thread is at `statement`."""
     core: "Core"
     thread: int | None
 
@@ -159,18 +164,20 @@ class Core:
     def _reader(self, words: Array) -> Reader:
         return Reader(words, self.address, self.memory)
 
-    def _frames(self, number: int, previous: int, reader: Reader) -> list[Frame]:
+    def _frames(
+        self, number: int, previous: int, reader: Reader, place: positions.Place
+    ) -> list[Frame]:
         """The frames of a function and its inlined calls. One that returns is at its last line."""
         if not number:
             return []
         scope, lines = self.info.statements[number]
         line = lines.start
         if not lines:
-            earlier = self._frames(previous, 0, reader)
+            earlier = self._frames(previous, 0, reader, place)
             line = next((f.line for f in earlier if f.scope is scope), lines_of(scope)[-1])
-        frames = [Frame(scope, line, self.info, reader)]
+        frames = [Frame(scope, line, self.info, reader, place)]
         while scope.caller:
-            frames.insert(0, Frame(scope.caller, scope.call_line, self.info, reader))
+            frames.insert(0, Frame(scope.caller, scope.call_line, self.info, reader, place))
             scope = scope.caller
         return frames
 
@@ -191,10 +198,11 @@ class Core:
             reader = self._reader(words[WarpVariables.rows.word + lane :: WARP_SIZE])
         if not number:
             return None
-        frames = self._frames(number, previous, reader)
+        place, statements = positions.Place(variables, thread), self.info.statements
+        frames = self._frames(number, previous, reader, place)
         if kind is not FunctionKind.KERNEL and in_kernel:
-            callers = self._frames(in_kernel, 0, own)
+            callers = self._frames(in_kernel, 0, own, place)
             # A helper may have returned since the statement that makes the call began.
-            has_returned = self.info.statements[in_kernel].returns and len(callers) > 1
+            has_returned = statements[in_kernel].returns and len(callers) > 1
             frames[:0] = callers[:-1] if has_returned else callers
-        return Stack(frames, self.info.statements[number], self, thread)
+        return Stack(frames, statements[number], statements.get(previous), self, thread)

@@ -69,6 +69,14 @@ def _record_at(address: int, size: int) -> abi.HostPointer:
     return abi.HostPointer(memoryview(memory).cast("B").cast("q"))
 
 
+def _origin_of_hit(stack: Stack) -> list[str]:
+    """Names the `breakpoint()` if the stop is not just below it, as after the end of a branch."""
+    lines, before = stack.statement.lines, stack.previous.lines if stack.previous else None
+    if not (lines and before) or before.stop == lines.start:
+        return []
+    return [f"(after the breakpoint() on line {before.start})"]
+
+
 class Session(Watcher):
     """A launch under the debugger."""
 
@@ -152,11 +160,8 @@ class Session(Watcher):
 
     def _visit(self, core: Core, thread: int | None, is_step: bool, is_hit: bool) -> None:
         """`is_step` says that it is being stepped, and `is_hit` that it has run `breakpoint()`."""
-        number, statement, followed = (
-            core.variables.statement.load(),
-            core.statement,
-            self._followed,
-        )
+        number, statement = core.variables.statement.load(), core.statement
+        followed = self._followed
         step = followed.step if followed and is_step and followed.step.ends_at(statement) else None
         if not (step or is_hit or number in self._breakpoints):
             return
@@ -172,6 +177,8 @@ class Session(Watcher):
         notes = notes or []
         if followed and followed.passed:
             notes.append(f"({followed.passed} breakpoint hits elsewhere were skipped by this step)")
+        if is_hit and not step:
+            notes += _origin_of_hit(stack)
         if statement.returns:
             notes.append("--Return--")
         elif step and step.enters_calls and len(stack.frames) > len(step.frames):

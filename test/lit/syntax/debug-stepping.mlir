@@ -13,6 +13,6 @@ simt.func @stepped(%value: f32, %mask: i32) max_threads(32) {
   debug.spill %value active(%mask) word(4)
   // CHECK: debug.bind word(2) binding(7)
   debug.bind word(2) binding(7)
-  // CHECK: debug.statement active(%mask) number(2) returns
-  debug.statement active(%mask) number(2) returns
+  // CHECK: debug.statement active(%mask) number(2)
+  debug.statement active(%mask) number(2)
 }
