@@ -84,7 +84,7 @@ _INSTEAD_IN_SIMT_CODE = {
 _INSTEAD_OF_HOST_CODE = {
     **dict.fromkeys(("int", "float", "bool"), "convert with pl.astype(x, dtype)"),
     "len": "use .shape[0]",
-    "print": "write the value to a tensor argument",
+    "print": "use pl.printf or pl.dump_data, or stop with breakpoint()",
     "<lambda>": "write it with `def` to have it inlined",
 }
 
