@@ -10,6 +10,11 @@ from pypto_mlir.lowering.abi.monitor import Monitor
 from pypto_mlir.runtime.launch.core_memory import Pages
 
 
+def record_at(address: int, size: int) -> abi.HostPointer:
+    memory = (ctypes.c_char * size).from_address(address)
+    return abi.HostPointer(memoryview(memory).cast("B").cast("q"))
+
+
 class Watcher:
     """The host's side of one launch that may stop. A subclass's record starts with a `Monitor`."""
 
@@ -24,8 +29,7 @@ class Watcher:
     def serve(self) -> None:
         """Handles the stop, if one is why the entry point has returned."""
         if address := self._monitor.stopped_core.exchange(0):
-            memory = (ctypes.c_char * abi.CORE_BYTES).from_address(address)
-            self.look(abi.Core(abi.HostPointer(memoryview(memory).cast("B").cast("q"))), address)
+            self.look(abi.Core(record_at(address, abi.CORE_BYTES)), address)
 
 
 watcher = ContextVar[Watcher]("watcher")

@@ -24,7 +24,7 @@ from pypto_mlir.runtime.debug.stepping.breakpoints import Breakpoint
 from pypto_mlir.runtime.debug.stepping.frames import Core, Stack
 from pypto_mlir.runtime.debug.stepping.prompt import EndOfInput, Prompt, Step, describe
 from pypto_mlir.runtime.host.float_environment import in_default_environment
-from pypto_mlir.runtime.launch.stopping import Watcher
+from pypto_mlir.runtime.launch.stopping import Watcher, record_at
 from pypto_mlir.runtime.reporting.faults import report_outcomes
 from pypto_mlir.runtime.reporting.findings import findings_of
 from pypto_mlir.runtime.reporting.outcomes import Outcome, Printed
@@ -62,11 +62,6 @@ class _Followed:
         if self.thread is None or statement.scope.kind is not FunctionKind.SIMT:
             return self.core
         return warp_token(self.core, self.thread // WARP_SIZE)
-
-
-def _record_at(address: int, size: int) -> abi.HostPointer:
-    memory = (ctypes.c_char * size).from_address(address)
-    return abi.HostPointer(memoryview(memory).cast("B").cast("q"))
 
 
 def _origin_of_hit(stack: Stack) -> list[str]:
@@ -207,7 +202,7 @@ class Session(Watcher):
     def _at_finding(self, address: int) -> None:
         count = self._worker.checks.finding_count.load()
         start = self._first_core + abi.FINDINGS_OFFSET + (count - 1) * abi.FINDING_BYTES
-        (finding,) = findings_of([tuple(_record_at(start, abi.FINDING_BYTES).words)], self._sites)
+        (finding,) = findings_of([tuple(record_at(start, abi.FINDING_BYTES).words)], self._sites)
         if self._is_strict:
             finding = replace(finding, severity="error")
         if finding.severity == "warning":
@@ -250,7 +245,7 @@ class Session(Watcher):
 
     @property
     def _worker(self) -> abi.Worker:
-        return abi.Core(_record_at(self._first_core, abi.Core.SIZE)).own_worker
+        return abi.Core(record_at(self._first_core, abi.Core.SIZE)).own_worker
 
     def show_output(self, printed: Printed, in_brief: bool = False) -> str:
         """Writes what the kernel has printed since the last time, and gives that text."""
