@@ -19,7 +19,7 @@ from xdsl.ir import Dialect, TypeAttribute
 from xdsl.irdl import OptionalDef, VariadicDef
 from xdsl.traits import EffectInstance, MemoryEffectKind
 
-from pypto_mlir.dialects import check, hints, pl, simt, syntax, vf
+from pypto_mlir.dialects import check, debug, hints, pl, simt, syntax, vf
 from pypto_mlir.dialects.attributes import KeywordAttr, keyword_of
 from pypto_mlir.dialects.base import Op
 from pypto_mlir.dialects.effects import MAY_FAULT, effects_of
@@ -296,6 +296,7 @@ def pages() -> dict[Path, str]:
         "pl.md": _dialect_page(pl.PL, pl),
         "simt.md": _dialect_page(simt.SIMT, simt),
         "check.md": _dialect_page(check.CHECK, check),
+        "debug.md": _dialect_page(debug.DEBUG, debug),
         "passes.md": _passes_page(),
     }
     sources = dict.fromkeys(blocks, "the classes' docstrings")

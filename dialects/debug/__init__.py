@@ -1,4 +1,4 @@
-"""The `debug` dialect: the instruments of the debugger and of coverage.
+"""The instruments of the debugger and of coverage.
 
 Its ops tell the host what a kernel does, and change none of its results. They are inserted only
 for the launches that a tool watches.
