@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.dtypes import scalar_dtype
-from pypto_mlir.dialects.effects import GLOBAL_MEMORY, values_written
+from pypto_mlir.dialects.effects import GLOBAL_MEMORY, values_read, values_written
 from pypto_mlir.dialects.walking import ops_in, ops_of_type
 
 
@@ -126,6 +126,20 @@ def written_parameters(kernel: pl.KernelOp) -> set[int]:
     return _positions(kernel, _written_values(kernel))
 
 
+def workspace_parameters(kernel: pl.KernelOp) -> set[int]:
+    """The positions of the parameters that it writes, and only further on in its text reads."""
+    inputs, written, read_back = set[int](), set[int](), set[int]()
+    for op in _ops_on_tensors(kernel):
+        read, stored = (
+            _positions(kernel, origins(kernel, _tensors(op, accessed), through_views=True))
+            for accessed in (values_read, values_written)
+        )
+        inputs |= read - written
+        read_back |= (read & written) - stored
+        written |= stored
+    return read_back - inputs
+
+
 def written_list_entries(kernel: pl.KernelOp) -> set[SSAValue]:
     """The pointers from lists of tensors through which it may write. They may lead anywhere."""
     entries = set[SSAValue](op.result for op in ops_of_type(kernel, pl.DynamicInputPtrOp))
@@ -142,14 +156,18 @@ def list_parameters(kernel: pl.KernelOp) -> set[int] | None:
 
 def _written_values(kernel: pl.KernelOp) -> set[SSAValue]:
     """The tensors that an op may write, and all that they may be views of."""
-    on_tensors = (op for op in ops_in(kernel) if _tensor_operands(op) and not op.regions)
-    tensors = [
-        value
-        for op in on_tensors
-        for written in values_written(op, GLOBAL_MEMORY)
-        for value in ([written] if written else _tensor_operands(op))
-    ]
+    tensors = [value for op in _ops_on_tensors(kernel) for value in _tensors(op, values_written)]
     return origins(kernel, tensors, through_views=True)
+
+
+def _ops_on_tensors(kernel: pl.KernelOp) -> list[Operation]:
+    return [op for op in ops_in(kernel) if _tensor_operands(op) and not op.regions]
+
+
+def _tensors(op: Operation, accessed: Callable[..., list[SSAValue | None]]) -> list[SSAValue]:
+    """Those that an op reads or writes. `accessed` is `values_read` or `values_written`."""
+    found = ([value] if value else _tensor_operands(op) for value in accessed(op, GLOBAL_MEMORY))
+    return [tensor for tensors in found for tensor in tensors]
 
 
 def _tensor_operands(op: Operation) -> list[SSAValue]:
