@@ -81,6 +81,18 @@ class Definition:
         return source
 
 
+def lines_of(node: ast.stmt) -> range:
+    """The lines of a statement, without any body."""
+    match node:
+        case ast.If(test=last) | ast.While(test=last) | ast.For(iter=last):
+            pass
+        case ast.With():
+            last = node.items[-1].context_expr
+        case _:
+            last = node
+    return range(node.lineno, (last.end_lineno or node.lineno) + 1)
+
+
 class Source:
     def __init__(self, function: FunctionType, definition: Definition | None = None) -> None:
         self.function = function
@@ -107,6 +119,11 @@ class Source:
         return self._parsed.node
 
     @property
+    def lines(self) -> list[str]:
+        """Those of its whole file, as it was when the function was loaded."""
+        return self._parsed.lines
+
+    @property
     def outer_statements(self) -> list[ast.AST]:
         return self._parsed.outer_statements
 
@@ -119,7 +136,7 @@ class Source:
         return not 0 <= definition.line <= node.lineno - texts.first_line(node)
 
     def position(self, node: Any, caller: Position | None = None) -> Position:
-        line = self._parsed.lines[node.lineno - 1]
+        line = self.lines[node.lineno - 1]
         # The tree counts UTF-8 bytes, and editors count characters.
         column = (
             node.col_offset if line.isascii() else len(line.encode()[: node.col_offset].decode())
@@ -134,7 +151,7 @@ class Source:
         """An expression as it is written, or put on one line if it has several."""
         if node.end_lineno != node.lineno:
             return ast.unparse(node)
-        line = self._parsed.lines[node.lineno - 1]
+        line = self.lines[node.lineno - 1]
         return line.encode()[node.col_offset : node.end_col_offset].decode()
 
     @cached_property

@@ -27,23 +27,13 @@ from pypto_mlir.frontend.debug_info import (
 from pypto_mlir.frontend.emission import emitter, in_simt_code
 from pypto_mlir.frontend.observer import Loop, Observer
 from pypto_mlir.frontend.pl.structs import ArrayField
+from pypto_mlir.frontend.source import lines_of
 from pypto_mlir.frontend.values import Dynamic, Handle, Mask, Scalar, is_constant, to_host
 from pypto_mlir.frontend.variables import Namespace, Variable
 from pypto_mlir.frontend.vf.chains import LoadChain, StoreChain
 from pypto_mlir.frontend.walker import RESULT, Frame
 
 _UNSIGNED = {1: DataType.UINT8, 2: DataType.UINT16, 4: DataType.UINT32, 8: DataType.UINT64}
-
-
-def _lines_of(node: ast.stmt) -> range:
-    match node:
-        case ast.If(test=last) | ast.While(test=last) | ast.For(iter=last):
-            pass
-        case ast.With():
-            last = node.items[-1].context_expr
-        case _:
-            last = node
-    return range(node.lineno, (last.end_lineno or node.lineno) + 1)
 
 
 def _dtype_of(value: Handle) -> DataType | None:
@@ -91,10 +81,10 @@ class SteppingObserver(Observer):
         # As in Python, a line with several statements is one step.
         if not is_comment and self._latest_lines.get(frame) != node.lineno:
             self._latest_lines[frame] = node.lineno
-            self._add_statement(frame, _lines_of(node))
+            self._add_statement(frame, lines_of(node))
 
     def back_edge(self, frame: Frame, node: Loop) -> None:
-        self._add_statement(frame, _lines_of(node))
+        self._add_statement(frame, lines_of(node))
 
     def breakpoint(self) -> None:
         emitter().op(debug.BreakpointOp)
