@@ -9,8 +9,6 @@ from operator import attrgetter
 from types import CodeType, FunctionType, NoneType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn, cast
 
-from xdsl.dialects.builtin import ModuleOp
-
 from pypto_mlir.chip import Cores
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.dtypes import DataType
@@ -26,7 +24,7 @@ from pypto_mlir.errors import (
 from pypto_mlir.frontend import annotations
 from pypto_mlir.frontend.calls import VectorFunction
 from pypto_mlir.frontend.captures import MISSING
-from pypto_mlir.frontend.kernel import KernelKind, KernelSource, Shapes
+from pypto_mlir.frontend.kernel import KernelKind, KernelSource, Translation
 from pypto_mlir.frontend.parameters import Parameter
 from pypto_mlir.frontend.recording import Recorder
 from pypto_mlir.frontend.simt import definitions
@@ -117,7 +115,7 @@ class _Variant(NamedTuple):
     """
     tells_blocks_apart: bool
     """Whether it has other ways than that index to give each block values of its own."""
-    translate: Callable[[], ModuleOp]
+    translate: Callable[..., Translation]
     """Gives its module once more, since compiling has used up the first."""
 
     def launch(
@@ -130,13 +128,6 @@ class _Variant(NamedTuple):
             run = partial(record, self.executable, self.translate, arguments, blocks, run)
         run()
         return None
-
-
-@compiling
-def _module_of(
-    definition: KernelSource, shapes: Shapes, keys: dict[str, Any], release: str | None
-) -> ModuleOp:
-    return definition.translate(shapes, keys, release=release).module
 
 
 class Kernel:
@@ -375,7 +366,7 @@ class Kernel:
                 (pl.GetBlockIdxOp, simt.BlockIdxOp, simt.AtomicOp)
             ),
             tells_blocks_apart=any(issubclass(c, pl.AtomicOp | pl.GetCycleOp) for c in classes),
-            translate=partial(_module_of, self.definition, shapes, dict(keys), mode.release),
+            translate=translate,
         )
         if marker:
             from pypto_mlir.runtime.debug.coverage import Reporter

@@ -1,5 +1,8 @@
 """`record()` and `explain`, on kernels whose values and lines are worked out by hand."""
 
+import linecache
+import re
+import runpy
 import threading
 from html.parser import HTMLParser
 
@@ -231,13 +234,51 @@ def test_a_kernel_that_the_clock_steers_is_refused_by_name(tiny_cache):
 def test_views_and_negative_indices_name_the_arguments_element():
     x, y = numbered()
     run = recorded(triple[1], x, y, 128, 8)
-    for view, index in [
-        (y, (-5, -126)),
-        (y.T, [2, 3]),
-        (y[::-1, 2], np.int64(4)),
-        (y.ravel(), 386),
+    assert run.explain(y, (-5, -126)).heading == "y[3, 2] = 1158.0"
+    for view, index, text in [
+        (y.T, [2, 3], "2, 3"),
+        (y[::-1, 2], np.int64(4), "4"),
+        (y.ravel(), 386, "386"),
     ]:
-        assert run.explain(view, index).heading == "y[3, 2] = 1158.0"
+        heading = run.explain(view, index).heading
+        assert heading == f"y[3, 2] = 1158.0 (at [{text}] in the given array)"
+
+
+def test_a_step_quotes_its_whole_statement_as_it_was_compiled(tmp_path):
+    source = """\
+import pypto_mlir.language as pl
+def halve(value):
+    return value / 2.0  # 一半
+@pl.jit
+def main(x: pl.Tensor[[2], pl.DT_FP32], y: pl.Tensor[[2], pl.DT_FP32]):
+    y[0] = (
+        halve(x[0])
+        + halve(x[1])
+    )
+"""
+    (file := tmp_path / "my kernel.py").write_text(source, "utf-8-sig", newline="\r\n")
+    x, y = np.ones((2, 2), np.float32)
+    run = recorded(runpy.run_path(str(file))["main"][1], x, y)
+    file.write_text("# Edited\n" * 9)
+    linecache.checkcache()
+    found = run.explain(y, 0)
+    texts = {"y[0] = (halve(x[0]) + halve(x[1]))", "return value / 2.0  # 一半"}
+    assert {step.text for step in found.steps} == texts
+    assert re.findall(r"the division .*\n +called from .*kernel.py:(.)", str(found)) == ["7", "8"]
+    assert "Edited" not in str(run.mismatch(y, 0))
+
+
+def test_the_atomics_of_other_cores_are_no_trips():
+    body = """
+    t = tile([1, 8], F32)
+    pl.load(t, x, [pl.get_block_idx(), 0])
+    pl.store(y, t, [0, 0], atomic=pl.AtomicType.AtomicAdd)
+    """
+    x, y = np.ones((24, 8), np.float32), np.zeros((1, 8), np.float32)
+    run = recorded(kernel("x: T[[24, 8], F32], y: T[[1, 8], F32]", body)[24], x, y)
+    text = str(run.explain(y, (0, 3)))
+    assert "y[0, 3] = 23.0, made by 23 earlier runs" in text
+    assert "trip" not in text
 
 
 @pytest.mark.parametrize(

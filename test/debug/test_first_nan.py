@@ -145,8 +145,27 @@ def test_a_narrowing_tile_op_overflows_in_an_earlier_launch():
     with pypto_mlir.record() as run:
         narrow[1](x, y)
         square[1](y, z)
-    step = run.first_nan().step
-    assert (step.op, step.label, step.launch) == ("pl.cast", "dst[1, 8]", 0)
+    found = run.first_nan()
+    assert found.step.op == "pl.cast"
+    assert "on vector core 0; dst[1, 8]; launch 0" in found.heading
+
+
+def test_garbage_in_a_workspace_counts_only_if_the_outputs_are_finite():
+    body = """
+    scratch[0] = x[0] / x[1]  # garbage
+    scratch[1] = x[2]
+    x[3] = x[3] / x[4]  # in place
+    y[0] = x[0] / scratch[1]  # real
+    """
+    divide = kernel("x: T[[5], F32], scratch: T[[2], F32], y: T[[1], F32]", body)
+    for x, comment in [
+        ([1, 0, 0, 1, 1], "real"),
+        ([1, 0, 0, 1, 0], "in place"),
+        ([1, 0, 1, 1, 1], "garbage"),
+    ]:
+        with pypto_mlir.record() as run:
+            divide[1](np.array(x, np.float32), np.zeros(2, np.float32), np.zeros(1, np.float32))
+        assert run.first_nan().step.text.endswith(comment)
 
 
 def test_it_names_the_thread():

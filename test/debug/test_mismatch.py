@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pypto_mlir
-from support.kernels import kernel
+from support.kernels import kernel, suite
 
 COPY = kernel(
     "x: T[[48, 200], F32], y: T[[48, 200], F32]",
@@ -44,6 +44,7 @@ PLANTED = {
     "lanes": (WRITTEN & (COLUMN >= 192), r"the tail lanes.* \(true of no right one"),
     "lanes ": (WRITTEN & (COLUMN % 2 == 1), r"every second lane: the odd ones \(true of no"),
     "lanes  ": (WRITTEN & (COLUMN % 64 >= 32), r"lanes 32 to 63 of a register of 64"),
+    "lanes   ": (WRITTEN & (COLUMN >= 197), r"the tail lanes: the last 3 of a row \(true of no"),
     "row": (WRITTEN & (ROW % 2 == 1), r"in row 1 of their tiles"),
     "unwritten": (~WRITTEN, r"nobody wrote them"),
 }
@@ -64,6 +65,65 @@ def test_scattered_errors_have_no_pattern(copied):
     run, y = copied
     wrong = WRITTEN & (np.random.default_rng(2).random(y.shape) < 0.03)
     assert {p.kind for p in run.mismatch(y, differing(y, wrong)).patterns} <= {"index"}
+
+
+def test_one_lane_among_the_tail_lanes_is_named(copied):
+    run, y = copied
+    found = run.mismatch(y, differing(y, WRITTEN & (COLUMN == 195)))
+    assert "in lane 3 of a register of 64" in str(found)
+
+
+def test_what_the_neighbours_of_wrong_elements_share_is_not_said_of_no_right_one():
+    function = """
+    every = vf.create_mask(dtype=F32)
+    for at in pl.range(0, 4096, 64):
+        tail = vf.update_mask(4093 - at, dtype=F32)
+        vf.store_align(dst + at, vf.full(1.0, tail), every)
+    """
+    body = "t = tile([1, 4096], F32)\nfill(t)\npl.store(y, t, [0, 0])"
+    fill = kernel(
+        "y: T[[1, 4096], F32]", body, suite("@pl.vector_function\ndef fill(dst)", function)
+    )
+    y = np.zeros((1, 4096), np.float32)
+    with pypto_mlir.record() as run:
+        fill[1](y)
+    found = {pattern.kind: pattern for pattern in run.mismatch(y, 1).patterns}
+    assert str(found["note"]).endswith("(sampled: 3 of 3 wrong, 0 of 12 right)")
+    assert found["line"].text.startswith("their lane is off in the mask of")
+    assert found["trip"].shared > 0
+    assert found["index"].text == "their index on axis 1 is 4093:4096, the tail of 4096"
+
+
+def test_what_the_host_has_written_is_not_blamed_on_a_store():
+    fill = kernel("y: T[[8], I32], count: I64", "for k in pl.range(count):\n    y[k] = 1")
+    y = np.zeros(8, np.int32)
+    with pypto_mlir.record() as run:
+        fill[1](y, 8)
+        y[5:] = 7
+        fill[1](y, 2)
+    assert str(run.mismatch(y, 1).patterns[0]).startswith("nobody wrote them")
+    y[0] = 9
+    assert "y[0] = 9 should be 1." in str(run.mismatch(y, 1))
+
+
+def test_launches_may_each_write_a_part_of_the_array():
+    body = (
+        "k = pl.get_block_idx()\nvalue = x[k]\nif value > 5:\n    value += 1  # odd\ny[k] = value"
+    )
+    copy = kernel("x: T[[4], I32], y: T[[4], I32]", body)
+    x, y = np.array([0, 0, 0, 0, 0, 6, 7, 0, 0, 0, 0, 0], np.int32), np.zeros(12, np.int32)
+    with pypto_mlir.record() as run:
+        for start in (0, 4, 8):
+            copy[4](x[start : start + 4], y[start : start + 4])
+    text = str(run.mismatch(y, x))
+    assert re.search("they come through .*# odd", text)
+    assert "y[1] = 7 (at [5] in the given array) should be 6." in text
+
+
+@pytest.mark.parametrize("dtype", [">f8", np.longdouble])
+def test_expected_may_have_a_dtype_that_no_kernel_takes(copied, dtype):
+    run, y = copied
+    assert not run.mismatch(y, y.astype(dtype))
 
 
 def test_it_explains_the_first_wrong_element_beside_a_right_one(copied):

@@ -112,7 +112,7 @@ BUGS = {
         "chosen",
         "else lane + WARP",
         "else lane + WARP - 1",
-        r"arith\.subi.*1, a constant",
+        r"the subtraction.*1, a constant",
         "off by -1",
     ),
     "the high bins are loaded from the low ones": Bug(

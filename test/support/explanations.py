@@ -21,7 +21,7 @@ def assert_consistent(explanation, array):
     operands = (operand for step in explanation.steps for operand in step.operands)
     for operand in operands:
         # The steps of such a remark are for another trip.
-        made = [step.value for step in operand.steps if "earlier trip" not in operand.remark]
+        made = [step.value for step in operand.steps if "earlier " not in operand.remark]
         assert not made or any(_is_same(operand.value, v) for v in made), f"{operand} in\n{text}"
 
 

@@ -19,6 +19,13 @@ def place_of(port: Port) -> tuple[Any, ...]:
     return event.op, event.caller and event.caller.op
 
 
+def repetition(one: Port, other: Port) -> str:
+    """What to call two runs of one op: trips if they are of one loop, unlike those of atomics."""
+    events = (port.event for port in (one, other))
+    workers = {(e.trace, e.on_cube, e.core, e.block, e.thread_block, e.warp) for e in events}
+    return "trip" if len(workers) == 1 else "run"
+
+
 class Accumulation(NamedTuple):
     """The trips that have led to one element of an accumulator."""
 
@@ -29,6 +36,8 @@ class Accumulation(NamedTuple):
     """The trip that matters most, unless that is the last."""
     start: list[Origin] | None
     """Where its first value comes from, unless that is too many trips back."""
+    unit: str
+    """The `repetition` from its first trip to its last."""
 
 
 def _data(part: Part) -> list[Source]:
@@ -69,4 +78,5 @@ def accumulation(history: History, port: Port, element: int) -> Accumulation | N
     if re.search("max|min", op_name(port.event.op)):  # Only the last change of an extreme lasts.
         changes = changes != 0
     number = int(np.argmax(changes))
-    return Accumulation(operand, len(trips), trips[number] if number else None, start)
+    chief, unit = trips[number] if number else None, repetition(port, trips[-1].port)
+    return Accumulation(operand, len(trips), chief, start, unit)

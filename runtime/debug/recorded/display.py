@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pypto_mlir.errors import printable
-from pypto_mlir.runtime.debug.recorded.steps import Step, equation, place
+from pypto_mlir.runtime.debug.recorded.program import place
+from pypto_mlir.runtime.debug.recorded.steps import Step, equation
 from pypto_mlir.runtime.debug.values import Array
 
 _CELL = 'style="text-align:left;vertical-align:top;padding:2px 8px;border-top:1px solid #8884"'
@@ -118,7 +119,7 @@ def _source(step: Step) -> str:
     name = f"{PurePath(printable(step.position.file)).name}:{step.position.line}"
     return (
         f'<span title="{escape(place(step.position))}" style="opacity:.7">{escape(name)}</span>'
-        f"<br><code>{escape(step.text)}</code>"
+        f"<br><code>{escape(step.text)}</code>{lines(step.calls)}"
     )
 
 

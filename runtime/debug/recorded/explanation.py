@@ -14,7 +14,7 @@ from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
 from pypto_mlir.runtime.debug.recorded.ports import MemoryPort
 from pypto_mlir.runtime.debug.recorded.rules import Note
 from pypto_mlir.runtime.debug.recorded.slicing import Slice
-from pypto_mlir.runtime.debug.recorded.steps import Step, equation, place, source_text
+from pypto_mlir.runtime.debug.recorded.steps import Step, equation
 from pypto_mlir.runtime.debug.recorded.unrolling import Unrolling
 from pypto_mlir.runtime.debug.values import Array, from_bytes
 
@@ -23,14 +23,13 @@ _BUDGET = 10_000
 _TELLING = (Note.ZEROED, Note.NO_LANES, Note.OUTSIDE, Note.UNWRITTEN)
 
 
-def launch_holding(history: History, view: View) -> RecordedLaunch:
-    """The last launch that has written to an array, or else the last that was given it."""
-    ends = np.array([view.span[0], view.span[1] - 1])
+def launch_holding(history: History, low: int, high: int) -> RecordedLaunch:
+    """The last launch that may write between two addresses, or else the last that was given any."""
     holders = [
         (region.is_written, launch.number)
         for launch in history.launches
         for region in launch.regions
-        if region.holds(ends).any()
+        if low < 8 * region.end and high > 8 * region.start
     ]
     if not history.launches:
         raise ValueError("no @pl.jit kernel has been launched in this recording")
@@ -48,7 +47,7 @@ class Explanation:
     def __init__(self, history: History, view: View, index: tuple[int, ...]) -> None:
         flat = np.array([np.ravel_multi_index(index, view.shape) if index else 0])
         addresses, width = view.addresses(flat), view.dtype.width
-        launch = launch_holding(history, View(int(addresses[0]), (), (), view.dtype))
+        launch = launch_holding(history, addresses[0], addresses[0] + width)
         argument = launch.argument_at(int(addresses[0]))
         dtype = (
             argument.view.dtype if argument and argument.view.dtype.width == width else view.dtype
@@ -118,7 +117,12 @@ class Explanation:
 
     @property
     def heading(self) -> str:
-        return equation(self.element, self.value)
+        return self.holding(self.value)
+
+    def holding(self, value: Any) -> str:
+        """Such as `y[6, 5] = 1.5`, and the index that was asked for if the kernel has another."""
+        text, asked = equation(self.element, value), subscript("", self.index)
+        return text if self.element.endswith(asked) else f"{text} (at {asked} in the given array)"
 
     def launch_note(self, step: Step) -> str:
         """A line for a step that is in another launch than the one before it."""
@@ -132,12 +136,11 @@ class Explanation:
         found, shown = self._followed, {step.position[:2] for step in self.steps}
         told = {(op, note) for step, op in self._unrolling.ops.items() for note in step.notes}
         lines = dict[tuple[str, int], dict[str, None]]()
-        for op in reversed(found.runs):
+        for op, program in reversed(found.ops.items()):
             notes = [n for n in _TELLING if (op, n) in found.notes and (op, n) not in told]
             position = position_of(op)
             if position and (notes or not (position[:2] in shown or isinstance(op, pl.ConvertOp))):
-                heading = f"  {place(position)}: {source_text(position)}"
-                texts = lines.setdefault(position[:2], {heading: None})
+                texts = lines.setdefault(position[:2], {f"  {program.quote(position)}": None})
                 texts |= {f"for another element, {note.value}": None for note in notes}
         return ["\n     ".join(texts) for texts in lines.values()]
 

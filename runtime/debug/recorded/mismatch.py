@@ -12,8 +12,9 @@ from pypto_mlir.runtime.debug.recorded import display, patterns
 from pypto_mlir.runtime.debug.recorded.arrays import View, number_text
 from pypto_mlir.runtime.debug.recorded.explanation import Explanation, launch_holding
 from pypto_mlir.runtime.debug.recorded.history import History
+from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
 from pypto_mlir.runtime.debug.recorded.patterns import Pattern
-from pypto_mlir.runtime.debug.recorded.steps import Step, equation, place
+from pypto_mlir.runtime.debug.recorded.steps import Step, equation
 from pypto_mlir.runtime.debug.recorded.stores import last_stores
 from pypto_mlir.runtime.debug.recorded.unrolling import Unrolling
 from pypto_mlir.runtime.debug.values import Array
@@ -40,13 +41,20 @@ def _tolerance(name: str, given: Any, default: float) -> float:
 
 
 def _expected_values(expected: Any, shape: tuple[int, ...]) -> Array:
-    is_plain = isinstance(expected, list | tuple | Real | np.generic)
+    is_plain = isinstance(expected, list | tuple | Real | np.generic | np.ndarray)
     values = np.asarray(expected) if is_plain else View.of(expected, "`expected`").values()
     if values.dtype.kind in "OSUc":
         raise TypeError(f"`expected` must hold real numbers, not {values.dtype}")
     if values.ndim and values.shape != shape:
         raise ValueError(f"the array has the shape {shape}, but `expected` has {values.shape}")
     return np.broadcast_to(values, shape)
+
+
+def _name_of(view: View, launch: RecordedLaunch) -> str:
+    if (argument := launch.argument_at(view.address)) is None:
+        return "the array"
+    is_whole = (view.shape, view.strides) == (argument.view.shape, argument.view.strides)
+    return argument.name if is_whole else f"this view of {argument.name}"
 
 
 def _compare(actual: Array, expected: Array, rtol: float, atol: float) -> Array:
@@ -109,9 +117,7 @@ class Mismatch:
     """The comparison of an array with the expected one. It is false if no element is wrong."""
 
     def __init__(self, history: History, view: View, expected: Any, rtol: Any, atol: Any) -> None:
-        launch = launch_holding(history, view)
-        argument = launch.argument_at(view.address)
-        self.name = argument.name if argument else "the array"
+        self.name = _name_of(view, launch_holding(history, *view.span))
         defaults = _TOLERANCES.get(view.dtype, (0.0, 0.0))
         self.rtol, self.atol = map(_tolerance, ("rtol", "atol"), (rtol, atol), defaults)
         actual, expected = view.values(), _expected_values(expected, view.shape)
@@ -127,7 +133,7 @@ class Mismatch:
             return
         flags = self.wrong.reshape(-1)
         first = int(np.argmax(flags))
-        self._expected = expected.flat[first]
+        self._actual, self._expected = actual.flat[first], expected.flat[first]
         self.explanation = Explanation(history, view, self._index(first))
         if (near := _nearest_right(self.wrong, first)) is not None:
             self.right = Explanation(history, view, self._index(near))
@@ -142,26 +148,30 @@ class Mismatch:
         return tuple(map(int, np.unravel_index(number, self.wrong.shape)))
 
     def _search(self, history: History, view: View, samples: list[Array]) -> Iterator[Pattern]:
-        width, (wrong, _) = view.dtype.width, samples
-        addresses = view.addresses(np.concatenate(samples))
-        stores = last_stores(history, addresses, width)
-        yield from patterns.store_patterns(stores[: len(wrong)], stores[len(wrong) :], width // 8)
-        launch = launch_holding(history, view)
-        written = np.flatnonzero([store is not None for store in stores])
-        groups = [
-            addresses[written[written < len(wrong)]],
-            addresses[written[written >= len(wrong)]],
-        ]
-        if not len(groups[0]):
+        width, count = view.dtype.width, len(samples[0])
+        numbers = np.concatenate(samples)
+        stores = last_stores(history, view.addresses(numbers), width)
+        yield from patterns.store_patterns(stores[:count], stores[count:], width // 8)
+        is_written = np.array([store is not None for store in stores])
+        if not is_written[:count].any():
             return
-        most = _PATHS if history.trace(launch).is_resident else _PATHS_IF_LARGE
+        is_small = history.trace(launch_holding(history, *view.span)).is_resident
+        most = _PATHS if is_small else _PATHS_IF_LARGE
+        wrong, right = (
+            np.random.default_rng(0).permutation(group[flags])[:most].tolist()
+            for group, flags in zip(samples, np.split(is_written, [count]), strict=True)
+        )
+        # What a neighbour has too is not peculiar to the wrong ones, however rare it is.
+        near = (_nearest_right(self.wrong, number) for number in wrong[: most // 3])
+        right = list(dict.fromkeys([*(k for k in near if k is not None), *right]))[:most]
 
-        def steps(address: int) -> list[Step]:
-            roots = history.final_writes(launch, np.array([address]), width)
+        def steps(number: int) -> list[Step]:
+            addresses = view.addresses(np.array([number]))
+            launch = launch_holding(history, addresses[0], addresses[0] + width)
+            roots = history.final_writes(launch, addresses, width)
             return Unrolling(history, roots, limit=_PATH_STEPS, summarises=False).steps
 
-        chosen = (np.random.default_rng(0).permutation(group)[:most] for group in groups)
-        yield from patterns.path_patterns(*([steps(k) for k in group] for group in chosen))
+        yield from patterns.path_patterns(list(map(steps, wrong)), list(map(steps, right)))
 
     def __bool__(self) -> bool:
         return self.count > 0
@@ -178,7 +188,7 @@ class Mismatch:
         """The lines before the patterns, and before the explanation."""
         assert self.explanation is not None
         is_sampled = max(self.count, self.wrong.size - self.count) > SAMPLE
-        first = f"{self.explanation.heading} should be {number_text(self._expected)}."
+        first = f"{self.explanation.holding(self._actual)} should be {number_text(self._expected)}."
         beside = f" Beside it, {self.right.heading} is right." if self.right else ""
         return f"What they have in common{', by a sample' if is_sampled else ''}:", first + beside
 
@@ -217,5 +227,5 @@ def _beside(step: Step, other: Step) -> str:
     if other.where != step.where:
         facts.append(other.where.removeprefix(f"{step.core}; "))
     if other.position != step.position:
-        facts.append(f"made instead at {place(other.position)}: {other.text}")
+        facts.append(f"made instead at {other.quote}")
     return "; ".join(filter(None, facts))

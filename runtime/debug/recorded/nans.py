@@ -17,8 +17,9 @@ from pypto_mlir.runtime.debug.recorded.nan_casts import (
     first_lossy_chunk,
 )
 from pypto_mlir.runtime.debug.recorded.nan_search import Cause, Search, suspects_of
+from pypto_mlir.runtime.debug.recorded.program import place
 from pypto_mlir.runtime.debug.recorded.slicing import Slice
-from pypto_mlir.runtime.debug.recorded.steps import Step, equation, place
+from pypto_mlir.runtime.debug.recorded.steps import Step, equation
 from pypto_mlir.runtime.debug.recorded.unrolling import Unrolling
 from pypto_mlir.runtime.debug.values import Array, from_bytes
 
@@ -54,13 +55,14 @@ def _by_store(
                     yield argument, [o for o in origins if isinstance(o, Part)]
 
 
-def _special_outputs(launch: RecordedLaunch) -> dict[Argument, Array]:
+def _special_outputs(launch: RecordedLaunch, *, in_workspaces: bool) -> dict[Argument, Array]:
     found = dict[Argument, Array]()
-    for argument in launch.arguments.values():
+    for position, argument in launch.arguments.items():
         if argument.is_written and argument.view.dtype.is_float():
             with np.errstate(invalid="ignore"):
                 is_special = ~np.isfinite(_contents(launch, argument))
-            found |= {argument: is_special} if is_special.any() else {}
+            if is_special.any() and (position in launch.program.workspaces) == in_workspaces:
+                found[argument] = is_special
     return found
 
 
@@ -73,9 +75,14 @@ class FirstNaN:
         """An element of an output that such a value has reached, with what it holds."""
         self.count = 0
         """The elements of the outputs that are NaN or infinite."""
-        for launch in history.launches:
-            if self._search.best is None or self._search.best.cause is not Cause.FINITE_OPERANDS:
-                self._search_outputs(launch)
+        # A workspace may hold garbage. It may be an output too, so it counts if nothing else does.
+        for in_workspaces in (False, True):
+            for launch in history.launches:
+                if Cause.FINITE_OPERANDS not in self._search.earliest:
+                    wanted = _special_outputs(launch, in_workspaces=in_workspaces)
+                    self._search_outputs(launch, wanted)
+            if self.output:
+                break
         for launch in history.launches:
             if self._search.best is None:
                 self._search_conversions(launch)
@@ -98,8 +105,8 @@ class FirstNaN:
         ]
         self.output = self.output or equation(argument.element_at(address), held)
 
-    def _search_outputs(self, launch: RecordedLaunch) -> None:
-        search, wanted = self._search, _special_outputs(launch)
+    def _search_outputs(self, launch: RecordedLaunch, wanted: dict[Argument, Array]) -> None:
+        search = self._search
         count, start = sum(int(mask.sum()) for mask in wanted.values()), search.followed
         for argument, stores in _by_store(self._history, launch, wanted) if wanted else ():
             if stores:
@@ -154,7 +161,8 @@ class FirstNaN:
             )
         value = "NaN" if step.value is None or step.value != step.value else "an infinity"
         at = f"{place(step.position)}: {step.op}"
-        where = step.where + (f"; lane {step.lane}" if step.lane is not None else "")
+        element = f"lane {step.lane}" if step.lane is not None else step.label
+        where = "; ".join(filter(None, [step.where, element]))
         where += "" if self._launch_count == 1 else f"; launch {step.launch}, of {step.kernel}"
         if self.cause is Cause.FINITE_OPERANDS:
             return f"{at} first made {value} from finite operands, on {where}"

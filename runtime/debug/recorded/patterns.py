@@ -4,21 +4,23 @@ This is statistical fault localisation: each fact is tried on a sample of both, 
 for all the wrong ones are ranked by how few right ones share them.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pypto_mlir.dialects import vf
 from pypto_mlir.dialects.warps import WARP_SIZE
-from pypto_mlir.errors import Position
 from pypto_mlir.runtime.debug.recorded.arrays import as_slice, number_text
-from pypto_mlir.runtime.debug.recorded.steps import Step, place, source_text
+from pypto_mlir.runtime.debug.recorded.steps import Step
 from pypto_mlir.runtime.debug.recorded.stores import Store
 from pypto_mlir.runtime.debug.values import Array
 
 _MOST_SHARED = 0.7
 """The share of the right elements above which a fact tells little."""
+_MOST_SHARED_ON_PATHS = 0.34
+"""The same for a fact about a few of them."""
 _CHANCE = 0.02
 _FP32_LANES = vf.REGISTER_BYTES // 4
 _MOST_NAMED = 3
@@ -31,17 +33,19 @@ class Pattern(NamedTuple):
     text: str
     shared: float | None = None
     """The share of the right elements for which it holds too, if that is known."""
+    followed: tuple[int, int] | None = None
+    """The numbers of wrong and of right elements that it was tried on, if those are only a few."""
 
     def __str__(self) -> str:
+        if self.followed:
+            wrong, right = self.followed
+            others = f", {round((self.shared or 0) * right)} of {right} right" if right else ""
+            return f"{self.text} (sampled: {wrong} of {wrong} wrong{others})"
         if self.shared is None:
             return self.text
-        some = f"{min(max(self.shared, 0.01), 0.99):.0%} of the right ones"
-        share = {0.0: "no right one", 1.0: "the right ones too"}.get(self.shared, some)
-        return f"{self.text} (true of {share})"
-
-
-def _line(position: Any) -> str:
-    return f"{place(position)}: {source_text(position)}"
+        percent = "under 1%" if self.shared < 0.01 else f"{min(self.shared, 0.99):.0%}"
+        ends = {0.0: "no right one", 1.0: "the right ones too"}
+        return f"{self.text} (true of {ends.get(self.shared, f'{percent} of the right ones')})"
 
 
 def _numbers(values: Any) -> str | None:
@@ -95,7 +99,7 @@ def _writers(samples: _Samples) -> Iterator[Pattern]:
         if len(values) > _MOST_NAMED:
             return None
         start = "one store wrote them" if len(values) == 1 else "these stores wrote them"
-        return f"{start}: {'; '.join(map(_line, sorted(values, key=place)))}"
+        return f"{start}: {'; '.join(sorted(values))}"
 
     def cores(values: set[str]) -> str | None:
         if len(values) == 1:
@@ -104,8 +108,8 @@ def _writers(samples: _Samples) -> Iterator[Pattern]:
         text = _numbers(map(int, numbers))
         return text and f"{kinds[0]}s {text} wrote them" if len(set(kinds)) == 1 else None
 
-    is_one_store = len({store.position for store in samples.wrong}) == 1
-    yield from samples.common("store", lambda s: s and s.position, stores, always=is_one_store)
+    is_one_store = len({store.line for store in samples.wrong}) == 1
+    yield from samples.common("store", lambda s: s and s.line, stores, always=is_one_store)
     yield from samples.common("core", lambda s: s and s.core, cores)
 
 
@@ -115,7 +119,7 @@ def _trips(samples: _Samples) -> Iterator[Pattern]:
         def trip(store: Store | None, loop: Any = loop) -> tuple[Any, bool]:
             return store.trips.get(loop, (None, False)) if store else (None, False)
 
-        where = f"of the loop at {_line(loop)}"
+        where = f"of the loop at {loop}"
         last = samples.holds("trip", lambda s: trip(s)[1], f"they come from the last trip {where}")
         text = "they come from trip{s} {} " + where.replace("{", "{{").replace("}", "}}")
         numbered = list(samples.common("trip", lambda s: trip(s)[0], _few(text)))
@@ -123,39 +127,50 @@ def _trips(samples: _Samples) -> Iterator[Pattern]:
         yield from last or numbered or samples.holds("trip", lambda s: trip(s)[0], later)
 
 
-def _in_tiles(samples: _Samples, size: int) -> Iterator[Pattern]:
-    def column(store: Store | None) -> int | None:
-        return store.cell[1] if store and store.cell else None
+def _most_telling(patterns: Iterable[Pattern]) -> list[Pattern]:
+    """The first of those that the fewest right elements share."""
+    return sorted(patterns, key=lambda pattern: pattern.shared or 0)[:1]
 
-    def lane(count: int) -> Callable[[Store | None], int | None]:
-        return lambda store: None if (k := column(store)) is None else k % count
 
-    def is_tail(count: int) -> Callable[[Any], bool]:
-        return lambda s: bool(s and s.cell) and s.cell[1] >= s.shape[1] // count * count
-
+def _in_tiles(samples: _Samples) -> Iterator[Pattern]:
     text = "they are in a tail tile, whose valid shape is less than its declared one"
     yield from samples.holds("tile", lambda store: store and store.is_partial, text)
     rows = _few("they are in row{s} {} of their tiles")
     yield from samples.common("row", lambda s: s.cell[0] if s and s.cell else None, rows)
+
+
+def _in_lanes(samples: _Samples, size: int) -> list[Pattern]:
+    def in_row(feature: Callable[[int, int], Any]) -> Callable[[Store | None], Any]:
+        """`feature` takes the column and the length of the row."""
+        return lambda store: (
+            feature(store.cell[1], store.shape[1]) if store and store.cell else None
+        )
+
+    def lane(count: int) -> Callable[[Store | None], int | None]:
+        return in_row(lambda column, _: column % count)
+
+    def last(distances: set[int]) -> str | None:
+        is_tail = max(distances) == len(distances) < max(counts)
+        return (
+            f"they are in the tail lanes: the last {len(distances)} of a row" if is_tail else None
+        )
+
     # Narrow results are often computed as FP32, whose registers have fewer lanes.
     counts = dict.fromkeys([min(vf.REGISTER_BYTES // size, _FP32_LANES), vf.REGISTER_BYTES // size])
+    tails, strides, lanes = list[Pattern](), list[Pattern](), list[Pattern]()
     for count in counts:
         text = f"they are in the tail lanes, after their row's last whole register of {count}"
-        if found := samples.holds("lanes", is_tail(count), text):
-            yield from found
-            return
-    if len(set(map(column, samples.wrong))) > 2:
-        fourth = _one("they are in every fourth lane, from lane {}")
+        tails += samples.holds("lanes", in_row(lambda k, n, c=count: k >= n // c * c), text)
+        some = _few(f"they are in lane{{s}} {{}} of a register of {count}")
+        lanes += samples.common("lanes", lane(count), some)
+    tails += samples.common("lanes", in_row(lambda column, length: length - column), last)
+    if len(set(map(in_row(lambda column, _: column), samples.wrong))) > 2:
         second = _one("they are in every second lane: the {} ones", ("even", "odd").__getitem__)
-        for count, describe in ((4, fourth), (2, second)):
-            if found := list(samples.common("lanes", lane(count), describe)):
-                yield from found
-                return
-    for count in counts:
-        lanes = _few(f"they are in lane{{s}} {{}} of a register of {count}")
-        if found := list(samples.common("lanes", lane(count), lanes)):
-            yield from found
-            return
+        strides += samples.common("lanes", lane(2), second)
+        fourth = _one("they are in every fourth lane, from lane {}")
+        strides += samples.common("lanes", lane(4), fourth)
+    found = _most_telling(tails) + _most_telling(strides)
+    return list(dict.fromkeys(found + _most_telling(found + lanes)))
 
 
 def _in_threads(samples: _Samples) -> Iterator[Pattern]:
@@ -170,7 +185,7 @@ def _in_threads(samples: _Samples) -> Iterator[Pattern]:
         (part(lambda _, thread: thread % 2), second),
     )
     found = [pattern for feature in features for pattern in samples.common("threads", *feature)]
-    yield from sorted(reversed(found), key=lambda pattern: pattern.shared or 0)[:1]
+    yield from _most_telling(reversed(found))
 
 
 def store_patterns(
@@ -182,7 +197,8 @@ def store_patterns(
         shared = float(np.mean([store is None for store in right])) if right else None
         return [Pattern("unwritten", "nobody wrote them: no store reached them", shared)]
     samples = _Samples(written, right)
-    found = [*_writers(samples), *_trips(samples), *_in_tiles(samples, size), *_in_threads(samples)]
+    found = [*_writers(samples), *_trips(samples), *_in_tiles(samples)]
+    found += [*_in_lanes(samples, size), *_in_threads(samples)]
     if len(written) < len(wrong):
         share = max(1 - len(written) / len(wrong), 0.01)
         return [
@@ -192,37 +208,46 @@ def store_patterns(
     return found
 
 
-_Fact = tuple[str, Position, str]
-"""A kind of pattern, a position, and what happens there."""
+class _Fact(NamedTuple):
+    """Something that happens on the way to an element."""
+
+    kind: str
+    text: str
+    line: str
 
 
 def _facts(steps: Sequence[Step]) -> dict[_Fact, None]:
-    facts = list[_Fact]()
+    facts, lines = list[_Fact](), dict[str, str]()
     for step in steps[1:]:
-        line = Position(*step.position[:2])
-        facts += [("note", line, f"on the way, {note.value}, at") for note in step.notes]
-        facts.append(("line", line, "they come through"))
-        if step.last_trips[-1:] == (True,):
-            facts.append(("trip", line, "they come from the last trip of the loop around"))
+        facts += [_Fact("note", f"on the way, {note.value}, at", step.quote) for note in step.notes]
+        is_off = step.lane is not None and step.value is np.False_
+        text = "their lane is off in the mask of" if is_off else "they come through"
+        facts.append(_Fact("line", lines.setdefault(step.quote, text), step.quote))
+        # The loops around the store have patterns of their own, from a larger sample.
+        is_other_loop = (step.iteration, step.counters) != (steps[0].iteration, steps[0].counters)
+        if is_other_loop and step.last_trips[-1:] == (True,):
+            facts.append(
+                _Fact("trip", "they come from the last trip of the loop around", step.quote)
+            )
     return dict.fromkeys(facts)
 
 
 def path_patterns(
     wrong: Sequence[Sequence[Step]], right: Sequence[Sequence[Step]]
 ) -> list[Pattern]:
-    """What the explanations of all of a few wrong elements have, and those of no right one."""
+    """What the explanations of all of a few wrong elements have, and those of few right ones."""
     first, *others = map(_facts, wrong)
-    rivals = {fact for steps in right for fact in _facts(steps)}
-    passed = {position for _, position, _ in rivals}
-    found = dict[str, Pattern]()
-    for kind, position, text in first:
-        is_common = all((kind, position, text) in facts for facts in others)
-        is_telling = (kind, position, text) not in rivals and (kind != "trip" or position in passed)
-        if is_common and is_telling:
-            text = f"{text} {_line(position)}"
-            found[text] = Pattern(kind, text, 0.0 if right else None)
+    rivals = Counter(fact for steps in right for fact in _facts(steps))
+    passed, found = {fact.line for fact in rivals}, list[Pattern]()
+    for fact in sorted(first, key=rivals.__getitem__):
+        shared = rivals[fact] / max(len(right), 1)
+        is_telling = shared < _MOST_SHARED_ON_PATHS and shared ** len(wrong) < _CHANCE
+        is_common = all(fact in facts for facts in others)
+        if is_common and is_telling and (fact.kind != "trip" or fact.line in passed):
+            text, followed = f"{fact.text} {fact.line}", (len(wrong), len(right))
+            found.append(Pattern(fact.kind, text, shared if right else None, followed))
     limits = {"note": _MOST_NAMED, "line": _MOST_NAMED, "trip": 1} if right else {"note": 1}
-    by_kind = ([p for p in found.values() if p.kind == kind][:n] for kind, n in limits.items())
+    by_kind = ([p for p in found if p.kind == kind][:n] for kind, n in limits.items())
     return [pattern for patterns in by_kind for pattern in patterns]
 
 
@@ -232,7 +257,10 @@ def index_patterns(wrong: Array) -> Iterator[Pattern]:
         indices = np.flatnonzero(wrong.any(axis=tuple(set(range(wrong.ndim)) - {axis})))
         hull = np.arange(indices[0], indices[-1] + 1)
         if len(indices) < extent and (text := as_slice(indices)):
-            yield Pattern("index", f"their index on axis {axis} is {text}, of {extent}")
+            is_short = 1 < len(indices) < min(_FP32_LANES, extent / 2)
+            is_tail = axis == wrong.ndim - 1 and is_short and indices[0] + len(indices) == extent
+            whole = f"the tail of {extent}" if is_tail else f"of {extent}"
+            yield Pattern("index", f"their index on axis {axis} is {text}, {whole}")
         elif len(hull) < _MOST_SHARED * extent:
             yield Pattern(
                 "index", f"their index on axis {axis} is in {as_slice(hull)}, of {extent}"

@@ -1,20 +1,24 @@
 """What is known of a recorded kernel before it runs: its sites, and its traced code."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from pypto_mlir.dialects import debug, pl
 from pypto_mlir.dialects.construction import clone
 from pypto_mlir.dialects.placement import in_simt_function
 from pypto_mlir.dialects.walking import ops_of_type
+from pypto_mlir.errors import Position, printable
+from pypto_mlir.frontend.kernel import Translation
+from pypto_mlir.frontend.listing import Listing
 from pypto_mlir.lowering.abi.launch import kernels_of
 from pypto_mlir.lowering.debug.values import value_bytes
 from pypto_mlir.lowering.pipeline import HostPipelinePass
 from pypto_mlir.passes.analysis.dependence import Dependence, function_of
+from pypto_mlir.passes.analysis.flow import workspace_parameters
 from pypto_mlir.passes.analysis.steering import Steering
 from pypto_mlir.passes.debug.trace import TracePass, subject_of
 from pypto_mlir.passes.pl.cells import PromoteCellsPass
@@ -24,6 +28,10 @@ from pypto_mlir.runtime.launch.arguments import Words
 from pypto_mlir.runtime.launch.executable import Executable
 from pypto_mlir.runtime.launch.stopping import with_stops
 from pypto_mlir.runtime.launch.thread_pool import BLOCK_COUNT, Team
+
+
+def place(position: Position) -> str:
+    return f"{printable(position.file)}:{position.line}"
 
 
 class Site(NamedTuple):
@@ -58,9 +66,15 @@ class TracedCode(Executable):
 class Program:
     """One variant of a kernel, from a module that nothing else uses."""
 
-    def __init__(self, module: ModuleOp) -> None:
-        self._module = module
-        ((self.name, self.kernel),) = kernels_of(module).items()
+    @compiling
+    def __init__(self, translate: Callable[..., Translation]) -> None:
+        self.listing = Listing()
+        self._module = translate(observer=self.listing).module
+        ((self.name, self.kernel),) = kernels_of(self._module).items()
+
+    def quote(self, position: Position) -> str:
+        """Such as `softmax.py:14: weight = vf.exp(x, tail)`."""
+        return f"{place(position)}: {self.listing.text_at(position)}"
 
     @cached_property
     @compiling
@@ -98,6 +112,11 @@ class Program:
             is_steered = function_of(op) in steered
             sites.append(Site(trace.site.data, op, slots, size, in_threads, steering, is_steered))
         return sorted(sites, key=lambda site: site.number)
+
+    @cached_property
+    @compiling
+    def workspaces(self) -> set[int]:
+        return workspace_parameters(self.kernel)
 
     @cached_property
     def numbers(self) -> dict[Operation, int]:

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-from xdsl.dialects.builtin import ModuleOp
-
 from pypto_mlir.errors import KernelError, KernelWarning
+from pypto_mlir.frontend.kernel import Translation
 from pypto_mlir.lowering import abi
 from pypto_mlir.runtime.debug.recorded.arrays import View
 from pypto_mlir.runtime.debug.recorded.explanation import Explanation
@@ -48,14 +47,14 @@ class Recording:
     def _record(
         self,
         executable: Executable,
-        translate: Callable[[], ModuleOp],
+        translate: Callable[..., Translation],
         arguments: Sequence[Any],
         blocks: int,
         run: Callable[[], object],
     ) -> None:
         packed, _owners = executable.pack(arguments)
         if (program := _programs.get(executable)) is None:
-            program = _programs[executable] = Program(translate())
+            program = _programs[executable] = Program(translate)
         packed[BLOCK_COUNT] = min(blocks, abi.max_blocks(program.kernel))
         launch = RecordedLaunch(program, executable.names, arguments, packed, self._snapshots)
         self._arguments.append(arguments)

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from pypto_mlir.runtime.debug.recorded.arrays import Argument, describe_elements, distinct
 from pypto_mlir.runtime.debug.recorded.history import History, Input, Origin, Parameter, Part
 from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
+from pypto_mlir.runtime.debug.recorded.program import Program
 from pypto_mlir.runtime.debug.recorded.rules import Note, sources_of
 from pypto_mlir.runtime.debug.values import Array
 
@@ -51,9 +52,9 @@ class Slice:
         self._inputs = defaultdict[Argument, list[Array]](list)
         self.parameters = dict[str, None]()
         self.launches = dict[RecordedLaunch, None]()
-        self.runs = Counter[Any]()
-        """How many events of each op are in it."""
-        self.notes = Counter[tuple[Any, Note]]()
+        self.ops = dict[Any, Program]()
+        """Those that have events in it, the latest first."""
+        self.notes = set[tuple[Any, Note]]()
         for origin in roots:
             self._add(origin, None)
 
@@ -63,7 +64,7 @@ class Slice:
         elif isinstance(origin, Parameter):
             self.parameters[origin.name] = None
         elif isinstance(origin, Note):
-            self.notes[reader, origin] += 1
+            self.notes.add((reader, origin))
         else:
             for argument, numbers in elements_of(origin):
                 self._inputs[argument].append(numbers)
@@ -85,7 +86,7 @@ class Slice:
 
     def _expand(self, part: Part) -> None:
         event = part.port.event
-        self.runs[event.op] += 1
+        self.ops[event.op] = event.trace.launch.program
         self.launches[event.trace.launch] = None
         for item in sources_of(part.port, part.at):
             for origin in [item] if isinstance(item, Note) else self._history.origins(item):

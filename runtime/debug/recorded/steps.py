@@ -1,24 +1,28 @@
 """The steps of an explanation: plain data, which holds on to no trace."""
 
-import linecache
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pypto_mlir.dialects.warps import WARP_SIZE
-from pypto_mlir.errors import Position, printable
+from pypto_mlir.errors import Position
 from pypto_mlir.runtime.debug.recorded.arrays import number_text
 from pypto_mlir.runtime.debug.recorded.ports import MemoryPort, Port, ValuePort
+from pypto_mlir.runtime.debug.recorded.program import place
 from pypto_mlir.runtime.debug.recorded.rules import Note
 
-
-def place(position: Position) -> str:
-    return f"{printable(position.file)}:{position.line}"
-
-
-def source_text(position: Position) -> str:
-    return linecache.getline(position.file, position.line).strip()
+_OPERATORS = {
+    "add": "the addition",
+    "sub": "the subtraction",
+    "mul": "the multiplication",
+    "div": "the division",
+    "cmp": "the comparison",
+    "max": "the maximum",
+    "min": "the minimum",
+}
+"""By the stem of the name of an `arith` op."""
+_STATEMENTS = {"scf.if": "the branch", "pl.for": "the loop"}
 
 
 def equation(label: str, value: Any) -> str:
@@ -32,7 +36,11 @@ def value_at(port: Port, element: int) -> Any:
 
 
 def op_name(op: Any) -> str:
-    return getattr(op, "source_name", op.name)
+    """The name of its function in a kernel, or else that of its operator or its statement."""
+    if op.name.startswith("arith."):
+        found = (name for stem, name in _OPERATORS.items() if stem in op.name)
+        return next(found, "the expression")
+    return _STATEMENTS.get(op.name) or getattr(op, "source_name", op.name)
 
 
 @dataclass(eq=False)
@@ -59,7 +67,7 @@ class Step:
     op: str
     position: Position
     text: str
-    """The line of source."""
+    """The statement, on one line."""
     callers: tuple[Position, ...]
     kernel: str
     launch: int
@@ -77,6 +85,8 @@ class Step:
     label: str
     value: Any
     number: int = 0
+    enters_call: bool = False
+    """Whether the step before it has other callers."""
     operands: list[Operand] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
@@ -94,7 +104,7 @@ class Step:
         return Step(
             op_name(event.op),
             position,
-            source_text(position),
+            launch.program.listing.text_at(position),
             tuple(callers),
             launch.program.name,
             launch.number,
@@ -111,6 +121,10 @@ class Step:
         )
 
     @property
+    def quote(self) -> str:
+        return f"{place(self.position)}: {self.text}"
+
+    @property
     def where(self) -> str:
         """The core, the thread and the iteration."""
         facts = [self.core]
@@ -121,13 +135,18 @@ class Step:
             facts.append(f"iteration {', '.join(map(str, self.iteration))}{counters}")
         return "; ".join(facts)
 
+    @property
+    def calls(self) -> list[str]:
+        """A line for each call around it, unless the step before it has told them."""
+        return [f"called from {place(caller)}" for caller in self.callers if self.enters_call]
+
     def details(self) -> list[str]:
         """The lines below its source."""
         result = equation(self.label, self.value) or "an address"
-        lines = [f"{self.op} gives {result}; {self.where}", *(n.value for n in self.notes)]
+        lines = [f"{self.op} gives {result}; {self.where}", *self.calls]
+        lines += [note.value for note in self.notes]
         return lines + [f"from {operand}" for operand in self.operands]
 
     def __str__(self) -> str:
         number = f"{self.number}. " if self.number else ""
-        heading = f"{number}{place(self.position)}: {self.text}"
-        return "\n     ".join([heading, *self.details()])
+        return "\n     ".join([number + self.quote, *self.details()])

@@ -1,6 +1,5 @@
 """Which store wrote each of some elements, and where in its tile or its warp."""
 
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +18,11 @@ from pypto_mlir.runtime.debug.values import Array
 class Store(NamedTuple):
     """The last write of one element."""
 
-    position: Any
+    line: str
+    """Its place and its text."""
     core: str
-    trips: dict[Any, tuple[int, bool]]
-    """For the position of each loop around it, its trip and whether that is the last."""
+    trips: dict[str, tuple[int, bool]]
+    """For the line of each loop around it, its trip and whether that is the last."""
     cell: tuple[int, int] | None = None
     """Its row and column in a tile."""
     shape: tuple[int, ...] = ()
@@ -32,9 +32,11 @@ class Store(NamedTuple):
 
 
 def _describe(event: Event, port: MemoryPort, elements: list[int]) -> list[Store]:
+    quote: Any = event.trace.launch.program.quote
+
     def in_lane(lane: int) -> Store:
-        trips = {position_of(t.loop): (t.number, t.is_last) for t in event.own_trips(lane)}
-        return Store(event.position, event.core_name, trips)
+        trips = {quote(position_of(t.loop)): (t.number, t.is_last) for t in event.own_trips(lane)}
+        return Store(quote(event.position), event.core_name, trips)
 
     if event.site.in_threads:
         first = event.warp * WARP_SIZE
@@ -109,10 +111,16 @@ def _scan(trace: Trace, addresses: Array, width: int) -> dict[int, Store]:
 
 
 def last_stores(history: History, addresses: Array, width: int) -> list[Store | None]:
-    """The store of the element at each address, or None if no launch has written it."""
-    found, pending = defaultdict[int, Store | None](lambda: None), np.unique(addresses)
+    """The store of the element at each address, or None if it is as the host left it."""
+    found, final = dict[int, Store | None](), dict[int, bytes]()
+    pending = np.unique(addresses)
     for launch in reversed(history.launches):
-        if launch.may_write(pending).any():
-            found.update(_scan(history.trace(launch), pending, width))
-            pending = pending[~np.isin(pending, list(found))]
-    return [found[address] for address in addresses.tolist()]
+        near = pending[launch.may_write(pending)]
+        left = map(bytes, launch.contents(near, width, after=True))
+        for address, data in zip(near.tolist(), left, strict=True):
+            if final.setdefault(address, data) != data:  # The host has written it since.
+                found[address] = None
+        if len(near := near[~np.isin(near, list(found))]):
+            found |= _scan(history.trace(launch), near, width)
+        pending = pending[~np.isin(pending, list(found))]
+    return [found.get(address) for address in addresses.tolist()]

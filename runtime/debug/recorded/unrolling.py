@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.runtime.debug.recorded.accumulators import Accumulation, accumulation, place_of
+from pypto_mlir.runtime.debug.recorded.accumulators import (
+    Accumulation,
+    accumulation,
+    place_of,
+    repetition,
+)
 from pypto_mlir.runtime.debug.recorded.arrays import is_float, number_text
 from pypto_mlir.runtime.debug.recorded.history import History, Input, Origin, Parameter, Part
 from pypto_mlir.runtime.debug.recorded.ports import MemoryPort, Port, ValuePort, port_of
@@ -23,6 +28,8 @@ _MOST_SINGLES = 4
 """The most elements of one operand that each get a step."""
 _SUMMARY_BUDGET = 600
 """The events that are followed to say which inputs an operand comes from."""
+_Path = dict[Any, Port]
+"""The way from the store to a step, by `place_of` each port."""
 
 
 class Unrolling:
@@ -41,12 +48,12 @@ class Unrolling:
         self._history, self._folds, self._limit = history, folds, limit
         self._summarises = summarises
         self._steps = dict[Any, Step]()
-        self._pending = deque[tuple[Step, Port, int, frozenset[Any]]]()
+        self._pending = deque[tuple[Step, Port, int, _Path]]()
         self.is_cut = False
         self.ops = dict[Step, Any]()
         """The op of each step."""
         self.root = Operand("")
-        self._link(self.root, list(roots), frozenset(), None)
+        self._link(self.root, list(roots), {}, None)
         while self._pending:
             self._expand(*self._pending.popleft())
         self.steps = self._numbered()
@@ -61,6 +68,7 @@ class Unrolling:
         ordered, pending = list[Step](), self.root.steps[::-1]
         while pending:
             if not (step := pending.pop()).number:
+                step.enters_call = not ordered or ordered[-1].callers != step.callers
                 ordered.append(step)
                 step.number = len(ordered)
                 pending += [s for operand in step.operands for s in operand.steps][::-1]
@@ -76,7 +84,7 @@ class Unrolling:
         return f", out of {names}{'' if found.is_complete else ' among others'}"
 
     def _link(
-        self, operand: Operand, origins: list[Origin], path: frozenset[Any], reader: Step | None
+        self, operand: Operand, origins: list[Origin], path: _Path, reader: Step | None
     ) -> None:
         """Gives an operand a step or a remark for each origin of its element."""
         remarks = list[str]()
@@ -88,8 +96,9 @@ class Unrolling:
                     reader.notes.append(origin)
             elif isinstance(origin, Input | Parameter):
                 remarks.append("an input" if isinstance(origin, Input) else "an argument")
-            elif self._folds and place_of(origin.port) in path:
-                remarks.append(f"made by earlier trips{self._inputs([origin])}")
+            elif self._folds and (later := path.get(place_of(origin.port))):
+                unit = repetition(later, origin.port)
+                remarks.append(f"made by earlier {unit}s{self._inputs([origin])}")
             else:
                 for element in origin.at[:_MOST_SINGLES].tolist():
                     if step := self._step(origin.port, element, path):
@@ -98,7 +107,7 @@ class Unrolling:
                         remarks.append("not followed here")
         operand.remark = ", ".join(dict.fromkeys(filter(None, [operand.remark, *remarks])))
 
-    def _add_chooser(self, label: str, part: Part, path: frozenset[Any], reader: Step) -> None:
+    def _add_chooser(self, label: str, part: Part, path: _Path, reader: Step) -> None:
         """Adds a condition under which a variable has got its value, as an operand of its own."""
         value = value_at(part.port, element := int(part.at[0]))
         operand = Operand(part.port.label(element), value, f"which steers {label or 'a variable'}")
@@ -106,7 +115,7 @@ class Unrolling:
         if str(operand) not in map(str, reader.operands) or operand.steps:
             reader.operands.append(operand)
 
-    def _step(self, port: Port, element: int, path: frozenset[Any]) -> Step | None:
+    def _step(self, port: Port, element: int, path: _Path) -> Step | None:
         if (key := (port.event.order, port.key, element)) not in self._steps:
             if len(self._steps) >= self._limit:
                 self.is_cut = True
@@ -116,9 +125,9 @@ class Unrolling:
             self._pending.append((step, port, element, path))
         return self._steps[key]
 
-    def _expand(self, step: Step, port: Port, element: int, path: frozenset[Any]) -> None:
+    def _expand(self, step: Step, port: Port, element: int, path: _Path) -> None:
         is_new = place_of(port) not in path
-        path |= {place_of(port)}
+        path = path | {place_of(port): port}
         loop = accumulation(self._history, port, element) if self._folds and is_new else None
         for item in sources_of(port, np.array([element])):
             if isinstance(item, Note):
@@ -139,9 +148,7 @@ class Unrolling:
                 return self._resolved(operand._replace(role=source.role))
         return source, origins
 
-    def _add_one(
-        self, step: Step, source: Source, path: frozenset[Any], loop: Accumulation | None
-    ) -> None:
+    def _add_one(self, step: Step, source: Source, path: _Path, loop: Accumulation | None) -> None:
         is_carried = loop is not None and source.port.key == loop.operand
         source, origins = self._resolved(source)
         (element,) = source.at.tolist()
@@ -162,11 +169,11 @@ class Unrolling:
             step.operands.append(operand)
 
     def _fold(
-        self, operand: Operand, origins: list[Origin], loop: Accumulation, path: frozenset[Any]
+        self, operand: Operand, origins: list[Origin], loop: Accumulation, path: _Path
     ) -> None:
         """Sums up the earlier trips, with steps for the most telling one and for the start."""
-        count = f"{loop.trips - 1} earlier trip{'s' * (loop.trips > 2)}"
-        operand.remark = f"made by {'earlier trips' if loop.start is None else count}"
+        count = "" if loop.start is None else f"{loop.trips - 1} "
+        operand.remark = f"made by {count}earlier {loop.unit}{'s' * (loop.trips > 2)}"
         operand.remark += self._inputs(origins)
         shown = list[str]()
         for title, parts in (
@@ -181,7 +188,7 @@ class Unrolling:
                     shown.append(title)
         operand.remark += f"; see {' and '.join(dict.fromkeys(shown))}" if shown else ""
 
-    def _add_zeroed(self, operand: Operand, origins: list[Origin], path: frozenset[Any]) -> None:
+    def _add_zeroed(self, operand: Operand, origins: list[Origin], path: _Path) -> None:
         """Shows one of the lanes that a mask has zeroed just before they are combined."""
         for part in origins:
             if isinstance(part, Part) and _is_zeroed(part.port, part.at):
@@ -191,7 +198,7 @@ class Unrolling:
                     operand.steps += [] if step in operand.steps else [step]
                     return
 
-    def _add_many(self, step: Step, source: Source, path: frozenset[Any]) -> None:
+    def _add_many(self, step: Step, source: Source, path: _Path) -> None:
         port, origins = source.port, list(self._history.origins(source))
         if source.role is Role.STEERS and not origins:
             return
