@@ -111,6 +111,8 @@ class FindingRecord(Record):
     other = Word()
     """0 if there is no other place."""
     count = Word()
+    capacity = Word()
+    """How much of a table the problem may use, here or after the record has moved."""
     block = Word()
     sequence = Word()
     """Sorted by `block` and then by this, records are in the order of a launch on one thread."""

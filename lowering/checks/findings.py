@@ -154,7 +154,7 @@ def _record(
         sequence, core = state.finding_sequence.load(), cx.header.block_idx.load()
         state.finding_sequence.store(sequence + 1)
         found.assign(problem=problem, here=here, other=other, start=start, stop=stop)
-        found.assign(block=block, sequence=sequence, core=core)
+        found.assign(block=block, sequence=sequence, core=core, capacity=capacity)
         for field, value in zip(found.values, values, strict=True):
             field.store(value)
         cx.copy(found.trips.ptr, cx.state.checks.trips.ptr, FindingRecord.trips.size)

@@ -65,5 +65,5 @@ def _add_finding(cx: FunctionContext, found: FindingRecord) -> None:
     cx.if_(
         index < count,
         lambda: kept.count.store(kept.count.load() + found.count.load()),
-        lambda: cx.if_(count < abi.MAX_FINDINGS, append),
+        lambda: cx.if_(count < found.capacity.load(), append),
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pypto_mlir import KernelError, KernelWarning
+from pypto_mlir.lowering import abi
 from pypto_mlir.runtime.launch import executable, thread_pool
 from support.checked_cases import findings_of
 from support.kernels import block, ended_by_ctrl_c, kernel, line_of
@@ -284,3 +285,13 @@ def test_a_repeat_gets_the_threads_and_keeps_its_traps(monkeypatch, team):
     out[[9, 17]] = -1
     (finding,) = findings_of(main[4], out, 0)
     assert (finding.core, finding.count) == ("vector core 1", 2)
+
+
+def test_the_warnings_of_blocks_that_run_ahead_leave_half_of_the_table_to_errors(monkeypatch, team):
+    monkeypatch.delenv("PYPTO_CHECK")
+    arms = "".join(f"if me == {me}:\n" + "    total += x // 2\n" * 130 for me in range(2))
+    main = program(f"barrier()\nx, total = out[8 * me + 1], n\n{arms}out[8 * me] = total")
+    for _ in range(20):
+        assert not findings_of(main[2], words(16), 0)
+    assert team.plan.threads > 1
+    assert len(findings_of(main[2], words(16) - 1, 0)) == abi.MAX_FINDINGS // 2
