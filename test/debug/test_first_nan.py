@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pypto_mlir
+from pypto_mlir.runtime.debug.recorded import nans
 from support.kernels import block, kernel, suite
 
 ROWS = "x: T[[N, 64], F32], y: T[[N, 64], F32]"
@@ -99,6 +100,39 @@ def test_a_nan_of_the_input_is_named_unless_an_op_makes_one_beside_it():
     assert "No op made it from finite operands. It is the input x[2, 7] = nan" in found.heading
     step = in_registers(body, ones(at_2_7=np.nan, at_2_30=-1)).first_nan().step
     assert (step.op, step.lane) == ("vf.sqrt", 30)
+
+
+@pytest.mark.parametrize(
+    ("statement", "op", "label"),
+    [
+        ("pl.add(dst, src, src)", "pl.add", "dst[7, 9]"),
+        ("pl.row_sum(sums, src, dst)", "pl.sum", "sums[7, 0]"),
+    ],
+)
+def test_one_element_that_a_tile_op_makes_is_found_among_many_that_it_hands_on(
+    statement, op, label
+):
+    body = f"""
+    src, dst = tile([8, 64], F32), tile([8, 64], F32, addr=2048)
+    sums = tile([8, 1], F32, layout=pl.DN, addr=4096)
+    pl.load(src, x, [0, 0])
+    {statement}
+    pl.store(y, {label.split("[")[0]}, [0, 0])
+    """
+    x = np.full((8, 64), np.nan, np.float32)
+    x[7], x[7, 9:11] = 1, (3e38, 1e38)
+    with pypto_mlir.record() as run:
+        kernel(ROWS, body)[1](x, np.zeros_like(x))
+    step = run.first_nan().step
+    assert (step.op, step.label) == (op, label)
+
+
+def test_a_search_that_is_cut_short_says_so(monkeypatch):
+    x = np.full((2, 64), np.nan, np.float32)
+    monkeypatch.setattr(nans, "_BUDGET", 0)
+    monkeypatch.setattr(nans, "_MOST_SEEDS", 64)
+    assert "have not been followed" in str(in_registers("out = value", x).first_nan())
+    assert "have not been followed" not in str(in_registers("out = value", x[:1]).first_nan())
 
 
 def test_a_nan_from_an_infinite_constant_names_the_op_and_the_constant():

@@ -20,7 +20,7 @@ from pypto_mlir.runtime.debug.recorded.slicing import Frontier, elements_of
 from pypto_mlir.runtime.debug.recorded.steps import equation
 from pypto_mlir.runtime.debug.values import Array, from_bytes
 
-_MOST_SPLITS = 2000
+_MOST_SPLITS, _MOST_SPLITS_OF_A_PART = 1000, 128
 _REINTERPRETS = (vf.BitCastOp, simt.BitcastOp, vf.AddressingOp, pl.SortingOp)
 """The ops that make floats of the bits of integers, and not of their values."""
 
@@ -67,6 +67,12 @@ def suspects_of(out: Port, at: Array, *, only_nans: bool = False) -> list[Source
     return found
 
 
+def _may_be_mixed(at: Array, suspects: list[Source]) -> bool:
+    """Whether the suspects may account for only some of the elements."""
+    is_one_each = (s.role is Role.DATA and len(s.at) >= len(at) for s in suspects)
+    return len(at) > 1 and not any(is_one_each)
+
+
 class Search:
     def __init__(self, history: History) -> None:
         self._history, self.followed = history, 0
@@ -107,7 +113,7 @@ class Search:
             if not self._only_copies(port, at):
                 self._note(Cause.FINITE_OPERANDS, port, at[0])
             return
-        if max(len(source.at) for source in suspects) < len(at):
+        if _may_be_mixed(at, suspects):
             self._mixed.append(part)
         values: Any = port.values(at)
         if len(nans := at[np.isnan(_doubles(values))]) and not suspects_of(
@@ -144,13 +150,15 @@ class Search:
             self._note(Cause.CONSTANT, reader, at[0], f"the constant {number_text(values[0])}")
 
     def split_mixed(self) -> None:
-        """Looks lane by lane at the ops that might have made such a value before the best."""
-        lanes = (
-            (part.port, element)
-            for part in sorted(self._mixed, key=lambda part: part.port.event.order)
-            for element in part.at[:256]
-        )
-        for (port, element), _ in zip(lanes, range(_MOST_SPLITS), strict=False):
-            if self.best and self.best[:2] <= (Cause.FINITE_OPERANDS, port.event.order):
-                return
-            self._judge(Part(port, at := np.array([element])), suspects_of(port, at))
+        """Bisects the parts that might have made such a value before the best."""
+        budget = _MOST_SPLITS
+        for part in sorted(self._mixed, key=lambda part: part.port.event.order):
+            self._mixed, port = [part], part.port
+            for _ in range(min(budget, _MOST_SPLITS_OF_A_PART)):
+                if self.best and self.best[:2] <= (Cause.FINITE_OPERANDS, port.event.order):
+                    return
+                if not self._mixed:
+                    break
+                budget -= 1
+                for at in np.array_split(self._mixed.pop().at, 2):
+                    self._judge(Part(port, at), suspects_of(port, at))

@@ -73,6 +73,7 @@ class FirstNaN:
         self._search, self._history = Search(history), history
         self.output = ""
         """An element of an output that such a value has reached, with what it holds."""
+        self._is_cut = False
         self.count = 0
         """The elements of the outputs that are NaN or infinite."""
         # A workspace may hold garbage. It may be an output too, so it counts if nothing else does.
@@ -115,6 +116,7 @@ class FirstNaN:
                 self._reached(launch, argument, int(first.port.addresses(first.at)[0]))
                 search.follow(stores)
             if search.best and search.followed - start > _BUDGET:
+                self._is_cut |= any(mask.any() for mask in wanted.values())
                 return
 
     def _search_conversions(self, launch: RecordedLaunch) -> None:
@@ -174,7 +176,9 @@ class FirstNaN:
         if not self.steps:
             return []
         others = f", one of {self.count:,} elements that are not finite" if self.count > 1 else ""
-        return [f"The first output that such a value reaches is {self.output}{others}."]
+        lines = [f"The first output that such a value reaches is {self.output}{others}."]
+        cut = "Those that were stored later have not been followed, and may have other causes."
+        return [*lines, cut] if self._is_cut else lines
 
     def __str__(self) -> str:
         return "\n".join([self.heading, *map(str, self.steps), *self.closing()])

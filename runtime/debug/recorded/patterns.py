@@ -201,10 +201,8 @@ def store_patterns(
     found += [*_in_lanes(samples, size), *_in_threads(samples)]
     if len(written) < len(wrong):
         share = max(1 - len(written) / len(wrong), 0.01)
-        return [
-            Pattern("unwritten", f"nobody wrote {share:.0%} of them; as for the others:"),
-            *found,
-        ]
+        text = f"nobody wrote {share:.0%} of them, so what is said of stores is about the others"
+        return [Pattern("unwritten", text), *found]
     return found
 
 
