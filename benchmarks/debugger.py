@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -45,10 +46,8 @@ def measure(name):
     if name == "first_nan":
         x[::2, 7] = np.inf  # Half of the results are then NaN.
     y = np.ones_like(x)
-    softmax[BLOCKS](x, y)
-    start = time.perf_counter()
-    softmax[BLOCKS](x, y)
-    launch, expected = time.perf_counter() - start, y.copy()
+    launch = min(timeit.repeat(lambda: softmax[BLOCKS](x, y), number=1, repeat=20))
+    expected = y.copy()
     expected[:, 1::2] *= 2
 
     Path("/proc/self/clear_refs").write_text("5")  # This resets the peak.
@@ -66,7 +65,7 @@ def main():
     parser.add_argument("--only", choices=QUESTIONS, help="one row, in this process")
     if name := parser.parse_args().only:
         return measure(name)
-    print("| Recording, and then | Time | Over a launch | Memory |\n|---|---|---|---|", flush=True)
+    print("| Recording, and then | Time | Over a warm launch | Memory |\n|---|---|---|---|", flush=True)
     for name in QUESTIONS:
         with tempfile.TemporaryDirectory() as cache:
             command = [sys.executable, __file__, "--only", name]

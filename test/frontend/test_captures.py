@@ -49,9 +49,9 @@ class Notebook:
 def translations(monkeypatch):
     calls, translate = [], KernelSource.translate
 
-    def counted(self, *arguments):
+    def counted(self, *arguments, **options):
         calls.append(self.source.name)
-        return translate(self, *arguments)
+        return translate(self, *arguments, **options)
 
     monkeypatch.setattr(KernelSource, "translate", counted)
     return calls
