@@ -65,7 +65,8 @@ def main():
     parser.add_argument("--only", choices=QUESTIONS, help="one row, in this process")
     if name := parser.parse_args().only:
         return measure(name)
-    print("| Recording, and then | Time | Over a warm launch | Memory |\n|---|---|---|---|", flush=True)
+    print("| Recording, and then | Time | Over a warm launch | Memory |")
+    print("|---|---|---|---|", flush=True)
     for name in QUESTIONS:
         with tempfile.TemporaryDirectory() as cache:
             command = [sys.executable, __file__, "--only", name]
