@@ -11,7 +11,7 @@ from typing import Any
 from xdsl.rewriter import InsertPoint
 
 from pypto_mlir.dialects import debug
-from pypto_mlir.dialects.dtypes import DataType
+from pypto_mlir.dialects.dtypes import DataType, integer
 from pypto_mlir.frontend.calls import Method
 from pypto_mlir.frontend.debug_info import (
     RETURN_VALUE,
@@ -33,12 +33,10 @@ from pypto_mlir.frontend.variables import Namespace, Variable
 from pypto_mlir.frontend.vf.chains import LoadChain, StoreChain
 from pypto_mlir.frontend.walker import RESULT, Frame
 
-_UNSIGNED = {1: DataType.UINT8, 2: DataType.UINT16, 4: DataType.UINT32, 8: DataType.UINT64}
-
 
 def _dtype_of(value: Handle) -> DataType | None:
     if isinstance(value, Mask):
-        return _UNSIGNED[value.spacing or value.nominal.size]
+        return integer(8 * (value.spacing or value.nominal.size), signed=False)
     return value.dtype if isinstance(value, Scalar) else None
 
 

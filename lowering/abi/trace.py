@@ -14,6 +14,8 @@ CHUNK_BYTES, CHUNK_EVENTS = 1 << 21, 1 << 13
 MAX_ELEMENTS = 1 << 20
 """The elements of the largest area whose contents are logged. No on-chip memory holds more."""
 _LARGEST_EVENT = 16 * MAX_ELEMENTS * 8
+GRID_WORDS = 12
+"""Those of a `footprints.Grid` from its `width` on."""
 SEE_NEXT = -1
 """The site of an entry that only has a further hull of the next, which writes several memories."""
 

@@ -14,6 +14,7 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.trace import (
     CHUNK_BYTES,
     CHUNK_EVENTS,
+    GRID_WORDS,
     MAX_ELEMENTS,
     SEE_NEXT,
     Area,
@@ -32,9 +33,6 @@ from pypto_mlir.lowering.pl import convolution, structs
 from pypto_mlir.lowering.simt.context import WarpContext
 from pypto_mlir.lowering.simt.observer import ThreadObserver, WarpAccess
 from pypto_mlir.lowering.simt.values import as_vector, ballot, each_lane, in_mask
-
-_GRID_WORDS = 12
-"""Those of a `Grid` from its `width` on."""
 
 
 def _log(cx: FunctionContext) -> Log:
@@ -144,7 +142,7 @@ class _Operand:
         rows, columns, one = grid.rows.length, grid.columns.length, self.cx.constant(1)
         count = (rows * columns > MAX_ELEMENTS).select(0, rows * columns)
         size = count * (grid.width >> 3).smax(1)
-        payload = self.area(Form.GRID, count, size + _GRID_WORDS * abi.WORD_BYTES)
+        payload = self.area(Form.GRID, count, size + GRID_WORDS * abi.WORD_BYTES)
         _write_grid(self.cx, payload, self.memory.base, count, *grid.flatten())
         if self.is_written:
             ends = [(one - 1, (extent - 1).smax(0)) for extent in (rows, columns)]
@@ -166,9 +164,9 @@ class _Operand:
 
 @support("noinline", shared=True)
 def _write_grid(cx: FunctionContext, payload: Val, base: Val, count: Val, *fields: Val) -> None:
-    grid, elements = Grid.unflatten(fields), payload.at(_GRID_WORDS * abi.WORD_BYTES)
+    grid, elements = Grid.unflatten(fields), payload.at(GRID_WORDS * abi.WORD_BYTES)
     size, columns = (grid.width >> 3).smax(1), grid.columns.length
-    for index, field in enumerate(fields[-_GRID_WORDS:]):
+    for index, field in enumerate(fields[-GRID_WORDS:]):
         payload.at(index * abi.WORD_BYTES).store(field)
 
     def copy(row: Val, column: Val, length: Val) -> None:

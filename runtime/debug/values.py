@@ -1,5 +1,6 @@
 """A kernel's values as NumPy arrays, from the bytes of `lowering.debug.values` or of memory."""
 
+import ctypes
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -27,6 +28,12 @@ def _table(dtype: DataType) -> Array:
     return np.array(decode(memoryview(bytes(range(1 << dtype.width))), dtype), np.float32)
 
 
+def bytes_at(address: int, size: int) -> Array:
+    """A view of live memory that cannot change it."""
+    memory = memoryview((ctypes.c_char * max(size, 0)).from_address(address))
+    return np.frombuffer(memory.toreadonly(), np.uint8)
+
+
 def from_bits(bits: Array, dtype: DataType) -> Array:
     """The elements whose bits are the low ones of some unsigned integers.
 
@@ -51,6 +58,11 @@ def from_bytes(data: Array, dtype: DataType) -> Array:
     if dtype.width < 8:
         return from_bits(np.stack([data, data >> 4], axis=-1).reshape(-1), dtype)
     return from_bits(data.view(f"u{dtype.size}"), dtype)
+
+
+def as_doubles(values: Array) -> Array:
+    with np.errstate(invalid="ignore"):  # A signalling NaN would warn.
+        return values.astype(np.float64)
 
 
 def mask_bits(data: Array) -> Array:

@@ -3,7 +3,6 @@
 Every address in this package counts bits, so that 4-bit elements and masks have their own.
 """
 
-import ctypes
 import math
 import operator
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, integer
 from pypto_mlir.errors import CompileError
 from pypto_mlir.lowering.abi import round_up
-from pypto_mlir.runtime.debug.values import Array, from_bytes
+from pypto_mlir.runtime.debug.values import Array, bytes_at, from_bytes
 from pypto_mlir.runtime.launch.arguments import FLOAT8_DTYPES, HOST_DTYPES
 from pypto_mlir.runtime.launch.arrays import as_array
 from pypto_mlir.runtime.launch.tensors import fractal_matrices, is_tensor
@@ -26,11 +25,6 @@ _BY_NAME = {
 }
 _MOST_LISTED = 6
 _STRIP = 8 * pl.BLOCK_BYTES
-
-
-def bytes_at(address: int, size: int) -> Array:
-    """A view of live memory, at an address in bytes."""
-    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
 
 
 class _Fractal(NamedTuple):

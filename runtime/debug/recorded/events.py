@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
+from pypto_mlir.dialects.base import constant_int
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.warps import WARP_SIZE
 from pypto_mlir.errors import Position
@@ -20,7 +20,7 @@ from pypto_mlir.runtime.debug.values import Array
 if TYPE_CHECKING:
     from pypto_mlir.runtime.debug.recorded.trace import Trace
 
-_LANES = np.arange(WARP_SIZE)
+LANES = np.arange(WARP_SIZE)
 
 
 class Area(NamedTuple):
@@ -69,7 +69,7 @@ class Event:
     @property
     def active(self) -> Array:
         """Whether each lane of the warp took part."""
-        return (self.active_bits >> _LANES) & 1 != 0
+        return (self.active_bits >> LANES) & 1 != 0
 
     def logged(self, value: SSAValue) -> Array | None:
         """The bytes of a value, as `lowering.debug.values` lays them out."""
@@ -77,8 +77,8 @@ class Event:
 
     def integer(self, value: SSAValue, lane: int = 0) -> int:
         """An `i64` that is logged or constant, or the address of a logged tile."""
-        if isinstance(value.owner, arith.ConstantOp):
-            return getattr(value.owner.value, "value").data  # noqa: B009
+        if (constant := constant_int(value)) is not None:
+            return constant
         return int(self._values[self.site.slots[value]].view(np.int64)[lane])
 
     @cached_property

@@ -12,9 +12,9 @@ from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.walking import ops_of_type
 from pypto_mlir.lowering.abi.arguments import layout_of
 from pypto_mlir.passes.analysis.flow import written_parameters
-from pypto_mlir.runtime.debug.recorded.arrays import Argument, View, bytes_at
+from pypto_mlir.runtime.debug.recorded.arrays import Argument, View
 from pypto_mlir.runtime.debug.recorded.program import Program
-from pypto_mlir.runtime.debug.values import Array
+from pypto_mlir.runtime.debug.values import Array, bytes_at
 from pypto_mlir.runtime.launch.arguments import Words, address_word
 from pypto_mlir.runtime.launch.forms import SIZE
 from pypto_mlir.runtime.launch.live_memory import Buffer

@@ -17,7 +17,7 @@ from pypto_mlir.runtime.debug.recorded.patterns import Pattern
 from pypto_mlir.runtime.debug.recorded.steps import Step, equation
 from pypto_mlir.runtime.debug.recorded.stores import last_stores
 from pypto_mlir.runtime.debug.recorded.unrolling import Unrolling
-from pypto_mlir.runtime.debug.values import Array
+from pypto_mlir.runtime.debug.values import Array, as_doubles
 
 _TOLERANCES = {
     DataType.FP16: (1e-3, 1e-5),
@@ -140,8 +140,7 @@ class Mismatch:
         samples = [_sample(flags, value, SAMPLE) for value in (True, False)]
         self.patterns += self._search(history, view, samples)
         self.patterns += patterns.index_patterns(self.wrong)
-        with np.errstate(invalid="ignore"):
-            wanted = expected.flat[samples[0]].astype(np.float64)
+        wanted = as_doubles(expected.flat[samples[0]])
         self.patterns += patterns.value_patterns(actual.flat[samples[0]], wanted)
 
     def _index(self, number: int) -> tuple[int, ...]:

@@ -18,7 +18,7 @@ from pypto_mlir.runtime.debug.recorded.rules import Note, Role, Source, sources_
 from pypto_mlir.runtime.debug.recorded.rules.base import values_of
 from pypto_mlir.runtime.debug.recorded.slicing import Frontier, elements_of
 from pypto_mlir.runtime.debug.recorded.steps import equation
-from pypto_mlir.runtime.debug.values import Array, from_bytes
+from pypto_mlir.runtime.debug.values import Array, as_doubles, from_bytes
 
 _MOST_SPLITS, _MOST_SPLITS_OF_A_PART = 1000, 128
 _REINTERPRETS = (vf.BitCastOp, simt.BitcastOp, vf.AddressingOp, pl.SortingOp)
@@ -44,13 +44,8 @@ class Found(NamedTuple):
     """For an input or a constant, which."""
 
 
-def _doubles(values: Array) -> Array:
-    with np.errstate(invalid="ignore"):
-        return values.astype(np.float64)
-
-
 def is_special(values: Array) -> Array:
-    return ~np.isfinite(_doubles(values)) if is_float(values) else np.zeros(len(values), bool)
+    return ~np.isfinite(as_doubles(values)) if is_float(values) else np.zeros(len(values), bool)
 
 
 def suspects_of(out: Port, at: Array, *, only_nans: bool = False) -> list[Source]:
@@ -60,7 +55,7 @@ def suspects_of(out: Port, at: Array, *, only_nans: bool = False) -> list[Source
     for source in sources_of(out, at):
         if isinstance(source, Source) and source.role in (Role.DATA, Role.COMBINED):
             if (values := source.port.values(source.at)) is not None and is_float(values):
-                chosen = np.isnan(_doubles(values)) if only_nans else is_special(values)
+                chosen = np.isnan(as_doubles(values)) if only_nans else is_special(values)
                 found += [source._replace(at=source.at[chosen])] if chosen.any() else []
             elif values is None or (is_raw and values.dtype != bool):
                 found.append(source)
@@ -116,7 +111,7 @@ class Search:
         if _may_be_mixed(at, suspects):
             self._mixed.append(part)
         values: Any = port.values(at)
-        if len(nans := at[np.isnan(_doubles(values))]) and not suspects_of(
+        if len(nans := at[np.isnan(as_doubles(values))]) and not suspects_of(
             port, nans, only_nans=True
         ):
             self._note(Cause.INFINITIES, port, nans[0])

@@ -101,10 +101,10 @@ class FirstNaN:
         del self._search, self._history
 
     def _reached(self, launch: RecordedLaunch, argument: Argument, address: int) -> None:
-        held = _contents(launch, argument)[
-            (address - argument.view.address) // argument.view.dtype.width
-        ]
-        self.output = self.output or equation(argument.element_at(address), held)
+        if not self.output:
+            number = (address - argument.view.address) // argument.view.dtype.width
+            held = _contents(launch, argument)[number]
+            self.output = equation(argument.element_at(address), held)
 
     def _search_outputs(self, launch: RecordedLaunch, wanted: dict[Argument, Array]) -> None:
         search = self._search

@@ -11,7 +11,7 @@ from pypto_mlir.runtime.debug.recorded.events import Event
 from pypto_mlir.runtime.debug.recorded.history import History
 from pypto_mlir.runtime.debug.recorded.ports import MemoryPort
 from pypto_mlir.runtime.debug.recorded.rules import memory_ports
-from pypto_mlir.runtime.debug.recorded.trace import Chunk, Trace, overlapping
+from pypto_mlir.runtime.debug.recorded.trace import Chunk, Trace
 from pypto_mlir.runtime.debug.values import Array
 
 
@@ -51,11 +51,7 @@ def _describe(event: Event, port: MemoryPort, elements: list[int]) -> list[Store
 
 def _last_in_chunk(trace: Trace, chunk: Chunk, addresses: Array, width: int) -> dict[int, Store]:
     found = dict[int, Store]()
-    for row in overlapping(chunk.low, chunk.high, addresses, width)[::-1].tolist():
-        if not len(
-            overlapping(chunk.low[row : row + 1], chunk.high[row : row + 1], addresses, width)
-        ):
-            continue
+    for row in chunk.writers(lambda: (addresses, width), len(chunk.table)):
         event = trace.event(chunk, row)
         for port in (port for port in memory_ports(event) if port.area.is_written):
             at = port.locate(addresses, width)

@@ -68,6 +68,12 @@ class Chunk:
             rows[key].append(row)
         return rows
 
+    def writers(self, remaining: Callable[[], tuple[Array, int]], end: int) -> Iterator[int]:
+        """The rows before `end` that may write what remains as each is reached, latest first."""
+        for row in _overlapping(self.low[:end], self.high[:end], *remaining())[::-1].tolist():
+            if len(_overlapping(self.low[row : row + 1], self.high[row : row + 1], *remaining())):
+                yield row
+
     def copy(self) -> "Chunk":
         return Chunk(self.first, self.table.copy(), self.payload.copy(), (self.low, self.high))
 
@@ -128,7 +134,7 @@ def _joined(low: Array, high: Array) -> tuple[Array, Array]:
     return low[starts], high[np.r_[starts[1:], len(low)][: len(starts)] - 1]
 
 
-def overlapping(low: Array, high: Array, addresses: Array, width: int) -> Array:
+def _overlapping(low: Array, high: Array, addresses: Array, width: int) -> Array:
     """The positions of the intervals that reach any of some sorted elements."""
     near = np.flatnonzero((low < addresses[-1] + width) & (high > addresses[0]))
     return near[
@@ -312,15 +318,12 @@ class Trace:
         while stop:
             # The nearest chunk is tried alone, since it nearly always has the answer.
             start = int(numbers.searchsorted(numbers[stop - 1]))
-            if not len(overlapping(low[start:stop], high[start:stop], *remaining())):
-                if not len(found := overlapping(low[:start], high[:start], *remaining())):
+            if not len(_overlapping(low[start:stop], high[start:stop], *remaining())):
+                if not len(found := _overlapping(low[:start], high[:start], *remaining())):
                     return
                 start = int(numbers.searchsorted(numbers[found[-1]]))
             chunk, stop = self._chunk(int(numbers[start])), start
             end = max(min(before - chunk.first, len(chunk.table)), 0)
             while end and chunk.table[end - 1, Entry.site.word] == SEE_NEXT:
                 end -= 1  # These are the reader's own.
-            for row in overlapping(chunk.low[:end], chunk.high[:end], *remaining())[::-1].tolist():
-                hull = chunk.low[row : row + 1], chunk.high[row : row + 1]
-                if len(overlapping(*hull, *remaining())):
-                    yield self.event(chunk, row)
+            yield from (self.event(chunk, row) for row in chunk.writers(remaining, end))

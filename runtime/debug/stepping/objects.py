@@ -3,7 +3,6 @@
 A reference may be stale, so every read is bounded: by the cores' memory, or by a tensor's buffer.
 """
 
-import ctypes
 import math
 from collections import namedtuple
 from collections.abc import Sequence
@@ -25,7 +24,7 @@ from pypto_mlir.lowering.pl.descriptors import (
     GroupDescriptor,
     TileDescriptor,
 )
-from pypto_mlir.runtime.debug.values import Array, from_bits, from_bytes, mask_bits
+from pypto_mlir.runtime.debug.values import Array, bytes_at, from_bits, from_bytes, mask_bits
 
 
 class Unavailable(Exception):
@@ -58,14 +57,6 @@ class TilePointer:
 
     def __repr__(self) -> str:
         return f"<pointer to {self.dtype} at byte {self.address} of Vec: {self._elements[:8]} ...>"
-
-
-def _bytes_at(address: int, size: int) -> Array:
-    if size <= 0:
-        return np.zeros(0, np.uint8)
-    view = np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
-    view.flags.writeable = False
-    return view
 
 
 def _codes(buffer: Array, origin: int, dtype: DataType) -> tuple[Array, int]:
@@ -163,13 +154,13 @@ class Reader:
             raise Unavailable("the core has ended")
         if address not in self._memory or address + size > self._memory.stop:
             raise Unavailable("it refers to nothing")
-        return _bytes_at(address, size).copy()
+        return bytes_at(address, size).copy()
 
     def _record(self, address: int, size: int) -> abi.HostPointer:
         return abi.HostPointer(self._on_stack(address, size).data.cast("q"))
 
     def _space(self, space: MemorySpace) -> Array:
-        return _bytes_at(self._core + SPACE_OFFSETS[space], pl.SPACES[space].capacity)
+        return bytes_at(self._core + SPACE_OFFSETS[space], pl.SPACES[space].capacity)
 
     def _tile_pointer(self, address: int, dtype: DataType) -> TilePointer:
         codes, origin = _codes(self._space(MemorySpace.Vec), address, dtype)
@@ -205,7 +196,7 @@ class Reader:
         pitch, valid = spec.shape[spec.pitch_axis], max(shape[spec.pitch_axis], 1)
         if spec.compact == 0 or not spec.can_be_packed:
             return pitch
-        table = _bytes_at(self._core + abi.PITCHES_OFFSET, abi.PITCHES_BYTES).data
+        table = bytes_at(self._core + abi.PITCHES_OFFSET, abi.PITCHES_BYTES).data
         if spec.effective_layout in pl.SCALE_LAYOUTS:
             pitch = valid
         elif not spec.recalls_pitch:
@@ -223,7 +214,7 @@ class Reader:
             return None
         if not 0 <= origin <= size:
             raise Unavailable(f"it points at byte {origin} of a buffer of {size} bytes")
-        codes, start = _codes(_bytes_at(base, size), origin, dtype)
+        codes, start = _codes(bytes_at(base, size), origin, dtype)
         return self._own(from_bits(codes[start:], dtype))
 
     def _tensor(self, spec: pl.TensorSpec, words: Array) -> Array:
@@ -234,7 +225,7 @@ class Reader:
             shape[-1] *= 2
         elif spec.counts_bytes:
             shape, rest = [*shape, 2], [*(2 * stride for stride in rest), 1]
-        codes, start = _codes(_bytes_at(base, size), origin, dtype)
+        codes, start = _codes(bytes_at(base, size), origin, dtype)
         if min(shape, default=1) < 0:
             raise Unavailable(f"its shape is {shape}")
         if spec.layout is TensorLayout.NZ and rank >= 2:

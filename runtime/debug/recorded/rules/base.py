@@ -10,14 +10,15 @@ from xdsl.ir import SSAValue
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.rule_table import RuleTable
-from pypto_mlir.lowering.abi.trace import Form
+from pypto_mlir.lowering.abi import WORD_BYTES
+from pypto_mlir.lowering.abi.trace import GRID_WORDS, Form
 from pypto_mlir.runtime.debug.recorded.events import Area, Event
 from pypto_mlir.runtime.debug.recorded.ports import NOWHERE, MemoryPort, Port, RunPort, port_of
-from pypto_mlir.runtime.debug.values import Array, from_bits, from_bytes
+from pypto_mlir.runtime.debug.values import Array, as_doubles, from_bits, from_bytes
 
 ONLY = np.zeros(1, int)
 """The element of a scalar."""
-_GRID_BYTES = 12 * 8
+_GRID_BYTES = GRID_WORDS * WORD_BYTES
 
 
 class Role(Enum):
@@ -79,8 +80,18 @@ def chief_by(weights: Array, at: Array, title: str) -> tuple[int, str] | None:
 
 def numbers(port: Port, at: Array) -> Array:
     """Some values as doubles, by which to rank them."""
-    with np.errstate(invalid="ignore"):
-        return values_of(port, at).astype(np.float64)
+    return as_doubles(values_of(port, at))
+
+
+def chief_of_reduction(
+    port: Port, at: Array, *, is_max: bool = False, is_min: bool = False
+) -> tuple[int, str] | None:
+    values = numbers(port, at)
+    if is_max:
+        return chief_by(values, at, "the maximum")
+    if is_min:
+        return chief_by(-values, at, "the minimum")
+    return chief_by(abs(values), at, "the largest")
 
 
 def dtype_in(area: Area) -> DataType:

@@ -15,8 +15,7 @@ from pypto_mlir.runtime.debug.recorded.rules.base import (
     Note,
     Role,
     Source,
-    chief_by,
-    numbers,
+    chief_of_reduction,
     values_of,
 )
 from pypto_mlir.runtime.debug.values import Array
@@ -210,12 +209,8 @@ def _combined(event: Event, lanes: Array, is_single: bool) -> Answer:
     active = lanes[is_active(event, op.mask, bits := lanes * op.mask_spacing)]
     chief = None
     if is_single and isinstance(op, vf.CrossLaneOp):
-        values = numbers(src, active)
-        weights, title = {
-            vf.ReduceMaxOp: (values, "the maximum"),
-            vf.ReduceMinOp: (-values, "the minimum"),
-        }.get(type(op), (abs(values), "the largest"))
-        chief = chief_by(weights, active, title)
+        is_max, is_min = isinstance(op, vf.ReduceMaxOp), isinstance(op, vf.ReduceMinOp)
+        chief = chief_of_reduction(src, active, is_max=is_max, is_min=is_min)
     yield Source(src, active, Role.COMBINED, chief)
     if op.mask is not None:
         if len(lanes) and not len(active):

@@ -6,7 +6,7 @@ from xdsl.ir import Operation
 from pypto_mlir.dialects import pl, simt, vf
 from pypto_mlir.dialects.warps import WARP_SIZE
 from pypto_mlir.passes.analysis.dependence import accesses_memory, addressing_operands
-from pypto_mlir.runtime.debug.recorded.events import Event
+from pypto_mlir.runtime.debug.recorded.events import LANES, Event
 from pypto_mlir.runtime.debug.recorded.ports import BranchPort, MemoryPort, Port, ValuePort, port_of
 from pypto_mlir.runtime.debug.recorded.rules.base import (
     PORTS,
@@ -15,18 +15,15 @@ from pypto_mlir.runtime.debug.recorded.rules.base import (
     Note,
     Role,
     Source,
-    chief_by,
+    chief_of_reduction,
     dtype_in,
     mapped_starts,
     memory_ports,
-    numbers,
     reads,
     scalar_source,
     values_of,
 )
 from pypto_mlir.runtime.debug.values import Array, from_bytes
-
-_LANES = np.arange(WARP_SIZE)
 
 
 def _operands(event: Event, at: Array) -> Answer:
@@ -92,7 +89,7 @@ def _lane_ports(event: Event) -> list[MemoryPort]:
         if isinstance(op, simt.WritingOp):
             contents = from_bytes(area.payload[8 * WARP_SIZE :], dtype)
         else:
-            contents = port_of(event, op.result).values(_LANES)
+            contents = port_of(event, op.result).values(LANES)
         ports.append(port := MemoryPort(event, area, mapped_starts(area), dtype.width, contents))
         if isinstance(op, simt.StoreOp):  # Of the lanes that write one element, any may have won.
             given, held = values_of(port_of(event, op.value)), values_of(port)
@@ -116,9 +113,9 @@ def _access(event: Event, out: Port, at: Array) -> Answer:
         yield from _read(event, at)
     if isinstance(event.op, simt.AtomicOp) and isinstance(out, ValuePort):
         # Lanes take their turns in ascending order, so each sees the updates of those before it.
-        addresses = np.max([port.addresses(_LANES) for port in memory_ports(event)], axis=0)
-        is_ahead = (addresses[:, None] == addresses[at]) & (_LANES[:, None] < at)
-        yield from _operands(event, _LANES[is_ahead.any(axis=1) & event.active])
+        addresses = np.max([port.addresses(LANES) for port in memory_ports(event)], axis=0)
+        is_ahead = (addresses[:, None] == addresses[at]) & (LANES[:, None] < at)
+        yield from _operands(event, LANES[is_ahead.any(axis=1) & event.active])
 
 
 @RULES.on(simt.ShuffleOp, simt.GroupShuffleOp)
@@ -136,10 +133,10 @@ def _across_the_warp(event: Event, out: ValuePort, at: Array) -> Answer:
     if isinstance(op, simt.GroupVoteOp):
         yield Source(group := port_of(event, op.members), at, Role.STEERS)
         bits = np.bitwise_or.reduce(values_of(group, at).astype(np.int64))
-        takes_part &= (bits >> _LANES) & 1 != 0
-    lanes, members = _LANES[takes_part], getattr(op, "members", None)
+        takes_part &= (bits >> LANES) & 1 != 0
+    lanes, members = LANES[takes_part], getattr(op, "members", None)
     for port in (port_of(event, value) for value in op.operands if value is not members):
         chief = None
         if isinstance(event.op, simt.ReduceOp):
-            chief = chief_by(abs(numbers(port, lanes)), lanes, "the largest")
+            chief = chief_of_reduction(port, lanes)
         yield Source(port, lanes, Role.COMBINED, chief)

@@ -16,6 +16,7 @@ from pypto_mlir.runtime.debug.recorded.rules.base import (
     Role,
     Source,
     chief_by,
+    chief_of_reduction,
     dtype_in,
     memory_ports,
     numbers,
@@ -219,14 +220,10 @@ def _reduce(event: Event, out: MemoryPort, at: Array) -> Answer:
     op = event.op
     source = _lines(reads(event)[0], at, op.dim.data)
     if len(at) == 1:
-        values = numbers(source.port, source.at)
-        if isinstance(op, pl.ReduceMaxOp | pl.ArgMaxOp):
-            ranking = values, source.at, "the maximum"
-        elif isinstance(op, pl.ReduceMinOp | pl.ArgMinOp):
-            ranking = -values, source.at, "the minimum"
-        else:
-            ranking = abs(values), source.at, "the largest"
-        source = source._replace(chief=chief_by(*ranking))
+        is_max = isinstance(op, pl.ReduceMaxOp | pl.ArgMaxOp)
+        is_min = isinstance(op, pl.ReduceMinOp | pl.ArgMinOp)
+        chief = chief_of_reduction(source.port, source.at, is_max=is_max, is_min=is_min)
+        source = source._replace(chief=chief)
     yield source
 
 
