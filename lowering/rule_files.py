@@ -13,6 +13,7 @@ from functools import cache
 from xdsl.ir import Operation
 
 from pypto_mlir.dialects.check import ClientName
+from pypto_mlir.dialects.debug import PROFILE_CLIENT
 from pypto_mlir.lowering.emit.context import rules
 
 _FOLDERS = ("vf", "pl", "simt", "checks", "debug")
@@ -36,6 +37,7 @@ _CLIENTS: dict[str, str] = {
     ClientName.QUIRKS: "checks.quirks",
     ClientName.RACES: "checks.races.clients",
     ClientName.UNDEFINED: "checks.undefined.client",
+    PROFILE_CLIENT: "debug.profile",
 }
 """The file of each client that most kernels have. Those that go with the races are in theirs."""
 

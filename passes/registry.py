@@ -19,7 +19,7 @@ class Kind(Enum):
     REPEAT = auto()
     """A pass for the code that repeats a clean launch."""
     TOOL = auto()
-    """A pass that a tool runs first, and `host-pipeline` never."""
+    """A pass that a tool runs, and `host-pipeline` never."""
 
 
 class Entry(NamedTuple):
@@ -55,6 +55,7 @@ REWRITES = (
     _local("simt-rotate-loops", _OPTIMIZATION, "simt.loops.RotateLoopsPass"),
     _local("pl-structure-control", _REQUIRED, "pl.control.StructureControlPass"),
     _local("pl-promote-cells", _REQUIRED, "pl.cells.PromoteCellsPass"),
+    Entry("debug-profile", Kind.TOOL, "debug.profile.ProfilePass"),
     Entry("check-traps", _CHECK, "checks.traps.CheckTrapsPass"),
     Entry("check-quirks", _CHECK, "checks.quirks.CheckQuirksPass"),
     Entry("check-hazards", _CHECK, "checks.hazards.CheckHazardsPass"),

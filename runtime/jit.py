@@ -36,13 +36,19 @@ from pypto_mlir.runtime.launch.arguments import about_argument, check_shape, log
 from pypto_mlir.runtime.launch.arrays import as_array, is_plain_array
 from pypto_mlir.runtime.launch.block_counts import block_count
 from pypto_mlir.runtime.launch.configuration import checked_block_count
-from pypto_mlir.runtime.launch.executable import Executable, PreparedLaunch, launch_recorders
+from pypto_mlir.runtime.launch.executable import (
+    Executable,
+    PreparedLaunch,
+    launch_profilers,
+    launch_recorders,
+)
 from pypto_mlir.runtime.launch.fast_path import with_fast_path
 from pypto_mlir.runtime.launch.first_tier import StagedExecutable
 from pypto_mlir.runtime.launch.grids import Grid, checked_grid
+from pypto_mlir.runtime.launch.irregularities import irregularities
 from pypto_mlir.runtime.launch.repeats import TieredExecutable
 from pypto_mlir.runtime.npu.limits import given_budget
-from pypto_mlir.runtime.npu.streams import Stream, current, current_stream, irregularities
+from pypto_mlir.runtime.npu.streams import Stream, current, current_stream
 from pypto_mlir.runtime.reporting.sink import CONSOLE
 from pypto_mlir.runtime.settings import checking, debugging, measures_coverage, pinned_release
 from pypto_mlir.runtime.specialization_keys import Keys, KeySchema
@@ -88,7 +94,7 @@ class _StreamState(NamedTuple):
 
     budget: Cores | None
     is_captured: bool
-    """Whether a graph or a recording is to keep it, so that it cannot take the fast path."""
+    """Whether a graph, a recording or a profile is to see it, which rules out the fast path."""
 
 
 _NEW_STREAM = _StreamState(None, False)
@@ -97,7 +103,7 @@ _NEW_STREAM = _StreamState(None, False)
 def _state_of(stream: Stream | None) -> _StreamState | None:
     if not irregularities:
         return None
-    is_captured = current.capture is not None or bool(launch_recorders)
+    is_captured = current.capture is not None or bool(launch_recorders or launch_profilers)
     state = _StreamState(given_budget(stream or current_stream()), is_captured)
     return None if state == _NEW_STREAM else state
 
@@ -121,10 +127,10 @@ class _Variant(NamedTuple):
     def launch(
         self, arguments: Sequence[Any], blocks: int, repeats: Repetition
     ) -> PreparedLaunch | None:
-        if not launch_recorders:
+        if not (launch_recorders or launch_profilers):
             return self.executable.launch(arguments, blocks, CONSOLE, repeats)
         run = partial(self.executable.launch, arguments, blocks, CONSOLE, repeats)
-        for record in tuple(launch_recorders):
+        for record in (*launch_recorders, *launch_profilers):
             run = partial(record, self.executable, self.translate, arguments, blocks, run)
         run()
         return None

@@ -1,4 +1,4 @@
-"""The instruments of the debugger and of coverage.
+"""The instruments of the debugger, of the profiler and of coverage.
 
 Its ops tell the host what a kernel does, and change none of its results. They are inserted only
 for the launches that a tool watches.
@@ -8,6 +8,7 @@ from pypto_mlir.dialects.base import gather_dialect
 
 from .base import *
 from .coverage import *
+from .profile import *
 from .stepping import *
 from .trace import *
 

@@ -132,10 +132,10 @@ class Array(Field[Items[ViewT]]):
 
     def __init__(self, item: Field[ViewT], length: int) -> None:
         super().__init__(item.size * length, alignment=item.alignment)
-        self._item, self.length = item, length
+        self.item, self.length = item, length
 
     def view(self, pointer: Any) -> Items[ViewT]:
-        return Items(pointer, self._item, self.length)
+        return Items(pointer, self.item, self.length)
 
 
 class FlexibleArray(Array[ViewT]):
@@ -146,7 +146,7 @@ class FlexibleArray(Array[ViewT]):
 
     def end(self, length: int) -> int:
         """The size of the record when it has this many items."""
-        return self.offset + length * self._item.size
+        return self.offset + length * self.item.size
 
 
 class Record:

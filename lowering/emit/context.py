@@ -4,6 +4,7 @@ import hashlib
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache, partial
+from itertools import filterfalse
 from typing import Any, ClassVar, TypeVar
 
 from xdsl.context import Context
@@ -91,6 +92,8 @@ class ModuleContext:
         self.sites: dict[abi.Site, int] = {}
         self.schedules: dict[str, abi.Schedule] = {}
         self.extensions: dict[Callable[[], Any], Any] = {}
+        self.skipped = set[Operation]()
+        """The ops that instrumentation stands in for."""
 
     def extension(self, cls: Callable[[], ExtensionT]) -> ExtensionT:
         """A feature's own state for the whole module: one instance of `cls`, made at first use."""
@@ -253,7 +256,7 @@ class FunctionContext(IRBuilder):
 
     def lower_ops(self, ops: Iterable[Operation]) -> None:
         outer = self.op, self.location
-        for op in ops:
+        for op in filterfalse(self.module.skipped.__contains__, ops):
             self.op, self.location = op, op.location
             try:
                 self.lower_op(op)

@@ -40,6 +40,10 @@ class Client(Hooks):
             raise ValueError(f"{CLIENTS[name].__qualname__} already has the name '{name}'")
         cls.NAME, CLIENTS[name] = name, cls
 
+    def replaces(self, op: Any) -> bool:
+        """Whether the op is to have its events, but not to run. Nothing may use its results."""
+        return False
+
     def begin_core(self, cx: FunctionContext, kernel: pl.KernelOp) -> None:
         """A core of `cx.core_kind` is about to run its first op."""
 

@@ -51,6 +51,8 @@ def insert_probes(source: ModuleOp, module: ModuleContext) -> None:
     for op in filter(clients_of, ops_in(source)):
         clients = [_enable(module, name, op) for name in clients_of(op)]
         _Observed(op, clients).insert_probes(module.extension(_Probes))
+        if any(client.replaces(op) for client in clients):
+            module.skipped.add(op)
 
 
 def _enable(module: ModuleContext, name: str, op: Operation) -> Client:

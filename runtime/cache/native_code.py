@@ -14,13 +14,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pypto_mlir.dialects.check import ClientName
-from pypto_mlir.dialects.debug import TRACE_CLIENT
+from pypto_mlir.dialects.debug import PROFILE_CLIENT, TRACE_CLIENT
 from pypto_mlir.dialects.instrumentation import clients_of
 from pypto_mlir.dialects.parsing import new_context
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.errors import CodegenInner, Position
 from pypto_mlir.lowering import abi
-from pypto_mlir.lowering.abi import thread_pool
+from pypto_mlir.lowering.abi import thread_pool, timing
 from pypto_mlir.runtime.cache import fingerprint, store
 from pypto_mlir.runtime.cache.entries import Baseline, Entry, Part
 from pypto_mlir.runtime.cache.linker import Image, Linker, encoded_sites, units_of
@@ -149,7 +149,7 @@ def _position(fields: Sequence[Any] | None) -> Position | None:
 def _involves_other_code(module: ModuleOp, pipeline: ModulePass | None) -> bool:
     """Whether a pass or an instrumentation client from outside takes part. No key covers those."""
     clients = {name for op in ops_in(module) if op.attributes for name in clients_of(op)}
-    if not clients <= {*ClientName, TRACE_CLIENT}:
+    if not clients <= {*ClientName, TRACE_CLIENT, PROFILE_CLIENT}:
         return True
     if pipeline is None:
         return False
@@ -210,6 +210,15 @@ def pool_code() -> Code:
         return pool_module(), None
 
     return _obtain(thread_pool.FUNCTIONS, "", None, lower)
+
+
+def timing_code() -> Code:
+    def lower(context: Context) -> tuple[ModuleOp, Any]:
+        from pypto_mlir.lowering.timing.module import timing_module
+
+        return timing_module(), None
+
+    return _obtain(timing.FUNCTIONS, "", None, lower)
 
 
 def npu_stream_code(device_type: int) -> Code:

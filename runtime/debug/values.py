@@ -1,6 +1,5 @@
 """A kernel's values as NumPy arrays, from the bytes of `lowering.debug.values` or of memory."""
 
-import ctypes
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -26,12 +25,6 @@ _EXTENSION_DTYPES = {
 def _table(dtype: DataType) -> Array:
     """The value of each code of a narrow type."""
     return np.array(decode(memoryview(bytes(range(1 << dtype.width))), dtype), np.float32)
-
-
-def bytes_at(address: int, size: int) -> Array:
-    """A view of live memory that cannot change it."""
-    memory = memoryview((ctypes.c_char * max(size, 0)).from_address(address))
-    return np.frombuffer(memory.toreadonly(), np.uint8)
 
 
 def from_bits(bits: Array, dtype: DataType) -> Array:

@@ -57,6 +57,8 @@ launch_recorders: list[Callable[..., None]] = []
 
 While there is one, a launch takes one thread, so that its atomics come in the order of a replay.
 """
+launch_profilers: list[Callable[..., None]] = []
+"""Likewise, those of profiles, which are also put around the launches of compiled IR."""
 
 
 class Executable:

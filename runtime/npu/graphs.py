@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+from pypto_mlir.runtime.launch.irregularities import irregularities
 from pypto_mlir.runtime.npu.refusals import Refusing
-from pypto_mlir.runtime.npu.streams import Stream, current, irregularities
+from pypto_mlir.runtime.npu.streams import Stream, current
 
 
 class NPUGraph(Refusing):

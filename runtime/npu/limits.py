@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from pypto_mlir.chip import ALL_CORES, Cores
-from pypto_mlir.runtime.npu.streams import Stream, current_stream, index_of, irregularities
+from pypto_mlir.runtime.launch.irregularities import irregularities
+from pypto_mlir.runtime.npu.streams import Stream, current_stream, index_of
 
 _UNCHANGED = -1
 

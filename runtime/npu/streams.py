@@ -15,9 +15,6 @@ from pypto_mlir.runtime.npu.refusals import Refusing
 
 _handles = itertools.count(1)
 
-irregularities: set[object] = set()
-"""Not empty once a limit has been set, or during a capture. Only then do warm launches ask."""
-
 
 class _Current(threading.local):
     def __init__(self) -> None:

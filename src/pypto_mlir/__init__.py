@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     )
     from pypto_mlir.lowering.pass_manager import Pipeline
     from pypto_mlir.runtime.debug.recorded.recording import record
+    from pypto_mlir.runtime.profiling.session import profile
 
 __all__ = [
     "CompileError",
@@ -50,6 +51,7 @@ __all__ = [
     "compile",
     "new_context",
     "parse",
+    "profile",
     "record",
     "stages",
     "to_assembly",
@@ -62,7 +64,11 @@ __all__ = [
     "verify",
 ]
 
-_ELSEWHERE = {"Pipeline": "lowering.pass_manager", "record": "runtime.debug.recorded.recording"}
+_ELSEWHERE = {
+    "Pipeline": "lowering.pass_manager",
+    "profile": "runtime.profiling.session",
+    "record": "runtime.debug.recorded.recording",
+}
 
 
 def __getattr__(name: str) -> Any:

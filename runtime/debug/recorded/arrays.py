@@ -14,9 +14,10 @@ from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, integer
 from pypto_mlir.errors import CompileError
 from pypto_mlir.lowering.abi import round_up
-from pypto_mlir.runtime.debug.values import Array, bytes_at, from_bytes
+from pypto_mlir.runtime.debug.values import Array, from_bytes
 from pypto_mlir.runtime.launch.arguments import FLOAT8_DTYPES, HOST_DTYPES
 from pypto_mlir.runtime.launch.arrays import as_array
+from pypto_mlir.runtime.launch.replaying import bytes_at
 from pypto_mlir.runtime.launch.tensors import fractal_matrices, is_tensor
 
 _BY_NAME = {

@@ -10,15 +10,12 @@ import numpy as np
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType
 from pypto_mlir.dialects.walking import ops_of_type
-from pypto_mlir.lowering.abi.arguments import layout_of
-from pypto_mlir.passes.analysis.flow import written_parameters
 from pypto_mlir.runtime.debug.recorded.arrays import Argument, View
 from pypto_mlir.runtime.debug.recorded.program import Program
-from pypto_mlir.runtime.debug.values import Array, bytes_at
-from pypto_mlir.runtime.launch.arguments import Words, address_word
-from pypto_mlir.runtime.launch.forms import SIZE
-from pypto_mlir.runtime.launch.live_memory import Buffer
-from pypto_mlir.runtime.launch.tensor_lists import ListEntry, ListUse, merged
+from pypto_mlir.runtime.debug.values import Array
+from pypto_mlir.runtime.launch.arguments import Words
+from pypto_mlir.runtime.launch.replaying import Reach, bytes_at
+from pypto_mlir.runtime.launch.tensor_lists import ListEntry
 
 
 class Snapshots:
@@ -68,35 +65,20 @@ class RecordedLaunch:
         self.program, self.names, self.packed, self._snapshots = program, names, packed, snapshots
         self.number = 0
         """Its place among the recording's launches."""
-        kernel = program.kernel
-        written, types = written_parameters(kernel), kernel.body.block.arg_types
-        self.address_words = {
-            position: word
-            for position, slot in enumerate(layout_of(types).slots)
-            if (word := address_word(slot)) is not None and packed[word]
-        }
+        kernel, types = program.kernel, program.kernel.body.block.arg_types
+        self.reach = reach = Reach(kernel, arguments, packed)
         self.arguments = {
-            k: Argument(names[k], _as_declared(View.of(arguments[k]), types[k]), k in written)
-            for k in self.address_words
+            k: Argument(names[k], _as_declared(View.of(arguments[k]), types[k]), k in reach.written)
+            for k in reach.address_words
         }
         """The arrays, by the positions of their parameters. Lists of tensors add further ones."""
-        spans = [
-            (packed[word], packed[word] + packed[word + SIZE], position in written)
-            for position, word in self.address_words.items()
-        ]
-        self.lists = ListUse.of(kernel)
-        self.listed = self.lists.entries(arguments) if self.lists else []
-        for entry in self.listed:
-            is_written = bool(self.lists and self.lists.writes and entry.buffer.is_writable)
-            spans.append((entry.buffer.start, entry.buffer.end, is_written))
+        for entry in reach.listed:
             name, view = f"{names[entry.parameter]}[{entry.number}]", _listed_view(kernel, entry)
-            self.arguments[len(types) + len(self.arguments)] = Argument(name, view, is_written)
+            argument = Argument(name, view, reach.writes(entry.buffer))
+            self.arguments[len(types) + len(self.arguments)] = argument
         self.regions = list[Region]()
-        for start, end, *_ in merged(
-            [Buffer(low, high, True, None, None) for low, high, _ in spans]
-        ):
+        for start, end, is_written in reach.spans:
             before = snapshots.take(start, end)
-            is_written = any(writes and start <= low < end for low, _, writes in spans)
             self.regions.append(Region(start, before, before, is_written))
 
     def finish(self) -> None:

@@ -24,10 +24,7 @@ from pypto_mlir.passes.debug.trace import TracePass, subject_of
 from pypto_mlir.passes.pl.cells import PromoteCellsPass
 from pypto_mlir.passes.pl.control import StructureControlPass
 from pypto_mlir.runtime.host.compiling import compiling
-from pypto_mlir.runtime.launch.arguments import Words
-from pypto_mlir.runtime.launch.executable import Executable
-from pypto_mlir.runtime.launch.stopping import with_stops
-from pypto_mlir.runtime.launch.thread_pool import BLOCK_COUNT, Team
+from pypto_mlir.runtime.launch.replaying import ReplayCode
 
 
 def place(position: Position) -> str:
@@ -47,20 +44,6 @@ class Site(NamedTuple):
     """The values from memory that decide where or whether the op runs."""
     has_steered_call: bool
     """Whether such values decide some call of its function."""
-
-
-class TracedCode(Executable):
-    """A kernel that logs its events. It runs on a team of the caller's, and reports nothing."""
-
-    def prepare(self, team: Team, packed: Words) -> None:
-        team.prepare(self.plan_for(packed[BLOCK_COUNT], 1))
-
-    def replay(self, team: Team, packed: Words) -> None:
-        team.launch_words[: len(packed)] = packed
-        try:
-            team.run(with_stops(self._entry), self._entry_address)
-        finally:
-            team.take_reports()
 
 
 class Program:
@@ -129,7 +112,7 @@ class Program:
 
     @cached_property
     @compiling
-    def code(self) -> TracedCode:
+    def code(self) -> ReplayCode:
         _ = self.dependence
         module = clone(self._module)
-        return TracedCode(module, kernels_of(module)[self.name], HostPipelinePass(optimize=False))
+        return ReplayCode(module, kernels_of(module)[self.name], HostPipelinePass(optimize=False))

@@ -16,8 +16,8 @@ from pypto_mlir.runtime.debug.recorded.mismatch import Mismatch
 from pypto_mlir.runtime.debug.recorded.nans import FirstNaN
 from pypto_mlir.runtime.debug.recorded.program import Program
 from pypto_mlir.runtime.launch.executable import Executable, launch_recorders
+from pypto_mlir.runtime.launch.irregularities import irregularities
 from pypto_mlir.runtime.launch.thread_pool import BLOCK_COUNT
-from pypto_mlir.runtime.npu.streams import irregularities
 
 _programs = WeakKeyDictionary[Executable, Program]()
 

@@ -24,7 +24,7 @@ from pypto_mlir.runtime.debug.recorded.events import Event
 from pypto_mlir.runtime.debug.recorded.launches import RecordedLaunch
 from pypto_mlir.runtime.debug.values import Array
 from pypto_mlir.runtime.launch import stopping
-from pypto_mlir.runtime.launch.tensor_lists import buffer_table
+from pypto_mlir.runtime.launch.replaying import Relocation
 from pypto_mlir.runtime.launch.thread_pool import Team
 
 ON_CHIP = 1 << 52
@@ -184,25 +184,15 @@ class Trace:
     def _relocate(self) -> None:
         """Points the launch at copies of its memory, so that no replay touches the user's."""
         launch, cores = self.launch, self._team.memories[0]
-        self._copies = [
-            np.empty_like(region.before) if region.is_written or launch.lists else region.before
-            for region in launch.regions
+        copies = [
+            np.empty_like(region.before) if launch.reach.must_copy(span) else region.before
+            for region, span in zip(launch.regions, launch.reach.spans, strict=True)
         ]
-        starts = [copy.ctypes.data for copy in self._copies]
+        self._relocation = Relocation(launch.reach, launch.packed, copies)
+        starts = [copy.ctypes.data for copy in copies]
         spans = [(cores.address, 0, ON_CHIP)]
         spans += [(new, r.start - new, 0) for new, r in zip(starts, launch.regions, strict=True)]
         self._starts, self._shifts, self._tags = map(np.array, zip(*sorted(spans), strict=True))
-        self._packed = launch.packed[:]
-        for word in launch.address_words.values():
-            self._packed[word] = self._copy_of(self._packed[word])
-        if launch.lists:
-            self._table = buffer_table([(c.ctypes.data, len(c), True) for c in self._copies])
-            self._packed += self._table[0]
-
-    def _copy_of(self, address: int) -> int:
-        pairs = zip(self.launch.regions, self._copies, strict=True)
-        inside = ((r, copy) for r, copy in pairs if r.start <= address < r.end)
-        return next((copy.ctypes.data + address - r.start for r, copy in inside), address)
 
     def address(self, raw: Array, block: Array | int) -> Array:
         """The addresses that stand for some pointers of a replay."""
@@ -230,22 +220,17 @@ class Trace:
             count, first = count + 1, first + len(table)
             return is_wanted(count)
 
-        for region, copy in zip(self.launch.regions, self._copies, strict=True):
+        for region, copy in zip(self.launch.regions, self._relocation.copies, strict=True):
             if copy is not region.before:
                 copy[:] = region.before
-        for entry in self.launch.listed:
-            word = np.ctypeslib.as_ctypes_type(np.uint64).from_address(self._copy_of(entry.word))
-            word.value = self._copy_of(entry.address)
+        self._relocation.redirect_lists()
         reader = _Reader(take)
         reader.log.assign(skips=skips, wants_elements=not skips and is_wanted(0))
-        self._packed[abi.Launch.monitor.word] = reader.pages.address
-        token = stopping.watcher.set(reader)
         try:
             with suppress(_Enough):
-                self.launch.program.code.replay(self._team, self._packed)
+                self.launch.program.code.replay(self._team, self._relocation.packed, reader)
                 reader.drain()
         finally:
-            stopping.watcher.reset(token)
             self._cache.replayed += first
 
     def _check_repeats(self, number: int, table: Array) -> None:

@@ -24,7 +24,8 @@ from pypto_mlir.lowering.pl.descriptors import (
     GroupDescriptor,
     TileDescriptor,
 )
-from pypto_mlir.runtime.debug.values import Array, bytes_at, from_bits, from_bytes, mask_bits
+from pypto_mlir.runtime.debug.values import Array, from_bits, from_bytes, mask_bits
+from pypto_mlir.runtime.launch.replaying import bytes_at
 
 
 class Unavailable(Exception):

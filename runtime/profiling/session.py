@@ -1,0 +1,87 @@
+"""`profile()`, and the launches that it collects."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+from pypto_mlir.errors import NotSupported
+from pypto_mlir.runtime.host.float_environment import in_default_environment
+from pypto_mlir.runtime.launch.executable import Executable, launch_profilers
+from pypto_mlir.runtime.launch.irregularities import irregularities
+from pypto_mlir.runtime.profiling.analysis import analyse
+from pypto_mlir.runtime.profiling.events import Replay
+from pypto_mlir.runtime.profiling.figures import CHIPS, Figures
+from pypto_mlir.runtime.profiling.launch import Launch
+from pypto_mlir.runtime.profiling.program import Program
+
+_programs = WeakKeyDictionary[Executable, Program]()
+
+
+class Profile:
+    """The launches inside a `with`, on any thread, with their counts and estimated times."""
+
+    def __init__(
+        self,
+        figures: Figures,
+        is_warm: bool = False,
+        on_refusal: Callable[[str, int, NotSupported], None] | None = None,
+    ) -> None:
+        """`on_refusal` is told of a launch that cannot be profiled, which otherwise raises."""
+        self.launches = list[Launch]()
+        self._figures, self._is_warm, self._on_refusal = figures, is_warm, on_refusal
+        self._known = WeakKeyDictionary[Program, dict[bytes, Launch]]()
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        if self._profile in launch_profilers:
+            raise RuntimeError("this profile is already running")
+        launch_profilers.append(self._profile)
+        irregularities.add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        launch_profilers.remove(self._profile)
+        irregularities.discard(self)
+
+    def _profile(
+        self,
+        executable: Executable,
+        translate: Callable[..., Any],
+        arguments: Sequence[Any],
+        blocks: int,
+        run: Callable[[], object],
+    ) -> None:
+        packed, _owners = executable.pack(arguments)
+        if (program := _programs.get(executable)) is None:
+            program = _programs[executable] = Program(translate)
+        replay = Replay(program, arguments, packed, blocks)
+        run()
+        try:
+            self.launches.append(in_default_environment(lambda: self._launch_of(program, replay)))
+        except NotSupported as refusal:
+            if self._on_refusal is None:
+                raise
+            self._on_refusal(program.name, blocks, refusal)
+
+    def _launch_of(self, program: Program, replay: Replay) -> Launch:
+        events, known = replay.run(self._figures), self._known.setdefault(program, {})
+        if (launch := known.get(digest := events.digest())) is None:
+            launch = known[digest] = analyse(events, self._figures, self._is_warm)
+        return launch
+
+    @property
+    def estimated_us(self) -> float:
+        """The sum over all launches. The host's time between them is not in it."""
+        return sum(launch.estimated_us for launch in self.launches)
+
+
+def profile(
+    chip: str = next(iter(CHIPS)), *, warm: bool = False, figures: Mapping[str, float] | None = None
+) -> Profile:
+    """A context manager that counts what launches do, and estimates their time on the card.
+
+    `chip` is `950PR`, `950PR-small` or `950DT`. With `warm`, a launch finds its data in L2.
+    `figures` replaces constants of the model, by their names in docs/profiling.md.
+    """
+    return Profile(Figures.of(chip, {} if figures is None else figures), warm)

@@ -1,0 +1,125 @@
+"""Running the timeline of a launch; see `lowering.timing`."""
+
+import copy
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pypto_mlir.chip import Cores
+from pypto_mlir.dialects.locations import position_of
+from pypto_mlir.errors import NotSupported
+from pypto_mlir.lowering.abi import timing
+from pypto_mlir.lowering.abi.launch import blocks_within
+from pypto_mlir.lowering.abi.timing import LINE_BITS, SCALAR, Action
+from pypto_mlir.runtime.profiling.events import Events
+from pypto_mlir.runtime.profiling.figures import Figures
+from pypto_mlir.runtime.profiling.meetings import pair_events
+from pypto_mlir.runtime.profiling.steps import spans_blocks
+from pypto_mlir.runtime.profiling.tables import Array, Context, ranges, table
+
+_WINDOWS = 8
+"""A sample takes this many stretches of each core, so that it sees every phase of a kernel."""
+
+
+class Run(NamedTuple):
+    """What a simulation has found, besides the times in its nodes."""
+
+    cycles: float
+    steps: Array
+    cores: Array
+    edges: Array
+    meetings: Array
+    memory_busy: float
+    block_times: Array
+    """From each block's start to its end."""
+
+
+class Simulation:
+    """The nodes of a launch. The first run looks up L2, and later ones keep its hits."""
+
+    def __init__(self, events: Events, steps: Array, figures: Figures, is_warm: bool) -> None:
+        self.events, self.figures, self._is_warm = events, figures, is_warm
+        self.firsts, self._has_run = events.firsts, False
+        self.nodes = table(timing.Node, len(events.form))
+        self.nodes["step"], self.nodes["subject"] = events.form, events.subject
+        chosen, meeting, self._meetings = pair_events(events, steps)
+        self.nodes["subject"][chosen] = meeting
+        self._arrives = steps["action"] == Action.ARRIVE
+        self._count_nodes()
+        chip = Cores(figures["cube_cores"], figures["vector_cores"])
+        self.places = blocks_within(chip, events.program.members)
+        """The blocks that the chip runs at once."""
+        self.must_overfill = events.blocks > self.places and any(
+            map(spans_blocks, events.forms_by_site)
+        )
+
+    def _count_nodes(self) -> None:
+        forms = self.nodes["step"]
+        self._runs = np.bincount(forms, minlength=len(self._arrives))
+        arrivals = self.nodes["subject"][self._arrives[forms]]
+        self._meetings["missing"] = np.bincount(arrivals, minlength=len(self._meetings))
+
+    def sample(self, most: int) -> Self:
+        """A simulation of about `most` nodes, in the same proportion from each core."""
+        if len(self.nodes) <= most:
+            return self
+        lengths = np.diff(self.firsts) - 1
+        starts = self.firsts[:-1, None] + lengths[:, None] * np.arange(_WINDOWS) // _WINDOWS
+        kept = np.maximum(lengths * most // len(self.nodes) // _WINDOWS, 1)
+        windows = ranges(starts.ravel(), (starts + kept[:, None]).ravel())
+        chosen = np.union1d(windows, self.firsts[1:] - 1)
+        sample = copy.copy(self)
+        sample.nodes, sample.firsts = self.nodes[chosen], chosen.searchsorted(self.firsts)
+        sample._meetings = self._meetings.copy()
+        sample._count_nodes()
+        return sample
+
+    def run(self, steps: Array, *, finds_path: bool = False) -> Run:
+        events, figures, steps = self.events, self.figures, steps.copy()
+        members, meetings = len(events.program.members), self._meetings.copy()
+        at_once = events.blocks if self.must_overfill else min(self.places, events.blocks)
+        meetings["missing"][at_once : events.blocks] = 1
+        cores = table(timing.CoreClock, events.core_count)
+        cores["first"], cores["end"] = self.firsts[:-1], self.firsts[1:]
+        cores["is_awake"], cores["scalar_line"] = 1, -1
+        waits = ("drains", "fences", "acquires", "awaits_phase", "guards")
+        most_edges = 2 + sum(np.bitwise_count(steps[name]).astype(np.int64) for name in waits)
+        edges = np.zeros(int(most_edges @ self._runs), np.int32)
+        lines = (events.memory_bytes >> LINE_BITS) + 1
+        chip = Context(
+            timing.Chip,
+            steps=steps,
+            nodes=self.nodes,
+            edges=edges,
+            meetings=meetings,
+            cores=cores,
+            words=events.words,
+            stamps=0 if self._has_run else np.zeros(lines, np.int64),
+            line_count=lines,
+            core_count=len(cores),
+            cores_per_block=members,
+            l2_bytes=figures["l2_bytes"],
+            is_warm=self._is_warm,
+            hbm_rate=figures["hbm_rate"],
+            l2_rate=figures["l2_rate"],
+            pipe_rate=figures["gm.pipe_rate"],
+            write_back_weight=figures["gm.write_back_weight"],
+            next_block=at_once,
+            awake_cores=len(cores),
+        )
+        chip.call(timing.LINK)
+        while not chip["is_finished"]:
+            chip.call(timing.SIMULATE)
+        self._has_run = True
+        if (cores["heads"][:, SCALAR] >= 0).any():
+            raise NotSupported(
+                f"this launch of '{events.program.name}' has run, but cannot be profiled: on the "
+                "timeline its pipes wait for each other for ever",
+                position_of(events.program.kernel),
+            )
+        if finds_path:
+            chip.call(timing.WALK)
+        starts = self.nodes["start"][self.firsts[:-1:members]]
+        ends = self.nodes["done"][self.firsts[1:] - 1].reshape(-1, members).max(axis=1)
+        results = steps, cores, edges, meetings, chip["memory_busy"], ends - starts
+        return Run(float(ends.max()), *results)
