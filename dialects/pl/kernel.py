@@ -309,13 +309,16 @@ class CallOp(PipedOp):
             parser.Delimiter.PAREN, lambda: parse_value(parser)
         )
         borrows = parser.parse_optional_keyword("borrows") is not None
-        return cls.make(arguments, callee=callee, borrows=borrows)
+        call = cls.make(arguments, callee=callee, borrows=borrows)
+        call.attributes = parser.parse_optional_attr_dict()
+        return call
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.callee}")
         printer.print_operands(self.arguments)
         if self.borrows:
             printer.print_string(" borrows")
+        printer.print_op_attributes(self.attributes)
 
     def effects(self) -> Effects | None:
         function = SymbolTable.lookup_symbol(self, self.callee)
