@@ -5,7 +5,6 @@ import importlib.metadata
 import linecache
 import os
 import re
-import shutil
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -24,6 +23,7 @@ from pypto_mlir.environment import RELEASE
 from pypto_mlir.errors import CompileError, Diagnostic, KernelWarning, Position, suggestion
 from pypto_mlir.releases import RELEASES
 from pypto_mlir.runtime.host.compiling import compiling
+from pypto_mlir.runtime.host.files import replace_file
 from pypto_mlir.runtime.settings import pinned_release
 
 STDIO = "-"
@@ -136,17 +136,10 @@ def write_output(path: str, data: bytes) -> None:
     if os.path.exists(path) and not os.path.isfile(path):  # A device or a pipe.
         Path(path).write_bytes(data)
         return
-    target = Path(real_path(path))
-    unfinished = target.with_name(f".pypto-{os.getpid()}.partial")
     try:
-        unfinished.write_bytes(data)
-        if target.exists():
-            shutil.copymode(target, unfinished)
-        unfinished.replace(target)
+        replace_file(Path(real_path(path)), data)
     except OSError as error:
         raise OSError(error.errno, error.strerror, path) from None
-    finally:
-        unfinished.unlink(missing_ok=True)
 
 
 def print_diagnostic(program: str, diagnostic: Diagnostic) -> None:

@@ -1,6 +1,7 @@
 """Runs a script, a module, IR or Ascend C on the host, even beside the device's own packages.
 
     pypto-run [--check | --strict] [--debug] [--release RELEASE] script.py [ARGUMENT ...]
+    pypto-run --profile FOLDER [--chip CHIP] script.py [ARGUMENT ...]
     pypto-run -m pytest [ARGUMENT ...]
     pypto-run program.asc [ARGUMENT ...]
     pypto-run kernel.mlir x.npy out.npy 3 [--blocks N] [--kernel NAME] [--print]
@@ -17,7 +18,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,11 +27,12 @@ import numpy as np
 from xdsl.ir import BlockArgument
 
 from pypto_mlir import api
+from pypto_mlir.chip import CHIP_NAMES, DEFAULT_CHIP
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.dtypes import DataType, scalar_dtype
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.environment import CHECK, Checking
-from pypto_mlir.errors import CompileError, InvalidType
+from pypto_mlir.errors import CompileError, InvalidType, KernelWarning
 from pypto_mlir.lowering.abi.launch import kernels_of
 from pypto_mlir.passes.analysis.flow import written_parameters
 from pypto_mlir.runtime.launch.arguments import HOST_DTYPES
@@ -153,6 +156,15 @@ def _argument_parser(rest: str) -> argparse.ArgumentParser:
         action="store_true",
         help="check in full, and give a prompt like pdb's at a launch's first finding or fault",
     )
+    parser.add_argument(
+        "--profile",
+        metavar="FOLDER",
+        help="count what each launch does and estimate its time on the card; print a table, and "
+        "write it, a page and a trace to FOLDER",
+    )
+    parser.add_argument(
+        "--chip", choices=CHIP_NAMES, help=f"with --profile: the chip, by default {DEFAULT_CHIP}"
+    )
     parser.add_release_flag()
     parser.add_argument(
         "--kernel", metavar="NAME", help="IR: the kernel to run, if there are several"
@@ -196,6 +208,12 @@ def _run(arguments: Sequence[str]) -> int:
         parser.error(
             f"--debug takes a Python script or module, not {'IR' if is_ir else 'Ascend C'}"
         )
+    if options.profile is not None and is_ascend_c:
+        parser.error("--profile takes a Python script or module, or IR, not Ascend C")
+    if options.chip and options.profile is None:
+        parser.error("--chip says what --profile estimates for, and needs that")
+    if not options.module and options.file is None:
+        parser.error("name a FILE, or a module with -m")
     debugging.stops_at_findings = options.debug
     common.pin_release(options.release, is_python=not (is_ir or is_ascend_c))
     # In the environment, so that it also holds in the script's child processes.
@@ -203,11 +221,35 @@ def _run(arguments: Sequence[str]) -> int:
         os.environ[CHECK.name] = "strict"
     elif checking() < Checking.FULL and (options.check or options.debug or (is_ir and checking())):
         os.environ[CHECK.name] = "1"
+    with nullcontext() if options.profile is None else _profiled(options.profile, options.chip):
+        return _run_target(options, arguments, is_ir, is_ascend_c)
+
+
+@contextmanager
+def _profiled(folder: str, chip: str | None) -> Iterator[None]:
+    """Reports the launches of a block however it ends, since a script may exit or fail late."""
+    from pypto_mlir.runtime.profiling.session import Profile
+
+    def warn(name: str, blocks: int, refusal: CompileError) -> None:
+        common.print_diagnostic(_PROGRAM, KernelWarning(refusal.message, refusal.position))
+
+    os.makedirs(folder, exist_ok=True)
+    path, process = common.real_path(folder), os.getpid()  # The script may change both.
+    profile = Profile(chip or DEFAULT_CHIP, on_refusal=warn)
+    try:
+        with profile:
+            yield
+    finally:
+        if os.getpid() == process:
+            print(profile, file=sys.stderr)
+            profile.save(path)
+            print(f"\nThe page, the trace and this table are in {folder}.", file=sys.stderr)
+
+
+def _run_target(options: Any, arguments: Sequence[str], is_ir: bool, is_ascend_c: bool) -> int:
     try:
         if options.module:
             scripts.run(options.module[0], options.module[1:], is_module=True)
-        elif options.file is None:
-            parser.error("name a FILE, or a module with -m")
         elif is_ir:
             _run_ir(options.file, options)
         else:

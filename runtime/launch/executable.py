@@ -50,8 +50,6 @@ Verdict = Dependence | None
 _CLEAN = Dependence(0)
 Run = Callable[[Words, Plan, Report], Verdict]
 
-launch_observers: list[Callable[[str, int], None]] = []
-"""Callbacks that are told the kernel's name and the block count of every launch."""
 launch_recorders: list[Callable[..., None]] = []
 """The wrappers that recordings have put around each launch of a `@pl.jit` kernel.
 
@@ -165,9 +163,6 @@ class Executable:
 
     def run(self, packed: Words, plan: Plan, report: Report = CONSOLE) -> Verdict:
         """Runs a packed `abi.Launch`. The caller keeps the arrays that it points at alive."""
-        if launch_observers:
-            for observe in launch_observers:
-                observe(self._name, packed[BLOCK_COUNT])
         try:
             team = idle_teams.pop()
         except IndexError:

@@ -1,7 +1,6 @@
-"""The shim for `torch_npu.profiler`. It lists a script's launches, and has no figures for them."""
+"""The shim for `torch_npu.profiler`. Its figures are the estimates of `pypto_mlir.profile`."""
 
 import csv
-import json
 import os
 import tempfile
 import warnings
@@ -10,12 +9,15 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
+from pypto_mlir.errors import Diagnostic
 from pypto_mlir.runtime.npu.refusals import Refusing, RefusingEnumType
 
-NO_FIGURES = (
-    "torch_npu.profiler has no figures under pypto-mlir, which runs kernels on the host: it lists "
-    "the launches, and gives each duration as nan"
+ESTIMATES = (
+    "torch_npu.profiler gives estimates under pypto-mlir, which runs kernels on the host: each "
+    "duration comes from a model of the card, and none is measured"
 )
+_COLUMNS = ("Name", "Type", "Duration(us)", "Block Dim", "Note")
+_ESTIMATED = "estimated by pypto-mlir, not measured on a device"
 
 
 class _Choice(Enum, metaclass=RefusingEnumType):
@@ -82,9 +84,7 @@ def tensorboard_trace_handler(
         run = tempfile.mkdtemp("_ascend_pt", f"{worker_name or 'host'}_", parent)
         (folder := Path(run, "ASCEND_PROFILER_OUTPUT")).mkdir()
         with open(folder / "kernel_details.csv", "w", encoding="utf-8", newline="") as file:
-            table = csv.writer(file)
-            table.writerow(("Name", "Type", "Duration(us)", "Block Dim"))
-            table.writerows((name, name, "nan", blocks) for name, blocks in profiler.launches)
+            csv.writer(file).writerows([_COLUMNS, *profiler._rows()])
         profiler.export_chrome_trace(folder / "trace_view.json")
 
     return write
@@ -101,14 +101,16 @@ class profile(Refusing):
         **options: Any,
     ) -> None:
         self.step_num = 0
-        self.launches: list[tuple[str, int]] = []
-        """The kernel's name and the block count of each launch in the latest active steps."""
+        self._profile: Any = None
+        """That of the latest active steps."""
+        self._refused: list[tuple[int, tuple[Any, ...]]] = []
+        """The row of each launch that it lacks, and how many launches come before that."""
         self._schedule = schedule or (lambda step: ProfilerAction.RECORD)
         self._on_trace_ready = on_trace_ready
         self._is_running = self._is_recording = False
 
     def __enter__(self) -> "profile":
-        warnings.warn(NO_FIGURES, stacklevel=2)
+        warnings.warn(ESTIMATES, stacklevel=2)
         self._begin_step()
         return self
 
@@ -116,7 +118,7 @@ class profile(Refusing):
         self.stop()
 
     def start(self) -> None:
-        warnings.warn(NO_FIGURES, stacklevel=2)
+        warnings.warn(ESTIMATES, stacklevel=2)
         self._begin_step()
 
     def step(self) -> None:
@@ -133,7 +135,7 @@ class profile(Refusing):
     def _save(self) -> None:
         if self._is_recording:
             self._is_recording = False
-            _observers().remove(self._record)
+            self._profile.__exit__()
             if self._on_trace_ready:
                 self._on_trace_ready(self)
 
@@ -143,22 +145,29 @@ class profile(Refusing):
         if not self._schedule(self.step_num).name.startswith("RECORD"):
             self._save()
         elif not self._is_recording:
-            self._is_recording, self.launches = True, []
-            _observers().append(self._record)
+            # Only now, since the profiler imports the compiler.
+            from pypto_mlir.runtime.profiling.session import Profile
 
-    def _record(self, name: str, blocks: int) -> None:
-        self.launches.append((name, blocks))
+            self._profile, self._refused = Profile(on_refusal=self._note_refusal).__enter__(), []
+            self._is_recording = True
+
+    def _note_refusal(self, name: str, blocks: int, refusal: Diagnostic) -> None:
+        row = name, name, "nan", blocks, f"no estimate: {refusal.message}"
+        self._refused.append((len(self._profile.launches), row))
+
+    def _rows(self) -> list[tuple[Any, ...]]:
+        rows = list[tuple[Any, ...]]()
+        for launch in self._profile.launches:
+            untimed, time = " and ".join(launch.estimate.untimed), f"{launch.estimated_us:.3f}"
+            note = f"no estimate: the model does not time {untimed}" if untimed else _ESTIMATED
+            rows.append((launch.name, launch.name, "nan" if untimed else time, launch.blocks, note))
+        for position, row in reversed(self._refused):
+            rows.insert(position, row)
+        return rows
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
-        """Writes a Chrome trace, with each launch as an instant whose time stamp is its number."""
-        events = [
-            {"name": name, "ph": "i", "ts": number, "pid": 0, "tid": 0, "args": {"blocks": blocks}}
-            for number, (name, blocks) in enumerate(self.launches)
-        ]
-        Path(path).write_text(json.dumps(events), encoding="utf-8")
+        """Writes the estimated timeline of the latest active steps."""
+        from pypto_mlir.runtime.profiling.trace import trace_text
 
-
-def _observers() -> list[Callable[[str, int], None]]:
-    from pypto_mlir.runtime.launch.executable import launch_observers  # It imports the dialects.
-
-    return launch_observers
+        launches = self._profile.launches if self._profile else []
+        Path(path).write_text(trace_text(launches), encoding="utf-8")

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from pypto_mlir.dialects import pl
+from pypto_mlir.dialects.placement import core_of
 from pypto_mlir.lowering.abi.timing import Action
 from pypto_mlir.runtime.profiling.remedies import Remedy, row_remedies, vector_remedies
 from pypto_mlir.runtime.profiling.results import Advice
@@ -94,14 +95,14 @@ class _Trials:
         return remedy.message
 
     def _count_pieces(self) -> int:
-        """Into how many pieces the work is cut, going by its most frequent transfer or call."""
-        events, moves = self._events, self._steps["action"] >= Action.LOAD
-        counts = (
-            int(events.runs[forms].sum()) // (1 if len(events.program.members) == 1 else 2)
-            for op, forms in events.forms_by_site.items()
-            if isinstance(op, pl.PipedOp) and moves[forms].any()
-        )
-        return max([events.blocks, *counts])
+        """The pieces of work that blocks could share: the results, or else the loads."""
+        events, counts = self._events, {Action.STORE: [0], Action.LOAD: [0]}
+        for op, forms in events.forms_by_site.items():
+            for action, found in counts.items():
+                if runs := int(events.runs[forms] @ (self._steps["action"][forms] == action)):
+                    found.append(runs // events.program.members.count(core_of(op)))
+        stores, loads = map(max, counts.values())
+        return stores if stores > events.blocks else max(loads, events.blocks)
 
     def _spread(self, run: Run) -> float:
         """The cycles if those pieces were dealt evenly to all of the chip's cores."""
@@ -113,14 +114,18 @@ class _Trials:
 
     def _spreading(self, run: Run) -> Remedy:
         program, times, places = self._events.program, run.block_times, self._places
-        unit = "blocks" if len(program.members) > 1 else f"{program.members[0].name.lower()} cores"
+        unit = (
+            "groups of cores"
+            if len(program.members) > 1
+            else f"{program.members[0].name.lower()} cores"
+        )
         busy = int((times > times.max() / 100).sum())
         if len(times) > places:
             message = f"{len(times)} blocks take turns on {places} {unit}; launch {places}"
         elif len(times) < places:
             message = (
-                f"the launch leaves {places - len(times)} of the chip's {places} {unit} idle; "
-                f"spread the work over {min(places, self._pieces)} blocks"
+                f"the launch uses {len(times)} of the chip's {places} {unit}, and the rest are "
+                f"idle; spread the work over {min(places, self._pieces)} blocks"
             )
         else:
             idle = f", and {places - busy} are idle" if busy < places else ""

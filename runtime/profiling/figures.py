@@ -10,6 +10,7 @@ from enum import StrEnum, auto
 from numbers import Real
 from typing import Any, NamedTuple
 
+from pypto_mlir.chip import CHIP_NAMES
 from pypto_mlir.errors import suggestion
 
 
@@ -177,12 +178,9 @@ FIGURES: dict[str, Figure] = {
     ),
 }
 
-CHIPS: dict[str, dict[str, float]] = {
-    "950PR": {},
-    "950PR-small": {"cube_cores": 28, "vector_cores": 56},
-    "950DT": {"hbm_rate": 1930},
-}
-"""How each differs from `FIGURES`. The first is the default."""
+_DIFFERENCES = ({}, {"cube_cores": 28, "vector_cores": 56}, {"hbm_rate": 1930})
+CHIPS: dict[str, dict[str, int]] = dict(zip(CHIP_NAMES, _DIFFERENCES, strict=True))
+"""How each chip differs from `FIGURES`."""
 
 
 @dataclass(frozen=True, eq=False)

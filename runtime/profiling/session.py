@@ -1,19 +1,24 @@
 """`profile()`, and the launches that it collects."""
 
-import threading
+import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
+from pypto_mlir.chip import DEFAULT_CHIP
 from pypto_mlir.errors import NotSupported
+from pypto_mlir.runtime.host.files import replace_file
 from pypto_mlir.runtime.host.float_environment import in_default_environment
 from pypto_mlir.runtime.launch.executable import Executable, launch_profilers
 from pypto_mlir.runtime.launch.irregularities import irregularities
 from pypto_mlir.runtime.profiling.analysis import analyse
+from pypto_mlir.runtime.profiling.comparison import Comparison, compare
 from pypto_mlir.runtime.profiling.events import Replay
-from pypto_mlir.runtime.profiling.figures import CHIPS, Figures
-from pypto_mlir.runtime.profiling.launch import Launch
+from pypto_mlir.runtime.profiling.figures import Figures
+from pypto_mlir.runtime.profiling.launch import Launch, launches_of
 from pypto_mlir.runtime.profiling.program import Program
+from pypto_mlir.runtime.profiling.text import profile_text
 
 _programs = WeakKeyDictionary[Executable, Program]()
 
@@ -23,15 +28,16 @@ class Profile:
 
     def __init__(
         self,
-        figures: Figures,
-        is_warm: bool = False,
+        chip: str = DEFAULT_CHIP,
+        warm: bool = False,
+        figures: Mapping[str, float] | None = None,
         on_refusal: Callable[[str, int, NotSupported], None] | None = None,
     ) -> None:
         """`on_refusal` is told of a launch that cannot be profiled, which otherwise raises."""
         self.launches = list[Launch]()
-        self._figures, self._is_warm, self._on_refusal = figures, is_warm, on_refusal
+        self._figures = Figures.of(chip, {} if figures is None else figures)
+        self._is_warm, self._on_refusal = bool(warm), on_refusal
         self._known = WeakKeyDictionary[Program, dict[bytes, Launch]]()
-        self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         if self._profile in launch_profilers:
@@ -75,13 +81,42 @@ class Profile:
         """The sum over all launches. The host's time between them is not in it."""
         return sum(launch.estimated_us for launch in self.launches)
 
+    def compare(self, other: "Profile | Launch") -> Comparison:
+        """Which of the two is faster and why, or that the model cannot tell."""
+        return compare(self.launches, launches_of(other))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes `profile.txt`, `profile.html` and Perfetto's `trace.json` into a folder."""
+        from pypto_mlir.runtime.profiling.page import page_text
+        from pypto_mlir.runtime.profiling.trace import trace_text
+
+        launches = list(self.launches)
+        texts = {
+            "profile.txt": f"{profile_text(launches)}\n",
+            "profile.html": page_text(launches),
+            "trace.json": trace_text(launches),
+        }
+        os.makedirs(folder, exist_ok=True)
+        for name, text in texts.items():
+            replace_file(Path(folder, name), text.encode())
+
+    def __str__(self) -> str:
+        return profile_text(self.launches)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from pypto_mlir.runtime.profiling.page import notebook_html
+
+        return notebook_html(self.launches)
+
 
 def profile(
-    chip: str = next(iter(CHIPS)), *, warm: bool = False, figures: Mapping[str, float] | None = None
+    chip: str = DEFAULT_CHIP, *, warm: bool = False, figures: Mapping[str, float] | None = None
 ) -> Profile:
     """A context manager that counts what launches do, and estimates their time on the card.
 
     `chip` is `950PR`, `950PR-small` or `950DT`. With `warm`, a launch finds its data in L2.
     `figures` replaces constants of the model, by their names in docs/profiling.md.
     """
-    return Profile(Figures.of(chip, {} if figures is None else figures), warm)
+    return Profile(chip, warm, figures)

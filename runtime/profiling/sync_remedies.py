@@ -115,7 +115,8 @@ class _Section:
         ids = [sum(1 << id_.data for id_ in listed.data[slot]) for slot in used] if listed else [0]
         ids = [mask & _union(own["acquires"][own["first_lock"] == 0]) for mask in ids]
         line = self.program.line_of(declaration, outermost=True)
-        name = f"'{hint}'" if (hint := declaration.result.name_hint) else "this tile"
+        spec, hint = spec_of(declaration), declaration.result.name_hint
+        name = f"'{hint}'" if hint else f"this {spec.target_memory.name} tile"
         if bits.bit_count() > 1:
             if not (shared := reduce(and_, ids)):
                 return None
@@ -131,7 +132,6 @@ class _Section:
             self._has_unseen_orders() or any(isinstance(op, _BETWEEN_CORES) for op in self.sites)
         ):
             return None
-        spec = spec_of(declaration)
         usage = self.program.buffers.usage[space := spec.target_memory.name]
         fits = usage.used + spec.footprint <= usage.capacity
         cure = "take them in turn with next()" if len(slots) > 1 else "give it two slots"

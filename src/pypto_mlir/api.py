@@ -5,11 +5,14 @@ The passes are imported only when one has to run, which a hit in the cache spare
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from pypto_mlir.dialects.construction import clone
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.parsing import new_context, parse_module, plain_text, print_module
 from pypto_mlir.dialects.upstream import adopt_stock_ops
@@ -21,7 +24,7 @@ from pypto_mlir.lowering.target import check_runs_here
 from pypto_mlir.passes.rewriting import erase
 from pypto_mlir.runtime.host.compiling import compiling
 from pypto_mlir.runtime.launch.configuration import checked_block_count, pick_kernel
-from pypto_mlir.runtime.launch.executable import Executable
+from pypto_mlir.runtime.launch.executable import Executable, launch_profilers
 from pypto_mlir.runtime.reporting.sink import Report
 from pypto_mlir.runtime.settings import checking
 
@@ -217,20 +220,33 @@ class CompiledKernel:
     `kernel(*arguments)` launches one block and `kernel[blocks](*arguments)` several.
     """
 
-    def __init__(self, name: str, executable: Executable, blocks: int = 1) -> None:
+    def __init__(
+        self, name: str, executable: Executable, source: ModuleOp, blocks: int = 1
+    ) -> None:
         self.name = name
         self._executable = executable
+        self._source = source
         self._blocks = blocks
 
     def __getitem__(self, blocks: int) -> "CompiledKernel":
         count = checked_block_count(blocks, self._executable.position)
-        return CompiledKernel(self.name, self._executable, count)
+        return CompiledKernel(self.name, self._executable, self._source, count)
 
     def __call__(self, *arguments: Any, report: Report | None = None) -> Report:
         """Runs to the end, or raises `KernelError`. A `report` passed in is filled either way."""
         report = Report() if report is None else report
-        self._executable.launch(arguments, self._blocks, report)
+        if not launch_profilers:
+            self._executable.launch(arguments, self._blocks, report)
+            return report
+        run = partial(self._executable.launch, arguments, self._blocks, report)
+        for profile in tuple(launch_profilers):
+            run = partial(profile, self._executable, self._translate, arguments, self._blocks, run)
+        run()
         return report
+
+    def _translate(self, observer: object) -> SimpleNamespace:
+        """The module once more, as a profile asks a `@pl.jit` kernel for it."""
+        return SimpleNamespace(module=clone(self._source))
 
     def __repr__(self) -> str:
         return f"<CompiledKernel @{self.name}[{self._blocks}]>"
@@ -262,4 +278,6 @@ def compile(
         check_runs_here(cpu_of(pipeline))
     name, is_asked = keep_only(copy, kernel), pipeline is None and checking() >= Checking.FULL
     level = checking() if is_asked else Checking.OFF
-    return CompiledKernel(name, Executable(copy, kernels_of(copy)[name], pipeline, checking=level))
+    source = clone(copy)  # Compiling uses the module up.
+    executable = Executable(copy, kernels_of(copy)[name], pipeline, checking=level)
+    return CompiledKernel(name, executable, source)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 CUBE_CORES = 32
 VECTOR_CORES = 64
+DEFAULT_CHIP, *_ = CHIP_NAMES = ("950PR", "950PR-small", "950DT")
+"""The parts that the profiler can estimate for."""
 
 
 class Cores(NamedTuple):

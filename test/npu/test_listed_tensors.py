@@ -51,11 +51,12 @@ def test_memory_lives_through_the_launch_and_no_longer(device, monkeypatch):
     xs, ys, storage = listing(x), listing(*outputs), weakref.ref(outputs[0].untyped_storage())
     alive = []
 
-    def drop(*_):
+    def drop(*arguments, run=executable.Executable.run):
         outputs.clear()
         alive.append(storage() is not None)
+        return run(*arguments)
 
-    monkeypatch.setattr(executable, "launch_observers", [drop])
+    monkeypatch.setattr(executable.Executable, "run", drop)
     add_firsts[1](xs, ys)
     with pytest.raises(KernelError, match="in no live buffer"):
         add_firsts[1](xs, ys)

@@ -238,7 +238,12 @@ def whole(out: pl.Tensor[[pl.STATIC, 12], I32], block_x: I32 = 0):
 def launches(monkeypatch):
     """The number of cores of each launch."""
     counts = []
-    monkeypatch.setattr(executable, "launch_observers", [lambda _, cores: counts.append(cores)])
+
+    def count(self, packed, *rest, run=executable.Executable.run):
+        counts.append(packed[executable.BLOCK_COUNT])
+        return run(self, packed, *rest)
+
+    monkeypatch.setattr(executable.Executable, "run", count)
     return counts
 
 
