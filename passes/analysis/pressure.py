@@ -13,6 +13,7 @@ from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.passes.analysis.flow import ValueFlow, channels
 
 LOOPS = (scf.ForOp, scf.WhileOp)
+_FREE = (vf.OffsetOp, vf.DumpOp, vf.MemBarOp)
 
 
 class Live(NamedTuple):
@@ -20,10 +21,19 @@ class Live(NamedTuple):
     masks: int
 
 
+def _is_garbage(op: object) -> bool:
+    return isinstance(op, vf.MoveOp) and op.undefined is not None
+
+
+def _chooses_garbage(op: object) -> bool:
+    """Whether it is how the frontend finds the old lanes of a merging move's target."""
+    return isinstance(op, vf.SelectOp) and _is_garbage(op.rhs.owner)
+
+
 def is_alias(op: object) -> bool:
     """Whether an op only gives its first operand another name, and is no op on the device."""
-    is_host_copy = isinstance(op, vf.MoveOp) and op.undefined is not None
-    return is_host_copy or isinstance(op, vf.BitCastOp | vf.MaskCastOp | vf.RespaceOp)
+    is_cast = isinstance(op, vf.BitCastOp | vf.MaskCastOp | vf.RespaceOp)
+    return is_cast or _is_garbage(op) or _chooses_garbage(op)
 
 
 def register_of(value: SSAValue) -> SSAValue | None:
@@ -51,8 +61,15 @@ class Liveness:
         flow = ValueFlow(ops)
         for op in filter(is_alias, ops):
             flow.connect(op.operands[:1], op.results)
-        readers = (op for op in ops if isinstance(op, vf.RegisterOp) and not is_alias(op))
-        needed = flow.sources(value for op in readers for value in op.operands)
+        choices = flow.sources(op.operands[-1] for op in ops if _chooses_garbage(op))
+        self.instructions = {
+            op
+            for op in ops
+            if isinstance(op, vf.RegisterOp) and not isinstance(op, _FREE)
+            if not is_alias(op) and choices.isdisjoint(op.results)
+        }
+        """The ops that the vector unit runs."""
+        needed = flow.sources(value for op in self.instructions for value in op.operands)
         # A loop may carry a variable that nothing reads.
         self._idle = {
             sender
@@ -73,7 +90,7 @@ class Liveness:
 
     def _uses(self, op: Operation) -> set[SSAValue]:
         used = (v for k, v in enumerate(op.operands) if (op, k) not in self._idle)
-        return set() if is_alias(op) else _registers(used)
+        return set() if is_alias(op) or isinstance(op, _FREE) else _registers(used)
 
     def _visit(self, block: Block, live: set[SSAValue], scope: Operation) -> set[SSAValue]:
         """Gives what is live before a block, from what is live after it."""
@@ -86,7 +103,7 @@ class Liveness:
             inner = op if isinstance(op, LOOPS) else scope
             blocks = (nested for region in op.regions for nested in region.blocks)
             live = self._uses(op).union(through, *(self._visit(b, through, inner) for b in blocks))
-            if isinstance(op, vf.RegisterOp):
+            if op in self.instructions:
                 sides = _counted(live), _counted(after | _registers(op.results))
                 self.points[scope].append((Live(*map(max, *sides)), op))
         return live - set(block.args)

@@ -27,23 +27,15 @@ def advice_for(simulation: Simulation, steps: Array, run: Run) -> tuple[Advice, 
     """`run` is the simulation's first, on `steps`. Its nodes lose their times."""
     events, figures = simulation.events, simulation.figures
     trials = _Trials(simulation, steps, run)
-    remedies = [
+    candidates = [
         *sync_remedies(events, steps),
         *row_remedies(events, run.steps, figures),
         *vector_remedies(events, steps, figures),
-        trials.spreading,
     ]
-    best = trials.time(remedies)
-    if trials.gain(remedies) < LEAST_GAIN:
-        return ()
-    # One remedy often gains nothing until another is applied too, so start from all of them.
-    kept = list(remedies)
-    for remedy in reversed(remedies):
-        others = [other for other in kept if other is not remedy]
-        if trials.time(others) <= best * (1 + _LEAST_PART) and trials.gain([remedy]) < LEAST_GAIN:
-            kept = others
-    if (joint := trials.gain(kept)) < LEAST_GAIN:
-        return ()
+    kept = _worthwhile(trials, candidates)
+    if any(trials.gain([trials.spreading], given) >= LEAST_GAIN for given in ([], kept)):
+        kept.append(trials.spreading)
+    joint = trials.gain(kept)
     advice = [
         Advice(each.kind, each.line, trials.message(each), max(trials.gain([each]), 0), joint)
         for each in kept
@@ -52,13 +44,23 @@ def advice_for(simulation: Simulation, steps: Array, run: Run) -> tuple[Advice, 
     return tuple(sorted(merged.values(), key=lambda each: (-each.gain, each.line)))
 
 
+def _worthwhile(trials: "_Trials", candidates: list[Remedy]) -> list[Remedy]:
+    """One remedy often gains nothing until another is applied too, so this starts from all."""
+    kept, best = candidates, trials.time(candidates)
+    for remedy in reversed(candidates):
+        others = [other for other in kept if other is not remedy]
+        if trials.time(others) <= best * (1 + _LEAST_PART) and trials.gain([remedy]) < LEAST_GAIN:
+            kept, best = others, min(best, trials.time(others))
+    return kept if trials.gain(kept) >= LEAST_GAIN else []
+
+
 class _Trials:
     """The launch with any set of remedies. A large one is scaled up from a sample."""
 
     def __init__(self, simulation: Simulation, steps: Array, run: Run) -> None:
         self._events, self._figures, self._steps = simulation.events, simulation.figures, steps
         self._sample, self._places = simulation.sample(_SAMPLE_NODES), simulation.places
-        self._run = cache(self._simulate)
+        self._whole, self._run = simulation, cache(self._simulate)
         self._scale = run.cycles / (self._run(frozenset()).cycles or 1)
         self._pieces = self._count_pieces()
         self.spreading = self._spreading(run)
@@ -83,24 +85,25 @@ class _Trials:
             cycles = min(cycles, self._spread(run))
         return self._figures.microseconds(cycles)
 
-    def gain(self, remedies: Collection[Remedy]) -> float:
-        return 1 - self.time(remedies) / before if (before := self.time(())) else 0
+    def gain(self, remedies: Collection[Remedy], given: Collection[Remedy] = ()) -> float:
+        """The share of the time that some remedies save, on top of those `given`."""
+        before = self.time(given)
+        return 1 - self.time([*given, *remedies]) / before if before else 0
 
     def message(self, remedy: Remedy) -> str:
-        if (
-            remedy.message_if_ordered
-            and not self._run(frozenset([remedy])).steps["unordered"].any()
-        ):
-            return remedy.message_if_ordered
-        return remedy.message
+        if not remedy.message_if_ordered:
+            return remedy.message
+        remedy.edit(steps := self._steps.copy())
+        return remedy.message if self._whole.relies_on_guards(steps) else remedy.message_if_ordered
 
     def _count_pieces(self) -> int:
         """The pieces of work that blocks could share: the results, or else the loads."""
         events, counts = self._events, {Action.STORE: [0], Action.LOAD: [0]}
+        members = events.program.members
         for op, forms in events.forms_by_site.items():
             for action, found in counts.items():
                 if runs := int(events.runs[forms] @ (self._steps["action"][forms] == action)):
-                    found.append(runs // events.program.members.count(core_of(op)))
+                    found.append(runs // sum(kind is core_of(op) for kind in members))
         stores, loads = map(max, counts.values())
         return stores if stores > events.blocks else max(loads, events.blocks)
 

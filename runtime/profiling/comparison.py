@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from pypto_mlir.runtime.profiling.estimating import OVERHEAD
-from pypto_mlir.runtime.profiling.units import duration, percent, size
+from pypto_mlir.runtime.profiling.units import duration, percent
 
 if TYPE_CHECKING:
     from pypto_mlir.runtime.profiling.launch import Launch
@@ -97,5 +97,5 @@ def _counts(first: Sequence["Launch"], second: Sequence["Launch"]) -> Iterator[s
     a, b = (_summed(side, _quantities) for side in (first, second))
     for name in a | b:
         if a[name] != b[name]:
-            show = size if " to " in name else "{:,}".format
-            yield f"{name.replace('_', ' ')}: {show(a[name])} against {show(b[name])}"
+            unit = " bytes" if " to " in name else ""
+            yield f"{name.replace('_', ' ')}: {a[name]:,} against {b[name]:,}{unit}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block
 
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.lowering.abi.profile import BEGINS
@@ -13,7 +13,7 @@ from pypto_mlir.lowering.abi.timing import PIPES
 from pypto_mlir.passes.analysis.pressure import Live
 from pypto_mlir.runtime.profiling.events import Events
 from pypto_mlir.runtime.profiling.figures import Figures
-from pypto_mlir.runtime.profiling.microcode import excess, is_executed
+from pypto_mlir.runtime.profiling.microcode import excess
 from pypto_mlir.runtime.profiling.naming import cores_of, is_work, op_name, path_name
 from pypto_mlir.runtime.profiling.program import Program, name_of
 from pypto_mlir.runtime.profiling.results import Balance, Core, Count, Counts, Pressure
@@ -51,15 +51,6 @@ def _of_events(events: Events, steps: Array, cores: list[Core]) -> Iterator[Coun
                     yield row._replace(bytes=int(runs @ headers["bytes"][forms]) * bool(row.path))
 
 
-def stretch_ops(site: Any) -> Iterator[Operation]:
-    """The instructions of the stretch of a vector function that a site stands for."""
-    op = site.first_op if isinstance(site, Block) else site.next_op
-    while op is not None and not op.regions:
-        if is_executed(op):
-            yield op
-        op = op.next_op
-
-
 def _of_tallies(events: Events) -> Iterator[Count]:
     program = events.program
     for number in np.flatnonzero(events.tallies.any(axis=1)).tolist():
@@ -69,7 +60,7 @@ def _of_tallies(events: Events) -> Iterator[Count]:
         elif isinstance(site, Block) and isinstance(function := site.parent_op(), simt.FuncOp):
             ops = [(function, name_of(function), "", {"threads": 1})]
         else:
-            ops = [(op, op.name, "", {"register_ops": 1}) for op in stretch_ops(site)]
+            ops = [(op, op.name, "", {"register_ops": 1}) for op in program.instructions_of(site)]
         for op, name, path, each_run in ops:
             line = program.line_of(op)
             for core, runs in enumerate(tallies):
@@ -92,5 +83,6 @@ def pressure_of(program: Program, function: Any, figures: Figures) -> Pressure:
     points = [point for scope in program.liveness[function].points.values() for point in scope]
     points = points or [(Live(0, 0), function)]
     live, op = max(points, key=lambda point: (excess(point[0], figures), point[0]))
-    most = (max(point[0][kind] for point in points) for kind in range(len(live)))
-    return Pressure(name_of(function), program.line_of(op), *most, excess(live, figures) > 0)
+    registers, masks = map(max, zip(*(live for live, _ in points), strict=True))
+    spills = excess(live, figures) > 0
+    return Pressure(name_of(function), program.line_of(op), registers, masks, spills)

@@ -9,7 +9,6 @@ import numpy as np
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.placement import core_of
 from pypto_mlir.lowering.abi.timing import CAUSE_BITS, PIPES, Action, Cause, Mark
-from pypto_mlir.runtime.profiling.counting import stretch_ops
 from pypto_mlir.runtime.profiling.events import Events
 from pypto_mlir.runtime.profiling.figures import Figures
 from pypto_mlir.runtime.profiling.naming import cores_of, is_work, wait_name
@@ -91,7 +90,7 @@ def _costs(events: Events, steps: Array, figures: Figures) -> Iterator[Cost]:
                 sums[inner, pl.PipeType.V.name, line] += share * times.sum(axis=1)
     for (line, pipe, within), times in sums.items():
         if times.any():
-            yield Cost(line, pipe, *times.tolist(), within)
+            yield Cost(line, pipe, float(times[0]), float(times[1]), within)
 
 
 def _shares(events: Events, call: pl.CallOp, figures: Figures) -> dict[Line, float]:
@@ -100,7 +99,7 @@ def _shares(events: Events, call: pl.CallOp, figures: Figures) -> dict[Line, flo
     weights = np.repeat(events.runs[events.forms_by_site[call]], lengths)
     stretches, holds = np.bincount(paths[paths >= 0], weights[paths >= 0]), Counter[Line]()
     for number in np.flatnonzero(stretches).tolist():
-        for op in stretch_ops(program.sites[number]):
+        for op in program.instructions_of(program.sites[number]):
             hold = sum(instruction.hold for instruction in instructions(op, figures))
             holds[program.line_of(op)] += hold * stretches[number]
     return {line: hold / holds.total() for line, hold in (+holds).items()}

@@ -10,8 +10,6 @@ import xxhash
 
 from pypto_mlir.chip import VECTOR_CORES
 from pypto_mlir.dialects import pl
-from pypto_mlir.dialects.locations import position_of
-from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.profile import Event, Header, Log
 from pypto_mlir.runtime.launch import stopping
@@ -50,17 +48,13 @@ class _Reader(stopping.Watcher):
         self.words += log.words.ptr.bytes(log.word_count.exchange(0) * abi.WORD_BYTES)
         log.form_start.store(-1)
         if len(self.events) > MAX_EVENTS * Event.SIZE:
-            raise self.refusal(f"has over {MAX_EVENTS:,} ops and syncs; profile a smaller one")
+            raise self._program.refusal(
+                f"has over {MAX_EVENTS:,} ops and syncs; profile a smaller one"
+            )
         if len(self.words) > MAX_WORDS * abi.WORD_BYTES:
-            raise self.refusal(
+            raise self._program.refusal(
                 f"has over {MAX_WORDS:,} trips and rows in ops that differ; profile a smaller one"
             )
-
-    def refusal(self, reason: str) -> NotSupported:
-        return NotSupported(
-            f"this launch of '{self._program.name}' has run, but cannot be profiled: it {reason}",
-            position_of(self._program.kernel),
-        )
 
 
 class Replay:
@@ -93,7 +87,7 @@ class Replay:
         reader.log.least_indexed_degree.store(figures["vf.indexed.hold"])
         program.code.prepare(team, packed)
         if any(outcome.fault for outcome in program.code.replay(team, packed, reader)):
-            raise reader.refusal(
+            raise program.refusal(
                 "fails when it is replayed, as a kernel may that has a race or reads garbage; run "
                 "it with PYPTO_CHECK=1"
             )

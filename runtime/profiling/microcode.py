@@ -13,7 +13,7 @@ from pypto_mlir.dialects.base import ancestors
 from pypto_mlir.dialects.walking import ops_in
 from pypto_mlir.lowering.abi.timing import DISCARD, NOWHERE, SLOT_BITS, Effect
 from pypto_mlir.passes.analysis.flow import ValueFlow
-from pypto_mlir.passes.analysis.pressure import LOOPS, Live, Liveness, is_alias, register_of
+from pypto_mlir.passes.analysis.pressure import LOOPS, Live, Liveness, register_of
 from pypto_mlir.passes.debug.profile import BANKED_OPS, Site
 from pypto_mlir.runtime.profiling.figures import Figures
 from pypto_mlir.runtime.profiling.register_costs import Instruction, Unit, instructions
@@ -50,17 +50,10 @@ class Row(NamedTuple):
     ignores_conflicts: bool = False
 
 
-def is_executed(op: Operation) -> bool:
-    """Whether an op is an instruction of the vector unit."""
-    is_free = is_alias(op) or isinstance(op, vf.OffsetOp | vf.DumpOp | vf.MemBarOp)
-    return isinstance(op, vf.RegisterOp) and not is_free
-
-
 def excess(live: Live, figures: Figures) -> int:
     """How many registers and masks have to be spilled."""
-    return max(live.registers - figures["vf.registers"], 0) + max(
-        live.masks - figures["vf.masks"], 0
-    )
+    limits = figures["vf.registers"], figures["vf.masks"]
+    return sum(max(count - most, 0) for count, most in zip(live, limits, strict=True))
 
 
 class Microcode:
@@ -100,7 +93,8 @@ class Microcode:
             for position, value in enumerate(values)
             if isinstance(value.type, vf.RegType | vf.MaskType)
         ]
-        return [Row(Effect.COPY, *((a,), (b,))[:: 1 if are_sent else -1]) for a, b in pairs]
+        ends = (pair if are_sent else pair[::-1] for pair in pairs)
+        return [Row(Effect.COPY, (source,), (target,)) for source, target in ends]
 
     def _add_block(self, block: Block) -> None:
         parent: Any = block.parent_op()
@@ -128,7 +122,7 @@ class Microcode:
         if isinstance(op, vf.MemBarOp) and (fence := _FENCES.get(op.mode.data)):
             gap = self._figures["vf.after_stores" if fence[0] is Effect.STORE else "vf.after_loads"]
             return [Row(Effect.FENCE, brief=fence[0], held=fence[1], latency=gap)]
-        if not isinstance(op, vf.RegisterOp) or not is_executed(op):
+        if not isinstance(op, vf.RegisterOp) or op not in self._liveness.instructions:
             return []
         rows, steps = self._count_delay(op), instructions(op, self._figures)
         sources = tuple(filter(None, map(self._register, op.operands)))

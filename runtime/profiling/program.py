@@ -1,6 +1,6 @@
 """What is known of a profiled kernel before it runs: its source, its sites and its code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.parsing import new_context
 from pypto_mlir.dialects.placement import Core
 from pypto_mlir.dialects.walking import ops_of_type
-from pypto_mlir.errors import Position
+from pypto_mlir.errors import NotSupported, Position
 from pypto_mlir.frontend.listing import Listing
 from pypto_mlir.frontend.walker import Frame
 from pypto_mlir.lowering import abi
@@ -53,6 +53,12 @@ class Program:
     def __init__(self, translate: Callable[..., Any]) -> None:
         self._sources = _Sources()
         module: ModuleOp = translate(observer=self._sources).module
+        for function in ops_of_type(module, simt.FuncOp):
+            if function.vectorized:
+                raise NotSupported(
+                    "a SIMT function cannot be profiled once simt-vectorize has run",
+                    position_of(function),
+                )
         host = Pipeline(*HostPipelinePass(optimize=False).passes_for(module))
         steps = host.before("pl-structure-control", CheckPipelinesPass())
         cut = steps.names.index(_LAST_BEFORE_PROFILE) + 1
@@ -68,8 +74,8 @@ class Program:
         self.members = [Core.CUBE, Core.VECTOR, Core.VECTOR] if is_mixed else self.kernel.cores
         """The kind of each core of a block."""
         self.buffers = Buffers(self.kernel)
-        self.functions = list(pl.vector_functions(module).values())
-        self.liveness = {function: Liveness(function) for function in self.functions}
+        self.liveness = {each: Liveness(each) for each in pl.vector_functions(module).values()}
+        self._instructions = {op for each in self.liveness.values() for op in each.instructions}
         self.max_blocks = abi.max_blocks(self.kernel)
 
     @property
@@ -83,6 +89,20 @@ class Program:
         while outermost and position.caller:
             position = position.caller
         return Line(position.file, position.line, self._sources.text_at(position))
+
+    def instructions_of(self, site: Site) -> Iterator[Any]:
+        """Those of the stretch of a vector function that a site stands for."""
+        op = site.first_op if isinstance(site, Block) else site.next_op
+        while op is not None and not op.regions:
+            if op in self._instructions:
+                yield op
+            op = op.next_op
+
+    def refusal(self, reason: str) -> NotSupported:
+        return NotSupported(
+            f"this launch of '{self.name}' has run, but cannot be profiled: it {reason}",
+            position_of(self.kernel),
+        )
 
     def callee(self, call: Operation) -> Any:
         name: Any = call.properties["callee"]

@@ -6,8 +6,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pypto_mlir.chip import Cores
-from pypto_mlir.dialects.locations import position_of
-from pypto_mlir.errors import NotSupported
 from pypto_mlir.lowering.abi import timing
 from pypto_mlir.lowering.abi.launch import blocks_within
 from pypto_mlir.lowering.abi.timing import LINE_BITS, SCALAR, Action
@@ -25,13 +23,13 @@ class Run(NamedTuple):
     """What a simulation has found, besides the times in its nodes."""
 
     cycles: float
+    block_times: Array
+    """From each block's start to its end."""
     steps: Array
     cores: Array
     edges: Array
     meetings: Array
     memory_busy: float
-    block_times: Array
-    """From each block's start to its end."""
 
 
 class Simulation:
@@ -74,7 +72,8 @@ class Simulation:
         sample._count_nodes()
         return sample
 
-    def run(self, steps: Array, *, finds_path: bool = False) -> Run:
+    def _linked(self, steps: Array) -> Context:
+        """A chip with the graph of the nodes, and its own copy of `steps` for the results."""
         events, figures, steps = self.events, self.figures, steps.copy()
         members, meetings = len(events.program.members), self._meetings.copy()
         at_once = events.blocks if self.must_overfill else min(self.places, events.blocks)
@@ -108,18 +107,22 @@ class Simulation:
             awake_cores=len(cores),
         )
         chip.call(timing.LINK)
+        return chip
+
+    def relies_on_guards(self, steps: Array) -> bool:
+        """Whether the guards of some steps order anything that their mutexes do not."""
+        return bool(self._linked(steps)["steps"]["unordered"].any())
+
+    def run(self, steps: Array, *, finds_path: bool = False) -> Run:
+        chip, program = self._linked(steps), self.events.program
         while not chip["is_finished"]:
             chip.call(timing.SIMULATE)
-        self._has_run = True
-        if (cores["heads"][:, SCALAR] >= 0).any():
-            raise NotSupported(
-                f"this launch of '{events.program.name}' has run, but cannot be profiled: on the "
-                "timeline its pipes wait for each other for ever",
-                position_of(events.program.kernel),
-            )
+        self._has_run, members = True, len(program.members)
+        if (chip["cores"]["heads"][:, SCALAR] >= 0).any():
+            raise program.refusal("has pipes that wait for each other for ever on the timeline")
         if finds_path:
             chip.call(timing.WALK)
         starts = self.nodes["start"][self.firsts[:-1:members]]
         ends = self.nodes["done"][self.firsts[1:] - 1].reshape(-1, members).max(axis=1)
-        results = steps, cores, edges, meetings, chip["memory_busy"], ends - starts
-        return Run(float(ends.max()), *results)
+        results = (chip[name] for name in ("steps", "cores", "edges", "meetings", "memory_busy"))
+        return Run(float(ends.max()), ends - starts, *results)

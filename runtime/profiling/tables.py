@@ -48,7 +48,9 @@ class Context:
             self._record[name] = value.ctypes.data if isinstance(value, np.ndarray) else value
 
     def __getitem__(self, name: str) -> Any:
-        return self._record[name].item()
+        """A table, or a number."""
+        given = self._tables.get(name)
+        return given if isinstance(given, np.ndarray) else self._record[name].item()
 
     def call(self, symbol: str) -> None:
         address = ctypes.c_void_p(self._record.ctypes.data)

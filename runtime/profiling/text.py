@@ -63,10 +63,10 @@ def _time(microseconds: float, launches: Iterable["Launch"]) -> str:
 
 def _wrapped(label: str, text: str, indent: int = _LABEL + 2) -> list[str]:
     first = f"  {label}".ljust(indent)
-    options = {"break_long_words": False, "break_on_hyphens": False}
-    return textwrap.wrap(
-        text, _WIDTH, initial_indent=first, subsequent_indent=" " * indent, **options
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, first, " " * indent, break_long_words=False, break_on_hyphens=False
     )
+    return wrapper.wrap(text)
 
 
 def _listed(label: str, items: Iterable[str]) -> list[str]:
@@ -123,8 +123,8 @@ def _estimate(estimate: Estimate) -> Iterator[str]:
     stalls = [stall for stall in estimate.stalls if stall.cycles >= _LEAST_SHARE * cycles]
     for index, stall in enumerate(stalls[:_MOST_STALLS]):
         text = (
-            f"{_place(stall.line)} on {stall.pipe} waits by {stall.wait} for "
-            f"{_place(stall.awaited)} on {stall.awaited_pipe}: {stall.times:,} x "
+            f"{_place(stall.line)} ({stall.pipe}) waits for {_place(stall.awaited)} "
+            f"({stall.awaited_pipe}) through {stall.wait}: {stall.times:,} x "
             f"{stall.cycles / stall.times:,.0f} cycles"
         )
         yield from _wrapped("" if index else "stalls", text)
