@@ -93,6 +93,11 @@ def has_checks(pipeline: Pipeline) -> bool:
     return any(entry.kind is Kind.CHECK and entry.name in pipeline.names for entry in REWRITES)
 
 
+def tool_passes(pipeline: Pipeline) -> list[str]:
+    """The names of its passes that instrument a kernel for the debugger or the profiler."""
+    return [e.name for e in REWRITES if e.kind is Kind.TOOL and e.name in pipeline.names]
+
+
 def _conversion_index(pipeline: Pipeline) -> int:
     for index, step in enumerate(pipeline.passes):
         if isinstance(step, ConvertToVectorLLVMPass):

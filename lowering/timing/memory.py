@@ -18,7 +18,8 @@ def transfer(cx: FunctionContext, node: Node, step: Step) -> Val:
     add_to(step.line_bytes, touched)
     size, missed = real(ideal.eq(0).select(touched, ideal)), real(node.misses.load() << LINE_BITS)
     hbm_time = step.weight.load() * missed / chip.hbm_rate.load()
-    l2_time = later(size - missed, 0) / chip.l2_rate.load()
+    # Ideal rows may miss more than they move, which evens out with their neighbours' hits.
+    l2_time = later((size - missed) / chip.l2_rate.load(), -hbm_time)
     as_load = hbm_time + l2_time
     as_store = (
         (node.marks.load() & Mark.WRITES_BACK)

@@ -10,6 +10,7 @@ from xdsl.dialects import scf
 
 from pypto_mlir.dialects import pl, vf
 from pypto_mlir.dialects.walking import ops_in
+from pypto_mlir.passes.analysis.pressure import Liveness, register_of
 from pypto_mlir.passes.debug.profile import BANKED_OPS
 from pypto_mlir.runtime.profiling.counting import pressure_of
 from pypto_mlir.runtime.profiling.events import Events
@@ -21,6 +22,8 @@ from pypto_mlir.runtime.profiling.vector_calls import call_cycles
 
 _WAYS, _CHAIN_SPEEDUP = (4, 2), 1.15
 """How many trips to interleave, and the gain to its function from which a chain counts as long."""
+_PARALLEL_OPS = 3
+"""The ops for each link of its longest chain from which a trip counts as interleaved."""
 _WASTE = 1.02
 """The ratio of touched to wanted bytes from which rows count as misaligned."""
 
@@ -92,6 +95,18 @@ def vector_remedies(events: Events, steps: Array, figures: Figures) -> Iterator[
                 yield remedy
 
 
+def _is_chain(loop: scf.ForOp, liveness: Liveness) -> bool:
+    """Whether a trip is straight-line code, with few ops beside its longest dependent chain."""
+    depths = dict[Any, int]()
+    for op in loop.body.block.ops:
+        if op.regions or isinstance(op, vf.MemBarOp):
+            return False
+        if op in liveness.instructions:
+            makers = (register.owner for register in filter(None, map(register_of, op.operands)))
+            depths[op] = 1 + max((depths.get(maker, 0) for maker in makers), default=0)
+    return len(depths) < _PARALLEL_OPS * max(depths.values(), default=0)
+
+
 def _candidates(events: Events, function: Any, figures: Figures) -> Iterator[Remedy]:
     program, pressure = events.program, pressure_of(events.program, function, figures)
     liveness, limits = program.liveness[function], (figures["vf.registers"], figures["vf.masks"])
@@ -114,9 +129,7 @@ def _candidates(events: Events, function: Any, figures: Figures) -> Iterator[Rem
                 "banks; pad the tile so that the block stride is odd"
             )
             yield Remedy("banks", name, message, cures=op)
-        elif isinstance(op, scf.ForOp) and not any(
-            inner.regions or isinstance(inner, vf.MemBarOp) for inner in op.body.block.ops
-        ):
+        elif isinstance(op, scf.ForOp) and _is_chain(op, liveness):
             facts = list(zip(liveness.invariant[op], liveness.peak(op), limits, strict=True))
             fitting = (n for n in _WAYS if all(a + n * (b - a) <= most for a, b, most in facts))
             if ways := next(fitting, None):

@@ -117,6 +117,6 @@ def profile(
     """A context manager that counts what launches do, and estimates their time on the card.
 
     `chip` is `950PR`, `950PR-small` or `950DT`. With `warm`, a launch finds its data in L2.
-    `figures` replaces constants of the model, by their names in docs/profiling.md.
+    `figures` replaces constants of the model, by their names in docs/timing-figures.md.
     """
     return Profile(chip, warm, figures)

@@ -13,6 +13,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from pypto_mlir.dialects.construction import clone
+from pypto_mlir.dialects.debug import PROFILE_CLIENT, TRACE_CLIENT
+from pypto_mlir.dialects.instrumentation import clients_of
 from pypto_mlir.dialects.locations import position_of
 from pypto_mlir.dialects.parsing import new_context, parse_module, plain_text, print_module
 from pypto_mlir.dialects.upstream import adopt_stock_ops
@@ -88,9 +90,17 @@ def _runnable_copy(module: ModuleOp) -> ModuleOp:
 
     copy = _verified_copy(module)
     for op in copy.walk():
-        if tool := {"check": "checked mode", "debug": "the debugger"}.get(op.dialect_name()):
+        if tool := {"check": "checked mode", "debug": "the debugger or the profiler"}.get(
+            op.dialect_name()
+        ):
             raise NotSupported(
                 f"'{op.name}' cannot be run as input; {tool} inserts it", position_of(op)
+            )
+        for client in {PROFILE_CLIENT, TRACE_CLIENT}.intersection(clients_of(op)):
+            raise NotSupported(
+                f"an op with the client '{client}' cannot be run as input; only the launches of "
+                "its own tool have the log that it writes",
+                position_of(op),
             )
     drop_hints(copy)
     return copy
@@ -169,8 +179,10 @@ def to_assembly(
 
 def _before_lowering(module: ModuleOp, pipeline: "Pipeline | None") -> tuple[ModuleOp, "Pipeline"]:
     """A copy whose kernels have their final parameters, and the passes that it has yet to see."""
-    from pypto_mlir.lowering.pass_manager import split_after_external
+    from pypto_mlir.lowering.pass_manager import split_after_external, tool_passes
 
+    for name in tool_passes(_or_host(pipeline)):
+        raise NotSupported(f"'{name}' makes code that only its own tool can launch")
     rewrites, rest = split_after_external(_or_host(pipeline))
     rewrites.apply(new_context(), copy := _runnable_copy(module))
     return copy, rest

@@ -134,6 +134,18 @@ def test_misuse_is_refused(module, mistake, message):
         mistake(module)
 
 
+@pytest.mark.parametrize("tool", ["trace", "profile"])
+def test_code_that_needs_a_tool_s_log_does_not_run_without_it(tool):
+    text = "pl.kernel @k() {\n  pl.barrier pipe(all) ATTRIBUTES\n}"
+    subscribed = text.replace("ATTRIBUTES", f'{{pypto.clients = ["debug.{tool}"]}}')
+    with pytest.raises(CompileError, match=f"<ir>:2:3: .*'debug.{tool}' cannot be run as input"):
+        pypto_mlir.compile(pypto_mlir.parse(subscribed))
+    plain, pipeline = text.replace("ATTRIBUTES", ""), Pipeline.parse(f"debug-{tool},host-pipeline")
+    for build in (pypto_mlir.compile, pypto_mlir.to_object):
+        with pytest.raises(CompileError, match="only its own tool can launch"):
+            build(pypto_mlir.parse(plain), pipeline=pipeline)
+
+
 def test_check_ops_do_not_run_as_input():
     loop = "pl.kernel @k(%n: i64) {\n  pl.for %i = %n to %n step %n { pl.trap }\n}"
     checked = pypto_mlir.transform(

@@ -150,17 +150,36 @@ def test_the_usual_profiling_script(tmp_path, schedule):
         for step in range(14):
             second[None, step + 1](x)
             session.step()
-    assert [(w.filename, "has no figures" in str(w.message)) for w in caught] == [(__file__, True)]
-    rows = [["second", "second", "nan", blocks] for blocks in "4589"]
+    assert [(w.filename, "gives estimates" in str(w.message)) for w in caught] == [(__file__, True)]
+    # The launch, and one scalar store.
+    time, note = f"{1.7 + 10 / 1650:.3f}", "estimated by pypto-mlir, not measured on a device"
+    rows = [["second", "second", time, blocks, note] for blocks in "4589"]
     assert tables(tmp_path) == [rows[:2], rows[2:]]
     for trace in tmp_path.rglob("trace_view.json"):
-        assert [(e["name"], "dur" in e) for e in json.loads(trace.read_text())] == [
-            ("second", False)
-        ] * 2
+        launches = [e for e in json.loads(trace.read_text()) if e["name"] == "second"]
+        assert [launch["dur"] for launch in launches] == [pytest.approx(float(time), abs=1e-3)] * 2
     assert len(list(tmp_path.rglob("*.json"))) == 2
 
 
-@pytest.mark.filterwarnings("ignore:torch_npu.profiler has no figures")
+@pytest.mark.filterwarnings("ignore:torch_npu.profiler gives estimates")
+def test_a_launch_that_has_no_estimate_keeps_its_row(tmp_path, monkeypatch):
+    @pl.jit(mode="simt", max_threads=1)
+    def threads(x: pl.Tensor[[1], pl.DT_INT32]):
+        x[0] = 1
+
+    monkeypatch.setattr("pypto_mlir.runtime.profiling.events.MAX_EVENTS", 10)
+    x = torch.zeros(1, dtype=torch.int32)
+    with profiler.profile(on_trace_ready=profiler.tensorboard_trace_handler(tmp_path)):
+        threads[1, 1](x)
+        second[None, 8](x)
+        second[None, 1](x)
+    ((untimed, too_large, last),) = tables(tmp_path)
+    assert [row[2] for row in (untimed, too_large, last)] == ["nan", "nan", "1.706"]
+    assert "does not time the SIMT function" in untimed[4]
+    assert "has over 10 ops" in too_large[4]
+
+
+@pytest.mark.filterwarnings("ignore:torch_npu.profiler gives estimates")
 def test_a_profile_without_a_schedule(tmp_path):
     x = torch.zeros(1, dtype=torch.int32)
     session = profiler.profile(on_trace_ready=profiler.tensorboard_trace_handler(str(tmp_path)))
