@@ -13,6 +13,14 @@ from pypto_mlir.lowering.pass_manager.pipelines import (
     has_checks,
     has_external_passes,
     split_after_external,
+    tool_passes,
 )
 
-__all__ = ["Pipeline", "cpu_of", "has_checks", "has_external_passes", "split_after_external"]
+__all__ = [
+    "Pipeline",
+    "cpu_of",
+    "has_checks",
+    "has_external_passes",
+    "split_after_external",
+    "tool_passes",
+]

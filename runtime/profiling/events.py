@@ -74,6 +74,7 @@ class Replay:
         self._relocation = Relocation(self._reach, packed, copies)
         if program.needs_data:
             self._relocation.redirect_lists()
+        self._ranks = {packed[word]: k for k, word in self._reach.address_words.items()}
         self._offsets = {
             packed[word]: arguments[k].storage_offset() * arguments[k].element_size()
             for k, word in self._reach.address_words.items()
@@ -99,7 +100,9 @@ class Replay:
     def _place_on_device(self, events: "Events") -> None:
         """Gives each buffer the address that an allocation would have, whatever the host's is."""
         moves, end = [(0, 0, 0)], _ALLOCATION_BYTES
-        for span, copy in zip(self._reach.spans, self._relocation.copies, strict=True):
+        pairs = list(zip(self._reach.spans, self._relocation.copies, strict=True))
+        # In the order of the parameters, so that launches on other arrays can be told to be alike.
+        for span, copy in sorted(pairs, key=lambda pair: self._ranks.get(pair[0].start, math.inf)):
             start = end + self._offsets.get(span.start, 0) % _ALLOCATION_BYTES
             moves.append((copy.ctypes.data, start, len(copy)))
             end = abi.round_up(start + len(copy), _ALLOCATION_BYTES)
