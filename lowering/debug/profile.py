@@ -164,7 +164,10 @@ def _extent(cx: FunctionContext, footprints: list[Footprint]) -> dict[str, Opera
     """The rows and columns of the largest operand as they lie in memory, and whether all adjoin."""
     rows = columns = cx.constant(0)
     all_adjoin = cx.constant(1)
-    for use, _, _, grid, *_ in footprints:
+    # How a compare packs its bits is the device's own business.
+    op = cx.op
+    bits = op.out if isinstance(op, pl.TileCompareOp) else getattr(op, "bits", None)
+    for use, _, _, grid, *_ in (each for each in footprints if each.use.operand is not bits):
         spec, sides = pl.tile_type_of(use.operand).data.matrix, [grid.rows, grid.columns]
         axis = 0 if spec.effective_layout is pl.TensorLayout.DN else 1
         if isinstance(use.extent, Elements | Addressed):

@@ -9,7 +9,7 @@ import numpy as np
 from pypto_mlir.dialects import pl
 from pypto_mlir.dialects.placement import core_of
 from pypto_mlir.lowering.abi.timing import Action
-from pypto_mlir.runtime.profiling.remedies import Remedy, row_remedies, vector_remedies
+from pypto_mlir.runtime.profiling.remedies import Remedy, joined, row_remedies, vector_remedies
 from pypto_mlir.runtime.profiling.results import Advice
 from pypto_mlir.runtime.profiling.simulation import Run, Simulation
 from pypto_mlir.runtime.profiling.sync_remedies import sync_remedies
@@ -61,6 +61,9 @@ class _Trials:
         self._events, self._figures, self._steps = simulation.events, simulation.figures, steps
         self._sample, self._places = simulation.sample(_SAMPLE_NODES), simulation.places
         self._whole, self._run = simulation, cache(self._simulate)
+        self._call_cycles = cache(
+            lambda op, remedies: call_cycles(self._events, op, self._figures, *joined(remedies))
+        )
         self._scale = run.cycles / (self._run(frozenset()).cycles or 1)
         self._pieces = self._count_pieces()
         self.spreading = self._spreading(run)
@@ -69,13 +72,12 @@ class _Trials:
         events, steps = self._events, self._steps.copy()
         for remedy in remedies:
             remedy.edit(steps)
-        cured = {remedy.cures for remedy in remedies} - {None}
-        ways = {loop: count for remedy in remedies for loop, count in remedy.ways.items()}
         for op, forms in events.forms_by_site.items():
             if isinstance(op, pl.CallOp):
-                function = events.program.callee(op)
-                if any(map(function.is_ancestor, (*cured, *ways))):
-                    steps["cycles"][forms] = call_cycles(events, op, self._figures, cured, ways)
+                is_inside = events.program.callee(op).is_ancestor
+                own = (each for each in remedies if any(map(is_inside, (*each.cures, *each.ways))))
+                if changes := frozenset(own):
+                    steps["cycles"][forms] = self._call_cycles(op, changes)
         return self._sample.run(steps)._replace(edges=np.zeros(0), meetings=np.zeros(0))
 
     def time(self, remedies: Collection[Remedy]) -> float:

@@ -1,6 +1,7 @@
 """The changes to a kernel that the model can try out: of its rows, and of its vector functions."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -24,6 +25,8 @@ _WAYS, _CHAIN_SPEEDUP = (4, 2), 1.15
 """How many trips to interleave, and the gain to its function from which a chain counts as long."""
 _PARALLEL_OPS = 3
 """The ops for each link of its longest chain from which a trip counts as interleaved."""
+_MOST_LINES = 8
+"""Of one function, for each kind of remedy. Each takes a schedule of all its calls to try."""
 _WASTE = 1.02
 """The ratio of touched to wanted bytes from which rows count as misaligned."""
 
@@ -35,7 +38,7 @@ class Remedy:
     message: str
     edit: Callable[[Array], None] = lambda steps: None
     """Changes the table of steps."""
-    cures: Any = None
+    cures: Collection[Any] = ()
     ways: dict[Any, int] = field(default_factory=dict)
     """What changes in a vector function; see `call_cycles`."""
     message_if_ordered: str = ""
@@ -80,19 +83,68 @@ def _straighten(steps: Array, forms: Array, sizes: Array, merged: Array) -> None
 
 
 def vector_remedies(events: Events, steps: Array, figures: Figures) -> Iterator[Remedy]:
-    """Those that make some call of a vector function quicker."""
-    program, calls = events.program, dict[Any, list[pl.CallOp]]()
+    calls = defaultdict[Any, list[pl.CallOp]](list)
     for op in events.forms_by_site:
         if isinstance(op, pl.CallOp):
-            calls.setdefault(program.callee(op), []).append(op)
+            calls[events.program.callee(op)].append(op)
     for function, own in calls.items():
         forms = np.concatenate([events.forms_by_site[call] for call in own])
         before = steps["cycles"][forms] @ events.runs[forms]
-        for remedy in _candidates(events, function, figures):
-            cycles = [call_cycles(events, op, figures, [remedy.cures], remedy.ways) for op in own]
-            after = np.concatenate(cycles) @ events.runs[forms]
-            if before > after * (_CHAIN_SPEEDUP if remedy.ways else 1):
-                yield remedy
+        for remedies, speedup in (
+            (_spills(events, function, figures), 1),
+            (_conflicts(events, function), 1),
+            (_chains(events, function, figures), _CHAIN_SPEEDUP),
+        ):
+            if remedies:
+                cycles = [call_cycles(events, op, figures, *joined(remedies)) for op in own]
+                if before > speedup * (np.concatenate(cycles) @ events.runs[forms]):
+                    yield from remedies
+
+
+def joined(remedies: Collection[Remedy]) -> tuple[set[Any], dict[Any, int]]:
+    """What some remedies together change in vector functions."""
+    ways = {loop: count for remedy in remedies for loop, count in remedy.ways.items()}
+    return {op for remedy in remedies for op in remedy.cures}, ways
+
+
+def _hottest_lines(events: Events, runs: dict[Any, Any]) -> dict[Line, list[Any]]:
+    """The ops of the lines that have run most. Unrolling and inlining give a line many."""
+    ops, totals = defaultdict[Line, list[Any]](list), Counter[Line]()
+    for op, count in runs.items():
+        ops[line := events.program.line_of(op)].append(op)
+        totals[line] += count
+    return {line: ops[line] for line, _ in (+totals).most_common(_MOST_LINES)}
+
+
+def _spills(events: Events, function: Any, figures: Figures) -> list[Remedy]:
+    pressure = pressure_of(events.program, function, figures)
+    counts = {"registers": pressure.registers, "masks": pressure.masks}
+    live = " and ".join(
+        f"{count} {kind} of {most}"
+        for kind, count in counts.items()
+        if count > (most := figures[f"vf.{kind}"])
+    )
+    message = (
+        f"'{pressure.function}' needs {live} at once, so it spills to Vec memory; compute values "
+        "nearer to their use, or split the loop"
+    )
+    return [Remedy("spills", pressure.line, message, cures=[function])] if live else []
+
+
+def _conflicts(events: Events, function: Any) -> list[Remedy]:
+    program, remedies = events.program, list[Remedy]()
+    banked = (op for op in ops_in(function.body) if isinstance(op, BANKED_OPS))
+    runs = {op: events.tallies[program.numbers[op.parent]].sum() for op in banked if op.parent}
+    for line, ops in _hottest_lines(events, runs).items():
+        message = (
+            f"{ops[0].name} has bank conflicts, since many of its elements are multiples of 512 "
+            "bytes apart; pad the rows that it steps through by 32 bytes"
+            if isinstance(ops[0], vf.IndexedOp)
+            else "this block-mode access has bank conflicts, since its blocks fall into few "
+            "banks; pad the tile so that the block stride is odd"
+        )
+        remedies.append(Remedy("banks", line, message, cures=ops))
+    return remedies
 
 
 def _is_chain(loop: scf.ForOp, liveness: Liveness) -> bool:
@@ -107,35 +159,22 @@ def _is_chain(loop: scf.ForOp, liveness: Liveness) -> bool:
     return len(depths) < _PARALLEL_OPS * max(depths.values(), default=0)
 
 
-def _candidates(events: Events, function: Any, figures: Figures) -> Iterator[Remedy]:
-    program, pressure = events.program, pressure_of(events.program, function, figures)
+def _chains(events: Events, function: Any, figures: Figures) -> list[Remedy]:
+    program, remedies, ways = events.program, list[Remedy](), dict[Any, int]()
     liveness, limits = program.liveness[function], (figures["vf.registers"], figures["vf.masks"])
-    if pressure.spills:
-        counts = zip(pressure[2:4], limits, ("registers", "masks"), strict=True)
-        live = " and ".join(f"{n} {kind} of {most}" for n, most, kind in counts if n > most)
-        message = (
-            f"'{pressure.function}' needs {live} at once, so it spills to Vec memory; compute "
-            "values nearer to their use, or split the loop"
-        )
-        yield Remedy("spills", pressure.line, message, cures=function)
     for op in ops_in(function.body):
-        if isinstance(op, BANKED_OPS):
-            name, is_indexed = program.line_of(op), isinstance(op, vf.IndexedOp)
-            message = (
-                f"{op.name} has bank conflicts, since its indices are multiples of 512 bytes "
-                "apart; pad the rows that they step through by 32 bytes"
-                if is_indexed
-                else "this block-mode access has bank conflicts, since its blocks fall into few "
-                "banks; pad the tile so that the block stride is odd"
-            )
-            yield Remedy("banks", name, message, cures=op)
-        elif isinstance(op, scf.ForOp) and _is_chain(op, liveness):
+        if isinstance(op, scf.ForOp) and _is_chain(op, liveness):
             facts = list(zip(liveness.invariant[op], liveness.peak(op), limits, strict=True))
             fitting = (n for n in _WAYS if all(a + n * (b - a) <= most for a, b, most in facts))
-            if ways := next(fitting, None):
-                message = (
-                    "this loop's ops form a long dependent chain, which leaves the vector unit "
-                    f"waiting; interleave {ways} independent trips op by op, each with its own "
-                    "registers and accumulators"
-                )
-                yield Remedy("chain", program.line_of(op), message, ways={op: ways})
+            if count := next(fitting, None):
+                ways[op] = count
+    bodies = {op: op.body.block for op in ways}
+    runs = {op: events.tallies[program.numbers[b]].sum() * len(b.ops) for op, b in bodies.items()}
+    for line, loops in _hottest_lines(events, runs).items():
+        message = (
+            "this loop's ops form a long dependent chain, which leaves the vector unit waiting; "
+            f"interleave {ways[loops[0]]} independent trips op by op, each with its own registers "
+            "and accumulators"
+        )
+        remedies.append(Remedy("chain", line, message, ways={op: ways[op] for op in loops}))
+    return remedies
