@@ -12,7 +12,7 @@ from pypto_mlir.lowering.abi.records import Array, FlexibleArray, Nested, Record
 
 CHUNK_EVENTS, CHUNK_WORDS = 1 << 16, 1 << 18
 """The kernel stops for the host once its log holds so many events, or words of forms."""
-KNOWN_FORMS = 1 << 16
+KNOWN_FORMS = 1 << 18
 """The size of the hash table of forms, which is emptied when it is half full."""
 BEGINS, ENDS = range(2)
 """The parts of the kernel's own site, of which each core's first and last event are."""

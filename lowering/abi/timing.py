@@ -112,6 +112,7 @@ class Cause(IntEnum):
 
 
 CAUSE_BITS = 3
+CAUSE_MASK = (1 << CAUSE_BITS) - 1
 
 
 class Step(Record):

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import i1
 
 from pypto_mlir.lowering.abi.timing import (
     CAUSE_BITS,
+    CAUSE_MASK,
     LINE_BITS,
     PIPES,
     SCALAR,
@@ -38,7 +39,7 @@ def _node_and_step(cx: FunctionContext, number: Val) -> tuple[Node, Step]:
 
 
 def _split(edge: Val) -> tuple[Val, Val]:
-    return edge >> CAUSE_BITS, edge & ((1 << CAUSE_BITS) - 1)
+    return edge >> CAUSE_BITS, edge & CAUSE_MASK
 
 
 def _handed_on(source: Node, cause: Val) -> Val:

@@ -11,11 +11,11 @@ from pypto_mlir.runtime.profiling.simulation import Simulation
 from pypto_mlir.runtime.profiling.steps import steps_of
 
 
-def analyse(events: Events, figures: Figures, is_warm: bool) -> Launch:
+def analyse(events: Events, figures: Figures, is_warm: bool, most_spans: int) -> Launch:
     program, steps = events.program, steps_of(events, figures)
     simulation = Simulation(events, steps, figures, is_warm)
     run = simulation.run(steps, finds_path=True)
-    estimate, timeline = estimate_of(simulation, run), timeline_of(simulation, run)
+    estimate, timeline = estimate_of(simulation, run), timeline_of(simulation, run, most_spans)
     # A gain means little while part of the work counts as free.
     advice = () if estimate.untimed else advice_for(simulation, steps, run)
     counts, line = counts_of(events, steps, figures), program.line_of(program.kernel)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pypto_mlir.dialects import pl, simt
 from pypto_mlir.dialects.placement import core_of
-from pypto_mlir.lowering.abi.timing import CAUSE_BITS, PIPES, Action, Cause, Mark
+from pypto_mlir.lowering.abi.timing import CAUSE_BITS, CAUSE_MASK, PIPES, Action, Cause, Mark
 from pypto_mlir.runtime.profiling.events import Events
 from pypto_mlir.runtime.profiling.figures import Figures
 from pypto_mlir.runtime.profiling.naming import cores_of, is_work, wait_name
@@ -105,26 +105,36 @@ def _shares(events: Events, call: pl.CallOp, figures: Figures) -> dict[Line, flo
     return {line: hold / holds.total() for line, hold in (+holds).items()}
 
 
-def _stalls(simulation: Simulation, run: Run) -> Iterator[Stall]:
-    events, nodes, steps = simulation.events, simulation.nodes, run.steps
-    path = np.flatnonzero(nodes["marks"] & Mark.CRITICAL)
-    causes = nodes["cause"][path]
-    is_wait = (causes >= 0) & (causes % (1 << CAUSE_BITS) >= Cause.PHASE)
-    is_wait &= steps["action"][nodes["step"][path]] != Action.END
-    path, sources = path[is_wait], causes[is_wait] >> CAUSE_BITS
-    first_edges = nodes["end_of_edges"][path - 1]
-    has_edges = nodes["end_of_edges"][path] > first_edges
-    before = run.edges[np.where(has_edges, first_edges, 0)] >> CAUSE_BITS
-    idle = nodes["start"][path] - np.where(has_edges, nodes["free"][before], 0)
-    awaited = np.where(causes[is_wait] % (1 << CAUSE_BITS) == Cause.PHASE, sources, -1)
-    awaited = np.where(awaited < 0, nodes["finisher"][sources], awaited)
+def _waits_on_path(simulation: Simulation, run: Run) -> tuple[Array, Array, Array]:
+    """The critical nodes that a sync has held, the node that each awaited, and its idle time."""
+    nodes, steps = simulation.nodes, run.steps
+    waiters = np.flatnonzero(nodes["marks"] & Mark.CRITICAL)
+    edges = nodes["cause"][waiters]
+    is_held = (edges >= 0) & (edges & CAUSE_MASK >= Cause.PHASE)
+    is_held &= steps["action"][nodes["step"][waiters]] != Action.END
+    waiters, edges = waiters[is_held], edges[is_held]
+    sources = edges >> CAUSE_BITS
+    awaited = np.where(edges & CAUSE_MASK == Cause.PHASE, sources, nodes["finisher"][sources])
     # A barrier between cores is an arrival and then a wait, so name what the arrival waited for.
     drains = (steps["drains"][nodes["step"][awaited]] != 0) & (nodes["cause"][awaited] >= 0)
     awaited = np.where(drains, nodes["finisher"][nodes["cause"][awaited] >> CAUSE_BITS], awaited)
-    pairs = nodes["step"][path].astype(np.int64) * len(steps) + nodes["step"][awaited]
-    pairs, group = np.unique(pairs, return_inverse=True)
-    sums = defaultdict[tuple[Any, ...], Any](int)
-    totals = np.array([np.bincount(group, each, len(pairs)) for each in (None, idle)]).T
+    first_edges = nodes["end_of_edges"][waiters - 1]
+    has_edges = nodes["end_of_edges"][waiters] > first_edges
+    before = run.edges[np.where(has_edges, first_edges, 0)] >> CAUSE_BITS
+    return waiters, awaited, nodes["start"][waiters] - np.where(has_edges, nodes["free"][before], 0)
+
+
+def _stalls(simulation: Simulation, run: Run) -> Iterator[Stall]:
+    events, steps, headers = simulation.events, run.steps, simulation.events.headers
+    waiters, awaited, idle = _waits_on_path(simulation, run)
+    # Forms that differ only in their extents wait alike, and there may be very many.
+    ids = headers["detail"] * np.isin(steps["action"], (Action.ARRIVE, Action.AWAIT))
+    facts = np.c_[headers["site"], ids, steps["pipe"], steps["acquires"], steps["releases"]]
+    _, examples, kinds = np.unique(facts, return_index=True, return_inverse=True, axis=0)
+    waiting, ending = (examples[kinds.ravel()][events.form[each]] for each in (waiters, awaited))
+    pairs, group = np.unique(waiting * len(steps) + ending, return_inverse=True)
+    totals = np.array([np.bincount(group, weights, len(pairs)) for weights in (None, idle)]).T
+    sums = defaultdict[tuple[Line, str, str, Line, str], Any](int)
 
     def place(form: int) -> tuple[Line, str]:
         return events.program.line_of(events.site_of(form)), PIPES[steps["pipe"][form]].name
@@ -134,7 +144,7 @@ def _stalls(simulation: Simulation, run: Run) -> Iterator[Stall]:
         ids = int(steps["acquires"][form] & steps["releases"][other] or steps["acquires"][form])
         sums[*place(form), wait_name(events, form, ids), *place(other)] += total
     for key, (times, cycles) in sums.items():
-        yield Stall(*key, int(times), float(cycles))  # pyright: ignore[reportCallIssue]
+        yield Stall(*key, int(times), float(cycles))
 
 
 def _guessed_cycles(events: Events, steps: Array, figures: Figures) -> float:

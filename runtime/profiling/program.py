@@ -133,6 +133,9 @@ class Program:
             "its trips are those of the host.": any(poll.yields for poll in polls),
             "l2_cache_mode is ignored.": any(op.l2_cache_mode for op in copies),
             "HF32 products are timed as FP32 ones.": ops_of_type(self.kernel, pl.EnableHf32Op),
+            "pl.img2col is timed as a plain copy.": ops_of_type(self.kernel, pl.Img2ColOp),
+            "A fill of Mat is timed as a copy from Vec.": ops_of_type(self.kernel, pl.ExpandsMatOp),
+            "A scalar atomic is timed as a plain access.": ops_of_type(self.kernel, pl.AtomicOp),
         }
         return [note for note, applies in findings.items() if applies]
 

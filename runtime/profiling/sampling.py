@@ -7,19 +7,27 @@ from typing import Any
 import numpy as np
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.lowering.abi.timing import CAUSE_BITS, PIPES, SCALAR, Action, Cause, Mark
+from pypto_mlir.lowering.abi.timing import (
+    CAUSE_BITS,
+    CAUSE_MASK,
+    PIPES,
+    SCALAR,
+    Action,
+    Cause,
+    Mark,
+)
 from pypto_mlir.runtime.profiling.naming import cores_of, is_work, op_name, path_name, wait_name
 from pypto_mlir.runtime.profiling.results import Arrow, Line, Span, Timeline
 from pypto_mlir.runtime.profiling.simulation import Run, Simulation
 
-MOST_CORES, MOST_SPANS = 6, 12_000
+MOST_CORES = 6
 _MOST_HOPS = 8
 """Through syncs that only pass another on, in search of the op that they wait for."""
 
 
-def timeline_of(simulation: Simulation, run: Run) -> Timeline:
+def timeline_of(simulation: Simulation, run: Run, most_spans: int) -> Timeline:
     """`run` is the simulation's latest, and has found the critical path."""
-    return _Sampler(simulation, run).timeline()
+    return _Sampler(simulation, run).timeline(most_spans)
 
 
 class _Sampler:
@@ -40,7 +48,7 @@ class _Sampler:
         kept = sorted(kept[: MOST_CORES // members])
         return [block * members + member for block in kept for member in range(members)]
 
-    def timeline(self) -> Timeline:
+    def timeline(self, most_spans: int) -> Timeline:
         events, nodes, chosen = self.events, self.nodes, self._chosen_cores()
         cores = cores_of(events)
         own = [np.arange(events.firsts[core], events.firsts[core + 1]) for core in chosen]
@@ -50,8 +58,8 @@ class _Sampler:
             sentences.append(
                 f"It shows {len(chosen)} of the {len(cores)} cores, with the one that ends last."
             )
-        if total > MOST_SPANS:
-            ops = np.sort(ops[np.argsort(nodes["start"][ops], kind="stable")[:MOST_SPANS]])
+        if total > most_spans:
+            ops = np.sort(ops[np.argsort(nodes["start"][ops], kind="stable")[:most_spans]])
             until = nodes["start"][ops].max() / self.run.cycles
             sentences.append(
                 f"It shows the first {len(ops):,} of {'their' if sentences else 'the'} {total:,} "
@@ -123,7 +131,7 @@ class _Sampler:
         if self.run.steps["action"][self.nodes["step"][node]] == Action.AWAIT:
             latest = int(self.run.meetings["latest"][self.nodes["subject"][node]])
             edges += [latest << CAUSE_BITS | Cause.MEETING] * (latest >= 0)
-        is_barrier = edges and edges[0] % (1 << CAUSE_BITS) == Cause.BARRIER
+        is_barrier = edges and edges[0] & CAUSE_MASK == Cause.BARRIER
         return [edge for edge in edges if not is_barrier or edge == self.nodes["cause"][node]]
 
     def _op_behind(self, edge: int) -> int:

@@ -20,6 +20,8 @@ from pypto_mlir.runtime.profiling.launch import Launch, launches_of
 from pypto_mlir.runtime.profiling.program import Program
 from pypto_mlir.runtime.profiling.text import profile_text
 
+_SPANS, _SPANS_IN_ALL, _SPANS_OF_LATER_LAUNCHES = 12_000, 500_000, 300
+"""The ops that timelines keep, at some hundred bytes each. A script may launch without end."""
 _programs = WeakKeyDictionary[Executable, Program]()
 
 
@@ -38,6 +40,7 @@ class Profile:
         self._figures = Figures.of(chip, {} if figures is None else figures)
         self._is_warm, self._on_refusal = bool(warm), on_refusal
         self._known = WeakKeyDictionary[Program, dict[bytes, Launch]]()
+        self._spans = 0
 
     def __enter__(self) -> Self:
         if self._profile in launch_profilers:
@@ -73,7 +76,9 @@ class Profile:
     def _launch_of(self, program: Program, replay: Replay) -> Launch:
         events, known = replay.run(self._figures), self._known.setdefault(program, {})
         if (launch := known.get(digest := events.digest())) is None:
-            launch = known[digest] = analyse(events, self._figures, self._is_warm)
+            most_spans = _SPANS if self._spans < _SPANS_IN_ALL else _SPANS_OF_LATER_LAUNCHES
+            launch = known[digest] = analyse(events, self._figures, self._is_warm, most_spans)
+            self._spans += len(launch.timeline.spans)
         return launch
 
     @property

@@ -133,16 +133,16 @@ def test_threads_are_counted_and_not_timed(threads, monkeypatch):
 
 def test_more_forms_and_events_than_the_log_holds():
     body = """
-        part = tile([256, 256], U8)
+        part = tile([600, 256], U8)
         with pl.section_vector():
             for _ in pl.range(2):
                 for k in pl.range(count):
                     pl.set_validshape(part, [k // 256 + 1, k % 256 + 1])
                     pl.load(part, x, [0, 0])
     """
-    count = log.KNOWN_FORMS - 1000
+    count = log.KNOWN_FORMS // 2 + 1000
     launch = profiled(
-        kernel("x: T[[N, N], U8], count: I64", body), 1, np.zeros((256, 256), "B"), count
+        kernel("x: T[[N, N], U8], count: I64", body), 1, np.zeros((600, 256), "B"), count
     )
     moved = 2 * sum((k // 256 + 1) * (k % 256 + 1) for k in range(count))
     assert (launch.counts.total("runs"), launch.counts.total("bytes")) == (2 * count, moved)
