@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _MOST_BYTES, _LEAST_BYTES = 9_000_000, 500_000
 """Of the whole trace; and of the ops, however much room the list of launches takes."""
 _MOST_DETAILED, _MOST_CHARACTERS = 16, 200
-_LAUNCHES = "Launches, estimated by pypto-mlir and not measured on a device"
+_LAUNCHES = "Launches (estimated, not measured)"
 _LEAST_ANCHOR_NS = 4
 """A shorter slice has no inside at which a flow could be tied to it."""
 
@@ -29,7 +29,7 @@ def trace_text(launches: Sequence["Launch"]) -> str:
     trace = _Trace({launch.name for launch in launches})
     track = trace.track(_LAUNCHES, "launches")
     # Viewers round to nanoseconds, each in its own way. A gap of one keeps slices apart.
-    lengths = (math.ceil(launch.estimated_us * 1000) + 1 for launch in launches)
+    lengths = [math.ceil(launch.estimated_us * 1000) + 1 for launch in launches]
     firsts = dict["Launch", int]()
     for launch, start in zip(launches, accumulate(lengths, initial=0), strict=False):
         firsts.setdefault(launch, start)
@@ -43,12 +43,13 @@ def trace_text(launches: Sequence["Launch"]) -> str:
     while detailed < min(len(ranked), _MOST_DETAILED) and trace.size < limit:
         trace.add_ops(ranked[detailed], firsts[ranked[detailed]], limit)
         detailed += 1
+    about = "Estimates by pypto-mlir, not measured on a device."
     if detailed < len(launches):
-        label = (
-            f"ops are shown for {detailed} of {len(launches):,} launches: "
-            "the costliest, and each only once"
+        about += (
+            f" Ops are shown for {detailed} of {len(launches):,} launches: the costliest, "
+            "and of those that did just the same only the first."
         )
-        trace.add(_metadata("process_labels", track, labels=label))
+    trace.add_note("about", about, 0, sum(lengths) / 1000, {})
     return "[" + ",\n".join(trace.events) + "]\n"
 
 
@@ -71,7 +72,7 @@ class _Trace:
         self.events, self.size = list[str](), 0
         self._numbers, self._flows = count(1), count(1)
         self.track, self._process = cache(self._new_track), cache(self._new_process)
-        self._names_kernel = cache(lambda text: any(name in text for name in kernels))
+        self._kernels, self._name = sorted(kernels), cache(self._new_name)
 
     def add(self, event: Event) -> None:
         self.events.append(json.dumps(event, separators=(",", ":")))
@@ -91,9 +92,11 @@ class _Trace:
     def _pipe(self, core: Core, pipe: str) -> Event:
         return self.track(f"{core} (estimated)", pipe)
 
-    def _name(self, text: str, otherwise: str) -> str:
-        """Scripts add up the events whose name has the kernel's in it, as `pl.matmul` can."""
-        return otherwise if self._names_kernel(text) else text
+    def _new_name(self, text: str) -> str:
+        """`pl.Matmul` beside a kernel `matmul`, since scripts add up the events that name it."""
+        for kernel in self._kernels:
+            text = text.replace(kernel, kernel[:1].swapcase() + kernel[1:])
+        return text
 
     def add_ops(self, launch: "Launch", start: int, limit: int) -> None:
         """Adds a launch's timeline in order of time, until the trace has `limit` bytes."""
@@ -121,10 +124,12 @@ class _Trace:
                 if all(ns(end.free) - ns(end.start) >= _LEAST_ANCHOR_NS for end in ends):
                     for event in self._flow(arrow, ends, [ns(end.start) for end in ends]):
                         self.add(event)
-        name = self._name(sample := f"An estimated timeline. {sample.strip()}", "?")
-        facts = {"sample": sample, "chip": estimate.chip, "notes": " ".join(estimate.notes)}
-        track = self.track(_LAUNCHES, "what is shown")
-        self.add(_slice(name, track, start, launch.estimated_us, "note", facts))
+        facts = {"chip": estimate.chip, "notes": " ".join(estimate.notes)}
+        self.add_note("sample", sample.strip(), start, launch.estimated_us, facts)
+
+    def add_note(self, topic: str, text: str, ns: int, microseconds: float, facts: Event) -> None:
+        track = self.track(_LAUNCHES, topic)
+        self.add(_slice(self._name(text), track, ns, microseconds, topic, facts))
 
     def _op(self, span: Span, start: int, free: int) -> Event:
         facts = {
@@ -135,14 +140,14 @@ class _Trace:
             "cycles": round(span.free - span.start),
             "latency": round(span.done - span.free),
         }
-        name, track = self._name(facts["op"], f":{span.line.number}"), self._pipe(*span[:2])
+        name, track = self._name(facts["op"]), self._pipe(*span[:2])
         kind = "critical path" if span.is_critical else "op"
         facts = {key: fact for key, fact in facts.items() if fact}
         return _slice(name, track, start, max(free - start - 1, 0) / 1000, kind, facts)
 
     def _flow(self, arrow: Arrow, ends: tuple[Span, Span], starts: list[int]) -> Iterator[Event]:
         """A viewer ties each end to the slice around it, and drops a flow that goes back."""
-        flow = {"name": self._name(arrow.wait, "?"), "cat": "sync", "id": next(self._flows)}
+        flow = {"name": self._name(arrow.wait), "cat": "sync", "id": next(self._flows)}
         (source, target), (sent, received) = ends, starts
         if sent <= received:
             yield flow | {"ph": "s", "ts": (sent + 1) / 1000, **self._pipe(*source[:2])}

@@ -1,9 +1,9 @@
 """The page's panels of exact counts."""
 
-from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
-from pypto_mlir.runtime.profiling.page.markup import Html, bar, panel, tag, whole
+from pypto_mlir.runtime.profiling.page.markup import Html, bar, panel, pipe_name, tag, whole
 from pypto_mlir.runtime.profiling.page.view import View
 from pypto_mlir.runtime.profiling.results import Counts
 from pypto_mlir.runtime.profiling.units import size
@@ -13,7 +13,7 @@ QUANTITIES |= {"multiply_adds": "Multiply-adds", "register_ops": "Register ops"}
 QUANTITIES |= {"threads": "Threads"}
 
 
-def amount(quantity: str, count: float) -> Html | str:
+def _amount(quantity: str, count: float) -> str:
     """Bytes are rounded to a unit, and have their full number as a tooltip."""
     if quantity == "bytes" and count:
         return tag("span", size(count), title=f"{whole(count)} bytes")
@@ -23,6 +23,10 @@ def amount(quantity: str, count: float) -> Html | str:
 def sums_by(counts: Counts, key: str) -> dict[str, dict[Any, int]]:
     """For each quantity that the launch has any of."""
     return {quantity: sums for quantity in QUANTITIES if (sums := counts.by(key, quantity))}
+
+
+def amounts(columns: dict[str, dict[Any, int]], key: Any) -> list[str]:
+    return [_amount(quantity, sums.get(key, 0)) for quantity, sums in columns.items()]
 
 
 def counts(view: View) -> Html:
@@ -37,7 +41,7 @@ def counts(view: View) -> Html:
         for space, (used, capacity) in counts.memory.items()
     ]
     balance = [
-        (kind, QUANTITIES[quantity], *(amount(quantity, count) or "0" for count in shares))
+        (kind, QUANTITIES[quantity], *(_amount(quantity, count) or "0" for count in shares))
         for kind, quantity, *shares in counts.balance
     ]
     live = [
@@ -52,19 +56,26 @@ def counts(view: View) -> Html:
     tables = {
         "Bytes by path": view.table(("Path", "Size", ">Bytes"), paths),
         "On-chip memory": view.table(("Memory", "Under tiles", ">Bytes", ">Of"), memory),
-        "By pipe": _totals(view, "pipe", sorted),
-        "Balance": view.table(("Cores", "Each has", ">Least", ">Mean", ">Most"), balance),
         "Live at once": view.table(("Vector function", "At", ">Registers", ">Masks"), live),
-        "By core": _totals(view, "core", lambda _: sorted(counts.cores)),
+        "Balance": view.table(("Cores", "Each has", ">Least", ">Mean", ">Most"), balance),
+        "By pipe": _by_pipe(view),
+        "By core": _by_core(view),
     }
-    return tag("div.panels.wide", (panel(*each, is_exact=True) for each in tables.items()))
+    return tag("div.panels.counts", (panel(*each, is_exact=True) for each in tables.items()))
 
 
-def _totals(view: View, key: str, ordered: Callable[[Any], list[Any]]) -> Html:
-    columns = sums_by(view.launch.counts, key)
-    rows = [
-        (str(each), *(amount(quantity, sums.get(each, 0)) for quantity, sums in columns.items()))
-        for each in ordered(columns.get("runs", {}))
-    ]
-    headings = key.capitalize(), *(f">{QUANTITIES[quantity]}" for quantity in columns)
-    return view.table(headings, rows) if columns else Html()
+def _by_pipe(view: View) -> Html:
+    columns = sums_by(view.launch.counts, "pipe")
+    rows = [(pipe_name(pipe), *amounts(columns, pipe)) for pipe in sorted(columns.get("runs", ()))]
+    return view.table(("Pipe", *(f">{QUANTITIES[each]}" for each in columns)), rows)
+
+
+def _by_core(view: View) -> Html:
+    """Neighbours that did the same share a row."""
+    columns, rows = sums_by(view.launch.counts, "core"), list[Any]()
+    cores = sorted(view.launch.counts.cores) if columns else []
+    for (kind, cells), group in groupby(cores, lambda core: (core.kind, amounts(columns, core))):
+        first, *others = group
+        name = f"each of {kind} cores {first.number} to {others[-1].number}" if others else first
+        rows.append((str(name), *cells))
+    return view.table(("Core", *(f">{QUANTITIES[each]}" for each in columns)), rows)

@@ -67,10 +67,10 @@ def _document(launches: Sequence["Launch"], head: Html) -> str:
         tag(
             "main",
             not launches and tag("p.empty", "No kernel was launched."),
-            len(launches) > 1 and _list(ranked, times, len(articles)),
+            len(launches) > 1 and _list(launches, ranked, len(articles)),
             articles,
         ),
-        tag("script", _resource("page.js")),
+        tag("script", _resource("chart.js"), _resource("page.js")),
     )
     title = tag("title", f"Profile of {ranked[0].name}" if ranked else "Profile")
     head = tag("head", head, title, tag("style", _resource("page.css")))
@@ -114,11 +114,12 @@ def _title(launch: "Launch") -> Html:
     return joined(launch.name, f"[{launch.blocks}]")
 
 
-def _list(ranked: list["Launch"], times: Counter["Launch"], detailed: int) -> Html:
-    total = sum(launch.estimated_us * times[launch] for launch in ranked)
+def _list(launches: Sequence["Launch"], ranked: list["Launch"], detailed: int) -> Html:
+    times, total = Counter(launches), sum(launch.estimated_us for launch in launches)
     rows = [
         (
             tag("a", _title(launch), href=f"#launch{k}") if k < detailed else _title(launch),
+            whole(launches.index(launch) + 1),
             whole(times[launch]),
             time(launch.estimated_us, bool(launch.estimate.untimed)),
             bar(launch.estimated_us * times[launch] / (total or 1)),
@@ -126,7 +127,7 @@ def _list(ranked: list["Launch"], times: Counter["Launch"], detailed: int) -> Ht
         )
         for k, launch in enumerate(ranked[:_MOST_LISTED])
     ]
-    headings = "Kernel[blocks]", ">Launches", ">Each", "Share of all", "Bound by"
+    headings = "Kernel[blocks]", ">First as launch", ">Times", ">Each", "Share of all", "Bound by"
     in_all = time(total, any(launch.estimate.untimed for launch in ranked))
     aside = "The costliest come first, and those that did just the same share a row."
     if detailed < len(ranked):

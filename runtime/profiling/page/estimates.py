@@ -1,6 +1,6 @@
 """The page's panels of estimates: the time, where it goes, and what would shorten it."""
 
-from pypto_mlir.runtime.profiling.page.markup import Html, bar, panel, tag, time, whole
+from pypto_mlir.runtime.profiling.page.markup import Html, bar, panel, pipe_name, tag, time, whole
 from pypto_mlir.runtime.profiling.page.view import View
 from pypto_mlir.runtime.profiling.units import percent
 
@@ -9,11 +9,11 @@ _MOST_STALLS, _MOST_ADVICE, _MOST_NOTES = 12, 40, 20
 
 def summary(view: View) -> Html:
     estimate, most = view.launch.estimate, view.most(_MOST_NOTES)
-    parts = f"{time(estimate.overhead, False)} to launch, then {whole(estimate.cycles)} cycles"
     facts = {
         "Bound by": "not known, as part is untimed" if estimate.untimed else estimate.bound,
         "Guessed": f"{percent(estimate.guessed)} of the critical path",
-        "Made of": f"{parts} at {estimate.megahertz:g} MHz",
+        "Overhead": time(estimate.overhead, False),
+        "On cores": f"{whole(estimate.cycles)} cycles at {estimate.megahertz:g} MHz",
     }
     headline = panel(
         f"Time on the {estimate.chip}",
@@ -30,12 +30,12 @@ def summary(view: View) -> Html:
         (name, bar(share, pipe=name.split()[-1]), whole(cycles))
         for name, (cycles, share) in estimate.busy.items()
     ]
-    return tag(
-        "div.panels",
-        headline,
-        panel("Critical path", view.table(("Cause", "Share", ">Cycles"), causes)),
-        panel("Busy pipes", view.table(("On its busiest core", "Of the time", ">Cycles"), busy)),
-    )
+    tables = {
+        "Critical path": view.table(("Cause", "Share", ">Cycles"), causes),
+        "Busy pipes": view.table(("On its busiest core", "Of the time", ">Cycles"), busy),
+    }
+    aside = "Of the timed part only." * bool(estimate.untimed)
+    return tag("div.panels", headline, (panel(*each, aside=aside) for each in tables.items()))
 
 
 def _pipe_in(cause: str) -> str:
@@ -70,7 +70,3 @@ def stalls(view: View) -> Html:
     headings = "Idle", "Waiting for", "Through", ">Times", ">Cycles each", ">In all"
     aside = "The waits on the critical path. Pipes can be idle at once, so these do not add up."
     return panel("Stalls", view.table(headings, rows, _MOST_STALLS), aside=aside)
-
-
-def pipe_name(pipe: str) -> Html:
-    return tag("span.pipe", pipe, data_pipe=pipe)

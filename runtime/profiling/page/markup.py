@@ -34,7 +34,7 @@ def tag(selector: str, *children: Any, **attributes: str | int | None) -> Html:
     name, *classes = selector.split(".")
     attributes["class"] = " ".join(filter(None, classes)) or None
     written = "".join(
-        f' {key.replace("_", "-")}="{html.escape(clipped(str(value)))}"'
+        f' {key.replace("_", "-")}="{html.escape(printable(str(value)))}"'
         for key, value in attributes.items()
         if value is not None
     )
@@ -75,6 +75,10 @@ def bar(share: float, label: str | None = None, pipe: str = "") -> Html:
     """A share as a length and as a number, in the colour of a pipe."""
     fill = tag("i", style=f"width:{min(share, 1):.1%}", data_pipe=pipe or None)
     return tag("span.bar", tag("span", fill), tag("b", label or percent(share)))
+
+
+def pipe_name(pipe: str) -> Html:
+    return tag("span.pipe", pipe, data_pipe=pipe)
 
 
 def time(microseconds: float, is_lower_bound: bool) -> str:

@@ -3,9 +3,17 @@
 from collections import defaultdict
 from itertools import groupby
 
-from pypto_mlir.runtime.profiling.page.counts import QUANTITIES, amount, sums_by
-from pypto_mlir.runtime.profiling.page.estimates import pipe_name
-from pypto_mlir.runtime.profiling.page.markup import Html, badge, bar, joined, paragraph, tag, whole
+from pypto_mlir.runtime.profiling.page.counts import QUANTITIES, amounts, sums_by
+from pypto_mlir.runtime.profiling.page.markup import (
+    Html,
+    badge,
+    bar,
+    joined,
+    paragraph,
+    pipe_name,
+    tag,
+    whole,
+)
 from pypto_mlir.runtime.profiling.page.view import View
 from pypto_mlir.runtime.profiling.results import Cost, Line
 
@@ -95,7 +103,7 @@ class _Listing:
                 tag("a", str(line.number), href=f"#{anchor}") if costs else str(line.number),
             ),
             tag("td.code", text, style=f"--indent:{len(text) - len(code)}"),
-            (tag("td.exact", amount(name, sums.get(line, 0))) for name, sums in self._sums.items()),
+            (tag("td.exact", cell) for cell in amounts(self._sums, line)),
             id=anchor,
             data_calls=" ".join(calls) or None,
         )

@@ -1,4 +1,4 @@
-"""The timeline's panel, and the data from which `page.js` draws it."""
+"""The timeline's panel, and the data from which `chart.js` draws it."""
 
 import json
 from typing import Any
@@ -63,12 +63,12 @@ class _Table(dict[Any, int]):
 
 
 def _data(view: View) -> dict[str, Any]:
-    """Spans and arrows are lists, whose fields `page.js` names. Spans are in order of time."""
+    """Spans and arrows are lists, whose fields `chart.js` names. Spans are in order of time."""
     cores, spans, arrows, _ = view.launch.timeline
     order = sorted(range(len(spans)), key=lambda index: spans[index].start)
     kept = {index: new for new, index in enumerate(order[: view.most(_MOST_SPANS)])}
     used = {(span.core, span.pipe) for span in spans}
-    shown = [(core, pipe) for core in sorted(cores) for pipe in _PIPES if (core, pipe) in used]
+    shown = [(core, pipe) for core in cores for pipe in _PIPES if (core, pipe) in used]
     rows, texts, lines = {row: k for k, row in enumerate(shown)}, _Table(), _Table()
 
     def cycles(time: float) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from pypto_mlir.runtime.profiling.page.markup import Html, table, tag
+from pypto_mlir.runtime.profiling.page.markup import Html, clipped, table, tag
 from pypto_mlir.runtime.profiling.results import Line
 
 if TYPE_CHECKING:
@@ -27,7 +27,8 @@ class View:
         return f"{self.anchor}-{self._files.setdefault(line.file, len(self._files))}-{line.number}"
 
     def link(self, line: Line) -> Html:
-        return tag("a.place", place(line), href=f"#{self.anchor_of(line)}", title=line.text or None)
+        statement = clipped(line.text) or None
+        return tag("a.place", place(line), href=f"#{self.anchor_of(line)}", title=statement)
 
     def table(self, headings: Sequence[str], rows: Sequence[Any], most: int = _MOST_ROWS) -> Html:
         return table(headings, rows[: self.most(most)], len(rows) - self.most(most))
