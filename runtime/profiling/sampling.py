@@ -39,10 +39,12 @@ class _Sampler:
         self.describe = cache(self._describe)
 
     def _chosen_cores(self) -> list[int]:
-        """Those of the block that ends last, of the first block, and of the shortest."""
+        """Those of the block that ends last, of the shortest, and of the first and the last."""
         events, members = self.events, len(self.events.program.members)
-        ends = self.nodes["done"][events.firsts[1:] - 1]
-        blocks = [int(ends.argmax()) // members, 0, int(self.run.block_times.argmin())]
+        is_critical = self.nodes["marks"][events.firsts[1:] - 1] & Mark.CRITICAL != 0
+        ends = np.where(is_critical, self.nodes["done"][events.firsts[1:] - 1], -1)
+        blocks = [int(ends.argmax()) // members, int(self.run.block_times.argmin())]
+        blocks += [0, events.blocks - 1]
         is_few = events.core_count <= MOST_CORES
         kept = list(dict.fromkeys(range(events.blocks) if is_few else blocks))
         kept = sorted(kept[: MOST_CORES // members])

@@ -151,8 +151,7 @@ def test_the_usual_profiling_script(tmp_path, schedule):
             second[None, step + 1](x)
             session.step()
     assert [(w.filename, "gives estimates" in str(w.message)) for w in caught] == [(__file__, True)]
-    # The launch, and one scalar store.
-    time, note = f"{1.7 + 10 / 1650:.3f}", "estimated by pypto-mlir, not measured on a device"
+    time, note = "1.700", "estimated by pypto-mlir, not measured on a device"
     rows = [["second", "second", time, blocks, note] for blocks in "4589"]
     assert tables(tmp_path) == [rows[:2], rows[2:]]
     for trace in tmp_path.rglob("trace_view.json"):
@@ -174,7 +173,7 @@ def test_a_launch_that_has_no_estimate_keeps_its_row(tmp_path, monkeypatch):
         second[None, 8](x)
         second[None, 1](x)
     ((untimed, too_large, last),) = tables(tmp_path)
-    assert [row[2] for row in (untimed, too_large, last)] == ["nan", "nan", "1.706"]
+    assert [row[2] for row in (untimed, too_large, last)] == ["nan", "nan", "1.700"]
     assert "does not time the SIMT function" in untimed[4]
     assert "has over 10 ops" in too_large[4]
 

@@ -77,6 +77,7 @@ def test_the_timeline_has_each_op_and_its_syncs(one_slot):
 def test_a_large_timeline_is_a_sample_and_says_so():
     timeline = profiled(streaming(shape=(1, 64)), 8, *matrices(40000, 64)).timeline
     assert (len(timeline.spans), len(timeline.cores) < 8) == (12_000, True)
+    assert any(span.is_critical for span in timeline.spans)
     assert " of the 8 cores" in timeline.sample
     assert "the first 12,000 of their" in timeline.sample
 
