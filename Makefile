@@ -27,6 +27,7 @@ bench: .venv/.has-bench
 	$(BIN)/python benchmarks/npu_device.py
 	$(BIN)/python benchmarks/footprint.py
 	$(BIN)/python benchmarks/debugger.py
+	$(BIN)/python benchmarks/profiler.py
 
 docs: .venv/.has-base
 	$(BIN)/python docs/generate.py
