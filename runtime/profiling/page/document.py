@@ -99,7 +99,7 @@ def _articles(ranked: list["Launch"]) -> list[Html]:
 def _article(view: View) -> Html:
     return tag(
         "article",
-        tag("h2", _title(view.launch), " ", view.link(view.launch.line)),
+        tag("h2", _title(view.launch), " ", view.link(view.launch.line, names_file=True)),
         estimates.summary(view),
         estimates.advice(view),
         timeline(view),

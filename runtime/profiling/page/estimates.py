@@ -44,13 +44,17 @@ def _pipe_in(cause: str) -> str:
 
 def advice(view: View) -> Html:
     pieces = view.launch.advice
+    is_joint, aside = len(pieces) > 1, ""
+    if is_joint:
+        aside = f"All of these together save {percent(pieces[0].joint_gain)}."
     rows = [
-        (tag("b.gain", f"saves {percent(each.gain)}"), view.link(each.line), each.message)
+        (
+            (tag("b", f"saves {percent(each.gain)}"), " alone" * is_joint),
+            view.link(each.line),
+            each.message,
+        )
         for each in pieces
     ]
-    aside = ""
-    if len(pieces) > 1:
-        aside = f"Each is tried alone. All together save {percent(pieces[0].joint_gain)}."
     return tag("div.advice", panel("Advice", view.table([""] * 3, rows, _MOST_ADVICE), aside=aside))
 
 

@@ -9,7 +9,7 @@ function describe(span) {
     ["b", `${span.op} on ${span.row.pipe} of ${span.row.core}`],
     ["code", `${span.line.place}  ${code?.trim() ?? ""}`],
     ["div", span.detail],
-    ["div", `≈ ${whole(span.free - span.start)} cycles from cycle ${whole(span.start)}${latency}`],
+    ["div", `≈ ${whole(span.free - span.start)} cycles from ${whole(span.start)}${latency}`],
     ...waits,
     ["b", span.isCritical ? "On the critical path" : ""],
   ].map(([name, textContent]) => Object.assign(document.createElement(name), { textContent }));

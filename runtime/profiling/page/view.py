@@ -26,9 +26,11 @@ class View:
     def anchor_of(self, line: Line) -> str:
         return f"{self.anchor}-{self._files.setdefault(line.file, len(self._files))}-{line.number}"
 
-    def link(self, line: Line) -> Html:
-        statement = clipped(line.text) or None
-        return tag("a.place", place(line), href=f"#{self.anchor_of(line)}", title=statement)
+    def link(self, line: Line, *, names_file: bool = False) -> Html:
+        """By default it names only a file other than the kernel's."""
+        is_short = line.file == self.launch.line.file and not names_file
+        text, statement = f"line {line.number}" if is_short else place(line), clipped(line.text)
+        return tag("a.place", text, href=f"#{self.anchor_of(line)}", title=statement or None)
 
     def table(self, headings: Sequence[str], rows: Sequence[Any], most: int = _MOST_ROWS) -> Html:
         return table(headings, rows[: self.most(most)], len(rows) - self.most(most))
