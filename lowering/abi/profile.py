@@ -15,7 +15,9 @@ CHUNK_EVENTS, CHUNK_WORDS = 1 << 16, 1 << 18
 KNOWN_FORMS = 1 << 18
 """The size of the hash table of forms, which is emptied when it is half full."""
 BEGINS, ENDS = range(2)
-"""The parts of the kernel's own site, of which each core's first and last event are."""
+"""The parts of a core's run, or of a barrier between cores. An op with one event only begins."""
+STAGES = 1
+"""The part of `pl.init_output` that fills its staging area."""
 
 
 class Header(Record):

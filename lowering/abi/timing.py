@@ -144,7 +144,7 @@ class Step(Record):
     doubles = Word()
     """Those of them that are to have a second slot."""
     fences = Word()
-    """The pipes that it also drains, if it touches a line that has been stored."""
+    """The pipes that it also drains, if it has `Mark.CONFLICTS`."""
     first_run = Word()
     end_of_runs = Word()
     """Its `profile.Runs`, as indices of words."""
@@ -169,8 +169,8 @@ class Step(Record):
 class Mark(IntFlag):
     WRITES_BACK = 1
     """L2 is full by then."""
-    MEETS_STORE = 2
-    """It touches a line that an earlier transfer has stored."""
+    CONFLICTS = 2
+    """It touches a line that an earlier transfer has, and one of the two is a store."""
     CRITICAL = 4
 
 

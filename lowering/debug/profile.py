@@ -18,6 +18,7 @@ from pypto_mlir.lowering.abi.profile import (
     CHUNK_WORDS,
     ENDS,
     KNOWN_FORMS,
+    STAGES,
     Header,
     Log,
 )
@@ -153,7 +154,7 @@ def _log_global(cx: FunctionContext, op: Any, footprint: Footprint) -> None:
     grid = footprint.grid
     origin = (grid.origin + ((grid.start * grid.width) >> 3)).smin(grid.limit - 1).smax(0)
     if isinstance(op, pl.InitOutputOp) and not op.direct:
-        _event(cx, op, part=1)
+        _event(cx, op, part=STAGES)
     _begin(cx, op, bytes=footprint.byte_count())
     if not isinstance(op, pl.ElementOp):
         footprint.each_grid(cx, lambda plane: _put_runs(cx, origin, *plane.flatten()))

@@ -96,8 +96,8 @@ class _Linker:
         cx, step, history = self.cx, self.step, self.history
         self._edge(history.pipes[self.pipe].load(), Cause.PIPE)
         self._edge(history.pipes[SCALAR].load(), Cause.ISSUE)
-        meets_store = (self.node.marks.load() & Mark.MEETS_STORE).ne(0)
-        fenced = meets_store.select(step.fences.load(), 0)
+        conflicts = (self.node.marks.load() & Mark.CONFLICTS).ne(0)
+        fenced = conflicts.select(step.fences.load(), 0)
         add_to(step.unordered, fenced.ne(0).resize(64))
         drained = step.drains.load() | fenced
         each_set_bit(cx, drained, lambda p: self._edge(history.pipes[p].load(), Cause.BARRIER))

@@ -60,13 +60,13 @@ def _look_up(cx: FunctionContext, node: Node, step: Step) -> None:
         bounds = step.first_run.load(), step.end_of_runs.load(), Runs.SIZE // abi.WORD_BYTES
         return list(cx.for_(*bounds, of_runs, initial, plain=True))
 
-    def count(stamp: Val, lines: Val, misses: Val, stored: Val) -> list[Val]:
+    def count(stamp: Val, lines: Val, misses: Val, seen: Val) -> list[Val]:
         old = stamp.load()
         last_use = old.eq(0).select(never, (old >> 1) - 1)
         stamp.store(((filled + 1) << 1) | (old & 1))  # Another run may touch the same line.
-        return [lines + 1, misses + (filled - last_use >= capacity).resize(64), stored | old]
+        return [lines + 1, misses + (filled - last_use >= capacity).resize(64), seen | old]
 
-    lines, misses, stored = each_line(count, [zero] * 3)
+    lines, misses, seen = each_line(count, [zero] * 3)
     chip.filled.store(now := filled + (misses << LINE_BITS))
 
     def restamp(stamp: Val) -> list[Val]:
@@ -74,5 +74,6 @@ def _look_up(cx: FunctionContext, node: Node, step: Step) -> None:
         return []
 
     cx.if_((misses | is_store).ne(0), lambda: each_line(restamp, []))
-    marks = (now > capacity).select(Mark.WRITES_BACK, 0) | ((stored & 1) * Mark.MEETS_STORE)
+    conflicts = (seen & 1) | (seen.ne(0).resize(64) & is_store)
+    marks = (now > capacity).select(Mark.WRITES_BACK, 0) | (conflicts * Mark.CONFLICTS)
     node.assign(lines=lines, misses=misses, marks=marks)

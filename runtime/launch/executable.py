@@ -98,6 +98,10 @@ class Executable:
         self._enter_at(self._code)
         self._plans: dict[tuple[int, int], Plan] = {}
 
+    @property
+    def kernel_name(self) -> str:
+        return self._name
+
     def wrap_runs(self, wrapper: Callable[..., Verdict]) -> None:
         """Has `wrapper` called in place of `run`, with that before the same arguments."""
         self.run = partial(wrapper, self.run)

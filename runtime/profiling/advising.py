@@ -1,20 +1,20 @@
 """Advice: the remedies that gain time when the launch is simulated with them."""
 
-import math
 from collections.abc import Collection
 from functools import cache
 
 import numpy as np
 
 from pypto_mlir.dialects import pl
-from pypto_mlir.dialects.placement import core_of
-from pypto_mlir.lowering.abi.timing import Action
-from pypto_mlir.runtime.profiling.remedies import Remedy, joined, row_remedies, vector_remedies
+from pypto_mlir.runtime.profiling.remedy import Remedy, joined
 from pypto_mlir.runtime.profiling.results import Advice
+from pypto_mlir.runtime.profiling.row_remedies import row_remedies
+from pypto_mlir.runtime.profiling.sharing import Sharing
 from pypto_mlir.runtime.profiling.simulation import Run, Simulation
 from pypto_mlir.runtime.profiling.sync_remedies import sync_remedies
 from pypto_mlir.runtime.profiling.tables import Array
 from pypto_mlir.runtime.profiling.vector_calls import call_cycles
+from pypto_mlir.runtime.profiling.vector_remedies import vector_remedies
 
 LEAST_GAIN = 0.05
 """The share of a launch's time that its advice must save."""
@@ -59,14 +59,14 @@ class _Trials:
 
     def __init__(self, simulation: Simulation, steps: Array, run: Run) -> None:
         self._events, self._figures, self._steps = simulation.events, simulation.figures, steps
-        self._sample, self._places = simulation.sample(_SAMPLE_NODES), simulation.places
+        self._sample = simulation.sample(_SAMPLE_NODES)
         self._whole, self._run = simulation, cache(self._simulate)
         self._call_cycles = cache(
             lambda op, remedies: call_cycles(self._events, op, self._figures, *joined(remedies))
         )
         self._scale = run.cycles / (self._run(frozenset()).cycles or 1)
-        self._pieces = self._count_pieces()
-        self.spreading = self._spreading(run)
+        self._sharing = Sharing(simulation, steps)
+        self.spreading = self._sharing.remedy(run)
 
     def _simulate(self, remedies: frozenset[Remedy]) -> Run:
         events, steps = self._events, self._steps.copy()
@@ -84,7 +84,7 @@ class _Trials:
         run = self._run(frozenset(remedies) - {self.spreading})
         cycles = run.cycles * self._scale
         if self.spreading in remedies:
-            cycles = min(cycles, self._spread(run))
+            cycles = min(cycles, self._sharing.cycles(run, self._scale))
         return self._figures.microseconds(cycles)
 
     def gain(self, remedies: Collection[Remedy], given: Collection[Remedy] = ()) -> float:
@@ -97,46 +97,3 @@ class _Trials:
             return remedy.message
         remedy.edit(steps := self._steps.copy())
         return remedy.message if self._whole.relies_on_guards(steps) else remedy.message_if_ordered
-
-    def _count_pieces(self) -> int:
-        """The pieces of work that blocks could share: the results, or else the loads."""
-        events, counts = self._events, {Action.STORE: [0], Action.LOAD: [0]}
-        members = events.program.members
-        for op, forms in events.forms_by_site.items():
-            for action, found in counts.items():
-                if runs := int(events.runs[forms] @ (self._steps["action"][forms] == action)):
-                    found.append(runs // sum(kind is core_of(op) for kind in members))
-        stores, loads = map(max, counts.values())
-        return stores if stores > events.blocks else max(loads, events.blocks)
-
-    def _spread(self, run: Run) -> float:
-        """The cycles if those pieces were dealt evenly to all of the chip's cores."""
-        figures, times = self._figures, run.block_times * self._scale
-        ramp = min(figures["gm.load_latency"] + figures["gm.store_latency"], times.max())
-        work = np.maximum(times - ramp, 0).sum()
-        each_core = work / self._pieces * math.ceil(self._pieces / self._places)
-        return float(ramp + max(each_core, run.memory_busy * self._scale))
-
-    def _spreading(self, run: Run) -> Remedy:
-        program, times, places = self._events.program, run.block_times, self._places
-        unit = (
-            "groups of cores"
-            if len(program.members) > 1
-            else f"{program.members[0].name.lower()} cores"
-        )
-        busy = int((times > times.max() / 100).sum())
-        if len(times) > places:
-            message = f"{len(times)} blocks take turns on {places} {unit}; launch {places}"
-        elif len(times) < places:
-            message = (
-                f"the launch uses {len(times)} of the chip's {places} {unit}, and the rest are "
-                f"idle; spread the work over {min(places, self._pieces)} blocks"
-            )
-        else:
-            idle = f", and {places - busy} are idle" if busy < places else ""
-            ratio = times.max() / (times.mean() or 1)
-            message = (
-                f"the {unit} have uneven work: the busiest takes {ratio:.1f} times the "
-                f"mean{idle}; deal the tiles to the blocks in turn, or cut smaller ones"
-            )
-        return Remedy("cores", program.line_of(program.kernel), message)

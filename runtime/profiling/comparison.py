@@ -71,6 +71,8 @@ def _causes(launch: "Launch") -> dict[str, float]:
 
 
 def _reasons(first: Sequence["Launch"], second: Sequence["Launch"], gap: float) -> Iterator[str]:
+    if (chips := (first[0].estimate.chip, second[0].estimate.chip))[0] != chips[1]:
+        yield f"the first is for the {chips[0]}, and the second for the {chips[1]}"
     a, b = (_summed(side, _causes) for side in (first, second))
     shares = {cause: (a[cause] - b[cause]) / gap for cause in a | b}
     for cause in sorted(shares, key=lambda cause: -abs(shares[cause]))[:_MOST_CAUSES]:
@@ -83,19 +85,18 @@ def _reasons(first: Sequence["Launch"], second: Sequence["Launch"], gap: float) 
     remaining = {(advice.kind, advice.message) for advice in quicker.advice}
     for advice in slower.advice[:_MOST_CAUSES]:
         if (advice.kind, advice.message) not in remaining:
-            fault = advice.message.partition(";")[0]
-            yield f"in the {'first' if gap > 0 else 'second'}, at {advice.line}: {fault}"
+            yield f"in the {'first' if gap > 0 else 'second'}, at {advice.line}: {advice.fault}"
 
 
 def _quantities(launch: "Launch") -> dict[str, float]:
     counts = launch.counts
     totals = {name: counts.total(name) for name in ("products", "multiply_adds", "register_ops")}
-    return {"launches": 1, "blocks": launch.blocks, **totals, **counts.by("path", "bytes")}
+    moved = {f"bytes from {path}": size for path, size in counts.by("path", "bytes").items()}
+    return {"launches": 1, "blocks": launch.blocks, **totals, **moved}
 
 
 def _counts(first: Sequence["Launch"], second: Sequence["Launch"]) -> Iterator[str]:
     a, b = (_summed(side, _quantities) for side in (first, second))
     for name in a | b:
         if a[name] != b[name]:
-            unit = " bytes" if " to " in name else ""
-            yield f"{name.replace('_', ' ')}: {a[name]:,} against {b[name]:,}{unit}"
+            yield f"{name.replace('_', ' ')}: {a[name]:,} against {b[name]:,}"

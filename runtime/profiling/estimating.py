@@ -11,6 +11,7 @@ from pypto_mlir.dialects.placement import core_of
 from pypto_mlir.lowering.abi.timing import CAUSE_BITS, CAUSE_MASK, PIPES, Action, Cause, Mark
 from pypto_mlir.runtime.profiling.events import Events
 from pypto_mlir.runtime.profiling.figures import Figures
+from pypto_mlir.runtime.profiling.microcode import Microcode
 from pypto_mlir.runtime.profiling.naming import cores_of, is_work, wait_name
 from pypto_mlir.runtime.profiling.program import name_of
 from pypto_mlir.runtime.profiling.register_costs import instructions
@@ -98,21 +99,24 @@ def _shares(events: Events, call: pl.CallOp, figures: Figures) -> dict[Line, flo
     program, (paths, lengths) = events.program, events.tails(call)
     weights = np.repeat(events.runs[events.forms_by_site[call]], lengths)
     stretches, holds = np.bincount(paths[paths >= 0], weights[paths >= 0]), Counter[Line]()
+    function = program.callee(call)
+    delays = Microcode(function, program.liveness[function], figures).count_delays
     for number in np.flatnonzero(stretches).tolist():
         for op in program.instructions_of(program.sites[number]):
             hold = sum(instruction.hold for instruction in instructions(op, figures))
-            holds[program.line_of(op)] += hold * stretches[number]
+            holds[program.line_of(op)] += (hold + delays.get(op, 0)) * stretches[number]
     return {line: hold / holds.total() for line, hold in (+holds).items()}
 
 
 def _waits_on_path(simulation: Simulation, run: Run) -> tuple[Array, Array, Array]:
-    """The critical nodes that a sync has held, the node that each awaited, and its idle time."""
+    """The critical nodes that a sync has held, the node that each awaited, and for how long."""
     nodes, steps = simulation.nodes, run.steps
     waiters = np.flatnonzero(nodes["marks"] & Mark.CRITICAL)
     edges = nodes["cause"][waiters]
     is_held = (edges >= 0) & (edges & CAUSE_MASK >= Cause.PHASE)
-    is_held &= steps["action"][nodes["step"][waiters]] != Action.END
-    waiters, edges = waiters[is_held], edges[is_held]
+    is_held &= ~np.isin(steps["action"], (Action.END, Action.ARRIVE))[nodes["step"][waiters]]
+    in_time = np.argsort(nodes["start"][waiters[is_held]], kind="stable")
+    waiters, edges = waiters[is_held][in_time], edges[is_held][in_time]
     sources = edges >> CAUSE_BITS
     awaited = np.where(edges & CAUSE_MASK == Cause.PHASE, sources, nodes["finisher"][sources])
     # A barrier between cores is an arrival and then a wait, so name what the arrival waited for.
@@ -121,15 +125,17 @@ def _waits_on_path(simulation: Simulation, run: Run) -> tuple[Array, Array, Arra
     first_edges = nodes["end_of_edges"][waiters - 1]
     has_edges = nodes["end_of_edges"][waiters] > first_edges
     before = run.edges[np.where(has_edges, first_edges, 0)] >> CAUSE_BITS
-    return waiters, awaited, nodes["start"][waiters] - np.where(has_edges, nodes["free"][before], 0)
+    starts = nodes["start"][waiters]
+    idle = starts - np.where(has_edges, nodes["free"][before], 0)
+    return waiters, awaited, np.minimum(idle, np.diff(starts, prepend=0))
 
 
 def _stalls(simulation: Simulation, run: Run) -> Iterator[Stall]:
     events, steps, headers = simulation.events, run.steps, simulation.events.headers
     waiters, awaited, idle = _waits_on_path(simulation, run)
     # Forms that differ only in their extents wait alike, and there may be very many.
-    ids = headers["detail"] * np.isin(steps["action"], (Action.ARRIVE, Action.AWAIT))
-    facts = np.c_[headers["site"], ids, steps["pipe"], steps["acquires"], steps["releases"]]
+    event_ids = headers["detail"] * np.isin(steps["action"], (Action.ARRIVE, Action.AWAIT))
+    facts = np.c_[headers["site"], event_ids, steps["pipe"], steps["acquires"], steps["releases"]]
     _, examples, kinds = np.unique(facts, return_index=True, return_inverse=True, axis=0)
     waiting, ending = (examples[kinds.ravel()][events.form[each]] for each in (waiters, awaited))
     pairs, group = np.unique(waiting * len(steps) + ending, return_inverse=True)
@@ -141,8 +147,8 @@ def _stalls(simulation: Simulation, run: Run) -> Iterator[Stall]:
 
     for pair, total in zip(pairs.tolist(), totals, strict=True):
         form, other = divmod(pair, len(steps))
-        ids = int(steps["acquires"][form] & steps["releases"][other] or steps["acquires"][form])
-        sums[*place(form), wait_name(events, form, ids), *place(other)] += total
+        mutexes = int(steps["acquires"][form] & steps["releases"][other] or steps["acquires"][form])
+        sums[*place(form), wait_name(events, form, mutexes), *place(other)] += total
     for key, (times, cycles) in sums.items():
         yield Stall(*key, int(times), float(cycles))
 
@@ -182,7 +188,9 @@ def _notes(simulation: Simulation, run: Run) -> Iterator[str]:
             f"This chip runs {places} of the {blocks} blocks at once. That the others start as "
             "cores come free is a guess."
         )
-    if simulation.figures.microseconds(run.cycles) < _SHORT_US:
+    if simulation.figures.microseconds(run.cycles) < _SHORT_US and not any(
+        _untimed(simulation.events)
+    ):
         yield (
             f"Below about {_SHORT_US} us the estimate tends to be low, since scalar code and "
             "fetching instructions count as free."

@@ -60,7 +60,8 @@ class Microcode:
     """The stretches of one function, each under its site.
 
     A value that passes into or out of a region goes through a channel register, by its position.
-    `cured` has what to leave out: the function's spills, or an access's bank conflicts.
+    `cured` has what to leave out: the function's spills, an access's bank conflicts, or the wait
+    for a mask's count.
     """
 
     def __init__(
@@ -77,6 +78,7 @@ class Microcode:
                 self._flow.connect(op.operands, op.results)
         self._fresh = count(DISCARD + 1)
         self._registers = defaultdict[object, int](self._fresh.__next__)
+        self.count_delays = dict[Operation, int]()
         self.stretches = dict[Site, list[Row]]()
         self._add_block(function.body.block)
 
@@ -135,15 +137,16 @@ class Microcode:
         return rows
 
     def _count_delay(self, op: Operation) -> list[Row]:
-        """The wait for a mask's count, if slow scalar code works that out in a loop."""
-        loops = [outer for outer in ancestors(op) if isinstance(outer, LOOPS)]
-        if not loops or not isinstance(op, vf.UpdateMaskOp):
+        """The wait for a mask's count, if slow scalar code works that out on each trip."""
+        loop = next((outer for outer in ancestors(op) if isinstance(outer, LOOPS)), None)
+        if loop is None or not isinstance(op, vf.UpdateMaskOp) or op in self._cured:
             return []
         makers = (value.owner for value in self._flow.sources([op.count]))
-        repeated = [maker for maker in makers if loops[-1].is_ancestor(maker)]
+        repeated = [maker for maker in makers if loop.is_ancestor(maker)]
         for classes, name in ((_MINIMA, "min"), (_OTHER_SLOW_SCALARS, "others")):
             if any(isinstance(maker, classes) for maker in repeated):
-                return [Row(Effect.DELAY, latency=self._figures[f"vf.count_by_{name}"])]
+                self.count_delays[op] = self._figures[f"vf.count_by_{name}"]
+                return [Row(Effect.DELAY, latency=self.count_delays[op])]
         return []
 
     def _row(self, instruction: Instruction) -> Row:

@@ -51,7 +51,7 @@ class Program:
 
     @compiling
     def __init__(self, translate: Callable[..., Any]) -> None:
-        self._sources = _Sources()
+        self._sources, self._lines = _Sources(), dict[tuple[Site, bool], Line]()
         module: ModuleOp = translate(observer=self._sources).module
         for function in ops_of_type(module, simt.FuncOp):
             if function.vectorized:
@@ -84,6 +84,11 @@ class Program:
 
     def line_of(self, site: Site, *, outermost: bool = False) -> Line:
         """Where an op stands, or with `outermost` the line of its function that has led there."""
+        if (site, outermost) not in self._lines:
+            self._lines[site, outermost] = self._find_line(site, outermost)
+        return self._lines[site, outermost]
+
+    def _find_line(self, site: Site, outermost: bool) -> Line:
         position = position_of(site.parent_op() if isinstance(site, Block) else site)
         position = position or Position(self.name, 0)
         while outermost and position.caller:

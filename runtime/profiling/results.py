@@ -96,10 +96,14 @@ class Counts:
 
     def total(self, quantity: str) -> int:
         """The sum of a field of `Count`, such as `products`."""
-        return sum(getattr(row, quantity) for row in self.rows)
+        return sum(self.by("pipe", quantity).values())
 
     def by(self, key: str, quantity: str) -> dict[Any, int]:
         """Such sums for each `core`, `pipe`, `line`, `op` or `path` that has any."""
+        first = Count._fields.index("runs")
+        for name, known in ((key, Count._fields[:first]), (quantity, Count._fields[first:])):
+            if name not in known:
+                raise ValueError(f"{name!r} must be one of {', '.join(known)}")
         sums = Counter[Any]()
         for row in self.rows:
             sums[getattr(row, key)] += getattr(row, quantity)
@@ -131,7 +135,7 @@ class Cost(NamedTuple):
 
 
 class Stall(NamedTuple):
-    """A wait on the critical path, during which `pipe` stands idle."""
+    """A wait on the critical path. `pipe` idles for `cycles`, counted from the wait before it."""
 
     line: Line
     pipe: str
@@ -172,13 +176,18 @@ class Estimate:
 
 class Advice(NamedTuple):
     kind: str
-    """`ring`, `barrier`, `cores`, `rows`, `banks`, `spills` or `chain`."""
+    """`ring`, `barrier`, `cores`, `rows`, `banks`, `spills`, `count` or `chain`."""
     line: Line
     message: str
     gain: float
     """The share of the launch's time that the model saves by this change alone."""
     joint_gain: float
     """The share that it saves by all of the launch's advice together."""
+
+    @property
+    def fault(self) -> str:
+        """The message without its cure."""
+        return self.message.partition(";")[0]
 
 
 class Span(NamedTuple):

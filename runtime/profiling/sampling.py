@@ -1,5 +1,6 @@
 """A timeline that is small enough to look at: the first ops of a few cores."""
 
+import sys
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -109,7 +110,7 @@ class _Sampler:
                             <= nodes["issue"][node] * (steps["pipe"][form] == SCALAR)
                         )
                         line = events.program.line_of(events.site_of(form))
-                        name = wait_name(events, form, int(ids))
+                        name = sys.intern(wait_name(events, form, int(ids)))
                         yield Arrow(index_of[source], target, name, line, bool(is_binding))
 
     def _edges(self, node: int) -> list[int]:

@@ -62,16 +62,23 @@ class Profile:
         run: Callable[[], object],
     ) -> None:
         packed, _owners = executable.pack(arguments)
-        if (program := _programs.get(executable)) is None:
-            program = _programs[executable] = Program(translate)
+        try:
+            if (program := _programs.get(executable)) is None:
+                program = _programs[executable] = Program(translate)
+        except NotSupported as refusal:
+            run()
+            return self._refuse(executable.kernel_name, blocks, refusal)
         replay = Replay(program, arguments, packed, blocks)
         run()
         try:
             self.launches.append(in_default_environment(lambda: self._launch_of(program, replay)))
         except NotSupported as refusal:
-            if self._on_refusal is None:
-                raise
-            self._on_refusal(program.name, blocks, refusal)
+            self._refuse(program.name, blocks, refusal)
+
+    def _refuse(self, name: str, blocks: int, refusal: NotSupported) -> None:
+        if self._on_refusal is None:
+            raise refusal
+        self._on_refusal(name, blocks, refusal)
 
     def _launch_of(self, program: Program, replay: Replay) -> Launch:
         events, known = replay.run(self._figures), self._known.setdefault(program, {})

@@ -24,7 +24,9 @@ class Run(NamedTuple):
 
     cycles: float
     block_times: Array
-    """From each block's start to its end."""
+    """From each block's start to its end, but for its waits for other blocks."""
+    barrier_cycles: float
+    """What those waits take even of the block that arrives last."""
     steps: Array
     cores: Array
     edges: Array
@@ -43,18 +45,20 @@ class Simulation:
         chosen, meeting, self._meetings = pair_events(events, steps)
         self.nodes["subject"][chosen] = meeting
         self._arrives = steps["action"] == Action.ARRIVE
+        self._awaits_blocks = np.zeros(len(steps), bool)
+        for op, forms in events.forms_by_site.items():
+            self._awaits_blocks[forms] = spans_blocks(op) & (steps["action"][forms] == Action.AWAIT)
         self._count_nodes()
         chip = Cores(figures["cube_cores"], figures["vector_cores"])
         self.places = blocks_within(chip, events.program.members)
         """The blocks that the chip runs at once."""
-        self.must_overfill = events.blocks > self.places and any(
-            map(spans_blocks, events.forms_by_site)
-        )
+        self.must_overfill = events.blocks > self.places and self._awaits_blocks.any()
 
     def _count_nodes(self) -> None:
         forms = self.nodes["step"]
         self._runs = np.bincount(forms, minlength=len(self._arrives))
         arrivals = self.nodes["subject"][self._arrives[forms]]
+        self._barriers = np.flatnonzero(self._awaits_blocks[forms])
         self._meetings["missing"] = np.bincount(arrivals, minlength=len(self._meetings))
 
     def sample(self, most: int) -> Self:
@@ -125,4 +129,8 @@ class Simulation:
         starts = self.nodes["start"][self.firsts[:-1:members]]
         ends = self.nodes["done"][self.firsts[1:] - 1].reshape(-1, members).max(axis=1)
         results = (chip[name] for name in ("steps", "cores", "edges", "meetings", "memory_busy"))
-        return Run(float(ends.max()), ends - starts, *results)
+        waits, owners = self._barriers, self.firsts.searchsorted(self._barriers, "right") - 1
+        idle = np.maximum(self.nodes["start"][waits] - self.nodes["done"][waits - 1], 0)
+        waited = np.bincount(owners, idle, self.events.core_count).reshape(-1, members).max(axis=1)
+        working = np.maximum(ends - starts - waited, 0)
+        return Run(float(ends.max()), working, float(waited.min()), *results)

@@ -32,6 +32,7 @@ def profile_text(launches: Sequence["Launch"]) -> str:
         lines = [f"{len(launches):,} launches, estimated at {total} in all"]
         lines += [
             f"{times[launch]:>6,} x {_time(launch.estimated_us, [launch]):>10}  {_title(launch)}"
+            f", moving {size(launch.counts.total('bytes'))}"
             for launch in ranked[:_MOST_LISTED]
         ]
         lines += [f"  and {len(ranked) - _MOST_LISTED:,} more"] * (len(ranked) > _MOST_LISTED)
@@ -109,6 +110,8 @@ def _estimate(estimate: Estimate) -> Iterator[str]:
         yield from _wrapped("time", f"over {time}: {untimed} {verb} counted but not timed")
     else:
         yield from _wrapped("time", f"{time}, bound by {estimate.bound}")
+    if estimate.untimed and list(estimate.busy) == ["vector S"]:
+        return  # All that is timed is the issue of the threads.
     yield from _wrapped("guessed", f"{percent(estimate.guessed)} of the critical path")
     busy = ((name, each.share) for name, each in estimate.busy.items())
     yield from _listed("busy", (f"{name} {percent(share)}" for name, share in busy))
@@ -128,5 +131,5 @@ def _estimate(estimate: Estimate) -> Iterator[str]:
             f"{stall.cycles / stall.times:,.0f} cycles"
         )
         yield from _wrapped("" if index else "stalls", text)
-    for index, note in enumerate(estimate.notes if not estimate.untimed else ()):
+    for index, note in enumerate(estimate.notes):
         yield from _wrapped("" if index else "notes", note)

@@ -7,7 +7,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from pypto_mlir.lowering.abi import timing
-from pypto_mlir.lowering.abi.timing import DISCARD, NOWHERE, RESULTS, SOURCES
+from pypto_mlir.lowering.abi.timing import DISCARD, NOWHERE, RESULTS, SOURCES, Effect
 from pypto_mlir.runtime.profiling.events import Events
 from pypto_mlir.runtime.profiling.figures import Figures
 from pypto_mlir.runtime.profiling.microcode import SLOTS, Microcode, Row, interleaved
@@ -38,6 +38,9 @@ def call_cycles(
     for joined, (loop, count) in enumerate(ways.items(), empty + 1):
         trip = code.stretches[loop.body.block]
         stretches[joined] = interleaved(trip, count, registers)
+        # The next run of the loop starts afresh, and not from what this one has carried.
+        carried = {k for row in stretches[joined] for k in row.results if k >= registers}
+        stretches[program.numbers[loop]] += [Row(Effect.COPY, (), (k,)) for k in sorted(carried)]
         period = 1 + sum(row.is_banked for row in trip)
         _join_trips(paths, program.numbers[loop.body.block], period, count, joined, empty)
     bounds, rows = table(timing.Stretch, empty + 1 + len(ways)), list[Row]()
@@ -72,7 +75,7 @@ def _schedule(
 
     microcode, queue = np.array(list(map(padded, rows)), dtype_of(timing.MicroOp)), "vf.queue"
     # No op starts later than this after the latest start before it.
-    waits = microcode[microcode["effect"] != timing.Effect.DELAY]
+    waits = microcode[microcode["effect"] != Effect.DELAY]
     longest = sum(int(waits[name].max(initial=0)) for name in ("hold", "brief_cycles", "latency"))
     horizon = (figures[queue] + 2) * (longest + 2 * _MOST_CONFLICTS * microcode["is_banked"].any())
     ring = 1 << int(horizon).bit_length()

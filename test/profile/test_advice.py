@@ -5,6 +5,7 @@ import runpy
 import numpy as np
 import pytest
 
+import pypto_mlir.language as pl
 from pypto_mlir.runtime.profiling import advising
 from support.kernels import block, kernel
 from support.paths import EXAMPLES
@@ -89,18 +90,95 @@ def test_one_tile_under_flags():
     check(one, two, "ring", "ping =", "'ping' has one slot")
 
 
+def test_two_tiles_under_one_flag():
+    one_id = FLAGS.replace("event_id=slot", "event_id=0")
+    one, two = (run(kernel(MATRICES, text, SLOTS=2), shape=(8192, 512)) for text in (one_id, FLAGS))
+    check(one, two, "ring", "ping =", "share one mutex or flag")
+
+
+def test_two_slots_under_one_explicit_mutex():
+    body = """
+        ring = pl.make_tile_group(type=pl.TileType([8, 512], F32), addrs=0, depth=2)
+        with pl.section_vector():
+            for k in pl.range(16):
+                row, buffer = (pl.get_block_idx() * 16 + k) * 8, ring.next()
+                pl.system.mutex_lock(pipe=Pipe.MTE2, mutex_id=k % IDS)
+                pl.load(buffer, x, [row, 0])
+                pl.system.mutex_unlock(pipe=Pipe.MTE2, mutex_id=k % IDS)
+                pl.system.mutex_lock(pipe=Pipe.V, mutex_id=k % IDS)
+                for _ in pl.range(8):
+                    pl.exp(buffer, buffer)
+                pl.system.mutex_unlock(pipe=Pipe.V, mutex_id=k % IDS)
+    """
+    one, two = (
+        run(kernel(MATRICES, body, IDS=ids, Pipe=pl.PipeType), shape=(8192, 512)) for ids in (1, 2)
+    )
+    check(one, two, "ring", "ring =", "share one mutex or flag")
+
+
+def test_rings_that_load_one_tensor_or_a_workspace():
+    def gated(slots):
+        body = f"""
+            kind = pl.TileType([8, 512], F32)
+            gates = pl.make_tile_group(type=kind, addrs=0, mutex_ids={[0, 1][:slots]})
+            ups = pl.make_tile_group(type=kind, addrs=0x8000, mutex_ids={[2, 3][:slots]})
+            outs = pl.make_tile_group(type=kind, addrs=0x10000, mutex_ids=[4, 5])
+            with pl.section_vector():
+                for row in pl.range(pl.get_block_idx() * 8, x.shape[0], 512):
+                    pl.store(x, outs.next(), [row, 0])
+                pl.system.sync_all(core_type=pl.SyncCoreType.AIV_ONLY)
+                for row in pl.range(pl.get_block_idx() * 8, x.shape[0], 512):
+                    gate, up, out = gates.next(), ups.next(), outs.next()
+                    pl.load(gate, x, [row, 0])
+                    pl.load(up, x, [row, 512])
+                    for _ in pl.range(12):
+                        pl.mul(out, gate, up)
+                    pl.store(y, out, [row, 0])
+        """
+        return run(kernel(MATRICES, body), shape=(8192, 1024))
+
+    check(gated(1), gated(2), "ring", ("gates =", "ups ="), "has one slot")
+
+
+def test_a_full_acc_is_told_of_phases():
+    def product(ids, phase):
+        body = f"""
+            left = tile([256, 64], F16, Space.Left)
+            right = tile([64, 256], F16, Space.Right)
+            acc = pl.make_tile_group(type=pl.TileType([256, 256], F32, Space.Acc), addrs=0, {ids})
+            with pl.section_cube():
+                for row in pl.range(0, x.shape[0], 256):
+                    total = acc.next()
+                    pl.matmul(total, left, right, phase=pl.AccPhase.{phase})
+                    pl.store(y, total, [row, 0], phase=pl.STPhase.{phase})
+        """
+        return run(kernel(MATRICES, body), 32, (4096, 256))
+
+    before = product("mutex_ids=[0]", "Unspecified")
+    check(before, product("depth=1", "Final"), "ring", "acc =", "phase=")
+
+
 def test_a_needless_barrier(tuned):
     check(run(streaming(f"{LONG}pl.system.bar_all()")), tuned, "barrier", "pl.system", "needless")
 
 
-def test_a_barrier_between_a_store_and_its_load_is_not_called_needless():
-    round_trip = block(
-        "pl.store(y, src, [row, column])",
-        "pl.system.bar_all()",
-        "pl.load(dst, y, [row, column])",
-        LONG.replace("src", "dst"),
-    )
-    assert "needless" not in str(run(streaming(round_trip)))
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("pl.store(y, src, [row, column])", "pl.load(dst, y, [row, column])"),
+        ("pl.load(src, y, [row, column])", "pl.exp(dst, dst)"),
+        ("pl.store(x, src, [row, column])", "pl.add(dst, dst, pl.getval(x, row * 2048))"),
+        ("pl.exp(dst, src)", "count = count + pl.get_spr()"),
+        (
+            "pl.exp(dst, src)",
+            "pl.exp(dst, dst)\npl.system.set_cross_core(pipe=pl.PipeType.V, event_id=0)",
+        ),
+    ],
+    ids=["load after store", "store after load", "scalar read", "special register", "event"],
+)
+def test_a_barrier_that_orders_more_than_tiles_is_not_called_needless(before, after):
+    work = block(before, "pl.system.bar_all()", after, LONG.replace("src", "dst"))
+    assert "needless" not in str(run(streaming(work)))
 
 
 def test_barriers_that_are_the_only_syncs_are_not_called_needless():
@@ -125,15 +203,30 @@ def test_idle_cores(tuned):
     check(run(streaming(LONG), 16), tuned, "cores", "def main", "16 of the chip's 64")
 
 
-def test_uneven_cores():
+@pytest.mark.parametrize("waits", [False, True])
+def test_uneven_cores(waits):
     def uneven(trips):
-        return streaming(f"pl.exp(dst, src)\nfor _ in pl.range({trips}):\n    pl.exp(dst, dst)")
+        work = f"pl.exp(dst, src)\nfor _ in pl.range({trips}):\n    pl.exp(dst, dst)\n"
+        barrier = "pl.system.sync_all(core_type=pl.SyncCoreType.AIV_ONLY)"
+        return streaming(work + f"if k + blocks >= count:\n    {barrier}" * waits)
 
     check(run(uneven("40 if block < 16 else 8")), run(uneven(16)), "cores", "def main", "uneven")
 
 
 def test_one_tile_of_work_cannot_be_spread():
     assert run(streaming(), 1, (8, 512)).advice == ()
+
+
+def test_the_pieces_of_work_are_counted_over_all_stores_to_a_tensor():
+    attention = runpy.run_path(EXAMPLES / "pipelined_attention.py")["attention"]
+    q, out = np.zeros((2, 256, 64), np.float16), np.zeros((2, 256, 64), np.float32)
+    few, enough = (str(profiled(attention, n, q, q, q, out).advice[0].message) for n in (3, 8))
+    assert few.endswith("spread the work over 8 blocks")
+    assert "cut smaller ones or split the reduction" in enough
+
+
+def test_small_tiles():
+    check(run(streaming(shape=(1, 256))), run(streaming()), "rows", "pl.load", "only 1,024 bytes")
 
 
 def test_short_rows():
@@ -177,6 +270,17 @@ def test_spills():
     assert [(each.registers, each.spills) for each in before.counts.pressure] == [(37, True)]
     assert "spills" not in str(after)
     check(before, after, "spills", ("r35", "total"), "37 registers of 32")
+
+
+def test_a_count_through_min_on_each_trip():
+    def masked(count):
+        trip = f"tail = vf.update_mask({count}, dtype=F32)\nx = vf.load_align(src, at)\n"
+        return run(mapping(trip + "vf.store_align(dst + at, x, tail)", step=32))
+
+    slow = masked("pl.min(64, 4096 - at)")
+    check(slow, masked("4096 - at"), "count", "tail =", "pl.min")
+    inner = [cost for cost in slow.estimate.costs if cost.within]
+    assert inner[0].line == slow.advice[0].line
 
 
 def test_a_long_chain():

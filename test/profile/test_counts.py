@@ -30,6 +30,8 @@ def test_bytes_by_path_pipe_core_and_line():
     assert by_text(counts.by("line", "bytes"))["pl.load(src, x, [row, column])"] == 4 * tile
     assert Balance("vector", "bytes", 2 * tile, 8 * tile / 3, 4 * tile) in counts.balance
     assert counts.memory == {"Vec": Usage(4 * tile, 256 * 1024)}
+    with pytest.raises(ValueError, match="'lines' must be one of core, pipe, line, op, path"):
+        counts.by("lines", "bytes")
 
 
 def test_an_idle_core_counts_in_the_balance():

@@ -57,9 +57,9 @@ def test_each_stall_names_its_wait(one_slot):
     }
     assert stalls == pytest.approx(
         {
-            ("V", "mutex 0", "pl.load", 3): 12 + MOVE + 580 + 2 * (TRIP - EXP),
-            ("MTE2", "mutex 0", "pl.exp(", 2): 2 * (TRIP - MOVE),
-            ("MTE3", "mutex 1", "pl.exp(", 1): TRIP - MOVE,
+            ("V", "mutex 0", "pl.load", 3): 12 + 3 * (MOVE + 580),
+            ("MTE2", "mutex 0", "pl.exp(", 2): 2 * (EXP + 10),
+            ("MTE3", "mutex 1", "pl.exp(", 1): EXP + 10,
         }
     )
 
@@ -120,6 +120,9 @@ def test_blocks_that_wait_for_each_other_need_room():
     estimate = profiled(kernel(MATRICES, body), 64, *matrices(1, 1), chip="950PR-small").estimate
     assert "would hang" in estimate.notes[0]
     assert (estimate.cycles, estimate.guessed) == (1000, 1)
+    assert [(each.wait, each.times, each.cycles) for each in estimate.stalls] == [
+        ("sync_all", 1, 1000)
+    ]
 
 
 def test_an_array_is_aligned_wherever_the_host_has_put_it():

@@ -138,7 +138,7 @@ def test_comparing(exp):
     short, similar, long = over(800), over(840), over(1600)
     assert (short.compare(long).faster, long.compare(short).faster) == ("first", "second")
     assert short.compare(long).reasons[0].startswith("GM latency: ")
-    assert "GM to Vec: 1,638,400 against 3,276,800 bytes" in str(short.compare(long))
+    assert "bytes from GM to Vec: 1,638,400 against 3,276,800" in str(short.compare(long))
     assert short.compare(similar).faster is None
     assert "cannot tell" in str(short.compare(similar))
     with pytest.raises(ValueError, match="second profile has no launch"):

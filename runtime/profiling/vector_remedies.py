@@ -1,9 +1,7 @@
-"""The changes to a kernel that the model can try out: of its rows, and of its vector functions."""
+"""What slows a vector function: spills, bank conflicts, slow counts and dependent chains."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,8 +14,9 @@ from pypto_mlir.passes.debug.profile import BANKED_OPS
 from pypto_mlir.runtime.profiling.counting import pressure_of
 from pypto_mlir.runtime.profiling.events import Events
 from pypto_mlir.runtime.profiling.figures import Figures
+from pypto_mlir.runtime.profiling.microcode import Microcode
+from pypto_mlir.runtime.profiling.remedy import Remedy, joined
 from pypto_mlir.runtime.profiling.results import Line
-from pypto_mlir.runtime.profiling.steps import run_lengths
 from pypto_mlir.runtime.profiling.tables import Array
 from pypto_mlir.runtime.profiling.vector_calls import call_cycles
 
@@ -27,59 +26,6 @@ _PARALLEL_OPS = 3
 """The ops for each link of its longest chain from which a trip counts as interleaved."""
 _MOST_LINES = 8
 """Of one function, for each kind of remedy. Each takes a schedule of all its calls to try."""
-_WASTE = 1.02
-"""The ratio of touched to wanted bytes from which rows count as misaligned."""
-
-
-@dataclass(eq=False)
-class Remedy:
-    kind: str
-    line: Line
-    message: str
-    edit: Callable[[Array], None] = lambda steps: None
-    """Changes the table of steps."""
-    cures: Collection[Any] = ()
-    ways: dict[Any, int] = field(default_factory=dict)
-    """What changes in a vector function; see `call_cycles`."""
-    message_if_ordered: str = ""
-    """What to say instead if the kernel's own mutexes prove to order all that needs it."""
-
-
-def row_remedies(events: Events, steps: Array, figures: Figures) -> Iterator[Remedy]:
-    """`steps` has the results of a simulation."""
-    short = figures["gm.short_run_bytes"]
-    for op, forms in events.forms_by_site.items():
-        if not isinstance(op, pl.TransferOp):
-            continue
-        sizes, runs = events.headers["bytes"][forms], events.runs[forms]
-        if not (wanted := int(sizes @ runs)):
-            continue
-        lengths, waste = run_lengths(events, op), steps["line_bytes"][forms].sum() / wanted
-        is_short = (lengths < short) & (sizes > 0)
-        if 2 * (sizes * is_short) @ runs >= wanted:
-            message = (
-                f"{op.name} moves short rows, of {np.average(lengths, weights=sizes * runs):,.0f} "
-                f"bytes; make them at least {short:g} bytes long, in tiles of several KiB"
-            )
-        elif waste >= _WASTE:
-            message = (
-                f"{op.name} moves misaligned rows, which touch {waste - 1:.0%} more bytes than "
-                "they hold; make their starts and lengths multiples of 128 bytes, by padding the "
-                "tensor or by moving the tile's edges"
-            )
-        else:
-            continue
-        full = figures["gm.least"] * figures["gm.pipe_rate"]
-        merged = np.where(is_short & (sizes < full), sizes / (full or 1), 1)
-        edit = partial(_straighten, forms=forms, sizes=sizes, merged=merged)
-        yield Remedy("rows", events.program.line_of(op), message, edit)
-
-
-def _straighten(steps: Array, forms: Array, sizes: Array, merged: Array) -> None:
-    """`merged` is the share of a larger transfer that a small one would become."""
-    steps["ideal_bytes"][forms], steps["weight"][forms] = sizes, 1
-    steps["cycles"][forms] *= merged
-    steps["issue"][forms] *= merged
 
 
 def vector_remedies(events: Events, steps: Array, figures: Figures) -> Iterator[Remedy]:
@@ -93,18 +39,13 @@ def vector_remedies(events: Events, steps: Array, figures: Figures) -> Iterator[
         for remedies, speedup in (
             (_spills(events, function, figures), 1),
             (_conflicts(events, function), 1),
+            (_slow_counts(events, function, figures), 1),
             (_chains(events, function, figures), _CHAIN_SPEEDUP),
         ):
             if remedies:
                 cycles = [call_cycles(events, op, figures, *joined(remedies)) for op in own]
                 if before > speedup * (np.concatenate(cycles) @ events.runs[forms]):
                     yield from remedies
-
-
-def joined(remedies: Collection[Remedy]) -> tuple[set[Any], dict[Any, int]]:
-    """What some remedies together change in vector functions."""
-    ways = {loop: count for remedy in remedies for loop, count in remedy.ways.items()}
-    return {op for remedy in remedies for op in remedy.cures}, ways
 
 
 def _hottest_lines(events: Events, runs: dict[Any, Any]) -> dict[Line, list[Any]]:
@@ -147,6 +88,19 @@ def _conflicts(events: Events, function: Any) -> list[Remedy]:
     return remedies
 
 
+def _slow_counts(events: Events, function: Any, figures: Figures) -> list[Remedy]:
+    program = events.program
+    delayed = Microcode(function, program.liveness[function], figures).count_delays
+    runs = {op: events.tallies[program.numbers[op.parent]].sum() for op in delayed if op.parent}
+    message = (
+        "this mask waits on every trip for a count that goes through pl.min, pl.max or a "
+        "division; work that out before the loop, and pass what remains, since update_mask takes "
+        "a count beyond the lanes"
+    )
+    lines = _hottest_lines(events, runs)
+    return [Remedy("count", line, message, cures=ops) for line, ops in lines.items()]
+
+
 def _is_chain(loop: scf.ForOp, liveness: Liveness) -> bool:
     """Whether a trip is straight-line code, with few ops beside its longest dependent chain."""
     depths = dict[Any, int]()
@@ -173,8 +127,8 @@ def _chains(events: Events, function: Any, figures: Figures) -> list[Remedy]:
     for line, loops in _hottest_lines(events, runs).items():
         message = (
             "this loop's ops form a long dependent chain, which leaves the vector unit waiting; "
-            f"interleave {ways[loops[0]]} independent trips op by op, each with its own registers "
-            "and accumulators"
+            f"interleave {ways[loops[0]]} trips op by op, each with its own registers and "
+            "accumulators, of this loop if they are independent and else of one around it"
         )
         remedies.append(Remedy("chain", line, message, ways={op: ways[op] for op in loops}))
     return remedies
