@@ -96,6 +96,30 @@ def test_two_tiles_under_one_flag():
     check(one, two, "ring", "ping =", "share one mutex or flag")
 
 
+def test_two_slots_under_a_flag_from_a_later_pipe():
+    body = """
+        kind, Pipe = pl.TileType([8, 512], F32), pl.PipeType
+        inputs = pl.make_tile_group(type=kind, addrs=0, depth=2)
+        outputs = pl.make_tile_group(type=kind, addrs=0x8000, depth=2)
+        with pl.section_vector():
+            for k in pl.range(16):
+                row, src, dst = (pl.get_block_idx() * 16 + k) * 8, inputs.next(), outputs.next()
+                if k >= IDS:
+                    pl.system.sync_dst(set_pipe=Pipe.MTE3, wait_pipe=Pipe.MTE2, event_id=k % IDS)
+                pl.load(src, x, [row, 0])
+                pl.system.sync_src(set_pipe=Pipe.MTE2, wait_pipe=Pipe.V, event_id=0)
+                pl.system.sync_dst(set_pipe=Pipe.MTE2, wait_pipe=Pipe.V, event_id=0)
+                for _ in pl.range(12):
+                    pl.exp(dst, src)
+                pl.system.sync_src(set_pipe=Pipe.V, wait_pipe=Pipe.MTE3, event_id=0)
+                pl.system.sync_dst(set_pipe=Pipe.V, wait_pipe=Pipe.MTE3, event_id=0)
+                pl.store(y, dst, [row, 0])
+                pl.system.sync_src(set_pipe=Pipe.MTE3, wait_pipe=Pipe.MTE2, event_id=k % IDS)
+    """
+    one, two = (run(kernel(MATRICES, body, IDS=ids), shape=(8192, 512)) for ids in (1, 2))
+    check(one, two, "ring", "inputs =", "share one mutex or flag")
+
+
 def test_two_slots_under_one_explicit_mutex():
     body = """
         ring = pl.make_tile_group(type=pl.TileType([8, 512], F32), addrs=0, depth=2)
