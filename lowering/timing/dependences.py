@@ -1,5 +1,6 @@
 """The dependence graph of each core. It follows from program order, whatever the times are."""
 
+from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.records import Items
 from pypto_mlir.lowering.abi.timing import (
@@ -8,7 +9,6 @@ from pypto_mlir.lowering.abi.timing import (
     LOCKS,
     PIPES,
     SCALAR,
-    Action,
     Cause,
     Chip,
     Mark,
@@ -131,7 +131,7 @@ class _Linker:
         history.only_read.store((only_read | bit) ^ writes)
         source = holder().load()
         # Two loads into one place need an order, although they are on one pipe.
-        overwrites = source.ne(0) & step.action.load().eq(Action.LOAD)
+        overwrites = source.ne(0) & self.pipe.eq(PIPES.index(pl.PipeType.MTE2))
         is_elsewhere = self._is_elsewhere(source)
 
         def order() -> None:

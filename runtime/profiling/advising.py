@@ -60,13 +60,21 @@ class _Trials:
     def __init__(self, simulation: Simulation, steps: Array, run: Run) -> None:
         self._events, self._figures, self._steps = simulation.events, simulation.figures, steps
         self._sample = simulation.sample(_SAMPLE_NODES)
-        self._whole, self._run = simulation, cache(self._simulate)
+        self._whole, self._runs = simulation, dict[frozenset[Remedy], Run]()
+        # Not through `self`: a cycle would keep the nodes alive until the collector comes.
         self._call_cycles = cache(
-            lambda op, remedies: call_cycles(self._events, op, self._figures, *joined(remedies))
+            lambda op, changes: call_cycles(
+                simulation.events, op, simulation.figures, *joined(changes)
+            )
         )
         self._scale = run.cycles / (self._run(frozenset()).cycles or 1)
         self._sharing = Sharing(simulation, steps)
         self.spreading = self._sharing.remedy(run)
+
+    def _run(self, remedies: frozenset[Remedy]) -> Run:
+        if remedies not in self._runs:
+            self._runs[remedies] = self._simulate(remedies)
+        return self._runs[remedies]
 
     def _simulate(self, remedies: frozenset[Remedy]) -> Run:
         events, steps = self._events, self._steps.copy()

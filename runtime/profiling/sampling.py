@@ -37,7 +37,6 @@ class _Sampler:
         self.works = np.zeros(len(run.steps), bool)
         for op, forms in self.events.forms_by_site.items():
             self.works[forms] = is_work(op)
-        self.describe = cache(self._describe)
 
     def _chosen_cores(self) -> list[int]:
         """Those of the block that ends last, of the shortest, and of the first and the last."""
@@ -68,8 +67,9 @@ class _Sampler:
                 f"It shows the first {len(ops):,} of {'their' if sentences else 'the'} {total:,} "
                 f"ops, which start in the first {until:.1%} of the time."
             )
+        describe = cache(self._describe)
         spans = [
-            Span(cores[core], *self.describe(form), start, free, done, bool(marks & Mark.CRITICAL))
+            Span(cores[core], *describe(form), start, free, done, bool(marks & Mark.CRITICAL))
             for core, (form, start, free, done, marks) in zip(
                 events.core[ops].tolist(),
                 nodes[ops][["step", "start", "free", "done", "marks"]].tolist(),

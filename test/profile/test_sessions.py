@@ -1,5 +1,6 @@
 """`profile()`, its comparisons and `pypto-run --profile`, around launches of every sort."""
 
+import gc
 import json
 import os
 import re
@@ -16,6 +17,7 @@ import pypto_mlir
 import pypto_mlir.language as pl
 from pypto_mlir import CompileError, KernelError
 from pypto_mlir.runtime.profiling import events
+from pypto_mlir.runtime.profiling.simulation import Simulation
 from support.kernels import kernel
 from support.paths import EXAMPLES, ROOT
 from support.profiles import matrices, profiled, streaming
@@ -99,6 +101,16 @@ def test_launches_on_other_threads(exp):
     with pypto_mlir.profile() as profile, ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda n: exp[1](*matrices(8 * n, 512)), range(1, 10)))
     assert sorted(each.counts.total("runs") for each in profile.launches) == list(range(3, 30, 3))
+
+
+def test_a_launch_s_simulation_is_freed_without_the_collector(exp):
+    gc.collect()
+    gc.disable()
+    try:
+        profiled(exp, 1, *matrices(64, 512))
+        assert not [each for each in gc.get_objects() if type(each) in (Simulation, events.Events)]
+    finally:
+        gc.enable()
 
 
 def test_compiled_ir(exp):
