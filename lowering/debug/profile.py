@@ -25,6 +25,7 @@ from pypto_mlir.lowering.abi.profile import (
 from pypto_mlir.lowering.debug.banks import conflict_degree
 from pypto_mlir.lowering.emit.builder import Operand, Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext, rules, support
+from pypto_mlir.lowering.emit.counters import fetch_add
 from pypto_mlir.lowering.instrumentation import Access, Client, RegisterAccess
 from pypto_mlir.lowering.instrumentation.footprints import Footprint, Grid, each_interval
 from pypto_mlir.lowering.native import interrupts
@@ -38,17 +39,12 @@ def _log(cx: FunctionContext) -> Log:
     return Log(interrupts.monitor_of(cx))
 
 
-def _post_increment(counter: Val, amount: Operand = 1) -> Val:
-    counter.store((old := counter.load()) + amount)
-    return old
-
-
 @support("noinline", shared=True)
 def _put(cx: FunctionContext, *words: Val) -> None:
     """Adds some words to the open form."""
     log = _log(cx)
     cx.if_(log.word_count.load() > CHUNK_WORDS - len(words), lambda: interrupts.stop(cx))
-    first, digest = _post_increment(log.word_count, len(words)), log.digest.load()
+    first, digest = fetch_add(log.word_count, len(words)), log.digest.load()
     for index, word in enumerate(words):
         log.words[first + index].store(word)
         digest = (digest ^ word) * _MIXER
@@ -80,8 +76,8 @@ def _intern_form(cx: FunctionContext, log: Log) -> Val:
         return [known.number.load()]
 
     def keep() -> list[Val]:
-        number = _post_increment(log.form_count)
-        log.ends[_post_increment(log.end_count)].store(log.word_count.load())
+        number = fetch_add(log.form_count, 1)
+        log.ends[fetch_add(log.end_count, 1)].store(log.word_count.load())
         known.assign(digest=digest, number=number)
         is_crowded = ((number + 1) & (KNOWN_FORMS // 2 - 1)).eq(0)
         cx.if_(is_crowded, lambda: cx.clear(log.known.ptr, Log.known.size))
@@ -95,7 +91,7 @@ def _end_event(cx: FunctionContext, subject: Val, *, members: int, is_cube: bool
     log, header = _log(cx), cx.header
     block = header.block_idx.load().apply(arith.DivUIOp, header.subblock_num.load())
     core = block * members + (0 if is_cube or members == 1 else header.subblock_idx.load() + 1)
-    form, count = _intern_form(cx, log), _post_increment(log.event_count)
+    form, count = _intern_form(cx, log), fetch_add(log.event_count, 1)
     log.events[count].assign(form=form, core=core, subject=subject)
     cx.if_(count >= CHUNK_EVENTS - 1, lambda: interrupts.stop(cx))
 

@@ -16,6 +16,7 @@ from pypto_mlir.lowering.abi.timing import (
 )
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import FunctionContext
+from pypto_mlir.lowering.emit.counters import fetch_add
 from pypto_mlir.lowering.numerics.bitmasks import each_set_bit
 from pypto_mlir.lowering.timing.slots import add_to
 
@@ -82,7 +83,7 @@ class _Linker:
         history.pipes[self.pipe].store(self.number)
 
     def _edge(self, source: Val, cause: Operand) -> None:
-        index = add_to(self.history.edge_count, 1) - 1
+        index = fetch_add(self.history.edge_count, 1)
         self.chip.edges[index].value.store((source << CAUSE_BITS) | cause)
 
     def _is_elsewhere(self, source: Val) -> Val:

@@ -4,6 +4,7 @@ from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.abi.timing import SLOT_BITS, Effect, MicroOp, VectorUnit
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import FunctionContext
+from pypto_mlir.lowering.emit.counters import fetch_add
 from pypto_mlir.lowering.timing.slots import add_to, later, quotient, raise_to
 
 _WORDS_PER_CALL = 1 << 16
@@ -34,7 +35,7 @@ def schedule(cx: FunctionContext) -> None:
         return (unit.next_call.load() < unit.call_count.load()) & (work < _WORDS_PER_CALL), [work]
 
     def schedule_call(work: Val) -> list[Val]:
-        call = unit.calls[add_to(unit.next_call, 1) - 1]
+        call = unit.calls[fetch_add(unit.next_call, 1)]
         call.cycles.store(scheduler.run(call.first.load(), call.end.load()))
         return [work + call.end.load() - call.first.load()]
 
@@ -62,7 +63,7 @@ class _Scheduler:
         return state.end.load() - origin
 
     def _next_word(self) -> Val:
-        position = add_to(self.state.position, 1) - 1
+        position = fetch_add(self.state.position, 1)
         return self.unit.words.load().at(position * abi.WORD_BYTES).load()
 
     def _ready(self, register: Val) -> Val:
@@ -132,7 +133,7 @@ class _Scheduler:
             return [first]
 
         is_full = state.queued.load() >= size
-        return place(cx.if_(is_full, evict, lambda: [add_to(state.queued, 1) - 1])[0])
+        return place(cx.if_(is_full, evict, lambda: [fetch_add(state.queued, 1)])[0])
 
     def _take_slots(self, op: MicroOp, earliest: Val, hold: Val) -> Val:
         """Takes them from the first cycle on in which they stay vacant, and gives that."""

@@ -25,9 +25,10 @@ from pypto_mlir.lowering.checks.pipelines.log import (
     each_run,
 )
 from pypto_mlir.lowering.checks.races.conflicts import MEMORIES
-from pypto_mlir.lowering.checks.races.state_table import Kind, fetch_add
+from pypto_mlir.lowering.checks.races.state_table import Kind
 from pypto_mlir.lowering.emit.builder import Val, address_of, pointer_to
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
+from pypto_mlir.lowering.emit.counters import fetch_add
 from pypto_mlir.lowering.pl.descriptors import GroupDescriptor, Slot
 
 _MEMORY = f"{{0:{'|'.join(['global', *MEMORIES[1:], 'scalar'])}}} memory"

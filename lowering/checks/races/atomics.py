@@ -7,10 +7,11 @@ orders nothing, since the core cannot tell what it has read.
 from pypto_mlir.dialects import pl
 from pypto_mlir.lowering import abi
 from pypto_mlir.lowering.checks import arena
-from pypto_mlir.lowering.checks.races.state_table import Kind, entry, fetch_add, find, state_table
+from pypto_mlir.lowering.checks.races.state_table import Kind, entry, find, state_table
 from pypto_mlir.lowering.checks.races.vector_clocks import SCALAR, acquire, own_clocks, release
 from pypto_mlir.lowering.emit.builder import Val, address_of
 from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.emit.counters import fetch_add
 from pypto_mlir.lowering.pl.atomics import locate
 
 _MOST_CLOCKS = 4096

@@ -16,7 +16,6 @@ from pypto_mlir.lowering.checks.races.state_table import (
     CORE_BITS,
     Kind,
     entry,
-    fetch_add,
     remove_barrier_instance,
 )
 from pypto_mlir.lowering.checks.races.vector_clocks import (
@@ -33,6 +32,7 @@ from pypto_mlir.lowering.checks.races.vector_clocks import (
 )
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.emit.counters import fetch_add
 from pypto_mlir.lowering.numerics.bitmasks import each_set_bit
 from pypto_mlir.lowering.pl import tiles
 from pypto_mlir.lowering.pl.sync import pair_number

@@ -7,6 +7,7 @@ from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.arena import exists
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
+from pypto_mlir.lowering.emit.counters import fetch_add
 
 CORE_BITS = 7
 """The bits of a core's number. A launch has at most 96 cores."""
@@ -86,13 +87,6 @@ class _Node(abi.Record):
     link = abi.Nested(_Link)
     key = abi.Word()
     entry = abi.Bytes(0)
-
-
-def fetch_add(word: Val, amount: Operand) -> Val:
-    """Adds to a word in memory, and gives what it held before."""
-    before = word.load()
-    word.store(before + amount)
-    return before
 
 
 def state_table(cx: FunctionContext) -> StateTable:

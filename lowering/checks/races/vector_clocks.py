@@ -16,11 +16,11 @@ from pypto_mlir.lowering.checks.races.state_table import (
     CORE_BITS,
     Kind,
     entry,
-    fetch_add,
     open_state_table,
 )
 from pypto_mlir.lowering.emit.builder import Operand, Val, address_of, shaped
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
+from pypto_mlir.lowering.emit.counters import fetch_add
 
 PIPES = list(PipeType)
 PIPE_BITS = 3

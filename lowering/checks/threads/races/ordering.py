@@ -8,7 +8,7 @@ from pypto_mlir.lowering.checks import arena
 from pypto_mlir.lowering.checks.races.conflicts import MEMORIES, repetition
 from pypto_mlir.lowering.checks.races.epochs import core_of, current_epoch, epoch_at, happens_before
 from pypto_mlir.lowering.checks.races.shadow_memory import chip_address
-from pypto_mlir.lowering.checks.races.state_table import CORE_BITS, fetch_add, state_table
+from pypto_mlir.lowering.checks.races.state_table import CORE_BITS, state_table
 from pypto_mlir.lowering.checks.races.twins import are_twins
 from pypto_mlir.lowering.checks.races.vector_clocks import (
     PIPE_BITS,
@@ -33,6 +33,7 @@ from pypto_mlir.lowering.checks.threads.races.state import (
 )
 from pypto_mlir.lowering.emit.builder import Val
 from pypto_mlir.lowering.emit.context import COLD, FunctionContext, support
+from pypto_mlir.lowering.emit.counters import fetch_add
 from pypto_mlir.lowering.simt.values import ballot, each_lane, first_lane, in_mask
 
 VEC = MEMORIES.index("Vec")

@@ -25,7 +25,6 @@ from pypto_mlir.lowering.checks.races.state_table import (
     CORE_BITS,
     Kind,
     entry,
-    fetch_add,
     find,
     state_table,
 )
@@ -48,6 +47,7 @@ from pypto_mlir.lowering.checks.threads.races.state import (
 )
 from pypto_mlir.lowering.emit.builder import Operand, Val
 from pypto_mlir.lowering.emit.context import FunctionContext, support
+from pypto_mlir.lowering.emit.counters import fetch_add
 from pypto_mlir.lowering.numerics.bitmasks import each_set_bit
 from pypto_mlir.lowering.simt.values import ALL_LANES, ballot, each_lane, first_lane
 
